@@ -1,0 +1,1 @@
+"""classifyd: train, store and serve classifiers over HTTP."""

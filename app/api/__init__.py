@@ -1,0 +1,1 @@
+"""The HTTP interface: thin routes, wire schemas and problem documents."""

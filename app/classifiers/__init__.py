@@ -1,0 +1,1 @@
+"""One module per method, and the numerical parts that they share."""

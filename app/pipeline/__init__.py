@@ -1,0 +1,1 @@
+"""A whole fitted model: feature schema, preprocessing, classifier and decision rule."""

@@ -1,0 +1,1 @@
+"""Models, versions, aliases and datasets, and the artifact format."""

@@ -1,0 +1,1 @@
+"""Typed, partitioned tables, and the ways to get one."""

@@ -1,0 +1,45 @@
+"""A typed table in partitions, wherever they are kept."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from app.values import ColumnType, Value
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+PARTITION_BYTES = 32 << 20
+
+
+class Column(Value):
+    """What a column holds. Its Arrow type follows from `type`, and a missing cell is null.
+
+    `numeric` is int64 (plain integers) or finite float64; `date` is a timestamp in microseconds,
+    in UTC with no zone; `categorical` is string or bool; `text` is string.
+    """
+
+    name: str
+    type: ColumnType
+    spellings: dict[str, str] | None = None
+    """For a file's column of a few numbers or dates that are not plain integers: how the file
+    wrote each, keyed by its text as a category. Labels come back as they were written."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    rows: int
+    load: Callable[[Sequence[str]], "pa.Table"]
+    """Reads the named columns, in that order. May be sent to another process."""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Column]
+    partitions: Sequence[Partition]
+    checksum: str
+    """Identifies the content: `sha256:` and a hex digest."""
+
+    @property
+    def rows(self) -> int:
+        return sum(partition.rows for partition in self.partitions)
