@@ -1,0 +1,29 @@
+"""Typed settings from `CLASSIFYD_*` environment variables: passed in, never global."""
+
+from pathlib import Path
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.limits import GB, MB, Limits
+
+
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(env_prefix="CLASSIFYD_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Path("classifyd-data")
+    database_url: str | None = Field(default=None, repr=False)
+    storage_url: str | None = Field(default=None, repr=False)
+    root_path: str = Field(default="", pattern=r"^(/[A-Za-z0-9._~-]+)*$")
+    no_auth: bool = False
+
+    model_cache_bytes: PositiveInt = 1 * GB
+    array_cache_bytes: PositiveInt = 10 * GB
+    mapped_array_bytes: PositiveInt = 16 * MB
+    blob_grace_seconds: NonNegativeFloat = 3600
+
+    job_slots: NonNegativeInt = 1
+    job_attempts: int = Field(default=5, ge=5)
+    job_lease_seconds: float = Field(default=15, ge=1)
+    job_timeout_seconds: PositiveFloat = 6 * 3600
+    job_idle_seconds: NonNegativeFloat = 30

@@ -1,0 +1,100 @@
+"""Immutable files, of which the database keeps the ledger.
+
+    pending --keep--> kept --discard--> deleted --sweep--> gone
+       `------------- abandoned ----------^
+
+A key is recorded before its bytes are written, and kept in the transaction that refers to it. The
+sweep removes only what the ledger condemns, so an empty or restored database empties no bucket.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO
+from uuid import uuid4
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from app.errors import Unavailable
+from app.settings import Settings
+from app.storage.bucket import Bucket
+from app.storage.clock import Now
+from app.storage.database import Database
+from app.storage.disk import scratch_file, sha256
+from app.storage.schema import blobs
+from app.values import Value
+
+ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+class Blob(Value):
+    key: str
+    size: int
+    sha256: str
+
+
+class Damaged(Unavailable):
+    """Stored bytes are not the ones that were written."""
+
+
+class Blobs:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._bucket = Bucket(settings)
+        self._settings = settings
+
+    def scratch(self) -> AbstractContextManager[IO[bytes]]:
+        """A file in which to assemble a blob."""
+        return scratch_file(self._settings.data_dir)
+
+    def put(self, file: IO[bytes]) -> Blob:
+        """Store a file durably. It is swept unless a transaction goes on to `keep` it."""
+        blob = Blob(key=uuid4().hex, sha256=sha256(file), size=file.tell())
+        with self._database.write() as connection:
+            connection.execute(
+                insert(blobs).values(**blob.model_dump(), state="pending", changed_at=Now())
+            )
+        self._bucket.write(blob.key, file)
+        return blob
+
+    def keep(self, connection: Connection, blob: Blob) -> None:
+        pending = update(blobs).where(blobs.c.key == blob.key, blobs.c.state == "pending")
+        if not connection.execute(pending.values(state="kept", changed_at=Now())).rowcount:
+            raise Unavailable("storage_unavailable", "A file took too long to store. Try again.")
+
+    def discard(self, connection: Connection, keys: Iterable[str]) -> None:
+        condemn = update(blobs).values(state="deleted", changed_at=Now())
+        for key in keys:
+            connection.execute(condemn.where(blobs.c.key == key))
+
+    def find(self, connection: Connection, key: str) -> Blob:
+        query = select(blobs.c.key, blobs.c.size, blobs.c.sha256).where(blobs.c.key == key)
+        return Blob(**connection.execute(query).one()._asdict())
+
+    @contextmanager
+    def open(self, blob: Blob, what: str) -> Iterator[IO[bytes]]:
+        """A local copy whose checksum holds. `what` names it to the user if that fails."""
+        with self.scratch() as file:
+            self._bucket.read(blob.key, file)
+            if sha256(file) != blob.sha256:
+                raise Damaged(
+                    "artifact_damaged",
+                    f"{what} is damaged: its file is missing or does not match its checksum. "
+                    f"Restore the blob {blob.key} from a backup, or make it anew.",
+                )
+            file.seek(0)
+            yield file
+
+    def sweep(self) -> None:
+        """Remove the blobs that were deleted or abandoned longer ago than the grace period."""
+        age = Now() - blobs.c.changed_at
+        abandoned = (blobs.c.state == "pending") & (age > ABANDONED_AFTER_SECONDS)
+        expired = (blobs.c.state == "deleted") & (age >= self._settings.blob_grace_seconds)
+        with self._database.write() as connection:
+            connection.execute(
+                update(blobs).where(abandoned).values(state="deleted", changed_at=Now())
+            )
+            keys = connection.scalars(select(blobs.c.key).where(expired)).all()
+        for key in keys:
+            self._bucket.delete(key)
+            with self._database.write() as connection:
+                connection.execute(delete(blobs).where(blobs.c.key == key))

@@ -1,0 +1,97 @@
+"""Transactions that behave alike on SQLite and PostgreSQL."""
+
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
+
+from app.errors import Invalid, Unavailable
+from app.settings import Settings
+
+log = logging.getLogger(__name__)
+
+BEGIN = {
+    # A deferred SQLite transaction that later writes fails at once instead of waiting its turn.
+    "sqlite": {"read": "BEGIN", "write": "BEGIN IMMEDIATE"},
+    "postgresql": {
+        "read": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+        "write": "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
+    },
+}
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        url = _url(settings)
+        self._begin = BEGIN[url.get_backend_name()]
+        self._engine = _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url)
+
+    def read(self) -> AbstractContextManager[Connection]:
+        """A transaction that sees one snapshot."""
+        return self._transaction(self._begin["read"])
+
+    def write(self) -> AbstractContextManager[Connection]:
+        """A transaction that is durable once its block ends."""
+        return self._transaction(self._begin["write"])
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql(begin)
+                yield connection
+        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+            log.warning("The database failed: %s", getattr(error, "orig", error))
+            raise Unavailable(
+                "database_unavailable",
+                "The database is unreachable, busy or full; the server's log says which. "
+                "Try again shortly.",
+            ) from error
+
+
+def insert_if_absent(connection: Connection, table: Table, /, **values: object) -> bool:
+    """Insert a row unless one of its unique keys is taken, and say whether it was inserted."""
+    if connection.dialect.name == "sqlite":
+        from sqlalchemy.dialects.sqlite import insert
+    else:
+        from sqlalchemy.dialects.postgresql import insert  # type: ignore[assignment]
+    statement = insert(table).values(values).on_conflict_do_nothing()
+    return connection.execute(statement.returning(*table.primary_key)).first() is not None
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.data_dir.resolve() / "classifyd.db"))
+    scheme, _, rest = settings.database_url.partition("://")
+    if scheme in ("postgres", "postgresql", "postgresql+psycopg"):
+        return make_url(f"postgresql+psycopg://{rest}")
+    if scheme == "sqlite" and rest.removeprefix("/") not in ("", ":memory:"):
+        return make_url(settings.database_url)
+    raise Invalid(
+        "invalid_setting",
+        "CLASSIFYD_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.",
+    )
+
+
+def _postgresql(url: URL) -> Engine:
+    return create_engine(
+        url, pool_pre_ping=True, hide_parameters=True, connect_args={"connect_timeout": 5}
+    )
+
+
+def _sqlite(url: URL) -> Engine:
+    engine = create_engine(
+        url, hide_parameters=True, connect_args={"timeout": 30, "isolation_level": None}
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine

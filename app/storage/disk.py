@@ -1,0 +1,42 @@
+"""Files on this machine, none of which outlives its use."""
+
+import hashlib
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from app.errors import Unavailable
+from app.limits import MB
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def scratch_file(folder: Path) -> Iterator[IO[bytes]]:
+    """A file in memory while it is small. It has no name, so a hard kill leaves nothing behind."""
+    try:
+        with tempfile.SpooledTemporaryFile(max_size=MB, dir=folder) as file:
+            yield file
+    except OSError as error:
+        log.warning("The disk failed: %s", error)
+        raise Unavailable(
+            "storage_unavailable",
+            f"The server cannot use its data folder: {error.strerror}. Try again later.",
+        ) from error
+
+
+def chunks(file: IO[bytes]) -> Iterator[bytes]:
+    """The whole of a file, from its start."""
+    file.seek(0)
+    while chunk := file.read(MB):
+        yield chunk
+
+
+def sha256(file: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks(file):
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -1,0 +1,111 @@
+"""The database's tables. A change here needs a migration in `migrations/versions`.
+
+Documents are kept as JSON text, in which a NUL is escaped; PostgreSQL's `jsonb` would refuse it.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
+
+from app.storage.clock import Instant
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# SQLite numbers rows by itself only for a key declared as INTEGER.
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("sha256", Text, nullable=False),
+    Column("changed_at", Instant, nullable=False),
+    Index(None, "state", "changed_at"),
+)
+
+# A row outlives its model, so that version numbers are never reused.
+models = Table(
+    "models",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("last_version", BigInteger, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("model", Text, ForeignKey("models.name"), primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("artifact", Text, ForeignKey("blobs.key"), nullable=False, index=True),
+    Column("created_at", Instant, nullable=False),
+    Column("synopsis", Text, nullable=False),
+    Column("report", Text, nullable=False),
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("alias", Text, primary_key=True),
+    Column("version", BigInteger, nullable=False),
+    ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
+)
+
+alias_moves = Table(
+    "alias_moves",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("model", Text, ForeignKey("models.name"), nullable=False),
+    Column("alias", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("previous", BigInteger),
+    Column("version", BigInteger),
+    Column("undone", Boolean, nullable=False),
+    Column("moved_at", Instant, nullable=False),
+    Index(None, "model", "alias", "serial"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("model", Text),
+    Column("arguments", Text, nullable=False),
+    Column("input", Text, ForeignKey("blobs.key", ondelete="SET NULL"), index=True),
+    Column("idempotency_key", Text, unique=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("handed_back", Integer, nullable=False),
+    Column("leased_until", Instant),
+    Column("progress", Double, nullable=False),
+    Column("stage", Text),
+    Column("created_at", Instant, nullable=False),
+    Column("started_at", Instant),
+    Column("finished_at", Instant),
+    Column("error", Text),
+    Column("result", Text),
+    Index(None, "state", "serial"),
+)

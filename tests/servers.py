@@ -1,0 +1,79 @@
+"""Real classifyd processes on loopback, and waiting for what they do."""
+
+import os
+import re
+import sys
+import time
+from contextlib import suppress
+
+import httpx
+import psutil
+
+CLASSIFYD = (sys.executable, "-P", "-c", "from app.cli.main import cli; cli()")
+SERVE = (*CLASSIFYD, "serve", "--port", "0")
+
+
+def eventually(condition, seconds=60):
+    """The first true value of `condition`. The bound is only there to end a hung test."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Process:
+    """A command run in `folder`, where its data and log go. Keywords are settings."""
+
+    def __init__(self, folder, command, **settings):
+        self.log = folder / f"{time.monotonic_ns()}.log"
+        environment = {f"CLASSIFYD_{key.upper()}": str(value) for key, value in settings.items()}
+        with self.log.open("wb") as log:
+            self.process = psutil.Popen(
+                command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log
+            )
+
+    def wait_for(self, pattern):
+        def found():
+            assert self.process.poll() is None, self.log.read_text()
+            return re.search(pattern, self.log.read_text())
+
+        return eventually(found)
+
+    def kill(self):
+        """`kill -9` of the process and all that it started."""
+        with suppress(psutil.NoSuchProcess):
+            for process in [self.process, *self.process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+class Server(Process):
+    """`client` is rooted at the API, like the in-process fixture of that name."""
+
+    def __init__(self, folder, command=SERVE, **settings):
+        super().__init__(folder, command, **settings)
+        try:
+            self.url = self.wait_for(r"running on (http://127\.0\.0\.1:\d+)")[1]
+        except BaseException:
+            self.kill()
+            raise
+        self.client = httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
+
+    def __exit__(self, *_):
+        self.client.close()
+        self.kill()

@@ -1,0 +1,60 @@
+from io import BytesIO
+
+import pytest
+from sqlalchemy import delete, update
+
+from app.errors import Unavailable
+from app.storage import schema
+from app.storage.blobs import Blobs, Damaged
+from app.storage.clock import Now
+
+
+def stored(settings):
+    return {path.name for path in (settings.data_dir / "blobs").iterdir()}
+
+
+@pytest.mark.parametrize("content", [b"", b"abc", bytes(range(256)) * 50_000], ids=len)
+def test_a_blob_reads_back_as_written(blobs, content):
+    blob = blobs.put(BytesIO(content))
+    with blobs.open(blob, "It") as file:
+        assert (file.read(), blob.size) == (content, len(content))
+
+
+@pytest.mark.parametrize(
+    "harm", [lambda path: path.write_bytes(b"abd"), lambda path: path.unlink()]
+)
+def test_a_changed_or_missing_file_is_refused_by_name(blobs, settings, harm):
+    blob = blobs.put(BytesIO(b"abc"))
+    harm(settings.data_dir / "blobs" / blob.key)
+    with pytest.raises(Damaged, match="The thing is damaged"), blobs.open(blob, "The thing"):
+        pass
+
+
+def test_the_sweep_takes_the_deleted_and_the_abandoned_only(blobs, database, settings):
+    kept, deleted, abandoned = (blobs.put(BytesIO(b"x")) for _ in range(3))
+    with database.write() as connection:
+        blobs.keep(connection, kept)
+        blobs.discard(connection, [deleted.key])
+        connection.execute(update(schema.blobs).values(changed_at=Now() - 2 * 86400))
+    underway = blobs.put(BytesIO(b"x"))
+    blobs.sweep()
+    assert stored(settings) == {kept.key, underway.key}
+    with pytest.raises(Unavailable), database.write() as connection:
+        blobs.keep(connection, abandoned)
+
+
+def test_a_deleted_blob_stays_for_the_grace_period(database, settings):
+    blobs = Blobs(database, settings.model_copy(update={"blob_grace_seconds": 3600}))
+    blob = blobs.put(BytesIO(b"x"))
+    with database.write() as connection:
+        blobs.discard(connection, [blob.key])
+    blobs.sweep()
+    assert stored(settings) == {blob.key}
+
+
+def test_an_empty_database_does_not_empty_the_bucket(blobs, database, settings):
+    blob = blobs.put(BytesIO(b"x"))
+    with database.write() as connection:
+        connection.execute(delete(schema.blobs))
+    blobs.sweep()
+    assert stored(settings) == {blob.key}
