@@ -1,0 +1,136 @@
+"""The durable queue, as seen by those who ask for work."""
+
+import hashlib
+from typing import IO, Any
+from uuid import uuid4
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, Connection, Row, select, update
+
+from app.errors import Conflict, Invalid, NotFound
+from app.jobs.job import UNFINISHED, Failure, Job, JobStatus, Order, Result, State
+from app.storage.blobs import Blobs
+from app.storage.clock import Now
+from app.storage.database import Database, insert_if_absent
+from app.storage.pages import Page, Window
+from app.storage.schema import jobs
+from app.values import quoted
+
+IDEMPOTENCY_SECONDS = 24 * 3600
+RESULT: TypeAdapter[Result] = TypeAdapter(Result)
+JOBS = select(jobs.c.serial, jobs.c.error, *(jobs.c[name] for name in JobStatus.model_fields))
+
+
+class Queue:
+    def __init__(self, database: Database, blobs: Blobs) -> None:
+        self._database = database
+        self._blobs = blobs
+
+    def submit(
+        self, order: Order, body: IO[bytes] | None = None, idempotency_key: str | None = None
+    ) -> Job:
+        """Accept a job durably, or return the one that was accepted under the same key."""
+        blob = None if body is None else self._blobs.put(body)
+        arguments = order.model_dump_json()
+        fingerprint = _digest(f"{order.kind} {arguments} {blob.sha256 if blob else ''}")
+        job_id = uuid4().hex
+        key = None if idempotency_key is None else _digest(idempotency_key)
+        with self._database.write() as connection:
+            if key is not None:
+                _release_if_expired(connection, key)
+            if insert_if_absent(
+                connection,
+                jobs,
+                id=job_id,
+                kind=order.kind,
+                model=order.model,
+                arguments=arguments,
+                input=blob and blob.key,
+                idempotency_key=key,
+                fingerprint=fingerprint,
+                state="queued",
+                attempt=0,
+                handed_back=0,
+                progress=0,
+                created_at=Now(),
+            ):
+                if blob:
+                    self._blobs.keep(connection, blob)
+                return _get(connection, job_id)
+            self._blobs.discard(connection, [blob.key] if blob else [])
+            holder = JOBS.add_columns(jobs.c.fingerprint).where(jobs.c.idempotency_key == key)
+            first = connection.execute(holder).one()
+        if first.fingerprint != fingerprint:
+            raise Invalid(
+                "idempotency_key_reused",
+                f"This Idempotency-Key started the job {first.id} with another body. "
+                "Send the same body, or a new key.",
+            )
+        return _job(first)
+
+    def get(self, job_id: str) -> Job:
+        with self._database.read() as connection:
+            return _get(connection, job_id)
+
+    def page(
+        self, window: Window, state: State | None = None, model: str | None = None
+    ) -> Page[Job]:
+        query = JOBS.where(jobs.c.state == state) if state else JOBS
+        query = query.where(jobs.c.model == model) if model else query
+        with self._database.read() as connection:
+            return window.page(connection, query, jobs.c.serial, _job)
+
+    def result(self, job: Job) -> Result:
+        """What a finished job made. If it made nothing, raises the reason."""
+        if job.failure:
+            raise job.failure.as_error()
+        if job.state == "cancelled":
+            raise Conflict("job_cancelled", f"The job {job.id} was cancelled. Submit it again.")
+        with self._database.read() as connection:
+            query = select(jobs.c.result).where(jobs.c.id == job.id)
+            return RESULT.validate_json(connection.execute(query).scalar_one())
+
+    def cancel(self, job_id: str) -> Job:
+        """Takes effect at once: a job that is running can no longer commit."""
+        with self._database.write() as connection:
+            finish(connection, self._blobs, jobs.c.id == job_id, "cancelled")
+            job = _get(connection, job_id)
+        if job.state != "cancelled":
+            raise Conflict("job_finished", f"The job {job.id} has already {job.state}.")
+        return job
+
+
+def finish(connection: Connection, blobs: Blobs, which: ColumnElement[bool], state: State) -> bool:
+    """End a job and let go of its input. False if `which` is not an unfinished job."""
+    ended = connection.execute(
+        update(jobs)
+        .where(which, jobs.c.state.in_(UNFINISHED))
+        .values(state=state, stage=None, leased_until=None, finished_at=Now())
+        .returning(jobs.c.input)
+    ).first()
+    if ended and ended.input:
+        blobs.discard(connection, [ended.input])
+    return ended is not None
+
+
+def _release_if_expired(connection: Connection, key: str) -> None:
+    expired = Now() - jobs.c.created_at > IDEMPOTENCY_SECONDS
+    connection.execute(
+        update(jobs).where(jobs.c.idempotency_key == key, expired).values(idempotency_key=None)
+    )
+
+
+def _get(connection: Connection, job_id: str) -> Job:
+    row = connection.execute(JOBS.where(jobs.c.id == job_id)).first()
+    if row is None:
+        raise NotFound("job_not_found", f"There is no job {quoted(job_id)}. GET /jobs lists them.")
+    return _job(row)
+
+
+def _job(row: Row[*tuple[Any, ...]]) -> Job:
+    status = {name: getattr(row, name) for name in JobStatus.model_fields}
+    return Job(**status, failure=row.error and Failure.model_validate_json(row.error))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

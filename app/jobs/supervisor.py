@@ -1,0 +1,109 @@
+"""Claims jobs and watches over the process that runs them, one at a time."""
+
+import logging
+import time
+from contextlib import suppress
+from typing import Self
+
+from app.errors import TooLarge, Unavailable
+from app.jobs.child import Child, ChildDiedError
+from app.jobs.leases import Lease, Leases
+from app.jobs.periodic import Periodic
+from app.settings import Settings
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5
+WATCH_SECONDS = 0.05
+HEARTBEAT_SECONDS = 0.25
+
+
+class Supervisor:
+    """Starts its process when there is work, and lets it go after a spell without."""
+
+    def __init__(self, leases: Leases, settings: Settings, module: str) -> None:
+        self._leases = leases
+        self._settings = settings
+        self._module = module
+        self._child: Child | None = None
+        self._idle_since = time.monotonic()
+        self._loop = Periodic("supervisor", POLL_SECONDS, self._drain)
+
+    def __enter__(self) -> Self:
+        self._loop.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.__exit__()
+        self._dismiss()
+
+    def wake(self) -> None:
+        self._loop.wake()
+
+    def _drain(self) -> None:
+        while not self._loop.stopping and (lease := self._leases.claim()):
+            self._run(lease)
+            self._idle_since = time.monotonic()
+        if time.monotonic() - self._idle_since >= self._settings.job_idle_seconds:
+            self._dismiss()
+
+    def _run(self, lease: Lease) -> None:
+        try:
+            self._check_attempts(lease)
+            if not self._watch(self._ready_child(), lease):
+                self._dismiss()
+                self._leases.requeue(lease, charge=False)
+        except ChildDiedError:
+            log.warning(
+                "The process of the job %s died on attempt %d.", lease.job_id, lease.attempt
+            )
+            self._dismiss()
+            self._leases.requeue(lease, charge=True)
+        except TooLarge as error:
+            self._dismiss()
+            self._leases.fail(lease, error)
+
+    def _watch(self, child: Child, lease: Lease) -> bool:
+        """True once the job is over; False if the lease is lost or the supervisor is stopping."""
+        started = last_beat = time.monotonic()
+        child.start(lease)
+        while not child.wait(WATCH_SECONDS):
+            now = time.monotonic()
+            self._check_limits(child.memory(), now - started)
+            if self._loop.stopping:
+                return False
+            if now - last_beat >= HEARTBEAT_SECONDS:
+                last_beat = now
+                with suppress(Unavailable):  # Working on is safe: the commit checks the lease.
+                    if not self._leases.extend(lease, child.progress):
+                        return False
+        return True
+
+    def _check_attempts(self, lease: Lease) -> None:
+        if lease.charged > self._settings.job_attempts:
+            raise TooLarge(
+                "attempts_exhausted",
+                f"The job was interrupted {lease.charged - 1} times, which is the limit "
+                "(CLASSIFYD_JOB_ATTEMPTS). Its machine may be running out of memory.",
+            )
+
+    def _check_limits(self, memory: int, seconds: float) -> None:
+        remedy = "Use fewer rows or columns, or raise the limit."
+        self._settings.enforce("job_memory_bytes", memory, "The job reached {} bytes", remedy)
+        if seconds > self._settings.job_timeout_seconds:
+            raise TooLarge(
+                "deadline_exceeded",
+                f"The job ran past {self._settings.job_timeout_seconds:g} seconds "
+                f"(CLASSIFYD_JOB_TIMEOUT_SECONDS). {remedy}",
+            )
+
+    def _ready_child(self) -> Child:
+        if self._child is None or not self._child.alive:
+            self._dismiss()
+            self._child = Child(self._module, self._settings)
+        return self._child
+
+    def _dismiss(self) -> None:
+        if self._child is not None:
+            self._child.kill()
+            self._child = None

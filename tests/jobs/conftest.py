@@ -1,0 +1,20 @@
+import pytest
+
+from app.jobs.leases import Leases
+from app.jobs.queue import Queue
+
+
+@pytest.fixture
+def queue(database, blobs):
+    return Queue(database, blobs)
+
+
+@pytest.fixture
+def leases(database, blobs):
+    return Leases(database, blobs, seconds=600)
+
+
+@pytest.fixture
+def lapsing(database, blobs):
+    """Leases that are over as soon as they are taken."""
+    return Leases(database, blobs, seconds=-1)

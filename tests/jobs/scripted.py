@@ -1,0 +1,47 @@
+"""A job process whose jobs behave, or misbehave, to order."""
+
+import os
+import signal
+import time
+
+from app.errors import Invalid, Unavailable
+from app.jobs.job import Document, Order
+from app.jobs.leases import Leases
+from app.jobs.runner import serve
+from app.storage.blobs import Blobs
+from app.storage.database import Database
+
+
+class Script(Order):
+    kind = "script"
+    act: str = "succeed"
+
+
+class Actor:
+    def __init__(self, settings):
+        database = Database(settings)
+        self.leases = Leases(database, Blobs(database, settings), settings.job_lease_seconds)
+
+    def perform(self, lease, progress):
+        match Script.model_validate_json(lease.arguments).act, lease.attempt:
+            case "refuse", _:
+                raise Invalid.at(["rows", 3], "bad_row", "Row 3 is bad.")
+            case "crash", _:
+                raise KeyError("a secret")
+            case "die once", 1:
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "meet an outage once", 1:
+                raise Unavailable("storage_unavailable", "Later.")
+            case "hang once", 1:
+                progress(0.5, str(os.getpid()))
+                time.sleep(600)
+            case "hoard", _:
+                progress(0, "hoarding")
+                time.sleep(0.2)
+                self.hoard = b"x" * (100 << 20)
+                time.sleep(600)
+        return lambda _: Document(text=str(os.getpid()))
+
+
+if __name__ == "__main__":
+    serve(Actor)

@@ -1,0 +1,75 @@
+from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
+
+import pytest
+from sqlalchemy import insert, select
+
+from app.errors import Invalid
+from app.jobs.job import Document, File, Progress
+from app.storage.schema import models
+from tests.jobs.scripted import Script
+
+
+def forbidden(_):
+    pytest.fail("A worker without the lease committed.")
+
+
+def test_each_job_is_claimed_by_one_worker(queue, leases):
+    ids = [queue.submit(Script()).id for _ in range(12)]
+    with ThreadPoolExecutor(4) as pool:
+        claimed = [lease for lease in pool.map(lambda _: leases.claim(), range(20)) if lease]
+    assert sorted(lease.job_id for lease in claimed) == sorted(ids)
+
+
+def test_a_lapsed_lease_passes_on_and_its_holder_is_fenced_out(queue, leases, lapsing):
+    job = queue.submit(Script())
+    stale, fresh = lapsing.claim(), leases.claim()
+    assert not leases.extend(stale, Progress())
+    leases.succeed(stale, forbidden)
+    leases.fail(stale, Invalid("late", "Too late."))
+    leases.requeue(stale, charge=False)
+    leases.succeed(fresh, lambda _: Document(text="2"))
+    assert queue.result(queue.get(job.id)) == Document(text="2")
+
+
+def test_a_heartbeat_keeps_the_job_and_shows_its_progress(queue, leases, lapsing):
+    job = queue.submit(Script())
+    assert leases.extend(lapsing.claim(), Progress(fraction=0.25, stage="fitting"))
+    assert leases.claim() is None
+    assert (queue.get(job.id).progress, queue.get(job.id).stage) == (0.25, "fitting")
+
+
+def test_a_cancelled_job_cannot_commit(queue, leases):
+    job = queue.submit(Script())
+    lease = leases.claim()
+    queue.cancel(job.id)
+    leases.succeed(lease, forbidden)
+    assert queue.get(job.id).state == "cancelled"
+
+
+def test_a_job_and_its_effects_commit_together_or_not_at_all(queue, leases, database):
+    def commit(connection):
+        connection.execute(insert(models).values(name="m", last_version=0, revision=0))
+        raise KeyError
+
+    job = queue.submit(Script())
+    with pytest.raises(KeyError):
+        leases.succeed(leases.claim(), commit)
+    assert queue.get(job.id).state == "running"
+    with database.read() as connection:
+        assert connection.execute(select(models)).all() == []
+
+
+def test_handing_a_job_back_costs_no_attempt(queue, leases):
+    queue.submit(Script())
+    leases.requeue(leases.claim(), charge=False)
+    leases.requeue(leases.claim(), charge=True)
+    lease = leases.claim()
+    assert (lease.attempt, lease.charged) == (3, 2)
+
+
+def test_a_result_may_be_a_file(queue, leases, blobs):
+    job = queue.submit(Script())
+    file = File(blob=blobs.put(BytesIO(b"a,b")), media_type="text/csv", filename="out.csv")
+    leases.succeed(leases.claim(), lambda _: file)
+    assert queue.result(queue.get(job.id)) == file

@@ -1,0 +1,88 @@
+import psutil
+import pytest
+
+from app.errors import Invalid
+from app.jobs.leases import Leases
+from app.jobs.supervisor import Supervisor
+from tests.jobs.scripted import Script
+from tests.servers import eventually, has_ended
+
+
+@pytest.fixture
+def supervise(database, blobs, settings):
+    def supervise(**changes):
+        chosen = settings.model_copy(update=changes)
+        leases = Leases(database, blobs, chosen.job_lease_seconds)
+        return Supervisor(leases, chosen, module="tests.jobs.scripted")
+
+    return supervise
+
+
+def ended(queue, job):
+    eventually(lambda: queue.get(job.id).finished)
+    return queue.get(job.id)
+
+
+def hanging_process(queue, job):
+    eventually(lambda: queue.get(job.id).progress == 0.5)
+    return psutil.Process(int(queue.get(job.id).stage))
+
+
+def test_one_process_survives_failures_and_leaves_when_idle(queue, supervise):
+    acts = ["succeed", "refuse", "crash", "succeed"]
+    submitted = [queue.submit(Script(act=act)) for act in acts]
+    with supervise(job_idle_seconds=0):
+        first, refused, crashed, last = (ended(queue, job) for job in submitted)
+        assert queue.result(first) == queue.result(last)
+        eventually(lambda: not psutil.pid_exists(int(queue.result(last).text)))
+    with pytest.raises(Invalid) as raised:
+        queue.result(refused)
+    assert (raised.value.code, raised.value.errors[0].loc) == ("bad_row", ["rows", 3])
+    assert crashed.failure.code == "internal_error"
+    assert "secret" not in crashed.failure.detail
+
+
+@pytest.mark.parametrize("act", ["die once", "meet an outage once"])
+def test_an_interrupted_job_is_tried_again(queue, supervise, act):
+    job = queue.submit(Script(act=act))
+    with supervise(job_lease_seconds=1):
+        job = ended(queue, job)
+    assert (job.state, job.attempt) == ("succeeded", 2)
+
+
+def test_attempts_are_capped(queue, supervise, lapsing, settings):
+    job = queue.submit(Script())
+    for _ in range(settings.job_attempts):
+        lapsing.claim()
+    with supervise():
+        assert ended(queue, job).failure.code == "attempts_exhausted"
+
+
+def test_cancelling_kills_the_process(queue, supervise):
+    job = queue.submit(Script(act="hang once"))
+    with supervise():
+        process = hanging_process(queue, job)
+        queue.cancel(job.id)
+        eventually(lambda: has_ended(process))
+    assert queue.get(job.id).state == "cancelled"
+
+
+def test_stopping_hands_the_job_back_at_no_charge(queue, supervise, leases):
+    job = queue.submit(Script(act="hang once"))
+    with supervise():
+        process = hanging_process(queue, job)
+    assert has_ended(process)
+    assert leases.claim().charged == 1
+
+
+def test_a_job_past_its_memory_fails_alone(queue, supervise):
+    greedy, modest = queue.submit(Script(act="hoard")), queue.submit(Script())
+    with supervise(job_memory_bytes=50 << 20):
+        assert "CLASSIFYD_JOB_MEMORY_BYTES" in ended(queue, greedy).failure.detail
+        assert ended(queue, modest).state == "succeeded"
+
+
+def test_a_job_past_its_deadline_fails(queue, supervise):
+    job = queue.submit(Script(act="hang once"))
+    with supervise(job_timeout_seconds=0.1):
+        assert ended(queue, job).failure.code == "deadline_exceeded"
