@@ -1,0 +1,81 @@
+"""The decimal mark and the order of day and month: proved by the cells, given, or refused."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from app.errors import Invalid
+from app.tables.files.forms import Form
+from app.tables.files.options import Decimal, ReadOptions
+from app.tables.files.profile import DateOrder, Layout
+from app.tables.files.survey import Sighting, Tally
+from app.values import ColumnType, quoted
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """A column's own cells decide. Where they all read two ways, the other columns do."""
+
+    options: ReadOptions
+    marks: frozenset[Form]
+    orders: frozenset[Form]
+    is_continental: bool
+    """Semicolons between cells are the sign of a country where 1.234 may be over a thousand."""
+
+    @classmethod
+    def of(
+        cls, columns: Iterable[tuple[ColumnType, Tally]], options: ReadOptions, layout: Layout
+    ) -> Self:
+        marks: set[Form] = set()
+        orders: set[Form] = set()
+        for kind, tally in columns:
+            if kind == "numeric":
+                marks.update(_proofs(tally, Form.POINT, Form.COMMA))
+            elif kind == "date":
+                orders.update(_proofs(tally, Form.DAY_FIRST, Form.MONTH_FIRST))
+        return cls(options, frozenset(marks), frozenset(orders), layout.delimiter == ";")
+
+    def decimal(self, name: str, tally: Tally) -> Decimal:
+        if self.options.decimal:
+            return self.options.decimal
+        proofs = _proofs(tally, Form.POINT, Form.COMMA) or self.marks
+        doubts = _doubts(tally, Form.NUMBER)
+        if not proofs and not self.is_continental:
+            doubts = [doubt for doubt in doubts if "," in doubt.text]
+        if doubts and len(proofs) != 1:
+            remedy = 'Its mark may be a decimal or a thousands mark. Set `decimal` to "." or ",".'
+            raise _ambiguous("ambiguous_number", name, doubts[0], remedy)
+        prevailing = _prevailing(tally, Form.POINT, Form.COMMA, proofs if doubts else ())
+        return "." if prevailing == Form.POINT else ","
+
+    def date_order(self, name: str, tally: Tally) -> DateOrder:
+        codes = self.options.date_format or ""
+        if "%d" in codes and "%m" in codes and codes.startswith(("%d", "%m")):
+            return "day_first" if codes.startswith("%d") else "month_first"
+        proofs = _proofs(tally, Form.DAY_FIRST, Form.MONTH_FIRST) or self.orders
+        doubts = _doubts(tally, Form.DATE)
+        if doubts and len(proofs) != 1:
+            remedy = "Day or month may come first. Set `date_format`, like %d/%m/%Y or %m/%d/%Y."
+            raise _ambiguous("ambiguous_date", name, doubts[0], remedy)
+        prevailing = _prevailing(tally, Form.DAY_FIRST, Form.MONTH_FIRST, proofs)
+        return "day_first" if prevailing == Form.DAY_FIRST else "month_first"
+
+
+def _proofs(tally: Tally, one: Form, other: Form) -> list[Form]:
+    """The conventions that some cell needs."""
+    return [a for a, b in ((one, other), (other, one)) if tally.count(a, but_not=b)]
+
+
+def _prevailing(tally: Tally, one: Form, other: Form, proofs: Iterable[Form]) -> Form:
+    """The convention that reads more cells; in a tie the proven one, else `one`."""
+    lead = tally.count(one) - tally.count(other)
+    return other if lead < 0 or (lead == 0 and list(proofs) == [other]) else one
+
+
+def _doubts(tally: Tally, kind: Form) -> list[Sighting]:
+    return [sighting for form, sighting in tally.doubt.items() if form & kind]
+
+
+def _ambiguous(code: str, name: str, cell: Sighting, remedy: str) -> Invalid:
+    detail = f"In {cell.place}, column {quoted(name)}: {quoted(cell.text)} reads two ways. {remedy}"
+    return Invalid(code, detail)

@@ -1,0 +1,100 @@
+"""Files to typed partitions and a profile, in two passes and bounded memory."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from app.errors import Invalid
+from app.limits import Limits
+from app.tables.files.conventions import Conventions
+from app.tables.files.fileset import FileSet
+from app.tables.files.inference import infer_type
+from app.tables.files.names import find_columns
+from app.tables.files.options import ReadOptions
+from app.tables.files.profile import Profile
+from app.tables.files.readers import Dates, Misfit, read_columns, reader_for
+from app.tables.files.remarks import remarks
+from app.tables.files.source import Progress
+from app.tables.files.stored import partitioned, serialized
+from app.tables.files.summary import Summary
+from app.tables.files.survey import Tally, survey
+
+
+def convert(
+    paths: Sequence[Path],
+    options: ReadOptions,
+    limits: Limits,
+    write_partition: Callable[[bytes], None],
+    progress: Progress = lambda done: None,
+) -> Profile:
+    """Read one file, or several with the same columns, as one table.
+
+    Each partition goes to `write_partition`, in order, as an Arrow IPC file. A refusal (`Invalid`
+    or `TooLarge`) can come after some have been written: the caller then discards them.
+    """
+    files = FileSet(paths, options, limits)
+    columns = _surveyed(files, options, lambda done: progress(done / 2))
+    batches = _typed(files, columns, options, lambda done: progress((1 + done) / 2))
+    partition_rows = []
+    for partition in partitioned(batches):
+        for column, values in zip(columns, partition.columns, strict=True):
+            column.add(values)
+        write_partition(serialized(partition))
+        partition_rows.append(len(partition))
+    if not partition_rows:
+        raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
+    return Profile(
+        rows=sum(partition_rows),
+        checksum=_checksum(columns),
+        columns=[column.profile() for column in columns],
+        layout=files.first.layout,
+        warnings=[*files.warnings.values(), *remarks(columns, options)],
+        partition_rows=partition_rows,
+    )
+
+
+def _surveyed(files: FileSet, options: ReadOptions, progress: Progress) -> list[Summary]:
+    names = files.first.names
+    positions = find_columns(options.types, names, "named in `types`")
+    given = dict(zip(positions, options.types.values(), strict=True))
+    tallies = [Tally() for _ in names]
+    for source, block in files.blocks():
+        survey(tallies, block, source, options)
+        progress(block.done)
+    kinds = [given.get(position) or infer_type(tally) for position, tally in enumerate(tallies)]
+    conventions = Conventions.of(zip(kinds, tallies, strict=True), options, files.first.layout)
+    return [
+        Summary(name, kind, tally, reader_for(name, kind, tally, conventions))
+        for name, kind, tally in zip(names, kinds, tallies, strict=True)
+    ]
+
+
+def _typed(
+    files: FileSet, columns: Sequence[Summary], options: ReadOptions, progress: Progress
+) -> Iterator[pa.RecordBatch]:
+    readers = [column.reader for column in columns]
+    for source, block in files.blocks():
+        typed, misfits = read_columns(block.columns, readers, options)
+        if misfits:
+            first = misfits[0]
+            raise _stray(first, columns[first.column], source.place(block.lines[first.row]))
+        yield pa.record_batch(typed, names=files.first.names)
+        progress(block.done)
+
+
+def _stray(misfit: Misfit, column: Summary, place: str) -> Invalid:
+    convention = "date_format" if isinstance(column.reader, Dates) else "decimal"
+    return Invalid(
+        "stray_value",
+        f"In {place}, {misfit.describe(column.name, column.reader)}. Mend the cell, list it in "
+        f"`missing_values`, set `{convention}`, or name the column as categorical in `types`.",
+    )
+
+
+def _checksum(columns: Sequence[Summary]) -> str:
+    digest = hashlib.sha256()
+    for column in columns:
+        digest.update(f"{column.name}\0{column.type}\0".encode() + column.digest.digest())
+    return f"sha256:{digest.hexdigest()}"

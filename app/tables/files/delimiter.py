@@ -1,0 +1,42 @@
+"""Finding the character between cells."""
+
+import re
+from collections import Counter
+from itertools import islice
+
+from app.errors import Invalid
+from app.tables.files.header import SAMPLE_ROWS
+from app.tables.files.records import Splitter
+
+_CANDIDATES = ",;\t|"
+_DECLARATION = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\n', re.IGNORECASE)
+
+
+def declared_delimiter(sample: str) -> str | None:
+    """From the first line that Excel understands, such as `sep=;`."""
+    declaration = _DECLARATION.match(sample)
+    return declaration[1] if declaration else None
+
+
+def find_delimiter(sample: str) -> str:
+    """The candidate that splits the most rows alike. A single column gets a comma."""
+    fits = {mark: _fit(sample, mark) for mark in _CANDIDATES if mark in sample}
+    best = max(fits.values(), default=(0, 0))
+    if not best[0]:
+        return ","
+    first, *rivals = (mark for mark, fit in fits.items() if fit == best)
+    if rivals:
+        raise Invalid(
+            "ambiguous_delimiter",
+            f"The lines split as well at {first!r} as at {rivals[0]!r}. Set `delimiter`.",
+        )
+    return first
+
+
+def _fit(sample: str, delimiter: str) -> tuple[int, int]:
+    """How many rows have the commonest number of cells, and that number."""
+    records = islice(Splitter(delimiter).records(sample), SAMPLE_ROWS)
+    rows = [record.cells for record in records if record.extent]
+    widths = Counter(map(len, rows))
+    count, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
+    return (count, width) if width > 1 else (0, 0)

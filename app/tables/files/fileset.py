@@ -1,0 +1,76 @@
+"""Files with the same columns, read one after another as one table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from app.errors import Invalid
+from app.limits import Limits
+from app.notices import Notice
+from app.tables.files.formats import open_source
+from app.tables.files.options import ReadOptions
+from app.tables.files.source import Block, Source
+from app.tables.files.totals import ends_in_totals
+from app.values import listed, quoted
+
+
+class FileSet:
+    """Only the first file and the one being read are open at a time."""
+
+    def __init__(self, paths: Sequence[Path], options: ReadOptions, limits: Limits) -> None:
+        self._paths = paths
+        self._options = options
+        self._limits = limits
+        self.first = self._open(paths[0])
+        self.warnings: dict[str, Notice] = {}
+        """The first of each code that a pass has met."""
+
+    def blocks(self) -> Iterator[tuple[Source, Block]]:
+        """A pass over all the rows, with columns in the first file's order."""
+        for index, path in enumerate(self._paths):
+            source = self._open(path) if index else self.first
+            order = self._order(source)
+            for warning in source.warnings:
+                self.warnings.setdefault(warning.code, warning)
+            for block in self._observations(source):
+                done = (index + block.done) / len(self._paths)
+                yield source, replace(block.select(order), done=done)
+
+    def _open(self, path: Path) -> Source:
+        if len(self._paths) == 1:
+            return open_source(path, self._options, self._limits)
+        try:
+            source = open_source(path, self._options, self._limits)
+        except Invalid as error:
+            raise Invalid(error.code, f"In {quoted(path.name)}: {error.detail}") from None
+        return replace(source, file_name=quoted(path.name))
+
+    def _order(self, source: Source) -> list[int]:
+        positions = {name: position for position, name in enumerate(source.names)}
+        if odd := positions.keys() ^ set(self.first.names):
+            raise Invalid(
+                "different_columns",
+                f"Only one of {self.first.file_name} and {source.file_name} has "
+                f"{listed(sorted(odd))}. The files of a dataset must have the same columns.",
+            )
+        return [positions[name] for name in self.first.names]
+
+    def _observations(self, source: Source) -> Iterator[Block]:
+        held = None
+        for block in source.blocks():
+            if block.faults:
+                line, fault = min(block.faults.items())
+                place = source.place(line)
+                raise Invalid("broken_line", f"{place[0].upper()}{place[1:]} {fault}")
+            if held and block:
+                yield held
+            held = block or held
+        if held:
+            yield self._without_totals(held, source)
+
+    def _without_totals(self, last: Block, source: Source) -> Block:
+        if source.layout.format not in ("csv", "xlsx") or not ends_in_totals(last):
+            return last
+        message = f"The last row, {source.place(last.lines[-1])}, was left out as a row of totals."
+        self.warnings.setdefault("totals_row", Notice(code="totals_row", message=message))
+        return last.filter(last.lines < last.lines[-1])

@@ -1,0 +1,54 @@
+"""What a converted file holds, and how it was read."""
+
+from typing import Literal
+
+from app.notices import Notice
+from app.tables.files.options import Decimal
+from app.tables.table import Column
+from app.values import Value
+
+MAX_LEVELS = 100
+
+Format = Literal["csv", "parquet", "jsonl", "json", "xlsx"]
+DateOrder = Literal["day_first", "month_first"]
+
+
+class Layout(Value):
+    """How a file was read. What does not apply to its format is null."""
+
+    format: Format
+    gzipped: bool = False
+    encoding: str | None = None
+    delimiter: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+
+
+class ColumnProfile(Column):
+    """A column's type and a summary of its cells."""
+
+    missing: int
+    minimum: int | float | str | None = None
+    """Of numbers, or of dates in ISO 8601."""
+    maximum: int | float | str | None = None
+    levels: dict[str, int] | None = None
+    """The rows in each category, commonest first. Null past 100 categories."""
+    decimal: Decimal | None = None
+    """The decimal mark, where the numbers were not written plainly."""
+    unit: str | None = None
+    """The currency or percent sign that was taken off the numbers."""
+    date_order: DateOrder | None = None
+    """How dates such as 03/04/2025 were read, where there were any."""
+
+
+class Profile(Value):
+    """A table that was read from files."""
+
+    rows: int
+    checksum: str
+    """Of the names, types and values: the same however the table was saved."""
+    columns: list[ColumnProfile]
+    layout: Layout
+    """Of the first file, where there are several."""
+    warnings: list[Notice]
+    partition_rows: list[int]

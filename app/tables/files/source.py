@@ -1,0 +1,65 @@
+"""What every format gives: named columns of raw cells, a block at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from app.notices import Notice
+from app.tables.files.profile import Layout
+
+Progress = Callable[[float], None]
+"""Told the share of the work that is done, from 0 to 1. It stops the work by raising."""
+
+
+def block_bytes(n_columns: int) -> int:
+    """A block costs a little for each column, so a wide table needs larger ones."""
+    return max(2 << 20, 512 * n_columns)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows. A column is string, or int64 or float64 where the format has numbers."""
+
+    columns: Sequence[pa.Array]
+    lines: NDArray[np.int64]
+    """Where each row starts in the file, from 1."""
+    done: float
+    """The share of the file that has been read."""
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """By line, why a row's cells cannot be told apart. Each completes "Line 7 ..."."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def select(self, positions: Sequence[int]) -> Self:
+        return replace(self, columns=[self.columns[position] for position in positions])
+
+    def filter(self, kept: NDArray[np.bool_]) -> Self:
+        if kept.all():
+            return self
+        mask = pa.array(kept)
+        columns = [cells.filter(mask) for cells in self.columns]
+        return replace(self, columns=columns, lines=self.lines[kept])
+
+    def sound(self) -> NDArray[np.bool_]:
+        """Which rows have no fault."""
+        return ~np.isin(self.lines, list(self.faults))
+
+
+@dataclass(frozen=True)
+class Source:
+    names: Sequence[str]
+    layout: Layout
+    blocks: Callable[[], Iterator[Block]]
+    """Starts a new pass over the rows."""
+    warnings: Sequence[Notice] = ()
+    file_name: str | None = None
+    """Set where messages must tell several files apart."""
+
+    def place(self, line: int) -> str:
+        word = "row" if self.layout.format in ("parquet", "xlsx") else "line"
+        return f"{word} {line}" + (f" of {self.file_name}" if self.file_name else "")

@@ -1,0 +1,114 @@
+"""One sheet of an xlsx workbook. The format cannot be streamed, so its size is checked first."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import fastexcel
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.errors import Invalid
+from app.limits import Limits
+from app.tables.files.cleaning import written
+from app.tables.files.grid import squared
+from app.tables.files.header import SAMPLE_ROWS, find_header
+from app.tables.files.names import enforce_width, name_columns
+from app.tables.files.options import ReadOptions
+from app.tables.files.payload import damaged, enforce_size
+from app.tables.files.profile import Layout
+from app.tables.files.records import Record
+from app.tables.files.source import Block, Source, block_bytes
+from app.values import listed, quoted
+
+_MEMORY_PER_XML_BYTE = 5
+_AS_A_NUMBER_PRINTS = r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9])?$"
+_DATE_PADDING = r"^1899-12-31 (\d\d:\d\d:\d\d)$|^(\d{4}-\d\d-\d\d) 00:00:00$"
+
+
+def open_workbook(path: Path, options: ReadOptions, limits: Limits) -> Source:
+    _check_archive(path, limits)
+    try:
+        workbook = fastexcel.read_excel(path.read_bytes())  # by path, it trusts the extension
+        sheet = _chosen_sheet(workbook, options.sheet)
+        texts, numbers = _cells(workbook, sheet, limits)
+    except fastexcel.FastExcelError:
+        raise damaged("xlsx") from None
+    top = [cells[: SAMPLE_ROWS + (options.header_row or 0)].fill_null("") for cells in texts]
+    rows = zip(*(cells.to_pylist() for cells in top), strict=True)
+    sample = [Record(line, list(row)) for line, row in enumerate(rows, 1)]
+    header = find_header(sample, options.header_row)
+    naming = name_columns(header.names, limits)
+    height, step = len(texts[0]), block_bytes(len(texts)) // (8 * len(texts))
+
+    def blocks() -> Iterator[Block]:
+        for start in range(header.line, height, step):
+            rows = slice(start, min(height, start + step))
+            columns = [_typed(t[rows], n[rows]) for t, n in zip(texts, numbers, strict=True)]
+            block = Block(columns, np.arange(rows.start, rows.stop) + 1, rows.stop / height)
+            yield squared(block, len(header.names)).select(naming.positions)
+
+    layout = Layout(format="xlsx", sheet=sheet, header_row=header.line)
+    return Source(naming.names, layout, blocks, header.warnings + naming.warnings)
+
+
+def _check_archive(path: Path, limits: Limits) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if "xl/workbook.xml" not in archive.namelist():
+                detail = "The file is a zip archive but no xlsx workbook. Send the table inside it."
+                raise Invalid("unsupported_file", detail)
+            size = sum(member.file_size for member in archive.infolist())
+            enforce_size(size, limits)
+            what, remedy = "Reading the workbook would take {} bytes", "Save the sheet as CSV."
+            limits.enforce("job_memory_bytes", _MEMORY_PER_XML_BYTE * size, what, remedy)
+            if archive.testzip():  # which also finds a member that understates its size
+                raise damaged("xlsx")
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
+        raise damaged("xlsx") from None
+
+
+def _chosen_sheet(workbook: fastexcel.ExcelReader, wanted: str | int | None) -> str:
+    names = workbook.sheet_names
+    if wanted is not None:
+        by_position = {str(position): name for position, name in enumerate(names, 1)}
+        if found := str(wanted) if wanted in names else by_position.get(str(wanted)):
+            return found
+        detail = f"`sheet` is {quoted(wanted)}, but the workbook's sheets are {listed(names)}."
+        raise Invalid("invalid_option", detail)
+    if len(names) > 1:
+        sheets = (workbook.load_sheet(name, header_row=None, n_rows=1) for name in names)
+        names = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width]
+    if len(names) > 1:
+        detail = f"The workbook has several sheets: {listed(names)}. Choose one with `sheet`."
+        raise Invalid("ambiguous_sheet", detail)
+    if not names:
+        raise Invalid("empty_file", "The workbook is empty. Export it again.")
+    return names[0]
+
+
+def _cells(
+    workbook: fastexcel.ExcelReader, name: str, limits: Limits
+) -> tuple[list[pa.Array], list[pa.Array]]:
+    """Each column as text, and its numbers. Both, because fastexcel's text has 9 decimals."""
+    sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+    enforce_width(sheet.width, limits)
+    printed = sheet.to_arrow().columns
+    sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="float")
+    texts, numbers = [], []
+    for text, number in zip(printed, sheet.to_arrow().columns, strict=True):
+        # As floats, TRUE is 1 and the text 007 is 7.
+        exact = pc.if_else(pc.match_substring_regex(text, _AS_A_NUMBER_PRINTS), number, None)
+        unpadded = pc.replace_substring_regex(text, _DATE_PADDING, r"\1\2")
+        texts.append(pc.coalesce(written(exact), unpadded))
+        numbers.append(exact)
+    return texts, numbers
+
+
+def _typed(texts: pa.Array, numbers: pa.Array) -> pa.Array:
+    if numbers.null_count > texts.null_count:
+        return texts
+    is_whole = pc.all(pc.equal(pc.floor(numbers), numbers), min_count=0).as_py()
+    return numbers.cast(pa.int64()) if is_whole else numbers

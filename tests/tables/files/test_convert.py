@@ -1,0 +1,111 @@
+import json
+import pickle
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from app.limits import Limits
+from app.tables.files import delimited, json_records, json_stream, stored
+from app.tables.files.convert import convert
+from app.tables.files.options import ReadOptions
+from app.tables.files.profile import Profile
+from tests.tables.files.reading import CLEAN, CLEAN_CSV, column_file, parquet, read, refusal
+
+REAL_DATA = Path(__file__).parents[4] / "shared" / "data"
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    for module in (delimited, json_records):
+        monkeypatch.setattr(module, "block_bytes", lambda n_columns: 200)
+    monkeypatch.setattr(json_stream, "MB", 50)
+    monkeypatch.setattr(stored, "PARTITION_BYTES", 1700)
+
+
+def test_the_profile_describes_each_column_and_the_file():
+    profile = read("Title\n" + CLEAN_CSV.replace(",", ";")).profile
+    city, _, count, _, seen, _ = profile.columns
+    assert (city.missing, city.levels) == (1, {"Köln": 2, "New York": 1, "Oslo": 1})
+    assert (count.type, count.minimum, count.maximum) == ("numeric", -12, 41)
+    assert (seen.type, seen.minimum, seen.maximum) == ("date", "2025-01-31", "2025-12-01")
+    assert (profile.rows, profile.layout.delimiter, profile.layout.header_row) == (5, ";", 2)
+    assert Profile.model_validate_json(profile.model_dump_json()) == profile
+
+
+def test_many_levels_are_not_listed():
+    assert read(column_file(f"id{n}" for n in range(101))).profile.columns[0].levels is None
+
+
+@pytest.mark.parametrize(("old", "new"), [("41", "42"), ("Oslo", "Rome"), ("city", "town")])
+def test_the_checksum_follows_the_content(old, new):
+    assert read(CLEAN_CSV.replace(old, new)).profile.checksum != read(CLEAN_CSV).profile.checksum
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_a_late_cell_types_the_whole_column_in_every_partition():
+    numbers = [*range(249), 1.6]
+    records = [{"x": number, "y": "a"} for number in numbers]
+    readings = [read(column_file(numbers)), read(json.dumps(records))]
+    for reading in readings:
+        assert reading.values["x"] == numbers
+        assert reading.profile.partition_rows == [100, 100, 50]  # 17 bytes a row
+    assert readings[0].profile.checksum == readings[1].profile.checksum
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_lines_are_counted_across_blocks_and_quoted_line_breaks():
+    content = "x,y\n" + '1,"a\n\nb"\n' * 100 + "2,c\n" * 200
+    assert read(content).values["y"] == ["a\n\nb"] * 100 + ["c"] * 200
+    assert refusal(content + "3\n").detail.startswith("Line 502 ")
+
+
+def test_files_with_the_same_columns_are_one_table():
+    reading = read("x,y\n1,a\n", parquet({"y": ["b"], "x": [2.5]}))
+    assert reading.values == {"x": [1, 2.5], "y": ["a", "b"]}
+
+
+def test_a_fault_among_several_files_names_its_file():
+    assert "'part1' has 'y', 'z'" in refusal("x,y\n1,a\n", "x,z\n1,a\n").detail
+    assert "Line 3 of 'part1'" in refusal("x,y\n1,a\n", "x,y\n1,a\n2\n").detail
+
+
+def test_a_stored_partition_gives_the_named_columns_in_another_process(tmp_path):
+    source, partition, shares = tmp_path / "source", tmp_path / "partition", []
+    source.write_bytes(CLEAN_CSV.encode())
+    profile = convert([source], ReadOptions(), Limits(), partition.write_bytes, shares.append)
+    table = stored.stored_table(profile, [partial(Path, partition)])
+    loaded = pickle.loads(pickle.dumps(table.partitions[0])).load(["price", "city"])
+    assert list(loaded.to_pydict().items()) == [(name, CLEAN[name]) for name in ("price", "city")]
+    assert shares == [0.5, 1]
+
+
+def test_options_and_profiles_do_not_load_arrow():
+    code = "import sys, app.tables.files.profile; sys.exit('pyarrow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.skipif(not REAL_DATA.is_dir(), reason="the real data sets are not on this machine")
+@pytest.mark.parametrize(
+    ("file", "rows", "name", "kind", "missing"),
+    [
+        ("telco_churn.csv", 7043, "TotalCharges", "numeric", 11),
+        ("house_votes.csv", 435, "V16", "categorical", 104),
+        ("bank_semicolon.csv", 4521, "month", "categorical", 0),
+        ("german_credit.csv", 1000, "savings_status", "categorical", 0),
+        ("sdss.csv", 10000, "specobjid", "numeric", 0),
+        ("golub_train.csv", 38, "AFFX-BioB-5_at", "numeric", 0),
+        ("zip_test.csv.gz", 2007, "digit", "numeric", 0),
+    ],
+)
+def test_real_files_read_as_they_are(file, rows, name, kind, missing):
+    profile = read((REAL_DATA / file).read_bytes()).profile
+    [column] = [column for column in profile.columns if column.name == name]
+    assert (profile.rows, column.type, column.missing, profile.warnings) == (
+        rows,
+        kind,
+        missing,
+        [],
+    )
