@@ -1,0 +1,96 @@
+"""Array types, and fitted values as named arrays.
+
+A fitted value is a frozen dataclass whose array fields state their shape by naming each axis:
+`weights: Annotated[Floats, "terms", "classes"]`. That is all it takes to be stored and checked.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import is_dataclass
+from functools import cache
+from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Arrays: TypeAlias = Mapping[str, NDArray[Any]]
+Matrix: TypeAlias = Any
+"""Rows by terms, in float64: an ndarray, or a SciPy CSR array where there are words."""
+
+T = TypeVar("T")
+
+_DTYPES: dict[Any, type] = {Floats: np.float64, Ints: np.int64, Flags: np.bool_}
+
+
+def dense(x: Matrix) -> Floats:
+    return np.asarray(x if isinstance(x, np.ndarray) else x.toarray())
+
+
+def stacked(pieces: list[Matrix]) -> Matrix:
+    if len(pieces) == 1:
+        return pieces[0]
+    if isinstance(pieces[0], np.ndarray):
+        return np.concatenate(pieces)
+    from scipy import sparse
+
+    return sparse.vstack(pieces, format="csr")
+
+
+def row_slices(rows: int, width: int, cells: int = 1 << 22) -> Iterator[slice]:
+    """Consecutive slices of at most `cells` cells each; one even when there are no rows."""
+    step = max(1, cells // max(1, width))
+    return (slice(start, start + step) for start in range(0, max(1, rows), step))
+
+
+def to_arrays(value: Any, prefix: str) -> dict[str, NDArray[Any]]:
+    arrays = {}
+    for name, hint in _stored_fields(type(value)).items():
+        if get_origin(hint) is Annotated:
+            arrays[f"{prefix}.{name}"] = np.asarray(getattr(value, name), _DTYPES[hint.__origin__])
+        else:
+            arrays |= to_arrays(getattr(value, name), f"{prefix}.{name}")
+    return arrays
+
+
+def from_arrays(
+    kind: type[T], arrays: Arrays, prefix: str, sizes: dict[str, int], **rest: Any
+) -> T:
+    """Raises ValueError unless each array is there, finite, and of its declared type and shape.
+
+    An axis that is not in `sizes` takes its size from the first array that has it.
+    """
+    for name, hint in _stored_fields(kind).items():
+        if name in rest:
+            continue
+        if get_origin(hint) is Annotated:
+            rest[name] = _checked(arrays, f"{prefix}.{name}", hint, sizes)
+        else:
+            rest[name] = from_arrays(hint, arrays, f"{prefix}.{name}", sizes)
+    return kind(**rest)
+
+
+@cache
+def _stored_fields(kind: type) -> dict[str, Any]:
+    hints = get_type_hints(kind, include_extras=True)
+    return {
+        name: hint
+        for name, hint in hints.items()
+        if get_origin(hint) is Annotated or (is_dataclass(hint) and _stored_fields(hint))
+    }
+
+
+def _checked(arrays: Arrays, name: str, hint: Any, sizes: dict[str, int]) -> NDArray[Any]:
+    if name not in arrays:
+        raise ValueError(f"the array {name} is missing")
+    array, (kind, *axes) = np.asarray(arrays[name]), get_args(hint)
+    axes = [axis for axis in axes if axis]  # a scalar is declared with the one axis ""
+    if array.dtype != _DTYPES[kind] or array.ndim != len(axes):
+        raise ValueError(f"the array {name} has the wrong type or number of axes")
+    for axis, size in zip(axes, array.shape, strict=True):
+        if sizes.setdefault(axis, size) != size:
+            raise ValueError(f"the array {name} has {size} {axis}, not {sizes[axis]}")
+    if array.size and not np.isfinite([array.min(), array.max()]).all():
+        raise ValueError(f"the array {name} holds a number that is not finite")
+    return array

@@ -1,0 +1,106 @@
+"""What the columns that a classifier sees stand for, and the way back to the user's units."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Floats, Ints
+from app.values import Label
+
+Scale = Literal["none", "zscore", "minmax", "max"]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The form in which a method wants its features."""
+
+    scale: Scale | None = "zscore"
+    """None leaves it to the user: only then can `scale` change an answer."""
+    centred: bool = True
+    categories: Literal["zscored", "indicators", "codes"] = "zscored"
+    keeps_missing: bool = False
+    sparse: bool = False
+
+
+class Kind(IntEnum):
+    NUMBER = 0
+    DERIVED = 1  # a product or spline of numbers
+    BASELINE = 2  # the indicator of a category's first level
+    LEVEL = 3  # the indicator of any other
+    CODE = 4  # a whole category: its level's position, or -1 if unseen
+    WORD = 5
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The encoded columns. A category keeps every level; a method may set the baseline aside."""
+
+    names: Sequence[str]
+    features: Sequence[str]
+    """The feature behind each term."""
+    kinds: Ints
+    levels: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    """The levels of each code."""
+    products: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    """The factors of each product, as positions of scaled numbers in rising order."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def are(self, kind: Kind) -> Flags:
+        return np.asarray(self.kinds == kind)
+
+    def named(self, chosen: Flags) -> list[str]:
+        return [self.names[term] for term in np.flatnonzero(chosen)]
+
+    def features_of(self, terms: Iterable[int]) -> list[str]:
+        return list(dict.fromkeys(self.features[term] for term in terms))
+
+
+@dataclass(frozen=True)
+class Design:
+    """A classifier sees z = (u − centre)/scale for each term u."""
+
+    classes: Sequence[Label]
+    terms: Terms
+    centre: Floats
+    scale: Floats
+
+    @cached_property
+    def _affine(self) -> tuple[Any, Floats]:
+        """A and c in z = Au + c, where u holds the user's values and their plain products."""
+        from scipy import sparse
+
+        gain, shift = 1 / self.scale, -self.centre / self.scale
+        matrix, offset = sparse.diags_array(gain).tolil(), shift.copy()
+        monomials = {factors: term for term, factors in self.terms.products.items()}
+        for term, factors in self.terms.products.items():
+            matrix[term, term] = 0
+            for taken in product((True, False), repeat=len(factors)):
+                part = gain[term] * np.where(taken, gain[[*factors]], shift[[*factors]]).prod()
+                if monomial := tuple(np.compress(taken, factors).tolist()):
+                    matrix[term, monomials.get(monomial, monomial[0])] += part
+                else:
+                    offset[term] += part
+        return matrix.tocsc(), offset
+
+    def weights(self, weights: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        """The linear functions z @ weights + intercepts, as functions of the user's values."""
+        matrix, offset = self._affine
+        return matrix.T @ weights, intercepts + offset @ weights
+
+    def points(self, points: Floats) -> Floats:
+        return self._solve((points - self._affine[1]).T).T
+
+    def covariance(self, covariance: Floats) -> Floats:
+        return self._solve(self._solve(covariance).T)
+
+    def _solve(self, right: Floats) -> Floats:
+        from scipy.sparse.linalg import splu
+
+        return np.asarray(splu(self._affine[0]).solve(np.ascontiguousarray(right)))

@@ -1,0 +1,158 @@
+"""Fisher's discriminant: the directions that maximise J(w) = wᵀS_B w / wᵀS_W w.
+
+Two classes have one, w ∝ S_W⁻¹(μ₂ − μ₁), and the second class wins when wᵀx + w₀ ≥ 0. With
+more, a row goes to the class whose mean is nearest on the leading axes.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from app.classifiers.arrays import Flags, Floats, Matrix
+from app.classifiers.axes import Axes
+from app.classifiers.base import Linear
+from app.classifiers.design import Design
+from app.classifiers.ranking import Ranking
+from app.classifiers.sample import Block, Sample
+from app.classifiers.verdict import Verdict
+from app.classifiers.within import WithinParams, estimate_within, within_memory
+from app.errors import Invalid
+from app.notices import Notice
+from app.values import Value
+
+ROUNDING = 1e-9
+"""Projections, in within-class deviations, that are closer than this are the same."""
+
+
+class FisherParams(WithinParams):
+    """Settings of `fisher`."""
+
+    threshold: Literal["min_error", "midpoint"] = "min_error"
+    """For two classes: the cut with the fewest training errors, or halfway between the means."""
+    dimensions: Annotated[int, Field(ge=1)] | None = None
+    """How many axes to keep. Default: all, which is at most one fewer than the classes."""
+
+
+class FisherParameters(Value):
+    terms: list[str]
+    directions: list[list[float]]
+    """One list over `terms` for each axis, scaled to unit variance within the classes."""
+    explained: list[float]
+    projected_means: list[list[float]]
+    """Each class's mean on the axes."""
+    criterion: float | None
+    """J, for two classes."""
+    intercept: float | None
+    """w₀, for two classes."""
+    cut: float | None
+    """For two classes, the coordinate from which the second wins."""
+
+
+@dataclass(frozen=True)
+class Fisher(Linear):
+    name = "fisher"
+    summary = "Fisher's discriminant: the axes that separate the classes best. No probabilities."
+    Params = FisherParams
+    Parameters = FisherParameters
+
+    params: FisherParams
+    axes: Axes
+    centres: Annotated[Floats, "classes", "axes"]
+    reported: Annotated[Flags, "terms"]
+    degrees_of_freedom: Annotated[Floats, ""]
+
+    @classmethod
+    def memory(cls, params: FisherParams, rows: int, terms: int, classes: int) -> int:
+        return within_memory(rows, terms, 1)
+
+    @classmethod
+    def fit(cls, sample: Sample, params: FisherParams) -> tuple[Self, list[Notice]]:
+        within = estimate_within(sample, params)
+        axes, notices = _leading(Axes.of(within), params.dimensions), within.notices
+        centres = axes.project(within.moments.means)
+        if sample.n_classes == 2:
+            cut = float(centres.mean())
+            if params.threshold == "min_error":
+                cut, caveats = _fewest_errors(sample.blocks.fold(partial(_ranked, axes)), cut)
+                notices = notices + caveats
+            slopes, offsets = np.array([[-0.5, 0.5]]), np.array([cut, -cut]) / 2
+        else:
+            slopes, offsets = centres.T, -(centres**2).sum(axis=1) / 2
+        weights = axes.directions @ slopes
+        spent = sample.n_classes if params.divisor == "unbiased" else 0
+        fitted = cls(
+            params.but(shrinkage=within.shrinkage, dimensions=len(axes.explained)),
+            weights,
+            offsets - axes.origin @ weights,
+            axes,
+            centres,
+            within.reported,
+            np.array(max(1.0, sample.n_rows - spent)),
+        )
+        return fitted, notices
+
+    def judge(self, x: Matrix) -> Verdict:
+        verdict = super().judge(x)
+        if len(self.intercepts) > 2:
+            return verdict
+        second = verdict.scores[:, 1] >= -1e-12  # a row on the cut, whichever way it was rounded
+        return Verdict(verdict.scores, second.astype(np.int64))
+
+    def project(self, x: Matrix) -> Floats:
+        return self.axes.project(x)
+
+    def parameters(self, design: Design) -> FisherParameters:
+        directions, _ = design.weights(self.axes.directions, np.zeros(1))
+        criterion = intercept = cut = None
+        if len(self.intercepts) == 2:
+            criterion = float(np.ptp(self.centres) ** 2 / self.degrees_of_freedom)
+            intercept = 2 * float(design.weights(self.weights, self.intercepts)[1][1])
+            cut = -2 * float(self.axes.origin @ self.weights[:, 1] + self.intercepts[1])
+        return FisherParameters(
+            terms=design.terms.named(self.reported),
+            directions=directions[self.reported].T.tolist(),
+            explained=self.axes.explained.tolist(),
+            projected_means=self.centres.tolist(),
+            criterion=criterion,
+            intercept=intercept,
+            cut=cut,
+        )
+
+
+def _leading(axes: Axes, wanted: int | None) -> Axes:
+    if wanted is not None and wanted > len(axes.explained):
+        raise Invalid.at(
+            ["params", "dimensions"],
+            "invalid_params",
+            f"`dimensions` is {wanted}, but these classes and features have only "
+            f"{len(axes.explained)} discriminant axes.",
+        )
+    return axes.leading(wanted or len(axes.explained))
+
+
+def _ranked(axes: Axes, block: Block) -> Ranking:
+    return Ranking.of(axes.project(block.x)[:, 0], block.y == 1)
+
+
+def _fewest_errors(ranking: Ranking, midpoint: float) -> tuple[float, list[Notice]]:
+    """Among the best cuts, the one in the widest gap, and then the one nearest the midpoint."""
+    hits, false_alarms = ranking.above()
+    errors = hits[0] - hits + false_alarms
+    gaps = ranking.lows[1:] - ranking.highs[:-1]
+    open_gaps = gaps > ROUNDING
+    if not open_gaps.any():
+        return midpoint, []
+    fewest = errors[1:-1][open_gaps].min()
+    best = open_gaps & (errors[1:-1] == fewest)
+    best &= gaps >= gaps[best].max() - ROUNDING
+    cuts = (ranking.highs[:-1] + gaps / 2)[best]
+    cut = float(cuts[np.abs(cuts - midpoint).argmin()])
+    possible = (errors[:-1] - ranking.negatives)[ranking.blurred].min(initial=fewest)
+    message = (
+        "The threshold was chosen among binned projections. It makes at most "
+        f"{fewest - possible:,} more training errors than the best cut, out of {fewest:,}."
+    )
+    return cut, [Notice(code="threshold_approximate", message=message)] if possible < fewest else []

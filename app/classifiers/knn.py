@@ -1,0 +1,187 @@
+"""The k nearest neighbours vote; probabilities are their shares.
+
+Every row tied with the k-th distance votes, so that no answer depends on the order of the rows.
+A tied vote goes to the class with the smaller summed distance, then to the larger class.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from app.classifiers.arrays import Flags, Floats, Ints, Matrix
+from app.classifiers.base import Classifier, Params, Trial
+from app.classifiers.design import Design, Encoding, Kind
+from app.classifiers.distances import Distance, Metric, on_unit_sphere
+from app.classifiers.neighbourhood import Neighbourhood, Weights
+from app.classifiers.sample import Block, Path, Sample
+from app.classifiers.search import Index
+from app.classifiers.verdict import Neighbours, Verdict
+from app.errors import Invalid
+from app.notices import Notice
+from app.values import ColumnType, Value
+
+CURSED = 0.7
+"""The ratio of nearest to mean distance from which a warning is given."""
+
+
+class KnnParams(Params):
+    """Settings of `knn`."""
+
+    k: Annotated[int, Field(ge=1)] | Literal["auto"] = "auto"
+    """How many neighbours vote. `auto` takes the best leave-one-out score."""
+    metric: Literal["auto", Metric] = "auto"
+    """`auto` is `gower` where there are categories, else `euclidean`."""
+    q: Annotated[float, Field(ge=1)] | None = None
+    """The exponent of `minkowski`. Default: 2."""
+    weights: Weights = "uniform"
+    """`distance` weighs each vote by 1/distance."""
+
+    @model_validator(mode="after")
+    def _q_needs_minkowski(self) -> Self:
+        if self.q is not None and self.metric != "minkowski":
+            raise ValueError("`q` is the exponent of the `minkowski` metric, and of no other")
+        return self
+
+
+class KnnParameters(Value):
+    terms: list[str]
+    rows: int
+    class_counts: list[int]
+    distance_ratio: float
+    """Of nearest to mean distance, on a sample. Near 1, neighbours are no nearer than the rest."""
+
+
+@dataclass(frozen=True)
+class Knn(Classifier):
+    name = "knn"
+    summary = "The k nearest neighbours vote. Exact search under seven distances."
+    Params = KnnParams
+    Parameters = KnnParameters
+    probabilistic = True
+    trials = (Trial(7),)
+
+    params: KnnParams
+    points: Annotated[Floats, "rows", "width"]
+    labels: Annotated[Ints, "rows"]
+    rows: Annotated[Ints, "rows"]
+    counts: Annotated[Ints, "classes"]
+    coded: Annotated[Flags, "terms"]
+
+    @classmethod
+    def encoding(cls, params: KnnParams, types: set[ColumnType]) -> Encoding:
+        if params.metric == "gower" or (params.metric == "auto" and "categorical" in types):
+            return Encoding(scale="minmax", centred=False, categories="codes")
+        if params.metric == "hamming":
+            return Encoding(scale="none", centred=False, categories="codes")
+        return Encoding(scale=None, centred=False, categories="indicators")
+
+    @classmethod
+    def memory(cls, params: KnnParams, rows: int, terms: int, classes: int) -> int:
+        return rows * (20 * terms + 32)
+
+    @classmethod
+    def fit(cls, sample: Sample, params: KnnParams) -> tuple[Self, list[Notice]]:
+        if params.metric == "auto":
+            mixed = sample.design.terms.are(Kind.CODE).any()
+            params = params.but(metric="gower" if mixed else "euclidean")
+        if params.metric == "minkowski":
+            params = params.but(q=params.q or 2.0)
+        if params.k == "auto":
+            params = params.but(k=int(sample.choose(_path(params, sample.n_rows))))
+        elif params.k > sample.n_rows:
+            detail = f"k is {params.k}, but there are only {sample.n_rows} training rows. Lower k."
+            raise Invalid.at(["params", "k"], "k_too_large", detail)
+        return cls._store(sample, params), []
+
+    @classmethod
+    def _store(cls, sample: Sample, params: KnnParams) -> Self:
+        block = sample.gathered()
+        points = on_unit_sphere(block.x, queries=False) if params.metric == "cosine" else block.x
+        coded = sample.design.terms.are(Kind.CODE)
+        return cls(params, np.ascontiguousarray(points), block.y, block.rows, sample.counts, coded)
+
+    def judge(self, x: Matrix) -> Verdict:
+        k = int(self.params.k)
+        found = self._nearest(x, k)
+        verdict = self._vote(found, k)
+        nearest = Neighbours(
+            self.rows[found.positions], self.labels[found.positions], found.distances
+        )
+        # A distance that overflows must not pass for a tie: it shows as a score that is no number.
+        scores = np.where(np.isfinite(found.distances[:, -1:]), verdict.scores, np.nan)
+        return Verdict(scores, verdict.choices, verdict.probabilities, nearest)
+
+    @cached_property
+    def _index(self) -> Index:
+        assert self.params.metric != "auto"
+        distance = Distance(self.params.metric, self.params.q, self.coded)
+        return Index(self.points, self.labels, len(self.counts), distance)
+
+    def _nearest(self, x: Matrix, k: int) -> Neighbourhood:
+        queries = on_unit_sphere(x, queries=True) if self.params.metric == "cosine" else x
+        return self._index.nearest(queries, k)
+
+    def _vote(self, found: Neighbourhood, k: int) -> Verdict:
+        shares, winners = found.vote(k, self.params.weights, self.labels, self.counts)
+        return Verdict(shares, winners, shares)
+
+    @property
+    def search_work(self) -> int:
+        return int(self.points.size)
+
+    @property
+    def values_per_row(self) -> int:
+        return int(self.params.k)
+
+    def check(self) -> None:
+        if self.params.metric == "auto" or self.params.k not in range(1, len(self.points) + 1):
+            raise ValueError("k or the metric does not fit the stored rows")
+        if not np.array_equal(np.unique(self.labels), np.arange(len(self.counts))):
+            raise ValueError("the stored rows' classes are not the model's")
+
+    def review(self) -> list[Notice]:
+        ratio = self._distance_ratio()
+        message = (
+            f"A row's nearest neighbour is {ratio:.0%} as far as the average row. In so many "
+            "dimensions nearness says little: use fewer features, or a linear method."
+        )
+        many = len(self.coded) >= 10  # among a few rows, nothing is near in any dimension
+        return [Notice(code="high_dimensionality", message=message)] * (ratio > CURSED and many)
+
+    def _distance_ratio(self) -> float:
+        queries, others = (self.points[:: -(-len(self.points) // n)] for n in (64, 256))
+        nearest = self._index.nearest(queries, 2).distances[:, 1].mean()
+        distances = self._index.distance.between(queries, others)
+        mean = distances.mean() * len(self.points) / (len(self.points) - 1)  # not with itself
+        return min(1.0, float(nearest / mean)) if mean else 1.0
+
+    def parameters(self, design: Design) -> KnnParameters:
+        return KnnParameters(
+            terms=list(design.terms.names),
+            rows=len(self.points),
+            class_counts=self.counts.tolist(),
+            distance_ratio=self._distance_ratio(),
+        )
+
+
+def _path(params: KnnParams, n_rows: int) -> Path:
+    """Every k to 25, then a fifth more each time, to twice the square root of the rows."""
+    most = min(n_rows - 1, max(25, min(2 * n_rows**0.5, 200)))
+    ks = [k for k in [*range(1, 25), *(round(25 * 1.2**i) for i in range(12))] if k <= most]
+
+    def walk(sample: Sample, x: Matrix) -> Iterator[Verdict]:
+        model = Knn._store(sample, params)
+        found = model._nearest(x, min(ks[-1], sample.n_rows))
+        return (model._vote(found, min(k, sample.n_rows)) for k in ks)
+
+    def leave_one_out(sample: Sample, some: Block) -> Iterator[Verdict]:
+        model = Knn._store(sample, params)
+        own = np.searchsorted(model.rows, some.rows)
+        found = model._index.nearest(model.points[own], ks[-1] + 1).without(own, model.labels)
+        return (model._vote(found, k) for k in ks)
+
+    return Path("k", ks, 1, "accuracy", walk, leave_one_out)

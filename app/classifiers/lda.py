@@ -1,0 +1,97 @@
+"""Linear discriminant analysis: Gaussian classes that share one covariance Σ.
+
+    score_k(x) = μ_kᵀΣ⁻¹x − μ_kᵀΣ⁻¹μ_k/2 + log π_k
+
+with x and μ_k measured from the overall mean. The priors π never enter Σ.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Floats, Matrix
+from app.classifiers.axes import Axes
+from app.classifiers.base import Linear, Trial
+from app.classifiers.by_class import PriorParams
+from app.classifiers.design import Design
+from app.classifiers.sample import Sample
+from app.classifiers.within import WithinParams, estimate_within, in_user_units, within_memory
+from app.notices import Notice
+from app.values import Value
+
+
+class LdaParams(WithinParams, PriorParams):
+    """Settings of `lda`."""
+
+
+class LdaParameters(Value):
+    """Lists follow `classes`, and inner lists `terms`."""
+
+    terms: list[str]
+    priors: list[float]
+    means: list[list[float]]
+    covariance: list[list[float]] | None
+    """After shrinkage. Null when it is too large to send."""
+    weights: list[list[float]]
+    intercepts: list[float]
+    directions: list[list[float]]
+    """The discriminant axes that `project` uses."""
+    explained: list[float]
+
+
+@dataclass(frozen=True)
+class Lda(Linear):
+    name = "lda"
+    summary = "Linear discriminant analysis: Gaussian classes with one shared covariance."
+    Params = LdaParams
+    Parameters = LdaParameters
+    probabilistic = True
+    trials = (Trial(1),)
+
+    params: LdaParams
+    priors: Annotated[Floats, "classes"]
+    means: Annotated[Floats, "classes", "terms"]
+    covariances: Annotated[Floats, "reported", "terms", "terms"]
+    reported: Annotated[Flags, "terms"]
+    axes: Axes
+
+    @classmethod
+    def memory(cls, params: LdaParams, rows: int, terms: int, classes: int) -> int:
+        return within_memory(rows, terms, 1)
+
+    @classmethod
+    def fit(cls, sample: Sample, params: LdaParams) -> tuple[Self, list[Notice]]:
+        priors, notices = params.shares(sample)
+        within = estimate_within(sample, params)
+        means, origin = within.moments.means, within.moments.mean
+        weights = within.precisions.times(means - origin)
+        intercepts = np.log(priors) - np.einsum("kd,kd->k", weights, means + origin) / 2
+        fitted = cls(
+            params.but(shrinkage=within.shrinkage),
+            weights.T,
+            intercepts,
+            priors,
+            means,
+            within.covariances,
+            within.reported,
+            Axes.of(within),
+        )
+        return fitted, notices + within.notices
+
+    def project(self, x: Matrix) -> Floats:
+        return self.axes.project(x)
+
+    def parameters(self, design: Design) -> LdaParameters:
+        weights, intercepts = design.weights(self.weights, self.intercepts)
+        directions, _ = design.weights(self.axes.directions, np.zeros(1))
+        return LdaParameters(
+            terms=design.terms.named(self.reported),
+            priors=self.priors.tolist(),
+            means=design.points(self.means)[:, self.reported].tolist(),
+            covariance=next(iter(in_user_units(self.covariances, self.reported, design)), None),
+            weights=weights[self.reported].T.tolist(),
+            intercepts=intercepts.tolist(),
+            directions=directions[self.reported].T.tolist(),
+            explained=self.axes.explained.tolist(),
+        )

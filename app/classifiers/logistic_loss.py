@@ -1,0 +1,157 @@
+"""The objective of logistic regression, apart from any optimiser.
+
+θ is `vectors` rows of (intercept, weights), flattened. With K vectors each class has one; with
+K − 1 the first class is the reference and scores 0. For class weights c, the loss is
+
+    Σᵢ c(yᵢ) · −log p(yᵢ | xᵢ) / Σᵢ c(yᵢ)  +  l2 · ‖weights‖²/2
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints, Matrix, dense, row_slices
+from app.classifiers.optimisers import Local
+from app.classifiers.sample import Block, Sample
+
+CACHED_CELLS = 1 << 18
+
+
+@dataclass(frozen=True)
+class LogisticLoss:
+    sample: Sample
+    vectors: int
+    class_weights: Floats
+    width: int
+    """The columns of the sample's blocks, or how many of them `columns` picks."""
+    columns: Ints | None = None
+    l2: float = 0
+
+    def on(self, columns: Ints) -> "LogisticLoss":
+        return replace(self, width=len(columns), columns=columns)
+
+    @property
+    def size(self) -> int:
+        return self.vectors * (1 + self.width)
+
+    @property
+    def penalised(self) -> Floats:
+        """1 for each weight and 0 for each intercept."""
+        return np.tile(np.arange(1 + self.width) > 0, self.vectors).astype(float)
+
+    @property
+    def shares(self) -> Floats:
+        """What one row of each class counts for in the mean."""
+        return np.asarray(self.class_weights / (self.class_weights @ self.sample.counts))
+
+    def start(self) -> Floats:
+        """The best fit with intercepts alone."""
+        logs = np.log(self.shares * self.sample.counts)
+        theta = np.zeros((self.vectors, 1 + self.width))
+        theta[:, 0] = logs - logs.mean() if self.vectors == len(logs) else logs[1:] - logs[0]
+        return theta.ravel()
+
+    def __call__(self, theta: Floats, curved: bool) -> Local:
+        rows = theta.reshape(self.vectors, -1)
+        local = self.sample.blocks.fold(partial(_of_block, rows, self.shares, self.columns, curved))
+        ridge = self.l2 * self.penalised
+        # K intercepts can all shift together at no cost; asking that they sum to 0 pins them.
+        level = (1 - self.penalised) * (self.vectors == self.sample.n_classes)
+        return local + Local(
+            float(ridge @ theta**2 + (level @ theta) ** 2) / 2,
+            ridge * theta + level * (level @ theta),
+            np.diag(ridge) + np.outer(level, level) if curved else None,
+        )
+
+
+def with_ones(x: Matrix, columns: Ints | None = None) -> Floats:
+    x = dense(x if columns is None else x[:, columns])
+    return np.column_stack([np.ones(len(x)), x])
+
+
+def class_scores(theta: Floats, x: Matrix, n_classes: int) -> Floats:
+    """Classes by rows, which keeps each class's scores contiguous."""
+    scores = np.zeros((n_classes, x.shape[0]))
+    scores[-len(theta) :] = (x @ theta[:, 1:].T).T + theta[:, :1]
+    return scores
+
+
+def _of_block(
+    theta: Floats, shares: Floats, columns: Ints | None, curved: bool, block: Block
+) -> Local:
+    x = block.x if columns is None or len(columns) == block.x.shape[1] else block.x[:, columns]
+    if not curved:
+        return _of_rows(theta, shares, x, block.y, curved)
+    pieces = row_slices(len(block.y), theta.size, max(CACHED_CELLS, 4 * theta.size**2))
+    return reduce(add, (_of_rows(theta, shares, x[r], block.y[r], curved) for r in pieces))
+
+
+def _of_rows(theta: Floats, shares: Floats, x: Matrix, y: Ints, curved: bool) -> Local:
+    scores, own, weights = class_scores(theta, x, len(shares)), (y, np.arange(len(y))), shares[y]
+    scores -= scores.max(axis=0)
+    p = np.exp(scores)
+    total = p.sum(axis=0)
+    p /= total
+    # Near separation 1 − p rounds to 0 and would feign convergence; the other classes' sum does not.
+    residuals = p.copy()
+    residuals[own] = 0
+    residuals[own] = -residuals.sum(axis=0)
+    pulls = residuals[-len(theta) :] * weights
+    gradient = np.column_stack([pulls.sum(axis=1), pulls @ x]).ravel()
+    value = float(weights @ (np.log(total) - scores[own]))
+    if not curved:
+        return Local(value, gradient)
+    rests = 1 - p
+    rests[own] = -residuals[own]
+    return Local(value, gradient, _hessian(x, p[-len(theta) :], rests[-len(theta) :], weights))
+
+
+def _hessian(x: Matrix, p: Floats, rests: Floats, weights: Floats) -> Floats:
+    """The block for vectors a and b is Σᵢ wᵢ p_a(δ_ab − p_b) xᵢxᵢᵀ."""
+    rows = with_ones(x)
+    width, size = rows.shape[1], len(p) * rows.shape[1]
+    hessian = np.empty((size, size))
+    if len(p) > 1:
+        spread = ((p * np.sqrt(weights)).T[:, :, None] * rows[:, None, :]).reshape(-1, size)
+        np.negative(spread.T @ spread, out=hessian)
+    for a, roots in enumerate(np.sqrt(weights * p * rests)):
+        scaled, block = rows * roots[:, None], slice(a * width, (a + 1) * width)
+        hessian[block, block] = scaled.T @ scaled
+    return hessian
+
+
+@dataclass(frozen=True)
+class FirthLoss:
+    """The two-class loss less log|I|/2N, where I is the Fisher information.
+
+    With leverages h, that adds h/2 of a success and h/2 of a failure to each row. The Hessian
+    given is that of the data so augmented, which is close enough for the line search.
+    """
+
+    plain: LogisticLoss
+
+    def __call__(self, theta: Floats, curved: bool) -> Local:
+        local, n_rows = self.plain(theta, True), self.plain.sample.n_rows
+        assert local.hessian is not None
+        values, vectors = np.linalg.eigh(local.hessian * n_rows)
+        if values[0] <= 0:
+            return replace(local, value=np.inf)
+        whitener, plain = vectors / np.sqrt(values), self.plain
+        added = plain.sample.blocks.fold(
+            partial(_augmentation, theta, whitener, plain.shares * n_rows, plain.columns)
+        )
+        assert added.hessian is not None
+        penalty = -float(np.log(values).sum()) / 2
+        return local + Local(penalty / n_rows, added.gradient / n_rows, added.hessian / n_rows)
+
+
+def _augmentation(
+    theta: Floats, whitener: Floats, class_weights: Floats, columns: Ints | None, block: Block
+) -> Local:
+    rows = with_ones(block.x, columns)
+    excess = np.tanh(rows @ theta / 2) / 2  # p − 1/2
+    variances = 0.25 - excess**2
+    leverages = class_weights[block.y] * variances * ((rows @ whitener) ** 2).sum(axis=1)
+    return Local(0, (leverages * excess) @ rows, (rows.T * (leverages * variances)) @ rows)

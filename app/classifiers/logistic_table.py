@@ -1,0 +1,72 @@
+"""The coefficient table of a logistic regression, with Wald inference."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Field
+
+from app.classifiers.arrays import Flags, Floats
+from app.classifiers.design import Design, Kind
+from app.values import Label, Value
+
+
+class Coefficient(Value):
+    """One term's effect on the log odds of `class` against the reference class.
+
+    Inference is null under a penalty or class weights, and for a term that was set aside.
+    """
+
+    label: Label = Field(serialization_alias="class")
+    term: str
+    estimate: float
+    std_error: float | None
+    z: float | None
+    p_value: float | None
+    odds_ratio: float | None
+
+    model_config = Value.model_config | {"serialize_by_alias": True}
+
+
+def coefficient_table(
+    design: Design, weights: Floats, intercepts: Floats, kept: Flags, covariance: Floats, base: int
+) -> Iterator[Coefficient]:
+    """`covariance` is as an `Estimate` has it, or empty; `base` is the reference class."""
+    weights, intercepts = design.weights(weights, intercepts)
+    estimates = np.vstack([intercepts, weights]).T
+    names = ["intercept", *design.terms.names]
+    shown = np.flatnonzero(np.append(True, kept | ~design.terms.are(Kind.BASELINE)))
+    errors = _standard_errors(design, kept, covariance, base)
+    for k, label in enumerate(design.classes):
+        if k != base:
+            differences = estimates[k] - estimates[base]
+            for term in shown:
+                yield _row(label, names[term], float(differences[term]), float(errors[k, term]))
+
+
+def _standard_errors(design: Design, kept: Flags, covariance: Floats, base: int) -> Floats:
+    n_classes, width = len(design.classes), 1 + int(kept.sum())
+    if not covariance.size:
+        return np.zeros((n_classes, 1 + len(kept)))
+    units = np.eye(1 + len(kept))[:, np.append(True, kept)]
+    weights, intercepts = design.weights(units[1:], units[0])
+    to_user = np.vstack([intercepts, weights])
+    padded = np.pad(covariance, (width, 0)).reshape(n_classes, width, n_classes, width)
+    errors = []
+    for k in range(n_classes):
+        block = padded[k, :, k] + padded[base, :, base] - padded[k, :, base] - padded[base, :, k]
+        errors.append(np.sqrt(((to_user @ block) * to_user).sum(axis=1).clip(0)))
+    return np.array(errors)
+
+
+def _row(label: Label, term: str, estimate: float, error: float) -> Coefficient:
+    z = estimate / error if 0 < error < math.inf else None
+    return Coefficient(
+        label=label,
+        term=term,
+        estimate=estimate,
+        std_error=None if z is None else error,
+        z=z,
+        p_value=None if z is None else math.erfc(abs(z) / math.sqrt(2)),
+        odds_ratio=math.exp(estimate) if estimate < 709 else None,
+    )

@@ -1,0 +1,97 @@
+"""Counts, means and scatter of each class, merged pairwise so that no digits are lost.
+
+Two groups with counts m and n whose means differ by δ have, together, the sum of their scatters
+plus δδᵀ · mn/(m + n) (Chan, Golub and LeVeque).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints, Matrix, dense
+from app.classifiers.sample import Block, Sample
+
+Scatter = Literal["diagonal", "pooled", "each"]
+
+
+@dataclass(frozen=True)
+class Moments:
+    counts: Floats
+    """Classes by terms: NaN, which only `diagonal` allows, is not counted."""
+    means: Floats
+    squares: Floats
+    """Summed squared deviations from the class mean, classes by terms."""
+    scatter: Floats | None
+    """Summed products of deviations: one matrix for each class, or their sum alone."""
+
+    @classmethod
+    def of(cls, x: Matrix, y: Ints, n_classes: int, kind: Scatter) -> "Moments":
+        width = x.shape[1]
+        counts, means, squares = np.zeros((3, n_classes, width))
+        groups = {"diagonal": 0, "pooled": 1, "each": n_classes}[kind]
+        scatter = np.zeros((groups, width, width))
+        for k, rows in _classes(dense(x), y):
+            counts[k], means[k], deviations = _centred(rows)
+            squares[k] = np.einsum("ij,ij->j", deviations, deviations)
+            if groups:
+                scatter[k % groups] += deviations.T @ deviations
+        return cls(counts, means, squares, scatter if groups else None)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        counts = self.counts + other.counts
+        share = other.counts / np.maximum(counts, 1)
+        shift = other.means - self.means
+        between = shift * np.sqrt(self.counts * share)
+        squares = self.squares + other.squares + between**2
+        scatter = None
+        if self.scatter is not None and other.scatter is not None:
+            grouped = between.reshape(len(self.scatter), -1, between.shape[1])
+            scatter = self.scatter + other.scatter + grouped.mT @ grouped
+        return Moments(counts, self.means + share * shift, squares, scatter)
+
+    @property
+    def mean(self) -> Floats:
+        """Over all classes."""
+        return np.asarray((self.counts * self.means).sum(0) / np.maximum(self.counts.sum(0), 1))
+
+    @property
+    def between(self) -> Floats:
+        """B such that BᵀB is the scatter of the class means, weighted by class size."""
+        return np.asarray(np.sqrt(self.counts) * (self.means - self.mean))
+
+    @property
+    def variance(self) -> Floats:
+        """Over all classes, with the divisor N."""
+        total = (self.squares + self.between**2).sum(0)
+        return np.asarray(total / np.maximum(self.counts.sum(0), 1))
+
+    @property
+    def total_scatter(self) -> Floats:
+        assert self.scatter is not None
+        return np.asarray(self.scatter.sum(0) + self.between.T @ self.between)
+
+
+def moments(sample: Sample, kind: Scatter) -> Moments:
+    return sample.blocks.fold(partial(_of_block, n_classes=sample.n_classes, kind=kind))
+
+
+def _of_block(block: Block, n_classes: int, kind: Scatter) -> Moments:
+    return Moments.of(block.x, block.y, n_classes, kind)
+
+
+def _classes(x: Floats, y: Ints) -> Iterator[tuple[int, Floats]]:
+    present = np.flatnonzero(np.bincount(y)).tolist()
+    return ((k, x if len(present) == 1 else x[y == k]) for k in present)
+
+
+def _centred(rows: Floats) -> tuple[Ints | int, Floats, Floats]:
+    mean = rows.mean(axis=0)
+    if not np.isnan(mean).any():
+        return len(rows), mean, rows - mean
+    known = ~np.isnan(rows)
+    counts = known.sum(axis=0)
+    mean = np.where(known, rows, 0).sum(axis=0) / np.maximum(counts, 1)
+    return counts, mean, np.where(known, rows - mean, 0)

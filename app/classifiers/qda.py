@@ -1,0 +1,108 @@
+"""Quadratic discriminant analysis: Gaussian classes, each with a covariance Σ_k of its own.
+
+score_k(x) = −(x − μ_k)ᵀΣ_k⁻¹(x − μ_k)/2 − log|Σ_k|/2 + log π_k
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from app.classifiers.arrays import Flags, Floats, Ints, Matrix
+from app.classifiers.base import Classifier, Trial
+from app.classifiers.by_class import PriorParams
+from app.classifiers.covariance import Precisions
+from app.classifiers.design import Design
+from app.classifiers.sample import Sample
+from app.classifiers.verdict import Verdict
+from app.classifiers.within import WithinParams, estimate_within, in_user_units, within_memory
+from app.errors import Invalid
+from app.notices import Notice
+from app.values import Value, listed
+
+
+class QdaParams(WithinParams, PriorParams):
+    """Settings of `qda`."""
+
+    pooling: float = Field(default=0, ge=0, le=1)
+    """How far each class's covariance moves towards the shared one. 1 is LDA."""
+
+
+class QdaParameters(Value):
+    """Lists follow `classes`, and inner lists `terms`."""
+
+    terms: list[str]
+    priors: list[float]
+    means: list[list[float]]
+    covariances: list[list[list[float]]] | None
+    """After pooling and shrinkage. Null when they are too large to send."""
+
+
+@dataclass(frozen=True)
+class Qda(Classifier):
+    name = "qda"
+    summary = "Quadratic discriminant analysis: Gaussian classes, each with its own covariance."
+    Params = QdaParams
+    Parameters = QdaParameters
+    probabilistic = True
+    trials = (Trial(5), Trial(4.5, {"pooling": 0.1}), Trial(4, {"pooling": 0.5}))
+
+    params: QdaParams
+    priors: Annotated[Floats, "classes"]
+    means: Annotated[Floats, "classes", "terms"]
+    covariances: Annotated[Floats, "reported", "terms", "terms"]
+    reported: Annotated[Flags, "terms"]
+    precisions: Precisions
+
+    @classmethod
+    def memory(cls, params: QdaParams, rows: int, terms: int, classes: int) -> int:
+        return within_memory(rows, terms, classes)
+
+    @classmethod
+    def fit(cls, sample: Sample, params: QdaParams) -> tuple[Self, list[Notice]]:
+        lone = [sample.design.classes[k] for k in np.flatnonzero(sample.counts == 1)]
+        if lone and not params.pooling:
+            raise Invalid(
+                "class_too_small",
+                f"Class {listed(lone)} has one row, and so no covariance of its own. "
+                "Add rows, set `pooling` above 0, or use `lda`.",
+            )
+        priors, notices = params.shares(sample)
+        within = estimate_within(sample, params, params.pooling)
+        fitted = cls(
+            params.but(shrinkage=within.shrinkage),
+            priors,
+            within.moments.means,
+            within.covariances,
+            within.reported,
+            within.precisions,
+        )
+        return fitted, notices + within.notices
+
+    def judge(self, x: Matrix) -> Verdict:
+        lengths = [
+            self.precisions.squared_lengths(x - mean, k) for k, mean in enumerate(self.means)
+        ]
+        offsets = np.log(self.priors) - self.precisions.log_determinants / 2
+        return Verdict.of_log_odds(offsets - np.column_stack(lengths) / 2)
+
+    def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
+        """The Shapley values of the score against the average row, which is 0: each cross term
+        is shared equally by its two factors."""
+        parts = np.zeros_like(x)
+        for k, mean in enumerate(self.means):
+            sign = (chosen == k).astype(float) - (rival == k)
+            rows = x[sign != 0]
+            slopes = self.precisions.times(mean - rows / 2, k)
+            parts[sign != 0] += sign[sign != 0, None] * rows * slopes
+        average = self.judge(np.zeros((1, x.shape[1]))).scores[0]
+        return average[chosen] - average[rival], parts
+
+    def parameters(self, design: Design) -> QdaParameters:
+        return QdaParameters(
+            terms=design.terms.named(self.reported),
+            priors=self.priors.tolist(),
+            means=design.points(self.means)[:, self.reported].tolist(),
+            covariances=in_user_units(self.covariances, self.reported, design) or None,
+        )

@@ -1,0 +1,115 @@
+"""Whether logistic regression has a finite maximum of the likelihood.
+
+It has none exactly when some direction β, one vector per class, harms no row and helps some:
+every margin (β_y − β_k)·xᵢ is at least 0, and one is more (Albert and Anderson, 1984).
+"""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints, dense
+from app.classifiers.logistic_loss import LogisticLoss, with_ones
+from app.classifiers.moments import moments
+from app.classifiers.sample import Block, Sample
+
+MAX_SECONDS = 20
+MAX_WORKING_CELLS = 20_000_000
+SLACK = 1e-6
+"""A margin above its negative counts as 0, where the mean margin is 1."""
+
+
+class Undecided(Exception):
+    """The linear programme is too large to settle the question."""
+
+
+def lone_separators(sample: Sample) -> Ints:
+    """The terms that alone put one class on one side and all others on the other."""
+    lows, highs = sample.blocks.fold(partial(_extremes, sample.n_classes), np.minimum) * [
+        [[1]],
+        [[-1]],
+    ]
+    varies = lows.min(axis=0) < highs.max(axis=0)
+    return np.flatnonzero(varies & (_one_is_lowest(lows, highs) | _one_is_lowest(-highs, -lows)))
+
+
+def _extremes(n_classes: int, block: Block) -> Floats:
+    """Each class's minima and negated maxima."""
+    extremes = np.full((2, n_classes, block.x.shape[1]), np.inf)
+    for k in np.flatnonzero(np.bincount(block.y)):
+        rows = block.x[block.y == k]
+        extremes[:, k] = dense(rows.min(axis=0)), -dense(rows.max(axis=0))
+    return extremes
+
+
+def _one_is_lowest(lows: Floats, highs: Floats) -> Floats:
+    lowest, second = np.sort(lows, axis=0)[:2]
+    others = np.where(lows == lowest, second, lowest)
+    return np.asarray((highs <= others).any(axis=0))
+
+
+def separating_terms(loss: LogisticLoss) -> Ints | None:
+    """The terms in a separating direction of least L1 norm, or None if there is no direction.
+
+    Only the margins that have been violated so far are constraints, so the programme stays small
+    however many rows there are. If it is infeasible with those, it is with all.
+    """
+    assert loss.columns is not None
+    sample, deadline = loss.sample, time.monotonic() + MAX_SECONDS
+    sums = with_ones(moments(sample, "diagonal").means, loss.columns) * sample.counts[:, None]
+    mean_margin = (sample.n_classes * sums - sums.sum(axis=0))[1:].ravel() / sample.n_rows
+    working, batch = np.zeros((0, loss.size)), max(200, 2 * loss.size)
+    while (direction := _least_direction(working, mean_margin, deadline)) is not None:
+        vectors = np.vstack([np.zeros(1 + loss.width), direction.reshape(loss.vectors, -1)])
+        worst = sample.blocks.fold(partial(_violations, vectors, loss.columns, batch))
+        if not len(worst.margins):
+            sizes = np.abs(vectors[:, 1:]).max(axis=0)
+            return loss.columns[sizes > 1e-6 * sizes.max()]
+        working = np.vstack([working, worst.constraints])
+    return None
+
+
+def _least_direction(working: Floats, mean_margin: Floats, deadline: float) -> Floats | None:
+    from scipy.optimize import linprog
+
+    if working.size > MAX_WORKING_CELLS or time.monotonic() > deadline:
+        raise Undecided
+    found = linprog(
+        np.ones(2 * len(mean_margin)),
+        A_ub=np.hstack([-working, working]),
+        b_ub=np.zeros(len(working)),
+        A_eq=[np.concatenate([mean_margin, -mean_margin])],
+        b_eq=[1],
+        options={"time_limit": max(0.1, deadline - time.monotonic())},
+    )
+    if found.status == 2:
+        return None
+    if found.status != 0:
+        raise Undecided
+    return np.asarray(np.subtract(*np.split(found.x, 2)))
+
+
+@dataclass(frozen=True)
+class _Violations:
+    margins: Floats
+    constraints: Floats
+    most: int
+
+    def __add__(self, other: "_Violations") -> "_Violations":
+        margins = np.concatenate([self.margins, other.margins])
+        worst = np.argsort(margins)[: self.most]
+        constraints = np.vstack([self.constraints, other.constraints])
+        return _Violations(margins[worst], constraints[worst], self.most)
+
+
+def _violations(vectors: Floats, columns: Ints, most: int, block: Block) -> _Violations:
+    rows = with_ones(block.x, columns)
+    scores = rows @ vectors.T
+    margins = scores[range(len(rows)), block.y] - scores.max(axis=1)
+    worst = np.argsort(margins)[: min(most, np.count_nonzero(margins < -SLACK))]
+    constraints = np.zeros((len(worst), *vectors.shape))
+    constraints[range(len(worst)), block.y[worst]] = rows[worst]
+    constraints[range(len(worst)), scores[worst].argmax(axis=1)] = -rows[worst]
+    return _Violations(margins[worst], constraints[:, 1:].reshape(-1, vectors[1:].size), most)
