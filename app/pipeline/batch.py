@@ -1,0 +1,31 @@
+"""Rows of features, valid and in numeric form, but not yet encoded for any method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Floats, Ints, Matrix, stacked
+
+UNSEEN = -1
+
+
+@dataclass(frozen=True)
+class Batch:
+    values: Floats
+    """Rows by features: a number, a date's days, a category's code or a text's length.
+
+    NaN is missing, and `UNSEEN` is a category that training never met.
+    """
+    words: Matrix | None = None
+    """The word counts of all text features, side by side."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Flags | Ints | slice) -> "Batch":
+        return Batch(self.values[rows], None if self.words is None else self.words[rows])
+
+    @classmethod
+    def joined(cls, batches: list["Batch"]) -> "Batch":
+        words = None if batches[0].words is None else stacked([batch.words for batch in batches])
+        return cls(np.concatenate([batch.values for batch in batches]), words)

@@ -1,0 +1,143 @@
+"""Fitted preprocessing: from a batch to the matrix that a classifier sees."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import add
+from typing import Annotated, Self
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Matrix, row_slices
+from app.classifiers.design import Design, Scale
+from app.pipeline import expansion
+from app.pipeline.batch import UNSEEN, Batch
+from app.pipeline.layout import Category, Layout
+from app.pipeline.preprocess import Preprocess
+from app.pipeline.summary import Spread, Summary
+from app.values import Label
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Each term u becomes (u − centre) · gain. The gain of a constant term is 0."""
+
+    layout: Layout
+    means: Annotated[Floats, "terms"]
+    """Stand in for a missing number, and for the indicators of an unseen category."""
+    centres: Annotated[Floats, "terms"]
+    gains: Annotated[Floats, "terms"]
+    knots: Annotated[Floats, "numbers", "knots"]
+
+    @classmethod
+    def fit(
+        cls, layout: Layout, preprocess: Preprocess, summary: Summary, some: Callable[[], Batch]
+    ) -> Self:
+        """`some` draws the rows that place the knots and scale the derived terms."""
+        size, expand = layout.n_terms, layout.expand
+        knots = np.zeros((len(layout.number_terms), (expand.splines or 0) if expand else 0))
+        encoder = cls(layout, np.zeros(size), np.zeros(size), np.ones(size), knots)
+        for array, values in zip(
+            encoder._arrays, _scaling(summary.spread, layout, preprocess), strict=True
+        ):
+            array[layout.number_terms] = values[layout.number_features]
+        if layout.encoding.categories != "codes":
+            for category in layout.categories:
+                counts = summary.frequencies[category.feature][: len(category.levels)]
+                encoder._fit_indicators(category.terms, counts / counts.sum())
+        if layout.factors:
+            encoder._fit_derived(some(), preprocess)
+        return encoder
+
+    @property
+    def _arrays(self) -> tuple[Floats, Floats, Floats]:
+        return self.means, self.centres, self.gains
+
+    def _fit_indicators(self, terms: slice, shares: Floats) -> None:
+        self.means[terms] = shares
+        if self.layout.encoding.categories == "zscored":
+            deviations = np.sqrt(shares * (1 - shares))
+            self.centres[terms] = shares
+            self.gains[terms] = 1 / np.where(deviations > 0, deviations, np.inf)
+
+    def _fit_derived(self, batch: Batch, preprocess: Preprocess) -> None:
+        numbers, layout = self._plain(batch)[:, self.layout.number_terms], self.layout
+        if self.knots.size:
+            self.knots[...] = expansion.knots_of(numbers, self.knots.shape[1])
+        pieces = row_slices(len(numbers), 4 * len(layout.factors))
+        spread = reduce(add, (Spread.of(self._derived(numbers[rows])) for rows in pieces))
+        for array, values in zip(
+            self._arrays, _scaling(spread, layout, preprocess, 1e-9), strict=True
+        ):
+            array[layout.derived] = values
+
+    def encode(self, batch: Batch) -> Matrix:
+        x, derived = self._plain(batch), self.layout.derived
+        if self.layout.factors:
+            more = self._derived(x[:, self.layout.number_terms])
+            x = np.hstack([x, (more - self.centres[derived]) * self.gains[derived]])
+        if batch.words is None:
+            return x
+        if not self.layout.encoding.sparse:
+            return np.hstack([x, batch.words.toarray()])
+        from scipy import sparse
+
+        return sparse.hstack([sparse.csr_array(x), batch.words], format="csr")
+
+    @cached_property
+    def _is_one_to_one(self) -> bool:
+        return len(self.layout.number_terms) == len(self.layout.schema.features)
+
+    def _plain(self, batch: Batch) -> Floats:
+        layout, plain, x = self.layout, slice(self.layout.derived.start), batch.values
+        if not self._is_one_to_one:
+            x = np.empty((len(batch), plain.stop), order="F")
+            x[:, layout.number_terms] = batch.values[:, layout.number_features]
+            for category in layout.categories:
+                x[:, category.terms] = self._levels(category, batch.values[:, category.feature])
+        if not layout.encoding.keeps_missing and (missing := np.isnan(x)).any():
+            x = np.where(missing, self.means[plain], x)
+        x = x - self.centres[plain]
+        x *= self.gains[plain]
+        return x
+
+    def _levels(self, category: Category, codes: Floats) -> Floats:
+        size = len(category.levels)
+        codes = np.where(np.isnan(codes), size - 1 if category.has_missing else UNSEEN, codes)
+        if self.layout.encoding.categories == "codes":
+            return codes[:, None]
+        shares, indicators = self.means[category.terms], codes[:, None] == np.arange(size)
+        return np.where((indicators @ shares > 0)[:, None], indicators, shares)
+
+    def _derived(self, numbers: Floats) -> Floats:
+        if self.knots.size:
+            return expansion.splines(numbers, self.knots)
+        return expansion.products(numbers, self.layout.factors)
+
+    def design(self, classes: Sequence[Label]) -> Design:
+        scales = 1 / np.where(self.gains > 0, self.gains, 1)
+        return Design(classes, self.layout.terms, self.centres, scales)
+
+
+def scale_for(layout: Layout, preprocess: Preprocess) -> Scale:
+    return layout.encoding.scale or ("zscore" if preprocess.scale == "auto" else preprocess.scale)
+
+
+def _scaling(
+    spread: Spread, layout: Layout, preprocess: Preprocess, rounding: float = 0
+) -> tuple[Floats, Floats, Floats]:
+    """Means, centres and gains. A column no wider than `rounding` of its size is constant."""
+    known = spread.lows <= spread.highs
+    lows, highs = np.where(known, [spread.lows, spread.highs], 0)
+    sizes, means = np.maximum(-lows, highs), spread.means.clip(lows, highs)
+    varies = highs - lows > rounding * sizes
+    low, high = (0, 1) if layout.encoding.scale else preprocess.range or (0, 1)
+    units = (highs - lows) / (high - low)
+    centres, units = {
+        "none": (np.zeros_like(means), np.ones_like(means)),
+        "zscore": (means, spread.deviations),
+        "minmax": (lows - low * units, units),
+        "max": (np.zeros_like(means), sizes),
+    }[scale_for(layout, preprocess)]
+    gains = 1 / np.where(varies & (units > 0), units, np.inf)
+    return means, means if layout.encoding.centred else centres, gains

@@ -1,0 +1,121 @@
+"""Which terms a schema's features become, and where each lies.
+
+Numbers and categories come first, in the features' order; then derived terms; then words.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints
+from app.classifiers.design import Encoding, Kind, Terms
+from app.pipeline import expansion
+from app.pipeline.preprocess import Expand
+from app.pipeline.schema import Feature, Schema
+
+
+class Category(NamedTuple):
+    feature: int
+    terms: slice
+    levels: list[str]
+    has_missing: bool
+    """Whether the last level stands for a missing value."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    schema: Schema
+    encoding: Encoding
+    expand: Expand | None
+
+    @cached_property
+    def _plain(self) -> tuple[Ints, Ints, list[Category], int]:
+        numbers, categories, term = [], [], 0
+        for position, feature in enumerate(self.schema.features):
+            if feature.used and feature.type == "categorical":
+                categories.append(self._category(position, feature, term))
+                term = categories[-1].terms.stop
+            elif feature.used and feature.type != "text":
+                numbers.append((position, term))
+                term += 1
+        sources, targets = np.array(numbers, np.int64).reshape(-1, 2).T
+        return sources, targets, categories, term
+
+    def _category(self, position: int, feature: Feature, first: int) -> Category:
+        has_missing = feature.missing > 0 and not self.encoding.keeps_missing
+        levels = self.schema.levels(feature) + ["(missing)"] * has_missing
+        width = 1 if self.encoding.categories == "codes" else len(levels)
+        return Category(position, slice(first, first + width), levels, has_missing)
+
+    @property
+    def number_features(self) -> Ints:
+        return self._plain[0]
+
+    @property
+    def number_terms(self) -> Ints:
+        return self._plain[1]
+
+    @property
+    def categories(self) -> list[Category]:
+        return self._plain[2]
+
+    @cached_property
+    def derived(self) -> slice:
+        first = self._plain[3]
+        return slice(first, first + expansion.derived_count(self.expand, len(self.number_terms)))
+
+    @cached_property
+    def factors(self) -> list[tuple[int, ...]]:
+        return expansion.factors(self.expand, len(self.number_terms))
+
+    @cached_property
+    def n_terms(self) -> int:
+        """Cheap, however many there would be."""
+        return int(self.derived.stop + sum(map(len, self.schema.vocabularies.values())))
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The position of each term's feature; for a product, of its first factor."""
+        owners = np.empty(self.derived.stop, np.int64)
+        owners[self.number_terms] = self.number_features
+        for category in self.categories:
+            owners[category.terms] = category.feature
+        owners[self.derived] = self.number_features[[made_of[0] for made_of in self.factors]]
+        texts = [self.schema.names.index(name) for name in self.schema.vocabularies]
+        sizes = [len(vocabulary) for vocabulary in self.schema.vocabularies.values()]
+        return np.append(owners, np.repeat(np.array(texts, np.int64), sizes))
+
+    @cached_property
+    def terms(self) -> Terms:
+        features = [self.schema.names[owner] for owner in self.owners]
+        names, kinds, levels = features.copy(), np.full(self.n_terms, Kind.NUMBER), {}
+        for position, terms, level_names, _ in self.categories:
+            if self.encoding.categories == "codes":
+                kinds[terms], levels[terms.start] = Kind.CODE, level_names
+            else:
+                kinds[terms], kinds[terms.start] = Kind.LEVEL, Kind.BASELINE
+                names[terms] = [f"{self.schema.names[position]}={level}" for level in level_names]
+        numbers = [names[term] for term in self.number_terms]
+        names[self.derived] = expansion.derived_names(self.expand, numbers)
+        names[self.derived.stop :] = [
+            f"{name}:{word}" for name, words in self.schema.vocabularies.items() for word in words
+        ]
+        kinds[self.derived], kinds[self.derived.stop :] = Kind.DERIVED, Kind.WORD
+        products = {
+            term: tuple(self.number_terms[list(made_of)].tolist())
+            for term, made_of in enumerate(self.factors, self.derived.start)
+            if len(made_of) > 1
+        }
+        return Terms(names, features, kinds, levels, products)
+
+    def by_feature(self, parts: Floats) -> Floats:
+        """Sums rows of per-term values by feature. A product's factors share it equally."""
+        sums, whole = np.zeros((len(self.schema.features), len(parts))), parts.T.copy()
+        for term, made_of in self.terms.products.items():
+            for factor in made_of:
+                whole[factor] += whole[term] / len(made_of)
+            whole[term] = 0
+        np.add.at(sums, self.owners, whole)
+        return sums.T

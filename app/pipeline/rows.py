@@ -1,0 +1,176 @@
+"""Rows from a request, validated by a Pydantic schema generated from the model's features."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import CoreSchema, ErrorDetails, SchemaValidator
+from pydantic_core import core_schema as core
+
+from app.errors import MAX_FAULTS, Fault, Invalid
+from app.pipeline import dates
+from app.pipeline.batch import Batch
+from app.pipeline.schema import Feature, Schema
+from app.values import listed, quoted
+
+_REMEDIES = {
+    "missing": 'is missing. Send it, or set "missing_keys": "impute"',
+    "extra_forbidden": 'is not a feature of this model. Remove it, or set "unknown_keys": "ignore"',
+}
+
+
+@dataclass(frozen=True)
+class RowForm:
+    """How a request lays out its rows."""
+
+    columns: tuple[str, ...] | None = None
+    ignores_unknown: bool = False
+    imputes_missing: bool = False
+
+
+class RowValidator:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._cells = {feature.name: self._cell(feature) for feature in schema.features}
+        self._validator = lru_cache(maxsize=4)(self._build)
+
+    def batch(self, rows: Sequence[Any], form: RowForm) -> Batch:
+        """Raises `Invalid` at the first bad row."""
+        names = self.schema.names
+        try:
+            valid = self._validator(form).validate_python(rows)
+        except ValidationError as error:
+            raise self._refusal(error, rows, form.columns or names) from None
+        if form.columns is not None:
+            valid = [
+                r if type(r) is dict else dict(zip(form.columns, r, strict=True)) for r in valid
+            ]
+        valid = [list(map(row.get, names)) if type(row) is dict else row for row in valid]
+        if self.schema.all_numeric:
+            return Batch(np.array(valid, np.float64))
+        pairs = zip(self.schema.features, zip(*valid, strict=True), strict=True)
+        codes = self.schema.codes
+        return self.schema.batch(
+            [codes(f, cells) if f.used and f.type == "categorical" else cells for f, cells in pairs]
+        )
+
+    def json_schema(self, *, array: bool = False) -> dict[str, Any]:
+        """Of one row, as an object or as an array."""
+        row = self._array(self.schema.names) if array else self._object(RowForm())
+        generated = GenerateJsonSchema().generate(row)
+        if not array:  # the generator sorts keys; a reader wants the table's order
+            names = self.schema.names + self.schema.ignored
+            generated["properties"] = {
+                name: generated["properties"][name] | {"title": name} for name in names
+            }
+        return generated
+
+    def _build(self, form: RowForm) -> SchemaValidator:
+        if form.columns is not None:
+            self._check_columns(form.columns, form)
+        row = core.tagged_union_schema(
+            {True: self._object(form), False: self._array(form.columns or self.schema.names)},
+            discriminator=lambda row: isinstance(row, dict),
+        )
+        return SchemaValidator(core.list_schema(row, fail_fast=True))
+
+    def _array(self, names: Sequence[str]) -> CoreSchema:
+        return core.tuple_schema([self._cells.get(name, core.any_schema()) for name in names])
+
+    def _object(self, form: RowForm) -> CoreSchema:
+        fields = {
+            f.name: core.typed_dict_field(self._cells[f.name], required=self._required(f, form))
+            for f in self.schema.features
+        }
+        ignored = core.typed_dict_field(
+            _described(core.any_schema(), description="Ignored."), required=False
+        )
+        return core.typed_dict_schema(
+            fields | dict.fromkeys(self.schema.ignored, ignored),
+            extra_behavior="ignore" if form.ignores_unknown else "forbid",
+        )
+
+    def _required(self, feature: Feature, form: RowForm) -> bool:
+        return feature.used and (self.schema.refuses_missing or not form.imputes_missing)
+
+    def _cell(self, feature: Feature) -> CoreSchema:
+        cell = _CELLS["categorical" if feature.unused_because == "empty" else feature.type]
+        if not (feature.used and self.schema.refuses_missing):
+            cell = core.nullable_schema(cell)
+        return _described(cell, description=_description(feature), examples=[feature.example])
+
+    def _check_columns(self, columns: Sequence[str], form: RowForm) -> None:
+        counts, known = Counter(columns), {*self.schema.names, *self.schema.ignored}
+        absent = [f for f in self.schema.features if f.name not in counts]
+        for fault, names in {
+            "is named twice": [name for name, count in counts.items() if count > 1],
+            _REMEDIES["extra_forbidden"]: [] if form.ignores_unknown else counts.keys() - known,
+            _REMEDIES["missing"]: [f.name for f in absent if self._required(f, form)],
+        }.items():
+            if names:
+                detail = f"In `columns`, {listed(sorted(names))} {fault}."
+                raise Invalid.at(["columns"], "invalid_rows", detail)
+
+    def _refusal(
+        self, error: ValidationError, rows: Sequence[Any], names: Sequence[str]
+    ) -> Invalid:
+        found = error.errors(include_url=False, include_context=False)
+        position = int(found[0]["loc"][0])
+        row = rows[position]
+        if not isinstance(row, dict | list):
+            detail = f"Row {position} is {quoted(row)}, not an array or an object."
+            return Invalid.at(["rows", position], "invalid_rows", detail)
+        if isinstance(row, list) and len(row) != len(names):
+            detail = (
+                f"Row {position} has {len(row)} values, but needs {len(names)}: {listed(names)}."
+            )
+            return Invalid.at(["rows", position], "invalid_rows", detail)
+        # A misspelt key is both unknown and missing, and the unknown one is the better clue.
+        found.sort(key=lambda one: one["type"] != "extra_forbidden")
+        faults = [_fault(one, position, names) for one in found[:MAX_FAULTS]]
+        detail = " ".join(fault.message for fault in faults[:3])
+        return Invalid("invalid_rows", f"Row {position}: {detail}", faults)
+
+
+def _fault(error: ErrorDetails, row: int, names: Sequence[str]) -> Fault:
+    key = error["loc"][2]
+    name = names[key] if isinstance(key, int) else key
+    fault = _REMEDIES.get(error["type"]) or f"must be {error['msg']}, not {quoted(error['input'])}"
+    return Fault(loc=["rows", row, name], message=f"{quoted(name)} {fault}.")
+
+
+def _described(schema: CoreSchema, **words: Any) -> CoreSchema:
+    described: Any = {**schema, "metadata": {"pydantic_js_updates": words}}
+    return described  # type: ignore[no-any-return]
+
+
+def _description(feature: Feature) -> str:
+    if not feature.used:
+        return f"Not used ({feature.unused_because})."
+    if feature.categories is not None:
+        return f"Trained on {listed(feature.categories, 30)}."
+    return "Text." if feature.range is None else "Trained on {} to {}.".format(*feature.range)
+
+
+def _expecting(schema: CoreSchema, what: str) -> CoreSchema:
+    return core.custom_error_schema(schema, "unexpected", custom_error_message=what)
+
+
+_NUMBER = core.float_schema(strict=True, allow_inf_nan=False)
+_TEXT = core.str_schema(strict=True)
+_SCALAR = core.union_schema(
+    [_TEXT, core.bool_schema(strict=True), core.int_schema(strict=True), _NUMBER]
+)
+_CELLS = {
+    "numeric": _expecting(_NUMBER, "a finite number"),
+    "categorical": _expecting(_SCALAR, "a string, a number or a boolean"),
+    "date": _expecting(
+        core.no_info_after_validator_function(dates.days, _TEXT), "an ISO 8601 date"
+    ),
+    "text": _expecting(_TEXT, "a string"),
+}

@@ -1,0 +1,182 @@
+"""The training request."""
+
+from functools import reduce
+from itertools import product
+from math import prod
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_serializer, field_validator, model_validator
+
+from app.classifiers.base import Params
+from app.classifiers.catalogue import CLASSIFIERS
+from app.pipeline.calibration import Calibration
+from app.pipeline.preprocess import Preprocess
+from app.tables.sources import Data, InlineData
+from app.values import Cell, ColumnType, Input, Label
+
+MAX_SEARCH = 200
+
+Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss"]
+Goal = Literal["f1", "accuracy", "balanced_accuracy"]
+
+
+class AutoParams(Params):
+    """Settings of `auto`."""
+
+    seconds: float = Field(default=15, gt=0, le=86_400)
+    """The time budget: candidates that would start after it are left out."""
+
+
+ALGORITHMS: dict[str, tuple[str, type[Params]]] = {
+    "auto": ("Tries the suitable methods on the same folds, and keeps the best.", AutoParams),
+    **{name: (method.summary, method.Params) for name, method in CLASSIFIERS.items()},
+}
+
+if TYPE_CHECKING:
+    Algorithm, AnyParams = str, Params
+else:
+    Algorithm = Literal[*ALGORITHMS]
+    AnyParams = reduce(or_, (params for _, params in ALGORITHMS.values()))
+
+
+class Validation(Input):
+    """How rows are held out, both for the metrics and for every choice of a setting."""
+
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    """Default: 5, or a holdout for a very large table."""
+    holdout: Annotated[float, Field(ge=0.001, le=0.9)] | None = None
+    """The share of rows to test on, in place of folds."""
+    seed: int = Field(default=0, ge=0, lt=1 << 32)
+    group_by: str | None = None
+    """A column whose rows stay together. It is no feature."""
+    order_by: str | None = None
+    """A column of numbers or dates: train on earlier rows, test on later. It is no feature."""
+    metric: Metric | None = None
+    """What a search optimises. Default: log loss, or accuracy for k and without probabilities."""
+
+    @model_validator(mode="after")
+    def _is_one_scheme(self) -> Self:
+        if self.folds is not None and self.holdout is not None:
+            raise ValueError("give `folds` or `holdout`, not both")
+        if self.group_by is not None and self.order_by is not None:
+            raise ValueError("give `group_by` or `order_by`, not both")
+        return self
+
+
+class Decision(Input):
+    """How a class is chosen from the probabilities. Give one of the three."""
+
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Two classes: the positive one wins when its probability exceeds this."""
+    optimize: Goal | None = None
+    """Two classes: take the threshold that does best by this on held-out rows."""
+    costs: dict[str, dict[str, Annotated[float, Field(ge=0, le=1e15)]]] | None = None
+    """By truth, then prediction. The least expected cost wins; an error not named costs 1."""
+
+    @model_validator(mode="after")
+    def _is_one_rule(self) -> Self:
+        if sum(rule is not None for rule in (self.threshold, self.optimize, self.costs)) != 1:
+            raise ValueError("give exactly one of `threshold`, `optimize` and `costs`")
+        return self
+
+
+class TrainingSpec(Input):
+    """What to train, on whatever data."""
+
+    algorithm: Algorithm = "auto"
+    params: Params = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    """The algorithm's own settings: see `/algorithms`."""
+    target: str | None = None
+    """The label column."""
+    features: Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
+    """The columns to use, in this order. Default: all but the target."""
+    exclude: list[str] = Field(default=[], fail_fast=True)
+    """Columns to leave out."""
+    types: dict[str, ColumnType] = {}
+    """By column, a type in place of the inferred one."""
+    preprocess: Preprocess = Preprocess()
+    validation: Validation | None = Validation()
+    """Null skips validation."""
+    search: dict[str, Annotated[list[Cell | dict[str, float]], Field(min_length=1)]] | None = None
+    """Values of `params` to try, in every combination."""
+    decision: Decision | None = None
+    positive_class: Label | None = None
+    """For thresholds and two-class metrics. Default: true, 1 or yes."""
+    calibration: Calibration | None = None
+    """Fitted on held-out rows."""
+    description: Annotated[str, Field(max_length=10_000)] | None = None
+    tags: (
+        Annotated[dict[str, Annotated[str, Field(max_length=500)]], Field(max_length=100)]
+        | Annotated[list[Annotated[str, Field(max_length=500)]], Field(max_length=100)]
+    ) = {}
+    """Your own notes: a list, or an object of strings."""
+
+    @field_validator("params", mode="plain", json_schema_input_type=AnyParams)
+    @classmethod
+    def _of_the_algorithm(cls, params: Any, info: ValidationInfo) -> Params:
+        if "algorithm" not in info.data:  # that fault is reported; these cannot be judged
+            return Params()
+        return ALGORITHMS[info.data["algorithm"]][1].model_validate(params)
+
+    @field_serializer("params")
+    def _as_given(self, params: Params) -> dict[str, Any]:
+        return params.model_dump(exclude_unset=True)
+
+    @field_validator("search")
+    @classmethod
+    def _names_params(cls, search: Any, info: ValidationInfo) -> Any:
+        if not search or "params" not in info.data or "algorithm" not in info.data:
+            return search
+        if info.data["algorithm"] == "auto":
+            raise ValueError("`search` needs an `algorithm`; `auto` runs searches of its own")
+        if (size := prod(map(len, search.values()))) > MAX_SEARCH:
+            raise ValueError(f"there are {size:,} combinations, and the limit is {MAX_SEARCH}")
+        combinations(info.data["params"], search)
+        return search
+
+
+class TrainingRequest(TrainingSpec):
+    data: Data
+
+    @model_validator(mode="after")
+    def _has_labels(self) -> Self:
+        labelled = isinstance(self.data, InlineData) and self.data.labels is not None
+        if labelled == (self.target is not None):
+            raise ValueError("give either `target`, the label column, or `data.labels`")
+        return self
+
+
+def combinations(params: Params, search: dict[str, list[Any]]) -> list[Params]:
+    given = params.model_dump(exclude_unset=True)
+    return [
+        params.model_validate(given | dict(zip(search, values, strict=True)))
+        for values in product(*search.values())
+    ]
+
+
+_APPLICANTS = {
+    "columns": ["age", "loan", "defaulted"],
+    "rows": [
+        [25, 40_000, "no"],
+        [35, 60_000, "no"],
+        [45, 80_000, "no"],
+        [20, 20_000, "no"],
+        [35, 120_000, "no"],
+        [52, 18_000, "no"],
+        [58, 45_000, "no"],
+        [41, 30_000, "no"],
+        [23, 95_000, "yes"],
+        [40, 62_000, "yes"],
+        [60, 100_000, "yes"],
+        [48, 220_000, "yes"],
+        [33, 150_000, "yes"],
+        [29, 130_000, "yes"],
+        [37, 175_000, "yes"],
+        [51, 160_000, "yes"],
+    ],
+}
+
+EXAMPLES: dict[str, dict[str, Any]] = {
+    name: {"algorithm": name, "target": "defaulted", "data": _APPLICANTS} for name in ALGORITHMS
+}
