@@ -1,9 +1,11 @@
 """Cells without the blanks around them, and null where they mean "no value"."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,7 +14,7 @@ _BLANKS = " \t\n\r\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
 
 def cleaned(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
     if pa.types.is_string(cells.type):
-        cells = _composed(pc.utf8_trim(cells, _BLANKS))
+        cells = _trimmed(cells)
         missing = pc.is_in(cells, pa.array(["", *map(str.strip, missing_values)]))
     else:
         numbers = cells.cast(pa.float64(), safe=False)
@@ -31,10 +33,16 @@ def written(cells: pa.Array) -> pa.Array:
     return pc.coalesce(whole.cast(pa.string()), cells.cast(pa.string()))
 
 
+def _trimmed(texts: pa.Array) -> pa.Array:
+    # One look at the bytes spares most blocks of numbers all work cell by cell.
+    data = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+    if data.max(initial=0) > 127:
+        return _composed(pc.utf8_trim(texts, _BLANKS))
+    return pc.utf8_trim(texts, _BLANKS) if data.min(initial=127) <= ord(" ") else texts
+
+
 def _composed(texts: pa.Array) -> pa.Array:
     """An accent is one character with its letter, though macOS saves two."""
-    if not pc.string_is_ascii(texts).false_count:
-        return texts
     encoded = texts.dictionary_encode()
     distinct = [unicodedata.normalize("NFC", text) for text in encoded.dictionary.to_pylist()]
     return pa.array(distinct, pa.string()).take(encoded.indices)
@@ -45,4 +53,4 @@ def _numbers_among(texts: Sequence[str]) -> set[float]:
     for text in texts:
         with suppress(ValueError):
             numbers.add(float(text))
-    return {number for number in numbers if number == number}
+    return {number for number in numbers if not math.isnan(number)}

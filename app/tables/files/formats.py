@@ -15,7 +15,8 @@ from app.tables.files.workbook import open_workbook
 
 _HEAD = 4096
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
-_JSON = re.compile(r'\s*(?:(?P<lines>\{\s*["}])|\[\s*(?:[{\[\]]|$))')
+# After a comment or a code fence too, so that it is refused as such and not read as CSV.
+_JSON = re.compile(r'(?:(?:#|//|```).*\n)*\s*(?:(?P<lines>\{\s*["}])|\[\s*(?:[{\[\]]|$))')
 _OTHER_DOCUMENT = re.compile(r"\s*(?:%PDF-|<\?xml|<!doctype|<html)", re.IGNORECASE)
 
 

@@ -60,14 +60,24 @@ def forms_of(cells: pa.Array, date_format: str | None) -> Forms:
     if not pa.types.is_string(cells.type):
         is_integer = pa.types.is_integer(cells.type)
         return _flag(present, _PLAIN_INTEGER if is_integer else Form.NUMBER | Form.PLAIN)
-    forms = _flag(_matches(cells, _INTEGER), _PLAIN_INTEGER)
-    if (present & (forms == 0)).any():
-        forms |= _flag(_matches(cells, _DECIMAL), Form.POINT | Form.PLAIN)
-        forms |= _flag(_matches(cells, _LIKE_THOUSANDS), Form.COMMA | Form.TWO_WAYS)
+    forms = _plain_forms(cells)
     if (rest := present & (forms == 0)).any():
         encoded = cells.filter(pa.array(rest)).dictionary_encode()
         forms[rest] = _rarer_forms(encoded.dictionary, date_format)[encoded.indices.to_numpy()]
     return forms
+
+
+def _plain_forms(texts: pa.Array) -> Forms:
+    """A pattern is slow, so each sees only the cells whose point is where it needs it."""
+    point = np.asarray(pc.find_substring(texts, ".").fill_null(-1))
+    decimals = np.asarray(pc.binary_length(texts).fill_null(0)) - point - 1
+    is_decimal = _among(point >= 0, texts, _DECIMAL)
+    like_thousands = _among(is_decimal & (decimals == 3), texts, _LIKE_THOUSANDS)
+    return (
+        _flag(_among(point < 0, texts, _INTEGER), _PLAIN_INTEGER)
+        | _flag(is_decimal, Form.POINT | Form.PLAIN)
+        | _flag(like_thousands, Form.COMMA | Form.TWO_WAYS)
+    )
 
 
 def _rarer_forms(texts: pa.Array, date_format: str | None) -> Forms:
@@ -110,6 +120,12 @@ def _date_forms(texts: pa.Array, date_format: str | None) -> Forms:
 
 def _matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
     return np.asarray(pc.match_substring_regex(texts, pattern).fill_null(False))
+
+
+def _among(candidates: NDArray[np.bool_], texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    found = candidates.copy()
+    found[candidates] = _matches(texts.filter(pa.array(candidates)), pattern)
+    return found
 
 
 def _flag(where: NDArray[np.bool_], form: Form) -> Forms:

@@ -1,14 +1,18 @@
 """Warnings about columns that could have been meant otherwise."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from app.notices import Notice
 from app.tables.files.forms import Form
+from app.tables.files.inference import MAX_GRADES
 from app.tables.files.options import ReadOptions
 from app.tables.files.summary import Summary
 from app.values import listed
 
+_QUANTITY = re.compile(r"-?\d[\d.,]* ?[^\d\s]{1,6}|[A-Z]{3} -?\d[\d.,]*")
 _MESSAGES = {
     "mixed_column": "Read as categories, since words stand among the numbers or dates: {}. If the "
     "words mean no value, add them to `missing_values`.",
@@ -20,7 +24,9 @@ _MESSAGES = {
     "2068: {}. If the year comes first, set `date_format`.",
     "possible_level": "NA was read as missing, but could be one of the two-letter codes: {}. To "
     "keep it, give `missing_values` without it.",
-    "similar_levels": "Categories that differ only in letter case were kept apart: {}.",
+    "similar_levels": "Categories that look alike, such as Yes and yes, were kept apart: {}.",
+    "units_column": "Read as categories, since the numbers carry a unit, as in 12 kg: {}. If they "
+    "are amounts, remove the unit from the cells.",
 }
 
 
@@ -61,5 +67,11 @@ def _category_codes(column: Summary, options: ReadOptions) -> Iterator[str]:
     are_codes = tally.words and all(len(word) == 2 and word.isupper() for word in tally.words)
     if are_codes and column.missing and "NA" in options.missing_values:
         yield "possible_level"
-    if len({level.casefold() for level in levels}) < len(levels):
+    if len(set(map(_essence, levels))) < len(levels):
         yield "similar_levels"
+    if len(tally.words) > MAX_GRADES and all(map(_QUANTITY.fullmatch, tally.words)):
+        yield "units_column"
+
+
+def _essence(level: str) -> str:
+    return unicodedata.normalize("NFKC", level).casefold().removesuffix(".")

@@ -1,5 +1,6 @@
 """Partitions as uncompressed Arrow IPC files, and the way back from them to a table."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,10 +43,10 @@ def _row_bytes(batch: pa.RecordBatch) -> NDArray[np.int64]:
 
 
 def serialized(partition: pa.RecordBatch) -> bytes:
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     with pa.ipc.new_file(sink, partition.schema) as writer:
         writer.write_batch(partition)
-    return bytes(sink.getvalue())
+    return sink.getvalue()
 
 
 def stored_table(profile: Profile, openers: Sequence[Opener]) -> Table:

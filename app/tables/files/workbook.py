@@ -20,8 +20,8 @@ from app.tables.files.options import ReadOptions
 from app.tables.files.payload import damaged, enforce_size
 from app.tables.files.profile import Layout
 from app.tables.files.records import Record
+from app.tables.files.sheets import choose_sheet
 from app.tables.files.source import Block, Source, block_bytes
-from app.values import listed, quoted
 
 _MEMORY_PER_XML_BYTE = 5
 _AS_A_NUMBER_PRINTS = r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9])?$"
@@ -32,7 +32,7 @@ def open_workbook(path: Path, options: ReadOptions, limits: Limits) -> Source:
     _check_archive(path, limits)
     try:
         workbook = fastexcel.read_excel(path.read_bytes())  # by path, it trusts the extension
-        sheet = _chosen_sheet(workbook, options.sheet)
+        sheet, warnings = choose_sheet(workbook, options.sheet)
         texts, numbers = _cells(workbook, sheet, limits)
     except fastexcel.FastExcelError:
         raise damaged("xlsx") from None
@@ -51,7 +51,7 @@ def open_workbook(path: Path, options: ReadOptions, limits: Limits) -> Source:
             yield squared(block, len(header.names)).select(naming.positions)
 
     layout = Layout(format="xlsx", sheet=sheet, header_row=header.line)
-    return Source(naming.names, layout, blocks, header.warnings + naming.warnings)
+    return Source(naming.names, layout, blocks, warnings + header.warnings + naming.warnings)
 
 
 def _check_archive(path: Path, limits: Limits) -> None:
@@ -68,25 +68,6 @@ def _check_archive(path: Path, limits: Limits) -> None:
                 raise damaged("xlsx")
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
         raise damaged("xlsx") from None
-
-
-def _chosen_sheet(workbook: fastexcel.ExcelReader, wanted: str | int | None) -> str:
-    names = workbook.sheet_names
-    if wanted is not None:
-        by_position = {str(position): name for position, name in enumerate(names, 1)}
-        if found := str(wanted) if wanted in names else by_position.get(str(wanted)):
-            return found
-        detail = f"`sheet` is {quoted(wanted)}, but the workbook's sheets are {listed(names)}."
-        raise Invalid("invalid_option", detail)
-    if len(names) > 1:
-        sheets = (workbook.load_sheet(name, header_row=None, n_rows=1) for name in names)
-        names = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width]
-    if len(names) > 1:
-        detail = f"The workbook has several sheets: {listed(names)}. Choose one with `sheet`."
-        raise Invalid("ambiguous_sheet", detail)
-    if not names:
-        raise Invalid("empty_file", "The workbook is empty. Export it again.")
-    return names[0]
 
 
 def _cells(

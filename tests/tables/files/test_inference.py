@@ -48,8 +48,14 @@ def test_na_among_country_codes_is_reported_and_can_be_kept():
     assert read(content, missing_values=[]).values["x"] == ["DE", "NA", "ZA"]
 
 
-def test_categories_that_differ_only_in_case_are_reported():
-    assert read(column_file(["Oslo", "oslo"])).warnings == ["similar_levels"]
+@pytest.mark.parametrize("twin", ["oslo", "Oslo.", "Ｏｓｌｏ"])
+def test_categories_that_look_alike_are_reported(twin):
+    assert read(column_file(["Oslo", twin])).warnings == ["similar_levels"]
+
+
+def test_numbers_that_stay_categories_are_reported():
+    assert read(column_file(f"{n}.5 kg" for n in range(30))).warnings == ["units_column"]
+    assert read(column_file(["007", "120"])).warnings == ["codes_column"]
 
 
 def test_sentences_are_text():

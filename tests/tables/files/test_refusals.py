@@ -46,6 +46,7 @@ CASES = {
     "long line": ("a,b\n1,x\n2,y,z\n3,x\n", "broken_line", "Line 3", "`delimiter`"),
     "cell past the names": ("a,b,\n1,x,\n2,y,z\n", "broken_line", "Line 3"),
     "arrays for records": ("[[1, 2]]", "broken_line", "no object"),
+    "JSON under a comment": ('// a, b\n{"a": 1, "b": 2}\n', "broken_line", "Line 1"),
     "repeated key": ('{"a": 1}\n{"a": 1, "a": 2}', "broken_line", "Line 2", "'a'"),
     "half a surrogate": ('{"a": "\\ud800"}', "broken_line", "Line 1"),
     "repeated name": ("a,b,a \n1,2,3\n", "repeated_column", "1 and 3", "'a'"),

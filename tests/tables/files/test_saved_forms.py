@@ -84,6 +84,7 @@ FORMS = {
     "xlsx": xlsx(data=[list(NATIVE), *ROWS]),
     "xlsx with a title": xlsx(data=[["Members"], [], list(NATIVE), *ROWS[:2], [], *ROWS[2:]]),
     "xlsx with a margin": xlsx(data=[[], *([None, *row] for row in [list(NATIVE), *ROWS])]),
+    "xlsx with notes": xlsx(notes=[["Read me"], ["first"]], data=[list(NATIVE), *ROWS]),
     "xlsx with an empty sheet": xlsx(unused=[], data=[list(NATIVE), *ROWS]),
 }
 
@@ -105,6 +106,7 @@ def test_a_table_is_the_same_however_it_was_saved(form):
         ("title", ["skipped_lines"]),
         ("index", ["unnamed_column"]),
         ("R row names", ["short_header", "unnamed_column"]),
+        ("xlsx with notes", ["skipped_sheets"]),
         ("totals", ["totals_row"]),
         ("percent", ["percent_column"]),
         ("%d-%b-%y", ["two_digit_year"]),
@@ -125,8 +127,8 @@ def test_what_was_left_out_or_assumed_is_reported(form, warnings):
         (rewritten(missing="-999"), {"missing_values": ["-999"]}),
         (dated("%Y%m%d"), {"date_format": "%Y%m%d", "types": {"seen": "date"}}),
         (dated("%y-%m-%d"), {"date_format": "%y-%m-%d"}),
-        (xlsx(notes=[["Read me"]], data=[list(NATIVE), *ROWS]), {"sheet": "data"}),
-        (xlsx(notes=[["Read me"]], data=[list(NATIVE), *ROWS]), {"sheet": 2}),
+        (xlsx(old=[["a", "b"], [1, 2]], data=[list(NATIVE), *ROWS]), {"sheet": "data"}),
+        (xlsx(old=[["a", "b"], [1, 2]], data=[list(NATIVE), *ROWS]), {"sheet": 2}),
     ],
     ids=lambda value: str(value) if isinstance(value, dict) else "",
 )
