@@ -2,8 +2,9 @@
 
 import logging
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
 
@@ -91,7 +92,17 @@ def _sqlite(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
-            connection.execute(f"PRAGMA {pragma}")
+        _enter_wal(connection)
+        connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
 
     return engine
+
+
+def _enter_wal(connection: sqlite3.Connection) -> None:
+    """SQLite ignores its busy timeout when two processes convert a new file at the same moment."""
+    for _ in range(20):
+        with suppress(sqlite3.OperationalError):
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        time.sleep(0.05)
+    connection.execute("PRAGMA journal_mode = WAL")

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def scratch_file(folder: Path) -> Iterator[IO[bytes]]:
     """A file in memory while it is small. It has no name, so a hard kill leaves nothing behind."""
     try:
-        with tempfile.SpooledTemporaryFile(max_size=MB, dir=folder) as file:
+        with tempfile.SpooledTemporaryFile(max_size=MB, dir=str(folder)) as file:
             yield file
     except OSError as error:
         log.warning("The disk failed: %s", error)

@@ -1,0 +1,21 @@
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+RUN python3 -m venv /opt/classifyd
+COPY requirements/runtime.lock /src/
+RUN /opt/classifyd/bin/pip install --no-cache-dir --no-deps --requirement /src/runtime.lock
+COPY pyproject.toml README.md /src/
+COPY app /src/app
+RUN /opt/classifyd/bin/pip install --no-cache-dir --no-deps /src
+
+FROM ${BASE}
+RUN useradd --uid 10001 classifyd && install --directory --owner classifyd /data
+COPY --from=build /opt/classifyd /opt/classifyd
+ENV PATH=/opt/classifyd/bin:$PATH CLASSIFYD_DATA_DIR=/data
+USER 10001
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --interval=10s --start-period=10s \
+    CMD ["python3", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health/ready')"]
+ENTRYPOINT ["classifyd"]
+CMD ["serve", "--host", "0.0.0.0"]

@@ -1,0 +1,77 @@
+"""Request bodies, read raw and within their limits, whatever their Content-Type claims."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import IO, TypeVar
+
+from anyio import to_thread
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from app.api.services import Services
+from app.errors import Invalid
+from app.limits import Limit, Limits
+
+Body = TypeVar("Body", bound=BaseModel)
+
+REMEDIES: dict[Limit, str] = {
+    "max_predict_bytes": "Send less at a time.",
+    "max_inline_bytes": "Send fewer rows or columns, or raise the limit.",
+    "max_upload_bytes": "Send a smaller file, or raise the limit.",
+}
+
+
+async def stream(request: Request, limits: Limits, limit: Limit) -> AsyncGenerator[bytes]:
+    """Refuses by the declared length before reading, and by the true one while reading."""
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal():
+        limits.enforce(limit, int(declared), "The body has {} bytes", REMEDIES[limit])
+    size = 0
+    async for chunk in request.stream():
+        size += len(chunk)
+        limits.enforce(limit, size, "The body has at least {} bytes", REMEDIES[limit])
+        yield chunk
+
+
+async def read(request: Request, limits: Limits) -> bytes:
+    """A body that is held in memory. None may be larger than a prediction's."""
+    return b"".join([chunk async for chunk in stream(request, limits, "max_predict_bytes")])
+
+
+async def parse(request: Request, limits: Limits, shape: type[Body]) -> Body:
+    try:
+        return shape.model_validate_json(await read(request, limits))
+    except ValidationError as error:
+        raise Invalid.from_validation(error) from error
+
+
+@asynccontextmanager
+async def spooled(request: Request, services: Services, limit: Limit) -> AsyncIterator[IO[bytes]]:
+    """The body as a file, positioned at its end."""
+    with services.blobs.scratch() as file:
+        async for chunk in stream(request, services.settings, limit):
+            await to_thread.run_sync(file.write, chunk)
+        yield file
+
+
+@asynccontextmanager
+async def uploaded(request: Request, services: Services) -> AsyncIterator[IO[bytes]]:
+    """The multipart field `file`, or else the body itself."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        async with spooled(request, services, "max_upload_bytes") as body:
+            yield body
+        return
+    chunks = stream(request, services.settings, "max_upload_bytes")
+    try:
+        form = await MultiPartParser(request.headers, chunks, max_files=1, max_fields=20).parse()
+    except MultiPartException as error:
+        raise Invalid("invalid_request", f"The form cannot be read. {error.message}") from error
+    try:
+        if not isinstance(field := form.get("file"), UploadFile):
+            detail = "The form has no file in the field `file`. With curl, use -F file=@PATH."
+            raise Invalid.at(["file"], "invalid_request", detail)
+        yield field.file
+    finally:
+        await form.close()

@@ -1,0 +1,95 @@
+"""What every route that starts a job does: submit it, wait a while, and answer."""
+
+import time
+from dataclasses import dataclass
+from typing import IO, Annotated, Any, Self
+
+import anyio
+from anyio import to_thread
+from fastapi import Depends, Header, Query, Request, Response
+
+from app.api.downloads import download
+from app.api.parameters import API
+from app.api.problems import Problem, problems
+from app.api.services import Service, Services
+from app.errors import Conflict, TooLarge
+from app.jobs.job import File, Job, JobStatus, Order
+
+Patience = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the result.")]
+
+
+class JobView(JobStatus):
+    """Work that outlives the request that started it."""
+
+    error: Problem | None
+    """Why the job failed."""
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        status = {name: getattr(job, name) for name in JobStatus.model_fields}
+        return cls(**status, error=Problem.of(job.failure.as_error()) if job.failure else None)
+
+
+JOB_RESPONSES: dict[int | str, dict[str, Any]] = {
+    202: {"model": JobView, "description": "Not finished yet. `Location` is the job."},
+    **problems(Conflict, TooLarge),
+}
+
+
+@dataclass(frozen=True)
+class Submission:
+    request: Request
+    services: Service
+    wait: Patience = 25
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key",
+            min_length=1,
+            max_length=255,
+            description="Repeated within 24 hours, it returns the first request's job.",
+        ),
+    ] = None
+
+    async def submit(self, order: Order, body: IO[bytes] | None = None) -> Job:
+        route = self.request.scope["route"].name
+        key = self.idempotency_key and f"{route} {order.model} {self.idempotency_key}"
+        job = await to_thread.run_sync(self.services.queue.submit, order, body, key)
+        self.services.wake_workers()
+        return job
+
+    async def answer(self, job: Job) -> Response:
+        return await outcome(self.request, self.services, job, self.wait)
+
+
+LongWork = Annotated[Submission, Depends()]
+
+
+async def outcome(request: Request, services: Services, job: Job, wait: float) -> Response:
+    """The job's result or its problem, if either comes within `wait` seconds; else the job."""
+    started = time.monotonic()
+    while not job.finished and (waited := time.monotonic() - started) < wait:
+        if await request.is_disconnected():
+            break
+        # Polling sees any replica's workers, and adds at most a tenth to the time already spent.
+        await anyio.sleep(min(max(waited / 10, 0.005), 0.5, wait - waited))
+        job = await to_thread.run_sync(services.queue.get, job.id)
+    if job.finished:
+        return await to_thread.run_sync(_result, request, services, job)
+    location = _location(request, f"/jobs/{job.id}")
+    return Response(JobView.of(job).model_dump_json(), 202, location, "application/json")
+
+
+def _result(request: Request, services: Services, job: Job) -> Response:
+    result = services.queue.result(job)
+    if isinstance(result, File):
+        source = services.blobs.open(result.blob, f"The result of the job {job.id}")
+        return download(source, result.blob.size, result.media_type, result.filename)
+    if result.created is None:
+        return Response(result.text, media_type="application/json")
+    services.predictors.refresh()
+    return Response(result.text, 201, _location(request, result.created), "application/json")
+
+
+def _location(request: Request, path: str) -> dict[str, str]:
+    return {"Location": f"{request.scope.get('root_path', '')}{API}{path}"}

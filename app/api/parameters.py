@@ -1,0 +1,71 @@
+"""The path and query parameters that several routes share."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Query
+from pydantic import AfterValidator
+
+from app.api.services import Service
+from app.registry.state import LATEST, NAME
+from app.serving.predictor import Predictor
+from app.storage.pages import Window
+
+API = "/api/v1"
+MAX_VERSION = 2**53
+
+
+def _usable_as_alias(alias: str) -> str:
+    if alias.isdecimal() or alias == LATEST:
+        raise ValueError("An alias cannot be a number or `latest`, which already name versions")
+    return alias
+
+
+Name = Annotated[
+    str,
+    Path(
+        pattern=NAME,
+        description="The model's name: lower-case letters, digits, `-` and `_`.",
+        openapi_examples={"demo": {"value": "demo"}},
+    ),
+]
+AliasName = Annotated[
+    str,
+    Path(
+        pattern=NAME,
+        description="Any name but a number or `latest`. `production` chooses the serving version.",
+        openapi_examples={"production": {"value": "production"}},
+    ),
+    AfterValidator(_usable_as_alias),
+]
+Selector = Annotated[
+    str | None,
+    Query(
+        pattern=NAME,
+        description="A number, an alias or `latest`. Default: `production`, else the newest.",
+    ),
+]
+PageSize = Annotated[int, Query(ge=1, le=1000)]
+CURSOR = "The `next` of the previous page."
+
+
+async def _by_name(
+    limit: PageSize = 100,
+    cursor: Annotated[str | None, Query(pattern=NAME, description=CURSOR)] = None,
+) -> Window:
+    return Window(limit, cursor)
+
+
+async def _by_number(
+    limit: PageSize = 100,
+    cursor: Annotated[str | None, Query(pattern="^[0-9]{1,18}$", description=CURSOR)] = None,
+) -> Window:
+    return Window(limit, cursor)
+
+
+async def _predictor(services: Service, name: Name, version: Selector = None) -> Predictor:
+    return await services.predictors.get(name, version)
+
+
+ByName = Annotated[Window, Depends(_by_name)]
+NewestFirst = Annotated[Window, Depends(_by_number)]
+Loaded = Annotated[Predictor, Depends(_predictor)]

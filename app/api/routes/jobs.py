@@ -1,0 +1,66 @@
+"""Following and cancelling long work."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from app.api.long_work import JOB_RESPONSES, JobView, Patience, outcome
+from app.api.parameters import NewestFirst
+from app.api.problems import problems
+from app.api.services import Service, Services
+from app.errors import Conflict, NotFound
+from app.jobs.job import Job, State
+from app.registry.state import NAME
+from app.registry.version import Version
+from app.storage.pages import Page
+
+JobId = Annotated[str, Path(alias="id", pattern="^[A-Za-z0-9_-]{1,64}$")]
+
+router = APIRouter(prefix="/jobs", tags=["Jobs"])
+
+
+@router.get("")
+def list_jobs(
+    services: Service,
+    window: NewestFirst,
+    state: State | None = None,
+    model: Annotated[str | None, Query(pattern=NAME)] = None,
+) -> Page[JobView]:
+    """Jobs, newest first."""
+    page = services.queue.page(window, state, model)
+    return Page(items=_views(services, page.items), next=page.next)
+
+
+@router.get("/{id}", responses=problems(NotFound))
+def get_job(job_id: JobId, services: Service) -> JobView:
+    """A job's state and progress."""
+    return _views(services, [services.queue.get(job_id)])[0]
+
+
+@router.post("/{id}/cancel", responses=problems(NotFound, Conflict))
+def cancel_job(job_id: JobId, services: Service) -> JobView:
+    """Stop a job that has not finished. It leaves nothing behind."""
+    return JobView.of(services.queue.cancel(job_id))
+
+
+@router.get(
+    "/{id}/result",
+    status_code=201,
+    response_model=Version,
+    responses=JOB_RESPONSES | problems(NotFound),
+)
+async def get_result(
+    job_id: JobId, request: Request, services: Service, wait: Patience = 0
+) -> Response:
+    """What the request that started the job would have answered, had it waited."""
+    job = await to_thread.run_sync(services.queue.get, job_id)
+    return await outcome(request, services, job, wait)
+
+
+def _views(services: Services, jobs: Sequence[Job]) -> list[JobView]:
+    """Whoever is told of a success must find its version serving on the next request."""
+    if any(job.state == "succeeded" for job in jobs):
+        services.predictors.refresh()
+    return [JobView.of(job) for job in jobs]

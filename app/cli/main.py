@@ -1,0 +1,14 @@
+"""The `classifyd` command. Each subcommand imports what it needs when it runs."""
+
+import typer
+
+from app.cli.service import serve, worker
+
+cli = typer.Typer(
+    help="Train, store and serve classifiers over HTTP.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+cli.command()(serve)
+cli.command()(worker)

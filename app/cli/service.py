@@ -1,0 +1,78 @@
+"""The commands that run the service."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from app.tasks.backend import Backend
+
+SHUTDOWN_SECONDS = 8
+
+DataDir = Annotated[
+    Path | None,
+    typer.Option(help="Where everything is kept.", show_default="./classifyd-data"),
+]
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    data_dir: DataDir = None,
+    workers: Annotated[int, typer.Option(min=1, help="Server processes.")] = 1,
+) -> None:
+    """Run the API, and the jobs that it accepts."""
+    import uvicorn
+
+    _open_backend(data_dir).close()
+    uvicorn.run(
+        "app.main:app",
+        host=host,
+        port=port,
+        workers=workers,
+        access_log=False,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+
+
+def worker(data_dir: DataDir = None) -> None:
+    """Run jobs alone, for servers that share this database and storage."""
+    from app.tasks.worker import working
+
+    stop = threading.Event()
+    for request in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(request, lambda *_: stop.set())
+    with closing(_open_backend(data_dir)) as backend:
+        if not backend.settings.job_slots:
+            sys.exit("CLASSIFYD_JOB_SLOTS is 0, so this worker would run nothing. Raise it.")
+        with working(backend):
+            typer.echo("Waiting for jobs. Press Ctrl+C to stop.", err=True)
+            stop.wait()
+
+
+def _open_backend(data_dir: Path | None) -> "Backend":
+    """Meets a bad setting here, once, where it can be told in a line instead of a trace."""
+    from pydantic import ValidationError
+
+    from app.errors import ClassifydError
+    from app.settings import Settings
+    from app.tasks.backend import Backend
+
+    logging.basicConfig(format="%(levelname)s:  %(message)s")
+    if data_dir is not None:
+        os.environ["CLASSIFYD_DATA_DIR"] = str(data_dir)  # Server processes read it from there.
+    try:
+        return Backend(Settings())
+    except ValidationError as error:
+        sys.exit(
+            "\n".join(f"CLASSIFYD_{e['loc'][0]}".upper() + f": {e['msg']}" for e in error.errors())
+        )
+    except (ClassifydError, OSError) as error:
+        sys.exit(f"Cannot start: {error}")

@@ -1,0 +1,126 @@
+"""Names that point to versions, and the record of their moves."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, Row, Table, delete, insert, select, update
+
+from app.errors import Conflict
+from app.registry.state import ModelState, begin_change, read_state
+from app.storage.clock import Now
+from app.storage.database import Database
+from app.storage.pages import Page, Window
+from app.storage.schema import alias_moves, aliases
+from app.values import Value, quoted
+
+Action = Literal["set", "delete", "rollback"]
+
+
+class Alias(Value):
+    model: str
+    alias: str
+    version: int
+    previous: int | None
+    """Where the alias pointed before this request."""
+
+
+class Move(Value):
+    action: Action
+    previous: int | None
+    version: int | None
+    """Where the alias went; null if it was deleted."""
+    undone: bool
+    """Whether a rollback has taken this move back."""
+    moved_at: datetime
+
+
+class Aliases:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def point(self, name: str, alias: str, version: int, expected: int | None = None) -> Alias:
+        """`expected` is where the caller believes the alias to be, with 0 for nowhere."""
+        with self._database.write() as connection:
+            state = begin_change(connection, name)
+            state.resolve(str(version))
+            current = state.aliases.get(alias)
+            if expected is not None and expected != (current or 0):
+                place = f"points to version {current}" if current else "is not set"
+                raise Conflict(
+                    "alias_moved",
+                    f"The alias {quoted(alias)} {place}, and expected_version is {expected}. "
+                    "Look at its history before moving it.",
+                )
+            if version != current:
+                _move(connection, state, alias, version, "set")
+        return Alias(model=name, alias=alias, version=version, previous=current)
+
+    def delete(self, name: str, alias: str) -> None:
+        with self._database.write() as connection:
+            state = begin_change(connection, name)
+            state.resolve(alias)
+            _move(connection, state, alias, None, "delete")
+
+    def roll_back(self, name: str, alias: str) -> Alias:
+        """Undo the last move that still stands, so that each rollback goes one step further."""
+        standing = select(alias_moves).where(_of(alias_moves, name, alias), ~alias_moves.c.undone)
+        standing = standing.where(alias_moves.c.action != "rollback")
+        with self._database.write() as connection:
+            state = begin_change(connection, name)
+            _check_known(connection, state, alias)
+            last = connection.execute(standing.order_by(alias_moves.c.serial.desc()).limit(1)).one()
+            if last.previous not in state.versions:
+                raise _nothing_to_return_to(alias, last.previous)
+            connection.execute(
+                update(alias_moves).where(alias_moves.c.serial == last.serial).values(undone=True)
+            )
+            _move(connection, state, alias, last.previous, "rollback")
+        return Alias(model=name, alias=alias, version=last.previous, previous=last.version)
+
+    def history(self, name: str, alias: str, window: Window) -> Page[Move]:
+        moves = select(alias_moves).where(_of(alias_moves, name, alias))
+        with self._database.read() as connection:
+            _check_known(connection, read_state(connection, name), alias)
+            return window.page(connection, moves, alias_moves.c.serial, _as_move)
+
+
+def _of(table: Table, name: str, alias: str) -> ColumnElement[bool]:
+    return (table.c.model == name) & (table.c.alias == alias)
+
+
+def _check_known(connection: Connection, state: ModelState, alias: str) -> None:
+    """An alias that was deleted is still known by its history."""
+    state.resolve()
+    moves = select(alias_moves.c.serial).where(_of(alias_moves, state.name, alias))
+    if connection.scalar(moves.limit(1)) is None:
+        raise state.unknown_alias(alias)
+
+
+def _move(
+    connection: Connection, state: ModelState, alias: str, version: int | None, action: Action
+) -> None:
+    pointer = {"model": state.name, "alias": alias, "version": version}
+    connection.execute(delete(aliases).where(_of(aliases, state.name, alias)))
+    if version is not None:
+        connection.execute(insert(aliases).values(pointer))
+    connection.execute(
+        insert(alias_moves).values(
+            **pointer,
+            action=action,
+            previous=state.aliases.get(alias),
+            undone=False,
+            moved_at=Now(),
+        )
+    )
+
+
+def _nothing_to_return_to(alias: str, previous: int | None) -> Conflict:
+    reason = f"version {previous} has been deleted" if previous else "it was not set before"
+    return Conflict(
+        "cannot_roll_back",
+        f"The alias {quoted(alias)} cannot go back: {reason}. Point it at a version, or delete it.",
+    )
+
+
+def _as_move(row: Row[*tuple[Any, ...]]) -> Move:
+    return Move.model_validate(row, from_attributes=True)

@@ -1,0 +1,134 @@
+"""A trained model as one data-only file: what is stored is also what is exported.
+
+    manifest.json       format version, pipeline settings, training report, arrays' checksums
+    arrays/NAME.npy     numbers only; nothing is ever unpickled
+
+The container is a plain zip, whose own CRC covers the manifest.
+"""
+
+import struct
+import tokenize
+import zipfile
+import zlib
+from dataclasses import dataclass
+from typing import IO, Any
+
+from numpy.typing import NDArray
+
+from app.errors import Invalid
+from app.limits import MB
+from app.pipeline.model import Pipeline
+from app.registry import npy
+from app.registry.manifest import FORMAT_VERSION, Entry, Manifest, UnsupportedFormat
+from app.settings import Settings
+from app.storage.disk import sha256
+from app.storage.file_cache import FileCache
+from app.training.report import Report
+from app.values import listed, quoted
+
+MANIFEST = "manifest.json"
+MAX_MANIFEST_BYTES = 256 * MB
+# What zipfile, NumPy's header parser and our own checks raise on bytes that make no sense.
+SIGNS_OF_CORRUPTION = (
+    *(zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, OverflowError),
+    *(ValueError, TypeError, SyntaxError, tokenize.TokenError, Invalid),
+)
+
+
+@dataclass(frozen=True)
+class Artifact:
+    pipeline: Pipeline
+    report: Report
+
+
+def write_artifact(artifact: Artifact, file: IO[bytes]) -> None:
+    document, arrays = artifact.pipeline.save()
+    with zipfile.ZipFile(file, "w") as archive:
+        manifest = Manifest(
+            format="classifyd",
+            format_version=FORMAT_VERSION,
+            arrays={name: _write_array(archive, name, array) for name, array in arrays.items()},
+            pipeline=document,
+            report=artifact.report,
+        )
+        archive.writestr(zipfile.ZipInfo(MANIFEST), manifest.model_dump_json())
+
+
+def read_artifact(file: IO[bytes], settings: Settings) -> Artifact:
+    """Checks names, sizes, checksums, types and shapes before it allocates an array."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            manifest = _read_manifest(archive, settings)
+            arrays = {
+                name: _read_array(archive, name, entry, settings)
+                for name, entry in manifest.arrays.items()
+            }
+        artifact = Artifact(Pipeline.restore(manifest.pipeline, arrays), manifest.report)
+        _check_agreement(artifact)
+    except UnsupportedFormat:
+        raise
+    except SIGNS_OF_CORRUPTION as error:
+        raise unusable(str(error)) from error
+    return artifact
+
+
+def unusable(reason: str) -> Invalid:
+    return Invalid(
+        "invalid_artifact",
+        f"The file is not a sound export of a model: {reason.rstrip('.')[:500]}. Export it again.",
+    )
+
+
+def _member(name: str) -> str:
+    return f"arrays/{name}.npy"
+
+
+def _write_array(archive: zipfile.ZipFile, name: str, array: NDArray[Any]) -> Entry:
+    info = zipfile.ZipInfo(_member(name))
+    with archive.open(info, "w", force_zip64=True) as member:
+        npy.write(member, array)
+    with archive.open(info) as member:
+        return Entry(size=info.file_size, sha256=sha256(member))
+
+
+def _read_manifest(archive: zipfile.ZipFile, settings: Settings) -> Manifest:
+    members = archive.infolist()
+    size = sum(member.file_size for member in members)
+    settings.enforce("max_upload_bytes", size, "The file holds {} bytes", "Raise the limit.")
+    if any(member.header_offset < 0 for member in members):
+        raise ValueError("its directory points outside it")
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise ValueError("it is compressed by a method other than deflate")
+    if (
+        MANIFEST not in archive.namelist()
+        or archive.getinfo(MANIFEST).file_size > MAX_MANIFEST_BYTES
+    ):
+        raise ValueError(f"it has no {MANIFEST} of at most {MAX_MANIFEST_BYTES:,} bytes")
+    with archive.open(MANIFEST) as member:
+        manifest = Manifest.parse(member.read(archive.getinfo(MANIFEST).file_size))
+    expected = {MANIFEST, *map(_member, manifest.arrays)}
+    if odd := expected.symmetric_difference(archive.namelist()):
+        raise ValueError(f"its contents and its manifest disagree on {listed(sorted(odd))}")
+    return manifest
+
+
+def _read_array(
+    archive: zipfile.ZipFile, name: str, entry: Entry, settings: Settings
+) -> NDArray[Any]:
+    info = archive.getinfo(_member(name))
+    with archive.open(info) as member:
+        if info.file_size != entry.size or sha256(member) != entry.sha256:
+            raise ValueError(f"the array {quoted(name)} does not match its checksum")
+        header = npy.Header.read(member, entry.size)
+        if entry.size <= settings.mapped_array_bytes:
+            return header.load(member)
+        cache = FileCache(settings.data_dir / "cache", settings.array_cache_bytes)
+        with cache.open(entry.sha256, member) as copy:
+            return header.map(copy)
+
+
+def _check_agreement(artifact: Artifact) -> None:
+    pipeline, report = artifact.pipeline, artifact.report
+    fitted = pipeline.algorithm, list(pipeline.classes), list(pipeline.schema.features)
+    if fitted != (report.algorithm, list(report.classes), list(report.features)):
+        raise ValueError("its report describes another model")

@@ -1,0 +1,37 @@
+"""Artifacts to and from blob storage."""
+
+from contextlib import AbstractContextManager
+from typing import IO
+
+from app.errors import Invalid, Unavailable
+from app.registry.artifact import Artifact, read_artifact, write_artifact
+from app.registry.versions import Stored
+from app.settings import Settings
+from app.storage.blobs import Blob, Blobs
+from app.values import quoted
+
+
+class ArtifactStore:
+    def __init__(self, blobs: Blobs, settings: Settings) -> None:
+        self._blobs = blobs
+        self._settings = settings
+
+    def put(self, artifact: Artifact) -> Blob:
+        with self._blobs.scratch() as file:
+            write_artifact(artifact, file)
+            return self._blobs.put(file)
+
+    def open(self, stored: Stored) -> AbstractContextManager[IO[bytes]]:
+        return self._blobs.open(stored.blob, _title(stored))
+
+    def load(self, stored: Stored) -> Artifact:
+        with self.open(stored) as file:
+            try:
+                return read_artifact(file, self._settings)
+            except Invalid as error:
+                # The fault is in what the service holds, not in this request.
+                raise Unavailable(error.code, f"{_title(stored)} cannot load. {error}") from error
+
+
+def _title(stored: Stored) -> str:
+    return f"Version {stored.version} of the model {quoted(stored.model)}"

@@ -1,0 +1,17 @@
+"""The registry's parts, assembled."""
+
+from app.registry.aliases import Aliases
+from app.registry.artifact_store import ArtifactStore
+from app.registry.models import Models
+from app.registry.versions import Versions
+from app.settings import Settings
+from app.storage.blobs import Blobs
+from app.storage.database import Database
+
+
+class Registry:
+    def __init__(self, database: Database, blobs: Blobs, settings: Settings) -> None:
+        self.models = Models(database, blobs)
+        self.versions = Versions(database, blobs)
+        self.aliases = Aliases(database)
+        self.artifacts = ArtifactStore(blobs, settings)

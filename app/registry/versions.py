@@ -1,0 +1,128 @@
+"""The registry's versions: rows that describe them, and the artifacts that hold them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
+
+from app.errors import Conflict
+from app.notices import Notice
+from app.registry.state import ModelState, begin_change, read_state
+from app.registry.version import Placement, Synopsis, Version, VersionSummary
+from app.storage.blobs import Blob, Blobs
+from app.storage.clock import Now
+from app.storage.database import Database, insert_if_absent
+from app.storage.pages import Page, Window
+from app.storage.schema import models, versions
+from app.training.report import Report
+from app.values import listed, quoted
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A version, and where its artifact is."""
+
+    model: str
+    version: int
+    blob: Blob
+
+
+class Versions:
+    def __init__(self, database: Database, blobs: Blobs) -> None:
+        self._database = database
+        self._blobs = blobs
+
+    def add(self, connection: Connection, name: str, artifact: Blob, report: Report) -> Version:
+        """Give an artifact the next number, in the caller's transaction."""
+        insert_if_absent(connection, models, name=name, last_version=0, revision=0)
+        if (serving := begin_change(connection, name).find()) is not None:
+            report = _with_order_warning(report, _get(connection, name, str(serving)))
+        count = update(models).where(models.c.name == name).returning(models.c.last_version)
+        number = connection.scalar(count.values(last_version=models.c.last_version + 1))
+        self._blobs.keep(connection, artifact)
+        connection.execute(
+            insert(versions).values(
+                model=name,
+                version=number,
+                artifact=artifact.key,
+                created_at=Now(),
+                synopsis=Synopsis.of(report).model_dump_json(),
+                report=report.model_dump_json(),
+            )
+        )
+        return _get(connection, name, str(number))
+
+    def get(self, name: str, selector: str | None) -> Version:
+        with self._database.read() as connection:
+            return _get(connection, name, selector)
+
+    def locate(self, name: str, selector: str | None) -> Stored:
+        with self._database.read() as connection:
+            number = read_state(connection, name).resolve(selector)
+            key = connection.scalars(select(versions.c.artifact).where(_is(name, number))).one()
+            return Stored(name, number, self._blobs.find(connection, key))
+
+    def page(self, name: str, window: Window) -> Page[VersionSummary]:
+        query = select(versions.c.version, versions.c.created_at, versions.c.synopsis)
+        with self._database.read() as connection:
+            state = read_state(connection, name)
+            state.resolve()
+            return window.page(
+                connection,
+                query.where(versions.c.model == name),
+                versions.c.version,
+                lambda row: VersionSummary(
+                    **dict(_placement(state, row)),
+                    **dict(Synopsis.model_validate_json(row.synopsis)),
+                ),
+            )
+
+    def delete(self, name: str, number: int) -> None:
+        with self._database.write() as connection:
+            state = begin_change(connection, name)
+            if holders := _aliases_of(state, state.resolve(str(number))):
+                raise Conflict(
+                    "version_in_use",
+                    f"Version {number} of {quoted(name)} has the alias {listed(holders)}. "
+                    "Move or delete the alias first.",
+                )
+            removal = delete(versions).where(_is(name, number)).returning(versions.c.artifact)
+            self._blobs.discard(connection, connection.scalars(removal).all())
+
+
+def _is(name: str, number: int) -> ColumnElement[bool]:
+    return (versions.c.model == name) & (versions.c.version == number)
+
+
+def _get(connection: Connection, name: str, selector: str | None) -> Version:
+    state = read_state(connection, name)
+    row = connection.execute(select(versions).where(_is(name, state.resolve(selector)))).one()
+    return Version(**dict(_placement(state, row)), **dict(Report.model_validate_json(row.report)))
+
+
+def _aliases_of(state: ModelState, number: int) -> list[str]:
+    return [alias for alias, target in state.aliases.items() if target == number]
+
+
+def _placement(state: ModelState, row: Row[*tuple[Any, ...]]) -> Placement:
+    return Placement(
+        model=state.name,
+        version=row.version,
+        created_at=row.created_at,
+        serving=row.version == state.find(),
+        aliases=_aliases_of(state, row.version),
+    )
+
+
+def _with_order_warning(report: Report, serving: Version) -> Report:
+    """Rows sent as arrays are matched by position, so a reordering would go unnoticed."""
+    new, old = ([feature.name for feature in each.features] for each in (report, serving))
+    if new == old:
+        return report
+    warning = Notice(
+        code="feature_order_changed",
+        message=f"The feature order is {listed(new)}; in version {serving.version}, which was "
+        f"serving, it is {listed(old)}. Callers who send rows as arrays must follow it, or name "
+        "their `columns`.",
+    )
+    return report.model_copy(update={"warnings": [*report.warnings, warning]})

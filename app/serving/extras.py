@@ -1,0 +1,86 @@
+"""The lists that `include` adds to a prediction."""
+
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from app.classifiers.base import Explains
+from app.classifiers.verdict import Verdict
+from app.errors import Invalid
+from app.pipeline.batch import Batch
+from app.pipeline.model import Pipeline
+from app.serving.messages import Extra
+from app.values import as_text
+
+
+def extra_width(pipeline: Pipeline, extra: Extra) -> int:
+    """The values that `extra` adds for each row. Refuses one that this model cannot give."""
+    classifier, why = pipeline.classifier, None
+    if extra == "neighbors" and not classifier.values_per_row:
+        why = f"only `knn` keeps its training rows, and this is `{classifier.name}`"
+    elif extra == "contributions" and not isinstance(classifier, Explains):
+        why = f"the scores of `{classifier.name}` are no sum over features. Ask for `neighbors`"
+    elif extra == "sets" and not pipeline.probabilistic:
+        why = f"`{classifier.name}` gives no probabilities. Train it with a `calibration`"
+    elif extra == "sets" and pipeline.conformal is None:
+        why = "they come from held-out rows, and it was trained without validation"
+    if why:
+        raise Invalid.at(["include"], "not_supported", f"This model cannot give `{extra}`: {why}.")
+    if extra == "neighbors":
+        return 3 * classifier.values_per_row
+    return 3 + len(pipeline.schema.features) if extra == "contributions" else len(pipeline.classes)
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Each method is named for the list that it gives, ready to be written as JSON."""
+
+    pipeline: Pipeline
+    batch: Batch
+    verdict: Verdict
+    coverage: float
+
+    def scores(self) -> Any:
+        return np.ascontiguousarray(self.verdict.scores)
+
+    def records(self) -> list[dict[str, Any]]:
+        classes, probabilities = self.pipeline.classes, self.verdict.probabilities
+        keys = list(map(as_text, classes))
+        rows = [None] * len(self.batch) if probabilities is None else probabilities.tolist()
+        return [
+            {"prediction": classes[k], "probabilities": row and dict(zip(keys, row, strict=True))}
+            for k, row in zip(self.verdict.choices.tolist(), rows, strict=True)
+        ]
+
+    def neighbors(self) -> list[list[dict[str, Any]]]:
+        assert self.verdict.neighbours is not None
+        classes = self.pipeline.classes
+        return [
+            [{"row": r, "label": classes[k], "distance": d} for r, k, d in zip(*line, strict=True)]
+            for line in zip(*(part.tolist() for part in self.verdict.neighbours), strict=True)
+        ]
+
+    def contributions(self) -> list[dict[str, Any]]:
+        classes, schema = self.pipeline.classes, self.pipeline.schema
+        chosen, rivals = self.verdict.choices, self.verdict.rivals()
+        bases, parts = self.pipeline.scorer.contributions(self.batch, chosen, rivals)
+        used = [feature.used for feature in schema.features]
+        names = list(compress(schema.names, used))
+        columns = (array.tolist() for array in (chosen, rivals, bases, parts[:, used]))
+        return [
+            {
+                "class": classes[k],
+                "against": classes[rival],
+                "base": base,
+                "values": dict(zip(names, values, strict=True)),
+            }
+            for k, rival, base, values in zip(*columns, strict=True)
+        ]
+
+    def sets(self) -> list[list[Any]]:
+        assert self.pipeline.conformal is not None
+        assert self.verdict.probabilities is not None
+        members = self.pipeline.conformal.sets(self.verdict.probabilities, self.coverage)
+        return [list(compress(self.pipeline.classes, row)) for row in members.tolist()]

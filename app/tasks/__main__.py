@@ -1,0 +1,34 @@
+"""The job process. Only here are the tasks, and the heavy libraries they need, imported."""
+
+from collections.abc import Callable
+from typing import Any
+
+from app.jobs.job import Order
+from app.jobs.leases import Commit, Lease
+from app.jobs.runner import OnProgress, serve
+from app.settings import Settings
+from app.tasks.backend import Backend
+from app.tasks.context import Context
+from app.tasks.importing import import_version
+from app.tasks.orders import Import, Train
+from app.tasks.training import train_version
+
+TASKS: dict[type[Order], Callable[[Any, Context], Commit]] = {
+    Train: train_version,
+    Import: import_version,
+}
+
+
+class Dispatcher:
+    def __init__(self, settings: Settings) -> None:
+        self._backend = Backend(settings)
+        self.leases = self._backend.leases
+
+    def perform(self, lease: Lease, progress: OnProgress) -> Commit:
+        (order,) = (order for order in TASKS if order.kind == lease.kind)
+        context = Context(self._backend, lease, progress)
+        return TASKS[order](order.model_validate_json(lease.arguments), context)
+
+
+if __name__ == "__main__":
+    serve(Dispatcher)

@@ -1,0 +1,37 @@
+"""What a task has to work with."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import IO
+
+from sqlalchemy import Connection
+
+from app.jobs.job import Document
+from app.jobs.leases import Commit, Lease
+from app.jobs.runner import OnProgress
+from app.registry.artifact import Artifact
+from app.tasks.backend import Backend
+
+
+@dataclass(frozen=True)
+class Context:
+    backend: Backend
+    lease: Lease
+    progress: OnProgress
+
+    def open_input(self) -> AbstractContextManager[IO[bytes]]:
+        assert self.lease.input is not None, f"A {self.lease.kind} job is submitted with a body."
+        return self.backend.blobs.open(self.lease.input, "The job's input")
+
+    def publish(self, name: str, artifact: Artifact) -> Commit:
+        """Store an artifact now, and make it a version when the job commits."""
+        self.progress(1, "saving")
+        registry = self.backend.registry
+        blob = registry.artifacts.put(artifact)
+
+        def commit(connection: Connection) -> Document:
+            version = registry.versions.add(connection, name, blob, artifact.report)
+            path = f"/models/{name}/versions/{version.version}"
+            return Document(text=version.model_dump_json(), created=path)
+
+        return commit

@@ -1,0 +1,28 @@
+"""The background work of a server or a lone worker: running jobs and sweeping blobs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from app.jobs.periodic import Periodic
+from app.jobs.supervisor import Supervisor
+from app.tasks.backend import Backend
+
+SWEEP_SECONDS = 60
+
+
+@contextmanager
+def working(backend: Backend) -> Iterator[Callable[[], None]]:
+    """Yields a function that has the supervisors look for a job now, not at their next poll."""
+    settings = backend.settings
+    with ExitStack() as stack:
+        stack.enter_context(Periodic("sweeper", SWEEP_SECONDS, backend.blobs.sweep))
+        supervisors = [
+            stack.enter_context(Supervisor(backend.leases, settings, module="app.tasks"))
+            for _ in range(settings.job_slots)
+        ]
+
+        def wake() -> None:
+            for supervisor in supervisors:
+                supervisor.wake()
+
+        yield wake

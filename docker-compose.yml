@@ -1,0 +1,16 @@
+services:
+  classifyd:
+    build: .
+    ports:
+      - 127.0.0.1:8000:8000
+    environment:
+      # Requests reach the container from Docker's bridge, which is another machine to it.
+      # What keeps other machines out is the loopback address above.
+      CLASSIFYD_NO_AUTH: "1"
+    volumes:
+      - data:/data
+    init: true
+    restart: unless-stopped
+
+volumes:
+  data:

@@ -1,0 +1,57 @@
+import pytest
+from fastapi.testclient import TestClient
+
+from tests.service import refusal, running
+
+HERE, ELSEWHERE = ("127.0.0.1", 1), ("192.0.2.7", 1)
+
+
+def caller(client, address):
+    """An in-process client that the service takes for one at `address`."""
+    return TestClient(client.app, base_url="http://127.0.0.1:8000", client=address)
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1", "::ffff:127.0.0.1"])
+@pytest.mark.parametrize("host", ["localhost:8000", "LOCALHOST", "127.0.0.1:8000", "[::1]:8000"])
+def test_this_machine_is_answered(client, address, host):
+    response = caller(client, (address, 1)).get("/api/v1/models", headers={"host": host})
+    assert response.status_code == 200
+
+
+def test_another_machine_reaches_only_health(client):
+    remote = caller(client, ELSEWHERE)
+    for path in ("/api/v1/models", "/docs", "/openapi.json", "/nowhere"):
+        assert refusal(remote.get(path)) == (403, "remote_client")
+    assert "CLASSIFYD_NO_AUTH=1" in remote.get("/docs").text
+    assert remote.get("/health/live").status_code == remote.get("/health/ready").status_code == 200
+
+
+@pytest.mark.parametrize("host", ["example.com", "localhost.example.com", "testserver", "[", ""])
+def test_a_foreign_host_name_is_refused(client, host):
+    response = caller(client, HERE).get("/api/v1/models", headers={"host": host})
+    assert refusal(response) == (403, "foreign_host")
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"sec-fetch-site": "cross-site"}, 403),
+        ({"sec-fetch-site": "same-site"}, 403),
+        ({"origin": "http://127.0.0.1:3000"}, 403),
+        ({"origin": "null"}, 403),
+        ({"origin": "http://127.0.0.1:8000"}, 404),
+        ({"sec-fetch-site": "same-origin", "origin": "https://gateway.example"}, 404),
+    ],
+)
+def test_only_the_services_own_pages_may_write(client, headers, status):
+    browser = caller(client, HERE)
+    assert browser.delete("/api/v1/models/absent", headers=headers).status_code == status
+    assert browser.get("/api/v1/models", headers=headers).status_code == 200
+
+
+def test_behind_a_gateway_only_cross_site_writes_are_refused(tmp_path):
+    with running(tmp_path, no_auth=True) as client:
+        remote = caller(client, ELSEWHERE)
+        assert remote.get("/api/v1/models", headers={"host": "example.com"}).status_code == 200
+        response = remote.delete("/api/v1/models/m", headers={"origin": "https://example.com"})
+        assert refusal(response) == (403, "cross_site_request")

@@ -1,0 +1,31 @@
+import pytest
+
+from tests.service import refusal, running, services, train
+
+LIMITS = {"max_inline_bytes": 100, "max_upload_bytes": 100, "max_predict_bytes": 100}
+
+
+@pytest.fixture(scope="module")
+def strict(client):
+    """Shares the registry of `client`, and has tight limits."""
+    with running(services(client).settings.data_dir, job_slots=0, **LIMITS) as strict:
+        train(client, "limited")
+        yield strict
+
+
+@pytest.mark.parametrize(
+    ("route", "limit"),
+    [("train", "INLINE"), ("import", "UPLOAD"), ("predict", "PREDICT"), ("project", "PREDICT")],
+)
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_body_past_its_limit_is_refused_by_name(strict, route, limit, declared):
+    body = b" " * 101
+    response = strict.post(f"/models/limited/{route}", content=body if declared else iter([body]))
+    assert refusal(response) == (413, "limit_exceeded")
+    assert f"CLASSIFYD_MAX_{limit}_BYTES" in response.text
+    assert ("at least" in response.text) is not declared
+
+
+def test_a_form_is_bound_by_the_upload_limit(strict):
+    response = strict.post("/models/limited/import", files={"file": b" " * 101})
+    assert refusal(response) == (413, "limit_exceeded")
