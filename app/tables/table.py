@@ -39,6 +39,8 @@ class Table:
     partitions: Sequence[Partition]
     checksum: str
     """Identifies the content: `sha256:` and a hex digest."""
+    from_file: bool = False
+    """People type files, so there `Yes` beside `yes` is a slip and not a second class."""
 
     @property
     def rows(self) -> int:
