@@ -1,1 +1,8 @@
 """One module per resource, each with a `router`."""
+
+from app.api.routes import aliases, contracts, jobs, models, predictions, training, transfer
+
+ROUTERS = [
+    routes.router for routes in (training, predictions, contracts, models, aliases, transfer, jobs)
+]
+"""Everything under `/api/v1`, in the order of the docs page."""
