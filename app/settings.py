@@ -16,6 +16,8 @@ class Settings(BaseSettings, Limits):
     storage_url: str | None = Field(default=None, repr=False)
     root_path: str = Field(default="", pattern=r"^(/[A-Za-z0-9._~-]+)*$")
     no_auth: bool = False
+    shutdown_seconds: PositiveFloat = 25
+    threads: PositiveInt | None = None
 
     model_cache_bytes: PositiveInt = 1 * GB
     array_cache_bytes: PositiveInt = 10 * GB
@@ -27,3 +29,5 @@ class Settings(BaseSettings, Limits):
     job_lease_seconds: float = Field(default=15, ge=1)
     job_timeout_seconds: PositiveFloat = 6 * 3600
     job_idle_seconds: NonNegativeFloat = 30
+    job_keep_seconds: PositiveFloat = 7 * 24 * 3600
+    max_queued_jobs: PositiveInt = 1000
