@@ -1,8 +1,8 @@
 """Files to typed partitions and a profile, in two passes and bounded memory."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import IO
 
 import pyarrow as pa
 
@@ -23,19 +23,21 @@ from app.tables.files.survey import Tally, survey
 
 
 def convert(
-    paths: Sequence[Path],
+    named: Mapping[str, IO[bytes]],
     options: ReadOptions,
     limits: Limits,
     write_partition: Callable[[bytes], None],
     progress: Progress = lambda done: None,
+    needed: Callable[[str], bool] = lambda name: True,
 ) -> Profile:
     """Read one file, or several with the same columns, as one table.
 
-    Each partition goes to `write_partition`, in order, as an Arrow IPC file. A refusal (`Invalid`
-    or `TooLarge`) can come after some have been written: the caller then discards them.
+    Each partition goes to `write_partition`, in order. A refusal (`Invalid` or `TooLarge`) can come
+    after some have been written: the caller then discards them. A column that is not `needed` is
+    left as text, so that nothing in it can be a reason to refuse the file.
     """
-    files = FileSet(paths, options, limits)
-    columns = _surveyed(files, options, lambda done: progress(done / 2))
+    files = FileSet(named, options, limits)
+    columns = _surveyed(files, options, needed, lambda done: progress(done / 2))
     batches = _typed(files, columns, options, lambda done: progress((1 + done) / 2))
     partition_rows = []
     for partition in partitioned(batches):
@@ -55,7 +57,9 @@ def convert(
     )
 
 
-def _surveyed(files: FileSet, options: ReadOptions, progress: Progress) -> list[Summary]:
+def _surveyed(
+    files: FileSet, options: ReadOptions, needed: Callable[[str], bool], progress: Progress
+) -> list[Summary]:
     names = files.first.names
     positions = find_columns(options.types, names, "named in `types`")
     given = dict(zip(positions, options.types.values(), strict=True))
@@ -65,6 +69,7 @@ def _surveyed(files: FileSet, options: ReadOptions, progress: Progress) -> list[
         progress(block.done)
     kinds = [given.get(position) or infer_type(tally) for position, tally in enumerate(tallies)]
     conventions = Conventions.of(zip(kinds, tallies, strict=True), options, files.first.layout)
+    kinds = [kind if needed(name) else "text" for name, kind in zip(names, kinds, strict=True)]
     return [
         Summary(name, kind, tally, reader_for(name, kind, tally, conventions))
         for name, kind, tally in zip(names, kinds, tallies, strict=True)

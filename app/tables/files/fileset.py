@@ -1,8 +1,8 @@
 """Files with the same columns, read one after another as one table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
+from typing import IO
 
 from app.errors import Invalid
 from app.limits import Limits
@@ -15,35 +15,37 @@ from app.values import listed, quoted
 
 
 class FileSet:
-    """Only the first file and the one being read are open at a time."""
+    """The files come by name. Only the first and the one being read are held in memory."""
 
-    def __init__(self, paths: Sequence[Path], options: ReadOptions, limits: Limits) -> None:
-        self._paths = paths
+    def __init__(
+        self, files: Mapping[str, IO[bytes]], options: ReadOptions, limits: Limits
+    ) -> None:
+        self._files = files
         self._options = options
         self._limits = limits
-        self.first = self._open(paths[0])
+        self.first = self._open(next(iter(files)))
         self.warnings: dict[str, Notice] = {}
         """The first of each code that a pass has met."""
 
     def blocks(self) -> Iterator[tuple[Source, Block]]:
         """A pass over all the rows, with columns in the first file's order."""
-        for index, path in enumerate(self._paths):
-            source = self._open(path) if index else self.first
+        for index, name in enumerate(self._files):
+            source = self._open(name) if index else self.first
             order = self._order(source)
             for warning in source.warnings:
                 self.warnings.setdefault(warning.code, warning)
             for block in self._observations(source):
-                done = (index + block.done) / len(self._paths)
+                done = (index + block.done) / len(self._files)
                 yield source, replace(block.select(order), done=done)
 
-    def _open(self, path: Path) -> Source:
-        if len(self._paths) == 1:
-            return open_source(path, self._options, self._limits)
+    def _open(self, name: str) -> Source:
+        if len(self._files) == 1:
+            return open_source(self._files[name], self._options, self._limits)
         try:
-            source = open_source(path, self._options, self._limits)
+            source = open_source(self._files[name], self._options, self._limits)
         except Invalid as error:
-            raise Invalid(error.code, f"In {quoted(path.name)}: {error.detail}") from None
-        return replace(source, file_name=quoted(path.name))
+            raise Invalid(error.code, f"In {quoted(name)}: {error.detail}") from None
+        return replace(source, file_name=quoted(name))
 
     def _order(self, source: Source) -> list[int]:
         positions = {name: position for position, name in enumerate(source.names)}

@@ -1,7 +1,7 @@
 """Telling a file's format by its content."""
 
 import re
-from pathlib import Path
+from typing import IO
 
 from app.errors import Invalid
 from app.limits import Limits
@@ -20,15 +20,15 @@ _JSON = re.compile(r'(?:(?:#|//|```).*\n)*\s*(?:(?P<lines>\{\s*["}])|\[\s*(?:[{\
 _OTHER_DOCUMENT = re.compile(r"\s*(?:%PDF-|<\?xml|<!doctype|<html)", re.IGNORECASE)
 
 
-def open_source(path: Path, options: ReadOptions, limits: Limits) -> Source:
+def open_source(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     """Find the file's format, layout and column names, or refuse it."""
-    payload = Payload.measure(path, limits)
+    payload = Payload.measure(file, limits)
     with payload.open() as stream:
         head = stream.read(_HEAD)
     if not payload.gzipped and head.startswith(b"PAR1\x15"):
-        return open_parquet(path, limits)
+        return open_parquet(file, limits)
     if not payload.gzipped and head.startswith(b"PK\x03\x04"):
-        return open_workbook(path, options, limits)
+        return open_workbook(file, options, limits)
     if options.encoding == "utf-8" and len(_CONTROL.findall(head)) > len(head) // 20:
         raise _unsupported()
     return _open_text(payload, options, limits)

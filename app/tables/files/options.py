@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt, field_validator
 from app.values import ColumnType, Input, quoted
 
 Decimal = Literal[".", ","]
+ResultFormat = Literal["csv", "parquet"]
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", r"\N")
 

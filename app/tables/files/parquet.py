@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 
 from app.limits import MB, Limits
 from app.tables.files.names import name_columns
-from app.tables.files.payload import damaged, enforce_size
+from app.tables.files.payload import damaged, enforce_size, rewound
 from app.tables.files.profile import Layout
 from app.tables.files.source import Block, Source, block_bytes
 
 
-def open_parquet(path: Path, limits: Limits) -> Source:
-    with _opened(path) as file:
-        schema, metadata = file.schema_arrow, file.metadata
+def open_parquet(file: IO[bytes], limits: Limits) -> Source:
+    with _opened(file) as table:
+        schema, metadata = table.schema_arrow, table.metadata
     nested = {field.name for field in schema if not _is_flat(field.type)}
     naming = name_columns(schema.names, limits, nested)
     kept = [schema.field(position).name for position in naming.positions]
@@ -29,9 +29,9 @@ def open_parquet(path: Path, limits: Limits) -> Source:
     step = max(1, min(1 << 15, 4 * block_bytes(len(kept)) // row_bytes))
 
     def blocks() -> Iterator[Block]:
-        with _opened(path) as file:
+        with _opened(file) as table:
             end = 0
-            for batch in file.iter_batches(step, columns=kept, use_threads=False):
+            for batch in table.iter_batches(step, columns=kept, use_threads=False):
                 start, end = end, end + len(batch)
                 columns = [_plain(cells) for cells in batch.select(kept).columns]
                 yield Block(columns, np.arange(start, end) + 1, end / rows)
@@ -40,9 +40,9 @@ def open_parquet(path: Path, limits: Limits) -> Source:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+def _opened(file: IO[bytes]) -> Iterator[pq.ParquetFile]:
     # Without a buffer size, Arrow holds a whole row group in memory, however large.
-    with pa.OSFile(str(path)) as stream:
+    with rewound(file) as stream:
         try:
             yield pq.ParquetFile(
                 stream, buffer_size=MB // 16, pre_buffer=False, page_checksum_verification=True

@@ -2,13 +2,13 @@
 
 import gzip
 import io
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from app.errors import Invalid
 from app.limits import MB, Limits
@@ -23,6 +23,14 @@ def damaged(kind: str) -> Invalid:
 def enforce_size(size: int, limits: Limits) -> None:
     what = "Uncompressed, the file takes at least {} bytes"
     limits.enforce("max_upload_bytes", size, what, "Send fewer rows or columns.")
+
+
+def rewound(file: IO[bytes]) -> io.BufferedReader:
+    """A new pass over a file, which stays open when the pass is closed."""
+    reader = io.BufferedReader(io.FileIO(file.fileno(), closefd=False))
+    file.flush()
+    reader.seek(0)
+    return reader
 
 
 class Text:
@@ -59,21 +67,23 @@ def _ended(text: str) -> str:
 
 @dataclass(frozen=True)
 class Payload:
-    path: Path
+    file: IO[bytes]
     gzipped: bool
     size: int
     """In bytes, uncompressed."""
 
     @classmethod
-    def measure(cls, path: Path, limits: Limits) -> Self:
-        with path.open("rb") as file:
-            gzipped = file.read(2) == b"\x1f\x8b"
-        size = _inflated_size(path, limits) if gzipped else path.stat().st_size
+    def measure(cls, file: IO[bytes], limits: Limits) -> Self:
+        with rewound(file) as raw:
+            gzipped = raw.read(2) == b"\x1f\x8b"
+        size = _inflated_size(file, limits) if gzipped else os.fstat(file.fileno()).st_size
         enforce_size(size, limits)
-        return cls(path, gzipped, size)
+        return cls(file, gzipped, size)
 
-    def open(self) -> gzip.GzipFile | io.BufferedReader:
-        return gzip.GzipFile(self.path) if self.gzipped else self.path.open("rb")
+    @contextmanager
+    def open(self) -> Iterator[gzip.GzipFile | io.BufferedReader]:
+        with rewound(self.file) as raw:
+            yield gzip.GzipFile(fileobj=raw) if self.gzipped else raw
 
     @contextmanager
     def text(self, encoding: str) -> Iterator[Text]:
@@ -88,7 +98,7 @@ class Payload:
             ) from None
 
     def _undecodable_line(self, encoding: str) -> int:
-        with io.TextIOWrapper(self.open(), encoding, errors="replace") as stream:
+        with self.open() as raw, io.TextIOWrapper(raw, encoding, errors="replace") as stream:
             lines = enumerate(iter(partial(stream.readline, MAX_RECORD_CHARS), ""), 1)
             try:
                 return next((number for number, line in lines if "\ufffd" in line), 1)
@@ -96,11 +106,11 @@ class Payload:
                 return 1
 
 
-def _inflated_size(path: Path, limits: Limits) -> int:
+def _inflated_size(file: IO[bytes], limits: Limits) -> int:
     """Counted, because the size that gzip records wraps at 4 GB and may be false."""
     size = 0
     try:
-        with gzip.GzipFile(path) as stream:
+        with rewound(file) as raw, gzip.GzipFile(fileobj=raw) as stream:
             while piece := stream.read(MB):
                 size += len(piece)
                 enforce_size(size, limits)

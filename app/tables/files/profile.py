@@ -41,8 +41,8 @@ class ColumnProfile(Column):
     """How dates such as 03/04/2025 were read, where there were any."""
 
 
-class Profile(Value):
-    """A table that was read from files."""
+class Findings(Value):
+    """What was found in a table's files."""
 
     rows: int
     checksum: str
@@ -51,4 +51,9 @@ class Profile(Value):
     layout: Layout
     """Of the first file, where there are several."""
     warnings: list[Notice]
+
+
+class Profile(Findings):
+    """A table that was read from files, and how it was cut."""
+
     partition_rows: list[int]

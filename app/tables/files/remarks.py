@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from app.notices import Notice
 from app.tables.files.forms import Form
@@ -12,7 +12,8 @@ from app.tables.files.options import ReadOptions
 from app.tables.files.summary import Summary
 from app.values import listed
 
-_QUANTITY = re.compile(r"-?\d[\d.,]* ?[^\d\s]{1,6}|[A-Z]{3} -?\d[\d.,]*")
+_QUANTITY = re.compile(r"-?\d[\d.,]* ?([^\d\s]{1,6})|([A-Z]{3}) -?\d[\d.,]*")
+_MAX_UNITS = 3
 _MESSAGES = {
     "mixed_column": "Read as categories, since words stand among the numbers or dates: {}. If the "
     "words mean no value, add them to `missing_values`.",
@@ -69,8 +70,14 @@ def _category_codes(column: Summary, options: ReadOptions) -> Iterator[str]:
         yield "possible_level"
     if len(set(map(_essence, levels))) < len(levels):
         yield "similar_levels"
-    if len(tally.words) > MAX_GRADES and all(map(_QUANTITY.fullmatch, tally.words)):
+    if len(tally.words) > MAX_GRADES and _are_quantities(tally.words):
         yield "units_column"
+
+
+def _are_quantities(words: Iterable[str]) -> bool:
+    """Amounts share a few units, where identifiers such as 7590-VHVEG all end differently."""
+    units = {match and (match[1] or match[2]) for match in map(_QUANTITY.fullmatch, words)}
+    return None not in units and len(units) <= _MAX_UNITS
 
 
 def _essence(level: str) -> str:

@@ -1,15 +1,14 @@
 """Writing a result table as it is produced."""
 
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Literal
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-ResultFormat = Literal["csv", "parquet"]
+from app.tables.files.options import ResultFormat
 
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@＝＋－＠])"
 _SIGNED_NUMBER = r"^\s*[-+][.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?\s*$"
@@ -18,17 +17,17 @@ _SIGNED_NUMBER = r"^\s*[-+][.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?\s*$"
 def write_results(
     batches: Iterable[pa.RecordBatch | pa.Table],
     schema: pa.Schema,
-    path: Path,
+    file: IO[bytes],
     result_format: ResultFormat,
 ) -> None:
     """In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if result_format == "parquet":
-        with pq.ParquetWriter(path, schema) as writer:
+        with pq.ParquetWriter(file, schema) as writer:
             for batch in batches:
                 writer.write(batch)
         return
     defused = _defused(schema.empty_table()).schema
-    with csv.CSVWriter(str(path), defused) as writer:
+    with csv.CSVWriter(file, defused) as writer:
         for batch in batches:
             writer.write(_defused(batch))
 

@@ -3,7 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
+from typing import IO
 
 import fastexcel
 import numpy as np
@@ -17,7 +17,7 @@ from app.tables.files.grid import squared
 from app.tables.files.header import SAMPLE_ROWS, find_header
 from app.tables.files.names import enforce_width, name_columns
 from app.tables.files.options import ReadOptions
-from app.tables.files.payload import damaged, enforce_size
+from app.tables.files.payload import damaged, enforce_size, rewound
 from app.tables.files.profile import Layout
 from app.tables.files.records import Record
 from app.tables.files.sheets import choose_sheet
@@ -28,10 +28,11 @@ _AS_A_NUMBER_PRINTS = r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9])?$"
 _DATE_PADDING = r"^1899-12-31 (\d\d:\d\d:\d\d)$|^(\d{4}-\d\d-\d\d) 00:00:00$"
 
 
-def open_workbook(path: Path, options: ReadOptions, limits: Limits) -> Source:
-    _check_archive(path, limits)
+def open_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+    _check_archive(file, limits)
     try:
-        workbook = fastexcel.read_excel(path.read_bytes())  # by path, it trusts the extension
+        with rewound(file) as raw:
+            workbook = fastexcel.read_excel(raw.read())
         sheet, warnings = choose_sheet(workbook, options.sheet)
         texts, numbers = _cells(workbook, sheet, limits)
     except fastexcel.FastExcelError:
@@ -54,9 +55,9 @@ def open_workbook(path: Path, options: ReadOptions, limits: Limits) -> Source:
     return Source(naming.names, layout, blocks, warnings + header.warnings + naming.warnings)
 
 
-def _check_archive(path: Path, limits: Limits) -> None:
+def _check_archive(file: IO[bytes], limits: Limits) -> None:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with rewound(file) as raw, zipfile.ZipFile(raw) as archive:
             if "xl/workbook.xml" not in archive.namelist():
                 detail = "The file is a zip archive but no xlsx workbook. Send the table inside it."
                 raise Invalid("unsupported_file", detail)

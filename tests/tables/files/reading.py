@@ -3,9 +3,9 @@
 import datetime
 import io
 import tempfile
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
@@ -62,14 +62,19 @@ class Reading:
         return cells.labels(self.table.partitions[0].load([name])[0].combine_chunks(), column)
 
 
+@contextmanager
+def holding(content):
+    with tempfile.TemporaryFile() as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+        yield file
+
+
 def read(*contents, limits=None, **options):
     partitions = []
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"part{i}") for i in range(len(contents))]
-        for path, content in zip(paths, contents, strict=True):
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        profile = convert(paths, ReadOptions(**options), limits or Limits(), partitions.append)
-    return Reading(profile, stored_table(profile, [partial(bytes, one) for one in partitions]))
+    with ExitStack() as stack:
+        files = {f"part{i}": stack.enter_context(holding(one)) for i, one in enumerate(contents)}
+        profile = convert(files, ReadOptions(**options), limits or Limits(), partitions.append)
+    return Reading(profile, stored_table(profile, [partial(io.BytesIO, one) for one in partitions]))
 
 
 def refusal(*contents, **options):

@@ -1,8 +1,6 @@
 import json
-import pickle
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,14 @@ from app.tables.files import delimited, json_records, json_stream, stored
 from app.tables.files.convert import convert
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Profile
-from tests.tables.files.reading import CLEAN, CLEAN_CSV, column_file, parquet, read, refusal
+from tests.tables.files.reading import (
+    CLEAN_CSV,
+    column_file,
+    holding,
+    parquet,
+    read,
+    refusal,
+)
 
 REAL_DATA = Path(__file__).parents[4] / "shared" / "data"
 
@@ -72,13 +77,10 @@ def test_a_fault_among_several_files_names_its_file():
     assert "Line 3 of 'part1'" in refusal("x,y\n1,a\n", "x,y\n1,a\n2\n").detail
 
 
-def test_a_stored_partition_gives_the_named_columns_in_another_process(tmp_path):
-    source, partition, shares = tmp_path / "source", tmp_path / "partition", []
-    source.write_bytes(CLEAN_CSV.encode())
-    profile = convert([source], ReadOptions(), Limits(), partition.write_bytes, shares.append)
-    table = stored.stored_table(profile, [partial(Path, partition)])
-    loaded = pickle.loads(pickle.dumps(table.partitions[0])).load(["price", "city"])
-    assert list(loaded.to_pydict().items()) == [(name, CLEAN[name]) for name in ("price", "city")]
+def test_progress_covers_both_passes():
+    shares = []
+    with holding(CLEAN_CSV) as file:
+        convert({"file": file}, ReadOptions(), Limits(), [].append, shares.append)
     assert shares == [0.5, 1]
 
 

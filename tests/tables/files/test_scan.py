@@ -6,15 +6,15 @@ from app.limits import Limits
 from app.tables.files.formats import open_source
 from app.tables.files.options import ReadOptions
 from app.tables.files.scan import scan
-from tests.tables.files.reading import parquet
+from tests.tables.files.reading import holding, parquet
 
 
 @pytest.fixture
-def scanned(tmp_path):
+def scanned():
     def run(content, types, keep=()):
-        path, options = tmp_path / "file", ReadOptions()
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        batches = list(scan(open_source(path, options, Limits()), options, types, keep))
+        options = ReadOptions()
+        with holding(content) as file:
+            batches = list(scan(open_source(file, options, Limits()), options, types, keep))
         return (
             pa.concat_tables(rows.values for rows in batches).to_pydict(),
             pa.concat_tables(rows.kept for rows in batches).to_pydict(),
