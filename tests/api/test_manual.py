@@ -29,7 +29,7 @@ def test_the_readmes_commands_lead_to_a_prediction(server):
 
 
 def test_every_setting_is_documented():
-    pages = "".join((PROJECT / "docs" / page).read_text() for page in ("api.md", "operations.md"))
+    pages = "".join((PROJECT / "docs" / page).read_text() for page in ("api.md", "settings.md"))
     assert [key for key in Settings.model_fields if f"CLASSIFYD_{key.upper()}" not in pages] == []
 
 
