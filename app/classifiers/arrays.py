@@ -6,7 +6,6 @@ A fitted value is a frozen dataclass whose array fields state their shape by nam
 
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
-from functools import cache
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -45,7 +44,7 @@ def row_slices(rows: int, width: int, cells: int = 1 << 22) -> Iterator[slice]:
 
 
 def to_arrays(value: Any, prefix: str) -> dict[str, NDArray[Any]]:
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for name, hint in _stored_fields(type(value)).items():
         if get_origin(hint) is Annotated:
             arrays[f"{prefix}.{name}"] = np.asarray(getattr(value, name), _DTYPES[hint.__origin__])
@@ -71,8 +70,7 @@ def from_arrays(
     return kind(**rest)
 
 
-@cache
-def _stored_fields(kind: type) -> dict[str, Any]:
+def _stored_fields(kind: Any) -> dict[str, Any]:
     hints = get_type_hints(kind, include_extras=True)
     return {
         name: hint

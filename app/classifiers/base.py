@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Protocol, Self, runtime_checkable
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 from app.classifiers.arrays import Floats, Ints, Matrix, dense
 from app.classifiers.design import Design, Encoding
@@ -42,6 +42,11 @@ class Classifier(ABC):
     Params: ClassVar[type[Params]]
     Parameters: ClassVar[type[Value]]
     probabilistic: ClassVar[bool] = False
+    passes: ClassVar[int] = 1
+    """About how many times a fit reads the rows."""
+    keeps_rows: ClassVar[bool] = False
+    metric: ClassVar[Literal["accuracy", "log_loss"]] = "accuracy"
+    """What its settings are chosen by, unless the user says."""
     trials: ClassVar[Sequence[Trial]] = ()
 
     params: Any

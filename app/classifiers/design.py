@@ -56,7 +56,7 @@ class Terms:
         return np.asarray(self.kinds == kind)
 
     def named(self, chosen: Flags) -> list[str]:
-        return [self.names[term] for term in np.flatnonzero(chosen)]
+        return [self.names[term] for term in np.flatnonzero(chosen).tolist()]
 
     def features_of(self, terms: Iterable[int]) -> list[str]:
         return list(dict.fromkeys(self.features[term] for term in terms))

@@ -74,7 +74,7 @@ def _cdist(queries: Floats, points: Floats, metric: str, **options: float) -> Fl
 
 
 def _differing(queries: Floats, points: Floats) -> Floats:
-    return np.rint(_cdist(queries, points, "hamming") * queries.shape[1])
+    return np.asarray(np.rint(_cdist(queries, points, "hamming") * queries.shape[1]))
 
 
 def _minkowski(queries: Floats, points: Floats, q: float) -> Floats:

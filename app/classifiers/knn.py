@@ -62,6 +62,7 @@ class Knn(Classifier):
     Params = KnnParams
     Parameters = KnnParameters
     probabilistic = True
+    keeps_rows = True
     trials = (Trial(7),)
 
     params: KnnParams
@@ -184,4 +185,4 @@ def _path(params: KnnParams, n_rows: int) -> Path:
         found = model._index.nearest(model.points[own], ks[-1] + 1).without(own, model.labels)
         return (model._vote(found, k) for k in ks)
 
-    return Path("k", ks, 1, "accuracy", walk, leave_one_out)
+    return Path("k", ks, 1, walk, leave_one_out)

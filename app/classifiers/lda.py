@@ -47,6 +47,7 @@ class Lda(Linear):
     Params = LdaParams
     Parameters = LdaParameters
     probabilistic = True
+    metric = "log_loss"
     trials = (Trial(1),)
 
     params: LdaParams

@@ -94,6 +94,8 @@ class Logistic(Linear):
     Params = LogisticParams
     Parameters = LogisticParameters
     probabilistic = True
+    passes = 8
+    metric = "log_loss"
     trials = (
         Trial(2, {"penalty": "l2"}),
         Trial(6, {"penalty": "l2"}, {"splines": 5}),
@@ -205,4 +207,4 @@ def _path(sample: Sample, params: LogisticParams) -> Path:
         for estimate in replace(_penalised(train, params), tolerance=1e-5).along(strengths):
             yield Verdict.of_log_odds(class_scores(estimate.coefficients, x, train.n_classes).T)
 
-    return Path("strength", strengths, min(0.1, 1 / sample.n_rows), "log_loss", walk, patience=3)
+    return Path("strength", strengths, min(0.1, 1 / sample.n_rows), walk, patience=3)

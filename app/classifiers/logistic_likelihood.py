@@ -35,14 +35,17 @@ class Estimate:
         cls, loss: LogisticLoss, solution: Solution, hessian: Floats | None = None
     ) -> "Estimate":
         sample = loss.sample
-        kept = np.isin(np.arange(sample.n_terms), loss.columns) | (loss.columns is None)
+        every = np.arange(sample.n_terms)
+        kept = np.isin(every, every if loss.columns is None else loss.columns)
         coefficients = np.zeros((sample.n_classes, 1 + sample.n_terms))
         coefficients[-loss.vectors :, np.append(True, kept)] = solution.theta.reshape(
             loss.vectors, -1
         )
         covariance = None
         if hessian is not None and solution.converged:
-            covariance = np.linalg.pinv(hessian * sample.n_rows, 1e-15, hermitian=True)
+            covariance = np.linalg.pinv(hessian * sample.n_rows, 1e-15, hermitian=True).astype(
+                float
+            )
         return cls(coefficients, kept, solution.iterations, solution.converged, covariance)
 
 

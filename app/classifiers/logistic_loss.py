@@ -94,7 +94,7 @@ def _of_rows(theta: Floats, shares: Floats, x: Matrix, y: Ints, curved: bool) ->
     p = np.exp(scores)
     total = p.sum(axis=0)
     p /= total
-    # Near separation 1 − p rounds to 0 and would feign convergence; the other classes' sum does not.
+    # Near separation 1 − p rounds to 0 and feigns convergence; the other classes' sum does not.
     residuals = p.copy()
     residuals[own] = 0
     residuals[own] = -residuals.sum(axis=0)

@@ -83,7 +83,7 @@ class PenalisedFit:
     def _on_working_set(self, loss: LogisticLoss, start: Floats, l1: float) -> Solution:
         """Fit the terms in use and the likeliest to join them, until no other wants to join."""
         theta, iterations = start.reshape(loss.vectors, -1).copy(), 0
-        working, solution = theta[:, 1:].any(axis=0), None
+        working, solution = (theta[:, 1:] != 0).max(axis=0), None
         while True:
             slopes = np.abs(loss(theta.ravel(), False).gradient.reshape(theta.shape)[:, 1:])
             excess = np.where(working, 0, slopes.max(axis=0) - l1 * (1 + 1e-9))

@@ -34,7 +34,7 @@ class Solution:
     iterations: int
     converged: bool
     flat: bool = False
-    """The function stopped falling while the steps stayed long: no minimum, or a poorly fixed one."""
+    """The function stopped falling while the steps stayed long: no minimum, or a vague one."""
 
 
 def newton(
@@ -57,7 +57,7 @@ def newton(
         length = (np.abs(step) / np.maximum(1, np.abs(theta))).max()
         if length <= tolerance:
             return Solution(theta + step, here, iteration, converged=True)
-        before = here.value + weights @ np.abs(theta)
+        before = here.value + float(weights @ np.abs(theta))
         promised = weights @ (np.abs(theta) - np.abs(theta + step)) - here.gradient @ step
         if here.value < floor or (promised < 1e-13 and length > last / 2):
             return Solution(theta, here, iteration, converged=False, flat=True)

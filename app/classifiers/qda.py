@@ -46,6 +46,7 @@ class Qda(Classifier):
     Params = QdaParams
     Parameters = QdaParameters
     probabilistic = True
+    metric = "log_loss"
     trials = (Trial(5), Trial(4.5, {"pooling": 0.1}), Trial(4, {"pooling": 0.5}))
 
     params: QdaParams
@@ -61,7 +62,7 @@ class Qda(Classifier):
 
     @classmethod
     def fit(cls, sample: Sample, params: QdaParams) -> tuple[Self, list[Notice]]:
-        lone = [sample.design.classes[k] for k in np.flatnonzero(sample.counts == 1)]
+        lone = [sample.design.classes[k] for k in np.flatnonzero(sample.counts == 1).tolist()]
         if lone and not params.pooling:
             raise Invalid(
                 "class_too_small",

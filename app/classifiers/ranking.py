@@ -5,7 +5,7 @@ they agree in all but their last bits. The bins depend on the rows alone, not on
 partitioned, and the only thing lost is the order inside a bin.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,6 +62,12 @@ class Ranking:
             bits,
         )
 
+    def mirrored(self) -> "Ranking":
+        """The same rows as the other kind sees them."""
+        lows, highs = -self.highs[::-1], -self.lows[::-1]
+        positives, negatives = self.negatives[::-1], self.positives[::-1]
+        return replace(self, lows=lows, highs=highs, positives=positives, negatives=negatives)
+
     @property
     def sizes(self) -> Ints:
         return self.positives + self.negatives
@@ -79,12 +85,12 @@ class Ranking:
     def auc(self) -> float | None:
         """The chance that a positive outranks a negative; a tie counts a half."""
         beaten = np.cumsum(self.negatives) - self.negatives / 2
-        return self._per_pair(self.positives @ beaten)
+        return self._per_pair(float(self.positives @ beaten))
 
     def auc_error(self) -> float | None:
         """The most by which `auc` can be off."""
-        return self._per_pair(self.positives @ (self.negatives * self.blurred / 2))
+        return self._per_pair(float(self.positives @ (self.negatives * self.blurred / 2)))
 
     def _per_pair(self, count: float) -> float | None:
         pairs = float(self.positives.sum()) * float(self.negatives.sum())
-        return float(count) / pairs if pairs else None
+        return count / pairs if pairs else None

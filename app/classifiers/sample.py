@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def lots(keys: Ints) -> Floats:
     mixed = keys.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return ((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(11)) / float(1 << 53)
+    return np.asarray(((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(11)) / float(1 << 53))
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,6 @@ class Path:
     """The first of equally good values is chosen."""
     fallback: float
     """The value for data that is too small to split."""
-    metric: Literal["accuracy", "log_loss"]
-    """What to optimise unless the user says."""
     walk: Callable[["Sample", Matrix], Iterator[Verdict]]
     """Fits on the sample and judges the rows, once for each value."""
     leave_one_out: Callable[["Sample", Block], Iterator[Verdict]] | None = None
@@ -92,4 +90,4 @@ class Sample:
 
     def of(self, block: Block) -> Self:
         counts = np.bincount(block.y, minlength=self.n_classes)
-        return replace(self, blocks=Partitions.of([block]), counts=counts)
+        return replace(self, blocks=Partitions.of([block], self.blocks.tick), counts=counts)

@@ -103,7 +103,7 @@ class Index:
         """Rows (−2p, (1 − ε)|p|²), for points scaled into the unit ball."""
         centre, radius = self._ball
         rounded = np.empty((len(points), len(centre) + 1), np.float32)
-        for rows in row_slices(*points.shape, 1 << 18):
+        for rows in row_slices(len(points), len(centre), 1 << 18):
             centred = (points[rows] - centre) / radius
             rounded[rows, :-1] = -2 * centred
             rounded[rows, -1] = np.einsum("ij,ij->i", centred, centred) * (1 - self._error)

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, dense
+from app.classifiers.arrays import Flags, Floats, Ints, dense
 from app.classifiers.logistic_loss import LogisticLoss, with_ones
 from app.classifiers.moments import moments
 from app.classifiers.sample import Block, Sample
@@ -27,10 +27,8 @@ class Undecided(Exception):
 
 def lone_separators(sample: Sample) -> Ints:
     """The terms that alone put one class on one side and all others on the other."""
-    lows, highs = sample.blocks.fold(partial(_extremes, sample.n_classes), np.minimum) * [
-        [[1]],
-        [[-1]],
-    ]
+    extremes = sample.blocks.fold(partial(_extremes, sample.n_classes), _least)
+    lows, highs = extremes[0], -extremes[1]
     varies = lows.min(axis=0) < highs.max(axis=0)
     return np.flatnonzero(varies & (_one_is_lowest(lows, highs) | _one_is_lowest(-highs, -lows)))
 
@@ -44,7 +42,11 @@ def _extremes(n_classes: int, block: Block) -> Floats:
     return extremes
 
 
-def _one_is_lowest(lows: Floats, highs: Floats) -> Floats:
+def _least(first: Floats, second: Floats) -> Floats:
+    return np.minimum(first, second)
+
+
+def _one_is_lowest(lows: Floats, highs: Floats) -> Flags:
     lowest, second = np.sort(lows, axis=0)[:2]
     others = np.where(lows == lowest, second, lowest)
     return np.asarray((highs <= others).any(axis=0))
@@ -66,7 +68,7 @@ def separating_terms(loss: LogisticLoss) -> Ints | None:
         worst = sample.blocks.fold(partial(_violations, vectors, loss.columns, batch))
         if not len(worst.margins):
             sizes = np.abs(vectors[:, 1:]).max(axis=0)
-            return loss.columns[sizes > 1e-6 * sizes.max()]
+            return np.compress(sizes > 1e-6 * sizes.max(), loss.columns)
         working = np.vstack([working, worst.constraints])
     return None
 

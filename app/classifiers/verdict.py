@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
+from app.classifiers.arrays import Flags, Floats, Ints
 
 
 class Neighbours(NamedTuple):
@@ -46,6 +46,32 @@ class Verdict:
             np.concatenate(probabilities) if probabilities else None,
             Neighbours(*map(np.concatenate, zip(*neighbours, strict=True))) if neighbours else None,
         )
+
+    def __getitem__(self, rows: Flags) -> "Verdict":
+        """Without the neighbours."""
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        return Verdict(self.scores[rows], self.choices[rows], probabilities)
+
+    def widened(self, present: Flags) -> "Verdict":
+        """Over all classes, from a fit that knew only those `present`. The others never win."""
+        if present.all():
+            return self
+        scores = np.repeat(self.scores.min(axis=1, keepdims=True) - 1, len(present), axis=1)
+        scores[:, present], probabilities = self.scores, None
+        if self.probabilities is not None:
+            probabilities = np.zeros_like(scores)
+            probabilities[:, present] = self.probabilities
+        return Verdict(scores, np.flatnonzero(present)[self.choices], probabilities)
+
+    def finite(self) -> "Verdict":
+        """For counting errors: a row whose scores overflowed says nothing for any class."""
+        lost = ~np.isfinite(self.scores).all(axis=1, keepdims=True)
+        if not lost.any():
+            return self
+        probabilities = None
+        if self.probabilities is not None:
+            probabilities = np.where(lost, 1 / self.scores.shape[1], self.probabilities)
+        return Verdict(np.where(lost, 0, self.scores), self.choices, probabilities)
 
     def rivals(self) -> Ints:
         """The best-scoring class of each row other than the chosen one."""

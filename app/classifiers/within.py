@@ -66,7 +66,7 @@ def estimate_within(sample: Sample, params: WithinParams, pooling: float | None 
 
     shrinkage, kept = params.shrinkage, total > 0
     if shrinkage in (0, "auto") and not scatters.wide:
-        needed = independent(scatters.moments.total_scatter, terms, first=flat.any(axis=0))
+        needed = independent(scatters.moments.total_scatter, terms, first=flat.max(axis=0))
         spectra = spectra_of(needed)
         if not any(spectrum.singular for spectrum in spectra):
             shrinkage, kept = 0.0, needed
@@ -117,7 +117,7 @@ class _Scatters:
     def moments(self) -> Moments:
         return moments(self.sample, "diagonal" if self.wide else self.kind)
 
-    def covariances(self, divisor: Divisor, pooling: float | None) -> list[Whole] | list[Factored]:
+    def covariances(self, divisor: Divisor, pooling: float | None) -> list[Whole | Factored]:
         counts, spent = self.sample.counts, int(divisor == "unbiased")
         mixes = np.full((1, len(counts)), 1 / max(1, (counts - spent).sum()))
         if pooling is not None:
@@ -153,7 +153,7 @@ def _fourth_powers(means: Floats, units: Floats, block: Block) -> Floats:
     return np.bincount(groups, lengths**2, len(units)).astype(float)
 
 
-def _shrunk(covariances: list[Whole] | list[Factored], variances: Floats, gamma: float) -> Floats:
+def _shrunk(covariances: list[Whole | Factored], variances: Floats, gamma: float) -> Floats:
     groups, width = variances.shape
     if groups * width**2 > MAX_REPORTED_CELLS:
         return np.zeros((0, width, width))

@@ -1,4 +1,4 @@
-"""From a classifier's margins to probabilities: one rising curve for each class, then normalised."""
+"""From margins to probabilities: one rising curve for each class, and then normalised."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal

@@ -27,6 +27,13 @@ def texts(values: pa.Array) -> list[str]:
     return [as_text(value) for value in values.to_pylist()]
 
 
+def strings(cells: pa.ChunkedArray) -> list[str | None]:
+    """Each row's text; None where it is missing."""
+    values, positions = distinct(cells)
+    known = [*texts(values), None]
+    return [known[position] for position in positions.tolist()]
+
+
 def labels(values: pa.Array, column: Column) -> list[Label]:
     """Values that are not missing, as labels: exactly as they were sent or written."""
     if column.spellings is not None:

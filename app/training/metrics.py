@@ -89,8 +89,8 @@ class Importance(Value):
     importance: float | None
     """How much the log loss rises (without probabilities, the error rate) when the feature is
     shuffled. Null for the weaker features of a wide table, which are not tried."""
-    alone: float
-    """The share of the baseline's errors that this feature alone avoids."""
+    alone: float | None
+    """The share of the baseline's errors that this feature alone avoids. Null for text."""
 
 
 class Metrics(Headline):

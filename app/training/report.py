@@ -53,7 +53,7 @@ class Report(Value):
     metrics: Metrics | None
     tuning: Tuning | None
     leaderboard: list[Entry] | None
-    """Best first."""
+    """The chosen one, and then the others, best first."""
     warnings: list[Notice]
     rows: int
     """The labelled rows that it was trained on."""

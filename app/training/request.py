@@ -25,7 +25,7 @@ class AutoParams(Params):
     """Settings of `auto`."""
 
     seconds: float = Field(default=15, gt=0, le=86_400)
-    """The time budget: candidates that would start after it are left out."""
+    """The time budget: candidates that it cuts short are left out."""
 
 
 ALGORITHMS: dict[str, tuple[str, type[Params]]] = {
@@ -34,7 +34,8 @@ ALGORITHMS: dict[str, tuple[str, type[Params]]] = {
 }
 
 if TYPE_CHECKING:
-    Algorithm, AnyParams = str, Params
+    Algorithm = str
+    AnyParams = Params
 else:
     Algorithm = Literal[*ALGORITHMS]
     AnyParams = reduce(or_, (params for _, params in ALGORITHMS.values()))
@@ -53,7 +54,7 @@ class Validation(Input):
     order_by: str | None = None
     """A column of numbers or dates: train on earlier rows, test on later. It is no feature."""
     metric: Metric | None = None
-    """What a search optimises. Default: log loss, or accuracy for k and without probabilities."""
+    """What a search optimises. Default: log loss; for `knn` or without probabilities, accuracy."""
 
     @model_validator(mode="after")
     def _is_one_scheme(self) -> Self:
@@ -85,7 +86,7 @@ class TrainingSpec(Input):
     """What to train, on whatever data."""
 
     algorithm: Algorithm = "auto"
-    params: Params = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    params: Params = Field(default={}, validate_default=True)
     """The algorithm's own settings: see `/algorithms`."""
     target: str | None = None
     """The label column."""

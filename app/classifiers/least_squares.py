@@ -1,0 +1,85 @@
+"""Regression on class indicators: the class whose fitted indicator is largest wins.
+
+    w_k = S_T⁻¹ N_k (μ_k − μ)
+
+for the total scatter S_T. With no fewer terms than rows, it is the exact fit of least norm.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Floats
+from app.classifiers.base import Linear, Params
+from app.classifiers.design import Design, Kind
+from app.classifiers.moments import moments
+from app.classifiers.redundancy import independent, redundancy_notices
+from app.classifiers.sample import Sample
+from app.notices import Notice
+from app.values import Value
+
+
+class LeastSquaresParams(Params):
+    """`least_squares` has no settings."""
+
+
+class LeastSquaresParameters(Value):
+    """Lists follow `classes`, and inner lists `terms`."""
+
+    terms: list[str]
+    weights: list[list[float]]
+    intercepts: list[float]
+
+
+@dataclass(frozen=True)
+class LeastSquares(Linear):
+    name = "least_squares"
+    summary = "Linear regression on class indicators; the largest fit wins. No probabilities."
+    Params = LeastSquaresParams
+    Parameters = LeastSquaresParameters
+
+    params: LeastSquaresParams
+    reported: Annotated[Flags, "terms"]
+
+    @classmethod
+    def memory(cls, params: LeastSquaresParams, rows: int, terms: int, classes: int) -> int:
+        return 8 * 6 * terms * min(rows, terms)
+
+    @classmethod
+    def fit(cls, sample: Sample, params: LeastSquaresParams) -> tuple[Self, list[Notice]]:
+        reported = ~sample.design.terms.are(Kind.BASELINE)
+        if reported.sum() < sample.n_rows:
+            weights, mean, notices = _normal_equations(sample)
+        else:
+            weights, mean, notices = _least_norm(sample)
+        intercepts = sample.counts / sample.n_rows - mean @ weights
+        return cls(params, weights, intercepts, reported | weights.any(axis=1)), notices
+
+    def parameters(self, design: Design) -> LeastSquaresParameters:
+        weights, intercepts = design.weights(self.weights, self.intercepts)
+        return LeastSquaresParameters(
+            terms=design.terms.named(self.reported),
+            weights=weights[self.reported].T.tolist(),
+            intercepts=intercepts.tolist(),
+        )
+
+
+def _normal_equations(sample: Sample) -> tuple[Floats, Floats, list[Notice]]:
+    found, terms = moments(sample, "pooled"), sample.design.terms
+    scatter, weights = found.total_scatter, np.zeros((sample.n_terms, sample.n_classes))
+    kept = independent(scatter, terms)
+    pulls = found.counts * (found.means - found.mean)
+    weights[kept] = np.linalg.solve(scatter[np.ix_(kept, kept)], pulls.T[kept])
+    return weights, found.mean, redundancy_notices(kept, terms)
+
+
+def _least_norm(sample: Sample) -> tuple[Floats, Floats, list[Notice]]:
+    block = sample.gathered()
+    mean, indicators = block.x.mean(axis=0), np.eye(sample.n_classes)[block.y]
+    weights = np.linalg.lstsq(block.x - mean, indicators - indicators.mean(axis=0), rcond=1e-9)[0]
+    message = (
+        f"With {sample.n_terms:,} terms for {sample.n_rows:,} rows, many fits are equally good. "
+        "The one with the smallest standardised weights was taken."
+    )
+    return np.asarray(weights, np.float64), mean, [Notice(code="underdetermined", message=message)]

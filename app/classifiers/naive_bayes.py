@@ -1,0 +1,221 @@
+"""Naive Bayes: within a class, the features are taken to be independent.
+
+    score_k(x) = log π_k + Σ_j log p(x_j | k)
+
+A number is Gaussian. A category's level, or a word of a text, has the probability
+(count + α)/(total + α · levels). A value that is missing or unseen adds nothing.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from app.classifiers.arrays import Flags, Floats, Ints, Matrix, dense
+from app.classifiers.base import Classifier, Trial
+from app.classifiers.by_class import PriorParams
+from app.classifiers.design import Design, Encoding, Kind, Terms
+from app.classifiers.moments import Moments
+from app.classifiers.sample import Block, Sample
+from app.classifiers.spread import Divisor, flat_notices, floored, is_flat
+from app.classifiers.verdict import Verdict
+from app.notices import Notice
+from app.values import ColumnType, Value
+
+IMPOSSIBLE = 1e-100
+"""Stands in for a probability of 0, so that a row impossible in every class still has an answer."""
+
+
+class NaiveBayesParams(PriorParams):
+    """Settings of `naive_bayes`."""
+
+    alpha: float = Field(default=1, ge=0, le=1e12)
+    """Added to the count of every level and word."""
+    divisor: Divisor = "mle"
+    """`mle` divides a class's scatter by its rows; `unbiased` by one fewer, as R does."""
+
+
+class FrequencyTable(Value):
+    feature: str
+    levels: list[str]
+    """A category's levels, or a text's words."""
+    probabilities: list[list[float]]
+
+
+class NaiveBayesParameters(Value):
+    """Lists follow `classes`, and inner lists `terms` or `levels`."""
+
+    priors: list[float]
+    terms: list[str]
+    """The numbers."""
+    means: list[list[float]]
+    variances: list[list[float]]
+    tables: list[FrequencyTable]
+
+
+@dataclass(frozen=True)
+class NaiveBayes(Classifier):
+    name = "naive_bayes"
+    summary = "Naive Bayes: independent numbers, categories and words."
+    Params = NaiveBayesParams
+    Parameters = NaiveBayesParameters
+    probabilistic = True
+    metric = "log_loss"
+    trials = (Trial(1.5),)
+
+    params: NaiveBayesParams
+    priors: Annotated[Floats, "classes"]
+    kinds: Annotated[Ints, "terms"]
+    means: Annotated[Floats, "classes", "gaussians"]
+    variances: Annotated[Floats, "classes", "gaussians"]
+    """0 for a constant, which says nothing."""
+    starts: Annotated[Ints, "codes"]
+    """Where each category's levels begin. The entry before is for an unseen level, and is 0."""
+    level_logs: Annotated[Floats, "levels", "classes"]
+    word_logs: Annotated[Floats, "words", "classes"]
+
+    @classmethod
+    def encoding(cls, params: NaiveBayesParams, types: set[ColumnType]) -> Encoding:
+        return Encoding(categories="codes", keeps_missing=True, sparse=True)
+
+    @classmethod
+    def fit(cls, sample: Sample, params: NaiveBayesParams) -> tuple[Self, list[Notice]]:
+        priors, notices = params.shares(sample)
+        terms = sample.design.terms
+        sizes = np.array([1 + len(levels) for levels in terms.levels.values()], np.int64)
+        columns = _Columns(terms.kinds, sizes.cumsum() - sizes + 1)
+        count = partial(_Counts.of, columns, int(sizes.sum()), sample.n_classes)
+        counts = sample.blocks.fold(count)
+        means, variances = _gaussians(counts.moments, params.divisor)
+        flat = np.zeros((sample.n_classes, len(terms)), bool)
+        flat[:, columns.gaussian] = is_flat(variances, counts.moments.variance)
+        fitted = cls(
+            params,
+            priors,
+            terms.kinds,
+            means,
+            floored(variances, counts.moments.variance) * (counts.moments.variance > 0),
+            columns.starts,
+            _log_shares(counts.levels, np.repeat(np.arange(len(sizes)), sizes), params.alpha),
+            _log_shares(counts.words, _texts(terms)[1], params.alpha),
+        )
+        return fitted, notices + flat_notices(flat, sample.design)
+
+    @cached_property
+    def _columns(self) -> "_Columns":
+        return _Columns(self.kinds, self.starts)
+
+    def judge(self, x: Matrix) -> Verdict:
+        numbers, levels, words = self._columns.split(x)
+        scores = np.log(self.priors) + words @ self.word_logs
+        for category in levels.T:
+            scores += self.level_logs[category]
+        for k in range(len(self.priors)):
+            scores[:, k] += self._log_densities(numbers, k).sum(axis=1)
+        return Verdict.of_log_odds(scores)
+
+    def _log_densities(self, numbers: Floats, k: int | Ints) -> Floats:
+        live = self.variances[k] > 0
+        variances = np.where(live, self.variances[k], 1)
+        logs = -((numbers - self.means[k]) ** 2 / variances + np.log(variances)) / 2
+        return np.where(live & ~np.isnan(numbers), logs, 0)
+
+    def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
+        (numbers, levels, words), parts = self._columns.split(x), np.zeros(x.shape)
+        for classes, sign in (chosen, 1), (rival, -1):
+            parts[:, self._columns.gaussian] += sign * self._log_densities(numbers, classes)
+            parts[:, self.kinds == Kind.CODE] += sign * self.level_logs[levels, classes[:, None]]
+            parts[:, self.kinds == Kind.WORD] += sign * dense(words) * self.word_logs.T[classes]
+        return np.log(self.priors[chosen] / self.priors[rival]), parts
+
+    def check(self) -> None:
+        if ((self.starts < 1) | (self.starts >= len(self.level_logs))).any():
+            raise ValueError("the levels do not fit their table")
+
+    def parameters(self, design: Design) -> NaiveBayesParameters:
+        terms, gaussian = design.terms, self._columns.gaussian
+        tables = [
+            _table(terms.features[term], list(levels), self.level_logs[start:][: len(levels)])
+            for (term, levels), start in zip(terms.levels.items(), self.starts, strict=True)
+        ]
+        (features, owners), words = _texts(terms), np.array(terms.named(terms.are(Kind.WORD)))
+        for text, feature in enumerate(features):
+            own = [word.removeprefix(f"{feature}:") for word in words[owners == text].tolist()]
+            tables.append(_table(feature, own, self.word_logs[owners == text]))
+        return NaiveBayesParameters(
+            priors=self.priors.tolist(),
+            terms=terms.named(gaussian),
+            means=(design.centre[gaussian] + self.means * design.scale[gaussian]).tolist(),
+            variances=(self.variances * design.scale[gaussian] ** 2).tolist(),
+            tables=tables,
+        )
+
+
+@dataclass(frozen=True)
+class _Columns:
+    kinds: Ints
+    starts: Ints
+
+    @cached_property
+    def gaussian(self) -> Flags:
+        return np.isin(self.kinds, [Kind.NUMBER, Kind.DERIVED])
+
+    def split(self, x: Matrix) -> tuple[Floats, Ints, Matrix]:
+        """The numbers, the levels as positions in one table for all categories, and the words."""
+        first_word = np.count_nonzero(self.kinds != Kind.WORD)
+        plain = dense(x[:, :first_word])
+        codes = plain[:, self.kinds[:first_word] == Kind.CODE].astype(np.int64)
+        return plain[:, self.gaussian[:first_word]], self.starts + codes, x[:, first_word:]
+
+
+@dataclass(frozen=True)
+class _Counts:
+    moments: Moments
+    levels: Floats
+    words: Floats
+
+    @classmethod
+    def of(cls, columns: _Columns, n_levels: int, n_classes: int, block: Block) -> "_Counts":
+        numbers, levels, words = columns.split(block.x)
+        cells = np.bincount(
+            (levels * n_classes + block.y[:, None]).ravel(), None, n_levels * n_classes
+        )
+        counted = cells.reshape(n_levels, n_classes).astype(float)
+        counted[columns.starts - 1] = 0
+        moments = Moments.of(numbers, block.y, n_classes, "diagonal")
+        return cls(moments, counted, words.T @ np.eye(n_classes)[block.y])
+
+    def __add__(self, other: "_Counts") -> "_Counts":
+        moments = self.moments + other.moments
+        return _Counts(moments, self.levels + other.levels, self.words + other.words)
+
+
+def _gaussians(moments: Moments, divisor: Divisor) -> tuple[Floats, Floats]:
+    """A class with no value of a feature takes the mean and variance of all rows."""
+    known = moments.counts > 0
+    variances = moments.squares / np.maximum(1, moments.counts - (divisor == "unbiased"))
+    return np.where(known, moments.means, moments.mean), np.where(
+        known, variances, moments.variance
+    )
+
+
+def _log_shares(counts: Floats, owners: Ints, alpha: float) -> Floats:
+    """Within each owner's levels. A level that no row has gets 0 in every class."""
+    seen = counts.sum(axis=1, keepdims=True) > 0
+    smoothed = (counts + max(alpha, IMPOSSIBLE)) * seen
+    totals = np.zeros((owners.max(initial=0) + 1, counts.shape[1]))
+    np.add.at(totals, owners, smoothed)
+    return np.asarray(np.log(np.divide(smoothed, totals[owners], np.ones_like(counts), where=seen)))
+
+
+def _texts(terms: Terms) -> tuple[list[str], Ints]:
+    """The text features, and the one that each word belongs to."""
+    words = np.flatnonzero(terms.are(Kind.WORD)).tolist()
+    features = terms.features_of(words)
+    return features, np.array([features.index(terms.features[word]) for word in words], np.int64)
+
+
+def _table(feature: str, levels: list[str], logs: Floats) -> FrequencyTable:
+    return FrequencyTable(feature=feature, levels=levels, probabilities=np.exp(logs.T).tolist())

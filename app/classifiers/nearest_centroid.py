@@ -1,0 +1,58 @@
+"""The class whose mean is nearest, in the scaled terms.
+
+    score_k(x) = μ_kᵀx − ‖μ_k‖²/2
+
+which is −‖x − μ_k‖²/2 but for a part that all classes share. Two classes are therefore told
+apart along μ₂ − μ₁.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+from app.classifiers.base import Linear, Params
+from app.classifiers.design import Design, Encoding
+from app.classifiers.moments import moments
+from app.classifiers.sample import Sample
+from app.notices import Notice
+from app.values import ColumnType, Value
+
+
+class NearestCentroidParams(Params):
+    """`nearest_centroid` has no settings."""
+
+
+class NearestCentroidParameters(Value):
+    """Lists follow `classes`, and inner lists `terms`."""
+
+    terms: list[str]
+    means: list[list[float]]
+    weights: list[list[float]]
+    intercepts: list[float]
+
+
+@dataclass(frozen=True)
+class NearestCentroid(Linear):
+    name = "nearest_centroid"
+    summary = "The class with the nearest mean. No probabilities."
+    Params = NearestCentroidParams
+    Parameters = NearestCentroidParameters
+
+    params: NearestCentroidParams
+
+    @classmethod
+    def encoding(cls, params: NearestCentroidParams, types: set[ColumnType]) -> Encoding:
+        return Encoding(scale=None, categories="indicators")
+
+    @classmethod
+    def fit(cls, sample: Sample, params: NearestCentroidParams) -> tuple[Self, list[Notice]]:
+        means = moments(sample, "diagonal").means
+        return cls(params, means.T, -(means**2).sum(axis=1) / 2), []
+
+    def parameters(self, design: Design) -> NearestCentroidParameters:
+        weights, intercepts = design.weights(self.weights, self.intercepts)
+        return NearestCentroidParameters(
+            terms=list(design.terms.names),
+            means=design.points(self.weights.T).tolist(),
+            weights=weights.T.tolist(),
+            intercepts=intercepts.tolist(),
+        )

@@ -1,0 +1,136 @@
+"""The perceptron: at each mistake, the true class's weights gain the row and its rival's lose it.
+
+A tie is a mistake, and rivals that tie share the loss. Rows are visited in a seeded order. If no
+epoch is free of mistakes, the weights kept are their mean over all visits.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from app.classifiers.arrays import Flags, Floats, Ints
+from app.classifiers.base import Linear, Params
+from app.classifiers.design import Design, Encoding
+from app.classifiers.sample import Sample
+from app.notices import Notice
+from app.values import ColumnType, Value
+
+MAX_EPOCHS = 1_000
+MAX_UPDATES = 30_000
+LOOKAHEAD = 32
+"""Rows scored at once, in search of the next mistake."""
+
+
+class PerceptronParams(Params):
+    """Settings of `perceptron`."""
+
+    max_epochs: Annotated[int, Field(ge=1, le=100_000)] | Literal["auto"] = "auto"
+    """`auto` is 1,000, but starts no new epoch after 30,000 mistakes."""
+    seed: int = Field(default=0, ge=0, lt=1 << 32)
+    """For the order of the rows."""
+
+
+class PerceptronParameters(Value):
+    """Lists follow `classes`, and inner lists `terms`."""
+
+    terms: list[str]
+    weights: list[list[float]]
+    intercepts: list[float]
+    epochs: int
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Perceptron(Linear):
+    name = "perceptron"
+    summary = "The mistake-driven perceptron, averaged if it does not converge. No probabilities."
+    Params = PerceptronParams
+    Parameters = PerceptronParameters
+
+    params: PerceptronParams
+    epochs: Annotated[Ints, ""]
+    converged: Annotated[Flags, ""]
+
+    @classmethod
+    def encoding(cls, params: PerceptronParams, types: set[ColumnType]) -> Encoding:
+        return Encoding(scale=None, categories="indicators")
+
+    @classmethod
+    def memory(cls, params: PerceptronParams, rows: int, terms: int, classes: int) -> int:
+        return 8 * 3 * (rows + classes) * (terms + 1)
+
+    @classmethod
+    def fit(cls, sample: Sample, params: PerceptronParams) -> tuple[Self, list[Notice]]:
+        block, rng = sample.gathered(), np.random.default_rng(params.seed)
+        rows = np.column_stack([block.x, np.ones(sample.n_rows)])
+        learner = _Learner(*np.zeros((2, sample.n_classes, rows.shape[1])))
+        most, epochs, converged = (
+            MAX_EPOCHS if params.max_epochs == "auto" else params.max_epochs,
+            0,
+            False,
+        )
+        while not converged and epochs < most:
+            order = rng.permutation(sample.n_rows)
+            converged, epochs = learner.epoch(rows[order], block.y[order]), epochs + 1
+            if params.max_epochs == "auto" and learner.mistakes > MAX_UPDATES:
+                most = epochs
+        theta = learner.theta if converged else learner.averaged()
+        fitted = cls(
+            params.but(max_epochs=most),
+            theta[:, :-1].T,
+            theta[:, -1],
+            np.array(epochs),
+            np.array(converged),
+        )
+        message = (
+            f"The perceptron did not converge in {epochs:,} epochs, so its averaged weights are "
+            "kept. The classes may not be linearly separable."
+        )
+        return fitted, [] if converged else [Notice(code="not_converged", message=message)]
+
+    def parameters(self, design: Design) -> PerceptronParameters:
+        weights, intercepts = design.weights(self.weights, self.intercepts)
+        return PerceptronParameters(
+            terms=list(design.terms.names),
+            weights=weights.T.tolist(),
+            intercepts=intercepts.tolist(),
+            epochs=int(self.epochs),
+            converged=bool(self.converged),
+        )
+
+
+@dataclass
+class _Learner:
+    theta: Floats
+    """Classes by (terms, intercept)."""
+    delays: Floats
+    """Each update times the visits before it, from which the mean weights follow."""
+    visits: int = 0
+    mistakes: int = 0
+
+    def epoch(self, rows: Floats, y: Ints) -> bool:
+        """Whether it was free of mistakes."""
+        before, start, own = self.mistakes, 0, np.eye(len(self.theta), dtype=bool)[y]
+        while start < len(rows):
+            scores = rows[start : start + LOOKAHEAD] @ self.theta.T
+            mine = own[start : start + LOOKAHEAD]
+            rivals = np.where(mine, -np.inf, scores)
+            wrong = scores[mine] <= rivals.max(axis=1) + 1e-9
+            if wrong[first := int(wrong.argmax())]:
+                tied = rivals[first] >= rivals[first].max() - 1e-9
+                self._update(
+                    np.outer(mine[first] - tied / tied.sum(), rows[start + first]), start + first
+                )
+            start += first + 1 if wrong[first] else LOOKAHEAD
+        self.visits += len(rows)
+        return self.mistakes == before
+
+    def _update(self, change: Floats, position: int) -> None:
+        self.theta += change
+        self.delays += (self.visits + position) * change
+        self.mistakes += 1
+
+    def averaged(self) -> Floats:
+        return self.theta - self.delays / self.visits

@@ -1,0 +1,76 @@
+"""A method with its settings, and a part's rows in the form that it wants."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from math import ceil
+
+import numpy as np
+
+from app.classifiers.arrays import Ints
+from app.classifiers.base import Classifier, Params
+from app.classifiers.sample import Block, Path, Sample
+from app.limits import MB, Limits
+from app.pipeline.encoder import Encoder
+from app.pipeline.layout import Layout
+from app.pipeline.model import layout_for
+from app.pipeline.preprocess import Expand
+from app.training.examples import Examples
+from app.training.request import Metric
+from app.training.study import Part, Study
+
+BLOCK_CELLS = 5_000_000
+MAX_HELD_BYTES = 64 * MB
+"""Encoded rows that take more are encoded again in every pass."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    method: type[Classifier]
+    params: Params
+    expand: Expand | None
+    metric: Metric | None
+    """What a setting left at `auto` is chosen by, unless the method's own habit will do."""
+
+    def layout(self, study: Study) -> Layout:
+        return layout_for(self.method, self.params, study.schema, self.expand)
+
+    def check_size(self, study: Study, limits: Limits) -> None:
+        """Refuse, before any work, what would not fit."""
+        terms, rows = self.layout(study).n_terms, study.whole.n_rows
+        if self.expand:
+            remedy = "Lower `expand`, or use fewer features."
+            limits.enforce("max_columns", self._width(study), "There would be {} terms", remedy)
+        limits.enforce(
+            "job_memory_bytes",
+            self.method.memory(self.params, rows, terms, len(study.classes)),
+            f"`{self.method.name}` on {rows:,} rows and {terms:,} terms needs about {{}} bytes",
+            "Use fewer rows or features, or a method such as `logistic` that needs less.",
+        )
+
+    def encoder(self, part: Part) -> Encoder:
+        study, summary = part.study, part.study.survey.summary(part.slots)
+        return Encoder.fit(self.layout(study), study.preprocess, summary, lambda: part.some().batch)
+
+    def sample(self, part: Part, encoder: Encoder, choose: Callable[[Path], float]) -> Sample:
+        """The classes that the part lacks are left out, and the others numbered from 0."""
+        study, present = part.study, part.counts > 0
+        width = self._width(study) + 2 * len(study.classes)
+        cuts = ceil(study.longest * width / BLOCK_CELLS)
+        runs = part.examples.map_all(
+            [partial(Examples.slice, position=i, of=cuts) for i in range(cuts)]
+        )
+        blocks = runs.map(partial(_block, encoder, present.cumsum() - 1))
+        if 8 * part.n_rows * width <= MAX_HELD_BYTES:
+            blocks = blocks.held()
+        classes = [study.classes[k] for k in np.flatnonzero(present).tolist()]
+        return Sample(blocks, encoder.design(classes), part.counts[present], choose)
+
+    def _width(self, study: Study) -> int:
+        """The terms that take room in every row."""
+        layout = self.layout(study)
+        return int(layout.derived.stop if layout.encoding.sparse else layout.n_terms)
+
+
+def _block(encoder: Encoder, renumbered: Ints, examples: Examples) -> Block:
+    return Block(encoder.encode(examples.batch), renumbered[examples.y], examples.rows)

@@ -1,0 +1,154 @@
+"""The first pass over a table: its labels, categories, words and groups, in bounded memory.
+
+Only labelled rows are counted. Measurements are not read.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.classifiers.arrays import Floats
+from app.classifiers.sample import lots
+from app.errors import Invalid
+from app.limits import Limits
+from app.pipeline.words import words
+from app.tables import cells
+from app.tables.table import Column
+from app.training.identifiers import may_be_counter
+from app.training.pieces import Piece, Pieces
+from app.training.roles import Roles
+from app.values import Label, quoted
+
+MAX_COUNTED = 100_000
+MAX_TIMES = 100_000
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """How often each text occurs. Past `MAX_COUNTED` of them, the rarest are forgotten."""
+
+    counts: Counter[str]
+    cells: int
+    distinct: int
+    """Exact until some are forgotten; after that, one that recurs may be counted again."""
+
+    @classmethod
+    def of_values(cls, column: pa.ChunkedArray) -> "Frequencies":
+        values, positions = cells.distinct(column)
+        sizes = np.bincount(positions + 1, minlength=len(values) + 1)[1:]
+        top = np.argsort(-sizes, kind="stable")[:MAX_COUNTED]
+        counts: Counter[str] = Counter()
+        for text, size in zip(cells.texts(values.take(top)), sizes[top].tolist(), strict=True):
+            counts[text] += size
+        return cls(counts, int(sizes.sum()), len(counts) + len(values) - len(top))
+
+    @classmethod
+    def of_words(cls, column: pa.ChunkedArray) -> "Frequencies":
+        """Each word is counted once for every row that holds it."""
+        counts: Counter[str] = Counter()
+        for text in cells.texts(column.drop_null().combine_chunks()):
+            counts.update(set(words(text)))
+        return cls(_commonest(counts), counts.total(), len(counts))
+
+    def __add__(self, other: "Frequencies") -> "Frequencies":
+        shared = len(self.counts.keys() & other.counts.keys())
+        counts = _commonest(self.counts + other.counts)
+        return Frequencies(
+            counts, self.cells + other.cells, self.distinct + other.distinct - shared
+        )
+
+    def ranked(self) -> list[str]:
+        return _ranked(self.counts)
+
+
+def _ranked(counts: Counter[str]) -> list[str]:
+    return sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+
+
+def _commonest(counts: Counter[str]) -> Counter[str]:
+    if len(counts) <= MAX_COUNTED:
+        return counts
+    return Counter({text: counts[text] for text in _ranked(counts)[:MAX_COUNTED]})
+
+
+Groups = Counter[tuple[str | None, Label]]
+
+
+@dataclass(frozen=True)
+class Census:
+    labels: list[Counter[Label]]
+    """One for each partition."""
+    columns: dict[str, Frequencies]
+    groups: Groups | None
+    """The rows of each group and label; None when there are too many to keep."""
+    times: Floats
+    """A sample of the `order_by` column."""
+
+    def __add__(self, other: "Census") -> "Census":
+        groups = None
+        if self.groups is not None and other.groups is not None:
+            groups = self.groups + other.groups
+        return Census(
+            self.labels + other.labels,
+            {name: mine + other.columns[name] for name, mine in self.columns.items()},
+            None if groups is None or len(groups) > MAX_COUNTED else groups,
+            np.append(self.times, other.times),
+        )
+
+    @property
+    def label_counts(self) -> Counter[Label]:
+        return sum(self.labels, Counter())
+
+
+def take_census(pieces: Pieces, roles: Roles, limits: Limits) -> Census:
+    counted = [
+        column
+        for column in roles.features
+        if column.type in ("categorical", "text") or may_be_counter(column)
+    ]
+    count = partial(_of_piece, roles, counted, MAX_TIMES / max(1, pieces.rows), limits)
+    return pieces.labelled(roles.target, [c.name for c in counted] + roles.keys).fold(count)
+
+
+def check_class_count(count: int, limits: Limits) -> None:
+    remedy = "Choose a column of classes as the target."
+    limits.enforce("max_classes", count, "The target has at least {} distinct labels", remedy)
+
+
+def _of_piece(
+    roles: Roles, counted: list[Column], share: float, limits: Limits, piece: Piece
+) -> Census:
+    check_class_count(len(piece.labels), limits)
+    columns = {
+        column.name: (Frequencies.of_words if column.type == "text" else Frequencies.of_values)(
+            piece.columns[column.name]
+        )
+        for column in counted
+    }
+    groups = None if roles.group is None else _groups(piece, roles.group)
+    times = np.zeros(0) if roles.order is None else _times(piece, roles.order, share)
+    sizes = np.bincount(piece.y, minlength=len(piece.labels)).tolist()
+    return Census([Counter(dict(zip(piece.labels, sizes, strict=True)))], columns, groups, times)
+
+
+def _groups(piece: Piece, name: str) -> Groups | None:
+    if pc.count_distinct(piece.columns[name]).as_py() > MAX_COUNTED:
+        return None
+    labels = [piece.labels[k] for k in piece.y.tolist()]
+    groups = Counter(zip(cells.strings(piece.columns[name]), labels, strict=True))
+    return groups if len(groups) <= MAX_COUNTED else None
+
+
+def _times(piece: Piece, order: Column, share: float) -> Floats:
+    times = cells.numbers(piece.columns[order.name], order.name, order.type)
+    if (missing := np.isnan(times)).any():
+        detail = (
+            f"`order_by` needs a value in every row, and {quoted(order.name)} has none in row "
+            f"{piece.rows[missing.argmax()]}. Fill it in, or remove the row."
+        )
+        raise Invalid.at(["validation", "order_by"], "missing_values", detail)
+    return times[lots(piece.rows) < share]

@@ -1,0 +1,44 @@
+"""Labelled rows in numeric form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Ints
+from app.classifiers.sample import lots
+from app.pipeline.batch import Batch
+from app.training.splits import Slots
+
+
+@dataclass(frozen=True)
+class Examples:
+    batch: Batch
+    y: Ints
+    rows: Ints
+    """Each row's position in the table."""
+    slots: Ints
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, chosen: Flags | slice) -> "Examples":
+        return Examples(self.batch[chosen], self.y[chosen], self.rows[chosen], self.slots[chosen])
+
+    def __add__(self, other: "Examples") -> "Examples":
+        return Examples(
+            Batch.joined([self.batch, other.batch]),
+            np.append(self.y, other.y),
+            np.append(self.rows, other.rows),
+            np.append(self.slots, other.slots),
+        )
+
+    def within(self, slots: Slots) -> "Examples":
+        chosen = np.isin(self.slots, slots)
+        return self if chosen.all() else self[chosen]
+
+    def drawn(self, share: float) -> "Examples":
+        return self if share >= 1 else self[lots(self.rows) < share]
+
+    def slice(self, position: int, of: int) -> "Examples":
+        """One of so many runs of about equal length."""
+        return self[len(self) * position // of : len(self) * (position + 1) // of]

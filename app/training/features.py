@@ -1,0 +1,146 @@
+"""A model's schema, from what the passes over its training table found."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from app.classifiers.arrays import Floats
+from app.errors import Invalid
+from app.notices import Notice
+from app.pipeline import dates
+from app.pipeline.schema import Feature, Schema
+from app.pipeline.summary import Spread
+from app.tables.table import Column
+from app.training.census import Census, Frequencies
+from app.training.identifiers import is_identifier
+from app.training.roles import Roles
+from app.values import listed, quoted
+
+MAX_LEVELS = 200
+MAX_POOLED = 10_000
+MAX_WORDS = 20_000
+MAX_MAGNITUDE = 1e100
+"""Squares, and sums of them, stay far inside float64."""
+
+_REASONS = {
+    "constant": "for being constant: {}.",
+    "empty": "for having no values: {}.",
+    "no_words": "for having no words: {}.",
+    "identifier": "for looking like an identifier: {}. A column named in `types` is used anyway.",
+}
+
+
+def drafted(roles: Roles, census: Census, typed: Collection[str], *, strict: bool) -> Schema:
+    """Enough to read rows by. What is known of numbers comes later, in `measured`."""
+    features, pooled, vocabularies = [], {}, {}
+    rows = census.label_counts.total()
+    for column in roles.features:
+        found = census.columns.get(column.name)
+        feature = _draft(column, found, rows, may_identify=column.name not in typed)
+        features.append(feature)
+        if found is not None and feature.used and feature.type == "text":
+            vocabularies[feature.name] = sorted(found.ranked()[:MAX_WORDS])
+        elif found is not None and feature.categories and found.distinct > MAX_LEVELS:
+            pooled[feature.name] = sorted(found.ranked()[MAX_LEVELS:MAX_POOLED])
+    _require_one_used(features)
+    return Schema(
+        features=features,
+        target=roles.target_name,
+        others=roles.others,
+        refuses_missing=strict,
+        pooled=pooled,
+        vocabularies=vocabularies,
+    )
+
+
+def _draft(column: Column, found: Frequencies | None, rows: int, may_identify: bool) -> Feature:
+    feature = Feature(name=column.name, type=column.type)
+    if found is None:
+        return feature
+    if not found.cells:
+        return _unused(feature, "no_words" if column.type == "text" else "empty")
+    ranked = found.ranked()
+    if may_identify and is_identifier(column, ranked, found.distinct, found.cells):
+        return _unused(feature, "identifier")
+    if column.type == "text":
+        return feature.model_copy(update={"example": " ".join(ranked[:8])})
+    if column.type == "numeric":
+        return feature
+    facts = {"categories": sorted(ranked[:MAX_LEVELS]), "missing": rows - found.cells}
+    feature = feature.model_copy(update=facts | {"example": ranked[0]})
+    return _unused(feature, "constant") if (found.distinct, found.cells) == (1, rows) else feature
+
+
+def measured(draft: Schema, spread: Spread, some: Floats) -> Schema:
+    """Adds each number's range and its median in `some` rows, and sets constants aside."""
+    ordered, known = np.sort(some, axis=0), (~np.isnan(some)).sum(axis=0)
+    middles = ordered[[(known - 1) // 2, known // 2], np.arange(len(known))]
+    medians = np.where(known > 0, middles[0] / 2 + middles[1] / 2, spread.means)
+    facts = (each.tolist() for each in (spread.lows, spread.highs, medians, spread.missing))
+    features = [_measured(*each) for each in zip(draft.features, *facts, strict=True)]
+    _require_one_used(features)
+    if draft.refuses_missing:
+        _require_complete(features)
+    return Schema(features=features, **draft.model_dump(exclude={"features"}))
+
+
+def _measured(feature: Feature, low: float, high: float, median: float, missing: int) -> Feature:
+    if not feature.used or feature.type == "categorical":
+        return feature
+    feature = feature.model_copy(update={"missing": missing})
+    if feature.type == "text":
+        return feature
+    if low > high:
+        return _unused(feature, "empty")
+    if max(-low, high) > MAX_MAGNITUDE or 0 < high - low < 1 / MAX_MAGNITUDE:
+        detail = (
+            f"The column {quoted(feature.name)} runs from {low:g} to {high:g}. Rescale it: values "
+            f"must stay within ±{MAX_MAGNITUDE:g}, and span at least {1 / MAX_MAGNITUDE:g}."
+        )
+        raise Invalid("invalid_data", detail)
+    shown = dates.iso_text if feature.type == "date" else float
+    facts = {"range": (shown(low), shown(high)), "example": shown(median)}
+    feature = feature.model_copy(update=facts)
+    return _unused(feature, "constant") if low == high else feature
+
+
+def _unused(feature: Feature, reason: str) -> Feature:
+    return feature.model_copy(update={"used": False, "unused_because": reason})
+
+
+def _require_one_used(features: list[Feature]) -> None:
+    if not any(feature.used for feature in features):
+        reasons = " ".join(notice.message for notice in _unused_notices(features))
+        raise Invalid("no_features", f"No column can be a feature. {reasons}")
+
+
+def _require_complete(features: list[Feature]) -> None:
+    if gaps := [feature for feature in features if feature.used and feature.missing]:
+        detail = (
+            f"`missing` is refuse, but values are missing in {listed(f.name for f in gaps)} "
+            f"({gaps[0].missing:,} in the first). Fill them in, or set `missing` to impute."
+        )
+        raise Invalid.at(["preprocess", "missing"], "missing_values", detail)
+
+
+def schema_notices(schema: Schema) -> list[Notice]:
+    gaps = [feature.name for feature in schema.features if feature.used and feature.missing]
+    pooled = f"All but the {MAX_LEVELS} commonest categories count as one, in {{}}."
+    return [
+        *_unused_notices(schema.features),
+        *_naming(gaps, "missing_values", "Missing in some rows, and imputed: {}."),
+        *_naming(list(schema.pooled), "rare_categories_pooled", pooled),
+    ]
+
+
+def _unused_notices(features: list[Feature]) -> list[Notice]:
+    notices = []
+    for reason, why in _REASONS.items():
+        names = [feature.name for feature in features if feature.unused_because == reason]
+        notices += _naming(names, f"{reason}_column", f"Not used, {why}")
+    return notices
+
+
+def _naming(names: list[str], code: str, template: str) -> list[Notice]:
+    message, feature = template.format(listed(names, 30)), names[0] if len(names) == 1 else None
+    return [Notice(code=code, message=message, feature=feature)] if names else []

@@ -1,0 +1,112 @@
+"""The labelled rows of one training, and the parts that they are split into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from operator import add
+
+import numpy as np
+
+from app.classifiers.arrays import Ints
+from app.partitions import Partitions, Tick
+from app.pipeline.preprocess import Preprocess
+from app.pipeline.schema import Schema
+from app.pipeline.summary import Summary
+from app.training.examples import Examples
+from app.training.splits import Scheme, Slots
+from app.values import Label
+
+FEW_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass tells of some examples."""
+
+    counts: Ints
+    """Slots by classes."""
+    summaries: Sequence[Summary]
+    """One for each slot."""
+    some: Examples
+
+    @classmethod
+    @np.errstate(all="ignore")  # values that overflow are refused by name afterwards
+    def of(cls, schema: Schema, shape: tuple[int, int], share: float, rows: Examples) -> "Survey":
+        levels = {
+            position: len(schema.levels(feature))
+            for position, feature in enumerate(schema.features)
+            if feature.used and feature.type == "categorical"
+        }
+        counts = np.bincount(rows.slots * shape[1] + rows.y, minlength=shape[0] * shape[1])
+        slots = (rows.batch.values[rows.slots == slot] for slot in range(shape[0]))
+        summaries = [Summary.of(values, levels) for values in slots]
+        return cls(counts.reshape(shape), summaries, rows.drawn(share))
+
+    @np.errstate(all="ignore")
+    def __add__(self, other: "Survey") -> "Survey":
+        summaries = list(map(add, self.summaries, other.summaries))
+        return Survey(self.counts + other.counts, summaries, self.some + other.some)
+
+    @np.errstate(all="ignore")
+    def summary(self, slots: Slots) -> Summary:
+        return reduce(add, (self.summaries[slot] for slot in slots))
+
+
+@dataclass(frozen=True)
+class Study:
+    classes: Sequence[Label]
+    schema: Schema
+    preprocess: Preprocess
+    scheme: Scheme
+    independent: bool
+    """Whether rows are neither grouped nor ordered, so that one may be left out alone."""
+    examples: Partitions[Examples]
+    longest: int
+    """The most rows in one partition."""
+    survey: Survey
+
+    @property
+    def whole(self) -> "Part":
+        return Part(self, self.scheme.slots)
+
+    def sampled(self) -> "Study":
+        """The same study of the survey's sample alone, in memory."""
+        some = self.survey.some
+        survey = Survey.of(self.schema, self.survey.counts.shape, 1, some)
+        return replace(self, examples=Partitions.of([some]), longest=len(some), survey=survey)
+
+    def watched(self, tick: Tick) -> "Study":
+        return replace(self, examples=replace(self.examples, tick=tick))
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows in some of a study's slots."""
+
+    study: Study
+    slots: Slots
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.asarray(self.study.survey.counts[list(self.slots)].sum(axis=0))
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def examples(self) -> Partitions[Examples]:
+        return self.study.examples.map(partial(Examples.within, slots=self.slots))
+
+    def some(self, most: int | None = None) -> Examples:
+        """All the rows of a small part; of a large one, a random sample."""
+        some = self.study.survey.some.within(self.slots)
+        return some if most is None or len(some) <= most else some.drawn(most / self.n_rows)
+
+    def splits(self) -> list[tuple["Part", "Part"]]:
+        """Parts to train on and to test on. There are none when the rows are too few."""
+        splits = self.study.scheme.splits(self.slots)
+        if self.n_rows < FEW_ROWS and self.counts.max() < min(len(splits), FEW_ROWS // 4):
+            return []
+        parts = [(Part(self.study, train), Part(self.study, test)) for train, test in splits]
+        return [(a, b) for a, b in parts if np.count_nonzero(a.counts) > 1 and b.n_rows]

@@ -1,0 +1,136 @@
+"""Predictions against the truth, in sums that add up block by block."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from operator import add
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints
+from app.classifiers.ranking import CAPACITY, Ranking
+from app.classifiers.verdict import Verdict
+from app.pipeline.calibration import margins
+from app.training.metrics import Headline
+from app.training.request import Metric
+
+MIN_PROBABILITY = 1e-15
+BINS = 10
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """How good the probabilities were."""
+
+    log_loss: float
+    squared_error: float
+    bins: Floats
+    """Rows, summed probability and true cases, each as classes by bins of probability."""
+
+    @classmethod
+    def of(cls, probabilities: Floats, y: Ints) -> "Forecasts":
+        n_classes, own = probabilities.shape[1], (np.arange(len(y)), y)
+        cells = (probabilities * BINS).astype(int).clip(0, BINS - 1) + BINS * np.arange(n_classes)
+        sums = [
+            np.bincount(counted.ravel(), weights, BINS * n_classes)
+            for counted, weights in [
+                (cells, None),
+                (cells, probabilities.ravel()),
+                (cells[own], None),
+            ]
+        ]
+        given = probabilities[own]
+        return cls(
+            float(-np.log(given.clip(MIN_PROBABILITY)).sum()),
+            float(np.vdot(probabilities, probabilities) - 2 * given.sum() + len(y)),
+            np.reshape(sums, (3, n_classes, BINS)),
+        )
+
+    def __add__(self, other: "Forecasts") -> "Forecasts":
+        squared_error = self.squared_error + other.squared_error
+        return Forecasts(self.log_loss + other.log_loss, squared_error, self.bins + other.bins)
+
+
+@dataclass(frozen=True)
+class Tally:
+    confusion: Ints
+    forecasts: Forecasts | None
+    ranked: tuple[Ranking, ...]
+    """Each class against the rest; of two classes, only the second."""
+
+    @classmethod
+    def of(cls, verdict: Verdict, y: Ints, *, ranked: bool = True) -> "Tally":
+        n_classes, probabilities = verdict.scores.shape[1], verdict.probabilities
+        cells = np.bincount(y * n_classes + verdict.choices, minlength=n_classes**2)
+        return cls(
+            cells.reshape(n_classes, n_classes),
+            None if probabilities is None else Forecasts.of(probabilities, y),
+            _rankings(verdict, y) if ranked else (),
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.confusion + other.confusion,
+            self.forecasts + other.forecasts if self.forecasts and other.forecasts else None,
+            tuple(map(add, self.ranked, other.ranked)),
+        )
+
+    @property
+    def rows(self) -> int:
+        return int(self.confusion.sum())
+
+    @cached_property
+    def rankings(self) -> tuple[Ranking, ...]:
+        """One for each class."""
+        return (self.ranked[0].mirrored(), *self.ranked) if len(self.ranked) == 1 else self.ranked
+
+    @cached_property
+    def rates(self) -> Floats:
+        """Each class's precision, recall and F1; NaN where it is undefined."""
+        predicted, true = self.confusion.sum(axis=0), self.confusion.sum(axis=1)
+        totals = np.array([predicted, true, (predicted + true) / 2])
+        return np.asarray(np.diag(self.confusion) / np.where(totals > 0, totals, np.nan))
+
+    def score(self, metric: Metric) -> float | None:
+        if not self.rows:
+            return None
+        match metric:
+            case "accuracy":
+                return float(np.trace(self.confusion) / self.rows)
+            case "balanced_accuracy":
+                return float(np.nanmean(self.rates[1]))
+            case "macro_f1":
+                return float(np.nanmean(self.rates[2]))
+            case "roc_auc":
+                areas = [area for ranking in self.ranked if (area := ranking.auc()) is not None]
+                return float(np.mean(areas)) if areas else None
+            case "log_loss":
+                return self.forecasts.log_loss / self.rows if self.forecasts else None
+
+    def headline(self) -> Headline:
+        return Headline(
+            accuracy=self.score("accuracy"),
+            balanced_accuracy=self.score("balanced_accuracy"),
+            macro_f1=self.score("macro_f1"),
+            roc_auc=self.score("roc_auc"),
+            log_loss=self.score("log_loss"),
+        )
+
+
+def shortfall(metric: Metric, score: float | None) -> float:
+    """A score as something to minimise."""
+    if score is None:
+        return np.inf
+    return score if metric == "log_loss" else 1 - score
+
+
+def _rankings(verdict: Verdict, y: Ints) -> tuple[Ranking, ...]:
+    """Probabilities are ranked as log odds, which keeps bins as fine near 1 as near 0."""
+    if (probabilities := verdict.probabilities) is None:
+        keys = margins(verdict.scores)
+    else:
+        with np.errstate(divide="ignore"):
+            keys = np.log(probabilities) - np.log1p(-probabilities.clip(0, 1))
+    n_classes = keys.shape[1]
+    capacity = int(np.clip(4 * CAPACITY // n_classes, 1_024, CAPACITY))
+    wanted = range(n_classes) if n_classes > 2 else [1]
+    return tuple(Ranking.of(keys[:, k], y == k, capacity) for k in wanted)
