@@ -1,4 +1,7 @@
-"""Fixtures for every layer. `client` and `server` are shared, so a test takes its own `name`."""
+"""Fixtures for every layer. `client` and `server` are shared, so a test takes its own `name`.
+
+They keep their state in SQLite and a folder; under `make test-services`, in PostgreSQL and S3.
+"""
 
 import os
 from contextlib import closing
@@ -10,8 +13,12 @@ from app.settings import Settings
 from app.storage.blobs import Blobs
 from app.storage.database import Database
 from app.storage.migrate import migrate
+from tests.backends import S3, Postgres
 from tests.servers import Server
 from tests.service import running
+
+WITH_SERVICES = os.environ.get("CLASSIFYD_TEST_SERVICES") == "1"
+collect_ignore = [] if WITH_SERVICES else ["services"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,9 +30,30 @@ def _no_settings_from_the_shell():
         yield
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as postgres:
+        yield postgres
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with S3() as s3:
+        yield s3
+
+
+@pytest.fixture(scope="session")
+def new_backend(request):
+    """Gives the settings of an empty registry: none for SQLite and a folder."""
+    if not WITH_SERVICES:
+        return dict
+    postgres, s3 = request.getfixturevalue("postgres"), request.getfixturevalue("s3")
+    return lambda: {"database_url": postgres.new_database(), "storage_url": s3.new_storage()}
+
+
 @pytest.fixture
-def settings(tmp_path):
-    return Settings(data_dir=tmp_path, blob_grace_seconds=0)
+def settings(tmp_path, new_backend):
+    return Settings(data_dir=tmp_path, blob_grace_seconds=0, **new_backend())
 
 
 @pytest.fixture
@@ -41,16 +69,18 @@ def blobs(database, settings):
 
 
 @pytest.fixture(scope="session")
-def client(tmp_path_factory):
+def client(tmp_path_factory, new_backend):
     """The whole product in this process. Paths are relative to `/api/v1`."""
-    with running(tmp_path_factory.mktemp("service"), job_idle_seconds=600) as client:
+    with running(
+        tmp_path_factory.mktemp("service"), job_idle_seconds=600, **new_backend()
+    ) as client:
         yield client
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def server(tmp_path_factory, new_backend):
     """`classifyd serve` on loopback, with its `url` and a `client`."""
-    with Server(tmp_path_factory.mktemp("server"), job_idle_seconds=600) as server:
+    with Server(tmp_path_factory.mktemp("server"), job_idle_seconds=600, **new_backend()) as server:
         yield server
 
 

@@ -11,11 +11,16 @@ from multiprocessing import Pipe
 
 import psutil
 
+from app.jobs.cores import thread_count
 from app.jobs.job import Progress
 from app.jobs.leases import Lease
 from app.settings import Settings
 
 DONE = b""
+# Predictions come first, yet a saturated server still leaves a job a quarter of a core.
+NICENESS = 5
+# Read at import by BLAS and by PyArrow, which otherwise count the host's cores.
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class ChildDiedError(Exception):
@@ -25,15 +30,18 @@ class ChildDiedError(Exception):
 class Child:
     def __init__(self, module: str, settings: Settings) -> None:
         """Start `python -m module`, which is expected to call `app.jobs.runner.serve`."""
+        threads = dict.fromkeys(THREAD_VARIABLES, str(thread_count(settings)))
         self._pipe, theirs = Pipe()
         with theirs:
             self._process = psutil.Popen(
                 # -P and PYTHONPATH: import this `app`, not one that lies in the working folder.
                 [sys.executable, "-P", "-m", module, str(theirs.fileno())],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | threads | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )
+        with suppress(psutil.NoSuchProcess):  # The next `wait` reports a death.
+            self._process.nice(self._process.nice() + NICENESS)
         self._resting_bytes: int | None = None
         self.progress = Progress()
         self._send(settings.model_dump_json())

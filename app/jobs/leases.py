@@ -76,6 +76,12 @@ class Leases:
         handed_back = jobs.c.handed_back + (0 if charge else 1)
         self._change(lease, state="queued", progress=0, stage=None, handed_back=handed_back)
 
+    def excuse(self, lease: Lease) -> bool:
+        """If storage is down for everyone, take this attempt off the job's account, and say so."""
+        if self._blobs.writable():
+            return False
+        return self._change(lease, handed_back=jobs.c.handed_back + 1)
+
     def succeed(self, lease: Lease, commit: Commit) -> None:
         with self._database.write() as connection:
             if finish(connection, self._blobs, _held(lease), "succeeded"):

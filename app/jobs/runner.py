@@ -61,9 +61,11 @@ def _attempt(performer: Performer, lease: Lease, progress: OnProgress, *, last: 
     try:
         progress(0, "starting")
         leases.succeed(lease, performer.perform(lease, progress))
-    except ClassifydError as error:
-        if last or not isinstance(error, Unavailable):
+    except Unavailable as error:
+        if not leases.excuse(lease) and last:
             leases.fail(lease, error)
+    except ClassifydError as error:
+        leases.fail(lease, error)
     except MemoryError:
         detail = "The job needs more memory than its machine has. Use fewer rows or columns."
         leases.fail(lease, TooLarge("limit_exceeded", detail))

@@ -9,6 +9,7 @@ sweep removes only what the ledger condemns, so an empty or restored database em
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from io import BytesIO
 from typing import IO
 from uuid import uuid4
 
@@ -16,7 +17,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from app.errors import Unavailable
 from app.settings import Settings
-from app.storage.bucket import Bucket
+from app.storage.bucket import open_bucket
 from app.storage.clock import Now
 from app.storage.database import Database
 from app.storage.disk import scratch_file, sha256
@@ -24,6 +25,7 @@ from app.storage.schema import blobs
 from app.values import Value
 
 ABANDONED_AFTER_SECONDS = 24 * 3600
+PROBE = "probe"
 
 
 class Blob(Value):
@@ -39,7 +41,7 @@ class Damaged(Unavailable):
 class Blobs:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
-        self._bucket = Bucket(settings)
+        self._bucket = open_bucket(settings)
         self._settings = settings
 
     def scratch(self) -> AbstractContextManager[IO[bytes]]:
@@ -83,6 +85,15 @@ class Blobs:
                 )
             file.seek(0)
             yield file
+
+    def writable(self) -> bool:
+        """Whether storage takes even a small file now."""
+        try:
+            self._bucket.write(PROBE, BytesIO(bytes(4096)))
+            self._bucket.delete(PROBE)
+        except Unavailable:
+            return False
+        return True
 
     def sweep(self) -> None:
         """Remove the blobs that were deleted or abandoned longer ago than the grace period."""

@@ -2,55 +2,112 @@
 
 import logging
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
+from urllib.parse import unquote
 
 from obstore.exceptions import BaseError
-from obstore.store import LocalStore, ObjectStore, from_url
+from obstore.store import S3Store
 
 from app.errors import Invalid, Unavailable
+from app.limits import MB
 from app.settings import Settings
-from app.storage.disk import chunks
+from app.storage.disk import chunks, disk_faults
 
 log = logging.getLogger(__name__)
 
+PART_BYTES = 8 * MB
 
-class Bucket:
-    def __init__(self, settings: Settings) -> None:
-        self._store = _store(
-            settings.storage_url or (settings.data_dir / "blobs").resolve().as_uri()
-        )
 
+class Bucket(Protocol):
     def write(self, key: str, file: IO[bytes]) -> None:
         """Returns once the bytes would survive a power cut."""
-        with _translated():
-            self._store.put(key, chunks(file))
-            if isinstance(self._store, LocalStore) and self._store.prefix:
-                # obstore does not sync what it writes to a folder.
-                _sync(self._store.prefix / key)
-                _sync(self._store.prefix)
 
     def read(self, key: str, into: IO[bytes]) -> None:
         """Copies what is there, which for a missing key is nothing."""
-        with _translated(), suppress(FileNotFoundError):
+
+    def delete(self, key: str) -> None:
+        """A missing key is no error."""
+
+
+def open_bucket(settings: Settings) -> Bucket:
+    url = settings.storage_url
+    if url is None:
+        return Folder(settings.data_dir.resolve() / "blobs")
+    if url.startswith("file:///"):
+        return Folder(Path(unquote(url.removeprefix("file://"))))
+    if url.startswith("s3://"):
+        return S3(url)
+    raise Invalid(
+        "invalid_setting", "CLASSIFYD_STORAGE_URL must be s3://BUCKET/PREFIX or file:///FOLDER."
+    )
+
+
+class Folder:
+    """Writes in place: nothing refers to a key until its write has returned, and what a hard kill
+    cuts short lies under the very name that the sweep will remove."""
+
+    def __init__(self, path: Path) -> None:
+        path.mkdir(parents=True, exist_ok=True)
+        self._path = path
+
+    def write(self, key: str, file: IO[bytes]) -> None:
+        with disk_faults():
+            try:
+                with (self._path / key).open("wb") as target:
+                    target.writelines(chunks(file))
+                _sync(self._path / key)
+                _sync(self._path)
+            except OSError:
+                self.delete(key)  # A full disk needs the room now, not at the next sweep.
+                raise
+
+    def read(self, key: str, into: IO[bytes]) -> None:
+        with disk_faults(), suppress(FileNotFoundError), (self._path / key).open("rb") as source:
+            shutil.copyfileobj(source, into, MB)
+
+    def delete(self, key: str) -> None:
+        with disk_faults():
+            (self._path / key).unlink(missing_ok=True)
+
+
+class S3:
+    def __init__(self, url: str) -> None:
+        # The defaults retry an outage for three minutes, and cut off a healthy download at 30 s.
+        try:
+            self._store = S3Store.from_url(
+                url,
+                client_options={
+                    "allow_http": True,  # Only an endpoint that is given as http:// uses it.
+                    "connect_timeout": "3s",
+                    "read_timeout": "20s",
+                    "timeout": "1d",
+                },
+                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=5)},
+            )
+        except (BaseError, ValueError) as error:
+            detail = f"CLASSIFYD_STORAGE_URL or an AWS_* variable is wrong: {_gist(error)}"
+            raise Invalid("invalid_setting", detail) from error
+
+    def write(self, key: str, file: IO[bytes]) -> None:
+        large = file.seek(0, os.SEEK_END) > PART_BYTES
+        with _outages():
+            self._store.put(
+                key, chunks(file), use_multipart=large, chunk_size=PART_BYTES, max_concurrency=4
+            )
+
+    def read(self, key: str, into: IO[bytes]) -> None:
+        with disk_faults(), _outages(), suppress(FileNotFoundError):
             for chunk in self._store.get(key):
                 into.write(chunk)
 
     def delete(self, key: str) -> None:
-        with _translated(), suppress(FileNotFoundError):
+        with _outages():
             self._store.delete(key)
-
-
-def _store(url: str) -> ObjectStore:
-    if url.startswith("file:///"):
-        return LocalStore.from_url(url, mkdir=True)
-    if url.startswith("s3://"):
-        return from_url(url)
-    raise Invalid(
-        "invalid_setting", "CLASSIFYD_STORAGE_URL must be s3://BUCKET/PREFIX or file:///FOLDER."
-    )
 
 
 def _sync(path: Path) -> None:
@@ -62,12 +119,18 @@ def _sync(path: Path) -> None:
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _outages() -> Iterator[None]:
     try:
         yield
-    except (BaseError, OSError) as error:
-        log.warning("Blob storage failed: %s", error)
+    except (BaseError, FileNotFoundError) as error:  # The latter is a bucket that does not exist.
+        log.warning("The bucket failed: %s", _gist(error))
         raise Unavailable(
             "storage_unavailable",
-            "Blob storage is unreachable or full; the server's log says which. Try again shortly.",
+            "The bucket is unreachable, missing or full; the server's log says which. "
+            "Try again shortly.",
         ) from error
+
+
+def _gist(error: Exception) -> str:
+    """obstore follows its message with a dump of the Rust error."""
+    return str(error).partition("\n\nDebug source")[0]

@@ -18,9 +18,21 @@ BEGIN = {
     "sqlite": {"read": "BEGIN", "write": "BEGIN IMMEDIATE"},
     "postgresql": {
         "read": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-        "write": "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
+        # A replica that freezes or loses its network must not keep its locks from the others.
+        "write": "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; "
+        "SET LOCAL idle_in_transaction_session_timeout = '30s'",
     },
 }
+# Without these, a connection to a host that has vanished waits for a quarter of an hour or more.
+LIBPQ_DEFAULTS = {
+    "application_name": "classifyd",
+    "connect_timeout": "5",
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+}
+# psycopg raises InternalError for a write to a standby, as in the middle of a failover.
+OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
 class Database:
@@ -46,13 +58,10 @@ class Database:
             with self._engine.begin() as connection:
                 connection.exec_driver_sql(begin)
                 yield connection
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-            log.warning("The database failed: %s", getattr(error, "orig", error))
-            raise Unavailable(
-                "database_unavailable",
-                "The database is unreachable, busy or full; the server's log says which. "
-                "Try again shortly.",
-            ) from error
+        except OUTAGES as error:
+            cause = getattr(error, "orig", error)
+            log.warning("The database failed: %s", cause)
+            raise Unavailable("database_unavailable", _explain(cause)) from error
 
 
 def insert_if_absent(connection: Connection, table: Table, /, **values: object) -> bool:
@@ -63,6 +72,13 @@ def insert_if_absent(connection: Connection, table: Table, /, **values: object) 
         from sqlalchemy.dialects.postgresql import insert  # type: ignore[assignment]
     statement = insert(table).values(values).on_conflict_do_nothing()
     return connection.execute(statement.returning(*table.primary_key)).first() is not None
+
+
+def _explain(cause: object) -> str:
+    code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
+    if code in ("SQLITE_FULL", "53100"):
+        return "The database's disk is full. Try again once there is room on it."
+    return "The database is unreachable or busy; the server's log says why. Try again shortly."
 
 
 def _url(settings: Settings) -> URL:
@@ -80,9 +96,8 @@ def _url(settings: Settings) -> URL:
 
 
 def _postgresql(url: URL) -> Engine:
-    return create_engine(
-        url, pool_pre_ping=True, hide_parameters=True, connect_args={"connect_timeout": 5}
-    )
+    url = url.set(query={**LIBPQ_DEFAULTS, **url.query})
+    return create_engine(url, pool_pre_ping=True, pool_timeout=10, hide_parameters=True)
 
 
 def _sqlite(url: URL) -> Engine:

@@ -17,14 +17,20 @@ log = logging.getLogger(__name__)
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[IO[bytes]]:
     """A file in memory while it is small. It has no name, so a hard kill leaves nothing behind."""
+    with disk_faults(), tempfile.SpooledTemporaryFile(max_size=MB, dir=str(folder)) as file:
+        yield file
+
+
+@contextmanager
+def disk_faults() -> Iterator[None]:
+    """Tells a full or failing disk in the words of the operating system."""
     try:
-        with tempfile.SpooledTemporaryFile(max_size=MB, dir=str(folder)) as file:
-            yield file
+        yield
     except OSError as error:
         log.warning("The disk failed: %s", error)
         raise Unavailable(
             "storage_unavailable",
-            f"The server cannot use its data folder: {error.strerror}. Try again later.",
+            f"The server cannot use its disk: {error.strerror}. Try again once that is mended.",
         ) from error
 
 

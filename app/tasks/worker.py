@@ -1,9 +1,13 @@
-"""The background work of a server or a lone worker: running jobs and sweeping blobs."""
+"""The background work of a server or a lone worker: running jobs and sweeping up after them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from threadpoolctl import threadpool_limits
+
+from app.jobs.cores import thread_count
 from app.jobs.periodic import Periodic
+from app.jobs.retention import forget_old_jobs
 from app.jobs.supervisor import Supervisor
 from app.tasks.backend import Backend
 
@@ -15,7 +19,8 @@ def working(backend: Backend) -> Iterator[Callable[[], None]]:
     """Yields a function that has the supervisors look for a job now, not at their next poll."""
     settings = backend.settings
     with ExitStack() as stack:
-        stack.enter_context(Periodic("sweeper", SWEEP_SECONDS, backend.blobs.sweep))
+        stack.enter_context(threadpool_limits(thread_count(settings)))
+        stack.enter_context(Periodic("sweeper", SWEEP_SECONDS, lambda: _sweep(backend)))
         supervisors = [
             stack.enter_context(Supervisor(backend.leases, settings, module="app.tasks"))
             for _ in range(settings.job_slots)
@@ -26,3 +31,8 @@ def working(backend: Backend) -> Iterator[Callable[[], None]]:
                 supervisor.wake()
 
         yield wake
+
+
+def _sweep(backend: Backend) -> None:
+    forget_old_jobs(backend.database, backend.blobs, backend.settings.job_keep_seconds)
+    backend.blobs.sweep()

@@ -6,6 +6,8 @@ from sqlalchemy import insert, select
 
 from app.errors import Invalid
 from app.jobs.job import Document, File, Progress
+from app.jobs.leases import Leases
+from app.storage.blobs import Blobs
 from app.storage.schema import models
 from tests.jobs.scripted import Script
 
@@ -73,3 +75,15 @@ def test_a_result_may_be_a_file(queue, leases, blobs):
     file = File(blob=blobs.put(BytesIO(b"a,b")), media_type="text/csv", filename="out.csv")
     leases.succeed(leases.claim(), lambda _: file)
     assert queue.result(queue.get(job.id)) == file
+
+
+def test_an_attempt_is_excused_only_while_storage_is_down(queue, database, settings, tmp_path):
+    folder = tmp_path / "share"
+    blobs = Blobs(database, settings.model_copy(update={"storage_url": folder.as_uri()}))
+    lapsing = Leases(database, blobs, seconds=-1)
+    queue.submit(Script())
+    assert not lapsing.excuse(lapsing.claim())
+    folder.rmdir()
+    assert lapsing.excuse(lapsing.claim())
+    lease = lapsing.claim()
+    assert (lease.attempt, lease.charged) == (3, 2)

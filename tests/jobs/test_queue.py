@@ -9,6 +9,7 @@ from app.jobs.job import Document
 from app.storage.clock import Now
 from app.storage.pages import Window
 from app.storage.schema import jobs
+from tests.backends import stored_keys
 from tests.jobs.scripted import Script
 
 
@@ -16,7 +17,7 @@ def test_requests_that_race_under_one_key_share_one_job(queue, blobs, settings):
     with ThreadPoolExecutor(4) as pool:
         ids = set(pool.map(lambda _: queue.submit(Script(), BytesIO(b"a"), "k").id, range(8)))
     blobs.sweep()
-    assert len(ids) == len(list((settings.data_dir / "blobs").iterdir())) == 1
+    assert len(ids) == len(stored_keys(settings)) == 1
 
 
 def test_a_key_is_refused_with_another_body_until_it_expires(queue, database):
@@ -33,7 +34,7 @@ def test_a_cancelled_job_is_never_run_and_its_input_goes(queue, leases, blobs, s
     blobs.sweep()
     assert queue.cancel(job.id) == job
     assert leases.claim() is None
-    assert not list((settings.data_dir / "blobs").iterdir())
+    assert not stored_keys(settings)
 
 
 def test_a_finished_job_cannot_be_cancelled(queue, leases):

@@ -86,3 +86,11 @@ def test_a_job_past_its_deadline_fails(queue, supervise):
     job = queue.submit(Script(act="hang once"))
     with supervise(job_timeout_seconds=0.1):
         assert ended(queue, job).failure.code == "deadline_exceeded"
+
+
+def test_a_job_yields_to_serving_and_keeps_to_its_threads(queue, supervise):
+    job = queue.submit(Script(act="hang once"))
+    with supervise(threads=3):
+        process = hanging_process(queue, job)
+        assert process.nice() == min(psutil.Process().nice() + 5, 19)
+        assert process.environ()["OPENBLAS_NUM_THREADS"] == "3"

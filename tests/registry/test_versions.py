@@ -4,6 +4,7 @@ import pytest
 
 from app.errors import Conflict, NotFound
 from app.storage.pages import Window
+from tests.backends import stored_keys
 
 
 def test_versions_added_together_get_consecutive_numbers(add):
@@ -32,7 +33,7 @@ def test_an_alias_protects_its_version_but_not_its_model(add, registry, blobs, s
         registry.versions.delete("m", 1)
     registry.models.delete("m")
     blobs.sweep()
-    assert not list((settings.data_dir / "blobs").iterdir())
+    assert not stored_keys(settings)
 
 
 def test_production_serves_if_set_and_else_the_newest(add, registry):

@@ -6,11 +6,9 @@ from sqlalchemy import delete, update
 from app.errors import Unavailable
 from app.storage import schema
 from app.storage.blobs import Blobs, Damaged
+from app.storage.bucket import open_bucket
 from app.storage.clock import Now
-
-
-def stored(settings):
-    return {path.name for path in (settings.data_dir / "blobs").iterdir()}
+from tests.backends import stored_keys
 
 
 @pytest.mark.parametrize("content", [b"", b"abc", bytes(range(256)) * 50_000], ids=len)
@@ -21,11 +19,15 @@ def test_a_blob_reads_back_as_written(blobs, content):
 
 
 @pytest.mark.parametrize(
-    "harm", [lambda path: path.write_bytes(b"abd"), lambda path: path.unlink()]
+    "harm",
+    [
+        lambda bucket, key: bucket.write(key, BytesIO(b"abd")),
+        lambda bucket, key: bucket.delete(key),
+    ],
 )
 def test_a_changed_or_missing_file_is_refused_by_name(blobs, settings, harm):
     blob = blobs.put(BytesIO(b"abc"))
-    harm(settings.data_dir / "blobs" / blob.key)
+    harm(open_bucket(settings), blob.key)
     with pytest.raises(Damaged, match="The thing is damaged"), blobs.open(blob, "The thing"):
         pass
 
@@ -38,7 +40,7 @@ def test_the_sweep_takes_the_deleted_and_the_abandoned_only(blobs, database, set
         connection.execute(update(schema.blobs).values(changed_at=Now() - 2 * 86400))
     underway = blobs.put(BytesIO(b"x"))
     blobs.sweep()
-    assert stored(settings) == {kept.key, underway.key}
+    assert stored_keys(settings) == {kept.key, underway.key}
     with pytest.raises(Unavailable), database.write() as connection:
         blobs.keep(connection, abandoned)
 
@@ -49,7 +51,7 @@ def test_a_deleted_blob_stays_for_the_grace_period(database, settings):
     with database.write() as connection:
         blobs.discard(connection, [blob.key])
     blobs.sweep()
-    assert stored(settings) == {blob.key}
+    assert stored_keys(settings) == {blob.key}
 
 
 def test_an_empty_database_does_not_empty_the_bucket(blobs, database, settings):
@@ -57,4 +59,4 @@ def test_an_empty_database_does_not_empty_the_bucket(blobs, database, settings):
     with database.write() as connection:
         connection.execute(delete(schema.blobs))
     blobs.sweep()
-    assert stored(settings) == {blob.key}
+    assert stored_keys(settings) == {blob.key}
