@@ -7,8 +7,6 @@ from typing import IO, TypeVar
 from anyio import to_thread
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 
 from app.api.services import Services
 from app.errors import Invalid
@@ -54,24 +52,3 @@ async def spooled(request: Request, services: Services, limit: Limit) -> AsyncIt
         async for chunk in stream(request, services.settings, limit):
             await to_thread.run_sync(file.write, chunk)
         yield file
-
-
-@asynccontextmanager
-async def uploaded(request: Request, services: Services) -> AsyncIterator[IO[bytes]]:
-    """The multipart field `file`, or else the body itself."""
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        async with spooled(request, services, "max_upload_bytes") as body:
-            yield body
-        return
-    chunks = stream(request, services.settings, "max_upload_bytes")
-    try:
-        form = await MultiPartParser(request.headers, chunks, max_files=1, max_fields=20).parse()
-    except MultiPartException as error:
-        raise Invalid("invalid_request", f"The form cannot be read. {error.message}") from error
-    try:
-        if not isinstance(field := form.get("file"), UploadFile):
-            detail = "The form has no file in the field `file`. With curl, use -F file=@PATH."
-            raise Invalid.at(["file"], "invalid_request", detail)
-        yield field.file
-    finally:
-        await form.close()

@@ -2,6 +2,7 @@
 
 import typer
 
+from app.cli.remote import models, predict, promote, train
 from app.cli.service import serve, worker
 
 cli = typer.Typer(
@@ -10,5 +11,5 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-cli.command()(serve)
-cli.command()(worker)
+for command in (serve, worker, train, predict, models, promote):
+    cli.command()(command)

@@ -23,6 +23,12 @@ class Order(Value):
     kind: ClassVar[str]
     model: str | None = None
     """The model concerned, by which jobs can be listed."""
+    dataset: str | None = None
+    """The dataset that the job reads, which cannot be deleted until the job ends."""
+
+    def asked(self) -> str:
+        """What a repeated request must have in common with the first."""
+        return self.model_dump_json()
 
 
 class Progress(Value):

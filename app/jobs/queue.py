@@ -9,7 +9,8 @@ from sqlalchemy import ColumnElement, Connection, Row, select, update
 
 from app.errors import Conflict, Invalid, NotFound
 from app.jobs.job import UNFINISHED, Failure, Job, JobStatus, Order, Result, State
-from app.storage.blobs import Blobs
+from app.registry.datasets import hold
+from app.storage.blobs import Blob, Blobs
 from app.storage.clock import Now
 from app.storage.database import Database, insert_if_absent
 from app.storage.pages import Page, Window
@@ -31,42 +32,23 @@ class Queue:
     ) -> Job:
         """Accept a job durably, or return the one that was accepted under the same key."""
         blob = None if body is None else self._blobs.put(body)
-        arguments = order.model_dump_json()
-        fingerprint = _digest(f"{order.kind} {arguments} {blob.sha256 if blob else ''}")
-        job_id = uuid4().hex
         key = None if idempotency_key is None else _digest(idempotency_key)
-        with self._database.write() as connection:
-            if key is not None:
-                _release_if_expired(connection, key)
-            if insert_if_absent(
-                connection,
-                jobs,
-                id=job_id,
-                kind=order.kind,
-                model=order.model,
-                arguments=arguments,
-                input=blob and blob.key,
-                idempotency_key=key,
-                fingerprint=fingerprint,
-                state="queued",
-                attempt=0,
-                handed_back=0,
-                progress=0,
-                created_at=Now(),
-            ):
-                if blob:
+        try:
+            with self._database.write() as connection:
+                job, is_new = _enqueue(connection, order, blob, key)
+                if blob and is_new:
                     self._blobs.keep(connection, blob)
-                return _get(connection, job_id)
-            self._blobs.discard(connection, [blob.key] if blob else [])
-            holder = JOBS.add_columns(jobs.c.fingerprint).where(jobs.c.idempotency_key == key)
-            first = connection.execute(holder).one()
-        if first.fingerprint != fingerprint:
-            raise Invalid(
-                "idempotency_key_reused",
-                f"This Idempotency-Key started the job {first.id} with another body. "
-                "Send the same body, or a new key.",
-            )
-        return _job(first)
+        except (Invalid, NotFound):
+            self._let_go(blob)
+            raise
+        if not is_new:
+            self._let_go(blob)
+        return job
+
+    def _let_go(self, blob: Blob | None) -> None:
+        if blob:
+            with self._database.write() as connection:
+                self._blobs.discard(connection, [blob.key])
 
     def get(self, job_id: str) -> Job:
         with self._database.read() as connection:
@@ -111,6 +93,48 @@ def finish(connection: Connection, blobs: Blobs, which: ColumnElement[bool], sta
     if ended and ended.input:
         blobs.discard(connection, [ended.input])
     return ended is not None
+
+
+def _enqueue(
+    connection: Connection, order: Order, blob: Blob | None, key: str | None
+) -> tuple[Job, bool]:
+    """The job, and whether it is new."""
+    fingerprint = _digest(f"{order.kind} {order.asked()} {blob.sha256 if blob else ''}")
+    job_id = uuid4().hex
+    if key is not None:
+        _release_if_expired(connection, key)
+    if insert_if_absent(
+        connection,
+        jobs,
+        id=job_id,
+        kind=order.kind,
+        model=order.model,
+        arguments=order.model_dump_json(),
+        input=blob and blob.key,
+        idempotency_key=key,
+        fingerprint=fingerprint,
+        state="queued",
+        attempt=0,
+        handed_back=0,
+        progress=0,
+        created_at=Now(),
+    ):
+        if order.dataset is not None:
+            # Only now, so that a repeated request finds its job after the dataset is gone.
+            hold(connection, order.dataset)
+            connection.execute(
+                update(jobs).where(jobs.c.id == job_id).values(dataset=order.dataset)
+            )
+        return _get(connection, job_id), True
+    holder = JOBS.add_columns(jobs.c.fingerprint).where(jobs.c.idempotency_key == key)
+    first = connection.execute(holder).one()
+    if first.fingerprint != fingerprint:
+        raise Invalid(
+            "idempotency_key_reused",
+            f"This Idempotency-Key started the job {first.id} with another body. "
+            "Send the same body, or a new key.",
+        )
+    return _job(first), False
 
 
 def _release_if_expired(connection: Connection, key: str) -> None:

@@ -2,6 +2,7 @@
 
 from app.registry.aliases import Aliases
 from app.registry.artifact_store import ArtifactStore
+from app.registry.datasets import Datasets
 from app.registry.models import Models
 from app.registry.versions import Versions
 from app.settings import Settings
@@ -14,4 +15,5 @@ class Registry:
         self.models = Models(database, blobs)
         self.versions = Versions(database, blobs)
         self.aliases = Aliases(database)
+        self.datasets = Datasets(database, blobs)
         self.artifacts = ArtifactStore(blobs, settings)

@@ -85,6 +85,26 @@ alias_moves = Table(
     Index(None, "model", "alias", "serial"),
 )
 
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("name", Text, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("rows", BigInteger, nullable=False),
+    Column("n_columns", Integer, nullable=False),
+    Column("profile", Text, nullable=False),
+)
+
+partitions = Table(
+    "partitions",
+    metadata,
+    Column("dataset", Text, ForeignKey("datasets.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("blob", Text, ForeignKey("blobs.key"), nullable=False, index=True),
+)
+
 jobs = Table(
     "jobs",
     metadata,
@@ -92,6 +112,7 @@ jobs = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("kind", Text, nullable=False),
     Column("model", Text),
+    Column("dataset", Text, index=True),
     Column("arguments", Text, nullable=False),
     Column("input", Text, ForeignKey("blobs.key", ondelete="SET NULL"), index=True),
     Column("idempotency_key", Text, unique=True),

@@ -10,12 +10,16 @@ from app.settings import Settings
 from app.tasks.backend import Backend
 from app.tasks.context import Context
 from app.tasks.importing import import_version
-from app.tasks.orders import Import, Train
+from app.tasks.ingesting import ingest_dataset
+from app.tasks.orders import Import, Ingest, Score, Train
+from app.tasks.scoring import score_table
 from app.tasks.training import train_version
 
 TASKS: dict[type[Order], Callable[[Any, Context], Commit]] = {
     Train: train_version,
     Import: import_version,
+    Ingest: ingest_dataset,
+    Score: score_table,
 }
 
 

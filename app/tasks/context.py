@@ -1,5 +1,6 @@
 """What a task has to work with."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import IO
@@ -22,6 +23,11 @@ class Context:
     def open_input(self) -> AbstractContextManager[IO[bytes]]:
         assert self.lease.input is not None, f"A {self.lease.kind} job is submitted with a body."
         return self.backend.blobs.open(self.lease.input, "The job's input")
+
+    def stage(self, name: str, start: float, end: float) -> Callable[[float], None]:
+        """Reports a stage's own progress, from 0 to 1, as that part of the job's."""
+        self.progress(start, name)
+        return lambda done: self.progress(start + (end - start) * done, name)
 
     def publish(self, name: str, artifact: Artifact) -> Commit:
         """Store an artifact now, and make it a version when the job commits."""

@@ -2,18 +2,20 @@
 
 from pydantic import ValidationError
 
-from app.errors import Invalid, NotFound
+from app.errors import Invalid
 from app.jobs.job import Order
-from app.tables.sources import InlineData, StoredData
+from app.tables.files.options import ReadOptions
+from app.tasks.forms import FileScoring
 from app.training.request import TrainingRequest
-from app.values import quoted
 
 
 class Train(Order):
-    """Train a version from the training request that is the job's input."""
+    """Train a version from the job's input: a training request, or with `form` a table's file."""
 
     kind = "train"
     model: str
+    form: str | None = None
+    """A `FileTraining` as JSON, which keeps what was given apart from the defaults."""
 
 
 class Import(Order):
@@ -23,13 +25,30 @@ class Import(Order):
     model: str
 
 
-def parse_training(body: bytes) -> tuple[TrainingRequest, InlineData]:
-    """A training request, and the data to which it refers."""
+class Ingest(Order):
+    """Store as a dataset the file that is the job's input."""
+
+    kind = "ingest"
+    name: str
+    options: ReadOptions
+
+
+class Score(Order):
+    """Predict every row of `dataset`, or else of the file that is the job's input."""
+
+    kind = "score"
+    model: str
+    version: int
+    selector: str | None
+    form: FileScoring
+
+    def asked(self) -> str:
+        """A retry is the same request even if the selector now means another version."""
+        return self.model_dump_json(exclude={"version"})
+
+
+def parse_training(body: bytes) -> TrainingRequest:
     try:
-        request = TrainingRequest.model_validate_json(body)
+        return TrainingRequest.model_validate_json(body)
     except ValidationError as error:
         raise Invalid.from_validation(error) from error
-    if isinstance(request.data, StoredData):
-        detail = f"There is no dataset {quoted(request.data.dataset)}. Send the `rows` inline."
-        raise NotFound("dataset_not_found", detail)
-    return request, request.data

@@ -1,27 +1,83 @@
 """Training a version."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
 from app.jobs.leases import Commit
-from app.limits import Limits
+from app.notices import Notice
 from app.registry.artifact import Artifact
-from app.tables.inline import inline_table
+from app.tables.sources import StoredData
 from app.tables.table import Table
 from app.tasks.context import Context
+from app.tasks.forms import FileTraining
 from app.tasks.orders import Train, parse_training
+from app.tasks.tables import borrowed, store_partitions, table_of
 from app.training.request import TrainingSpec
 from app.training.train import train
 
+READING = 0.2
+"""The share of the job's progress that comes before training."""
+
+
+@dataclass(frozen=True)
+class Material:
+    table: Table
+    spec: TrainingSpec
+    warnings: Sequence[Notice]
+    """From reading the table's file."""
+
 
 def train_version(order: Train, context: Context) -> Commit:
-    limits = context.backend.settings
+    if order.form is None:
+        return context.publish(order.model, _trained(_requested(context), context))
+    with _uploaded(FileTraining.model_validate_json(order.form), context) as material:
+        artifact = _trained(material, context)
+    return context.publish(order.model, artifact)
+
+
+def _trained(material: Material, context: Context) -> Artifact:
+    def progress(done: float, stage: str) -> None:
+        context.progress(READING + (1 - READING) * done, stage)
+
+    pipeline, report = train(material.table, material.spec, context.backend.settings, progress)
+    used = {None, report.target, *(feature.name for feature in report.features if feature.used)}
+    warnings = [warning for warning in material.warnings if warning.feature in used]
+    return Artifact(pipeline, report.model_copy(update={"warnings": warnings + report.warnings}))
+
+
+def _requested(context: Context) -> Material:
+    """The spec leaves the parsed rows behind, so that their memory is free for the fit."""
     context.progress(0, "reading")
     with context.open_input() as file:
-        table, spec = _read(file.read(), limits)
-    pipeline, report = train(table, spec, limits, context.progress)
-    return context.publish(order.model, Artifact(pipeline, report))
-
-
-def _read(body: bytes, limits: Limits) -> tuple[Table, TrainingSpec]:
-    """The spec leaves the parsed rows behind, so that their memory is free for the fit."""
-    request, data = parse_training(body)
+        request = parse_training(file.read())
+    data, backend = request.data, context.backend
+    table = table_of(data, request.target, request.types, backend)
     given = {name: getattr(request, name) for name in request.model_fields_set - {"data"}}
-    return inline_table(data, request.types, limits), TrainingSpec.model_construct(**given)
+    stored = backend.registry.datasets.get(data.dataset) if isinstance(data, StoredData) else None
+    return Material(table, TrainingSpec.model_construct(**given), stored.warnings if stored else [])
+
+
+@contextmanager
+def _uploaded(form: FileTraining, context: Context) -> Iterator[Material]:
+    backend, progress = context.backend, context.stage("reading", 0, READING)
+    with context.open_input() as file:
+        profile, parts = store_partitions({"file": file}, form, backend, progress, _needed(form))
+    with borrowed(profile, parts, backend) as table:
+        yield Material(table, form, profile.warnings)
+
+
+def _needed(form: FileTraining) -> Callable[[str], bool]:
+    """Whether training reads a column. No fault in any other is a reason to refuse the file."""
+    keys = {form.validation.group_by, form.validation.order_by} if form.validation else set()
+    target, chosen, left_out = (
+        form.target.strip().casefold(),
+        set(form.features or ()),
+        form.exclude,
+    )
+
+    def needed(name: str) -> bool:
+        is_feature = (name in chosen or not chosen) and name not in left_out
+        return is_feature or name in keys or name.casefold() == target
+
+    return needed

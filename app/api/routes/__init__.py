@@ -1,8 +1,29 @@
 """One module per resource, each with a `router`."""
 
-from app.api.routes import aliases, contracts, jobs, models, predictions, training, transfer
+from app.api.routes import (
+    aliases,
+    contracts,
+    datasets,
+    jobs,
+    models,
+    predictions,
+    scoring,
+    training,
+    transfer,
+)
 
 ROUTERS = [
-    routes.router for routes in (training, predictions, contracts, models, aliases, transfer, jobs)
+    routes.router
+    for routes in (
+        training,
+        predictions,
+        scoring,
+        datasets,
+        contracts,
+        models,
+        aliases,
+        transfer,
+        jobs,
+    )
 ]
 """Everything under `/api/v1`, in the order of the docs page."""

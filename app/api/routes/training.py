@@ -1,9 +1,12 @@
 """Making new versions."""
 
+from typing import IO
+
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
 from app.api.bodies import spooled
+from app.api.forms import form_body, table_form
 from app.api.long_work import JOB_RESPONSES, LongWork
 from app.api.openapi import accepts
 from app.api.parameters import Name
@@ -12,6 +15,8 @@ from app.api.services import Service
 from app.errors import NotFound
 from app.registry.version import Version
 from app.storage.pages import Page
+from app.tables.sources import StoredData
+from app.tasks.forms import FileTraining
 from app.tasks.orders import Train, parse_training
 from app.training.request import ALGORITHMS, EXAMPLES, TrainingRequest
 from app.values import Value
@@ -39,10 +44,31 @@ class Algorithm(Value):
 async def train(name: Name, request: Request, services: Service, work: LongWork) -> Response:
     """Train a new version from labelled rows. The first version creates the model."""
     async with spooled(request, services, "max_inline_bytes") as body:
-        if body.tell() <= CHECKED_AT_ONCE_BYTES:
-            body.seek(0)
-            await to_thread.run_sync(parse_training, body.read())
-        job = await work.submit(Train(model=name), body)
+        dataset = await to_thread.run_sync(_check, body)
+        job = await work.submit(Train(model=name, dataset=dataset), body)
+    return await work.answer(job)
+
+
+def _check(body: IO[bytes]) -> str | None:
+    """Refuses a small request that is invalid, and gives the dataset that it names."""
+    if body.tell() > CHECKED_AT_ONCE_BYTES:
+        return None
+    body.seek(0)
+    data = parse_training(body.read()).data
+    return data.dataset if isinstance(data, StoredData) else None
+
+
+@router.post(
+    "/models/{name}/train/file",
+    status_code=201,
+    response_model=Version,
+    responses=JOB_RESPONSES,
+    openapi_extra=form_body(FileTraining, "target", "algorithm", required=["file", "target"]),
+)
+async def train_file(name: Name, request: Request, services: Service, work: LongWork) -> Response:
+    """Train a new version from a CSV, TSV, Parquet, JSON or xlsx file, as it is."""
+    async with table_form(request, services, FileTraining) as form:
+        job = await work.submit(Train(model=name, form=form.text), form.require_file())
     return await work.answer(job)
 
 

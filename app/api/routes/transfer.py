@@ -2,12 +2,12 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.bodies import uploaded
 from app.api.downloads import download
 from app.api.long_work import JOB_RESPONSES, LongWork
 from app.api.parameters import Name, Selector
 from app.api.problems import problems
 from app.api.services import Service
+from app.api.uploads import uploaded
 from app.errors import NotFound
 from app.registry.version import Version
 from app.tasks.orders import Import

@@ -27,7 +27,7 @@ def enforce_size(size: int, limits: Limits) -> None:
 
 def rewound(file: IO[bytes]) -> io.BufferedReader:
     """A new pass over a file, which stays open when the pass is closed."""
-    reader = io.BufferedReader(io.FileIO(file.fileno(), closefd=False))
+    reader: io.BufferedReader = io.BufferedReader(io.FileIO(file.fileno(), closefd=False))
     file.flush()
     reader.seek(0)
     return reader

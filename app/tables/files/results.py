@@ -1,6 +1,7 @@
 """Writing a result table as it is produced."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from itertools import chain
 from typing import IO
 
 import pyarrow as pa
@@ -14,25 +15,17 @@ _FORMULA = r"^(?:[\t\r]|\s*[-=+@＝＋－＠])"
 _SIGNED_NUMBER = r"^\s*[-+][.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?\s*$"
 
 
-def write_results(
-    batches: Iterable[pa.RecordBatch | pa.Table],
-    schema: pa.Schema,
-    file: IO[bytes],
-    result_format: ResultFormat,
-) -> None:
+def write_results(pieces: Iterator[pa.Table], file: IO[bytes], result_format: ResultFormat) -> None:
     """In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    if result_format == "parquet":
-        with pq.ParquetWriter(file, schema) as writer:
-            for batch in batches:
-                writer.write(batch)
-        return
-    defused = _defused(schema.empty_table()).schema
-    with csv.CSVWriter(file, defused) as writer:
-        for batch in batches:
-            writer.write(_defused(batch))
+    if result_format == "csv":
+        pieces = map(_defused, pieces)
+    first = next(pieces)
+    with (csv.CSVWriter if result_format == "csv" else pq.ParquetWriter)(file, first.schema) as out:
+        for piece in chain([first], pieces):
+            out.write(piece)
 
 
-def _defused(batch: pa.RecordBatch | pa.Table) -> pa.Table:
+def _defused(batch: pa.Table) -> pa.Table:
     columns = [
         _inert(cells.cast(pa.string())) if _is_text(cells.type) else cells
         for cells in batch.columns

@@ -29,6 +29,11 @@ class Rows:
     errors: pa.Array
     """Why a row must not be used, naming its line. Null for a sound row."""
 
+    def cut(self, most: int) -> Iterator["Rows"]:
+        for start in range(0, len(self.errors), most):
+            span = slice(start, start + most)
+            yield Rows(self.values[span], self.kept[span], self.errors[span])
+
 
 def scan(
     source: Source,

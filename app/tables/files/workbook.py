@@ -1,7 +1,5 @@
-"""One sheet of an xlsx workbook. The format cannot be streamed, so its size is checked first."""
+"""One sheet of an xlsx workbook, which is read whole."""
 
-import zipfile
-import zlib
 from collections.abc import Iterator
 from typing import IO
 
@@ -10,26 +8,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import Invalid
 from app.limits import Limits
 from app.tables.files.cleaning import written
 from app.tables.files.grid import squared
 from app.tables.files.header import SAMPLE_ROWS, find_header
 from app.tables.files.names import enforce_width, name_columns
 from app.tables.files.options import ReadOptions
-from app.tables.files.payload import damaged, enforce_size, rewound
+from app.tables.files.payload import damaged, rewound
 from app.tables.files.profile import Layout
 from app.tables.files.records import Record
 from app.tables.files.sheets import choose_sheet
 from app.tables.files.source import Block, Source, block_bytes
 
-_MEMORY_PER_XML_BYTE = 5
 _AS_A_NUMBER_PRINTS = r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9])?$"
 _DATE_PADDING = r"^1899-12-31 (\d\d:\d\d:\d\d)$|^(\d{4}-\d\d-\d\d) 00:00:00$"
 
 
 def open_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
-    _check_archive(file, limits)
     try:
         with rewound(file) as raw:
             workbook = fastexcel.read_excel(raw.read())
@@ -53,22 +48,6 @@ def open_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sour
 
     layout = Layout(format="xlsx", sheet=sheet, header_row=header.line)
     return Source(naming.names, layout, blocks, warnings + header.warnings + naming.warnings)
-
-
-def _check_archive(file: IO[bytes], limits: Limits) -> None:
-    try:
-        with rewound(file) as raw, zipfile.ZipFile(raw) as archive:
-            if "xl/workbook.xml" not in archive.namelist():
-                detail = "The file is a zip archive but no xlsx workbook. Send the table inside it."
-                raise Invalid("unsupported_file", detail)
-            size = sum(member.file_size for member in archive.infolist())
-            enforce_size(size, limits)
-            what, remedy = "Reading the workbook would take {} bytes", "Save the sheet as CSV."
-            limits.enforce("job_memory_bytes", _MEMORY_PER_XML_BYTE * size, what, remedy)
-            if archive.testzip():  # which also finds a member that understates its size
-                raise damaged("xlsx")
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
-        raise damaged("xlsx") from None
 
 
 def _cells(

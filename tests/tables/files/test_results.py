@@ -10,7 +10,7 @@ from app.tables.files.results import write_results
 
 def written(batch, times, result_format):
     file = io.BytesIO()
-    write_results([batch] * times, batch.schema, file, result_format)
+    write_results(iter([pa.table(batch)] * times), file, result_format)
     return file.getvalue()
 
 

@@ -54,11 +54,28 @@ def upgrade() -> None:
         sa.Index(None, "model", "alias", "serial"),
     )
     op.create_table(
+        "datasets",
+        sa.Column("serial", Serial, primary_key=True),
+        sa.Column("id", sa.Text, nullable=False, unique=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("rows", sa.BigInteger, nullable=False),
+        sa.Column("n_columns", sa.Integer, nullable=False),
+        sa.Column("profile", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "partitions",
+        sa.Column("dataset", sa.Text, sa.ForeignKey("datasets.id"), primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("blob", sa.Text, sa.ForeignKey("blobs.key"), nullable=False, index=True),
+    )
+    op.create_table(
         "jobs",
         sa.Column("serial", Serial, primary_key=True),
         sa.Column("id", sa.Text, nullable=False, unique=True),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("model", sa.Text),
+        sa.Column("dataset", sa.Text, index=True),
         sa.Column("arguments", sa.Text, nullable=False),
         sa.Column("input", sa.Text, sa.ForeignKey("blobs.key", ondelete="SET NULL"), index=True),
         sa.Column("idempotency_key", sa.Text, unique=True),

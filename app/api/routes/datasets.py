@@ -1,0 +1,53 @@
+"""Tables that are uploaded once, and trained on or scored many times."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Request, Response
+
+from app.api.forms import form_body, table_form
+from app.api.long_work import JOB_RESPONSES, LongWork
+from app.api.parameters import NewestFirst
+from app.api.problems import problems
+from app.api.services import Service
+from app.errors import Conflict, NotFound
+from app.registry.dataset import Dataset, DatasetSummary
+from app.storage.pages import Page
+from app.tables.files.options import ReadOptions
+from app.tasks.orders import Ingest
+
+DatasetId = Annotated[str, Path(alias="id", pattern="^[A-Za-z0-9_-]{1,64}$")]
+
+router = APIRouter(prefix="/datasets", tags=["Datasets"])
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=Dataset,
+    responses=JOB_RESPONSES,
+    openapi_extra=form_body(ReadOptions, required=["file"]),
+)
+async def upload_dataset(request: Request, services: Service, work: LongWork) -> Response:
+    """Store a CSV, TSV, Parquet, JSON or xlsx file as a typed table, and see its profile."""
+    async with table_form(request, services, ReadOptions) as form:
+        order = Ingest(name=form.filename, options=form.fields)
+        job = await work.submit(order, form.require_file())
+    return await work.answer(job)
+
+
+@router.get("")
+def list_datasets(services: Service, window: NewestFirst) -> Page[DatasetSummary]:
+    """Datasets, newest first."""
+    return services.registry.datasets.page(window)
+
+
+@router.get("/{id}", responses=problems(NotFound))
+def get_dataset(dataset_id: DatasetId, services: Service) -> Dataset:
+    """Each column's type, missing count and range or levels, and how the file was read."""
+    return services.registry.datasets.get(dataset_id)
+
+
+@router.delete("/{id}", status_code=204, responses=problems(NotFound, Conflict))
+def delete_dataset(dataset_id: DatasetId, services: Service) -> None:
+    """Delete a dataset that no unfinished job uses. Versions trained on it are unharmed."""
+    services.registry.datasets.delete(dataset_id)

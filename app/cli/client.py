@@ -1,0 +1,106 @@
+"""The HTTP API as the command line uses it: uploads and jobs with progress, failures as exits."""
+
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import httpx
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from app.cli.display import printable
+
+POLL_SECONDS = 0.5
+
+
+class Client:
+    def __init__(self, http: httpx.Client, bars: Progress) -> None:
+        self._http = http
+        self._bars = bars
+
+    def call(self, method: str, path: str, **arguments: Any) -> Any:
+        return _checked(self._http.request(method, path, **arguments)).json()
+
+    def items(self, path: str) -> list[Any]:
+        """A list, from all of its pages."""
+        pages = [self.call("GET", path)]
+        while cursor := pages[-1]["next"]:
+            pages.append(self.call("GET", path, params={"cursor": cursor}))
+        return [item for page in pages for item in page["items"]]
+
+    def submit(self, path: str, file: Path, fields: Mapping[str, Any], **query: str | None) -> str:
+        """Upload a file, follow its job to the end, and give the path of the result."""
+        asked = {"wait": "0", **{name: value for name, value in query.items() if value}}
+        with self._bars.open(file, "rb", description="uploading") as content:
+            files = {"file": (file.name, content)}
+            job = self.call("POST", path, params=asked, data=fields, files=files)
+        try:
+            self._follow(job)
+        except KeyboardInterrupt:
+            with suppress(httpx.HTTPError):
+                self._http.post(f"/jobs/{job['id']}/cancel")
+            raise
+        return f"/jobs/{job['id']}/result"
+
+    def _follow(self, job: dict[str, Any]) -> None:
+        bar, pause = self._bars.add_task("queued", total=1), 0.02
+        while job["state"] in ("queued", "running"):
+            stage = printable(job["stage"] or job["state"])
+            self._bars.update(bar, completed=job["progress"], description=stage)
+            time.sleep(pause := min(1.5 * pause, POLL_SECONDS))
+            job = self.call("GET", f"/jobs/{job['id']}")
+
+    @contextmanager
+    def download(self, path: str) -> Iterator[Iterator[bytes]]:
+        self._bars.stop()  # The bytes may be bound for the terminal.
+        with self._http.stream("GET", path) as response:
+            yield _checked(response).iter_bytes()
+
+
+@contextmanager
+def connected(url: str, key: str | None) -> Iterator[Client]:
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description:<12}", markup=False), BarColumn(), TaskProgressColumn()
+    bars = Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    root = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/api/v1")
+    headers = {b"Authorization": f"Bearer {key.strip()}".encode()} if key else {}
+    timeout = httpx.Timeout(600, connect=10)  # A large upload is stored before it is answered.
+    try:
+        with (
+            httpx.Client(base_url=f"{root}/api/v1", headers=headers, timeout=timeout) as http,
+            bars,
+        ):
+            yield Client(http, bars)
+    except httpx.LocalProtocolError:  # whose message would show the key
+        fail("The key holds a character that HTTP cannot send. Check --key.")
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        fail(f"No answer from {url}: {error}. Start `classifyd serve`, or give its --url.")
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}.")
+
+
+def _checked(response: httpx.Response) -> httpx.Response:
+    media_type = response.headers.get("content-type", "")
+    if media_type == "application/problem+json":
+        response.read()
+        fail(response.json()["detail"])
+    if not response.is_success or media_type.startswith("text/html"):
+        status = f"{response.status_code} {response.reason_phrase}"
+        fail(f"{response.url} answered {status}, and not as classifyd would. Check --url.")
+    return response
+
+
+def fail(message: str) -> NoReturn:
+    sys.exit(f"Error: {printable(message)}")

@@ -1,0 +1,72 @@
+"""The API's answers for a person at a terminal. Users' text is never markup or an escape code."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss")
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def show_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def show_version(version: dict[str, Any]) -> None:
+    used = sum(feature["used"] for feature in version["features"])
+    print(
+        f"Trained version {version['version']} of {version['model']}: {version['algorithm']}, on "
+        f"{version['rows']:,} rows, {used:,} features and {len(version['classes']):,} classes."
+    )
+    if metrics := version["metrics"]:
+        _table(METRICS, [[metrics[name] for name in METRICS]])
+    for warning in version["warnings"]:
+        print(f"Warning: {printable(warning['message'])}")
+    if not version["serving"]:
+        print(f"To serve it: classifyd promote {version['model']} {version['version']}")
+
+
+def show_models(models: Sequence[dict[str, Any]]) -> None:
+    if not models:
+        print("There are no models yet. Make one with `classifyd train`.")
+        return
+    rows = [
+        [m["name"], m["serving"], m["latest"], [f"{a}={v}" for a, v in m["aliases"].items()]]
+        for m in models
+    ]
+    _table(["model", "serving", "latest", "aliases"], rows)
+
+
+def show_versions(versions: Sequence[dict[str, Any]]) -> None:
+    rows = [
+        [
+            f"{v['version']}{' (serving)' * v['serving']}",
+            *(v[name] for name in ("algorithm", "rows", "accuracy", "aliases")),
+            v["created_at"][:16].replace("T", " "),
+        ]
+        for v in versions
+    ]
+    _table(["version", "algorithm", "rows", "accuracy", "aliases", "created (UTC)"], rows)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(value)
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return "-" if value is None else str(value)

@@ -1,0 +1,152 @@
+"""The commands that talk to a server."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
+
+from typer import Argument, BadParameter, Context, Option
+
+from app.cli import display
+
+if TYPE_CHECKING:
+    from app.cli.client import Client
+
+LOCAL = "http://localhost:8000"
+
+Url = Annotated[str, Option(envvar="CLASSIFYD_URL", help="The server.")]
+Key = Annotated[
+    str | None, Option("--key", "--api-key", envvar="CLASSIFYD_KEY", help="An API key.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Table = Annotated[
+    Path, Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, JSON or xlsx.")
+]
+Spec = Annotated[str | None, Option(help="The rest of the request, as a JSON object.")]
+
+READING = "Reading the file"
+Delimiter = Annotated[str | None, Option(help="Between cells.", rich_help_panel=READING)]
+Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,", rich_help_panel=READING)]
+HeaderRow = Annotated[int | None, Option(help="From 1; 0 for none.", rich_help_panel=READING)]
+Sheet = Annotated[str | None, Option(help="A name, or a position.", rich_help_panel=READING)]
+DateFormat = Annotated[str | None, Option(help="Such as %d/%m/%Y.", rich_help_panel=READING)]
+Missing = Annotated[list[str] | None, Option(help="Such as NA,-999.", rich_help_panel=READING)]
+Encoding = Annotated[str | None, Option(help="Default: UTF-8.", rich_help_panel=READING)]
+
+
+def train(
+    context: Context,
+    file: Table,
+    target: Annotated[str, Option(help="The label column.")],
+    name: Annotated[str, Option(help="The model's name.")],
+    algorithm: Annotated[str | None, Option(help="Default: the best by validation.")] = None,
+    exclude: Annotated[list[str] | None, Option(help="Columns to leave out.")] = None,
+    spec: Spec = None,
+    types: Annotated[
+        str | None, Option(help='Such as {"zip": "categorical"}.', rich_help_panel=READING)
+    ] = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header_row: HeaderRow = None,
+    sheet: Sheet = None,
+    date_format: DateFormat = None,
+    missing_values: Missing = None,
+    encoding: Encoding = None,
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a new version of a model from a file."""
+    with _connected(url, key) as client:
+        result = client.submit(f"{_path(name)}/train/file", file, _fields(context))
+        version = client.call("GET", result)
+    (display.show_json if as_json else display.show_version)(version)
+
+
+def predict(
+    context: Context,
+    model: str,
+    file: Table,
+    output: Annotated[
+        Path | None, Option("--output", "-o", dir_okay=False, help="A .csv or .parquet file.")
+    ] = None,
+    version: Annotated[str | None, Option(help="A number, an alias or `latest`.")] = None,
+    keep: Annotated[list[str] | None, Option(help="Columns to copy into the result.")] = None,
+    threshold: Annotated[float | None, Option(help="For the positive class of two.")] = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header_row: HeaderRow = None,
+    sheet: Sheet = None,
+    date_format: DateFormat = None,
+    missing_values: Missing = None,
+    encoding: Encoding = None,
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Predict every row of a file. Without --output, the result is printed as CSV."""
+    from app.cli.results import deliver, format_for
+
+    if output and output.exists() and output.samefile(file):
+        raise BadParameter("The result would overwrite the file. Choose another --output.")
+    if output and not output.parent.is_dir():
+        raise BadParameter(f"There is no folder {output.parent}. Choose another --output.")
+    fields = _fields(context) | {"format": format_for(output, as_json)}
+    with _connected(url, key) as client:
+        result = client.submit(f"{_path(model)}/predict/file", file, fields, version=version)
+        with client.download(result) as chunks:
+            deliver(chunks, output, as_json)
+
+
+def models(
+    model: Annotated[str | None, Argument(help="List this model's versions instead.")] = None,
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the models, or one model's versions."""
+    with _connected(url, key) as client:
+        items = client.items(f"{_path(model)}/versions" if model else "/models")
+    show = display.show_versions if model else display.show_models
+    (display.show_json if as_json else show)(items)
+
+
+def promote(
+    model: str,
+    version: Annotated[str, Argument(help="A number, an alias or `latest`.")] = "latest",
+    alias: Annotated[str, Option(help="The alias to move.")] = "production",
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Point an alias at a version. `production` answers the requests that name none."""
+    with _connected(url, key) as client:
+        number = client.call("GET", f"{_path(model)}/versions/{_segment(version)}")["version"]
+        path = f"{_path(model)}/aliases/{_segment(alias)}"
+        moved = client.call("PUT", path, json={"version": number})
+    if as_json:
+        display.show_json(moved)
+    else:
+        print(f"The alias {alias} of {model} now points to version {number}.")
+
+
+def _connected(url: str, key: str | None) -> AbstractContextManager["Client"]:
+    from app.cli.client import connected
+
+    return connected(url, key)
+
+
+def _fields(context: Context) -> dict[str, object]:
+    """Every other option of a command is the form field of the same name."""
+    own = {"file", "name", "model", "version", "output", "url", "key", "as_json"}
+    given = {name: value for name, value in context.params.items() if value is not None}
+    return {name: value for name, value in given.items() if name not in own}
+
+
+def _path(model: str) -> str:
+    return f"/models/{_segment(model)}"
+
+
+def _segment(text: str) -> str:
+    """The text as one part of a path, whatever slashes or dots it holds."""
+    return quote(text, safe="", errors="replace").replace(".", "%2E")

@@ -1,0 +1,40 @@
+"""A scored table, to a file or to standard output."""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+
+def format_for(output: Path | None, as_json: bool) -> str:
+    """JSON is made from Parquet, which has kept the values' types and no apostrophes."""
+    return "parquet" if as_json or (output and output.suffix.lower() == ".parquet") else "csv"
+
+
+def deliver(chunks: Iterable[bytes], output: Path | None, as_json: bool) -> None:
+    """The download is whole before `output` is touched."""
+    with tempfile.TemporaryFile(dir=output and output.parent) as result:
+        result.writelines(chunks)
+        result.seek(0)
+        write = _write_json if as_json else shutil.copyfileobj
+        if output is None:
+            write(result, sys.stdout.buffer)
+            return
+        with output.open("wb") as file:
+            write(result, file)
+    print(f"Wrote {output}.", file=sys.stderr)
+
+
+def _write_json(result: IO[bytes], file: IO[bytes]) -> None:
+    """An array with a record on each line."""
+    import pyarrow.parquet as pq
+
+    separator = "[\n"
+    for batch in pq.ParquetFile(result).iter_batches(10_000):
+        for record in batch.to_pylist():
+            file.write(f"{separator}{json.dumps(record)}".encode())
+            separator = ",\n"
+    file.write(b"\n]\n")

@@ -1,0 +1,117 @@
+"""The registry's datasets: a profile each, and the blobs that hold its partitions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from sqlalchemy import Connection, Row, Select, delete, insert, select
+
+from app.errors import Conflict, NotFound
+from app.registry.dataset import Dataset, DatasetSummary
+from app.storage.blobs import Blob, Blobs
+from app.storage.clock import Now
+from app.storage.database import Database
+from app.storage.pages import Page, Window
+from app.storage.schema import datasets, jobs, partitions
+from app.tables.files.profile import Findings, Profile
+from app.values import listed, quoted
+
+
+@dataclass(frozen=True)
+class Contents:
+    profile: Profile
+    keys: Sequence[str]
+    """Of the partitions' blobs, in order."""
+
+
+class Datasets:
+    def __init__(self, database: Database, blobs: Blobs) -> None:
+        self._database = database
+        self._blobs = blobs
+
+    def add(
+        self, connection: Connection, name: str, profile: Profile, parts: Sequence[Blob]
+    ) -> Dataset:
+        """Give stored partitions an id, in the caller's transaction."""
+        dataset_id = uuid4().hex
+        connection.execute(
+            insert(datasets).values(
+                id=dataset_id,
+                name=name,
+                created_at=Now(),
+                rows=profile.rows,
+                n_columns=len(profile.columns),
+                profile=profile.model_dump_json(),
+            )
+        )
+        for position, blob in enumerate(parts):
+            self._blobs.keep(connection, blob)
+            place = {"dataset": dataset_id, "position": position, "blob": blob.key}
+            connection.execute(insert(partitions).values(place))
+        return _described(_row(connection, dataset_id))
+
+    def get(self, dataset_id: str) -> Dataset:
+        with self._database.read() as connection:
+            return _described(_row(connection, dataset_id))
+
+    def contents(self, dataset_id: str) -> Contents:
+        with self._database.read() as connection:
+            profile = Profile.model_validate_json(_row(connection, dataset_id).profile)
+            return Contents(profile, _keys(connection, dataset_id))
+
+    def page(self, window: Window) -> Page[DatasetSummary]:
+        shown = DatasetSummary.model_fields
+        query = select(datasets.c.serial, *(datasets.c[name] for name in shown))
+        with self._database.read() as connection:
+            return window.page(
+                connection,
+                query,
+                datasets.c.serial,
+                lambda row: DatasetSummary(**{name: getattr(row, name) for name in shown}),
+            )
+
+    def delete(self, dataset_id: str) -> None:
+        with self._database.write() as connection:
+            hold(connection, dataset_id)
+            unfinished = (jobs.c.dataset == dataset_id) & jobs.c.finished_at.is_(None)
+            if users := connection.scalars(select(jobs.c.id).where(unfinished)).all():
+                raise Conflict(
+                    "dataset_in_use",
+                    f"The dataset {dataset_id} is used by the unfinished job {listed(users)}. "
+                    "Wait for the job, or cancel it.",
+                )
+            self._blobs.discard(connection, _keys(connection, dataset_id))
+            connection.execute(delete(partitions).where(partitions.c.dataset == dataset_id))
+            connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
+
+
+def hold(connection: Connection, dataset_id: str) -> None:
+    """Lock the dataset's row, so that its deletion and a job that needs it take turns."""
+    _found(connection, select(datasets.c.id).with_for_update(), dataset_id)
+
+
+def _row(connection: Connection, dataset_id: str) -> Row[*tuple[Any, ...]]:
+    return _found(connection, select(datasets), dataset_id)
+
+
+def _found(
+    connection: Connection, query: Select[*tuple[Any, ...]], dataset_id: str
+) -> Row[*tuple[Any, ...]]:
+    query = query.where(datasets.c.id == dataset_id)
+    # PostgreSQL cannot even look for a NUL.
+    if not dataset_id.isalnum() or (row := connection.execute(query).first()) is None:
+        detail = f"There is no dataset {quoted(dataset_id)}. GET /datasets lists them."
+        raise NotFound("dataset_not_found", detail)
+    return row
+
+
+def _keys(connection: Connection, dataset_id: str) -> Sequence[str]:
+    query = select(partitions.c.blob).where(partitions.c.dataset == dataset_id)
+    return connection.scalars(query.order_by(partitions.c.position)).all()
+
+
+def _described(row: Row[*tuple[Any, ...]]) -> Dataset:
+    profile = Profile.model_validate_json(row.profile)
+    findings = {name: getattr(profile, name) for name in Findings.model_fields}
+    return Dataset(id=row.id, name=row.name, created_at=row.created_at, **findings)

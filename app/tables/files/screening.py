@@ -1,0 +1,79 @@
+"""Telling a file's format by its content. Needs no PyArrow, so a server can refuse at once."""
+
+import os
+import re
+import zipfile
+import zlib
+from typing import IO
+
+from app.errors import Invalid
+from app.limits import Limits
+from app.tables.files.payload import Payload, damaged, enforce_size, rewound
+from app.tables.files.profile import Format
+
+_HEAD = 4096
+_MEMORY_PER_XML_BYTE = 5
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+# After a comment or a code fence too, so that it is refused as such and not read as CSV.
+_JSON = re.compile(r'(?:(?:#|//|```).*\n)*\s*(?:(?P<lines>\{\s*["}])|\[\s*(?:[{\[\]]|$))')
+_OTHER_DOCUMENT = re.compile(r"\s*(?:%PDF-|<\?xml|<!doctype|<html)", re.IGNORECASE)
+
+
+def screen(file: IO[bytes], encoding: str, limits: Limits) -> tuple[Format, Payload]:
+    """Refuses a file that is empty, binary, visibly cut short, or too large once inflated."""
+    payload = Payload.measure(file, limits)
+    with payload.open() as stream:
+        head = stream.read(_HEAD)
+    if not head:
+        raise Invalid("empty_file", "The file is empty. Export it again.")
+    if not payload.gzipped and head.startswith(b"PAR1\x15"):
+        _check_footer(file)
+        return "parquet", payload
+    if not payload.gzipped and head.startswith(b"PK\x03\x04"):
+        _check_archive(file, limits)
+        return "xlsx", payload
+    if encoding == "utf-8" and len(_CONTROL.findall(head)) > len(head) // 20:
+        raise _unsupported()
+    return _text_format(payload, encoding), payload
+
+
+def _text_format(payload: Payload, encoding: str) -> Format:
+    with payload.text(encoding) as text:
+        start = text.read(_HEAD)
+    if _OTHER_DOCUMENT.match(start):
+        raise _unsupported()
+    if json := _JSON.match(start):
+        return "jsonl" if json["lines"] else "json"
+    return "csv"
+
+
+def _check_footer(file: IO[bytes]) -> None:
+    with rewound(file) as raw:
+        raw.seek(-4, os.SEEK_END)
+        if raw.read() != b"PAR1":
+            raise damaged("Parquet")
+
+
+def _check_archive(file: IO[bytes], limits: Limits) -> None:
+    """A workbook cannot be streamed, so it must fit in memory."""
+    try:
+        with rewound(file) as raw, zipfile.ZipFile(raw) as archive:
+            if "xl/workbook.xml" not in archive.namelist():
+                detail = "The file is a zip archive but no xlsx workbook. Send the table inside it."
+                raise Invalid("unsupported_file", detail)
+            size = sum(member.file_size for member in archive.infolist())
+            enforce_size(size, limits)
+            what, remedy = "Reading the workbook would take {} bytes", "Save the sheet as CSV."
+            limits.enforce("job_memory_bytes", _MEMORY_PER_XML_BYTE * size, what, remedy)
+            if archive.testzip():  # which also finds a member that understates its size
+                raise damaged("xlsx")
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
+        raise damaged("xlsx") from None
+
+
+def _unsupported() -> Invalid:
+    return Invalid(
+        "unsupported_file",
+        "The file is binary or holds no table. Send CSV, TSV, JSON Lines or a JSON array (plain or "
+        "gzipped), Parquet, or xlsx. If it is UTF-16 text, set `encoding` to utf-16.",
+    )

@@ -1,0 +1,29 @@
+"""What a request says beside the file that it uploads."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from app.tables.files.options import ReadOptions, ResultFormat
+from app.training.request import TrainingSpec
+
+MEDIA_TYPES: dict[ResultFormat, str] = {
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+}
+
+
+class FileTraining(ReadOptions, TrainingSpec):
+    target: str
+    """The label column."""
+
+
+class FileScoring(ReadOptions):
+    dataset: str | None = None
+    """The id of a stored table, in place of `file`."""
+    keep: Annotated[list[str], Field(fail_fast=True)] | None = None
+    """The columns to copy into the result. Default: those that training found to be identifiers."""
+    format: ResultFormat = "csv"
+    """Of the result."""
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Two classes: the positive one wins when its probability exceeds this."""

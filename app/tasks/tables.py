@@ -1,0 +1,82 @@
+"""The tables that jobs work on. Each partition's loader pickles, and reads storage by itself."""
+
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import IO
+
+from app.registry.datasets import Contents
+from app.storage.blobs import Blob
+from app.storage.bucket import Bucket, open_bucket
+from app.tables.files.convert import convert
+from app.tables.files.options import ReadOptions
+from app.tables.files.profile import Profile
+from app.tables.files.source import Progress
+from app.tables.files.stored import stored_table
+from app.tables.inline import inline_table
+from app.tables.sources import InlineData, StoredData
+from app.tables.table import Table
+from app.tasks.backend import Backend
+from app.values import ColumnType
+
+
+def table_of(
+    data: InlineData | StoredData,
+    target: str | None,
+    types: Mapping[str, ColumnType],
+    backend: Backend,
+) -> Table:
+    """A request's data. `target` and `types` type inline rows; a dataset was typed on upload."""
+    if isinstance(data, InlineData):
+        return inline_table(data, target, types, backend.settings)
+    return table_in(backend.registry.datasets.contents(data.dataset), backend)
+
+
+def table_in(contents: Contents, backend: Backend) -> Table:
+    bucket = open_bucket(backend.settings)
+    return stored_table(contents.profile, [partial(_fetch, bucket, key) for key in contents.keys])
+
+
+def _fetch(bucket: Bucket, key: str) -> io.BytesIO:
+    file = io.BytesIO()
+    bucket.read(key, file)
+    return file
+
+
+def store_partitions(
+    files: Mapping[str, IO[bytes]],
+    options: ReadOptions,
+    backend: Backend,
+    progress: Progress,
+    needed: Callable[[str], bool] = lambda name: True,
+) -> tuple[Profile, list[Blob]]:
+    """Convert files to pending blobs. A refusal leaves none."""
+    parts: list[Blob] = []
+
+    def write(content: bytes) -> None:
+        parts.append(backend.blobs.put(io.BytesIO(content)))
+
+    try:
+        return convert(files, options, backend.settings, write, progress, needed), parts
+    except Exception:
+        _remove(parts, backend)
+        raise
+
+
+@contextmanager
+def borrowed(profile: Profile, parts: Sequence[Blob], backend: Backend) -> Iterator[Table]:
+    """The table in pending blobs, which are removed after this one use."""
+    try:
+        yield table_in(Contents(profile, [blob.key for blob in parts]), backend)
+    finally:
+        _remove(parts, backend)
+
+
+def _remove(parts: Sequence[Blob], backend: Backend) -> None:
+    """No row has ever referred to these, so their bytes need no period of grace."""
+    with backend.database.write() as connection:
+        backend.blobs.discard(connection, [blob.key for blob in parts])
+    bucket = open_bucket(backend.settings)
+    for blob in parts:
+        bucket.delete(blob.key)
