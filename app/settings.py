@@ -1,24 +1,39 @@
 """Typed settings from `CLASSIFYD_*` environment variables: passed in, never global."""
 
 from pathlib import Path
+from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.limits import GB, MB, Limits
+from app.roles import parse_keys
 
 
 class Settings(BaseSettings, Limits):
-    model_config = SettingsConfigDict(env_prefix="CLASSIFYD_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="CLASSIFYD_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
 
     data_dir: Path = Path("classifyd-data")
     database_url: str | None = Field(default=None, repr=False)
     storage_url: str | None = Field(default=None, repr=False)
     root_path: str = Field(default="", pattern=r"^(/[A-Za-z0-9._~-]+)*$")
+    api_keys: str = Field(default="", repr=False)
     no_auth: bool = False
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     shutdown_seconds: PositiveFloat = 25
     threads: PositiveInt | None = None
 
+    max_queued_predictions: PositiveInt = 256
+    max_queued_prediction_bytes: PositiveInt = 256 * MB
     model_cache_bytes: PositiveInt = 1 * GB
     array_cache_bytes: PositiveInt = 10 * GB
     mapped_array_bytes: PositiveInt = 16 * MB
@@ -31,3 +46,9 @@ class Settings(BaseSettings, Limits):
     job_idle_seconds: NonNegativeFloat = 30
     job_keep_seconds: PositiveFloat = 7 * 24 * 3600
     max_queued_jobs: PositiveInt = 1000
+
+    @field_validator("api_keys")
+    @classmethod
+    def _are_keys(cls, text: str) -> str:
+        parse_keys(text)
+        return text
