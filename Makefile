@@ -23,6 +23,7 @@ format: .venv/dev.installed
 lock: $(BIN)/uv
 	$(COMPILE) pyproject.toml -o requirements/runtime.lock $(ARGS)
 	$(COMPILE) pyproject.toml --all-extras --group dev -c requirements/runtime.lock -o requirements/dev.lock $(ARGS)
+	$(COMPILE) --group clients -o requirements/clients.lock $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -30,4 +31,9 @@ $(BIN)/uv:
 
 .venv/%.installed: requirements/%.lock pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement $< --editable .
+	touch $@
+
+.venv/clients/installed: requirements/clients.lock | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirement $<
 	touch $@
