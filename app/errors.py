@@ -50,6 +50,10 @@ class TooLarge(ClassifydError):
     """The input is past a limit."""
 
 
+class Forbidden(ClassifydError):
+    """The caller may not do this."""
+
+
 class NotFound(ClassifydError):
     """What the request names does not exist."""
 

@@ -2,21 +2,19 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
 from importlib.metadata import version
 
 from fastapi import FastAPI
-from fastapi_offline import FastAPIOffline
+from fastapi.staticfiles import StaticFiles
 
-from app.api.access import Access
+from app.api.application import Application
 from app.api.failures import HANDLERS
-from app.api.openapi import with_bodies
 from app.api.parameters import API
-from app.api.prefix import Prefix
-from app.api.problems import Forbidden, problems
-from app.api.routes import aliases, contracts, health, jobs, models, predictions, training, transfer
+from app.api.problems import Unauthorized, problems
+from app.api.routes import ROUTERS, contracts, front_pages, health, kserve, login, metrics
 from app.api.services import Lifecycle
-from app.errors import Invalid, Unavailable
+from app.errors import Forbidden, Invalid, Unavailable
+from app.logs import configure_logs
 from app.settings import Settings
 
 DESCRIPTION = """
@@ -29,38 +27,36 @@ features' names and an example row, at `/api/v1/models/{name}/docs`.
 
 def create_app(settings: Settings) -> FastAPI:
     """Touches neither disk nor network until it is started."""
-    app = FastAPIOffline(
+    app = Application(
         title="classifyd",
         version=version("classifyd"),
         description=DESCRIPTION,
         lifespan=_lifespan,
         exception_handlers=HANDLERS,
         redirect_slashes=False,
-        redoc_url=None,
-        static_url=contracts.STATIC,
+        openapi_url=None,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state.lifecycle = Lifecycle(settings)
-    app.add_middleware(Access, settings=settings)
-    if settings.root_path:
-        app.add_middleware(Prefix, prefix=settings.root_path)
-    anywhere = problems(Forbidden, Invalid, Unavailable)
-    for routes in (training, predictions, contracts, models, aliases, transfer, jobs):
-        app.include_router(routes.router, prefix=API, responses=anywhere)
-    app.include_router(health.router)
-    stock_document = app.openapi
-    app.openapi = cache(lambda: with_bodies(stock_document()))  # type: ignore[method-assign]
+    anywhere = problems(Unauthorized, Forbidden, Invalid, Unavailable)
+    for router in ROUTERS:
+        app.include_router(router, prefix=API, responses=anywhere)
+    for routes in (health, metrics, kserve, login, front_pages):
+        app.include_router(routes.router)
+    app.mount(contracts.STATIC, StaticFiles(packages=[("fastapi_offline", "static")]), "static")
     return app
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    lifecycle: Lifecycle = app.state.lifecycle
+    configure_logs(lifecycle.settings.log_level)
     try:
-        app.state.lifecycle.start()
+        lifecycle.start()
         yield
     finally:
-        app.state.lifecycle.stop()
+        lifecycle.stop()
 
 
 app = create_app(Settings())

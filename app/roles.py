@@ -3,6 +3,8 @@
 import re
 from enum import IntEnum
 
+from app.errors import Forbidden
+
 _ENTRY = re.compile(r"(predict|train|admin):([!-~]+)")
 
 
@@ -16,6 +18,11 @@ class Role(IntEnum):
 
     def __str__(self) -> str:
         return self.name.lower()
+
+    def require(self, needed: "Role", what: str) -> None:
+        if self < needed:
+            detail = f"{what} needs a key with the role `{needed}`, and this one has `{self}`."
+            raise Forbidden("role_too_low", detail)
 
 
 def parse_keys(text: str) -> dict[str, Role]:

@@ -1,54 +1,83 @@
-"""Who may call: this machine only, and never another site's page in a browser."""
+"""Who may call: a key's holder, or without keys this machine; never another site's page."""
 
 from functools import lru_cache
 from ipaddress import ip_address
 
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.requests import cookie_parser
+from starlette.types import Scope
 
-from app.api.problems import Forbidden, Problem
+from app.api.callers import COOKIE, GUEST, OPERATOR, Caller, Keyring
+from app.api.permissions import PROBES, ROLES
+from app.api.problems import Unauthorized
+from app.errors import Forbidden
+from app.roles import Role
 from app.settings import Settings
 from app.values import quoted
 
-ALWAYS_OPEN = ("/health/live", "/health/ready")
+Headers = dict[bytes, bytes]
+
 READING = ("GET", "HEAD", "OPTIONS")
 IN_PROCESS_CLIENT = "testclient"
-REMEDY = "Call it as localhost, or set CLASSIFYD_NO_AUTH=1 if a gateway guards it."
+REMEDY = (
+    "Call it as localhost, set CLASSIFYD_API_KEYS, "
+    "or set CLASSIFYD_NO_AUTH=1 if a gateway guards it."
+)
 
 
-class Access:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app = app
-        self._settings = settings
+class Guard:
+    def __init__(self, settings: Settings) -> None:
+        self._keyring = Keyring(settings.api_keys)
+        self._has_keys = bool(self._keyring)
+        self._has_gateway = settings.no_auth
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (Problem.of(refusal).response() if refusal else self._app)(scope, receive, send)
-
-    def _refusal(self, scope: Scope) -> Forbidden | None:
-        headers = Headers(scope=scope)
+    def admit(self, scope: Scope, headers: Headers, route: str | None) -> Caller:
+        """`route` is None for a request that matches none, and so can only be told that."""
         if scope["method"] not in READING and _is_cross_site(headers):
             detail = "A page of another site may not send this. Call it from that site's server."
-            return Forbidden("cross_site_request", detail)
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if self._settings.no_auth or path in ALWAYS_OPEN:
-            return None
-        if (client := scope.get("client")) and not _is_local_client(client[0]):
-            detail = f"Without keys, the service answers its own machine only. {REMEDY}"
-            return Forbidden("remote_client", detail)
-        host, server = headers.get("host", "localhost"), scope.get("server")
-        if not _is_local_host(host, server[0] if server else None):
-            detail = f"Without keys, the service does not answer as {quoted(host)}. {REMEDY}"
-            return Forbidden("foreign_host", detail)
-        return None
+            raise Forbidden("cross_site_request", detail)
+        if route in PROBES:
+            return GUEST
+        if (needed := ROLES.get(route) if route else Role.PREDICT) is None:
+            detail = f"No role may call `{route}` until app/api/permissions.py names one."
+            raise Forbidden("route_closed", detail)
+        if self._has_keys:
+            return self._key_holder(headers, needed)
+        if not self._has_gateway:
+            _require_this_machine(scope, headers)
+        return OPERATOR
+
+    def _key_holder(self, headers: Headers, needed: Role) -> Caller:
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        if sent_key := scheme.lower() == b"bearer":
+            caller = self._keyring.holder(key.strip())
+        else:
+            cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
+            caller = self._keyring.resume(cookies.get(COOKIE, ""))
+        if caller is None and needed > Role.GUEST:
+            if sent_key:
+                raise Unauthorized("unknown_key", "This key is not one of CLASSIFYD_API_KEYS.")
+            raise Unauthorized("key_required", "Send a key, as `Authorization: Bearer KEY`.")
+        caller = caller or GUEST
+        caller.role.require(needed, "This route")
+        return caller
 
 
 def _is_cross_site(headers: Headers) -> bool:
     """Browsers say so in Sec-Fetch-Site, or else by an Origin; other clients send neither."""
-    if site := headers.get("sec-fetch-site"):
-        return site not in ("same-origin", "none")
-    origin = headers.get("origin")
-    return origin is not None and origin.partition("://")[2] != headers.get("host")
+    if site := headers.get(b"sec-fetch-site"):
+        return site not in (b"same-origin", b"none")
+    origin = headers.get(b"origin")
+    return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
+
+
+def _require_this_machine(scope: Scope, headers: Headers) -> None:
+    if (client := scope.get("client")) and not _is_local_client(client[0]):
+        detail = f"Without keys, the service answers its own machine only. {REMEDY}"
+        raise Forbidden("remote_client", detail)
+    host, server = headers.get(b"host", b"localhost").decode("latin-1"), scope.get("server")
+    if not _is_local_host(host, server[0] if server else None):
+        detail = f"Without keys, the service does not answer as {quoted(host)}. {REMEDY}"
+        raise Forbidden("foreign_host", detail)
 
 
 @lru_cache(maxsize=256)

@@ -1,47 +1,67 @@
-"""Turns whatever a request raises into a problem document."""
+"""Turns whatever a request raises into a problem, in the form that its caller reads."""
 
 import logging
 from collections.abc import Callable, Coroutine
 from http import HTTPStatus
 from typing import Any
-from uuid import uuid4
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import Match
+from starlette.types import Scope
 
+from app.api.login_page import is_browser, login_page
 from app.api.problems import Problem
 from app.errors import ClassifydError, Fault, Invalid
+from app.logs import REQUEST_ID
 from app.values import quoted
 
 log = logging.getLogger(__name__)
 
 METHODS = ("GET", "POST", "PUT", "DELETE")
+KSERVE = ("/v1/", "/v2/")
 
 
-async def _refused(_: Request, error: ClassifydError) -> Response:
-    return Problem.of(error).response()
+def failure(scope: Scope, error: Exception) -> Response:
+    request = Request(scope)
+    problem = _problem(request, error)
+    scope["code"] = problem.code
+    path = scope["path"].removeprefix(scope.get("root_path", ""))
+    if problem.status == HTTPStatus.UNAUTHORIZED and is_browser(request):
+        return login_page(request, f"{path}?{scope['query_string'].decode('latin-1')}".rstrip("?"))
+    response = problem.kserve_response() if f"{path}/".startswith(KSERVE) else problem.response()
+    if problem.status == HTTPStatus.METHOD_NOT_ALLOWED:
+        response.headers["Allow"] = ", ".join(m for m in METHODS if _answers(request, m))
+    return response
 
 
-async def _bad_parameter(_: Request, error: RequestValidationError) -> Response:
+def _problem(request: Request, error: Exception) -> Problem:
+    match error:
+        case ClassifydError():
+            return Problem.of(error)
+        case RequestValidationError():
+            return Problem.of(_bad_parameter(error))
+        case ClientDisconnect():
+            return Problem.of(Invalid("invalid_request", "The body ended early."))
+        case HTTPException():
+            status, path = HTTPStatus(error.status_code), quoted(request.scope["path"])
+            detail = f"{request.method} {path}: {status.phrase}. See /docs."
+            return Problem.of(ClassifydError(status.name.lower(), detail), status)
+    log.error("The request %s failed unexpectedly.", REQUEST_ID.get(), exc_info=error)
+    detail = f"Something failed unexpectedly. The server's log has more under {REQUEST_ID.get()}."
+    return Problem.of(ClassifydError("internal_error", detail))
+
+
+def _bad_parameter(error: RequestValidationError) -> Invalid:
     faults = [
         Fault(loc=one["loc"], message=one["msg"].removeprefix("Value error, "))
         for one in error.errors()
     ]
     place, name = faults[0].loc[0], faults[0].loc[-1]
     detail = f"The {place} parameter {quoted(name)}: {faults[0].message}"
-    return Problem.of(Invalid("invalid_request", detail, faults)).response()
-
-
-async def _not_routed(request: Request, error: HTTPException) -> Response:
-    status = HTTPStatus(error.status_code)
-    headers = dict(error.headers or {})
-    if status == HTTPStatus.METHOD_NOT_ALLOWED:
-        headers["Allow"] = ", ".join(method for method in METHODS if _answers(request, method))
-    detail = f"{request.method} {quoted(request.scope['path'])}: {status.phrase}. See /docs."
-    return Problem.of(ClassifydError(status.name.lower(), detail), status).response(headers)
+    return Invalid("invalid_request", detail, faults)
 
 
 def _answers(request: Request, method: str) -> bool:
@@ -50,23 +70,13 @@ def _answers(request: Request, method: str) -> bool:
     return any(route.matches(scope)[0] == Match.FULL for route in request.app.routes)
 
 
-async def _abandoned(_: Request, error: ClientDisconnect) -> Response:
-    return Problem.of(Invalid("invalid_request", "The body ended early.")).response()
-
-
-async def _crashed(request: Request, error: Exception) -> Response:
-    request_id = uuid4().hex
-    log.error("The request %s failed with %s; its trace follows.", request_id, type(error).__name__)
-    detail = f"Something failed unexpectedly. The server's log has more under {request_id}."
-    return Problem.of(ClassifydError("internal_error", detail)).response(
-        {"X-Request-Id": request_id}
-    )
+async def _handle(request: Request, error: Exception) -> Response:
+    return failure(request.scope, error)
 
 
 HANDLERS: dict[int | type[Exception], Callable[[Request, Any], Coroutine[Any, Any, Response]]] = {
-    ClassifydError: _refused,
-    RequestValidationError: _bad_parameter,
-    HTTPException: _not_routed,
-    ClientDisconnect: _abandoned,
-    Exception: _crashed,
+    ClassifydError: _handle,
+    RequestValidationError: _handle,
+    HTTPException: _handle,
 }
+"""Any other exception is a crash, and rises to `Front`."""

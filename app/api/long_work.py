@@ -1,5 +1,6 @@
 """What every route that starts a job does: submit it, wait a while, and answer."""
 
+import logging
 import time
 from dataclasses import dataclass
 from typing import IO, Annotated, Any, Self
@@ -8,12 +9,16 @@ import anyio
 from anyio import to_thread
 from fastapi import Depends, Header, Query, Request, Response
 
+from app.api.callers import caller_of
 from app.api.downloads import download
+from app.api.job_access import require_for_job
 from app.api.parameters import API
 from app.api.problems import Problem, problems
 from app.api.services import Service, Services
 from app.errors import Conflict, TooLarge
 from app.jobs.job import File, Job, JobStatus, Order
+
+log = logging.getLogger(__name__)
 
 Patience = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the result.")]
 
@@ -52,9 +57,11 @@ class Submission:
     ] = None
 
     async def submit(self, order: Order, body: IO[bytes] | None = None) -> Job:
-        route = self.request.scope["route"].name
-        key = self.idempotency_key and f"{route} {order.model} {self.idempotency_key}"
+        caller, route = caller_of(self.request.scope), self.request.scope["route"].name
+        require_for_job(caller.role, order.kind, order.dataset)
+        key = self.idempotency_key and f"{caller.id} {route} {order.model} {self.idempotency_key}"
         job = await to_thread.run_sync(self.services.queue.submit, order, body, key)
+        log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})
         self.services.wake_workers()
         return job
 

@@ -1,24 +1,34 @@
 """Every failure as a problem document (RFC 9457)."""
 
-from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, Self
 
 from fastapi import Response
+from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from app.errors import ClassifydError, Conflict, Fault, Invalid, NotFound, TooLarge, Unavailable
+from app.errors import (
+    ClassifydError,
+    Conflict,
+    Fault,
+    Forbidden,
+    Invalid,
+    NotFound,
+    TooLarge,
+    Unavailable,
+)
 from app.values import Value
 
 MEDIA_TYPE = "application/problem+json"
-RETRY_AFTER_SECONDS = 5
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
-class Forbidden(ClassifydError):
-    """The caller may not do this."""
+class Unauthorized(ClassifydError):
+    """The request has no key, or one that is not known."""
 
 
 STATUSES: dict[type[ClassifydError], int] = {
+    Unauthorized: 401,
     Forbidden: 403,
     NotFound: 404,
     Conflict: 409,
@@ -52,11 +62,13 @@ class Problem(Value):
             errors=error.errors,
         )
 
-    def response(self, headers: Mapping[str, str] | None = None) -> Response:
-        response = Response(self.model_dump_json(), self.status, headers, MEDIA_TYPE)
-        if self.status == HTTPStatus.SERVICE_UNAVAILABLE:
-            response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
-        return response
+    def response(self) -> Response:
+        return Response(self.model_dump_json(), self.status, _HEADERS.get(self.status), MEDIA_TYPE)
+
+    def kserve_response(self) -> Response:
+        """Those protocols have an error of their own, and 400 for invalid input."""
+        status = HTTPStatus.BAD_REQUEST if self.status == STATUSES[Invalid] else self.status
+        return JSONResponse({"error": self.detail}, status, _HEADERS.get(status))
 
 
 def problems(*errors: type[ClassifydError]) -> dict[int | str, dict[str, Any]]:

@@ -6,7 +6,9 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from app.api.metrics import Metrics
 from app.jobs.periodic import Periodic
+from app.serving.backlog import Backlog
 from app.serving.predictors import REFRESH_SECONDS, Predictors
 from app.settings import Settings
 from app.tasks.backend import Backend
@@ -14,7 +16,7 @@ from app.tasks.worker import working
 
 
 class Services:
-    def __init__(self, settings: Settings, stack: ExitStack) -> None:
+    def __init__(self, settings: Settings, metrics: Metrics, stack: ExitStack) -> None:
         """Starts the background threads, which stop when `stack` closes."""
         backend = Backend(settings)
         stack.callback(backend.close)
@@ -24,6 +26,9 @@ class Services:
         self.registry = backend.registry
         self.queue = backend.queue
         self.predictors = Predictors(backend.registry, settings)
+        self.metrics = metrics
+        self.backlog = Backlog(settings, metrics.queued_predictions.set)
+        stack.callback(self.backlog.close)
         self.wake_workers = stack.enter_context(working(backend))
         stack.enter_context(Periodic("refresher", REFRESH_SECONDS, self.predictors.refresh))
 
@@ -32,15 +37,18 @@ class Lifecycle:
     """Starts the services once: at start-up, or at the first request if a client skips that."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
+        self.metrics = Metrics()
         self._services: Services | None = None
         self._stack = ExitStack()
         self._lock = threading.Lock()
 
     def start(self) -> Services:
+        if services := self._services:
+            return services
         with self._lock:
             if self._services is None:
-                self._services = Services(self._settings, self._stack)
+                self._services = Services(self.settings, self.metrics, self._stack)
             return self._services
 
     def stop(self) -> None:

@@ -25,6 +25,9 @@ class Cache(Generic[Key, Item]):
         self._loading: dict[Key, Future[Item]] = {}
         self._lock = threading.RLock()
 
+    def __len__(self) -> int:
+        return len(self._items)
+
     def peek(self, key: Key) -> Item | None:
         with self._lock:
             if key in self._items:

@@ -1,15 +1,11 @@
-"""One loaded version, and the one path from rows to its answers. Knows no transport."""
+"""One loaded version, and the one path from rows to its answers. Knows no protocol."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
-from pydantic import ValidationError
 
 from app.classifiers.arrays import Floats
-from app.classifiers.base import Projects
 from app.classifiers.verdict import Verdict
 from app.errors import Invalid
 from app.limits import Limits
@@ -17,21 +13,17 @@ from app.pipeline.batch import Batch
 from app.pipeline.doubts import Doubt, Expectations
 from app.pipeline.model import Pipeline
 from app.pipeline.rows import RowForm, RowValidator
-from app.serving.extras import Extras, extra_width
-from app.serving.messages import Extra, PredictRequest, ProjectRequest
+from app.serving.extras import extra_width
+from app.serving.messages import Extra, PredictRequest
 
-MAX_WARNINGS = 50
-QUICK_BYTES = 64 << 10
-QUICK_WORK = 5_000_000
 BYTES_A_FEATURE = 6_000
 BYTES_A_WORD = 250
+PRODUCTS_A_MICROSECOND = 2_000
 
-_Request = TypeVar("_Request", bound=ProjectRequest)
 _TO_FILE = "Send fewer rows at a time, or score them with `predict/file`."
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     verdict: Verdict
     doubts: list[Doubt]
 
@@ -41,10 +33,12 @@ class Predictor:
         self.model, self.version, self.pipeline, self._limits = model, version, pipeline, limits
         schema = pipeline.schema
         self.rows = RowValidator(schema)
+        self.labels = np.array(pipeline.classes, object)
         self._expectations = Expectations.of(schema)
-        self._labels = np.array(pipeline.classes, object)
+        self._width = len(schema.features)
         stored = sum(array.nbytes for array in pipeline.arrays().values())
-        self._work = max(stored // 8, pipeline.classifier.search_work)
+        products = max(stored // 8, pipeline.classifier.search_work)
+        self._microseconds_a_row = products / PRODUCTS_A_MICROSECOND + len(self.labels) / 20
         texts = [*schema.vocabularies.values(), *schema.pooled.values()]
         texts += [feature.categories or [] for feature in schema.features]
         self.nbytes = (
@@ -56,64 +50,48 @@ class Predictor:
         # Whatever is built or imported on first use is then ready before the first request.
         pipeline.predict(self.rows.batch([schema.example()], RowForm()))
 
-    def is_quick(self, body_size: int) -> bool:
-        """Whether any body of this size is answered in about a millisecond."""
-        most_rows = 1 + body_size // (2 + 2 * len(self.pipeline.schema.features))
-        return body_size <= QUICK_BYTES and most_rows * self._work <= QUICK_WORK
-
     def admit(self, rows: int, include: Sequence[Extra] = ()) -> None:
         """Refuse a request that is past a limit, before any of its work."""
-        limits, pipeline = self._limits, self.pipeline
-        width = 1 + len(pipeline.classes) + sum(extra_width(pipeline, e) for e in set(include))
+        limits = self._limits
+        values = rows * (1 + len(self.labels) + self._extra_width(include))
         limits.enforce("max_predict_rows", rows, "There are {} rows", _TO_FILE)
-        limits.enforce(
-            "max_answer_values", rows * width, "The answer would hold {} values", _TO_FILE
-        )
-        work = rows * pipeline.classifier.search_work
+        limits.enforce("max_answer_values", values, "The answer would hold {} values", _TO_FILE)
+        work = rows * self.pipeline.classifier.search_work
         limits.enforce("max_knn_work", work, "The search would compare {} values", _TO_FILE)
+
+    def microseconds(self, rows: int, include: Sequence[Extra] = ()) -> float:
+        """Roughly how long it takes to answer these rows and write the answer."""
+        return rows * (self._microseconds_a_row + self._extra_width(include) / 2)
+
+    def _extra_width(self, include: Sequence[Extra]) -> int:
+        return sum(extra_width(self.pipeline, extra) for extra in set(include)) if include else 0
+
+    def as_batch(self, numbers: Floats, form: RowForm) -> Batch | None:
+        """Finite numbers need no look at each cell, if they are exactly a numeric model's columns.
+
+        None leaves the decision to `rows`.
+        """
+        schema = self.rows.schema
+        if not schema.all_numeric or numbers.shape[1:] != (self._width,):
+            return None
+        if form.columns is None:
+            return Batch(numbers)
+        positions = {name: position for position, name in enumerate(form.columns)}
+        if len(form.columns) != self._width or positions.keys() != set(schema.names):
+            return None
+        return Batch(numbers.take([positions[name] for name in schema.names], axis=1))
 
     def answer(self, batch: Batch, threshold: float | None = None) -> Answer:
         """For rows that were admitted."""
         verdict = self.pipeline.predict(batch, self.pipeline.rule_with(threshold))
         _require_finite(verdict.scores)
-        return Answer(verdict, self._expectations.doubts(batch))
+        return Answer(verdict, self.doubts(batch))
 
-    def predict(self, body: bytes) -> bytes:
-        request = _parsed(PredictRequest, body)
-        self.admit(len(request.rows), request.include)
-        batch = self.rows.batch(request.rows, request.form)
-        answer = self.answer(batch, request.threshold)
-        probabilities = answer.verdict.probabilities
-        extras = Extras(self.pipeline, batch, answer.verdict, request.coverage)
-        return self._written(
-            answer.doubts,
-            classes=self.pipeline.classes,
-            predictions=self._labels[answer.verdict.choices].tolist(),
-            probabilities=None if probabilities is None else np.ascontiguousarray(probabilities),
-            **{extra: getattr(extras, extra)() for extra in dict.fromkeys(request.include)},
-        )
+    def coordinates(self, batch: Batch) -> Floats:
+        return _require_finite(np.ascontiguousarray(self.pipeline.scorer.project(batch)))
 
-    def project(self, body: bytes) -> bytes:
-        if not isinstance(self.pipeline.classifier, Projects):
-            algorithm = self.pipeline.algorithm
-            detail = f"`{algorithm}` has no discriminant axes. Train `fisher` or `lda` to project."
-            raise Invalid("not_supported", detail)
-        request = _parsed(ProjectRequest, body)
-        self.admit(len(request.rows))
-        batch = self.rows.batch(request.rows, request.form)
-        coordinates = np.ascontiguousarray(self.pipeline.scorer.project(batch))
-        _require_finite(coordinates)
-        return self._written(self._expectations.doubts(batch), coordinates=coordinates)
-
-    def _written(self, doubts: list[Doubt], **fields: Any) -> bytes:
-        document = {
-            "model": self.model,
-            "version": self.version,
-            **fields,
-            "warnings": [doubt.notice().model_dump() for doubt in doubts[:MAX_WARNINGS]],
-            "warning_count": len(doubts),
-        }
-        return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+    def doubts(self, batch: Batch) -> list[Doubt]:
+        return self._expectations.doubts(batch)
 
     def row_schema(self) -> dict[str, Any]:
         """The JSON Schema of a row as an object."""
@@ -127,15 +105,9 @@ class Predictor:
         return request | {"examples": [{"rows": [self.pipeline.schema.example()]}]}
 
 
-def _parsed(kind: type[_Request], body: bytes) -> _Request:
-    try:
-        return kind.model_validate_json(body)
-    except ValidationError as error:
-        raise Invalid.from_validation(error) from None
-
-
-def _require_finite(results: Floats) -> None:
+def _require_finite(results: Floats) -> Floats:
     if not (finite := np.isfinite(results)).all():
         row = int(finite.all(axis=1).argmin())
         detail = f"Row {row} lies so far from the training data that its scores overflow."
         raise Invalid.at(["rows", row], "invalid_rows", detail)
+    return results

@@ -1,6 +1,7 @@
 """From a name and a selector to a loaded version."""
 
 import threading
+import time
 from contextlib import suppress
 
 from anyio import to_thread
@@ -13,6 +14,7 @@ from app.serving.predictor import Predictor
 from app.settings import Settings
 
 REFRESH_SECONDS = 0.5
+OUT_OF_TOUCH_SECONDS = 3
 
 
 class Predictors:
@@ -29,17 +31,30 @@ class Predictors:
         self._loaded: Cache[tuple[str, int], Predictor] = Cache(settings.model_cache_bytes)
         # Held from reading a state to storing it, so that an older one never replaces a newer.
         self._reading = threading.Lock()
+        self._refreshed = time.monotonic()
+
+    @property
+    def in_touch(self) -> bool:
+        """Whether the database answered lately. Asking it now would hang whenever it does."""
+        return time.monotonic() - self._refreshed < OUT_OF_TOUCH_SECONDS
+
+    @property
+    def any_loaded(self) -> bool:
+        return bool(self._loaded)
 
     async def get(self, name: str, selector: str | None) -> Predictor:
+        return self.warm(name, selector) or await to_thread.run_sync(self._load, name, selector)
+
+    def warm(self, name: str, selector: str | None) -> Predictor | None:
         state = self._states.get(name)
         version = state.find(selector) if state else None
-        warm = self._loaded.peek((name, version)) if version else None
-        return warm or await to_thread.run_sync(self._load, name, selector)
+        return self._loaded.peek((name, version)) if version else None
 
     def refresh(self) -> None:
         """Catch up with the registry. In an outage, what is known stays in service."""
         with suppress(Unavailable):
             revisions = self._registry.models.revisions()
+            self._refreshed = time.monotonic()
             with self._reading:
                 known = list(self._states.values())
             for state in known:

@@ -13,7 +13,8 @@ router = APIRouter(prefix="/health", tags=["Health"])
 
 
 class Health(Value):
-    status: Literal["ok"] = "ok"
+    status: Literal["ok", "degraded"] = "ok"
+    """`degraded`: the database is down, and only the versions already loaded answer."""
 
 
 @router.get("/live")
@@ -23,7 +24,13 @@ async def check_liveness() -> Health:
 
 
 @router.get("/ready", responses=problems(Unavailable))
-def check_readiness(services: Service) -> Health:
-    """The service has started, and reaches its database."""
-    with services.database.read():
+async def check_readiness(services: Service) -> Health:
+    """The service can answer predictions: it reaches its database, or has versions loaded."""
+    # Were replicas to leave the balancer with their shared database, all would leave at once.
+    predictors = services.predictors
+    if predictors.in_touch:
         return Health()
+    if predictors.any_loaded:
+        return Health(status="degraded")
+    detail = "The database does not answer, and no version is loaded. The log has the cause."
+    raise Unavailable("database_unavailable", detail)

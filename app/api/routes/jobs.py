@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from anyio import to_thread
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
+from app.api.callers import caller_of
+from app.api.job_access import visible_job, visible_page
 from app.api.long_work import JOB_RESPONSES, JobView, Patience, outcome
 from app.api.parameters import NewestFirst
 from app.api.problems import problems
@@ -21,28 +22,36 @@ JobId = Annotated[str, Path(alias="id", pattern="^[A-Za-z0-9_-]{1,64}$")]
 router = APIRouter(prefix="/jobs", tags=["Jobs"])
 
 
+def _job(job_id: JobId, request: Request, services: Service) -> Job:
+    return visible_job(services, caller_of(request.scope).role, job_id)
+
+
+Visible = Annotated[Job, Depends(_job)]
+
+
 @router.get("")
 def list_jobs(
+    request: Request,
     services: Service,
     window: NewestFirst,
     state: State | None = None,
     model: Annotated[str | None, Query(pattern=NAME)] = None,
 ) -> Page[JobView]:
-    """Jobs, newest first."""
-    page = services.queue.page(window, state, model)
+    """The jobs that the caller's role could have created, newest first."""
+    page = visible_page(services, caller_of(request.scope).role, window, state, model)
     return Page(items=_views(services, page.items), next=page.next)
 
 
 @router.get("/{id}", responses=problems(NotFound))
-def get_job(job_id: JobId, services: Service) -> JobView:
+def get_job(job: Visible, services: Service) -> JobView:
     """A job's state and progress."""
-    return _views(services, [services.queue.get(job_id)])[0]
+    return _views(services, [job])[0]
 
 
 @router.post("/{id}/cancel", responses=problems(NotFound, Conflict))
-def cancel_job(job_id: JobId, services: Service) -> JobView:
+def cancel_job(job: Visible, services: Service) -> JobView:
     """Stop a job that has not finished. It leaves nothing behind."""
-    return JobView.of(services.queue.cancel(job_id))
+    return JobView.of(services.queue.cancel(job.id))
 
 
 @router.get(
@@ -52,10 +61,9 @@ def cancel_job(job_id: JobId, services: Service) -> JobView:
     responses=JOB_RESPONSES | problems(NotFound),
 )
 async def get_result(
-    job_id: JobId, request: Request, services: Service, wait: Patience = 0
+    job: Visible, request: Request, services: Service, wait: Patience = 0
 ) -> Response:
     """What the request that started the job would have answered, had it waited."""
-    job = await to_thread.run_sync(services.queue.get, job_id)
     return await outcome(request, services, job, wait)
 
 

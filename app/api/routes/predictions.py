@@ -1,19 +1,16 @@
 """Using a version."""
 
-from collections.abc import Callable
-
-from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
-from app.api import bodies
 from app.api.openapi import accepts
 from app.api.parameters import Loaded
+from app.api.predicting import respond
 from app.api.problems import problems
 from app.api.services import Service
 from app.errors import NotFound, TooLarge
 from app.pipeline.model import Parameters
 from app.serving.messages import PredictRequest, PredictResponse, ProjectRequest, ProjectResponse
-from app.serving.predictor import Predictor
+from app.serving.protocols import native
 
 # Fits the model that any of the training examples makes.
 EXAMPLE = {"rows": [{"age": 48, "loan": 142_000}, [31, 40_000]]}
@@ -25,14 +22,14 @@ router = APIRouter(prefix="/models/{name}", tags=["Predict"], responses=problems
 @accepts(PredictRequest, demo=EXAMPLE)
 async def predict(request: Request, services: Service, predictor: Loaded) -> Response:
     """Classify rows, sent as arrays or objects. `/models/{name}/docs` shows a model's own."""
-    return await _call(predictor, predictor.predict, await bodies.read(request, services.settings))
+    return await respond(native.predict, request, services, predictor)
 
 
 @router.post("/project", response_model=ProjectResponse, responses=problems(TooLarge))
 @accepts(ProjectRequest, demo=EXAMPLE)
 async def project(request: Request, services: Service, predictor: Loaded) -> Response:
     """Place rows on the discriminant axes of a `fisher` or `lda` model."""
-    return await _call(predictor, predictor.project, await bodies.read(request, services.settings))
+    return await respond(native.project, request, services, predictor)
 
 
 @router.get("/parameters", response_model=Parameters)
@@ -41,10 +38,3 @@ def get_parameters(predictor: Loaded) -> Response:
     return Response(
         predictor.pipeline.parameters().model_dump_json(), media_type="application/json"
     )
-
-
-async def _call(predictor: Predictor, method: Callable[[bytes], bytes], body: bytes) -> Response:
-    """A thread would cost a small request more than its own work does."""
-    quick = predictor.is_quick(len(body))
-    answer = method(body) if quick else await to_thread.run_sync(method, body)
-    return Response(answer, media_type="application/json")

@@ -1,0 +1,39 @@
+"""FastAPI, behind the service's own front."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.middleware.errors import ServerErrorMiddleware
+from starlette.types import ASGIApp
+
+from app.api.front import Front
+from app.api.openapi import with_bodies
+from app.api.permissions import ROLES
+from app.api.prefix import Prefix
+from app.settings import Settings
+
+
+class Application(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        """`Front` takes the place of the stock outermost layer, which answers crashes."""
+        settings: Settings = self.state.lifecycle.settings
+        stock = super().build_middleware_stack()
+        assert isinstance(stock, ServerErrorMiddleware)
+        front = Front(stock.app, self, settings)
+        return Prefix(front, settings.root_path) if settings.root_path else front
+
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            document = with_bodies(super().openapi())
+            has_keys = self.state.lifecycle.settings.api_keys
+            self.openapi_schema = _with_keys(document) if has_keys else document
+        return self.openapi_schema
+
+
+def _with_keys(document: dict[str, Any]) -> dict[str, Any]:
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for path in document["paths"].values():
+        for operation in path.values():
+            if role := ROLES.get(operation["operationId"]):
+                operation["security"] = [{"key": [str(role)]}]
+    return document

@@ -1,0 +1,80 @@
+"""Prometheus metrics. Every label's values come from a bounded set, never from a request."""
+
+from collections.abc import Iterator
+from functools import cache
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from app.serving.predictor import Predictor
+from app.serving.protocols.call import Reply
+from app.values import as_text
+
+OTHER = "(other)"
+MAX_MODELS = 1_000
+MAX_CLASSES = 20
+MAX_LABEL_LENGTH = 100
+SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 30)
+
+
+class Metrics:
+    """One process's counts. Finding a labelled series costs more than counting, so it is kept."""
+
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        requests = Histogram(
+            "classifyd_request_seconds",
+            "Time to answer a request.",
+            ["route", "status", "model"],
+            buckets=SECONDS,
+            registry=registry,
+        )
+        self._requests = cache(requests.labels)
+        self._rows = Counter("classifyd_rows", "Rows classified.", ["model"], registry=registry)
+        self._predictions = Counter(
+            "classifyd_predictions", "Rows by class given.", ["model", "class"], registry=registry
+        )
+        self._warnings = Counter(
+            "classifyd_warnings", "Cells warned about.", ["model", "code"], registry=registry
+        )
+        self.queued_predictions = Gauge(
+            "classifyd_queued_predictions",
+            "Large predictions waiting or running.",
+            multiprocess_mode="livesum",
+            registry=registry,
+        )
+        self._classes: dict[str, set[str]] = {}
+        self._series: WeakKeyDictionary[Predictor, tuple[str, Counter, list[Counter]]]
+        self._series = WeakKeyDictionary()
+
+    def count_request(self, route: str, status: int, model: str, seconds: float) -> None:
+        self._requests(route, status, model).observe(seconds)
+
+    def count_reply(self, predictor: Predictor, reply: Reply) -> str:
+        """Gives the model's label."""
+        model, rows, classes = self._series.get(predictor) or self._add(predictor)
+        for doubt in reply.doubts:
+            self._warnings.labels(model, doubt.code).inc(int(np.count_nonzero(doubt.rows)))
+        if reply.choices is not None:
+            rows.inc(len(reply.choices))
+            for series, count in zip(classes, np.bincount(reply.choices).tolist(), strict=False):
+                if count:
+                    series.inc(count)
+        return model
+
+    def _add(self, predictor: Predictor) -> tuple[str, Counter, list[Counter]]:
+        has_room = predictor.model in self._classes or len(self._classes) < MAX_MODELS
+        model = predictor.model if has_room else OTHER
+        classes = [self._predictions.labels(model, text) for text in self._texts(model, predictor)]
+        self._series[predictor] = series = model, self._rows.labels(model), classes
+        return series
+
+    def _texts(self, model: str, predictor: Predictor) -> Iterator[str]:
+        """The bound holds over all of a model's versions."""
+        known = self._classes.setdefault(model, set())
+        for label in predictor.pipeline.classes:
+            text = as_text(label)[:MAX_LABEL_LENGTH]
+            if len(known) < MAX_CLASSES:
+                known.add(text)
+            yield text if text in known else OTHER

@@ -1,0 +1,30 @@
+"""The least role for each route, by its function's name. A route not listed here is refused."""
+
+from app.roles import Role
+
+PROBES = frozenset({"check_liveness", "check_readiness", "v2_live", "v2_ready"})
+"""Answered to any machine, with keys or without."""
+
+_ROUTES = {
+    Role.GUEST: [
+        *PROBES,
+        *("get_root", "get_metrics", "get_docs", "get_openapi", "static"),
+        *("get_login", "log_in", "log_out"),
+    ],
+    Role.PREDICT: [
+        *("predict", "predict_file", "project"),
+        *("list_algorithms", "list_models", "get_model", "list_versions", "get_version"),
+        *("list_moves", "get_parameters", "get_row_schema", "get_model_openapi", "get_model_docs"),
+        # Each job has a role of its own too: see `job_access`.
+        *("list_jobs", "get_job", "get_result", "cancel_job"),
+        *("v1_list_models", "v1_model_ready", "v1_predict"),
+        *("v2_server", "v2_model", "v2_model_ready", "v2_infer"),
+    ],
+    Role.TRAIN: [
+        *("train", "train_file", "evaluate", "compare", "import_version", "export_version"),
+        *("upload_dataset", "list_datasets", "get_dataset", "set_alias", "roll_back_alias"),
+    ],
+    Role.ADMIN: ["delete_model", "delete_version", "delete_alias", "delete_dataset"],
+}
+
+ROLES = {route: role for role, routes in _ROUTES.items() for route in routes}

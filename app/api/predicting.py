@@ -1,0 +1,47 @@
+"""What every prediction route does, whatever its protocol and however it was reached."""
+
+from functools import partial
+
+from fastapi import Request, Response
+from starlette.types import Scope
+
+from app.api import bodies
+from app.api.callers import caller_of
+from app.api.services import Services
+from app.serving.budget import ON_THE_LOOP, UNLIMITED, OverBudget
+from app.serving.predictor import Predictor
+from app.serving.protocols.call import Call, Protocol, Reply
+from app.serving.protocols.v2_request import JSON_LENGTH
+
+JSON_LENGTH_HEADER = JSON_LENGTH.lower().encode()
+
+
+async def respond(
+    protocol: Protocol, request: Request, services: Services, predictor: Predictor
+) -> Response:
+    body, role = await bodies.read(request, services.settings), caller_of(request.scope).role
+    call = Call(predictor, body, role, request.headers.get(JSON_LENGTH), ON_THE_LOOP)
+    reply = await answer(protocol, call, services, request.scope)
+    response = Response(reply.body)
+    response.raw_headers = headers_of(reply)
+    return response
+
+
+async def answer(protocol: Protocol, call: Call, services: Services, scope: Scope) -> Reply:
+    try:
+        reply = protocol(call)
+    except OverBudget:
+        reply = None
+    if reply is None:
+        patiently = partial(protocol, call._replace(budget=UNLIMITED))
+        reply = await services.backlog.run(patiently, len(call.body))
+    scope["model"] = services.metrics.count_reply(call.predictor, reply)
+    return reply
+
+
+def headers_of(reply: Reply) -> list[tuple[bytes, bytes]]:
+    length = (b"content-length", b"%d" % len(reply.body))
+    if reply.json_length is None:
+        return [length, (b"content-type", b"application/json")]
+    json_length = (JSON_LENGTH_HEADER, b"%d" % reply.json_length)
+    return [length, (b"content-type", b"application/octet-stream"), json_length]

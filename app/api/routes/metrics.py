@@ -1,0 +1,57 @@
+"""The page that Prometheus scrapes."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest, multiprocess
+from prometheus_client.core import GaugeMetricFamily
+from sqlalchemy import func, select
+
+from app.api.services import Service, Services
+from app.api.workers import FOLDER
+from app.errors import Unavailable
+from app.jobs.job import UNFINISHED
+from app.storage.schema import jobs
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/metrics")
+def get_metrics(services: Service) -> Response:
+    return Response(generate_latest(_Everything(services)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@dataclass(frozen=True)
+class _Everything:
+    services: Services
+
+    def collect(self) -> Iterator[Metric]:
+        folder = os.environ.get(FOLDER)
+        yield from _of_all_workers(folder) if folder else self.services.metrics.registry.collect()
+        try:
+            depths = [self._jobs()]
+        except Unavailable:
+            depths = []
+        yield GaugeMetricFamily("classifyd_database_up", "1 if it answered.", len(depths))
+        yield from depths
+
+    def _jobs(self) -> Metric:
+        query = select(jobs.c.state, func.count()).where(jobs.c.state.in_(UNFINISHED))
+        with self.services.database.read() as connection:
+            counts = dict(connection.execute(query.group_by(jobs.c.state)).all())
+        gauge = GaugeMetricFamily("classifyd_jobs", "Jobs of all replicas.", labels=["state"])
+        for state in UNFINISHED:
+            gauge.add_metric([state], counts.get(state, 0))
+        return gauge
+
+
+def _of_all_workers(folder: str) -> Iterator[Metric]:
+    """A dead worker's counts stay in the totals, but its queue is gone."""
+    for path in Path(folder).glob("gauge_livesum_*.db"):
+        if not psutil.pid_exists(int(path.stem.rpartition("_")[2])):
+            path.unlink(missing_ok=True)
+    yield from multiprocess.MultiProcessCollector(None, folder).collect()  # type: ignore[no-untyped-call]

@@ -1,0 +1,79 @@
+"""Ordinary predictions as plain ASGI: FastAPI's routing and dependencies cost more than they do.
+
+Each has an ordinary route too, which is in the OpenAPI document, and which takes whatever is not
+recognised here: a bad name, another parameter, a body of no stated length or past the limit.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from app.api.access import Headers
+from app.api.parameters import API
+from app.api.predicting import JSON_LENGTH_HEADER, answer, headers_of
+from app.api.services import Services
+from app.registry.state import NAME
+from app.serving.budget import ON_THE_LOOP
+from app.serving.protocols import native, v1, v2
+from app.serving.protocols.call import Call, Protocol
+
+_NAME = NAME.strip("^$")
+_QUERY = re.compile(f"(?:version=({_NAME}))?".encode())
+_ROUTES: dict[str, tuple[re.Pattern[str], Protocol]] = {
+    "predict": (re.compile(f"{API}/models/({_NAME})/predict()"), native.predict),
+    "v1_predict": (re.compile(f"/v1/models/({_NAME}):predict()"), v1.predict),
+    "v2_infer": (re.compile(f"/v2/models/({_NAME})(?:/versions/({_NAME}))?/infer"), v2.infer),
+}
+
+
+class Shortcut(NamedTuple):
+    route: str
+    protocol: Protocol
+    model: str
+    selector: str | None
+
+    async def serve(
+        self, services: Services, headers: Headers, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        predictors = services.predictors
+        predictor = predictors.warm(self.model, self.selector) or await predictors.get(
+            self.model, self.selector
+        )
+        declared = headers.get(JSON_LENGTH_HEADER)
+        json_length = None if declared is None else declared.decode("latin-1")
+        call = Call(predictor, await _body(receive), scope["caller"].role, json_length, ON_THE_LOOP)
+        reply = await answer(self.protocol, call, services, scope)
+        await send({"type": "http.response.start", "status": 200, "headers": headers_of(reply)})
+        await send({"type": "http.response.body", "body": reply.body})
+
+
+def shortcut_for(scope: Scope, headers: Headers, max_bytes: int) -> Shortcut | None:
+    """The server delivers no more than the length that a request states."""
+    length = headers.get(b"content-length", b"")
+    if scope["method"] != "POST" or b"transfer-encoding" in headers:
+        return None
+    if not length.isdigit() or len(length) > 18 or int(length) > max_bytes:
+        return None
+    return _at(scope["path"].removeprefix(scope.get("root_path", "")), scope["query_string"])
+
+
+@lru_cache(maxsize=1024)
+def _at(path: str, query: bytes) -> Shortcut | None:
+    if asked := _QUERY.fullmatch(query):
+        for route, (pattern, protocol) in _ROUTES.items():
+            if found := pattern.fullmatch(path):
+                selector = found[2] or (asked[1].decode() if asked[1] else None)
+                return Shortcut(route, protocol, found[1], selector)
+    return None
+
+
+async def _body(receive: Receive) -> bytes:
+    chunks = []
+    while (message := await receive())["type"] == "http.request":
+        chunks.append(message.get("body", b""))
+        if not message.get("more_body"):
+            return b"".join(chunks)
+    raise ClientDisconnect

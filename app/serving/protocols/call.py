@@ -1,0 +1,62 @@
+"""What every protocol is given, and what it gives back."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import orjson
+from pydantic import BaseModel, ValidationError
+
+from app.classifiers.arrays import Ints
+from app.errors import Invalid
+from app.pipeline.doubts import Doubt
+from app.roles import Role
+from app.serving.budget import UNLIMITED, Budget
+from app.serving.grids import Lifted, Lifter
+from app.serving.predictor import Predictor
+
+Message = TypeVar("Message", bound=BaseModel)
+
+MAX_WARNINGS = 50
+LIFTED_BYTES_A_MICROSECOND = 300
+PARSED_BYTES_A_MICROSECOND = 20
+
+
+class Call(NamedTuple):
+    predictor: Predictor
+    body: bytes
+    role: Role
+    json_length: str | None = None
+    """Where binary tensors follow the JSON: the `Inference-Header-Content-Length` header."""
+    budget: Budget = UNLIMITED
+
+
+class Reply(NamedTuple):
+    body: bytes
+    doubts: list[Doubt]
+    choices: Ints | None
+    """Each row's class, by position."""
+    json_length: int | None = None
+
+
+Protocol = Callable[[Call], Reply]
+
+
+def lifted(lifter: Lifter, text: bytes, budget: Budget) -> Lifted | None:
+    budget.allow(len(text) / LIFTED_BYTES_A_MICROSECOND)
+    return lifter.lift(text)
+
+
+def parsed(shape: type[Message], text: bytes, budget: Budget) -> Message:
+    budget.allow(len(text) / PARSED_BYTES_A_MICROSECOND)
+    try:
+        return shape.model_validate_json(text)
+    except ValidationError as error:
+        raise Invalid.from_validation(error) from None
+
+
+def warnings(doubts: list[Doubt]) -> list[dict[str, Any]]:
+    return [doubt.notice().model_dump() for doubt in doubts[:MAX_WARNINGS]]
+
+
+def as_json(document: object) -> bytes:
+    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)

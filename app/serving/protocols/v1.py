@@ -1,0 +1,24 @@
+"""KServe v1: the native request with `instances` for `rows`, and the native answer."""
+
+from pydantic import Field
+
+from app.serving.messages import PredictRequest
+from app.serving.protocols import native, v2_request
+from app.serving.protocols.call import Call, Reply
+from app.tables.sources import Row
+
+
+class InstancesRequest(PredictRequest):
+    rows: list[Row] = Field(min_length=1, alias="instances")
+
+
+_INSTANCES = native.Reader(InstancesRequest)
+
+
+def predict(call: Call) -> Reply:
+    if call.json_length is None:
+        return native.reply(call, *_INSTANCES.read(call))
+    # The kserve client, left on its defaults, sends its binary tensors to this route too.
+    request, batch = v2_request.read(call)
+    options = PredictRequest.model_construct(rows=[], threshold=request.options.threshold)
+    return native.reply(call, options, batch)

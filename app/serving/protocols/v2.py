@@ -1,0 +1,99 @@
+"""Answering in the Open Inference Protocol (KServe v2), with its binary tensor extension."""
+
+from typing import Any
+
+import numpy as np
+
+from app.classifiers.verdict import Verdict
+from app.errors import Invalid
+from app.serving.predictor import Predictor
+from app.serving.protocols.call import Call, Reply, as_json, warnings
+from app.serving.protocols.tensors import Array, packed
+from app.serving.protocols.v2_request import InferRequest, read
+from app.values import as_text
+
+Json = dict[str, Any]
+
+_LABEL_TYPES = {bool: "BOOL", int: "INT64", str: "BYTES"}
+
+
+def infer(call: Call) -> Reply:
+    predictor = call.predictor
+    request, batch = read(call)
+    wanted = _wanted(predictor, request)
+    verdict, doubts = predictor.answer(batch, request.options.threshold)
+    outputs, raws = [], []
+    for name, binary in wanted.items():
+        datatype, values = _output(predictor, verdict, name, binary)
+        output: Json = {"name": name, "datatype": datatype, "shape": values.shape}
+        if binary:
+            raws.append(b"".join(values.tolist()) if datatype == "BYTES" else values.tobytes())
+            output["parameters"] = {"binary_data_size": len(raws[-1])}
+        else:
+            output["data"] = values.tolist() if datatype == "BYTES" else values.ravel()
+        outputs.append(output)
+    # The protocol's parameters hold scalars only, so lists travel as JSON text.
+    parameters = {
+        "classes": as_json(predictor.pipeline.classes).decode(),
+        "warnings": as_json(warnings(doubts)).decode(),
+        "warning_count": len(doubts),
+    }
+    text = as_json(
+        {"model_name": predictor.model, "model_version": str(predictor.version)}
+        | ({} if request.id is None else {"id": request.id})
+        | {"parameters": parameters, "outputs": outputs}
+    )
+    return Reply(b"".join([text, *raws]), doubts, verdict.choices, len(text) if raws else None)
+
+
+def metadata(predictor: Predictor) -> Json:
+    pipeline = predictor.pipeline
+    datatypes = {
+        f.name: "FP64" if f.type == "numeric" else "BYTES" for f in pipeline.schema.features
+    }
+    outputs = [
+        {"name": "predict", "datatype": _label_type(predictor), "shape": [-1]},
+        {"name": "predict_proba", "datatype": "FP64", "shape": [-1, len(pipeline.classes)]},
+    ]
+    return {
+        "name": predictor.model,
+        "versions": [str(predictor.version)],
+        "platform": f"classifyd_{pipeline.algorithm}",
+        "inputs": [{"name": n, "datatype": d, "shape": [-1]} for n, d in datatypes.items()],
+        "outputs": outputs[: 1 + pipeline.probabilistic],
+        "parameters": {"classes": as_json(pipeline.classes).decode()},
+    }
+
+
+def _wanted(predictor: Predictor, request: InferRequest) -> dict[str, bool]:
+    """The outputs, and whether each goes as bytes."""
+    default, pipeline = request.options.binary_data_output, predictor.pipeline
+    if not request.outputs:
+        return dict.fromkeys(["predict", "predict_proba"][: 1 + pipeline.probabilistic], default)
+    wanted: dict[str, bool] = {}
+    for output in request.outputs:
+        chosen = output.parameters.binary_data if output.parameters else None
+        wanted[output.name] = default if chosen is None else chosen
+    if "predict_proba" in wanted and not pipeline.probabilistic:
+        detail = f"`{pipeline.algorithm}` gives no `predict_proba`. Train it with a `calibration`."
+        raise Invalid("not_supported", detail)
+    return wanted
+
+
+def _output(predictor: Predictor, verdict: Verdict, name: str, binary: bool) -> tuple[str, Array]:
+    if name == "predict_proba":
+        return "FP64", np.asarray(verdict.probabilities, "<f8")
+    datatype, classes = _label_type(predictor), predictor.pipeline.classes
+    if datatype == "BYTES":
+        texts = map(as_text, classes)
+        labels = np.array(list(map(packed, texts) if binary else texts), object)
+    else:
+        labels = np.array(classes, "<i8" if datatype == "INT64" else bool)
+    return datatype, labels[verdict.choices]
+
+
+def _label_type(predictor: Predictor) -> str:
+    """Integers too large for INT64 go as their digits."""
+    classes = predictor.pipeline.classes
+    fit = all(isinstance(label, str) or -(2**63) <= label < 2**63 for label in classes)
+    return _LABEL_TYPES[type(classes[0])] if fit else "BYTES"

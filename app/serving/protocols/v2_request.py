@@ -1,0 +1,148 @@
+"""Reading a request of the Open Inference Protocol (KServe v2)."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from app.errors import Invalid
+from app.pipeline.batch import Batch
+from app.pipeline.rows import RowForm
+from app.serving.grids import STAND_IN, Lifter
+from app.serving.protocols.call import Call, lifted, parsed
+from app.serving.protocols.tensors import Array, Open, Tensor
+from app.values import listed, quoted
+
+JSON_LENGTH = "Inference-Header-Content-Length"
+NUMBERS_A_MICROSECOND = 100
+CELLS_A_MICROSECOND = 3
+
+_LIFTER = Lifter("data")
+
+
+class _OutputParameters(Open):
+    binary_data: bool | None = None
+    classification: None = None
+    """Triton's top-k extension changes an output's meaning, so it must not be ignored."""
+
+
+class Output(Open):
+    name: Literal["predict", "predict_proba"]
+    parameters: _OutputParameters | None = None
+
+
+class Options(Open):
+    binary_data_output: bool = False
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    unknown_keys: Literal["refuse", "ignore"] = "refuse"
+    missing_keys: Literal["refuse", "impute"] = "refuse"
+
+    def form(self, columns: tuple[str, ...] | None) -> RowForm:
+        return RowForm(columns, self.unknown_keys == "ignore", self.missing_keys == "impute")
+
+
+class InferRequest(Open):
+    id: str | None = None
+    parameters: Options | None = None
+    inputs: list[Tensor] = Field(min_length=1, fail_fast=True)
+    outputs: Annotated[list[Output], Field(max_length=2)] | None = None
+
+    @property
+    def options(self) -> Options:
+        return self.parameters or _DEFAULTS
+
+
+_DEFAULTS = Options()
+
+
+def read(call: Call) -> tuple[InferRequest, Batch]:
+    text, binary = _split(call)
+    return (None if binary else by_shortcut(call, text)) or by_schema(call, text, binary)
+
+
+def by_schema(call: Call, text: bytes, binary: memoryview) -> tuple[InferRequest, Batch]:
+    request = parsed(InferRequest, text, call.budget)
+    _admit(call, request.inputs[0].shape[0])
+    arrays = list(_arrays(call, request.inputs, binary))
+    names = _names(call, request.inputs)
+    form = request.options.form(names)
+    if all(array.dtype.kind in "fiu" for array in arrays):
+        call.budget.allow(sum(array.size for array in arrays) / NUMBERS_A_MICROSECOND)
+        with np.errstate(invalid="ignore"):
+            numbers = np.column_stack(arrays).astype(np.float64, copy=False)
+        if np.isfinite(numbers).all() and (batch := call.predictor.as_batch(numbers, form)):
+            return request, batch
+    call.budget.allow(sum(array.size for array in arrays) / CELLS_A_MICROSECOND)
+    columns = (array.ravel().tolist() for array in arrays)
+    rows = list(map(list, zip(*columns, strict=True))) if names else arrays[0].tolist()
+    return request, call.predictor.rows.batch(rows, form)
+
+
+def by_shortcut(call: Call, text: bytes) -> tuple[InferRequest, Batch] | None:
+    """One [n, d] tensor of JSON numbers."""
+    if not (found := lifted(_LIFTER, text, call.budget)):
+        return None
+    with suppress(Invalid):
+        request = parsed(InferRequest, found.envelope, call.budget)
+        tensor, numbers = request.inputs[0], found.numbers
+        if (
+            tensor.data != STAND_IN
+            or tensor.binary_size is not None
+            or _names(call, request.inputs)
+        ):
+            return None
+        n, d = tensor.shape
+        if numbers.shape in ((n, d), (n * d,)) and (
+            batch := call.predictor.as_batch(numbers.reshape(n, d), RowForm())
+        ):
+            _admit(call, n)
+            return request, batch
+    return None
+
+
+def _split(call: Call) -> tuple[bytes, memoryview]:
+    declared, size = call.json_length or str(len(call.body)), len(call.body)
+    if not (declared.isdecimal() and len(declared) < 20 and int(declared) <= size):
+        detail = f"{JSON_LENGTH} is {quoted(declared)}, but the body has {size:,} bytes."
+        raise Invalid("invalid_request", detail)
+    return call.body[: int(declared)], memoryview(call.body)[int(declared) :]
+
+
+def _admit(call: Call, rows: int) -> None:
+    call.predictor.admit(rows)
+    call.budget.allow(call.predictor.microseconds(rows))
+
+
+def _arrays(call: Call, tensors: list[Tensor], binary: memoryview) -> Iterator[Array]:
+    if (declared := sum(tensor.binary_size or 0 for tensor in tensors)) != len(binary):
+        raise Invalid(
+            "invalid_request",
+            f"The inputs' `binary_data_size` adds up to {declared:,}, but {len(binary):,} bytes "
+            f"follow the JSON. Check it, and the {JSON_LENGTH} header.",
+        )
+    if any(tensor.datatype == "BYTES" for tensor in tensors):
+        call.budget.allow(len(binary) / CELLS_A_MICROSECOND)
+    for tensor in tensors:
+        if (size := tensor.binary_size) is None:
+            yield tensor.from_json()
+        else:
+            yield tensor.from_bytes(binary[:size])
+            binary = binary[size:]
+
+
+def _names(call: Call, tensors: list[Tensor]) -> tuple[str, ...] | None:
+    """The feature that each tensor holds, or None for one tensor that holds them all."""
+    features, first = call.predictor.rows.schema.names, tensors[0]
+    n = first.shape[0]
+    are_columns = all(tensor.shape in ([n], [n, 1]) for tensor in tensors)
+    if are_columns and (len(tensors) > 1 or first.name in features):
+        return tuple(tensor.name for tensor in tensors)
+    if len(tensors) == 1 and len(first.shape) == 2:
+        return None
+    raise Invalid(
+        "invalid_request",
+        f"The inputs' shapes are {listed(tensor.shape for tensor in tensors)}. Send one tensor of "
+        f"shape [rows, {len(features)}], or one of shape [rows] for each of {listed(features)}.",
+    )
