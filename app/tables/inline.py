@@ -18,8 +18,8 @@ from app.tables.sources import InlineData
 from app.tables.table import PARTITION_BYTES, Column, Partition, Table
 from app.values import ColumnType, as_text, listed, quoted
 
-LABELS = "\0labels"
-"""The name of the column that holds a request's `labels`. No column of the user's has a NUL."""
+LABELS = "\x1flabels"
+"""The name of the column that holds a request's `labels`. No user's column may have it."""
 
 _KINDS = {int: "number", float: "number", str: "string", bool: "boolean"}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -84,8 +84,8 @@ def _check_names(names: Sequence[str], rows: int, limits: Limits) -> None:
     )
     seen: set[str] = set()
     for name in names:
-        if name in seen or "\0" in name:
-            fault = "is used twice" if name in seen else "holds a NUL character"
+        if name in seen or name == LABELS or "\0" in name:
+            fault = "is used twice" if name in seen else "holds a control character"
             detail = f"The column name {quoted(name)} {fault}. Rename the column."
             raise Invalid.at(["data", "columns"], "invalid_data", detail)
         seen.add(name)
