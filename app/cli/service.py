@@ -1,6 +1,5 @@
 """The commands that run the service."""
 
-import logging
 import os
 import signal
 import sys
@@ -31,15 +30,19 @@ def serve(
     """Run the API, and the jobs that it accepts."""
     import uvicorn
 
+    from app.api.workers import shared_metrics
+
     _open_backend(data_dir).close()
-    uvicorn.run(
-        "app.main:app",
-        host=host,
-        port=port,
-        workers=workers,
-        access_log=False,
-        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-    )
+    with shared_metrics(workers):
+        uvicorn.run(
+            "app.main:app",
+            host=host,
+            port=port,
+            workers=workers,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
 
 
 def worker(data_dir: DataDir = None) -> None:
@@ -62,14 +65,16 @@ def _open_backend(data_dir: Path | None) -> "Backend":
     from pydantic import ValidationError
 
     from app.errors import ClassifydError
+    from app.logs import configure_logs
     from app.settings import Settings
     from app.tasks.backend import Backend
 
-    logging.basicConfig(format="%(levelname)s:  %(message)s")
     if data_dir is not None:
         os.environ["CLASSIFYD_DATA_DIR"] = str(data_dir)  # Server processes read it from there.
     try:
-        return Backend(Settings())
+        settings = Settings()
+        configure_logs(settings.log_level)
+        return Backend(settings)
     except ValidationError as error:
         sys.exit(
             "\n".join(f"CLASSIFYD_{e['loc'][0]}".upper() + f": {e['msg']}" for e in error.errors())

@@ -6,6 +6,7 @@ from typing import Any
 from app.jobs.job import Order
 from app.jobs.leases import Commit, Lease
 from app.jobs.runner import OnProgress, serve
+from app.logs import configure_logs
 from app.settings import Settings
 from app.tasks.backend import Backend
 from app.tasks.context import Context
@@ -25,6 +26,7 @@ TASKS: dict[type[Order], Callable[[Any, Context], Commit]] = {
 
 class Dispatcher:
     def __init__(self, settings: Settings) -> None:
+        configure_logs(settings.log_level)
         self._backend = Backend(settings)
         self.leases = self._backend.leases
 
