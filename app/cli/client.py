@@ -103,4 +103,5 @@ def _checked(response: httpx.Response) -> httpx.Response:
 
 
 def fail(message: str) -> NoReturn:
-    sys.exit(f"Error: {printable(message)}")
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(1)

@@ -53,9 +53,10 @@ def _requested(context: Context) -> Material:
         request = parse_training(file.read())
     data, backend = request.data, context.backend
     table = table_of(data, request.target, request.types, backend)
-    given = {name: getattr(request, name) for name in request.model_fields_set - {"data"}}
+    fields = {name: getattr(request, name) for name in TrainingSpec.model_fields}
+    spec = TrainingSpec.model_construct(request.model_fields_set - {"data"}, **fields)
     stored = backend.registry.datasets.get(data.dataset) if isinstance(data, StoredData) else None
-    return Material(table, TrainingSpec.model_construct(**given), stored.warnings if stored else [])
+    return Material(table, spec, stored.warnings if stored else [])
 
 
 @contextmanager

@@ -54,6 +54,7 @@ def convert(
         layout=files.first.layout,
         warnings=[*files.warnings.values(), *remarks(columns, options)],
         partition_rows=partition_rows,
+        spellings={column.name: found for column in columns if (found := column.spellings())},
     )
 
 

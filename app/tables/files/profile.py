@@ -4,8 +4,7 @@ from typing import Literal
 
 from app.notices import Notice
 from app.tables.files.options import Decimal
-from app.tables.table import Column
-from app.values import Value
+from app.values import ColumnType, Value
 
 MAX_LEVELS = 100
 
@@ -24,9 +23,11 @@ class Layout(Value):
     sheet: str | None = None
 
 
-class ColumnProfile(Column):
+class ColumnProfile(Value):
     """A column's type and a summary of its cells."""
 
+    name: str
+    type: ColumnType
     missing: int
     minimum: int | float | str | None = None
     """Of numbers, or of dates in ISO 8601."""
@@ -57,3 +58,5 @@ class Profile(Findings):
     """A table that was read from files, and how it was cut."""
 
     partition_rows: list[int]
+    spellings: dict[str, dict[str, str]]
+    """By column: see `Column.spellings`."""

@@ -61,7 +61,10 @@ def serialized(partition: pa.RecordBatch) -> bytes:
 
 def stored_table(profile: Profile, openers: Sequence[Opener]) -> Table:
     """The table that `convert` wrote, given an opener for each partition, in order."""
-    columns = [Column(name=c.name, type=c.type, spellings=c.spellings) for c in profile.columns]
+    columns = [
+        Column(name=c.name, type=c.type, spellings=profile.spellings.get(c.name))
+        for c in profile.columns
+    ]
     positions = {column.name: position for position, column in enumerate(columns)}
     partitions = [
         Partition(rows, _Loader(opener, positions))

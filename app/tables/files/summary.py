@@ -61,7 +61,6 @@ class Summary:
         return ColumnProfile(
             name=self.name,
             type=self.type,
-            spellings=self._spellings(),
             missing=self.missing,
             minimum=minimum,
             maximum=maximum,
@@ -78,7 +77,7 @@ class Summary:
             return texts(pa.array(np.array(self.extremes)))
         return [extreme.item() for extreme in self.extremes]
 
-    def _spellings(self) -> dict[str, str] | None:
+    def spellings(self) -> dict[str, str] | None:
         """Where a value is written in several ways, the first stands for all."""
         if isinstance(self.reader, Categories):
             words = reversed(self.tally.words)

@@ -1,0 +1,149 @@
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.service import refusal
+from tests.uploads import created, records, train_file, upload
+
+TRAINING = "id,size,code,seen,big\n" + "".join(
+    f"c-{n},{n}.5,{['007', '120'][n % 2]},2025-01-{1 + n % 28:02},{int(n >= 30)}\n"
+    for n in range(60)
+)
+NEW = """\
+seen,code,size,id,note
+2025-01-05,120,2,c-1,=1+1
+2025-01-06,120,heavy,c-2,b
+2025-01-07,999,58,c-3,c
+someday,120,3,c-4,d
+2025-01-09,120,,c-5,e
+"""
+ADDED = ["prediction", "probability_0", "probability_1", "warnings", "error"]
+
+
+@pytest.fixture(scope="module")
+def path(client):
+    train_file(client, "sizes", TRAINING, "big")
+    return "/models/sizes/predict/file"
+
+
+@pytest.fixture(params=["file", "dataset"])
+def score(request, client, path):
+    """Scores a table either way: the two must agree."""
+
+    def scored(content, path=path, **fields):
+        if request.param == "file":
+            return upload(client, path, content, **fields)
+        names = content.partition("\n")[0].split(",")
+        types = json.dumps({name: "categorical" for name in names if name in ("size", "seen")})
+        dataset = created(upload(client, "/datasets", content, types=types))
+        return client.post(path, data={"dataset": dataset["id"], **fields})
+
+    return scored
+
+
+def test_rows_come_back_in_order_and_a_bad_one_loses_no_other(score):
+    rows = records(score(NEW))
+    assert list(rows[0]) == ["id", *ADDED]
+    assert [row["id"] for row in rows] == ["c-1", "c-2", "c-3", "c-4", "c-5"]
+    assert [row["prediction"] for row in rows[:4]] == ["0", "", "1", ""]
+    assert [row["warnings"] for row in rows] == [
+        "",
+        "",
+        "unseen_category: code",
+        "",
+        "imputed: size",
+    ]
+    assert [bool(row["error"]) for row in rows] == [False, True, False, True, False]
+    assert "column 'size': 'heavy'" in rows[1]["error"]
+    assert rows[1]["probability_1"] == ""
+
+
+def test_a_table_gets_the_answers_that_its_rows_get(client, score):
+    rows = [[2, "007", "2025-01-05"], [30.25, "120", "2025-01-20"]]
+    expected = client.post("/models/sizes/predict", json={"rows": [["a", *r] for r in rows]}).json()
+    table = "size,code,seen\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)
+    result = pq.read_table(pa.BufferReader(score(table, format="parquet").content)).to_pydict()
+    assert list(result) == ADDED
+    assert result["prediction"] == expected["predictions"]
+    assert result["probability_1"] == pytest.approx([p for _, p in expected["probabilities"]])
+
+
+def test_kept_text_is_no_formula(score):
+    first = records(score(NEW, keep="note,code"))[0]
+    assert list(first.items())[:2] == [("note", "'=1+1"), ("code", "120")]
+
+
+def test_a_threshold_moves_the_decision(score):
+    assert records(score(NEW, threshold="1"))[2]["prediction"] == "0"
+
+
+def test_a_ragged_line_is_one_rows_error(client, path):
+    rows = records(upload(client, path, NEW.replace("heavy,", "")))
+    assert (len(rows), rows[1]["error"][:10]) == (5, "Line 3 has")
+
+
+def test_a_row_that_overflows_is_one_rows_error(client, name):
+    train_file(client, name, TRAINING, "big", algorithm="qda", features="size")
+    rows = records(upload(client, f"/models/{name}/predict/file", "size\n1e300\n2\n"))
+    assert [(row["prediction"], "overflow" in row["error"]) for row in rows] == [
+        ("", True),
+        ("0", False),
+    ]
+
+
+@pytest.mark.parametrize("algorithm", ["knn", "fisher"])
+def test_a_model_that_refuses_missing_values_refuses_their_rows(client, name, algorithm):
+    strict = '{"missing": "refuse"}'
+    train_file(client, name, TRAINING, "big", algorithm=algorithm, preprocess=strict)
+    rows = records(upload(client, f"/models/{name}/predict/file", NEW))
+    assert (rows[0]["prediction"], rows[4]["prediction"]) == ("0", "")
+    assert "'size' has no value" in rows[4]["error"]
+    assert ("probability_0" in rows[0]) == (algorithm == "knn")
+
+
+def test_a_long_table_keeps_its_order_across_blocks(client, path):
+    lines = (f"{n:030},{50 * (n % 2)},007,2025-01-05\n" for n in range(60_000))
+    rows = records(upload(client, path, "id,size,code,seen\n" + "".join(lines)))
+    assert [(int(r["id"]), int(r["prediction"])) for r in rows] == [
+        (n, n % 2) for n in range(60_000)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "fields", "code"),
+    [
+        ("size,code\n1,007\n", {}, "missing_column"),
+        (NEW, {"keep": "absent"}, "missing_column"),
+        (NEW.replace("note", "error"), {"keep": "error"}, "invalid_request"),
+    ],
+    ids=["feature", "kept", "taken"],
+)
+def test_a_column_that_cannot_be_had_is_refused(score, content, fields, code):
+    assert refusal(score(content, **fields)) == (422, code)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ({}, (422, "invalid_request")),
+        ({"files": {"file": NEW}, "data": {"dataset": "a"}}, (422, "invalid_request")),
+        ({"data": {"dataset": "a", "decimal": ","}}, (422, "invalid_request")),
+        ({"json": {"dataset": "a"}}, (404, "dataset_not_found")),
+        ({"files": {"file": NEW}, "params": {"version": 9}}, (404, "version_not_found")),
+    ],
+)
+def test_the_request_must_name_one_table_and_a_version(client, path, body, expected):
+    assert refusal(client.post(path, **body)) == expected
+
+
+def test_a_retry_after_a_new_version_gets_the_first_result(client, name):
+    names = []
+    for _ in range(2):
+        train_file(client, name, TRAINING, "big")
+        path, key = f"/models/{name}/predict/file", {"Idempotency-Key": name}
+        names.append(
+            client.post(path, files={"file": NEW}, headers=key).headers["content-disposition"]
+        )
+    assert names == [f'attachment; filename="{name}-1-predictions.csv"'] * 2

@@ -1,0 +1,70 @@
+import io
+import pickle
+from contextlib import closing
+
+import pytest
+
+from app.errors import Invalid
+from app.limits import Limits
+from app.partitions import Partitions
+from app.storage.bucket import open_bucket
+from app.tables.files import stored
+from app.tables.files.options import ReadOptions
+from app.tables.files.retyping import row_loaders
+from app.tables.sources import StoredData
+from app.tasks.backend import Backend
+from app.tasks.tables import store_partitions, table_of
+from app.tasks.verdicts import Judge
+from app.training.request import TrainingSpec
+from app.training.train import train
+from tests.tables.files.reading import holding
+
+ROWS = "n,kind\n" + "".join(f"{n},{'low' if n < 50 else 'high'}\n" for n in range(100))
+
+
+@pytest.fixture
+def backend(settings, monkeypatch):
+    monkeypatch.setattr(stored, "PARTITION_BYTES", 500)
+    with closing(Backend(settings)) as backend:
+        yield backend
+
+
+def convert(content, backend):
+    with holding(content) as file:
+        return store_partitions({"file": file}, ReadOptions(), backend, lambda done: None)
+
+
+@pytest.fixture
+def table(backend):
+    profile, parts = convert(ROWS, backend)
+    with backend.database.write() as connection:
+        dataset = backend.registry.datasets.add(connection, "file", profile, parts)
+    return table_of(StoredData(dataset=dataset.id), None, {}, backend)
+
+
+def test_a_datasets_loaders_pickle_and_carry_no_rows(table):
+    sent = [pickle.dumps(partition.load) for partition in table.partitions]
+    assert (len(sent), table.from_file) == (4, True)
+    assert not any(b"high" in one for one in sent)
+    assert [n for one in sent for n in pickle.loads(one)(["n"])["n"].to_pylist()] == [*range(100)]
+
+
+def test_a_partition_can_be_scored_elsewhere(table):
+    spec = TrainingSpec(algorithm="lda", target="kind", validation=None, features=["n"])
+    pipeline, _ = train(table, spec, Limits(), lambda *_: None)
+    judge = Judge(pipeline, pipeline.rule)
+    tasks = Partitions(row_loaders(table, judge.types, ["n"], most_rows=10)).map(judge).loaders
+    rows = [row for task in tasks for row in pickle.loads(pickle.dumps(task))().to_pylist()]
+    assert [f"{row['n']},{row['prediction']}" for row in rows] == ROWS.split()[1:]
+
+
+def test_a_late_refusal_removes_the_partitions_before_it(backend, monkeypatch):
+    monkeypatch.setattr("app.tables.files.delimited.block_bytes", lambda _: 100)
+    written, put = [], backend.blobs.put
+    monkeypatch.setattr(backend.blobs, "put", lambda file: written.append(put(file)) or written[-1])
+    with pytest.raises(Invalid, match="line 102"):
+        convert(ROWS + "many,high\n", backend)
+    assert written
+    for blob in written:
+        open_bucket(backend.settings).read(blob.key, left := io.BytesIO())
+        assert left.getvalue() == b""
