@@ -46,7 +46,22 @@ def with_bodies(document: Json) -> Json:
             if body := BODIES.get(operation["operationId"]):
                 schema = references[body.shape, "validation"]
                 operation["requestBody"] = request_body(schema, body.examples)
+    _document_results([one for path in document["paths"].values() for one in path.values()])
     return document
+
+
+def _document_results(operations: list[Json]) -> None:
+    """A job's result is whatever a route that starts jobs answers when it has waited."""
+    (result,) = (one for one in operations if one["operationId"] == "get_result")
+    starters = [one for one in operations if "202" in one["responses"] and one is not result]
+    for status in ("200", "201"):
+        shapes: dict[str, list[Json]] = {}
+        for starter in starters:
+            for media_type, body in starter["responses"].get(status, {}).get("content", {}).items():
+                if body["schema"] not in shapes.setdefault(media_type, []):
+                    shapes[media_type].append(body["schema"])
+        content = {media_type: {"schema": {"anyOf": one}} for media_type, one in shapes.items()}
+        result["responses"][status] = {"description": "The job's result.", "content": content}
 
 
 def request_body(schema: Json, examples: Mapping[str, object]) -> Json:

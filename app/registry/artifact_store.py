@@ -25,9 +25,11 @@ class ArtifactStore:
         return self._blobs.open(stored.blob, _title(stored))
 
     def load(self, stored: Stored) -> Artifact:
+        # The upload limit is for imports. What the service wrote is uncompressed, and must load.
+        settings = self._settings.model_copy(update={"max_upload_bytes": stored.blob.size})
         with self.open(stored) as file:
             try:
-                return read_artifact(file, self._settings)
+                return read_artifact(file, settings)
             except Invalid as error:
                 # The fault is in what the service holds, not in this request.
                 raise Unavailable(error.code, f"{_title(stored)} cannot load. {error}") from error

@@ -1,9 +1,12 @@
 """The manual against the product."""
 
+import csv
 import json
+import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,20 +15,31 @@ from app.settings import Settings
 from tests.service import ROOT
 
 PROJECT = Path(__file__).parents[2]
-RAISED = r"(?:Invalid|TooLarge|NotFound|Conflict|Unavailable|Forbidden|Damaged|Error|Format)"
+RAISED = (
+    "(?:Invalid|TooLarge|NotFound|Conflict|Unavailable|Forbidden|Unauthorized"
+    "|Damaged|Error|Format|_ambiguous)"
+)
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_the_readmes_commands_lead_to_a_prediction(server):
+    """The server stands for `make serve`, and this interpreter's folder for the activated one."""
     blocks = re.findall(r"```sh\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)
-    script = next(block for block in blocks if block.startswith("curl"))
-    script = script.replace("localhost:8000", server.url).replace(
-        "curl", "curl --noproxy '*' -w '\\n'"
-    )
-    run = subprocess.run(["sh", "-ec", script], cwd=PROJECT, capture_output=True, check=True)
-    version, answer = map(json.loads, run.stdout.splitlines())
+    (serve, *calls), (activate, *commands) = map(str.splitlines, blocks[:2])
+    assert (serve, activate) == ("make serve", ". .venv/bin/activate")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "CLASSIFYD_URL": server.url, "no_proxy": "*"}
+
+    def run(line):
+        line = line.replace("localhost:8000", server.url)
+        return subprocess.check_output(line, shell=True, cwd=PROJECT, env=environment, text=True)
+
+    version, answer = (json.loads(run(call)) for call in calls)
     assert version["metrics"]["accuracy"] > 0.95
     assert answer["predictions"] == ["Gentoo"]
+    *_, scored = map(run, commands)
+    rows = list(csv.DictReader(scored.splitlines()))
+    assert sum(row["prediction"] == row["species"] for row in rows) > 335
 
 
 def test_every_setting_is_documented():
@@ -34,7 +48,7 @@ def test_every_setting_is_documented():
 
 
 def test_every_route_is_documented(client):
-    page = (PROJECT / "docs" / "api.md").read_text()
+    page = "".join(path.read_text() for path in PROJECT.glob("docs/*.md"))
     paths = client.get(f"{ROOT}/openapi.json").json()["paths"]
     assert [path for path in paths if f"{path.removeprefix('/api/v1')}`" not in page] == []
 

@@ -84,6 +84,11 @@ def test_a_ragged_line_is_one_rows_error(client, path):
     assert (len(rows), rows[1]["error"][:10]) == (5, "Line 3 has")
 
 
+def test_a_row_of_totals_gets_no_prediction(client, path):
+    last = records(upload(client, path, NEW + "Total,,63,,\n"))[-1]
+    assert (last["prediction"], last["error"]) == ("", "Line 7 is a row of totals.")
+
+
 def test_a_row_that_overflows_is_one_rows_error(client, name):
     train_file(client, name, TRAINING, "big", algorithm="qda", features="size")
     rows = records(upload(client, f"/models/{name}/predict/file", "size\n1e300\n2\n"))

@@ -42,10 +42,11 @@ def _trimmed(texts: pa.Array) -> pa.Array:
 
 
 def _composed(texts: pa.Array) -> pa.Array:
-    """An accent is one character with its letter, though macOS saves two."""
+    """An accent is one character with its letter, though macOS saves two; a space is a space."""
     encoded = texts.dictionary_encode()
     distinct = [unicodedata.normalize("NFC", text) for text in encoded.dictionary.to_pylist()]
-    return pa.array(distinct, pa.string()).take(encoded.indices)
+    spaced = pc.replace_substring_regex(pa.array(distinct, pa.string()), "[\u00a0\u202f]", " ")
+    return spaced.take(encoded.indices)
 
 
 def _numbers_among(texts: Sequence[str]) -> set[float]:

@@ -71,7 +71,7 @@ class FileSet:
             yield self._without_totals(held, source)
 
     def _without_totals(self, last: Block, source: Source) -> Block:
-        if source.layout.format not in ("csv", "xlsx") or not ends_in_totals(last):
+        if not ends_in_totals(last, source):
             return last
         message = f"The last row, {source.place(last.lines[-1])}, was left out as a row of totals."
         self.warnings.setdefault("totals_row", Notice(code="totals_row", message=message))

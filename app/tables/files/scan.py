@@ -1,7 +1,7 @@
 """A file's rows under a model's column types, where one bad row does not lose the rest."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +15,7 @@ from app.tables.files.options import ReadOptions
 from app.tables.files.readers import ColumnReader, read_columns, reader_for
 from app.tables.files.source import Block, Progress, Source
 from app.tables.files.survey import Tally, survey
+from app.tables.files.totals import ends_in_totals
 from app.values import ColumnType
 
 
@@ -46,10 +47,14 @@ def scan(
     wanted = find_columns(types, source.names, "which the model needs")
     keep = list(dict.fromkeys(keep))
     kept = find_columns(keep, source.names, "named in `keep`")
-    readers = _readers(source, options, types, wanted, lambda done: progress(done / 2))
+    tallies, last = _surveyed(source, options, lambda done: progress(done / 2))
+    readers = _readers(source, options, dict(zip(wanted, types.values(), strict=True)), tallies)
+    totals = int(last.lines[-1]) if ends_in_totals(last, source) else None
 
     def rows() -> Iterator[Rows]:
         for block in filter(len, source.blocks()):
+            if totals and block.lines[-1] == totals:
+                block = replace(block, faults={**block.faults, totals: "is a row of totals."})
             values, errors = _read(block.select(wanted), source, list(types), readers, options)
             texts = [written(cells) for cells in block.select(kept).columns]
             yield Rows(values, pa.table(texts, names=keep), errors)
@@ -58,24 +63,24 @@ def scan(
     return rows()
 
 
-def _readers(
-    source: Source,
-    options: ReadOptions,
-    types: Mapping[str, ColumnType],
-    wanted: Sequence[int],
-    progress: Progress,
-) -> list[ColumnReader]:
-    """Columns that are not wanted are surveyed too: they may show the file's conventions."""
-    tallies = [Tally() for _ in source.names]
-    rows = 0
+def _surveyed(
+    source: Source, options: ReadOptions, progress: Progress
+) -> tuple[list[Tally], Block]:
+    """Every column's tally, since any may show the file's conventions; and the last block."""
+    tallies, last = [Tally() for _ in source.names], None
     for block in source.blocks():
         survey(tallies, block.filter(block.sound()), source, options)
-        rows += len(block)
+        last = block or last
         progress(block.done)
-    if not rows:
+    if last is None:
         raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
-    given = dict(zip(wanted, types.values(), strict=True))
-    columns = [(given.get(at) or infer_type(tally), tally) for at, tally in enumerate(tallies)]
+    return tallies, last
+
+
+def _readers(
+    source: Source, options: ReadOptions, wanted: Mapping[int, ColumnType], tallies: Sequence[Tally]
+) -> list[ColumnReader]:
+    columns = [(wanted.get(at) or infer_type(tally), tally) for at, tally in enumerate(tallies)]
     conventions = Conventions.of(columns, options, source.layout)
     return [reader_for(source.names[at], *columns[at], conventions) for at in wanted]
 

@@ -44,6 +44,7 @@ FORMS = {
     "CR": CLEAN_CSV.replace("\n", "\r"),
     "no last line end": CLEAN_CSV.rstrip(),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN_CSV),
+    "no-break spaces": CLEAN_CSV.replace(" ", "\u00a0"),
     "sep line": "sep=;\n" + rewritten(";"),
     "title": "Members, by city\n\n" + CLEAN_CSV,
     "padded title": "Members,,,,,\nExported,2025-08-01,,,,\n,,,,,\n" + CLEAN_CSV,
