@@ -6,13 +6,17 @@ from typing import IO, TypeVar
 
 from anyio import to_thread
 from fastapi import Request
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from app.api.services import Services
-from app.errors import Invalid
 from app.limits import Limit, Limits
+from app.tables.sources import StoredData
+from app.tasks.orders import parsed
 
 Body = TypeVar("Body", bound=BaseModel)
+
+# Parsing holds the interpreter, and with it every prediction; a larger body is left to its job.
+CHECKED_AT_ONCE_BYTES = 256 << 10
 
 REMEDIES: dict[Limit, str] = {
     "max_predict_bytes": "Send less at a time.",
@@ -39,10 +43,7 @@ async def read(request: Request, limits: Limits) -> bytes:
 
 
 async def parse(request: Request, limits: Limits, shape: type[Body]) -> Body:
-    try:
-        return shape.model_validate_json(await read(request, limits))
-    except ValidationError as error:
-        raise Invalid.from_validation(error) from error
+    return parsed(shape, await read(request, limits))
 
 
 @asynccontextmanager
@@ -52,3 +53,12 @@ async def spooled(request: Request, services: Services, limit: Limit) -> AsyncIt
         async for chunk in stream(request, services.settings, limit):
             await to_thread.run_sync(file.write, chunk)
         yield file
+
+
+def dataset_named(body: IO[bytes], shape: type[BaseModel]) -> str | None:
+    """Refuses a small spooled request that is invalid, and gives the dataset in its `data`."""
+    if body.tell() > CHECKED_AT_ONCE_BYTES:
+        return None
+    body.seek(0)
+    data = dict(parsed(shape, body.read()))["data"]
+    return data.dataset if isinstance(data, StoredData) else None

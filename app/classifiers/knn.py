@@ -63,7 +63,7 @@ class Knn(Classifier):
     Parameters = KnnParameters
     probabilistic = True
     keeps_rows = True
-    trials = (Trial(7),)
+    trials = (Trial(9),)
 
     params: KnnParams
     points: Annotated[Floats, "rows", "width"]

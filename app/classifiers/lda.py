@@ -48,7 +48,7 @@ class Lda(Linear):
     Parameters = LdaParameters
     probabilistic = True
     metric = "log_loss"
-    trials = (Trial(1),)
+    trials = (Trial(2),)
 
     params: LdaParams
     priors: Annotated[Floats, "classes"]

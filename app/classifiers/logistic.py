@@ -97,9 +97,9 @@ class Logistic(Linear):
     passes = 8
     metric = "log_loss"
     trials = (
-        Trial(2, {"penalty": "l2"}),
-        Trial(6, {"penalty": "l2"}, {"splines": 5}),
+        Trial(1, {"penalty": "l2"}),
         Trial(3, {"penalty": "l1"}),
+        Trial(6, {"penalty": "l2"}, {"splines": 5}),
         Trial(8, {"penalty": "l2"}, {"polynomial": 2}),
     )
 

@@ -63,7 +63,7 @@ class NaiveBayes(Classifier):
     Parameters = NaiveBayesParameters
     probabilistic = True
     metric = "log_loss"
-    trials = (Trial(1.5),)
+    trials = (Trial(2.5),)
 
     params: NaiveBayesParams
     priors: Annotated[Floats, "classes"]

@@ -8,11 +8,12 @@ from app.jobs.leases import Commit, Lease
 from app.jobs.runner import OnProgress, serve
 from app.logs import configure_logs
 from app.settings import Settings
+from app.tasks.assessing import compare_versions, evaluate_version
 from app.tasks.backend import Backend
 from app.tasks.context import Context
 from app.tasks.importing import import_version
 from app.tasks.ingesting import ingest_dataset
-from app.tasks.orders import Import, Ingest, Score, Train
+from app.tasks.orders import Compare, Evaluate, Import, Ingest, Score, Train
 from app.tasks.scoring import score_table
 from app.tasks.training import train_version
 
@@ -21,6 +22,8 @@ TASKS: dict[type[Order], Callable[[Any, Context], Commit]] = {
     Import: import_version,
     Ingest: ingest_dataset,
     Score: score_table,
+    Evaluate: evaluate_version,
+    Compare: compare_versions,
 }
 
 

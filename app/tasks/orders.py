@@ -1,12 +1,15 @@
 """What can be asked of a job. Servers import this, so it imports none of the tasks."""
 
-from pydantic import ValidationError
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from app.errors import Invalid
 from app.jobs.job import Order
 from app.tables.files.options import ReadOptions
 from app.tasks.forms import FileScoring
-from app.training.request import TrainingRequest
+
+Request = TypeVar("Request", bound=BaseModel)
 
 
 class Train(Order):
@@ -47,8 +50,27 @@ class Score(Order):
         return self.model_dump_json(exclude={"version"})
 
 
-def parse_training(body: bytes) -> TrainingRequest:
+class Evaluate(Order):
+    """Measure a version by the evaluation request that is the job's input."""
+
+    kind = "evaluate"
+    model: str
+    version: int
+    selector: str | None
+
+    def asked(self) -> str:
+        return self.model_dump_json(exclude={"version"})
+
+
+class Compare(Order):
+    """Compare the versions that the job's input names."""
+
+    kind = "compare"
+    model: str
+
+
+def parsed(shape: type[Request], body: bytes) -> Request:
     try:
-        return TrainingRequest.model_validate_json(body)
+        return shape.model_validate_json(body)
     except ValidationError as error:
         raise Invalid.from_validation(error) from error

@@ -11,9 +11,9 @@ from app.tables.sources import StoredData
 from app.tables.table import Table
 from app.tasks.context import Context
 from app.tasks.forms import FileTraining
-from app.tasks.orders import Train, parse_training
+from app.tasks.orders import Train, parsed
 from app.tasks.tables import borrowed, store_partitions, table_of
-from app.training.request import TrainingSpec
+from app.training.request import TrainingRequest, TrainingSpec
 from app.training.train import train
 
 READING = 0.2
@@ -50,7 +50,7 @@ def _requested(context: Context) -> Material:
     """The spec leaves the parsed rows behind, so that their memory is free for the fit."""
     context.progress(0, "reading")
     with context.open_input() as file:
-        request = parse_training(file.read())
+        request = parsed(TrainingRequest, file.read())
     data, backend = request.data, context.backend
     table = table_of(data, request.target, request.types, backend)
     fields = {name: getattr(request, name) for name in TrainingSpec.model_fields}

@@ -20,6 +20,7 @@ from app.training.study import Part
 from app.training.tally import Tally, shortfall
 
 NEGLIGIBLE = 1e-4
+GREED = 2 / 3
 
 
 class OutOfTime(ClassifydError):
@@ -58,11 +59,13 @@ class Contest:
     barred: Sequence[Result] = field(default_factory=list)
 
     def run(self, part: Part, runner: Runner = IN_PROCESS, tick: Tick | None = None) -> "Standings":
-        """The first candidate is let finish, however long it takes."""
-        deadlines = [np.inf, *[time.time() + self.seconds] * (len(self.candidates) - 1)]
-        pairs = zip(self.candidates, deadlines, strict=True)
+        """The quick methods go first, and the very first is let finish whatever the time."""
+        queue = sorted(self.candidates, key=lambda c: c.method.passes > 1 or c.method.keeps_rows)
+        deadlines = [np.inf, *[time.time() + self.seconds] * (len(queue) - 1)]
+        pairs = zip(queue, deadlines, strict=True)
         tasks = [partial(_attempt, candidate, part, self.rule, end) for candidate, end in pairs]
         results = list(runner.run(tasks, tick or part.study.examples.tick))
+        results.sort(key=lambda result: self.candidates.index(result.candidate))
         return Standings(self, results, self._winner(results))
 
     def _winner(self, results: Sequence[Result]) -> Result:
@@ -76,11 +79,13 @@ class Contest:
         return first
 
     def _within_noise(self, result: Result, best: Result) -> bool:
-        """Behind by no more than one standard error of the differences, fold by fold."""
+        """Behind by no more than two standard errors of the differences, fold by fold. So that
+        an erratic candidate cannot hide in its own noise, also by no more than one of the best."""
         if not result.folds:
             return False
-        pairs = zip(result.shortfalls(self.metric), best.shortfalls(self.metric), strict=True)
-        noise = _standard_error([mine - theirs for mine, theirs in pairs]) or 0
+        mine, theirs = result.shortfalls(self.metric), best.shortfalls(self.metric)
+        differences = [a - b for a, b in zip(mine, theirs, strict=True)]
+        noise = min(2 * (_standard_error(differences) or 0), _standard_error(theirs) or 0)
         behind = result.shortfall(self.metric) - best.shortfall(self.metric)
         return behind <= max(noise, NEGLIGIBLE)
 
@@ -117,12 +122,14 @@ class Standings:
 
 
 def _attempt(candidate: Candidate, part: Part, rule: Rule, deadline: float) -> Result:
+    """A slow candidate may take only so much of the time left, which leaves some for the rest."""
+    tick, start = part.study.examples.tick, time.time()
+
     def in_time() -> None:
         tick()
-        if time.time() > deadline:
+        if time.time() - start > GREED * (deadline - start):
             raise OutOfTime
 
-    tick = part.study.examples.tick
     part = Part(part.study.watched(in_time), part.slots)
     try:
         in_time()

@@ -2,6 +2,7 @@
 
 from app.api.routes import (
     aliases,
+    assessment,
     contracts,
     datasets,
     jobs,
@@ -19,6 +20,7 @@ ROUTERS = [
         predictions,
         scoring,
         datasets,
+        assessment,
         contracts,
         models,
         aliases,

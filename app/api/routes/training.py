@@ -1,11 +1,9 @@
 """Making new versions."""
 
-from typing import IO
-
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
-from app.api.bodies import spooled
+from app.api.bodies import dataset_named, spooled
 from app.api.forms import form_body, table_form
 from app.api.long_work import JOB_RESPONSES, LongWork
 from app.api.openapi import accepts
@@ -15,14 +13,10 @@ from app.api.services import Service
 from app.errors import NotFound
 from app.registry.version import Version
 from app.storage.pages import Page
-from app.tables.sources import StoredData
 from app.tasks.forms import FileTraining
-from app.tasks.orders import Train, parse_training
+from app.tasks.orders import Train
 from app.training.request import ALGORITHMS, EXAMPLES, TrainingRequest
 from app.values import Value
-
-# Parsing holds the interpreter, and with it every prediction; a larger body is left to its job.
-CHECKED_AT_ONCE_BYTES = 256 << 10
 
 router = APIRouter(tags=["Train"])
 
@@ -44,18 +38,9 @@ class Algorithm(Value):
 async def train(name: Name, request: Request, services: Service, work: LongWork) -> Response:
     """Train a new version from labelled rows. The first version creates the model."""
     async with spooled(request, services, "max_inline_bytes") as body:
-        dataset = await to_thread.run_sync(_check, body)
+        dataset = await to_thread.run_sync(dataset_named, body, TrainingRequest)
         job = await work.submit(Train(model=name, dataset=dataset), body)
     return await work.answer(job)
-
-
-def _check(body: IO[bytes]) -> str | None:
-    """Refuses a small request that is invalid, and gives the dataset that it names."""
-    if body.tell() > CHECKED_AT_ONCE_BYTES:
-        return None
-    body.seek(0)
-    data = parse_training(body.read()).data
-    return data.dataset if isinstance(data, StoredData) else None
 
 
 @router.post(

@@ -1,0 +1,114 @@
+"""Evaluating a version on new rows, and comparing two versions."""
+
+from collections.abc import Sequence
+
+from app.errors import Invalid
+from app.jobs.job import Document
+from app.jobs.leases import Commit
+from app.notices import Notice
+from app.pipeline.schema import Schema
+from app.registry.artifact import Artifact
+from app.tables.inline import LABELS
+from app.tables.sources import InlineData, StoredData
+from app.tables.table import Column, Table
+from app.tasks.context import Context
+from app.tasks.orders import Compare, Evaluate, parsed
+from app.tasks.tables import table_of
+from app.training.assessment import Comparison, ComparisonRequest, Evaluation, EvaluationRequest
+from app.training.comparison import breaks, changes
+from app.training.evaluation import evaluate
+from app.training.pieces import Pieces
+from app.training.progress import Meter
+from app.training.roles import target_column
+from app.values import Value
+
+
+def evaluate_version(order: Evaluate, context: Context) -> Commit:
+    with context.open_input() as file:
+        request = parsed(EvaluationRequest, file.read())
+    _, artifact = _load(order.model, order.version, context)
+    pipeline, schemas = artifact.pipeline, [artifact.pipeline.schema]
+    rule = pipeline.rule_with(request.threshold)
+    pieces = _pieces(request.data, request.target, schemas, 1, context)
+    if (target := _labels(pieces.table, request.target, schemas)) is None:
+        detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
+        raise Invalid.at(["target"], "invalid_labels", detail)
+    metrics, drift, warnings = evaluate(pipeline, rule, pieces, target)
+    return _answer(
+        Evaluation(
+            model=order.model,
+            version=order.version,
+            classes=list(pipeline.classes),
+            metrics=metrics,
+            drift=drift,
+            warnings=warnings,
+        )
+    )
+
+
+def compare_versions(order: Compare, context: Context) -> Commit:
+    with context.open_input() as file:
+        request = parsed(ComparisonRequest, file.read())
+    (first, old), (second, new) = (_load(order.model, each, context) for each in request.versions)
+    pipelines = old.pipeline, new.pipeline
+    metrics, changed, warnings = [old.report.metrics, new.report.metrics], None, []
+    if request.data is not None:
+        schemas = [pipeline.schema for pipeline in pipelines]
+        pieces = _pieces(request.data, request.target, schemas, 3, context)
+        target = _labels(pieces.table, request.target, schemas)
+        try:
+            changed = changes(*pipelines, pieces)
+            if target is not None:
+                metrics = [evaluate(each, each.rule, pieces, target)[0] for each in pipelines]
+        except Invalid as error:
+            if not breaks(*pipelines):
+                raise
+            message = f"The data does not suit both versions. {error.detail}"
+            warnings.append(Notice(code="data_unsuitable", message=message))
+    return _answer(
+        Comparison(
+            model=order.model,
+            versions=[first, second],
+            breaks=breaks(*pipelines),
+            changes=changed,
+            metrics=metrics,
+            warnings=warnings,
+        )
+    )
+
+
+def _load(model: str, selector: int | str, context: Context) -> tuple[int, Artifact]:
+    registry = context.backend.registry
+    stored = registry.versions.locate(model, str(selector))
+    return stored.version, registry.artifacts.load(stored)
+
+
+def _pieces(
+    data: InlineData | StoredData,
+    target: str | None,
+    schemas: Sequence[Schema],
+    passes: int,
+    context: Context,
+) -> Pieces:
+    """Inline rows take their names and types from the first schema that has them."""
+    target = target or schemas[0].target
+    if isinstance(data, InlineData) and data.columns is None and isinstance(data.rows[0], list):
+        names = schemas[0].names
+        labelled = target is not None and len(data.rows[0]) == len(names) + 1
+        data = data.model_copy(update={"columns": [*names, target] if labelled else names})
+    types = {f.name: f.type for schema in reversed(schemas) for f in schema.features if f.used}
+    table, meter = table_of(data, target, types, context.backend), Meter(context.progress)
+    meter.begin("scoring", 1, passes * len(table.partitions))
+    return Pieces(table, tick=meter.tick)
+
+
+def _labels(table: Table, asked: str | None, schemas: Sequence[Schema]) -> Column | None:
+    if asked is not None:
+        return target_column(table, asked)
+    present = {column.name.casefold() for column in table.columns}
+    known = [LABELS, *(schema.target for schema in schemas)]
+    return next((target_column(table, n) for n in known if n and n.casefold() in present), None)
+
+
+def _answer(answer: Value) -> Commit:
+    return lambda _: Document(text=answer.model_dump_json())
