@@ -10,6 +10,8 @@ import orjson
 
 REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
 
+_ABOUT_CODE = (AttributeError, ImportError, NameError)
+
 
 def configure_logs(level: str) -> None:
     """A program that has set up logging of its own keeps its handlers."""
@@ -41,11 +43,11 @@ class JsonLines(logging.Formatter):
 
 
 def _trace(error: BaseException | None) -> Iterator[str]:
-    """Types and frames, innermost first. An exception's message may quote a caller's data."""
+    """Types and frames, innermost first. Most exceptions' messages may quote a caller's data."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
-        yield type(error).__name__
+        yield type(error).__name__ + (f": {error}" if isinstance(error, _ABOUT_CODE) else "")
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             yield f"{frame.filename}:{frame.lineno} in {frame.name}"
         error = error.__cause__ or error.__context__

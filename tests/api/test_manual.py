@@ -16,7 +16,7 @@ from tests.service import ROOT
 
 PROJECT = Path(__file__).parents[2]
 RAISED = (
-    "(?:Invalid|TooLarge|NotFound|Conflict|Unavailable|Forbidden|Unauthorized"
+    "(?:Invalid|TooLarge|NotFound|Conflict|Unavailable|Forbidden|Unauthorized|Unauthorized"
     "|Damaged|Error|Format|_ambiguous)"
 )
 
@@ -56,6 +56,6 @@ def test_every_route_is_documented(client):
 def test_every_error_code_is_documented():
     source = "".join(path.read_text() for path in PROJECT.glob("app/**/*.py"))
     codes = re.findall(RAISED + r'(?:\(|\.at\([^"]*(?:\[.*?\][^"]*)?)\s*"([a-z_]+)",', source)
-    page = (PROJECT / "docs" / "api.md").read_text()
+    page = "".join(path.read_text() for path in PROJECT.glob("docs/*.md"))
     assert len(codes) > 20
     assert {code for code in codes if f"`{code}`" not in page} == set()

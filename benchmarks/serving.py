@@ -1,0 +1,156 @@
+"""How fast classifyd serves, beside its peers: `.venv/bin/python -m benchmarks.serving`.
+
+Needs Linux, two idle cores, `wrk` and the development environment. Prints Markdown.
+"""
+
+import argparse
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory, mkdtemp
+
+import numpy as np
+
+from benchmarks import contestants
+from benchmarks.contestants import BINARY, MANY, ONE, Contestant, as_rows, training
+from benchmarks.load import CLIENT_CORE, Request, Server
+
+PEERS = ("onnx_runtime", "scikit_learn", "mlserver", "bentoml")
+Figures = dict[tuple[str, str], list[float]]
+"""By row and column of a table: one for each round."""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=3, help="of each run")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    options = parser.parse_args()
+    os.sched_setaffinity(0, {CLIENT_CORE})
+    with TemporaryDirectory() as scratch:
+        names = ("yardstick", "classifyd", *options.peers)
+        field = [getattr(contestants, name)(Path(mkdtemp(dir=scratch))) for name in names]
+        print(f"Medians, with the least and greatest, of {options.rounds} interleaved rounds.")
+        rates = throughput(field, options.rounds, options.seconds)
+        show("Requests a second", rates)
+        show("To the yardstick", ratios(rates, field[0].name))
+        show("From launch", footprint(field, options.rounds))
+        show("One row's p99", latency(field[1], options.rounds, options.seconds))
+
+
+def throughput(field: Sequence[Contestant], rounds: int, seconds: int) -> Figures:
+    """Each round times every contestant, so that the machine's drift falls on all alike."""
+    rates: Figures = defaultdict(list)
+    with ExitStack() as stack:
+        servers = [_warmed(stack, contestant) for contestant in field]
+        for case in [ONE, MANY, BINARY] * rounds:
+            for contestant, server in zip(field, servers, strict=True):
+                request = contestant.requests.get(case)
+                with server.resumed():
+                    if request and (case != BINARY or server.ask(request).is_success):
+                        rates[case, contestant.name].append(
+                            server.load(request, seconds).per_second
+                        )
+    return rates
+
+
+def _warmed(stack: ExitStack, contestant: Contestant) -> Server:
+    server = stack.enter_context(contestant.launch())
+    server.first_answer(contestant.requests[ONE])
+    for case in (ONE, MANY):
+        server.load(contestant.requests[case], 1)
+    server.pause()
+    return server
+
+
+def ratios(rates: Figures, yardstick: str) -> Figures:
+    """Within each round. The yardstick has no binary form, so its JSON stands in."""
+    return {
+        (case, name): list(np.divide(rate, rates[MANY if case == BINARY else case, yardstick]))
+        for (case, name), rate in rates.items()
+        if name != yardstick
+    }
+
+
+def footprint(field: Sequence[Contestant], rounds: int) -> Figures:
+    figures: Figures = defaultdict(list)
+    for contestant in [*field] * rounds:
+        with contestant.launch() as server:
+            seconds = server.first_answer(contestant.requests[ONE])
+            for case in (ONE, MANY):
+                server.load(contestant.requests[case], 1)
+            figures["First answer, s", contestant.name].append(seconds)
+            figures["Memory after load, MB", contestant.name].append(server.megabytes())
+    return figures
+
+
+def latency(classifyd: Contestant, rounds: int, seconds: int) -> Figures:
+    """The other work shares the server's one core."""
+    figures: Figures = defaultdict(list)
+    request = classifyd.requests[ONE]
+    with classifyd.launch() as server:
+        server.first_answer(request)
+        burdens = _burdens(server)
+        for name, burden in [*burdens.items()] * rounds:
+            idle = server.load(request, seconds).p99_ms
+            with _repeating(server, burden):
+                busy = server.load(request, seconds).p99_ms
+            for column, value in {"Idle, ms": idle, "Busy, ms": busy, "Ratio": busy / idle}.items():
+                figures[name, column].append(value)
+    return figures
+
+
+def _burdens(server: Server) -> dict[str, Request]:
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200_000, 40)).round(2)
+    y = (x[:, 0] + random.normal(size=len(x)) > 0).astype(int)
+    knn = training("knn", x, y, params={"k": 5, "metric": "euclidean"}, validation=None)
+    server.ask(Request("/api/v1/models/knn/train?wait=300", knn)).raise_for_status()
+    return {
+        "During a logistic fit, 200,000 × 40": Request(
+            "/api/v1/models/fit/train?wait=300", training("logistic", x, y)
+        ),
+        "During KNN, 2,000 queries on 200,000 × 40": as_rows(
+            "/api/v1/models/knn/predict", -x[:2000]
+        ),
+    }
+
+
+@contextmanager
+def _repeating(server: Server, request: Request) -> Iterator[None]:
+    stop = threading.Event()
+
+    def repeat() -> None:
+        while not stop.is_set():
+            server.ask(request).raise_for_status()
+
+    with ThreadPoolExecutor(1) as thread:
+        repeating = thread.submit(repeat)
+        try:
+            yield
+        finally:
+            stop.set()
+    repeating.result()
+
+
+def show(title: str, figures: Figures) -> None:
+    rows, columns = (list(dict.fromkeys(keys)) for keys in zip(*figures, strict=True))
+    lines: list[Iterable[str]] = [[title, *columns], ["---"] * (1 + len(columns))]
+    lines += [[row, *(_cell(figures.get((row, column))) for column in columns)] for row in rows]
+    print("", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
+
+
+def _cell(values: list[float] | None) -> str:
+    if not values:
+        return "not served"
+    style = ",.0f" if median(values) >= 100 else ".2f"
+    return f"{median(values):{style}} ({min(values):{style}} to {max(values):{style}})"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from app.serving.predictor import Predictor
+from tests.servers import eventually
+from tests.service import ROOT, predict, refusal, running, services, train
+
+LARGE = {"rows": [{"age": 21, "loan": 2000}] * 5000}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    with running(folder := tmp_path_factory.mktemp("backlog")) as client:
+        train(client, "loans")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "bound", [{"max_queued_predictions": 1}, {"max_queued_prediction_bytes": 1000}], ids=str
+)
+def test_a_full_queue_sheds_large_requests_while_small_ones_pass(folder, bound, monkeypatch):
+    release, answer = threading.Event(), Predictor.answer
+
+    def held_if_large(self, batch, threshold):
+        assert len(batch) < 5000 or release.wait(60)
+        return answer(self, batch, threshold)
+
+    def queued():
+        return services(client).metrics.registry.get_sample_value("classifyd_queued_predictions")
+
+    monkeypatch.setattr(Predictor, "answer", held_if_large)
+    with running(folder, job_slots=0, **bound) as client, ThreadPoolExecutor() as threads:
+        first = threads.submit(client.post, "/models/loans/predict", json=LARGE)
+        try:
+            eventually(queued)
+            shed = client.post("/models/loans/predict", json=LARGE)
+            v1 = client.post(f"{ROOT}/v1/models/loans:predict", json={"instances": LARGE["rows"]})
+            assert predict(client, "loans")["predictions"] == ["N", "Y"]
+        finally:
+            release.set()
+        assert refusal(shed) == (503, "overloaded")
+        assert f"CLASSIFYD_{next(iter(bound)).upper()}" in v1.json()["error"]
+        assert shed.headers["retry-after"] == v1.headers["retry-after"]
+        assert first.result().json()["predictions"] == ["N"] * 5000
+        assert client.post("/models/loans/predict", json=LARGE).status_code == 200
+        assert queued() == 0
