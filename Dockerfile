@@ -2,11 +2,15 @@ ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
 RUN python3 -m venv /opt/classifyd
-COPY requirements/runtime.lock /src/
-RUN /opt/classifyd/bin/pip install --no-cache-dir --no-deps --requirement /src/runtime.lock
+ARG LOCK=requirements/runtime.lock
+COPY ${LOCK} /src/requirements.lock
+RUN /opt/classifyd/bin/pip install --no-cache-dir --no-deps --requirement /src/requirements.lock
 COPY pyproject.toml README.md /src/
 COPY app /src/app
-RUN /opt/classifyd/bin/pip install --no-cache-dir --no-deps /src
+RUN /opt/classifyd/bin/pip install --no-cache-dir --no-deps /src \
+    && /opt/classifyd/bin/pip uninstall --yes pip setuptools \
+    && cd /opt/classifyd/lib/python3*/site-packages \
+    && rm -r pyarrow/include && find numpy scipy pyarrow -name tests -prune -exec rm -r {} +
 
 FROM ${BASE}
 RUN useradd --uid 10001 classifyd && install --directory --owner classifyd /data

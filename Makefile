@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: serve test check format lock
+.PHONY: serve test test-services drill check format lock
 
 serve: .venv/runtime.installed
 	$(BIN)/classifyd serve $(ARGS)
 
 test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# These two need PostgreSQL, SeaweedFS, nginx and docker-compose installed, as .ci/run does it.
+test-services: .venv/dev.installed .venv/clients/installed
+	CLASSIFYD_TEST_SERVICES=1 $(BIN)/pytest $(addprefix tests/,storage registry jobs api services) $(ARGS)
+
+drill: .venv/dev.installed
+	$(BIN)/python -m tests.drill $(ARGS)
 
 check: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ services:
     volumes:
       - data:/data
     init: true
+    stop_grace_period: 30s # Longer than CLASSIFYD_SHUTDOWN_SECONDS.
     restart: unless-stopped
 
 volumes:

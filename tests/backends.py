@@ -140,14 +140,15 @@ class S3(Daemon):
             *(program("weed"), "server", "-dir=.", "-s3", "-s3.port.iceberg=0"),
             *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
             *("-master.volumeSizeLimitMB=256", "-volume.max=32", "-volume.minFreeSpace=0"),
+            "-master.electionTimeout=1s",
             *(f"-{option}={port}" for option, port in self.ports.items()),
         ]
 
     def answers(self):
         with suppress(httpx.TransportError, BaseError, OSError):
             httpx.get(os.environ["AWS_ENDPOINT_URL"], trust_env=False)
-            # SeaweedFS makes a bucket at the first write to it.
-            return open_store(f"s3://{BUCKET}").put("ready", b"x" * 4096)
+            # The first write makes the bucket; the second waits while SeaweedFS adds volumes.
+            return all(open_store(f"s3://{BUCKET}").put(key, b"ready") for key in "12")
 
     def new_storage(self):
         return f"s3://{BUCKET}/{uuid4().hex}"

@@ -1,18 +1,18 @@
 import pytest
-from app.training.train import train
 
 from app.limits import Limits
 from app.registry.artifact import Artifact
 from app.registry.registry import Registry
 from app.tables.inline import inline_table
 from app.training.request import TrainingRequest
+from app.training.train import train
 from tests.service import LOANS
 
 
 @pytest.fixture(scope="session")
 def artifact():
     request = TrainingRequest.model_validate(LOANS | {"algorithm": "knn", "params": {"k": 3}})
-    table = inline_table(request.data, request.types, Limits())
+    table = inline_table(request.data, request.target, request.types, Limits())
     return Artifact(*train(table, request, Limits(), lambda *_: None))
 
 

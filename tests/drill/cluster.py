@@ -1,0 +1,65 @@
+"""Two replicas and two workers on one registry, as real processes."""
+
+from contextlib import ExitStack
+
+import httpx
+
+from tests.backends import free_ports
+from tests.servers import CLASSIFYD, Process
+
+LEASE_SECONDS = 3
+
+
+class Member:
+    """A process that can be killed and started again."""
+
+    def __init__(self, folder, arguments, ready, settings):
+        folder.mkdir(parents=True)
+        self._start = lambda: Process(folder, [*CLASSIFYD, *arguments], **settings)
+        self._ready = ready
+        self.running = self._start()
+
+    def wait(self):
+        self.running.wait_for(self._ready)
+
+    def crash(self):
+        """`kill -9` of this process alone, so that its job process may still try to commit."""
+        self.running.process.kill()
+        self.running.process.wait()
+        self.running = self._start()
+
+
+class Cluster(ExitStack):
+    """`clients` reach the `replicas`, in order. Keywords are settings."""
+
+    def __init__(self, folder, **settings):
+        super().__init__()
+        self._folder = folder
+        self._settings = {"job_lease_seconds": LEASE_SECONDS} | settings
+
+    def __enter__(self):
+        with ExitStack() as undo:
+            undo.push(self)
+            ports = free_ports(2)
+            self.clients = [self._client(port) for port in ports]
+            self.replicas = [
+                self._member(f"replica-{port}", ["serve", f"--port={port}"], "running on")
+                for port in ports
+            ]
+            self.workers = [self._member(f"worker-{n}", ["worker"], "Waiting for") for n in "12"]
+            self.wait()
+            undo.pop_all()
+        return self
+
+    def wait(self):
+        for member in self.replicas + self.workers:
+            member.wait()
+
+    def _member(self, name, arguments, ready):
+        member = Member(self._folder / name, arguments, ready, self._settings)
+        self.callback(lambda: member.running.kill())
+        return member
+
+    def _client(self, port):
+        url = f"http://127.0.0.1:{port}/api/v1"
+        return self.enter_context(httpx.Client(base_url=url, timeout=150, trust_env=False))
