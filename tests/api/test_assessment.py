@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from sklearn.metrics import confusion_matrix, roc_auc_score
+
+from tests.learning import clouds
+from tests.service import refusal, train
+
+COLUMNS = ["a", "b", "c"]
+
+
+def data(seed=0, shift=0, columns=COLUMNS):
+    x, y = clouds(1_000, 3, 2, seed, apart=0.5)
+    return {
+        "columns": columns,
+        "rows": (x + np.array([0, shift, 0])).tolist(),
+        "labels": y.tolist(),
+    }
+
+
+def predictions(client, name, rows, **query):
+    return client.post(f"/models/{name}/predict", json={"rows": rows}, params=query).json()
+
+
+def post(client, name, route, **body):
+    return client.post(f"/models/{name}/{route}?wait=120", json=body)
+
+
+def test_evaluate_measures_what_predict_answers_and_finds_the_feature_that_drifted(client, name):
+    train(client, name, data=data())
+    fresh = data(seed=1, shift=4, columns=None)
+    found, said = (
+        post(client, name, "evaluate", data=fresh).json(),
+        predictions(client, name, fresh["rows"]),
+    )
+    assert (
+        found["metrics"]["confusion"]
+        == confusion_matrix(fresh["labels"], said["predictions"]).tolist()
+    )
+    area = roc_auc_score(fresh["labels"], np.array(said["probabilities"])[:, 1])
+    assert found["metrics"]["roc_auc"] == pytest.approx(area)
+    assert {d["feature"]: d["level"] for d in found["drift"]} == {
+        "a": "stable",
+        "b": "large",
+        "c": "stable",
+    }
+    old, new = (np.array(each["rows"])[:, 1] for each in (data(), fresh))
+    edges = np.quantile(old, np.arange(1, 10) / 10)
+    shares = np.bincount(np.digitize(new, edges)) / len(new)
+    assert found["drift"][0]["psi"] == pytest.approx(
+        (shares - 0.1) @ np.log(shares / 0.1), rel=0.03
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "code", "words"),
+    [
+        ({"labels": [0, 5] * 500}, "unknown_class", ["labels 5", "0, 1"]),
+        ({"labels": None}, "invalid_labels", ["target"]),
+        ({"columns": ["a", "b", "z"]}, "missing_column", ["'c'"]),
+    ],
+)
+def test_evaluate_refuses_data_that_does_not_fit_the_model(client, name, changes, code, words):
+    train(client, name, data=data())
+    response = post(client, name, "evaluate", data=data() | changes)
+    assert refusal(response) == (422, code)
+    assert all(word in response.json()["detail"] for word in words)
+
+
+def test_compare_lists_the_predictions_that_change_and_both_versions_metrics(client, name):
+    train(client, name, data=data())
+    train(client, name, data=data(), algorithm="knn")
+    fresh = data(seed=1)
+    found = post(client, name, "compare", versions=[1, "latest"], data=fresh).json()
+    old, new = (
+        np.array(predictions(client, name, fresh["rows"], version=v)["predictions"]) for v in (1, 2)
+    )
+    assert (found["versions"], found["breaks"]) == ([1, 2], [])
+    assert found["changes"]["changed"] == np.sum(old != new) > 0
+    assert [row["row"] for row in found["changes"]["examples"]] == np.flatnonzero(old != new)[
+        :100
+    ].tolist()
+    assert [m["accuracy"] for m in found["metrics"]] == [
+        np.mean(each == fresh["labels"]) for each in (old, new)
+    ]
+
+
+def test_compare_names_the_requests_that_would_break(client, name):
+    train(client, name, data=data())
+    train(client, name, data=data(columns=["b", "a", "z"]), algorithm="fisher")
+    found = post(client, name, "compare", versions=[1, 2], data=data()).json()
+    assert {(each["code"], each["feature"]) for each in found["breaks"]} == {
+        ("feature_added", "z"),
+        ("feature_removed", "c"),
+        ("feature_order_changed", None),
+        ("probabilities_lost", None),
+    }
+    assert (found["changes"], found["warnings"][0]["code"]) == (None, "data_unsuitable")
+    assert refusal(post(client, name, "compare", versions=[1, 3]))[0] == 404

@@ -1,0 +1,170 @@
+"""What every classifier in the catalogue promises."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from app.classifiers.base import Explains
+from app.classifiers.catalogue import CLASSIFIERS
+from app.limits import Limits
+from app.pipeline.model import Pipeline
+from app.serving.predictor import Predictor
+from tests.learning import Model, clouds, learn, messages, mixed
+
+FIXED = {
+    "perceptron": {"max_epochs": 10},
+    "knn": {"k": 5},
+    "logistic": {"penalty": "l2", "strength": 0.01},
+}
+every_method = pytest.mark.parametrize("method", CLASSIFIERS)
+seeded = settings(
+    max_examples=6, derandomize=True, deadline=None, database=None, phases=["generate"]
+)
+tables = st.builds(
+    clouds, st.integers(40, 90), st.integers(2, 5), st.integers(2, 4), st.integers(0, 99)
+)
+
+
+def fixed(method, rows, labels, **spec):
+    return learn(method, rows, labels, FIXED.get(method), **spec)
+
+
+def assert_same(first, second):
+    assert_allclose(first, second, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", sorted(CLASSIFIERS.keys() - {"perceptron"}))
+@seeded
+@given(table=tables, random=st.randoms())
+def test_row_order_changes_nothing(method, table, random):
+    x, y = table
+    order = random.sample(range(len(y)), len(y))
+    assert_same(
+        fixed(method, x[order], y[order]).scores(x + 0.1), fixed(method, x, y).scores(x + 0.1)
+    )
+
+
+@every_method
+@seeded
+@given(table=tables, random=st.randoms())
+def test_column_order_changes_nothing(method, table, random):
+    x, y = table
+    order = random.sample(range(x.shape[1]), x.shape[1])
+    assert_same(fixed(method, x[:, order], y).scores(x[:, order]), fixed(method, x, y).scores(x))
+
+
+@every_method
+@seeded
+@given(table=tables)
+def test_the_spelling_of_classes_changes_nothing(method, table):
+    x, y = table
+    names = np.array(["zinc", "Tin", "iron", "gold"])
+    respelt = fixed(method, x, names[y]).predict(x + 0.1)
+    assert respelt == names[fixed(method, x, y).predict(x + 0.1)].tolist()
+
+
+@every_method
+@seeded
+@given(table=tables, unit=st.sampled_from([1e-9, 1e-3, 86_400, 1e12]), offset=st.floats(-1e4, 1e4))
+def test_units_and_offsets_change_nothing(method, table, unit, offset):
+    x, y = table
+    moved = np.column_stack([(x[:, 0] + offset) * unit, x[:, 1:]])
+    assert_same(fixed(method, moved, y).scores(moved), fixed(method, x, y).scores(x))
+
+
+@every_method
+@seeded
+@given(table=tables, cuts=st.sets(st.integers(1, 39), max_size=4))
+def test_partitioning_changes_nothing_even_where_a_partition_lacks_a_class(method, table, cuts):
+    x, y = (part[np.argsort(table[1], kind="stable")] for part in table)
+    assert_allclose(
+        fixed(method, x, y, cuts=sorted(cuts)).scores(x), fixed(method, x, y).scores(x), atol=1e-9
+    )
+
+
+@every_method
+def test_a_row_is_answered_alike_alone_and_in_a_batch(method):
+    rows, labels = mixed()
+    model = fixed(method, rows, labels)
+    assert_same([model.scores([row])[0] for row in rows[:20]], model.scores(rows)[:20])
+
+
+@every_method
+def test_the_defaults_learn_a_mixed_table_and_say_what_they_chose(method):
+    rows, labels = mixed(240)
+    model = learn(method, rows, labels, validation={})
+    assert model.metrics.accuracy > model.metrics.baseline.accuracy + 0.15
+    assert "auto" not in model.report.params.values()
+    assert model.parameters.model_dump_json()
+
+
+@every_method
+def test_text_is_learnt(method):
+    rows, labels = messages()
+    model = fixed(method, rows, labels)
+    assert model.predict(
+        [["FREE prize, cash winner! " * 2], ["late for lunch, mum meeting " * 2]]
+    ) == ["spam", "ham"]
+    assert model.parameters.model_dump_json()
+
+
+@every_method
+@pytest.mark.parametrize("classes", [2, 3])
+def test_probabilities_have_a_column_for_each_class_or_are_null(method, classes):
+    x, y = clouds(classes=classes)
+    answer = fixed(method, x, y).ask(x * 1e6)
+    if CLASSIFIERS[method].probabilistic:
+        assert np.shape(answer["probabilities"]) == (len(x), classes)
+        assert_allclose(np.sum(answer["probabilities"], axis=1), 1)
+    else:
+        assert answer["probabilities"] is None
+
+
+@every_method
+def test_a_saved_model_answers_identically(method):
+    rows, labels = mixed()
+    model = fixed(method, rows, labels, preprocess={"expand": {"splines": 4}})
+    restored = Predictor("model", 1, Pipeline.restore(*model.pipeline.save()), Limits())
+    assert Model(restored, model.report).ask(rows, include=["scores"]) == model.ask(
+        rows, include=["scores"]
+    )
+
+
+@every_method
+def test_more_features_than_rows_still_fit(method):
+    x, y = clouds(rows=30, features=200, classes=2)
+    fresh, truth = clouds(rows=60, features=200, classes=2, seed=1)
+    assert np.mean(learn(method, x, y).predict(fresh) == truth) > 0.8
+
+
+@pytest.mark.parametrize(
+    "method", [n for n, kind in CLASSIFIERS.items() if issubclass(kind, Explains)]
+)
+@pytest.mark.parametrize("expand", [None, {"polynomial": 2}, {"splines": 4}])
+def test_contributions_and_base_add_up_to_the_difference_of_scores(method, expand):
+    rows, labels = mixed()
+    rows = [row | text for row, text in zip(rows, messages(len(rows))[0], strict=True)]
+    model = fixed(method, rows, labels, preprocess={"expand": expand})
+    answer = model.ask(rows, include=["scores", "contributions"])
+    for scores, said, parts in zip(
+        answer["scores"], answer["predictions"], answer["contributions"], strict=True
+    ):
+        score = dict(zip(answer["classes"], scores, strict=True))
+        assert (parts["class"], list(parts["values"])) == (
+            said,
+            ["size", "mass", "shade", "message"],
+        )
+        total = parts["base"] + sum(parts["values"].values())
+        assert total == pytest.approx(score[said] - score[parts["against"]], rel=1e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["lda", "qda", "fisher", "least_squares", "logistic"])
+@seeded
+@given(seed=st.integers(0, 99), classes=st.integers(2, 3))
+def test_a_redundant_column_changes_no_answer(method, seed, classes):
+    x, y = clouds(classes=classes, seed=seed, apart=0.4)
+    more = np.column_stack([x, 2 * x[:, 0] - x[:, 1] + 5])
+    with_it, without = learn(method, more, y).scores(more), learn(method, x, y).scores(x)
+    assert_same(np.diff(with_it), np.diff(without))

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+
+from app.classifiers import search
+from tests.learning import clouds, learn
+
+RAW = {"scale": "none"}
+
+
+def distances(model, rows):
+    lines = model.ask(rows, include=["neighbors"])["neighbors"]
+    return [[neighbour["distance"] for neighbour in line] for line in lines]
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "minkowski", "chebyshev", "cosine"])
+@pytest.mark.parametrize("features", [3, 20])
+def test_votes_and_distances_agree_with_scikit_learn(metric, weights, features):
+    (x, y), (queries, _) = clouds(3_000, features), clouds(300, features, seed=1)
+    q = {"q": 3.0} if metric == "minkowski" else {}
+    model = learn("knn", x, y, {"k": 7, "metric": metric, "weights": weights, **q}, preprocess=RAW)
+    peer = KNeighborsClassifier(7, metric=metric, weights=weights, p=3).fit(x, y)
+    assert_allclose(distances(model, queries), peer.kneighbors(queries)[0], atol=1e-9)
+    assert_allclose(model.probabilities(queries), peer.predict_proba(queries), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("preprocess", "scaler"),
+    [
+        ({}, StandardScaler()),
+        ({"scale": "minmax", "range": [-1, 3]}, MinMaxScaler((-1, 3))),
+        ({"scale": "max"}, MaxAbsScaler()),
+    ],
+)
+def test_each_normalisation_is_scikit_learns(preprocess, scaler):
+    (x, y), (queries, _) = clouds(), clouds(seed=1)
+    found = distances(learn("knn", x, y, {"k": 1}, preprocess=preprocess), queries)
+    expected = cdist(scaler.fit(x).transform(queries), scaler.transform(x)).min(axis=1)
+    assert_allclose(np.ravel(found), expected)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(
+    seed=st.integers(0, 999),
+    k=st.integers(1, 12),
+    features=st.sampled_from([2, 3, 12]),
+    offset=st.sampled_from([0, 1e12]),
+    metric=st.sampled_from(["euclidean", "manhattan", "chebyshev", "hamming"]),
+)
+def test_every_row_tied_with_the_kth_votes_across_tiles(seed, k, features, offset, metric):
+    rng = np.random.default_rng(seed)
+    x, y = rng.integers(0, 3, (2_500, features)) + offset, rng.integers(0, 3, 2_500)
+    queries = rng.integers(-1, 4, (30, features)) + offset
+    between = cdist(queries, x, metric.replace("manhattan", "cityblock"))
+    votes = (between <= np.sort(between)[:, k - 1, None] * (1 + 1e-9)) @ np.eye(3)[y]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "TILE_CELLS", 4_000)
+        found = learn("knn", x, y, {"k": k, "metric": metric}, preprocess=RAW).probabilities(
+            queries
+        )
+    assert_allclose(found, votes / votes.sum(axis=1, keepdims=True))
+
+
+def test_gower_is_the_mean_of_ranged_differences_and_mismatches():
+    rng = np.random.default_rng(0)
+    numbers, codes = rng.normal(size=(260, 2)), rng.integers(0, 4, (260, 3))
+    codes[200:, 0] += 2  # some that training never met
+    rows = [[*a, *map(str, b)] for a, b in zip(numbers.tolist(), codes.tolist(), strict=True)]
+    ranged = numbers / np.ptp(numbers[:200], axis=0)
+    expected = cdist(ranged[200:], ranged[:200], "cityblock") + 3 * cdist(
+        codes[200:], codes[:200], "hamming"
+    )
+    model = learn("knn", rows[:200], [0, 1] * 100, {"k": 4})
+    assert_allclose(distances(model, rows[200:]), np.sort(expected)[:, :4] / 5)
+
+
+def test_a_tied_vote_goes_to_the_nearer_class_and_then_to_the_larger():
+    model = learn("knn", [[0], [3], [50]], ["a", "b", "b"], {"k": 2}, preprocess=RAW)
+    assert model.predict([[1], [2], [1.5]]) == ["a", "b", "b"]
+
+
+def test_the_curve_over_k_is_the_leave_one_out_accuracy():
+    x, y = clouds(120, classes=2, apart=0.5)
+    tuning = learn("knn", x, y, preprocess=RAW).report.tuning
+    nearest = y[np.argsort(cdist(x, x))[:, 1:]]
+    for k in 1, 5, 15:
+        expected = np.mean((nearest[:, :k].mean(axis=1) > 0.5) == y)
+        assert tuning.scores[tuning.values.index(k)] == pytest.approx(expected)
+    assert tuning.scores[tuning.values.index(tuning.chosen)] == max(tuning.scores)
+
+
+def test_neighbours_are_counted_among_all_rows_of_the_table():
+    model = learn("knn", [[0], [5], [9]], [None, "a", "b"], {"k": 1})
+    assert model.ask([[8]], include=["neighbors"])["neighbors"][0][0]["row"] == 2
+
+
+def test_only_many_dimensions_bring_the_dimensionality_warning():
+    noise, y = np.random.default_rng(0).normal(size=(100, 300)), [0, 1] * 50
+    assert "high_dimensionality" in learn("knn", noise, y).warnings
+    assert "high_dimensionality" not in learn("knn", noise[:, :3], y).warnings

@@ -1,0 +1,74 @@
+"""Metrics beside scikit-learn's, on the same predictions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import metrics as peer
+from sklearn.calibration import calibration_curve
+
+from app.classifiers.verdict import Verdict
+from app.pipeline.decision import Rule
+from app.training.metrics import Method
+from app.training.scoring import metrics_of
+from app.training.tally import Tally
+
+
+def predictions(classes, rows=500):
+    """Coarse scores, so that many tie."""
+    rng = np.random.default_rng(classes)
+    y = rng.choice(classes, rows, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
+    return Verdict.of_log_odds(
+        (rng.normal(size=(rows, classes)) + np.eye(classes)[y]).round(1) + 0.01 * np.arange(classes)
+    ), y
+
+
+def measured(verdict, y, **rule):
+    folds = [np.arange(len(y)) % 3 == fold for fold in range(3)]
+    tallies = [Tally.of(verdict[fold], y[fold]) for fold in folds]
+    classes = list(range(verdict.scores.shape[1]))
+    return metrics_of(tallies, classes, Rule(**rule), Method(kind="folds", description=""))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_every_figure_agrees_with_scikit_learn(classes):
+    verdict, y = predictions(classes)
+    found, said, p = measured(verdict, y), verdict.choices, verdict.probabilities
+    assert found.confusion == peer.confusion_matrix(y, said).tolist()
+    assert found.accuracy == pytest.approx(peer.accuracy_score(y, said))
+    assert found.balanced_accuracy == pytest.approx(peer.balanced_accuracy_score(y, said))
+    assert found.macro_f1 == pytest.approx(peer.f1_score(y, said, average="macro"))
+    assert found.log_loss == pytest.approx(peer.log_loss(y, p))
+    assert found.brier == pytest.approx(peer.brier_score_loss(y, p))
+    ranked = p[:, 1] if classes == 2 else p
+    assert found.roc_auc == pytest.approx(
+        peer.roc_auc_score(y, ranked, multi_class="ovr"), abs=1e-4
+    )
+    per_class = [[c.precision, c.recall, c.f1, c.support] for c in found.per_class]
+    assert_allclose(np.transpose(per_class), peer.precision_recall_fscore_support(y, said))
+    expected = peer.average_precision_score(np.eye(classes)[y], p, average=None)
+    assert_allclose([c.average_precision for c in found.per_class], expected, atol=1e-3)
+    folds = [peer.accuracy_score(y[fold::3], said[fold::3]) for fold in range(3)]
+    assert found.spread.accuracy == pytest.approx(np.std(folds, ddof=1))
+
+
+def test_curves_and_lift_are_those_of_the_ranked_rows():
+    rng = np.random.default_rng(0)
+    p = rng.random(1_000)
+    y = (rng.random(1_000) < p).astype(int)
+    [curves] = measured(Verdict.of_log_odds(np.log([1 - p, p]).T), y, positive=1).curves
+    alarms, recall, _ = peer.roc_curve(y, p, drop_intermediate=False)
+    points = zip(curves.roc.false_positive_rate, curves.roc.true_positive_rate, strict=True)
+    assert set(points) <= set(zip(alarms, recall, strict=True))
+    precision, recall, _ = peer.precision_recall_curve(y, p)
+    points = zip(curves.precision_recall.recall, curves.precision_recall.precision, strict=True)
+    assert set(points) <= set(zip(recall, precision, strict=True))
+    found = [curves.calibration.observed, curves.calibration.predicted]
+    assert_allclose(found, calibration_curve(y, p, n_bins=10))
+    [top] = [lift for lift in curves.lift if lift.share == 0.1]
+    assert top.captured == pytest.approx(y[np.argsort(-p)[:100]].sum() / y.sum())
+
+
+def test_what_is_undefined_is_null():
+    found = measured(Verdict.of_scores(np.tile([1.0, 0.0], (6, 1))), np.zeros(6, int), positive=1)
+    assert (found.roc_auc, found.log_loss, found.precision, found.recall) == (None,) * 4
+    assert (found.accuracy, found.curves) == (1, [])

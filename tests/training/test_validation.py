@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.impute import SimpleImputer
+from sklearn.metrics import confusion_matrix, log_loss
+from sklearn.model_selection import cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from app.limits import Limits
+from app.training import held_out, intake
+from app.training.intake import study_of
+from app.training.pieces import Pieces
+from tests.learning import clouds, data_file, learn, request_for, table_of
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+@pytest.mark.parametrize(
+    ("method", "params", "peer"),
+    [("lda", {}, LinearDiscriminantAnalysis()), ("knn", {"k": 9}, KNeighborsClassifier(9))],
+)
+def test_preprocessing_is_fitted_inside_each_fold_as_in_scikit_learn(method, params, peer, gaps):
+    x, y = clouds(classes=2, apart=0.5)
+    x[np.random.default_rng(0).random(x.shape) < gaps] = np.nan
+    rows = np.where(np.isnan(x), None, x)
+    request = request_for(rows, y, validation={})
+    study, _ = study_of(Pieces(table_of(request)), request, Limits())
+    folds = [(train.some().rows, test.some().rows) for train, test in study.whole.splits()]
+    steps = make_pipeline(SimpleImputer(), StandardScaler(), peer)
+    expected = cross_val_predict(steps, x, y, cv=folds, method="predict_proba")
+    found = learn(method, rows, y, params, validation={}).metrics
+    assert found.confusion == confusion_matrix(y, expected.argmax(axis=1)).tolist()
+    assert found.log_loss == pytest.approx(log_loss(y, expected.clip(1e-15, 1 - 1e-15)), abs=1e-6)
+
+
+def test_rows_read_again_in_every_pass_give_the_same_report(monkeypatch):
+    x, y = clouds()
+    held = learn("qda", x, y, validation={}).metrics
+    monkeypatch.setattr(intake, "MAX_HELD_BYTES", 0)
+    streamed = learn("qda", x, y, validation={}, cuts=[40, 41, 99]).metrics
+    assert (streamed.confusion, streamed.log_loss) == (held.confusion, pytest.approx(held.log_loss))
+
+
+@pytest.mark.parametrize(
+    ("method", "columns", "tables"), [("knn", 50, 8), ("auto", 5, 3), ("lda", 7_000, 2)]
+)
+def test_random_labels_stay_at_chance(method, columns, tables):
+    rng = np.random.default_rng(0)
+    models = [
+        learn(method, rng.normal(size=(72, columns)), [0, 1] * 36, validation={})
+        for _ in range(tables)
+    ]
+    chance = 2.5 * 0.5 / np.sqrt(72 * tables)
+    assert np.mean([model.metrics.accuracy for model in models]) < 0.5 + chance
+    assert any("no_better_than_baseline" in model.warnings for model in models)
+
+
+def test_tuning_is_nested_on_a_small_table_and_owned_up_to_on_a_large_one():
+    kinds = [
+        learn("knn", *clouds(rows), validation={}).metrics.method.tuning for rows in (200, 1_100)
+    ]
+    assert kinds == ["nested", "same_folds"]
+
+
+def test_vowels_grouped_by_speaker_are_far_harder_than_at_random():
+    table = np.loadtxt(data_file("vowel_train.csv"), delimiter=",", dtype=str)
+    target = [name.strip('"') for name in table[0]].index("vowel")
+    x, y = np.delete(table[1:], target, axis=1).astype(float), table[1:, target]
+    spoken = np.column_stack([x, np.arange(len(y)) // 66])
+    assert learn("knn", x, y, {"k": 1}, validation={}).metrics.accuracy > 0.97
+    grouped = learn("knn", spoken, y, {"k": 1}, validation={"group_by": "x11"})
+    assert grouped.metrics.accuracy == pytest.approx(0.55, abs=0.06)
+    assert "x11" not in [feature.name for feature in grouped.report.features]
+
+
+@pytest.mark.parametrize("method", ["auto", "knn", "logistic", "lda"])
+def test_too_few_rows_to_split_still_train_with_a_warning(method):
+    model = learn(method, [[1], [2], [8], [9]], ["lo", "lo", "hi", "hi"], validation={})
+    assert model.metrics is None
+    assert "not_validated" in model.warnings
+    assert model.predict([[0], [10]]) == ["lo", "hi"]
+
+
+@pytest.mark.parametrize("method", ["auto", "lda", "knn", "logistic", "fisher"])
+def test_a_class_of_one_row_is_tested_and_counted_as_missed(method):
+    x, y = clouds(60)
+    found = learn(method, x, [7, *y[1:].tolist()], validation={}).metrics
+    assert (found.rows, found.per_class[3].support, found.per_class[3].recall) == (60, 1, 0)
+
+
+def test_a_fold_that_cannot_be_fitted_is_left_out_by_name():
+    x, y = clouds(60)
+    model = learn("qda", x, [7, 7, *y[2:].tolist()], validation={})
+    assert model.metrics.method.folds == 3
+    assert "Class 7" in model.warnings["folds_skipped"]
+
+
+def test_a_costly_search_is_tested_on_a_sample_and_says_so(monkeypatch):
+    monkeypatch.setattr(held_out, "MIN_TESTED", 100)
+    monkeypatch.setattr(held_out, "MAX_SEARCH_WORK", 1)
+    found = learn("knn", *clouds(600), {"k": 3}, validation={}).metrics
+    assert 60 < found.rows < 140
+    assert f"{found.rows} of 600" in found.method.description
+
+
+def test_importance_ranks_signal_above_noise_and_a_leak_is_named():
+    rng = np.random.default_rng(0)
+    y = rng.random(400) < 0.1
+    x = rng.normal(size=(400, 3)) + np.outer(y, [0, 2, 30])
+    honest = learn("lda", x[:, :2], y, validation={})
+    signal, noise = honest.metrics.importance
+    assert (signal.feature, noise.feature) == ("x2", "x1")
+    assert signal.importance > 10 * abs(noise.importance)
+    assert "possible_leakage" not in honest.warnings
+    leaks = [w.feature for w in learn("lda", x, y).report.warnings if w.code == "possible_leakage"]
+    assert leaks == ["x3"]
