@@ -30,6 +30,7 @@ format: .venv/dev.installed
 lock: $(BIN)/uv
 	$(COMPILE) pyproject.toml -o requirements/runtime.lock $(ARGS)
 	$(COMPILE) pyproject.toml --all-extras --group dev -c requirements/runtime.lock -o requirements/dev.lock $(ARGS)
+	$(COMPILE) pyproject.toml --extra dask -c requirements/dev.lock -o requirements/dask.lock $(ARGS)
 	$(COMPILE) --group clients -o requirements/clients.lock $(ARGS)
 
 $(BIN)/uv:
