@@ -22,9 +22,11 @@ wrk.method = "POST"
 wrk.body = io.open("body", "rb"):read("*a")
 function done(summary, latency)
   local e = summary.errors
-  io.open("result", "w"):write(string.format("[%f, %f, %d]",
+  local result = io.open("result", "w")
+  result:write(string.format("[%f, %f, %d]",
     summary.requests / summary.duration * 1e6, latency:percentile(99) / 1e3,
-    e.connect + e.read + e.write + e.status + e.timeout)):close()
+    e.connect + e.read + e.write + e.status + e.timeout))
+  result:close()
 end
 """
 

@@ -1,10 +1,11 @@
 """FastAPI, behind the service's own front."""
 
+from functools import cached_property
 from typing import Any
 
 from fastapi import FastAPI
 from starlette.middleware.errors import ServerErrorMiddleware
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.front import Front
 from app.api.openapi import with_bodies
@@ -14,13 +15,21 @@ from app.settings import Settings
 
 
 class Application(FastAPI):
-    def build_middleware_stack(self) -> ASGIApp:
-        """`Front` takes the place of the stock outermost layer, which answers crashes."""
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self
+        await self._outermost(scope, receive, send)
+
+    @cached_property
+    def _outermost(self) -> ASGIApp:
         settings: Settings = self.state.lifecycle.settings
+        front = Front(super().__call__, self, settings)
+        return Prefix(front, settings.root_path) if settings.root_path else front
+
+    def build_middleware_stack(self) -> ASGIApp:
+        """Without the layer that answers crashes, which `Front` does."""
         stock = super().build_middleware_stack()
         assert isinstance(stock, ServerErrorMiddleware)
-        front = Front(stock.app, self, settings)
-        return Prefix(front, settings.root_path) if settings.root_path else front
+        return stock.app
 
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Annotated, Any, Self
 
@@ -15,7 +16,7 @@ from app.api.job_access import require_for_job
 from app.api.parameters import API
 from app.api.problems import Problem, problems
 from app.api.services import Service, Services
-from app.errors import Conflict, TooLarge
+from app.errors import Conflict, TooLarge, Unavailable
 from app.jobs.job import File, Job, JobStatus, Order
 
 log = logging.getLogger(__name__)
@@ -76,11 +77,12 @@ async def outcome(request: Request, services: Services, job: Job, wait: float) -
     """The job's result or its problem, if either comes within `wait` seconds; else the job."""
     started = time.monotonic()
     while not job.finished and (waited := time.monotonic() - started) < wait:
-        if await request.is_disconnected():
+        if services.stopping.is_set() or await request.is_disconnected():
             break
         # Polling sees any replica's workers, and adds at most a tenth to the time already spent.
         await anyio.sleep(min(max(waited / 10, 0.005), 0.5, wait - waited))
-        job = await to_thread.run_sync(services.queue.get, job.id)
+        with suppress(Unavailable):  # A 503 would have the caller submit an accepted job again.
+            job = await to_thread.run_sync(services.queue.get, job.id)
     if job.finished:
         return await to_thread.run_sync(_result, request, services, job)
     location = _location(request, f"/jobs/{job.id}")

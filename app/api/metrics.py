@@ -1,12 +1,13 @@
 """Prometheus metrics. Every label's values come from a bounded set, never from a request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
+from app.classifiers.arrays import Ints
 from app.serving.predictor import Predictor
 from app.serving.protocols.call import Reply
 from app.values import as_text
@@ -58,9 +59,8 @@ class Metrics:
             self._warnings.labels(model, doubt.code).inc(int(np.count_nonzero(doubt.rows)))
         if reply.choices is not None:
             rows.inc(len(reply.choices))
-            for series, count in zip(classes, np.bincount(reply.choices).tolist(), strict=False):
-                if count:
-                    series.inc(count)
+            for position, count in _tally(reply.choices):
+                classes[position].inc(count)
         return model
 
     def _add(self, predictor: Predictor) -> tuple[str, Counter, list[Counter]]:
@@ -78,3 +78,9 @@ class Metrics:
             if len(known) < MAX_CLASSES:
                 known.add(text)
             yield text if text in known else OTHER
+
+
+def _tally(choices: Ints) -> Iterable[tuple[int, int]]:
+    if len(choices) == 1:
+        return [(choices.item(), 1)]
+    return [pair for pair in enumerate(np.bincount(choices).tolist()) if pair[1]]

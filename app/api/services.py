@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from app.api.metrics import Metrics
+from app.api.shutdown import stop_requests
 from app.jobs.periodic import Periodic
 from app.serving.backlog import Backlog
 from app.serving.predictors import REFRESH_SECONDS, Predictors
@@ -29,6 +30,7 @@ class Services:
         self.metrics = metrics
         self.backlog = Backlog(settings, metrics.queued_predictions.set)
         stack.callback(self.backlog.close)
+        self.stopping = stack.enter_context(stop_requests())
         self.wake_workers = stack.enter_context(working(backend))
         stack.enter_context(Periodic("refresher", REFRESH_SECONDS, self.predictors.refresh))
 

@@ -15,6 +15,7 @@ from app.pipeline.model import Pipeline
 from app.pipeline.rows import RowForm, RowValidator
 from app.serving.extras import extra_width
 from app.serving.messages import Extra, PredictRequest
+from app.serving.one_row import OneRow
 
 BYTES_A_FEATURE = 6_000
 BYTES_A_WORD = 250
@@ -35,6 +36,7 @@ class Predictor:
         self.rows = RowValidator(schema)
         self.labels = np.array(pipeline.classes, object)
         self._expectations = Expectations.of(schema)
+        self._one_row = OneRow.of(pipeline, self._expectations)
         self._width = len(schema.features)
         stored = sum(array.nbytes for array in pipeline.arrays().values())
         products = max(stored // 8, pipeline.classifier.search_work)
@@ -83,7 +85,10 @@ class Predictor:
 
     def answer(self, batch: Batch, threshold: float | None = None) -> Answer:
         """For rows that were admitted."""
-        verdict = self.pipeline.predict(batch, self.pipeline.rule_with(threshold))
+        rule, values = self.pipeline.rule_with(threshold), batch.values
+        if len(values) == 1 and self._one_row and (alone := self._one_row.judge(values[0])):
+            return Answer(rule.decide(alone), [])
+        verdict = self.pipeline.predict(batch, rule)
         _require_finite(verdict.scores)
         return Answer(verdict, self.doubts(batch))
 
