@@ -163,7 +163,10 @@ def open_store(url):
     return from_url(url, **options)
 
 
+def storage_url(settings):
+    return settings.storage_url or (settings.data_dir / "blobs").as_uri()
+
+
 def stored_keys(settings):
     """What is in storage, whatever the ledger says."""
-    url = settings.storage_url or (settings.data_dir / "blobs").as_uri()
-    return {entry["path"] for entry in open_store(url).list().collect()}
+    return {entry["path"] for entry in open_store(storage_url(settings)).list().collect()}

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import sys
 import time
 from contextlib import suppress
@@ -69,10 +70,16 @@ class Server(Process):
         super().__init__(folder, command, **settings)
         try:
             self.url = self.wait_for(r"running on (http://127\.0\.0\.1:\d+)")[1]
+            eventually(self._answers)  # With --workers, that line comes before any of them listens.
         except BaseException:
             self.kill()
             raise
         self.client = httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
+
+    def _answers(self):
+        address = ("127.0.0.1", httpx.URL(self.url).port)
+        with suppress(ConnectionRefusedError), socket.create_connection(address):
+            return True
 
     def __exit__(self, *_):
         self.client.close()

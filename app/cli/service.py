@@ -1,5 +1,7 @@
 """The commands that run the service."""
 
+import logging
+import math
 import os
 import signal
 import sys
@@ -13,7 +15,7 @@ import typer
 if TYPE_CHECKING:
     from app.tasks.backend import Backend
 
-SHUTDOWN_SECONDS = 8
+log = logging.getLogger(__name__)
 
 DataDir = Annotated[
     Path | None,
@@ -32,16 +34,19 @@ def serve(
 
     from app.api.workers import shared_metrics
 
-    _open_backend(data_dir).close()
+    backend = _open_backend(data_dir)
+    backend.close()
     with shared_metrics(workers):
         uvicorn.run(
             "app.main:app",
             host=host,
             port=port,
             workers=workers,
+            http="app.api.connection:Connection",
+            server_header=False,
             log_config=None,
             access_log=False,
-            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+            timeout_graceful_shutdown=math.ceil(backend.settings.shutdown_seconds),
         )
 
 
@@ -56,7 +61,7 @@ def worker(data_dir: DataDir = None) -> None:
         if not backend.settings.job_slots:
             sys.exit("CLASSIFYD_JOB_SLOTS is 0, so this worker would run nothing. Raise it.")
         with working(backend):
-            typer.echo("Waiting for jobs. Press Ctrl+C to stop.", err=True)
+            log.info("Waiting for jobs. Press Ctrl+C to stop.")
             stop.wait()
 
 

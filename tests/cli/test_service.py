@@ -2,13 +2,18 @@ import os
 import signal
 import subprocess
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
+import httpx
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from tests.servers import CLASSIFYD, SERVE, Process, Server
-from tests.service import predict, train
+from app.settings import Settings
+from app.tasks.backend import Backend
+from tests.servers import CLASSIFYD, SERVE, Process, Server, eventually
+from tests.service import LOANS, predict, train
 
 
 @pytest.mark.parametrize(
@@ -30,8 +35,38 @@ def test_a_worker_stops_cleanly_when_asked(tmp_path):
     assert (tmp_path / "kept" / "classifyd.db").exists()
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_finishes_requests_and_hands_the_job_back(tmp_path, workers):
+    def rows(server, waiting):
+        yield b'{"rows": '
+        server.process.send_signal(signal.SIGTERM)
+        eventually(waiting.done)  # Answered only because the server is stopping.
+        yield b"[[21, 2000]]}"
+
+    with Server(tmp_path) as server:
+        train(server.client, "m")
+    stalled = tmp_path / "stalled"  # Its job processes never get to their first job.
+    stalled.mkdir()
+    (stalled / "sitecustomize.py").write_text(
+        "import sys, time\nif 'app.tasks' in sys.orig_argv: time.sleep(60)"
+    )
+    command = ["env", f"PYTHONPATH={stalled}", *SERVE, f"--workers={workers}"]
+    with Server(tmp_path, command) as server, ThreadPoolExecutor() as pool:
+        waiting = pool.submit(server.client.post, "/models/m/train?wait=300", json=LOANS)
+        eventually(lambda: server.client.get("/jobs?state=running").json()["items"])
+        with httpx.Client(base_url=server.client.base_url, trust_env=False) as slow:
+            predict(slow, "m")  # So that the next request is on a connection already accepted.
+            answer = slow.post("/models/m/predict", content=rows(server, waiting))
+        server.process.wait(60)
+    assert answer.json()["predictions"] == ["N"]
+    assert waiting.result().status_code == 202
+    with closing(Backend(Settings(data_dir=tmp_path / "classifyd-data"))) as backend:
+        lease = backend.leases.claim()
+    assert (lease.job_id, lease.attempt, lease.charged) == (waiting.result().json()["id"], 2, 1)
+
+
 def test_the_wheel_holds_the_whole_product(tmp_path, monkeypatch):
-    (wheel,) = WheelBuilder(Path(__file__).parents[2]).build(
+    (wheel,) = WheelBuilder(str(Path(__file__).parents[2])).build(
         directory=str(tmp_path), versions=["standard"]
     )
     with zipfile.ZipFile(wheel) as archive:
