@@ -10,7 +10,7 @@ serve: .venv/runtime.installed
 test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-# These two need PostgreSQL, SeaweedFS, nginx and docker-compose installed, as .ci/run does it.
+# These two need PostgreSQL, SeaweedFS, nginx, docker-compose and Chromium, as .ci/run installs them.
 test-services: .venv/dev.installed .venv/clients/installed
 	CLASSIFYD_TEST_SERVICES=1 $(BIN)/pytest $(addprefix tests/,storage registry jobs api services) $(ARGS)
 
