@@ -35,7 +35,7 @@ class Cluster(ExitStack):
     def __init__(self, folder, **settings):
         super().__init__()
         self._folder = folder
-        self._settings = {"job_lease_seconds": LEASE_SECONDS} | settings
+        self._settings = {"job_lease_seconds": LEASE_SECONDS, "threads": 1} | settings
 
     def __enter__(self):
         with ExitStack() as undo:

@@ -69,7 +69,7 @@ class Orders:
     def send(self, mark, wait):
         answer = next(self._turns).post(
             f"/models/{self._name}/train?wait={wait}",
-            json=LOANS | {"algorithm": "auto", "validation": {"folds": 3}, "description": mark},
+            json=LOANS | {"validation": {"folds": 3}, "description": mark},
             headers={"Idempotency-Key": mark},
         )
         assert answer.status_code in (201, 202, 503), answer.text
@@ -77,7 +77,7 @@ class Orders:
             self.acknowledged[mark] = answer
         return answer
 
-    def place(self, wait=1):
+    def place(self, wait):
         """As a careful caller does: the same key, to each replica in turn, until one takes it."""
         mark = uuid4().hex
 

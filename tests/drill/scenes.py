@@ -5,6 +5,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from uuid import uuid4
 
 import numpy as np
@@ -23,7 +24,8 @@ SLACK_BYTES = 32 * MB
 def kills(cluster, count, random):
     train(cluster.clients[0], "steady")
     orders = Orders(cluster, "killed")
-    with predicting(cluster, "steady") as outcomes, repeating([orders.place] * 4, pause=0.1):
+    callers = [partial(orders.place, wait) for wait in (0, 20, 20, 20)]
+    with predicting(cluster, "steady") as outcomes, repeating(callers, pause=0.5):
         for _ in range(count):
             time.sleep(random.uniform(0.5, 4))
             victim = random.choice(cluster.replicas + cluster.workers)
