@@ -37,6 +37,16 @@ def stacked(pieces: list[Matrix]) -> Matrix:
     return sparse.vstack(pieces, format="csr")
 
 
+def picked(x: Matrix, rows: Flags | Ints | slice) -> Matrix:
+    """`x[rows]`, several times sooner where each column of x is contiguous."""
+    if isinstance(rows, slice) or not isinstance(x, np.ndarray):
+        return x[rows]
+    positions = np.flatnonzero(rows) if rows.dtype == bool else rows
+    if x.strides[0] > x.strides[1]:
+        return x.take(positions, axis=0)
+    return x.T.take(positions, axis=1).T if x.T.flags.c_contiguous else x[positions]
+
+
 def row_slices(rows: int, width: int, cells: int = 1 << 22) -> Iterator[slice]:
     """Consecutive slices of at most `cells` cells each; one even when there are no rows."""
     step = max(1, cells // max(1, width))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.classifiers.arrays import Flags, Floats
 
@@ -74,7 +75,19 @@ def _cdist(queries: Floats, points: Floats, metric: str, **options: float) -> Fl
 
 
 def _differing(queries: Floats, points: Floats) -> Floats:
-    return np.asarray(np.rint(_cdist(queries, points, "hamming") * queries.shape[1]))
+    """Small whole numbers, as codes are, are compared many to an instruction."""
+    if len(queries) < 8 or (mine := _codes(queries)) is None or (theirs := _codes(points)) is None:
+        return np.asarray(np.rint(_cdist(queries, points, "hamming") * queries.shape[1]))
+    counts = np.zeros((len(queries), len(points)), np.min_scalar_type(len(mine)))
+    for query_codes, point_codes in zip(mine, theirs, strict=True):
+        counts += (query_codes[:, None] != point_codes).view(np.uint8)
+    return counts.astype(np.float64)
+
+
+def _codes(rows: Floats) -> NDArray[np.uint8] | None:
+    """Terms by rows, if every value is a whole number from −1 to 254."""
+    codes = (rows.clip(-1, 254) + 1).astype(np.uint8)
+    return np.ascontiguousarray(codes.T) if (codes - 1.0 == rows).all() else None
 
 
 def _minkowski(queries: Floats, points: Floats, q: float) -> Floats:

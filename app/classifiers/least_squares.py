@@ -13,7 +13,6 @@ import numpy as np
 from app.classifiers.arrays import Flags, Floats
 from app.classifiers.base import Linear, Params
 from app.classifiers.design import Design, Kind
-from app.classifiers.moments import moments
 from app.classifiers.redundancy import independent, redundancy_notices
 from app.classifiers.sample import Sample
 from app.notices import Notice
@@ -66,7 +65,7 @@ class LeastSquares(Linear):
 
 
 def _normal_equations(sample: Sample) -> tuple[Floats, Floats, list[Notice]]:
-    found, terms = moments(sample, "pooled"), sample.design.terms
+    found, terms = sample.moments("pooled"), sample.design.terms
     scatter, weights = found.total_scatter, np.zeros((sample.n_terms, sample.n_classes))
     kept = independent(scatter, terms)
     pulls = found.counts * (found.means - found.mean)

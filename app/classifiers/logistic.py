@@ -64,6 +64,10 @@ class LogisticParams(Params):
             detail = f"`firth` is for two classes, and there are {len(classes)}. Use `l2`."
             raise Invalid.at(["params", "penalty"], "invalid_params", detail)
 
+    @property
+    def is_plain(self) -> bool:
+        return self.penalty == "none" and self.class_weight is None
+
     def class_weights(self, sample: Sample) -> Floats:
         if self.class_weight == "balanced":
             return 1 / sample.counts
@@ -94,7 +98,7 @@ class Logistic(Linear):
     Params = LogisticParams
     Parameters = LogisticParameters
     probabilistic = True
-    passes = 8
+    passes = 5
     metric = "log_loss"
     trials = (
         Trial(1, {"penalty": "l2"}),
@@ -129,8 +133,10 @@ class Logistic(Linear):
             )
             notices.append(Notice(code="not_converged", message=message))
         classes, coefficients = sample.design.classes, estimate.coefficients
-        plain = LogisticLoss(sample, len(classes) - 1, np.ones(len(classes)), sample.n_terms)
-        loss = plain((coefficients[1:] - coefficients[0]).ravel(), False).value
+        loss = estimate.loss
+        if not params.is_plain:
+            plain = LogisticLoss(sample, len(classes) - 1, np.ones(len(classes)), sample.n_terms)
+            loss = plain((coefficients[1:] - coefficients[0]).ravel(), False).value
         inferable = estimate.covariance is not None and params.class_weight is None
         fitted = cls(
             params.but(reference_class=classes[params.reference(classes)]),
@@ -157,12 +163,12 @@ class Logistic(Linear):
         table = coefficient_table(
             design, self.weights, self.intercepts, self.kept, self.covariance, base
         )
-        plain = self.params.penalty == "none" and self.params.class_weight is None
+        aic = 2 * (self._n_estimates - float(self.log_likelihood))
         return LogisticParameters(
             reference_class=design.classes[base],
             coefficients=list(table),
             log_likelihood=float(self.log_likelihood),
-            aic=2 * (self._n_estimates - float(self.log_likelihood)) if plain else None,
+            aic=aic if self.params.is_plain else None,
             iterations=int(self.iterations),
             converged=bool(self.converged),
         )

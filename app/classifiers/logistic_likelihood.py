@@ -7,7 +7,6 @@ import numpy as np
 from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.design import Kind
 from app.classifiers.logistic_loss import FirthLoss, LogisticLoss
-from app.classifiers.moments import moments
 from app.classifiers.optimisers import Solution, limited_memory, newton
 from app.classifiers.redundancy import independent
 from app.classifiers.sample import Sample
@@ -17,6 +16,8 @@ from app.values import listed
 
 MAX_NEWTON_SIZE = 2_500
 TOLERANCE = 1e-7
+LARGE_TOLERANCE = 1e-5
+"""Of the last Newton step, which is then taken, and leaves an error of about its own square."""
 PILOT_ROWS = 30_000
 
 
@@ -27,6 +28,8 @@ class Estimate:
     kept: Flags
     iterations: int
     converged: bool
+    loss: float
+    """As it was minimised: with any weights, and any smooth penalty."""
     covariance: Floats | None = None
     """Of the intercepts and kept weights of all classes but the first, which is the reference."""
 
@@ -46,7 +49,8 @@ class Estimate:
             covariance = np.linalg.pinv(hessian * sample.n_rows, 1e-15, hermitian=True).astype(
                 float
             )
-        return cls(coefficients, kept, solution.iterations, solution.converged, covariance)
+        value = solution.local.value
+        return cls(coefficients, kept, solution.iterations, solution.converged, value, covariance)
 
 
 class NoMaximum(Exception):
@@ -59,11 +63,12 @@ def maximum_likelihood(sample: Sample, class_weights: Floats, *, insist: bool) -
     # What separates all rows separates the pilot's, which is the cheaper to look at.
     if (pilot is None or len(lone_separators(pilot))) and len(lone := lone_separators(sample)):
         raise _separated(sample, lone, "each")
-    loss = _loss(sample, class_weights)
+    loss = _loss(sample, class_weights, pilot)
     # Below this loss every row has a probability over a half: the fit itself separates them.
     floor = float(np.log(2) * loss.shares.min())
     if loss.size <= MAX_NEWTON_SIZE:
-        solution = newton(loss, _start(loss, pilot), tolerance=TOLERANCE, floor=floor)
+        tolerance = TOLERANCE if pilot is None else LARGE_TOLERANCE
+        solution = newton(loss, _start(loss, pilot), tolerance=tolerance, floor=floor)
     else:
         solution = limited_memory(loss, loss.start(), tolerance=TOLERANCE)
         solution = replace(solution, converged=False)  # a small slope proves no maximum
@@ -86,12 +91,14 @@ def firth(sample: Sample, class_weights: Floats) -> Estimate:
     return Estimate.of(loss, solution, loss(solution.theta, True).hessian)
 
 
-def _loss(sample: Sample, class_weights: Floats) -> LogisticLoss:
+def _loss(sample: Sample, class_weights: Floats, pilot: Sample | None = None) -> LogisticLoss:
+    """Terms that are independent in the pilot's rows are so in all."""
     terms = sample.design.terms
-    if len(terms) <= MAX_NEWTON_SIZE:
-        kept = independent(moments(sample, "pooled").total_scatter, terms)
-    else:
-        kept = ~terms.are(Kind.BASELINE)
+    every = kept = ~terms.are(Kind.BASELINE)
+    for rows in filter(None, (pilot, sample) if len(terms) <= MAX_NEWTON_SIZE else ()):
+        kept = independent(rows.moments("pooled").total_scatter, terms)
+        if (kept == every).all():
+            break
     loss = LogisticLoss(sample, sample.n_classes - 1, class_weights, len(terms))
     return loss.on(np.flatnonzero(kept))
 

@@ -16,7 +16,7 @@ from app.classifiers.arrays import Floats, Ints, Matrix, dense, row_slices
 from app.classifiers.optimisers import Local
 from app.classifiers.sample import Block, Sample
 
-CACHED_CELLS = 1 << 18
+CACHED_CELLS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -89,35 +89,35 @@ def _of_block(
 
 
 def _of_rows(theta: Floats, shares: Floats, x: Matrix, y: Ints, curved: bool) -> Local:
-    scores, own, weights = class_scores(theta, x, len(shares)), (y, np.arange(len(y))), shares[y]
+    scores, weights = class_scores(theta, x, len(shares)), shares[y]
+    own = y == np.arange(len(shares))[:, None]
     scores -= scores.max(axis=0)
     p = np.exp(scores)
     total = p.sum(axis=0)
     p /= total
     # Near separation 1 − p rounds to 0 and feigns convergence; the other classes' sum does not.
-    residuals = p.copy()
-    residuals[own] = 0
-    residuals[own] = -residuals.sum(axis=0)
-    pulls = residuals[-len(theta) :] * weights
+    others = np.where(own, 0, p).sum(axis=0)
+    own, p = own[-len(theta) :], p[-len(theta) :]
+    pulls = np.where(own, -others, p) * weights
     gradient = np.column_stack([pulls.sum(axis=1), pulls @ x]).ravel()
-    value = float(weights @ (np.log(total) - scores[own]))
+    value = float(weights @ (np.log(total) - scores[y, np.arange(len(y))]))
     if not curved:
         return Local(value, gradient)
-    rests = 1 - p
-    rests[own] = -residuals[own]
-    return Local(value, gradient, _hessian(x, p[-len(theta) :], rests[-len(theta) :], weights))
+    return Local(value, gradient, _hessian(x, p, np.where(own, others, 1 - p), weights))
 
 
 def _hessian(x: Matrix, p: Floats, rests: Floats, weights: Floats) -> Floats:
     """The block for vectors a and b is Σᵢ wᵢ p_a(δ_ab − p_b) xᵢxᵢᵀ."""
-    rows = with_ones(x)
-    width, size = rows.shape[1], len(p) * rows.shape[1]
+    x, width = dense(x), 1 + x.shape[1]
+    size = len(p) * width
     hessian = np.empty((size, size))
     if len(p) > 1:
-        spread = ((p * np.sqrt(weights)).T[:, :, None] * rows[:, None, :]).reshape(-1, size)
+        spread = ((p * np.sqrt(weights)).T[:, :, None] * with_ones(x)[:, None, :]).reshape(-1, size)
         np.negative(spread.T @ spread, out=hessian)
+    scaled = np.empty((len(x), width), order="F")
     for a, roots in enumerate(np.sqrt(weights * p * rests)):
-        scaled, block = rows * roots[:, None], slice(a * width, (a + 1) * width)
+        scaled[:, 0], block = roots, slice(a * width, (a + 1) * width)
+        np.multiply(x, roots[:, None], out=scaled[:, 1:])
         hessian[block, block] = scaled.T @ scaled
     return hessian
 

@@ -6,13 +6,11 @@ plus δδᵀ · mn/(m + n) (Chan, Golub and LeVeque).
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, dense
-from app.classifiers.sample import Block, Sample
+from app.classifiers.arrays import Floats, Ints, Matrix, dense, picked
 
 Scatter = Literal["diagonal", "pooled", "each"]
 
@@ -52,6 +50,11 @@ class Moments:
             scatter = self.scatter + other.scatter + grouped.mT @ grouped
         return Moments(counts, self.means + share * shift, squares, scatter)
 
+    def moved(self, ratios: Floats, shifts: Floats) -> "Moments":
+        """Of the terms x · ratios + shifts."""
+        scatter = None if self.scatter is None else self.scatter * np.outer(ratios, ratios)
+        return Moments(self.counts, self.means * ratios + shifts, self.squares * ratios**2, scatter)
+
     @property
     def mean(self) -> Floats:
         """Over all classes."""
@@ -74,17 +77,9 @@ class Moments:
         return np.asarray(self.scatter.sum(0) + self.between.T @ self.between)
 
 
-def moments(sample: Sample, kind: Scatter) -> Moments:
-    return sample.blocks.fold(partial(_of_block, n_classes=sample.n_classes, kind=kind))
-
-
-def _of_block(block: Block, n_classes: int, kind: Scatter) -> Moments:
-    return Moments.of(block.x, block.y, n_classes, kind)
-
-
 def _classes(x: Floats, y: Ints) -> Iterator[tuple[int, Floats]]:
     present = np.flatnonzero(np.bincount(y)).tolist()
-    return ((k, x if len(present) == 1 else x[y == k]) for k in present)
+    return ((k, x if len(present) == 1 else picked(x, y == k)) for k in present)
 
 
 def _centred(rows: Floats) -> tuple[Ints | int, Floats, Floats]:

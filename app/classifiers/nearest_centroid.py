@@ -11,7 +11,6 @@ from typing import Self
 
 from app.classifiers.base import Linear, Params
 from app.classifiers.design import Design, Encoding
-from app.classifiers.moments import moments
 from app.classifiers.sample import Sample
 from app.notices import Notice
 from app.values import ColumnType, Value
@@ -45,7 +44,7 @@ class NearestCentroid(Linear):
 
     @classmethod
     def fit(cls, sample: Sample, params: NearestCentroidParams) -> tuple[Self, list[Notice]]:
-        means = moments(sample, "diagonal").means
+        means = sample.moments("diagonal").means
         return cls(params, means.T, -(means**2).sum(axis=1) / 2), []
 
     def parameters(self, design: Design) -> NearestCentroidParameters:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
+from app.classifiers.arrays import Flags, Floats, Ints
 
 TIE = 1 + 1e-9
 """Distances within this factor of one another are equal."""
@@ -35,6 +35,10 @@ class Neighbourhood:
 
     def __getitem__(self, queries: slice) -> "Neighbourhood":
         return Neighbourhood(self.positions[queries], self.distances[queries], self.ties[queries])
+
+    def __setitem__(self, queries: Flags, other: "Neighbourhood") -> None:
+        self.positions[queries], self.distances[queries] = other.positions, other.distances
+        self.ties[queries] = other.ties
 
     @property
     def reach(self) -> Floats:

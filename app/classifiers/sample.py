@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, Matrix, stacked
+from app.classifiers.arrays import Flags, Floats, Ints, Matrix, picked, stacked
 from app.classifiers.design import Design
+from app.classifiers.moments import Moments, Scatter
 from app.classifiers.verdict import Verdict
 from app.partitions import Partitions
 
@@ -34,7 +35,10 @@ class Block:
     """Each row's position in the training table."""
 
     def __getitem__(self, chosen: Flags | Ints | slice) -> "Block":
-        return Block(self.x[chosen], self.y[chosen], self.rows[chosen])
+        return Block(picked(self.x, chosen), self.y[chosen], self.rows[chosen])
+
+    def moments(self, n_classes: int, kind: Scatter) -> Moments:
+        return Moments.of(self.x, self.y, n_classes, kind)
 
     def drawn(self, share: float) -> "Block":
         return self if share >= 1 else self[lots(self.rows) < share]
@@ -65,6 +69,8 @@ class Sample:
     """Rows in each class. None is empty."""
     choose: Callable[[Path], float]
     """Picks a path's best value, by whatever splits govern this training."""
+    known_moments: Callable[[Scatter], Moments | None] | None = None
+    """Gives them if they can be had without reading the rows."""
 
     @property
     def n_rows(self) -> int:
@@ -78,6 +84,12 @@ class Sample:
     def n_classes(self) -> int:
         return len(self.counts)
 
+    def moments(self, kind: Scatter) -> Moments:
+        known = self.known_moments(kind) if self.known_moments else None
+        return known or self.blocks.fold(
+            partial(Block.moments, n_classes=self.n_classes, kind=kind)
+        )
+
     def gathered(self, about: int | None = None) -> Block:
         """All rows in memory, or a random `about` so many."""
         share = 1 if about is None else about / self.n_rows
@@ -90,4 +102,6 @@ class Sample:
 
     def of(self, block: Block) -> Self:
         counts = np.bincount(block.y, minlength=self.n_classes)
-        return replace(self, blocks=Partitions.of([block], self.blocks.tick), counts=counts)
+        return replace(
+            self, blocks=Partitions.of([block], self.blocks.tick), counts=counts, known_moments=None
+        )

@@ -1,29 +1,27 @@
-"""Exact nearest-neighbour search, scanning the training rows one tile at a time.
+"""Exact nearest-neighbour search: a scan of the training rows, or in few dimensions a k-d tree."""
 
-Euclidean distances are shortlisted by one float32 matrix product, which gives |p|² − 2q·p for
-centred rows. With d terms and the unit roundoff u = 2⁻²⁴, rounding the rows and summing the
-products errs by less than ε(|q|² + |p|²), where ε = 2(d + 8)u. A row is passed over only if it
-is out of reach even after allowing for that; every other is measured directly, in float64.
-"""
-
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from math import ceil
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.classifiers.arrays import Floats, Ints, row_slices
+from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.distances import Distance
 from app.classifiers.neighbourhood import TIE, Neighbourhood
+from app.classifiers.sieves import Direct, Keys, Rounded, Shortlist, Sieve
+from app.threads import in_threads
 
-TILE_CELLS = 1 << 20
+TILE_CELLS = 1 << 18
+"""Queries times rows: their keys stay in the processor's cache."""
 MAX_QUERIES = 256
-MAX_COPIED_BYTES = 512 << 20
-"""Larger training sets are left memory-mapped, and rounded to float32 a tile at a time."""
-
-Singles = NDArray[np.float32]
-Candidates = tuple[Ints, Ints, Floats]
+WIDE = 128
+"""From so many terms the product outweighs all else, and is quicker in larger tiles."""
+MAX_TREE_TERMS = 6
+TREE_ROWS = range(2_000, 20_000_000)
+SPARE = 8
+"""Rows asked of the tree beyond the k-th, to see where its ties end."""
 
 
 @dataclass(frozen=True)
@@ -34,96 +32,91 @@ class Index:
     distance: Distance
 
     def nearest(self, queries: Floats, k: int) -> Neighbourhood:
+        queries, wide = np.ascontiguousarray(queries), self.points.shape[1] >= WIDE
         found = Neighbourhood.empty(len(queries), k, self.n_classes)
-        step = max(1, min(MAX_QUERIES, len(queries), TILE_CELLS // (4 * k)))
-        scan = self._shortlisted if self.distance.is_euclidean else self._measured
-        for start in range(0, len(queries), step):
-            some = found[start : start + step]
-            tiles = self._tiles(max(k, TILE_CELLS // step))
-            for candidates in scan(queries[start : start + step], tiles, some):
-                some.absorb(*candidates, self.labels)
+        cells, most = (4 * TILE_CELLS, 2 * MAX_QUERIES) if wide else (TILE_CELLS, MAX_QUERIES)
+        tasks = ceil(len(queries) / max(1, min(most, cells // (4 * k))))
+        step = ceil(len(queries) / tasks) if tasks else 1
+        search = self._by_tree if self._suits_tree(k) else self._by_scan
+        runs = [slice(start, start + step) for start in range(0, len(queries), step)]
+        list(in_threads([partial(search, queries[run], found[run], cells) for run in runs]))
         return found
 
-    def _tiles(self, size: int) -> list[slice]:
-        return [slice(start, start + size) for start in range(0, len(self.points), size)]
+    def _by_scan(self, queries: Floats, found: Neighbourhood, cells: int) -> None:
+        """Candidates are measured, and the reach narrowed, each time the rows seen have doubled."""
+        sieve, k = self._sieve(queries), found.positions.shape[1]
+        size, limit, seen = max(k, cells // len(queries)), sieve.limit(found.reach), 0
+        pending: list[tuple[Ints, Ints, Keys]] = []
+        for start in range(0, len(self.points), size):
+            keys, stop = sieve.keys(slice(start, start + size)), start + size
+            chosen = np.flatnonzero(_within(keys, limit, k, sieve))
+            lines, columns = np.divmod(chosen, keys.shape[1])
+            pending.append((lines, start + columns, keys.take(chosen)))
+            if stop >= min(2 * seen, len(self.points)) or len(chosen) > 16 * k * len(queries):
+                self._absorb(pending, sieve, found)
+                pending, limit, seen = [], sieve.limit(found.reach), stop
 
-    def _measured(
-        self, queries: Floats, tiles: list[slice], found: Neighbourhood
-    ) -> Iterator[Candidates]:
-        for tile in tiles:
-            distances = self.distance.between(queries, self.points[tile])
-            lines, columns = _within(distances, found.reach, found, lambda kth: kth * TIE)
-            yield lines, tile.start + columns, distances[lines, columns]
+    def _absorb(
+        self, parts: list[tuple[Ints, Ints, Keys]], sieve: Sieve, found: Neighbourhood
+    ) -> None:
+        lines, positions, keys = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(lines, kind="stable")
+        lines, positions = lines[order], positions[order]
+        found.absorb(lines, positions, sieve.distances(lines, positions, keys[order]), self.labels)
 
-    def _shortlisted(
-        self, queries: Floats, tiles: list[slice], found: Neighbourhood
-    ) -> Iterator[Candidates]:
-        centre, radius = self._ball
-        centred = (queries - centre) / radius
-        lengths = np.einsum("ij,ij->i", centred, centred)
-        far = ~(lengths < 1e30)  # float32 cannot hold these, so all rows are measured
-        centred[far], lengths[far] = 0, 0
-        rounded = np.column_stack([centred, np.ones(len(queries))]).astype(np.float32)
-        margin = np.where(far, np.inf, 3 * self._error * (lengths + 1))
-        floor = np.where(far, -np.inf, lengths * (1 - self._error) - 1e-30)
-        for tile in tiles:
-            bounds = rounded @ self._rounded(tile).T
-            reach = self.distance.to_squared(found.reach) / radius**2 - floor
-            lines, columns = _within(bounds, reach, found, lambda kth: kth + margin)
-            yield lines, tile.start + columns, self._paired(queries, lines, tile.start + columns)
-
-    def _paired(self, queries: Floats, lines: Ints, positions: Ints) -> Floats:
-        squared = np.empty(len(lines))
-        for pairs in row_slices(len(lines), queries.shape[1], 1 << 16):
-            differences = self.points[positions[pairs]] - queries[lines[pairs]]
-            squared[pairs] = np.einsum("ij,ij->i", differences, differences)
-        return self.distance.from_squared(squared)
-
-    @property
-    def _error(self) -> float:
-        return float(2 * (self.points.shape[1] + 8) * 2.0**-24)
+    def _sieve(self, queries: Floats) -> Sieve:
+        if self.distance.is_euclidean:
+            return Shortlist(queries, self._rounded, self.distance)
+        return Direct(queries, self.points, self.distance)
 
     @cached_property
-    def _ball(self) -> tuple[Floats, float]:
-        centre = self.points.mean(axis=0)
-        pieces = row_slices(*self.points.shape)
-        radius = max(np.linalg.norm(self.points[rows] - centre, axis=1).max() for rows in pieces)
-        return centre, float(radius) or 1.0
+    def _rounded(self) -> Rounded:
+        return Rounded(self.points)
 
-    def _rounded(self, tile: slice) -> Singles:
-        if self.points.nbytes > MAX_COPIED_BYTES:
-            return self._round(self.points[tile])
-        return self._copy[tile]
+    def _suits_tree(self, k: int) -> bool:
+        rows, terms = self.points.shape
+        plain = self.distance.metric in _EXPONENTS
+        return plain and terms <= MAX_TREE_TERMS and rows in TREE_ROWS and 20 * k < rows
 
     @cached_property
-    def _copy(self) -> Singles:
-        return self._round(self.points)
+    def _tree(self) -> Any:
+        from scipy.spatial import cKDTree
 
-    def _round(self, points: Floats) -> Singles:
-        """Rows (−2p, (1 − ε)|p|²), for points scaled into the unit ball."""
-        centre, radius = self._ball
-        rounded = np.empty((len(points), len(centre) + 1), np.float32)
-        for rows in row_slices(len(points), len(centre), 1 << 18):
-            centred = (points[rows] - centre) / radius
-            rounded[rows, :-1] = -2 * centred
-            rounded[rows, -1] = np.einsum("ij,ij->i", centred, centred) * (1 - self._error)
-        return rounded
+        return cKDTree(self.points, balanced_tree=False)
+
+    def _by_tree(self, queries: Floats, found: Neighbourhood, cells: int) -> None:
+        """A query whose ties outrun the spare rows, or whose distances overflow, is scanned."""
+        k, exponent = found.positions.shape[1], _EXPONENTS[self.distance.metric]
+        sane = np.abs(queries).max(axis=1) < 1e150
+        distances, positions = self._tree.query(
+            np.where(sane[:, None], queries, 0), k + SPARE, p=exponent
+        )
+        settled = sane & (distances[:, -1] > distances[:, k - 1] * TIE**2)
+        positions = np.sort(positions[settled], axis=1)
+        differences = self.points[positions] - queries[settled, None]
+        exact = np.linalg.norm(differences, exponent, axis=2)
+        lines = np.repeat(np.flatnonzero(settled), k + SPARE)
+        found.absorb(lines, positions.ravel(), exact.ravel(), self.labels)
+        if not settled.all():
+            rest = Neighbourhood.empty(len(queries) - len(positions), k, self.n_classes)
+            self._by_scan(queries[~settled], rest, cells)
+            found[~settled] = rest
 
 
-def _within(
-    values: Floats | Singles,
-    reach: Floats,
-    found: Neighbourhood,
-    widen: Callable[[Floats], Floats],
-) -> tuple[Ints, Ints]:
-    """The cells within reach. Where they are many, the tile's own k-th value narrows it."""
+_EXPONENTS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 
-    def flagged(limit: Floats) -> NDArray[np.bool_]:
-        upwards = np.nextafter(limit.astype(values.dtype), np.inf)
-        return np.asarray(values <= upwards[:, None])
 
-    k, flags = found.positions.shape[1], flagged(reach)
-    if values.shape[1] > k and np.count_nonzero(flags) > 4 * found.positions.size:
-        kth = np.partition(values, k - 1, axis=1)[:, k - 1].astype(np.float64)
-        flags = flagged(np.minimum(reach, widen(kth)))
-    return np.divmod(np.flatnonzero(flags), values.shape[1])
+def _within(keys: Keys, limit: Floats, k: int, sieve: Sieve) -> Flags:
+    """The keys within the limit. Where they are many, the tile's own least keys narrow it: the
+    k-th least of the minima of any groups is no less than the k-th least of all."""
+    flags = _at_most(keys, limit)
+    if keys.shape[1] <= k or np.count_nonzero(flags) <= 4 * k * len(keys):
+        return flags
+    groups = min(keys.shape[1], max(128, 8 * k))
+    whole = keys[:, : keys.shape[1] - keys.shape[1] % groups].reshape(len(keys), -1, groups)
+    kth = np.partition(whole.min(axis=1), k - 1, axis=1)[:, k - 1].astype(np.float64)
+    return _at_most(keys, np.minimum(limit, sieve.widened(kth)))
+
+
+def _at_most(keys: Keys, limit: Floats) -> Flags:
+    return np.asarray(keys <= np.nextafter(limit.astype(keys.dtype), np.inf)[:, None])

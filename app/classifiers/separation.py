@@ -12,7 +12,6 @@ import numpy as np
 
 from app.classifiers.arrays import Flags, Floats, Ints, dense
 from app.classifiers.logistic_loss import LogisticLoss, with_ones
-from app.classifiers.moments import moments
 from app.classifiers.sample import Block, Sample
 
 MAX_SECONDS = 20
@@ -60,7 +59,7 @@ def separating_terms(loss: LogisticLoss) -> Ints | None:
     """
     assert loss.columns is not None
     sample, deadline = loss.sample, time.monotonic() + MAX_SECONDS
-    sums = with_ones(moments(sample, "diagonal").means, loss.columns) * sample.counts[:, None]
+    sums = with_ones(sample.moments("diagonal").means, loss.columns) * sample.counts[:, None]
     mean_margin = (sample.n_classes * sums - sums.sum(axis=0))[1:].ravel() / sample.n_rows
     working, batch = np.zeros((0, loss.size)), max(200, 2 * loss.size)
     while (direction := _least_direction(working, mean_margin, deadline)) is not None:

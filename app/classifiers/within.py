@@ -15,7 +15,7 @@ from app.classifiers.arrays import Flags, Floats, dense
 from app.classifiers.base import Params
 from app.classifiers.covariance import Factored, Precisions, Spectrum, Whole
 from app.classifiers.design import Design, Kind
-from app.classifiers.moments import Moments, Scatter, moments
+from app.classifiers.moments import Moments, Scatter
 from app.classifiers.redundancy import independent, redundancy_notices
 from app.classifiers.sample import Block, Sample
 from app.classifiers.spread import Divisor, flat_notices, floored, is_flat
@@ -115,7 +115,7 @@ class _Scatters:
 
     @cached_property
     def moments(self) -> Moments:
-        return moments(self.sample, "diagonal" if self.wide else self.kind)
+        return self.sample.moments("diagonal" if self.wide else self.kind)
 
     def covariances(self, divisor: Divisor, pooling: float | None) -> list[Whole | Factored]:
         counts, spent = self.sample.counts, int(divisor == "unbiased")

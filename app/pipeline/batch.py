@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, Matrix, stacked
+from app.classifiers.arrays import Flags, Floats, Ints, Matrix, picked, stacked
 
 UNSEEN = -1
 
@@ -23,7 +23,7 @@ class Batch:
         return len(self.values)
 
     def __getitem__(self, rows: Flags | Ints | slice) -> "Batch":
-        return Batch(self.values[rows], None if self.words is None else self.words[rows])
+        return Batch(picked(self.values, rows), None if self.words is None else self.words[rows])
 
     @classmethod
     def joined(cls, batches: list["Batch"]) -> "Batch":

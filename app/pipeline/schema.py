@@ -114,14 +114,14 @@ class Schema(Value):
 
     def batch(self, columns: Sequence[Floats | Sequence[Any]]) -> Batch:
         """From one column for each feature: numbers, days, codes or texts; None is missing."""
-        values = np.full((len(columns[0]), len(columns)), np.nan, order="F")
+        values = np.empty((len(columns[0]), len(columns)), order="F")
         counts = []
         for position, (feature, cells) in enumerate(zip(self.features, columns, strict=True)):
             if feature.used and feature.type == "text":
                 values[:, position] = [np.nan if text is None else len(text) for text in cells]
                 counts.append(word_counts(list(cells), self._positions[feature.name]))
-            elif feature.used:
-                values[:, position] = cells
+            else:
+                values[:, position] = cells if feature.used else np.nan
         if not counts:
             return Batch(values)
         from scipy import sparse

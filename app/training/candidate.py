@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from math import ceil
 
 import numpy as np
 
@@ -17,9 +16,9 @@ from app.pipeline.model import layout_for
 from app.pipeline.preprocess import Expand
 from app.training.examples import Examples
 from app.training.request import Metric
+from app.training.slot_moments import reusable_moments
 from app.training.study import Part, Study
 
-BLOCK_CELLS = 5_000_000
 MAX_HELD_BYTES = 64 * MB
 """Encoded rows that take more are encoded again in every pass."""
 
@@ -48,23 +47,16 @@ class Candidate:
             "Use fewer rows or features, or a method such as `logistic` that needs less.",
         )
 
-    def encoder(self, part: Part) -> Encoder:
-        study, summary = part.study, part.study.survey.summary(part.slots)
-        return Encoder.fit(self.layout(study), study.preprocess, summary, lambda: part.some().batch)
-
     def sample(self, part: Part, encoder: Encoder, choose: Callable[[Path], float]) -> Sample:
         """The classes that the part lacks are left out, and the others numbered from 0."""
         study, present = part.study, part.counts > 0
         width = self._width(study) + 2 * len(study.classes)
-        cuts = ceil(study.longest * width / BLOCK_CELLS)
-        runs = part.examples.map_all(
-            [partial(Examples.slice, position=i, of=cuts) for i in range(cuts)]
-        )
-        blocks = runs.map(partial(_block, encoder, present.cumsum() - 1))
-        if 8 * part.n_rows * width <= MAX_HELD_BYTES:
+        blocks = part.runs(width).map(partial(_block, encoder, present.cumsum() - 1))
+        if self.method.passes > 1 and 8 * part.n_rows * width <= MAX_HELD_BYTES:
             blocks = blocks.held()
         classes = [study.classes[k] for k in np.flatnonzero(present).tolist()]
-        return Sample(blocks, encoder.design(classes), part.counts[present], choose)
+        known = partial(reusable_moments, part, encoder)
+        return Sample(blocks, encoder.design(classes), part.counts[present], choose, known)
 
     def _width(self, study: Study) -> int:
         """The terms that take room in every row."""

@@ -1,10 +1,13 @@
 """Labelled rows in numeric form."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Ints
+from app.classifiers.arrays import Flags, Ints, row_slices
 from app.classifiers.sample import lots
 from app.pipeline.batch import Batch
 from app.training.splits import Slots
@@ -21,7 +24,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.y)
 
-    def __getitem__(self, chosen: Flags | slice) -> "Examples":
+    def __getitem__(self, chosen: Flags | Ints | slice) -> "Examples":
         return Examples(self.batch[chosen], self.y[chosen], self.rows[chosen], self.slots[chosen])
 
     def __add__(self, other: "Examples") -> "Examples":
@@ -33,12 +36,11 @@ class Examples:
         )
 
     def within(self, slots: Slots) -> "Examples":
-        chosen = np.isin(self.slots, slots)
-        return self if chosen.all() else self[chosen]
+        chosen = reduce(or_, (self.slots == slot for slot in slots))
+        return self if chosen.all() else self[np.flatnonzero(chosen)]
 
     def drawn(self, share: float) -> "Examples":
         return self if share >= 1 else self[lots(self.rows) < share]
 
-    def slice(self, position: int, of: int) -> "Examples":
-        """One of so many runs of about equal length."""
-        return self[len(self) * position // of : len(self) * (position + 1) // of]
+    def runs(self, most: int) -> Iterator["Examples"]:
+        return (self[rows] for rows in row_slices(len(self), 1, most))

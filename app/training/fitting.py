@@ -42,7 +42,7 @@ def fit(candidate: Candidate, part: Part) -> Fit:
         tunings.append(tuning)
         return tuning.chosen
 
-    encoder = candidate.encoder(part)
+    encoder = part.encoder(candidate.layout(part.study))
     sample = candidate.sample(part, encoder, choose)
     classifier, notices = candidate.method.fit(sample, candidate.params)
     fixed = candidate.params.but(**{tuning.setting: tuning.chosen for tuning in tunings})

@@ -49,10 +49,7 @@ def study_of(pieces: Pieces, spec: TrainingSpec, limits: Limits) -> tuple[Study,
     survey = examples.fold(partial(Survey.of, draft, (len(scheme.slots), len(classes)), share))
     schema = measured(draft, survey.summary(scheme.slots).spread, survey.some.batch.values)
 
-    longest = max(partition.rows for partition in table.partitions)
-    study = Study(
-        classes, schema, spec.preprocess, scheme, not roles.keys, examples, longest, survey
-    )
+    study = Study(classes, schema, spec.preprocess, scheme, not roles.keys, examples, survey)
     return study, unlabelled_notices(table.rows - counts.total()) + schema_notices(schema)
 
 

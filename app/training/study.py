@@ -1,14 +1,17 @@
 """The labelled rows of one training, and the parts that they are split into."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from operator import add
 
 import numpy as np
 
-from app.classifiers.arrays import Ints
+from app.classifiers.arrays import Ints, picked
+from app.classifiers.moments import Moments
 from app.partitions import Partitions, Tick
+from app.pipeline.encoder import Encoder
+from app.pipeline.layout import Layout
 from app.pipeline.preprocess import Preprocess
 from app.pipeline.schema import Schema
 from app.pipeline.summary import Summary
@@ -17,6 +20,8 @@ from app.training.splits import Scheme, Slots
 from app.values import Label
 
 FEW_ROWS = 20
+RUN_CELLS = 1 << 18
+MAX_RUN_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Survey:
             if feature.used and feature.type == "categorical"
         }
         counts = np.bincount(rows.slots * shape[1] + rows.y, minlength=shape[0] * shape[1])
-        slots = (rows.batch.values[rows.slots == slot] for slot in range(shape[0]))
+        slots = (picked(rows.batch.values, rows.slots == slot) for slot in range(shape[0]))
         summaries = [Summary.of(values, levels) for values in slots]
         return cls(counts.reshape(shape), summaries, rows.drawn(share))
 
@@ -61,9 +66,8 @@ class Study:
     independent: bool
     """Whether rows are neither grouped nor ordered, so that one may be left out alone."""
     examples: Partitions[Examples]
-    longest: int
-    """The most rows in one partition."""
     survey: Survey
+    slot_moments: dict[Hashable, tuple[Encoder, list[Moments]]] = field(default_factory=dict)
 
     @property
     def whole(self) -> "Part":
@@ -73,7 +77,7 @@ class Study:
         """The same study of the survey's sample alone, in memory."""
         some = self.survey.some
         survey = Survey.of(self.schema, self.survey.counts.shape, 1, some)
-        return replace(self, examples=Partitions.of([some]), longest=len(some), survey=survey)
+        return replace(self, examples=Partitions.of([some]), survey=survey, slot_moments={})
 
     def watched(self, tick: Tick) -> "Study":
         return replace(self, examples=replace(self.examples, tick=tick))
@@ -95,8 +99,23 @@ class Part:
         return int(self.counts.sum())
 
     @property
+    def is_whole(self) -> bool:
+        return self.slots == self.study.scheme.slots
+
+    def encoder(self, layout: Layout) -> Encoder:
+        summary = self.study.survey.summary(self.slots)
+        return Encoder.fit(layout, self.study.preprocess, summary, lambda: self.some().batch)
+
+    @property
     def examples(self) -> Partitions[Examples]:
+        if self.is_whole:
+            return self.study.examples
         return self.study.examples.map(partial(Examples.within, slots=self.slots))
+
+    def runs(self, width: int) -> Partitions[Examples]:
+        """In pieces that fit the cache at this width, unless that leaves a class few rows."""
+        enough = min(max(2_048, 64 * len(self.counts)), MAX_RUN_CELLS // width)
+        return self.examples.flat_map(partial(Examples.runs, most=max(RUN_CELLS // width, enough)))
 
     def some(self, most: int | None = None) -> Examples:
         """All the rows of a small part; of a large one, a random sample."""

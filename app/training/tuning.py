@@ -60,7 +60,7 @@ def _leaving_one_out(path: Path, sample: Sample, most: int, metric: Metric) -> I
 def _walk(
     path: Path, candidate: Candidate, train: Part, test: Part, most: int, metric: Metric
 ) -> Iterator[Tally]:
-    encoder, some = candidate.encoder(train), test.some(most)
+    encoder, some = train.encoder(candidate.layout(train.study)), test.some(most)
     sample = candidate.sample(train, encoder, lambda path: path.fallback)
     for verdict in path.walk(sample, encoder.encode(some.batch)):
         yield Tally.of(

@@ -53,8 +53,8 @@ def test_a_partition_can_be_scored_elsewhere(table):
     spec = TrainingSpec(algorithm="lda", target="kind", validation=None, features=["n"])
     pipeline, _ = train(table, spec, Limits(), lambda *_: None)
     judge = Judge(pipeline, pipeline.rule)
-    tasks = Partitions(row_loaders(table, judge.types, ["n"], most_rows=10)).map(judge).loaders
-    rows = [row for task in tasks for row in pickle.loads(pickle.dumps(task))().to_pylist()]
+    scored = Partitions(row_loaders(table, judge.types, ["n"], most_rows=10)).map(judge)
+    rows = [row for piece in pickle.loads(pickle.dumps(scored)) for row in piece.to_pylist()]
     assert [f"{row['n']},{row['prediction']}" for row in rows] == ROWS.split()[1:]
 
 
