@@ -5,9 +5,9 @@ from typing import IO, Any
 from uuid import uuid4
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Row, select, update
+from sqlalchemy import ColumnElement, Connection, Row, func, select, update
 
-from app.errors import Conflict, Invalid, NotFound
+from app.errors import Conflict, Invalid, NotFound, Unavailable
 from app.jobs.job import UNFINISHED, Failure, Job, JobStatus, Order, Result, State
 from app.registry.datasets import hold
 from app.storage.blobs import Blob, Blobs
@@ -23,16 +23,18 @@ JOBS = select(jobs.c.serial, jobs.c.error, *(jobs.c[name] for name in JobStatus.
 
 
 class Queue:
-    def __init__(self, database: Database, blobs: Blobs) -> None:
+    def __init__(self, database: Database, blobs: Blobs, max_queued: int) -> None:
         self._database = database
         self._blobs = blobs
+        self._max_queued = max_queued
 
     def submit(
         self, order: Order, body: IO[bytes] | None = None, idempotency_key: str | None = None
     ) -> Job:
         """Accept a job durably, or return the one that was accepted under the same key."""
-        blob = None if body is None else self._blobs.put(body)
         key = None if idempotency_key is None else _digest(idempotency_key)
+        self._check_room(key)
+        blob = None if body is None else self._blobs.put(body)
         try:
             with self._database.write() as connection:
                 job, is_new = _enqueue(connection, order, blob, key)
@@ -44,6 +46,19 @@ class Queue:
         if not is_new:
             self._let_go(blob)
         return job
+
+    def _check_room(self, key: str | None) -> None:
+        """Before the body is stored, and without a lock: requests that race may all get in."""
+        waiting = select(func.count()).where(jobs.c.state == "queued")
+        holder = select(jobs.c.id).where(jobs.c.idempotency_key == key)
+        with self._database.read() as connection:
+            full = connection.scalars(waiting).one() >= self._max_queued
+            if full and not (key and connection.scalar(holder)):
+                raise Unavailable(
+                    "overloaded",
+                    f"The queue is at its limit of {self._max_queued:,} waiting jobs "
+                    "(CLASSIFYD_MAX_QUEUED_JOBS). Try again later, or start more workers.",
+                )
 
     def _let_go(self, blob: Blob | None) -> None:
         if blob:

@@ -5,8 +5,8 @@ from app.jobs.queue import Queue
 
 
 @pytest.fixture
-def queue(database, blobs):
-    return Queue(database, blobs)
+def queue(database, blobs, settings):
+    return Queue(database, blobs, settings.max_queued_jobs)
 
 
 @pytest.fixture

@@ -4,8 +4,9 @@ from io import BytesIO
 import pytest
 from sqlalchemy import update
 
-from app.errors import Conflict, Invalid
+from app.errors import Conflict, Invalid, Unavailable
 from app.jobs.job import Document
+from app.jobs.queue import Queue
 from app.storage.clock import Now
 from app.storage.pages import Window
 from app.storage.schema import jobs
@@ -51,3 +52,15 @@ def test_pages_run_from_the_newest_back_whatever_arrives_meanwhile(queue):
     second = queue.page(Window(limit=2, cursor=first.next))
     assert [job.id for job in [*first.items, *second.items]] == ids[::-1]
     assert second.next is None
+
+
+def test_a_full_queue_sheds_new_jobs_but_not_repeats(database, blobs, leases, settings):
+    queue = Queue(database, blobs, max_queued=2)
+    first, _ = queue.submit(Script(), idempotency_key="k"), queue.submit(Script())
+    for key in (None, "another"):
+        with pytest.raises(Unavailable, match="CLASSIFYD_MAX_QUEUED_JOBS"):
+            queue.submit(Script(), BytesIO(b"a"), key)
+    assert not stored_keys(settings)
+    assert queue.submit(Script(), idempotency_key="k") == first
+    leases.claim()
+    assert queue.submit(Script()).state == "queued"
