@@ -7,22 +7,20 @@ import argparse
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 
 from benchmarks import contestants
 from benchmarks.contestants import BINARY, MANY, ONE, Contestant, as_rows, training
+from benchmarks.figures import Figures, show
 from benchmarks.load import CLIENT_CORE, Request, Server
 
 PEERS = ("onnx_runtime", "scikit_learn", "mlserver", "bentoml")
-Figures = dict[tuple[str, str], list[float]]
-"""By row and column of a table: one for each round."""
 
 
 def main() -> None:
@@ -136,20 +134,6 @@ def _repeating(server: Server, request: Request) -> Iterator[None]:
         finally:
             stop.set()
     repeating.result()
-
-
-def show(title: str, figures: Figures) -> None:
-    rows, columns = (list(dict.fromkeys(keys)) for keys in zip(*figures, strict=True))
-    lines: list[Iterable[str]] = [[title, *columns], ["---"] * (1 + len(columns))]
-    lines += [[row, *(_cell(figures.get((row, column))) for column in columns)] for row in rows]
-    print("", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
-
-
-def _cell(values: list[float] | None) -> str:
-    if not values:
-        return "not served"
-    style = ",.0f" if median(values) >= 100 else ".2f"
-    return f"{median(values):{style}} ({min(values):{style}} to {max(values):{style}})"
 
 
 if __name__ == "__main__":

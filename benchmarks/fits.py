@@ -1,0 +1,111 @@
+"""Fits on a million rows of 40 features. Every entrant gives its probabilities for a few rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+
+import httpx
+import numpy as np
+from sklearn.datasets import make_classification
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+
+from app.classifiers.catalogue import CLASSIFIERS
+from app.limits import Limits
+from app.pipeline.batch import Batch
+from app.pipeline.decision import Rule
+from app.training.candidate import Candidate
+from app.training.fitting import fit
+from app.training.held_out import tested
+from app.training.intake import study_of
+from app.training.pieces import Pieces
+from app.training.request import TrainingSpec
+from app.training.study import Study
+from benchmarks.race import OURS, Race, in_memory, trained, uploaded
+
+SHOWN = 1_000
+Entrant = Callable[[], np.ndarray | None]
+
+
+def logistic(client: httpx.Client) -> Race:
+    from glum import GeneralizedLinearRegressor
+
+    (x, y), data = _data(), uploaded(client, *_data())
+
+    def glum() -> np.ndarray:
+        model = GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=1e-8)
+        return model.fit(x, y).predict(x[:SHOWN])
+
+    def whole_job() -> np.ndarray:
+        trained(client, "logistic", algorithm="logistic", data=data)
+        answer = client.post("/models/logistic/predict", json={"rows": x[:SHOWN].tolist()})
+        return np.array(answer.json()["probabilities"])[:, 1]
+
+    peer = partial(LogisticRegression, C=np.inf, tol=1e-8, max_iter=1_000)
+    entrants = _ours("logistic") | _peers(peer, "lbfgs", "newton-cg", "newton-cholesky")
+    entrants |= {"glum": glum, "classifyd, from stored dataset to version": whole_job}
+    return Race("Logistic regression, 1,000,000 × 40", entrants, 1e-5)
+
+
+def lda(_: httpx.Client) -> Race:
+    entrants = _ours("lda") | _peers(LinearDiscriminantAnalysis, "lsqr", "eigen", "svd")
+    return Race("LDA, 1,000,000 × 40", entrants, 1e-5)
+
+
+def qda(_: httpx.Client) -> Race:
+    entrants = _ours("qda") | _peers(QuadraticDiscriminantAnalysis, "eigen", "svd")
+    return Race("QDA, 1,000,000 × 40", entrants, 1e-5)
+
+
+def lda_folds(_: httpx.Client) -> Race:
+    return _folds("lda")
+
+
+def qda_folds(_: httpx.Client) -> Race:
+    return _folds("qda")
+
+
+RACES = logistic, lda, qda, lda_folds, qda_folds
+
+
+@cache
+def _data() -> tuple[np.ndarray, np.ndarray]:
+    return make_classification(1_000_000, 40, n_informative=30, n_redundant=0, random_state=0)
+
+
+@cache
+def _study() -> Study:
+    """Typed and profiled, as the array that a peer is given needs neither."""
+    return study_of(Pieces(in_memory(*_data())), TrainingSpec(target="y"), Limits())[0]
+
+
+def _candidate(name: str) -> Candidate:
+    return Candidate(CLASSIFIERS[name], CLASSIFIERS[name].Params(), None, None)
+
+
+def _ours(name: str) -> dict[str, Entrant]:
+    whole, shown = _study().whole, Batch(_data()[0][:SHOWN])
+    return {OURS: lambda: fit(_candidate(name), whole).judge(shown).probabilities[:, 1]}
+
+
+def _peers(model: Callable[..., object], *solvers: str) -> dict[str, Entrant]:
+    x, y = _data()
+
+    def fitted(solver: str) -> np.ndarray:
+        return model(solver=solver).fit(x, y).predict_proba(x[:SHOWN])[:, 1]
+
+    return {f"scikit-learn, {solver}": partial(fitted, solver) for solver in solvers}
+
+
+def _folds(name: str) -> Race:
+    study, candidate = _study(), _candidate(name)
+
+    def once() -> None:
+        tested(fit(candidate, study.whole), study.whole, Rule())
+
+    def five_times() -> None:
+        for train, test in replace(study, slot_moments={}).whole.splits():
+            tested(fit(candidate, train), test, Rule())
+
+    title = f"{name.upper()}, 1,000,000 × 40: one fit and one pass that tallies all metrics"
+    return Race(title, {OURS: once, "five folds": five_times}, 0)
