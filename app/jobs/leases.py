@@ -70,7 +70,7 @@ class Leases:
         """The heartbeat. False if the lease is lost, and the work should stop."""
         return self._change(
             lease, leased_until=self._expiry, progress=progress.fraction, stage=progress.stage
-        )
+        ) or self._has_concluded(lease)
 
     def requeue(self, lease: Lease, *, charge: bool) -> None:
         handed_back = jobs.c.handed_back + (0 if charge else 1)
@@ -95,6 +95,12 @@ class Leases:
             if finish(connection, self._blobs, _held(lease), "failed"):
                 _record(connection, lease, error=Failure.of(error).model_dump_json())
 
+    def _has_concluded(self, lease: Lease) -> bool:
+        """A heartbeat that crosses the attempt's own commit is no reason to kill its process."""
+        concluded = select(jobs.c.id).where(_of(lease), jobs.c.state.in_(("succeeded", "failed")))
+        with self._database.read() as connection:
+            return connection.scalar(concluded) is not None
+
     def _change(self, lease: Lease, **values: object) -> bool:
         with self._database.write() as connection:
             return bool(
@@ -102,9 +108,12 @@ class Leases:
             )
 
 
+def _of(lease: Lease) -> ColumnElement[bool]:
+    return (jobs.c.id == lease.job_id) & (jobs.c.attempt == lease.attempt)
+
+
 def _held(lease: Lease) -> ColumnElement[bool]:
-    same_attempt = (jobs.c.id == lease.job_id) & (jobs.c.attempt == lease.attempt)
-    return same_attempt & (jobs.c.state == "running")
+    return _of(lease) & (jobs.c.state == "running")
 
 
 def _record(connection: Connection, lease: Lease, **values: object) -> None:

@@ -70,7 +70,7 @@ def outage(cluster, daemon, code, seconds):
     train(cluster.clients[0], name)
     orders, refusals = Orders(cluster, f"{name}-jobs"), []
     with predicting(cluster, name) as outcomes:
-        with ThreadPoolExecutor(12) as pool:
+        with ThreadPoolExecutor(12) as pool:  # So that the outage finds jobs under way.
             list(pool.map(orders.place, [0] * 12))
         with daemon.stopped():
             end = time.monotonic() + seconds

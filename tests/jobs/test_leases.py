@@ -41,6 +41,14 @@ def test_a_heartbeat_keeps_the_job_and_shows_its_progress(queue, leases, lapsing
     assert (queue.get(job.id).progress, queue.get(job.id).stage) == (0.25, "fitting")
 
 
+def test_a_heartbeat_that_crosses_its_own_commit_has_lost_nothing(queue, leases, lapsing):
+    queue.submit(Script())
+    stale, fresh = lapsing.claim(), leases.claim()
+    leases.succeed(fresh, lambda _: Document(text="1"))
+    assert leases.extend(fresh, Progress())
+    assert not leases.extend(stale, Progress())
+
+
 def test_a_cancelled_job_cannot_commit(queue, leases):
     job = queue.submit(Script())
     lease = leases.claim()
