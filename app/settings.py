@@ -14,6 +14,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.limits import GB, MB, Limits
+from app.locations import parse_prefixes
 from app.roles import parse_keys
 
 
@@ -47,8 +48,19 @@ class Settings(BaseSettings, Limits):
     job_keep_seconds: PositiveFloat = 7 * 24 * 3600
     max_queued_jobs: PositiveInt = 1000
 
+    dataset_prefixes: str = ""
+    dask_scheduler: str | None = None
+    dask_min_bytes: NonNegativeInt = 1 * GB
+    dask_wait_seconds: PositiveFloat = 10
+
     @field_validator("api_keys")
     @classmethod
     def _are_keys(cls, text: str) -> str:
         parse_keys(text)
+        return text
+
+    @field_validator("dataset_prefixes")
+    @classmethod
+    def _are_locations(cls, text: str) -> str:
+        parse_prefixes(text)
         return text

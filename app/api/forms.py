@@ -66,8 +66,8 @@ async def table_form(
 async def _fields_alone(
     request: Request, services: Services, shape: type[Shape]
 ) -> list[tuple[str, bytes]]:
-    """Clients send a form that names a `dataset`, and so has no file, URL-encoded or as JSON."""
-    if "dataset" not in shape.model_fields:
+    """Clients send a form that names its data, and so has no file, URL-encoded or as JSON."""
+    if not {"dataset", "location"} & shape.model_fields.keys():
         raise no_file()
     body = await bodies.read(request, services.settings)
     if body.lstrip().startswith(b"{"):

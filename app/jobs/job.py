@@ -3,7 +3,16 @@
 from datetime import datetime
 from typing import ClassVar, Literal, Self
 
-from app.errors import ClassifydError, Conflict, Fault, Invalid, NotFound, TooLarge, Unavailable
+from app.errors import (
+    ClassifydError,
+    Conflict,
+    Fault,
+    Forbidden,
+    Invalid,
+    NotFound,
+    TooLarge,
+    Unavailable,
+)
 from app.storage.blobs import Blob
 from app.values import Value
 
@@ -13,7 +22,7 @@ UNFINISHED: tuple[State, ...] = ("queued", "running")
 # From the specific to the general: a failure is filed under the first that fits.
 CATEGORIES: dict[str, type[ClassifydError]] = {
     category.__name__: category
-    for category in (Invalid, TooLarge, NotFound, Conflict, Unavailable, ClassifydError)
+    for category in (Invalid, TooLarge, Forbidden, NotFound, Conflict, Unavailable, ClassifydError)
 }
 
 

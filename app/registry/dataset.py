@@ -9,7 +9,7 @@ from app.values import Value
 class Identity(Value):
     id: str
     name: str
-    """Of the uploaded file."""
+    """Of the uploaded file, or its location."""
     created_at: datetime
 
 

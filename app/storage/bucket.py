@@ -77,37 +77,41 @@ class Folder:
 
 class S3:
     def __init__(self, url: str) -> None:
-        # The defaults retry an outage for three minutes, and cut off a healthy download at 30 s.
-        try:
-            self._store = S3Store.from_url(
-                url,
-                client_options={
-                    "allow_http": True,  # Only an endpoint that is given as http:// uses it.
-                    "connect_timeout": "3s",
-                    "read_timeout": "20s",
-                    "timeout": "1d",
-                },
-                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=5)},
-            )
-        except (BaseError, ValueError) as error:
-            detail = f"CLASSIFYD_STORAGE_URL or an AWS_* variable is wrong: {_gist(error)}"
-            raise Invalid("invalid_setting", detail) from error
+        self._store = s3_store(url)
 
     def write(self, key: str, file: IO[bytes]) -> None:
         large = file.seek(0, os.SEEK_END) > PART_BYTES
-        with _outages():
+        with outages():
             self._store.put(
                 key, chunks(file), use_multipart=large, chunk_size=PART_BYTES, max_concurrency=4
             )
 
     def read(self, key: str, into: IO[bytes]) -> None:
-        with disk_faults(), _outages(), suppress(FileNotFoundError):
+        with disk_faults(), outages(), suppress(FileNotFoundError):
             for chunk in self._store.get(key):
                 into.write(chunk)
 
     def delete(self, key: str) -> None:
-        with _outages():
+        with outages():
             self._store.delete(key)
+
+
+def s3_store(url: str) -> S3Store:
+    # The defaults retry an outage for three minutes, and cut off a healthy download at 30 s.
+    try:
+        return S3Store.from_url(
+            url,
+            client_options={
+                "allow_http": True,  # Only an endpoint that is given as http:// uses it.
+                "connect_timeout": "3s",
+                "read_timeout": "20s",
+                "timeout": "1d",
+            },
+            retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=5)},
+        )
+    except (BaseError, ValueError) as error:
+        detail = f"CLASSIFYD_STORAGE_URL or an AWS_* variable is wrong: {_gist(error)}"
+        raise Invalid("invalid_setting", detail) from error
 
 
 def _sync(path: Path) -> None:
@@ -119,7 +123,7 @@ def _sync(path: Path) -> None:
 
 
 @contextmanager
-def _outages() -> Iterator[None]:
+def outages() -> Iterator[None]:
     try:
         yield
     except (BaseError, FileNotFoundError) as error:  # The latter is a bucket that does not exist.

@@ -1,6 +1,7 @@
 """Evaluating a version on new rows, and comparing two versions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from app.errors import Invalid
 from app.jobs.job import Document
@@ -13,6 +14,7 @@ from app.tables.sources import InlineData, StoredData
 from app.tables.table import Column, Table
 from app.tasks.context import Context
 from app.tasks.orders import Compare, Evaluate, parsed
+from app.tasks.placement import runner_for
 from app.tasks.tables import table_of
 from app.training.assessment import Comparison, ComparisonRequest, Evaluation, EvaluationRequest
 from app.training.comparison import breaks, changes
@@ -29,11 +31,12 @@ def evaluate_version(order: Evaluate, context: Context) -> Commit:
     _, artifact = _load(order.model, order.version, context)
     pipeline, schemas = artifact.pipeline, [artifact.pipeline.schema]
     rule = pipeline.rule_with(request.threshold)
-    pieces = _pieces(request.data, request.target, schemas, 1, context)
-    if (target := _labels(pieces.table, request.target, schemas)) is None:
+    table = _table(request.data, request.target, schemas, context)
+    if (target := _labels(table, request.target, schemas)) is None:
         detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
         raise Invalid.at(["target"], "invalid_labels", detail)
-    metrics, drift, warnings = evaluate(pipeline, rule, pieces, target)
+    with _pieces(table, 1, context) as pieces:
+        metrics, drift, warnings = evaluate(pipeline, rule, pieces, target)
     return _answer(
         Evaluation(
             model=order.model,
@@ -54,12 +57,13 @@ def compare_versions(order: Compare, context: Context) -> Commit:
     metrics, changed, warnings = [old.report.metrics, new.report.metrics], None, []
     if request.data is not None:
         schemas = [pipeline.schema for pipeline in pipelines]
-        pieces = _pieces(request.data, request.target, schemas, 3, context)
-        target = _labels(pieces.table, request.target, schemas)
+        table = _table(request.data, request.target, schemas, context)
+        target = _labels(table, request.target, schemas)
         try:
-            changed = changes(*pipelines, pieces)
-            if target is not None:
-                metrics = [evaluate(each, each.rule, pieces, target)[0] for each in pipelines]
+            with _pieces(table, 1 if target is None else 3, context) as pieces:
+                changed = changes(*pipelines, pieces)
+                if target is not None:
+                    metrics = [evaluate(each, each.rule, pieces, target)[0] for each in pipelines]
         except Invalid as error:
             if not breaks(*pipelines):
                 raise
@@ -83,13 +87,9 @@ def _load(model: str, selector: int | str, context: Context) -> tuple[int, Artif
     return stored.version, registry.artifacts.load(stored)
 
 
-def _pieces(
-    data: InlineData | StoredData,
-    target: str | None,
-    schemas: Sequence[Schema],
-    passes: int,
-    context: Context,
-) -> Pieces:
+def _table(
+    data: InlineData | StoredData, target: str | None, schemas: Sequence[Schema], context: Context
+) -> Table:
     """Inline rows take their names and types from the first schema that has them."""
     target = target or schemas[0].target
     if isinstance(data, InlineData) and data.columns is None and isinstance(data.rows[0], list):
@@ -97,9 +97,15 @@ def _pieces(
         labelled = target is not None and len(data.rows[0]) == len(names) + 1
         data = data.model_copy(update={"columns": [*names, target] if labelled else names})
     types = {f.name: f.type for schema in reversed(schemas) for f in schema.features if f.used}
-    table, meter = table_of(data, target, types, context.backend), Meter(context.progress)
+    return table_of(data, target, types, context.backend)
+
+
+@contextmanager
+def _pieces(table: Table, passes: int, context: Context) -> Iterator[Pieces]:
+    meter = Meter(context.progress)
     meter.begin("scoring", 1, passes * len(table.partitions))
-    return Pieces(table, tick=meter.tick)
+    with runner_for(table, context.backend.settings) as runner:
+        yield Pieces(table, runner, meter.tick)
 
 
 def _labels(table: Table, asked: str | None, schemas: Sequence[Schema]) -> Column | None:

@@ -13,6 +13,11 @@ MEDIA_TYPES: dict[ResultFormat, str] = {
 }
 
 
+class FileDataset(ReadOptions):
+    location: Annotated[str, Field(max_length=2_000)] | None = None
+    """In place of `file`: a file or folder that the service may read, as a path or an s3:// URL."""
+
+
 class FileTraining(ReadOptions, TrainingSpec):
     target: str
     """The label column."""

@@ -29,10 +29,11 @@ class Import(Order):
 
 
 class Ingest(Order):
-    """Store as a dataset the file that is the job's input."""
+    """Store as a dataset the files at `location`, or else the one that is the job's input."""
 
     kind = "ingest"
     name: str
+    location: str | None = None
     options: ReadOptions
 
 

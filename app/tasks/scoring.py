@@ -15,6 +15,7 @@ from app.tables.sources import StoredData
 from app.tasks.context import Context
 from app.tasks.forms import MEDIA_TYPES, FileScoring
 from app.tasks.orders import Score
+from app.tasks.placement import runner_for
 from app.tasks.tables import table_of
 from app.tasks.verdicts import Judge
 
@@ -53,6 +54,7 @@ def _of_dataset(
     table = table_of(StoredData(dataset=dataset), None, judge.types, context.backend)
     keep = judge.kept(form.keep, [column.name for column in table.columns])
     loaders = row_loaders(table, judge.types, keep, judge.most_rows)
-    for done, result in enumerate(Partitions(loaders).map(judge), 1):
-        yield result
-        progress(done / len(loaders))
+    with runner_for(table, context.backend.settings) as runner:
+        for done, result in enumerate(Partitions(loaders, runner).map(judge), 1):
+            yield result
+            progress(done / len(loaders))

@@ -12,6 +12,7 @@ from app.tables.table import Table
 from app.tasks.context import Context
 from app.tasks.forms import FileTraining
 from app.tasks.orders import Train, parsed
+from app.tasks.placement import runner_for
 from app.tasks.tables import borrowed, store_partitions, table_of
 from app.training.request import TrainingRequest, TrainingSpec
 from app.training.train import train
@@ -40,7 +41,9 @@ def _trained(material: Material, context: Context) -> Artifact:
     def progress(done: float, stage: str) -> None:
         context.progress(READING + (1 - READING) * done, stage)
 
-    pipeline, report = train(material.table, material.spec, context.backend.settings, progress)
+    settings = context.backend.settings
+    with runner_for(material.table, settings) as runner:
+        pipeline, report = train(material.table, material.spec, settings, progress, runner)
     used = {None, report.target, *(feature.name for feature in report.features if feature.used)}
     warnings = [warning for warning in material.warnings if warning.feature in used]
     return Artifact(pipeline, report.model_copy(update={"warnings": warnings + report.warnings}))

@@ -4,15 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 
-from app.api.forms import form_body, table_form
+from app.api.forms import Form, form_body, table_form
 from app.api.long_work import JOB_RESPONSES, LongWork
 from app.api.parameters import NewestFirst
 from app.api.problems import problems
 from app.api.services import Service
-from app.errors import Conflict, NotFound
+from app.errors import Conflict, Forbidden, Invalid, NotFound
+from app.locations import allowed
 from app.registry.dataset import Dataset, DatasetSummary
+from app.settings import Settings
 from app.storage.pages import Page
-from app.tables.files.options import ReadOptions
+from app.tasks.forms import FileDataset
 from app.tasks.orders import Ingest
 
 DatasetId = Annotated[str, Path(alias="id", pattern="^[A-Za-z0-9_-]{1,64}$")]
@@ -24,15 +26,28 @@ router = APIRouter(prefix="/datasets", tags=["Datasets"])
     "",
     status_code=201,
     response_model=Dataset,
-    responses=JOB_RESPONSES,
-    openapi_extra=form_body(ReadOptions, required=["file"]),
+    responses=JOB_RESPONSES | problems(Forbidden),
+    openapi_extra=form_body(FileDataset, "location", required=[]),
 )
 async def upload_dataset(request: Request, services: Service, work: LongWork) -> Response:
-    """Store a CSV, TSV, Parquet, JSON or xlsx file as a typed table, and see its profile."""
-    async with table_form(request, services, ReadOptions) as form:
-        order = Ingest(name=form.filename, options=form.fields)
-        job = await work.submit(order, form.require_file())
+    """Store a CSV, TSV, Parquet, JSON or xlsx file as a typed table, and see its profile.
+
+    Data that is in storage already is named by `location`, in the form or in a JSON body.
+    """
+    async with table_form(request, services, FileDataset) as form:
+        job = await work.submit(_order(form, services.settings), form.file)
     return await work.answer(job)
+
+
+def _order(form: Form[FileDataset], settings: Settings) -> Ingest:
+    location = form.fields.location
+    if location is None:
+        form.require_file()
+    elif form.file is not None:
+        raise Invalid.at(["location"], "invalid_request", "Give `file` or `location`, not both.")
+    else:
+        allowed(location, settings.dataset_prefixes)
+    return Ingest(name=location or form.filename, location=location, options=form.fields)
 
 
 @router.get("")

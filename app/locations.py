@@ -1,0 +1,53 @@
+"""Where a user says that files are, and whether the operator lets them be read."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from urllib.parse import unquote
+
+from app.errors import Forbidden, Invalid
+from app.values import quoted
+
+_FORMS = re.compile(r"(?P<file>file://)?(?=/)|s3://(?P<bucket>[a-z0-9][a-z0-9._-]*)(?=/|$)")
+_ODD = re.compile(r"[\x00-\x1f\x7f]|/\.\.?(/|$)")
+
+
+@dataclass(frozen=True)
+class Location:
+    bucket: str | None
+    """None for this machine's files."""
+    path: PurePosixPath
+
+    @classmethod
+    def parse(cls, text: str) -> "Location":
+        """Only a `file://` URL is percent-encoded. A path or an S3 key stands for itself."""
+        if not (form := _FORMS.match(text)) or _ODD.search(unquote(text)):
+            detail = (
+                f"{quoted(text)} is no location. Give /PATH, file:///PATH or s3://BUCKET/KEY, "
+                "with no `.` or `..` in it."
+            )
+            raise Invalid.at(["location"], "invalid_location", detail)
+        path = unquote(text[form.end() :]) if form["file"] else text[form.end() :]
+        return cls(form["bucket"], PurePosixPath("/", path.lstrip("/")))
+
+    def is_within(self, prefix: "Location") -> bool:
+        return self.bucket == prefix.bucket and self.path.is_relative_to(prefix.path)
+
+
+def parse_prefixes(setting: str) -> list[Location]:
+    try:
+        return [Location.parse(text.strip()) for text in setting.split(",") if text.strip()]
+    except Invalid as error:
+        raise ValueError(error.detail) from None
+
+
+def allowed(text: str, setting: str) -> Location:
+    """Judges by the text alone, so that a refusal tells nothing of what exists."""
+    location = Location.parse(text)
+    if not any(map(location.is_within, parse_prefixes(setting))):
+        raise Forbidden(
+            "location_forbidden",
+            f"{quoted(text)} is under none of the prefixes that this service may read "
+            "(CLASSIFYD_DATASET_PREFIXES). Upload the file, or have the operator list its folder.",
+        )
+    return location

@@ -1,0 +1,135 @@
+"""Listing and reading the files at a location, on this machine or in a bucket."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, TYPE_CHECKING, Protocol
+
+from obstore.exceptions import PermissionDeniedError, PreconditionError
+
+from app.errors import Conflict, Forbidden, Invalid
+from app.storage.bucket import outages, s3_store
+from app.storage.disk import scratch_file
+from app.values import quoted
+
+if TYPE_CHECKING:
+    from obstore import ObjectMeta
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: PurePosixPath
+    size: int
+    stamp: str | None
+    """Changes when the content does."""
+
+
+class Shelf(Protocol):
+    def entries(self, path: PurePosixPath) -> list[Entry]:
+        """The file at `path`, or those at any depth below it that are not hidden."""
+
+    def open(self, entry: Entry) -> AbstractContextManager[IO[bytes]]:
+        """A local file, provided that it is still as it was listed."""
+
+
+def _is_hidden(name: str) -> bool:
+    """Such as `_SUCCESS`, `_temporary/` and `.part-0.crc`."""
+    return name.startswith((".", "_"))
+
+
+class Disk:
+    """Follows a link only as far as the `roots` reach."""
+
+    def __init__(self, roots: Sequence[PurePosixPath]) -> None:
+        self._roots = [Path(os.path.realpath(root)) for root in roots]
+
+    def entries(self, path: PurePosixPath) -> list[Entry]:
+        with _unreadable(path):
+            status = self._resolved(path).stat()
+            if stat.S_ISREG(status.st_mode):
+                return [_entry(path, status)]
+            # Listed by the unresolved path, so that a loop of links ends in an error.
+            inside = [child for child in Path(path).iterdir() if not _is_hidden(child.name)]
+        return [entry for child in inside for entry in self.entries(PurePosixPath(child))]
+
+    def open(self, entry: Entry) -> AbstractContextManager[IO[bytes]]:
+        with ExitStack() as stack, _unreadable(entry.path):
+            real = self._resolved(entry.path)
+            file = stack.enter_context(open(real, "rb", opener=_without_waiting))
+            if _entry(entry.path, os.fstat(file.fileno())) != entry:
+                raise _changed(entry)
+            stack.pop_all()
+        return file
+
+    def _resolved(self, path: PurePosixPath) -> Path:
+        real = Path(os.path.realpath(path))
+        if not any(map(real.is_relative_to, self._roots)):
+            raise Forbidden(
+                "location_forbidden",
+                f"{quoted(str(path))} is a link out of the prefixes that this service may read "
+                "(CLASSIFYD_DATASET_PREFIXES).",
+            )
+        return real
+
+
+class Objects:
+    """An object is read through a copy in `scratch`, which lasts while it is open."""
+
+    def __init__(self, bucket: str, scratch: Path) -> None:
+        self._store, self._scratch = s3_store(f"s3://{bucket}"), scratch
+
+    def entries(self, path: PurePosixPath) -> list[Entry]:
+        with outages(), _unreadable(path):
+            with suppress(FileNotFoundError):
+                if path.name and (found := self._store.head(_key(path)))["size"]:
+                    return [_object(found)]
+            below = map(_object, self._store.list(_key(path)).collect())
+        return [e for e in below if not any(map(_is_hidden, e.path.relative_to(path).parts))]
+
+    @contextmanager
+    def open(self, entry: Entry) -> Iterator[IO[bytes]]:
+        with scratch_file(self._scratch) as file:
+            with outages():
+                try:
+                    for chunk in self._store.get(
+                        _key(entry.path), options={"if_match": entry.stamp}
+                    ):
+                        file.write(chunk)
+                except (PreconditionError, FileNotFoundError):
+                    raise _changed(entry) from None
+            yield file
+
+
+def _entry(path: PurePosixPath, status: os.stat_result) -> Entry:
+    return Entry(path, status.st_size, f"{status.st_dev} {status.st_ino} {status.st_mtime_ns}")
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    """Opening a named pipe would wait for its writer."""
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+def _object(found: "ObjectMeta") -> Entry:
+    return Entry(PurePosixPath("/", found["path"]), found["size"], found["e_tag"])
+
+
+def _key(path: PurePosixPath) -> str:
+    return str(path).removeprefix("/")
+
+
+def _changed(entry: Entry) -> Conflict:
+    detail = f"{quoted(str(entry.path))} changed while it was read. Let its writer finish first."
+    return Conflict("location_changed", detail)
+
+
+@contextmanager
+def _unreadable(path: PurePosixPath) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, PermissionDeniedError) as error:
+        reason = getattr(error, "strerror", None) or "it is missing, or access is denied"
+        detail = f"{quoted(str(path))} cannot be read: {reason}."
+        raise Invalid.at(["location"], "invalid_location", detail) from None
