@@ -20,6 +20,7 @@ from app.serving.budget import ON_THE_LOOP
 from app.serving.protocols import native, v1, v2
 from app.serving.protocols.call import Call, Protocol
 
+_LONGEST_ADDRESS = 256
 _NAME = NAME.strip("^$")
 _QUERY = re.compile(f"(?:version=({_NAME}))?".encode())
 _ROUTES: dict[str, tuple[re.Pattern[str], Protocol]] = {
@@ -57,7 +58,8 @@ def shortcut_for(scope: Scope, headers: Headers, max_bytes: int) -> Shortcut | N
         return None
     if not length.isdigit() or len(length) > 18 or int(length) > max_bytes:
         return None
-    return _at(scope["path"].removeprefix(scope.get("root_path", "")), scope["query_string"])
+    path, query = scope["path"].removeprefix(scope.get("root_path", "")), scope["query_string"]
+    return _at(path, query) if len(path) + len(query) <= _LONGEST_ADDRESS else None
 
 
 @lru_cache(maxsize=1024)

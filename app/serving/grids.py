@@ -6,6 +6,7 @@ schema whole, and so does the rest of a body that it does.
 
 import re
 import secrets
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ STAND_IN = [secrets.randbits(62)]
 is where the array stood, whatever the body's nesting or repeated keys."""
 
 _STAND_IN_TEXT = str(STAND_IN).encode()
+_KEPT_BYTES = 512 << 10
 
 
 class Lifted(NamedTuple):
@@ -46,14 +48,25 @@ class Lifter:
         return Lifted(numbers, body[:start] + _STAND_IN_TEXT + body[end:])
 
 
+class _Kept(threading.local):
+    """A parser keeps its buffers, which saves allocating them, and serves one text at a time."""
+
+    def __init__(self) -> None:
+        self.parser = simdjson.Parser()
+
+
+_KEPT = _Kept()
+
+
 def _numbers(text: bytes) -> Floats | None:
+    parser = _KEPT.parser if len(text) <= _KEPT_BYTES else simdjson.Parser()
     try:
-        array: Any = simdjson.Parser().parse(text)
+        array: Any = parser.parse(text)
         flat = np.frombuffer(array.as_buffer(of_type="d"))
         # The parser flattens any nesting, so the shape needs a proof of its own.
         if not (inner := text.count(b"[", 1)):
             return flat
-        if inner == len(array) and len(set(map(len, array))) == 1:
+        if inner == len(array) and (inner == 1 or len(set(map(len, array))) == 1):
             return flat.reshape(inner, -1)
     except (ValueError, TypeError, RuntimeError):
         pass

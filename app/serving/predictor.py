@@ -13,6 +13,7 @@ from app.pipeline.batch import Batch
 from app.pipeline.doubts import Doubt, Expectations
 from app.pipeline.model import Pipeline
 from app.pipeline.rows import RowForm, RowValidator
+from app.serving.budget import Budget
 from app.serving.extras import extra_width
 from app.serving.messages import Extra, PredictRequest
 from app.serving.one_row import OneRow
@@ -20,6 +21,7 @@ from app.serving.one_row import OneRow
 BYTES_A_FEATURE = 6_000
 BYTES_A_WORD = 250
 PRODUCTS_A_MICROSECOND = 2_000
+CELLS_A_MICROSECOND = 4
 
 _TO_FILE = "Send fewer rows at a time, or score them with `predict/file`."
 
@@ -36,6 +38,7 @@ class Predictor:
         self.rows = RowValidator(schema)
         self.labels = np.array(pipeline.classes, object)
         self._expectations = Expectations.of(schema)
+        self._admitted = 0  # The most rows that have passed every limit; fewer need no check.
         self._one_row = OneRow.of(pipeline, self._expectations)
         self._width = len(schema.features)
         stored = sum(array.nbytes for array in pipeline.arrays().values())
@@ -54,12 +57,18 @@ class Predictor:
 
     def admit(self, rows: int, include: Sequence[Extra] = ()) -> None:
         """Refuse a request that is past a limit, before any of its work."""
+        if rows <= self._admitted and not include:
+            return
         limits = self._limits
         values = rows * (1 + len(self.labels) + self._extra_width(include))
         limits.enforce("max_predict_rows", rows, "There are {} rows", _TO_FILE)
+        # Rows that omit their keys cost no bytes to send, but as much to fill in as any other.
+        cells = rows * self._width
+        limits.enforce("max_predict_bytes", cells, "The rows would hold {} values", _TO_FILE)
         limits.enforce("max_answer_values", values, "The answer would hold {} values", _TO_FILE)
         work = rows * self.pipeline.classifier.search_work
         limits.enforce("max_knn_work", work, "The search would compare {} values", _TO_FILE)
+        self._admitted = max(self._admitted, rows)
 
     def microseconds(self, rows: int, include: Sequence[Extra] = ()) -> float:
         """Roughly how long it takes to answer these rows and write the answer."""
@@ -68,10 +77,15 @@ class Predictor:
     def _extra_width(self, include: Sequence[Extra]) -> int:
         return sum(extra_width(self.pipeline, extra) for extra in set(include)) if include else 0
 
+    def validated(self, rows: Sequence[Any], form: RowForm, budget: Budget) -> Batch:
+        """Cell by cell. A new `form` builds its own validator, at the cost of about 20 rows."""
+        budget.allow((len(rows) + 20) * self._width / CELLS_A_MICROSECOND)
+        return self.rows.batch(rows, form)
+
     def as_batch(self, numbers: Floats, form: RowForm) -> Batch | None:
         """Finite numbers need no look at each cell, if they are exactly a numeric model's columns.
 
-        None leaves the decision to `rows`.
+        None leaves the decision to `validated`.
         """
         schema = self.rows.schema
         if not schema.all_numeric or numbers.shape[1:] != (self._width,):

@@ -32,7 +32,7 @@ def bearer(role):
 
 def least_role(method, path):
     """The manual's rules, told by method and path and not by the service's own table."""
-    if re.fullmatch(OPEN, path) or path == "/static/swagger":
+    if re.fullmatch(OPEN, path):
         return None
     if method == "DELETE":
         return "admin"
@@ -63,7 +63,7 @@ def test_every_route_has_a_role(keyed):
 @pytest.mark.parametrize(("method", "path"), ROUTES)
 def test_a_route_admits_its_role_and_those_above_only(browser, method, path):
     address = re.sub(r"\{\w+\}", "absent", path)
-    if path == "/static/swagger":
+    if path.startswith("/static/"):
         address += "/favicon.png"
     rung = LADDER.index(least_role(method, path))
     for position, role in enumerate(LADDER):
@@ -182,6 +182,12 @@ def test_a_session_holds_on_any_replica_until_it_expires_or_its_key_goes(monkeyp
     later = time.time() + callers.SESSION_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
     assert keyring.resume(session) is None
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_the_cookie_is_secure_under_https(browser, scheme):
+    response = browser.post(f"{scheme}://testserver/login", data={"key": KEYS["train"]})
+    assert ("; Secure" in response.headers["set-cookie"]) == (scheme == "https")
 
 
 @pytest.mark.parametrize("target", ["//a.example", "/\\a.example", "http://a.example", "/\t/a"])

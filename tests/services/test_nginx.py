@@ -63,7 +63,7 @@ def fetch_what_it_loads(client, page):
 
 
 def test_the_docs_page_loads_and_points_under_the_prefix(public):
-    page = public.get("/ml/", headers={"accept": "text/html"}, follow_redirects=True)
+    page = public.get("/ml/docs")
     assert fetch_what_it_loads(public, page)["servers"] == [{"url": "/ml"}]
 
 

@@ -37,7 +37,7 @@ class Reader(Generic[Request]):
     def by_schema(self, call: Call) -> tuple[Request, Batch]:
         request = parsed(self._shape, call.body, call.budget)
         _admit(call, request, len(request.rows))
-        return request, call.predictor.rows.batch(request.rows, request.form)
+        return request, call.predictor.validated(request.rows, request.form, call.budget)
 
     def by_shortcut(self, call: Call) -> tuple[Request, Batch] | None:
         if not call.predictor.rows.schema.all_numeric:

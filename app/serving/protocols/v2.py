@@ -93,7 +93,4 @@ def _output(predictor: Predictor, verdict: Verdict, name: str, binary: bool) -> 
 
 
 def _label_type(predictor: Predictor) -> str:
-    """Integers too large for INT64 go as their digits."""
-    classes = predictor.pipeline.classes
-    fit = all(isinstance(label, str) or -(2**63) <= label < 2**63 for label in classes)
-    return _LABEL_TYPES[type(classes[0])] if fit else "BYTES"
+    return _LABEL_TYPES[type(predictor.pipeline.classes[0])]

@@ -11,13 +11,13 @@ from app.errors import Invalid
 from app.pipeline.batch import Batch
 from app.pipeline.rows import RowForm
 from app.serving.grids import STAND_IN, Lifter
+from app.serving.predictor import CELLS_A_MICROSECOND
 from app.serving.protocols.call import Call, lifted, parsed
 from app.serving.protocols.tensors import Array, Open, Tensor
 from app.values import listed, quoted
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 NUMBERS_A_MICROSECOND = 100
-CELLS_A_MICROSECOND = 3
 
 _LIFTER = Lifter("data")
 
@@ -77,7 +77,7 @@ def by_schema(call: Call, text: bytes, binary: memoryview) -> tuple[InferRequest
     call.budget.allow(sum(array.size for array in arrays) / CELLS_A_MICROSECOND)
     columns = (array.ravel().tolist() for array in arrays)
     rows = list(map(list, zip(*columns, strict=True))) if names else arrays[0].tolist()
-    return request, call.predictor.rows.batch(rows, form)
+    return request, call.predictor.validated(rows, form, call.budget)
 
 
 def by_shortcut(call: Call, text: bytes) -> tuple[InferRequest, Batch] | None:

@@ -110,6 +110,8 @@ def test_ordinary_bodies_do_take_the_shortcut(predictor, indent):
 
     rows = call({"columns": ["loan", "age"], "rows": [[1, 2.5], [3, 4]], "include": ["scores"]})
     assert native.PREDICTIONS.by_shortcut(rows)[1].values.tolist() == [[2.5, 1], [4, 3]]
+    first, second = (native.PREDICTIONS.by_shortcut(call({"rows": [[i, 0]]})) for i in (1, 2))
+    assert (first[1].values[0, 0], second[1].values[0, 0]) == (1, 2)
     for data in ([1, 2, 3, 4], [[1, 2], [3, 4]]):
         tensor = call(
             {"inputs": [{"name": "x", "datatype": "FP32", "shape": [2, 2], "data": data}]}
