@@ -13,6 +13,8 @@ from app.api.parameters import API
 from app.api.problems import Unauthorized, problems
 from app.api.routes import ROUTERS, contracts, front_pages, health, kserve, login, metrics
 from app.api.services import Lifecycle
+from app.console import pages
+from app.console.routes import PAGES
 from app.errors import Forbidden, Invalid, Unavailable
 from app.logs import configure_logs
 from app.settings import Settings
@@ -45,6 +47,10 @@ def create_app(settings: Settings) -> FastAPI:
     for routes in (health, metrics, kserve, login, front_pages):
         app.include_router(routes.router)
     app.mount(contracts.STATIC, StaticFiles(packages=[("fastapi_offline", "static")]), "static")
+    for router in PAGES:
+        app.include_router(router, include_in_schema=False)
+    app.mount(pages.STATIC, StaticFiles(packages=[("app.console", "static")]), "static")
+    app.state.problem_page = pages.problem_page
     return app
 
 

@@ -13,6 +13,7 @@ from starlette.routing import Match
 from starlette.types import Scope
 
 from app.api.login_page import is_browser, login_page
+from app.api.parameters import API
 from app.api.problems import Problem
 from app.errors import ClassifydError, Fault, Invalid
 from app.logs import REQUEST_ID
@@ -31,7 +32,12 @@ def failure(scope: Scope, error: Exception) -> Response:
     path = scope["path"].removeprefix(scope.get("root_path", ""))
     if problem.status == HTTPStatus.UNAUTHORIZED and is_browser(request):
         return login_page(request, f"{path}?{scope['query_string'].decode('latin-1')}".rstrip("?"))
-    response = problem.kserve_response() if f"{path}/".startswith(KSERVE) else problem.response()
+    if f"{path}/".startswith(KSERVE):
+        response = problem.kserve_response()
+    elif is_browser(request) and not path.startswith(API):
+        response = request.app.state.problem_page(request, problem)
+    else:
+        response = problem.response()
     if problem.status == HTTPStatus.METHOD_NOT_ALLOWED:
         response.headers["Allow"] = ", ".join(m for m in METHODS if _answers(request, m))
     return response

@@ -10,31 +10,29 @@ _PAGE = """<!doctype html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Log in to classifyd</title>
-<style>
-  :root {{ color-scheme: light dark; font: 1rem/1.5 system-ui, sans-serif }}
-  form {{ display: grid; gap: .75rem; max-width: 22rem; margin: 20vh auto; padding: 1rem }}
-  input, button {{ font: inherit; padding: .5rem }}
-</style>
-<form method="post" action="{root}/login">
+<link rel="icon" href="{root}/static/console/icon.svg">
+<link rel="stylesheet" href="{root}/static/console/console.css">
+<form class="card login" method="post" action="{root}/login">
   <h1>classifyd</h1>
   <label for="key">{prompt}</label>
   <input id="key" name="key" type="password" autocomplete="current-password" required autofocus>
   <input name="next" type="hidden" value="{next}">
-  <button>Log in</button>
+  <button class="primary">Log in</button>
 </form>
 </html>
 """
 _HEADERS = {
     "WWW-Authenticate": "Bearer",
     "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; "
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'",
 }
 
 
 def is_browser(request: Request) -> bool:
-    """Whether a person is opening this address."""
-    return request.method == "GET" and "text/html" in request.headers.get("accept", "")
+    """Whether a person is opening this address, or sending a form to it."""
+    opening = request.method == "GET" or request.headers.get("sec-fetch-mode") == "navigate"
+    return opening and "text/html" in request.headers.get("accept", "")
 
 
 def login_page(

@@ -18,11 +18,13 @@ _ROUTES = {
         # Each job has a role of its own too: see `job_access`.
         *("list_jobs", "get_job", "get_result", "cancel_job"),
         *("v1_list_models", "v1_model_ready", "v1_predict"),
+        *("show_model", "show_versions", "try_model", "show_jobs", "show_job"),
         *("v2_server", "v2_model", "v2_model_ready", "v2_infer"),
     ],
     Role.TRAIN: [
         *("train", "train_file", "evaluate", "compare", "import_version", "export_version"),
         *("upload_dataset", "list_datasets", "get_dataset", "set_alias", "roll_back_alias"),
+        *("show_datasets", "show_dataset"),
     ],
     Role.ADMIN: ["delete_model", "delete_version", "delete_alias", "delete_dataset"],
 }

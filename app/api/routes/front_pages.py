@@ -1,22 +1,12 @@
-"""The service's root and its own docs page, which loads nothing from elsewhere."""
+"""The service's own docs page, which loads nothing from elsewhere."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import JSONResponse
 
-from app.api.login_page import is_browser
 from app.api.routes.contracts import STATIC
 
 router = APIRouter(include_in_schema=False)
-
-
-@router.get("/")
-async def get_root(request: Request) -> Response:
-    """KServe v1 has its liveness probe here."""
-    headers = {"Vary": "Accept"}
-    if is_browser(request):
-        return RedirectResponse(f"{request.scope.get('root_path', '')}/docs", 307, headers)
-    return JSONResponse({"status": "alive"}, headers=headers)
 
 
 @router.get("/openapi.json")

@@ -1,0 +1,61 @@
+"""Named values as horizontal bars, or as points with their intervals."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from app.console.charts.axis import Axis
+from app.console.charts.svg import LETTER, WIDTH, drawing, shortened, tag
+
+MOST = 12
+LETTERS = 27
+
+
+class Bar(NamedTuple):
+    name: str
+    value: float
+    style: str = "c0"
+    margin: float | None = None
+    """Half the width of the value's interval."""
+
+
+def largest(bars: Sequence[Bar]) -> list[Bar]:
+    return sorted(bars, key=lambda bar: -abs(bar.value))[:MOST]
+
+
+def of_how_many(bars: Sequence[Bar]) -> str:
+    return f" The largest {MOST} of {len(bars):,}." if len(bars) > MOST else ""
+
+
+def bar_chart(label: str, bars: Sequence[Bar]) -> Markup:
+    ends = [bar.value + side * (bar.margin or 0) for bar in bars for side in (-1, 1)]
+    axis, pitch = Axis.around(label, [0, *ends]), 21 if len(bars) > 7 else 32
+    left = 10 + LETTER * min(LETTERS, max(len(bar.name) for bar in bars))
+    bottom = pitch * len(bars) + 6
+
+    def x(value: float) -> float:
+        return left + axis.share(value) * (WIDTH - 12 - left)
+
+    def marks() -> Iterator[Markup]:
+        for value, text in axis.ticks(4).items():
+            rule = "grid" if value else "frame"
+            yield tag("line", x1=x(value), x2=x(value), y1=0, y2=bottom, style=rule)
+            yield tag("text", text, x=x(value), y=bottom + 16, style="middle")
+        for row, bar in enumerate(bars):
+            y, name = pitch * (row + 0.5) + 2, shortened(bar.name, LETTERS)
+            yield tag("text", name, x=left - 6, y=y + 4, style="name end", tip=bar.name)
+            yield _mark(bar, x(0), x(bar.value), x(bar.margin or 0) - x(0), y)
+        yield tag("text", shortened(label, 56), x=WIDTH - 12, y=bottom + 36, style="axis end")
+
+    return drawing(label, bottom + 42, marks())
+
+
+def _mark(bar: Bar, zero: float, x: float, reach: float, y: float) -> Markup:
+    tip = f"{bar.name}: {bar.value:.3g}"
+    if bar.margin is None:
+        box = {"x": min(zero, x), "y": y - 6, "width": abs(x - zero), "height": 12, "rx": 2}
+        return tag("rect", style=f"solid {bar.style}", tip=tip, **box)
+    interval = tag("line", x1=x - reach, x2=x + reach, y1=y, y2=y, style="line")
+    point = tag("circle", cx=x, cy=y, r=4, style="solid")
+    return tag("g", interval, point, style=bar.style, tip=f"{tip} ± {bar.margin:.3g}")

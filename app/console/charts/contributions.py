@@ -1,0 +1,20 @@
+"""Why one row got its class and not the runner-up."""
+
+from collections.abc import Sequence
+
+from app.console.charts.bars import Bar, bar_chart, largest, of_how_many
+from app.console.charts.svg import Chart, Key, colour
+from app.serving.messages import Contribution
+from app.values import Label, as_text
+
+
+def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart:
+    winner, rival = as_text(parts.label), as_text(parts.against)
+    pro, contra = colour(classes.index(parts.label)), colour(classes.index(parts.against))
+    bars = [Bar(name, value, pro if value > 0 else contra) for name, value in parts.values.items()]
+    total = parts.base + sum(parts.values.values())
+    caption = f"From a base of {parts.base:.3g}, the features bring the lead to {total:.3g}."
+    svg = bar_chart(f"Score of {winner} less that of {rival}", largest(bars))
+    legend = [Key(contra, f"Towards {rival}"), Key(pro, f"Towards {winner}")]
+    title = f"Why {winner} and not {rival}"
+    return Chart("contributions", title, caption + of_how_many(bars), svg, legend)

@@ -1,0 +1,78 @@
+"""The classes on the discriminant axes, where each has unit variance around its mean.
+
+A version keeps no training rows, so these are the model's own Gaussians and not a scatter.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.classifiers.arrays import Floats
+from app.classifiers.fisher import Fisher, FisherParameters
+from app.classifiers.lda import Lda
+from app.console.charts.axis import Axis
+from app.console.charts.plot import BOTTOM, LEAST_LEFT, RIGHT, TOP, Plot
+from app.console.charts.svg import Chart, colour
+from app.pipeline.model import Pipeline
+from app.values import as_text
+
+MOST = 30
+FEW = 5
+
+
+def discriminants(pipeline: Pipeline) -> Chart | None:
+    model, names = pipeline.classifier, list(map(as_text, pipeline.classes))
+    if not isinstance(model, Fisher | Lda) or len(names) > MOST:
+        return None
+    means = model.centres if isinstance(model, Fisher) else model.project(model.means)
+    if means.shape[1] > 1:
+        return _in_the_plane(names, means[:, :2], model.axes.explained)
+    fitted = pipeline.parameters() if isinstance(model, Fisher) else None
+    return _on_a_line(
+        names, means[:, 0], fitted.cut if isinstance(fitted, FisherParameters) else None
+    )
+
+
+def _on_a_line(names: Sequence[str], means: Floats, cut: float | None) -> Chart:
+    ends = [means.min() - 3.5, means.max() + 3.5, *([] if cut is None else [cut])]
+    plot = Plot(Axis.around("Discriminant axis", ends, 0.02), Axis("Density", 0, 0.5))
+    steps = np.linspace(-3.5, 3.5, 57)
+    bell = np.exp(-(steps**2) / 2) / math.sqrt(2 * math.pi)
+    for k, mean in enumerate(means):
+        plot.line(mean + steps, bell, f"line area {colour(k)}", names[k])
+    for name, mean in zip(names, means, strict=True):
+        plot.label(mean, bell.max(), name, above=8)
+    caption = "Each class as the model sees it, on the axis that parts them best."
+    if cut is not None:
+        plot.line([cut, cut], [0, 0.46], "guide strong")
+        plot.label(cut, 0.48, f"Threshold {cut:.3g}")
+        caption += f" From Fisher's threshold up, the answer is {names[1]}."
+    return Chart("discriminants", "Classes on the discriminant axis", caption, plot.svg())
+
+
+def _in_the_plane(names: Sequence[str], means: Floats, explained: Floats) -> Chart:
+    shares = (0.95, 0.5) if len(names) <= FEW else (0.5,)
+    radii = [math.sqrt(-2 * math.log(1 - share)) for share in shares]
+    plot, turn = _to_scale(means, radii[0] + 0.3, explained), np.linspace(0, 2 * math.pi, 49)
+    for k, (x, y) in enumerate(means):
+        for radius in radii:
+            ring = x + radius * np.cos(turn), y + radius * np.sin(turn)
+            plot.line(*ring, f"line thin area {colour(k)}", names[k])
+    for name, (x, y) in zip(names, means, strict=True):
+        plot.label(x, y, name)
+    held = " and ".join(f"{share:.0%}" for share in reversed(shares))
+    caption = f"Each class as the model sees it. Rings hold {held} of it; overlap means confusion."
+    return Chart("discriminants", "Classes on the discriminant axes", caption, plot.svg())
+
+
+def _to_scale(means: Floats, room: float, explained: Floats) -> Plot:
+    """A unit is as long on both axes, so that distances can be read."""
+    sides = np.array([RIGHT - LEAST_LEFT, BOTTOM - TOP])
+    middles = (means.max(axis=0) + means.min(axis=0)) / 2
+    halves = sides * ((np.ptp(means, axis=0) / 2 + room) / sides).max()
+    across, up = (
+        Axis(f"Axis {n + 1} ({explained[n]:.0%} of the separation)", middle - half, middle + half)
+        for n, (middle, half) in enumerate(zip(middles, halves, strict=True))
+    )
+    return Plot(across, up)

@@ -1,0 +1,62 @@
+"""Two axes with a grid, and marks that are placed by their values."""
+
+from collections.abc import Iterable, Iterator
+
+from markupsafe import Markup
+
+from app.console.charts.axis import Axis
+from app.console.charts.svg import LETTER, WIDTH, drawing, shortened, tag
+
+HEIGHT = 300
+TOP, RIGHT, BOTTOM = 10, WIDTH - 12, HEIGHT - 42
+LEAST_LEFT = 48
+
+
+class Plot:
+    def __init__(self, across: Axis, up: Axis) -> None:
+        self._across, self._up = across, up
+        self.left = max(LEAST_LEFT, 26 + LETTER * max(map(len, up.ticks().values())))
+        self.marks: list[Markup] = []
+
+    def x(self, value: float) -> float:
+        return self.left + self._across.share(value) * (RIGHT - self.left)
+
+    def y(self, value: float) -> float:
+        return BOTTOM - self._up.share(value) * (BOTTOM - TOP)
+
+    def line(self, xs: Iterable[float], ys: Iterable[float], style: str, tip: str = "") -> None:
+        points = " ".join(f"{self.x(x):.1f},{self.y(y):.1f}" for x, y in zip(xs, ys, strict=True))
+        self.marks.append(tag("polyline", points=points, style=style, tip=tip))
+
+    def dot(self, x: float, y: float, style: str, tip: str = "", radius: float = 3) -> None:
+        self.marks.append(tag("circle", cx=self.x(x), cy=self.y(y), r=radius, style=style, tip=tip))
+
+    def label(self, x: float, y: float, text: str, above: float = -4) -> None:
+        """Centred on the point, as far as the frame allows."""
+        shown = shortened(text, 18)
+        half = LETTER * len(shown) / 2 + 4
+        across = min(max(self.x(x), self.left + half), RIGHT - half)
+        down = min(max(self.y(y) - above, TOP + 12), BOTTOM - 4)
+        self.marks.append(tag("text", shown, x=across, y=down, style="label middle", tip=text))
+
+    def svg(self) -> Markup:
+        description = f"{self._up.label}, against {self._across.label}"
+        return drawing(description, HEIGHT, [*self._grid(), *self.marks, *self._titles()])
+
+    def _grid(self) -> Iterator[Markup]:
+        longest = max(map(len, self._across.ticks().values()))
+        for value, text in self._across.ticks(6 if longest < 7 else 4).items():
+            x = self.x(value)
+            yield tag("line", x1=x, x2=x, y1=TOP, y2=BOTTOM, style="grid")
+            yield tag("text", text, x=x, y=BOTTOM + 16, style="middle")
+        for value, text in self._up.ticks().items():
+            y = self.y(value)
+            yield tag("line", x1=self.left, x2=RIGHT, y1=y, y2=y, style="grid")
+            yield tag("text", text, x=self.left - 6, y=y + 4, style="end")
+        yield tag("path", d=f"M{self.left:.1f},{TOP}V{BOTTOM}H{RIGHT}", style="frame")
+
+    def _titles(self) -> Iterator[Markup]:
+        across, up = shortened(self._across.label, 48), shortened(self._up.label, 42)
+        yield tag("text", across, x=(self.left + RIGHT) / 2, y=HEIGHT - 6, style="axis middle")
+        turned = f"translate(11 {(TOP + BOTTOM) / 2}) rotate(-90)"
+        yield tag("text", up, transform=turned, style="axis middle")

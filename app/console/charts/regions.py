@@ -1,0 +1,103 @@
+"""The model's answers over two numbers, with every other feature at its example value."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+from markupsafe import Markup
+
+from app.classifiers.arrays import Floats, Ints
+from app.console.charts.axis import Axis
+from app.console.charts.plot import BOTTOM, RIGHT, TOP, Plot
+from app.console.charts.svg import Chart, Choice, Key, colour, tag
+from app.pipeline.rows import RowForm
+from app.pipeline.schema import Feature
+from app.serving.predictor import Predictor
+from app.values import as_text
+
+MICROSECONDS = 300_000
+"""The work that a page may spend on the grid, which is as fine as that allows."""
+COARSEST, FINEST = 16, 150
+SURE = (0.7, 0.9)
+MOST_OPTIONS = 200
+MOST_NAMED = 12
+
+
+def regions(
+    predictor: Predictor, ranked: Sequence[Feature], x: str | None, y: str | None
+) -> Chart | None:
+    """A name that is absent, or is no number's, gives way to the most important number."""
+    spans = {f.name: f.bounds for f in ranked if f.type == "numeric" and f.bounds}
+    spans = {name: (low, high) for name, (low, high) in spans.items() if 1e-99 < high - low < 1e99}
+    cost = predictor.microseconds(1) + predictor.pipeline.scorer.encoder.layout.n_terms / 50
+    side = min(FINEST, math.isqrt(int(MICROSECONDS / cost)))
+    if len(spans) < 2 or side < COARSEST:
+        return None
+    x = x if x in spans else next(name for name in spans if name != y)
+    y = y if y in spans and y != x else next(name for name in spans if name != x)
+    across, up = Axis(x, *spans[x]), Axis(y, *spans[y])
+    classes, sureness = _answers(predictor, across, up, side)
+    plot, names = Plot(across, up), list(map(as_text, predictor.pipeline.classes))
+    plot.marks += _patches(plot, classes, sureness, names)
+    shown = np.argsort(-np.bincount(classes.ravel()))[: min(MOST_NAMED, len(np.unique(classes)))]
+    for k in shown:
+        row, column = _heart(classes == k)
+        plot.label(_steps(across, side)[column], _steps(up, side)[row], names[k])
+    options = list(dict.fromkeys([*list(spans)[:MOST_OPTIONS], x, y]))
+    choices = [Choice("x", "Across", options, x), Choice("y", "Up", options, y)]
+    legend = [Key(colour(k), names[k]) for k in sorted(shown)]
+    caption = _caption(predictor, len(ranked) > 2, len(shown) == 1)
+    return Chart("regions", "Decision regions", caption, plot.svg(), legend, choices)
+
+
+def _caption(predictor: Predictor, has_others: bool, one_answer: bool) -> str:
+    return (
+        "The answer at each point"
+        + ", with the other features at typical values" * has_others
+        + "."
+        + " Shades deepen at 70% and 90% probability." * predictor.pipeline.probabilistic
+        + " These two alone do not change it." * one_answer
+    )
+
+
+def _steps(axis: Axis, side: int) -> Floats:
+    return axis.low + (np.arange(side) + 0.5) / side * (axis.high - axis.low)
+
+
+def _answers(predictor: Predictor, across: Axis, up: Axis, side: int) -> tuple[Ints, Ints]:
+    """Each cell's class and band of probability. A line at a time, as a row may be very wide."""
+    schema, classes, bands = predictor.pipeline.schema, [], []
+    line = predictor.rows.batch([schema.example()], RowForm())[np.zeros(side, np.int64)]
+    line.values[:, schema.names.index(across.label)] = _steps(across, side)
+    for height in _steps(up, side):
+        line.values[:, schema.names.index(up.label)] = height
+        verdict = predictor.pipeline.predict(line)
+        chances = verdict.probabilities
+        sure = np.full(side, SURE[0]) if chances is None else chances[range(side), verdict.choices]
+        classes.append(verdict.choices)
+        bands.append(np.digitize(sure, SURE))
+    return np.array(classes), np.array(bands)
+
+
+def _patches(plot: Plot, classes: Ints, bands: Ints, names: Sequence[str]) -> list[Markup]:
+    """One path for each class and band, made of the runs of its cells in each line."""
+    runs: dict[tuple[int, int], list[str]] = {}
+    for row, cells in enumerate(np.dstack([classes, bands]).tolist()):
+        column = 0
+        for (k, band), run in groupby(cells):
+            length = len(list(run))
+            runs.setdefault((k, band), []).append(f"M{column} {row}h{length}v1h-{length}z")
+            column += length
+    paths = [
+        tag("path", d="".join(parts), style=f"region sure{band} {colour(k)}", tip=names[k])
+        for (k, band), parts in runs.items()
+    ]
+    wide, tall = (RIGHT - plot.left) / len(classes), (TOP - BOTTOM) / len(classes)
+    return [tag("g", *paths, transform=f"matrix({wide:.4f} 0 0 {tall:.4f} {plot.left} {BOTTOM})")]
+
+
+def _heart(region: Ints) -> Ints:
+    """The region's own cell that is nearest to its centre, which may lie outside it."""
+    cells = np.argwhere(region)
+    return np.asarray(cells[((cells - cells.mean(axis=0)) ** 2).sum(axis=1).argmin()])

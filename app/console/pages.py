@@ -1,0 +1,42 @@
+"""A template as a response.
+
+Templates and charts are imported where they are first used, here and in the routes, so that a
+server that only predicts never loads them.
+"""
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from app.api.callers import GUEST
+from app.api.parameters import API
+from app.api.problems import Problem
+
+CONSOLE = "/console"
+STATIC = "/static/console"
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
+    from app.console.templating import TEMPLATES
+
+    root = request.scope.get("root_path", "")
+    text = TEMPLATES.get_template(f"{template}.html").render(
+        root=root,
+        console=root + CONSOLE,
+        api=root + API,
+        static=root + STATIC,
+        role=request.scope.get("caller", GUEST).role,
+        has_keys=bool(request.app.state.lifecycle.settings.api_keys),
+        **values,
+    )
+    return HTMLResponse(text, status, HEADERS)
+
+
+def problem_page(request: Request, problem: Problem) -> HTMLResponse:
+    return page(request, "problem", problem.status, problem=problem)

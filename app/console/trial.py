@@ -1,0 +1,64 @@
+"""One row typed into a form, and the request that it stands for."""
+
+import math
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import orjson
+
+from app.classifiers.base import Explains
+from app.console.features import by_importance
+from app.pipeline.model import Pipeline
+from app.pipeline.schema import Feature
+from app.roles import Role
+from app.training.report import Report
+from app.values import Cell, as_text
+
+MOST_FIELDS = 30
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    """By position, since a browser may alter the line breaks in a feature's own name."""
+    feature: Feature
+    text: str
+
+    @property
+    def value(self) -> Cell:
+        """What is no number stays text, for the model's own validation to refuse."""
+        if not self.text:
+            return None
+        try:
+            number = float(self.text) if self.feature.type == "numeric" else math.nan
+        except ValueError:
+            return self.text
+        return number if math.isfinite(number) else self.text
+
+
+def fields_of(report: Report, typed: Mapping[str, str]) -> list[Field]:
+    """The most important features, in the table's order, each as typed or else as its example."""
+    offered = {feature.name for feature in by_importance(report)[:MOST_FIELDS]}
+    return [
+        Field(f"f{n}", f, typed.get(f"f{n}", "" if f.example is None else as_text(f.example)))
+        for n, f in enumerate(report.features)
+        if f.name in offered
+    ]
+
+
+def request_body(pipeline: Pipeline, fields: list[Field], role: Role) -> bytes:
+    row = pipeline.schema.example() | {field.feature.name: field.value for field in fields}
+    extras = {
+        "scores": not pipeline.probabilistic,
+        "contributions": isinstance(pipeline.classifier, Explains),
+        "neighbors": pipeline.classifier.keeps_rows and role >= Role.TRAIN,
+    }
+    include = [extra for extra, given in extras.items() if given]
+    return orjson.dumps({"rows": [row], "include": include}, option=orjson.OPT_INDENT_2)
+
+
+def curl_command(url: str, body: bytes, has_keys: bool) -> str:
+    """A quoted here-document: the shell expands nothing in it, and no row is too wide for it."""
+    key = ' \\\n  -H "Authorization: Bearer $KEY"' * has_keys
+    return f"curl {shlex.quote(url)}{key} \\\n  --json @- <<'JSON'\n{body.decode()}\nJSON"

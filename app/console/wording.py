@@ -1,0 +1,77 @@
+"""How pages write names and numbers."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from markupsafe import Markup
+
+from app.values import Cell, as_text
+
+UNDEFINED = "–"
+METRICS = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "macro_f1": "Macro F1",
+    "roc_auc": "ROC AUC",
+    "log_loss": "Log loss",
+}
+_METHODS = {
+    "auto": "Choose for me",
+    "fisher": "Fisher's discriminant",
+    "knn": "Nearest neighbours",
+    "lda": "Linear discriminant",
+    "logistic": "Logistic regression",
+    "naive_bayes": "Naive Bayes",
+    "qda": "Quadratic discriminant",
+}
+
+
+def method(algorithm: str) -> str:
+    return _METHODS.get(algorithm, algorithm.replace("_", " ").capitalize())
+
+
+def figure(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:.3f}"
+
+
+def percent(share: float | None) -> str:
+    """Only all is 100%, and only none is 0%."""
+    if share is None:
+        return UNDEFINED
+    return ">99.9%" if 0.999 < share < 1 else "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def metric(value: float | None, name: str) -> str:
+    return percent(value) if name.endswith("accuracy") else figure(value)
+
+
+def cell(value: Cell) -> str:
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    return UNDEFINED if value is None else as_text(value)
+
+
+def counted(count: int, noun: str = "", plural: str = "s") -> str:
+    return f"{count:,} {noun}{plural * (count != 1)}" if noun else f"{count:,}"
+
+
+def settings(params: Mapping[str, object]) -> str:
+    return ", ".join(
+        f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in params.items()
+        if value is not None
+    )
+
+
+def moment(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y, %H:%M} UTC"
+
+
+def prose(message: str) -> Markup:
+    """A message of the API, with what it puts in backticks as code."""
+    parts = message.split("`")
+    if len(parts) % 2 == 0:
+        return Markup.escape(message)
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts)
+    )
