@@ -8,7 +8,9 @@ LIMITS = {"max_inline_bytes": 100, "max_upload_bytes": 100, "max_predict_bytes":
 @pytest.fixture(scope="module")
 def strict(client):
     """Shares the registry of `client`, and has tight limits."""
-    with running(services(client).settings.data_dir, job_slots=0, **LIMITS) as strict:
+    settings = services(client).settings
+    shared = settings.model_dump(include={"database_url", "storage_url"})
+    with running(settings.data_dir, job_slots=0, **shared, **LIMITS) as strict:
         train(client, "limited")
         yield strict
 
