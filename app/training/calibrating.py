@@ -17,7 +17,8 @@ MAX_CUTOFFS = 2_000
 
 
 def fit_calibrator(kind: Calibration, scores: Floats, y: Ints) -> Calibrator:
-    classes = [(column, _targets(y == k)) for k, column in enumerate(margins(scores).T)]
+    bounded = margins(scores).clip(-1e100, 1e100)  # so that they can be squared
+    classes = [(column, _targets(y == k)) for k, column in enumerate(bounded.T)]
     if kind == "sigmoid":
         return Sigmoid(*np.array([_sigmoid(*each) for each in classes]).T)
     curves = [_isotonic(*each) for each in classes]

@@ -15,6 +15,7 @@ from app.pipeline.layout import Layout
 from app.pipeline.model import layout_for
 from app.pipeline.preprocess import Expand
 from app.training.examples import Examples
+from app.training.features import check_powers
 from app.training.request import Metric
 from app.training.slot_moments import reusable_moments
 from app.training.study import Part, Study
@@ -40,6 +41,7 @@ class Candidate:
         if self.expand:
             remedy = "Lower `expand`, or use fewer features."
             limits.enforce("max_columns", self._width(study), "There would be {} terms", remedy)
+            check_powers(study.schema, self.expand.polynomial or 1)
         limits.enforce(
             "job_memory_bytes",
             self.method.memory(self.params, rows, terms, len(study.classes)),

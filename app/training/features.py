@@ -92,16 +92,27 @@ def _measured(feature: Feature, low: float, high: float, median: float, missing:
         return feature
     if low > high:
         return _unused(feature, "empty")
-    if max(-low, high) > MAX_MAGNITUDE or 0 < high - low < 1 / MAX_MAGNITUDE:
-        detail = (
-            f"The column {quoted(feature.name)} runs from {low:g} to {high:g}. Rescale it: values "
-            f"must stay within ±{MAX_MAGNITUDE:g}, and span at least {1 / MAX_MAGNITUDE:g}."
-        )
-        raise Invalid("invalid_data", detail)
+    _check_magnitude(feature.name, low, high, MAX_MAGNITUDE)
     shown = dates.iso_text if feature.type == "date" else float
     facts = {"range": (shown(low), shown(high)), "example": shown(median)}
     feature = feature.model_copy(update=facts)
     return _unused(feature, "constant") if low == high else feature
+
+
+def check_powers(schema: Schema, degree: int) -> None:
+    """The parameters of a polynomial are reported for the user's own powers, which must fit too."""
+    for feature in schema.features:
+        if feature.used and feature.bounds:
+            _check_magnitude(feature.name, *feature.bounds, MAX_MAGNITUDE ** (1 / degree))
+
+
+def _check_magnitude(name: str, low: float, high: float, most: float) -> None:
+    if max(-low, high) > most or 0 < high - low < 1 / most:
+        detail = (
+            f"The column {quoted(name)} runs from {low:g} to {high:g}. Rescale it: values must "
+            f"stay within ±{most:.0e}, and span at least {1 / most:.0e}."
+        )
+        raise Invalid("invalid_data", detail)
 
 
 def _unused(feature: Feature, reason: str) -> Feature:

@@ -99,6 +99,7 @@ def test_labels_come_back_as_sent_and_classes_are_sorted(labels):
         (X, Y, {"features": ["x9"]}, "unknown_column", "'x9'"),
         (X, Y, {"exclude": ["x1", "x2"]}, "no_features", "feature"),
         (X * 0, Y, {}, "no_features", "constant"),
+        (X * 1e60, Y, {"preprocess": {"expand": {"polynomial": 2}}}, "invalid_data", "1e+50"),
         (X * 1e200, Y, {}, "invalid_data", "Rescale"),
         (
             [[1], [None], [3]],
