@@ -1,6 +1,7 @@
 """Bytes under keys, in a folder or an object store, with the same promises in both."""
 
 import logging
+import mmap
 import os
 import shutil
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from app.errors import Invalid, Unavailable
 from app.limits import MB
 from app.settings import Settings
 from app.storage.disk import chunks, disk_faults
+from app.storage.ranges import Ranges
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,9 @@ class Bucket(Protocol):
 
     def read(self, key: str, into: IO[bytes]) -> None:
         """Copies what is there, which for a missing key is nothing."""
+
+    def open(self, key: str) -> Ranges:
+        """For reading in parts. A missing key is empty."""
 
     def delete(self, key: str) -> None:
         """A missing key is no error."""
@@ -70,6 +75,13 @@ class Folder:
         with disk_faults(), suppress(FileNotFoundError), (self._path / key).open("rb") as source:
             shutil.copyfileobj(source, into, MB)
 
+    def open(self, key: str) -> Ranges:
+        """The mapping lasts for as long as anything that was read from it."""
+        absent = suppress(FileNotFoundError, ValueError)  # An empty file cannot be mapped.
+        with disk_faults(), absent, (self._path / key).open("rb") as file:
+            return Ranges.over(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
+        return Ranges.over(memoryview(b""))
+
     def delete(self, key: str) -> None:
         with disk_faults():
             (self._path / key).unlink(missing_ok=True)
@@ -90,6 +102,15 @@ class S3:
         with disk_faults(), outages(), suppress(FileNotFoundError):
             for chunk in self._store.get(key):
                 into.write(chunk)
+
+    def open(self, key: str) -> Ranges:
+        def fetch(span: slice) -> memoryview:
+            with outages():
+                return memoryview(self._store.get_range(key, start=span.start, end=span.stop))
+
+        with outages(), suppress(FileNotFoundError):
+            return Ranges(self._store.head(key)["size"], fetch)
+        return Ranges(0, fetch)
 
     def delete(self, key: str) -> None:
         with outages():

@@ -69,14 +69,9 @@ class OnCluster:
 
     @contextmanager
     def _sent(self, plan: Plan[T]) -> Iterator[Future[Any]]:
-        """Cancelling the plan cancels whatever depends on it, which is the whole pass."""
+        """An abandoned pass needs no cancelling: Dask drops the tasks whose futures are gone."""
         try:
-            sent = self._submit(pickle.loads, pickle.dumps(plan, pickle.HIGHEST_PROTOCOL))
-            try:
-                yield sent
-            finally:
-                if self.scheduler.connected:
-                    sent.cancel()
+            yield self._submit(pickle.loads, pickle.dumps(plan, pickle.HIGHEST_PROTOCOL))
         except KilledWorker as error:
             detail = (
                 "A part of the job killed each Dask worker that tried it, probably by using up "

@@ -37,10 +37,6 @@ class Scheduler:
             log.warning("The Dask scheduler cannot be reached: %s", error)
             raise self.unreachable() from error
 
-    @property
-    def connected(self) -> bool:
-        return bool(self.client.status == "running")
-
     def unreachable(self) -> Unavailable:
         return Unavailable(
             "cluster_unavailable",
@@ -59,7 +55,7 @@ class Scheduler:
         return list(filter(None, chain.from_iterable(turns)))
 
     def _thread_counts(self) -> Mapping[str, int]:
-        if not self.connected:
+        if self.client.status != "running":
             raise self.unreachable()
         counts: Mapping[str, int] = self.client.nthreads()
         return counts

@@ -1,14 +1,15 @@
 """The tables that jobs work on. Each partition's loader pickles, and reads storage by itself."""
 
-import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import IO
 
+import pyarrow as pa
+
 from app.registry.datasets import Contents
 from app.storage.blobs import Blob
-from app.storage.bucket import Bucket, open_bucket
+from app.storage.bucket import open_bucket
 from app.tables.files.convert import convert
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Profile
@@ -35,13 +36,7 @@ def table_of(
 
 def table_in(contents: Contents, backend: Backend) -> Table:
     bucket = open_bucket(backend.settings)
-    return stored_table(contents.profile, [partial(_fetch, bucket, key) for key in contents.keys])
-
-
-def _fetch(bucket: Bucket, key: str) -> io.BytesIO:
-    file = io.BytesIO()
-    bucket.read(key, file)
-    return file
+    return stored_table(contents.profile, [partial(bucket.open, key) for key in contents.keys])
 
 
 def store_partitions(
@@ -54,8 +49,8 @@ def store_partitions(
     """Convert files to pending blobs. A refusal leaves none."""
     parts: list[Blob] = []
 
-    def write(content: bytes) -> None:
-        parts.append(backend.blobs.put(io.BytesIO(content)))
+    def write(content: pa.Buffer) -> None:
+        parts.append(backend.blobs.put(pa.BufferReader(content)))
 
     try:
         return convert(files, options, backend.settings, write, progress, needed), parts

@@ -15,6 +15,7 @@ from app.tables.files.names import find_columns
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Profile
 from app.tables.files.readers import Dates, Misfit, read_columns, reader_for
+from app.tables.files.relay import relayed
 from app.tables.files.remarks import remarks
 from app.tables.files.source import Progress
 from app.tables.files.stored import partitioned, serialized
@@ -26,7 +27,7 @@ def convert(
     named: Mapping[str, IO[bytes]],
     options: ReadOptions,
     limits: Limits,
-    write_partition: Callable[[bytes], None],
+    write_partition: Callable[[pa.Buffer], None],
     progress: Progress = lambda done: None,
     needed: Callable[[str], bool] = lambda name: True,
 ) -> Profile:
@@ -40,11 +41,10 @@ def convert(
     columns = _surveyed(files, options, needed, lambda done: progress(done / 2))
     batches = _typed(files, columns, options, lambda done: progress((1 + done) / 2))
     partition_rows = []
-    for partition in partitioned(batches):
-        for column, values in zip(columns, partition.columns, strict=True):
-            column.add(values)
-        write_partition(serialized(partition))
-        partition_rows.append(len(partition))
+    with relayed(_summarised(partitioned(batches), columns)) as partitions:
+        for partition in partitions:
+            write_partition(serialized(partition))
+            partition_rows.append(len(partition))
     if not partition_rows:
         raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
     return Profile(
@@ -65,9 +65,10 @@ def _surveyed(
     positions = find_columns(options.types, names, "named in `types`")
     given = dict(zip(positions, options.types.values(), strict=True))
     tallies = [Tally() for _ in names]
-    for source, block in files.blocks():
-        survey(tallies, block, source, options)
-        progress(block.done)
+    with relayed(files.blocks()) as blocks:
+        for source, block in blocks:
+            survey(tallies, block, source, options)
+            progress(block.done)
     kinds = [given.get(position) or infer_type(tally) for position, tally in enumerate(tallies)]
     conventions = Conventions.of(zip(kinds, tallies, strict=True), options, files.first.layout)
     kinds = [kind if needed(name) else "text" for name, kind in zip(names, kinds, strict=True)]
@@ -88,6 +89,15 @@ def _typed(
             raise _stray(first, columns[first.column], source.place(block.lines[first.row]))
         yield pa.record_batch(typed, names=files.first.names)
         progress(block.done)
+
+
+def _summarised(
+    partitions: Iterator[pa.RecordBatch], columns: Sequence[Summary]
+) -> Iterator[pa.RecordBatch]:
+    for partition in partitions:
+        for column, values in zip(columns, partition.columns, strict=True):
+            column.add(values)
+        yield partition
 
 
 def _stray(misfit: Misfit, column: Summary, place: str) -> Invalid:

@@ -1,11 +1,10 @@
 """Partitions as files, and the way back from them to a table.
 
-A partition is an uncompressed Arrow IPC file followed by each column's CRC-32, so that a few
+A partition is an uncompressed Arrow IPC file followed by each column's XXH3 hash, so that a few
 columns can be fetched, and checked, without the rest.
 """
 
 import io
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from xxhash import xxh3_64
 
 from app.storage.blobs import Damaged
 from app.tables.files.profile import Profile
@@ -22,7 +22,8 @@ BinaryFile = io.RawIOBase | io.BufferedIOBase
 Opener = Callable[[], BinaryFile]
 """Opens a partition's file for reading at any offset. Must pickle."""
 
-_CHECKSUM = np.dtype("<u4")
+_CHECKSUM = np.dtype("<u8")
+_MOST_FETCHED_APART = 20
 
 
 def partitioned(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -50,13 +51,20 @@ def _row_bytes(batch: pa.RecordBatch) -> NDArray[np.int64]:
     return weights
 
 
-def serialized(partition: pa.RecordBatch) -> bytes:
-    sink = pa.BufferOutputStream()
+def serialized(partition: pa.RecordBatch) -> pa.Buffer:
+    """Measured first, since a buffer that grows is copied again and again."""
+    size = _write(partition, pa.MockOutputStream())
+    content = pa.allocate_buffer(size + _CHECKSUM.itemsize * partition.num_columns)
+    _write(partition, sink := pa.FixedSizeBufferWriter(content))
+    # Writing trims and pads the buffers, so the checksums are taken as a reader will see them.
+    sink.write(_checksums(pa.ipc.open_file(content[:size]).get_batch(0)).tobytes())
+    return content
+
+
+def _write(partition: pa.RecordBatch, sink: pa.NativeFile) -> int:
     with pa.ipc.new_file(sink, partition.schema) as writer:
         writer.write_batch(partition)
-    content = sink.getvalue()
-    # Writing trims and pads the buffers, so the checksums are taken as a reader will see them.
-    return b"".join([content, _checksums(pa.ipc.open_file(content).get_batch(0)).data])
+    return int(sink.tell())
 
 
 def stored_table(profile: Profile, openers: Sequence[Opener]) -> Table:
@@ -79,11 +87,11 @@ class _Loader:
     positions: Mapping[str, int]
 
     def __call__(self, names: Sequence[str]) -> pa.Table:
-        """Fetches and checks the bytes of these columns alone."""
+        """Checks the bytes of these columns alone, and if they are few, fetches no others."""
         try:
             with self.opener() as file:
                 batch = self._read(file, sorted({self.positions[name] for name in names}) or [0])
-        except (pa.ArrowException, OSError, ValueError) as error:
+        except (pa.ArrowException, OSError, ValueError, IndexError) as error:
             if isinstance(error, MemoryError):
                 raise
             detail = "A stored part of the dataset is missing or damaged. Upload the file again."
@@ -94,19 +102,20 @@ class _Loader:
         trailer = _CHECKSUM.itemsize * len(self.positions)
         end = file.seek(-trailer, io.SEEK_END)
         expected = np.frombuffer(file.read(trailer), _CHECKSUM)[wanted]
-        subset = wanted if len(wanted) < len(self.positions) else None
-        options = pa.ipc.IpcReadOptions(included_fields=subset, use_threads=False)
+        few = len(wanted) <= min(_MOST_FETCHED_APART, len(self.positions) // 2)
+        options = pa.ipc.IpcReadOptions(included_fields=wanted if few else None, use_threads=False)
         batch = pa.ipc.open_file(file, footer_offset=end, options=options).get_batch(0)
+        batch = batch if few else batch.select(wanted)
         if not np.array_equal(_checksums(batch), expected):
             raise ValueError("a column does not match its checksum")
         return batch
 
 
-def _checksums(batch: pa.RecordBatch) -> NDArray[np.uint32]:
+def _checksums(batch: pa.RecordBatch) -> NDArray[np.uint64]:
     checksums = []
     for name, cells in zip(batch.schema.names, batch.columns, strict=True):
-        checksum = zlib.crc32(f"{name} {cells.type} {len(cells)} {cells.null_count}".encode())
+        checksum = xxh3_64(f"{name} {cells.type} {len(cells)} {cells.null_count}".encode())
         for buffer in filter(None, cells.buffers()):
-            checksum = zlib.crc32(buffer, checksum)
-        checksums.append(checksum)
+            checksum.update(buffer)
+        checksums.append(checksum.intdigest())
     return np.array(checksums, _CHECKSUM)

@@ -48,7 +48,11 @@ class Tally:
         return sum(n for form, n in self.counts.items() if form & wanted and not form & unwanted)
 
     def add(self, cells: pa.Array, forms: Forms, place: Callable[[int], str]) -> None:
-        found, firsts, counts = np.unique(forms, return_index=True, return_counts=True)
+        alike = (forms == forms[:1]).all()  # as in most columns, which then need no sorting
+        found, firsts, counts = np.unique(
+            forms[:1] if alike else forms, return_index=True, return_counts=True
+        )
+        counts *= len(forms) if alike else 1
         seen = 0
         for form, first, count in zip(found.tolist(), firsts, counts.tolist(), strict=True):
             seen |= form
