@@ -1,0 +1,97 @@
+"""The changes to an OpenAPI document that would break a client written against the older one."""
+
+from dataclasses import dataclass
+
+UPPER = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
+LOWER = ("minimum", "exclusiveMinimum", "minLength", "minItems")
+
+
+@dataclass
+class Documents:
+    old: dict
+    new: dict
+
+    def breaks(self):
+        for path, operations in self.old["paths"].items():
+            for method, old in operations.items():
+                new = self.new["paths"].get(path, {}).get(method)
+                faults = self._of_operation(old, new) if new else ["is gone"]
+                yield from (f"{method} {path} {fault}" for fault in faults)
+
+    def _of_operation(self, old, new):
+        yield from self._of_schema(_parameters(old), _parameters(new), sent=True)
+        bodies = [("body", old.get("requestBody", {}), new.get("requestBody", {}))]
+        bodies += [
+            (code, was, new["responses"].get(code, {})) for code, was in old["responses"].items()
+        ]
+        for place, was, now in bodies:
+            for kind, content in was.get("content", {}).items():
+                after = now.get("content", {}).get(kind)
+                faults = (
+                    self._of_schema(content["schema"], after["schema"], place == "body")
+                    if after
+                    else ["is gone"]
+                )
+                yield from (f"{place} {fault}" for fault in faults)
+
+    def _of_schema(self, old, new, sent):
+        """Each form that was sent must still be taken; each answer must have a known form."""
+        olds, news = _forms(old, self.old), _forms(new, self.new)
+        if sent:
+            tries = [[list(self._of_form(was, now, sent)) for now in news] for was in olds]
+        else:
+            tries = [[list(self._of_form(was, now, sent)) for was in olds] for now in news]
+        return [fault for attempts in tries for fault in min(attempts, key=_badness)]
+
+    def _of_form(self, old, new, sent):
+        if old.get("type") != new.get("type"):
+            yield "changed type"
+            return
+        narrow, wide = (old, new) if sent else (new, old)
+        yield from (
+            f"{name} changed in being required"
+            for name in set(wide.get("required", ())) - set(narrow.get("required", ()))
+        )
+        for name, schema in old.get("properties", {}).items():
+            after = new.get("properties", {}).get(name)
+            faults = ["is gone"] if after is None else self._of_schema(schema, after, sent)
+            yield from (f"{name} {fault}" for fault in faults)
+        for key in "items", "additionalProperties":
+            if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
+                yield from self._of_schema(old[key], new[key], sent)
+        if sent:
+            yield from _narrowings(old, new)
+
+
+def _badness(faults):
+    return faults == ["changed type"], len(faults)
+
+
+def _narrowings(old, new):
+    if "enum" in new and not set(old.get("enum", [None])) <= set(new["enum"]):
+        yield "lost a value"
+    yield from (
+        f"has a tighter {k}" for k in UPPER if k in new and new[k] < old.get(k, float("inf"))
+    )
+    yield from (
+        f"has a tighter {k}" for k in LOWER if k in new and new[k] > old.get(k, -float("inf"))
+    )
+    yield from (
+        f"has another {k}" for k in ("pattern", "const") if k in new and new[k] != old.get(k)
+    )
+
+
+def _parameters(operation):
+    listed = operation.get("parameters", [])
+    properties = {parameter["name"]: parameter["schema"] for parameter in listed}
+    return {"properties": properties, "required": [p["name"] for p in listed if p.get("required")]}
+
+
+def _forms(schema, document):
+    if "$ref" in schema:
+        return _forms(
+            document["components"]["schemas"][schema["$ref"].rpartition("/")[2]], document
+        )
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        return [form for choice in choices for form in _forms(choice, document)]
+    return [schema]
