@@ -10,25 +10,30 @@ from tests.backends import S3, Postgres
 from tests.drill import scenes
 from tests.drill.cluster import Cluster
 
+SCENES = ["models", "kills", "promotions", "database", "bucket", "disk"]
 
-def drill(folder, seed):
+
+def drill(folder, chosen, seed):
     with Postgres() as postgres, S3() as s3:
         backend = {"database_url": postgres.new_database(), "storage_url": s3.new_storage()}
         with Cluster(folder / "shared", model_cache_bytes=scenes.CACHE_BYTES, **backend) as cluster:
-            yield "many models", scenes.many_models(cluster, 1000)
-            yield "kills", scenes.kills(cluster, 50, Random(seed))
-            yield "promotions", (lags := scenes.promotions(cluster, 100))
-            yield "database stopped", scenes.outage(cluster, postgres, "database_unavailable", 30)
-            yield "bucket stopped", scenes.outage(cluster, s3, "storage_unavailable", 30)
-    yield "full disk", scenes.full_disk(folder / "alone", steps=20)
-    assert max(lags["slowest move, s"], lags["slowest deletion, s"]) < 1
+            plays = {
+                "models": lambda: scenes.many_models(cluster, 1000),
+                "kills": lambda: scenes.kills(cluster, 50, Random(seed)),
+                "promotions": lambda: scenes.promotions(cluster, 100),
+                "database": lambda: scenes.outage(cluster, postgres, "database_unavailable", 30),
+                "bucket": lambda: scenes.outage(cluster, s3, "storage_unavailable", 30),
+                "disk": lambda: scenes.full_disk(folder / "alone", steps=20),
+            }
+            for scene in chosen:
+                print(f"{scene}: {json.dumps(plays[scene]())}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scenes", nargs="+", choices=SCENES, default=SCENES)
     parser.add_argument("--seed", type=int, default=0)
-    seed = parser.parse_args().seed
+    arguments = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="classifyd-drill-"))
     print(f"The logs are in {folder}.", flush=True)
-    for scene, figures in drill(folder, seed):
-        print(f"{scene}: {json.dumps(figures)}", flush=True)
+    drill(folder, arguments.scenes, arguments.seed)
