@@ -17,8 +17,8 @@ from tests.service import ROWS, predict, refusal, train
 
 MB = 1 << 20
 CACHE_BYTES = 32 * MB
-# For buffers in flight and what the allocator keeps; far less than the models would take.
-SLACK_BYTES = 32 * MB
+# For loads in flight, metrics, and what the allocator keeps; less than the models would take.
+SLACK_BYTES = 64 * MB
 
 
 def kills(cluster, count, random):
