@@ -1,6 +1,6 @@
 """Training on tables larger than memory: `.venv/bin/python -m benchmarks.scale`.
 
-Needs Linux, the development environment, and 1 GB of disk for each million rows that are
+Needs Linux, the development environment, and 1.4 GB of disk for each million rows that are
 uploaded, or 0.7 GB for those that are registered. Prints Markdown.
 """
 
@@ -49,6 +49,8 @@ def main() -> None:
             print(f"| {' | '.join(COLUMNS)} |\n{'| --- ' * len(COLUMNS)}|")
             with TemporaryDirectory(dir=options.scratch) as folder:
                 way(Path(folder), rows, options.methods)
+                if stored := _partition_bytes(Path(folder)):
+                    print(f"\nA pass over the features reads {stored / 1e6:,.0f} MB from storage.")
 
 
 def upload(folder: Path, rows: int, methods: list[str]) -> None:
@@ -65,11 +67,12 @@ def register(folder: Path, rows: int, methods: list[str]) -> None:
 
 def dask(folder: Path, rows: int, methods: list[str]) -> None:
     with Cluster(folder) as cluster:
-        cluster.client.close()
         others = [cluster.scheduler, *cluster.workers.values()]
         settings = {"dask_scheduler": cluster.address, "dask_min_bytes": 0}
         with _registered(folder, rows, *others, **settings) as (bench, dataset):
             bench.train(dataset, methods)
+            passes = cluster.passes()
+    print(f"\n{passes} passes sent {bench.sent / passes / 1e6:,.2f} MB each over loopback.")
 
 
 def peer(folder: Path, rows: int, methods: list[str]) -> None:
@@ -81,6 +84,16 @@ def peer(folder: Path, rows: int, methods: list[str]) -> None:
         with Gauge([process.pid]) as gauge:
             reading, fitting = map(float, process.communicate()[0].split())
         _report(method, rows, reading + fitting, {"reading": reading, "fitting": fitting}, gauge)
+
+
+def _partition_bytes(folder: Path) -> int:
+    """Of the blobs, which are also uploads and models, the partitions are the Arrow files."""
+
+    def is_arrow(path: Path) -> bool:
+        with path.open("rb") as file:
+            return file.read(6) == b"ARROW1"
+
+    return sum(path.stat().st_size for path in folder.glob("*/blobs/*") if is_arrow(path))
 
 
 @contextmanager
@@ -99,6 +112,7 @@ class Bench:
     def __init__(self, client: httpx.Client, rows: int, processes: list[Process]) -> None:
         self._client, self._rows = client, rows
         self._pids = [each.process.pid for each in processes]
+        self.sent = 0
 
     def train(self, dataset: str, methods: list[str]) -> None:
         for method in methods:
@@ -115,6 +129,7 @@ class Bench:
         seconds = time.perf_counter() - started
         response = self._client.get(f"{job}/result")
         assert response.status_code == 201, response.text
+        self.sent += gauge.sent
         accuracy = response.json().get("metrics", {}).get("accuracy")
         _report(step, self._rows, seconds, stages, gauge, accuracy)
         return response.json()

@@ -39,6 +39,20 @@ class Cluster(ExitStack):
         """How many the scheduler knows of now."""
         return self.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
 
+    def clients(self):
+        """How many are connected, `client` among them."""
+        return self.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.client_comms))
+
+    def passes(self):
+        """How many plans the workers have been sent so far."""
+        prefixes = self.client.run_on_scheduler(
+            lambda dask_scheduler: {
+                name: prefix.state_counts["memory"]
+                for name, prefix in dask_scheduler.task_prefixes.items()
+            }
+        )
+        return prefixes.get("loads", 0)
+
     def executed(self):
         """How many tasks each worker has run."""
         return self.client.run(lambda dask_worker: dask_worker.state.executed_count)

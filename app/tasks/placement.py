@@ -12,9 +12,7 @@ from app.tables.table import Table
 
 @contextmanager
 def runner_for(table: Table, settings: Settings) -> Iterator[Runner]:
-    """The cluster, for a large table in storage. Inline rows are in this process already."""
-    large = table.from_file and 8 * table.rows * len(table.columns) >= settings.dask_min_bytes
-    if settings.dask_scheduler is None or not large:
+    if settings.dask_scheduler is None or not _is_worth_spreading(table, settings):
         yield IN_PROCESS
         return
     if find_spec("distributed") is None:
@@ -28,3 +26,9 @@ def runner_for(table: Table, settings: Settings) -> Iterator[Runner]:
 
     with connected(settings.dask_scheduler, settings.dask_wait_seconds) as scheduler:
         yield OnCluster(scheduler)
+
+
+def _is_worth_spreading(table: Table, settings: Settings) -> bool:
+    """Inline rows are in this process already, and one partition cannot be shared out."""
+    large = 8 * table.rows * len(table.columns) >= settings.dask_min_bytes
+    return large and table.from_file and len(table.partitions) > 1

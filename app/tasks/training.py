@@ -18,7 +18,7 @@ from app.training.request import TrainingRequest, TrainingSpec
 from app.training.train import train
 
 READING = 0.2
-"""The share of the job's progress that comes before training."""
+"""The share of the job's progress that goes to reading an uploaded file."""
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,15 @@ class Material:
 
 def train_version(order: Train, context: Context) -> Commit:
     if order.form is None:
-        return context.publish(order.model, _trained(_requested(context), context))
+        return context.publish(order.model, _trained(_requested(context), context, 0))
     with _uploaded(FileTraining.model_validate_json(order.form), context) as material:
-        artifact = _trained(material, context)
+        artifact = _trained(material, context, READING)
     return context.publish(order.model, artifact)
 
 
-def _trained(material: Material, context: Context) -> Artifact:
+def _trained(material: Material, context: Context, start: float) -> Artifact:
     def progress(done: float, stage: str) -> None:
-        context.progress(READING + (1 - READING) * done, stage)
+        context.progress(start + (1 - start) * done, stage)
 
     settings = context.backend.settings
     with runner_for(material.table, settings) as runner:

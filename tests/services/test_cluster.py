@@ -97,7 +97,7 @@ def test_parameters_equal_those_of_one_process(runner, algorithm, layout):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "data"), [("lda", mixed()), ("naive_bayes", messages()), ("auto", (X, Y))]
+    ("algorithm", "data"), [("lda", mixed()), ("naive_bayes", messages()), ("auto", clouds(1_200))]
 )
 def test_validation_and_choice_equal_those_of_one_process(runner, algorithm, data):
     spec = {"validation": {"holdout": 0.3}}
@@ -169,7 +169,7 @@ def test_a_cluster_that_has_or_is_left_with_nobody_says_so(tmp_path):
             one_pass(cluster.address, 2, cluster.scheduler.kill)
 
 
-@pytest.mark.parametrize("package", ["classifyd", "numpy", "distributed"])
+@pytest.mark.parametrize("package", ["classifyd", "numpy", "dask"])
 def test_a_worker_of_another_version_is_refused(cluster, tmp_path, package):
     (record := tmp_path / f"{package}-0.0.9.dist-info").mkdir()
     (record / "METADATA").write_text(f"Name: {package}\nVersion: 0.0.9\n")

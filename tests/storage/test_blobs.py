@@ -1,4 +1,4 @@
-from io import BytesIO
+from io import SEEK_END, BytesIO
 
 import pytest
 from sqlalchemy import delete, update
@@ -60,3 +60,12 @@ def test_an_empty_database_does_not_empty_the_bucket(blobs, database, settings):
         connection.execute(delete(schema.blobs))
     blobs.sweep()
     assert stored_keys(settings) == {blob.key}
+
+
+def test_a_bucket_gives_any_range_of_a_key_and_nothing_of_a_missing_one(settings):
+    bucket = open_bucket(settings)
+    bucket.write("digits", BytesIO(b"0123456789"))
+    with bucket.open("digits") as file:
+        assert (file.seek(-7, SEEK_END), bytes(file.read(2)), file.tell()) == (3, b"34", 5)
+        assert (bytes(file.read(99)), bytes(file.read(1))) == (b"56789", b"")
+    assert bytes(bucket.open("absent").read()) == b""
