@@ -28,10 +28,10 @@ class Field:
     @property
     def value(self) -> Cell:
         """What is no number stays text, for the model's own validation to refuse."""
-        if not self.text:
-            return None
+        if not self.text or self.feature.type != "numeric":
+            return self.text or None
         try:
-            number = float(self.text) if self.feature.type == "numeric" else math.nan
+            number = float(self.text)
         except ValueError:
             return self.text
         return number if math.isfinite(number) else self.text
@@ -41,10 +41,17 @@ def fields_of(report: Report, typed: Mapping[str, str]) -> list[Field]:
     """The most important features, in the table's order, each as typed or else as its example."""
     offered = {feature.name for feature in by_importance(report)[:MOST_FIELDS]}
     return [
-        Field(f"f{n}", f, typed.get(f"f{n}", "" if f.example is None else as_text(f.example)))
+        Field(f"f{n}", f, typed.get(f"f{n}", _written(f.example)))
         for n, f in enumerate(report.features)
         if f.name in offered
     ]
+
+
+def _written(example: Cell) -> str:
+    """A median of two middle values can end in rounding noise."""
+    if isinstance(example, float):
+        return f"{example:.15g}"
+    return "" if example is None else as_text(example)
 
 
 def request_body(pipeline: Pipeline, fields: list[Field], role: Role) -> bytes:

@@ -10,6 +10,7 @@ from app.console.charts.svg import LETTER, WIDTH, drawing, shortened, tag
 
 MOST = 12
 LETTERS = 27
+Z_95 = 1.959964
 
 
 class Bar(NamedTuple):
@@ -30,7 +31,7 @@ def of_how_many(bars: Sequence[Bar]) -> str:
 
 def bar_chart(label: str, bars: Sequence[Bar]) -> Markup:
     ends = [bar.value + side * (bar.margin or 0) for bar in bars for side in (-1, 1)]
-    axis, pitch = Axis.around(label, [0, *ends]), 21 if len(bars) > 7 else 32
+    axis, pitch = Axis.around(label, [0, *ends]), min(40, 252 / len(bars))
     left = 10 + LETTER * min(LETTERS, max(len(bar.name) for bar in bars))
     bottom = pitch * len(bars) + 6
 
@@ -38,7 +39,7 @@ def bar_chart(label: str, bars: Sequence[Bar]) -> Markup:
         return left + axis.share(value) * (WIDTH - 12 - left)
 
     def marks() -> Iterator[Markup]:
-        for value, text in axis.ticks(4).items():
+        for value, text in axis.ticks(4 if left > 120 else 6).items():
             rule = "grid" if value else "frame"
             yield tag("line", x1=x(value), x2=x(value), y1=0, y2=bottom, style=rule)
             yield tag("text", text, x=x(value), y=bottom + 16, style="middle")

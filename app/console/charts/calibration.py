@@ -3,6 +3,7 @@
 import numpy as np
 
 from app.console.charts.axis import Axis
+from app.console.charts.bars import Z_95
 from app.console.charts.plot import Plot
 from app.console.charts.series import series_of
 from app.console.charts.svg import Chart
@@ -24,9 +25,15 @@ def calibration(metrics: Metrics) -> Chart | None:
     subject, style = (only.name, only.style) if only else ("a class", "line c0")
     plot = Plot(Axis(f"Predicted probability of {subject}"), Axis("How often it came true"))
     plot.line([0, 1], [0, 1], "guide")
-    plot.line(said / rows, came / rows, f"{style} thin")
     for x, y, count in zip(said / rows, came / rows, rows, strict=True):
         tip = f"{count:,.0f} forecasts of about {x:.0%}; {y:.0%} came true"
-        plot.dot(x, y, f"{style} point", tip, 2.5 + 4.5 * (count / rows.max()) ** 0.5)
-    caption = "On the diagonal, probabilities mean what they say. Larger dots hold more rows."
+        plot.line([x, x], _wilson(y, count), f"{style} faint")
+        plot.dot(x, y, f"{style} point", tip, 3.5 + 3 * (count / rows.max()) ** 0.5)
+    caption = "On the diagonal, probabilities mean what they say. Lines are 95% intervals."
     return Chart("calibration", "Calibration", caption, plot.svg())
+
+
+def _wilson(share: float, count: float) -> list[float]:
+    extra = Z_95**2 / count
+    reach = (extra * share * (1 - share) + extra**2 / 4) ** 0.5
+    return [(share + extra / 2 + side * reach) / (1 + extra) for side in (-1, 1)]

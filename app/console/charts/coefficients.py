@@ -8,26 +8,19 @@ from collections.abc import Iterator
 
 from app.classifiers.base import Linear
 from app.classifiers.design import Kind
-from app.classifiers.logistic import LogisticParameters
-from app.console.charts.bars import Bar, bar_chart, largest, of_how_many
+from app.classifiers.logistic import Logistic
+from app.classifiers.logistic_table import Coefficient
+from app.console.charts.bars import Z_95, Bar, bar_chart, largest, of_how_many
 from app.console.charts.svg import Chart, Choice, Key, colour
 from app.pipeline.model import Pipeline
 from app.values import as_text
-
-Z_95 = 1.959964
 
 
 def coefficients(pipeline: Pipeline, asked: str | None) -> Chart | None:
     if not isinstance(pipeline.classifier, Linear):
         return None
     names = list(map(as_text, pipeline.classes))
-    table = pipeline.parameters() if pipeline.algorithm == "logistic" else None
-    rows = table.coefficients if isinstance(table, LogisticParameters) else []
-    base = (
-        pipeline.classes.index(table.reference_class)
-        if isinstance(table, LogisticParameters)
-        else 0
-    )
+    base, rows = _inference(pipeline)
     others = [name for k, name in enumerate(names) if k != base]
     k = names.index(asked if asked in others else others[0])
     errors = {r.term: r.std_error for r in rows if r.std_error and r.label == pipeline.classes[k]}
@@ -41,6 +34,14 @@ def coefficients(pipeline: Pipeline, asked: str | None) -> Chart | None:
     legend = [Key(colour(side), f"Towards {names[side]}") for side in (base, k)]
     choices = [Choice("class", "Class", others, names[k])] * (len(others) > 1)
     return Chart("coefficients", "Coefficients", caption, svg, legend, choices)
+
+
+def _inference(pipeline: Pipeline) -> tuple[int, list[Coefficient]]:
+    """The class against which the others are measured, and any table of standard errors."""
+    if not isinstance(model := pipeline.classifier, Logistic):
+        return 0, []
+    fitted = model.parameters(pipeline.scorer.encoder.design(pipeline.classes))
+    return pipeline.classes.index(fitted.reference_class), fitted.coefficients
 
 
 def _bars(

@@ -19,7 +19,9 @@ def confusion(metrics: Metrics) -> Chart:
     names = {k: as_text(metrics.per_class[k].label) for k in shown}
     longest = LETTER * min(LETTERS, max(map(len, names.values())))
     left = 28 + longest
-    cell = min(SIDE + 50, WIDTH - left) / len(shown) if len(shown) > 4 else SIDE / len(shown)
+    cell = min(SIDE if len(shown) < 8 else WIDTH, WIDTH - left) / len(shown)
+    margin = (WIDTH - left - cell * len(shown)) / 2
+    left += margin
     slanted, bottom = longest > cell - 2, cell * len(shown)
     height = bottom + 42 + slanted * longest * 0.7
 
@@ -38,10 +40,10 @@ def confusion(metrics: Metrics) -> Chart:
                 corner = f"translate({left + column * cell:.1f} {row * cell:.1f})"
                 yield tag("g", square, transform=corner, tip=tip)
         yield tag("text", "Predicted", x=left + bottom / 2, y=height - 6, style="axis middle")
-        turned = f"translate(11 {bottom / 2:.1f}) rotate(-90)"
+        turned = f"translate({margin + 11:.1f} {bottom / 2:.1f}) rotate(-90)"
         yield tag("text", "Truth", transform=turned, style="axis middle")
 
-    caption = "Rows off the diagonal are mistakes. The shade is the share of the true class."
+    caption = "Counts off the diagonal are mistakes. The shade is the share of the true class."
     if len(totals) > MOST:
         caption += f" The largest {MOST} of {len(totals):,} classes."
     svg = drawing("Rows by true and by predicted class", height, marks())
@@ -54,9 +56,7 @@ def _cell(count: int, share: float, size: float, right: bool) -> Markup:
     side = size - 2
     square = tag("rect", width=side, height=side, rx=3, fill_opacity=depth, style=f"solid {shade}")
     text = f"{count:,}"
-    if not count and size < 50:
+    if LETTER * len(text) > side or (not count and size < 50):
         return square
-    if LETTER * len(text) > side:
-        return square
-    style = "count large" if size > 7 * LETTER + 30 and len(text) < 8 else "count"
+    style = "count large" if size > 75 and len(text) < 8 else "count"
     return square + tag("text", text, x=side / 2, y=side / 2, style=f"{style} middle")

@@ -14,7 +14,7 @@ def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart:
     bars = [Bar(name, value, pro if value > 0 else contra) for name, value in parts.values.items()]
     total = parts.base + sum(parts.values.values())
     caption = f"From a base of {parts.base:.3g}, the features bring the lead to {total:.3g}."
-    svg = bar_chart(f"Score of {winner} less that of {rival}", largest(bars))
+    svg = bar_chart(f"Lead in score of {winner} over {rival}", largest(bars))
     legend = [Key(contra, f"Towards {rival}"), Key(pro, f"Towards {winner}")]
     title = f"Why {winner} and not {rival}"
     return Chart("contributions", title, caption + of_how_many(bars), svg, legend)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.classifiers.arrays import Floats
-from app.classifiers.fisher import Fisher, FisherParameters
+from app.classifiers.fisher import Fisher
 from app.classifiers.lda import Lda
 from app.console.charts.axis import Axis
 from app.console.charts.plot import BOTTOM, LEAST_LEFT, RIGHT, TOP, Plot
@@ -28,10 +28,9 @@ def discriminants(pipeline: Pipeline) -> Chart | None:
     means = model.centres if isinstance(model, Fisher) else model.project(model.means)
     if means.shape[1] > 1:
         return _in_the_plane(names, means[:, :2], model.axes.explained)
-    fitted = pipeline.parameters() if isinstance(model, Fisher) else None
-    return _on_a_line(
-        names, means[:, 0], fitted.cut if isinstance(fitted, FisherParameters) else None
-    )
+    design = pipeline.scorer.encoder.design(pipeline.classes)
+    cut = model.parameters(design).cut if isinstance(model, Fisher) else None
+    return _on_a_line(names, means[:, 0], cut)
 
 
 def _on_a_line(names: Sequence[str], means: Floats, cut: float | None) -> Chart:
@@ -41,13 +40,13 @@ def _on_a_line(names: Sequence[str], means: Floats, cut: float | None) -> Chart:
     bell = np.exp(-(steps**2) / 2) / math.sqrt(2 * math.pi)
     for k, mean in enumerate(means):
         plot.line(mean + steps, bell, f"line area {colour(k)}", names[k])
-    for name, mean in zip(names, means, strict=True):
-        plot.label(mean, bell.max(), name, above=8)
     caption = "Each class as the model sees it, on the axis that parts them best."
     if cut is not None:
         plot.line([cut, cut], [0, 0.46], "guide strong")
         plot.label(cut, 0.48, f"Threshold {cut:.3g}")
         caption += f" From Fisher's threshold up, the answer is {names[1]}."
+    for name, mean in zip(names, means, strict=True):
+        plot.label(mean, bell.max(), name, above=8)
     return Chart("discriminants", "Classes on the discriminant axis", caption, plot.svg())
 
 

@@ -23,7 +23,7 @@ def tuning(curve: Tuning) -> Chart | None:
         plot.dot(value, score, "line point c0", f"{curve.setting} = {value:g}: {score:.3f}", 2.5)
     if (best := scores.get(curve.chosen)) is not None:
         plot.dot(curve.chosen, best, "line point c1", radius=6)
-        plot.label(curve.chosen, best, f"{curve.setting} = {curve.chosen:.3g}", above=12)
+        plot.label(curve.chosen, best, f"{curve.chosen:.4g}", above=12)
     how = "leaving out one row at a time" if curve.method == "leave_one_out" else "the folds"
     caption = f"Measured by {how}. The marked value was chosen."
     return Chart("tuning", f"{measure} against {curve.setting}", caption, plot.svg())
