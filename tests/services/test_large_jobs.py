@@ -14,7 +14,7 @@ from tests.clusters import Cluster
 from tests.learning import clouds
 from tests.servers import Server, eventually
 from tests.service import refusal, train
-from tests.uploads import PENGUINS, created, train_file, upload
+from tests.uploads import PENGUINS, train_file
 
 
 @pytest.fixture(scope="module")
@@ -53,9 +53,13 @@ def answer(client, path, **request):
     return response
 
 
+def stored(client, content):
+    return {"dataset": answer(client, "/datasets", files={"file": content}).json()["id"]}
+
+
 def test_every_kind_of_job_runs_there_and_answers_alike(cluster, spread, server, content, name):
     def outcomes(client, around):
-        data = {"dataset": created(upload(client, "/datasets", content))["id"]}
+        data = stored(client, content)
         for algorithm in "lda", "naive_bayes":
             with around():
                 spec = {"algorithm": algorithm, "data": data, "target": "kind"}
@@ -84,7 +88,7 @@ def test_a_small_job_stays_local(cluster, spread, name):
 
 
 def test_a_cancelled_job_leaves_the_cluster_idle(cluster, spread, content, name):
-    data = {"dataset": created(upload(spread, "/datasets", content))["id"]}
+    data = stored(spread, content)
     search = {"pooling": np.linspace(0, 1, 20).tolist()}
     spec = {"algorithm": "qda", "data": data, "target": "kind", "search": search}
     job = spread.post(f"/models/{name}/train?wait=0", json=spec).json()["id"]
@@ -98,7 +102,7 @@ def test_an_unreachable_scheduler_fails_large_jobs_alone(tmp_path, content, name
     settings = {"dask_min_bytes": 0, "dask_wait_seconds": 0.2, "job_lease_seconds": 1}
     address = f"tcp://127.0.0.1:{free_ports(1)[0]}"
     with Server(tmp_path, dask_scheduler=address, **settings) as server:
-        data = {"dataset": created(upload(server.client, "/datasets", content))["id"]}
+        data = stored(server.client, content)
         spec = {"data": data, "target": "kind"}
         response = server.client.post(f"/models/{name}/train?wait=59", json=spec)
         assert refusal(response) == (503, "cluster_unavailable")
