@@ -1,5 +1,6 @@
 """The decimal mark and the order of day and month: proved by the cells, given, or refused."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -10,6 +11,11 @@ from app.tables.files.options import Decimal, ReadOptions
 from app.tables.files.profile import DateOrder, Layout
 from app.tables.files.survey import Sighting, Tally
 from app.values import ColumnType, quoted
+
+MAX_SLIPS = 3
+
+# Where nothing points to a decimal comma, 1.234 and $1.234 are small; 1.234 € may not be.
+_AT_FACE_VALUE = re.compile(r"[-+−()\d.$£%eE ]+")
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Conventions:
         proofs = _proofs(tally, Form.POINT, Form.COMMA) or self.marks
         doubts = _doubts(tally, Form.NUMBER)
         if not proofs and not self.is_continental:
-            doubts = [doubt for doubt in doubts if "," in doubt.text]
+            doubts = [doubt for doubt in doubts if not _AT_FACE_VALUE.fullmatch(doubt.text)]
         if doubts and len(proofs) != 1:
             remedy = 'Its mark may be a decimal or a thousands mark. Set `decimal` to "." or ",".'
             raise _ambiguous("ambiguous_number", name, doubts[0], remedy)
@@ -62,8 +68,10 @@ class Conventions:
 
 
 def _proofs(tally: Tally, one: Form, other: Form) -> list[Form]:
-    """The conventions that some cell needs."""
-    return [a for a, b in ((one, other), (other, one)) if tally.count(a, but_not=b)]
+    """The conventions that cells need. A slip or two among many is a stray, and proves nothing."""
+    needs = {one: tally.count(one, but_not=other), other: tally.count(other, but_not=one)}
+    slips = min(MAX_SLIPS, max(needs.values()) // 10)
+    return [form for form, count in needs.items() if count > slips]
 
 
 def _prevailing(tally: Tally, one: Form, other: Form, proofs: Iterable[Form]) -> Form:

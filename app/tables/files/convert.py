@@ -17,7 +17,7 @@ from app.tables.files.profile import Profile
 from app.tables.files.readers import Dates, Misfit, read_columns, reader_for
 from app.tables.files.relay import relayed
 from app.tables.files.remarks import remarks
-from app.tables.files.source import Progress
+from app.tables.files.source import Progress, Source
 from app.tables.files.stored import partitioned, serialized
 from app.tables.files.summary import Summary
 from app.tables.files.survey import Tally, survey
@@ -86,7 +86,7 @@ def _typed(
         typed, misfits = read_columns(block.columns, readers, options)
         if misfits:
             first = misfits[0]
-            raise _stray(first, columns[first.column], source.place(block.lines[first.row]))
+            raise _stray(first, columns[first.column], source, int(block.lines[first.row]))
         yield pa.record_batch(typed, names=files.first.names)
         progress(block.done)
 
@@ -100,12 +100,14 @@ def _summarised(
         yield partition
 
 
-def _stray(misfit: Misfit, column: Summary, place: str) -> Invalid:
+def _stray(misfit: Misfit, column: Summary, source: Source, line: int) -> Invalid:
+    is_first = line - 1 == source.layout.header_row
     convention = "date_format" if isinstance(column.reader, Dates) else "decimal"
     return Invalid(
         "stray_value",
-        f"In {place}, {misfit.describe(column.name, column.reader)}. Mend the cell, list it in "
-        f"`missing_values`, set `{convention}`, or name the column as categorical in `types`.",
+        f"In {source.place(line)}, {misfit.describe(column.name, column.reader)}. Mend the cell, "
+        f"list it in `missing_values`, set `{convention}`, or name the column as categorical in "
+        f"`types`.{' If the names are on this line, set `header_row`.' * is_first}",
     )
 
 

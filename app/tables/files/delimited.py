@@ -40,7 +40,7 @@ def open_delimited(payload: Payload, options: ReadOptions, limits: Limits) -> So
     def blocks() -> Iterator[Block]:
         with payload.text(options.encoding) as text:
             for block in body.blocks(text):
-                yield squared(block, len(header.names)).select(naming.positions)
+                yield squared(block, header.names).select(naming.positions)
 
     layout = Layout(
         format="csv",

@@ -50,7 +50,6 @@ Forms = NDArray[np.uint16]
 
 _INTEGER = r"^-?(?:0|[1-9]\d{0,17}|[1-8]\d{18}|9[01]\d{17}|92[01]\d{16})$"
 _DECIMAL = r"^-?\d*\.\d+(?:[eE][-+]?\d+)?$"
-_LIKE_THOUSANDS = r"^-?[1-9]\d{0,2}\.\d{3}$"
 _PLAIN_INTEGER = Form.NUMBER | Form.PLAIN | Form.INTEGER
 
 
@@ -72,7 +71,7 @@ def _plain_forms(texts: pa.Array) -> Forms:
     point = np.asarray(pc.find_substring(texts, ".").fill_null(-1))
     decimals = np.asarray(pc.binary_length(texts).fill_null(0)) - point - 1
     is_decimal = _among(point >= 0, texts, _DECIMAL)
-    like_thousands = _among(is_decimal & (decimals == 3), texts, _LIKE_THOUSANDS)
+    like_thousands = _among(is_decimal & (decimals == 3), texts, numerals.LIKE_THOUSANDS)
     return (
         _flag(_among(point < 0, texts, _INTEGER), _PLAIN_INTEGER)
         | _flag(is_decimal, Form.POINT | Form.PLAIN)
@@ -100,8 +99,8 @@ def _number_forms(texts: pa.Array) -> Forms:
     return (
         _flag(point, Form.POINT)
         | _flag(comma, Form.COMMA)
-        | _flag(point & comma & _matches(texts, "[.,]"), Form.TWO_WAYS)
-        | _flag((point | comma) & _matches(texts, f"[{numerals.UNITS}]"), Form.UNIT)
+        | _flag(point & comma & _matches(texts, r"\d[.,]"), Form.TWO_WAYS)
+        | _flag((point | comma) & _matches(texts, numerals.any_of(numerals.UNITS)), Form.UNIT)
         | _flag(_matches(texts, r"^0\d+$"), Form.PADDED)
         | _flag(_matches(texts, r"^[1-9]\d{18,}$"), Form.LONG)
     )

@@ -1,4 +1,4 @@
-"""What text files and sheets share: rows that are empty, and rows that overrun the names."""
+"""What text files and sheets share: rows that are empty, overrun the names or repeat them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from app.tables.files.source import Block
 
+_REPEAT = "repeats the column names. Remove it."
+
 
 def ragged(n_cells: int, n_names: int) -> str:
     return (
@@ -18,14 +20,25 @@ def ragged(n_cells: int, n_names: int) -> str:
     )
 
 
-def squared(block: Block, n_names: int) -> Block:
+def squared(block: Block, names: Sequence[str]) -> Block:
     """Without empty rows. Cells past the last name must be blank, as a trailing delimiter's are."""
-    faults = dict(block.faults)
+    n_names = len(names)
+    faults = dict.fromkeys(_repeats(block, names), _REPEAT) | dict(block.faults)
     for position in range(n_names, len(block.columns)):
         overrun = block.lines[~_blank([block.columns[position]])]
         faults |= dict.fromkeys(overrun.tolist(), ragged(position + 1, n_names))
     kept = ~_blank(block.columns) | ~block.sound()
     return replace(block, columns=block.columns[:n_names], faults=faults).filter(kept)
+
+
+def _repeats(block: Block, names: Sequence[str]) -> list[int]:
+    """The lines that hold the header again, as files that were joined end to end do."""
+    same = np.full(len(block), len(names) > 1)
+    for name, cells in zip(names, block.columns, strict=False):
+        if not (same.any() and pa.types.is_string(cells.type)):
+            return []
+        same &= np.asarray(pc.equal(cells, name).fill_null(False))
+    return list(block.lines[same].tolist())
 
 
 def _blank(columns: Sequence[pa.Array]) -> NDArray[np.bool_]:

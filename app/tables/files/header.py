@@ -13,7 +13,11 @@ from app.values import listed
 
 SAMPLE_ROWS = 200
 
-_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
+_VALUE = re.compile(
+    r"\s*(?:(?P<date>\d{1,4}[-/]\d\d?[-/]\d{1,4}(?:[T ][\d:.]+Z?)?)"
+    r"|(?P<money>-?[$€£]-?\d[\d.,]*|-?\d[\d.,]* ?€)"
+    r"|(?P<number>[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?))\s*"
+)
 _SHORT_HEADER = Notice(
     code="short_header",
     message="The header is one name short, so the first cell of each row was taken as a row name, "
@@ -84,10 +88,16 @@ def _is_set_apart(rows: Sequence[Record], extent: int) -> bool:
 
 
 def _is_data(header: Record, below: Record) -> bool:
-    """Numbers stand above all the numbers, and do not count up as years or positions do."""
-    pairs = zip(header.cells, below.cells, strict=False)
-    names = [name.strip() for name, cell in pairs if _NUMBER.fullmatch(cell) and name.strip()]
-    return bool(names) and all(map(_NUMBER.fullmatch, names)) and not _count_up(names)
+    """Its like stands above every number and date, and not counting up as years or positions do."""
+    pairs = zip(map(str.strip, header.cells), map(_kind, below.cells), strict=False)
+    above = [(name, kind) for name, kind in pairs if name and kind]
+    alike = bool(above) and all(_kind(name) == kind for name, kind in above)
+    return alike and not _count_up([name for name, _ in above])
+
+
+def _kind(cell: str) -> str | None:
+    found = _VALUE.fullmatch(cell)
+    return found.lastgroup if found else None
 
 
 def _count_up(names: Sequence[str]) -> bool:

@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from app.errors import Invalid
 from app.limits import Limits
 from app.tables.files.json_stream import Entry, array_entries, line_entries
 from app.tables.files.names import enforce_width, name_columns
+from app.tables.files.numerals import unmistakable
 from app.tables.files.options import ReadOptions
 from app.tables.files.payload import Payload
 from app.tables.files.profile import Layout
@@ -76,4 +78,7 @@ def _column(cells: Sequence[Any]) -> pa.Array:
             return pa.array(cells, pa.float64() if float in kinds else pa.int64())
     except (OverflowError, pa.ArrowInvalid):
         pass  # integers too long for Arrow are typed as they would be in a text file
-    return pa.array([None if cell is None else as_text(cell) for cell in cells], pa.string())
+    texts = pa.array([None if cell is None else as_text(cell) for cell in cells], pa.string())
+    if float not in kinds:
+        return texts
+    return pc.if_else(pa.array([type(cell) is float for cell in cells]), unmistakable(texts), texts)

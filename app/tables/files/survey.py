@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from app.tables.files.cleaning import cleaned, written
 from app.tables.files.forms import Form, Forms, forms_of
-from app.tables.files.numerals import UNITS
+from app.tables.files.numerals import count_units
 from app.tables.files.options import ReadOptions
 from app.tables.files.source import Block, Source
 from app.tables.files.stacks import stacks
@@ -65,7 +65,7 @@ class Tally:
         if seen & Form.WORD.value:
             self._add_words(_only(cells, forms, Form.WORD.value, seen))
         if seen & Form.UNIT.value:
-            self.units += Counter({u: pc.match_substring(cells, u).true_count for u in UNITS})
+            self.units.update(count_units(_only(cells, forms, Form.UNIT.value, seen)))
 
     def _add_words(self, words: pa.Array) -> None:
         self.blanks += pc.sum(pc.count_substring_regex(words, r"\s+")).as_py()
