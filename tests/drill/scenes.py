@@ -29,7 +29,8 @@ def kills(cluster, count, random):
         for _ in range(count):
             time.sleep(random.uniform(0.5, 4))
             victim = random.choice(cluster.replicas + cluster.workers)
-            victim.wait()
+            for member in cluster.replicas if victim in cluster.replicas else [victim]:
+                member.wait()  # One replica always stands, however slowly the other starts.
             victim.crash()
         cluster.wait()
     jobs = orders.audit()
