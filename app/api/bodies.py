@@ -1,5 +1,6 @@
 """Request bodies, read raw and within their limits, whatever their Content-Type claims."""
 
+import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from typing import IO, TypeVar
@@ -17,6 +18,9 @@ Body = TypeVar("Body", bound=BaseModel)
 
 # Parsing holds the interpreter, and with it every prediction; a larger body is left to its job.
 CHECKED_AT_ONCE_BYTES = 256 << 10
+# A request that names a dataset is long only by its lists of columns.
+SEARCHED_BYTES = 8 << 20
+_STORED_DATA = re.compile(rb'"data"\s*:\s*\{\s*"dataset"\s*:\s*"(\w{1,64})"\s*\}')
 
 REMEDIES: dict[Limit, str] = {
     "max_predict_bytes": "Send less at a time.",
@@ -57,8 +61,10 @@ async def spooled(request: Request, services: Services, limit: Limit) -> AsyncIt
 
 def dataset_named(body: IO[bytes], shape: type[BaseModel]) -> str | None:
     """Refuses a small spooled request that is invalid, and gives the dataset in its `data`."""
-    if body.tell() > CHECKED_AT_ONCE_BYTES:
-        return None
+    size = body.tell()
     body.seek(0)
+    if size > CHECKED_AT_ONCE_BYTES:
+        found = _STORED_DATA.search(body.read(SEARCHED_BYTES))
+        return found[1].decode() if found else None
     data = dict(parsed(shape, body.read()))["data"]
     return data.dataset if isinstance(data, StoredData) else None

@@ -5,10 +5,11 @@ worker that lost its lease, or whose job was cancelled, changes nothing.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from sqlalchemy import ColumnElement, Connection, select, update
 
-from app.errors import ClassifydError
+from app.errors import ClassifydError, Invalid, TooLarge, Unavailable
 from app.jobs.job import Failure, File, Progress, Result
 from app.jobs.queue import finish
 from app.storage.blobs import Blob, Blobs
@@ -92,8 +93,11 @@ class Leases:
 
     def fail(self, lease: Lease, error: ClassifydError) -> None:
         with self._database.write() as connection:
-            if finish(connection, self._blobs, _held(lease), "failed"):
+            if ended := finish(connection, self._blobs, _held(lease), "failed"):
                 _record(connection, lease, error=Failure.of(error).model_dump_json())
+        if ended and lease.input and isinstance(error, Invalid | TooLarge):
+            with suppress(Unavailable):  # The sweep will get it.
+                self._blobs.remove([lease.input.key])
 
     def _has_concluded(self, lease: Lease) -> bool:
         """A heartbeat that crosses the attempt's own commit is no reason to kill its process."""

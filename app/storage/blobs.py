@@ -68,6 +68,13 @@ class Blobs:
         for key in keys:
             connection.execute(condemn.where(blobs.c.key == key))
 
+    def remove(self, keys: Iterable[str]) -> None:
+        """Sweep at once these discarded blobs, which no reader and no backup can need."""
+        for key in keys:
+            self._bucket.delete(key)
+            with self._database.write() as connection:
+                connection.execute(delete(blobs).where(blobs.c.key == key))
+
     def find(self, connection: Connection, key: str) -> Blob:
         query = select(blobs.c.key, blobs.c.size, blobs.c.sha256).where(blobs.c.key == key)
         return Blob(**connection.execute(query).one()._asdict())
@@ -105,7 +112,4 @@ class Blobs:
                 update(blobs).where(abandoned).values(state="deleted", changed_at=Now())
             )
             keys = connection.scalars(select(blobs.c.key).where(expired)).all()
-        for key in keys:
-            self._bucket.delete(key)
-            with self._database.write() as connection:
-                connection.execute(delete(blobs).where(blobs.c.key == key))
+        self.remove(keys)

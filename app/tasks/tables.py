@@ -72,6 +72,4 @@ def _remove(parts: Sequence[Blob], backend: Backend) -> None:
     """No row has ever referred to these, so their bytes need no period of grace."""
     with backend.database.write() as connection:
         backend.blobs.discard(connection, [blob.key for blob in parts])
-    bucket = open_bucket(backend.settings)
-    for blob in parts:
-        bucket.delete(blob.key)
+    backend.blobs.remove(blob.key for blob in parts)

@@ -1,5 +1,7 @@
 import gzip
+import json
 import random
+import time
 
 import pytest
 
@@ -60,6 +62,9 @@ def test_a_dataset_is_not_deleted_under_an_unfinished_job(tmp_path):
     with running(tmp_path, job_slots=0) as client:
         for job in (
             client.post("/models/m/train?wait=0", json=training(dataset)).json(),
+            client.post(
+                "/models/m/train?wait=0", content=" " * 300_000 + json.dumps(training(dataset))
+            ).json(),
             client.post("/models/m/predict/file?wait=0", data={"dataset": dataset}).json(),
         ):
             response = client.delete(f"/datasets/{dataset}")
@@ -110,9 +115,11 @@ def test_an_unreadable_file_is_refused_before_it_is_stored(bare, kind):
         ("/models/m/train/file", TABLE, {"target": "colour"}, "unknown_column"),
     ],
 )
-def test_a_file_that_its_job_refuses_is_swept(bare, path, content, fields, code):
+def test_a_file_that_its_job_refuses_is_removed_without_a_sweep(bare, path, content, fields, code):
     assert refusal(upload(bare, path, content, **fields)) == (422, code)
-    services(bare).blobs.sweep()
+    deadline = time.monotonic() + 5  # The answer may overtake the removal.
+    while stored(bare) and time.monotonic() < deadline:
+        time.sleep(0.01)
     assert (stored(bare), bare.get("/datasets").json()["items"]) == ([], [])
 
 
