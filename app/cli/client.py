@@ -1,6 +1,8 @@
 """The HTTP API as the command line uses it: uploads and jobs with progress, failures as exits."""
 
+import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -34,7 +36,10 @@ class Client:
     def submit(self, path: str, file: Path, fields: Mapping[str, Any], **query: str | None) -> str:
         """Upload a file, follow its job to the end, and give the path of the result."""
         asked = {"wait": "0", **{name: value for name, value in query.items() if value}}
-        with self._bars.open(file, "rb", description="uploading") as content:
+        with (
+            _measurable(file) as source,
+            self._bars.open(source, "rb", description="uploading") as content,
+        ):
             files = {"file": (file.name, content)}
             job = self.call("POST", path, params=asked, data=fields, files=files)
         try:
@@ -89,6 +94,18 @@ def connected(url: str, key: str | None) -> Iterator[Client]:
         raise
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}.")
+
+
+@contextmanager
+def _measurable(file: Path) -> Iterator[Path]:
+    """A pipe has no length to send or to show, until it is saved."""
+    if file.is_file():
+        yield file
+        return
+    with file.open("rb") as pipe, tempfile.NamedTemporaryFile() as saved:
+        shutil.copyfileobj(pipe, saved)
+        saved.flush()
+        yield Path(saved.name)
 
 
 def _checked(response: httpx.Response) -> httpx.Response:

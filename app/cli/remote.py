@@ -85,12 +85,10 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict every row of a file. Without --output, the result is printed as CSV."""
-    from app.cli.results import deliver, format_for
+    from app.cli.results import deliver, format_for, unfit
 
-    if output and output.exists() and output.samefile(file):
-        raise BadParameter("The result would overwrite the file. Choose another --output.")
-    if output and not output.parent.is_dir():
-        raise BadParameter(f"There is no folder {output.parent}. Choose another --output.")
+    if output and (fault := unfit(output, file, as_json)):
+        raise BadParameter(f"{fault} Choose another --output.")
     fields = _fields(context) | {"format": format_for(output, as_json)}
     with _connected(url, key) as client:
         result = client.submit(f"{_path(model)}/predict/file", file, fields, version=version)

@@ -8,6 +8,20 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
+_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".tsv", ".jsonl", ".gz", ".zip"}
+
+
+def unfit(output: Path, source: Path, as_json: bool) -> str | None:
+    """Why the result cannot go there, if it cannot."""
+    if output.exists() and output.samefile(source):
+        return "The result would overwrite the file."
+    if not output.parent.is_dir():
+        return f"There is no folder {output.parent}."
+    misleading = _OTHER_FORMATS | ({".csv", ".parquet"} if as_json else {".json"})
+    if output.suffix.lower() in misleading:
+        return "The result is written as .csv or .parquet, or with --json as .json."
+    return None
+
 
 def format_for(output: Path | None, as_json: bool) -> str:
     """JSON is made from Parquet, which has kept the values' types and no apostrophes."""

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import socket
 
 import pyarrow.parquet as pq
@@ -53,6 +54,21 @@ def test_a_result_never_overwrites_its_input(server, tmp_path):
     (table := tmp_path / "table.csv").write_text("a\n1\n")
     assert run(server.url, "predict", "birds", table, "-o", table).exit_code == 2
     assert table.read_text() == "a\n1\n"
+
+
+@pytest.mark.parametrize("words", [["out.xlsx"], ["out.json"], ["out.parquet", "--json"]])
+def test_a_result_is_never_saved_under_another_formats_name(server, trained, tmp_path, words):
+    result = run(server.url, "predict", "birds", PENGUINS, "-o", tmp_path / words[0], *words[1:])
+    assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
+
+
+def test_a_table_may_come_through_a_pipe(server, trained):
+    outlet, inlet = os.pipe()
+    with os.fdopen(inlet, "w") as pipe:
+        pipe.writelines(PENGUINS.read_text().splitlines(keepends=True)[:3])
+    with os.fdopen(outlet):
+        printed = run(server.url, "predict", "birds", f"/dev/fd/{outlet}").stdout
+    assert [row["prediction"] for row in csv.DictReader(io.StringIO(printed))] == ["Adelie"] * 2
 
 
 def test_a_promoted_version_is_listed_as_serving(server, name):
