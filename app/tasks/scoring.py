@@ -8,15 +8,16 @@ from app.jobs.job import File
 from app.jobs.leases import Commit
 from app.partitions import Partitions
 from app.tables.files.formats import open_source
+from app.tables.files.precedent import Precedent
+from app.tables.files.profile import Profile
 from app.tables.files.results import write_results
 from app.tables.files.retyping import row_loaders
 from app.tables.files.scan import scan
-from app.tables.sources import StoredData
 from app.tasks.context import Context
 from app.tasks.forms import MEDIA_TYPES, FileScoring
 from app.tasks.orders import Score
 from app.tasks.placement import runner_for
-from app.tasks.tables import table_of
+from app.tasks.tables import table_in
 from app.tasks.verdicts import Judge
 
 
@@ -24,12 +25,13 @@ def score_table(order: Score, context: Context) -> Commit:
     backend, form = context.backend, order.form
     context.progress(0, "loading")
     stored = backend.registry.versions.locate(order.model, str(order.version))
-    pipeline = backend.registry.artifacts.load(stored).pipeline
+    artifact = backend.registry.artifacts.load(stored)
+    pipeline, precedent = artifact.pipeline, Precedent.of(artifact.report.warnings)
     judge = Judge(pipeline, pipeline.rule_with(form.threshold))
     if order.dataset is None:
-        results = _of_upload(judge, form, context)
+        results = _of_upload(judge, precedent, form, context)
     else:
-        results = _of_dataset(judge, order.dataset, form, context)
+        results = _of_dataset(judge, precedent, order.dataset, form, context)
     with backend.blobs.scratch() as file:
         write_results(results, file, form.format)
         context.progress(1, "saving")
@@ -38,23 +40,34 @@ def score_table(order: Score, context: Context) -> Commit:
     return lambda _: File(blob=blob, media_type=MEDIA_TYPES[form.format], filename=filename)
 
 
-def _of_upload(judge: Judge, form: FileScoring, context: Context) -> Iterator[pa.Table]:
+def _of_upload(
+    judge: Judge, precedent: Precedent, form: FileScoring, context: Context
+) -> Iterator[pa.Table]:
+    precedent.check_options(form.interpretations(), "with the file")
     progress = context.stage("scoring", 0, 1)
     with context.open_input() as file:
         source = open_source(file, form, context.backend.settings)
         keep = judge.kept(form.keep, source.names)
-        for rows in scan(source, form, judge.types, keep, progress):
+        for rows in scan(source, form, judge.types, keep, progress, precedent):
             yield from map(judge, rows.cut(judge.most_rows))
 
 
 def _of_dataset(
-    judge: Judge, dataset: str, form: FileScoring, context: Context
+    judge: Judge, precedent: Precedent, dataset: str, form: FileScoring, context: Context
 ) -> Iterator[pa.Table]:
     progress = context.stage("scoring", 0, 1)
-    table = table_of(StoredData(dataset=dataset), None, judge.types, context.backend)
+    contents = context.backend.registry.datasets.contents(dataset)
+    _check_dataset(contents.profile, precedent)
+    table = table_in(contents, context.backend)
     keep = judge.kept(form.keep, [column.name for column in table.columns])
     loaders = row_loaders(table, judge.types, keep, judge.most_rows)
     with runner_for(table, context.backend.settings) as runner:
         for done, result in enumerate(Partitions(loaders, runner).map(judge), 1):
             yield result
             progress(done / len(loaders))
+
+
+def _check_dataset(profile: Profile, precedent: Precedent) -> None:
+    precedent.check_options(profile.interpretations, "when uploading the dataset")
+    for column in profile.columns:
+        precedent.check_scale(column.name, column.unit, [column.minimum, column.maximum])

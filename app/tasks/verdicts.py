@@ -12,6 +12,7 @@ from app.pipeline.batch import Batch
 from app.pipeline.decision import Rule
 from app.pipeline.doubts import Expectations
 from app.pipeline.model import Pipeline
+from app.tables.files.levels import respelled
 from app.tables.files.scan import Rows
 from app.training.pieces import Piece
 from app.values import ColumnType, as_text, listed, quoted
@@ -59,8 +60,13 @@ class Judge:
 
     def __call__(self, rows: Rows) -> pa.Table:
         columns = dict(zip(rows.values.column_names, rows.values.columns, strict=True))
+        schema = self.pipeline.schema
+        for feature in schema.features:
+            if feature.used and feature.type == "categorical":
+                known = [*(feature.categories or ()), *schema.pooled.get(feature.name, ())]
+                columns[feature.name] = respelled(columns[feature.name], known)
         positions = np.arange(len(rows.errors))
-        batch = Piece(columns, positions, [], positions).batch(self.pipeline.schema)
+        batch = Piece(columns, positions, [], positions).batch(schema)
         verdict = self.pipeline.predict(batch, self.rule)
         errors = np.array(rows.errors.to_pylist(), object)
         warnings = self._warn(batch, errors)

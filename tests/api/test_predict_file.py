@@ -152,3 +152,61 @@ def test_a_retry_after_a_new_version_gets_the_first_result(client, name):
             client.post(path, files={"file": NEW}, headers=key).headers["content-disposition"]
         )
     assert names == [f'attachment; filename="{name}-1-predictions.csv"'] * 2
+
+
+def halves(cells):
+    return "x\ty\n" + "".join(f"{cell}\t{int(at >= 10)}\n" for at, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "option"),
+    [
+        ([f"{n}.500" for n in range(1, 21)], {"decimal": ","}),
+        ([f"25-01-{n:02}" for n in range(1, 21)], {"date_format": "%y-%m-%d"}),
+        ([*range(19), -999], {"missing_values": "-999"}),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_an_option_that_changed_the_training_cells_is_asked_for_again(client, name, cells, option):
+    content, path = halves(cells), f"/models/{name}/predict/file"
+    train_file(client, name, content, "y", **option)
+
+    def both_ways(**fields):
+        dataset = created(upload(client, "/datasets", content, **fields))["id"]
+        return upload(client, path, content, **fields), client.post(path, data={"dataset": dataset})
+
+    for response in both_ways():
+        assert refusal(response) == (422, "missing_option")
+        assert response.json()["errors"][0]["loc"] == list(option)
+    for response in both_ways(**option):
+        assert [row["prediction"] for row in records(response)][5:16:10] == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "option", "code", "plain"),
+    [
+        ("{},500", {"decimal": ","}, "ambiguous_number", "12.5"),
+        ("{}/03/2025", {"date_format": "%m/%d/%Y"}, "ambiguous_date", "2025-12-03"),
+    ],
+)
+def test_an_option_that_settled_a_doubt_is_asked_for_only_in_doubt(
+    client, name, cell, option, code, plain
+):
+    content, path = halves(cell.format(n) for n in range(1, 13)), f"/models/{name}/predict/file"
+    train_file(client, name, content, "y", **option)
+    assert refusal(upload(client, path, content)) == (422, code)
+    assert records(upload(client, path, f"x\n{plain}\n"))[0]["prediction"] == "1"
+
+
+def test_fractions_are_not_taken_for_percentages(client, name, score):
+    train_file(client, name, halves(f"{n}%" for n in range(20)), "y")
+    path = f"/models/{name}/predict/file"
+    assert refusal(score("x\n0.19\n", path)) == (422, "ambiguous_number")
+    for cell in ("19%", "19"):
+        assert records(score(f"x\n{cell}\n", path))[0]["prediction"] == "1"
+
+
+def test_a_category_that_is_a_number_matches_however_it_is_padded(client, name, score):
+    train_file(client, name, halves(["1"] * 10 + ["2.50"] * 10), "y", types='{"x": "categorical"}')
+    rows = records(score("x\n1.0\n2.5\n", f"/models/{name}/predict/file"))
+    assert [row["warnings"] for row in rows] == ["", ""]

@@ -13,6 +13,7 @@ from app.tables.files.fileset import FileSet
 from app.tables.files.inference import infer_type
 from app.tables.files.names import find_columns
 from app.tables.files.options import ReadOptions
+from app.tables.files.precedent import needed_options
 from app.tables.files.profile import Profile
 from app.tables.files.readers import Dates, Misfit, read_columns, reader_for
 from app.tables.files.relay import relayed
@@ -38,7 +39,7 @@ def convert(
     left as text, so that nothing in it can be a reason to refuse the file.
     """
     files = FileSet(named, options, limits)
-    columns = _surveyed(files, options, needed, lambda done: progress(done / 2))
+    columns, conventions = _surveyed(files, options, needed, lambda done: progress(done / 2))
     batches = _typed(files, columns, options, lambda done: progress((1 + done) / 2))
     partition_rows = []
     with relayed(_summarised(partitioned(batches), columns)) as partitions:
@@ -52,15 +53,20 @@ def convert(
         checksum=_checksum(columns),
         columns=[column.profile() for column in columns],
         layout=files.first.layout,
-        warnings=[*files.warnings.values(), *remarks(columns, options)],
+        warnings=[
+            *files.warnings.values(),
+            *remarks(columns, options),
+            *needed_options(columns, conventions),
+        ],
         partition_rows=partition_rows,
         spellings={column.name: found for column in columns if (found := column.spellings())},
+        interpretations=options.interpretations(),
     )
 
 
 def _surveyed(
     files: FileSet, options: ReadOptions, needed: Callable[[str], bool], progress: Progress
-) -> list[Summary]:
+) -> tuple[list[Summary], Conventions]:
     names = files.first.names
     positions = find_columns(options.types, names, "named in `types`")
     given = dict(zip(positions, options.types.values(), strict=True))
@@ -72,10 +78,11 @@ def _surveyed(
     kinds = [given.get(position) or infer_type(tally) for position, tally in enumerate(tallies)]
     conventions = Conventions.of(zip(kinds, tallies, strict=True), options, files.first.layout)
     kinds = [kind if needed(name) else "text" for name, kind in zip(names, kinds, strict=True)]
-    return [
+    columns = [
         Summary(name, kind, tally, reader_for(name, kind, tally, conventions))
         for name, kind, tally in zip(names, kinds, tallies, strict=True)
     ]
+    return columns, conventions
 
 
 def _typed(

@@ -12,6 +12,7 @@ Decimal = Literal[".", ","]
 ResultFormat = Literal["csv", "parquet"]
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", r"\N")
+_INTERPRETING = ("decimal", "date_format", "missing_values")
 
 
 class ReadOptions(Input):
@@ -33,6 +34,11 @@ class ReadOptions(Input):
     """The text's encoding, such as `cp1252` or `utf-16`."""
     types: dict[str, ColumnType] = Field(default_factory=dict)
     """Types by column, in place of the inferred ones."""
+
+    def interpretations(self) -> list[str]:
+        """The options in force that change what a cell means."""
+        changed = self.model_dump(include=set(_INTERPRETING), exclude_defaults=True)
+        return [name for name in _INTERPRETING if name in changed]
 
     @field_validator("delimiter")
     @classmethod

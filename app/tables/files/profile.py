@@ -60,3 +60,5 @@ class Profile(Findings):
     partition_rows: list[int]
     spellings: dict[str, dict[str, str]]
     """By column: see `Column.spellings`."""
+    interpretations: list[str] = []
+    """See `ReadOptions.interpretations`."""

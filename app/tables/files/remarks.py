@@ -32,18 +32,18 @@ _MESSAGES = {
 
 
 def remarks(columns: Sequence[Summary], options: ReadOptions) -> list[Notice]:
-    """One warning for each code, naming its columns."""
+    """One warning for each code, naming its columns. Scoring needs one for each percentage."""
     concerned = defaultdict(list)
     for column in columns:
         for code in _codes(column, options):
-            concerned[code].append(column.name)
+            concerned[code, column.name if code == "percent_column" else None].append(column.name)
     return [
         Notice(
             code=code,
             message=_MESSAGES[code].format(listed(names)),
             feature=names[0] if len(names) == 1 else None,
         )
-        for code, names in concerned.items()
+        for (code, _), names in concerned.items()
     ]
 
 

@@ -12,7 +12,8 @@ from app.tables.files.conventions import Conventions
 from app.tables.files.inference import infer_type
 from app.tables.files.names import find_columns
 from app.tables.files.options import ReadOptions
-from app.tables.files.readers import ColumnReader, read_columns, reader_for
+from app.tables.files.precedent import NO_PRECEDENT, Precedent
+from app.tables.files.readers import ColumnReader, Numbers, read_columns, reader_for
 from app.tables.files.source import Block, Progress, Source
 from app.tables.files.survey import Tally, survey
 from app.tables.files.totals import ends_in_totals
@@ -42,6 +43,7 @@ def scan(
     types: Mapping[str, ColumnType],
     keep: Sequence[str] = (),
     progress: Progress = lambda done: None,
+    precedent: Precedent = NO_PRECEDENT,
 ) -> Iterator[Rows]:
     """Survey the whole file now, refusing it if it is ambiguous; then read it lazily, in order."""
     wanted = find_columns(types, source.names, "which the model needs")
@@ -49,6 +51,12 @@ def scan(
     kept = find_columns(keep, source.names, "named in `keep`")
     tallies, last = _surveyed(source, options, lambda done: progress(done / 2))
     readers = _readers(source, options, dict(zip(wanted, types.values(), strict=True)), tallies)
+    for name, at, reader in zip(types, wanted, readers, strict=True):
+        if name in precedent.percentages:
+            sample = reader.read(pa.array(list(tallies[at].values), pa.string())).to_pylist()
+            precedent.check_scale(
+                name, reader.unit if isinstance(reader, Numbers) else None, sample
+            )
     totals = int(last.lines[-1]) if ends_in_totals(last, source) else None
 
     def rows() -> Iterator[Rows]:
