@@ -19,6 +19,11 @@ class Params(Input):
     def check(self, classes: Sequence[Label]) -> None:
         """Refuse settings that do not fit these classes."""
 
+    @property
+    def reweighs(self) -> bool:
+        """Whether the classes count otherwise than by their rows."""
+        return False
+
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 

@@ -35,6 +35,10 @@ class PriorParams(Params):
             detail = f"`priors` needs a share for every class, and has none for {listed(absent)}."
             raise Invalid.at(["params", "priors"], "invalid_params", detail)
 
+    @property
+    def reweighs(self) -> bool:
+        return self.priors != "empirical"
+
     def shares(self, sample: Sample) -> tuple[Floats, list[Notice]]:
         if not isinstance(self.priors, dict):
             sizes = sample.counts if self.priors == "empirical" else np.ones(sample.n_classes)

@@ -65,6 +65,10 @@ class LogisticParams(Params):
             raise Invalid.at(["params", "penalty"], "invalid_params", detail)
 
     @property
+    def reweighs(self) -> bool:
+        return self.class_weight is not None
+
+    @property
     def is_plain(self) -> bool:
         return self.penalty == "none" and self.class_weight is None
 

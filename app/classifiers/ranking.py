@@ -62,6 +62,11 @@ class Ranking:
             bits,
         )
 
+    def as_percentiles(self) -> "Ranking":
+        """Each score replaced by the share of rows below it."""
+        shares = (self.sizes.cumsum() - self.sizes / 2) / max(1, self.sizes.sum())
+        return replace(self, lows=shares, highs=shares, dropped_bits=0)
+
     def mirrored(self) -> "Ranking":
         """The same rows as the other kind sees them."""
         lows, highs = -self.highs[::-1], -self.lows[::-1]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
+from app.classifiers.arrays import Flags, Floats, Ints, row_slices
 from app.classifiers.distances import Distance
 from app.classifiers.neighbourhood import TIE, Neighbourhood
 from app.classifiers.sieves import Direct, Keys, Rounded, Shortlist, Sieve
@@ -20,8 +20,8 @@ WIDE = 128
 """From so many terms the product outweighs all else, and is quicker in larger tiles."""
 MAX_TREE_TERMS = 6
 TREE_ROWS = range(2_000, 20_000_000)
-SPARE = 8
-"""Rows asked of the tree beyond the k-th, to see where its ties end."""
+SPARES = (1, 32)
+"""Rows asked of the tree beyond the k-th, at each attempt to see where its ties end."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,11 @@ class Index:
     distance: Distance
 
     def nearest(self, queries: Floats, k: int) -> Neighbourhood:
-        queries, wide = np.ascontiguousarray(queries), self.points.shape[1] >= WIDE
+        queries = np.ascontiguousarray(queries)
         found = Neighbourhood.empty(len(queries), k, self.n_classes)
-        cells, most = (4 * TILE_CELLS, 2 * MAX_QUERIES) if wide else (TILE_CELLS, MAX_QUERIES)
+        cells, most = TILE_CELLS, 8 * MAX_QUERIES if self._suits_tree(k) else MAX_QUERIES
+        if self.points.shape[1] >= WIDE:
+            cells, most = 4 * cells, 2 * most
         tasks = ceil(len(queries) / max(1, min(most, cells // (4 * k))))
         step = ceil(len(queries) / tasks) if tasks else 1
         search = self._by_tree if self._suits_tree(k) else self._by_scan
@@ -84,22 +86,26 @@ class Index:
 
         return cKDTree(self.points, balanced_tree=False)
 
-    def _by_tree(self, queries: Floats, found: Neighbourhood, cells: int) -> None:
+    def _by_tree(self, queries: Floats, found: Neighbourhood, cells: int, attempt: int = 0) -> None:
         """A query whose ties outrun the spare rows, or whose distances overflow, is scanned."""
+        if attempt == len(SPARES):
+            for run in row_slices(len(queries), 1, MAX_QUERIES):
+                self._by_scan(queries[run], found[run], cells)
+            return
         k, exponent = found.positions.shape[1], _EXPONENTS[self.distance.metric]
         sane = np.abs(queries).max(axis=1) < 1e150
         distances, positions = self._tree.query(
-            np.where(sane[:, None], queries, 0), k + SPARE, p=exponent
+            np.where(sane[:, None], queries, 0), k + SPARES[attempt], p=exponent
         )
         settled = sane & (distances[:, -1] > distances[:, k - 1] * TIE**2)
         positions = np.sort(positions[settled], axis=1)
         differences = self.points[positions] - queries[settled, None]
         exact = np.linalg.norm(differences, exponent, axis=2)
-        lines = np.repeat(np.flatnonzero(settled), k + SPARE)
+        lines = np.repeat(np.flatnonzero(settled), positions.shape[1])
         found.absorb(lines, positions.ravel(), exact.ravel(), self.labels)
         if not settled.all():
             rest = Neighbourhood.empty(len(queries) - len(positions), k, self.n_classes)
-            self._by_scan(queries[~settled], rest, cells)
+            self._by_tree(queries[~settled], rest, cells, attempt + 1)
             found[~settled] = rest
 
 

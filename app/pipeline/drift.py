@@ -30,6 +30,9 @@ class Reference:
         ordered = np.sort(batch.values, axis=0)  # NaN sorts last
         ranks = np.outer(DECILES, (~np.isnan(ordered)).sum(axis=0)).astype(int)
         edges = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0).T)
+        # A value that fills several deciles gets its own bin, or a fall below it would not show.
+        repeated = np.diff(edges, append=np.inf) == 0
+        edges[repeated] = np.nextafter(edges[repeated], -np.inf)
         return cls(edges, binned(schema, edges, batch))
 
     def indexes(self, schema: Schema, counts: Ints) -> Floats:

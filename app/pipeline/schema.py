@@ -101,6 +101,11 @@ class Schema(Value):
                 listed = feature.categories or []
                 known = dict.fromkeys(self.pooled.get(feature.name, ()), len(listed))
                 known |= {text: code for code, text in enumerate(listed)}
+                for text, code in list(known.items()):
+                    if text.lower() in ("true", "false"):  # as JSON, Python and R write them
+                        known = (
+                            dict.fromkeys([text.lower(), text.title(), text.upper()], code) | known
+                        )
                 numbers = {as_text(float(t)): c for t, c in known.items() if _DECIMAL.fullmatch(t)}
                 tables[feature.name] = known, numbers
         return tables

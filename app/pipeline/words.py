@@ -3,17 +3,26 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
 from app.classifiers.arrays import Matrix
 
-# A run of letters and digits, a currency sign, or one character of a script written without spaces.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff$£€]|[^\W\u3040-\u30ff\u3400-\u9fff]{1,40}")
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+"""Chinese and Japanese, which are written without spaces."""
+
+
+@cache
+def _word() -> re.Pattern[str]:
+    """A run of letters, digits and their marks; a currency sign; or one unspaced character."""
+    signs = map(chr, range(0x300, 0x2000))
+    marks = "".join(sign for sign in signs if unicodedata.category(sign) in ("Mn", "Mc"))
+    return re.compile(rf"[{UNSPACED}$£€]|(?:[^\W{UNSPACED}]|[{marks}]){{1,40}}")
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return _word().findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def word_counts(texts: Sequence[str | None], vocabulary: Mapping[str, int]) -> Matrix:

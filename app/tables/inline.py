@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from app.errors import Invalid
 from app.limits import Limits
 from app.pipeline import dates
-from app.tables.prose import is_prose
+from app.tables.prose import WORD_BREAK, is_prose
 from app.tables.sources import InlineData
 from app.tables.table import PARTITION_BYTES, Column, Partition, Table
 from app.values import ColumnType, as_text, listed, quoted
@@ -141,7 +141,7 @@ class _Cells:
         texts = [cell for cell in self.cells if isinstance(cell, str)]
         if texts and all(map(_ISO_DATE.match, texts)):
             return "date"
-        words = sum(len(text.split()) for text in texts)
+        words = sum(1 + len(re.findall(WORD_BREAK, text.strip())) for text in texts)
         return "text" if is_prose(len(texts), len(set(texts)), words) else "categorical"
 
     def _numbers(self) -> pa.Array:

@@ -17,7 +17,8 @@ from app.tasks.orders import Compare, Evaluate, parsed
 from app.tasks.placement import runner_for
 from app.tasks.tables import table_of
 from app.training.assessment import Comparison, ComparisonRequest, Evaluation, EvaluationRequest
-from app.training.comparison import breaks, changes
+from app.training.breaks import breaks
+from app.training.comparison import changes
 from app.training.evaluation import evaluate
 from app.training.pieces import Pieces
 from app.training.progress import Meter

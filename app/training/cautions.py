@@ -4,6 +4,7 @@ import numpy as np
 
 from app.classifiers.arrays import Floats
 from app.notices import Notice
+from app.training.glance import Glance
 from app.training.metrics import Metrics
 from app.training.study import Study
 from app.values import quoted
@@ -11,10 +12,29 @@ from app.values import quoted
 ALMOST_PERFECT = 0.95
 MIN_BASELINE_ERRORS = 10
 MAX_LEAKS = 5
+MANY_COPIES = 0.05
 ONE_SIDED_95 = 1.645
 
 
-def leak_notices(study: Study, alone: Floats) -> list[Notice]:
+def cautions(
+    study: Study, glance: Glance, metrics: Metrics | None, *, trades_accuracy: bool
+) -> list[Notice]:
+    notices = _leaks(study, glance.alone)
+    if metrics is not None:
+        notices += _copies(glance.copies) if study.independent else []
+        notices += _baseline(metrics, trades_accuracy)
+    return notices
+
+
+def _copies(share: float) -> list[Notice]:
+    message = (
+        f"At least {share:.0%} of the rows repeat another exactly. A copy among the training rows "
+        "flatters the metrics: remove the repeats, or keep them together with `group_by`."
+    )
+    return [Notice(code="duplicate_rows", message=message)] if share >= MANY_COPIES else []
+
+
+def _leaks(study: Study, alone: Floats) -> list[Notice]:
     counts = study.whole.counts
     if counts.sum() - counts.max() < MIN_BASELINE_ERRORS:
         return []
@@ -29,8 +49,8 @@ def leak_notices(study: Study, alone: Floats) -> list[Notice]:
     ]
 
 
-def baseline_notices(metrics: Metrics, *, trades_accuracy: bool) -> list[Notice]:
-    """A threshold or costs give accuracy up on purpose, so then the balanced one is judged."""
+def _baseline(metrics: Metrics, trades_accuracy: bool) -> list[Notice]:
+    """A decision or class weights give accuracy up on purpose; then the balanced one counts."""
     support = np.array([each.support for each in metrics.per_class if each.support])
     if trades_accuracy:
         name, score, base = "balanced accuracy", metrics.balanced_accuracy, 1 / len(support)

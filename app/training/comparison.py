@@ -1,71 +1,18 @@
-"""What would change for callers if one version took another's place."""
+"""The predictions that would change if one version took another's place."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from app.classifiers.arrays import Ints
-from app.notices import Notice
 from app.pipeline.model import Pipeline
-from app.pipeline.schema import Schema
 from app.training.assessment import ChangedRow, Changes, Transition
 from app.training.evaluation import needed_columns, runs_of
 from app.training.pieces import Piece, Pieces
-from app.values import listed, quoted
 
 MAX_EXAMPLES = 100
-
-
-def breaks(old: Pipeline, new: Pipeline) -> list[Notice]:
-    found = list(_feature_breaks(old.schema, new.schema))
-    for code, happened, message in [
-        (
-            "feature_order_changed",
-            old.schema.names != new.schema.names,
-            f"Arrays without `columns` must follow {listed(new.schema.names)} in place of "
-            f"{listed(old.schema.names)}.",
-        ),
-        (
-            "missing_refused",
-            new.schema.refuses_missing and not old.schema.refuses_missing,
-            "A null is no longer imputed, but refused.",
-        ),
-        (
-            "classes_changed",
-            list(map(repr, old.classes)) != list(map(repr, new.classes)),
-            f"The classes are {listed(new.classes)} in place of {listed(old.classes)}.",
-        ),
-        (
-            "probabilities_lost",
-            old.probabilistic and not new.probabilistic,
-            "`probabilities` is null, and a `threshold` is refused.",
-        ),
-    ]:
-        found += [Notice(code=code, message=message)] * happened
-    return found
-
-
-def _feature_breaks(old: Schema, new: Schema) -> Iterator[Notice]:
-    before, accepted = (
-        {feature.name: feature for feature in old.features},
-        {*new.names, *new.ignored},
-    )
-    for feature in new.features:
-        earlier, name = before.get(feature.name), feature.name
-        if feature.used and not (earlier and earlier.used):
-            yield Notice(
-                code="feature_added", message=f"{quoted(name)} is now required.", feature=name
-            )
-        elif earlier and earlier.type != feature.type:
-            message = f"{quoted(name)} is now {feature.type}, not {earlier.type}."
-            yield Notice(code="type_changed", message=message, feature=name)
-    for name in old.names:
-        if name not in accepted:
-            message = f"{quoted(name)} is now refused as an unknown key."
-            yield Notice(code="feature_removed", message=message, feature=name)
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from operator import add
+from functools import partial
 
 import numpy as np
 
@@ -42,7 +41,7 @@ class Result:
         return cls(candidate, candidate.params.model_dump(mode="json"), error=error)
 
     def shortfall(self, metric: Metric) -> float:
-        return shortfall(metric, reduce(add, self.folds).score(metric) if self.folds else None)
+        return shortfall(metric, Tally.pooled(self.folds).score(metric) if self.folds else None)
 
     def shortfalls(self, metric: Metric) -> list[float]:
         return [shortfall(metric, fold.score(metric)) for fold in self.folds]
@@ -107,7 +106,7 @@ class Standings:
         return list(map(self._entry, results))
 
     def _entry(self, result: Result) -> Entry:
-        metric, tally = self.contest.metric, reduce(add, result.folds) if result.folds else None
+        metric, tally = self.contest.metric, Tally.pooled(result.folds) if result.folds else None
         return Entry(
             algorithm=result.candidate.method.name,
             params=result.params,

@@ -47,11 +47,15 @@ class Decider:
         return cls(rule, spec.calibration, decision.optimize)
 
     @property
+    def has_rule(self) -> bool:
+        return (self.goal, self.rule.threshold, self.rule.costs) != (None, None, None)
+
+    @property
     def learns(self) -> bool:
         return self.calibration is not None or self.goal is not None
 
     def fit(self, rows: HeldOut) -> tuple[Calibrator | None, Rule]:
-        calibrator = None
+        calibrator, rows = None, rows[rows.known]
         if self.calibration is not None:
             calibrator = fit_calibrator(self.calibration, rows.verdict.scores, rows.y)
         if self.goal is None:
@@ -71,9 +75,9 @@ class Decider:
             folds = [folds[0][first], folds[0][~first]]
         for fold in folds:
             others = reduce(add, (other for other in folds if other is not fold))
-            calibrator, rule = self.fit(others if len(others.y) else fold)
+            calibrator, rule = self.fit(others if others.known.any() else fold)
             verdict: Verdict = rule.decide(calibrated(fold.verdict, calibrator))
-            yield HeldOut(verdict, fold.y, fold.lots)
+            yield HeldOut(verdict, fold.y, fold.known)
 
 
 def _unfit(why: str) -> Invalid:

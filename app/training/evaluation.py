@@ -28,6 +28,12 @@ from app.values import as_text, listed, quoted
 MAX_WARNINGS = 50
 MODERATE, LARGE = 0.1, 0.25
 
+_DOUBTS = {
+    "imputed": "has no value",
+    "unseen_category": "holds a category that training never met",
+    "out_of_range": "is far outside the training range",
+}
+
 
 @dataclass(frozen=True)
 class _Findings:
@@ -51,7 +57,11 @@ def evaluate(
         raise Invalid("invalid_labels", "No row has a label, so there is nothing to measure.")
     method = Method(kind="new_data", description=f"The {rows:,} labelled rows that were sent.")
     notices = unlabelled_notices(pieces.rows - rows) + [
-        Notice(code=code, message=f"{quoted(name)} is {code} in {count:,} rows.", feature=name)
+        Notice(
+            code=code,
+            message=f"{quoted(name)} {_DOUBTS[code]} in {count:,} of the rows.",
+            feature=name,
+        )
         for (code, name), count in found.doubts.most_common(MAX_WARNINGS)
     ]
     metrics = metrics_of([found.tally], pipeline.classes, rule, method)

@@ -7,6 +7,8 @@ from app.classifiers.sample import Path
 from app.classifiers.verdict import Verdict
 from app.notices import Notice
 from app.pipeline.batch import Batch
+from app.pipeline.layout import Layout
+from app.pipeline.preprocess import Preprocess
 from app.pipeline.scorer import Scorer
 from app.training.candidate import Candidate
 from app.training.report import Tuning
@@ -51,5 +53,15 @@ def fit(candidate: Candidate, part: Part) -> Fit:
         Scorer(encoder, classifier),
         part.counts > 0,
         next(iter(tunings), None),
-        notices + guesses,
+        notices + guesses + _scale_notices(encoder.layout, part.study.preprocess),
     )
+
+
+def _scale_notices(layout: Layout, preprocess: Preprocess) -> list[Notice]:
+    if layout.encoding.scale != "minmax" or preprocess.scale in ("auto", "minmax"):
+        return []
+    message = (
+        f"Gower's distance divides each number by its range, so the scale `{preprocess.scale}` "
+        "does not apply. Choose another `metric` to use it."
+    )
+    return [Notice(code="scale_ignored", message=message)]

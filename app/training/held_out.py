@@ -6,7 +6,7 @@ from operator import add
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, row_slices
+from app.classifiers.arrays import Flags, Ints, row_slices
 from app.classifiers.sample import lots
 from app.classifiers.verdict import Verdict
 from app.partitions import Partitions
@@ -27,14 +27,15 @@ class HeldOut:
 
     verdict: Verdict
     y: Ints
-    lots: Floats
+    known: Flags
+    """Whether the fit had been shown the row's class."""
 
     def __getitem__(self, chosen: Flags) -> "HeldOut":
-        return HeldOut(self.verdict[chosen], self.y[chosen], self.lots[chosen])
+        return HeldOut(self.verdict[chosen], self.y[chosen], self.known[chosen])
 
     def __add__(self, other: "HeldOut") -> "HeldOut":
         verdict = Verdict.joined([self.verdict, other.verdict])
-        return HeldOut(verdict, np.append(self.y, other.y), np.append(self.lots, other.lots))
+        return HeldOut(verdict, np.append(self.y, other.y), np.append(self.known, other.known))
 
 
 @dataclass(frozen=True)
@@ -66,5 +67,7 @@ def _of_examples(fitted: Fit, rule: Rule, share: float, examples: Examples) -> O
 
 def _of_run(fitted: Fit, rule: Rule, share: float, examples: Examples) -> Outcome:
     verdict = fitted.judge(examples.batch)
-    held_out = HeldOut(verdict, examples.y, lots(examples.rows))
-    return Outcome(Tally.of(rule.decide(verdict), examples.y), held_out[held_out.lots < share])
+    held_out = HeldOut(verdict, examples.y, fitted.present[examples.y])
+    return Outcome(
+        Tally.of(rule.decide(verdict), examples.y), held_out[lots(examples.rows) < share]
+    )

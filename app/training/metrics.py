@@ -10,7 +10,7 @@ class Headline(Value):
     balanced_accuracy: float | None
     macro_f1: float | None
     roc_auc: float | None
-    """With more than two classes, the mean of each against the rest."""
+    """The mean over the folds; with more than two classes, of each against the rest."""
     log_loss: float | None
 
 

@@ -1,8 +1,7 @@
 """From a tally to the metrics that are reported."""
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import add
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,11 +18,12 @@ def metrics_of(
     folds: Sequence[Tally], classes: Sequence[Label], rule: Rule, method: Method
 ) -> Metrics:
     """Of all the folds' rows together."""
-    tally: Tally = reduce(add, folds)
+    grouped = method.group_by is not None or method.order_by is not None
+    tally = Tally.pooled(list(map(_levelled, folds)) if grouped and _all_rank(folds) else folds)
     support, rows, costs = tally.confusion.sum(axis=1), tally.rows, rule.cost_matrix
     per_class = [_of_class(tally, k, label) for k, label in enumerate(classes)]
     positive = None if rule.positive is None else per_class[rule.positive]
-    errors = [error for ranking in tally.ranked if (error := ranking.auc_error()) is not None]
+    errors = [ranking.auc_error() or 0 for fold in folds for ranking in fold.ranked]
     drawn = np.sort(np.argsort(-support)[:MAX_CURVES]) if rule.positive is None else [rule.positive]
     return Metrics(
         **dict(tally.headline()),
@@ -38,10 +38,19 @@ def metrics_of(
         recall=positive.recall if positive else None,
         f1=positive.f1 if positive else None,
         mean_cost=None if costs is None else float((costs * tally.confusion).sum() / rows),
-        roc_auc_error=float(np.mean(errors)) if errors else None,
+        roc_auc_error=None if tally.score("roc_auc") is None else max(errors),
         spread=_spread(folds) if len(folds) > 1 else None,
         curves=[curves_of(tally, k, classes[k]) for k in drawn if 0 < support[k] < rows],
     )
+
+
+def _all_rank(folds: Sequence[Tally]) -> bool:
+    return all(fold.score("roc_auc") is not None for fold in folds)
+
+
+def _levelled(fold: Tally) -> Tally:
+    """Folds that are not stratified differ in their base rates, so curves rank within each."""
+    return replace(fold, ranked=tuple(ranking.as_percentiles() for ranking in fold.ranked))
 
 
 def _of_class(tally: Tally, k: int, label: Label) -> ClassMetrics:
@@ -52,7 +61,7 @@ def _of_class(tally: Tally, k: int, label: Label) -> ClassMetrics:
         precision=precision,
         recall=recall,
         f1=f1,
-        roc_auc=tally.rankings[k].auc(),
+        roc_auc=tally.auc(k),
         average_precision=average_precision(tally.rankings[k]),
     )
 

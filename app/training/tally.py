@@ -1,7 +1,8 @@
 """Predictions against the truth, in sums that add up block by block."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -56,6 +57,11 @@ class Tally:
     forecasts: Forecasts | None
     ranked: tuple[Ranking, ...]
     """Each class against the rest; of two classes, only the second."""
+    folds: Sequence["Tally"] = ()
+
+    @classmethod
+    def pooled(cls, folds: Sequence["Tally"]) -> "Tally":
+        return replace(reduce(add, folds), folds=folds)
 
     @classmethod
     def of(cls, verdict: Verdict, y: Ints, *, ranked: bool = True) -> "Tally":
@@ -83,6 +89,12 @@ class Tally:
         """One for each class."""
         return (self.ranked[0].mirrored(), *self.ranked) if len(self.ranked) == 1 else self.ranked
 
+    def auc(self, k: int) -> float | None:
+        """The mean over the folds that have one. Ranking the rows of different fits together
+        would measure how their base rates differ."""
+        areas = [area for fold in self.folds if (area := fold.auc(k)) is not None]
+        return float(np.mean(areas)) if areas else self.rankings[k].auc()
+
     @cached_property
     def rates(self) -> Floats:
         """Each class's precision, recall and F1; NaN where it is undefined."""
@@ -101,7 +113,9 @@ class Tally:
             case "macro_f1":
                 return float(np.nanmean(self.rates[2]))
             case "roc_auc":
-                areas = [area for ranking in self.ranked if (area := ranking.auc()) is not None]
+                areas = [
+                    area for k in range(len(self.rankings)) if (area := self.auc(k)) is not None
+                ]
                 return float(np.mean(areas)) if areas else None
             case "log_loss":
                 return self.forecasts.log_loss / self.rows if self.forecasts else None

@@ -10,12 +10,12 @@ from app.pipeline.drift import Reference
 from app.pipeline.encoder import scale_for
 from app.pipeline.model import Pipeline
 from app.tables.table import Table
-from app.training.cautions import leak_notices
+from app.training.cautions import cautions
 from app.training.contest import Contest, Standings
 from app.training.deciding import Decider
 from app.training.entrants import contest_for, sole_candidate
 from app.training.fitting import Fit, fit
-from app.training.importance import lone_powers
+from app.training.glance import Glance
 from app.training.intake import study_of
 from app.training.pieces import Pieces
 from app.training.progress import Meter, OnProgress
@@ -52,9 +52,11 @@ def train(
 
     folds = len(study.whole.splits())
     meter.begin("validating", 0.98, folds * (candidate.method.passes + 1) * pieces)
-    alone = lone_powers(study)
-    findings = _validator(study, spec, decider, final, standings).findings(alone)
-    notices += [*final.notices, *final.scorer.classifier.review(), *leak_notices(study, alone)]
+    glance = Glance.at(study)
+    findings = _validator(study, spec, decider, final, standings).findings(glance)
+    notices += [*final.notices, *final.scorer.classifier.review(), *findings.notices]
+    trades = decider.has_rule or candidate.params.reweighs
+    notices += cautions(study, glance, findings.metrics, trades_accuracy=trades)
     report = Report(
         algorithm=candidate.method.name,
         params=final.scorer.classifier.params.model_dump(mode="json"),
@@ -73,7 +75,7 @@ def train(
         metrics=findings.metrics,
         tuning=final.tuning,
         leaderboard=standings.leaderboard() if standings else None,
-        warnings=notices + findings.notices,
+        warnings=notices,
         rows=study.whole.n_rows,
         checksum=table.checksum,
         description=spec.description,

@@ -1,8 +1,6 @@
 """Choosing one setting from a path of values, by rows that each fit has not seen."""
 
 from collections.abc import Iterable, Iterator
-from functools import reduce
-from operator import add
 
 import numpy as np
 
@@ -27,7 +25,7 @@ def tuned(path: Path, candidate: Candidate, part: Part, sample: Sample) -> Tunin
         walks = [_leaving_one_out(path, sample, most, metric)]
     else:
         walks = [_walk(path, candidate, *split, most, metric) for split in part.splits()]
-    steps = (reduce(add, tallies) for tallies in zip(*walks, strict=True))
+    steps = (Tally.pooled(tallies) for tallies in zip(*walks, strict=True))
     scores = [tally.score(metric) for tally in _while_improving(steps, path.patience)]
     if all(score is None for score in scores):
         return None

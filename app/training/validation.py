@@ -6,16 +6,17 @@ from functools import reduce
 from operator import add
 from typing import Literal
 
-from app.classifiers.arrays import Floats
+import numpy as np
+
 from app.errors import Invalid
 from app.notices import Notice
 from app.pipeline.calibration import Calibrator
 from app.pipeline.conformal import Conformal
 from app.pipeline.decision import Rule
 from app.training.calibrating import fit_conformal
-from app.training.cautions import baseline_notices
 from app.training.deciding import Decider
 from app.training.fitting import Fit
+from app.training.glance import Glance
 from app.training.held_out import HeldOut, Outcome, tested
 from app.training.importance import Shuffles
 from app.training.metrics import Method, Metrics
@@ -23,6 +24,7 @@ from app.training.request import Validation
 from app.training.scoring import metrics_of
 from app.training.study import Part, Study
 from app.training.tally import Tally
+from app.values import listed, quoted
 
 Tuned = Literal["none", "nested", "same_folds"]
 
@@ -44,14 +46,15 @@ class Validator:
     learn: Callable[[Part], Fit]
     tuned: Tuned
 
-    def findings(self, alone: Floats) -> Findings:
+    def findings(self, glance: Glance) -> Findings:
         if self.asked is None and not self.decider.learns:
             return Findings(self.decider.rule, [])
-        shuffles = Shuffles(self.study.schema, alone)
+        shuffles = Shuffles(self.study.schema, glance)
         outcomes, failures = self._outcomes(shuffles)
         if not outcomes:
             return self._without_outcomes(failures)
         folds, tallies = [o.kept for o in outcomes], [o.tally for o in outcomes]
+        self._check_teachable(reduce(add, folds))
         calibrator, rule = self.decider.fit(reduce(add, folds))
         if self.asked is None:
             return Findings(rule, [], calibrator)
@@ -62,9 +65,7 @@ class Validator:
         method = self._method(self.asked, outcomes, sum(tally.rows for tally in tallies))
         metrics = metrics_of(tallies, self.study.classes, rule, method)
         metrics = metrics.model_copy(update={"importance": shuffles.importances()})
-        notices = self._caveats(self.asked, failures) + baseline_notices(
-            metrics, trades_accuracy=rule.threshold is not None or rule.costs is not None
-        )
+        notices = self._caveats(self.asked, failures)
         return Findings(rule, notices, calibrator, _conformal(reduce(add, folds)), metrics)
 
     def _outcomes(self, shuffles: Shuffles) -> tuple[list[Outcome], list[Invalid]]:
@@ -81,8 +82,20 @@ class Validator:
             del fitted  # or two would be in memory at once
         return outcomes, failures
 
+    def _check_teachable(self, rows: HeldOut) -> None:
+        taught = set(rows.y[rows.known].tolist())
+        absent = [label for k, label in enumerate(self.study.classes) if k not in taught]
+        if absent and self.decider.learns:
+            raise Invalid(
+                "too_few_rows",
+                f"`calibration` and `optimize` need each class on both sides of a split, and "
+                f"{listed(absent)} never is. Add rows or groups of it, or leave them out.",
+            )
+
     def _without_outcomes(self, failures: list[Invalid]) -> Findings:
         why = f"{self.study.whole.n_rows:,} rows like these are too few to split."
+        if self.asked and (key := self.asked.group_by or self.asked.order_by) is not None:
+            why = f"{quoted(key)} has too few distinct values to split by, or the rows are too few."
         why = f"no fold could be fitted. {failures[0]}" if failures else why
         if self.decider.learns:
             detail = f"`calibration` and `optimize` need held-out rows, but {why}"
@@ -95,6 +108,14 @@ class Validator:
         if failures:
             message = f"The metrics leave out {len(failures)} of the folds. {failures[0]}"
             notices.append(Notice(code="folds_skipped", message=message))
+        splits = self.study.whole.splits()
+        unseen = {k for a, b in splits for k in np.flatnonzero((a.counts == 0) & (b.counts > 0))}
+        if labels := [label for k, label in enumerate(self.study.classes) if k in unseen]:
+            message = (
+                f"A fold was tested on {listed(labels)} without having been trained on it. Those "
+                "rows count as errors, and each adds the most that it can to the log loss."
+            )
+            notices.append(Notice(code="class_unseen_in_fold", message=message))
         if self.study.scheme.holdout and asked.holdout is None:
             message = "The table is very large, so one holdout stands in for five folds."
             notices.append(Notice(code="holdout_used", message=message))
@@ -103,13 +124,8 @@ class Validator:
     def _method(self, asked: Validation, outcomes: list[Outcome], rows: int) -> Method:
         holdout, total = self.study.scheme.holdout, self.study.whole.n_rows
         what = f"A holdout of {100 * holdout:g}%" if holdout else f"{len(outcomes)} folds"
-        how = "stratified by class"
-        if asked.group_by is not None or asked.order_by is not None:
-            how = (
-                "each group kept whole"
-                if asked.order_by is None
-                else "always after the training rows"
-            )
+        how = "stratified by class" if asked.group_by is None else "each group kept whole"
+        how = how if asked.order_by is None else "always later than the training rows"
         choices = {
             "none": "",
             "nested": " Every choice was made again inside each fold.",

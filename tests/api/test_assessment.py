@@ -68,7 +68,7 @@ def test_evaluate_refuses_data_that_does_not_fit_the_model(client, name, changes
 
 def test_compare_lists_the_predictions_that_change_and_both_versions_metrics(client, name):
     train(client, name, data=data())
-    train(client, name, data=data(), algorithm="knn")
+    train(client, name, data=data(seed=2))
     fresh = data(seed=1)
     found = post(client, name, "compare", versions=[1, "latest"], data=fresh).json()
     old, new = (
@@ -96,3 +96,19 @@ def test_compare_names_the_requests_that_would_break(client, name):
     }
     assert (found["changes"], found["warnings"][0]["code"]) == (None, "data_unsuitable")
     assert refusal(post(client, name, "compare", versions=[1, 3]))[0] == 404
+
+
+def test_compare_notices_that_a_threshold_would_mean_another_class(client, name):
+    train(client, name, positive_class="Y")
+    train(client, name, positive_class="N")
+    found = post(client, name, "compare", versions=[1, 2]).json()
+    assert [each["code"] for each in found["breaks"]] == ["positive_class_changed"]
+
+
+@pytest.mark.parametrize("usual", [0, 1])
+def test_a_flag_that_flips_has_drifted_whichever_way_it_is_coded(client, name, usual):
+    labels, rows = [0, 1] * 50, [[usual]] * 93 + [[1 - usual]] * 7
+    train(client, name, data={"rows": rows, "labels": labels})
+    found = post(client, name, "evaluate", data={"rows": [[1 - usual]] * 100, "labels": labels})
+    expected = (1 - 0.07) * np.log(1 / 0.07) + (1e-4 - 0.93) * np.log(1e-4 / 0.93)
+    assert found.json()["drift"][0]["psi"] == pytest.approx(expected)

@@ -119,3 +119,21 @@ def test_a_table_that_cannot_be_learnt_from_is_refused_with_the_cause(
     error = refused("knn", rows, labels, **spec)
     assert error.code == code
     assert words in error.detail
+
+
+@pytest.mark.parametrize("trained", [[True, False], ["True", "False"], ["TRUE", "FALSE"]])
+def test_truth_values_match_however_they_are_capitalised(trained):
+    answer = learn("knn", [[cell] for cell in trained], [1, 0], {"k": 1}).ask(
+        [[True], ["True"], ["FALSE"]]
+    )
+    assert (answer["predictions"], answer["warnings"]) == ([1, 1, 0], [])
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [["आज बहुत काम है", "आज बहुत कीमा है"], ["恭喜您中奖了请点击领取", "明天下午我们一起去吃饭"]],
+)
+def test_scripts_with_marks_or_without_spaces_are_text(texts):
+    model = learn("naive_bayes", [[text] for text in texts], [0, 1])
+    assert model.report.features[0].type == "text"
+    assert model.probabilities([[texts[1]]])[0, 1] > 0.6

@@ -40,9 +40,8 @@ def test_every_figure_agrees_with_scikit_learn(classes):
     assert found.log_loss == pytest.approx(peer.log_loss(y, p))
     assert found.brier == pytest.approx(peer.brier_score_loss(y, p))
     ranked = p[:, 1] if classes == 2 else p
-    assert found.roc_auc == pytest.approx(
-        peer.roc_auc_score(y, ranked, multi_class="ovr"), abs=1e-4
-    )
+    areas = [peer.roc_auc_score(y[f::3], ranked[f::3], multi_class="ovr") for f in range(3)]
+    assert found.roc_auc == pytest.approx(np.mean(areas), abs=1e-4)
     per_class = [[c.precision, c.recall, c.f1, c.support] for c in found.per_class]
     assert_allclose(np.transpose(per_class), peer.precision_recall_fscore_support(y, said))
     expected = peer.average_precision_score(np.eye(classes)[y], p, average=None)

@@ -12,7 +12,7 @@ from app.limits import Limits
 from app.training import held_out, intake
 from app.training.intake import study_of
 from app.training.pieces import Pieces
-from tests.learning import clouds, data_file, learn, request_for, table_of
+from tests.learning import clouds, data_file, learn, refused, request_for, table_of
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])
@@ -115,3 +115,50 @@ def test_importance_ranks_signal_above_noise_and_a_leak_is_named():
     assert "possible_leakage" not in honest.warnings
     leaks = [w.feature for w in learn("lda", x, y).report.warnings if w.code == "possible_leakage"]
     assert leaks == ["x3"]
+
+
+def test_a_drifting_base_rate_is_not_taken_for_skill():
+    rng, day = np.random.default_rng(0), np.arange(1_200)
+    x, y = np.column_stack([rng.normal(size=(1_200, 2)), day]), rng.random(1_200) < day / 1_200
+    found = learn("lda", x, y, validation={"order_by": "x3"}).metrics
+    [half] = [lift for lift in found.curves[0].lift if lift.share == 0.5]
+    assert (found.roc_auc, half.captured) == pytest.approx((0.5, 0.5), abs=0.05)
+
+
+def test_the_driver_of_a_rare_class_is_found_among_many_columns():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2, (1_000, 80))
+    y = rng.random(1_000) < 0.01 + 0.13 * x[:, -1]
+    assert learn("naive_bayes", x, y, validation={}).metrics.importance[0].feature == "x80"
+
+
+def test_repeated_rows_are_named_as_such_and_not_as_leaks():
+    x, y = np.random.default_rng(0).normal(size=(150, 4)), [0, 1] * 150
+    twice = learn("knn", np.tile(x, (2, 1)), y, {"k": 1}, validation={})
+    assert list(twice.warnings) == ["duplicate_rows"]
+    assert (
+        "duplicate_rows" not in learn("lda", np.tile(x, (2, 1)).round(), y, validation={}).warnings
+    )
+
+
+def test_a_class_confined_to_one_group_is_named_and_cannot_be_calibrated():
+    x, y = clouds()
+    rows, validation = (
+        np.column_stack([x, np.where(y == 2, 0, np.arange(150) % 9)]),
+        {"group_by": "x5"},
+    )
+    assert (
+        "on 2 without"
+        in learn("lda", rows, y, validation=validation).warnings["class_unseen_in_fold"]
+    )
+    assert (
+        "2 never is" in refused("lda", rows, y, validation=validation, calibration="sigmoid").detail
+    )
+
+
+def test_class_weights_are_judged_by_balanced_accuracy():
+    rng = np.random.default_rng(0)
+    y = rng.random(600) < 0.1
+    x = rng.normal(size=(600, 2)) + y[:, None]
+    model = learn("logistic", x, y, {"class_weight": "balanced"}, validation={})
+    assert (model.metrics.accuracy < model.metrics.baseline.accuracy, model.warnings) == (True, {})

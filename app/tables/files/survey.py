@@ -15,7 +15,7 @@ from app.tables.files.numerals import count_units
 from app.tables.files.options import ReadOptions
 from app.tables.files.source import Block, Source
 from app.tables.files.stacks import stacks
-from app.tables.prose import MANY_DISTINCT
+from app.tables.prose import MANY_DISTINCT, WORD_BREAK
 
 FEW_VALUES = 100
 
@@ -68,7 +68,7 @@ class Tally:
             self.units.update(count_units(_only(cells, forms, Form.UNIT.value, seen)))
 
     def _add_words(self, words: pa.Array) -> None:
-        self.blanks += pc.sum(pc.count_substring_regex(words, r"\s+")).as_py()
+        self.blanks += pc.sum(pc.count_substring_regex(words, WORD_BREAK)).as_py()
         if len(self.words) <= MANY_DISTINCT:
             _remember(self.words, words, MANY_DISTINCT)
 
