@@ -25,7 +25,7 @@ class Ranges(io.RawIOBase):
         self._position = max(0, (0, self._position, self._size)[whence] + offset)
         return self._position
 
-    def read(self, size: int = -1) -> memoryview:  # type: ignore[override]
+    def read(self, size: int = -1) -> memoryview:
         start = self._position
         self._position = self._size if size < 0 else min(start + size, self._size)
         if start >= self._position:
