@@ -7,8 +7,13 @@ from app.console.charts.svg import Chart, Key, colour
 from app.serving.messages import Contribution
 from app.values import Label, as_text
 
+LARGEST = 1e300
+"""Beyond this, the length of the axis would overflow."""
 
-def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart:
+
+def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart | None:
+    if max(map(abs, parts.values.values())) > LARGEST:
+        return None
     winner, rival = as_text(parts.label), as_text(parts.against)
     pro, contra = colour(classes.index(parts.label)), colour(classes.index(parts.against))
     bars = [Bar(name, value, pro if value > 0 else contra) for name, value in parts.values.items()]

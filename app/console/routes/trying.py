@@ -4,6 +4,7 @@ from typing import Annotated
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Request, Response
+from pydantic import ValidationError
 
 from app.api import bodies
 from app.api.callers import caller_of
@@ -45,9 +46,7 @@ def try_model(
     body = request_body(predictor.pipeline, fields, role)
     answer = problem = why = None
     try:
-        answer = PredictResponse.model_validate_json(
-            native.predict(Call(predictor, body, role)).body
-        )
+        answer = _answer(Call(predictor, body, role))
     except Invalid as error:
         problem = Problem.of(error)
     if answer and answer.contributions:
@@ -64,6 +63,14 @@ def try_model(
         why=why,
         command=curl_command(_address(request, predictor), body, bool(services.settings.api_keys)),
     )
+
+
+def _answer(call: Call) -> PredictResponse:
+    try:
+        return PredictResponse.model_validate_json(native.predict(call).body)
+    except ValidationError:
+        detail = "The row lies so far from the training data that its contributions overflow."
+        raise Invalid("invalid_rows", detail) from None
 
 
 def _address(request: Request, predictor: Predictor) -> str:

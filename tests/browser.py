@@ -1,0 +1,34 @@
+"""Headless Chromium. `python -m tests.browser` remakes the manual's screenshot."""
+
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from playwright.sync_api import sync_playwright
+
+from tests.backends import program
+from tests.servers import Server
+from tests.uploads import PENGUINS, train_file
+
+SCREENSHOT = Path(__file__).parents[1] / "docs" / "console.png"
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+
+
+def remake_screenshot():
+    with TemporaryDirectory() as folder, Server(Path(folder)) as server, chromium() as browser:
+        train_file(server.client, "penguins", PENGUINS.read_text(), "species", validation="{}")
+        page = browser.new_page(viewport={"width": 1280, "height": 900})
+        page.goto(f"{server.url}/console/models/penguins?y=flipper_length_mm")
+        first_row = page.locator("#regions").bounding_box()
+        height = first_row["y"] + first_row["height"] + 12
+        page.screenshot(path=SCREENSHOT, clip={"x": 0, "y": 0, "width": 1280, "height": height})
+
+
+if __name__ == "__main__":
+    remake_screenshot()
