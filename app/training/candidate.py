@@ -36,15 +36,18 @@ class Candidate:
         return layout_for(self.method, self.params, study.schema, self.expand)
 
     def check_size(self, study: Study, limits: Limits) -> None:
-        """Refuse, before any work, what would not fit."""
+        """Refuse, before fitting, what would not fit."""
         terms, rows = self.layout(study).n_terms, study.whole.n_rows
         if self.expand:
             remedy = "Lower `expand`, or use fewer features."
             limits.enforce("max_columns", self._width(study), "There would be {} terms", remedy)
             check_powers(study.schema, self.expand.polynomial or 1)
+        self.check_memory(rows, terms, len(study.classes), limits)
+
+    def check_memory(self, rows: int, terms: int, classes: int, limits: Limits) -> None:
         limits.enforce(
             "job_memory_bytes",
-            self.method.memory(self.params, rows, terms, len(study.classes)),
+            self.method.memory(self.params, rows, terms, classes),
             f"`{self.method.name}` on {rows:,} rows and {terms:,} terms needs about {{}} bytes",
             "Use fewer rows or features, or a method such as `logistic` that needs less.",
         )

@@ -6,14 +6,23 @@ from app.errors import ClassifydError, Invalid
 from app.limits import Limits
 from app.pipeline.decision import Rule
 from app.pipeline.preprocess import Expand
+from app.tables.table import Table
 from app.training.candidate import Candidate
 from app.training.contest import Contest, Result
 from app.training.request import AutoParams, Metric, TrainingSpec, combinations
+from app.training.roles import roles_of
 from app.training.study import Study
 
 MAX_DERIVED_TERMS = 400
 MAX_DENSE_WORDS = 300
 MAX_STORED_CELLS = 20_000_000
+
+
+def check_stored_rows(spec: TrainingSpec, table: Table, limits: Limits) -> None:
+    """A method that keeps its rows can be refused on the table's shape, before a row is read."""
+    if (method := CLASSIFIERS.get(spec.algorithm)) and method.keeps_rows:
+        features = len(roles_of(table, spec).features)
+        Candidate(method, spec.params, None, None).check_memory(table.rows, features, 2, limits)
 
 
 def sole_candidate(spec: TrainingSpec, study: Study, limits: Limits) -> Candidate:

@@ -1,12 +1,17 @@
 """What is made of a table's columns and labels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from app.errors import TooLarge
 from app.limits import Limits
+from app.tables.table import Partition
 from app.training import features
-from tests.learning import clouds, learn, mixed, refused
+from app.training.train import train
+from tests.learning import clouds, learn, mixed, refused, request_for, table_of
 
 X, Y = clouds(60, 2)
 
@@ -137,3 +142,10 @@ def test_scripts_with_marks_or_without_spaces_are_text(texts):
     model = learn("naive_bayes", [[text] for text in texts], [0, 1])
     assert model.report.features[0].type == "text"
     assert model.probabilities([[texts[1]]])[0, 1] > 0.6
+
+
+def test_knn_past_the_memory_budget_is_refused_before_a_row_is_read():
+    request = request_for(X, Y, algorithm="knn")
+    unreadable = replace(table_of(request), partitions=[Partition(92_000_000, None)])
+    with pytest.raises(TooLarge, match=r"92,000,000 rows.*about [\d,]+ bytes.*`logistic`"):
+        train(unreadable, request, Limits(), lambda *_: None)
