@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import NoReturn, Protocol
@@ -40,11 +41,13 @@ def serve(prepare: Callable[[Settings], Performer]) -> NoReturn:
     inbox: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(pipe, inbox), daemon=True).start()
     settings = Settings.model_validate_json(inbox.get())
-    performer = prepare(settings)
+    # Preparing may meet an outage too, which must not cost the process and its slow start.
+    performer = cache(partial(prepare, settings))
     while True:
         lease = Lease.model_validate_json(inbox.get())
+        last = lease.charged >= settings.job_attempts
         with suppress(Unavailable):  # The lease lapses, which is the pause before a retry.
-            _attempt(performer, lease, _reporter(pipe), last=lease.charged >= settings.job_attempts)
+            _attempt(performer(), lease, _reporter(pipe), last=last)
         pipe.send_bytes(DONE)
 
 

@@ -19,6 +19,9 @@ class Script(Order):
 
 class Actor:
     def __init__(self, settings):
+        if (outage := settings.data_dir / "outage at the start").exists():
+            outage.rename(settings.data_dir / f"met by {os.getpid()}")
+            raise Unavailable("database_unavailable", "Later.")
         database = Database(settings)
         self.leases = Leases(database, Blobs(database, settings), settings.job_lease_seconds)
 

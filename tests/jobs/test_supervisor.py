@@ -50,6 +50,14 @@ def test_an_interrupted_job_is_tried_again(queue, supervise, act):
     assert (job.state, job.attempt) == ("succeeded", 2)
 
 
+def test_a_process_that_starts_in_an_outage_lives_to_run_the_job(queue, supervise, settings):
+    (settings.data_dir / "outage at the start").touch()
+    job = queue.submit(Script())
+    with supervise(job_lease_seconds=1):
+        process = queue.result(ended(queue, job)).text
+    assert (settings.data_dir / f"met by {process}").exists()
+
+
 def test_attempts_are_capped(queue, supervise, lapsing, settings):
     job = queue.submit(Script())
     for _ in range(settings.job_attempts):
