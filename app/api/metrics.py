@@ -5,7 +5,7 @@ from functools import cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
 from app.classifiers.arrays import Ints
 from app.serving.predictor import Predictor
@@ -23,6 +23,7 @@ class Metrics:
     """One process's counts. Finding a labelled series costs more than counting, so it is kept."""
 
     def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]  # A second series for each.
         self.registry = registry = CollectorRegistry()
         requests = Histogram(
             "classifyd_request_seconds",

@@ -9,6 +9,7 @@ from fastapi import Depends, Request
 from app.api.metrics import Metrics
 from app.api.shutdown import stop_requests
 from app.jobs.periodic import Periodic
+from app.serving.allocator import share_one_heap
 from app.serving.backlog import Backlog
 from app.serving.predictors import REFRESH_SECONDS, Predictors
 from app.settings import Settings
@@ -19,6 +20,7 @@ from app.tasks.worker import working
 class Services:
     def __init__(self, settings: Settings, metrics: Metrics, stack: ExitStack) -> None:
         """Starts the background threads, which stop when `stack` closes."""
+        share_one_heap()
         backend = Backend(settings)
         stack.callback(backend.close)
         self.settings = settings

@@ -15,11 +15,10 @@ from app.pipeline.model import Pipeline
 from app.pipeline.rows import RowForm, RowValidator
 from app.serving.budget import Budget
 from app.serving.extras import extra_width
+from app.serving.footprint import overhead
 from app.serving.messages import Extra, PredictRequest
 from app.serving.one_row import OneRow
 
-BYTES_A_FEATURE = 6_000
-BYTES_A_WORD = 250
 PRODUCTS_A_MICROSECOND = 2_000
 CELLS_A_MICROSECOND = 4
 
@@ -44,14 +43,7 @@ class Predictor:
         stored = sum(array.nbytes for array in pipeline.arrays().values())
         products = max(stored // 8, pipeline.classifier.search_work)
         self._microseconds_a_row = products / PRODUCTS_A_MICROSECOND + len(self.labels) / 20
-        texts = [*schema.vocabularies.values(), *schema.pooled.values()]
-        texts += [feature.categories or [] for feature in schema.features]
-        self.nbytes = (
-            stored
-            + 4 * pipeline.classifier.search_work
-            + BYTES_A_FEATURE * len(schema.features)
-            + BYTES_A_WORD * sum(map(len, texts))
-        )
+        self.nbytes = stored + overhead(pipeline)
         # Whatever is built or imported on first use is then ready before the first request.
         pipeline.predict(self.rows.batch([schema.example()], RowForm()))
 

@@ -17,8 +17,11 @@ from tests.service import ROWS, predict, refusal, train
 
 MB = 1 << 20
 CACHE_BYTES = 32 * MB
-# For loads in flight, metrics, and what the allocator keeps; less than the models would take.
-SLACK_BYTES = 64 * MB
+# Outside the cache: a load in flight holds its file, its arrays and the search's working copies,
+# and every name that was asked for keeps its metrics and aliases.
+LOADS_AT_ONCE = 4
+BYTES_A_LOAD = 4 * MB
+BYTES_A_NAME = 13_000
 
 
 def kills(cluster, count, random):
@@ -79,14 +82,14 @@ def outage(cluster, daemon, code, seconds):
                 refusals.append(answer := orders.send(uuid4().hex, wait=0))
                 assert (*refusal(answer), "retry-after" in answer.headers) == (503, code, True)
                 time.sleep(0.2)
-        recovery = _seconds_until(lambda: orders.send(uuid4().hex, wait=60).status_code == 201)
+        recovery = _seconds_until(lambda: orders.send(uuid4().hex, wait=0).is_success)
         jobs = orders.audit()
     assert set(outcomes) == {"right"}, outcomes
     return {
         "stopped, s": seconds,
         "writes refused": len(refusals),
         "slowest refusal, s": round(max(one.elapsed.total_seconds() for one in refusals), 2),
-        "first new version after the restart, s": recovery,
+        "first write accepted after the restart, s": recovery,
         "jobs that started again": sum(job["attempt"] > 1 for job in jobs),
         "predictions": dict(outcomes),
     }
@@ -128,7 +131,7 @@ def many_models(cluster, count):
         assert (answer["model"], answer["predictions"]) == (f"copy-{n}", [data["labels"][n]])
         return replicas[client].memory_info().rss
 
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(LOADS_AT_ONCE) as pool:
         list(pool.map(add, range(count)))
         replicas = {
             c: r.running.process for c, r in zip(cluster.clients, cluster.replicas, strict=True)
@@ -137,11 +140,13 @@ def many_models(cluster, count):
         for replica in replicas:
             before = ask(replica, 0)
             growth.append(max(pool.map(ask, [replica] * count, range(count))) - before)
-    assert max(growth) < CACHE_BYTES + SLACK_BYTES < count * rows.nbytes, growth
+    bound = CACHE_BYTES + LOADS_AT_ONCE * BYTES_A_LOAD + count * BYTES_A_NAME
+    assert max(growth) < bound < count * rows.nbytes, growth
     return {
         "models": count,
         "their arrays, MB": count * rows.nbytes // MB,
         "cache, MB": CACHE_BYTES // MB,
+        "bound, MB": bound // MB,
         "growth of each replica, MB": [size // MB for size in growth],
     }
 
