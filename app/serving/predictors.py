@@ -13,7 +13,8 @@ from app.serving.cache import Cache
 from app.serving.predictor import Predictor
 from app.settings import Settings
 
-REFRESH_SECONDS = 0.5
+# A change must be served everywhere within a second, of which loading the version needs most.
+REFRESH_SECONDS = 0.25
 OUT_OF_TOUCH_SECONDS = 3
 
 
