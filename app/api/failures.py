@@ -21,7 +21,7 @@ from app.values import quoted
 
 log = logging.getLogger(__name__)
 
-METHODS = ("GET", "POST", "PUT", "DELETE")
+METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE")
 KSERVE = ("/v1/", "/v2/")
 
 

@@ -155,6 +155,11 @@ def test_the_document_says_which_role_each_operation_needs(browser):
     assert "security" not in paths["/health/live"]["get"]
 
 
+@pytest.mark.parametrize("probe", ["/health/live", "/health/ready"])
+def test_a_probe_may_ask_for_the_head_alone(browser, probe):
+    assert browser.head(probe).status_code == 200
+
+
 def test_a_browser_exchanges_its_key_for_a_cookie(browser):
     page = "/api/v1/models/loans/docs?version=1"
     form = browser.get(page, headers=BROWSER)

@@ -17,12 +17,14 @@ class Health(Value):
     """`degraded`: the database is down, and only the versions already loaded answer."""
 
 
+@router.head("/live", include_in_schema=False)
 @router.get("/live")
 async def check_liveness() -> Health:
     """The process answers."""
     return Health()
 
 
+@router.head("/ready", include_in_schema=False)
 @router.get("/ready", responses=problems(Unavailable))
 async def check_readiness(services: Service) -> Health:
     """The service can answer predictions: it reaches its database, or has versions loaded."""
