@@ -62,6 +62,9 @@ class Supervisor:
         except TooLarge as error:
             self._dismiss()
             self._leases.fail(lease, error)
+        except Exception:
+            self._dismiss()  # Or the end of this job would be taken for the end of the next.
+            raise
 
     def _watch(self, child: Child, lease: Lease) -> bool:
         """True once the job is over; False if the lease is lost or the supervisor is stopping."""

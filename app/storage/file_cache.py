@@ -31,9 +31,13 @@ class FileCache:
         self._make_room(source.seek(0, os.SEEK_END))
         source.seek(0)
         descriptor, partial = tempfile.mkstemp(dir=self._folder)
-        with os.fdopen(descriptor, "wb") as file:
-            shutil.copyfileobj(source, file)
-            copy = os.fdopen(os.dup(descriptor), "rb")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                shutil.copyfileobj(source, file)
+                copy = os.fdopen(os.dup(descriptor), "rb")
+        except OSError:
+            Path(partial).unlink(missing_ok=True)  # Or a disk that this filled would stay full.
+            raise
         with suppress(FileNotFoundError):  # Evicted already, by another process.
             Path(partial).replace(path)
         return copy

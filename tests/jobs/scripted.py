@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 
 from app.errors import Invalid, Unavailable
@@ -37,6 +38,9 @@ class Actor:
                 raise Unavailable("storage_unavailable", "Later.")
             case "hang once", 1:
                 progress(0.5, str(os.getpid()))
+                time.sleep(600)
+            case "garble its progress once", 1:
+                os.write(int(sys.argv[1]), b"\0\0\0\1?")
                 time.sleep(600)
             case "hoard", _:
                 progress(0, "hoarding")

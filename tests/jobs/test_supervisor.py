@@ -42,7 +42,7 @@ def test_one_process_survives_failures_and_leaves_when_idle(queue, supervise):
     assert "secret" not in crashed.failure.detail
 
 
-@pytest.mark.parametrize("act", ["die once", "meet an outage once"])
+@pytest.mark.parametrize("act", ["die once", "meet an outage once", "garble its progress once"])
 def test_an_interrupted_job_is_tried_again(queue, supervise, act):
     job = queue.submit(Script(act=act))
     with supervise(job_lease_seconds=1):

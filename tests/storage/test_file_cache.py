@@ -2,6 +2,8 @@ import hashlib
 import os
 from io import BytesIO
 
+import pytest
+
 from app.storage.file_cache import FileCache
 
 
@@ -30,3 +32,13 @@ def test_a_damaged_copy_is_made_again(tmp_path):
     fetch(cache, b"aaaa")
     (tmp_path / checksum(b"aaaa")).write_bytes(b"aaab")
     assert fetch(cache, b"aaaa") == b"aaaa"
+
+
+def test_a_copy_that_fails_leaves_nothing(tmp_path):
+    class Failing(BytesIO):
+        def read(self, _):
+            raise OSError("The disk is failing.")
+
+    with pytest.raises(OSError, match="failing"):
+        FileCache(tmp_path, max_bytes=100).open(checksum(b"aaaa"), Failing(b"aaaa"))
+    assert list(tmp_path.iterdir()) == []
