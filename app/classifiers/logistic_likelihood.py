@@ -70,7 +70,7 @@ def maximum_likelihood(sample: Sample, class_weights: Floats, *, insist: bool) -
         tolerance = TOLERANCE if pilot is None else LARGE_TOLERANCE
         solution = newton(loss, _start(loss, pilot), tolerance=tolerance, floor=floor)
     else:
-        solution = limited_memory(loss, loss.start(), tolerance=TOLERANCE)
+        solution = limited_memory(loss, loss.start(), loss.curvatures(), tolerance=TOLERANCE)
         solution = replace(solution, converged=False)  # a small slope proves no maximum
     if not solution.converged:
         solution = _settled(loss, solution, solution.local.value < floor, insist)

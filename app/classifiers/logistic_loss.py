@@ -53,6 +53,13 @@ class LogisticLoss:
         theta[:, 0] = logs - logs.mean() if self.vectors == len(logs) else logs[1:] - logs[0]
         return theta.ravel()
 
+    def curvatures(self) -> Floats:
+        """About the Hessian's diagonal. It varies a thousandfold between rare and common words."""
+        squares = self.sample.blocks.fold(_squares) / self.sample.n_rows
+        squares = squares if self.columns is None else squares[self.columns]
+        spreads: Floats = np.tile(np.append(1, squares + 1e-6), self.vectors)
+        return spreads / 10 + self.l2 * self.penalised
+
     def __call__(self, theta: Floats, curved: bool) -> Local:
         rows = theta.reshape(self.vectors, -1)
         local = self.sample.blocks.fold(partial(_of_block, rows, self.shares, self.columns, curved))
@@ -64,6 +71,10 @@ class LogisticLoss:
             ridge * theta + level * (level @ theta),
             np.diag(ridge) + np.outer(level, level) if curved else None,
         )
+
+
+def _squares(block: Block) -> Floats:
+    return np.asarray((block.x**2).sum(axis=0))
 
 
 def with_ones(x: Matrix, columns: Ints | None = None) -> Floats:

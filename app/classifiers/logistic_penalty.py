@@ -75,7 +75,9 @@ class PenalisedFit:
 
     def _minimise(self, loss: LogisticLoss, start: Floats, l1: float) -> Solution:
         if loss.size > MAX_NEWTON_SIZE:
-            return limited_memory(loss, start, tolerance=self.tolerance, l1=l1 * loss.penalised)
+            return limited_memory(
+                loss, start, loss.curvatures(), tolerance=self.tolerance, l1=l1 * loss.penalised
+            )
         # A Newton step leaves an error of about its own square.
         found = newton(loss, start, tolerance=self.tolerance**0.6, l1=l1 * loss.penalised)
         return replace(found, converged=found.converged or found.flat)

@@ -114,6 +114,7 @@ def _lasso(hessian: Floats, linear: Floats, l1: Floats, start: Floats) -> Floats
 def limited_memory(
     objective: Objective,
     start: Floats,
+    curvatures: Floats,
     *,
     tolerance: float,
     l1: Floats | None = None,
@@ -121,22 +122,24 @@ def limited_memory(
 ) -> Solution:
     """L-BFGS, until no slope exceeds `tolerance`.
 
+    It works in units that even out the `curvatures`, a rough diagonal of the Hessian.
     A coordinate under an L1 weight is the difference of two that are bounded below by 0.
     """
     from scipy.optimize import Bounds, minimize
 
-    weights = np.zeros_like(start) if l1 is None else l1
+    units = np.sqrt(curvatures[0] / curvatures)
+    start, weights = start / units, np.zeros_like(start) if l1 is None else l1 * units
     split = weights > 0
     slopes = np.concatenate([weights, weights[split]])
 
     def joined(parts: Floats) -> Floats:
         theta = parts[: len(start)].copy()
         theta[split] -= parts[len(start) :]
-        return theta
+        return np.asarray(theta * units)
 
     def function(parts: Floats) -> tuple[float, Floats]:
         local = objective(joined(parts), False)
-        gradient = np.concatenate([local.gradient, -local.gradient[split]])
+        gradient = np.concatenate([local.gradient * units, -(local.gradient * units)[split]])
         return local.value + float(slopes @ parts), gradient + slopes
 
     parts = np.concatenate([np.where(split, start.clip(0), start), (-start[split]).clip(0)])

@@ -11,6 +11,7 @@ from app.training.request import Metric
 from app.training.study import Part
 from app.training.tally import Tally, shortfall
 
+CLEARLY_WORSE = 1.05
 MIN_JUDGED = 2_000
 MAX_JUDGED_CELLS = 4_000_000
 MAX_SEARCH_WORK = 20_000_000_000
@@ -73,5 +74,5 @@ def _while_improving(steps: Iterable[Tally], patience: int | None) -> Iterator[T
         yield tally
         loss = shortfall("log_loss", tally.score("log_loss"))
         best, waited = min(best, loss), 0 if loss < best * (1 - 1e-4) else waited + 1
-        if waited == patience:
+        if patience and (waited == patience or loss > CLEARLY_WORSE * best):
             return
