@@ -41,15 +41,21 @@ def fields_of(report: Report, typed: Mapping[str, str]) -> list[Field]:
     """The most important features, in the table's order, each as typed or else as its example."""
     offered = {feature.name for feature in by_importance(report)[:MOST_FIELDS]}
     return [
-        Field(f"f{n}", f, typed.get(f"f{n}", _written(f.example)))
+        Field(f"f{n}", f, _as_trained(typed.get(f"f{n}", _written(f.example)), f))
         for n, f in enumerate(report.features)
         if f.name in offered
     ]
 
 
+def _as_trained(text: str, feature: Feature) -> str:
+    """A browser sends every line break as CRLF, which would make a known category a new one."""
+    alike = [known for known in feature.categories or () if known.splitlines() == text.splitlines()]
+    return alike[0] if alike and text not in alike else text
+
+
 def _written(example: Cell) -> str:
     """A median of two middle values can end in rounding noise."""
-    if isinstance(example, float):
+    if isinstance(example, float) and not example.is_integer():
         return f"{example:.15g}"
     return "" if example is None else as_text(example)
 

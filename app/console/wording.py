@@ -47,7 +47,7 @@ def metric(value: float | None, name: str) -> str:
 
 def cell(value: Cell) -> str:
     if isinstance(value, float):
-        return f"{value:.7g}"
+        return f"{value:.0f}" if 1e6 <= abs(value) < 1e16 else f"{value:.7g}"
     return UNDEFINED if value is None else as_text(value)
 
 
@@ -57,10 +57,16 @@ def counted(count: int, noun: str = "", plural: str = "s") -> str:
 
 def settings(params: Mapping[str, object]) -> str:
     return ", ".join(
-        f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
-        for name, value in params.items()
-        if value is not None
+        f"{name} {_setting(value)}" for name, value in params.items() if value is not None
     )
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"({settings(value)})"
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return as_text(value) if isinstance(value, bool) else str(value)
 
 
 def moment(time: datetime) -> str:

@@ -9,6 +9,8 @@ from app.values import Label, as_text
 
 LARGEST = 1e300
 """Beyond this, the length of the axis would overflow."""
+NOISE = 1e-9
+"""A base below this share of the lead is rounding: balanced classes start level."""
 
 
 def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart | None:
@@ -18,7 +20,8 @@ def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart | None
     pro, contra = colour(classes.index(parts.label)), colour(classes.index(parts.against))
     bars = [Bar(name, value, pro if value > 0 else contra) for name, value in parts.values.items()]
     total = parts.base + sum(parts.values.values())
-    caption = f"From a base of {parts.base:.3g}, the features bring the lead to {total:.3g}."
+    base = parts.base if abs(parts.base) > NOISE * abs(total) else 0
+    caption = f"From a base of {base:.3g}, the features bring the lead to {total:.3g}."
     svg = bar_chart(f"Lead in score of {winner} over {rival}", largest(bars))
     legend = [Key(contra, f"Towards {rival}"), Key(pro, f"Towards {winner}")]
     title = f"Why {winner} and not {rival}"
