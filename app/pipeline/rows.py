@@ -1,9 +1,10 @@
 """Rows from a request, validated by a Pydantic schema generated from the model's features."""
 
+import weakref
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ class RowValidator:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._cells = {feature.name: self._cell(feature) for feature in schema.features}
-        self._validator = lru_cache(maxsize=4)(self._build)
+        # Through a proxy, so that an evicted model is freed at once, and not by the collector.
+        self._validator = lru_cache(maxsize=4)(partial(RowValidator._build, weakref.proxy(self)))
 
     def batch(self, rows: Sequence[Any], form: RowForm) -> Batch:
         """Raises `Invalid` at the first bad row."""

@@ -47,13 +47,18 @@ class Disk:
         self._roots = [Path(os.path.realpath(root)) for root in roots]
 
     def entries(self, path: PurePosixPath) -> list[Entry]:
+        """A file that links lead to by several paths is listed once."""
+        found = sorted(self._walk(path), key=lambda entry: entry.path, reverse=True)
+        return list({entry.stamp: entry for entry in found}.values())
+
+    def _walk(self, path: PurePosixPath) -> list[Entry]:
         with _unreadable(path):
             status = self._resolved(path).stat()
             if stat.S_ISREG(status.st_mode):
                 return [_entry(path, status)]
             # Listed by the unresolved path, so that a loop of links ends in an error.
             inside = [child for child in Path(path).iterdir() if not _is_hidden(child.name)]
-        return [entry for child in inside for entry in self.entries(PurePosixPath(child))]
+        return [entry for child in inside for entry in self._walk(PurePosixPath(child))]
 
     def open(self, entry: Entry) -> AbstractContextManager[IO[bytes]]:
         with ExitStack() as stack, _unreadable(entry.path):
@@ -72,6 +77,7 @@ class Disk:
                 f"{quoted(str(path))} is a link out of the prefixes that this service may read "
                 "(CLASSIFYD_DATASET_PREFIXES).",
             )
+        Path(path).stat()  # `realpath` gives up at a loop and leaves later links unresolved.
         return real
 
 

@@ -127,3 +127,16 @@ def test_a_folder_with_nothing_to_read_is_refused_without_hanging(reader, folder
 def test_a_file_and_a_location_together_are_refused(reader, folder):
     response = upload(reader, "/datasets", PENGUINS.read_bytes(), location=str(folder))
     assert refusal(response) == (422, "invalid_request")
+
+
+def test_a_loop_of_links_hides_no_way_out(reader, folder):
+    (folder / "loop").symlink_to("loop")
+    (folder / "part.csv").symlink_to("loop/../../file-out.csv")
+    assert refusal(register(reader, folder / "part.csv")) == (422, "invalid_location")
+
+
+def test_a_file_reached_by_two_paths_is_read_once(reader, folder):
+    (folder / "2025").mkdir()
+    (folder / "2025/part.csv").write_bytes(PENGUINS.read_bytes())
+    (folder / "latest").symlink_to("2025")
+    assert created(register(reader, folder))["rows"] == 344
