@@ -15,12 +15,14 @@ from app.limits import Limits
 from app.pipeline.batch import Batch
 from app.pipeline.decision import Rule
 from app.training.candidate import Candidate
-from app.training.fitting import fit
+from app.training.examples import Examples
+from app.training.fitting import Fit, fit
 from app.training.held_out import tested
 from app.training.intake import study_of
 from app.training.pieces import Pieces
 from app.training.request import TrainingSpec
 from app.training.study import Study
+from app.training.train import train
 from benchmarks.race import OURS, Race, in_memory, trained, uploaded
 
 SHOWN = 1_000
@@ -75,7 +77,7 @@ def _data() -> tuple[np.ndarray, np.ndarray]:
 
 @cache
 def _study() -> Study:
-    """Typed and profiled, as the array that a peer is given needs neither."""
+    """Already profiled, which gives the fit its features' means and scales."""
     return study_of(Pieces(in_memory(*_data())), TrainingSpec(target="y"), Limits())[0]
 
 
@@ -84,8 +86,16 @@ def _candidate(name: str) -> Candidate:
 
 
 def _ours(name: str) -> dict[str, Entrant]:
-    whole, shown = _study().whole, Batch(_data()[0][:SHOWN])
-    return {OURS: lambda: fit(_candidate(name), whole).judge(shown).probabilities[:, 1]}
+    whole, shown, table = _study().whole, Batch(_data()[0][:SHOWN]), in_memory(*_data())
+    spec = TrainingSpec(algorithm=name, target="y", validation=None)
+
+    def with_profile() -> np.ndarray:
+        return train(table, spec, Limits(), lambda *_: None)[0].predict(shown).probabilities[:, 1]
+
+    return {
+        OURS: lambda: fit(_candidate(name), whole).judge(shown).probabilities[:, 1],
+        "classifyd, with the table's profile": with_profile,
+    }
 
 
 def _peers(model: Callable[..., object], *solvers: str) -> dict[str, Entrant]:
@@ -104,8 +114,17 @@ def _folds(name: str) -> Race:
         tested(fit(candidate, study.whole), study.whole, Rule())
 
     def five_times() -> None:
-        for train, test in replace(study, slot_moments={}).whole.splits():
-            tested(fit(candidate, train), test, Rule())
+        for seen, unseen in replace(study, slot_moments={}).whole.splits():
+            tested(fit(candidate, seen), unseen, Rule())
 
-    title = f"{name.upper()}, 1,000,000 × 40: one fit and one pass that tallies all metrics"
-    return Race(title, {OURS: once, "five folds": five_times}, 0)
+    def unmeasured() -> None:
+        list(study.examples.map(partial(_choices, fit(candidate, study.whole))))
+
+    title = f"{name.upper()}, 1,000,000 × 40: one fit, and one pass that tallies all metrics"
+    return Race(
+        title, {OURS: once, "the same without metrics": unmeasured, "five folds": five_times}, 0
+    )
+
+
+def _choices(fitted: Fit, examples: Examples) -> np.ndarray:
+    return fitted.judge(examples.batch).choices

@@ -4,6 +4,7 @@ Needs Linux, two idle cores, `wrk` and the development environment. Prints Markd
 """
 
 import argparse
+import json
 import os
 import threading
 from collections import defaultdict
@@ -13,12 +14,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
+import httpx
 import numpy as np
 
 from benchmarks import contestants
 from benchmarks.contestants import BINARY, MANY, ONE, Contestant, as_rows, training
 from benchmarks.figures import Figures, show
 from benchmarks.load import CLIENT_CORE, Request, Server
+from benchmarks.race import uploaded
 
 PEERS = ("onnx_runtime", "scikit_learn", "mlserver", "bentoml")
 
@@ -109,9 +112,11 @@ def _burdens(server: Server) -> dict[str, Request]:
     y = (x[:, 0] + random.normal(size=len(x)) > 0).astype(int)
     knn = training("knn", x, y, params={"k": 5, "metric": "euclidean"}, validation=None)
     server.ask(Request("/api/v1/models/knn/train?wait=300", knn)).raise_for_status()
+    with httpx.Client(base_url=server.client.base_url.join("/api/v1"), trust_env=False) as client:
+        fit = {"algorithm": "logistic", "target": "y", "data": uploaded(client, x, y)}
     return {
         "During a logistic fit, 200,000 × 40": Request(
-            "/api/v1/models/fit/train?wait=300", training("logistic", x, y)
+            "/api/v1/models/fit/train?wait=300", json.dumps(fit).encode()
         ),
         "During KNN, 2,000 queries on 200,000 × 40": as_rows(
             "/api/v1/models/knn/predict", -x[:2000]
