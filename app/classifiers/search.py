@@ -13,9 +13,9 @@ from app.classifiers.neighbourhood import TIE, Neighbourhood
 from app.classifiers.sieves import Direct, Keys, Rounded, Shortlist, Sieve
 from app.threads import in_threads
 
-TILE_CELLS = 1 << 18
+TILE_CELLS = 1 << 19
 """Queries times rows: their keys stay in the processor's cache."""
-MAX_QUERIES = 256
+MIN_QUERIES, MAX_QUERIES = 16, 512
 WIDE = 128
 """From so many terms the product outweighs all else, and is quicker in larger tiles."""
 MAX_TREE_TERMS = 6
@@ -34,11 +34,11 @@ class Index:
     def nearest(self, queries: Floats, k: int) -> Neighbourhood:
         queries = np.ascontiguousarray(queries)
         found = Neighbourhood.empty(len(queries), k, self.n_classes)
-        cells, most = TILE_CELLS, 8 * MAX_QUERIES if self._suits_tree(k) else MAX_QUERIES
+        cells, most = TILE_CELLS, 4 * MAX_QUERIES if self._suits_tree(k) else MAX_QUERIES
         if self.points.shape[1] >= WIDE:
             cells, most = 4 * cells, 2 * most
         tasks = ceil(len(queries) / max(1, min(most, cells // (4 * k))))
-        step = ceil(len(queries) / tasks) if tasks else 1
+        step = max(MIN_QUERIES, ceil(len(queries) / max(2, tasks)))
         search = self._by_tree if self._suits_tree(k) else self._by_scan
         runs = [slice(start, start + step) for start in range(0, len(queries), step)]
         list(in_threads([partial(search, queries[run], found[run], cells) for run in runs]))
@@ -51,10 +51,9 @@ class Index:
         pending: list[tuple[Ints, Ints, Keys]] = []
         for start in range(0, len(self.points), size):
             keys, stop = sieve.keys(slice(start, start + size)), start + size
-            chosen = np.flatnonzero(_within(keys, limit, k, sieve))
-            lines, columns = np.divmod(chosen, keys.shape[1])
-            pending.append((lines, start + columns, keys.take(chosen)))
-            if stop >= min(2 * seen, len(self.points)) or len(chosen) > 16 * k * len(queries):
+            lines, columns = _within(keys, limit, k, sieve)
+            pending.append((lines, start + columns, keys[lines, columns]))
+            if stop >= min(2 * seen, len(self.points)) or len(lines) > 16 * k * len(queries):
                 self._absorb(pending, sieve, found)
                 pending, limit, seen = [], sieve.limit(found.reach), stop
 
@@ -112,16 +111,20 @@ class Index:
 _EXPONENTS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 
 
-def _within(keys: Keys, limit: Floats, k: int, sieve: Sieve) -> Flags:
-    """The keys within the limit. Where they are many, the tile's own least keys narrow it: the
-    k-th least of the minima of any groups is no less than the k-th least of all."""
-    flags = _at_most(keys, limit)
-    if keys.shape[1] <= k or np.count_nonzero(flags) <= 4 * k * len(keys):
-        return flags
-    groups = min(keys.shape[1], max(128, 8 * k))
-    whole = keys[:, : keys.shape[1] - keys.shape[1] % groups].reshape(len(keys), -1, groups)
-    kth = np.partition(whole.min(axis=1), k - 1, axis=1)[:, k - 1].astype(np.float64)
-    return _at_most(keys, np.minimum(limit, sieve.widened(kth)))
+def _within(keys: Keys, limit: Floats, k: int, sieve: Sieve) -> tuple[Ints, Ints]:
+    """The lines and columns of the keys within the limit. Most lines have none, as their minima
+    show. Where there are many, the tile's own least keys narrow the limit: the k-th least of
+    the minima of any groups is no less than the k-th least of all."""
+    hit = np.flatnonzero(_at_most(keys.min(axis=1, keepdims=True), limit))
+    keys, width = keys if len(hit) == len(keys) else keys[hit], keys.shape[1]
+    flags = _at_most(keys, limit[hit])
+    if width > k and np.count_nonzero(flags) > 4 * k * len(hit):
+        groups, kth = min(width, max(128, 8 * k)), np.zeros(len(limit))
+        minima = keys[:, : width - width % groups].reshape(len(hit), -1, groups).min(axis=1)
+        kth[hit] = np.partition(minima, k - 1, axis=1)[:, k - 1]
+        flags = _at_most(keys, np.minimum(limit, sieve.widened(kth))[hit])
+    lines, columns = np.divmod(np.flatnonzero(flags), width)
+    return hit[lines], columns
 
 
 def _at_most(keys: Keys, limit: Floats) -> Flags:
