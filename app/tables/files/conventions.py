@@ -27,6 +27,8 @@ class Conventions:
     orders: frozenset[Form]
     is_continental: bool
     """Semicolons between cells are the sign of a country where 1.234 may be over a thousand."""
+    has_own_numbers: bool
+    """The format stores numbers, which stand among a column's text with a point in any country."""
 
     @classmethod
     def of(
@@ -39,9 +41,12 @@ class Conventions:
                 marks.update(_proofs(tally, Form.POINT, Form.COMMA))
             elif kind == "date":
                 orders.update(_proofs(tally, Form.DAY_FIRST, Form.MONTH_FIRST))
-        return cls(options, frozenset(marks), frozenset(orders), layout.delimiter == ";")
+        is_continental, has_own_numbers = layout.delimiter == ";", layout.format != "csv"
+        return cls(options, frozenset(marks), frozenset(orders), is_continental, has_own_numbers)
 
     def decimal(self, name: str, tally: Tally) -> Decimal:
+        if self.has_own_numbers and _proofs(tally, Form.POINT, Form.COMMA) == [Form.POINT]:
+            return "."
         if self.options.decimal:
             return self.options.decimal
         proofs = _proofs(tally, Form.POINT, Form.COMMA) or self.marks

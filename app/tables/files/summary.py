@@ -41,7 +41,9 @@ class Summary:
             self._add_texts(values)
         else:
             numbers = values.to_numpy()
-            self.digest.update(numbers.view(np.uint8).data)
+            # 1200 and 1,200.0 are one number, whichever type each was stored as.
+            hashed = numbers.astype(np.float64) if numbers.dtype.kind == "i" else numbers
+            self.digest.update(hashed.view(np.uint8).data)
             seen = [*self.extremes, numbers.min(), numbers.max()]
             self.extremes = [min(seen), max(seen)]
 

@@ -13,8 +13,9 @@ from tests.tables.files.reading import column_file, read, refusal, xlsx
     ],
     ids=["xlsx", "json"],
 )
-def test_a_formats_own_numbers_are_not_read_by_a_decimal_comma(content):
-    assert read(content).values["x"] == [1.234, None, -2.345]
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_formats_own_numbers_are_not_read_by_a_decimal_comma(content, decimal):
+    assert read(content, decimal=decimal).values["x"] == [1.234, None, -2.345]
 
 
 def test_text_in_a_sheet_follows_its_decimal_comma():
@@ -52,6 +53,11 @@ def test_codes_that_resemble_money_stay_categories(texts):
 def test_a_point_before_three_digits_is_in_doubt_beside_a_euro_sign():
     assert refusal(column_file(["1.234 €", "12 €"])).code == "ambiguous_number"
     assert read(column_file(["$1.234", "$12"])).values["x"] == [1.234, 12]
+
+
+def test_whole_numbers_have_one_checksum_however_they_are_written():
+    forms = [["1200", "-5"], ["1200.0", "-5.0"], ["$1,200", "($5)"]]
+    assert len({read(column_file(texts)).profile.checksum for texts in forms}) == 1
 
 
 def test_one_slip_among_many_numbers_is_named_and_casts_no_doubt_on_the_rest():
