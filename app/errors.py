@@ -1,11 +1,15 @@
 """Every failure that a caller can act on. A `code` is a promise: clients branch on it."""
 
+import re
 from collections.abc import Sequence
 from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError
 
 MAX_FAULTS = 20
+
+_UNION_MEMBER = re.compile(r"constrained-\w+$|(literal|dict|list)\[.*\]$")
+"""Pydantic puts these in a location, where the user wrote no such key."""
 
 
 class Fault(BaseModel):
@@ -39,7 +43,10 @@ class Invalid(ClassifydError):
     def from_validation(cls, error: ValidationError, within: Sequence[str | int] = ()) -> Self:
         found = error.errors(include_url=False, include_context=False, include_input=False)
         faults = [
-            Fault(loc=[*within, *one["loc"]], message=one["msg"].removeprefix("Value error, "))
+            Fault(
+                loc=[*within, *(key for key in one["loc"] if not _UNION_MEMBER.match(str(key)))],
+                message=one["msg"].removeprefix("Value error, "),
+            )
             for one in found[:MAX_FAULTS]
         ]
         place = ".".join(map(str, faults[0].loc)) or "The body"

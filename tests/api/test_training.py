@@ -76,3 +76,9 @@ def test_every_algorithm_is_listed_with_its_params(client):
     listed = {item["name"]: item for item in client.get("/algorithms").json()["items"]}
     assert listed.keys() == ALGORITHMS.keys()
     assert "k" in listed["knn"]["params"]["properties"]
+
+
+def test_a_bad_setting_is_located_by_the_users_own_keys(client, name):
+    body = LOANS | {"algorithm": "knn", "params": {"k": 0}}
+    problem = client.post(f"/models/{name}/train", json=body).json()
+    assert {tuple(error["loc"]) for error in problem["errors"]} == {("params", "k")}
