@@ -9,6 +9,7 @@ from app.jobs.leases import Commit
 from app.notices import Notice
 from app.pipeline.schema import Schema
 from app.registry.artifact import Artifact
+from app.tables.files.precedent import Precedent
 from app.tables.inline import LABELS
 from app.tables.sources import InlineData, StoredData
 from app.tables.table import Column, Table
@@ -32,6 +33,7 @@ def evaluate_version(order: Evaluate, context: Context) -> Commit:
     _, artifact = _load(order.model, order.version, context)
     pipeline, schemas = artifact.pipeline, [artifact.pipeline.schema]
     rule = pipeline.rule_with(request.threshold)
+    _check_reading(request.data, [artifact], context)
     table = _table(request.data, request.target, schemas, context)
     if (target := _labels(table, request.target, schemas)) is None:
         detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
@@ -57,6 +59,7 @@ def compare_versions(order: Compare, context: Context) -> Commit:
     pipelines = old.pipeline, new.pipeline
     metrics, changed, warnings = [old.report.metrics, new.report.metrics], None, []
     if request.data is not None:
+        _check_reading(request.data, [old, new], context)
         schemas = [pipeline.schema for pipeline in pipelines]
         table = _table(request.data, request.target, schemas, context)
         target = _labels(table, request.target, schemas)
@@ -99,6 +102,15 @@ def _table(
         data = data.model_copy(update={"columns": [*names, target] if labelled else names})
     types = {f.name: f.type for schema in reversed(schemas) for f in schema.features if f.used}
     return table_of(data, target, types, context.backend)
+
+
+def _check_reading(
+    data: InlineData | StoredData, artifacts: Sequence[Artifact], context: Context
+) -> None:
+    if isinstance(data, StoredData):
+        profile = context.backend.registry.datasets.contents(data.dataset).profile
+        for artifact in artifacts:
+            Precedent.of(artifact.report.warnings).check_dataset(profile)
 
 
 @contextmanager

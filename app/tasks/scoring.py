@@ -9,7 +9,6 @@ from app.jobs.leases import Commit
 from app.partitions import Partitions
 from app.tables.files.formats import open_source
 from app.tables.files.precedent import Precedent
-from app.tables.files.profile import Profile
 from app.tables.files.results import write_results
 from app.tables.files.retyping import row_loaders
 from app.tables.files.scan import scan
@@ -57,7 +56,7 @@ def _of_dataset(
 ) -> Iterator[pa.Table]:
     progress = context.stage("scoring", 0, 1)
     contents = context.backend.registry.datasets.contents(dataset)
-    _check_dataset(contents.profile, precedent)
+    precedent.check_dataset(contents.profile)
     table = table_in(contents, context.backend)
     keep = judge.kept(form.keep, [column.name for column in table.columns])
     loaders = row_loaders(table, judge.types, keep, judge.most_rows)
@@ -65,9 +64,3 @@ def _of_dataset(
         for done, result in enumerate(Partitions(loaders, runner).map(judge), 1):
             yield result
             progress(done / len(loaders))
-
-
-def _check_dataset(profile: Profile, precedent: Precedent) -> None:
-    precedent.check_options(profile.interpretations, "when uploading the dataset")
-    for column in profile.columns:
-        precedent.check_scale(column.name, column.unit, [column.minimum, column.maximum])

@@ -14,7 +14,7 @@ from app.errors import Invalid
 from app.notices import Notice
 from app.tables.files.conventions import Conventions
 from app.tables.files.options import ReadOptions
-from app.tables.files.profile import DateOrder
+from app.tables.files.profile import DateOrder, Profile
 from app.tables.files.readers import Dates, Numbers
 from app.tables.files.summary import Summary
 from app.values import quoted
@@ -78,6 +78,11 @@ class Precedent:
             if (name := need.code.removeprefix(_NEEDS)) not in given:
                 remedy = f"Give it {where}, with that value or the one that suits this file."
                 raise Invalid.at([name], "missing_option", f"{need.message} {remedy}")
+
+    def check_dataset(self, profile: Profile) -> None:
+        self.check_options(profile.interpretations, "when uploading the dataset")
+        for column in profile.columns:
+            self.check_scale(column.name, column.unit, [column.minimum, column.maximum])
 
     def check_scale(self, name: str, unit: str | None, numbers: Iterable[object]) -> None:
         """A spreadsheet writes 12% into a CSV file, but stores 0.12 in a workbook."""
