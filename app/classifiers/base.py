@@ -36,6 +36,8 @@ class Trial:
     """Of two trials that are within noise, the one with less wins."""
     params: Mapping[str, Any] | None = None
     expand: Mapping[str, int] | None = None
+    suits_wide: bool = True
+    """Whether it is worth trying with more features than rows."""
 
 
 @dataclass(frozen=True)

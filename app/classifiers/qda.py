@@ -47,7 +47,9 @@ class Qda(Classifier):
     Parameters = QdaParameters
     probabilistic = True
     metric = "log_loss"
-    trials = (Trial(5), Trial(4.5, {"pooling": 0.1}), Trial(4, {"pooling": 0.5}))
+    trials = tuple(
+        Trial(5 - pooling, {"pooling": pooling}, suits_wide=False) for pooling in (0, 0.1, 0.5)
+    )
 
     params: QdaParams
     priors: Annotated[Floats, "classes"]

@@ -59,6 +59,7 @@ def _trials(spec: TrainingSpec, study: Study, metric: Metric) -> list[Candidate]
     """Simplest first. An expansion that the user asked for takes the place of their own."""
     given = spec.preprocess.expand
     numeric = any(f.used and f.type in ("numeric", "date") for f in study.schema.features)
+    wide = len(study.schema.features) >= study.whole.n_rows
 
     def candidate(method: type[Classifier], trial: Trial) -> Candidate:
         expand = Expand.model_validate(trial.expand) if trial.expand else given
@@ -68,7 +69,7 @@ def _trials(spec: TrainingSpec, study: Study, metric: Metric) -> list[Candidate]
     return [
         candidate(method, trial)
         for method, trial in sorted(trials, key=lambda entry: entry[1].complexity)
-        if not trial.expand or (numeric and not given)
+        if (not trial.expand or (numeric and not given)) and (trial.suits_wide or not wide)
     ]
 
 
