@@ -108,7 +108,7 @@ def _pilot(sample: Sample) -> Sample | None:
     rows = min(PILOT_ROWS, 4_000_000 // sample.n_terms)
     if sample.n_rows < 4 * rows:
         return None
-    pilot = sample.of(sample.gathered(rows))
+    pilot = sample.of(sample.some(rows))
     return pilot if pilot.counts.all() else None
 
 

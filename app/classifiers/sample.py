@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, Matrix, picked, stacked
+from app.classifiers.arrays import Floats, Ints, Matrix, stacked
 from app.classifiers.design import Design
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.verdict import Verdict
@@ -34,14 +34,8 @@ class Block:
     rows: Ints
     """Each row's position in the training table."""
 
-    def __getitem__(self, chosen: Flags | Ints | slice) -> "Block":
-        return Block(picked(self.x, chosen), self.y[chosen], self.rows[chosen])
-
     def moments(self, n_classes: int, kind: Scatter) -> Moments:
         return Moments.of(self.x, self.y, n_classes, kind)
-
-    def drawn(self, share: float) -> "Block":
-        return self if share >= 1 else self[lots(self.rows) < share]
 
 
 @dataclass(frozen=True)
@@ -67,6 +61,8 @@ class Sample:
     design: Design
     counts: Ints
     """Rows in each class. None is empty."""
+    some: Callable[[int], Block]
+    """Random rows, at most about so many, without a pass over all."""
     choose: Callable[[Path], float]
     """Picks a path's best value, by whatever splits govern this training."""
     known_moments: Callable[[Scatter], Moments | None] | None = None
@@ -90,10 +86,9 @@ class Sample:
             partial(Block.moments, n_classes=self.n_classes, kind=kind)
         )
 
-    def gathered(self, about: int | None = None) -> Block:
-        """All rows in memory, or a random `about` so many."""
-        share = 1 if about is None else about / self.n_rows
-        blocks = list(self.blocks.map(partial(Block.drawn, share=share)))
+    def gathered(self) -> Block:
+        """All rows, in memory."""
+        blocks = list(self.blocks)
         return Block(
             stacked([block.x for block in blocks]),
             np.concatenate([block.y for block in blocks]),

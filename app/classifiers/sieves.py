@@ -25,7 +25,7 @@ Keys = NDArray[np.floating[Any]]
 
 class Sieve(Protocol):
     def keys(self, tile: slice) -> Keys:
-        """Queries by rows, rising with distance but for a known error."""
+        """Queries by rows, rising with distance but for a known error. Good until the next call."""
 
     def limit(self, reach: Floats) -> Floats:
         """For each query, the key past which a row is surely out of reach."""
@@ -103,11 +103,16 @@ class Shortlist:
         far = ~(lengths < 1e30)  # float32 cannot hold these, so all rows are measured
         centred[far], lengths[far] = 0, 0
         self._rounded = np.column_stack([centred, np.ones(len(queries))]).astype(np.float32)
+        self._keys: Keys = np.empty((len(queries), 0), np.float32)
         self._margin = np.where(far, np.inf, 3 * rows.error * (lengths + 1))
         self._floor = np.where(far, -np.inf, lengths * (1 - rows.error) - 1e-30)
 
     def keys(self, tile: slice) -> Keys:
-        return self._rounded @ self._rows[tile].T
+        """In one buffer: fresh ones pass between threads, and so between the cores' caches."""
+        rows = self._rows[tile]
+        if self._keys.shape[1] != len(rows):
+            self._keys = np.empty((len(self._queries), len(rows)), np.float32)
+        return np.matmul(self._rounded, rows.T, out=self._keys)
 
     def limit(self, reach: Floats) -> Floats:
         return np.asarray(self._distance.to_squared(reach) / self._radius**2 - self._floor)

@@ -56,12 +56,14 @@ class Candidate:
         """The classes that the part lacks are left out, and the others numbered from 0."""
         study, present = part.study, part.counts > 0
         width = self._width(study) + 2 * len(study.classes)
-        blocks = part.runs(width).map(partial(_block, encoder, present.cumsum() - 1))
+        encoded = partial(_block, encoder, present.cumsum() - 1)
+        blocks = part.runs(width).map(encoded)
         if self.method.passes > 1 and 8 * part.n_rows * width <= MAX_HELD_BYTES:
             blocks = blocks.held()
         classes = [study.classes[k] for k in np.flatnonzero(present).tolist()]
         known = partial(reusable_moments, part, encoder)
-        return Sample(blocks, encoder.design(classes), part.counts[present], choose, known)
+        design, counts = encoder.design(classes), part.counts[present]
+        return Sample(blocks, design, counts, lambda most: encoded(part.some(most)), choose, known)
 
     def _width(self, study: Study) -> int:
         """The terms that take room in every row."""

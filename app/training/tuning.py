@@ -51,7 +51,7 @@ def _judged_rows(path: Path, sample: Sample, width: int) -> int:
 
 def _leaving_one_out(path: Path, sample: Sample, most: int, metric: Metric) -> Iterator[Tally]:
     assert path.leave_one_out is not None
-    some = sample.gathered(most)
+    some = sample.some(most)
     for verdict in path.leave_one_out(sample, some):
         yield Tally.of(verdict, some.y, ranked=metric == "roc_auc")
 

@@ -107,7 +107,11 @@ def loss_on(classes, vectors):
     x, y = clouds(40, 3, classes)
     blocks = Partitions.of([Block(scale(x), y, np.arange(40))])
     return LogisticLoss(
-        Sample(blocks, None, np.bincount(y), None), vectors, 1.0 + np.arange(classes), 3, l2=0.1
+        Sample(blocks, None, np.bincount(y), None, None),
+        vectors,
+        1.0 + np.arange(classes),
+        3,
+        l2=0.1,
     )
 
 
