@@ -13,11 +13,24 @@ from contextvars import ContextVar, copy_context
 from functools import cached_property
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 T = TypeVar("T")
 
 _in_thread = ContextVar("in_thread", default=False)
+
+
+@contextmanager
+def limited_to(threads: int, libraries: Any = None) -> Iterator[None]:
+    """threadpoolctl lets the thread that set a limit own it, and silently ignores all others.
+    Ours are set and lifted by any thread, so each change gives that ownership up."""
+    limit = (ThreadpoolController() if libraries is None else libraries).limit(limits=threads)
+    OpenBLASController.clear_controlling_thread()
+    try:
+        yield
+    finally:
+        limit.restore_original_limits()
+        OpenBLASController.clear_controlling_thread()
 
 
 class _Blas:
@@ -37,7 +50,7 @@ class _Blas:
         with self._lock:
             if not self._borrowers:
                 self._threads = max((lib["num_threads"] for lib in self._library.info()), default=1)
-                self._restore.enter_context(self._library.limit(limits=1))
+                self._restore.enter_context(limited_to(1, self._library))
             self._borrowers += 1
         try:
             yield self._threads

@@ -1,6 +1,7 @@
 """Exact nearest neighbours. Every entrant gives the distances of each query's five nearest rows."""
 
 import gzip
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ import httpx
 import numpy as np
 import orjson
 from sklearn.neighbors import KNeighborsClassifier
+from threadpoolctl import threadpool_info
 
 from app.limits import Limits
 from app.pipeline.batch import Batch
@@ -121,6 +123,9 @@ def _scikit_learn(x: np.ndarray, y: np.ndarray, metric: str, algorithm: str) -> 
 
 
 def _faiss(x: np.ndarray) -> Search:
+    """Its old OpenBLAS takes newer processors for a Pentium 4, unless it is told otherwise."""
+    numpys = next(blas for blas in threadpool_info() if "numpy" in blas["filepath"])
+    os.environ["OPENBLAS_CORETYPE"] = numpys["architecture"]
     import faiss
 
     index = faiss.IndexFlatL2(x.shape[1])

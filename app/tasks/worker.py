@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from threadpoolctl import threadpool_limits
-
 from app.jobs.cores import thread_count
 from app.jobs.periodic import Periodic
 from app.jobs.retention import forget_old_jobs
 from app.jobs.supervisor import Supervisor
 from app.tasks.backend import Backend
+from app.threads import limited_to
 
 SWEEP_SECONDS = 60
 
@@ -19,7 +18,7 @@ def working(backend: Backend) -> Iterator[Callable[[], None]]:
     """Yields a function that has the supervisors look for a job now, not at their next poll."""
     settings = backend.settings
     with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(thread_count(settings)))
+        stack.enter_context(limited_to(thread_count(settings)))
         stack.enter_context(Periodic("sweeper", SWEEP_SECONDS, lambda: _sweep(backend)))
         supervisors = [
             stack.enter_context(Supervisor(backend.leases, settings, module="app.tasks"))

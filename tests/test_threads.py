@@ -1,0 +1,33 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy  # noqa: F401 (loads BLAS)
+import pytest
+from threadpoolctl import threadpool_info
+
+from app.threads import in_threads, limited_to
+
+pytestmark = pytest.mark.skipif(
+    os.cpu_count() < 2 or not threadpool_info(), reason="needs two cores, and a BLAS with threads"
+)
+
+
+def blas_threads():
+    return next(blas["num_threads"] for blas in threadpool_info() if "numpy" in blas["filepath"])
+
+
+def test_any_thread_borrows_from_the_servers_limit_and_gives_it_back():
+    with limited_to(2), ThreadPoolExecutor(1) as request:
+        assert request.submit(list, in_threads([blas_threads] * 2)).result() == [1, 1]
+        assert blas_threads() == 2
+
+
+def test_the_last_borrower_restores_what_another_took():
+    with limited_to(2), ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        early, late = in_threads([blas_threads] * 2), in_threads([blas_threads] * 2)
+        first.submit(next, early).result()
+        second.submit(next, late).result()
+        first.submit(list, early).result()
+        assert blas_threads() == 1
+        second.submit(list, late).result()
+        assert blas_threads() == 2
