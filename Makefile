@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: serve test test-services drill check format lock
+.PHONY: serve test test-services drill benchmarks check format lock
 
 serve: .venv/runtime.installed
 	$(BIN)/classifyd serve $(ARGS)
@@ -16,6 +16,11 @@ test-services: .venv/dev.installed .venv/clients/installed
 
 drill: .venv/dev.installed
 	$(BIN)/python -m tests.drill $(ARGS)
+
+# Needs two idle cores, and Debian's wrk and dataset-fashion-mnist.
+benchmarks: .venv/dev.installed
+	$(BIN)/python -m benchmarks.serving $(ARGS)
+	$(BIN)/python -m benchmarks.computing $(ARGS)
 
 check: .venv/dev.installed
 	$(BIN)/ruff check .
