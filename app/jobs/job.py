@@ -13,6 +13,7 @@ from app.errors import (
     TooLarge,
     Unavailable,
 )
+from app.notices import Notice
 from app.storage.blobs import Blob
 from app.values import Value
 
@@ -53,12 +54,33 @@ class Document(Value):
     """The path, within the API, of what the job created."""
 
 
+class ErrorCount(Value):
+    message: str
+    rows: int
+    """How many rows have this error."""
+
+
+class ScoringSummary(Value):
+    """How the rows of a scored table fared."""
+
+    rows: int
+    errors: int
+    """How many rows have an error, and so no prediction."""
+    warnings: int
+    """How many rows have a warning."""
+    commonest_errors: list[ErrorCount]
+    """The commonest first."""
+    notices: list[Notice] = []
+    """Warnings about the file or the request as a whole."""
+
+
 class File(Value):
     """A result to download."""
 
     blob: Blob
     media_type: str
     filename: str
+    summary: ScoringSummary | None = None
 
 
 Result = Document | File
