@@ -1,6 +1,7 @@
 """What a user can say about a file that the file does not say for itself."""
 
 import io
+import string
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -20,6 +21,9 @@ class ReadOptions(Input):
 
     delimiter: str | None = None
     """The character between cells. Default: whichever of comma, semicolon, tab and bar fits."""
+    quote: str | None = Field(default=None, examples=["none"])
+    """The character around a cell that holds a delimiter or a line break, or `none` if quotes are
+    plain text. Default: a double quote, where it encloses a whole cell."""
     decimal: Decimal | None = None
     """The decimal mark. The other mark then separates thousands."""
     header_row: int | None = Field(default=None, ge=0, le=10_000)
@@ -49,6 +53,13 @@ class ReadOptions(Input):
         ):
             return delimiter
         raise ValueError("A delimiter is one ASCII character, and no quote or line break.")
+
+    @field_validator("quote")
+    @classmethod
+    def _punctuation_or_none(cls, quote: str | None) -> str | None:
+        if quote in (None, "none", *string.punctuation):
+            return quote
+        raise ValueError("A quote is one ASCII punctuation mark, or the word none.")
 
     @field_validator("encoding")
     @classmethod

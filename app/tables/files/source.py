@@ -59,6 +59,8 @@ class Source:
     warnings: Sequence[Notice] = ()
     file_name: str | None = None
     """Set where messages must tell several files apart."""
+    percent_columns: frozenset[str] = frozenset()
+    """The columns that the format stores as fractions and shows as percentages: 0.12 for 12%."""
 
     def place(self, line: int) -> str:
         word = "row" if self.layout.format in ("parquet", "xlsx") else "line"
