@@ -2,10 +2,13 @@
 
 A fitted value is a frozen dataclass whose array fields state their shape by naming each axis:
 `weights: Annotated[Floats, "terms", "classes"]`. That is all it takes to be stored and checked.
+The field's name is the array's name in an artifact, so it must not change once released;
+`tests/releases/stored/` lists the released names.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
+from operator import attrgetter
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -53,14 +56,21 @@ def row_slices(rows: int, width: int, cells: int = 1 << 22) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, max(1, rows), step))
 
 
-def to_arrays(value: Any, prefix: str) -> dict[str, NDArray[Any]]:
-    arrays: dict[str, NDArray[Any]] = {}
-    for name, hint in _stored_fields(type(value)).items():
+def declared_arrays(kind: type) -> Iterator[tuple[str, type, list[str]]]:
+    """The dotted name, dtype and axes of each array that a fitted value of this class stores."""
+    for name, hint in _stored_fields(kind).items():
         if get_origin(hint) is Annotated:
-            arrays[f"{prefix}.{name}"] = np.asarray(getattr(value, name), _DTYPES[hint.__origin__])
+            yield name, *_dtype_and_axes(hint)
         else:
-            arrays |= to_arrays(getattr(value, name), f"{prefix}.{name}")
-    return arrays
+            for inner, dtype, axes in declared_arrays(hint):
+                yield f"{name}.{inner}", dtype, axes
+
+
+def to_arrays(value: Any, prefix: str) -> dict[str, NDArray[Any]]:
+    return {
+        f"{prefix}.{name}": np.asarray(attrgetter(name)(value), dtype)
+        for name, dtype, _ in declared_arrays(type(value))
+    }
 
 
 def from_arrays(
@@ -89,12 +99,16 @@ def _stored_fields(kind: Any) -> dict[str, Any]:
     }
 
 
+def _dtype_and_axes(hint: Any) -> tuple[type, list[str]]:
+    kind, *axes = get_args(hint)
+    return _DTYPES[kind], [axis for axis in axes if axis]  # A scalar has the one axis "".
+
+
 def _checked(arrays: Arrays, name: str, hint: Any, sizes: dict[str, int]) -> NDArray[Any]:
     if name not in arrays:
         raise ValueError(f"the array {name} is missing")
-    array, (kind, *axes) = np.asarray(arrays[name]), get_args(hint)
-    axes = [axis for axis in axes if axis]  # a scalar is declared with the one axis ""
-    if array.dtype != _DTYPES[kind] or array.ndim != len(axes):
+    array, (dtype, axes) = np.asarray(arrays[name]), _dtype_and_axes(hint)
+    if array.dtype != dtype or array.ndim != len(axes):
         raise ValueError(f"the array {name} has the wrong type or number of axes")
     for axis, size in zip(axes, array.shape, strict=True):
         if sizes.setdefault(axis, size) != size:

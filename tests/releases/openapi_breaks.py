@@ -12,13 +12,24 @@ class Documents:
     new: dict
 
     def breaks(self):
+        gone = self.old["components"]["schemas"].keys() - self.new["components"]["schemas"].keys()
+        yield from (f"the schema {name} is gone" for name in sorted(gone))
         for path, operations in self.old["paths"].items():
             for method, old in operations.items():
                 new = self.new["paths"].get(path, {}).get(method)
                 faults = self._of_operation(old, new) if new else ["is gone"]
                 yield from (f"{method} {path} {fault}" for fault in faults)
 
+    def stored_breaks(self):
+        """The same for two results of `stored_formats`: what was stored must still be accepted."""
+        for name, old in self.old["documents"].items():
+            new = self.new["documents"].get(name)
+            faults = self._of_schema(old, new, sent=True) if new else ["is gone"]
+            yield from (f"{name}: {fault}" for fault in faults)
+
     def _of_operation(self, old, new):
+        if old["operationId"] != new["operationId"]:
+            yield "has another operation id"
         yield from self._of_schema(_parameters(old), _parameters(new), sent=True)
         bodies = [("body", old.get("requestBody", {}), new.get("requestBody", {}))]
         bodies += [
@@ -68,7 +79,7 @@ def _badness(faults):
 
 
 def _narrowings(old, new):
-    if "enum" in new and not set(old.get("enum", [None])) <= set(new["enum"]):
+    if "enum" in new and not set(old.get("enum", [old.get("const")])) <= set(new["enum"]):
         yield "lost a value"
     yield from (
         f"has a tighter {k}" for k in UPPER if k in new and new[k] < old.get(k, float("inf"))

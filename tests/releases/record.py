@@ -18,6 +18,7 @@ from app.cli.main import cli
 from app.settings import Settings
 from app.training.request import ALGORITHMS
 from tests.learning import messages, mixed
+from tests.releases.stored_formats import record_stored_formats
 from tests.service import ROOT, running
 
 HERE = Path(__file__).parent
@@ -108,6 +109,7 @@ def record(folder):
             (folder / "expected.json").write_text(json.dumps(_fill(client, folder)) + "\n")
             (folder / "openapi.json").write_bytes(client.get(f"{ROOT}/openapi.json").content)
         shutil.make_archive(folder / "data", "zip", data)
+    record_stored_formats(folder.name)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,7 @@ def test_its_openapi_document_is_not_broken(release, client):
     ("change", "breaks"),
     [
         (lambda paths, _: paths.pop("/api/v1/algorithms"), True),
+        (lambda paths, _: paths["/api/v1/algorithms"]["get"].update(operationId="other"), True),
         (lambda _, schemas: schemas["Metrics"]["properties"].pop("roc_auc"), True),
         (lambda _, schemas: schemas["Version"]["properties"]["rows"].update(type="string"), True),
         (lambda _, schemas: schemas["ValidationInput"].update(required=["seed"]), True),
@@ -94,3 +95,10 @@ def test_breaking_changes_are_told_from_additions(release, change, breaks):
     changed = load(release, "openapi.json")
     change(changed["paths"], changed["components"]["schemas"])
     assert any(Documents(load(release, "openapi.json"), changed).breaks()) == breaks
+
+
+def test_a_renamed_schema_is_a_break(release):
+    text = (release / "openapi.json").read_text()
+    renamed = text.replace('"Metrics"', '"Scores"').replace('/Metrics"', '/Scores"')
+    breaks = Documents(json.loads(text), json.loads(renamed)).breaks()
+    assert list(breaks) == ["the schema Metrics is gone"]
