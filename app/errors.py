@@ -1,15 +1,15 @@
 """Every failure that a caller can act on. A `code` is a promise: clients branch on it."""
 
-import re
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterator, Sequence
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import ErrorDetails, from_json
 
 MAX_FAULTS = 20
 
-_UNION_MEMBER = re.compile(r"constrained-\w+$|(literal|dict|list)\[.*\]$")
-"""Pydantic puts these in a location, where the user wrote no such key."""
+Shape = TypeVar("Shape", bound=BaseModel)
+Location = tuple[str | int, ...]
 
 
 class Fault(BaseModel):
@@ -40,14 +40,19 @@ class Invalid(ClassifydError):
         return cls(code, detail, [Fault(loc=list(loc), message=detail)])
 
     @classmethod
-    def from_validation(cls, error: ValidationError, within: Sequence[str | int] = ()) -> Self:
-        found = error.errors(include_url=False, include_context=False, include_input=False)
+    def from_validation(
+        cls, error: ValidationError, given: object = None, within: Sequence[str | int] = ()
+    ) -> Self:
+        """`given` is what was validated, as JSON text or as Python objects."""
+        found = error.errors(include_url=False, include_context=False)[:MAX_FAULTS]
+        if isinstance(given, str | bytes) and any(len(one["loc"]) > 1 for one in found):
+            given = from_json(given)
         faults = [
             Fault(
-                loc=[*within, *(key for key in one["loc"] if not _UNION_MEMBER.match(str(key)))],
+                loc=[*within, *_location(one, given)],
                 message=one["msg"].removeprefix("Value error, "),
             )
-            for one in found[:MAX_FAULTS]
+            for one in found
         ]
         place = ".".join(map(str, faults[0].loc)) or "The body"
         return cls("invalid_request", f"{place}: {faults[0].message}", faults)
@@ -71,3 +76,40 @@ class Conflict(ClassifydError):
 
 class Unavailable(ClassifydError):
     """The request is sound, but the service cannot answer it now."""
+
+
+def validate_json(shape: type[Shape], text: bytes) -> Shape:
+    """Parse and validate JSON that a caller wrote, or raise `Invalid`."""
+    try:
+        return shape.model_validate_json(text)
+    except ValidationError as error:
+        raise Invalid.from_validation(error, text) from None
+
+
+def _location(error: ErrorDetails, document: object) -> Location:
+    """The error's location, without the labels that Pydantic adds for the members of a union.
+
+    A label cannot be told from a key by its text. So the location is taken to be those of its
+    steps that lead, in the document, to the value that Pydantic rejected.
+    """
+    loc = error["loc"]
+    if len(loc) < 2 or document is None:
+        return loc
+    # A missing field is reported with the object that lacks it.
+    steps, absent = (loc[:-1], loc[-1:]) if error["type"] == "missing" else (loc, ())
+    paths = list(_paths(document, steps))
+    matching = (path for path, value in paths if value == error["input"])
+    return next(matching, paths[0][0]) + absent
+
+
+def _paths(value: Any, steps: Location) -> Iterator[tuple[Location, object]]:
+    """Each path into `value` that uses some of `steps` in order, with the value at its end.
+
+    Paths that take a step come before those that skip it.
+    """
+    for position, step in enumerate(steps):
+        is_index = isinstance(value, list) and isinstance(step, int) and step < len(value)
+        if is_index or (isinstance(value, dict) and step in value):
+            for path, end in _paths(value[step], steps[position + 1 :]):
+                yield (step, *path), end
+    yield (), value

@@ -9,10 +9,13 @@ from anyio import to_thread
 from fastapi import Request
 from pydantic import BaseModel
 
+from app.api.failures import has_route
+from app.api.openapi import BODIES
+from app.api.parameters import API
 from app.api.services import Services
+from app.errors import Invalid, validate_json
 from app.limits import Limit, Limits
 from app.tables.sources import StoredData
-from app.tasks.orders import parsed
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -29,16 +32,43 @@ REMEDIES: dict[Limit, str] = {
 }
 
 
-async def stream(request: Request, limits: Limits, limit: Limit) -> AsyncGenerator[bytes]:
-    """Refuses by the declared length before reading, and by the true one while reading."""
+def is_multipart(request: Request) -> bool:
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    return media_type.strip().lower() == "multipart/form-data"
+
+
+async def stream(
+    request: Request, limits: Limits, limit: Limit, *, form: bool = False
+) -> AsyncGenerator[bytes]:
+    """The body in chunks. Checks its declared length before reading, and its size while reading.
+
+    A multipart body is refused unless the route expects a `form`. The first chunk decides, since
+    JSON is accepted under any Content-Type.
+    """
+    may_be_stray_form = not form and is_multipart(request)
     declared = request.headers.get("content-length", "")
-    if declared.isdecimal():
+    if declared.isdecimal() and not may_be_stray_form:
         limits.enforce(limit, int(declared), "The body has {} bytes", REMEDIES[limit])
     size = 0
     async for chunk in request.stream():
+        if may_be_stray_form and not size and chunk.lstrip().startswith(b"-"):
+            raise _not_a_form_route(request)
         size += len(chunk)
         limits.enforce(limit, size, "The body has at least {} bytes", REMEDIES[limit])
         yield chunk
+
+
+def _not_a_form_route(request: Request) -> Invalid:
+    file_route = f"{request.scope['path']}/file"
+    body = BODIES.get(request.scope["route"].name)
+    if has_route(request, "POST", file_route):
+        remedy = f"Send a file to POST {file_route}."
+    elif body and "data" in body.shape.model_fields:
+        datasets = f"{request.scope.get('root_path', '')}{API}/datasets"
+        remedy = f'Send a file to POST {datasets}, and name it here as "data": {{"dataset": ID}}.'
+    else:
+        remedy = "With curl, use -d in place of -F."
+    return Invalid("invalid_request", f"This route takes JSON, not multipart/form-data. {remedy}")
 
 
 async def read(request: Request, limits: Limits) -> bytes:
@@ -47,7 +77,7 @@ async def read(request: Request, limits: Limits) -> bytes:
 
 
 async def parse(request: Request, limits: Limits, shape: type[Body]) -> Body:
-    return parsed(shape, await read(request, limits))
+    return validate_json(shape, await read(request, limits))
 
 
 @asynccontextmanager
@@ -66,5 +96,5 @@ def dataset_named(body: IO[bytes], shape: type[BaseModel]) -> str | None:
     if size > CHECKED_AT_ONCE_BYTES:
         found = _STORED_DATA.search(body.read(SEARCHED_BYTES))
         return found[1].decode() if found else None
-    data = dict(parsed(shape, body.read()))["data"]
+    data = dict(validate_json(shape, body.read()))["data"]
     return data.dataset if isinstance(data, StoredData) else None

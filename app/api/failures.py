@@ -13,7 +13,7 @@ from starlette.routing import Match
 from starlette.types import Scope
 
 from app.api.login_page import is_browser, login_page
-from app.api.parameters import API
+from app.api.parameters import API, KSERVE
 from app.api.problems import Problem
 from app.errors import ClassifydError, Fault, Invalid
 from app.logs import REQUEST_ID
@@ -22,7 +22,6 @@ from app.values import quoted
 log = logging.getLogger(__name__)
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE")
-KSERVE = ("/v1/", "/v2/")
 
 
 def failure(scope: Scope, error: Exception) -> Response:
@@ -39,7 +38,9 @@ def failure(scope: Scope, error: Exception) -> Response:
     else:
         response = problem.response()
     if problem.status == HTTPStatus.METHOD_NOT_ALLOWED:
-        response.headers["Allow"] = ", ".join(m for m in METHODS if _answers(request, m))
+        # Starlette's own `Allow` header lists only the first route that has the path.
+        allowed = (method for method in METHODS if has_route(request, method, scope["path"]))
+        response.headers["Allow"] = ", ".join(allowed)
     return response
 
 
@@ -70,9 +71,8 @@ def _bad_parameter(error: RequestValidationError) -> Invalid:
     return Invalid("invalid_request", detail, faults)
 
 
-def _answers(request: Request, method: str) -> bool:
-    """Starlette's own `Allow` header knows only the first route that has the path."""
-    scope = {**request.scope, "method": method}
+def has_route(request: Request, method: str, path: str) -> bool:
+    scope = {**request.scope, "method": method, "path": path}
     return any(route.matches(scope)[0] == Match.FULL for route in request.app.routes)
 
 

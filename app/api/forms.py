@@ -9,13 +9,12 @@ from urllib.parse import parse_qsl
 
 from anyio import to_thread
 from fastapi import Request
-from pydantic import ValidationError
 
 from app.api import bodies
 from app.api.form_fields import as_json
 from app.api.services import Services
-from app.api.uploads import MAX_FIELDS, media_type, multipart, no_file
-from app.errors import Invalid
+from app.api.uploads import MAX_FIELDS, multipart, no_file
+from app.errors import validate_json
 from app.limits import MB
 from app.tables.files.options import ReadOptions
 from app.tables.files.screening import screen
@@ -46,7 +45,7 @@ async def table_form(
     request: Request, services: Services, shape: type[Shape]
 ) -> AsyncIterator[Form[Shape]]:
     """A small file that plainly cannot be read is refused here, before anything is stored."""
-    if media_type(request) != "multipart/form-data":
+    if not bodies.is_multipart(request):
         yield Form(*_validated(await _fields_alone(request, services, shape), shape))
         return
     async with multipart(request, services) as parts:
@@ -81,10 +80,7 @@ async def _fields_alone(
 
 def _validated(given: Sequence[tuple[str, bytes]], shape: type[Shape]) -> tuple[Shape, str]:
     text = as_json(given, shape)
-    try:
-        return shape.model_validate_json(text), text.decode()
-    except ValidationError as error:
-        raise Invalid.from_validation(error) from error
+    return validate_json(shape, text), text.decode()
 
 
 def form_body(shape: type[ReadOptions], *shown: str, required: Sequence[str]) -> dict[str, Any]:

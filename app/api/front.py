@@ -18,6 +18,7 @@ from app.api.failures import failure
 from app.api.permissions import PROBES
 from app.api.services import Lifecycle
 from app.api.shortcuts import shortcut_for
+from app.api.unknown_parameters import unknown_parameters, warning_header
 from app.logs import REQUEST_ID
 from app.settings import Settings
 
@@ -30,17 +31,19 @@ _ROUTINE = PROBES | {"predict", "project", "v1_predict", "v2_infer", "get_metric
 class Visit:
     """One request, as it is seen from outside."""
 
-    __slots__ = ("_send", "id", "route", "started", "status")
+    __slots__ = ("_send", "headers", "id", "route", "started", "status")
 
     def __init__(self, request_id: bytes, send: Send) -> None:
         self.id, self._send, self.started = request_id, send, perf_counter()
         self.route: str | None = None
         self.status = 0
+        self.headers = [(b"x-request-id", request_id)]
+        """Added to the response, whichever layer sends it."""
 
     def send(self, message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
             self.status = message["status"]
-            message["headers"] = [*message.get("headers", ()), (b"x-request-id", self.id)]
+            message["headers"] = [*message.get("headers", ()), *self.headers]
         return self._send(message)
 
 
@@ -74,11 +77,16 @@ class Front:
     def _dispatch(
         self, visit: Visit, headers: Headers, scope: Scope, receive: Receive
     ) -> Awaitable[None]:
-        shortcut = shortcut_for(scope, headers, self._settings.max_predict_bytes)
-        visit.route = shortcut.route if shortcut else self._route_of(scope)
-        scope["caller"] = self._guard.admit(scope, headers, visit.route)
-        if shortcut:
+        if shortcut := shortcut_for(scope, headers, self._settings.max_predict_bytes):
+            visit.route = shortcut.route
+            scope["caller"] = self._guard.admit(scope, headers, visit.route)
             return shortcut.serve(self._lifecycle.start(), headers, scope, receive, visit.send)
+        route = self._route_of(scope)
+        visit.route = (route.name or "(unnamed)") if route else None
+        scope["caller"] = self._guard.admit(scope, headers, visit.route)
+        if route and (query := scope["query_string"]):
+            scope["warnings"] = unknown_parameters(route, query)
+            visit.headers += map(warning_header, scope["warnings"])
         return self._inner(scope, receive, visit.send)
 
     def _request_id(self, headers: Headers) -> bytes:
@@ -91,9 +99,9 @@ class Front:
     def _routes(self) -> list[RouteContext]:
         return list(iter_route_contexts(self._app.routes))
 
-    def _route_of(self, scope: Scope) -> str | None:
+    def _route_of(self, scope: Scope) -> RouteContext | None:
         found = (route for route in self._routes if route.matches(scope)[0] == Match.FULL)
-        return next((route.name or "(unnamed)" for route in found), None)
+        return next(found, None)
 
     def _record(self, visit: Visit, scope: Scope) -> None:
         """Of what the caller wrote, only the path of a route that exists is kept."""

@@ -16,10 +16,13 @@ from app.api.job_access import require_for_job
 from app.api.parameters import API
 from app.api.problems import Problem, problems
 from app.api.services import Service, Services
+from app.api.unknown_parameters import request_warnings
 from app.errors import Conflict, TooLarge, Unavailable
-from app.jobs.job import File, Job, JobStatus, Order
+from app.jobs.job import File, Job, JobStatus, Order, ScoringSummary
 
 log = logging.getLogger(__name__)
+
+JOB_HEADER = "X-Job-Id"
 
 Patience = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the result.")]
 
@@ -29,11 +32,14 @@ class JobView(JobStatus):
 
     error: Problem | None
     """Why the job failed."""
+    summary: ScoringSummary | None
+    """For a scoring job that has succeeded: how many rows have errors and warnings."""
 
     @classmethod
     def of(cls, job: Job) -> Self:
         status = {name: getattr(job, name) for name in JobStatus.model_fields}
-        return cls(**status, error=Problem.of(job.failure.as_error()) if job.failure else None)
+        error = Problem.of(job.failure.as_error()) if job.failure else None
+        return cls(**status, error=error, summary=job.summary)
 
 
 JOB_RESPONSES: dict[int | str, dict[str, Any]] = {
@@ -61,6 +67,7 @@ class Submission:
         caller, route = caller_of(self.request.scope), self.request.scope["route"].name
         require_for_job(caller.role, order.kind, order.dataset)
         key = self.idempotency_key and f"{caller.id} {route} {order.model} {self.idempotency_key}"
+        order = order.model_copy(update={"notices": request_warnings(self.request.scope)})
         job = await to_thread.run_sync(self.services.queue.submit, order, body, key)
         log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})
         self.services.wake_workers()
@@ -84,9 +91,12 @@ async def outcome(request: Request, services: Services, job: Job, wait: float) -
         with suppress(Unavailable):  # A 503 would have the caller submit an accepted job again.
             job = await to_thread.run_sync(services.queue.get, job.id)
     if job.finished:
-        return await to_thread.run_sync(_result, request, services, job)
-    location = _location(request, f"/jobs/{job.id}")
-    return Response(JobView.of(job).model_dump_json(), 202, location, "application/json")
+        response = await to_thread.run_sync(_result, request, services, job)
+    else:
+        location = _location(request, f"/jobs/{job.id}")
+        response = Response(JobView.of(job).model_dump_json(), 202, location, "application/json")
+    response.headers[JOB_HEADER] = job.id
+    return response
 
 
 def _result(request: Request, services: Services, job: Job) -> Response:
@@ -94,6 +104,7 @@ def _result(request: Request, services: Services, job: Job) -> Response:
     if isinstance(result, File):
         source = services.blobs.open(result.blob, f"The result of the job {job.id}")
         return download(source, result.blob.size, result.media_type, result.filename)
+    result = result.with_notices(request_warnings(request.scope))
     if result.created is None:
         return Response(result.text, media_type="application/json")
     services.predictors.refresh()

@@ -11,6 +11,7 @@ from app.serving.predictor import Predictor
 from app.storage.pages import Window
 
 API = "/api/v1"
+KSERVE = ("/v1/", "/v2/")
 MAX_VERSION = 2**53
 
 

@@ -8,6 +8,7 @@ from starlette.types import Scope
 from app.api import bodies
 from app.api.callers import caller_of
 from app.api.services import Services
+from app.api.unknown_parameters import request_warnings
 from app.serving.budget import ON_THE_LOOP, UNLIMITED, OverBudget
 from app.serving.predictor import Predictor
 from app.serving.protocols.call import Call, Protocol, Reply
@@ -20,7 +21,8 @@ async def respond(
     protocol: Protocol, request: Request, services: Services, predictor: Predictor
 ) -> Response:
     body, role = await bodies.read(request, services.settings), caller_of(request.scope).role
-    call = Call(predictor, body, role, request.headers.get(JSON_LENGTH), ON_THE_LOOP)
+    json_length, warnings = request.headers.get(JSON_LENGTH), request_warnings(request.scope)
+    call = Call(predictor, body, role, json_length, ON_THE_LOOP, warnings)
     reply = await answer(protocol, call, services, request.scope)
     response = Response(reply.body)
     response.raw_headers = headers_of(reply)

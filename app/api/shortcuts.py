@@ -56,6 +56,8 @@ def shortcut_for(scope: Scope, headers: Headers, max_bytes: int) -> Shortcut | N
     length = headers.get(b"content-length", b"")
     if scope["method"] != "POST" or b"transfer-encoding" in headers:
         return None
+    if headers.get(b"content-type", b"").startswith(b"multipart/"):
+        return None
     if not length.isdigit() or len(length) > 18 or int(length) > max_bytes:
         return None
     path, query = scope["path"].removeprefix(scope.get("root_path", "")), scope["query_string"]

@@ -11,7 +11,7 @@ from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
-from app.api.bodies import spooled, stream
+from app.api.bodies import is_multipart, spooled, stream
 from app.api.services import Services
 from app.errors import Invalid
 from app.limits import MB
@@ -94,17 +94,13 @@ def no_file() -> Invalid:
     return Invalid.at(["file"], "invalid_request", detail)
 
 
-def media_type(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
-
-
 @asynccontextmanager
 async def multipart(request: Request, services: Services) -> AsyncIterator[Parts]:
     with services.blobs.scratch() as file:
         parts = Parts(file)
         try:
             parser = _parser(request, parts)
-            async for chunk in stream(request, services.settings, "max_upload_bytes"):
+            async for chunk in stream(request, services.settings, "max_upload_bytes", form=True):
                 await to_thread.run_sync(parser.write, chunk)
         except FormParserError as error:
             raise unreadable("It is not valid multipart/form-data.") from error
@@ -133,7 +129,7 @@ def _parser(request: Request, parts: Parts) -> MultipartParser:
 @asynccontextmanager
 async def uploaded(request: Request, services: Services) -> AsyncIterator[IO[bytes]]:
     """The multipart field `file`, or else the body itself."""
-    if media_type(request) != "multipart/form-data":
+    if not is_multipart(request):
         async with spooled(request, services, "max_upload_bytes") as body:
             yield body
         return

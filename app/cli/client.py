@@ -17,6 +17,8 @@ from app.cli.display import printable
 
 POLL_SECONDS = 0.5
 
+Job = dict[str, Any]
+
 
 class Client:
     def __init__(self, http: httpx.Client, bars: Progress) -> None:
@@ -33,8 +35,8 @@ class Client:
             pages.append(self.call("GET", path, params={"cursor": cursor}))
         return [item for page in pages for item in page["items"]]
 
-    def submit(self, path: str, file: Path, fields: Mapping[str, Any], **query: str | None) -> str:
-        """Upload a file, follow its job to the end, and give the path of the result."""
+    def submit(self, path: str, file: Path, fields: Mapping[str, Any], **query: str | None) -> Job:
+        """Upload a file, wait for its job to end, and return the job."""
         asked = {"wait": "0", **{name: value for name, value in query.items() if value}}
         with (
             _measurable(file) as source,
@@ -43,20 +45,20 @@ class Client:
             files = {"file": (file.name, content)}
             job = self.call("POST", path, params=asked, data=fields, files=files)
         try:
-            self._follow(job)
+            return self._follow(job)
         except KeyboardInterrupt:
             with suppress(httpx.HTTPError):
                 self._http.post(f"/jobs/{job['id']}/cancel")
             raise
-        return f"/jobs/{job['id']}/result"
 
-    def _follow(self, job: dict[str, Any]) -> None:
+    def _follow(self, job: Job) -> Job:
         bar, pause = self._bars.add_task("queued", total=1), 0.02
         while job["state"] in ("queued", "running"):
             stage = printable(job["stage"] or job["state"])
             self._bars.update(bar, completed=job["progress"], description=stage)
             time.sleep(pause := min(1.5 * pause, POLL_SECONDS))
             job = self.call("GET", f"/jobs/{job['id']}")
+        return job
 
     @contextmanager
     def download(self, path: str) -> Iterator[Iterator[bytes]]:

@@ -1,6 +1,7 @@
 """The API's answers for a person at a terminal. Users' text is never markup or an escape code."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -31,6 +32,24 @@ def show_version(version: dict[str, Any]) -> None:
         print(f"Warning: {printable(warning['message'])}")
     if not version["serving"]:
         print(f"To serve it: classifyd promote {version['model']} {version['version']}")
+
+
+def show_summary(summary: dict[str, Any]) -> None:
+    """Print a scoring job's summary to standard error, since the result may be on the output."""
+    lines = [
+        f"Scored {_rows(summary['rows'])}: {summary['errors']:,} with an error, "
+        f"{summary['warnings']:,} with a warning.",
+        *(
+            f"Error in {_rows(one['rows'])}: {one['message']}"
+            for one in summary["commonest_errors"]
+        ),
+        *(f"Warning: {notice['message']}" for notice in summary["notices"]),
+    ]
+    print(*map(printable, lines), sep="\n", file=sys.stderr)
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
 
 
 def show_models(models: Sequence[dict[str, Any]]) -> None:

@@ -3,9 +3,9 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from urllib.parse import quote
+from urllib import parse
 
-from typer import Argument, BadParameter, Context, Option
+from typer import Argument, BadParameter, Context, Exit, Option
 
 from app.cli import display
 
@@ -26,6 +26,7 @@ Spec = Annotated[str | None, Option(help="The rest of the request, as a JSON obj
 
 READING = "Reading the file"
 Delimiter = Annotated[str | None, Option(help="Between cells.", rich_help_panel=READING)]
+Quote = Annotated[str | None, Option(help="Around cells, or `none`.", rich_help_panel=READING)]
 Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,", rich_help_panel=READING)]
 HeaderRow = Annotated[int | None, Option(help="From 1; 0 for none.", rich_help_panel=READING)]
 Sheet = Annotated[str | None, Option(help="A name, or a position.", rich_help_panel=READING)]
@@ -46,6 +47,7 @@ def train(
         str | None, Option(help='Such as {"zip": "categorical"}.', rich_help_panel=READING)
     ] = None,
     delimiter: Delimiter = None,
+    quote: Quote = None,
     decimal: Decimal = None,
     header_row: HeaderRow = None,
     sheet: Sheet = None,
@@ -58,8 +60,8 @@ def train(
 ) -> None:
     """Train a new version of a model from a file."""
     with _connected(url, key) as client:
-        result = client.submit(f"{_path(name)}/train/file", file, _fields(context))
-        version = client.call("GET", result)
+        job = client.submit(f"{_path(name)}/train/file", file, _fields(context))
+        version = client.call("GET", f"/jobs/{job['id']}/result")
     (display.show_json if as_json else display.show_version)(version)
 
 
@@ -72,8 +74,13 @@ def predict(
     ] = None,
     version: Annotated[str | None, Option(help="A number, an alias or `latest`.")] = None,
     keep: Annotated[list[str] | None, Option(help="Columns to copy into the result.")] = None,
+    keep_types: Annotated[
+        bool | None, Option("--keep-types", help="Kept columns keep their types in Parquet.")
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 if a row has an error.")] = False,
     threshold: Annotated[float | None, Option(help="For the positive class of two.")] = None,
     delimiter: Delimiter = None,
+    quote: Quote = None,
     decimal: Decimal = None,
     header_row: HeaderRow = None,
     sheet: Sheet = None,
@@ -85,15 +92,22 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict every row of a file. Without --output, the result is printed as CSV."""
+    from app.cli.client import fail
     from app.cli.results import deliver, format_for, unfit
 
     if output and (fault := unfit(output, file, as_json)):
         raise BadParameter(f"{fault} Choose another --output.")
     fields = _fields(context) | {"format": format_for(output, as_json)}
     with _connected(url, key) as client:
-        result = client.submit(f"{_path(model)}/predict/file", file, fields, version=version)
-        with client.download(result) as chunks:
+        job = client.submit(f"{_path(model)}/predict/file", file, fields, version=version)
+        with client.download(f"/jobs/{job['id']}/result") as chunks:
             deliver(chunks, output, as_json)
+    if summary := job.get("summary"):
+        display.show_summary(summary)
+    if strict and not summary:
+        fail("--strict cannot check the rows: the server is too old to count their errors.")
+    if strict and summary and summary["errors"]:
+        raise Exit(1)
 
 
 def models(
@@ -136,7 +150,7 @@ def _connected(url: str, key: str | None) -> AbstractContextManager["Client"]:
 
 def _fields(context: Context) -> dict[str, object]:
     """Every other option of a command is the form field of the same name."""
-    own = {"file", "name", "model", "version", "output", "url", "key", "as_json"}
+    own = {"file", "name", "model", "version", "output", "strict", "url", "key", "as_json"}
     given = {name: value for name, value in context.params.items() if value is not None}
     return {name: value for name, value in given.items() if name not in own}
 
@@ -147,4 +161,4 @@ def _path(model: str) -> str:
 
 def _segment(text: str) -> str:
     """The text as one part of a path, whatever slashes or dots it holds."""
-    return quote(text, safe="", errors="replace").replace(".", "%2E")
+    return parse.quote(text, safe="", errors="replace").replace(".", "%2E")

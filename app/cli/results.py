@@ -1,6 +1,5 @@
 """A scored table, to a file or to standard output."""
 
-import json
 import shutil
 import sys
 import tempfile
@@ -43,12 +42,13 @@ def deliver(chunks: Iterable[bytes], output: Path | None, as_json: bool) -> None
 
 
 def _write_json(result: IO[bytes], file: IO[bytes]) -> None:
-    """An array with a record on each line."""
+    """Write an array with one record on each line. Dates in kept columns become ISO 8601 text."""
     import pyarrow.parquet as pq
+    from pydantic_core import to_json
 
-    separator = "[\n"
+    separator = b"[\n"
     for batch in pq.ParquetFile(result).iter_batches(10_000):
         for record in batch.to_pylist():
-            file.write(f"{separator}{json.dumps(record)}".encode())
-            separator = ",\n"
+            file.write(separator + to_json(record, inf_nan_mode="null", bytes_mode="base64"))
+            separator = b",\n"
     file.write(b"\n]\n")

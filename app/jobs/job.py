@@ -1,7 +1,11 @@
 """What a job is asked, how it stands, and how it ends."""
 
+import json
+from collections.abc import Sequence
 from datetime import datetime
 from typing import ClassVar, Literal, Self
+
+from pydantic import Field
 
 from app.errors import (
     ClassifydError,
@@ -19,11 +23,19 @@ from app.values import Value
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED: tuple[State, ...] = ("queued", "running")
+SCORING_KIND = "score"
+"""The one kind of job whose result is a `File`."""
 
-# From the specific to the general: a failure is filed under the first that fits.
+# The keys are stored in job rows, so they must not change when a class is renamed.
+# An error gets the first category that fits it, so the base class comes last.
 CATEGORIES: dict[str, type[ClassifydError]] = {
-    category.__name__: category
-    for category in (Invalid, TooLarge, Forbidden, NotFound, Conflict, Unavailable, ClassifydError)
+    "Invalid": Invalid,
+    "TooLarge": TooLarge,
+    "Forbidden": Forbidden,
+    "NotFound": NotFound,
+    "Conflict": Conflict,
+    "Unavailable": Unavailable,
+    "ClassifydError": ClassifydError,
 }
 
 
@@ -35,6 +47,8 @@ class Order(Value):
     """The model concerned, by which jobs can be listed."""
     dataset: str | None = None
     """The dataset that the job reads, which cannot be deleted until the job ends."""
+    notices: list[Notice] = Field(default=[], exclude_if=lambda notices: not notices)
+    """Warnings about the request that submitted the job. They are added to the job's result."""
 
     def asked(self) -> str:
         """What a repeated request must have in common with the first."""
@@ -52,6 +66,15 @@ class Document(Value):
     text: str
     created: str | None = None
     """The path, within the API, of what the job created."""
+
+    def with_notices(self, notices: Sequence[Notice]) -> Self:
+        """A copy whose `warnings` start with these, if the document has such a list."""
+        if not notices or "warnings" not in (document := json.loads(self.text)):
+            return self
+        added = [notice.model_dump() for notice in notices]
+        document["warnings"] = added + [one for one in document["warnings"] if one not in added]
+        text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
+        return self.model_copy(update={"text": text})
 
 
 class ErrorCount(Value):
@@ -81,6 +104,13 @@ class File(Value):
     media_type: str
     filename: str
     summary: ScoringSummary | None = None
+
+    def with_notices(self, notices: Sequence[Notice]) -> Self:
+        """A copy whose summary's `notices` start with these, if the file has a summary."""
+        if self.summary is None:
+            return self
+        summary = self.summary.model_copy(update={"notices": [*notices, *self.summary.notices]})
+        return self.model_copy(update={"summary": summary})
 
 
 Result = Document | File
@@ -125,3 +155,4 @@ class JobStatus(Value):
 
 class Job(JobStatus):
     failure: Failure | None
+    summary: ScoringSummary | None

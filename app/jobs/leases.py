@@ -10,7 +10,7 @@ from contextlib import suppress
 from sqlalchemy import ColumnElement, Connection, select, update
 
 from app.errors import ClassifydError, Invalid, TooLarge, Unavailable
-from app.jobs.job import Failure, File, Progress, Result
+from app.jobs.job import Failure, File, Order, Progress, Result
 from app.jobs.queue import finish
 from app.storage.blobs import Blob, Blobs
 from app.storage.clock import Now
@@ -84,9 +84,10 @@ class Leases:
         return self._change(lease, handed_back=jobs.c.handed_back + 1)
 
     def succeed(self, lease: Lease, commit: Commit) -> None:
+        notices = Order.model_validate_json(lease.arguments, extra="ignore").notices
         with self._database.write() as connection:
             if finish(connection, self._blobs, _held(lease), "succeeded"):
-                result = commit(connection)
+                result = commit(connection).with_notices(notices)
                 if isinstance(result, File):
                     self._blobs.keep(connection, result.blob)
                 _record(connection, lease, progress=1, result=result.model_dump_json())

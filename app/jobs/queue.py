@@ -5,10 +5,20 @@ from typing import IO, Any
 from uuid import uuid4
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Row, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, case, func, select, update
 
 from app.errors import Conflict, Invalid, NotFound, Unavailable
-from app.jobs.job import UNFINISHED, Failure, Job, JobStatus, Order, Result, State
+from app.jobs.job import (
+    SCORING_KIND,
+    UNFINISHED,
+    Failure,
+    File,
+    Job,
+    JobStatus,
+    Order,
+    Result,
+    State,
+)
 from app.registry.datasets import hold
 from app.storage.blobs import Blob, Blobs
 from app.storage.clock import Now
@@ -19,7 +29,13 @@ from app.values import quoted
 
 IDEMPOTENCY_SECONDS = 24 * 3600
 RESULT: TypeAdapter[Result] = TypeAdapter(Result)
-JOBS = select(jobs.c.serial, jobs.c.error, *(jobs.c[name] for name in JobStatus.model_fields))
+JOBS = select(
+    jobs.c.serial,
+    jobs.c.error,
+    # A scoring job's result is a small reference to a file. Any other may be megabytes of JSON.
+    case((jobs.c.kind == SCORING_KIND, jobs.c.result)).label("file"),
+    *(jobs.c[name] for name in JobStatus.model_fields),
+)
 
 
 class Queue:
@@ -114,7 +130,8 @@ def _enqueue(
     connection: Connection, order: Order, blob: Blob | None, key: str | None
 ) -> tuple[Job, bool]:
     """The job, and whether it is new."""
-    fingerprint = _digest(f"{order.kind} {order.asked()} {blob.sha256 if blob else ''}")
+    asked = order.model_copy(update={"notices": []}).asked()  # Ignored parameters may differ.
+    fingerprint = _digest(f"{order.kind} {asked} {blob.sha256 if blob else ''}")
     job_id = uuid4().hex
     if key is not None:
         _release_if_expired(connection, key)
@@ -168,7 +185,9 @@ def _get(connection: Connection, job_id: str) -> Job:
 
 def _job(row: Row[*tuple[Any, ...]]) -> Job:
     status = {name: getattr(row, name) for name in JobStatus.model_fields}
-    return Job(**status, failure=row.error and Failure.model_validate_json(row.error))
+    failure = Failure.model_validate_json(row.error) if row.error else None
+    summary = File.model_validate_json(row.file).summary if row.file else None
+    return Job(**status, failure=failure, summary=summary)
 
 
 def _digest(text: str) -> str:

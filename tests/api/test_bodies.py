@@ -31,3 +31,9 @@ def test_a_body_past_its_limit_is_refused_by_name(strict, route, limit, declared
 def test_a_form_is_bound_by_the_upload_limit(strict):
     response = strict.post("/models/limited/import", files={"file": b" " * 101})
     assert refusal(response) == (413, "limit_exceeded")
+
+
+def test_a_large_form_sent_to_a_json_route_is_refused_as_a_form(strict):
+    response = strict.post("/models/limited/predict", files={"file": b" " * 101})
+    assert refusal(response) == (422, "invalid_request")
+    assert "/predict/file" in response.text

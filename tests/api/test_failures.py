@@ -62,7 +62,9 @@ def test_an_unknown_dataset_is_not_found(client):
     assert refusal(client.post("/models/refuser/train", json=body)) == (404, "dataset_not_found")
 
 
-@pytest.mark.parametrize("claim", ["text/plain", "application/x-www-form-urlencoded"])
+@pytest.mark.parametrize(
+    "claim", ["text/plain", "application/x-www-form-urlencoded", "multipart/form-data; boundary=b"]
+)
 def test_json_is_accepted_whatever_it_claims_to_be(client, claim):
     body, headers = json.dumps(ROWS), {"content-type": claim}
     assert client.post("/models/refuser/predict", content=body, headers=headers).status_code == 200
@@ -75,3 +77,67 @@ def test_a_crash_shows_a_request_id_and_no_trace(client, monkeypatch, caplog):
     assert response.headers["x-request-id"] in response.text
     assert response.headers["x-request-id"] in caplog.text
     assert "secret" not in response.text
+
+
+DATA = LOANS["data"]
+
+
+@pytest.mark.parametrize(
+    ("route", "changes", "locations"),
+    [
+        ("train", {"data": DATA | {"rows": []}}, {("data", "rows")}),
+        ("train", {"data": {"labels": []}}, {("data", "rows")}),
+        ("train", {"data": {"dataset": 1}}, {("data", "dataset")}),
+        ("train", {"data": 7}, {("data",)}),
+        ("train", {"data": DATA | {"columns": ["a", 2]}}, {("data", "columns", 1)}),
+        ("train", {"positive_class": [1]}, {("positive_class",)}),
+        ("train", {"tags": {"a": 1}}, {("tags", "a"), ("tags",)}),
+        ("train", {"algorithm": "knn", "params": {"k": 0}}, {("params", "k")}),
+        ("train", {"algorithm": "knn", "search": {"k": [0]}}, {("search", "k")}),
+        ("train", {"algorithm": "knn", "search": {"k": [[1]]}}, {("search", "k", 0)}),
+        ("compare", {"versions": [1, 1.5]}, {("versions", 1)}),
+        # Keys of the caller's own that look like the labels of a union's members.
+        ("train", {"data": DATA | {"inline": 1}}, {("data", "inline")}),
+        ("train", {"data": {"inline": DATA}}, {("data", "inline"), ("data", "rows")}),
+        ("train", {"types": {"list[int]": "?"}}, {("types", "list[int]")}),
+        ("train", {"tags": {"str": 1}}, {("tags", "str"), ("tags",)}),
+    ],
+)
+def test_a_location_holds_only_names_that_the_caller_wrote(client, route, changes, locations):
+    body = (LOANS if route == "train" else {}) | changes
+    problem = client.post(f"/models/refuser/{route}", json=body).json()
+    assert {tuple(error["loc"]) for error in problem["errors"]} == locations
+    assert problem["detail"].partition(": ")[0] in {".".join(map(str, loc)) for loc in locations}
+
+
+def test_a_location_in_a_form_holds_only_the_fields_name(client):
+    form = {"target": "y", "spec": '{"sheet": 1.5}'}
+    problem = client.post("/models/m/train/file", data=form, files={"file": b"x,y\n1,a\n"}).json()
+    assert {tuple(error["loc"]) for error in problem["errors"]} == {("sheet",)}
+
+
+@pytest.mark.parametrize(
+    ("route", "remedy"),
+    [
+        ("POST train", "POST /api/v1/models/refuser/train/file"),
+        ("POST predict", "POST /api/v1/models/refuser/predict/file"),
+        ("POST evaluate", "POST /api/v1/datasets"),
+        ("POST compare", "POST /api/v1/datasets"),
+        ("POST project", "-d in place of -F"),
+        ("PUT aliases/a", "-d in place of -F"),
+    ],
+)
+@pytest.mark.parametrize("lines", [1, 100_000])
+def test_a_form_sent_to_a_json_route_is_told_where_to_go(client, route, remedy, lines):
+    method, path = route.split()
+    response = client.request(method, f"/models/refuser/{path}", files={"file": b"1,2\n" * lines})
+    assert refusal(response) == (422, "invalid_request")
+    assert "takes JSON, not multipart/form-data" in response.json()["detail"]
+    assert remedy in response.json()["detail"]
+
+
+@pytest.mark.parametrize("path", ["/v1/models/refuser:predict", "/v2/models/refuser/infer"])
+def test_a_form_sent_to_a_kserve_route_is_named(client, path):
+    response = client.post(ROOT + path, files={"file": b"1,2\n"})
+    assert response.status_code == 400
+    assert "not multipart/form-data" in response.json()["error"]

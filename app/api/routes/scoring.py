@@ -4,7 +4,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
 from app.api.forms import Form, form_body, table_form
-from app.api.long_work import JOB_RESPONSES, LongWork
+from app.api.long_work import JOB_HEADER, JOB_RESPONSES, LongWork
 from app.api.parameters import Name, Selector
 from app.api.problems import problems
 from app.api.services import Service
@@ -16,6 +16,12 @@ from app.values import listed
 
 TABLE = {
     "description": "The `keep` columns, `prediction`, `probability_<class>`, `warnings`, `error`.",
+    "headers": {
+        JOB_HEADER: {
+            "description": "The job, whose `summary` counts the rows with errors and warnings.",
+            "schema": {"type": "string"},
+        }
+    },
     "content": {
         media_type: {"schema": {"type": "string", "format": "binary"}}
         for media_type in MEDIA_TYPES.values()

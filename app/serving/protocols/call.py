@@ -1,13 +1,14 @@
 """What every protocol is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from app.classifiers.arrays import Ints
-from app.errors import Invalid
+from app.errors import validate_json
+from app.notices import Notice
 from app.pipeline.doubts import Doubt
 from app.roles import Role
 from app.serving.budget import UNLIMITED, Budget
@@ -28,6 +29,8 @@ class Call(NamedTuple):
     json_length: str | None = None
     """Where binary tensors follow the JSON: the `Inference-Header-Content-Length` header."""
     budget: Budget = UNLIMITED
+    notices: Sequence[Notice] = ()
+    """Warnings about the request itself, which the response lists before those about its rows."""
 
 
 class Reply(NamedTuple):
@@ -48,14 +51,12 @@ def lifted(lifter: Lifter, text: bytes, budget: Budget) -> Lifted | None:
 
 def parsed(shape: type[Message], text: bytes, budget: Budget) -> Message:
     budget.allow(len(text) / PARSED_BYTES_A_MICROSECOND)
-    try:
-        return shape.model_validate_json(text)
-    except ValidationError as error:
-        raise Invalid.from_validation(error) from None
+    return validate_json(shape, text)
 
 
-def warnings(doubts: list[Doubt]) -> list[dict[str, Any]]:
-    return [doubt.notice().model_dump() for doubt in doubts[:MAX_WARNINGS]]
+def warnings(call: Call, doubts: list[Doubt]) -> list[dict[str, Any]]:
+    of_rows = [doubt.notice() for doubt in doubts[: MAX_WARNINGS - len(call.notices)]]
+    return [notice.model_dump() for notice in (*call.notices, *of_rows)]
 
 
 def as_json(document: object) -> bytes:

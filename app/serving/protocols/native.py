@@ -103,12 +103,13 @@ def _admit(call: Call, request: ProjectRequest, rows: int) -> None:
 
 
 def _written(call: Call, fields: dict[str, Any], doubts: list[Doubt]) -> bytes:
+    count = len(call.notices) + len(doubts)
     return as_json(
         {
             "model": call.predictor.model,
             "version": call.predictor.version,
             **fields,
-            "warnings": warnings(doubts) if doubts else (),
-            "warning_count": len(doubts),
+            "warnings": warnings(call, doubts) if count else (),
+            "warning_count": count,
         }
     )

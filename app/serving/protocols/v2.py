@@ -32,11 +32,12 @@ def infer(call: Call) -> Reply:
         else:
             output["data"] = values.tolist() if datatype == "BYTES" else values.ravel()
         outputs.append(output)
+    count = len(call.notices) + len(doubts)
     # The protocol's parameters hold scalars only, so lists travel as JSON text.
     parameters = {
         "classes": as_json(predictor.pipeline.classes).decode(),
-        "warnings": as_json(warnings(doubts)).decode(),
-        "warning_count": len(doubts),
+        "warnings": as_json(warnings(call, doubts)).decode() if count else "[]",
+        "warning_count": count,
     }
     text = as_json(
         {"model_name": predictor.model, "model_version": str(predictor.version)}
