@@ -1,7 +1,7 @@
-"""Data in pieces, and the one way to compute on it: a function of each piece, merged.
+"""Partitioned data, processed by map-reduce.
 
-A table in memory, a file larger than memory and a table spread over a cluster differ only in
-how a piece is loaded and in who runs the function.
+A table in memory, a file larger than memory and a table on a cluster differ only in how a partition
+is loaded and where the function runs.
 """
 
 import operator
@@ -17,10 +17,10 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 MAX_OPEN = 3
-"""The partitions that one process works on at once, which bounds its memory."""
+"""How many partitions one process works on at once. This bounds its memory."""
 
 Tick = Callable[[], None]
-"""Called as each piece is done. It may raise, to abandon the work."""
+"""A progress callback, called after each partition. It may raise to cancel the work."""
 
 
 def unwatched() -> None:
@@ -28,17 +28,17 @@ def unwatched() -> None:
 
 
 class Runner(Protocol):
-    """Where the pieces are computed."""
+    """Executes tasks, in this process or on a cluster."""
 
     @property
     def remote(self) -> bool:
-        """Whether that is on other machines."""
+        """Whether tasks run on other machines."""
 
     def run(self, tasks: Sequence[Callable[[], T]], tick: Tick) -> Iterator[T]:
-        """Each task's result, in order, with few of them in memory at once."""
+        """Yield each task's result in order, holding only a few in memory at once."""
 
     def merged(self, tasks: Sequence[Callable[[], T]], merge: Callable[[T, T], T], tick: Tick) -> T:
-        """The tasks' results merged in order. `merge` is associative."""
+        """Reduce the tasks' results in order with `merge`, which must be associative."""
 
 
 class InProcess:
@@ -56,84 +56,85 @@ class InProcess:
 IN_PROCESS = InProcess()
 
 
-def _alone(piece: T) -> Iterable[T]:
+def _as_single_chunk(piece: T) -> Iterable[T]:
     return (piece,)
 
 
 @dataclass(frozen=True)
 class Partitions(Generic[T]):
-    """A lazy, repeatable sequence of at least one piece.
+    """A lazy, repeatable sequence of at least one chunk of data.
 
-    A partition is the unit of loading and of scheduling. It may give many pieces, made one at a
-    time, so that a chain of array operations runs within the processor's cache.
+    A partition is the unit of loading and scheduling. It may yield many chunks, one at a time, so
+    that a chain of array operations stays within the CPU cache.
     """
 
     loaders: Sequence[Callable[[], Any]]
     runner: Runner = IN_PROCESS
     tick: Tick = unwatched
-    pieces: Callable[[Any], Iterable[T]] = _alone
-    """Of what a loader gives."""
+    pieces: Callable[[Any], Iterable[T]] = _as_single_chunk
+    """Turns a loaded partition into its chunks."""
 
     @staticmethod
     def of(pieces: Iterable[U], tick: Tick = unwatched) -> "Partitions[U]":
-        """Pieces that are in memory already."""
-        return Partitions([partial(_itself, piece) for piece in pieces], IN_PROCESS, tick)
+        """Wrap chunks that are already in memory, one per partition."""
+        return Partitions([partial(_identity, piece) for piece in pieces], IN_PROCESS, tick)
 
     def __iter__(self) -> Iterator[T]:
-        return chain.from_iterable(self.runner.run(self._listers(), self.tick))
+        return chain.from_iterable(self.runner.run(self._build_load_tasks(), self.tick))
 
     def map(self, function: Callable[[T], U]) -> "Partitions[U]":
-        pieces = partial(_mapped, function, self.pieces)
+        pieces = partial(_map_chunks, function, self.pieces)
         return Partitions(self.loaders, self.runner, self.tick, pieces)
 
     def flat_map(self, function: Callable[[T], Iterable[U]]) -> "Partitions[U]":
-        """Each piece gives way to one or more."""
-        pieces = partial(_flattened, self.map(function).pieces)
+        """Replace each chunk by the one or more chunks that `function` returns."""
+        pieces = partial(_flatten_chunks, self.map(function).pieces)
         return Partitions(self.loaders, self.runner, self.tick, pieces)
 
     def map_each(self, functions: Iterable[Callable[[T], U]]) -> "Partitions[U]":
-        """Like `map`, with a function of its own for each partition."""
+        """Like `map`, but with a separate function for each partition."""
         loaders = [
-            partial(_listed, self.map(function).pieces, load)
+            partial(_load_chunks, self.map(function).pieces, load)
             for function, load in zip(functions, self.loaders, strict=True)
         ]
         return Partitions(loaders, self.runner, self.tick, iter)
 
     def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U] = operator.add) -> U:
+        """Apply `function` to each chunk, and reduce the results in order with `merge`."""
         results = self.map(function).pieces
-        tasks = [partial(_merged, results, merge, load) for load in self.loaders]
+        tasks = [partial(_reduce_chunks, results, merge, load) for load in self.loaders]
         return self.runner.merged(tasks, merge, self.tick)
 
     def held(self) -> "Partitions[T]":
-        """The same pieces, computed once and kept in memory. A cluster's stay where they are."""
+        """Compute the chunks once and cache them in memory. Remote partitions are unchanged."""
         if self.runner.remote:
             return self
-        lists = Partitions.of(self.runner.run(self._listers(), self.tick), self.tick)
+        lists = Partitions.of(self.runner.run(self._build_load_tasks(), self.tick), self.tick)
         return Partitions(lists.loaders, IN_PROCESS, self.tick, iter)
 
-    def _listers(self) -> list[Callable[[], list[T]]]:
-        return [partial(_listed, self.pieces, load) for load in self.loaders]
+    def _build_load_tasks(self) -> list[Callable[[], list[T]]]:
+        return [partial(_load_chunks, self.pieces, load) for load in self.loaders]
 
 
-def _itself(piece: T) -> T:
+def _identity(piece: T) -> T:
     return piece
 
 
-def _mapped(
+def _map_chunks(
     function: Callable[[T], U], pieces: Callable[[Any], Iterable[T]], loaded: Any
 ) -> Iterable[U]:
     return map(function, pieces(loaded))
 
 
-def _flattened(groups: Callable[[Any], Iterable[Iterable[T]]], loaded: Any) -> Iterable[T]:
+def _flatten_chunks(groups: Callable[[Any], Iterable[Iterable[T]]], loaded: Any) -> Iterable[T]:
     return chain.from_iterable(groups(loaded))
 
 
-def _listed(pieces: Callable[[Any], Iterable[T]], load: Callable[[], Any]) -> list[T]:
+def _load_chunks(pieces: Callable[[Any], Iterable[T]], load: Callable[[], Any]) -> list[T]:
     return list(pieces(load()))
 
 
-def _merged(
+def _reduce_chunks(
     pieces: Callable[[Any], Iterable[T]], merge: Callable[[T, T], T], load: Callable[[], Any]
 ) -> T:
     return reduce(merge, pieces(load()))

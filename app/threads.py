@@ -1,7 +1,7 @@
-"""Array work spread over this process's cores.
+"""Run array tasks in parallel threads, with BLAS limited to one thread each.
 
-Many small products, one to a thread, beat the same products each spread by BLAS, and whatever
-NumPy does between them then runs in parallel too.
+Running many small matrix products one per thread is faster than letting BLAS parallelise each, and
+it also parallelises the NumPy work between them.
 """
 
 import threading
@@ -22,8 +22,11 @@ _in_thread = ContextVar("in_thread", default=False)
 
 @contextmanager
 def limited_to(threads: int, libraries: Any = None) -> Iterator[None]:
-    """threadpoolctl lets the thread that set a limit own it, and silently ignores all others.
-    Ours are set and lifted by any thread, so each change gives that ownership up."""
+    """Limit the thread pools of native libraries for the duration of the block.
+
+    threadpoolctl makes the thread that sets a limit its owner, and silently ignores other threads.
+    Any thread may set or restore these limits, so ownership is cleared each time.
+    """
     limit = (ThreadpoolController() if libraries is None else libraries).limit(limits=threads)
     OpenBLASController.clear_controlling_thread()
     try:
@@ -33,52 +36,52 @@ def limited_to(threads: int, libraries: Any = None) -> Iterator[None]:
         OpenBLASController.clear_controlling_thread()
 
 
-class _Blas:
-    """Lends out BLAS's threads, whose number respects the CPU quota. Its setting is the whole
-    process's, so it is restored only when the last borrower is done."""
+class _BlasLimiter:
+    """Limits BLAS to one thread, and yields its original thread count, which respects the CPU
+    quota. The limit is process-wide, so it is restored only when the last caller exits."""
 
     def __init__(self) -> None:
         self._lock, self._restore = threading.Lock(), ExitStack()
-        self._borrowers, self._threads = 0, 1
+        self._active, self._threads = 0, 1
 
     @cached_property
     def _library(self) -> Any:
         return ThreadpoolController().select(user_api="blas")
 
     @contextmanager
-    def borrowed(self) -> Iterator[int]:
+    def limit_to_one(self) -> Iterator[int]:
         with self._lock:
-            if not self._borrowers:
+            if not self._active:
                 self._threads = max((lib["num_threads"] for lib in self._library.info()), default=1)
                 self._restore.enter_context(limited_to(1, self._library))
-            self._borrowers += 1
+            self._active += 1
         try:
             yield self._threads
         finally:
             with self._lock:
-                self._borrowers -= 1
-                if not self._borrowers:
+                self._active -= 1
+                if not self._active:
                     self._restore.close()
 
 
-_BLAS = _Blas()
+_BLAS = _BlasLimiter()
 
 
 def in_threads(tasks: Sequence[Callable[[], T]], most: int = 64) -> Iterator[T]:
-    """Each task's result, in order. Tasks of a task run one after another."""
+    """Yield each task's result in order. Nested calls run their tasks sequentially."""
     if len(tasks) < 2 or _in_thread.get():
         yield from (task() for task in tasks)
         return
-    with _BLAS.borrowed() as cores, ThreadPoolExecutor(threads := min(cores, most)) as pool:
-        begun: deque[Future[T]] = deque()
+    with _BLAS.limit_to_one() as cores, ThreadPoolExecutor(threads := min(cores, most)) as pool:
+        pending: deque[Future[T]] = deque()
         for task in tasks:
-            begun.append(pool.submit(copy_context().run, _marked, task))
-            if len(begun) > threads:
-                yield begun.popleft().result()
-        while begun:
-            yield begun.popleft().result()
+            pending.append(pool.submit(copy_context().run, _run_as_worker, task))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
-def _marked(task: Callable[[], T]) -> T:
+def _run_as_worker(task: Callable[[], T]) -> T:
     _in_thread.set(True)
     return task()

@@ -1,1 +1,1 @@
-"""One module per method, and the numerical parts that they share."""
+"""The classification methods, and the numerical code that they share."""

@@ -22,8 +22,12 @@ class Axes:
 
     @classmethod
     def of(cls, within: Within) -> "Axes":
-        """With two classes the second lies higher; with more, each axis's largest standardised
-        loading is positive. An axis along which the means do not differ is zero."""
+        """Compute the axes from the class means and the within-class covariance.
+
+        Signs are fixed: with two classes the second class projects higher, and with more, each
+        axis's largest standardised loading is positive. An axis along which the class means do not
+        differ is zero.
+        """
         between = within.moments.between
         solved = within.precisions.times(between)
         values, vectors = np.linalg.eigh(between @ solved.T)

@@ -1,4 +1,4 @@
-"""The contract that every classifier keeps."""
+"""The interface that every classifier implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,35 +14,36 @@ from app.values import ColumnType, Input, Label, Value
 
 
 class Params(Input):
-    """A method's own settings."""
+    """The hyperparameters of one method."""
 
     def check(self, classes: Sequence[Label]) -> None:
-        """Refuse settings that do not fit these classes."""
+        """Raise `Invalid` if the settings are incompatible with these classes."""
 
     @property
     def reweighs(self) -> bool:
-        """Whether the classes count otherwise than by their rows."""
+        """Whether priors or class weights override the observed class frequencies."""
         return False
 
     def but(self, **changes: Any) -> Self:
+        """Return a copy with these settings changed, without validation."""
         return self.model_copy(update=changes)
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One entry that a method makes in `auto`'s contest."""
+    """A configuration of a method that `auto` tries."""
 
     complexity: float
-    """Of two trials that are within noise, the one with less wins."""
+    """When two configurations score within noise of each other, the less complex one wins."""
     params: Mapping[str, Any] | None = None
     expand: Mapping[str, int] | None = None
     suits_wide: bool = True
-    """Whether it is worth trying with more features than rows."""
+    """Whether to try this configuration when there are more features than rows."""
 
 
 @dataclass(frozen=True)
 class Classifier(ABC):
-    """A fitted method: its settings, with every `auto` resolved, and its arrays."""
+    """A fitted classifier: its settings, with every `auto` resolved, and its arrays."""
 
     name: ClassVar[str]
     summary: ClassVar[str]
@@ -50,65 +51,69 @@ class Classifier(ABC):
     Parameters: ClassVar[type[Value]]
     probabilistic: ClassVar[bool] = False
     passes: ClassVar[int] = 1
-    """About how many times a fit reads the rows."""
+    """The approximate number of passes over the data that a fit makes."""
     keeps_rows: ClassVar[bool] = False
     metric: ClassVar[Literal["accuracy", "log_loss"]] = "accuracy"
-    """What its settings are chosen by, unless the user says."""
+    """The default metric for tuning the method's settings."""
     trials: ClassVar[Sequence[Trial]] = ()
 
     params: Any
 
     @classmethod
     def encoding(cls, params: Any, types: set[ColumnType]) -> Encoding:
-        """The form wanted of features of these types. Resolving `params` must not change it."""
+        """Return the encoding that the method needs. It must not change when `auto` resolves."""
         return Encoding()
 
     @classmethod
     def memory(cls, params: Any, rows: int, terms: int, classes: int) -> int:
-        """About how many bytes a fit needs, beside one partition."""
+        """Estimate the bytes that a fit needs, in addition to one partition of data."""
         return 8 * 8 * classes * terms
 
     @classmethod
     @abstractmethod
     def fit(cls, sample: Sample, params: Any) -> tuple[Self, list[Notice]]:
-        """Raises `Invalid` for data on which the method cannot give a usable model."""
+        """Return the fitted classifier and its warnings. Raise `Invalid` if it cannot be fitted."""
 
     @abstractmethod
-    def judge(self, x: Matrix) -> Verdict: ...
+    def judge(self, x: Matrix) -> Verdict:
+        """Predict the class of each row of `x`, which is rows by encoded terms."""
 
     @abstractmethod
     def parameters(self, design: Design) -> Value:
-        """What was fitted, in the features' own units."""
+        """Return the fitted parameters in the original units of the features."""
 
     def check(self) -> None:  # noqa: B027
-        """Raise ValueError if well-shaped arrays from outside would still fail in `judge`."""
+        """Raise ValueError if imported arrays have valid shapes but would fail in prediction."""
 
     def review(self) -> list[Notice]:
-        """Warnings that are too costly to work out in every fold."""
+        """Return warnings that are too costly to compute in every fold."""
         return []
 
     @property
     def values_per_row(self) -> int:
-        """Working memory for judging one row, beside its terms and scores."""
+        """The working values needed to predict one row, in addition to its terms and scores."""
         return 0
 
     @property
     def search_work(self) -> int:
-        """The stored values that one row is compared with."""
+        """The number of stored values that are compared with each predicted row."""
         return 0
 
 
 @runtime_checkable
 class Explains(Protocol):
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
-        """A base for each row, and a part for each of its terms, that add up to the chosen
-        class's score less the rival's."""
+        """Decompose the score of `chosen` minus the score of `rival`.
+
+        Returns a base value for each row and a contribution for each of its terms, which sum to
+        that difference.
+        """
 
 
 @runtime_checkable
 class Projects(Protocol):
     def project(self, x: Matrix) -> Floats:
-        """Coordinates on the discriminant axes."""
+        """Return the coordinates of each row on the discriminant axes."""
 
 
 @dataclass(frozen=True)

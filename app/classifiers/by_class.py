@@ -1,4 +1,4 @@
-"""Settings that give a number to each class: priors and class weights."""
+"""Per-class settings: priors and class weights."""
 
 from collections.abc import Collection, Sequence
 from typing import Annotated, Literal
@@ -40,10 +40,11 @@ class PriorParams(Params):
         return self.priors != "empirical"
 
     def shares(self, sample: Sample) -> tuple[Floats, list[Notice]]:
+        """Return the priors, normalised to sum to 1, and a warning if they had to be rescaled."""
         if not isinstance(self.priors, dict):
             sizes = sample.counts if self.priors == "empirical" else np.ones(sample.n_classes)
             return sizes / sizes.sum(), []
         given = np.array([self.priors[as_text(label)] for label in sample.design.classes])
-        message = f"The priors add up to {given.sum():g}, so each was divided by that."
+        message = f"The priors add up to {given.sum():g}, so they were rescaled to sum to 1."
         rescaled = [Notice(code="priors_rescaled", message=message)]
         return given / given.sum(), [] if np.isclose(given.sum(), 1) else rescaled

@@ -1,4 +1,4 @@
-"""Every method, by name."""
+"""The classifiers, indexed by name."""
 
 from app.classifiers.base import Classifier
 from app.classifiers.fisher import Fisher

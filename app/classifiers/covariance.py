@@ -1,8 +1,8 @@
-"""One covariance matrix, held whole or as a few rows, and its shrunk inverse.
+"""Covariance matrices, in full or low-rank form, and their shrunk inverses.
 
-Shrinking towards the diagonal turns the correlation matrix VΛVᵀ into γI + (1 − γ)VΛVᵀ. Where V
-has fewer columns than there are terms, the inverse is I/γ plus a correction on V alone (the
-Woodbury identity), so wide data never needs a matrix of terms by terms.
+Shrinkage towards the diagonal turns the correlation matrix VΛVᵀ into γI + (1 − γ)VΛVᵀ. If V has
+fewer columns than there are terms, the inverse is I/γ plus a low-rank correction (the Woodbury
+identity), so wide data never needs a terms-by-terms matrix.
 """
 
 from dataclasses import dataclass
@@ -13,12 +13,13 @@ import numpy as np
 from app.classifiers.arrays import Flags, Floats
 
 SINGULAR = 1e-12
-"""An eigenvalue of a correlation matrix that is zero but for rounding."""
+"""Eigenvalues of a correlation matrix below this are treated as zero."""
 
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The correlation matrix of the `live` terms. Eigenvalues that are not listed are 0."""
+    """The eigendecomposition of the correlations of the `live` (non-constant) terms. Eigenvalues
+    that are not listed are 0."""
 
     live: Flags
     values: Floats
@@ -31,6 +32,8 @@ class Spectrum:
 
 @dataclass(frozen=True)
 class Whole:
+    """A covariance stored as a full matrix."""
+
     matrix: Floats
 
     @property
@@ -38,15 +41,15 @@ class Whole:
         return np.diag(self.matrix)
 
     def spectrum(self, live: Flags) -> Spectrum:
-        spread = np.sqrt(self.variances[live])
-        correlation = self.matrix[np.ix_(live, live)] / np.outer(spread, spread)
+        deviations = np.sqrt(self.variances[live])
+        correlation = self.matrix[np.ix_(live, live)] / np.outer(deviations, deviations)
         values, vectors = np.linalg.eigh(correlation)
         return Spectrum(live, np.maximum(values, 0), vectors)
 
 
 @dataclass(frozen=True)
 class Factored:
-    """The matrix rowsᵀ · rows."""
+    """A covariance stored in low-rank form, as rowsᵀ · rows."""
 
     rows: Floats
 
@@ -57,8 +60,10 @@ class Factored:
     def spectrum(self, live: Flags) -> Spectrum:
         rows = self.rows[:, live] / np.sqrt(self.variances[live])
         values, vectors = np.linalg.eigh(rows @ rows.T)
-        real = values > SINGULAR * max(1, values[-1])
-        return Spectrum(live, values[real], rows.T @ (vectors[:, real] / np.sqrt(values[real])))
+        nonzero = values > SINGULAR * max(1, values[-1])
+        return Spectrum(
+            live, values[nonzero], rows.T @ (vectors[:, nonzero] / np.sqrt(values[nonzero]))
+        )
 
 
 @dataclass(frozen=True)
@@ -69,31 +74,34 @@ class Precisions:
     bases: Annotated[Floats, "classes", "terms", "rank"]
     gains: Annotated[Floats, "classes", "rank"]
     log_determinants: Annotated[Floats, "classes"]
-    """Of the covariances."""
+    """The log determinants of the covariances, not of their inverses."""
 
     @classmethod
     def of(
         cls, spectra: list[Spectrum], variances: Floats, kept: Flags, shrinkage: float
     ) -> "Precisions":
-        """A kept term that is not live counts as uncorrelated with all others."""
+        """Invert the shrunk covariances. A kept term that is constant within a class is treated
+        as uncorrelated with all others."""
         rank = max(len(spectrum.values) for spectrum in spectra)
         diagonals = np.divide(1, variances, out=np.zeros_like(variances), where=kept)
         bases, gains = np.zeros((*variances.shape, rank)), np.zeros((len(spectra), rank))
         log_determinants = np.log(variances[:, kept]).sum(axis=1)
         for k, spectrum in enumerate(spectra):
-            live, listed = spectrum.live, len(spectrum.values)
+            live, n_listed = spectrum.live, len(spectrum.values)
             shrunk = shrinkage + (1 - shrinkage) * spectrum.values
-            unlisted = int(live.sum()) - listed
-            rest = 1 / shrinkage if unlisted else 0
-            bases[k, live, :listed] = spectrum.vectors * np.sqrt(diagonals[k, live, None])
-            gains[k, :listed] = 1 / shrunk - rest
-            diagonals[k, live] *= rest
-            log_determinants[k] += np.log(shrunk).sum() - unlisted * np.log(rest or 1)
+            null_rank = int(live.sum()) - n_listed
+            null_precision = 1 / shrinkage if null_rank else 0
+            bases[k, live, :n_listed] = spectrum.vectors * np.sqrt(diagonals[k, live, None])
+            gains[k, :n_listed] = 1 / shrunk - null_precision
+            diagonals[k, live] *= null_precision
+            log_determinants[k] += np.log(shrunk).sum() - null_rank * np.log(null_precision or 1)
         return cls(diagonals, bases, gains, log_determinants)
 
     def times(self, rows: Floats, k: int = 0) -> Floats:
+        """Multiply each row by the precision matrix of class `k`."""
         along = (rows @ self.bases[k]) * self.gains[k]
         return np.asarray(rows * self.diagonals[k] + along @ self.bases[k].T)
 
     def squared_lengths(self, rows: Floats, k: int) -> Floats:
+        """Return each row's squared Mahalanobis length under the covariance of class `k`."""
         return np.asarray(rows**2 @ self.diagonals[k] + (rows @ self.bases[k]) ** 2 @ self.gains[k])

@@ -1,4 +1,4 @@
-"""What the columns that a classifier sees stand for, and the way back to the user's units."""
+"""Describe the columns of the design matrix, and convert fitted values to original units."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,10 +17,10 @@ Scale = Literal["none", "zscore", "minmax", "max"]
 
 @dataclass(frozen=True)
 class Encoding:
-    """The form in which a method wants its features."""
+    """The feature encoding that a method requires."""
 
     scale: Scale | None = "zscore"
-    """None leaves it to the user: only then can `scale` change an answer."""
+    """None means that the user's `scale` applies. Otherwise that setting is ignored."""
     centred: bool = True
     categories: Literal["zscored", "indicators", "codes"] = "zscored"
     keeps_missing: bool = False
@@ -31,23 +31,23 @@ class Kind(IntEnum):
     NUMBER = 0
     DERIVED = 1  # a product or spline of numbers
     BASELINE = 2  # the indicator of a category's first level
-    LEVEL = 3  # the indicator of any other
-    CODE = 4  # a whole category: its level's position, or -1 if unseen
+    LEVEL = 3  # the indicator of any other level
+    CODE = 4  # an ordinal code: the level's index, or -1 if unseen
     WORD = 5
 
 
 @dataclass(frozen=True)
 class Terms:
-    """The encoded columns. A category keeps every level; a method may set the baseline aside."""
+    """The encoded columns. Every level of a category is kept; a method may drop the baseline."""
 
     names: Sequence[str]
     features: Sequence[str]
-    """The feature behind each term."""
+    """The name of the feature that each term comes from."""
     kinds: Ints
     levels: Mapping[int, Sequence[str]] = field(default_factory=dict)
-    """The levels of each code."""
+    """The levels of each ordinal-coded term, by term index."""
     products: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
-    """The factors of each product, as positions of scaled numbers in rising order."""
+    """The factors of each product term, as ascending indices of scaled numeric terms."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -64,7 +64,7 @@ class Terms:
 
 @dataclass(frozen=True)
 class Design:
-    """A classifier sees z = (u − centre)/scale for each term u."""
+    """The scaling of the design matrix: each term u is encoded as z = (u − centre)/scale."""
 
     classes: Sequence[Label]
     terms: Terms
@@ -73,7 +73,7 @@ class Design:
 
     @cached_property
     def _affine(self) -> tuple[Any, Floats]:
-        """A and c in z = Au + c, where u holds the user's values and their plain products."""
+        """A and c in z = Au + c, where u holds the original values and their unscaled products."""
         from scipy import sparse
 
         gain, shift = 1 / self.scale, -self.centre / self.scale
@@ -90,14 +90,16 @@ class Design:
         return matrix.tocsc(), offset
 
     def weights(self, weights: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
-        """The linear functions z @ weights + intercepts, as functions of the user's values."""
+        """Convert the weights and intercepts of a linear function of z to original units."""
         matrix, offset = self._affine
         return matrix.T @ weights, intercepts + offset @ weights
 
     def points(self, points: Floats) -> Floats:
+        """Convert points, one per row, from encoded to original units."""
         return self._solve((points - self._affine[1]).T).T
 
     def covariance(self, covariance: Floats) -> Floats:
+        """Convert a covariance matrix from encoded to original units."""
         return self._solve(self._solve(covariance).T)
 
     def _solve(self, right: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The distances of KNN, computed directly in float64."""
+"""Distance metrics for KNN, computed in float64."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,14 +11,14 @@ from app.classifiers.arrays import Flags, Floats
 Metric = Literal["euclidean", "manhattan", "minkowski", "chebyshev", "cosine", "hamming", "gower"]
 
 PARALLEL = 1e-28
-"""A cosine distance that is 0 but for the rounding of two unit vectors."""
+"""Squared distances between unit vectors below this are rounding error, and count as 0."""
 
 
 def on_unit_sphere(x: Floats, *, queries: bool) -> Floats:
-    """Unit vectors, whose squared distance is twice the cosine distance.
+    """Normalise rows to unit length, so that squared distance is twice the cosine distance.
 
-    A zero vector has no direction. It takes an axis of its own, one for queries and one for
-    training rows, which puts it at the distance 1 from everything.
+    A zero vector has no direction. It is mapped to an extra axis, one for queries and one for
+    training rows, which puts it at cosine distance 1 from everything.
     """
     largest = np.abs(x).max(axis=1, keepdims=True)
     x = x / np.where(largest > 0, largest, 1)
@@ -33,11 +33,11 @@ class Distance:
     metric: Metric
     q: float | None
     coded: Flags
-    """The terms that are categories, for Gower's distance."""
+    """A mask of the categorical terms, for Gower's distance."""
 
     @property
     def is_euclidean(self) -> bool:
-        """Whether it rises with the Euclidean distance."""
+        """Whether the metric is a monotonic function of the Euclidean distance."""
         return self.metric in ("euclidean", "cosine")
 
     def from_squared(self, squared: Floats) -> Floats:
@@ -49,6 +49,7 @@ class Distance:
         return 2 * distances + PARALLEL if self.metric == "cosine" else distances**2
 
     def between(self, queries: Floats, points: Floats) -> Floats:
+        """Return the pairwise distances, queries by points."""
         match self.metric:
             case "euclidean" | "cosine":
                 return self.from_squared(_cdist(queries, points, "sqeuclidean"))
@@ -57,12 +58,12 @@ class Distance:
             case "chebyshev":
                 return _cdist(queries, points, "chebyshev")
             case "minkowski":
-                return _minkowski(queries, points, self.q or 2)
+                return _compute_minkowski(queries, points, self.q or 2)
             case "hamming":
-                return _differing(queries, points)
+                return _count_mismatches(queries, points)
             case "gower":
                 total = _cdist(queries[:, ~self.coded], points[:, ~self.coded], "cityblock")
-                total += _differing(queries[:, self.coded], points[:, self.coded])
+                total += _count_mismatches(queries[:, self.coded], points[:, self.coded])
                 return total / len(self.coded)
 
 
@@ -74,29 +75,34 @@ def _cdist(queries: Floats, points: Floats, metric: str, **options: float) -> Fl
     return np.asarray(cdist(queries, points, metric, **options))
 
 
-def _differing(queries: Floats, points: Floats) -> Floats:
-    """Small whole numbers, as codes are, are compared many to an instruction."""
-    if len(queries) < 8 or (mine := _codes(queries)) is None or (theirs := _codes(points)) is None:
+def _count_mismatches(queries: Floats, points: Floats) -> Floats:
+    """Count the differing terms of each pair. Small integers are compared as bytes, for speed."""
+    if (
+        len(queries) < 8
+        or (query_bytes := _encode_as_bytes(queries)) is None
+        or (point_bytes := _encode_as_bytes(points)) is None
+    ):
         return np.asarray(np.rint(_cdist(queries, points, "hamming") * queries.shape[1]))
-    counts = np.zeros((len(queries), len(points)), np.min_scalar_type(len(mine)))
-    for query_codes, point_codes in zip(mine, theirs, strict=True):
+    counts = np.zeros((len(queries), len(points)), np.min_scalar_type(len(query_bytes)))
+    for query_codes, point_codes in zip(query_bytes, point_bytes, strict=True):
         counts += (query_codes[:, None] != point_codes).view(np.uint8)
     return counts.astype(np.float64)
 
 
-def _codes(rows: Floats) -> NDArray[np.uint8] | None:
-    """Terms by rows, if every value is a whole number from −1 to 254."""
+def _encode_as_bytes(rows: Floats) -> NDArray[np.uint8] | None:
+    """Return the values as bytes, terms by rows, or None unless all are integers in [−1, 254]."""
     codes = (rows.clip(-1, 254) + 1).astype(np.uint8)
     return np.ascontiguousarray(codes.T) if (codes - 1.0 == rows).all() else None
 
 
-def _minkowski(queries: Floats, points: Floats, q: float) -> Floats:
-    """Pairs whose powers overflow or underflow are measured again, in their largest difference."""
+def _compute_minkowski(queries: Floats, points: Floats, q: float) -> Floats:
+    """Compute Minkowski distances. Pairs that overflow or underflow are recomputed after scaling
+    by their largest difference."""
     distances = _cdist(queries, points, "minkowski", p=q)
-    doubtful = ~np.isfinite(distances) | (distances < 1e-280 ** (1 / q))
-    for query in np.flatnonzero(doubtful.any(axis=1)):
-        differences = np.abs(points[doubtful[query]] - queries[query])
+    unstable = ~np.isfinite(distances) | (distances < 1e-280 ** (1 / q))
+    for query in np.flatnonzero(unstable.any(axis=1)):
+        differences = np.abs(points[unstable[query]] - queries[query])
         largest = differences.max(axis=1, keepdims=True)
-        shares = differences / np.where(largest > 0, largest, 1)
-        distances[query, doubtful[query]] = largest[:, 0] * (shares**q).sum(axis=1) ** (1 / q)
+        scaled = differences / np.where(largest > 0, largest, 1)
+        distances[query, unstable[query]] = largest[:, 0] * (scaled**q).sum(axis=1) ** (1 / q)
     return distances

@@ -1,7 +1,7 @@
 """Fisher's discriminant: the directions that maximise J(w) = wᵀS_B w / wᵀS_W w.
 
-Two classes have one, w ∝ S_W⁻¹(μ₂ − μ₁), and the second class wins when wᵀx + w₀ ≥ 0. With
-more, a row goes to the class whose mean is nearest on the leading axes.
+With two classes there is one direction, w ∝ S_W⁻¹(μ₂ − μ₁), and the second class is predicted when
+wᵀx + w₀ ≥ 0. With more, the prediction is the class whose mean is nearest on the leading axes.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from app.notices import Notice
 from app.values import Value
 
 ROUNDING = 1e-9
-"""Projections, in within-class deviations, that are closer than this are the same."""
+"""Projections closer than this, in within-class standard deviations, are treated as equal."""
 
 
 class FisherParams(WithinParams):
@@ -44,11 +44,11 @@ class FisherParameters(Value):
     projected_means: list[list[float]]
     """Each class's mean on the axes."""
     criterion: float | None
-    """J, for two classes."""
+    """Fisher's criterion J. Only for two classes."""
     intercept: float | None
-    """w₀, for two classes."""
+    """The intercept w₀. Only for two classes."""
     cut: float | None
-    """For two classes, the coordinate from which the second wins."""
+    """The projection at or above which the second class is predicted. Only for two classes."""
 
 
 @dataclass(frozen=True)
@@ -71,18 +71,20 @@ class Fisher(Linear):
     @classmethod
     def fit(cls, sample: Sample, params: FisherParams) -> tuple[Self, list[Notice]]:
         within = estimate_within(sample, params)
-        axes, notices = _leading(Axes.of(within), params.dimensions), within.notices
+        axes, notices = _select_axes(Axes.of(within), params.dimensions), within.notices
         centres = axes.project(within.moments.means)
         if sample.n_classes == 2:
             cut = float(centres.mean())
             if params.threshold == "min_error":
-                cut, caveats = _fewest_errors(sample.blocks.fold(partial(_ranked, axes)), cut)
-                notices = notices + caveats
+                cut, threshold_notices = _find_min_error_threshold(
+                    sample.blocks.fold(partial(_rank_projections, axes)), cut
+                )
+                notices = notices + threshold_notices
             slopes, offsets = np.array([[-0.5, 0.5]]), np.array([cut, -cut]) / 2
         else:
             slopes, offsets = centres.T, -(centres**2).sum(axis=1) / 2
         weights = axes.directions @ slopes
-        spent = sample.n_classes if params.divisor == "unbiased" else 0
+        n_means = sample.n_classes if params.divisor == "unbiased" else 0
         fitted = cls(
             params.but(shrinkage=within.shrinkage, dimensions=len(axes.explained)),
             weights,
@@ -90,16 +92,17 @@ class Fisher(Linear):
             axes,
             centres,
             within.reported,
-            np.array(max(1.0, sample.n_rows - spent)),
+            np.array(max(1.0, sample.n_rows - n_means)),
         )
         return fitted, notices
 
     def judge(self, x: Matrix) -> Verdict:
-        verdict = super().judge(x)
+        predictions = super().judge(x)
         if len(self.intercepts) > 2:
-            return verdict
-        second = verdict.scores[:, 1] >= -1e-12  # a row on the cut, whichever way it was rounded
-        return Verdict(verdict.scores, second.astype(np.int64))
+            return predictions
+        # The tolerance gives a row exactly on the threshold to the second class, despite rounding.
+        second = predictions.scores[:, 1] >= -1e-12
+        return Verdict(predictions.scores, second.astype(np.int64))
 
     def project(self, x: Matrix) -> Floats:
         return self.axes.project(x)
@@ -122,7 +125,7 @@ class Fisher(Linear):
         )
 
 
-def _leading(axes: Axes, wanted: int | None) -> Axes:
+def _select_axes(axes: Axes, wanted: int | None) -> Axes:
     if wanted is not None and wanted > len(axes.explained):
         raise Invalid.at(
             ["params", "dimensions"],
@@ -133,14 +136,15 @@ def _leading(axes: Axes, wanted: int | None) -> Axes:
     return axes.leading(wanted or len(axes.explained))
 
 
-def _ranked(axes: Axes, block: Block) -> Ranking:
+def _rank_projections(axes: Axes, block: Block) -> Ranking:
     return Ranking.of(axes.project(block.x)[:, 0], block.y == 1)
 
 
-def _fewest_errors(ranking: Ranking, midpoint: float) -> tuple[float, list[Notice]]:
-    """Among the best cuts, the one in the widest gap, and then the one nearest the midpoint."""
-    hits, false_alarms = ranking.above()
-    errors = hits[0] - hits + false_alarms
+def _find_min_error_threshold(ranking: Ranking, midpoint: float) -> tuple[float, list[Notice]]:
+    """Return the threshold with the fewest training errors. Ties go to the widest gap between
+    projections, and then to the threshold nearest the midpoint."""
+    tp, fp = ranking.above()
+    errors = tp[0] - tp + fp
     gaps = ranking.lows[1:] - ranking.highs[:-1]
     open_gaps = gaps > ROUNDING
     if not open_gaps.any():
@@ -150,9 +154,11 @@ def _fewest_errors(ranking: Ranking, midpoint: float) -> tuple[float, list[Notic
     best &= gaps >= gaps[best].max() - ROUNDING
     cuts = (ranking.highs[:-1] + gaps / 2)[best]
     cut = float(cuts[np.abs(cuts - midpoint).argmin()])
-    possible = (errors[:-1] - ranking.negatives)[ranking.blurred].min(initial=fewest)
+    lower_bound = (errors[:-1] - ranking.negatives)[ranking.blurred].min(initial=fewest)
     message = (
         "The threshold was chosen among binned projections. It makes at most "
-        f"{fewest - possible:,} more training errors than the best cut, out of {fewest:,}."
+        f"{fewest - lower_bound:,} more training errors than the best cut, out of {fewest:,}."
     )
-    return cut, [Notice(code="threshold_approximate", message=message)] if possible < fewest else []
+    return cut, [
+        Notice(code="threshold_approximate", message=message)
+    ] if lower_bound < fewest else []

@@ -1,7 +1,7 @@
-"""The k nearest neighbours vote; probabilities are their shares.
+"""k-nearest neighbours. A class's probability is its share of the votes.
 
-Every row tied with the k-th distance votes, so that no answer depends on the order of the rows.
-A tied vote goes to the class with the smaller summed distance, then to the larger class.
+Every row tied with the k-th distance votes, so predictions do not depend on row order. A tied vote
+goes to the class with the smaller summed distance, and then to the larger class.
 """
 
 from collections.abc import Iterator
@@ -24,8 +24,8 @@ from app.errors import Invalid
 from app.notices import Notice
 from app.values import ColumnType, Value
 
-CURSED = 0.7
-"""The ratio of nearest to mean distance from which a warning is given."""
+HIGH_DISTANCE_RATIO = 0.7
+"""A ratio of nearest to mean distance above this gives the high-dimensionality warning."""
 
 
 class KnnParams(Params):
@@ -52,7 +52,8 @@ class KnnParameters(Value):
     rows: int
     class_counts: list[int]
     distance_ratio: float
-    """Of nearest to mean distance, on a sample. Near 1, neighbours are no nearer than the rest."""
+    """The ratio of nearest-neighbour distance to mean distance, on a sample. Near 1, neighbours
+    are no closer than other rows."""
 
 
 @dataclass(frozen=True)
@@ -92,14 +93,14 @@ class Knn(Classifier):
         if params.metric == "minkowski":
             params = params.but(q=params.q or 2.0)
         if params.k == "auto":
-            params = params.but(k=int(sample.choose(_path(params, sample.n_rows))))
+            params = params.but(k=int(sample.choose(_build_k_path(params, sample.n_rows))))
         elif params.k > sample.n_rows:
             detail = f"k is {params.k}, but there are only {sample.n_rows} training rows. Lower k."
             raise Invalid.at(["params", "k"], "k_too_large", detail)
-        return cls._store(sample, params), []
+        return cls._store_rows(sample, params), []
 
     @classmethod
-    def _store(cls, sample: Sample, params: KnnParams) -> Self:
+    def _store_rows(cls, sample: Sample, params: KnnParams) -> Self:
         block = sample.gathered()
         points = on_unit_sphere(block.x, queries=False) if params.metric == "cosine" else block.x
         coded = sample.design.terms.are(Kind.CODE)
@@ -107,14 +108,14 @@ class Knn(Classifier):
 
     def judge(self, x: Matrix) -> Verdict:
         k = int(self.params.k)
-        found = self._nearest(x, k)
-        verdict = self._vote(found, k)
+        neighbours = self._find_neighbours(x, k)
+        predictions = self._vote(neighbours, k)
         nearest = Neighbours(
-            self.rows[found.positions], self.labels[found.positions], found.distances
+            self.rows[neighbours.positions], self.labels[neighbours.positions], neighbours.distances
         )
-        # A distance that overflows must not pass for a tie: it shows as a score that is no number.
-        scores = np.where(np.isfinite(found.distances[:, -1:]), verdict.scores, np.nan)
-        return Verdict(scores, verdict.choices, verdict.probabilities, nearest)
+        # Overflowed distances would look like ties, so those rows get NaN scores.
+        scores = np.where(np.isfinite(neighbours.distances[:, -1:]), predictions.scores, np.nan)
+        return Verdict(scores, predictions.choices, predictions.probabilities, nearest)
 
     @cached_property
     def _index(self) -> Index:
@@ -122,12 +123,12 @@ class Knn(Classifier):
         distance = Distance(self.params.metric, self.params.q, self.coded)
         return Index(self.points, self.labels, len(self.counts), distance)
 
-    def _nearest(self, x: Matrix, k: int) -> Neighbourhood:
+    def _find_neighbours(self, x: Matrix, k: int) -> Neighbourhood:
         queries = on_unit_sphere(x, queries=True) if self.params.metric == "cosine" else x
         return self._index.nearest(queries, k)
 
-    def _vote(self, found: Neighbourhood, k: int) -> Verdict:
-        shares, winners = found.vote(k, self.params.weights, self.labels, self.counts)
+    def _vote(self, neighbours: Neighbourhood, k: int) -> Verdict:
+        shares, winners = neighbours.vote(k, self.params.weights, self.labels, self.counts)
         return Verdict(shares, winners, shares)
 
     @property
@@ -145,19 +146,23 @@ class Knn(Classifier):
             raise ValueError("the stored rows' classes are not the model's")
 
     def review(self) -> list[Notice]:
-        ratio = self._distance_ratio()
+        ratio = self._compute_distance_ratio()
         message = (
             f"A row's nearest neighbour is {ratio:.0%} as far as the average row. In so many "
-            "dimensions nearness says little: use fewer features, or a linear method."
+            "dimensions, distances are uninformative. Use fewer features, or a linear method."
         )
-        many = len(self.coded) >= 10  # among a few rows, nothing is near in any dimension
-        return [Notice(code="high_dimensionality", message=message)] * (ratio > CURSED and many)
+        # In a small table the ratio is high even in few dimensions.
+        many_dimensions = len(self.coded) >= 10
+        return [Notice(code="high_dimensionality", message=message)] * (
+            ratio > HIGH_DISTANCE_RATIO and many_dimensions
+        )
 
-    def _distance_ratio(self) -> float:
+    def _compute_distance_ratio(self) -> float:
         queries, others = (self.points[:: -(-len(self.points) // n)] for n in (64, 256))
         nearest = self._index.nearest(queries, 2).distances[:, 1].mean()
         distances = self._index.distance.between(queries, others)
-        mean = distances.mean() * len(self.points) / (len(self.points) - 1)  # not with itself
+        # Exclude each row's zero distance to itself.
+        mean = distances.mean() * len(self.points) / (len(self.points) - 1)
         return min(1.0, float(nearest / mean)) if mean else 1.0
 
     def parameters(self, design: Design) -> KnnParameters:
@@ -165,24 +170,27 @@ class Knn(Classifier):
             terms=list(design.terms.names),
             rows=len(self.points),
             class_counts=self.counts.tolist(),
-            distance_ratio=self._distance_ratio(),
+            distance_ratio=self._compute_distance_ratio(),
         )
 
 
-def _path(params: KnnParams, n_rows: int) -> Path:
-    """Every k to 25, then a fifth more each time, to twice the square root of the rows."""
-    most = min(n_rows - 1, max(25, min(2 * n_rows**0.5, 200)))
-    ks = [k for k in [*range(1, 25), *(round(25 * 1.2**i) for i in range(12))] if k <= most]
+def _build_k_path(params: KnnParams, n_rows: int) -> Path:
+    """List the values of k to try: every k up to 25, then steps of 20% up to twice the square
+    root of the row count, and at most 200."""
+    max_k = min(n_rows - 1, max(25, min(2 * n_rows**0.5, 200)))
+    ks = [k for k in [*range(1, 25), *(round(25 * 1.2**i) for i in range(12))] if k <= max_k]
 
     def walk(sample: Sample, x: Matrix) -> Iterator[Verdict]:
-        model = Knn._store(sample, params)
-        found = model._nearest(x, min(ks[-1], sample.n_rows))
-        return (model._vote(found, min(k, sample.n_rows)) for k in ks)
+        model = Knn._store_rows(sample, params)
+        neighbours = model._find_neighbours(x, min(ks[-1], sample.n_rows))
+        return (model._vote(neighbours, min(k, sample.n_rows)) for k in ks)
 
-    def leave_one_out(sample: Sample, some: Block) -> Iterator[Verdict]:
-        model = Knn._store(sample, params)
-        own = np.searchsorted(model.rows, some.rows)
-        found = model._index.nearest(model.points[own], ks[-1] + 1).without(own, model.labels)
-        return (model._vote(found, k) for k in ks)
+    def leave_one_out(sample: Sample, test_rows: Block) -> Iterator[Verdict]:
+        model = Knn._store_rows(sample, params)
+        positions = np.searchsorted(model.rows, test_rows.rows)
+        neighbours = model._index.nearest(model.points[positions], ks[-1] + 1).without(
+            positions, model.labels
+        )
+        return (model._vote(neighbours, k) for k in ks)
 
     return Path("k", ks, 1, walk, leave_one_out)

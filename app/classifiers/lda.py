@@ -26,13 +26,13 @@ class LdaParams(WithinParams, PriorParams):
 
 
 class LdaParameters(Value):
-    """Lists follow `classes`, and inner lists `terms`."""
+    """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
 
     terms: list[str]
     priors: list[float]
     means: list[list[float]]
     covariance: list[list[float]] | None
-    """After shrinkage. Null when it is too large to send."""
+    """The shared covariance after shrinkage. Null when it is too large to send."""
     weights: list[list[float]]
     intercepts: list[float]
     directions: list[list[float]]

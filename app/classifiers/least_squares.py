@@ -1,8 +1,9 @@
-"""Regression on class indicators: the class whose fitted indicator is largest wins.
+"""Least-squares regression on class indicators. The largest fitted value is the prediction.
 
     w_k = S_T⁻¹ N_k (μ_k − μ)
 
-for the total scatter S_T. With no fewer terms than rows, it is the exact fit of least norm.
+where S_T is the total scatter. With at least as many terms as rows, the minimum-norm solution is
+used.
 """
 
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ class LeastSquaresParams(Params):
 
 
 class LeastSquaresParameters(Value):
-    """Lists follow `classes`, and inner lists `terms`."""
+    """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
 
     terms: list[str]
     weights: list[list[float]]
@@ -49,9 +50,9 @@ class LeastSquares(Linear):
     def fit(cls, sample: Sample, params: LeastSquaresParams) -> tuple[Self, list[Notice]]:
         reported = ~sample.design.terms.are(Kind.BASELINE)
         if reported.sum() < sample.n_rows:
-            weights, mean, notices = _normal_equations(sample)
+            weights, mean, notices = _solve_normal_equations(sample)
         else:
-            weights, mean, notices = _least_norm(sample)
+            weights, mean, notices = _solve_minimum_norm(sample)
         intercepts = sample.counts / sample.n_rows - mean @ weights
         return cls(params, weights, intercepts, reported | weights.any(axis=1)), notices
 
@@ -64,16 +65,16 @@ class LeastSquares(Linear):
         )
 
 
-def _normal_equations(sample: Sample) -> tuple[Floats, Floats, list[Notice]]:
-    found, terms = sample.moments("pooled"), sample.design.terms
-    scatter, weights = found.total_scatter, np.zeros((sample.n_terms, sample.n_classes))
+def _solve_normal_equations(sample: Sample) -> tuple[Floats, Floats, list[Notice]]:
+    moments, terms = sample.moments("pooled"), sample.design.terms
+    scatter, weights = moments.total_scatter, np.zeros((sample.n_terms, sample.n_classes))
     kept = independent(scatter, terms)
-    pulls = found.counts * (found.means - found.mean)
-    weights[kept] = np.linalg.solve(scatter[np.ix_(kept, kept)], pulls.T[kept])
-    return weights, found.mean, redundancy_notices(kept, terms)
+    cross_products = moments.counts * (moments.means - moments.mean)
+    weights[kept] = np.linalg.solve(scatter[np.ix_(kept, kept)], cross_products.T[kept])
+    return weights, moments.mean, redundancy_notices(kept, terms)
 
 
-def _least_norm(sample: Sample) -> tuple[Floats, Floats, list[Notice]]:
+def _solve_minimum_norm(sample: Sample) -> tuple[Floats, Floats, list[Notice]]:
     block = sample.gathered()
     mean, indicators = block.x.mean(axis=0), np.eye(sample.n_classes)[block.y]
     weights = np.linalg.lstsq(block.x - mean, indicators - indicators.mean(axis=0), rcond=1e-9)[0]

@@ -39,16 +39,16 @@ class LogisticParams(Params):
     penalty: Literal["auto", "none", "l2", "l1", "elasticnet", "firth"] = "auto"
     """`auto` is `none` where the likelihood has a maximum, else `l2`."""
     strength: Annotated[float, Field(ge=1e-12, le=1e12)] | Literal["auto"] | None = "auto"
-    """Of an `l2`, `l1` or `elasticnet` penalty. `auto` is cross-validated."""
+    """The strength of an `l2`, `l1` or `elasticnet` penalty. `auto` is cross-validated."""
     l1_ratio: Annotated[float, Field(ge=0, le=1)] | None = None
     """The L1 share of an `elasticnet` penalty. Default: 0.5."""
     class_weight: Literal["balanced"] | ByClass | None = None
-    """`balanced` gives all classes the same total weight. A class left unnamed weighs 1."""
+    """`balanced` gives all classes the same total weight. A class not listed has weight 1."""
     reference_class: Label | None = None
     """The class that coefficients are measured against. Default: the first."""
 
     @model_validator(mode="after")
-    def _settings_fit_the_penalty(self) -> Self:
+    def _check_penalty_settings(self) -> Self:
         if self.l1_ratio is not None and self.penalty != "elasticnet":
             raise ValueError("`l1_ratio` needs the penalty `elasticnet`")
         if isinstance(self.strength, float) and self.penalty in ("none", "firth"):
@@ -70,6 +70,7 @@ class LogisticParams(Params):
 
     @property
     def is_plain(self) -> bool:
+        """Whether this is unpenalised, unweighted maximum likelihood."""
         return self.penalty == "none" and self.class_weight is None
 
     def class_weights(self, sample: Sample) -> Floats:
@@ -88,7 +89,7 @@ class LogisticParameters(Value):
     reference_class: Label
     coefficients: list[Coefficient]
     log_likelihood: float
-    """Of the training rows, unweighted and without any penalty."""
+    """The log likelihood of the training rows, unweighted and without any penalty."""
     aic: float | None
     """Null under a penalty or class weights."""
     iterations: int
@@ -129,7 +130,7 @@ class Logistic(Linear):
 
     @classmethod
     def fit(cls, sample: Sample, params: LogisticParams) -> tuple[Self, list[Notice]]:
-        params, estimate, notices = _estimate(sample, params)
+        params, estimate, notices = _fit_coefficients(sample, params)
         if not estimate.converged:
             message = (
                 f"The fit had not converged after {estimate.iterations:,} iterations, so its "
@@ -141,13 +142,13 @@ class Logistic(Linear):
         if not params.is_plain:
             plain = LogisticLoss(sample, len(classes) - 1, np.ones(len(classes)), sample.n_terms)
             loss = plain((coefficients[1:] - coefficients[0]).ravel(), False).value
-        inferable = estimate.covariance is not None and params.class_weight is None
+        has_inference = estimate.covariance is not None and params.class_weight is None
         fitted = cls(
             params.but(reference_class=classes[params.reference(classes)]),
             coefficients[:, 1:].T,
             coefficients[:, 0],
             estimate.kept,
-            np.asarray(estimate.covariance if inferable else np.zeros((0, 0))),
+            np.asarray(estimate.covariance if has_inference else np.zeros((0, 0))),
             np.array(-loss * sample.n_rows),
             np.array(estimate.iterations),
             np.array(estimate.converged),
@@ -178,9 +179,10 @@ class Logistic(Linear):
         )
 
 
-def _estimate(
+def _fit_coefficients(
     sample: Sample, params: LogisticParams
 ) -> tuple[LogisticParams, Estimate, list[Notice]]:
+    """Resolve the `auto` settings and fit. On separation, the penalty `auto` falls back to L2."""
     class_weights, notices = params.class_weights(sample), []
     if params.penalty == "firth":
         return params.but(strength=None), firth(sample, class_weights), []
@@ -190,8 +192,8 @@ def _estimate(
         try:
             estimate = maximum_likelihood(sample, class_weights, insist=params.penalty == "none")
             return params.but(penalty="none", strength=None), estimate, []
-        except NoMaximum as why:
-            cause = f"There is no maximum-likelihood fit, owing to separation: {why}."
+        except NoMaximum as reason:
+            cause = f"There is no maximum-likelihood fit, owing to separation: {reason}."
             if params.penalty == "none":
                 remedy = "Use the penalty `l2`, or `firth` for two classes."
                 raise Invalid.at(["params", "penalty"], "separation", f"{cause} {remedy}") from None
@@ -200,21 +202,23 @@ def _estimate(
     if params.penalty == "elasticnet" and params.l1_ratio is None:
         params = params.but(l1_ratio=0.5)
     if not isinstance(params.strength, float):
-        params = params.but(strength=sample.choose(_path(sample, params)))
+        params = params.but(strength=sample.choose(_build_strength_path(sample, params)))
     assert isinstance(params.strength, float)
-    return params, next(_penalised(sample, params).along([params.strength])), notices
+    return params, next(_build_penalised_fit(sample, params).along([params.strength])), notices
 
 
-def _penalised(sample: Sample, params: LogisticParams) -> PenalisedFit:
+def _build_penalised_fit(sample: Sample, params: LogisticParams) -> PenalisedFit:
     l1_ratio = 1.0 if params.penalty == "l1" else params.l1_ratio or 0.0
     return PenalisedFit(sample, params.class_weights(sample), l1_ratio)
 
 
-def _path(sample: Sample, params: LogisticParams) -> Path:
-    strengths = _penalised(sample, params).strengths()
+def _build_strength_path(sample: Sample, params: LogisticParams) -> Path:
+    strengths = _build_penalised_fit(sample, params).strengths()
 
     def walk(train: Sample, x: Matrix) -> Iterator[Verdict]:
-        for estimate in replace(_penalised(train, params), tolerance=1e-5).along(strengths):
+        for estimate in replace(_build_penalised_fit(train, params), tolerance=1e-5).along(
+            strengths
+        ):
             yield Verdict.of_log_odds(class_scores(estimate.coefficients, x, train.n_classes).T)
 
     return Path("strength", strengths, min(0.1, 1 / sample.n_rows), walk, patience=3)

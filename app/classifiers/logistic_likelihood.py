@@ -17,29 +17,30 @@ from app.values import listed
 MAX_NEWTON_SIZE = 2_500
 TOLERANCE = 1e-7
 LARGE_TOLERANCE = 1e-5
-"""Of the last Newton step, which is then taken, and leaves an error of about its own square."""
+"""The tolerance on the last Newton step. Taking that step leaves an error of about its square."""
 PILOT_ROWS = 30_000
+"""A large table is first fitted on a pilot sample of up to this many rows, as a warm start."""
 
 
 @dataclass(frozen=True)
 class Estimate:
     coefficients: Floats
-    """Classes by (intercept, terms)."""
+    """One row for each class: the intercept, then one weight for each term."""
     kept: Flags
     iterations: int
     converged: bool
     loss: float
-    """As it was minimised: with any weights, and any smooth penalty."""
+    """The minimised loss, including class weights and any smooth penalty."""
     covariance: Floats | None = None
-    """Of the intercepts and kept weights of all classes but the first, which is the reference."""
+    """The covariance of the intercepts and kept weights, without the first (reference) class."""
 
     @classmethod
     def of(
         cls, loss: LogisticLoss, solution: Solution, hessian: Floats | None = None
     ) -> "Estimate":
         sample = loss.sample
-        every = np.arange(sample.n_terms)
-        kept = np.isin(every, every if loss.columns is None else loss.columns)
+        all_terms = np.arange(sample.n_terms)
+        kept = np.isin(all_terms, all_terms if loss.columns is None else loss.columns)
         coefficients = np.zeros((sample.n_classes, 1 + sample.n_terms))
         coefficients[-loss.vectors :, np.append(True, kept)] = solution.theta.reshape(
             loss.vectors, -1
@@ -54,30 +55,35 @@ class Estimate:
 
 
 class NoMaximum(Exception):
-    """The likelihood has no finite maximum, or none could be found. Says why, in a clause."""
+    """No finite maximum of the likelihood exists or was found. The message gives the reason."""
 
 
 def maximum_likelihood(sample: Sample, class_weights: Floats, *, insist: bool) -> Estimate:
-    """With `insist`, a fit that is neither converged nor shown to be separated is returned."""
-    pilot = _pilot(sample)
-    # What separates all rows separates the pilot's, which is the cheaper to look at.
+    """Fit by maximum likelihood, and raise `NoMaximum` if there is no finite maximum.
+
+    With `insist`, an unconverged fit is returned unless separation is proven.
+    """
+    pilot = _draw_pilot(sample)
+    # A term that separates all rows also separates the pilot sample, so check that first.
     if (pilot is None or len(lone_separators(pilot))) and len(lone := lone_separators(sample)):
-        raise _separated(sample, lone, "each")
-    loss = _loss(sample, class_weights, pilot)
-    # Below this loss every row has a probability over a half: the fit itself separates them.
+        raise _separation_error(sample, lone, "each")
+    loss = _build_loss(sample, class_weights, pilot)
+    # Below this loss every row's true class has probability above 0.5: complete separation.
     floor = float(np.log(2) * loss.shares.min())
     if loss.size <= MAX_NEWTON_SIZE:
         tolerance = TOLERANCE if pilot is None else LARGE_TOLERANCE
-        solution = newton(loss, _start(loss, pilot), tolerance=tolerance, floor=floor)
+        solution = newton(loss, _compute_warm_start(loss, pilot), tolerance=tolerance, floor=floor)
     else:
         solution = limited_memory(loss, loss.start(), loss.curvatures(), tolerance=TOLERANCE)
-        solution = replace(solution, converged=False)  # a small slope proves no maximum
+        # A small gradient does not prove that a finite maximum exists.
+        solution = replace(solution, converged=False)
     if not solution.converged:
-        solution = _settled(loss, solution, solution.local.value < floor, insist)
+        solution = _diagnose_nonconvergence(loss, solution, solution.local.value < floor, insist)
     return Estimate.of(loss, solution, solution.local.hessian)
 
 
 def firth(sample: Sample, class_weights: Floats) -> Estimate:
+    """Fit two classes by Firth's penalised likelihood, which has a maximum under separation."""
     if (terms := sample.n_terms) >= min(sample.n_rows, MAX_NEWTON_SIZE):
         raise Invalid.at(
             ["params", "penalty"],
@@ -85,26 +91,30 @@ def firth(sample: Sample, class_weights: Floats) -> Estimate:
             f"`firth` needs fewer terms than rows, and under {MAX_NEWTON_SIZE:,}; there are "
             f"{terms:,} terms and {sample.n_rows:,} rows. Use `l2` or `l1`.",
         )
-    loss = _loss(sample, class_weights)
+    loss = _build_loss(sample, class_weights)
     solution = newton(FirthLoss(loss), loss.start(), tolerance=1e-9, max_iterations=500)
     solution = replace(solution, converged=solution.converged or solution.flat)
     return Estimate.of(loss, solution, loss(solution.theta, True).hessian)
 
 
-def _loss(sample: Sample, class_weights: Floats, pilot: Sample | None = None) -> LogisticLoss:
-    """Terms that are independent in the pilot's rows are so in all."""
+def _build_loss(sample: Sample, class_weights: Floats, pilot: Sample | None = None) -> LogisticLoss:
+    """Build the loss over linearly independent terms.
+
+    The pilot sample is checked first, because terms independent there are independent overall.
+    """
     terms = sample.design.terms
-    every = kept = ~terms.are(Kind.BASELINE)
+    non_baseline = kept = ~terms.are(Kind.BASELINE)
     for rows in filter(None, (pilot, sample) if len(terms) <= MAX_NEWTON_SIZE else ()):
         kept = independent(rows.moments("pooled").total_scatter, terms)
-        if (kept == every).all():
+        if (kept == non_baseline).all():
             break
     loss = LogisticLoss(sample, sample.n_classes - 1, class_weights, len(terms))
     return loss.on(np.flatnonzero(kept))
 
 
-def _pilot(sample: Sample) -> Sample | None:
-    """A small part of a large sample, if it holds every class."""
+def _draw_pilot(sample: Sample) -> Sample | None:
+    """Return a small sample of a large table, or None if the table is small or the sample lacks
+    a class."""
     rows = min(PILOT_ROWS, 4_000_000 // sample.n_terms)
     if sample.n_rows < 4 * rows:
         return None
@@ -112,16 +122,18 @@ def _pilot(sample: Sample) -> Sample | None:
     return pilot if pilot.counts.all() else None
 
 
-def _start(loss: LogisticLoss, pilot: Sample | None) -> Floats:
-    """The pilot's own fit leaves only the last few steps to be taken on all rows."""
+def _compute_warm_start(loss: LogisticLoss, pilot: Sample | None) -> Floats:
+    """Start from a fit to the pilot sample, so that only a few steps need all the rows."""
     if pilot is None:
         return loss.start()
     rough = replace(loss, sample=pilot, l2=1 / pilot.n_rows)
     return newton(rough, rough.start(), tolerance=1e-3).theta
 
 
-def _settled(loss: LogisticLoss, solution: Solution, complete: bool, insist: bool) -> Solution:
-    """Newton's method did not converge: find out why."""
+def _diagnose_nonconvergence(
+    loss: LogisticLoss, solution: Solution, complete: bool, insist: bool
+) -> Solution:
+    """Test an unconverged fit for separation, and raise `NoMaximum` if it is separated."""
     try:
         if loss.size > MAX_NEWTON_SIZE or (complete and not insist and loss.size > 100):
             raise Undecided
@@ -133,11 +145,11 @@ def _settled(loss: LogisticLoss, solution: Solution, complete: bool, insist: boo
             return solution
         raise NoMaximum("no finite maximum of the likelihood could be established") from None
     if terms is not None:
-        raise _separated(loss.sample, terms, "together")
+        raise _separation_error(loss.sample, terms, "together")
     return replace(solution, converged=solution.flat)
 
 
-def _separated(sample: Sample, terms: Ints, how: str) -> NoMaximum:
+def _separation_error(sample: Sample, terms: Ints, how: str) -> NoMaximum:
     features = sample.design.terms.features_of(terms)
     verb = "separates" if len(features) == 1 else f"{how} separate"
     return NoMaximum(f"{listed(features)} {verb} some rows of a class from all other classes")

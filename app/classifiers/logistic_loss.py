@@ -1,4 +1,4 @@
-"""The objective of logistic regression, apart from any optimiser.
+"""The loss, gradient and Hessian of logistic regression.
 
 θ is `vectors` rows of (intercept, weights), flattened. With K vectors each class has one; with
 K − 1 the first class is the reference and scores 0. For class weights c, the loss is
@@ -25,11 +25,12 @@ class LogisticLoss:
     vectors: int
     class_weights: Floats
     width: int
-    """The columns of the sample's blocks, or how many of them `columns` picks."""
+    """The number of terms: all columns of the data, or those that `columns` selects."""
     columns: Ints | None = None
     l2: float = 0
 
     def on(self, columns: Ints) -> "LogisticLoss":
+        """Return the same loss restricted to these columns."""
         return replace(self, width=len(columns), columns=columns)
 
     @property
@@ -43,37 +44,40 @@ class LogisticLoss:
 
     @property
     def shares(self) -> Floats:
-        """What one row of each class counts for in the mean."""
+        """The normalised weight of one row of each class."""
         return np.asarray(self.class_weights / (self.class_weights @ self.sample.counts))
 
     def start(self) -> Floats:
-        """The best fit with intercepts alone."""
+        """Return the intercept-only fit, as a starting point."""
         logs = np.log(self.shares * self.sample.counts)
         theta = np.zeros((self.vectors, 1 + self.width))
         theta[:, 0] = logs - logs.mean() if self.vectors == len(logs) else logs[1:] - logs[0]
         return theta.ravel()
 
     def curvatures(self) -> Floats:
-        """About the Hessian's diagonal. It varies a thousandfold between rare and common words."""
-        squares = self.sample.blocks.fold(_squares) / self.sample.n_rows
+        """Approximate the Hessian's diagonal, for preconditioning. It varies a thousandfold
+        between rare and common words."""
+        squares = self.sample.blocks.fold(_sum_squares) / self.sample.n_rows
         squares = squares if self.columns is None else squares[self.columns]
         spreads: Floats = np.tile(np.append(1, squares + 1e-6), self.vectors)
         return spreads / 10 + self.l2 * self.penalised
 
     def __call__(self, theta: Floats, curved: bool) -> Local:
         rows = theta.reshape(self.vectors, -1)
-        local = self.sample.blocks.fold(partial(_of_block, rows, self.shares, self.columns, curved))
+        data_loss = self.sample.blocks.fold(
+            partial(_evaluate_block, rows, self.shares, self.columns, curved)
+        )
         ridge = self.l2 * self.penalised
-        # K intercepts can all shift together at no cost; asking that they sum to 0 pins them.
-        level = (1 - self.penalised) * (self.vectors == self.sample.n_classes)
-        return local + Local(
-            float(ridge @ theta**2 + (level @ theta) ** 2) / 2,
-            ridge * theta + level * (level @ theta),
-            np.diag(ridge) + np.outer(level, level) if curved else None,
+        # K intercepts are identified only up to a constant, so their sum is penalised to 0.
+        sum_to_zero = (1 - self.penalised) * (self.vectors == self.sample.n_classes)
+        return data_loss + Local(
+            float(ridge @ theta**2 + (sum_to_zero @ theta) ** 2) / 2,
+            ridge * theta + sum_to_zero * (sum_to_zero @ theta),
+            np.diag(ridge) + np.outer(sum_to_zero, sum_to_zero) if curved else None,
         )
 
 
-def _squares(block: Block) -> Floats:
+def _sum_squares(block: Block) -> Floats:
     return np.asarray((block.x**2).sum(axis=0))
 
 
@@ -83,50 +87,55 @@ def with_ones(x: Matrix, columns: Ints | None = None) -> Floats:
 
 
 def class_scores(theta: Floats, x: Matrix, n_classes: int) -> Floats:
-    """Classes by rows, which keeps each class's scores contiguous."""
+    """Return the scores as classes by rows, which keeps each class's scores contiguous."""
     scores = np.zeros((n_classes, x.shape[0]))
     scores[-len(theta) :] = (x @ theta[:, 1:].T).T + theta[:, :1]
     return scores
 
 
-def _of_block(
-    theta: Floats, shares: Floats, columns: Ints | None, curved: bool, block: Block
+def _evaluate_block(
+    theta: Floats, shares: Floats, columns: Ints | None, with_hessian: bool, block: Block
 ) -> Local:
     x = block.x if columns is None or len(columns) == block.x.shape[1] else block.x[:, columns]
-    if not curved:
-        return _of_rows(theta, shares, x, block.y, curved)
-    pieces = row_slices(len(block.y), theta.size, max(CACHED_CELLS, 4 * theta.size**2))
-    return reduce(add, (_of_rows(theta, shares, x[r], block.y[r], curved) for r in pieces))
+    if not with_hessian:
+        return _evaluate_rows(theta, shares, x, block.y, with_hessian)
+    chunks = row_slices(len(block.y), theta.size, max(CACHED_CELLS, 4 * theta.size**2))
+    return reduce(
+        add, (_evaluate_rows(theta, shares, x[r], block.y[r], with_hessian) for r in chunks)
+    )
 
 
-def _of_rows(theta: Floats, shares: Floats, x: Matrix, y: Ints, curved: bool) -> Local:
+def _evaluate_rows(theta: Floats, shares: Floats, x: Matrix, y: Ints, with_hessian: bool) -> Local:
     scores, weights = class_scores(theta, x, len(shares)), shares[y]
-    own = y == np.arange(len(shares))[:, None]
+    one_hot = y == np.arange(len(shares))[:, None]
     scores -= scores.max(axis=0)
     p = np.exp(scores)
     total = p.sum(axis=0)
     p /= total
-    # Near separation 1 − p rounds to 0 and feigns convergence; the other classes' sum does not.
-    others = np.where(own, 0, p).sum(axis=0)
-    own, p = own[-len(theta) :], p[-len(theta) :]
-    pulls = np.where(own, -others, p) * weights
-    gradient = np.column_stack([pulls.sum(axis=1), pulls @ x]).ravel()
+    # Near separation 1 − p rounds to 0, which looks like convergence. Summing the other classes'
+    # probabilities keeps the precision.
+    others = np.where(one_hot, 0, p).sum(axis=0)
+    one_hot, p = one_hot[-len(theta) :], p[-len(theta) :]
+    residuals = np.where(one_hot, -others, p) * weights
+    gradient = np.column_stack([residuals.sum(axis=1), residuals @ x]).ravel()
     value = float(weights @ (np.log(total) - scores[y, np.arange(len(y))]))
-    if not curved:
+    if not with_hessian:
         return Local(value, gradient)
-    return Local(value, gradient, _hessian(x, p, np.where(own, others, 1 - p), weights))
+    return Local(value, gradient, _compute_hessian(x, p, np.where(one_hot, others, 1 - p), weights))
 
 
-def _hessian(x: Matrix, p: Floats, rests: Floats, weights: Floats) -> Floats:
+def _compute_hessian(x: Matrix, p: Floats, complements: Floats, weights: Floats) -> Floats:
     """The block for vectors a and b is Σᵢ wᵢ p_a(δ_ab − p_b) xᵢxᵢᵀ."""
     x, width = dense(x), 1 + x.shape[1]
     size = len(p) * width
     hessian = np.empty((size, size))
     if len(p) > 1:
-        spread = ((p * np.sqrt(weights)).T[:, :, None] * with_ones(x)[:, None, :]).reshape(-1, size)
-        np.negative(spread.T @ spread, out=hessian)
+        weighted = ((p * np.sqrt(weights)).T[:, :, None] * with_ones(x)[:, None, :]).reshape(
+            -1, size
+        )
+        np.negative(weighted.T @ weighted, out=hessian)
     scaled = np.empty((len(x), width), order="F")
-    for a, roots in enumerate(np.sqrt(weights * p * rests)):
+    for a, roots in enumerate(np.sqrt(weights * p * complements)):
         scaled[:, 0], block = roots, slice(a * width, (a + 1) * width)
         np.multiply(x, roots[:, None], out=scaled[:, 1:])
         hessian[block, block] = scaled.T @ scaled
@@ -135,30 +144,34 @@ def _hessian(x: Matrix, p: Floats, rests: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class FirthLoss:
-    """The two-class loss less log|I|/2N, where I is the Fisher information.
+    """The two-class loss minus log|I|/2N, where I is the Fisher information.
 
-    With leverages h, that adds h/2 of a success and h/2 of a failure to each row. The Hessian
-    given is that of the data so augmented, which is close enough for the line search.
+    With leverages h, this adds h/2 of a success and h/2 of a failure to each row. The Hessian
+    returned is that of the augmented data, which is close enough for the line search.
     """
 
     plain: LogisticLoss
 
     def __call__(self, theta: Floats, curved: bool) -> Local:
-        local, n_rows = self.plain(theta, True), self.plain.sample.n_rows
-        assert local.hessian is not None
-        values, vectors = np.linalg.eigh(local.hessian * n_rows)
+        data_loss, n_rows = self.plain(theta, True), self.plain.sample.n_rows
+        assert data_loss.hessian is not None
+        values, vectors = np.linalg.eigh(data_loss.hessian * n_rows)
         if values[0] <= 0:
-            return replace(local, value=np.inf)
+            return replace(data_loss, value=np.inf)
         whitener, plain = vectors / np.sqrt(values), self.plain
-        added = plain.sample.blocks.fold(
-            partial(_augmentation, theta, whitener, plain.shares * n_rows, plain.columns)
+        adjustment = plain.sample.blocks.fold(
+            partial(
+                _compute_firth_adjustment, theta, whitener, plain.shares * n_rows, plain.columns
+            )
         )
-        assert added.hessian is not None
+        assert adjustment.hessian is not None
         penalty = -float(np.log(values).sum()) / 2
-        return local + Local(penalty / n_rows, added.gradient / n_rows, added.hessian / n_rows)
+        return data_loss + Local(
+            penalty / n_rows, adjustment.gradient / n_rows, adjustment.hessian / n_rows
+        )
 
 
-def _augmentation(
+def _compute_firth_adjustment(
     theta: Floats, whitener: Floats, class_weights: Floats, columns: Ints | None, block: Block
 ) -> Local:
     rows = with_ones(block.x, columns)

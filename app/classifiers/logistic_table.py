@@ -14,7 +14,7 @@ from app.values import Label, Value
 class Coefficient(Value):
     """One term's effect on the log odds of `class` against the reference class.
 
-    Inference is null under a penalty or class weights, and for a term that was set aside.
+    Inference is null under a penalty or class weights, and for a term dropped as redundant.
     """
 
     label: Label = Field(serialization_alias="class")
@@ -31,20 +31,25 @@ class Coefficient(Value):
 def coefficient_table(
     design: Design, weights: Floats, intercepts: Floats, kept: Flags, covariance: Floats, base: int
 ) -> Iterator[Coefficient]:
-    """`covariance` is as an `Estimate` has it, or empty; `base` is the reference class."""
+    """Yield the coefficients in original units, relative to the reference class `base`.
+
+    `covariance` has the layout of `Estimate.covariance`, or is empty if there is no inference.
+    """
     weights, intercepts = design.weights(weights, intercepts)
     estimates = np.vstack([intercepts, weights]).T
     names = ["intercept", *design.terms.names]
     shown = np.flatnonzero(np.append(True, kept | ~design.terms.are(Kind.BASELINE)))
-    errors = _standard_errors(design, kept, covariance, base)
+    errors = _compute_standard_errors(design, kept, covariance, base)
     for k, label in enumerate(design.classes):
         if k != base:
             differences = estimates[k] - estimates[base]
             for term in shown:
-                yield _row(label, names[term], float(differences[term]), float(errors[k, term]))
+                yield _build_coefficient(
+                    label, names[term], float(differences[term]), float(errors[k, term])
+                )
 
 
-def _standard_errors(design: Design, kept: Flags, covariance: Floats, base: int) -> Floats:
+def _compute_standard_errors(design: Design, kept: Flags, covariance: Floats, base: int) -> Floats:
     n_classes, width = len(design.classes), 1 + int(kept.sum())
     if not covariance.size:
         return np.zeros((n_classes, 1 + len(kept)))
@@ -59,7 +64,7 @@ def _standard_errors(design: Design, kept: Flags, covariance: Floats, base: int)
     return np.array(errors)
 
 
-def _row(label: Label, term: str, estimate: float, error: float) -> Coefficient:
+def _build_coefficient(label: Label, term: str, estimate: float, error: float) -> Coefficient:
     z = estimate / error if 0 < error < math.inf else None
     return Coefficient(
         label=label,

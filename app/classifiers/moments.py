@@ -1,7 +1,7 @@
-"""Counts, means and scatter of each class, merged pairwise so that no digits are lost.
+"""Counts, means and scatter of each class, merged by a numerically stable pairwise update.
 
-Two groups with counts m and n whose means differ by δ have, together, the sum of their scatters
-plus δδᵀ · mn/(m + n) (Chan, Golub and LeVeque).
+For two groups with counts m and n whose means differ by δ, the combined scatter is the sum of their
+scatters plus δδᵀ · mn/(m + n) (Chan, Golub and LeVeque).
 """
 
 from collections.abc import Iterator
@@ -18,12 +18,12 @@ Scatter = Literal["diagonal", "pooled", "each"]
 @dataclass(frozen=True)
 class Moments:
     counts: Floats
-    """Classes by terms: NaN, which only `diagonal` allows, is not counted."""
+    """Non-missing values, classes by terms. Only the `diagonal` kind allows NaN."""
     means: Floats
     squares: Floats
     """Summed squared deviations from the class mean, classes by terms."""
     scatter: Floats | None
-    """Summed products of deviations: one matrix for each class, or their sum alone."""
+    """Summed outer products of deviations: one matrix for each class, or one pooled matrix."""
 
     @classmethod
     def of(cls, x: Matrix, y: Ints, n_classes: int, kind: Scatter) -> "Moments":
@@ -31,8 +31,8 @@ class Moments:
         counts, means, squares = np.zeros((3, n_classes, width))
         groups = {"diagonal": 0, "pooled": 1, "each": n_classes}[kind]
         scatter = np.zeros((groups, width, width))
-        for k, rows in _classes(dense(x), y):
-            counts[k], means[k], deviations = _centred(rows)
+        for k, rows in _group_by_class(dense(x), y):
+            counts[k], means[k], deviations = _centre_rows(rows)
             squares[k] = np.einsum("ij,ij->j", deviations, deviations)
             if groups:
                 scatter[k % groups] += deviations.T @ deviations
@@ -51,13 +51,13 @@ class Moments:
         return Moments(counts, self.means + share * shift, squares, scatter)
 
     def moved(self, ratios: Floats, shifts: Floats) -> "Moments":
-        """Of the terms x · ratios + shifts."""
+        """Return the moments of x · ratios + shifts."""
         scatter = None if self.scatter is None else self.scatter * np.outer(ratios, ratios)
         return Moments(self.counts, self.means * ratios + shifts, self.squares * ratios**2, scatter)
 
     @property
     def mean(self) -> Floats:
-        """Over all classes."""
+        """The mean of each term over all classes."""
         return np.asarray((self.counts * self.means).sum(0) / np.maximum(self.counts.sum(0), 1))
 
     @property
@@ -67,7 +67,7 @@ class Moments:
 
     @property
     def variance(self) -> Floats:
-        """Over all classes, with the divisor N."""
+        """The variance of each term over all classes, with the divisor N."""
         total = (self.squares + self.between**2).sum(0)
         return np.asarray(total / np.maximum(self.counts.sum(0), 1))
 
@@ -77,12 +77,13 @@ class Moments:
         return np.asarray(self.scatter.sum(0) + self.between.T @ self.between)
 
 
-def _classes(x: Floats, y: Ints) -> Iterator[tuple[int, Floats]]:
+def _group_by_class(x: Floats, y: Ints) -> Iterator[tuple[int, Floats]]:
     present = np.flatnonzero(np.bincount(y)).tolist()
     return ((k, x if len(present) == 1 else picked(x, y == k)) for k in present)
 
 
-def _centred(rows: Floats) -> tuple[Ints | int, Floats, Floats]:
+def _centre_rows(rows: Floats) -> tuple[Ints | int, Floats, Floats]:
+    """Return each column's count and mean, and the deviations. NaN is skipped."""
     mean = rows.mean(axis=0)
     if not np.isnan(mean).any():
         return len(rows), mean, rows - mean

@@ -1,9 +1,9 @@
-"""Naive Bayes: within a class, the features are taken to be independent.
+"""Naive Bayes: features are assumed to be independent within a class.
 
     score_k(x) = log π_k + Σ_j log p(x_j | k)
 
-A number is Gaussian. A category's level, or a word of a text, has the probability
-(count + α)/(total + α · levels). A value that is missing or unseen adds nothing.
+Numeric features are Gaussian. A category's level, or a word of a text, has the probability
+(count + α)/(total + α · levels). Missing and unseen values add nothing to the score.
 """
 
 from dataclasses import dataclass
@@ -25,16 +25,16 @@ from app.notices import Notice
 from app.values import ColumnType, Value
 
 IMPOSSIBLE = 1e-100
-"""Stands in for a probability of 0, so that a row impossible in every class still has an answer."""
+"""Replaces a probability of 0, so that a row impossible in every class still gets a prediction."""
 
 
 class NaiveBayesParams(PriorParams):
     """Settings of `naive_bayes`."""
 
     alpha: float = Field(default=1, ge=0, le=1e12)
-    """Added to the count of every level and word."""
+    """Additive (Laplace) smoothing: added to the count of every level and word."""
     divisor: Divisor = "mle"
-    """`mle` divides a class's scatter by its rows; `unbiased` by one fewer, as R does."""
+    """`mle` divides a class's sum of squares by n; `unbiased` divides by n − 1, as R does."""
 
 
 class FrequencyTable(Value):
@@ -45,11 +45,11 @@ class FrequencyTable(Value):
 
 
 class NaiveBayesParameters(Value):
-    """Lists follow `classes`, and inner lists `terms` or `levels`."""
+    """Outer lists are in the order of `classes`, and inner lists of `terms` or `levels`."""
 
     priors: list[float]
     terms: list[str]
-    """The numbers."""
+    """The numeric terms, which `means` and `variances` describe."""
     means: list[list[float]]
     variances: list[list[float]]
     tables: list[FrequencyTable]
@@ -70,9 +70,9 @@ class NaiveBayes(Classifier):
     kinds: Annotated[Ints, "terms"]
     means: Annotated[Floats, "classes", "gaussians"]
     variances: Annotated[Floats, "classes", "gaussians"]
-    """0 for a constant, which says nothing."""
+    """0 for a constant term, which is ignored."""
     starts: Annotated[Ints, "codes"]
-    """Where each category's levels begin. The entry before is for an unseen level, and is 0."""
+    """Each category's first row in `level_logs`. The row before is 0, for unseen levels."""
     level_logs: Annotated[Floats, "levels", "classes"]
     word_logs: Annotated[Floats, "words", "classes"]
 
@@ -88,7 +88,7 @@ class NaiveBayes(Classifier):
         columns = _Columns(terms.kinds, sizes.cumsum() - sizes + 1)
         count = partial(_Counts.of, columns, int(sizes.sum()), sample.n_classes)
         counts = sample.blocks.fold(count)
-        means, variances = _gaussians(counts.moments, params.divisor)
+        means, variances = _fit_gaussians(counts.moments, params.divisor)
         flat = np.zeros((sample.n_classes, len(terms)), bool)
         flat[:, columns.gaussian] = is_flat(variances, counts.moments.variance)
         fitted = cls(
@@ -98,8 +98,12 @@ class NaiveBayes(Classifier):
             means,
             floored(variances, counts.moments.variance) * (counts.moments.variance > 0),
             columns.starts,
-            _log_shares(counts.levels, np.repeat(np.arange(len(sizes)), sizes), params.alpha),
-            _log_shares(counts.words, _texts(terms)[1], params.alpha),
+            _compute_log_probabilities(
+                counts.levels, np.repeat(np.arange(len(sizes)), sizes), params.alpha
+            ),
+            _compute_log_probabilities(
+                counts.words, _map_words_to_features(terms)[1], params.alpha
+            ),
         )
         return fitted, notices + flat_notices(flat, sample.design)
 
@@ -113,22 +117,28 @@ class NaiveBayes(Classifier):
         for category in levels.T:
             scores += self.level_logs[category]
         for k in range(len(self.priors)):
-            scores[:, k] += self._log_densities(numbers, k).sum(axis=1)
+            scores[:, k] += self._compute_log_densities(numbers, k).sum(axis=1)
         return Verdict.of_log_odds(scores)
 
-    def _log_densities(self, numbers: Floats, k: int | Ints) -> Floats:
-        live = self.variances[k] > 0
-        variances = np.where(live, self.variances[k], 1)
+    def _compute_log_densities(self, numbers: Floats, k: int | Ints) -> Floats:
+        varies = self.variances[k] > 0
+        variances = np.where(varies, self.variances[k], 1)
         logs = -((numbers - self.means[k]) ** 2 / variances + np.log(variances)) / 2
-        return np.where(live & ~np.isnan(numbers), logs, 0)
+        return np.where(varies & ~np.isnan(numbers), logs, 0)
 
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
-        (numbers, levels, words), parts = self._columns.split(x), np.zeros(x.shape)
+        (numbers, levels, words), contributions = self._columns.split(x), np.zeros(x.shape)
         for classes, sign in (chosen, 1), (rival, -1):
-            parts[:, self._columns.gaussian] += sign * self._log_densities(numbers, classes)
-            parts[:, self.kinds == Kind.CODE] += sign * self.level_logs[levels, classes[:, None]]
-            parts[:, self.kinds == Kind.WORD] += sign * dense(words) * self.word_logs.T[classes]
-        return np.log(self.priors[chosen] / self.priors[rival]), parts
+            contributions[:, self._columns.gaussian] += sign * self._compute_log_densities(
+                numbers, classes
+            )
+            contributions[:, self.kinds == Kind.CODE] += (
+                sign * self.level_logs[levels, classes[:, None]]
+            )
+            contributions[:, self.kinds == Kind.WORD] += (
+                sign * dense(words) * self.word_logs.T[classes]
+            )
+        return np.log(self.priors[chosen] / self.priors[rival]), contributions
 
     def check(self) -> None:
         if ((self.starts < 1) | (self.starts >= len(self.level_logs))).any():
@@ -137,13 +147,22 @@ class NaiveBayes(Classifier):
     def parameters(self, design: Design) -> NaiveBayesParameters:
         terms, gaussian = design.terms, self._columns.gaussian
         tables = [
-            _table(terms.features[term], list(levels), self.level_logs[start:][: len(levels)])
+            _build_frequency_table(
+                terms.features[term], list(levels), self.level_logs[start:][: len(levels)]
+            )
             for (term, levels), start in zip(terms.levels.items(), self.starts, strict=True)
         ]
-        (features, owners), words = _texts(terms), np.array(terms.named(terms.are(Kind.WORD)))
+        (features, owners), words = (
+            _map_words_to_features(terms),
+            np.array(terms.named(terms.are(Kind.WORD))),
+        )
         for text, feature in enumerate(features):
-            own = [word.removeprefix(f"{feature}:") for word in words[owners == text].tolist()]
-            tables.append(_table(feature, own, self.word_logs[owners == text]))
+            vocabulary = [
+                word.removeprefix(f"{feature}:") for word in words[owners == text].tolist()
+            ]
+            tables.append(
+                _build_frequency_table(feature, vocabulary, self.word_logs[owners == text])
+            )
         return NaiveBayesParameters(
             priors=self.priors.tolist(),
             terms=terms.named(gaussian),
@@ -163,7 +182,7 @@ class _Columns:
         return np.isin(self.kinds, [Kind.NUMBER, Kind.DERIVED])
 
     def split(self, x: Matrix) -> tuple[Floats, Ints, Matrix]:
-        """The numbers, the levels as positions in one table for all categories, and the words."""
+        """Split `x` into numeric terms, level indices into one shared table, and word counts."""
         first_word = np.count_nonzero(self.kinds != Kind.WORD)
         plain = dense(x[:, :first_word])
         codes = plain[:, self.kinds[:first_word] == Kind.CODE].astype(np.int64)
@@ -192,8 +211,9 @@ class _Counts:
         return _Counts(moments, self.levels + other.levels, self.words + other.words)
 
 
-def _gaussians(moments: Moments, divisor: Divisor) -> tuple[Floats, Floats]:
-    """A class with no value of a feature takes the mean and variance of all rows."""
+def _fit_gaussians(moments: Moments, divisor: Divisor) -> tuple[Floats, Floats]:
+    """Return class means and variances. A class with no value of a feature gets the overall
+    ones."""
     known = moments.counts > 0
     variances = moments.squares / np.maximum(1, moments.counts - (divisor == "unbiased"))
     return np.where(known, moments.means, moments.mean), np.where(
@@ -201,8 +221,11 @@ def _gaussians(moments: Moments, divisor: Divisor) -> tuple[Floats, Floats]:
     )
 
 
-def _log_shares(counts: Floats, owners: Ints, alpha: float) -> Floats:
-    """Within each owner's levels. A level that no row has gets 0 in every class."""
+def _compute_log_probabilities(counts: Floats, owners: Ints, alpha: float) -> Floats:
+    """Return smoothed log probabilities, normalised within each feature.
+
+    `owners` gives each level's feature. A level that never occurs gets 0 in every class.
+    """
     seen = counts.sum(axis=1, keepdims=True) > 0
     smoothed = (counts + max(alpha, IMPOSSIBLE)) * seen
     totals = np.zeros((owners.max(initial=0) + 1, counts.shape[1]))
@@ -210,12 +233,12 @@ def _log_shares(counts: Floats, owners: Ints, alpha: float) -> Floats:
     return np.asarray(np.log(np.divide(smoothed, totals[owners], np.ones_like(counts), where=seen)))
 
 
-def _texts(terms: Terms) -> tuple[list[str], Ints]:
-    """The text features, and the one that each word belongs to."""
+def _map_words_to_features(terms: Terms) -> tuple[list[str], Ints]:
+    """Return the text features' names, and for each word the index of its feature."""
     words = np.flatnonzero(terms.are(Kind.WORD)).tolist()
     features = terms.features_of(words)
     return features, np.array([features.index(terms.features[word]) for word in words], np.int64)
 
 
-def _table(feature: str, levels: list[str], logs: Floats) -> FrequencyTable:
+def _build_frequency_table(feature: str, levels: list[str], logs: Floats) -> FrequencyTable:
     return FrequencyTable(feature=feature, levels=levels, probabilities=np.exp(logs.T).tolist())

@@ -1,9 +1,9 @@
-"""The class whose mean is nearest, in the scaled terms.
+"""Nearest centroid: predict the class whose mean is nearest in the scaled terms.
 
     score_k(x) = μ_kᵀx − ‖μ_k‖²/2
 
-which is −‖x − μ_k‖²/2 but for a part that all classes share. Two classes are therefore told
-apart along μ₂ − μ₁.
+This equals −‖x − μ_k‖²/2 plus a term that is the same for all classes. Two classes are therefore
+separated along μ₂ − μ₁.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class NearestCentroidParams(Params):
 
 
 class NearestCentroidParameters(Value):
-    """Lists follow `classes`, and inner lists `terms`."""
+    """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
 
     terms: list[str]
     means: list[list[float]]

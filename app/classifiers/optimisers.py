@@ -1,4 +1,4 @@
-"""Minimising a smooth convex function plus Σ l1ᵢ|θᵢ|."""
+"""Newton and L-BFGS solvers for a smooth convex function plus Σ l1ᵢ|θᵢ|."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from app.classifiers.arrays import Floats
 
 @dataclass(frozen=True)
 class Local:
-    """A function near one point."""
+    """The value, gradient and optionally the Hessian of a function at one point."""
 
     value: float
     gradient: Floats
@@ -24,7 +24,7 @@ class Local:
 
 
 Objective = Callable[[Floats, bool], Local]
-"""From a point, and whether the Hessian is wanted."""
+"""Evaluates a function at a point. The flag says whether to compute the Hessian."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class Solution:
     iterations: int
     converged: bool
     flat: bool = False
-    """The function stopped falling while the steps stayed long: no minimum, or a vague one."""
+    """True if the value stopped decreasing while steps stayed large: the minimum is at infinity
+    or poorly determined."""
 
 
 def newton(
@@ -46,49 +47,53 @@ def newton(
     max_iterations: int = 100,
     floor: float = -np.inf,
 ) -> Solution:
-    """Newton steps with a backtracking line search. Converged means that the step itself is small.
+    """Minimise by (proximal) Newton steps with a backtracking line search.
 
-    A value below `floor` ends the search.
+    The solver converges when the relative step is at most `tolerance`. It stops early, without
+    converging, if the value drops below `floor`.
     """
     weights = np.zeros_like(start) if l1 is None else l1
-    theta, here, last = start, objective(start, True), np.inf
+    theta, current, last_length = start, objective(start, True), np.inf
     for iteration in range(1, max_iterations + 1):
-        step = _step(here, theta, weights)
+        step = _compute_newton_step(current, theta, weights)
         length = (np.abs(step) / np.maximum(1, np.abs(theta))).max()
         if length <= tolerance:
-            return Solution(theta + step, here, iteration, converged=True)
-        before = here.value + float(weights @ np.abs(theta))
-        promised = weights @ (np.abs(theta) - np.abs(theta + step)) - here.gradient @ step
-        if here.value < floor or (promised < 1e-13 and length > last / 2):
-            return Solution(theta, here, iteration, converged=False, flat=True)
-        for share in 0.5 ** np.arange(40):
-            there = objective(theta + share * step, True)
-            after = there.value + weights @ np.abs(theta + share * step)
-            if after <= before - 1e-4 * share * promised + 1e-14 * max(1, abs(before)):
+            return Solution(theta + step, current, iteration, converged=True)
+        before = current.value + float(weights @ np.abs(theta))
+        expected_decrease = (
+            weights @ (np.abs(theta) - np.abs(theta + step)) - current.gradient @ step
+        )
+        if current.value < floor or (expected_decrease < 1e-13 and length > last_length / 2):
+            return Solution(theta, current, iteration, converged=False, flat=True)
+        for step_size in 0.5 ** np.arange(40):
+            trial = objective(theta + step_size * step, True)
+            after = trial.value + weights @ np.abs(theta + step_size * step)
+            if after <= before - 1e-4 * step_size * expected_decrease + 1e-14 * max(1, abs(before)):
                 break
         else:
-            return Solution(theta, here, iteration, converged=False)
-        theta, here, last = theta + share * step, there, length
-    return Solution(theta, here, max_iterations, converged=False)
+            return Solution(theta, current, iteration, converged=False)
+        theta, current, last_length = theta + step_size * step, trial, length
+    return Solution(theta, current, max_iterations, converged=False)
 
 
-def _step(here: Local, theta: Floats, l1: Floats) -> Floats:
-    assert here.hessian is not None
+def _compute_newton_step(current: Local, theta: Floats, l1: Floats) -> Floats:
+    assert current.hessian is not None
     damping = 1e-10 if l1.any() else 1e-15
-    hessian = here.hessian + damping * max(1, here.hessian.max()) * np.eye(len(theta))
+    hessian = current.hessian + damping * max(1, current.hessian.max()) * np.eye(len(theta))
     if l1.any():
-        return _lasso(hessian, here.gradient - hessian @ theta, l1, theta) - theta
+        return _solve_lasso(hessian, current.gradient - hessian @ theta, l1, theta) - theta
     try:
-        return np.asarray(-np.linalg.solve(hessian, here.gradient), np.float64)
+        return np.asarray(-np.linalg.solve(hessian, current.gradient), np.float64)
     except np.linalg.LinAlgError:
-        return np.asarray(-np.linalg.lstsq(hessian, here.gradient)[0], np.float64)
+        return np.asarray(-np.linalg.lstsq(hessian, current.gradient)[0], np.float64)
 
 
-def _lasso(hessian: Floats, linear: Floats, l1: Floats, start: Floats) -> Floats:
-    """The exact minimum of zᵀHz/2 + linearᵀz + Σ l1ᵢ|zᵢ|, by an active-set method.
+def _solve_lasso(hessian: Floats, linear: Floats, l1: Floats, start: Floats) -> Floats:
+    """Minimise zᵀHz/2 + linearᵀz + Σ l1ᵢ|zᵢ| exactly, by an active-set method.
 
-    With the signs fixed the problem is linear. Move towards its solution; a coordinate that
-    reaches 0 on the way leaves the set, and once there, the one with the steepest slope joins.
+    With the signs fixed, the minimum solves a linear system. Each iteration moves towards that
+    solution and drops the first coordinate that reaches 0. If none does, the inactive coordinate
+    with the largest gradient is added.
     """
     z, signs, active = start.copy(), np.sign(start), (start != 0) | (l1 == 0)
     for _ in range(20 * len(z)):
@@ -97,17 +102,17 @@ def _lasso(hessian: Floats, linear: Floats, l1: Floats, start: Floats) -> Floats
         target[active] = np.linalg.solve(hessian[np.ix_(active, active)], right)
         crossing = np.flatnonzero((l1 > 0) & (target * signs < 0))
         if len(crossing):
-            shares = z[crossing] / (z[crossing] - target[crossing])
-            z += shares.min() * (target - z)
-            first = crossing[shares.argmin()]
+            step_sizes = z[crossing] / (z[crossing] - target[crossing])
+            z += step_sizes.min() * (target - z)
+            first = crossing[step_sizes.argmin()]
             z[first], signs[first], active[first] = 0, 0, False
             continue
-        z, slopes = target, hessian @ target + linear
-        excess = np.where(active, 0, np.abs(slopes) - l1)
-        if excess.max() <= 1e-9 * l1.max():
+        z, gradient = target, hessian @ target + linear
+        violations = np.where(active, 0, np.abs(gradient) - l1)
+        if violations.max() <= 1e-9 * l1.max():
             break
-        steepest = excess.argmax()
-        signs[steepest], active[steepest] = -np.sign(slopes[steepest]), True
+        steepest = violations.argmax()
+        signs[steepest], active[steepest] = -np.sign(gradient[steepest]), True
     return z
 
 
@@ -120,39 +125,41 @@ def limited_memory(
     l1: Floats | None = None,
     max_iterations: int = 2_000,
 ) -> Solution:
-    """L-BFGS, until no slope exceeds `tolerance`.
+    """Minimise by L-BFGS-B, until no component of the gradient exceeds `tolerance`.
 
-    It works in units that even out the `curvatures`, a rough diagonal of the Hessian.
-    A coordinate under an L1 weight is the difference of two that are bounded below by 0.
+    The variables are preconditioned by `curvatures`, an approximate diagonal of the Hessian. Each
+    L1-penalised coordinate is written as the difference of two non-negative ones.
     """
     from scipy.optimize import Bounds, minimize
 
-    units = np.sqrt(curvatures[0] / curvatures)
-    start, weights = start / units, np.zeros_like(start) if l1 is None else l1 * units
+    scales = np.sqrt(curvatures[0] / curvatures)
+    start, weights = start / scales, np.zeros_like(start) if l1 is None else l1 * scales
     split = weights > 0
-    slopes = np.concatenate([weights, weights[split]])
+    penalties = np.concatenate([weights, weights[split]])
 
-    def joined(parts: Floats) -> Floats:
+    def to_theta(parts: Floats) -> Floats:
         theta = parts[: len(start)].copy()
         theta[split] -= parts[len(start) :]
-        return np.asarray(theta * units)
+        return np.asarray(theta * scales)
 
     def function(parts: Floats) -> tuple[float, Floats]:
-        local = objective(joined(parts), False)
-        gradient = np.concatenate([local.gradient * units, -(local.gradient * units)[split]])
-        return local.value + float(slopes @ parts), gradient + slopes
+        local = objective(to_theta(parts), False)
+        gradient = np.concatenate([local.gradient * scales, -(local.gradient * scales)[split]])
+        return local.value + float(penalties @ parts), gradient + penalties
 
     parts = np.concatenate([np.where(split, start.clip(0), start), (-start[split]).clip(0)])
-    lowest = np.where(slopes > 0, 0, -np.inf)
-    found = minimize(
+    lower_bounds = np.where(penalties > 0, 0, -np.inf)
+    result = minimize(
         function,
         parts,
         jac=True,
         method="L-BFGS-B",
-        bounds=Bounds(lowest, np.inf) if split.any() else None,
+        bounds=Bounds(lower_bounds, np.inf) if split.any() else None,
         options={"gtol": tolerance, "ftol": 1e-15, "maxiter": max_iterations},
     )
-    # Rounding of the value can stop the line search a little short of so fine a tolerance.
-    steepest = np.abs(np.maximum(found.x - found.jac, lowest) - found.x).max()
-    theta = joined(found.x)
-    return Solution(theta, objective(theta, False), found.nit, bool(steepest <= 100 * tolerance))
+    # Rounding can stop the line search just short of the tolerance, so allow some slack.
+    max_gradient = np.abs(np.maximum(result.x - result.jac, lower_bounds) - result.x).max()
+    theta = to_theta(result.x)
+    return Solution(
+        theta, objective(theta, False), result.nit, bool(max_gradient <= 100 * tolerance)
+    )

@@ -1,7 +1,8 @@
-"""The perceptron: at each mistake, the true class's weights gain the row and its rival's lose it.
+"""The multiclass perceptron, averaged if it does not converge.
 
-A tie is a mistake, and rivals that tie share the loss. Rows are visited in a seeded order. If no
-epoch is free of mistakes, the weights kept are their mean over all visits.
+On each mistake, the row is added to the true class's weights and subtracted from those of the best
+other class. A tie counts as a mistake, and tied classes share the subtraction. Rows are visited in
+a seeded random order. If no epoch is free of mistakes, the weights are averaged over all steps.
 """
 
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from app.values import ColumnType, Value
 MAX_EPOCHS = 1_000
 MAX_UPDATES = 30_000
 LOOKAHEAD = 32
-"""Rows scored at once, in search of the next mistake."""
+"""The number of rows scored at once while looking for the next mistake."""
 
 
 class PerceptronParams(Params):
@@ -29,11 +30,11 @@ class PerceptronParams(Params):
     max_epochs: Annotated[int, Field(ge=1, le=100_000)] | Literal["auto"] = "auto"
     """`auto` is 1,000, but starts no new epoch after 30,000 mistakes."""
     seed: int = Field(default=0, ge=0, lt=1 << 32)
-    """For the order of the rows."""
+    """The seed for shuffling the rows."""
 
 
 class PerceptronParameters(Value):
-    """Lists follow `classes`, and inner lists `terms`."""
+    """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
 
     terms: list[str]
     weights: list[list[float]]
@@ -66,19 +67,19 @@ class Perceptron(Linear):
         block, rng = sample.gathered(), np.random.default_rng(params.seed)
         rows = np.column_stack([block.x, np.ones(sample.n_rows)])
         learner = _Learner(*np.zeros((2, sample.n_classes, rows.shape[1])))
-        most, epochs, converged = (
+        max_epochs, epochs, converged = (
             MAX_EPOCHS if params.max_epochs == "auto" else params.max_epochs,
             0,
             False,
         )
-        while not converged and epochs < most:
+        while not converged and epochs < max_epochs:
             order = rng.permutation(sample.n_rows)
             converged, epochs = learner.epoch(rows[order], block.y[order]), epochs + 1
             if params.max_epochs == "auto" and learner.mistakes > MAX_UPDATES:
-                most = epochs
+                max_epochs = epochs
         theta = learner.theta if converged else learner.averaged()
         fitted = cls(
-            params.but(max_epochs=most),
+            params.but(max_epochs=max_epochs),
             theta[:, :-1].T,
             theta[:, -1],
             np.array(epochs),
@@ -104,33 +105,33 @@ class Perceptron(Linear):
 @dataclass
 class _Learner:
     theta: Floats
-    """Classes by (terms, intercept)."""
-    delays: Floats
-    """Each update times the visits before it, from which the mean weights follow."""
-    visits: int = 0
+    """One row for each class: one weight for each term, then the intercept."""
+    timed_updates: Floats
+    """The sum of each update times its step number, from which the average is computed."""
+    steps: int = 0
     mistakes: int = 0
 
     def epoch(self, rows: Floats, y: Ints) -> bool:
-        """Whether it was free of mistakes."""
-        before, start, own = self.mistakes, 0, np.eye(len(self.theta), dtype=bool)[y]
+        """Run one epoch, and return whether it made no mistakes."""
+        before, start, one_hot = self.mistakes, 0, np.eye(len(self.theta), dtype=bool)[y]
         while start < len(rows):
             scores = rows[start : start + LOOKAHEAD] @ self.theta.T
-            mine = own[start : start + LOOKAHEAD]
-            rivals = np.where(mine, -np.inf, scores)
-            wrong = scores[mine] <= rivals.max(axis=1) + 1e-9
+            is_true = one_hot[start : start + LOOKAHEAD]
+            other_scores = np.where(is_true, -np.inf, scores)
+            wrong = scores[is_true] <= other_scores.max(axis=1) + 1e-9
             if wrong[first := int(wrong.argmax())]:
-                tied = rivals[first] >= rivals[first].max() - 1e-9
+                tied = other_scores[first] >= other_scores[first].max() - 1e-9
                 self._update(
-                    np.outer(mine[first] - tied / tied.sum(), rows[start + first]), start + first
+                    np.outer(is_true[first] - tied / tied.sum(), rows[start + first]), start + first
                 )
             start += first + 1 if wrong[first] else LOOKAHEAD
-        self.visits += len(rows)
+        self.steps += len(rows)
         return self.mistakes == before
 
     def _update(self, change: Floats, position: int) -> None:
         self.theta += change
-        self.delays += (self.visits + position) * change
+        self.timed_updates += (self.steps + position) * change
         self.mistakes += 1
 
     def averaged(self) -> Floats:
-        return self.theta - self.delays / self.visits
+        return self.theta - self.timed_updates / self.steps

@@ -30,13 +30,13 @@ class QdaParams(WithinParams, PriorParams):
 
 
 class QdaParameters(Value):
-    """Lists follow `classes`, and inner lists `terms`."""
+    """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
 
     terms: list[str]
     priors: list[float]
     means: list[list[float]]
     covariances: list[list[list[float]]] | None
-    """After pooling and shrinkage. Null when they are too large to send."""
+    """The covariances after pooling and shrinkage. Null when they are too large to send."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ class Qda(Classifier):
 
     @classmethod
     def fit(cls, sample: Sample, params: QdaParams) -> tuple[Self, list[Notice]]:
-        lone = [sample.design.classes[k] for k in np.flatnonzero(sample.counts == 1).tolist()]
-        if lone and not params.pooling:
+        singletons = [sample.design.classes[k] for k in np.flatnonzero(sample.counts == 1).tolist()]
+        if singletons and not params.pooling:
             raise Invalid(
                 "class_too_small",
-                f"Class {listed(lone)} has one row, and so no covariance of its own. "
+                f"Class {listed(singletons)} has one row, so its covariance cannot be estimated. "
                 "Add rows, set `pooling` above 0, or use `lda`.",
             )
         priors, notices = params.shares(sample)
@@ -91,16 +91,16 @@ class Qda(Classifier):
         return Verdict.of_log_odds(offsets - np.column_stack(lengths) / 2)
 
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
-        """The Shapley values of the score against the average row, which is 0: each cross term
-        is shared equally by its two factors."""
-        parts = np.zeros_like(x)
+        """Return Shapley values of the score difference, relative to the mean row (which is 0).
+        Each cross term is split equally between its two factors."""
+        contributions = np.zeros_like(x)
         for k, mean in enumerate(self.means):
             sign = (chosen == k).astype(float) - (rival == k)
             rows = x[sign != 0]
             slopes = self.precisions.times(mean - rows / 2, k)
-            parts[sign != 0] += sign[sign != 0, None] * rows * slopes
+            contributions[sign != 0] += sign[sign != 0, None] * rows * slopes
         average = self.judge(np.zeros((1, x.shape[1]))).scores[0]
-        return average[chosen] - average[rival], parts
+        return average[chosen] - average[rival], contributions
 
     def parameters(self, design: Design) -> QdaParameters:
         return QdaParameters(

@@ -1,8 +1,8 @@
-"""Two kinds of rows in the order of a score, in bounded memory.
+"""A histogram of positive and negative rows ordered by score, in bounded memory.
 
-Each distinct score has a bin until there are more than `capacity`. Then scores share a bin when
-they agree in all but their last bits. The bins depend on the rows alone, not on how they were
-partitioned, and the only thing lost is the order inside a bin.
+Each distinct score has its own bin until there are more than `capacity`. After that, scores that
+differ only in their low bits share a bin. The bins do not depend on how the rows were partitioned,
+and only the order within a bin is lost.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ CAPACITY = 1 << 17
 
 @dataclass(frozen=True)
 class Ranking:
-    """Bins in rising order."""
+    """Score bins in ascending order, with the range and the counts of each."""
 
     lows: Floats
     highs: Floats
@@ -28,8 +28,9 @@ class Ranking:
     @classmethod
     def of(cls, scores: Floats, positive: Flags, capacity: int = CAPACITY) -> "Ranking":
         order = np.argsort(scores)
-        scores, hits = scores[order] + 0.0, positive[order].astype(np.int64)  # no negative zero
-        return cls(scores, scores, hits, 1 - hits, capacity)._binned()
+        # Adding 0.0 turns −0.0 into 0.0, so that both share a bin.
+        scores, hits = scores[order] + 0.0, positive[order].astype(np.int64)
+        return cls(scores, scores, hits, 1 - hits, capacity)._merge_bins()
 
     def __add__(self, other: "Ranking") -> "Ranking":
         lows = np.concatenate([self.lows, other.lows])
@@ -41,9 +42,9 @@ class Ranking:
             np.concatenate([self.negatives, other.negatives])[order],
             self.capacity,
             max(self.dropped_bits, other.dropped_bits),
-        )._binned()
+        )._merge_bins()
 
-    def _binned(self) -> "Ranking":
+    def _merge_bins(self) -> "Ranking":
         if not len(self.lows):
             return self
         bits = self.dropped_bits
@@ -63,12 +64,12 @@ class Ranking:
         )
 
     def as_percentiles(self) -> "Ranking":
-        """Each score replaced by the share of rows below it."""
+        """Replace each score by its mid-rank percentile, from 0 to 1."""
         shares = (self.sizes.cumsum() - self.sizes / 2) / max(1, self.sizes.sum())
         return replace(self, lows=shares, highs=shares, dropped_bits=0)
 
     def mirrored(self) -> "Ranking":
-        """The same rows as the other kind sees them."""
+        """Return the ranking for the opposite class: scores negated, and the counts swapped."""
         lows, highs = -self.highs[::-1], -self.lows[::-1]
         positives, negatives = self.negatives[::-1], self.positives[::-1]
         return replace(self, lows=lows, highs=highs, positives=positives, negatives=negatives)
@@ -79,23 +80,23 @@ class Ranking:
 
     @property
     def blurred(self) -> Flags:
-        """The bins that hold more than one score."""
+        """A mask of the bins that hold more than one distinct score."""
         return self.highs > self.lows
 
     def above(self) -> tuple[Ints, Ints]:
-        """The positives and the negatives from each bin upwards, and last of all none."""
-        hits, misses = np.cumsum([self.positives[::-1], self.negatives[::-1]], axis=1)[:, ::-1]
-        return np.append(hits, 0), np.append(misses, 0)
+        """Return the positives and negatives at or above each bin, each with a trailing 0."""
+        tp, fp = np.cumsum([self.positives[::-1], self.negatives[::-1]], axis=1)[:, ::-1]
+        return np.append(tp, 0), np.append(fp, 0)
 
     def auc(self) -> float | None:
-        """The chance that a positive outranks a negative; a tie counts a half."""
+        """Return the probability that a positive outranks a negative. A tie counts as one half."""
         beaten = np.cumsum(self.negatives) - self.negatives / 2
-        return self._per_pair(float(self.positives @ beaten))
+        return self._divide_by_pairs(float(self.positives @ beaten))
 
     def auc_error(self) -> float | None:
-        """The most by which `auc` can be off."""
-        return self._per_pair(float(self.positives @ (self.negatives * self.blurred / 2)))
+        """Return an upper bound on the error in `auc` that comes from binning."""
+        return self._divide_by_pairs(float(self.positives @ (self.negatives * self.blurred / 2)))
 
-    def _per_pair(self, count: float) -> float | None:
+    def _divide_by_pairs(self, count: float) -> float | None:
         pairs = float(self.positives.sum()) * float(self.negatives.sum())
         return count / pairs if pairs else None

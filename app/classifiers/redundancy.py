@@ -1,4 +1,4 @@
-"""Setting aside the terms that are exact linear combinations of others."""
+"""Find and drop terms that are exact linear combinations of other terms."""
 
 from contextlib import suppress
 
@@ -10,41 +10,41 @@ from app.notices import Notice
 from app.values import listed
 
 TOLERANCE = 1e-11
-"""A term is redundant when the others leave less than this share of its variance."""
+"""A term is redundant if the others leave less than this share of its variance unexplained."""
 
 
 def independent(scatter: Floats, terms: Terms, first: Flags | None = None) -> Flags:
-    """A largest independent set of terms, from their total scatter.
+    """Return a mask of a maximal linearly independent set of terms, given their total scatter.
 
-    Which of two equivalent terms stays must not depend on the order of the columns. So those in
-    `first` are preferred, then all but baselines, then the shorter name, as a derived column
-    tends to have the longer one.
+    The choice between equivalent terms must not depend on column order. Terms in `first` are
+    preferred, then non-baseline terms, then shorter names, because a derived column tends to have
+    the longer name.
     """
-    spread = np.sqrt(np.diag(scatter))
+    norms = np.sqrt(np.diag(scatter))
     first = np.zeros(len(terms), bool) if first is None else first
     order = sorted(
-        np.flatnonzero((spread > 0) & (first | ~terms.are(Kind.BASELINE))).tolist(),
+        np.flatnonzero((norms > 0) & (first | ~terms.are(Kind.BASELINE))).tolist(),
         key=lambda t: (not first[t], terms.kinds[t], len(terms.names[t]), terms.names[t]),
     )
     kept = np.zeros(len(terms), bool)
-    kept[order] = _pivots(scatter[np.ix_(order, order)] / np.outer(spread[order], spread[order]))
+    kept[order] = _find_pivots(scatter[np.ix_(order, order)] / np.outer(norms[order], norms[order]))
     return kept
 
 
 def redundancy_notices(kept: Flags, terms: Terms) -> list[Notice]:
-    """Baselines and derived terms are the service's own doing, and go unmentioned."""
-    aside = ~kept & (terms.are(Kind.NUMBER) | terms.are(Kind.LEVEL))
-    if not aside.any():
+    """Warn about dropped terms, except baselines and derived terms, which the user did not send."""
+    dropped = ~kept & (terms.are(Kind.NUMBER) | terms.are(Kind.LEVEL))
+    if not dropped.any():
         return []
     message = (
-        f"Set aside as exact combinations of other terms: {listed(terms.named(aside))}. "
+        f"Dropped as exact linear combinations of other terms: {listed(terms.named(dropped))}. "
         "This changes no prediction."
     )
     return [Notice(code="redundant_terms", message=message)]
 
 
-def _pivots(correlation: Floats) -> Flags:
-    """A Cholesky factorisation that passes over each column with no variance left."""
+def _find_pivots(correlation: Floats) -> Flags:
+    """Return the columns kept by a Cholesky factorisation that skips dependent columns."""
     with suppress(np.linalg.LinAlgError):
         if (np.diag(np.linalg.cholesky(correlation)) ** 2 > TOLERANCE).all():
             return np.ones(len(correlation), bool)

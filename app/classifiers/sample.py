@@ -1,4 +1,4 @@
-"""Training data as a classifier sees it."""
+"""The encoded training data that is passed to a classifier's `fit`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,9 +15,9 @@ from app.partitions import Partitions
 
 
 def lots(keys: Ints) -> Floats:
-    """A fixed pseudo-random number in [0, 1) for each key, by the SplitMix64 finaliser.
+    """Hash each key to a pseudo-random number in [0, 1), with the SplitMix64 finaliser.
 
-    Drawing rows by the lots of their positions gives the same sample for any partitioning.
+    Sampling rows by the hash of their position gives the same sample for any partitioning.
     """
     mixed = keys.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
@@ -27,7 +27,7 @@ def lots(keys: Ints) -> Floats:
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows. There may be none, and any class may be absent."""
+    """A chunk of encoded rows. It may be empty, and any class may be absent."""
 
     x: Matrix
     y: Ints
@@ -40,19 +40,19 @@ class Block:
 
 @dataclass(frozen=True)
 class Path:
-    """The values that a setting may take, and a cheap way to try them all in turn."""
+    """The values to try for one hyperparameter, and an efficient way to fit them in sequence."""
 
     setting: str
     values: Sequence[float]
-    """The first of equally good values is chosen."""
+    """The candidate values. Ties go to the earliest."""
     fallback: float
     """The value for data that is too small to split."""
     walk: Callable[["Sample", Matrix], Iterator[Verdict]]
-    """Fits on the sample and judges the rows, once for each value."""
+    """Fits on the training data, and yields predictions of the given rows for each value."""
     leave_one_out: Callable[["Sample", Block], Iterator[Verdict]] | None = None
-    """Judges some of the sample's own rows, each without itself, once for each value."""
+    """Yields leave-one-out predictions of the given training rows for each value."""
     patience: int | None = None
-    """How many values in a row may fail to improve the log loss before the walk ends."""
+    """Stop after this many consecutive values fail to improve the log loss."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,13 @@ class Sample:
     blocks: Partitions[Block]
     design: Design
     counts: Ints
-    """Rows in each class. None is empty."""
+    """The number of rows in each class, which is never 0."""
     some: Callable[[int], Block]
-    """Random rows, at most about so many, without a pass over all."""
+    """Returns a random sample of up to about this many rows, without a pass over the data."""
     choose: Callable[[Path], float]
-    """Picks a path's best value, by whatever splits govern this training."""
+    """Returns a path's best value, using the validation scheme of this training job."""
     known_moments: Callable[[Scatter], Moments | None] | None = None
-    """Gives them if they can be had without reading the rows."""
+    """Returns cached moments, or None if they need a pass over the data."""
 
     @property
     def n_rows(self) -> int:
@@ -87,7 +87,7 @@ class Sample:
         )
 
     def gathered(self) -> Block:
-        """All rows, in memory."""
+        """Load all rows into one block in memory."""
         blocks = list(self.blocks)
         return Block(
             stacked([block.x for block in blocks]),
@@ -96,6 +96,7 @@ class Sample:
         )
 
     def of(self, block: Block) -> Self:
+        """Return training data with the same design that holds only `block`."""
         counts = np.bincount(block.y, minlength=self.n_classes)
         return replace(
             self, blocks=Partitions.of([block], self.blocks.tick), counts=counts, known_moments=None

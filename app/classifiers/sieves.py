@@ -1,9 +1,9 @@
-"""Ways to tell, a tile of training rows at a time, which rows may be near some queries.
+"""Filters that find, one tile of training rows at a time, the candidate neighbours of queries.
 
-Euclidean distances are shortlisted by one float32 matrix product, which gives |p|² − 2q·p for
-centred rows. With d terms and the unit roundoff u = 2⁻²⁴, rounding the rows and summing the
-products errs by less than ε(|q|² + |p|²), where ε = 2(d + 8)u. A row is passed over only if it
-is out of reach even after allowing for that; every other is measured directly, in float64.
+Euclidean candidates come from one float32 matrix product, which gives |p|² − 2q·p for centred rows.
+With d terms and the unit roundoff u = 2⁻²⁴, the total rounding error is below ε(|q|² + |p|²), where
+ε = 2(d + 8)u. A row is skipped only if it is outside the search radius after allowing for that
+error. All other rows get an exact float64 distance.
 """
 
 from dataclasses import dataclass
@@ -25,21 +25,22 @@ Keys = NDArray[np.floating[Any]]
 
 class Sieve(Protocol):
     def keys(self, tile: slice) -> Keys:
-        """Queries by rows, rising with distance but for a known error. Good until the next call."""
+        """Return queries-by-rows keys that increase with distance, up to a known error. The
+        array is valid only until the next call."""
 
     def limit(self, reach: Floats) -> Floats:
-        """For each query, the key past which a row is surely out of reach."""
+        """Convert each query's search radius to the key above which a row can be skipped."""
 
     def widened(self, kth: Floats) -> Floats:
-        """The same, given only that k rows have at most this key."""
+        """Return the key above which a row can be skipped, given k rows with keys up to `kth`."""
 
     def distances(self, lines: Ints, positions: Ints, keys: Keys) -> Floats:
-        """Exact, of these pairs of a query and a row."""
+        """Return the exact distances of these (query, training row) pairs."""
 
 
 @dataclass(frozen=True)
 class Direct:
-    """The keys are the distances."""
+    """A filter whose keys are the exact distances."""
 
     queries: Floats
     points: Floats
@@ -60,7 +61,7 @@ class Direct:
 
 @dataclass(frozen=True)
 class Rounded:
-    """Training rows as float32 rows (−2p, (1 − ε)|p|²), for p scaled into the unit ball."""
+    """Training rows in float32, as (−2p, (1 − ε)|p|²), where p is scaled into the unit ball."""
 
     points: Floats
 
@@ -78,10 +79,10 @@ class Rounded:
     def __getitem__(self, tile: slice) -> Keys:
         if self.points.nbytes > MAX_COPIED_BYTES:
             return self._round(self.points[tile])
-        return self._copy[tile]
+        return self._cached_rows[tile]
 
     @cached_property
-    def _copy(self) -> Keys:
+    def _cached_rows(self) -> Keys:
         return self._round(self.points)
 
     def _round(self, points: Floats) -> Keys:
@@ -95,27 +96,30 @@ class Rounded:
 
 
 class Shortlist:
+    """A Euclidean filter whose keys come from a float32 matrix product."""
+
     def __init__(self, queries: Floats, rows: Rounded, distance: Distance) -> None:
         self._queries, self._rows, self._distance = queries, rows, distance
         centre, self._radius = rows.ball
         centred = (queries - centre) / self._radius
         lengths = np.einsum("ij,ij->i", centred, centred)
-        far = ~(lengths < 1e30)  # float32 cannot hold these, so all rows are measured
+        # These queries overflow float32, so every row is a candidate for them.
+        far = ~(lengths < 1e30)
         centred[far], lengths[far] = 0, 0
         self._rounded = np.column_stack([centred, np.ones(len(queries))]).astype(np.float32)
         self._keys: Keys = np.empty((len(queries), 0), np.float32)
         self._margin = np.where(far, np.inf, 3 * rows.error * (lengths + 1))
-        self._floor = np.where(far, -np.inf, lengths * (1 - rows.error) - 1e-30)
+        self._key_offset = np.where(far, -np.inf, lengths * (1 - rows.error) - 1e-30)
 
     def keys(self, tile: slice) -> Keys:
-        """In one buffer: fresh ones pass between threads, and so between the cores' caches."""
+        """Reuse one buffer, because new allocations move between threads and miss the CPU cache."""
         rows = self._rows[tile]
         if self._keys.shape[1] != len(rows):
             self._keys = np.empty((len(self._queries), len(rows)), np.float32)
         return np.matmul(self._rounded, rows.T, out=self._keys)
 
     def limit(self, reach: Floats) -> Floats:
-        return np.asarray(self._distance.to_squared(reach) / self._radius**2 - self._floor)
+        return np.asarray(self._distance.to_squared(reach) / self._radius**2 - self._key_offset)
 
     def widened(self, kth: Floats) -> Floats:
         return np.asarray(kth + self._margin)

@@ -1,4 +1,7 @@
-"""A term with no spread inside a class, but some overall, is strong evidence and not noise."""
+"""Floor the variance of terms that are constant within a class but vary overall.
+
+Such a term is strong evidence for the class, so it is kept instead of dropped.
+"""
 
 from typing import Literal
 
@@ -13,7 +16,7 @@ Divisor = Literal["mle", "unbiased"]
 
 FLAT = 1e-18
 FLOOR = 1e-9
-"""Both are shares of the term's own total variance."""
+"""`FLAT` and `FLOOR` are fractions of the term's total variance."""
 MAX_NOTICES = 10
 
 
@@ -26,18 +29,21 @@ def floored(variances: Floats, total: Floats) -> Floats:
 
 
 def flat_notices(flat: Flags, design: Design) -> list[Notice]:
-    """`flat` has one row for each class, or one for them all."""
+    """Warn about terms that are constant within a class. `flat` has one row for each class, or a
+    single row for a pooled covariance."""
     classes: dict[str, set[int]] = {}
     for term, k in np.argwhere(flat.T).tolist():
         classes.setdefault(design.terms.features[term], set()).add(k)
-    consequence = f"variance there is floored at {FLOOR:g} of the total, and can decide alone."
+    consequence = (
+        f"variance there is floored at {FLOOR:g} of the total, so it can decide the class alone."
+    )
     if len(classes) > MAX_NOTICES:
-        message = f"{listed(classes)} have no spread within some class. Their {consequence}"
+        message = f"{listed(classes)} are constant within some class. Their {consequence}"
         return [Notice(code="constant_within_class", message=message)]
     notices = []
     for name, where in classes.items():
         within = f"class {listed(design.classes[k] for k in sorted(where))}"
         within = within if len(flat) > 1 else "any class"
-        message = f"{quoted(name)} has no spread within {within}. Its {consequence}"
+        message = f"{quoted(name)} is constant within {within}. Its {consequence}"
         notices.append(Notice(code="constant_within_class", message=message, feature=name))
     return notices

@@ -1,4 +1,4 @@
-"""What a classifier says about some rows."""
+"""A classifier's predictions for a batch of rows."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from app.classifiers.arrays import Flags, Floats, Ints
 
 
 class Neighbours(NamedTuple):
-    """Rows by k, nearest first."""
+    """The nearest training rows of each query. Each array is queries by k, nearest first."""
 
     rows: Ints
     classes: Ints
@@ -19,8 +19,9 @@ class Neighbours(NamedTuple):
 @dataclass(frozen=True)
 class Verdict:
     scores: Floats
-    """Rows by classes; larger is likelier."""
+    """Decision scores, rows by classes. A higher score means a more likely class."""
     choices: Ints
+    """The index of each row's predicted class."""
     probabilities: Floats | None = None
     neighbours: Neighbours | None = None
 
@@ -30,7 +31,7 @@ class Verdict:
 
     @classmethod
     def of_log_odds(cls, scores: Floats) -> "Verdict":
-        """For scores that are log probabilities, up to a constant in each row."""
+        """Apply the softmax to scores that are log probabilities, up to a constant per row."""
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return cls(scores, scores.argmax(axis=1), odds / odds.sum(axis=1, keepdims=True))
 
@@ -48,12 +49,12 @@ class Verdict:
         )
 
     def __getitem__(self, rows: Flags) -> "Verdict":
-        """Without the neighbours."""
+        """Select rows. The neighbours are dropped."""
         probabilities = None if self.probabilities is None else self.probabilities[rows]
         return Verdict(self.scores[rows], self.choices[rows], probabilities)
 
     def widened(self, present: Flags) -> "Verdict":
-        """Over all classes, from a fit that knew only those `present`. The others never win."""
+        """Expand to all classes from a fit on the classes `present`. Others are never predicted."""
         if present.all():
             return self
         scores = np.repeat(self.scores.min(axis=1, keepdims=True) - 1, len(present), axis=1)
@@ -64,16 +65,16 @@ class Verdict:
         return Verdict(scores, np.flatnonzero(present)[self.choices], probabilities)
 
     def finite(self) -> "Verdict":
-        """For counting errors: a row whose scores overflowed says nothing for any class."""
-        lost = ~np.isfinite(self.scores).all(axis=1, keepdims=True)
-        if not lost.any():
+        """Give rows whose scores overflowed zero scores and uniform probabilities, for metrics."""
+        overflowed = ~np.isfinite(self.scores).all(axis=1, keepdims=True)
+        if not overflowed.any():
             return self
         probabilities = None
         if self.probabilities is not None:
-            probabilities = np.where(lost, 1 / self.scores.shape[1], self.probabilities)
-        return Verdict(np.where(lost, 0, self.scores), self.choices, probabilities)
+            probabilities = np.where(overflowed, 1 / self.scores.shape[1], self.probabilities)
+        return Verdict(np.where(overflowed, 0, self.scores), self.choices, probabilities)
 
     def rivals(self) -> Ints:
-        """The best-scoring class of each row other than the chosen one."""
+        """Return each row's runner-up: the best-scoring class other than the predicted one."""
         chosen = self.choices[:, None] == np.arange(self.scores.shape[1])
         return np.asarray(np.where(chosen, -np.inf, self.scores).argmax(axis=1))

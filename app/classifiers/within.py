@@ -1,7 +1,7 @@
-"""The within-class covariance that LDA, QDA and Fisher's discriminant rest on.
+"""Estimate the within-class covariance for LDA, QDA and Fisher's discriminant.
 
-Σ_k = scatter_k/N_k and Σ = Σ_k scatter_k/N; the `unbiased` divisors are N_k − 1 and N − K.
-Pooling moves Σ_k towards Σ, and shrinkage, applied last, moves either towards its diagonal.
+Σ_k = scatter_k/N_k and Σ = Σ_k scatter_k/N; the `unbiased` divisors are N_k − 1 and N − K. Pooling
+moves Σ_k towards Σ. Shrinkage, applied last, moves either towards its diagonal.
 """
 
 from dataclasses import dataclass
@@ -24,15 +24,15 @@ from app.notices import Notice
 from app.values import listed, quoted
 
 MIN_SHRINKAGE = 1e-3
-"""For a singular matrix that Ledoit and Wolf would leave as it is, as with two rows a class."""
+"""Used when the matrix is singular but Ledoit-Wolf gives 0, as with two rows per class."""
 MAX_REPORTED_CELLS = 250_000
 
 
 class WithinParams(Params):
     divisor: Divisor = "mle"
-    """`mle` divides scatter by the row count; `unbiased` allows for the means, as R does."""
+    """`mle` divides the scatter by the row count; `unbiased` subtracts one per class, as R does."""
     shrinkage: Annotated[float, Field(ge=0, le=1)] | Literal["auto", "ledoit_wolf"] = "auto"
-    """Towards the diagonal. `auto` is 0 where an inverse exists, else Ledoit-Wolf."""
+    """Shrinkage towards the diagonal. `auto` is 0 if the matrix is invertible, else Ledoit-Wolf."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Within:
     precisions: Precisions
     shrinkage: float
     reported: Flags
-    """All terms but the baselines that were set aside."""
+    """A mask of the terms to report: all except the baseline levels that were dropped."""
     kept: Flags
     covariances: Floats
-    """After pooling and shrinkage; none when they are too large to report."""
+    """The covariances after pooling and shrinkage. Empty if they are too large to report."""
     notices: list[Notice]
 
 
@@ -53,7 +53,7 @@ def within_memory(rows: int, terms: int, groups: int) -> int:
 
 
 def estimate_within(sample: Sample, params: WithinParams, pooling: float | None = None) -> Within:
-    """One covariance for each class when `pooling` is given, else the pooled one alone."""
+    """Estimate one covariance for each class if `pooling` is given, or else the pooled one."""
     scatters = _Scatters(sample, "pooled" if pooling is None else "each")
     covariances = scatters.covariances(params.divisor, pooling)
     total, terms = scatters.moments.variance, sample.design.terms
@@ -61,30 +61,30 @@ def estimate_within(sample: Sample, params: WithinParams, pooling: float | None 
     flat = is_flat(variances, total)
     notices = flat_notices(flat, sample.design)
 
-    def spectra_of(kept: Flags) -> list[Spectrum]:
+    def decompose(kept: Flags) -> list[Spectrum]:
         return [each.spectrum(kept & ~f) for each, f in zip(covariances, flat, strict=True)]
 
     shrinkage, kept = params.shrinkage, total > 0
     if shrinkage in (0, "auto") and not scatters.wide:
         needed = independent(scatters.moments.total_scatter, terms, first=flat.max(axis=0))
-        spectra = spectra_of(needed)
+        spectra = decompose(needed)
         if not any(spectrum.singular for spectrum in spectra):
             shrinkage, kept = 0.0, needed
             notices += redundancy_notices(kept, terms)
         elif shrinkage == 0:
-            raise _no_inverse(_singular_cause(spectra, sample))
+            raise _singular_error(_describe_singularity(spectra, sample))
     elif shrinkage == 0:
-        raise _no_inverse(f"there are {len(terms):,} terms but only {sample.n_rows:,} rows")
+        raise _singular_error(f"there are {len(terms):,} terms but only {sample.n_rows:,} rows")
     if shrinkage != 0:
-        spectra = spectra_of(kept)
+        spectra = decompose(kept)
         singular = any(spectrum.singular for spectrum in spectra)
         if isinstance(shrinkage, str):
             groups = None if pooling != 0 else 0.0
             shrinkage = max(scatters.ledoit_wolf(groups, spectra), MIN_SHRINKAGE * singular)
         if singular and shrinkage < 1e-9:
-            raise _no_inverse(_singular_cause(spectra, sample))
+            raise _singular_error(_describe_singularity(spectra, sample))
         if params.shrinkage == "auto":
-            notices.append(_shrunk_notice(shrinkage))
+            notices.append(_warn_of_shrinkage(shrinkage))
     assert not isinstance(shrinkage, str)
     variances = floored(variances, total)
     return Within(
@@ -93,7 +93,7 @@ def estimate_within(sample: Sample, params: WithinParams, pooling: float | None 
         shrinkage,
         kept | ~terms.are(Kind.BASELINE),
         kept,
-        _shrunk(covariances, variances, shrinkage),
+        _shrink_covariances(covariances, variances, shrinkage),
         notices,
     )
 
@@ -104,7 +104,7 @@ def in_user_units(covariances: Floats, reported: Flags, design: Design) -> list[
 
 @dataclass(frozen=True)
 class _Scatters:
-    """Scatter matrices, or for wide data the residual rows that stand in for them."""
+    """Scatter matrices or, for wide data, the residual rows that represent them in low rank."""
 
     sample: Sample
     kind: Scatter
@@ -118,10 +118,10 @@ class _Scatters:
         return self.sample.moments("diagonal" if self.wide else self.kind)
 
     def covariances(self, divisor: Divisor, pooling: float | None) -> list[Whole | Factored]:
-        counts, spent = self.sample.counts, int(divisor == "unbiased")
-        mixes = np.full((1, len(counts)), 1 / max(1, (counts - spent).sum()))
+        counts, ddof = self.sample.counts, int(divisor == "unbiased")
+        mixes = np.full((1, len(counts)), 1 / max(1, (counts - ddof).sum()))
         if pooling is not None:
-            mixes = pooling * mixes + np.diag((1 - pooling) / np.maximum(1, counts - spent))
+            mixes = pooling * mixes + np.diag((1 - pooling) / np.maximum(1, counts - ddof))
         if (scatter := self.moments.scatter) is not None:
             return [Whole(np.tensordot(mix[: len(scatter)], scatter, 1)) for mix in mixes]
         block = self.sample.gathered()
@@ -129,31 +129,40 @@ class _Scatters:
         return [Factored(residuals[w > 0] * np.sqrt(w[w > 0, None])) for w in mixes[:, block.y]]
 
     def ledoit_wolf(self, pooling: float | None, spectra: list[Spectrum]) -> float:
-        """The intensity that minimises the expected squared error of the correlations.
+        """Return the Ledoit-Wolf shrinkage, which minimises the correlations' expected error.
 
-        It is the sampling variance of their entries over their squared distance from the
-        identity. With `pooling` 0 both are summed over the classes, for one common intensity.
+        It is the sampling variance of the correlations divided by their squared distance from the
+        identity. With `pooling` 0, both are summed over the classes to give one common value.
         """
         covariances, total = self.covariances("mle", pooling), self.moments.variance
         variances = np.array([covariance.variances for covariance in covariances])
         live = (total > 0) & ~is_flat(variances, total)
         if len(spectra) != len(covariances):
             spectra = [covariances[0].spectrum(live[0])]
-        units = np.divide(1, variances, out=np.zeros_like(variances), where=live)
-        fourth = self.sample.blocks.fold(partial(_fourth_powers, self.moments.means, units))
+        inverse_variances = np.divide(1, variances, out=np.zeros_like(variances), where=live)
+        fourth_powers = self.sample.blocks.fold(
+            partial(_sum_fourth_powers, self.moments.means, inverse_variances)
+        )
         counts = self.sample.counts if pooling == 0 else self.sample.n_rows
         norms = np.array([(spectrum.values**2).sum() for spectrum in spectra])
-        noise, distance = ((fourth / counts - norms) / counts).sum(), norms.sum() - live.sum()
+        noise, distance = (
+            ((fourth_powers / counts - norms) / counts).sum(),
+            norms.sum() - live.sum(),
+        )
         return float(np.clip(noise / distance, 0, 1)) if distance > 1e-9 else 1.0
 
 
-def _fourth_powers(means: Floats, units: Floats, block: Block) -> Floats:
-    groups = block.y % len(units)
-    lengths = np.einsum("ij,ij->i", (dense(block.x) - means[block.y]) ** 2, units[groups])
-    return np.bincount(groups, lengths**2, len(units)).astype(float)
+def _sum_fourth_powers(means: Floats, inverse_variances: Floats, block: Block) -> Floats:
+    groups = block.y % len(inverse_variances)
+    lengths = np.einsum(
+        "ij,ij->i", (dense(block.x) - means[block.y]) ** 2, inverse_variances[groups]
+    )
+    return np.bincount(groups, lengths**2, len(inverse_variances)).astype(float)
 
 
-def _shrunk(covariances: list[Whole | Factored], variances: Floats, gamma: float) -> Floats:
+def _shrink_covariances(
+    covariances: list[Whole | Factored], variances: Floats, gamma: float
+) -> Floats:
     groups, width = variances.shape
     if groups * width**2 > MAX_REPORTED_CELLS:
         return np.zeros((0, width, width))
@@ -163,7 +172,7 @@ def _shrunk(covariances: list[Whole | Factored], variances: Floats, gamma: float
     return shrunk
 
 
-def _singular_cause(spectra: list[Spectrum], sample: Sample) -> str:
+def _describe_singularity(spectra: list[Spectrum], sample: Sample) -> str:
     k, spectrum = next(pair for pair in enumerate(spectra) if pair[1].singular)
     where = "the classes"
     if len(spectra) > 1:
@@ -171,18 +180,18 @@ def _singular_cause(spectra: list[Spectrum], sample: Sample) -> str:
     unspanned = 1 - (spectrum.vectors[:, spectrum.values > 1e-9] ** 2).sum(axis=1)
     involved = np.flatnonzero(spectrum.live)[unspanned > 1e-3 * unspanned.max()]
     features = sample.design.terms.features_of(involved)
-    return f"within {where}, {listed(features)} are combinations of one another"
+    return f"within {where}, {listed(features)} are linear combinations of one another"
 
 
-def _no_inverse(cause: str) -> Invalid:
+def _singular_error(cause: str) -> Invalid:
     return Invalid.at(
         ["params", "shrinkage"],
         "singular_covariance",
-        f"The covariance has no inverse: {cause}. Leave `shrinkage` at auto, or give it more.",
+        f"The covariance has no inverse: {cause}. Leave `shrinkage` at auto, or increase it.",
     )
 
 
-def _shrunk_notice(shrinkage: float) -> Notice:
+def _warn_of_shrinkage(shrinkage: float) -> Notice:
     message = (
         "The covariance has no inverse (too few rows for so many terms, or terms that determine "
         f"one another within a class), so a Ledoit-Wolf shrinkage of {shrinkage:.3g} was applied."

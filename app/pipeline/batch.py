@@ -1,4 +1,4 @@
-"""Rows of features, valid and in numeric form, but not yet encoded for any method."""
+"""A batch of validated feature values, in numeric form but not yet encoded for a classifier."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,12 @@ UNSEEN = -1
 @dataclass(frozen=True)
 class Batch:
     values: Floats
-    """Rows by features: a number, a date's days, a category's code or a text's length.
+    """Rows by features: a number, a date in days, a category's code or a text's length.
 
-    NaN is missing, and `UNSEEN` is a category that training never met.
+    NaN marks a missing value, and `UNSEEN` a category level that did not occur in training.
     """
     words: Matrix | None = None
-    """The word counts of all text features, side by side."""
+    """The word counts of all text features, concatenated column-wise."""
 
     def __len__(self) -> int:
         return len(self.values)

@@ -1,9 +1,10 @@
-"""How far new rows have moved from the training rows, by the population stability index.
+"""Feature drift between new and training rows, by the population stability index.
 
     PSI = Σ (new − old) · log(new/old)
 
-over the shares of rows in a feature's bins: the training deciles of a number, date or text
-length, or the levels of a category with one more for unseen ones; and one for missing values.
+The sum is over the shares of rows in a feature's bins. Numbers, dates and text lengths are binned
+by training decile. Categories have one bin for each level and one for unseen levels. Every feature
+also has a bin for missing values.
 """
 
 from dataclasses import dataclass
@@ -17,11 +18,13 @@ from app.pipeline.schema import Schema
 
 DECILES = np.arange(1, 10) / 10
 MIN_SHARE = 1e-4
-"""Stands in for an empty bin, whose logarithm would be infinite."""
+"""The share used for an empty bin, whose logarithm would otherwise be infinite."""
 
 
 @dataclass(frozen=True)
 class Reference:
+    """The bin edges and bin counts of the training rows."""
+
     edges: Annotated[Floats, "features", "edges"]
     counts: Annotated[Ints, "bins"]
 
@@ -30,20 +33,20 @@ class Reference:
         ordered = np.sort(batch.values, axis=0)  # NaN sorts last
         ranks = np.outer(DECILES, (~np.isnan(ordered)).sum(axis=0)).astype(int)
         edges = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0).T)
-        # A value that fills several deciles gets its own bin, or a fall below it would not show.
+        # Give a value that spans several deciles its own bin, so that a shift below it is detected.
         repeated = np.diff(edges, append=np.inf) == 0
         edges[repeated] = np.nextafter(edges[repeated], -np.inf)
         return cls(edges, binned(schema, edges, batch))
 
     def indexes(self, schema: Schema, counts: Ints) -> Floats:
-        """One for each feature, from the `binned` counts of the new rows."""
+        """Return each feature's PSI, given the bin counts of the new rows."""
         starts = bin_starts(schema)
         old, new = ((c / c[: starts[1]].sum()).clip(MIN_SHARE) for c in (self.counts, counts))
         return np.asarray(np.add.reduceat((new - old) * np.log(new / old), starts[:-1]))
 
 
 def bin_starts(schema: Schema) -> Ints:
-    """Where each feature's bins begin, and last how many there are."""
+    """Return the index of each feature's first bin, followed by the total number of bins."""
     sizes = [
         2 + (len(schema.levels(f)) if f.type == "categorical" else len(DECILES))
         for f in schema.features
@@ -52,13 +55,13 @@ def bin_starts(schema: Schema) -> Ints:
 
 
 def bins(schema: Schema, edges: Floats, batch: Batch) -> Ints:
-    """Rows by features: the bin that each cell falls in, counted over all features."""
+    """Return each value's bin index, rows by features. Bins are numbered across all features."""
     values = batch.values
     deciles = sum((values > edge for edge in edges.T), np.zeros(values.shape, np.int8))
-    coded = np.array([feature.type == "categorical" for feature in schema.features])
-    own = np.where(coded, values + 2, deciles + 1)
-    own[np.isnan(values) | [not feature.used for feature in schema.features]] = 0
-    return np.asarray(own.astype(np.int64) + bin_starts(schema)[:-1])
+    is_categorical = np.array([feature.type == "categorical" for feature in schema.features])
+    local_bins = np.where(is_categorical, values + 2, deciles + 1)
+    local_bins[np.isnan(values) | [not feature.used for feature in schema.features]] = 0
+    return np.asarray(local_bins.astype(np.int64) + bin_starts(schema)[:-1])
 
 
 def binned(schema: Schema, edges: Floats, batch: Batch) -> Ints:

@@ -1,4 +1,4 @@
-"""Fitted preprocessing: from a batch to the matrix that a classifier sees."""
+"""Fitted preprocessing: impute, encode, scale and expand a batch into the design matrix."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ from app.values import Label
 
 @dataclass(frozen=True)
 class Encoder:
-    """Each term u becomes (u − centre) · gain. The gain of a constant term is 0."""
+    """Encodes each term u as (u − centre) · gain. The gain of a constant term is 0."""
 
     layout: Layout
     means: Annotated[Floats, "terms"]
-    """Stand in for a missing number, and for the indicators of an unseen category."""
+    """The values imputed for a missing number, and for the indicators of an unseen level."""
     centres: Annotated[Floats, "terms"]
     gains: Annotated[Floats, "terms"]
     knots: Annotated[Floats, "numbers", "knots"]
@@ -33,12 +33,13 @@ class Encoder:
     def fit(
         cls, layout: Layout, preprocess: Preprocess, summary: Summary, some: Callable[[], Batch]
     ) -> Self:
-        """`some` draws the rows that place the knots and scale the derived terms."""
+        """Fit the scaling from `summary`. The callback returns a sample of rows, which is used
+        only to place spline knots and to scale derived terms."""
         size, expand = layout.n_terms, layout.expand
         knots = np.zeros((len(layout.number_terms), (expand.splines or 0) if expand else 0))
         encoder = cls(layout, np.zeros(size), np.zeros(size), np.ones(size), knots)
         for array, values in zip(
-            encoder._arrays, _scaling(summary.spread, layout, preprocess), strict=True
+            encoder._arrays, _compute_scaling(summary.spread, layout, preprocess), strict=True
         ):
             array[layout.number_terms] = values[layout.number_features]
         if layout.encoding.categories != "codes":
@@ -61,21 +62,23 @@ class Encoder:
             self.gains[terms] = 1 / np.where(deviations > 0, deviations, np.inf)
 
     def _fit_derived(self, batch: Batch, preprocess: Preprocess) -> None:
-        numbers, layout = self._plain(batch)[:, self.layout.number_terms], self.layout
+        numbers, layout = self._encode_base_terms(batch)[:, self.layout.number_terms], self.layout
         if self.knots.size:
             self.knots[...] = expansion.knots_of(numbers, self.knots.shape[1])
-        pieces = row_slices(len(numbers), 4 * len(layout.factors))
-        spread = reduce(add, (Spread.of(self._derived(numbers[rows])) for rows in pieces))
+        chunks = row_slices(len(numbers), 4 * len(layout.factors))
+        spread = reduce(add, (Spread.of(self._expand_numbers(numbers[rows])) for rows in chunks))
         for array, values in zip(
-            self._arrays, _scaling(spread, layout, preprocess, 1e-9), strict=True
+            self._arrays, _compute_scaling(spread, layout, preprocess, 1e-9), strict=True
         ):
             array[layout.derived] = values
 
     def encode(self, batch: Batch) -> Matrix:
-        x, derived = self._plain(batch), self.layout.derived
+        """Return the design matrix: numbers and categories, then derived terms, then word
+        counts."""
+        x, derived = self._encode_base_terms(batch), self.layout.derived
         if self.layout.factors:
-            more = self._derived(x[:, self.layout.number_terms])
-            x = np.hstack([x, (more - self.centres[derived]) * self.gains[derived]])
+            expanded = self._expand_numbers(x[:, self.layout.number_terms])
+            x = np.hstack([x, (expanded - self.centres[derived]) * self.gains[derived]])
         if batch.words is None:
             return x
         if not self.layout.encoding.sparse:
@@ -88,20 +91,25 @@ class Encoder:
     def _is_one_to_one(self) -> bool:
         return len(self.layout.number_terms) == len(self.layout.schema.features)
 
-    def _plain(self, batch: Batch) -> Floats:
-        layout, plain, x = self.layout, slice(self.layout.derived.start), batch.values
+    def _encode_base_terms(self, batch: Batch) -> Floats:
+        """Impute, encode and scale the numeric and categorical features."""
+        layout, base, x = self.layout, slice(self.layout.derived.start), batch.values
         if not self._is_one_to_one:
-            x = np.empty((len(batch), plain.stop), order="F")
+            x = np.empty((len(batch), base.stop), order="F")
             x[:, layout.number_terms] = batch.values[:, layout.number_features]
             for category in layout.categories:
-                x[:, category.terms] = self._levels(category, batch.values[:, category.feature])
+                x[:, category.terms] = self._encode_category(
+                    category, batch.values[:, category.feature]
+                )
         if not layout.encoding.keeps_missing and (missing := np.isnan(x)).any():
-            x = np.where(missing, self.means[plain], x)
-        x = x - self.centres[plain]
-        x *= self.gains[plain]
+            x = np.where(missing, self.means[base], x)
+        x = x - self.centres[base]
+        x *= self.gains[base]
         return x
 
-    def _levels(self, category: Category, codes: Floats) -> Floats:
+    def _encode_category(self, category: Category, codes: Floats) -> Floats:
+        """Encode a category as ordinal codes or one-hot indicators. The indicators of an unseen
+        level are the training frequencies."""
         size = len(category.levels)
         codes = np.where(np.isnan(codes), size - 1 if category.has_missing else UNSEEN, codes)
         if self.layout.encoding.categories == "codes":
@@ -109,7 +117,7 @@ class Encoder:
         shares, indicators = self.means[category.terms], codes[:, None] == np.arange(size)
         return np.where((indicators @ shares > 0)[:, None], indicators, shares)
 
-    def _derived(self, numbers: Floats) -> Floats:
+    def _expand_numbers(self, numbers: Floats) -> Floats:
         if self.knots.size:
             return expansion.splines(numbers, self.knots)
         return expansion.products(numbers, self.layout.factors)
@@ -123,21 +131,22 @@ def scale_for(layout: Layout, preprocess: Preprocess) -> Scale:
     return layout.encoding.scale or ("zscore" if preprocess.scale == "auto" else preprocess.scale)
 
 
-def _scaling(
+def _compute_scaling(
     spread: Spread, layout: Layout, preprocess: Preprocess, rounding: float = 0
 ) -> tuple[Floats, Floats, Floats]:
-    """Means, centres and gains. A column no wider than `rounding` of its size is constant."""
+    """Return each column's mean, centre and gain. A column whose range is at most `rounding`
+    times its magnitude is treated as constant."""
     known = spread.lows <= spread.highs
     lows, highs = np.where(known, [spread.lows, spread.highs], 0)
-    sizes, means = np.maximum(-lows, highs), spread.means.clip(lows, highs)
-    varies = highs - lows > rounding * sizes
+    magnitudes, means = np.maximum(-lows, highs), spread.means.clip(lows, highs)
+    varies = highs - lows > rounding * magnitudes
     low, high = (0, 1) if layout.encoding.scale else preprocess.range or (0, 1)
     units = (highs - lows) / (high - low)
     centres, units = {
         "none": (np.zeros_like(means), np.ones_like(means)),
         "zscore": (means, spread.deviations),
         "minmax": (lows - low * units, units),
-        "max": (np.zeros_like(means), sizes),
+        "max": (np.zeros_like(means), magnitudes),
     }[scale_for(layout, preprocess)]
     gains = 1 / np.where(varies & (units > 0), units, np.inf)
     return means, means if layout.encoding.centred else centres, gains

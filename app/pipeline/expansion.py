@@ -1,4 +1,4 @@
-"""Terms derived from the scaled numbers: products, or natural cubic splines."""
+"""Basis expansion of the scaled numeric features: polynomials or natural cubic splines."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def derived_count(expand: Expand | None, numbers: int) -> int:
 
 
 def factors(expand: Expand | None, numbers: int) -> list[tuple[int, ...]]:
-    """For each derived term, the numbers that it is made from."""
+    """Return, for each derived term, the indices of the numeric features that it uses."""
     if expand is None:
         return []
     if expand.splines:
@@ -48,29 +48,29 @@ def products(numbers: Floats, made_of: Sequence[tuple[int, ...]]) -> Floats:
 
 
 def knots_of(numbers: Floats, count: int) -> Floats:
-    """Numbers by knots, at even quantiles. Where one value fills several of those, as 0 often
-    does, they are quantiles of the distinct values instead."""
-    shares = np.linspace(0, 1, count)
+    """Return knots at evenly spaced quantiles, features by knots. If one value spans several
+    quantiles, as 0 often does, the quantiles of the distinct values are used instead."""
+    quantiles = np.linspace(0, 1, count)
     knots = np.zeros((numbers.shape[1], count))
     for column, values in enumerate(numbers.T):
         if len(known := values[~np.isnan(values)]):
-            knots[column] = np.quantile(known, shares, method="nearest")
+            knots[column] = np.quantile(known, quantiles, method="nearest")
             if not np.diff(knots[column]).all():
-                knots[column] = np.quantile(np.unique(known), shares, method="nearest")
+                knots[column] = np.quantile(np.unique(known), quantiles, method="nearest")
     return knots
 
 
 def splines(numbers: Floats, knots: Floats) -> Floats:
-    """The terms that, with x itself, span the cubic splines that are linear past the end knots.
+    """Return the natural cubic spline basis, without its linear term.
 
-    They are d_k − d_last for d_k = ((x − ξ_k)₊³ − (x − ξ_end)₊³)/(ξ_end − ξ_k), as in Hastie,
-    Tibshirani and Friedman, section 5.2.1. A repeated knot gives a term of zeros.
+    The terms are d_k − d_last for d_k = ((x − ξ_k)₊³ − (x − ξ_end)₊³)/(ξ_end − ξ_k), as in Hastie,
+    Tibshirani and Friedman, section 5.2.1. A repeated knot gives a column of zeros.
     """
     end, inner = knots[:, -1:], knots[:, :-1]
     widths = end - inner
     beyond = (numbers[:, :, None] - end).clip(0)
     within = (numbers[:, :, None] - inner).clip(0, widths)
-    # Past the end, the cubes and squares that would cancel are left out.
+    # Beyond the last knot, the cubic and quadratic parts cancel, so they are not computed.
     d = within**3 / np.where(widths > 0, widths, 1) + 3 * beyond * widths
     distinct = np.diff(knots) > 0
     last = distinct.shape[1] - 1 - distinct[:, ::-1].argmax(axis=1)

@@ -1,6 +1,6 @@
-"""Which terms a schema's features become, and where each lies.
+"""Map a schema's features to the columns (terms) of the design matrix.
 
-Numbers and categories come first, in the features' order; then derived terms; then words.
+Numbers and categories come first, in feature order, then derived terms, then words.
 """
 
 from dataclasses import dataclass
@@ -31,11 +31,13 @@ class Layout:
     expand: Expand | None
 
     @cached_property
-    def _plain(self) -> tuple[Ints, Ints, list[Category], int]:
+    def _base_terms(self) -> tuple[Ints, Ints, list[Category], int]:
+        """The numeric features' indices, their terms' indices, the categories, and the term
+        count."""
         numbers, categories, term = [], [], 0
         for position, feature in enumerate(self.schema.features):
             if feature.used and feature.type == "categorical":
-                categories.append(self._category(position, feature, term))
+                categories.append(self._build_category(position, feature, term))
                 term = categories[-1].terms.stop
             elif feature.used and feature.type != "text":
                 numbers.append((position, term))
@@ -43,7 +45,7 @@ class Layout:
         sources, targets = np.array(numbers, np.int64).reshape(-1, 2).T
         return sources, targets, categories, term
 
-    def _category(self, position: int, feature: Feature, first: int) -> Category:
+    def _build_category(self, position: int, feature: Feature, first: int) -> Category:
         has_missing = feature.missing > 0 and not self.encoding.keeps_missing
         levels = self.schema.levels(feature) + ["(missing)"] * has_missing
         width = 1 if self.encoding.categories == "codes" else len(levels)
@@ -51,19 +53,19 @@ class Layout:
 
     @property
     def number_features(self) -> Ints:
-        return self._plain[0]
+        return self._base_terms[0]
 
     @property
     def number_terms(self) -> Ints:
-        return self._plain[1]
+        return self._base_terms[1]
 
     @property
     def categories(self) -> list[Category]:
-        return self._plain[2]
+        return self._base_terms[2]
 
     @cached_property
     def derived(self) -> slice:
-        first = self._plain[3]
+        first = self._base_terms[3]
         return slice(first, first + expansion.derived_count(self.expand, len(self.number_terms)))
 
     @cached_property
@@ -72,12 +74,12 @@ class Layout:
 
     @cached_property
     def n_terms(self) -> int:
-        """Cheap, however many there would be."""
+        """The number of terms, computed without listing them."""
         return int(self.derived.stop + sum(map(len, self.schema.vocabularies.values())))
 
     @cached_property
     def owners(self) -> Ints:
-        """The position of each term's feature; for a product, of its first factor."""
+        """The index of each term's feature. A product term belongs to its first factor."""
         owners = np.empty(self.derived.stop, np.int64)
         owners[self.number_terms] = self.number_features
         for category in self.categories:
@@ -111,11 +113,11 @@ class Layout:
         return Terms(names, features, kinds, levels, products)
 
     def by_feature(self, parts: Floats) -> Floats:
-        """Sums rows of per-term values by feature. A product's factors share it equally."""
-        sums, whole = np.zeros((len(self.schema.features), len(parts))), parts.T.copy()
-        for term, made_of in self.terms.products.items():
-            for factor in made_of:
-                whole[factor] += whole[term] / len(made_of)
-            whole[term] = 0
-        np.add.at(sums, self.owners, whole)
+        """Sum per-term values by feature. A product term is split equally among its factors."""
+        sums, by_term = np.zeros((len(self.schema.features), len(parts))), parts.T.copy()
+        for term, factors in self.terms.products.items():
+            for factor in factors:
+                by_term[factor] += by_term[term] / len(factors)
+            by_term[term] = 0
+        np.add.at(sums, self.owners, by_term)
         return sums.T

@@ -1,4 +1,4 @@
-"""An encoder and a classifier together: from a batch to scores, in bounded memory."""
+"""Run the encoder and the classifier on a batch, in chunks of bounded size."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,18 +15,18 @@ from app.pipeline.encoder import Encoder
 
 @dataclass(frozen=True)
 class Scorer:
-    """A row too extreme for float64 gets results that are not finite; callers must look."""
+    """Rows that overflow float64 get non-finite results, which the caller must check for."""
 
     encoder: Encoder
     classifier: Classifier
 
     @cached_property
-    def _width(self) -> int:
+    def _values_per_row(self) -> int:
         layout = self.encoder.layout
-        held = layout.derived.stop if layout.encoding.sparse else layout.n_terms
-        return int(held + 4 * self.classifier.values_per_row)
+        dense_terms = layout.derived.stop if layout.encoding.sparse else layout.n_terms
+        return int(dense_terms + 4 * self.classifier.values_per_row)
 
-    def _encoded(self, batch: Batch, width: int) -> Iterator[tuple[slice, Matrix]]:
+    def _encode_chunks(self, batch: Batch, width: int) -> Iterator[tuple[slice, Matrix]]:
         return ((r, self.encoder.encode(batch[r])) for r in row_slices(len(batch), width, 1 << 20))
 
     @np.errstate(all="ignore")
@@ -34,20 +34,25 @@ class Scorer:
         if len(batch) == 1:
             return self.classifier.judge(self.encoder.encode(batch))
         return Verdict.joined(
-            [self.classifier.judge(x) for _, x in self._encoded(batch, self._width)]
+            [self.classifier.judge(x) for _, x in self._encode_chunks(batch, self._values_per_row)]
         )
 
     @np.errstate(all="ignore")
     def project(self, batch: Batch) -> Floats:
         assert isinstance(self.classifier, Projects)
-        return np.vstack([self.classifier.project(x) for _, x in self._encoded(batch, self._width)])
+        return np.vstack(
+            [
+                self.classifier.project(x)
+                for _, x in self._encode_chunks(batch, self._values_per_row)
+            ]
+        )
 
     @np.errstate(all="ignore")
     def contributions(self, batch: Batch, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
-        """Each row's base value, and rows by features."""
+        """Return each row's base value, and the contributions as rows by features."""
         assert isinstance(self.classifier, Explains)
         layout, bases, parts = self.encoder.layout, [], []
-        for rows, x in self._encoded(batch, layout.n_terms):
+        for rows, x in self._encode_chunks(batch, layout.n_terms):
             base, by_term = self.classifier.contributions(x, chosen[rows], rival[rows])
             bases.append(base)
             parts.append(layout.by_feature(by_term))

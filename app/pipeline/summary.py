@@ -1,4 +1,4 @@
-"""What preprocessing needs to know of the training rows, gathered in one pass."""
+"""Summary statistics for fitting the preprocessing, gathered in one pass."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from app.classifiers.moments import Moments
 
 @dataclass(frozen=True)
 class Spread:
-    """The mean, deviation and extremes of each column. NaN is missing."""
+    """The mean, standard deviation, minimum and maximum of each column. NaN is skipped."""
 
     rows: int
     moments: Moments
@@ -40,7 +40,7 @@ class Spread:
 
     @property
     def deviations(self) -> Floats:
-        """With the divisor N, and the mean in place of each missing value."""
+        """Standard deviations after mean imputation, with the divisor N."""
         return np.asarray(np.sqrt(self.moments.squares[0] / self.rows))
 
 
@@ -48,7 +48,7 @@ class Spread:
 class Summary:
     spread: Spread
     frequencies: dict[int, Ints]
-    """By a category's position, the rows with each code and last those with none."""
+    """For each categorical feature's index, the count of each level and then of missing values."""
 
     @classmethod
     def of(cls, values: Floats, n_levels: dict[int, int]) -> "Summary":
@@ -61,5 +61,7 @@ class Summary:
         return cls(Spread.of(values), frequencies)
 
     def __add__(self, other: "Summary") -> "Summary":
-        frequencies = {key: mine + other.frequencies[key] for key, mine in self.frequencies.items()}
+        frequencies = {
+            key: counts + other.frequencies[key] for key, counts in self.frequencies.items()
+        }
         return Summary(self.spread + other.spread, frequencies)

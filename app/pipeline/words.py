@@ -1,4 +1,4 @@
-"""Text as word counts."""
+"""Tokenise text and count its words (bag of words)."""
 
 import re
 import unicodedata
@@ -10,23 +10,24 @@ import numpy as np
 from app.classifiers.arrays import Matrix
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-"""Chinese and Japanese, which are written without spaces."""
+"""The Chinese and Japanese characters, which are written without spaces between words."""
 
 
 @cache
-def _word() -> re.Pattern[str]:
-    """A run of letters, digits and their marks; a currency sign; or one unspaced character."""
+def _compile_token_pattern() -> re.Pattern[str]:
+    """A token is a run of letters, digits and combining marks, a currency sign, or one Chinese
+    or Japanese character."""
     signs = map(chr, range(0x300, 0x2000))
     marks = "".join(sign for sign in signs if unicodedata.category(sign) in ("Mn", "Mc"))
     return re.compile(rf"[{UNSPACED}$£€]|(?:[^\W{UNSPACED}]|[{marks}]){{1,40}}")
 
 
 def words(text: str) -> list[str]:
-    return _word().findall(unicodedata.normalize("NFKC", text).casefold())
+    return _compile_token_pattern().findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def word_counts(texts: Sequence[str | None], vocabulary: Mapping[str, int]) -> Matrix:
-    """One sparse row for each text. Words outside the vocabulary are not counted."""
+    """Return one sparse row of counts for each text. Words not in the vocabulary are ignored."""
     from scipy import sparse
 
     columns: list[int] = []

@@ -1,1 +1,1 @@
-"""From a model's name to its answers: one path for every protocol."""
+"""Serving: load models by name and make predictions, independently of the protocol."""

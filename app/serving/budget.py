@@ -1,11 +1,11 @@
-"""How long a request may hold the event loop, on which every other request waits."""
+"""Limit how long one request may block the event loop."""
 
 import math
 from dataclasses import dataclass
 
 
 class OverBudget(Exception):
-    """The next step is too long for the event loop. The request starts again in a thread."""
+    """The next step would block the event loop too long, so the request is retried in a thread."""
 
 
 @dataclass(frozen=True)
@@ -13,11 +13,11 @@ class Budget:
     microseconds: float
 
     def allow(self, microseconds: float) -> None:
-        """Called before a step, with a rough estimate of its time."""
+        """Raise `OverBudget` if the next step's estimated time exceeds the budget."""
         if microseconds > self.microseconds:
             raise OverBudget
 
 
-# Below this, handing the work to a thread would cost a large share of the work itself.
+# For shorter work, the overhead of switching to a thread is a large share of the total.
 ON_THE_LOOP = Budget(1_500)
 UNLIMITED = Budget(math.inf)

@@ -1,4 +1,4 @@
-"""Loaded things, within a budget of bytes."""
+"""A thread-safe LRU cache with a size limit in bytes."""
 
 import threading
 from collections import OrderedDict
@@ -17,7 +17,7 @@ Item = TypeVar("Item", bound=Weighed)
 
 
 class Cache(Generic[Key, Item]):
-    """Evicts the least recently used. The newest item stays even if it alone is too large."""
+    """Evicts the least recently used items. The newest is kept even if it exceeds the limit."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
@@ -29,23 +29,24 @@ class Cache(Generic[Key, Item]):
         return len(self._items)
 
     def peek(self, key: Key) -> Item | None:
+        """Return the item and mark it as recently used, or return None without loading it."""
         with self._lock:
             if key in self._items:
                 self._items.move_to_end(key)
             return self._items.get(key)
 
     def get(self, key: Key, load: Callable[[], Item]) -> Item:
-        """Callers who miss together share one load, and its failure."""
-        mine: Future[Item] = Future()
+        """Return the item, loading it on a miss. Concurrent misses share one load and its error."""
+        future: Future[Item] = Future()
         with self._lock:
             if (item := self.peek(key)) is not None:
                 return item
-            loading = self._loading.setdefault(key, mine)
-        if loading is mine:
+            loading = self._loading.setdefault(key, future)
+        if loading is future:
             try:
-                mine.set_result(self._add(key, load()))
+                future.set_result(self._add(key, load()))
             except BaseException as error:
-                mine.set_exception(error)
+                future.set_exception(error)
             with self._lock:
                 del self._loading[key]
         return loading.result()
@@ -57,8 +58,8 @@ class Cache(Generic[Key, Item]):
 
     def _add(self, key: Key, item: Item) -> Item:
         with self._lock:
-            held = item.nbytes + sum(other.nbytes for other in self._items.values())
-            while held > self._max_bytes and self._items:
-                held -= self._items.popitem(last=False)[1].nbytes
+            total_bytes = item.nbytes + sum(other.nbytes for other in self._items.values())
+            while total_bytes > self._max_bytes and self._items:
+                total_bytes -= self._items.popitem(last=False)[1].nbytes
             self._items[key] = item
         return item

@@ -1,4 +1,4 @@
-"""The lists that `include` adds to a prediction."""
+"""The optional prediction outputs that a request selects with `include`."""
 
 from dataclasses import dataclass
 from itertools import compress
@@ -16,18 +16,22 @@ from app.values import as_text
 
 
 def extra_width(pipeline: Pipeline, extra: Extra) -> int:
-    """The values that `extra` adds for each row. Refuses one that this model cannot give."""
-    classifier, why = pipeline.classifier, None
+    """Return how many values `extra` adds per row. Raise if the model does not support it."""
+    classifier, reason = pipeline.classifier, None
     if extra == "neighbors" and not classifier.values_per_row:
-        why = f"only `knn` keeps its training rows, and this is `{classifier.name}`"
+        reason = f"only `knn` keeps its training rows, and this is `{classifier.name}`"
     elif extra == "contributions" and not isinstance(classifier, Explains):
-        why = f"the scores of `{classifier.name}` are no sum over features. Ask for `neighbors`"
+        reason = (
+            f"the scores of `{classifier.name}` are not a sum over features. Ask for `neighbors`"
+        )
     elif extra == "sets" and not pipeline.probabilistic:
-        why = f"`{classifier.name}` gives no probabilities. Train it with a `calibration`"
+        reason = f"`{classifier.name}` gives no probabilities. Train it with a `calibration`"
     elif extra == "sets" and pipeline.conformal is None:
-        why = "they come from held-out rows, and it was trained without validation"
-    if why:
-        raise Invalid.at(["include"], "not_supported", f"This model cannot give `{extra}`: {why}.")
+        reason = "they come from held-out rows, and it was trained without validation"
+    if reason:
+        raise Invalid.at(
+            ["include"], "not_supported", f"This model cannot give `{extra}`: {reason}."
+        )
     if extra == "neighbors":
         return 3 * classifier.values_per_row
     return 3 + len(pipeline.schema.features) if extra == "contributions" else len(pipeline.classes)
@@ -35,7 +39,7 @@ def extra_width(pipeline: Pipeline, extra: Extra) -> int:
 
 @dataclass(frozen=True)
 class Extras:
-    """Each method is named for the list that it gives, ready to be written as JSON."""
+    """Builds the optional outputs as JSON-ready lists. Method names match `include` values."""
 
     pipeline: Pipeline
     batch: Batch

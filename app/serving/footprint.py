@@ -1,16 +1,17 @@
-"""What a loaded version holds beyond its stored arrays, from measurements of the heap.
+"""Estimate the memory that a loaded version uses beyond its stored arrays.
 
-Each figure is an upper one: it covers the validators of as many forms of row as are kept.
+The constants are upper bounds from heap measurements. They allow for a full cache of row
+validators.
 """
 
 from app.pipeline.model import Pipeline
 
-BYTES_A_VERSION = 48_000
-BYTES_A_FEATURE = 11_000
-BYTES_A_WORD = 250
+BYTES_PER_VERSION = 48_000
+BYTES_PER_FEATURE = 11_000
+BYTES_PER_WORD = 250
 # A nearest-neighbour search keeps a float32 copy of its rows, and in few dimensions a tree.
-BYTES_A_SEARCHED_VALUE = 4
-BYTES_A_SEARCHED_ROW = 32
+BYTES_PER_KNN_VALUE = 4
+BYTES_PER_KNN_ROW = 32
 
 
 def overhead(pipeline: Pipeline) -> int:
@@ -18,9 +19,9 @@ def overhead(pipeline: Pipeline) -> int:
     texts = [*schema.vocabularies.values(), *schema.pooled.values()]
     texts += [feature.categories or [] for feature in schema.features]
     return (
-        BYTES_A_VERSION
-        + BYTES_A_FEATURE * len(schema.features)
-        + BYTES_A_WORD * sum(map(len, texts))
-        + BYTES_A_SEARCHED_VALUE * searched
-        + BYTES_A_SEARCHED_ROW * searched // max(1, pipeline.scorer.encoder.layout.n_terms)
+        BYTES_PER_VERSION
+        + BYTES_PER_FEATURE * len(schema.features)
+        + BYTES_PER_WORD * sum(map(len, texts))
+        + BYTES_PER_KNN_VALUE * searched
+        + BYTES_PER_KNN_ROW * searched // max(1, pipeline.scorer.encoder.layout.n_terms)
     )

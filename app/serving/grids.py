@@ -1,7 +1,7 @@
-"""A JSON array of numbers read straight into NumPy, with no Python object for each number.
+"""Parse a JSON array of numbers directly into NumPy, without a Python object per number.
 
-This is only a shortcut. It refuses nothing: whatever it does not recognise goes to the Pydantic
-schema whole, and so does the rest of a body that it does.
+This is only a fast path, and it rejects nothing. A body that it does not recognise is validated
+whole by Pydantic. Otherwise Pydantic validates the body with the array replaced.
 """
 
 import re
@@ -15,18 +15,18 @@ import simdjson
 from app.classifiers.arrays import Floats
 
 STAND_IN = [secrets.randbits(62)]
-"""Takes the array's place in the body. No caller can guess it, so where the schema then finds it
-is where the array stood, whatever the body's nesting or repeated keys."""
+"""A placeholder for the parsed array. It is random so that no client can send it, which makes
+its position in the validated body reliable despite nesting or repeated keys."""
 
-_STAND_IN_TEXT = str(STAND_IN).encode()
-_KEPT_BYTES = 512 << 10
+_PLACEHOLDER_TEXT = str(STAND_IN).encode()
+_MAX_REUSED_PARSER_BYTES = 512 << 10
 
 
 class Lifted(NamedTuple):
     numbers: Floats
-    """Finite, not empty, and of one or two dimensions."""
+    """A non-empty, finite array of one or two dimensions."""
     envelope: bytes
-    """The body, with `STAND_IN` for the numbers."""
+    """The request body, with the placeholder in place of the array."""
 
 
 class Lifter:
@@ -34,36 +34,37 @@ class Lifter:
         self._opening = re.compile(rb'"%s"\s*:\s*(?=\[[\s\[]*[-\d])' % key.encode())
 
     def lift(self, body: bytes) -> Lifted | None:
-        """Take out the first array under the key, if it holds numbers or equal rows of them."""
+        """Extract the first array under the key, if it holds numbers or equal-length rows of
+        them."""
         if not (opening := self._opening.search(body)):
             return None
         start = opening.end()
         next_key = body.find(b'"', start)
         end = body.rfind(b"]", start, len(body) if next_key < 0 else next_key) + 1
-        # In the last object of a list, the `]` after the `}` is that list's.
+        # If the object is the last in a list, a `]` after its `}` closes that list, not the array.
         if (brace := body.find(b"}", start, end)) >= 0:
             end = body.rfind(b"]", start, brace) + 1
-        if (numbers := _numbers(body[start:end])) is None:
+        if (numbers := _parse_numbers(body[start:end])) is None:
             return None
-        return Lifted(numbers, body[:start] + _STAND_IN_TEXT + body[end:])
+        return Lifted(numbers, body[:start] + _PLACEHOLDER_TEXT + body[end:])
 
 
-class _Kept(threading.local):
-    """A parser keeps its buffers, which saves allocating them, and serves one text at a time."""
+class _ThreadParser(threading.local):
+    """One parser per thread: a parser reuses its buffers, but holds one document at a time."""
 
     def __init__(self) -> None:
         self.parser = simdjson.Parser()
 
 
-_KEPT = _Kept()
+_THREAD_PARSER = _ThreadParser()
 
 
-def _numbers(text: bytes) -> Floats | None:
-    parser = _KEPT.parser if len(text) <= _KEPT_BYTES else simdjson.Parser()
+def _parse_numbers(text: bytes) -> Floats | None:
+    parser = _THREAD_PARSER.parser if len(text) <= _MAX_REUSED_PARSER_BYTES else simdjson.Parser()
     try:
         array: Any = parser.parse(text)
         flat = np.frombuffer(array.as_buffer(of_type="d"))
-        # The parser flattens any nesting, so the shape needs a proof of its own.
+        # `as_buffer` flattens any nesting, so the shape must be checked separately.
         if not (inner := text.count(b"[", 1)):
             return flat
         if inner == len(array) and (inner == 1 or len(set(map(len, array))) == 1):

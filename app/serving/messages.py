@@ -1,4 +1,4 @@
-"""What a prediction request holds, and what its answer does."""
+"""The request and response schemas for prediction."""
 
 from typing import Annotated, Literal
 
@@ -28,11 +28,12 @@ class ProjectRequest(Input):
 
 class PredictRequest(ProjectRequest):
     include: list[Extra] = Field(default_factory=list, fail_fast=True)
-    """Further lists for the answer, each with one entry for each row."""
+    """Optional outputs to add to the response, each with one entry per row."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
-    """The positive class wins when its probability exceeds this. Overrides the stored decision."""
+    """Predict the positive class when its probability exceeds this. Overrides the stored
+    decision."""
     coverage: float = Field(default=0.9, gt=0, lt=1)
-    """How often `sets` should hold the true label."""
+    """The target rate at which `sets` contain the true label."""
 
 
 class Record(Value):
@@ -42,13 +43,13 @@ class Record(Value):
 
 class Neighbor(Value):
     row: int
-    """Counts the training table's rows from 0."""
+    """The row's index in the training table, from 0."""
     label: Label
     distance: float
 
 
 class Contribution(Value):
-    """`base` and `values` add up to the score of `class` less that of `against`."""
+    """`base` and `values` add up to the score of `class` minus the score of `against`."""
 
     label: Label = Field(alias="class")
     against: Label
@@ -60,7 +61,7 @@ class _Response(Value):
     model: str
     version: int
     warnings: list[Notice]
-    """One for each code and feature; at most 50."""
+    """At most one warning for each code and feature, and at most 50 in all."""
     warning_count: int
 
 
@@ -72,7 +73,7 @@ class PredictResponse(_Response):
     classes: list[Label]
     predictions: list[Label]
     probabilities: list[list[float]] | None
-    """One column for each of `classes`. Null for a method that has none."""
+    """One column for each of `classes`. Null if the model gives no probabilities."""
     records: list[Record] | None = None
     scores: list[list[float]] | None = None
     neighbors: list[list[Neighbor]] | None = None

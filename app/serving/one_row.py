@@ -1,7 +1,7 @@
-"""One ordinary row under a linear model, with as few NumPy calls as its formula allows.
+"""A fast path for predicting a single row with a linear model.
 
-For a single row, the general path spends its time entering NumPy and not computing. This is only a
-shortcut: a row with a gap or an unusual value, and any other kind of model, takes that path.
+For one row, the general path is dominated by NumPy's call overhead, so this makes as few calls as
+possible. Rows with missing or out-of-range values, and other models, use the general path.
 """
 
 import math
@@ -17,7 +17,7 @@ from app.pipeline.doubts import Expectations
 from app.pipeline.model import Pipeline
 
 MAX_CLASSES = 32
-FAR_FROM_OVERFLOW = 1e300
+MAX_SAFE_SCORE = 1e300
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +30,7 @@ class OneRow:
 
     @classmethod
     def of(cls, pipeline: Pipeline, expected: Expectations) -> Self | None:
+        """Return the fast path for this pipeline, or None if the pipeline does not qualify."""
         encoder, classifier = pipeline.scorer.encoder, pipeline.classifier
         layout = encoder.layout
         if (
@@ -41,25 +42,26 @@ class OneRow:
         ):
             return None
         shortcut = cls(expected.lows, expected.highs, encoder.centres, encoder.gains, classifier)
-        return shortcut if shortcut._largest_score() < FAR_FROM_OVERFLOW else None
+        return shortcut if shortcut._compute_score_bound() < MAX_SAFE_SCORE else None
 
     @np.errstate(all="ignore")
-    def _largest_score(self) -> float:
-        """Over all rows within the bounds."""
-        reach = np.maximum(abs(self.lows - self.centres), abs(self.highs - self.centres))
-        scores = abs(reach * self.gains) @ abs(self.classifier.weights)
+    def _compute_score_bound(self) -> float:
+        """Return an upper bound on the absolute score of any row within the expected range."""
+        max_offsets = np.maximum(abs(self.lows - self.centres), abs(self.highs - self.centres))
+        scores = abs(max_offsets * self.gains) @ abs(self.classifier.weights)
         return float((scores + abs(self.classifier.intercepts)).max())
 
     def judge(self, row: Floats) -> Verdict | None:
+        """Predict one row, or return None if it has a missing or out-of-range value."""
         # A NaN fails both comparisons. Looking for a zero byte is much cheaper than `all`.
         if 0 in (row >= self.lows).tobytes() or 0 in (row <= self.highs).tobytes():
             return None
         linear = self.classifier
         scores = ((row - self.centres) * self.gains).dot(linear.weights) + linear.intercepts
-        listed = scores.tolist()
-        best, probabilities = max(listed), None
+        score_list = scores.tolist()
+        best, probabilities = max(score_list), None
         if linear.probabilistic:
-            odds = [math.exp(score - best) for score in listed]
+            odds = [math.exp(score - best) for score in score_list]
             total = sum(odds)
             probabilities = np.array([[share / total for share in odds]])
-        return Verdict(scores[None], np.array([listed.index(best)]), probabilities)
+        return Verdict(scores[None], np.array([score_list.index(best)]), probabilities)

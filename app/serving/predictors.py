@@ -1,4 +1,4 @@
-"""From a name and a selector to a loaded version."""
+"""Resolve a model name and version selector to a loaded predictor."""
 
 import threading
 import time
@@ -13,16 +13,16 @@ from app.serving.cache import Cache
 from app.serving.predictor import Predictor
 from app.settings import Settings
 
-# A change must be served everywhere within a second, of which loading the version needs most.
+# Changes must reach every replica within a second, and loading takes most of that time.
 REFRESH_SECONDS = 0.25
-OUT_OF_TOUCH_SECONDS = 3
+STALE_SECONDS = 3
 
 
 class Predictors:
-    """Remembers where names point, so that a warm request touches neither database nor storage.
+    """Caches model states and loaded versions, so a warm request needs no database or storage.
 
-    Version numbers are never reused, so a loaded version cannot go stale; only the pointers can,
-    and `refresh` renews them.
+    Version numbers are never reused, so a loaded version cannot go stale. Only the mapping from
+    selectors to versions can, and `refresh` updates it.
     """
 
     def __init__(self, registry: Registry, settings: Settings) -> None:
@@ -30,14 +30,14 @@ class Predictors:
         self._settings = settings
         self._states: dict[str, ModelState] = {}
         self._loaded: Cache[tuple[str, int], Predictor] = Cache(settings.model_cache_bytes)
-        # Held from reading a state to storing it, so that an older one never replaces a newer.
-        self._reading = threading.Lock()
-        self._refreshed = time.monotonic()
+        # Held while a state is read and stored, so that an older state never replaces a newer one.
+        self._state_lock = threading.Lock()
+        self._last_refresh = time.monotonic()
 
     @property
     def in_touch(self) -> bool:
-        """Whether the database answered lately. Asking it now would hang whenever it does."""
-        return time.monotonic() - self._refreshed < OUT_OF_TOUCH_SECONDS
+        """Whether the database responded recently. A live query would hang if the database hung."""
+        return time.monotonic() - self._last_refresh < STALE_SECONDS
 
     @property
     def any_loaded(self) -> bool:
@@ -47,35 +47,37 @@ class Predictors:
         return self.warm(name, selector) or await to_thread.run_sync(self._load, name, selector)
 
     def warm(self, name: str, selector: str | None) -> Predictor | None:
+        """Return the predictor if it is already in memory, without any I/O."""
         state = self._states.get(name)
         version = state.find(selector) if state else None
         return self._loaded.peek((name, version)) if version else None
 
     def refresh(self) -> None:
-        """Catch up with the registry. In an outage, what is known stays in service."""
+        """Reload the models that changed in the registry. During an outage, keep the cached
+        ones."""
         with suppress(Unavailable):
             revisions = self._registry.models.revisions()
-            self._refreshed = time.monotonic()
-            with self._reading:
+            self._last_refresh = time.monotonic()
+            with self._state_lock:
                 known = list(self._states.values())
             for state in known:
                 if state.revision != revisions.get(state.name):
-                    self._reread(state.name)
+                    self._reload_state(state.name)
 
     def _load(self, name: str, selector: str | None) -> Predictor:
-        version = self._reread(name).resolve(selector)
+        version = self._reload_state(name).resolve(selector)
         try:
             return self._loaded.get((name, version), lambda: self._build(name, version))
         except NotFound:
-            # Deleted since it was resolved: the selector may now mean another version.
+            # The version was deleted after it was resolved, so resolve the selector again.
             return self._load(name, selector)
 
     def _build(self, name: str, version: int) -> Predictor:
         artifact = self._registry.artifacts.load(self._registry.versions.locate(name, str(version)))
         return Predictor(name, version, artifact.pipeline, self._settings)
 
-    def _reread(self, name: str) -> ModelState:
-        with self._reading:
+    def _reload_state(self, name: str) -> ModelState:
+        with self._state_lock:
             state = self._registry.models.state(name)
             if state.versions:
                 self._states[name] = state

@@ -1,1 +1,1 @@
-"""From a labelled table to a fitted, validated pipeline."""
+"""Training: turn a labelled table into a fitted, validated pipeline."""

@@ -1,4 +1,4 @@
-"""How requests that suit one version would fail, or mislead, with another."""
+"""Detect breaking changes: requests valid for one version that fail or differ on another."""
 
 from collections.abc import Iterator
 
@@ -10,8 +10,10 @@ from app.values import listed, quoted
 
 
 def breaks(old: Pipeline, new: Pipeline) -> list[Notice]:
-    found = list(_feature_breaks(old.schema, new.schema))
-    for code, happened, message in [
+    """Return one warning for each change from `old` to `new` that can break a client."""
+    warnings = list(_find_feature_changes(old.schema, new.schema))
+    old_positive, new_positive = _format_positive_class(old), _format_positive_class(new)
+    for code, applies, message in [
         (
             "feature_order_changed",
             old.schema.names != new.schema.names,
@@ -21,7 +23,7 @@ def breaks(old: Pipeline, new: Pipeline) -> list[Notice]:
         (
             "missing_refused",
             new.schema.refuses_missing and not old.schema.refuses_missing,
-            "A null is no longer imputed, but refused.",
+            "Null values are now refused instead of imputed.",
         ),
         (
             "classes_changed",
@@ -35,25 +37,25 @@ def breaks(old: Pipeline, new: Pipeline) -> list[Notice]:
         ),
         (
             "positive_class_changed",
-            _positive(old) not in (None, _positive(new)),
-            f"A `threshold` was for {_positive(old)}, and is for {_positive(new) or 'no class'}.",
+            old_positive not in (None, new_positive),
+            f"A `threshold` was for {old_positive}, and is for {new_positive or 'no class'}.",
         ),
         (
             "outputs_lost",
-            bool(lost := sorted(_outputs(old) - _outputs(new))),
+            bool(lost := sorted(_list_optional_outputs(old) - _list_optional_outputs(new))),
             f"Asking for {listed(lost)} is now refused.",
         ),
     ]:
-        found += [Notice(code=code, message=message)] * happened
-    return found
+        warnings += [Notice(code=code, message=message)] * applies
+    return warnings
 
 
-def _positive(pipeline: Pipeline) -> str | None:
+def _format_positive_class(pipeline: Pipeline) -> str | None:
     position = pipeline.rule.positive
     return None if position is None else quoted(pipeline.classes[position])
 
 
-def _outputs(pipeline: Pipeline) -> set[str]:
+def _list_optional_outputs(pipeline: Pipeline) -> set[str]:
     offered = {
         "sets": pipeline.conformal is not None,
         "neighbors": pipeline.classifier.keeps_rows,
@@ -63,19 +65,19 @@ def _outputs(pipeline: Pipeline) -> set[str]:
     return {name for name, is_offered in offered.items() if is_offered}
 
 
-def _feature_breaks(old: Schema, new: Schema) -> Iterator[Notice]:
-    before, accepted = (
+def _find_feature_changes(old: Schema, new: Schema) -> Iterator[Notice]:
+    old_features, accepted = (
         {feature.name: feature for feature in old.features},
         {*new.names, *new.ignored},
     )
     for feature in new.features:
-        earlier, name = before.get(feature.name), feature.name
-        if feature.used and not (earlier and earlier.used):
+        old_feature, name = old_features.get(feature.name), feature.name
+        if feature.used and not (old_feature and old_feature.used):
             yield Notice(
                 code="feature_added", message=f"{quoted(name)} is now required.", feature=name
             )
-        elif earlier and earlier.type != feature.type:
-            message = f"{quoted(name)} is now {feature.type}, not {earlier.type}."
+        elif old_feature and old_feature.type != feature.type:
+            message = f"{quoted(name)} is now {feature.type}, not {old_feature.type}."
             yield Notice(code="type_changed", message=message, feature=name)
     for name in old.names:
         if name not in accepted:

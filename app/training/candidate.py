@@ -1,4 +1,4 @@
-"""A method with its settings, and a part's rows in the form that it wants."""
+"""A candidate model (a classifier and its settings), and the encoding of its training rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from app.training.slot_moments import reusable_moments
 from app.training.study import Part, Study
 
 MAX_HELD_BYTES = 64 * MB
-"""Encoded rows that take more are encoded again in every pass."""
+"""Encoded rows up to this size are cached. Larger ones are encoded again in every pass."""
 
 
 @dataclass(frozen=True)
@@ -30,17 +30,19 @@ class Candidate:
     params: Params
     expand: Expand | None
     metric: Metric | None
-    """What a setting left at `auto` is chosen by, unless the method's own habit will do."""
+    """The metric for tuning `auto` settings. None uses the method's default."""
 
     def layout(self, study: Study) -> Layout:
         return layout_for(self.method, self.params, study.schema, self.expand)
 
     def check_size(self, study: Study, limits: Limits) -> None:
-        """Refuse, before fitting, what would not fit."""
+        """Raise before fitting if the model would exceed the column or memory limit."""
         terms, rows = self.layout(study).n_terms, study.whole.n_rows
         if self.expand:
             remedy = "Lower `expand`, or use fewer features."
-            limits.enforce("max_columns", self._width(study), "There would be {} terms", remedy)
+            limits.enforce(
+                "max_columns", self._count_dense_terms(study), "There would be {} terms", remedy
+            )
             check_powers(study.schema, self.expand.polynomial or 1)
         self.check_memory(rows, terms, len(study.classes), limits)
 
@@ -53,23 +55,31 @@ class Candidate:
         )
 
     def sample(self, part: Part, encoder: Encoder, choose: Callable[[Path], float]) -> Sample:
-        """The classes that the part lacks are left out, and the others numbered from 0."""
+        """Encode a subset of the rows for fitting. Classes absent from the subset are dropped,
+        and the others are renumbered from 0."""
         study, present = part.study, part.counts > 0
-        width = self._width(study) + 2 * len(study.classes)
-        encoded = partial(_block, encoder, present.cumsum() - 1)
-        blocks = part.runs(width).map(encoded)
+        width = self._count_dense_terms(study) + 2 * len(study.classes)
+        encode = partial(_encode_block, encoder, present.cumsum() - 1)
+        blocks = part.runs(width).map(encode)
         if self.method.passes > 1 and 8 * part.n_rows * width <= MAX_HELD_BYTES:
             blocks = blocks.held()
         classes = [study.classes[k] for k in np.flatnonzero(present).tolist()]
-        known = partial(reusable_moments, part, encoder)
+        cached_moments = partial(reusable_moments, part, encoder)
         design, counts = encoder.design(classes), part.counts[present]
-        return Sample(blocks, design, counts, lambda most: encoded(part.some(most)), choose, known)
+        return Sample(
+            blocks,
+            design,
+            counts,
+            lambda max_rows: encode(part.some(max_rows)),
+            choose,
+            cached_moments,
+        )
 
-    def _width(self, study: Study) -> int:
-        """The terms that take room in every row."""
+    def _count_dense_terms(self, study: Study) -> int:
+        """Count the terms that are stored densely, which excludes sparse word counts."""
         layout = self.layout(study)
         return int(layout.derived.stop if layout.encoding.sparse else layout.n_terms)
 
 
-def _block(encoder: Encoder, renumbered: Ints, examples: Examples) -> Block:
-    return Block(encoder.encode(examples.batch), renumbered[examples.y], examples.rows)
+def _encode_block(encoder: Encoder, class_ids: Ints, examples: Examples) -> Block:
+    return Block(encoder.encode(examples.batch), class_ids[examples.y], examples.rows)

@@ -1,4 +1,4 @@
-"""Which candidate to fit, and how much of that choice validation must repeat to stay honest."""
+"""Model selection: pick the candidate to fit, and decide whether validation is nested."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from app.training.validation import Tuned
 
 MAX_NESTED_ROWS = 1_000
 NESTED_COST = 4
-"""About how many times longer a contest takes when it is repeated in every fold."""
+"""Roughly how many times longer a search takes when it is repeated in every fold."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Choice:
     candidate: Candidate
     standings: Standings | None
     nests: bool
+    """Whether the data is small enough for nested cross-validation."""
 
     @classmethod
     def of(
@@ -38,27 +39,31 @@ class Choice:
         runner: Runner,
         meter: Meter,
     ) -> Self:
-        """`auto` runs on a sample, which can be sent whole to wherever a candidate is tried."""
-        nests = spec.validation is not None and study.whole.n_rows <= MAX_NESTED_ROWS
-        if (contest := contest_for(spec, study, rule, limits)) is None:
-            return cls(sole_candidate(spec, study, limits), None, nests)
-        meter.begin("choosing", 0.5, len(contest.candidates))
+        """Run the search that the request asks for, if any.
+
+        `auto` searches on a sample of the rows, which is small enough to send to any worker.
+        """
+        nested = spec.validation is not None and study.whole.n_rows <= MAX_NESTED_ROWS
+        if (search := contest_for(spec, study, rule, limits)) is None:
+            return cls(sole_candidate(spec, study, limits), None, nested)
+        meter.begin("choosing", 0.5, len(search.candidates))
         if spec.algorithm == "auto":
-            contest = replace(contest, seconds=contest.seconds / (NESTED_COST if nests else 1))
-            standings = contest.run(study.sampled().whole, runner, meter.tick)
+            search = replace(search, seconds=search.seconds / (NESTED_COST if nested else 1))
+            cv_results = search.run(study.sampled().whole, runner, meter.tick)
         else:
-            standings = contest.run(study.watched(unwatched).whole, IN_PROCESS, meter.tick)
-        return cls(standings.winner.candidate, standings, nests)
+            cv_results = search.run(study.watched(unwatched).whole, IN_PROCESS, meter.tick)
+        return cls(cv_results.winner.candidate, cv_results, nested)
 
     def in_folds(self, final: Fit) -> tuple[Callable[[Part], Fit], Tuned]:
+        """Return the function that fits each validation fold, and how it treats tuning."""
         if self.standings is None and final.tuning is None:
             return partial(fit, self.candidate), "none"
         if not self.nests:
             return partial(fit, final.candidate), "same_folds"
         if self.standings is None:
             return partial(fit, self.candidate), "nested"
-        return partial(_chosen_afresh, self.standings.rematch()), "nested"
+        return partial(_search_and_fit, self.standings.rematch()), "nested"
 
 
-def _chosen_afresh(contest: Contest, part: Part) -> Fit:
-    return fit(contest.run(part).winner.candidate, part)
+def _search_and_fit(search: Contest, subset: Part) -> Fit:
+    return fit(search.run(subset).winner.candidate, subset)

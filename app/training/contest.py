@@ -1,4 +1,4 @@
-"""Candidates on the same folds, and the choice among them."""
+"""Model search: cross-validate the candidates on the same folds and select one."""
 
 import time
 from collections.abc import Sequence
@@ -18,8 +18,9 @@ from app.training.request import Metric
 from app.training.study import Part
 from app.training.tally import Tally, shortfall
 
-NEGLIGIBLE = 1e-4
-GREED = 2 / 3
+SCORE_TOLERANCE = 1e-4
+MAX_TIME_SHARE = 2 / 3
+"""The largest share of the remaining time budget that one candidate may use."""
 
 
 class OutOfTime(ClassifydError):
@@ -29,10 +30,12 @@ class OutOfTime(ClassifydError):
 
 @dataclass(frozen=True)
 class Result:
+    """One candidate's cross-validation result, or the error that stopped it."""
+
     candidate: Candidate
-    """As it was entered."""
+    """The candidate as submitted, with its `auto` settings unresolved."""
     params: dict[str, object]
-    """As they were resolved."""
+    """The settings after `auto` values were resolved."""
     folds: Sequence[Tally] = ()
     error: ClassifydError | None = None
 
@@ -50,43 +53,55 @@ class Result:
 @dataclass(frozen=True)
 class Contest:
     candidates: Sequence[Candidate]
-    """Simplest first."""
+    """Ordered from simplest to most complex."""
     metric: Metric
     rule: Rule
     prefers_simple: bool
+    """Whether to select the simplest candidate whose score is within noise of the best."""
     seconds: float = np.inf
     barred: Sequence[Result] = field(default_factory=list)
+    """Candidates that were rejected before fitting. They still appear in the leaderboard."""
 
     def run(self, part: Part, runner: Runner = IN_PROCESS, tick: Tick | None = None) -> "Standings":
-        """The quick methods go first, and the very first is let finish whatever the time."""
+        """Cross-validate the candidates, fastest methods first. The first one has no deadline."""
         queue = sorted(self.candidates, key=lambda c: c.method.passes > 1 or c.method.keeps_rows)
         deadlines = [np.inf, *[time.time() + self.seconds] * (len(queue) - 1)]
         pairs = zip(queue, deadlines, strict=True)
-        tasks = [partial(_attempt, candidate, part, self.rule, end) for candidate, end in pairs]
+        tasks = [
+            partial(_cross_validate, candidate, part, self.rule, end) for candidate, end in pairs
+        ]
         results = list(runner.run(tasks, tick or part.study.examples.tick))
         results.sort(key=lambda result: self.candidates.index(result.candidate))
-        return Standings(self, results, self._winner(results))
+        return Standings(self, results, self._select_best(results))
 
-    def _winner(self, results: Sequence[Result]) -> Result:
+    def _select_best(self, results: Sequence[Result]) -> Result:
         best = min(results, key=lambda result: result.shortfall(self.metric))
         if np.isfinite(best.shortfall(self.metric)):
-            level = (r for r in results if self.prefers_simple and self._within_noise(r, best))
-            return next(level, best)
+            comparable = (
+                r for r in results if self.prefers_simple and self._is_within_noise(r, best)
+            )
+            return next(comparable, best)
         untried = (r for r in results if r.error is None or isinstance(r.error, OutOfTime))
         if (first := next(untried, None)) is None:
             raise results[0].error or AssertionError
         return first
 
-    def _within_noise(self, result: Result, best: Result) -> bool:
-        """Behind by no more than two standard errors of the differences, fold by fold. So that
-        an erratic candidate cannot hide in its own noise, also by no more than one of the best."""
+    def _is_within_noise(self, result: Result, best: Result) -> bool:
+        """Return whether `result` is statistically tied with `best`.
+
+        It may trail by two standard errors of the per-fold differences. The gap is also capped at
+        one standard error of `best`, so that high variance does not make a candidate tie.
+        """
         if not result.folds:
             return False
-        mine, theirs = result.shortfalls(self.metric), best.shortfalls(self.metric)
-        differences = [a - b for a, b in zip(mine, theirs, strict=True)]
-        noise = min(2 * (_standard_error(differences) or 0), _standard_error(theirs) or 0)
-        behind = result.shortfall(self.metric) - best.shortfall(self.metric)
-        return behind <= max(noise, NEGLIGIBLE)
+        losses, best_losses = result.shortfalls(self.metric), best.shortfalls(self.metric)
+        differences = [a - b for a, b in zip(losses, best_losses, strict=True)]
+        noise = min(
+            2 * (_compute_standard_error(differences) or 0),
+            _compute_standard_error(best_losses) or 0,
+        )
+        gap = result.shortfall(self.metric) - best.shortfall(self.metric)
+        return gap <= max(noise, SCORE_TOLERANCE)
 
 
 @dataclass(frozen=True)
@@ -96,16 +111,16 @@ class Standings:
     winner: Result
 
     def rematch(self) -> Contest:
-        """The same contest among those that finished, to be repeated inside a fold."""
+        """Return a search over the candidates that finished, for use inside an outer fold."""
         finished = [r.candidate for r in self.results if r.folds or r is self.winner]
         return replace(self.contest, candidates=finished, seconds=np.inf)
 
     def leaderboard(self) -> list[Entry]:
         results = [*self.results, *self.contest.barred]
         results.sort(key=lambda r: (r is not self.winner, r.shortfall(self.contest.metric)))
-        return list(map(self._entry, results))
+        return list(map(self._build_entry, results))
 
-    def _entry(self, result: Result) -> Entry:
+    def _build_entry(self, result: Result) -> Entry:
         metric, tally = self.contest.metric, Tally.pooled(result.folds) if result.folds else None
         return Entry(
             algorithm=result.candidate.method.name,
@@ -114,31 +129,34 @@ class Standings:
             chosen=result is self.winner,
             metric=metric,
             score=tally.score(metric) if tally else None,
-            std_error=_standard_error(result.shortfalls(metric)),
+            std_error=_compute_standard_error(result.shortfalls(metric)),
             metrics=tally.headline() if tally else None,
             error=result.error.detail if result.error else None,
         )
 
 
-def _attempt(candidate: Candidate, part: Part, rule: Rule, deadline: float) -> Result:
-    """A slow candidate may take only so much of the time left, which leaves some for the rest."""
-    tick, start = part.study.examples.tick, time.time()
+def _cross_validate(candidate: Candidate, subset: Part, rule: Rule, deadline: float) -> Result:
+    """Tune and cross-validate one candidate within its share of the time budget."""
+    tick, start = subset.study.examples.tick, time.time()
 
-    def in_time() -> None:
+    def check_deadline() -> None:
         tick()
-        if time.time() - start > GREED * (deadline - start):
+        if time.time() - start > MAX_TIME_SHARE * (deadline - start):
             raise OutOfTime
 
-    part = Part(part.study.watched(in_time), part.slots)
+    subset = Part(subset.study.watched(check_deadline), subset.slots)
     try:
-        in_time()
-        whole = fit(candidate, part)
-        folds = [tested(fit(whole.candidate, a), b, rule).tally for a, b in part.splits()]
+        check_deadline()
+        full_fit = fit(candidate, subset)
+        folds = [
+            tested(fit(full_fit.candidate, train), test, rule).tally
+            for train, test in subset.splits()
+        ]
     except (Invalid, OutOfTime) as error:
         return Result.failed(candidate, error.with_traceback(None))
-    return Result(candidate, whole.scorer.classifier.params.model_dump(mode="json"), folds)
+    return Result(candidate, full_fit.scorer.classifier.params.model_dump(mode="json"), folds)
 
 
-def _standard_error(values: Sequence[float]) -> float | None:
-    known = [value for value in values if np.isfinite(value)]
-    return float(np.std(known, ddof=1) / np.sqrt(len(known))) if len(known) > 1 else None
+def _compute_standard_error(values: Sequence[float]) -> float | None:
+    finite = [value for value in values if np.isfinite(value)]
+    return float(np.std(finite, ddof=1) / np.sqrt(len(finite))) if len(finite) > 1 else None

@@ -13,47 +13,50 @@ LIFT_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
 def curves_of(tally: Tally, k: int, label: Label) -> Curves:
-    """The class and the rest must both have rows."""
-    hits, misses = _from_the_top(tally.rankings[k])
-    recall, alarms = hits / hits[-1], misses / misses[-1]
-    shown = np.unique(np.searchsorted(recall + alarms, np.linspace(0, 2, POINTS + 1)))
+    """Compute class `k`'s one-vs-rest curves. It needs both positive and negative rows."""
+    tp, fp = _count_at_thresholds(tally.rankings[k])
+    recall, fpr = tp / tp[-1], fp / fp[-1]
+    shown = np.unique(np.searchsorted(recall + fpr, np.linspace(0, 2, POINTS + 1)))
     return Curves(
         label=label,
-        roc=Roc(
-            false_positive_rate=alarms[shown].tolist(), true_positive_rate=recall[shown].tolist()
-        ),
+        roc=Roc(false_positive_rate=fpr[shown].tolist(), true_positive_rate=recall[shown].tolist()),
         precision_recall=PrecisionRecall(
             recall=recall[shown[1:]].tolist(),
-            precision=(hits[shown[1:]] / (hits + misses)[shown[1:]]).tolist(),
+            precision=(tp[shown[1:]] / (tp + fp)[shown[1:]]).tolist(),
         ),
-        calibration=_calibration(tally.forecasts, k) if tally.forecasts else None,
-        lift=[_lift(hits, misses, share) for share in LIFT_SHARES],
+        calibration=_compute_calibration_curve(tally.forecasts, k) if tally.forecasts else None,
+        lift=[_compute_lift(tp, fp, share) for share in LIFT_SHARES],
     )
 
 
 def average_precision(ranking: Ranking) -> float | None:
-    hits, misses = _from_the_top(ranking)
-    if not hits[-1]:
+    """Return the mean precision weighted by the gain in recall, or None without positives."""
+    tp, fp = _count_at_thresholds(ranking)
+    if not tp[-1]:
         return None
-    return float(np.diff(hits) @ (hits[1:] / (hits + misses)[1:]) / hits[-1])
+    return float(np.diff(tp) @ (tp[1:] / (tp + fp)[1:]) / tp[-1])
 
 
-def _from_the_top(ranking: Ranking) -> tuple[Ints, Ints]:
-    hits, misses = ranking.above()
-    return hits[::-1], misses[::-1]
+def _count_at_thresholds(ranking: Ranking) -> tuple[Ints, Ints]:
+    """Return cumulative true and false positives, from the highest threshold to the lowest."""
+    tp, fp = ranking.above()
+    return tp[::-1], fp[::-1]
 
 
-def _lift(hits: Ints, misses: Ints, share: float) -> Lift:
-    """Rows with equal scores are taken in proportion."""
-    rows = hits + misses
-    found = float(np.interp(share * rows[-1], rows, hits))
-    captured = found / hits[-1]
+def _compute_lift(tp: Ints, fp: Ints, share: float) -> Lift:
+    """Compute the lift of the top `share` of rows, interpolating among tied scores."""
+    rows = tp + fp
+    positives = float(np.interp(share * rows[-1], rows, tp))
+    captured = positives / tp[-1]
     return Lift(
-        share=share, captured=captured, precision=found / (share * rows[-1]), lift=captured / share
+        share=share,
+        captured=captured,
+        precision=positives / (share * rows[-1]),
+        lift=captured / share,
     )
 
 
-def _calibration(forecasts: Forecasts, k: int) -> CalibrationCurve:
+def _compute_calibration_curve(forecasts: Forecasts, k: int) -> CalibrationCurve:
     rows, predicted, observed = forecasts.bins[:, k, forecasts.bins[0, k] > 0]
     return CalibrationCurve(
         predicted=(predicted / rows).tolist(),

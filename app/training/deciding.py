@@ -1,4 +1,4 @@
-"""What comes after the classifier: a calibration, and the rule that picks a class."""
+"""Fit the steps that follow the classifier: probability calibration and the decision rule."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -34,15 +34,21 @@ class Decider:
         if decision is None:
             return cls(Rule(positive=positive), spec.calibration, None)
         if not (probabilistic or spec.calibration):
-            raise _unfit(f"`{spec.algorithm}` gives no probabilities. Add a `calibration`")
+            raise _invalid_decision(
+                f"`{spec.algorithm}` gives no probabilities. Add a `calibration`"
+            )
         if decision.costs is None and len(classes) > 2:
-            raise _unfit(
+            raise _invalid_decision(
                 f"a threshold is for two classes, and there are {len(classes)}. Use `costs`"
             )
         if decision.costs is None and positive is None:
-            raise _unfit(f"a threshold needs a `positive_class`, one of {listed(classes)}")
+            raise _invalid_decision(
+                f"a threshold needs a `positive_class`, one of {listed(classes)}"
+            )
         rule = Rule(
-            positive=positive, threshold=decision.threshold, costs=_costs(decision, classes)
+            positive=positive,
+            threshold=decision.threshold,
+            costs=_build_cost_matrix(decision, classes),
         )
         return cls(rule, spec.calibration, decision.optimize)
 
@@ -52,9 +58,11 @@ class Decider:
 
     @property
     def learns(self) -> bool:
+        """Whether a calibrator or a threshold must be fitted to held-out rows."""
         return self.calibration is not None or self.goal is not None
 
     def fit(self, rows: HeldOut) -> tuple[Calibrator | None, Rule]:
+        """Fit the calibrator, and then tune the threshold on the calibrated probabilities."""
         calibrator, rows = None, rows[rows.known]
         if self.calibration is not None:
             calibrator = fit_calibrator(self.calibration, rows.verdict.scores, rows.y)
@@ -65,47 +73,56 @@ class Decider:
             self.rule.positive,
         )
         assert probabilities is not None
-        threshold = _best_threshold(probabilities[:, positive], rows.y == positive, self.goal)
+        threshold = _find_best_threshold(probabilities[:, positive], rows.y == positive, self.goal)
         return calibrator, Rule(positive=positive, threshold=threshold)
 
     def cross_fitted(self, folds: Sequence[HeldOut]) -> Iterator[HeldOut]:
-        """Each fold as decided by what the others teach. A lone fold is taken in two halves."""
+        """Apply to each fold the calibration and threshold fitted on the other folds.
+
+        A single holdout is split in two.
+        """
         if len(folds) == 1:
             first = np.arange(len(folds[0].y)) % 2 == 0
             folds = [folds[0][first], folds[0][~first]]
         for fold in folds:
             others = reduce(add, (other for other in folds if other is not fold))
             calibrator, rule = self.fit(others if others.known.any() else fold)
-            verdict: Verdict = rule.decide(calibrated(fold.verdict, calibrator))
-            yield HeldOut(verdict, fold.y, fold.known)
+            predictions: Verdict = rule.decide(calibrated(fold.verdict, calibrator))
+            yield HeldOut(predictions, fold.y, fold.known)
 
 
-def _unfit(why: str) -> Invalid:
-    return Invalid.at(["decision"], "invalid_decision", f"`decision` cannot apply: {why}.")
+def _invalid_decision(reason: str) -> Invalid:
+    return Invalid.at(["decision"], "invalid_decision", f"`decision` cannot apply: {reason}.")
 
 
-def _costs(decision: Decision, classes: Sequence[Label]) -> list[list[float]] | None:
+def _build_cost_matrix(decision: Decision, classes: Sequence[Label]) -> list[list[float]] | None:
     if (costs := decision.costs) is None:
         return None
     named = {*costs, *(label for row in costs.values() for label in row)}
     check_named(["decision", "costs"], named, classes)
     texts = list(map(as_text, classes))
     return [
-        [costs.get(true, {}).get(said, float(true != said)) for said in texts] for true in texts
+        [costs.get(true, {}).get(predicted, float(true != predicted)) for predicted in texts]
+        for true in texts
     ]
 
 
-def _best_threshold(probabilities: Floats, positive: Flags, goal: Goal) -> float:
-    """Midway between two distinct probabilities; of equally good ones, the nearest to a half."""
+def _find_best_threshold(probabilities: Floats, positive: Flags, goal: Goal) -> float:
+    """Return the threshold that maximises `goal`.
+
+    Candidates lie midway between consecutive distinct probabilities. Ties go to the one nearest
+    0.5.
+    """
     ranking = Ranking.of(probabilities, positive, len(positive))
-    hits, alarms = ranking.above()
-    positives, negatives = max(1, hits[0]), max(1, alarms[0])
+    tp, fp = ranking.above()
+    positives, negatives = max(1, tp[0]), max(1, fp[0])
     scores = {
-        "f1": 2 * hits / (hits + alarms + positives),
-        "accuracy": (hits - alarms) / len(positive),
-        "balanced_accuracy": hits / positives - alarms / negatives,
+        "f1": 2 * tp / (tp + fp + positives),
+        "accuracy": (tp - fp) / len(positive),
+        "balanced_accuracy": tp / positives - fp / negatives,
     }[goal]
-    cuts = (np.append(0, ranking.highs) + np.append(ranking.lows, 1)) / 2
-    reachable = np.append(cuts[:-1] < ranking.lows, True)  # nothing lies below a probability of 0
-    best = cuts[reachable & (scores >= scores[reachable].max() - 1e-12)]
+    thresholds = (np.append(0, ranking.highs) + np.append(ranking.lows, 1)) / 2
+    # A threshold must lie strictly below its bin, which is impossible at a probability of 0.
+    reachable = np.append(thresholds[:-1] < ranking.lows, True)
+    best = thresholds[reachable & (scores >= scores[reachable].max() - 1e-12)]
     return float(best[np.abs(best - 0.5).argmin()])

@@ -1,4 +1,4 @@
-"""The candidates that a request calls for."""
+"""Build the candidate models for a training request."""
 
 from app.classifiers.base import Classifier, Trial
 from app.classifiers.catalogue import CLASSIFIERS
@@ -19,7 +19,7 @@ MAX_STORED_CELLS = 20_000_000
 
 
 def check_stored_rows(spec: TrainingSpec, table: Table, limits: Limits) -> None:
-    """A method that keeps its rows can be refused on the table's shape, before a row is read."""
+    """Check from the table's shape alone that a method which stores its rows fits in memory."""
     if (method := CLASSIFIERS.get(spec.algorithm)) and method.keeps_rows:
         features = len(roles_of(table, spec).features)
         Candidate(method, spec.params, None, None).check_memory(table.rows, features, 2, limits)
@@ -27,36 +27,39 @@ def check_stored_rows(spec: TrainingSpec, table: Table, limits: Limits) -> None:
 
 def sole_candidate(spec: TrainingSpec, study: Study, limits: Limits) -> Candidate:
     candidate = Candidate(
-        CLASSIFIERS[spec.algorithm], spec.params, spec.preprocess.expand, _metric(spec)
+        CLASSIFIERS[spec.algorithm], spec.params, spec.preprocess.expand, _get_metric(spec)
     )
     candidate.check_size(study, limits)
     return candidate
 
 
 def contest_for(spec: TrainingSpec, study: Study, rule: Rule, limits: Limits) -> Contest | None:
+    """Return the search for `auto` or `search`, or None if the request names a single model."""
     if isinstance(spec.params, AutoParams):
-        metric = _metric(spec) or "log_loss"
-        fit, barred = _screened(_trials(spec, study, metric), study, limits, by_habit=True)
-        return Contest(fit, metric, rule, True, spec.params.seconds, barred)
+        metric = _get_metric(spec) or "log_loss"
+        accepted, rejected = _screen_candidates(
+            _list_auto_candidates(spec, study, metric), study, limits, skip_slow=True
+        )
+        return Contest(accepted, metric, rule, True, spec.params.seconds, rejected)
     if not spec.search:
         return None
     method = CLASSIFIERS[spec.algorithm]
-    metric = _metric(spec) or method.metric
+    metric = _get_metric(spec) or method.metric
     if metric == "log_loss" and not method.probabilistic:
         detail = f"`{method.name}` gives no probabilities, and so no log loss to search by."
         raise Invalid.at(["validation", "metric"], "invalid_request", detail)
     settings = combinations(spec.params, spec.search)
     candidates = [Candidate(method, params, spec.preprocess.expand, metric) for params in settings]
-    fit, barred = _screened(candidates, study, limits, by_habit=False)
-    return Contest(fit, metric, rule, False, barred=barred)
+    accepted, rejected = _screen_candidates(candidates, study, limits, skip_slow=False)
+    return Contest(accepted, metric, rule, False, barred=rejected)
 
 
-def _metric(spec: TrainingSpec) -> Metric | None:
+def _get_metric(spec: TrainingSpec) -> Metric | None:
     return spec.validation.metric if spec.validation else None
 
 
-def _trials(spec: TrainingSpec, study: Study, metric: Metric) -> list[Candidate]:
-    """Simplest first. An expansion that the user asked for takes the place of their own."""
+def _list_auto_candidates(spec: TrainingSpec, study: Study, metric: Metric) -> list[Candidate]:
+    """List the candidates of `auto`, simplest first. A requested `expand` replaces their own."""
     given = spec.preprocess.expand
     numeric = any(f.used and f.type in ("numeric", "date") for f in study.schema.features)
     wide = len(study.schema.features) >= study.whole.n_rows
@@ -73,37 +76,38 @@ def _trials(spec: TrainingSpec, study: Study, metric: Metric) -> list[Candidate]
     ]
 
 
-def _screened(
-    candidates: list[Candidate], study: Study, limits: Limits, *, by_habit: bool
+def _screen_candidates(
+    candidates: list[Candidate], study: Study, limits: Limits, *, skip_slow: bool
 ) -> tuple[list[Candidate], list[Result]]:
-    fit, barred = [], []
+    """Split the candidates into accepted and rejected. Raise if none is accepted."""
+    accepted, rejected = [], []
     for candidate in candidates:
         try:
             candidate.params.check(study.classes)
-            if by_habit:
+            if skip_slow:
                 _check_suitable(candidate, study)
             candidate.check_size(study, limits)
-            fit.append(candidate)
+            accepted.append(candidate)
         except ClassifydError as error:
-            barred.append(Result.failed(candidate, error))
-    if not fit:
-        raise barred[0].error or AssertionError
-    return fit, barred
+            rejected.append(Result.failed(candidate, error))
+    if not accepted:
+        raise rejected[0].error or AssertionError
+    return accepted, rejected
 
 
 def _check_suitable(candidate: Candidate, study: Study) -> None:
-    """`auto` passes over what is legal but would be slow to fit or to serve."""
+    """Raise if a candidate is valid but too slow to fit or serve for `auto` to try it."""
     layout = candidate.layout(study)
     derived, words = (
         layout.derived.stop - layout.derived.start,
         layout.n_terms - layout.derived.stop,
     )
     if derived > MAX_DERIVED_TERMS and not study.preprocess.expand:
-        why = f"it would add {derived:,} terms"
+        reason = f"it would add {derived:,} terms"
     elif words > MAX_DENSE_WORDS and not layout.encoding.sparse:
-        why = f"it is not made for counts of {words:,} words"
+        reason = f"it does not support sparse counts of {words:,} words"
     elif candidate.method.keeps_rows and study.whole.n_rows * layout.n_terms > MAX_STORED_CELLS:
-        why = f"it would search {study.whole.n_rows:,} rows for every prediction"
+        reason = f"it would search {study.whole.n_rows:,} rows for every prediction"
     else:
         return
-    raise Invalid("unsuitable", f"Not tried: {why}.")
+    raise Invalid("unsuitable", f"Not tried: {reason}.")

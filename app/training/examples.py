@@ -20,6 +20,7 @@ class Examples:
     rows: Ints
     """Each row's position in the table."""
     slots: Ints
+    """Each row's fold id."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -36,11 +37,14 @@ class Examples:
         )
 
     def within(self, slots: Slots) -> "Examples":
+        """Select the rows that have one of these fold ids."""
         chosen = reduce(or_, (self.slots == slot for slot in slots))
         return self if chosen.all() else self[np.flatnonzero(chosen)]
 
     def drawn(self, share: float) -> "Examples":
+        """Sample about `share` of the rows. The sample does not depend on partitioning."""
         return self if share >= 1 else self[lots(self.rows) < share]
 
     def runs(self, most: int) -> Iterator["Examples"]:
+        """Split the rows into chunks of at most the given size."""
         return (self[rows] for rows in row_slices(len(self), 1, most))

@@ -1,4 +1,4 @@
-"""Fitting one candidate to one part."""
+"""Fit one candidate to one subset of the rows, tuning its `auto` settings."""
 
 from dataclasses import dataclass, replace
 
@@ -19,27 +19,29 @@ from app.training.tuning import tuned
 @dataclass(frozen=True)
 class Fit:
     candidate: Candidate
-    """With what was tuned now fixed."""
+    """The candidate with its tuned settings fixed at their chosen values."""
     scorer: Scorer
     present: Flags
-    """The classes that it was shown."""
+    """A mask of the classes that occur in the training rows."""
     tuning: Tuning | None
     notices: list[Notice]
 
     def judge(self, batch: Batch) -> Verdict:
+        """Predict over all classes of the table, including those absent from this fit."""
         return self.scorer.judge(batch).finite().widened(self.present)
 
 
 def fit(candidate: Candidate, part: Part) -> Fit:
+    """Fit the preprocessing and the classifier, using only the given rows."""
     tunings: list[Tuning] = []
-    guesses: list[Notice] = []
+    not_tuned: list[Notice] = []
 
     def choose(path: Path) -> float:
         if (tuning := tuned(path, candidate, part, sample)) is None:
             message = (
-                f"The rows are too few to choose `{path.setting}`, so it is {path.fallback:g}."
+                f"There are too few rows to tune `{path.setting}`, so it is {path.fallback:g}."
             )
-            guesses.append(Notice(code="not_tuned", message=message))
+            not_tuned.append(Notice(code="not_tuned", message=message))
             return path.fallback
         tunings.append(tuning)
         return tuning.chosen
@@ -53,11 +55,11 @@ def fit(candidate: Candidate, part: Part) -> Fit:
         Scorer(encoder, classifier),
         part.counts > 0,
         next(iter(tunings), None),
-        notices + guesses + _scale_notices(encoder.layout, part.study.preprocess),
+        notices + not_tuned + _warn_if_scale_ignored(encoder.layout, part.study.preprocess),
     )
 
 
-def _scale_notices(layout: Layout, preprocess: Preprocess) -> list[Notice]:
+def _warn_if_scale_ignored(layout: Layout, preprocess: Preprocess) -> list[Notice]:
     if layout.encoding.scale != "minmax" or preprocess.scale in ("auto", "minmax"):
         return []
     message = (

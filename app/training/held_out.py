@@ -1,4 +1,4 @@
-"""What fits say of rows that they have not seen."""
+"""Predict held-out rows, and collect their metrics and a sample of the predictions."""
 
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -23,12 +23,12 @@ MAX_SEARCH_WORK = 50_000_000_000
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The classifier's own verdicts, before any calibration or decision rule."""
+    """Raw predictions for held-out rows, before any calibration or decision rule."""
 
     verdict: Verdict
     y: Ints
     known: Flags
-    """Whether the fit had been shown the row's class."""
+    """Whether the row's class occurred in the training rows."""
 
     def __getitem__(self, chosen: Flags) -> "HeldOut":
         return HeldOut(self.verdict[chosen], self.y[chosen], self.known[chosen])
@@ -40,7 +40,7 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Outcome:
-    """One fit on one test part: a tally of its rows, and a bounded sample of them."""
+    """The result of one test fold: metric totals, and a bounded sample of its predictions."""
 
     tally: Tally
     kept: HeldOut
@@ -50,24 +50,24 @@ class Outcome:
 
 
 def tested(fitted: Fit, test: Part, rule: Rule) -> Outcome:
-    """A method that searches its training rows is tested on as many rows as is affordable."""
+    """Evaluate a fitted model on a test fold. A costly neighbour search is tested on a sample."""
     total, work = test.study.whole.n_rows, fitted.scorer.classifier.search_work
     examples = test.examples
     if (affordable := max(MIN_TESTED, MAX_SEARCH_WORK // max(1, work))) < total:
-        drawn = examples.fold(partial(Examples.drawn, share=affordable / total))
-        examples = Partitions.of([drawn], examples.tick)
-    kept = MAX_KEPT_CELLS / len(fitted.present) / total
-    return examples.fold(partial(_of_examples, fitted, rule, kept))
+        sample = examples.fold(partial(Examples.drawn, share=affordable / total))
+        examples = Partitions.of([sample], examples.tick)
+    kept_share = MAX_KEPT_CELLS / len(fitted.present) / total
+    return examples.fold(partial(_evaluate_partition, fitted, rule, kept_share))
 
 
-def _of_examples(fitted: Fit, rule: Rule, share: float, examples: Examples) -> Outcome:
-    runs = (examples[rows] for rows in row_slices(len(examples), 8 * len(fitted.present)))
-    return reduce(add, (_of_run(fitted, rule, share, run) for run in runs))
+def _evaluate_partition(fitted: Fit, rule: Rule, share: float, examples: Examples) -> Outcome:
+    chunks = (examples[rows] for rows in row_slices(len(examples), 8 * len(fitted.present)))
+    return reduce(add, (_evaluate_chunk(fitted, rule, share, chunk) for chunk in chunks))
 
 
-def _of_run(fitted: Fit, rule: Rule, share: float, examples: Examples) -> Outcome:
-    verdict = fitted.judge(examples.batch)
-    held_out = HeldOut(verdict, examples.y, fitted.present[examples.y])
+def _evaluate_chunk(fitted: Fit, rule: Rule, share: float, examples: Examples) -> Outcome:
+    predictions = fitted.judge(examples.batch)
+    held_out = HeldOut(predictions, examples.y, fitted.present[examples.y])
     return Outcome(
-        Tally.of(rule.decide(verdict), examples.y), held_out[lots(examples.rows) < share]
+        Tally.of(rule.decide(predictions), examples.y), held_out[lots(examples.rows) < share]
     )

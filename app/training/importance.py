@@ -1,4 +1,4 @@
-"""What each feature is worth to the model."""
+"""Permutation importance of each feature, measured on held-out rows."""
 
 from dataclasses import dataclass, field
 
@@ -22,7 +22,7 @@ MAX_CELLS = 20_000_000
 
 @dataclass
 class Shuffles:
-    """Gathers, fold by fold, how much worse held-out rows are judged with a feature shuffled."""
+    """Accumulates, over the folds, the increase in held-out loss when a feature is shuffled."""
 
     schema: Schema
     glance: Glance
@@ -30,6 +30,7 @@ class Shuffles:
     rows: int = 0
 
     def add(self, fitted: Fit, test: Part) -> None:
+        """Add one fold. Only the features most associated with the label are shuffled."""
         used = np.flatnonzero([feature.used for feature in self.schema.features])
         tried = used[np.argsort(-self.glance.association[used], kind="stable")]
         tried, work = tried[:MAX_SHUFFLED].tolist(), fitted.scorer.classifier.search_work
@@ -37,40 +38,43 @@ class Shuffles:
             tried
         )
         share = test.n_rows / test.study.whole.n_rows
-        some = test.some(max(30, int(min(MAX_ROWS, affordable) * share)))
-        order = np.random.default_rng(0).permutation(len(some))
-        before = _loss(fitted, some.batch, some)
+        sample = test.some(max(30, int(min(MAX_ROWS, affordable) * share)))
+        order = np.random.default_rng(0).permutation(len(sample))
+        baseline_loss = _compute_loss(fitted, sample.batch, sample)
         for position in tried:
-            after = _loss(fitted, self._shuffled(some.batch, position, order), some)
-            self.rises[position] = self.rises.get(position, 0) + after - before
-        self.rows += len(some)
+            shuffled_loss = _compute_loss(
+                fitted, self._shuffle_feature(sample.batch, position, order), sample
+            )
+            self.rises[position] = self.rises.get(position, 0) + shuffled_loss - baseline_loss
+        self.rows += len(sample)
 
-    def _shuffled(self, batch: Batch, position: int, order: Ints) -> Batch:
+    def _shuffle_feature(self, batch: Batch, position: int, order: Ints) -> Batch:
         values, words = batch.values.copy(), batch.words
         values[:, position] = values[order, position]
         if words is not None and (name := self.schema.names[position]) in self.schema.vocabularies:
-            own = np.concatenate(
+            word_mask = np.concatenate(
                 [np.full(len(v), key == name) for key, v in self.schema.vocabularies.items()]
             )
-            words = (words.multiply(~own) + words[order].multiply(own)).tocsr()
+            words = (words.multiply(~word_mask) + words[order].multiply(word_mask)).tocsr()
         return Batch(values, words)
 
     def importances(self) -> list[Importance]:
-        found = [
+        importances = [
             Importance(
                 feature=feature.name,
-                importance=self.rises[at] / max(1, self.rows) if at in self.rises else None,
-                alone=None if np.isnan(self.glance.alone[at]) else self.glance.alone[at],
+                importance=self.rises[index] / max(1, self.rows) if index in self.rises else None,
+                alone=None if np.isnan(self.glance.alone[index]) else self.glance.alone[index],
             )
-            for at, feature in enumerate(self.schema.features)
+            for index, feature in enumerate(self.schema.features)
             if feature.used
         ]
-        return sorted(found, key=lambda i: (i.importance is None, -(i.importance or 0)))
+        return sorted(importances, key=lambda i: (i.importance is None, -(i.importance or 0)))
 
 
-def _loss(fitted: Fit, batch: Batch, truth: Examples) -> float:
-    verdict = fitted.judge(batch)
-    if verdict.probabilities is None:
-        return float((verdict.choices != truth.y).sum())
-    given = verdict.probabilities[np.arange(len(truth)), truth.y]
-    return float(-np.log(given.clip(MIN_PROBABILITY)).sum())
+def _compute_loss(fitted: Fit, batch: Batch, examples: Examples) -> float:
+    """Return the summed log loss, or the number of errors if there are no probabilities."""
+    predictions = fitted.judge(batch)
+    if predictions.probabilities is None:
+        return float((predictions.choices != examples.y).sum())
+    true_probabilities = predictions.probabilities[np.arange(len(examples)), examples.y]
+    return float(-np.log(true_probabilities.clip(MIN_PROBABILITY)).sum())

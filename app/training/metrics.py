@@ -1,4 +1,4 @@
-"""How well a model does, as it is reported. A figure that is undefined or infinite is null."""
+"""The schemas of reported metrics. A value that is undefined or infinite is null."""
 
 from typing import Literal
 
@@ -10,7 +10,7 @@ class Headline(Value):
     balanced_accuracy: float | None
     macro_f1: float | None
     roc_auc: float | None
-    """The mean over the folds; with more than two classes, of each against the rest."""
+    """The mean over the folds. With more than two classes, the one-vs-rest macro average."""
     log_loss: float | None
 
 
@@ -25,14 +25,14 @@ class ClassMetrics(Value):
 
 
 class Baseline(Value):
-    """Always answering with the commonest class."""
+    """The result of always predicting the most frequent class."""
 
     label: Label
     accuracy: float
 
 
 class Method(Value):
-    """How the figures were obtained."""
+    """How the metrics were estimated."""
 
     kind: Literal["folds", "holdout", "new_data"]
     description: str
@@ -42,8 +42,8 @@ class Method(Value):
     group_by: str | None = None
     order_by: str | None = None
     tuning: Literal["none", "nested", "same_folds"] = "none"
-    """`nested`: every choice was made again inside each fold. `same_folds`: the rows that were
-    held out also chose the settings, so the figures are slightly optimistic."""
+    """`nested`: tuning was repeated inside each fold. `same_folds`: the same folds were used for
+    tuning and for testing, so the metrics are slightly optimistic."""
 
 
 class Roc(Value):
@@ -69,13 +69,13 @@ class Lift(Value):
 
     share: float
     captured: float
-    """The share of all the class's rows that it holds."""
+    """The share of the class's rows that are among these top rows."""
     precision: float
     lift: float
 
 
 class Curves(Value):
-    """One class against the rest."""
+    """The one-vs-rest curves of one class."""
 
     label: Label
     roc: Roc
@@ -87,8 +87,8 @@ class Curves(Value):
 class Importance(Value):
     feature: str
     importance: float | None
-    """How much the log loss rises (without probabilities, the error rate) when the feature is
-    shuffled. Null for the weaker features of a wide table, which are not tried."""
+    """The increase in log loss (or in error rate, without probabilities) when the feature is
+    shuffled. Null for the weaker features of a wide table, which are not shuffled."""
     alone: float | None
     """The share of the baseline's errors that this feature alone avoids. Null for text."""
 
@@ -97,22 +97,22 @@ class Metrics(Headline):
     rows: int
     brier: float | None
     confusion: list[list[int]]
-    """Truth by row, prediction by column, in the order of `classes`."""
+    """Rows are true classes and columns are predicted classes, in the order of `classes`."""
     per_class: list[ClassMetrics]
     baseline: Baseline
     method: Method
     positive_class: Label | None
     precision: float | None
-    """Of the positive class, as are `recall` and `f1`."""
+    """The precision of the positive class. `recall` and `f1` refer to the same class."""
     recall: float | None
     f1: float | None
     mean_cost: float | None
-    """For each row, under the decision's costs."""
+    """The mean cost per row, under the decision's `costs`."""
     roc_auc_error: float | None
-    """The most by which binning many scores can have moved `roc_auc`."""
+    """An upper bound on the error in `roc_auc` that comes from binning the scores."""
     spread: Headline | None = None
-    """The standard deviation over the folds."""
+    """The standard deviation of each metric over the folds."""
     curves: list[Curves]
-    """For the positive class if there is one; else for each of the 20 largest classes."""
+    """The curves of the positive class if there is one, or else of the 20 largest classes."""
     importance: list[Importance] | None = None
-    """Most important first."""
+    """Permutation importances, largest first."""

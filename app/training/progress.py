@@ -1,4 +1,4 @@
-"""How far a job has come, from the partitions that it has finished."""
+"""Estimate a job's progress from the number of partitions processed."""
 
 import time
 from collections.abc import Callable
@@ -19,13 +19,15 @@ class Meter:
     _reported: float = 0
 
     def begin(self, stage: str, until: float, pieces: float) -> None:
-        """A stage that ends at the share `until` of the job, after about so many pieces."""
+        """Start a stage that ends at the fraction `until` of the job, after about `pieces`
+        ticks."""
         self._stage, self._start, self._end = stage, self._end, until
         self._expected, self._done = max(1, pieces), 0
         self._send(self._start)
 
     def tick(self) -> None:
-        """An iterative fit may take more than was expected, so the last fifth stretches."""
+        """Count one partition. Past 80% of a stage, progress slows and never reaches the end,
+        because an iterative fit may need more passes than expected."""
         self._done += 1
         if time.monotonic() > self._reported + INTERVAL:
             ratio = self._done / self._expected

@@ -1,7 +1,8 @@
-"""The moments of any fold, from one pass over all rows.
+"""Compute the class moments of every fold in one pass over the data.
 
-Where nothing is imputed or expanded, a fold's encoding differs from that of the whole table only
-by a shift and a scale of each term. So moments are taken once for each slot, then merged and moved.
+If nothing is imputed or expanded, a fold's encoding differs from the whole table's only by a shift
+and a scale of each term. The moments are therefore computed once for each fold id, and then merged
+and rescaled for each training subset.
 """
 
 from functools import partial, reduce
@@ -16,7 +17,7 @@ MAX_CELLS = 250_000
 
 
 def reusable_moments(part: Part, encoder: Encoder, kind: Scatter) -> Moments | None:
-    """Of the part's rows as `encoder` gives them; None where a pass of their own is needed."""
+    """Return the subset's moments under `encoder`, or None if they need a separate pass."""
     study, layout = part.study, encoder.layout
     imputes = any(f.used and f.missing and f.type != "categorical" for f in study.schema.features)
     cells = (
@@ -25,24 +26,28 @@ def reusable_moments(part: Part, encoder: Encoder, kind: Scatter) -> Moments | N
     if part.is_whole or imputes or layout.expand or cells > MAX_CELLS or not part.counts.all():
         return None
     if (key := (layout.encoding, kind)) not in study.slot_moments:
-        study.slot_moments[key] = _by_slot(study, study.whole.encoder(layout), kind)
-    overall, slots = study.slot_moments[key]
+        study.slot_moments[key] = _compute_fold_moments(study, study.whole.encoder(layout), kind)
+    overall, per_fold = study.slot_moments[key]
     ratios = encoder.gains / (overall.gains + (overall.gains == 0))
     shifts = (overall.centres - encoder.centres) * encoder.gains
-    return reduce(add, (slots[slot] for slot in part.slots)).moved(ratios, shifts)
+    return reduce(add, (per_fold[fold_id] for fold_id in part.slots)).moved(ratios, shifts)
 
 
-def _by_slot(study: Study, encoder: Encoder, kind: Scatter) -> tuple[Encoder, list[Moments]]:
-    runs = study.whole.runs(encoder.layout.n_terms // 4 + 1)
-    return encoder, runs.fold(partial(_of_run, encoder, study.survey.counts.shape, kind), _merged)
+def _compute_fold_moments(
+    data: Study, encoder: Encoder, kind: Scatter
+) -> tuple[Encoder, list[Moments]]:
+    chunks = data.whole.runs(encoder.layout.n_terms // 4 + 1)
+    return encoder, chunks.fold(
+        partial(_compute_chunk_moments, encoder, data.survey.counts.shape, kind), _merge_moments
+    )
 
 
-def _of_run(
-    encoder: Encoder, shape: tuple[int, int], kind: Scatter, run: Examples
+def _compute_chunk_moments(
+    encoder: Encoder, shape: tuple[int, int], kind: Scatter, chunk: Examples
 ) -> list[Moments]:
-    slots = (run.within((slot,)) for slot in range(shape[0]))
-    return [Moments.of(encoder.encode(rows.batch), rows.y, shape[1], kind) for rows in slots]
+    folds = (chunk.within((fold_id,)) for fold_id in range(shape[0]))
+    return [Moments.of(encoder.encode(rows.batch), rows.y, shape[1], kind) for rows in folds]
 
 
-def _merged(first: list[Moments], second: list[Moments]) -> list[Moments]:
+def _merge_moments(first: list[Moments], second: list[Moments]) -> list[Moments]:
     return list(map(add, first, second))

@@ -1,7 +1,8 @@
-"""Which rows are held out together.
+"""Train and test splits for cross-validation, holdout and time-ordered validation.
 
-Every labelled row has a slot, and a split is a choice of slots to train on and slots to test on.
-The training slots of a split can be split again, which is all that nested validation needs.
+Every labelled row has a fold id. A split is a set of fold ids to train on and a set to test on. The
+training ids can be split again, which gives nested cross-validation. There may be more fold ids
+than folds, so that an inner split has enough of them.
 """
 
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Scheme:
-    """Folds, or where `holdout` is set, `folds` slots to train on and a last one to test on."""
+    """A splitting strategy. With `holdout`, the last of `folds` + 1 fold ids is the test set."""
 
     folds: int
     holdout: float | None
@@ -50,10 +51,11 @@ class Scheme:
         return tuple(range(self.folds * -(-FOLDS // self.folds)))
 
     def splits(self, slots: Slots) -> list[Split]:
-        whole = slots == self.slots
-        if whole and self.holdout:
+        """Split a set of fold ids: all of them for the outer splits, or a subset for inner ones."""
+        is_outer = slots == self.slots
+        if is_outer and self.holdout:
             return [Split(slots[:-1], slots[-1:])]
-        folds = self.folds if whole else min(FOLDS, len(slots) - self.ordered)
+        folds = self.folds if is_outer else min(FOLDS, len(slots) - self.ordered)
         if self.ordered:
             ends = [len(slots) * (period + 1) // (folds + 1) for period in range(folds + 1)]
             return [Split(slots[:a], slots[a:b]) for a, b in pairwise(ends)]
@@ -61,14 +63,14 @@ class Scheme:
         return [Split(tuple(s for s in slots if s not in test), test) for test in tests]
 
     def dealt(self, tickets: Ints) -> Ints:
-        """The slots of consecutive tickets, so that any run of them is spread evenly."""
+        """Map row ranks to fold ids, so that consecutive ranks are spread evenly over the folds."""
         if not self.holdout:
             return tickets % len(self.slots)
         before, after = ((t * self.holdout + 0.5).astype(np.int64) for t in (tickets, tickets + 1))
         return np.where(after > before, self.folds, (tickets - before) % self.folds)
 
     def starts(self, times: Floats) -> Floats:
-        """The time at which each slot but the first begins. Equal times share a slot."""
+        """Return the start time of each fold id after the first. Equal times share a fold id."""
         shares = np.arange(1, len(self.slots)) / len(self.slots)
         if self.holdout:
             shares = shares / shares[-1] * (1 - self.holdout)

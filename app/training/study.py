@@ -1,4 +1,4 @@
-"""The labelled rows of one training, and the parts that they are split into."""
+"""The training data of one job, and the subsets that it is split into."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,16 +26,17 @@ MAX_RUN_CELLS = 1 << 22
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass tells of some examples."""
+    """Class counts, feature summaries and a random sample, all gathered in one pass."""
 
     counts: Ints
-    """Slots by classes."""
+    """Row counts, fold ids by classes."""
     summaries: Sequence[Summary]
-    """One for each slot."""
+    """One summary for each fold id."""
     some: Examples
+    """A random sample of the rows."""
 
     @classmethod
-    @np.errstate(all="ignore")  # values that overflow are refused by name afterwards
+    @np.errstate(all="ignore")  # a later check names any feature that overflows
     def of(cls, schema: Schema, shape: tuple[int, int], share: float, rows: Examples) -> "Survey":
         levels = {
             position: len(schema.levels(feature))
@@ -43,8 +44,8 @@ class Survey:
             if feature.used and feature.type == "categorical"
         }
         counts = np.bincount(rows.slots * shape[1] + rows.y, minlength=shape[0] * shape[1])
-        slots = (picked(rows.batch.values, rows.slots == slot) for slot in range(shape[0]))
-        summaries = [Summary.of(values, levels) for values in slots]
+        folds = (picked(rows.batch.values, rows.slots == fold_id) for fold_id in range(shape[0]))
+        summaries = [Summary.of(values, levels) for values in folds]
         return cls(counts.reshape(shape), summaries, rows.drawn(share))
 
     @np.errstate(all="ignore")
@@ -64,7 +65,7 @@ class Study:
     preprocess: Preprocess
     scheme: Scheme
     independent: bool
-    """Whether rows are neither grouped nor ordered, so that one may be left out alone."""
+    """True if rows are neither grouped nor ordered, so that leave-one-out is valid."""
     examples: Partitions[Examples]
     survey: Survey
     slot_moments: dict[Hashable, tuple[Encoder, list[Moments]]] = field(default_factory=dict)
@@ -74,18 +75,19 @@ class Study:
         return Part(self, self.scheme.slots)
 
     def sampled(self) -> "Study":
-        """The same study of the survey's sample alone, in memory."""
+        """Return the same training data, reduced to its in-memory sample."""
         some = self.survey.some
         survey = Survey.of(self.schema, self.survey.counts.shape, 1, some)
         return replace(self, examples=Partitions.of([some]), survey=survey, slot_moments={})
 
     def watched(self, tick: Tick) -> "Study":
+        """Return a copy that calls `tick` after each partition."""
         return replace(self, examples=replace(self.examples, tick=tick))
 
 
 @dataclass(frozen=True)
 class Part:
-    """The rows in some of a study's slots."""
+    """The subset of the training rows that have one of the given fold ids."""
 
     study: Study
     slots: Slots
@@ -103,6 +105,7 @@ class Part:
         return self.slots == self.study.scheme.slots
 
     def encoder(self, layout: Layout) -> Encoder:
+        """Fit the preprocessing on this subset only."""
         summary = self.study.survey.summary(self.slots)
         return Encoder.fit(layout, self.study.preprocess, summary, lambda: self.some().batch)
 
@@ -113,19 +116,22 @@ class Part:
         return self.study.examples.map(partial(Examples.within, slots=self.slots))
 
     def runs(self, width: int) -> Partitions[Examples]:
-        """In pieces that fit the cache at this width, unless that leaves a class few rows."""
-        enough = min(max(2_048, 64 * len(self.counts)), MAX_RUN_CELLS // width)
-        return self.examples.flat_map(partial(Examples.runs, most=max(RUN_CELLS // width, enough)))
+        """Split the rows into chunks that fit the CPU cache at `width` values per row. With many
+        classes the chunks are larger, so that each class has enough rows in a chunk."""
+        min_rows = min(max(2_048, 64 * len(self.counts)), MAX_RUN_CELLS // width)
+        return self.examples.flat_map(
+            partial(Examples.runs, most=max(RUN_CELLS // width, min_rows))
+        )
 
     def some(self, most: int | None = None) -> Examples:
-        """All the rows of a small part; of a large one, a random sample."""
-        some = self.study.survey.some.within(self.slots)
-        return some if most is None or len(some) <= most else some.drawn(most / self.n_rows)
+        """Return all rows of a small subset, or a random sample of a large one."""
+        sample = self.study.survey.some.within(self.slots)
+        return sample if most is None or len(sample) <= most else sample.drawn(most / self.n_rows)
 
     def splits(self) -> list[tuple["Part", "Part"]]:
-        """Parts to train on and to test on. There are none when the rows are too few."""
+        """Return the (train, test) pairs. The list is empty if there are too few rows."""
         splits = self.study.scheme.splits(self.slots)
         if self.n_rows < FEW_ROWS and self.counts.max() < min(len(splits), FEW_ROWS // 4):
             return []
-        parts = [(Part(self.study, train), Part(self.study, test)) for train, test in splits]
-        return [(a, b) for a, b in parts if np.count_nonzero(a.counts) > 1 and b.n_rows]
+        pairs = [(Part(self.study, train), Part(self.study, test)) for train, test in splits]
+        return [(a, b) for a, b in pairs if np.count_nonzero(a.counts) > 1 and b.n_rows]

@@ -1,4 +1,4 @@
-"""Predictions against the truth, in sums that add up block by block."""
+"""Totals from which metrics are computed. The totals of separate batches can be added."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,29 +20,29 @@ BINS = 10
 
 @dataclass(frozen=True)
 class Forecasts:
-    """How good the probabilities were."""
+    """Totals for the probability metrics: log loss, Brier score and the calibration curve."""
 
     log_loss: float
     squared_error: float
     bins: Floats
-    """Rows, summed probability and true cases, each as classes by bins of probability."""
+    """Row counts, summed probabilities and positives, with shape (3, classes, bins)."""
 
     @classmethod
     def of(cls, probabilities: Floats, y: Ints) -> "Forecasts":
-        n_classes, own = probabilities.shape[1], (np.arange(len(y)), y)
+        n_classes, true_cells = probabilities.shape[1], (np.arange(len(y)), y)
         cells = (probabilities * BINS).astype(int).clip(0, BINS - 1) + BINS * np.arange(n_classes)
         sums = [
             np.bincount(counted.ravel(), weights, BINS * n_classes)
             for counted, weights in [
                 (cells, None),
                 (cells, probabilities.ravel()),
-                (cells[own], None),
+                (cells[true_cells], None),
             ]
         ]
-        given = probabilities[own]
+        true_probabilities = probabilities[true_cells]
         return cls(
-            float(-np.log(given.clip(MIN_PROBABILITY)).sum()),
-            float(np.vdot(probabilities, probabilities) - 2 * given.sum() + len(y)),
+            float(-np.log(true_probabilities.clip(MIN_PROBABILITY)).sum()),
+            float(np.vdot(probabilities, probabilities) - 2 * true_probabilities.sum() + len(y)),
             np.reshape(sums, (3, n_classes, BINS)),
         )
 
@@ -53,10 +53,12 @@ class Forecasts:
 
 @dataclass(frozen=True)
 class Tally:
+    """The confusion matrix, probability totals and score rankings of a set of predictions."""
+
     confusion: Ints
     forecasts: Forecasts | None
     ranked: tuple[Ranking, ...]
-    """Each class against the rest; of two classes, only the second."""
+    """The one-vs-rest ranking of each class. With two classes, only the second is stored."""
     folds: Sequence["Tally"] = ()
 
     @classmethod
@@ -70,7 +72,7 @@ class Tally:
         return cls(
             cells.reshape(n_classes, n_classes),
             None if probabilities is None else Forecasts.of(probabilities, y),
-            _rankings(verdict, y) if ranked else (),
+            _rank_scores(verdict, y) if ranked else (),
         )
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -86,12 +88,14 @@ class Tally:
 
     @cached_property
     def rankings(self) -> tuple[Ranking, ...]:
-        """One for each class."""
+        """The one-vs-rest ranking of every class."""
         return (self.ranked[0].mirrored(), *self.ranked) if len(self.ranked) == 1 else self.ranked
 
     def auc(self, k: int) -> float | None:
-        """The mean over the folds that have one. Ranking the rows of different fits together
-        would measure how their base rates differ."""
+        """Return the ROC AUC of class `k`, averaged over the folds where it is defined.
+
+        Pooling the scores of different fits would also measure how their base rates differ.
+        """
         areas = [area for fold in self.folds if (area := fold.auc(k)) is not None]
         return float(np.mean(areas)) if areas else self.rankings[k].auc()
 
@@ -131,20 +135,20 @@ class Tally:
 
 
 def shortfall(metric: Metric, score: float | None) -> float:
-    """A score as something to minimise."""
+    """Convert a score to a loss, so that lower is better. An undefined score is infinite."""
     if score is None:
         return np.inf
     return score if metric == "log_loss" else 1 - score
 
 
-def _rankings(verdict: Verdict, y: Ints) -> tuple[Ranking, ...]:
-    """Probabilities are ranked as log odds, which keeps bins as fine near 1 as near 0."""
-    if (probabilities := verdict.probabilities) is None:
-        keys = margins(verdict.scores)
+def _rank_scores(predictions: Verdict, y: Ints) -> tuple[Ranking, ...]:
+    """Rank each class by log odds, which keeps the bins as fine near 1 as near 0."""
+    if (probabilities := predictions.probabilities) is None:
+        keys = margins(predictions.scores)
     else:
         with np.errstate(divide="ignore"):
             keys = np.log(probabilities) - np.log1p(-probabilities.clip(0, 1))
     n_classes = keys.shape[1]
     capacity = int(np.clip(4 * CAPACITY // n_classes, 1_024, CAPACITY))
-    wanted = range(n_classes) if n_classes > 2 else [1]
-    return tuple(Ranking.of(keys[:, k], y == k, capacity) for k in wanted)
+    classes = range(n_classes) if n_classes > 2 else [1]
+    return tuple(Ranking.of(keys[:, k], y == k, capacity) for k in classes)

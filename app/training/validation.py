@@ -1,4 +1,4 @@
-"""Testing a way of learning on held-out rows, and learning from those rows how to decide."""
+"""Cross-validate a model, and fit its calibration and threshold on the held-out predictions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ Tuned = Literal["none", "nested", "same_folds"]
 
 @dataclass(frozen=True)
 class Findings:
+    """The outputs of validation: the decision rule, calibration, metrics and warnings."""
+
     rule: Rule
     notices: list[Notice]
     calibrator: Calibrator | None = None
@@ -49,12 +51,12 @@ class Validator:
     def findings(self, glance: Glance) -> Findings:
         if self.asked is None and not self.decider.learns:
             return Findings(self.decider.rule, [])
-        shuffles = Shuffles(self.study.schema, glance)
-        outcomes, failures = self._outcomes(shuffles)
+        importance = Shuffles(self.study.schema, glance)
+        outcomes, failures = self._run_folds(importance)
         if not outcomes:
-            return self._without_outcomes(failures)
+            return self._report_no_folds(failures)
         folds, tallies = [o.kept for o in outcomes], [o.tally for o in outcomes]
-        self._check_teachable(reduce(add, folds))
+        self._check_classes_held_out(reduce(add, folds))
         calibrator, rule = self.decider.fit(reduce(add, folds))
         if self.asked is None:
             return Findings(rule, [], calibrator)
@@ -62,13 +64,13 @@ class Validator:
             folds = list(self.decider.cross_fitted(folds))
             tallies = [Tally.of(fold.verdict, fold.y) for fold in folds]
             tallies = tallies if len(outcomes) > 1 else [reduce(add, tallies)]
-        method = self._method(self.asked, outcomes, sum(tally.rows for tally in tallies))
+        method = self._describe_method(self.asked, outcomes, sum(tally.rows for tally in tallies))
         metrics = metrics_of(tallies, self.study.classes, rule, method)
-        metrics = metrics.model_copy(update={"importance": shuffles.importances()})
-        notices = self._caveats(self.asked, failures)
-        return Findings(rule, notices, calibrator, _conformal(reduce(add, folds)), metrics)
+        metrics = metrics.model_copy(update={"importance": importance.importances()})
+        notices = self._collect_warnings(self.asked, failures)
+        return Findings(rule, notices, calibrator, _fit_conformal(reduce(add, folds)), metrics)
 
-    def _outcomes(self, shuffles: Shuffles) -> tuple[list[Outcome], list[Invalid]]:
+    def _run_folds(self, importance: Shuffles) -> tuple[list[Outcome], list[Invalid]]:
         outcomes, failures = [], []
         for train, test in self.study.whole.splits():
             try:
@@ -78,32 +80,36 @@ class Validator:
                 continue
             outcomes.append(tested(fitted, test, self.decider.rule))
             if self.asked is not None:
-                shuffles.add(fitted, test)
-            del fitted  # or two would be in memory at once
+                importance.add(fitted, test)
+            del fitted  # Free this model before the next is fitted.
         return outcomes, failures
 
-    def _check_teachable(self, rows: HeldOut) -> None:
-        taught = set(rows.y[rows.known].tolist())
-        absent = [label for k, label in enumerate(self.study.classes) if k not in taught]
+    def _check_classes_held_out(self, rows: HeldOut) -> None:
+        """Raise if calibration or threshold tuning has no held-out rows for some class."""
+        covered = set(rows.y[rows.known].tolist())
+        absent = [label for k, label in enumerate(self.study.classes) if k not in covered]
         if absent and self.decider.learns:
             raise Invalid(
                 "too_few_rows",
-                f"`calibration` and `optimize` need each class on both sides of a split, and "
-                f"{listed(absent)} never is. Add rows or groups of it, or leave them out.",
+                f"`calibration` and `optimize` need each class in both training and test rows, "
+                f"and no split has {listed(absent)} in both. Add rows or groups of that class, "
+                "or omit these settings.",
             )
 
-    def _without_outcomes(self, failures: list[Invalid]) -> Findings:
-        why = f"{self.study.whole.n_rows:,} rows like these are too few to split."
+    def _report_no_folds(self, failures: list[Invalid]) -> Findings:
+        reason = f"{self.study.whole.n_rows:,} rows are too few to split into folds."
         if self.asked and (key := self.asked.group_by or self.asked.order_by) is not None:
-            why = f"{quoted(key)} has too few distinct values to split by, or the rows are too few."
-        why = f"no fold could be fitted. {failures[0]}" if failures else why
+            reason = (
+                f"{quoted(key)} has too few distinct values to split by, or the rows are too few."
+            )
+        reason = f"no fold could be fitted. {failures[0]}" if failures else reason
         if self.decider.learns:
-            detail = f"`calibration` and `optimize` need held-out rows, but {why}"
+            detail = f"`calibration` and `optimize` need held-out rows, but {reason}"
             raise Invalid("too_few_rows", detail)
-        notice = Notice(code="not_validated", message=f"There are no metrics: {why}")
+        notice = Notice(code="not_validated", message=f"There are no metrics: {reason}")
         return Findings(self.decider.rule, [notice])
 
-    def _caveats(self, asked: Validation, failures: list[Invalid]) -> list[Notice]:
+    def _collect_warnings(self, validation: Validation, failures: list[Invalid]) -> list[Notice]:
         notices = []
         if failures:
             message = f"The metrics leave out {len(failures)} of the folds. {failures[0]}"
@@ -113,37 +119,41 @@ class Validator:
         if labels := [label for k, label in enumerate(self.study.classes) if k in unseen]:
             message = (
                 f"A fold was tested on {listed(labels)} without having been trained on it. Those "
-                "rows count as errors, and each adds the most that it can to the log loss."
+                "rows count as errors, and each gets the maximum log loss."
             )
             notices.append(Notice(code="class_unseen_in_fold", message=message))
-        if self.study.scheme.holdout and asked.holdout is None:
-            message = "The table is very large, so one holdout stands in for five folds."
+        if self.study.scheme.holdout and validation.holdout is None:
+            message = "The table is very large, so one holdout is used instead of five folds."
             notices.append(Notice(code="holdout_used", message=message))
         return notices
 
-    def _method(self, asked: Validation, outcomes: list[Outcome], rows: int) -> Method:
+    def _describe_method(
+        self, validation: Validation, outcomes: list[Outcome], rows: int
+    ) -> Method:
         holdout, total = self.study.scheme.holdout, self.study.whole.n_rows
-        what = f"A holdout of {100 * holdout:g}%" if holdout else f"{len(outcomes)} folds"
-        how = "stratified by class" if asked.group_by is None else "each group kept whole"
-        how = how if asked.order_by is None else "always later than the training rows"
-        choices = {
+        splits = f"A holdout of {100 * holdout:g}%" if holdout else f"{len(outcomes)} folds"
+        strategy = "stratified by class" if validation.group_by is None else "each group kept whole"
+        strategy = (
+            strategy if validation.order_by is None else "always later than the training rows"
+        )
+        tuning_note = {
             "none": "",
             "nested": " Every choice was made again inside each fold.",
             "same_folds": " The same folds chose the winner, so it may do a little worse.",
         }[self.tuned]
         return Method(
             kind="holdout" if holdout else "folds",
-            description=f"{what}, {how}; {rows:,} of {total:,} rows tested.{choices}",
+            description=f"{splits}, {strategy}; {rows:,} of {total:,} rows tested.{tuning_note}",
             folds=None if holdout else len(outcomes),
             holdout=holdout,
-            seed=asked.seed,
-            group_by=asked.group_by,
-            order_by=asked.order_by,
+            seed=validation.seed,
+            group_by=validation.group_by,
+            order_by=validation.order_by,
             tuning=self.tuned,
         )
 
 
-def _conformal(rows: HeldOut) -> Conformal | None:
+def _fit_conformal(rows: HeldOut) -> Conformal | None:
     probabilities = rows.verdict.probabilities
     return (
         None if probabilities is None or not len(rows.y) else fit_conformal(probabilities, rows.y)

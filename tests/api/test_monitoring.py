@@ -71,7 +71,7 @@ def test_in_an_outage_only_a_server_with_loaded_versions_stays_ready(
         raise Unavailable("database_unavailable", "Down.")
 
     train(client, name), predict(client, name)
-    monkeypatch.setattr(predictors, "OUT_OF_TOUCH_SECONDS", 1)
+    monkeypatch.setattr(predictors, "STALE_SECONDS", 1)
     with running(tmp_path, job_slots=0) as empty:
         with monkeypatch.context() as outage:
             outage.setattr(Database, "read", down)

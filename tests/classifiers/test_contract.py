@@ -1,4 +1,4 @@
-"""What every classifier in the catalogue promises."""
+"""Contract tests that every classifier must pass."""
 
 import numpy as np
 import pytest
@@ -38,7 +38,7 @@ def assert_same(first, second):
 @pytest.mark.parametrize("method", sorted(CLASSIFIERS.keys() - {"perceptron"}))
 @seeded
 @given(table=tables, random=st.randoms())
-def test_row_order_changes_nothing(method, table, random):
+def test_predictions_are_invariant_to_row_order(method, table, random):
     x, y = table
     order = random.sample(range(len(y)), len(y))
     assert_same(
@@ -49,7 +49,7 @@ def test_row_order_changes_nothing(method, table, random):
 @every_method
 @seeded
 @given(table=tables, random=st.randoms())
-def test_column_order_changes_nothing(method, table, random):
+def test_predictions_are_invariant_to_column_order(method, table, random):
     x, y = table
     order = random.sample(range(x.shape[1]), x.shape[1])
     assert_same(fixed(method, x[:, order], y).scores(x[:, order]), fixed(method, x, y).scores(x))
@@ -58,7 +58,7 @@ def test_column_order_changes_nothing(method, table, random):
 @every_method
 @seeded
 @given(table=tables)
-def test_the_spelling_of_classes_changes_nothing(method, table):
+def test_predictions_are_invariant_to_class_names(method, table):
     x, y = table
     names = np.array(["zinc", "Tin", "iron", "gold"])
     respelt = fixed(method, x, names[y]).predict(x + 0.1)
@@ -68,7 +68,7 @@ def test_the_spelling_of_classes_changes_nothing(method, table):
 @every_method
 @seeded
 @given(table=tables, unit=st.sampled_from([1e-9, 1e-3, 86_400, 1e12]), offset=st.floats(-1e4, 1e4))
-def test_units_and_offsets_change_nothing(method, table, unit, offset):
+def test_predictions_are_invariant_to_feature_scale_and_offset(method, table, unit, offset):
     x, y = table
     moved = np.column_stack([(x[:, 0] + offset) * unit, x[:, 1:]])
     assert_same(fixed(method, moved, y).scores(moved), fixed(method, x, y).scores(x))
@@ -77,7 +77,7 @@ def test_units_and_offsets_change_nothing(method, table, unit, offset):
 @every_method
 @seeded
 @given(table=tables, cuts=st.sets(st.integers(1, 39), max_size=4))
-def test_partitioning_changes_nothing_even_where_a_partition_lacks_a_class(method, table, cuts):
+def test_predictions_are_invariant_to_partitions_that_lack_a_class(method, table, cuts):
     x, y = (part[np.argsort(table[1], kind="stable")] for part in table)
     assert_allclose(
         fixed(method, x, y, cuts=sorted(cuts)).scores(x), fixed(method, x, y).scores(x), atol=1e-9
@@ -85,14 +85,14 @@ def test_partitioning_changes_nothing_even_where_a_partition_lacks_a_class(metho
 
 
 @every_method
-def test_a_row_is_answered_alike_alone_and_in_a_batch(method):
+def test_single_row_and_batch_predictions_match(method):
     rows, labels = mixed()
     model = fixed(method, rows, labels)
     assert_same([model.scores([row])[0] for row in rows[:20]], model.scores(rows)[:20])
 
 
 @every_method
-def test_the_defaults_learn_a_mixed_table_and_say_what_they_chose(method):
+def test_defaults_fit_mixed_types_and_report_resolved_settings(method):
     rows, labels = mixed(240)
     model = learn(method, rows, labels, validation={})
     assert model.metrics.accuracy > model.metrics.baseline.accuracy + 0.15
@@ -101,7 +101,7 @@ def test_the_defaults_learn_a_mixed_table_and_say_what_they_chose(method):
 
 
 @every_method
-def test_text_is_learnt(method):
+def test_text_features_are_learnt(method):
     rows, labels = messages()
     model = fixed(method, rows, labels)
     assert model.predict(
@@ -123,7 +123,7 @@ def test_probabilities_have_a_column_for_each_class_or_are_null(method, classes)
 
 
 @every_method
-def test_a_saved_model_answers_identically(method):
+def test_a_saved_model_predicts_identically(method):
     rows, labels = mixed()
     model = fixed(method, rows, labels, preprocess={"expand": {"splines": 4}})
     restored = Predictor("model", 1, Pipeline.restore(*model.pipeline.save()), Limits())
@@ -163,7 +163,7 @@ def test_contributions_and_base_add_up_to_the_difference_of_scores(method, expan
 @pytest.mark.parametrize("method", ["lda", "qda", "fisher", "least_squares", "logistic"])
 @seeded
 @given(seed=st.integers(0, 99), classes=st.integers(2, 3))
-def test_a_redundant_column_changes_no_answer(method, seed, classes):
+def test_a_redundant_column_does_not_change_predictions(method, seed, classes):
     x, y = clouds(classes=classes, seed=seed, apart=0.4)
     more = np.column_stack([x, 2 * x[:, 0] - x[:, 1] + 5])
     with_it, without = learn(method, more, y).scores(more), learn(method, x, y).scores(x)

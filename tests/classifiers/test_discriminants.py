@@ -1,4 +1,4 @@
-"""LDA, QDA, Fisher's discriminant and least squares, beside scikit-learn and the formulas."""
+"""LDA, QDA, Fisher's discriminant and least squares, against scikit-learn and the formulas."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,7 @@ def test_probabilities_agree_with_scikit_learn(method, peer):
     )
 
 
-def test_lda_reports_its_parameters_in_the_features_own_units():
+def test_lda_reports_parameters_in_original_units():
     x, y = clouds()
     model = learn("lda", x, y, {"divisor": "unbiased", "priors": "uniform"})
     found = model.parameters
@@ -49,7 +49,7 @@ def test_lda_reports_its_parameters_in_the_features_own_units():
     assert_allclose(x @ np.transpose(found.weights) + found.intercepts, model.scores(x), atol=1e-9)
 
 
-def test_qda_pools_and_then_shrinks_and_keeps_priors_out_of_it():
+def test_qda_covariances_are_pooled_then_shrunk_and_ignore_priors():
     x, y = clouds()
     own, priors = scatters(x, y), {"0": 0.7, "1": 0.2, "2": 0.1}
     pooled = 0.6 * own / (np.bincount(y) - 1)[:, None, None] + 0.4 * own.sum(axis=0) / (len(y) - 3)
@@ -59,7 +59,7 @@ def test_qda_pools_and_then_shrinks_and_keeps_priors_out_of_it():
 
 
 @pytest.mark.parametrize("method", ["lda", "qda"])
-def test_wide_data_gives_what_the_full_shrunk_matrix_would(method):
+def test_low_rank_covariance_matches_the_full_matrix_on_wide_data(method):
     x, y = clouds(rows=21, features=40, apart=0.1)
     own, queries = scatters(x, y), clouds(rows=30, features=40, seed=5, apart=0.1)[0]
     plain = own / np.bincount(y)[:, None, None] if method == "qda" else [own.sum(axis=0) / 21] * 3
@@ -70,7 +70,7 @@ def test_wide_data_gives_what_the_full_shrunk_matrix_would(method):
 
 
 @pytest.mark.parametrize("features", [6, 90])
-def test_ledoit_wolf_is_scikit_learns_on_standardised_residuals(features):
+def test_ledoit_wolf_agrees_with_scikit_learn_on_standardised_residuals(features):
     x, y = clouds(rows=60, features=features)
     residuals = x - np.array([x[y == k].mean(axis=0) for k in range(3)])[y]
     expected = ledoit_wolf_shrinkage(residuals / residuals.std(axis=0))
@@ -78,7 +78,7 @@ def test_ledoit_wolf_is_scikit_learns_on_standardised_residuals(features):
     assert found == pytest.approx(expected)
 
 
-def test_a_singular_class_is_shrunk_with_a_warning_or_refused_by_name():
+def test_a_singular_covariance_is_shrunk_or_the_error_names_the_class():
     x, _ = clouds(features=6)
     labels = ["rare"] * 4 + ["common"] * 146
     assert "shrinkage_applied" in learn("qda", x, labels).warnings
@@ -101,7 +101,7 @@ def test_fishers_two_class_direction_criterion_and_least_squares_agree():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_cut_makes_fewer_training_errors_than_fishers(seed):
+def test_fisher_threshold_minimises_training_errors(seed):
     x, y = clouds(classes=2, seed=seed, apart=0.4)
     model = learn("fisher", x, y)
     along = x @ model.parameters.directions[0]

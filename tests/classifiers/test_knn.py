@@ -38,7 +38,7 @@ def test_votes_and_distances_agree_with_scikit_learn(metric, weights, features):
         ({"scale": "max"}, MaxAbsScaler()),
     ],
 )
-def test_each_normalisation_is_scikit_learns(preprocess, scaler):
+def test_each_scaler_agrees_with_scikit_learn(preprocess, scaler):
     (x, y), (queries, _) = clouds(), clouds(seed=1)
     found = distances(learn("knn", x, y, {"k": 1}, preprocess=preprocess), queries)
     expected = cdist(scaler.fit(x).transform(queries), scaler.transform(x)).min(axis=1)
@@ -53,7 +53,7 @@ def test_each_normalisation_is_scikit_learns(preprocess, scaler):
     offset=st.sampled_from([0, 1e12]),
     metric=st.sampled_from(["euclidean", "manhattan", "chebyshev", "hamming"]),
 )
-def test_every_row_tied_with_the_kth_votes_across_tiles(seed, k, features, offset, metric):
+def test_all_rows_tied_with_the_kth_neighbour_vote(seed, k, features, offset, metric):
     rng = np.random.default_rng(seed)
     x, y = rng.integers(0, 3, (2_500, features)) + offset, rng.integers(0, 3, 2_500)
     queries = rng.integers(-1, 4, (30, features)) + offset
@@ -67,10 +67,10 @@ def test_every_row_tied_with_the_kth_votes_across_tiles(seed, k, features, offse
     assert_allclose(found, votes / votes.sum(axis=1, keepdims=True))
 
 
-def test_gower_is_the_mean_of_ranged_differences_and_mismatches():
+def test_gower_averages_range_scaled_differences_and_mismatches():
     rng = np.random.default_rng(0)
     numbers, codes = rng.normal(size=(260, 2)), rng.integers(0, 4, (260, 3))
-    codes[200:, 0] += 2  # some that training never met
+    codes[200:, 0] += 2  # some levels unseen in training
     rows = [[*a, *map(str, b)] for a, b in zip(numbers.tolist(), codes.tolist(), strict=True)]
     ranged = numbers / np.ptp(numbers[:200], axis=0)
     expected = cdist(ranged[200:], ranged[:200], "cityblock") + 3 * cdist(
@@ -85,7 +85,7 @@ def test_a_tied_vote_goes_to_the_nearer_class_and_then_to_the_larger():
     assert model.predict([[1], [2], [1.5]]) == ["a", "b", "b"]
 
 
-def test_the_curve_over_k_is_the_leave_one_out_accuracy():
+def test_tuning_scores_for_k_are_leave_one_out_accuracies():
     x, y = clouds(120, classes=2, apart=0.5)
     tuning = learn("knn", x, y, preprocess=RAW).report.tuning
     nearest = y[np.argsort(cdist(x, x))[:, 1:]]
@@ -95,12 +95,12 @@ def test_the_curve_over_k_is_the_leave_one_out_accuracy():
     assert tuning.scores[tuning.values.index(tuning.chosen)] == max(tuning.scores)
 
 
-def test_neighbours_are_counted_among_all_rows_of_the_table():
+def test_neighbour_indices_refer_to_rows_of_the_original_table():
     model = learn("knn", [[0], [5], [9]], [None, "a", "b"], {"k": 1})
     assert model.ask([[8]], include=["neighbors"])["neighbors"][0][0]["row"] == 2
 
 
-def test_only_many_dimensions_bring_the_dimensionality_warning():
+def test_the_dimensionality_warning_needs_many_dimensions():
     noise, y = np.random.default_rng(0).normal(size=(100, 300)), [0, 1] * 50
     assert "high_dimensionality" in learn("knn", noise, y).warnings
     assert "high_dimensionality" not in learn("knn", noise[:, :3], y).warnings

@@ -31,7 +31,7 @@ def test_estimates_and_inference_agree_with_statsmodels(classes):
     assert model.parameters.log_likelihood == pytest.approx(peer.llf)
 
 
-def test_another_reference_class_gives_that_models_table():
+def test_coefficients_are_relative_to_the_chosen_reference_class():
     x, y = clouds(300, apart=0.5)
     model = learn("logistic", x, y, {"reference_class": 2})
     peer = sm.MNLogit((y + 1) % 3, sm.add_constant(x)).fit(disp=False)
@@ -39,7 +39,7 @@ def test_another_reference_class_gives_that_models_table():
     assert_allclose(column(model, "std_error"), peer.bse.T.ravel(), rtol=1e-5)
 
 
-def test_polynomial_coefficients_are_those_of_the_users_own_powers():
+def test_polynomial_coefficients_are_in_original_units():
     x, y = clouds(300, features=2, classes=2, apart=0.5)
     model = learn("logistic", x, y, preprocess={"expand": {"polynomial": 2}})
     peer = sm.Logit(y, PolynomialFeatures(2).fit_transform(x)).fit(disp=False)
@@ -78,7 +78,7 @@ def test_class_weights_agree_with_scikit_learn(ours, theirs):
     assert_allclose(found, peer.fit(x, y).predict_proba(x), atol=1e-8)
 
 
-def test_separation_by_two_features_together_is_refused_by_their_names():
+def test_the_separation_error_names_both_separating_features():
     x, _ = clouds()
     y = x[:, 0] + x[:, 1] / 3 > 0.5
     error = refused("logistic", x, y, {"penalty": "none"})
@@ -88,7 +88,7 @@ def test_separation_by_two_features_together_is_refused_by_their_names():
     assert learn("logistic", x, y).report.params["penalty"] == "l2"
 
 
-def test_huge_logits_are_no_sign_of_separation():
+def test_large_logits_are_not_mistaken_for_separation():
     x = np.append(np.linspace(-1, 1, 40), 500)[:, None]
     y = x[:, 0] + np.tile([0.3, -0.3], 21)[:41] > 0
     model = learn("logistic", x, y, {"penalty": "none"})
@@ -96,7 +96,7 @@ def test_huge_logits_are_no_sign_of_separation():
     assert np.ptp(model.scores([[500]])) > 700
 
 
-def test_a_large_table_started_from_a_sample_reaches_the_same_maximum():
+def test_a_warm_start_from_a_sample_reaches_the_same_maximum():
     x, y = clouds(125_000, features=2, classes=2)
     model, peer = learn("logistic", x, y), sm.Logit(y, sm.add_constant(x)).fit(disp=False)
     assert_allclose(column(model, "estimate"), peer.params, rtol=1e-8)

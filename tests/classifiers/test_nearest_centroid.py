@@ -12,7 +12,7 @@ def test_predictions_agree_with_scikit_learn():
     assert learn("nearest_centroid", x, y).predict(x) == expected.tolist()
 
 
-def test_two_unscaled_classes_are_told_apart_along_the_difference_of_their_means():
+def test_unscaled_two_class_weights_follow_the_difference_of_means():
     x, y = clouds(classes=2)
     found = learn("nearest_centroid", x, y, preprocess={"scale": "none"}).parameters
     assert_allclose(np.diff(found.weights, axis=0)[0], x[y == 1].mean(0) - x[y == 0].mean(0))

@@ -16,7 +16,7 @@ def test_separable_classes_end_with_no_training_error(classes):
     assert "not_converged" not in model.warnings
 
 
-def test_otherwise_it_says_so_and_keeps_the_mean_of_the_textbooks_weights():
+def test_inseparable_classes_give_a_warning_and_averaged_weights():
     x, y = clouds(classes=2, apart=0.3)
     rows, signs = np.column_stack([scale(x), np.ones(len(y))]), 2 * y - 1
     rng, weights, visited = np.random.default_rng(7), np.zeros(5), []

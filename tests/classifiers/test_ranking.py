@@ -4,7 +4,7 @@ from sklearn.metrics import roc_auc_score
 from app.classifiers.ranking import Ranking
 
 
-def test_a_binned_auc_stays_within_its_stated_error_however_it_is_partitioned():
+def test_binned_auc_is_within_its_error_bound_for_any_partitioning():
     rng = np.random.default_rng(0)
     y = rng.random(20_000) < 0.3
     scores = rng.normal(size=len(y)) + y

@@ -15,7 +15,7 @@ def rare(rows, seed):
     return rng.normal(size=(rows, 2)) + y[:, None], y
 
 
-def test_the_positive_class_wins_when_its_probability_exceeds_the_threshold():
+def test_the_positive_class_is_predicted_above_the_threshold():
     x, y = rare(300, 0)
     labels = np.where(y, "fraud", "honest")
     model = learn("lda", x, labels, decision={"threshold": 0.2}, positive_class="fraud")
@@ -24,7 +24,7 @@ def test_the_positive_class_wins_when_its_probability_exceeds_the_threshold():
     )
 
 
-def test_costs_of_five_to_one_are_a_threshold_of_a_sixth():
+def test_five_to_one_costs_equal_a_threshold_of_one_sixth():
     x, y = rare(300, 0)
     model = learn("lda", x, y, decision={"costs": {"true": {"false": 5}}}, validation={})
     assert model.predict(x) == (model.probabilities(x)[:, 1] > 1 / 6).tolist()
@@ -33,7 +33,7 @@ def test_costs_of_five_to_one_are_a_threshold_of_a_sixth():
 
 
 @pytest.mark.parametrize("validation", [None, {}, {"holdout": 0.5}])
-def test_an_optimised_threshold_is_about_the_best_for_fresh_rows(validation):
+def test_a_tuned_threshold_is_near_optimal_on_new_rows(validation):
     model = learn("lda", *rare(4_000, 0), decision={"optimize": "f1"}, validation=validation)
     x, y = rare(4_000, 1)
     p = model.probabilities(x)[:, 1]
@@ -57,9 +57,7 @@ def test_a_decision_that_cannot_apply_is_refused(method, labels, decision, words
 
 @pytest.mark.parametrize("calibration", ["sigmoid", "isotonic"])
 @pytest.mark.parametrize("method", ["naive_bayes", "fisher"])
-def test_calibration_mends_overconfidence_and_gives_probabilities_to_any_method(
-    method, calibration
-):
+def test_calibration_corrects_overconfidence_and_adds_probabilities(method, calibration):
     (x, y), (fresh, truth) = rare(3_000, 0), rare(3_000, 1)
     model = learn(method, np.tile(x, 4), y, calibration=calibration, validation={})
     ideal = log_loss(truth, 1 / (1 + np.exp(1 - fresh.sum(axis=1)) * 0.85 / 0.15))
@@ -84,7 +82,7 @@ def test_both_calibrators_agree_with_scikit_learn_on_platts_targets():
 
 @pytest.mark.parametrize("coverage", [0.8, 0.95])
 @pytest.mark.parametrize("spec", [{}, {"calibration": "isotonic"}])
-def test_conformal_sets_cover_fresh_rows_at_their_stated_rate(coverage, spec):
+def test_conformal_sets_reach_their_coverage_on_new_rows(coverage, spec):
     model = learn("naive_bayes", *clouds(3_000, apart=0.6), validation={}, **spec)
     x, y = clouds(5_000, seed=1, apart=0.6)
     sets = model.ask(x, include=["sets"], coverage=coverage)["sets"]

@@ -1,4 +1,4 @@
-"""What is made of a table's columns and labels."""
+"""Tests of how training interprets the columns and labels of a table."""
 
 from dataclasses import replace
 
@@ -35,13 +35,13 @@ def with_column(name, cells, **spec):
         ("notes", [None] * 60, "empty"),
     ],
 )
-def test_columns_that_say_nothing_go_unused_with_a_warning(name, cells, reason):
+def test_uninformative_columns_are_dropped_with_a_warning(name, cells, reason):
     model = with_column(name, cells)
     assert model.report.features[2].unused_because == reason
     assert (name in model.warnings.get(f"{reason}_column", "")) == (reason is not None)
 
 
-def test_a_column_named_in_types_or_in_a_tiny_table_is_no_identifier():
+def test_identifier_detection_skips_typed_columns_and_tiny_tables():
     assert with_column("id", range(60), types={"id": "numeric"}).report.features[2].used
     assert learn("knn", [["a"], ["b"], ["c"]], [0, 1, 1]).report.features[0].used
 
@@ -68,7 +68,7 @@ def test_dates_are_numbers_of_days():
     )
 
 
-def test_a_null_is_the_mean_and_an_unseen_level_the_training_frequencies():
+def test_nulls_and_unseen_levels_are_imputed_with_training_means():
     model = with_column("c", ["u", "u", "v"] * 20)
     assert_allclose(model.scores([[None, 1, "u"]]), model.scores([[X[:, 0].mean().item(), 1, "u"]]))
     u, v, unseen = model.scores([[0, 1, level] for level in "uvw"])
@@ -90,7 +90,7 @@ def test_rows_without_a_label_are_dropped_and_counted():
 
 
 @pytest.mark.parametrize("labels", [[True, False], [-3, 2**62], ["é", "Z"]])
-def test_labels_come_back_as_sent_and_classes_are_sorted(labels):
+def test_labels_keep_their_type_and_classes_are_sorted(labels):
     answer = learn("knn", [[0], [1]], labels, {"k": 1}).ask([[0], [1]])
     assert repr((answer["predictions"], answer["classes"])) == repr((labels, sorted(labels)))
 
@@ -118,16 +118,14 @@ def test_labels_come_back_as_sent_and_classes_are_sorted(labels):
         (X, Y, {"limits": Limits(job_memory_bytes=100)}, "limit_exceeded", "JOB_MEMORY_BYTES"),
     ],
 )
-def test_a_table_that_cannot_be_learnt_from_is_refused_with_the_cause(
-    rows, labels, spec, code, words
-):
+def test_an_unusable_table_is_refused_with_the_cause(rows, labels, spec, code, words):
     error = refused("knn", rows, labels, **spec)
     assert error.code == code
     assert words in error.detail
 
 
 @pytest.mark.parametrize("trained", [[True, False], ["True", "False"], ["TRUE", "FALSE"]])
-def test_truth_values_match_however_they_are_capitalised(trained):
+def test_booleans_match_case_insensitively(trained):
     answer = learn("knn", [[cell] for cell in trained], [1, 0], {"k": 1}).ask(
         [[True], ["True"], ["FALSE"]]
     )

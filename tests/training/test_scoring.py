@@ -1,4 +1,4 @@
-"""Metrics beside scikit-learn's, on the same predictions."""
+"""Metrics, checked against scikit-learn on the same predictions."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ from app.training.tally import Tally
 
 
 def predictions(classes, rows=500):
-    """Coarse scores, so that many tie."""
+    """Return predictions with coarse scores, so that many tie."""
     rng = np.random.default_rng(classes)
     y = rng.choice(classes, rows, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
     return Verdict.of_log_odds(
@@ -30,7 +30,7 @@ def measured(verdict, y, **rule):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_every_figure_agrees_with_scikit_learn(classes):
+def test_every_metric_agrees_with_scikit_learn(classes):
     verdict, y = predictions(classes)
     found, said, p = measured(verdict, y), verdict.choices, verdict.probabilities
     assert found.confusion == peer.confusion_matrix(y, said).tolist()
@@ -50,7 +50,7 @@ def test_every_figure_agrees_with_scikit_learn(classes):
     assert found.spread.accuracy == pytest.approx(np.std(folds, ddof=1))
 
 
-def test_curves_and_lift_are_those_of_the_ranked_rows():
+def test_curves_and_lift_match_the_rows_sorted_by_score():
     rng = np.random.default_rng(0)
     p = rng.random(1_000)
     y = (rng.random(1_000) < p).astype(int)
@@ -67,7 +67,7 @@ def test_curves_and_lift_are_those_of_the_ranked_rows():
     assert top.captured == pytest.approx(y[np.argsort(-p)[:100]].sum() / y.sum())
 
 
-def test_what_is_undefined_is_null():
+def test_undefined_metrics_are_null():
     found = measured(Verdict.of_scores(np.tile([1.0, 0.0], (6, 1))), np.zeros(6, int), positive=1)
     assert (found.roc_auc, found.log_loss, found.precision, found.recall) == (None,) * 4
     assert (found.accuracy, found.curves) == (1, [])

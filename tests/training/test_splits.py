@@ -12,14 +12,14 @@ KEYS = np.random.default_rng(1).integers(0, 40, 300)
 
 
 def folds(cuts=(), part=lambda whole: whole, **validation):
-    """The rows to train on and to test on, in each split."""
+    """Return the training rows and test rows of each split."""
     request = request_for(np.column_stack([X, KEYS]), Y, validation=validation)
     study, _ = study_of(Pieces(table_of(request, cuts)), request, Limits())
     return [[side.some().rows.tolist() for side in split] for split in part(study.whole).splits()]
 
 
 @pytest.mark.parametrize("count", [2, 5, 7])
-def test_folds_test_every_row_once_and_keep_the_classes_in_proportion(count):
+def test_folds_are_stratified_and_test_every_row_once(count):
     found = folds(folds=count)
     assert sorted(row for _, test in found for row in test) == list(range(300))
     assert all(sorted(train + test) == list(range(300)) for train, test in found)
@@ -28,7 +28,7 @@ def test_folds_test_every_row_once_and_keep_the_classes_in_proportion(count):
     assert np.ptp(sizes, axis=0).max() <= 1
 
 
-def test_a_holdout_takes_its_share_of_each_class():
+def test_a_holdout_is_stratified():
     [(_, test)] = folds(holdout=0.3)
     assert np.abs(np.bincount(Y[test]) - 0.3 * np.bincount(Y)).max() <= 1
 
@@ -45,7 +45,7 @@ def test_the_seed_changes_the_folds():
 @pytest.mark.parametrize(
     "validation", [{}, {"holdout": 0.2}, {"group_by": "x5"}, {"order_by": "x5"}]
 )
-def test_partitioning_moves_no_row(validation, monkeypatch):
+def test_fold_assignment_is_invariant_to_partitioning(validation, monkeypatch):
     monkeypatch.setattr(dealing, "DECK", 16)
     assert folds([1, 90, 91, 250], **validation) == folds(**validation)
 
@@ -60,7 +60,7 @@ class TestInOuterAndInnerSplits:
         assert found
         assert not any(set(KEYS[train]) & set(KEYS[test]) for train, test in found)
 
-    def test_tested_rows_are_later_than_all_that_were_trained_on(self, part, scheme):
+    def test_time_ordered_splits_train_only_on_earlier_rows(self, part, scheme):
         found = folds(part=part, order_by="x5", **scheme)
         assert found
         assert all(KEYS[train].max() < KEYS[test].min() for train, test in found)

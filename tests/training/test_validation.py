@@ -34,7 +34,7 @@ def test_preprocessing_is_fitted_inside_each_fold_as_in_scikit_learn(method, par
     assert found.log_loss == pytest.approx(log_loss(y, expected.clip(1e-15, 1 - 1e-15)), abs=1e-6)
 
 
-def test_rows_read_again_in_every_pass_give_the_same_report(monkeypatch):
+def test_uncached_rows_give_the_same_report(monkeypatch):
     x, y = clouds()
     held = learn("qda", x, y, validation={}).metrics
     monkeypatch.setattr(intake, "MAX_HELD_BYTES", 0)
@@ -56,14 +56,14 @@ def test_random_labels_stay_at_chance(method, columns, tables):
     assert any("no_better_than_baseline" in model.warnings for model in models)
 
 
-def test_tuning_is_nested_on_a_small_table_and_owned_up_to_on_a_large_one():
+def test_tuning_is_nested_on_small_tables_and_reuses_folds_on_large_ones():
     kinds = [
         learn("knn", *clouds(rows), validation={}).metrics.method.tuning for rows in (200, 1_100)
     ]
     assert kinds == ["nested", "same_folds"]
 
 
-def test_vowels_grouped_by_speaker_are_far_harder_than_at_random():
+def test_grouping_vowels_by_speaker_scores_far_below_random_folds():
     table = np.loadtxt(data_file("vowel_train.csv"), delimiter=",", dtype=str)
     target = [name.strip('"') for name in table[0]].index("vowel")
     x, y = np.delete(table[1:], target, axis=1).astype(float), table[1:, target]
@@ -89,14 +89,14 @@ def test_a_class_of_one_row_is_tested_and_counted_as_missed(method):
     assert (found.rows, found.per_class[3].support, found.per_class[3].recall) == (60, 1, 0)
 
 
-def test_a_fold_that_cannot_be_fitted_is_left_out_by_name():
+def test_a_fold_that_cannot_be_fitted_is_skipped_with_a_warning():
     x, y = clouds(60)
     model = learn("qda", x, [7, 7, *y[2:].tolist()], validation={})
     assert model.metrics.method.folds == 3
     assert "Class 7" in model.warnings["folds_skipped"]
 
 
-def test_a_costly_search_is_tested_on_a_sample_and_says_so(monkeypatch):
+def test_a_costly_neighbour_search_is_validated_on_a_reported_sample(monkeypatch):
     monkeypatch.setattr(held_out, "MIN_TESTED", 100)
     monkeypatch.setattr(held_out, "MAX_SEARCH_WORK", 1)
     found = learn("knn", *clouds(600), {"k": 3}, validation={}).metrics
@@ -104,7 +104,7 @@ def test_a_costly_search_is_tested_on_a_sample_and_says_so(monkeypatch):
     assert f"{found.rows} of 600" in found.method.description
 
 
-def test_importance_ranks_signal_above_noise_and_a_leak_is_named():
+def test_importance_ranks_signal_above_noise_and_leakage_is_reported():
     rng = np.random.default_rng(0)
     y = rng.random(400) < 0.1
     x = rng.normal(size=(400, 3)) + np.outer(y, [0, 2, 30])
@@ -117,7 +117,7 @@ def test_importance_ranks_signal_above_noise_and_a_leak_is_named():
     assert leaks == ["x3"]
 
 
-def test_a_drifting_base_rate_is_not_taken_for_skill():
+def test_a_drifting_base_rate_does_not_inflate_the_metrics():
     rng, day = np.random.default_rng(0), np.arange(1_200)
     x, y = np.column_stack([rng.normal(size=(1_200, 2)), day]), rng.random(1_200) < day / 1_200
     found = learn("lda", x, y, validation={"order_by": "x3"}).metrics
@@ -125,14 +125,14 @@ def test_a_drifting_base_rate_is_not_taken_for_skill():
     assert (found.roc_auc, half.captured) == pytest.approx((0.5, 0.5), abs=0.05)
 
 
-def test_the_driver_of_a_rare_class_is_found_among_many_columns():
+def test_importance_finds_a_rare_class_predictor_among_many_columns():
     rng = np.random.default_rng(0)
     x = rng.integers(0, 2, (1_000, 80))
     y = rng.random(1_000) < 0.01 + 0.13 * x[:, -1]
     assert learn("naive_bayes", x, y, validation={}).metrics.importance[0].feature == "x80"
 
 
-def test_repeated_rows_are_named_as_such_and_not_as_leaks():
+def test_duplicate_rows_are_reported_as_duplicates_not_leakage():
     x, y = np.random.default_rng(0).normal(size=(150, 4)), [0, 1] * 150
     twice = learn("knn", np.tile(x, (2, 1)), y, {"k": 1}, validation={})
     assert list(twice.warnings) == ["duplicate_rows"]
@@ -141,7 +141,7 @@ def test_repeated_rows_are_named_as_such_and_not_as_leaks():
     )
 
 
-def test_a_class_confined_to_one_group_is_named_and_cannot_be_calibrated():
+def test_a_class_in_only_one_group_gets_a_warning_and_blocks_calibration():
     x, y = clouds()
     rows, validation = (
         np.column_stack([x, np.where(y == 2, 0, np.arange(150) % 9)]),
@@ -152,11 +152,12 @@ def test_a_class_confined_to_one_group_is_named_and_cannot_be_calibrated():
         in learn("lda", rows, y, validation=validation).warnings["class_unseen_in_fold"]
     )
     assert (
-        "2 never is" in refused("lda", rows, y, validation=validation, calibration="sigmoid").detail
+        "has 2 in both"
+        in refused("lda", rows, y, validation=validation, calibration="sigmoid").detail
     )
 
 
-def test_class_weights_are_judged_by_balanced_accuracy():
+def test_class_weights_make_the_baseline_check_use_balanced_accuracy():
     rng = np.random.default_rng(0)
     y = rng.random(600) < 0.1
     x = rng.normal(size=(600, 2)) + y[:, None]
