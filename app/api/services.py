@@ -6,8 +6,8 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from app.api.connection import stop_requests
 from app.api.metrics import Metrics
-from app.api.shutdown import stop_requests
 from app.jobs.periodic import Periodic
 from app.serving.allocator import share_one_heap
 from app.serving.backlog import Backlog
