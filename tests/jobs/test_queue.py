@@ -5,8 +5,9 @@ import pytest
 from sqlalchemy import update
 
 from app.errors import Conflict, Invalid, Unavailable
-from app.jobs.job import Document
+from app.jobs.job import SCORING_KIND, Document, File, Order, ScoringSummary
 from app.jobs.queue import Queue
+from app.notices import Notice
 from app.storage.clock import Now
 from app.storage.pages import Window
 from app.storage.schema import jobs
@@ -52,6 +53,37 @@ def test_pages_run_from_the_newest_back_whatever_arrives_meanwhile(queue):
     second = queue.page(Window(limit=2, cursor=first.next))
     assert [job.id for job in [*first.items, *second.items]] == ids[::-1]
     assert second.next is None
+
+
+class Scoring(Order):
+    kind = SCORING_KIND
+
+
+def test_a_scoring_job_has_its_files_summary_and_its_requests_warnings(queue, leases, blobs):
+    of_request, of_file = Notice(code="a", message="A."), Notice(code="b", message="B.")
+    counts = {"rows": 3, "errors": 0, "warnings": 1, "commonest_errors": []}
+    file = File(
+        blob=blobs.put(BytesIO(b"a,b")),
+        media_type="text/csv",
+        filename="out.csv",
+        summary=ScoringSummary(**counts, notices=[of_file]),
+    )
+    job = queue.submit(Scoring(notices=[of_request]))
+    assert job.summary is None
+    leases.succeed(leases.claim(), lambda _: file)
+    assert queue.get(job.id).summary == ScoringSummary(**counts, notices=[of_request, of_file])
+    assert queue.page(Window()).items == [queue.get(job.id)]
+
+
+def test_other_jobs_and_the_first_releases_have_no_summary(queue, leases, blobs, database):
+    file = File(blob=blobs.put(BytesIO(b"a,b")), media_type="text/csv", filename="out.csv")
+    for order in (Script(), Scoring()):
+        queue.submit(order)
+        leases.succeed(leases.claim(), lambda _: Document(text="1"))
+    with database.write() as connection:
+        released = file.model_dump_json(exclude={"summary"})
+        connection.execute(update(jobs).where(jobs.c.kind == SCORING_KIND).values(result=released))
+    assert [job.summary for job in queue.page(Window()).items] == [None, None]
 
 
 def test_a_full_queue_sheds_new_jobs_but_not_repeats(database, blobs, leases, settings):
