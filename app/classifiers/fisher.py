@@ -159,6 +159,6 @@ def _find_min_error_threshold(ranking: Ranking, midpoint: float) -> tuple[float,
         "The threshold was chosen among binned projections. It makes at most "
         f"{fewest - lower_bound:,} more training errors than the best cut, out of {fewest:,}."
     )
-    return cut, [
-        Notice(code="threshold_approximate", message=message)
-    ] if lower_bound < fewest else []
+    if lower_bound >= fewest:
+        return cut, []
+    return cut, [Notice(code="threshold_approximate", message=message)]

@@ -153,9 +153,8 @@ class Knn(Classifier):
         )
         # In a small table the ratio is high even in few dimensions.
         many_dimensions = len(self.coded) >= 10
-        return [Notice(code="high_dimensionality", message=message)] * (
-            ratio > HIGH_DISTANCE_RATIO and many_dimensions
-        )
+        applies = ratio > HIGH_DISTANCE_RATIO and many_dimensions
+        return [Notice(code="high_dimensionality", message=message)] if applies else []
 
     def _compute_distance_ratio(self) -> float:
         queries, others = (self.points[:: -(-len(self.points) // n)] for n in (64, 256))
@@ -188,9 +187,8 @@ def _build_k_path(params: KnnParams, n_rows: int) -> Path:
     def leave_one_out(sample: Sample, test_rows: Block) -> Iterator[Verdict]:
         model = Knn._store_rows(sample, params)
         positions = np.searchsorted(model.rows, test_rows.rows)
-        neighbours = model._index.nearest(model.points[positions], ks[-1] + 1).without(
-            positions, model.labels
-        )
+        with_self = model._index.nearest(model.points[positions], ks[-1] + 1)
+        neighbours = with_self.without(positions, model.labels)
         return (model._vote(neighbours, k) for k in ks)
 
     return Path("k", ks, 1, walk, leave_one_out)

@@ -216,9 +216,8 @@ def _build_strength_path(sample: Sample, params: LogisticParams) -> Path:
     strengths = _build_penalised_fit(sample, params).strengths()
 
     def walk(train: Sample, x: Matrix) -> Iterator[Verdict]:
-        for estimate in replace(_build_penalised_fit(train, params), tolerance=1e-5).along(
-            strengths
-        ):
+        penalised = replace(_build_penalised_fit(train, params), tolerance=1e-5)
+        for estimate in penalised.along(strengths):
             yield Verdict.of_log_odds(class_scores(estimate.coefficients, x, train.n_classes).T)
 
     return Path("strength", strengths, min(0.1, 1 / sample.n_rows), walk, patience=3)

@@ -47,9 +47,8 @@ class Estimate:
         )
         covariance = None
         if hessian is not None and solution.converged:
-            covariance = np.linalg.pinv(hessian * sample.n_rows, 1e-15, hermitian=True).astype(
-                float
-            )
+            information = hessian * sample.n_rows
+            covariance = np.linalg.pinv(information, 1e-15, hermitian=True).astype(float)
         value = solution.local.value
         return cls(coefficients, kept, solution.iterations, solution.converged, value, covariance)
 

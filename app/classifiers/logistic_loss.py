@@ -130,9 +130,8 @@ def _compute_hessian(x: Matrix, p: Floats, complements: Floats, weights: Floats)
     size = len(p) * width
     hessian = np.empty((size, size))
     if len(p) > 1:
-        weighted = ((p * np.sqrt(weights)).T[:, :, None] * with_ones(x)[:, None, :]).reshape(
-            -1, size
-        )
+        products = (p * np.sqrt(weights)).T[:, :, None] * with_ones(x)[:, None, :]
+        weighted = products.reshape(-1, size)
         np.negative(weighted.T @ weighted, out=hessian)
     scaled = np.empty((len(x), width), order="F")
     for a, roots in enumerate(np.sqrt(weights * p * complements)):

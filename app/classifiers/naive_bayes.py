@@ -129,9 +129,8 @@ class NaiveBayes(Classifier):
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         (numbers, levels, words), contributions = self._columns.split(x), np.zeros(x.shape)
         for classes, sign in (chosen, 1), (rival, -1):
-            contributions[:, self._columns.gaussian] += sign * self._compute_log_densities(
-                numbers, classes
-            )
+            log_densities = self._compute_log_densities(numbers, classes)
+            contributions[:, self._columns.gaussian] += sign * log_densities
             contributions[:, self.kinds == Kind.CODE] += (
                 sign * self.level_logs[levels, classes[:, None]]
             )
@@ -152,10 +151,8 @@ class NaiveBayes(Classifier):
             )
             for (term, levels), start in zip(terms.levels.items(), self.starts, strict=True)
         ]
-        (features, owners), words = (
-            _map_words_to_features(terms),
-            np.array(terms.named(terms.are(Kind.WORD))),
-        )
+        features, owners = _map_words_to_features(terms)
+        words = np.array(terms.named(terms.are(Kind.WORD)))
         for text, feature in enumerate(features):
             vocabulary = [
                 word.removeprefix(f"{feature}:") for word in words[owners == text].tolist()
@@ -216,9 +213,8 @@ def _fit_gaussians(moments: Moments, divisor: Divisor) -> tuple[Floats, Floats]:
     ones."""
     known = moments.counts > 0
     variances = moments.squares / np.maximum(1, moments.counts - (divisor == "unbiased"))
-    return np.where(known, moments.means, moments.mean), np.where(
-        known, variances, moments.variance
-    )
+    means = np.where(known, moments.means, moments.mean)
+    return means, np.where(known, variances, moments.variance)
 
 
 def _compute_log_probabilities(counts: Floats, owners: Ints, alpha: float) -> Floats:

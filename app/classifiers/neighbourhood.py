@@ -61,10 +61,8 @@ class Neighbourhood:
         columns = k + np.arange(len(queries)) - firsts[query_ids]
         all_distances = np.full((len(updated), k + sizes.max()), np.inf)
         all_positions = np.zeros(all_distances.shape, np.int64)
-        all_distances[:, :k], all_positions[:, :k] = (
-            self.distances[updated],
-            self.positions[updated],
-        )
+        all_distances[:, :k] = self.distances[updated]
+        all_positions[:, :k] = self.positions[updated]
         all_distances[query_ids, columns], all_positions[query_ids, columns] = distances, positions
         order = np.argsort(all_distances, axis=1, kind="stable")
         all_distances = np.take_along_axis(all_distances, order, axis=1)
@@ -74,10 +72,8 @@ class Neighbourhood:
         self.ties[updated[self.distances[updated, -1] > radius]] = 0
         query_ids, columns = np.nonzero(all_distances[:, k:] <= radius[:, None])
         self._count_ties(updated[query_ids], labels[all_positions[query_ids, k + columns]])
-        self.distances[updated], self.positions[updated] = (
-            all_distances[:, :k],
-            all_positions[:, :k],
-        )
+        self.distances[updated] = all_distances[:, :k]
+        self.positions[updated] = all_positions[:, :k]
 
     def _count_ties(self, queries: Ints, classes: Ints) -> None:
         if len(queries):

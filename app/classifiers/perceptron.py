@@ -67,11 +67,9 @@ class Perceptron(Linear):
         block, rng = sample.gathered(), np.random.default_rng(params.seed)
         rows = np.column_stack([block.x, np.ones(sample.n_rows)])
         learner = _Learner(*np.zeros((2, sample.n_classes, rows.shape[1])))
-        max_epochs, epochs, converged = (
-            MAX_EPOCHS if params.max_epochs == "auto" else params.max_epochs,
-            0,
-            False,
-        )
+        max_epochs = MAX_EPOCHS if params.max_epochs == "auto" else params.max_epochs
+        epochs = 0
+        converged = False
         while not converged and epochs < max_epochs:
             order = rng.permutation(sample.n_rows)
             converged, epochs = learner.epoch(rows[order], block.y[order]), epochs + 1

@@ -53,11 +53,9 @@ class Index:
         """Scan the training rows tile by tile. Each time the number of rows scanned doubles,
         compute the candidates' exact distances and shrink the search radius."""
         candidate_filter, k = self._build_filter(queries), neighbours.positions.shape[1]
-        size, limit, seen = (
-            max(k, cells // len(queries)),
-            candidate_filter.limit(neighbours.reach),
-            0,
-        )
+        size = max(k, cells // len(queries))
+        limit = candidate_filter.limit(neighbours.reach)
+        seen = 0
         pending: list[tuple[Ints, Ints, Keys]] = []
         for start in range(0, len(self.points), size):
             keys, stop = candidate_filter.keys(slice(start, start + size)), start + size

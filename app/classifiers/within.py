@@ -145,10 +145,8 @@ class _Scatters:
         )
         counts = self.sample.counts if pooling == 0 else self.sample.n_rows
         norms = np.array([(spectrum.values**2).sum() for spectrum in spectra])
-        noise, distance = (
-            ((fourth_powers / counts - norms) / counts).sum(),
-            norms.sum() - live.sum(),
-        )
+        noise = ((fourth_powers / counts - norms) / counts).sum()
+        distance = norms.sum() - live.sum()
         return float(np.clip(noise / distance, 0, 1)) if distance > 1e-9 else 1.0
 
 

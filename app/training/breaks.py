@@ -66,10 +66,8 @@ def _list_optional_outputs(pipeline: Pipeline) -> set[str]:
 
 
 def _find_feature_changes(old: Schema, new: Schema) -> Iterator[Notice]:
-    old_features, accepted = (
-        {feature.name: feature for feature in old.features},
-        {*new.names, *new.ignored},
-    )
+    old_features = {feature.name: feature for feature in old.features}
+    accepted = {*new.names, *new.ignored}
     for feature in new.features:
         old_feature, name = old_features.get(feature.name), feature.name
         if feature.used and not (old_feature and old_feature.used):

@@ -52,9 +52,9 @@ def _fit_sigmoid(margins: Floats, targets: Floats) -> tuple[float, float]:
     base_log_odds = float(np.log(targets.mean() / (1 - targets.mean())))
     loss = partial(_compute_cross_entropy, terms, targets)
     slope, intercept = newton(loss, np.array([0, base_log_odds]), tolerance=1e-8).theta
-    return (
-        (slope / scale, intercept - slope * centre / scale) if slope > 0 else (0.0, base_log_odds)
-    )
+    if slope > 0:
+        return slope / scale, intercept - slope * centre / scale
+    return 0.0, base_log_odds
 
 
 def _compute_cross_entropy(

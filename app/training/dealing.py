@@ -32,14 +32,12 @@ def dealers(
 ) -> list[Dealer]:
     """Return one fold-assignment function for each partition."""
     if roles.order is not None:
-        return [partial(_assign_by_time, roles.order, scheme.starts(census.times))] * len(
-            census.labels
-        )
+        starts = scheme.starts(census.times)
+        return [partial(_assign_by_time, roles.order, starts)] * len(census.labels)
     if roles.group is not None:
         group_ranks = None if census.groups is None else _rank_groups(census.groups, seed)
-        return [partial(_assign_by_group, scheme, roles.group, group_ranks, seed)] * len(
-            census.labels
-        )
+        assign = partial(_assign_by_group, scheme, roles.group, group_ranks, seed)
+        return [assign] * len(census.labels)
     counts = np.array(
         [[label_counts[label] for label in classes] for label_counts in census.labels]
     )

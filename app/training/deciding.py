@@ -68,10 +68,8 @@ class Decider:
             calibrator = fit_calibrator(self.calibration, rows.verdict.scores, rows.y)
         if self.goal is None:
             return calibrator, self.rule
-        probabilities, positive = (
-            calibrated(rows.verdict, calibrator).probabilities,
-            self.rule.positive,
-        )
+        probabilities = calibrated(rows.verdict, calibrator).probabilities
+        positive = self.rule.positive
         assert probabilities is not None
         threshold = _find_best_threshold(probabilities[:, positive], rows.y == positive, self.goal)
         return calibrator, Rule(positive=positive, threshold=threshold)

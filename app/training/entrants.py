@@ -98,10 +98,8 @@ def _screen_candidates(
 def _check_suitable(candidate: Candidate, study: Study) -> None:
     """Raise if a candidate is valid but too slow to fit or serve for `auto` to try it."""
     layout = candidate.layout(study)
-    derived, words = (
-        layout.derived.stop - layout.derived.start,
-        layout.n_terms - layout.derived.stop,
-    )
+    derived = layout.derived.stop - layout.derived.start
+    words = layout.n_terms - layout.derived.stop
     if derived > MAX_DERIVED_TERMS and not study.preprocess.expand:
         reason = f"it would add {derived:,} terms"
     elif words > MAX_DENSE_WORDS and not layout.encoding.sparse:

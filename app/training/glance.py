@@ -61,10 +61,8 @@ def _compute_association(sample: Examples, schema: Schema, n_classes: int) -> Fl
     """Return Pearson's χ² of class against decile or level, as a z-score under independence."""
     starts = bin_starts(schema)
     cells = bins(schema, Reference.of(schema, sample.batch).edges, sample.batch)
-    sizes, shares = (
-        np.bincount(cells.ravel(), None, starts[-1]),
-        np.bincount(sample.y) / len(sample),
-    )
+    sizes = np.bincount(cells.ravel(), None, starts[-1])
+    shares = np.bincount(sample.y) / len(sample)
     terms = -sizes.astype(float)
     for k in np.flatnonzero(shares):
         observed = np.bincount(cells[sample.y == k].ravel(), None, starts[-1])

@@ -34,9 +34,8 @@ class Shuffles:
         used = np.flatnonzero([feature.used for feature in self.schema.features])
         tried = used[np.argsort(-self.glance.association[used], kind="stable")]
         tried, work = tried[:MAX_SHUFFLED].tolist(), fitted.scorer.classifier.search_work
-        affordable = min(MAX_WORK // max(1, work), MAX_CELLS // len(self.schema.features)) // len(
-            tried
-        )
+        max_predictions = min(MAX_WORK // max(1, work), MAX_CELLS // len(self.schema.features))
+        affordable = max_predictions // len(tried)
         share = test.n_rows / test.study.whole.n_rows
         sample = test.some(max(30, int(min(MAX_ROWS, affordable) * share)))
         order = np.random.default_rng(0).permutation(len(sample))

@@ -37,9 +37,8 @@ def _compute_fold_moments(
     data: Study, encoder: Encoder, kind: Scatter
 ) -> tuple[Encoder, list[Moments]]:
     chunks = data.whole.runs(encoder.layout.n_terms // 4 + 1)
-    return encoder, chunks.fold(
-        partial(_compute_chunk_moments, encoder, data.survey.counts.shape, kind), _merge_moments
-    )
+    compute = partial(_compute_chunk_moments, encoder, data.survey.counts.shape, kind)
+    return encoder, chunks.fold(compute, _merge_moments)
 
 
 def _compute_chunk_moments(

@@ -133,9 +133,8 @@ class Validator:
         holdout, total = self.study.scheme.holdout, self.study.whole.n_rows
         splits = f"A holdout of {100 * holdout:g}%" if holdout else f"{len(outcomes)} folds"
         strategy = "stratified by class" if validation.group_by is None else "each group kept whole"
-        strategy = (
-            strategy if validation.order_by is None else "always later than the training rows"
-        )
+        if validation.order_by is not None:
+            strategy = "always later than the training rows"
         tuning_note = {
             "none": "",
             "nested": " Every choice was made again inside each fold.",
