@@ -1,4 +1,4 @@
-"""Every failure that a caller can act on. A `code` is a promise: clients branch on it."""
+"""The errors that a caller can act on. Clients branch on `code`, so a code never changes."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeVar
@@ -71,11 +71,11 @@ class NotFound(ClassifydError):
 
 
 class Conflict(ClassifydError):
-    """The request contradicts the registry's present state."""
+    """The request conflicts with the registry's current state."""
 
 
 class Unavailable(ClassifydError):
-    """The request is sound, but the service cannot answer it now."""
+    """The request is valid, but the service cannot answer it now."""
 
 
 def validate_json(shape: type[Shape], text: bytes) -> Shape:

@@ -28,7 +28,7 @@ features' names and an example row, at `/api/v1/models/{name}/docs`.
 
 
 def create_app(settings: Settings) -> FastAPI:
-    """Touches neither disk nor network until it is started."""
+    """Build the application. It uses neither disk nor network until it is started."""
     app = Application(
         title="classifyd",
         version=version("classifyd"),
@@ -41,9 +41,9 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state.lifecycle = Lifecycle(settings)
-    anywhere = problems(Unauthorized, Forbidden, Invalid, Unavailable)
+    common_errors = problems(Unauthorized, Forbidden, Invalid, Unavailable)
     for router in ROUTERS:
-        app.include_router(router, prefix=API, responses=anywhere)
+        app.include_router(router, prefix=API, responses=common_errors)
     for routes in (health, metrics, kserve, login, front_pages):
         app.include_router(routes.router)
     app.mount(contracts.STATIC, StaticFiles(packages=[("fastapi_offline", "static")]), "static")

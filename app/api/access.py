@@ -1,4 +1,7 @@
-"""Who may call: a key's holder, or without keys this machine; never another site's page."""
+"""Access control: check each request's API key and role.
+
+Without keys, only local clients are allowed. Cross-site writes from a browser are always refused.
+"""
 
 from functools import lru_cache
 from ipaddress import ip_address
@@ -31,46 +34,46 @@ class Guard:
         self._has_gateway = settings.no_auth
 
     def admit(self, scope: Scope, headers: Headers, route: str | None) -> Caller:
-        """`route` is None for a request that matches none, and so can only be told that."""
+        """Return the caller, or raise if it may not call `route`. None means no route matched."""
         if scope["method"] not in READING and _is_cross_site(headers):
             detail = "A page of another site may not send this. Call it from that site's server."
             raise Forbidden("cross_site_request", detail)
         if route in PROBES:
             return GUEST
-        if (needed := ROLES.get(route) if route else Role.PREDICT) is None:
+        if (required := ROLES.get(route) if route else Role.PREDICT) is None:
             detail = f"No role may call `{route}` until app/api/permissions.py names one."
             raise Forbidden("route_closed", detail)
         if self._has_keys:
-            return self._key_holder(headers, needed)
+            return self._check_key(headers, required)
         if not self._has_gateway:
-            _require_this_machine(scope, headers)
+            _require_local(scope, headers)
         return OPERATOR
 
-    def _key_holder(self, headers: Headers, needed: Role) -> Caller:
+    def _check_key(self, headers: Headers, required: Role) -> Caller:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         if sent_key := scheme.lower() == b"bearer":
             caller = self._keyring.holder(key.strip())
         else:
             cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
             caller = self._keyring.resume(cookies.get(COOKIE, ""))
-        if caller is None and needed > Role.GUEST:
+        if caller is None and required > Role.GUEST:
             if sent_key:
                 raise Unauthorized("unknown_key", "This key is not one of CLASSIFYD_API_KEYS.")
             raise Unauthorized("key_required", "Send a key, as `Authorization: Bearer KEY`.")
         caller = caller or GUEST
-        caller.role.require(needed, "This route")
+        caller.role.require(required, "This route")
         return caller
 
 
 def _is_cross_site(headers: Headers) -> bool:
-    """Browsers say so in Sec-Fetch-Site, or else by an Origin; other clients send neither."""
+    """True if Sec-Fetch-Site, or else Origin, shows another site. Only browsers send either."""
     if site := headers.get(b"sec-fetch-site"):
         return site not in (b"same-origin", b"none")
     origin = headers.get(b"origin")
     return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
 
 
-def _require_this_machine(scope: Scope, headers: Headers) -> None:
+def _require_local(scope: Scope, headers: Headers) -> None:
     if (client := scope.get("client")) and not _is_local_client(client[0]):
         detail = f"Without keys, the service answers its own machine only. {REMEDY}"
         raise Forbidden("remote_client", detail)
@@ -87,7 +90,10 @@ def _is_local_client(address: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _is_local_host(host: str, server: str | None) -> bool:
-    """Stops DNS rebinding. `server` is the socket's address, or an in-process client's base URL."""
+    """Check the Host header, to prevent DNS rebinding.
+
+    `server` is the socket's address, or the host in an in-process client's base URL.
+    """
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower()
     return name in ("localhost", "0.0.0.0", server) or _is_loopback(name)
 

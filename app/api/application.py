@@ -1,4 +1,4 @@
-"""FastAPI, behind the service's own front."""
+"""The FastAPI application, wrapped in the service's request middleware."""
 
 from functools import cached_property
 from typing import Any
@@ -17,29 +17,29 @@ from app.settings import Settings
 class Application(FastAPI):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = self
-        await self._outermost(scope, receive, send)
+        await self._entry_point(scope, receive, send)
 
     @cached_property
-    def _outermost(self) -> ASGIApp:
+    def _entry_point(self) -> ASGIApp:
         settings: Settings = self.state.lifecycle.settings
-        front = Front(super().__call__, self, settings)
-        return Prefix(front, settings.root_path) if settings.root_path else front
+        middleware = Front(super().__call__, self, settings)
+        return Prefix(middleware, settings.root_path) if settings.root_path else middleware
 
     def build_middleware_stack(self) -> ASGIApp:
-        """Without the layer that answers crashes, which `Front` does."""
-        stock = super().build_middleware_stack()
-        assert isinstance(stock, ServerErrorMiddleware)
-        return stock.app
+        """Leave out Starlette's 500 handler, since the request middleware handles crashes."""
+        stack = super().build_middleware_stack()
+        assert isinstance(stack, ServerErrorMiddleware)
+        return stack.app
 
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:
             document = with_bodies(super().openapi())
             has_keys = self.state.lifecycle.settings.api_keys
-            self.openapi_schema = _with_keys(document) if has_keys else document
+            self.openapi_schema = _with_security(document) if has_keys else document
         return self.openapi_schema
 
 
-def _with_keys(document: dict[str, Any]) -> dict[str, Any]:
+def _with_security(document: dict[str, Any]) -> dict[str, Any]:
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path in document["paths"].values():
         for operation in path.values():

@@ -1,4 +1,4 @@
-"""Request bodies, read raw and within their limits, whatever their Content-Type claims."""
+"""Request bodies, read as bytes within their size limits, whatever their Content-Type."""
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -19,9 +19,9 @@ from app.tables.sources import StoredData
 
 Body = TypeVar("Body", bound=BaseModel)
 
-# Parsing holds the interpreter, and with it every prediction; a larger body is left to its job.
+# Parsing holds the GIL and so stalls predictions. A larger body is validated by its job instead.
 CHECKED_AT_ONCE_BYTES = 256 << 10
-# A request that names a dataset is long only by its lists of columns.
+# A request that names a dataset has no rows, only lists of columns, so it fits in this size.
 SEARCHED_BYTES = 8 << 20
 _STORED_DATA = re.compile(rb'"data"\s*:\s*\{\s*"dataset"\s*:\s*"(\w{1,64})"\s*\}')
 
@@ -72,7 +72,7 @@ def _not_a_form_route(request: Request) -> Invalid:
 
 
 async def read(request: Request, limits: Limits) -> bytes:
-    """A body that is held in memory. None may be larger than a prediction's."""
+    """Read a whole body into memory. The size limit for predictions applies to any such body."""
     return b"".join([chunk async for chunk in stream(request, limits, "max_predict_bytes")])
 
 
@@ -82,7 +82,7 @@ async def parse(request: Request, limits: Limits, shape: type[Body]) -> Body:
 
 @asynccontextmanager
 async def spooled(request: Request, services: Services, limit: Limit) -> AsyncIterator[IO[bytes]]:
-    """The body as a file, positioned at its end."""
+    """Write the body to a temporary file, and yield the file positioned at its end."""
     with services.blobs.scratch() as file:
         async for chunk in stream(request, services.settings, limit):
             await to_thread.run_sync(file.write, chunk)
@@ -90,7 +90,7 @@ async def spooled(request: Request, services: Services, limit: Limit) -> AsyncIt
 
 
 def dataset_named(body: IO[bytes], shape: type[BaseModel]) -> str | None:
-    """Refuses a small spooled request that is invalid, and gives the dataset in its `data`."""
+    """Return the id of the dataset that a spooled body names, if any. Validates a small body."""
     size = body.tell()
     body.seek(0)
     if size > CHECKED_AT_ONCE_BYTES:

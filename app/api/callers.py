@@ -1,4 +1,4 @@
-"""Who is calling: the holder of a key, or of a cookie for which a key was exchanged."""
+"""API keys and session cookies, and the caller that each identifies."""
 
 import hashlib
 import hmac
@@ -16,12 +16,12 @@ SESSION_SECONDS = 12 * 3600
 class Caller(NamedTuple):
     role: Role
     id: str = ""
-    """Differs by key, and does not show it."""
+    """A digest of the key, which identifies the caller without revealing the key."""
 
 
 GUEST = Caller(Role.GUEST)
 OPERATOR = Caller(Role.ADMIN)
-"""Whoever is let in when there are no keys."""
+"""The caller of every permitted request when no keys are configured."""
 
 
 def caller_of(scope: Scope) -> Caller:
@@ -30,9 +30,10 @@ def caller_of(scope: Scope) -> Caller:
 
 
 class Keyring:
-    """A session is `EXPIRY.SIGNATURE`, signed with its key.
+    """The configured API keys, and the session cookies made from them.
 
-    So every replica honours it with nothing stored, and removing the key ends it.
+    A session is `EXPIRY.SIGNATURE`, signed with its key. Every replica can therefore verify it
+    with nothing stored, and removing the key ends the session.
     """
 
     def __init__(self, api_keys: str) -> None:
@@ -45,16 +46,16 @@ class Keyring:
         return bool(self._callers)
 
     def holder(self, key: bytes) -> Caller | None:
-        """Looked up by digest, so that the time taken says nothing of the keys."""
+        """Look up a key by its digest, so that timing reveals nothing about the keys."""
         return self._callers.get(_digest(key))
 
     def session(self, caller: Caller) -> str:
-        return _signed(caller, str(int(time.time()) + SESSION_SECONDS))
+        return _session_token(caller, str(int(time.time()) + SESSION_SECONDS))
 
     def resume(self, session: str) -> Caller | None:
         expiry = session.partition(".")[0]
         for caller in self._callers.values():
-            if hmac.compare_digest(_signed(caller, expiry).encode(), session.encode()):
+            if hmac.compare_digest(_session_token(caller, expiry).encode(), session.encode()):
                 return caller if time.time() < int(expiry) else None
         return None
 
@@ -63,5 +64,5 @@ def _digest(key: bytes) -> str:
     return hashlib.sha256(key).hexdigest()
 
 
-def _signed(caller: Caller, expiry: str) -> str:
+def _session_token(caller: Caller, expiry: str) -> str:
     return f"{expiry}.{hmac.digest(caller.id.encode(), expiry.encode(), 'sha256').hex()}"

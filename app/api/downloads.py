@@ -1,4 +1,4 @@
-"""Stored files as responses."""
+"""Streaming a stored file as a download."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -19,7 +19,8 @@ def download(
             yield from chunks(file)
 
     rest = content()
-    first = next(rest, b"")  # Opened now, while a failure can still be answered as one.
+    # Open the file before the headers are sent, so that a failure can still get an error status.
+    first = next(rest, b"")
     headers = {
         "Content-Length": str(size),
         "Content-Disposition": f'attachment; filename="{quote(filename)}"',

@@ -1,4 +1,4 @@
-"""Turns whatever a request raises into a problem, in the form that its caller reads."""
+"""Exception handlers. An error becomes a problem document, a KServe error or an HTML page."""
 
 import logging
 from collections.abc import Callable, Coroutine
@@ -85,4 +85,4 @@ HANDLERS: dict[int | type[Exception], Callable[[Request, Any], Coroutine[Any, An
     RequestValidationError: _handle,
     HTTPException: _handle,
 }
-"""Any other exception is a crash, and rises to `Front`."""
+"""Any other exception propagates to the request middleware, which answers 500."""

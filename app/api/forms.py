@@ -21,7 +21,7 @@ from app.tables.files.screening import screen
 
 Shape = TypeVar("Shape", bound=ReadOptions)
 
-# Inflating takes time that grows with the file; a larger one is left to its job.
+# Decompressing takes time in proportion to the file, so a larger one is checked by its job.
 SCREENED_AT_ONCE_BYTES = 8 * MB
 MAX_FILENAME = 255
 
@@ -44,15 +44,15 @@ class Form(Generic[Shape]):
 async def table_form(
     request: Request, services: Services, shape: type[Shape]
 ) -> AsyncIterator[Form[Shape]]:
-    """A small file that plainly cannot be read is refused here, before anything is stored."""
+    """Read an upload form. A small file of an unreadable format is refused before it is stored."""
     if not bodies.is_multipart(request):
-        yield Form(*_validated(await _fields_alone(request, services, shape), shape))
+        yield Form(*_validate(await _read_fields_only(request, services, shape), shape))
         return
     async with multipart(request, services) as parts:
         given = [(name, content.getvalue()) for name, content in parts.fields]
         if any(name == "file" and content for name, content in given):
             raise no_file()
-        fields, text = await to_thread.run_sync(_validated, given, shape)
+        fields, text = await to_thread.run_sync(_validate, given, shape)
         size = parts.file.seek(0, os.SEEK_END)
         if not (parts.filename or size):
             yield Form(fields, text)
@@ -62,10 +62,10 @@ async def table_form(
         yield Form(fields, text, parts.file, (parts.filename or "")[:MAX_FILENAME])
 
 
-async def _fields_alone(
+async def _read_fields_only(
     request: Request, services: Services, shape: type[Shape]
 ) -> list[tuple[str, bytes]]:
-    """Clients send a form that names its data, and so has no file, URL-encoded or as JSON."""
+    """Read a form that names a dataset or location and has no file: URL-encoded, or JSON."""
     if not {"dataset", "location"} & shape.model_fields.keys():
         raise no_file()
     body = await bodies.read(request, services.settings)
@@ -78,20 +78,20 @@ async def _fields_alone(
     return [(name, text.encode()) for name, text in pairs]
 
 
-def _validated(given: Sequence[tuple[str, bytes]], shape: type[Shape]) -> tuple[Shape, str]:
+def _validate(given: Sequence[tuple[str, bytes]], shape: type[Shape]) -> tuple[Shape, str]:
     text = as_json(given, shape)
     return validate_json(shape, text), text.decode()
 
 
 def form_body(shape: type[ReadOptions], *shown: str, required: Sequence[str]) -> dict[str, Any]:
-    """For a route's `openapi_extra`. The empty defaults stop Swagger UI from sending "string"."""
+    """Describe a form for `openapi_extra`. Empty defaults stop Swagger UI from sending "string"."""
     known = shape.model_json_schema()["properties"]
     known["spec"] = {"description": "Any other fields of the request, as a JSON object."}
     properties: dict[str, Any] = {"file": {"type": "string", "format": "binary"}}
     for name in [*shown, "spec", *ReadOptions.model_fields]:
-        told = {key: known[name][key] for key in ("description", "enum") if key in known[name]}
-        default = known[name]["default"] if "enum" in told else ""
-        properties[name] = {"type": "string", "default": default, **told}
+        details = {key: known[name][key] for key in ("description", "enum") if key in known[name]}
+        default = known[name]["default"] if "enum" in details else ""
+        properties[name] = {"type": "string", "default": default, **details}
     schema = {"type": "object", "properties": properties, "required": list(required)}
     content = {"multipart/form-data": {"schema": schema}}
     return {"requestBody": {"required": True, "content": content}}

@@ -1,4 +1,4 @@
-"""What happens to every request: it is named, admitted, answered, counted and logged."""
+"""The request middleware: request ids, access control, the fast path, metrics and logging."""
 
 import logging
 import re
@@ -24,12 +24,12 @@ from app.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_CALLERS_ID = re.compile(rb"[\w.:=+/-]{1,128}")
-_ROUTINE = PROBES | {"predict", "project", "v1_predict", "v2_infer", "get_metrics"}
+_VALID_REQUEST_ID = re.compile(rb"[\w.:=+/-]{1,128}")
+_DEBUG_LOGGED_ROUTES = PROBES | {"predict", "project", "v1_predict", "v2_infer", "get_metrics"}
 
 
 class Visit:
-    """One request, as it is seen from outside."""
+    """What the middleware tracks for one request: its id, route, start time and status."""
 
     __slots__ = ("_send", "headers", "id", "route", "started", "status")
 
@@ -48,13 +48,13 @@ class Visit:
 
 
 class Front:
-    """One layer and not four, since each would cost a small prediction a few percent."""
+    """A single middleware, since each further layer slows a small prediction by a few percent."""
 
     def __init__(self, inner: ASGIApp, app: FastAPI, settings: Settings) -> None:
         self._inner, self._app, self._settings = inner, app, settings
         self._lifecycle: Lifecycle = app.state.lifecycle
-        self._guard = Guard(settings)
-        self._prefix, self._serials = token_hex(8).encode(), count(1)
+        self._access = Guard(settings)
+        self._id_prefix, self._counter = token_hex(8).encode(), count(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -63,27 +63,27 @@ class Front:
             return await send({"type": "websocket.close"})
         headers = dict(scope["headers"])
         visit = Visit(self._request_id(headers), send)
-        named = REQUEST_ID.set(visit.id.decode())
+        token = REQUEST_ID.set(visit.id.decode())
         try:
             await self._dispatch(visit, headers, scope, receive)
         except Exception as error:
             if visit.status:
-                raise  # Half sent: only the server can still tell the caller, by hanging up.
+                raise  # The response has started, so the server must close the connection.
             await failure(scope, error)(scope, receive, visit.send)
         finally:
             self._record(visit, scope)
-            REQUEST_ID.reset(named)
+            REQUEST_ID.reset(token)
 
     def _dispatch(
         self, visit: Visit, headers: Headers, scope: Scope, receive: Receive
     ) -> Awaitable[None]:
         if shortcut := shortcut_for(scope, headers, self._settings.max_predict_bytes):
             visit.route = shortcut.route
-            scope["caller"] = self._guard.admit(scope, headers, visit.route)
+            scope["caller"] = self._access.admit(scope, headers, visit.route)
             return shortcut.serve(self._lifecycle.start(), headers, scope, receive, visit.send)
-        route = self._route_of(scope)
+        route = self._match_route(scope)
         visit.route = (route.name or "(unnamed)") if route else None
-        scope["caller"] = self._guard.admit(scope, headers, visit.route)
+        scope["caller"] = self._access.admit(scope, headers, visit.route)
         if route and (query := scope["query_string"]):
             scope["warnings"] = unknown_parameters(route, query)
             visit.headers += map(warning_header, scope["warnings"])
@@ -91,27 +91,24 @@ class Front:
 
     def _request_id(self, headers: Headers) -> bytes:
         given = headers.get(b"x-request-id")
-        if given and _CALLERS_ID.fullmatch(given):
+        if given and _VALID_REQUEST_ID.fullmatch(given):
             return given
-        return b"%s-%x" % (self._prefix, next(self._serials))
+        return b"%s-%x" % (self._id_prefix, next(self._counter))
 
     @cached_property
     def _routes(self) -> list[RouteContext]:
         return list(iter_route_contexts(self._app.routes))
 
-    def _route_of(self, scope: Scope) -> RouteContext | None:
+    def _match_route(self, scope: Scope) -> RouteContext | None:
         found = (route for route in self._routes if route.matches(scope)[0] == Match.FULL)
         return next(found, None)
 
     def _record(self, visit: Visit, scope: Scope) -> None:
-        """Of what the caller wrote, only the path of a route that exists is kept."""
-        route, status, seconds = (
-            visit.route or "(none)",
-            visit.status,
-            perf_counter() - visit.started,
-        )
+        """Count and log the request. The caller's path is logged only if it matched a route."""
+        route, status = visit.route or "(none)", visit.status
+        seconds = perf_counter() - visit.started
         self._lifecycle.metrics.count_request(route, status, scope.get("model", ""), seconds)
-        level = logging.DEBUG if status == 200 and route in _ROUTINE else logging.INFO
+        level = logging.DEBUG if status == 200 and route in _DEBUG_LOGGED_ROUTES else logging.INFO
         if log.isEnabledFor(level):
             fields = {
                 "route": route,

@@ -1,4 +1,4 @@
-"""A job is visible to the role that could create it."""
+"""Access to jobs: a caller may see the jobs that its role could have submitted."""
 
 from sqlalchemy import select
 
@@ -11,7 +11,7 @@ from app.tasks.orders import Score
 
 
 def require_for_job(role: Role, kind: str, dataset: str | None) -> None:
-    """Scoring one's own upload shows nothing that is stored. Any other job does, or adds to it."""
+    """Every job but scoring an upload reads or adds stored data, so it needs the train role."""
     if kind != Score.kind or dataset is not None:
         role.require(Role.TRAIN, "Any job but the scoring of an uploaded file")
 

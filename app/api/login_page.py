@@ -1,4 +1,4 @@
-"""The form that a browser is shown in place of a page that needs a key."""
+"""The login form, which a browser gets in place of a page that needs a key."""
 
 from html import escape
 
@@ -30,9 +30,9 @@ _HEADERS = {
 
 
 def is_browser(request: Request) -> bool:
-    """Whether a person is opening this address, or sending a form to it."""
-    opening = request.method == "GET" or request.headers.get("sec-fetch-mode") == "navigate"
-    return opening and "text/html" in request.headers.get("accept", "")
+    """True if a browser is navigating to this URL, by a link or by submitting a form."""
+    navigating = request.method == "GET" or request.headers.get("sec-fetch-mode") == "navigate"
+    return navigating and "text/html" in request.headers.get("accept", "")
 
 
 def login_page(

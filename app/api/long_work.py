@@ -1,4 +1,4 @@
-"""What every route that starts a job does: submit it, wait a while, and answer."""
+"""Submitting a job from a route, and waiting for its result."""
 
 import logging
 import time
@@ -28,7 +28,7 @@ Patience = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for
 
 
 class JobView(JobStatus):
-    """Work that outlives the request that started it."""
+    """A background job, which continues after the request that started it has ended."""
 
     error: Problem | None
     """Why the job failed."""
@@ -81,17 +81,17 @@ LongWork = Annotated[Submission, Depends()]
 
 
 async def outcome(request: Request, services: Services, job: Job, wait: float) -> Response:
-    """The job's result or its problem, if either comes within `wait` seconds; else the job."""
+    """Wait up to `wait` seconds for the job's result or error. If it is unfinished, answer 202."""
     started = time.monotonic()
     while not job.finished and (waited := time.monotonic() - started) < wait:
         if services.stopping.is_set() or await request.is_disconnected():
             break
-        # Polling sees any replica's workers, and adds at most a tenth to the time already spent.
+        # Polling works whichever replica runs the job. Each pause is a tenth of the time waited.
         await anyio.sleep(min(max(waited / 10, 0.005), 0.5, wait - waited))
-        with suppress(Unavailable):  # A 503 would have the caller submit an accepted job again.
+        with suppress(Unavailable):  # A 503 would make the caller submit the job a second time.
             job = await to_thread.run_sync(services.queue.get, job.id)
     if job.finished:
-        response = await to_thread.run_sync(_result, request, services, job)
+        response = await to_thread.run_sync(_result_response, request, services, job)
     else:
         location = _location(request, f"/jobs/{job.id}")
         response = Response(JobView.of(job).model_dump_json(), 202, location, "application/json")
@@ -99,7 +99,7 @@ async def outcome(request: Request, services: Services, job: Job, wait: float) -
     return response
 
 
-def _result(request: Request, services: Services, job: Job) -> Response:
+def _result_response(request: Request, services: Services, job: Job) -> Response:
     result = services.queue.result(job)
     if isinstance(result, File):
         source = services.blobs.open(result.blob, f"The result of the job {job.id}")

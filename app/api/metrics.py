@@ -20,10 +20,11 @@ SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 1
 
 
 class Metrics:
-    """One process's counts. Finding a labelled series costs more than counting, so it is kept."""
+    """One process's metrics. Labelled series are cached, since a lookup costs more than a count."""
 
     def __init__(self) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]  # A second series for each.
+        # Otherwise every series gets a second one, `_created`.
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
         requests = Histogram(
             "classifyd_request_seconds",
@@ -54,25 +55,27 @@ class Metrics:
         self._requests(route, status, model).observe(seconds)
 
     def count_reply(self, predictor: Predictor, reply: Reply) -> str:
-        """Gives the model's label."""
-        model, rows, classes = self._series.get(predictor) or self._add(predictor)
+        """Count a reply's rows, classes and warnings. Return the model's metric label."""
+        model, rows, classes = self._series.get(predictor) or self._add_series(predictor)
         for doubt in reply.doubts:
             self._warnings.labels(model, doubt.code).inc(int(np.count_nonzero(doubt.rows)))
         if reply.choices is not None:
             rows.inc(len(reply.choices))
-            for position, count in _tally(reply.choices):
+            for position, count in _class_counts(reply.choices):
                 classes[position].inc(count)
         return model
 
-    def _add(self, predictor: Predictor) -> tuple[str, Counter, list[Counter]]:
+    def _add_series(self, predictor: Predictor) -> tuple[str, Counter, list[Counter]]:
         has_room = predictor.model in self._classes or len(self._classes) < MAX_MODELS
         model = predictor.model if has_room else OTHER
-        classes = [self._predictions.labels(model, text) for text in self._texts(model, predictor)]
+        classes = [
+            self._predictions.labels(model, text) for text in self._class_labels(model, predictor)
+        ]
         self._series[predictor] = series = model, self._rows.labels(model), classes
         return series
 
-    def _texts(self, model: str, predictor: Predictor) -> Iterator[str]:
-        """The bound holds over all of a model's versions."""
+    def _class_labels(self, model: str, predictor: Predictor) -> Iterator[str]:
+        """Each class's metric label. `MAX_CLASSES` applies to a model's versions together."""
         known = self._classes.setdefault(model, set())
         for label in predictor.pipeline.classes:
             text = as_text(label)[:MAX_LABEL_LENGTH]
@@ -81,7 +84,7 @@ class Metrics:
             yield text if text in known else OTHER
 
 
-def _tally(choices: Ints) -> Iterable[tuple[int, int]]:
+def _class_counts(choices: Ints) -> Iterable[tuple[int, int]]:
     if len(choices) == 1:
         return [(choices.item(), 1)]
     return [pair for pair in enumerate(np.bincount(choices).tolist()) if pair[1]]

@@ -17,7 +17,7 @@ def model_document(predictor: Predictor, root_path: str) -> Json:
         fields = {name: request["properties"][name] for name in ProjectRequest.model_fields}
         request = request | {"title": ProjectRequest.__name__, "properties": fields}
         operations.append(_operation(predictor, "project", request, ProjectResponse.__name__))
-    _, answers = models_json_schema(
+    _, responses = models_json_schema(
         [(answer, "serialization") for answer in (PredictResponse, ProjectResponse, Problem)],
         ref_template=COMPONENTS + "{model}",
     )
@@ -33,7 +33,7 @@ def model_document(predictor: Predictor, root_path: str) -> Json:
             f"{API}/models/{predictor.model}/{operation['operationId']}": {"post": operation}
             for operation in operations
         },
-        "components": {"schemas": answers["$defs"]},
+        "components": {"schemas": responses["$defs"]},
     }
 
 

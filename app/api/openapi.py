@@ -1,4 +1,4 @@
-"""The service's OpenAPI document, with the bodies that routes read raw."""
+"""The service's OpenAPI document, with the request bodies that routes parse themselves."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,11 +20,14 @@ class JsonBody:
 
 
 BODIES: dict[str, JsonBody] = {}
-"""By operation id, which is the name of the route's function."""
+"""The JSON body of each route, by operation id, which is the name of the route's function."""
 
 
 def accepts(shape: type[BaseModel], **examples: object) -> Callable[[Endpoint], Endpoint]:
-    """Documents a JSON body. FastAPI's own parsing is slow, and fails on a NaN that it refuses."""
+    """Document the JSON body of a route that parses it itself.
+
+    FastAPI's own parsing is slower, and answers 500 when an invalid body holds a NaN.
+    """
 
     def declare(endpoint: Endpoint) -> Endpoint:
         BODIES[endpoint.__name__] = JsonBody(shape, examples)
@@ -34,7 +37,7 @@ def accepts(shape: type[BaseModel], **examples: object) -> Callable[[Endpoint], 
 
 
 def with_bodies(document: Json) -> Json:
-    # The suffix keeps a type's schema as input apart from its schema as output.
+    # The suffix keeps a type's input schema from overwriting its output schema.
     references, definitions = models_json_schema(
         [(body.shape, "validation") for body in BODIES.values()],
         ref_template=COMPONENTS + "{model}Input",
@@ -51,13 +54,15 @@ def with_bodies(document: Json) -> Json:
 
 
 def _document_results(operations: list[Json]) -> None:
-    """A job's result is whatever a route that starts jobs answers when it has waited."""
+    """Document `get_result` as returning any response of the routes that submit jobs."""
     (result,) = (one for one in operations if one["operationId"] == "get_result")
-    starters = [one for one in operations if "202" in one["responses"] and one is not result]
+    submitters = [one for one in operations if "202" in one["responses"] and one is not result]
     for status in ("200", "201"):
         shapes: dict[str, list[Json]] = {}
-        for starter in starters:
-            for media_type, body in starter["responses"].get(status, {}).get("content", {}).items():
+        for submitter in submitters:
+            for media_type, body in (
+                submitter["responses"].get(status, {}).get("content", {}).items()
+            ):
                 if body["schema"] not in shapes.setdefault(media_type, []):
                     shapes[media_type].append(body["schema"])
         content = {media_type: {"schema": {"anyOf": one}} for media_type, one in shapes.items()}

@@ -15,7 +15,7 @@ KSERVE = ("/v1/", "/v2/")
 MAX_VERSION = 2**53
 
 
-def _usable_as_alias(alias: str) -> str:
+def _check_alias(alias: str) -> str:
     if alias.isdecimal() or alias == LATEST:
         raise ValueError("An alias cannot be a number or `latest`, which already name versions")
     return alias
@@ -36,7 +36,7 @@ AliasName = Annotated[
         description="Any name but a number or `latest`. `production` chooses the serving version.",
         openapi_examples={"production": {"value": "production"}},
     ),
-    AfterValidator(_usable_as_alias),
+    AfterValidator(_check_alias),
 ]
 Selector = Annotated[
     str | None,
@@ -49,14 +49,14 @@ PageSize = Annotated[int, Query(ge=1, le=1000)]
 CURSOR = "The `next` of the previous page."
 
 
-async def _by_name(
+async def _paging_by_name(
     limit: PageSize = 100,
     cursor: Annotated[str | None, Query(pattern=NAME, description=CURSOR)] = None,
 ) -> Window:
     return Window(limit, cursor)
 
 
-async def _by_number(
+async def _paging_by_number(
     limit: PageSize = 100,
     cursor: Annotated[str | None, Query(pattern="^[0-9]{1,18}$", description=CURSOR)] = None,
 ) -> Window:
@@ -67,6 +67,6 @@ async def _predictor(services: Service, name: Name, version: Selector = None) ->
     return await services.predictors.get(name, version)
 
 
-ByName = Annotated[Window, Depends(_by_name)]
-NewestFirst = Annotated[Window, Depends(_by_number)]
+ByName = Annotated[Window, Depends(_paging_by_name)]
+NewestFirst = Annotated[Window, Depends(_paging_by_number)]
 Loaded = Annotated[Predictor, Depends(_predictor)]

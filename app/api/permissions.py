@@ -1,9 +1,9 @@
-"""The least role for each route, by its function's name. A route not listed here is refused."""
+"""The minimum role for each route, by its function's name. An unlisted route is refused."""
 
 from app.roles import Role
 
 PROBES = frozenset({"check_liveness", "check_readiness", "v2_live", "v2_ready"})
-"""Answered to any machine, with keys or without."""
+"""The health probes, which any client may call without a key."""
 
 _ROUTES = {
     Role.GUEST: [
@@ -15,7 +15,7 @@ _ROUTES = {
         *("predict", "predict_file", "project"),
         *("list_algorithms", "list_models", "get_model", "list_versions", "get_version"),
         *("list_moves", "get_parameters", "get_row_schema", "get_model_openapi", "get_model_docs"),
-        # Each job has a role of its own too: see `job_access`.
+        # `job_access` also checks the role that each job requires.
         *("list_jobs", "get_job", "get_result", "cancel_job"),
         *("v1_list_models", "v1_model_ready", "v1_predict"),
         *("show_model", "show_versions", "try_model", "show_jobs", "show_job"),

@@ -1,4 +1,4 @@
-"""What every prediction route does, whatever its protocol and however it was reached."""
+"""Running a prediction in any protocol, for both the ordinary routes and the fast path."""
 
 from functools import partial
 
@@ -30,13 +30,14 @@ async def respond(
 
 
 async def answer(protocol: Protocol, call: Call, services: Services, scope: Scope) -> Reply:
+    """Run on the event loop or, if that would take too long, in the prediction pool."""
     try:
         reply = protocol(call)
     except OverBudget:
         reply = None
     if reply is None:
-        patiently = partial(protocol, call._replace(budget=UNLIMITED))
-        reply = await services.backlog.run(patiently, len(call.body))
+        without_budget = partial(protocol, call._replace(budget=UNLIMITED))
+        reply = await services.backlog.run(without_budget, len(call.body))
     scope["model"] = services.metrics.count_reply(call.predictor, reply)
     return reply
 

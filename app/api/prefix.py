@@ -1,10 +1,10 @@
-"""Living under a proxy's path prefix."""
+"""Serving under a reverse proxy's path prefix."""
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 class Prefix:
-    """Works whether or not the proxy strips the prefix, which ASGI expects in the path."""
+    """Sets `root_path`, and restores the prefix if the proxy stripped it, as ASGI expects."""
 
     def __init__(self, app: ASGIApp, prefix: str) -> None:
         self._app = app

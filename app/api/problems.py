@@ -1,4 +1,4 @@
-"""Every failure as a problem document (RFC 9457)."""
+"""Errors as problem documents (RFC 9457)."""
 
 from http import HTTPStatus
 from typing import Any, Self
@@ -45,11 +45,11 @@ class Problem(Value):
     title: str
     status: int
     code: str
-    """Stable: branch on this."""
+    """Identifies the error, and stays the same in later releases."""
     detail: str
     """The cause and the remedy, for a person."""
     errors: list[Fault] = Field(default=[], exclude_if=lambda errors: not errors)
-    """For invalid input, where each fault is."""
+    """For invalid input, each error and its location."""
 
     @classmethod
     def of(cls, error: ClassifydError, status: int | None = None) -> Self:
@@ -66,12 +66,12 @@ class Problem(Value):
         return Response(self.model_dump_json(), self.status, _HEADERS.get(self.status), MEDIA_TYPE)
 
     def kserve_response(self) -> Response:
-        """Those protocols have an error of their own, and 400 for invalid input."""
+        """The KServe protocols have their own error format, and use 400 for invalid input."""
         status = HTTPStatus.BAD_REQUEST if self.status == STATUSES[Invalid] else self.status
         return JSONResponse({"error": self.detail}, status, _HEADERS.get(status))
 
 
 def problems(*errors: type[ClassifydError]) -> dict[int | str, dict[str, Any]]:
-    """The errors that a route raises, for its `responses`."""
+    """Describe the errors that a route raises, for its OpenAPI `responses`."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {STATUSES[error]: {"description": error.__doc__, "content": content} for error in errors}

@@ -1,4 +1,4 @@
-"""The running service, as routes see it."""
+"""The shared objects that routes use, and their start-up and shutdown."""
 
 import threading
 from contextlib import ExitStack

@@ -1,7 +1,8 @@
-"""Ordinary predictions as plain ASGI: FastAPI's routing and dependencies cost more than they do.
+"""The fast path: prediction requests served as plain ASGI.
 
-Each has an ordinary route too, which is in the OpenAPI document, and which takes whatever is not
-recognised here: a bad name, another parameter, a body of no stated length or past the limit.
+FastAPI's routing and dependencies take longer than a small prediction. Each route here also exists
+as a FastAPI route, which handles whatever the fast path declines: an invalid name, another query
+parameter, a form, or a body whose length is undeclared or over the limit.
 """
 
 import re
@@ -20,7 +21,7 @@ from app.serving.budget import ON_THE_LOOP
 from app.serving.protocols import native, v1, v2
 from app.serving.protocols.call import Call, Protocol
 
-_LONGEST_ADDRESS = 256
+_MAX_URL_LENGTH = 256
 _NAME = NAME.strip("^$")
 _QUERY = re.compile(f"(?:version=({_NAME}))?".encode())
 _ROUTES: dict[str, tuple[re.Pattern[str], Protocol]] = {
@@ -45,14 +46,19 @@ class Shortcut(NamedTuple):
         )
         declared = headers.get(JSON_LENGTH_HEADER)
         json_length = None if declared is None else declared.decode("latin-1")
-        call = Call(predictor, await _body(receive), scope["caller"].role, json_length, ON_THE_LOOP)
+        call = Call(
+            predictor, await _read_body(receive), scope["caller"].role, json_length, ON_THE_LOOP
+        )
         reply = await answer(self.protocol, call, services, scope)
         await send({"type": "http.response.start", "status": 200, "headers": headers_of(reply)})
         await send({"type": "http.response.body", "body": reply.body})
 
 
 def shortcut_for(scope: Scope, headers: Headers, max_bytes: int) -> Shortcut | None:
-    """The server delivers no more than the length that a request states."""
+    """Return the fast route for a request, or None to leave the request to FastAPI.
+
+    Checking Content-Length is enough, since the server delivers no more than that.
+    """
     length = headers.get(b"content-length", b"")
     if scope["method"] != "POST" or b"transfer-encoding" in headers:
         return None
@@ -61,20 +67,20 @@ def shortcut_for(scope: Scope, headers: Headers, max_bytes: int) -> Shortcut | N
     if not length.isdigit() or len(length) > 18 or int(length) > max_bytes:
         return None
     path, query = scope["path"].removeprefix(scope.get("root_path", "")), scope["query_string"]
-    return _at(path, query) if len(path) + len(query) <= _LONGEST_ADDRESS else None
+    return _match(path, query) if len(path) + len(query) <= _MAX_URL_LENGTH else None
 
 
 @lru_cache(maxsize=1024)
-def _at(path: str, query: bytes) -> Shortcut | None:
-    if asked := _QUERY.fullmatch(query):
+def _match(path: str, query: bytes) -> Shortcut | None:
+    if version := _QUERY.fullmatch(query):
         for route, (pattern, protocol) in _ROUTES.items():
             if found := pattern.fullmatch(path):
-                selector = found[2] or (asked[1].decode() if asked[1] else None)
+                selector = found[2] or (version[1].decode() if version[1] else None)
                 return Shortcut(route, protocol, found[1], selector)
     return None
 
 
-async def _body(receive: Receive) -> bytes:
+async def _read_body(receive: Receive) -> bytes:
     chunks = []
     while (message := await receive())["type"] == "http.request":
         chunks.append(message.get("body", b""))

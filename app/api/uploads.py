@@ -21,7 +21,7 @@ MAX_TEXT_BYTES = 4 * MB
 
 
 class Parts:
-    """Takes the parser's events: the part `file` goes to disk, and the others are text fields.
+    """The multipart parser's callbacks. The part `file` goes to disk; the others are text fields.
 
     Starlette's own form would spool to the system's temporary folder, which may be memory, and
     would accept a body that stops in the middle of the file.
@@ -37,7 +37,7 @@ class Parts:
         self._text_bytes = 0
 
     def header(self, data: bytes, start: int, end: int) -> None:
-        self._count(end - start)
+        self._count_text(end - start)
         self._headers += data[start:end]
 
     def header_end(self) -> None:
@@ -58,13 +58,13 @@ class Parts:
 
     def data(self, data: bytes, start: int, end: int) -> None:
         if self._sink is not self.file:
-            self._count(end - start)
+            self._count_text(end - start)
         self._sink.write(data[start:end])
 
     def end(self) -> None:
         self.complete = True
 
-    def _count(self, size: int) -> None:
+    def _count_text(self, size: int) -> None:
         self._text_bytes += size
         if self._text_bytes > MAX_TEXT_BYTES:
             raise unreadable(
@@ -74,15 +74,15 @@ class Parts:
 
 
 def _disposition(headers: bytes) -> tuple[str, str | None]:
-    """A part's name and file name. Each line is a header's name and value, run together."""
+    """Return a part's name and file name. Each line is a header's name and value, with no colon."""
     wanted = b"content-disposition"
     found = (line for line in headers.split(b"\n") if line.lower().startswith(wanted))
     _, options = parse_options_header(next(found, wanted)[len(wanted) :])
     if b"name" not in options:
         raise unreadable("One of its parts has no name.")
     name, filename = options[b"name"], options.get(b"filename")
-    shown = None if filename is None else filename.replace(b"\0", b"").decode(errors="replace")
-    return name.decode(errors="replace"), shown
+    decoded = None if filename is None else filename.replace(b"\0", b"").decode(errors="replace")
+    return name.decode(errors="replace"), decoded
 
 
 def unreadable(reason: str) -> Invalid:
@@ -128,7 +128,7 @@ def _parser(request: Request, parts: Parts) -> MultipartParser:
 
 @asynccontextmanager
 async def uploaded(request: Request, services: Services) -> AsyncIterator[IO[bytes]]:
-    """The multipart field `file`, or else the body itself."""
+    """Yield the multipart field `file`, or the whole body if it is not multipart."""
     if not is_multipart(request):
         async with spooled(request, services, "max_upload_bytes") as body:
             yield body

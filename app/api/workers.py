@@ -10,7 +10,7 @@ FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 @contextmanager
 def shared_metrics(workers: int) -> Iterator[None]:
-    """Around the start of the processes: prometheus_client reads the variable on import."""
+    """Enter this before starting the workers: prometheus_client reads the variable on import."""
     if workers == 1 or FOLDER in os.environ:
         yield
         return

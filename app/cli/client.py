@@ -1,4 +1,4 @@
-"""The HTTP API as the command line uses it: uploads and jobs with progress, failures as exits."""
+"""The command line's HTTP client. It shows the progress of uploads and jobs, and exits on error."""
 
 import shutil
 import sys
@@ -26,10 +26,10 @@ class Client:
         self._bars = bars
 
     def call(self, method: str, path: str, **arguments: Any) -> Any:
-        return _checked(self._http.request(method, path, **arguments)).json()
+        return _check_response(self._http.request(method, path, **arguments)).json()
 
     def items(self, path: str) -> list[Any]:
-        """A list, from all of its pages."""
+        """Fetch every page of a list, and return the items."""
         pages = [self.call("GET", path)]
         while cursor := pages[-1]["next"]:
             pages.append(self.call("GET", path, params={"cursor": cursor}))
@@ -37,21 +37,21 @@ class Client:
 
     def submit(self, path: str, file: Path, fields: Mapping[str, Any], **query: str | None) -> Job:
         """Upload a file, wait for its job to end, and return the job."""
-        asked = {"wait": "0", **{name: value for name, value in query.items() if value}}
+        params = {"wait": "0", **{name: value for name, value in query.items() if value}}
         with (
-            _measurable(file) as source,
+            _regular_file(file) as source,
             self._bars.open(source, "rb", description="uploading") as content,
         ):
             files = {"file": (file.name, content)}
-            job = self.call("POST", path, params=asked, data=fields, files=files)
+            job = self.call("POST", path, params=params, data=fields, files=files)
         try:
-            return self._follow(job)
+            return self._wait_for(job)
         except KeyboardInterrupt:
             with suppress(httpx.HTTPError):
                 self._http.post(f"/jobs/{job['id']}/cancel")
             raise
 
-    def _follow(self, job: Job) -> Job:
+    def _wait_for(self, job: Job) -> Job:
         bar, pause = self._bars.add_task("queued", total=1), 0.02
         while job["state"] in ("queued", "running"):
             stage = printable(job["stage"] or job["state"])
@@ -62,9 +62,9 @@ class Client:
 
     @contextmanager
     def download(self, path: str) -> Iterator[Iterator[bytes]]:
-        self._bars.stop()  # The bytes may be bound for the terminal.
+        self._bars.stop()  # The result may be printed to the same terminal.
         with self._http.stream("GET", path) as response:
-            yield _checked(response).iter_bytes()
+            yield _check_response(response).iter_bytes()
 
 
 @contextmanager
@@ -81,14 +81,14 @@ def connected(url: str, key: str | None) -> Iterator[Client]:
     )
     root = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/api/v1")
     headers = {b"Authorization": f"Bearer {key.strip()}".encode()} if key else {}
-    timeout = httpx.Timeout(600, connect=10)  # A large upload is stored before it is answered.
+    timeout = httpx.Timeout(600, connect=10)  # The server may take long to store an upload.
     try:
         with (
             httpx.Client(base_url=f"{root}/api/v1", headers=headers, timeout=timeout) as http,
             bars,
         ):
             yield Client(http, bars)
-    except httpx.LocalProtocolError:  # whose message would show the key
+    except httpx.LocalProtocolError:  # Its message would reveal the key.
         fail("The key holds a character that HTTP cannot send. Check --key.")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         fail(f"No answer from {url}: {error}. Start `classifyd serve`, or give its --url.")
@@ -99,8 +99,8 @@ def connected(url: str, key: str | None) -> Iterator[Client]:
 
 
 @contextmanager
-def _measurable(file: Path) -> Iterator[Path]:
-    """A pipe has no length to send or to show, until it is saved."""
+def _regular_file(file: Path) -> Iterator[Path]:
+    """Copy a pipe to a temporary file, since an upload and its progress bar need a length."""
     if file.is_file():
         yield file
         return
@@ -110,14 +110,14 @@ def _measurable(file: Path) -> Iterator[Path]:
         yield Path(saved.name)
 
 
-def _checked(response: httpx.Response) -> httpx.Response:
+def _check_response(response: httpx.Response) -> httpx.Response:
     media_type = response.headers.get("content-type", "")
     if media_type == "application/problem+json":
         response.read()
         fail(response.json()["detail"])
     if not response.is_success or media_type.startswith("text/html"):
         status = f"{response.status_code} {response.reason_phrase}"
-        fail(f"{response.url} answered {status}, and not as classifyd would. Check --url.")
+        fail(f"{response.url} answered {status}, which is not a classifyd response. Check --url.")
     return response
 
 

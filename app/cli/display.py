@@ -1,4 +1,4 @@
-"""The API's answers for a person at a terminal. Users' text is never markup or an escape code."""
+"""Printing API responses. Users' text is never interpreted as markup or as escape codes."""
 
 import json
 import sys
@@ -35,7 +35,7 @@ def show_version(version: dict[str, Any]) -> None:
 
 
 def show_summary(summary: dict[str, Any]) -> None:
-    """Print a scoring job's summary to standard error, since the result may be on the output."""
+    """Print a scoring job's summary to standard error, apart from the scored table."""
     lines = [
         f"Scored {_rows(summary['rows'])}: {summary['errors']:,} with an error, "
         f"{summary['warnings']:,} with a warning.",

@@ -22,11 +22,11 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Table = Annotated[
     Path, Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, JSON or xlsx.")
 ]
-Spec = Annotated[str | None, Option(help="The rest of the request, as a JSON object.")]
+Spec = Annotated[str | None, Option(help="Other request fields, as a JSON object.")]
 
 READING = "Reading the file"
-Delimiter = Annotated[str | None, Option(help="Between cells.", rich_help_panel=READING)]
-Quote = Annotated[str | None, Option(help="Around cells, or `none`.", rich_help_panel=READING)]
+Delimiter = Annotated[str | None, Option(help="The cell separator.", rich_help_panel=READING)]
+Quote = Annotated[str | None, Option(help="A character, or `none`.", rich_help_panel=READING)]
 Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,", rich_help_panel=READING)]
 HeaderRow = Annotated[int | None, Option(help="From 1; 0 for none.", rich_help_panel=READING)]
 Sheet = Annotated[str | None, Option(help="A name, or a position.", rich_help_panel=READING)]
@@ -78,7 +78,7 @@ def predict(
         bool | None, Option("--keep-types", help="Kept columns keep their types in Parquet.")
     ] = None,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if a row has an error.")] = False,
-    threshold: Annotated[float | None, Option(help="For the positive class of two.")] = None,
+    threshold: Annotated[float | None, Option(help="Cut-off for the positive class.")] = None,
     delimiter: Delimiter = None,
     quote: Quote = None,
     decimal: Decimal = None,
@@ -149,10 +149,10 @@ def _connected(url: str, key: str | None) -> AbstractContextManager["Client"]:
 
 
 def _fields(context: Context) -> dict[str, object]:
-    """Every other option of a command is the form field of the same name."""
-    own = {"file", "name", "model", "version", "output", "strict", "url", "key", "as_json"}
+    """The form fields to send: every option that was given, except those the client handles."""
+    client_side = {"file", "name", "model", "version", "output", "strict", "url", "key", "as_json"}
     given = {name: value for name, value in context.params.items() if value is not None}
-    return {name: value for name, value in given.items() if name not in own}
+    return {name: value for name, value in given.items() if name not in client_side}
 
 
 def _path(model: str) -> str:
@@ -160,5 +160,5 @@ def _path(model: str) -> str:
 
 
 def _segment(text: str) -> str:
-    """The text as one part of a path, whatever slashes or dots it holds."""
+    """Escape text as one path segment, including its slashes and dots."""
     return parse.quote(text, safe="", errors="replace").replace(".", "%2E")

@@ -1,4 +1,4 @@
-"""A scored table, to a file or to standard output."""
+"""Writing a scored table to a file or to standard output."""
 
 import shutil
 import sys
@@ -11,7 +11,7 @@ _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".tsv", ".jsonl", ".gz", ".zip"}
 
 
 def unfit(output: Path, source: Path, as_json: bool) -> str | None:
-    """Why the result cannot go there, if it cannot."""
+    """Return the reason why the result cannot be written to `output`, or None if it can."""
     if output.exists() and output.samefile(source):
         return "The result would overwrite the file."
     if not output.parent.is_dir():
@@ -23,12 +23,12 @@ def unfit(output: Path, source: Path, as_json: bool) -> str | None:
 
 
 def format_for(output: Path | None, as_json: bool) -> str:
-    """JSON is made from Parquet, which has kept the values' types and no apostrophes."""
+    """The format to download. JSON is made from Parquet, whose values are typed and unescaped."""
     return "parquet" if as_json or (output and output.suffix.lower() == ".parquet") else "csv"
 
 
 def deliver(chunks: Iterable[bytes], output: Path | None, as_json: bool) -> None:
-    """The download is whole before `output` is touched."""
+    """Download the whole result first, so that a failed download leaves `output` as it was."""
     with tempfile.TemporaryFile(dir=output and output.parent) as result:
         result.writelines(chunks)
         result.seek(0)

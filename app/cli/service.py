@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 DataDir = Annotated[
     Path | None,
-    typer.Option(help="Where everything is kept.", show_default="./classifyd-data"),
+    typer.Option(
+        help="The folder for the database and stored files.", show_default="./classifyd-data"
+    ),
 ]
 
 
@@ -51,7 +53,7 @@ def serve(
 
 
 def worker(data_dir: DataDir = None) -> None:
-    """Run jobs alone, for servers that share this database and storage."""
+    """Run only jobs, for servers that share this database and storage."""
     from app.tasks.worker import working
 
     stop = threading.Event()
@@ -66,7 +68,7 @@ def worker(data_dir: DataDir = None) -> None:
 
 
 def _open_backend(data_dir: Path | None) -> "Backend":
-    """Meets a bad setting here, once, where it can be told in a line instead of a trace."""
+    """Open the backend, or exit with a one-line message, not a traceback, if a setting is bad."""
     from pydantic import ValidationError
 
     from app.errors import ClassifydError

@@ -1,6 +1,7 @@
 """A supervisor's handle on the process in which its jobs run.
 
-Down the pipe go the settings, then one lease per job. Up it comes progress, then `DONE`.
+Over a pipe, the supervisor sends the settings and then one lease per job. For each job the process
+sends back progress and then `DONE`.
 """
 
 import os
@@ -17,7 +18,7 @@ from app.jobs.leases import Lease
 from app.settings import Settings
 
 DONE = b""
-# Predictions come first, yet a saturated server still leaves a job a quarter of a core.
+# Gives predictions priority, while a job still gets a quarter of a core on a saturated server.
 NICENESS = 5
 # Read at import by BLAS and by PyArrow, which otherwise count the host's cores.
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -31,18 +32,18 @@ class Child:
     def __init__(self, module: str, settings: Settings) -> None:
         """Start `python -m module`, which is expected to call `app.jobs.runner.serve`."""
         threads = dict.fromkeys(THREAD_VARIABLES, str(thread_count(settings)))
-        self._pipe, theirs = Pipe()
-        with theirs:
+        self._pipe, child_end = Pipe()
+        with child_end:
             self._process = psutil.Popen(
                 # -P and PYTHONPATH: import this `app`, not one that lies in the working folder.
-                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", module, str(child_end.fileno())],
                 env=os.environ | threads | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_end.fileno()],
             )
-        with suppress(psutil.NoSuchProcess):  # The next `wait` reports a death.
+        with suppress(psutil.NoSuchProcess):  # If the process died, `wait` will raise.
             self._process.nice(self._process.nice() + NICENESS)
-        self._resting_bytes: int | None = None
+        self._baseline_bytes: int | None = None
         self.progress = Progress()
         self._send(settings.model_dump_json())
 
@@ -55,22 +56,22 @@ class Child:
         self._send(lease.model_dump_json())
 
     def wait(self, seconds: float) -> bool:
-        """Listen for up to `seconds`, and say whether the job is over."""
+        """Wait up to `seconds` for a message. Return True if the job has ended."""
         try:
             if not self._pipe.poll(seconds):
                 return False
             message = self._pipe.recv_bytes()
         except (EOFError, OSError) as error:
             raise ChildDiedError from error
-        if self._resting_bytes is None:
-            self._resting_bytes = self._private_bytes()
+        if self._baseline_bytes is None:
+            self._baseline_bytes = self._private_bytes()
         if message != DONE:
             self.progress = Progress.model_validate_json(message)
         return message == DONE
 
     def memory(self) -> int:
-        """The bytes held beyond what the interpreter and its libraries took before any job."""
-        return 0 if self._resting_bytes is None else self._private_bytes() - self._resting_bytes
+        """The bytes that the process uses, less what it used before its first job."""
+        return 0 if self._baseline_bytes is None else self._private_bytes() - self._baseline_bytes
 
     def kill(self) -> None:
         with suppress(psutil.NoSuchProcess):
@@ -79,11 +80,11 @@ class Child:
         self._pipe.close()
 
     def _send(self, message: str) -> None:
-        with suppress(OSError):  # The next `wait` reports a death.
+        with suppress(OSError):  # If the process died, `wait` will raise.
             self._pipe.send_bytes(message.encode())
 
     def _private_bytes(self) -> int:
-        """Mapped files are left out, since the kernel can take their pages back."""
+        """Resident memory without mapped files, whose pages the kernel can reclaim."""
         try:
             memory = self._process.memory_info()
         except psutil.NoSuchProcess:

@@ -13,7 +13,7 @@ QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 
 
 def thread_count(settings: Settings, cgroup: Path = CGROUP) -> int:
-    """Rounds a quota down: threads that wait for each other stall when one is throttled."""
+    """A CPU quota is rounded down, since one throttled thread stalls those that wait for it."""
     return settings.threads or max(1, min([_cores(), *_quotas(cgroup)]))
 
 
@@ -25,5 +25,5 @@ def _quotas(cgroup: Path) -> Iterator[int]:
     for names in QUOTA_FILES:
         with suppress(OSError):
             quota, period = " ".join((cgroup / name).read_text() for name in names).split()
-            if quota.isdecimal():  # No quota is "max" or -1.
+            if quota.isdecimal():  # "max" and -1 mean that there is no quota.
                 yield int(quota) // int(period)

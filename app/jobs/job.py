@@ -1,4 +1,4 @@
-"""What a job is asked, how it stands, and how it ends."""
+"""A job's arguments, status and result."""
 
 import json
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ class Order(Value):
     """Warnings about the request that submitted the job. They are added to the job's result."""
 
     def asked(self) -> str:
-        """What a repeated request must have in common with the first."""
+        """The text that must be equal in two requests that share an idempotency key."""
         return self.model_dump_json()
 
 
@@ -84,7 +84,7 @@ class ErrorCount(Value):
 
 
 class ScoringSummary(Value):
-    """How the rows of a scored table fared."""
+    """Counts of the rows in a scored table, and of their errors and warnings."""
 
     rows: int
     errors: int

@@ -1,7 +1,8 @@
-"""The durable queue, as seen by those who do the work.
+"""The worker's side of the job queue: claiming, extending and finishing leases.
 
-A claim leases a job for a while and counts an attempt. Every later write names that attempt, so a
-worker that lost its lease, or whose job was cancelled, changes nothing.
+Claiming a job leases it for a fixed time and raises its attempt number. That number is a fencing
+token: every later write checks it, so a worker that lost its lease, or whose job was cancelled,
+changes nothing.
 """
 
 from collections.abc import Callable
@@ -39,11 +40,11 @@ class Leases:
         self._expiry = Now() + seconds
 
     def claim(self) -> Lease | None:
-        """Lease the oldest job that is queued or whose worker has gone silent."""
-        lapsed = (jobs.c.state == "running") & (jobs.c.leased_until < Now())
+        """Lease the oldest job that is queued or whose lease has expired."""
+        expired = (jobs.c.state == "running") & (jobs.c.leased_until < Now())
         oldest = (
             select(jobs.c.serial)
-            .where((jobs.c.state == "queued") | lapsed)
+            .where((jobs.c.state == "queued") | expired)
             .order_by(jobs.c.serial)
             .limit(1)
             .with_for_update(skip_locked=True)
@@ -68,25 +69,25 @@ class Leases:
             )
 
     def extend(self, lease: Lease, progress: Progress) -> bool:
-        """The heartbeat. False if the lease is lost, and the work should stop."""
-        return self._change(
+        """Renew the lease and record progress. False means the lease is lost: stop the work."""
+        return self._update_if_held(
             lease, leased_until=self._expiry, progress=progress.fraction, stage=progress.stage
-        ) or self._has_concluded(lease)
+        ) or self._has_finished(lease)
 
     def requeue(self, lease: Lease, *, charge: bool) -> None:
         handed_back = jobs.c.handed_back + (0 if charge else 1)
-        self._change(lease, state="queued", progress=0, stage=None, handed_back=handed_back)
+        self._update_if_held(lease, state="queued", progress=0, stage=None, handed_back=handed_back)
 
     def excuse(self, lease: Lease) -> bool:
-        """If storage is down for everyone, take this attempt off the job's account, and say so."""
+        """If storage is down, do not count this attempt toward the cap, and return True."""
         if self._blobs.writable():
             return False
-        return self._change(lease, handed_back=jobs.c.handed_back + 1)
+        return self._update_if_held(lease, handed_back=jobs.c.handed_back + 1)
 
     def succeed(self, lease: Lease, commit: Commit) -> None:
         notices = Order.model_validate_json(lease.arguments, extra="ignore").notices
         with self._database.write() as connection:
-            if finish(connection, self._blobs, _held(lease), "succeeded"):
+            if finish(connection, self._blobs, _lease_held(lease), "succeeded"):
                 result = commit(connection).with_notices(notices)
                 if isinstance(result, File):
                     self._blobs.keep(connection, result.blob)
@@ -94,31 +95,33 @@ class Leases:
 
     def fail(self, lease: Lease, error: ClassifydError) -> None:
         with self._database.write() as connection:
-            if ended := finish(connection, self._blobs, _held(lease), "failed"):
+            if ended := finish(connection, self._blobs, _lease_held(lease), "failed"):
                 _record(connection, lease, error=Failure.of(error).model_dump_json())
         if ended and lease.input and isinstance(error, Invalid | TooLarge):
-            with suppress(Unavailable):  # The sweep will get it.
+            with suppress(Unavailable):  # The periodic sweep removes the input later.
                 self._blobs.remove([lease.input.key])
 
-    def _has_concluded(self, lease: Lease) -> bool:
-        """A heartbeat that crosses the attempt's own commit is no reason to kill its process."""
-        concluded = select(jobs.c.id).where(_of(lease), jobs.c.state.in_(("succeeded", "failed")))
+    def _has_finished(self, lease: Lease) -> bool:
+        """True if this attempt ended the job. A later heartbeat has then not lost the lease."""
+        finished = select(jobs.c.id).where(
+            _same_attempt(lease), jobs.c.state.in_(("succeeded", "failed"))
+        )
         with self._database.read() as connection:
-            return connection.scalar(concluded) is not None
+            return connection.scalar(finished) is not None
 
-    def _change(self, lease: Lease, **values: object) -> bool:
+    def _update_if_held(self, lease: Lease, **values: object) -> bool:
         with self._database.write() as connection:
             return bool(
-                connection.execute(update(jobs).where(_held(lease)).values(values)).rowcount
+                connection.execute(update(jobs).where(_lease_held(lease)).values(values)).rowcount
             )
 
 
-def _of(lease: Lease) -> ColumnElement[bool]:
+def _same_attempt(lease: Lease) -> ColumnElement[bool]:
     return (jobs.c.id == lease.job_id) & (jobs.c.attempt == lease.attempt)
 
 
-def _held(lease: Lease) -> ColumnElement[bool]:
-    return _of(lease) & (jobs.c.state == "running")
+def _lease_held(lease: Lease) -> ColumnElement[bool]:
+    return _same_attempt(lease) & (jobs.c.state == "running")
 
 
 def _record(connection: Connection, lease: Lease, **values: object) -> None:

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 class Periodic:
-    """Calls `action` in a thread, with pauses of `seconds`, whatever became of the last call."""
+    """Calls `action` in a thread, with a pause of `seconds` after each call, even a failed one."""
 
     def __init__(self, name: str, seconds: float, action: Callable[[], None]) -> None:
         self._seconds = seconds
@@ -30,7 +30,7 @@ class Periodic:
         self._thread.join()
 
     def wake(self) -> None:
-        """Cut the pause short."""
+        """End the current pause, so that `action` runs now."""
         self._due.set()
 
     def _run(self) -> None:

@@ -1,4 +1,4 @@
-"""The durable queue, as seen by those who ask for work."""
+"""The client's side of the job queue: submitting, reading and cancelling jobs."""
 
 import hashlib
 from typing import IO, Any
@@ -47,9 +47,9 @@ class Queue:
     def submit(
         self, order: Order, body: IO[bytes] | None = None, idempotency_key: str | None = None
     ) -> Job:
-        """Accept a job durably, or return the one that was accepted under the same key."""
+        """Store a new job, or return the earlier job that has the same idempotency key."""
         key = None if idempotency_key is None else _digest(idempotency_key)
-        self._check_room(key)
+        self._check_capacity(key)
         blob = None if body is None else self._blobs.put(body)
         try:
             with self._database.write() as connection:
@@ -57,26 +57,26 @@ class Queue:
                 if blob and is_new:
                     self._blobs.keep(connection, blob)
         except (Invalid, NotFound):
-            self._let_go(blob)
+            self._discard(blob)
             raise
         if not is_new:
-            self._let_go(blob)
+            self._discard(blob)
         return job
 
-    def _check_room(self, key: str | None) -> None:
-        """Before the body is stored, and without a lock: requests that race may all get in."""
+    def _check_capacity(self, key: str | None) -> None:
+        """Refuse a new job if the queue is full. With no lock, racing requests may all pass."""
         waiting = select(func.count()).where(jobs.c.state == "queued")
-        holder = select(jobs.c.id).where(jobs.c.idempotency_key == key)
+        with_key = select(jobs.c.id).where(jobs.c.idempotency_key == key)
         with self._database.read() as connection:
             full = connection.scalars(waiting).one() >= self._max_queued
-            if full and not (key and connection.scalar(holder)):
+            if full and not (key and connection.scalar(with_key)):
                 raise Unavailable(
                     "overloaded",
                     f"The queue is at its limit of {self._max_queued:,} waiting jobs "
                     "(CLASSIFYD_MAX_QUEUED_JOBS). Try again later, or start more workers.",
                 )
 
-    def _let_go(self, blob: Blob | None) -> None:
+    def _discard(self, blob: Blob | None) -> None:
         if blob:
             with self._database.write() as connection:
                 self._blobs.discard(connection, [blob.key])
@@ -94,7 +94,7 @@ class Queue:
             return window.page(connection, query, jobs.c.serial, _job)
 
     def result(self, job: Job) -> Result:
-        """What a finished job made. If it made nothing, raises the reason."""
+        """Return a finished job's result, or raise if the job failed or was cancelled."""
         if job.failure:
             raise job.failure.as_error()
         if job.state == "cancelled":
@@ -104,7 +104,7 @@ class Queue:
             return RESULT.validate_json(connection.execute(query).scalar_one())
 
     def cancel(self, job_id: str) -> Job:
-        """Takes effect at once: a job that is running can no longer commit."""
+        """Cancel a job at once. If it is running, it can no longer commit."""
         with self._database.write() as connection:
             finish(connection, self._blobs, jobs.c.id == job_id, "cancelled")
             job = _get(connection, job_id)
@@ -114,7 +114,7 @@ class Queue:
 
 
 def finish(connection: Connection, blobs: Blobs, which: ColumnElement[bool], state: State) -> bool:
-    """End a job and let go of its input. False if `which` is not an unfinished job."""
+    """End a job and discard its input. False if `which` is not an unfinished job."""
     ended = connection.execute(
         update(jobs)
         .where(which, jobs.c.state.in_(UNFINISHED))
@@ -129,9 +129,9 @@ def finish(connection: Connection, blobs: Blobs, which: ColumnElement[bool], sta
 def _enqueue(
     connection: Connection, order: Order, blob: Blob | None, key: str | None
 ) -> tuple[Job, bool]:
-    """The job, and whether it is new."""
-    asked = order.model_copy(update={"notices": []}).asked()  # Ignored parameters may differ.
-    fingerprint = _digest(f"{order.kind} {asked} {blob.sha256 if blob else ''}")
+    """Insert the job unless its idempotency key is taken. Return the job and whether it is new."""
+    request = order.model_copy(update={"notices": []}).asked()  # Ignored parameters may differ.
+    fingerprint = _digest(f"{order.kind} {request} {blob.sha256 if blob else ''}")
     job_id = uuid4().hex
     if key is not None:
         _release_if_expired(connection, key)
@@ -152,14 +152,14 @@ def _enqueue(
         created_at=Now(),
     ):
         if order.dataset is not None:
-            # Only now, so that a repeated request finds its job after the dataset is gone.
+            # Checked after the insert, so that a retry finds its job even if the dataset is gone.
             hold(connection, order.dataset)
             connection.execute(
                 update(jobs).where(jobs.c.id == job_id).values(dataset=order.dataset)
             )
         return _get(connection, job_id), True
-    holder = JOBS.add_columns(jobs.c.fingerprint).where(jobs.c.idempotency_key == key)
-    first = connection.execute(holder).one()
+    with_key = JOBS.add_columns(jobs.c.fingerprint).where(jobs.c.idempotency_key == key)
+    first = connection.execute(with_key).one()
     if first.fingerprint != fingerprint:
         raise Invalid(
             "idempotency_key_reused",

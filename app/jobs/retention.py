@@ -1,4 +1,4 @@
-"""Forgetting jobs that ended long ago. The versions and datasets that they made stay."""
+"""Deleting jobs that ended long ago. The versions and datasets that they made stay."""
 
 from sqlalchemy import delete, select
 
@@ -13,9 +13,9 @@ BATCH = 200
 
 
 def forget_old_jobs(database: Database, blobs: Blobs, keep_seconds: float) -> None:
-    """A job outlasts `keep_seconds` while its idempotency key still has to find it."""
-    unclaimed = jobs.c.idempotency_key.is_(None) | (Now() - jobs.c.created_at > IDEMPOTENCY_SECONDS)
-    old = select(jobs.c.serial).where(Now() - jobs.c.finished_at > keep_seconds, unclaimed)
+    """Delete jobs that ended over `keep_seconds` ago, unless their idempotency key is live."""
+    key_free = jobs.c.idempotency_key.is_(None) | (Now() - jobs.c.created_at > IDEMPOTENCY_SECONDS)
+    old = select(jobs.c.serial).where(Now() - jobs.c.finished_at > keep_seconds, key_free)
     batch = old.limit(BATCH).with_for_update(skip_locked=True)
     removal = delete(jobs).where(jobs.c.serial.in_(batch)).returning(jobs.c.result)
     while True:

@@ -1,4 +1,4 @@
-"""The inside of a job process."""
+"""The main loop of a job process."""
 
 import logging
 import os
@@ -34,25 +34,25 @@ class Performer(Protocol):
 
 def serve(prepare: Callable[[Settings], Performer]) -> NoReturn:
     """Run the jobs that the supervisor sends, for as long as the supervisor lives."""
-    # A signal to the whole group is for the supervisor, which hands the job back at no charge.
+    # Leave signals to the supervisor, which requeues the job without counting the attempt.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
     pipe = Connection(int(sys.argv[1]))
     inbox: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(pipe, inbox), daemon=True).start()
     settings = Settings.model_validate_json(inbox.get())
-    # Preparing may meet an outage too, which must not cost the process and its slow start.
+    # Prepare inside the loop, so that an outage does not end a process that is slow to start.
     performer = cache(partial(prepare, settings))
     while True:
         lease = Lease.model_validate_json(inbox.get())
         last = lease.charged >= settings.job_attempts
-        with suppress(Unavailable):  # The lease lapses, which is the pause before a retry.
+        with suppress(Unavailable):  # The job is retried when its lease expires.
             _attempt(performer(), lease, _reporter(pipe), last=last)
         pipe.send_bytes(DONE)
 
 
 def _listen(pipe: Connection, inbox: SimpleQueue[bytes]) -> NoReturn:
-    """The pipe closes when the supervisor ends, however it ends."""
+    """Forward the supervisor's messages. Exit when the pipe closes, as it does if that dies."""
     with suppress(EOFError, OSError):
         while True:
             inbox.put(pipe.recv_bytes())

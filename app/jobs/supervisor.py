@@ -1,4 +1,4 @@
-"""Claims jobs and watches over the process that runs them, one at a time."""
+"""Claims jobs and monitors the process that runs them, one at a time."""
 
 import logging
 import time
@@ -19,7 +19,7 @@ HEARTBEAT_SECONDS = 0.25
 
 
 class Supervisor:
-    """Starts its process when there is work, and lets it go after a spell without."""
+    """Starts a job process when there is work, and stops it after `job_idle_seconds` idle."""
 
     def __init__(self, leases: Leases, settings: Settings, module: str) -> None:
         self._leases = leases
@@ -27,7 +27,7 @@ class Supervisor:
         self._module = module
         self._child: Child | None = None
         self._idle_since = time.monotonic()
-        self._loop = Periodic("supervisor", POLL_SECONDS, self._drain)
+        self._loop = Periodic("supervisor", POLL_SECONDS, self._run_queued)
 
     def __enter__(self) -> Self:
         self._loop.__enter__()
@@ -35,49 +35,49 @@ class Supervisor:
 
     def __exit__(self, *_: object) -> None:
         self._loop.__exit__()
-        self._dismiss()
+        self._stop_process()
 
     def wake(self) -> None:
         self._loop.wake()
 
-    def _drain(self) -> None:
+    def _run_queued(self) -> None:
         while not self._loop.stopping and (lease := self._leases.claim()):
             self._run(lease)
             self._idle_since = time.monotonic()
         if time.monotonic() - self._idle_since >= self._settings.job_idle_seconds:
-            self._dismiss()
+            self._stop_process()
 
     def _run(self, lease: Lease) -> None:
         try:
             self._check_attempts(lease)
-            if not self._watch(self._ready_child(), lease):
-                self._dismiss()
+            if not self._watch(self._ensure_process(), lease):
+                self._stop_process()
                 self._leases.requeue(lease, charge=False)
         except ChildDiedError:
             log.warning(
                 "The process of the job %s died on attempt %d.", lease.job_id, lease.attempt
             )
-            self._dismiss()
+            self._stop_process()
             self._leases.requeue(lease, charge=True)
         except TooLarge as error:
-            self._dismiss()
+            self._stop_process()
             self._leases.fail(lease, error)
         except Exception:
-            self._dismiss()  # Or the end of this job would be taken for the end of the next.
+            self._stop_process()  # Otherwise this job's `DONE` would be read as the next job's.
             raise
 
     def _watch(self, child: Child, lease: Lease) -> bool:
         """True once the job is over; False if the lease is lost or the supervisor is stopping."""
-        started = last_beat = time.monotonic()
+        started = last_heartbeat = time.monotonic()
         child.start(lease)
         while not child.wait(WATCH_SECONDS):
             now = time.monotonic()
             self._check_limits(child.memory(), now - started)
             if self._loop.stopping:
                 return False
-            if now - last_beat >= HEARTBEAT_SECONDS:
-                last_beat = now
-                with suppress(Unavailable):  # Working on is safe: the commit checks the lease.
+            if now - last_heartbeat >= HEARTBEAT_SECONDS:
+                last_heartbeat = now
+                with suppress(Unavailable):  # Safe to go on: the commit checks the lease.
                     if not self._leases.extend(lease, child.progress):
                         return False
         return True
@@ -100,13 +100,13 @@ class Supervisor:
                 f"(CLASSIFYD_JOB_TIMEOUT_SECONDS). {remedy}",
             )
 
-    def _ready_child(self) -> Child:
+    def _ensure_process(self) -> Child:
         if self._child is None or not self._child.alive:
-            self._dismiss()
+            self._stop_process()
             self._child = Child(self._module, self._settings)
         return self._child
 
-    def _dismiss(self) -> None:
+    def _stop_process(self) -> None:
         if self._child is not None:
             self._child.kill()
             self._child = None

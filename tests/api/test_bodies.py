@@ -20,7 +20,7 @@ def strict(client):
     [("train", "INLINE"), ("import", "UPLOAD"), ("predict", "PREDICT"), ("project", "PREDICT")],
 )
 @pytest.mark.parametrize("declared", [True, False])
-def test_a_body_past_its_limit_is_refused_by_name(strict, route, limit, declared):
+def test_a_body_over_its_limit_is_refused_with_the_settings_name(strict, route, limit, declared):
     body = b" " * 101
     response = strict.post(f"/models/limited/{route}", content=body if declared else iter([body]))
     assert refusal(response) == (413, "limit_exceeded")

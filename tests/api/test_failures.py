@@ -36,11 +36,11 @@ def _model(client):
         ("GET", "/jobs/%00", 422, "invalid_request"),
     ],
 )
-def test_a_bad_address_is_a_problem(client, method, path, status, code):
+def test_a_bad_url_gets_a_problem_document(client, method, path, status, code):
     assert refusal(client.request(method, path)) == (status, code)
 
 
-def test_a_wrong_method_is_told_the_right_ones(client):
+def test_a_405_lists_the_allowed_methods(client):
     response = client.patch("/models/refuser")
     assert refusal(response) == (405, "method_not_allowed")
     assert response.headers["allow"] == "GET, DELETE"
@@ -52,7 +52,7 @@ def test_a_wrong_method_is_told_the_right_ones(client):
     [b"", b"{", b"\xff\xfe", b"[" * 5000, b'{"\\ud800": 1}', b'{"rows": [[NaN, 1e999]]}', b"null"],
     ids=lambda body: repr(body[:12]),
 )
-def test_a_malformed_body_is_a_problem(client, route, body):
+def test_a_malformed_body_gets_a_problem_document(client, route, body):
     method, path = route.split()
     assert refusal(client.request(method, f"/models/refuser/{path}", content=body))[0] == 422
 
@@ -63,10 +63,11 @@ def test_an_unknown_dataset_is_not_found(client):
 
 
 @pytest.mark.parametrize(
-    "claim", ["text/plain", "application/x-www-form-urlencoded", "multipart/form-data; boundary=b"]
+    "content_type",
+    ["text/plain", "application/x-www-form-urlencoded", "multipart/form-data; boundary=b"],
 )
-def test_json_is_accepted_whatever_it_claims_to_be(client, claim):
-    body, headers = json.dumps(ROWS), {"content-type": claim}
+def test_json_is_accepted_under_any_content_type(client, content_type):
+    body, headers = json.dumps(ROWS), {"content-type": content_type}
     assert client.post("/models/refuser/predict", content=body, headers=headers).status_code == 200
 
 
@@ -128,7 +129,7 @@ def test_a_location_in_a_form_holds_only_the_fields_name(client):
     ],
 )
 @pytest.mark.parametrize("lines", [1, 100_000])
-def test_a_form_sent_to_a_json_route_is_told_where_to_go(client, route, remedy, lines):
+def test_a_form_sent_to_a_json_route_is_refused_with_a_remedy(client, route, remedy, lines):
     method, path = route.split()
     response = client.request(method, f"/models/refuser/{path}", files={"file": b"1,2\n" * lines})
     assert refusal(response) == (422, "invalid_request")
@@ -137,7 +138,7 @@ def test_a_form_sent_to_a_json_route_is_told_where_to_go(client, route, remedy, 
 
 
 @pytest.mark.parametrize("path", ["/v1/models/refuser:predict", "/v2/models/refuser/infer"])
-def test_a_form_sent_to_a_kserve_route_is_named(client, path):
+def test_a_form_sent_to_a_kserve_route_is_refused_as_a_form(client, path):
     response = client.post(ROOT + path, files={"file": b"1,2\n"})
     assert response.status_code == 400
     assert "not multipart/form-data" in response.json()["error"]

@@ -76,7 +76,7 @@ def test_a_second_file_is_not_silently_dropped(client):
     assert "two files" in response.json()["detail"]
 
 
-def test_a_form_that_stops_within_its_file_is_refused(client):
+def test_a_truncated_form_is_refused(client):
     whole = httpx.Request("POST", "/", files={"file": b"a,b\n" + b"1,2\n" * 100})
     headers = {"content-type": whole.headers["content-type"]}
     response = client.post("/datasets", content=whole.read()[:-200], headers=headers)

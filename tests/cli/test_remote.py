@@ -63,11 +63,11 @@ def test_a_result_is_never_saved_under_another_formats_name(server, trained, tmp
 
 
 def test_a_table_may_come_through_a_pipe(server, trained):
-    outlet, inlet = os.pipe()
-    with os.fdopen(inlet, "w") as pipe:
+    read_end, write_end = os.pipe()
+    with os.fdopen(write_end, "w") as pipe:
         pipe.writelines(PENGUINS.read_text().splitlines(keepends=True)[:3])
-    with os.fdopen(outlet):
-        printed = run(server.url, "predict", "birds", f"/dev/fd/{outlet}").stdout
+    with os.fdopen(read_end):
+        printed = run(server.url, "predict", "birds", f"/dev/fd/{read_end}").stdout
     assert [row["prediction"] for row in csv.DictReader(io.StringIO(printed))] == ["Adelie"] * 2
 
 
@@ -81,7 +81,7 @@ def test_a_promoted_version_is_listed_as_serving(server, name):
     assert json.loads(run(server.url, "promote", name, "--json").stdout)["version"] == 2
 
 
-def test_progress_is_shown_on_a_terminal_alone(server, name, trained):
+def test_progress_is_shown_only_on_a_terminal(server, name, trained):
     assert trained.stderr == ""
     assert "uploading" in run(server.url, *TRAIN, name, TTY_COMPATIBLE="1", TERM="xterm").stderr
 
@@ -101,7 +101,7 @@ def test_a_failure_exits_with_the_servers_message(server, trained, arguments, me
     assert message in result.stderr
 
 
-def test_an_absent_server_is_named():
+def test_an_unreachable_server_is_named_in_the_error():
     with socket.socket() as unserved:
         unserved.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unserved.getsockname()[1]}"

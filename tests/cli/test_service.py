@@ -36,7 +36,7 @@ def test_a_worker_stops_cleanly_when_asked(tmp_path):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_sigterm_finishes_requests_and_hands_the_job_back(tmp_path, workers):
+def test_sigterm_finishes_requests_and_requeues_the_job(tmp_path, workers):
     def rows(server, waiting):
         yield b'{"rows": '
         server.process.send_signal(signal.SIGTERM)

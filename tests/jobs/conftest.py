@@ -15,6 +15,6 @@ def leases(database, blobs):
 
 
 @pytest.fixture
-def lapsing(database, blobs):
-    """Leases that are over as soon as they are taken."""
+def expiring(database, blobs):
+    """Leases that expire as soon as they are claimed."""
     return Leases(database, blobs, seconds=-1)

@@ -1,4 +1,4 @@
-"""A job process whose jobs behave, or misbehave, to order."""
+"""A job process for tests, whose jobs succeed, fail or hang as their `act` says."""
 
 import os
 import signal
@@ -18,7 +18,7 @@ class Script(Order):
     act: str = "succeed"
 
 
-class Actor:
+class ScriptedRunner:
     def __init__(self, settings):
         if (outage := settings.data_dir / "outage at the start").exists():
             outage.rename(settings.data_dir / f"met by {os.getpid()}")
@@ -51,4 +51,4 @@ class Actor:
 
 
 if __name__ == "__main__":
-    serve(Actor)
+    serve(ScriptedRunner)

@@ -12,7 +12,7 @@ from app.storage.schema import models
 from tests.jobs.scripted import Script
 
 
-def forbidden(_):
+def must_not_commit(_):
     pytest.fail("A worker without the lease committed.")
 
 
@@ -23,27 +23,27 @@ def test_each_job_is_claimed_by_one_worker(queue, leases):
     assert sorted(lease.job_id for lease in claimed) == sorted(ids)
 
 
-def test_a_lapsed_lease_passes_on_and_its_holder_is_fenced_out(queue, leases, lapsing):
+def test_an_expired_lease_is_reclaimed_and_its_holder_is_fenced_out(queue, leases, expiring):
     job = queue.submit(Script())
-    stale, fresh = lapsing.claim(), leases.claim()
+    stale, fresh = expiring.claim(), leases.claim()
     assert not leases.extend(stale, Progress())
-    leases.succeed(stale, forbidden)
+    leases.succeed(stale, must_not_commit)
     leases.fail(stale, Invalid("late", "Too late."))
     leases.requeue(stale, charge=False)
     leases.succeed(fresh, lambda _: Document(text="2"))
     assert queue.result(queue.get(job.id)) == Document(text="2")
 
 
-def test_a_heartbeat_keeps_the_job_and_shows_its_progress(queue, leases, lapsing):
+def test_a_heartbeat_keeps_the_job_and_shows_its_progress(queue, leases, expiring):
     job = queue.submit(Script())
-    assert leases.extend(lapsing.claim(), Progress(fraction=0.25, stage="fitting"))
+    assert leases.extend(expiring.claim(), Progress(fraction=0.25, stage="fitting"))
     assert leases.claim() is None
     assert (queue.get(job.id).progress, queue.get(job.id).stage) == (0.25, "fitting")
 
 
-def test_a_heartbeat_that_crosses_its_own_commit_has_lost_nothing(queue, leases, lapsing):
+def test_a_heartbeat_just_after_the_commit_still_succeeds(queue, leases, expiring):
     queue.submit(Script())
-    stale, fresh = lapsing.claim(), leases.claim()
+    stale, fresh = expiring.claim(), leases.claim()
     leases.succeed(fresh, lambda _: Document(text="1"))
     assert leases.extend(fresh, Progress())
     assert not leases.extend(stale, Progress())
@@ -53,7 +53,7 @@ def test_a_cancelled_job_cannot_commit(queue, leases):
     job = queue.submit(Script())
     lease = leases.claim()
     queue.cancel(job.id)
-    leases.succeed(lease, forbidden)
+    leases.succeed(lease, must_not_commit)
     assert queue.get(job.id).state == "cancelled"
 
 
@@ -70,7 +70,7 @@ def test_a_job_and_its_effects_commit_together_or_not_at_all(queue, leases, data
         assert connection.execute(select(models)).all() == []
 
 
-def test_handing_a_job_back_costs_no_attempt(queue, leases):
+def test_a_requeue_without_charge_does_not_count_as_an_attempt(queue, leases):
     queue.submit(Script())
     leases.requeue(leases.claim(), charge=False)
     leases.requeue(leases.claim(), charge=True)
@@ -85,13 +85,13 @@ def test_a_result_may_be_a_file(queue, leases, blobs):
     assert queue.result(queue.get(job.id)) == file
 
 
-def test_an_attempt_is_excused_only_while_storage_is_down(queue, database, settings, tmp_path):
+def test_an_attempt_is_refunded_only_while_storage_is_down(queue, database, settings, tmp_path):
     folder = tmp_path / "share"
     blobs = Blobs(database, settings.model_copy(update={"storage_url": folder.as_uri()}))
-    lapsing = Leases(database, blobs, seconds=-1)
+    expiring = Leases(database, blobs, seconds=-1)
     queue.submit(Script())
-    assert not lapsing.excuse(lapsing.claim())
+    assert not expiring.excuse(expiring.claim())
     folder.rmdir()
-    assert lapsing.excuse(lapsing.claim())
-    lease = lapsing.claim()
+    assert expiring.excuse(expiring.claim())
+    lease = expiring.claim()
     assert (lease.attempt, lease.charged) == (3, 2)

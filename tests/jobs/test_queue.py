@@ -31,7 +31,7 @@ def test_a_key_is_refused_with_another_body_until_it_expires(queue, database):
     assert queue.submit(Script(), BytesIO(b"b"), "k").id != first.id
 
 
-def test_a_cancelled_job_is_never_run_and_its_input_goes(queue, leases, blobs, settings):
+def test_a_cancelled_job_is_never_run_and_its_input_is_deleted(queue, leases, blobs, settings):
     job = queue.cancel(queue.submit(Script(), BytesIO(b"a")).id)
     blobs.sweep()
     assert queue.cancel(job.id) == job
@@ -46,7 +46,7 @@ def test_a_finished_job_cannot_be_cancelled(queue, leases):
         queue.cancel(job.id)
 
 
-def test_pages_run_from_the_newest_back_whatever_arrives_meanwhile(queue):
+def test_pages_are_newest_first_and_unaffected_by_new_jobs(queue):
     ids = [queue.submit(Script()).id for _ in range(3)]
     first = queue.page(Window(limit=2))
     queue.submit(Script())
@@ -86,7 +86,7 @@ def test_other_jobs_and_the_first_releases_have_no_summary(queue, leases, blobs,
     assert [job.summary for job in queue.page(Window()).items] == [None, None]
 
 
-def test_a_full_queue_sheds_new_jobs_but_not_repeats(database, blobs, leases, settings):
+def test_a_full_queue_refuses_new_jobs_but_not_retries(database, blobs, leases, settings):
     queue = Queue(database, blobs, max_queued=2)
     first, _ = queue.submit(Script(), idempotency_key="k"), queue.submit(Script())
     for key in (None, "another"):

@@ -22,7 +22,9 @@ def remaining(queue):
     return {job.id for job in queue.page(Window()).items}
 
 
-def test_old_jobs_go_with_their_files(queue, leases, database, blobs, settings, monkeypatch):
+def test_old_jobs_are_deleted_with_their_files(
+    queue, leases, database, blobs, settings, monkeypatch
+):
     monkeypatch.setattr(retention, "BATCH", 2)
     file = File(blob=blobs.put(BytesIO(b"a,b")), media_type="text/csv", filename="out.csv")
     for result in (file, Document(text="1")):
@@ -38,7 +40,7 @@ def test_old_jobs_go_with_their_files(queue, leases, database, blobs, settings, 
     assert not stored_keys(settings)
 
 
-def test_a_job_stays_for_as_long_as_its_idempotency_key_holds(queue, database, blobs):
+def test_a_job_is_kept_until_its_idempotency_key_expires(queue, database, blobs):
     job = queue.cancel(queue.submit(Script(), idempotency_key="k").id)
     age(database, 200)
     forget_old_jobs(database, blobs, keep_seconds=100)

@@ -18,7 +18,7 @@ def supervise(database, blobs, settings):
     return supervise
 
 
-def ended(queue, job):
+def wait_until_finished(queue, job):
     eventually(lambda: queue.get(job.id).finished)
     return queue.get(job.id)
 
@@ -28,11 +28,11 @@ def hanging_process(queue, job):
     return psutil.Process(int(queue.get(job.id).stage))
 
 
-def test_one_process_survives_failures_and_leaves_when_idle(queue, supervise):
+def test_one_process_survives_failures_and_exits_when_idle(queue, supervise):
     acts = ["succeed", "refuse", "crash", "succeed"]
     submitted = [queue.submit(Script(act=act)) for act in acts]
     with supervise(job_idle_seconds=0):
-        first, refused, crashed, last = (ended(queue, job) for job in submitted)
+        first, refused, crashed, last = (wait_until_finished(queue, job) for job in submitted)
         assert queue.result(first) == queue.result(last)
         eventually(lambda: not psutil.pid_exists(int(queue.result(last).text)))
     with pytest.raises(Invalid) as raised:
@@ -46,24 +46,24 @@ def test_one_process_survives_failures_and_leaves_when_idle(queue, supervise):
 def test_an_interrupted_job_is_tried_again(queue, supervise, act):
     job = queue.submit(Script(act=act))
     with supervise(job_lease_seconds=1):
-        job = ended(queue, job)
+        job = wait_until_finished(queue, job)
     assert (job.state, job.attempt) == ("succeeded", 2)
 
 
-def test_a_process_that_starts_in_an_outage_lives_to_run_the_job(queue, supervise, settings):
+def test_a_process_that_starts_in_an_outage_survives_and_runs_the_job(queue, supervise, settings):
     (settings.data_dir / "outage at the start").touch()
     job = queue.submit(Script())
     with supervise(job_lease_seconds=1):
-        process = queue.result(ended(queue, job)).text
+        process = queue.result(wait_until_finished(queue, job)).text
     assert (settings.data_dir / f"met by {process}").exists()
 
 
-def test_attempts_are_capped(queue, supervise, lapsing, settings):
+def test_attempts_are_capped(queue, supervise, expiring, settings):
     job = queue.submit(Script())
     for _ in range(settings.job_attempts):
-        lapsing.claim()
+        expiring.claim()
     with supervise():
-        assert ended(queue, job).failure.code == "attempts_exhausted"
+        assert wait_until_finished(queue, job).failure.code == "attempts_exhausted"
 
 
 def test_cancelling_kills_the_process(queue, supervise):
@@ -75,7 +75,7 @@ def test_cancelling_kills_the_process(queue, supervise):
     assert queue.get(job.id).state == "cancelled"
 
 
-def test_stopping_hands_the_job_back_at_no_charge(queue, supervise, leases):
+def test_stopping_requeues_the_job_without_counting_the_attempt(queue, supervise, leases):
     job = queue.submit(Script(act="hang once"))
     with supervise():
         process = hanging_process(queue, job)
@@ -83,20 +83,20 @@ def test_stopping_hands_the_job_back_at_no_charge(queue, supervise, leases):
     assert leases.claim().charged == 1
 
 
-def test_a_job_past_its_memory_fails_alone(queue, supervise):
+def test_a_job_over_its_memory_limit_fails_and_the_next_succeeds(queue, supervise):
     greedy, modest = queue.submit(Script(act="hoard")), queue.submit(Script())
     with supervise(job_memory_bytes=50 << 20):
-        assert "CLASSIFYD_JOB_MEMORY_BYTES" in ended(queue, greedy).failure.detail
-        assert ended(queue, modest).state == "succeeded"
+        assert "CLASSIFYD_JOB_MEMORY_BYTES" in wait_until_finished(queue, greedy).failure.detail
+        assert wait_until_finished(queue, modest).state == "succeeded"
 
 
 def test_a_job_past_its_deadline_fails(queue, supervise):
     job = queue.submit(Script(act="hang once"))
     with supervise(job_timeout_seconds=0.1):
-        assert ended(queue, job).failure.code == "deadline_exceeded"
+        assert wait_until_finished(queue, job).failure.code == "deadline_exceeded"
 
 
-def test_a_job_yields_to_serving_and_keeps_to_its_threads(queue, supervise):
+def test_a_job_runs_at_lower_priority_with_the_configured_threads(queue, supervise):
     job = queue.submit(Script(act="hang once"))
     with supervise(threads=3):
         process = hanging_process(queue, job)

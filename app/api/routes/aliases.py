@@ -1,4 +1,4 @@
-"""Promoting versions, and taking it back."""
+"""Routes that set, delete and roll back aliases."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Judging stored versions on new rows."""
+"""Routes that evaluate and compare stored versions."""
 
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
@@ -37,7 +37,7 @@ async def evaluate(
 @router.post("/models/{name}/compare", response_model=Comparison, responses=RESPONSES)
 @accepts(ComparisonRequest, applicants={"versions": [1, "latest"], "data": APPLICANTS})
 async def compare(name: Name, request: Request, services: Service, work: LongWork) -> Response:
-    """Before a promotion: the requests that break, the predictions that change, both metrics."""
+    """Compare two versions: which requests would break, which predictions change, and metrics."""
     await to_thread.run_sync(services.registry.versions.locate, name, None)
     async with spooled(request, services, "max_inline_bytes") as body:
         dataset = await to_thread.run_sync(dataset_named, body, ComparisonRequest)

@@ -1,4 +1,4 @@
-"""Tables that are uploaded once, and trained on or scored many times."""
+"""Routes for datasets: tables that are uploaded once, and trained on or scored many times."""
 
 from typing import Annotated
 
@@ -35,11 +35,11 @@ async def upload_dataset(request: Request, services: Service, work: LongWork) ->
     Data that is in storage already is named by `location`, in the form or in a JSON body.
     """
     async with table_form(request, services, FileDataset) as form:
-        job = await work.submit(_order(form, services.settings), form.file)
+        job = await work.submit(_job_spec(form, services.settings), form.file)
     return await work.answer(job)
 
 
-def _order(form: Form[FileDataset], settings: Settings) -> Ingest:
+def _job_spec(form: Form[FileDataset], settings: Settings) -> Ingest:
     location = form.fields.location
     if location is None:
         form.require_file()
@@ -64,5 +64,5 @@ def get_dataset(dataset_id: DatasetId, services: Service) -> Dataset:
 
 @router.delete("/{id}", status_code=204, responses=problems(NotFound, Conflict))
 def delete_dataset(dataset_id: DatasetId, services: Service) -> None:
-    """Delete a dataset that no unfinished job uses. Versions trained on it are unharmed."""
+    """Delete a dataset that no unfinished job uses. Versions trained on it keep working."""
     services.registry.datasets.delete(dataset_id)

@@ -1,4 +1,4 @@
-"""The service's own docs page, which loads nothing from elsewhere."""
+"""The service's OpenAPI document and its Swagger UI page, which needs no CDN."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html

@@ -1,4 +1,4 @@
-"""Probes for an orchestrator."""
+"""Liveness and readiness probes."""
 
 from typing import Literal
 
@@ -20,7 +20,7 @@ class Health(Value):
 @router.head("/live", include_in_schema=False)
 @router.get("/live")
 async def check_liveness() -> Health:
-    """The process answers."""
+    """Succeeds whenever the process is running."""
     return Health()
 
 
@@ -28,7 +28,7 @@ async def check_liveness() -> Health:
 @router.get("/ready", responses=problems(Unavailable))
 async def check_readiness(services: Service) -> Health:
     """The service can answer predictions: it reaches its database, or has versions loaded."""
-    # Were replicas to leave the balancer with their shared database, all would leave at once.
+    # Replicas share the database. If its outage made them unready, none would be left to serve.
     predictors = services.predictors
     if predictors.in_touch:
         return Health()

@@ -1,4 +1,4 @@
-"""Following and cancelling long work."""
+"""Routes that list, inspect and cancel jobs."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -63,12 +63,12 @@ def cancel_job(job: Visible, services: Service) -> JobView:
 async def get_result(
     job: Visible, request: Request, services: Service, wait: Patience = 0
 ) -> Response:
-    """What the request that started the job would have answered, had it waited."""
+    """The job's result: the response that the request which started it gets if it waits."""
     return await outcome(request, services, job, wait)
 
 
 def _views(services: Services, jobs: Sequence[Job]) -> list[JobView]:
-    """Whoever is told of a success must find its version serving on the next request."""
+    """Refresh the predictors first, so that a caller who sees a success can use its version."""
     if any(job.state == "succeeded" for job in jobs):
         services.predictors.refresh()
     return [JobView.of(job) for job in jobs]

@@ -24,7 +24,7 @@ async def get_login(request: Request) -> Response:
 
 @router.post("/login")
 async def log_in(request: Request, services: Service) -> Response:
-    form, keyring = await _form(request), Keyring(services.settings.api_keys)
+    form, keyring = await _read_form(request), Keyring(services.settings.api_keys)
     next_path = form["next"] if OWN_PATH.fullmatch(form.get("next", "")) else "/"
     if not keyring:
         return _redirect(request, next_path)
@@ -38,8 +38,8 @@ async def log_out(request: Request) -> Response:
     return _with_cookie(request, "/login", "", 0)
 
 
-async def _form(request: Request) -> dict[str, str]:
-    """Anyone may send this, so little of it is read."""
+async def _read_form(request: Request) -> dict[str, str]:
+    """Read the login form. It needs no key, so its size limit is small."""
     body = b""
     async for chunk in request.stream():
         if len(body := body + chunk) > MAX_FORM_BYTES:

@@ -22,24 +22,24 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/metrics")
 def get_metrics(services: Service) -> Response:
-    return Response(generate_latest(_Everything(services)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(_Collector(services)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass(frozen=True)
-class _Everything:
+class _Collector:
     services: Services
 
     def collect(self) -> Iterator[Metric]:
         folder = os.environ.get(FOLDER)
-        yield from _of_all_workers(folder) if folder else self.services.metrics.registry.collect()
+        yield from _collect_workers(folder) if folder else self.services.metrics.registry.collect()
         try:
-            depths = [self._jobs()]
+            depths = [self._job_counts()]
         except Unavailable:
             depths = []
-        yield GaugeMetricFamily("classifyd_database_up", "1 if it answered.", len(depths))
+        yield GaugeMetricFamily("classifyd_database_up", "1 if the database is up.", len(depths))
         yield from depths
 
-    def _jobs(self) -> Metric:
+    def _job_counts(self) -> Metric:
         query = select(jobs.c.state, func.count()).where(jobs.c.state.in_(UNFINISHED))
         with self.services.database.read() as connection:
             counts = dict(connection.execute(query.group_by(jobs.c.state)).all())
@@ -49,8 +49,8 @@ class _Everything:
         return gauge
 
 
-def _of_all_workers(folder: str) -> Iterator[Metric]:
-    """A dead worker's counts stay in the totals, but its queue is gone."""
+def _collect_workers(folder: str) -> Iterator[Metric]:
+    """Sum the workers' metrics. A dead worker's counters stay, but its gauges are removed."""
     for path in Path(folder).glob("gauge_livesum_*.db"):
         if not psutil.pid_exists(int(path.stem.rpartition("_")[2])):
             path.unlink(missing_ok=True)

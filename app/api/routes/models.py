@@ -1,4 +1,4 @@
-"""Browsing and pruning the registry."""
+"""Routes that list, show and delete models and versions."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Using a version."""
+"""Routes that predict and project rows, and show a version's fitted parameters."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -12,7 +12,7 @@ from app.pipeline.model import Parameters
 from app.serving.messages import PredictRequest, PredictResponse, ProjectRequest, ProjectResponse
 from app.serving.protocols import native
 
-# Fits the model that any of the training examples makes.
+# Valid for a model trained from any of the training examples.
 EXAMPLE = {"rows": [{"age": 48, "loan": 142_000}, [31, 40_000]]}
 
 router = APIRouter(prefix="/models/{name}", tags=["Predict"], responses=problems(NotFound))
@@ -21,7 +21,7 @@ router = APIRouter(prefix="/models/{name}", tags=["Predict"], responses=problems
 @router.post("/predict", response_model=PredictResponse, responses=problems(TooLarge))
 @accepts(PredictRequest, demo=EXAMPLE)
 async def predict(request: Request, services: Service, predictor: Loaded) -> Response:
-    """Classify rows, sent as arrays or objects. `/models/{name}/docs` shows a model's own."""
+    """Classify rows, sent as arrays or objects. `/models/{name}/docs` has a model's features."""
     return await respond(native.predict, request, services, predictor)
 
 

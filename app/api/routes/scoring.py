@@ -1,4 +1,4 @@
-"""Predicting a whole table."""
+"""The route that scores a whole file or dataset."""
 
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response

@@ -1,4 +1,4 @@
-"""Making new versions."""
+"""Routes that train a version and list the algorithms."""
 
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response

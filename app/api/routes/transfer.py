@@ -1,4 +1,4 @@
-"""Moving a version between services as one file."""
+"""Routes that export and import a version as one file."""
 
 from fastapi import APIRouter, Request, Response
 

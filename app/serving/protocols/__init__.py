@@ -1,1 +1,1 @@
-"""Each way of writing a prediction request and its answer: a function from `Call` to `Reply`."""
+"""The prediction protocols. Each is a function from a `Call` to a `Reply`."""

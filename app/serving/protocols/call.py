@@ -1,4 +1,4 @@
-"""What every protocol is given, and what it gives back."""
+"""The input and output of a prediction protocol, and the parsing that protocols share."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -27,7 +27,7 @@ class Call(NamedTuple):
     body: bytes
     role: Role
     json_length: str | None = None
-    """Where binary tensors follow the JSON: the `Inference-Header-Content-Length` header."""
+    """The `Inference-Header-Content-Length` header, sent when binary tensors follow the JSON."""
     budget: Budget = UNLIMITED
     notices: Sequence[Notice] = ()
     """Warnings about the request itself, which the response lists before those about its rows."""
@@ -37,7 +37,7 @@ class Reply(NamedTuple):
     body: bytes
     doubts: list[Doubt]
     choices: Ints | None
-    """Each row's class, by position."""
+    """The index of each row's predicted class."""
     json_length: int | None = None
 
 

@@ -1,4 +1,4 @@
-"""The service's own JSON, of which KServe v1 is a dialect."""
+"""The service's own JSON protocol, which KServe v1 reuses."""
 
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
@@ -23,12 +23,12 @@ SHORT_ENVELOPE_BYTES = 16 << 10
 
 
 class Reader(Generic[Request]):
-    """From a body to its request, and to its rows as an admitted and validated batch."""
+    """Parses a body into its request and a validated batch of rows, within the limits."""
 
     def __init__(self, shape: type[Request]) -> None:
         self._shape = shape
         self._lifter = Lifter(shape.model_fields["rows"].alias or "rows")
-        # A client sends the same envelope around ever new numbers.
+        # The envelope is the body without its numbers. Clients repeat it, so it is parsed once.
         self._envelope = lru_cache(maxsize=64)(self._read_envelope)
 
     def read(self, call: Call) -> tuple[Request, Batch]:
@@ -36,7 +36,7 @@ class Reader(Generic[Request]):
 
     def by_schema(self, call: Call) -> tuple[Request, Batch]:
         request = parsed(self._shape, call.body, call.budget)
-        _admit(call, request, len(request.rows))
+        _check_allowed(call, request, len(request.rows))
         return request, call.predictor.validated(request.rows, request.form, call.budget)
 
     def by_shortcut(self, call: Call) -> tuple[Request, Batch] | None:
@@ -45,12 +45,12 @@ class Reader(Generic[Request]):
         found = lifted(self._lifter, call.body, call.budget)
         if found is None or len(found.envelope) > SHORT_ENVELOPE_BYTES:
             return None
-        if (known := self._envelope(found.envelope)) is None:
+        if (cached := self._envelope(found.envelope)) is None:
             return None
-        request, form = known
+        request, form = cached
         if (batch := call.predictor.as_batch(found.numbers, form)) is None:
             return None
-        _admit(call, request, len(found.numbers))
+        _check_allowed(call, request, len(found.numbers))
         return request, batch
 
     def _read_envelope(self, envelope: bytes) -> tuple[Request, RowForm] | None:
@@ -80,7 +80,7 @@ def reply(call: Call, request: PredictRequest, batch: Batch) -> Reply:
     if request.include:
         extras = Extras(predictor.pipeline, batch, verdict, request.coverage)
         fields |= {extra: getattr(extras, extra)() for extra in dict.fromkeys(request.include)}
-    return Reply(_written(call, fields, doubts), doubts, verdict.choices)
+    return Reply(_response_body(call, fields, doubts), doubts, verdict.choices)
 
 
 def project(call: Call) -> Reply:
@@ -91,10 +91,10 @@ def project(call: Call) -> Reply:
         raise Invalid("not_supported", detail)
     _, batch = PROJECTIONS.read(call)
     coordinates, doubts = predictor.coordinates(batch), predictor.doubts(batch)
-    return Reply(_written(call, {"coordinates": coordinates}, doubts), doubts, None)
+    return Reply(_response_body(call, {"coordinates": coordinates}, doubts), doubts, None)
 
 
-def _admit(call: Call, request: ProjectRequest, rows: int) -> None:
+def _check_allowed(call: Call, request: ProjectRequest, rows: int) -> None:
     include = request.include if isinstance(request, PredictRequest) else ()
     if "neighbors" in include:
         call.role.require(Role.TRAIN, "`neighbors`, which shows training rows,")
@@ -102,7 +102,7 @@ def _admit(call: Call, request: ProjectRequest, rows: int) -> None:
     call.budget.allow(call.predictor.microseconds(rows, include))
 
 
-def _written(call: Call, fields: dict[str, Any], doubts: list[Doubt]) -> bytes:
+def _response_body(call: Call, fields: dict[str, Any], doubts: list[Doubt]) -> bytes:
     count = len(call.notices) + len(doubts)
     return as_json(
         {

@@ -1,4 +1,4 @@
-"""Answering in the Open Inference Protocol (KServe v2), with its binary tensor extension."""
+"""Responses in the Open Inference Protocol (KServe v2), with its binary tensor extension."""
 
 from typing import Any
 
@@ -20,15 +20,15 @@ _LABEL_TYPES = {bool: "BOOL", int: "INT64", str: "BYTES"}
 def infer(call: Call) -> Reply:
     predictor = call.predictor
     request, batch = read(call)
-    wanted = _wanted(predictor, request)
+    requested = _requested_outputs(predictor, request)
     verdict, doubts = predictor.answer(batch, request.options.threshold)
-    outputs, raws = [], []
-    for name, binary in wanted.items():
+    outputs, buffers = [], []
+    for name, binary in requested.items():
         datatype, values = _output(predictor, verdict, name, binary)
         output: Json = {"name": name, "datatype": datatype, "shape": values.shape}
         if binary:
-            raws.append(b"".join(values.tolist()) if datatype == "BYTES" else values.tobytes())
-            output["parameters"] = {"binary_data_size": len(raws[-1])}
+            buffers.append(b"".join(values.tolist()) if datatype == "BYTES" else values.tobytes())
+            output["parameters"] = {"binary_data_size": len(buffers[-1])}
         else:
             output["data"] = values.tolist() if datatype == "BYTES" else values.ravel()
         outputs.append(output)
@@ -44,7 +44,9 @@ def infer(call: Call) -> Reply:
         | ({} if request.id is None else {"id": request.id})
         | {"parameters": parameters, "outputs": outputs}
     )
-    return Reply(b"".join([text, *raws]), doubts, verdict.choices, len(text) if raws else None)
+    return Reply(
+        b"".join([text, *buffers]), doubts, verdict.choices, len(text) if buffers else None
+    )
 
 
 def metadata(predictor: Predictor) -> Json:
@@ -66,19 +68,19 @@ def metadata(predictor: Predictor) -> Json:
     }
 
 
-def _wanted(predictor: Predictor, request: InferRequest) -> dict[str, bool]:
-    """The outputs, and whether each goes as bytes."""
+def _requested_outputs(predictor: Predictor, request: InferRequest) -> dict[str, bool]:
+    """Map each requested output's name to whether it is sent as binary data."""
     default, pipeline = request.options.binary_data_output, predictor.pipeline
     if not request.outputs:
         return dict.fromkeys(["predict", "predict_proba"][: 1 + pipeline.probabilistic], default)
-    wanted: dict[str, bool] = {}
+    requested: dict[str, bool] = {}
     for output in request.outputs:
         chosen = output.parameters.binary_data if output.parameters else None
-        wanted[output.name] = default if chosen is None else chosen
-    if "predict_proba" in wanted and not pipeline.probabilistic:
+        requested[output.name] = default if chosen is None else chosen
+    if "predict_proba" in requested and not pipeline.probabilistic:
         detail = f"`{pipeline.algorithm}` gives no `predict_proba`. Train it with a `calibration`."
         raise Invalid("not_supported", detail)
-    return wanted
+    return requested
 
 
 def _output(predictor: Predictor, verdict: Verdict, name: str, binary: bool) -> tuple[str, Array]:

@@ -19,13 +19,13 @@ from app.values import listed, quoted
 JSON_LENGTH = "Inference-Header-Content-Length"
 NUMBERS_A_MICROSECOND = 100
 
-_LIFTER = Lifter("data")
+_ARRAY_PARSER = Lifter("data")
 
 
 class _OutputParameters(Open):
     binary_data: bool | None = None
     classification: None = None
-    """Triton's top-k extension changes an output's meaning, so it must not be ignored."""
+    """Triton's top-k extension changes an output's meaning, so it is refused, not ignored."""
 
 
 class Output(Open):
@@ -64,9 +64,9 @@ def read(call: Call) -> tuple[InferRequest, Batch]:
 
 def by_schema(call: Call, text: bytes, binary: memoryview) -> tuple[InferRequest, Batch]:
     request = parsed(InferRequest, text, call.budget)
-    _admit(call, request.inputs[0].shape[0])
+    _check_size(call, request.inputs[0].shape[0])
     arrays = list(_arrays(call, request.inputs, binary))
-    names = _names(call, request.inputs)
+    names = _feature_names(call, request.inputs)
     form = request.options.form(names)
     if all(array.dtype.kind in "fiu" for array in arrays):
         call.budget.allow(sum(array.size for array in arrays) / NUMBERS_A_MICROSECOND)
@@ -81,8 +81,8 @@ def by_schema(call: Call, text: bytes, binary: memoryview) -> tuple[InferRequest
 
 
 def by_shortcut(call: Call, text: bytes) -> tuple[InferRequest, Batch] | None:
-    """One [n, d] tensor of JSON numbers."""
-    if not (found := lifted(_LIFTER, text, call.budget)):
+    """Parse a request of one [n, d] tensor of JSON numbers quickly. Return None for any other."""
+    if not (found := lifted(_ARRAY_PARSER, text, call.budget)):
         return None
     with suppress(Invalid):
         request = parsed(InferRequest, found.envelope, call.budget)
@@ -90,14 +90,14 @@ def by_shortcut(call: Call, text: bytes) -> tuple[InferRequest, Batch] | None:
         if (
             tensor.data != STAND_IN
             or tensor.binary_size is not None
-            or _names(call, request.inputs)
+            or _feature_names(call, request.inputs)
         ):
             return None
         n, d = tensor.shape
         if numbers.shape in ((n, d), (n * d,)) and (
             batch := call.predictor.as_batch(numbers.reshape(n, d), RowForm())
         ):
-            _admit(call, n)
+            _check_size(call, n)
             return request, batch
     return None
 
@@ -110,7 +110,7 @@ def _split(call: Call) -> tuple[bytes, memoryview]:
     return call.body[: int(declared)], memoryview(call.body)[int(declared) :]
 
 
-def _admit(call: Call, rows: int) -> None:
+def _check_size(call: Call, rows: int) -> None:
     call.predictor.admit(rows)
     call.budget.allow(call.predictor.microseconds(rows))
 
@@ -132,7 +132,7 @@ def _arrays(call: Call, tensors: list[Tensor], binary: memoryview) -> Iterator[A
             binary = binary[size:]
 
 
-def _names(call: Call, tensors: list[Tensor]) -> tuple[str, ...] | None:
+def _feature_names(call: Call, tensors: list[Tensor]) -> tuple[str, ...] | None:
     """The feature that each tensor holds, or None for one tensor that holds them all."""
     features, first = call.predictor.rows.schema.names, tensors[0]
     n = first.shape[0]
