@@ -8,6 +8,7 @@ The field's name is the array's name in an artifact, so it must not change once 
 
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
+from functools import cache
 from operator import attrgetter
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
@@ -90,7 +91,8 @@ def from_arrays(
     return kind(**rest)
 
 
-def _stored_fields(kind: Any) -> dict[str, Any]:
+@cache
+def _stored_fields(kind: Any) -> Mapping[str, Any]:
     hints = get_type_hints(kind, include_extras=True)
     return {
         name: hint

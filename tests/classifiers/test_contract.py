@@ -1,11 +1,14 @@
 """Contract tests that every classifier must pass."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from app.classifiers import perceptron
 from app.classifiers.base import Explains
 from app.classifiers.catalogue import CLASSIFIERS
 from app.limits import Limits
@@ -20,67 +23,74 @@ FIXED = {
 }
 every_method = pytest.mark.parametrize("method", CLASSIFIERS)
 seeded = settings(
-    max_examples=6, derandomize=True, deadline=None, database=None, phases=["generate"]
+    max_examples=100, derandomize=True, deadline=None, database=None, phases=["generate"]
 )
-tables = st.builds(
-    clouds, st.integers(40, 90), st.integers(2, 5), st.integers(2, 4), st.integers(0, 99)
-)
+methods = st.sampled_from(list(CLASSIFIERS))
+# A fixed pool, so that each method is fitted to each unchanged table only once.
+TABLES = [clouds(40 + 2 * seed, 2 + seed % 4, 2 + seed % 3, seed) for seed in range(24)]
+table_ids = st.integers(0, len(TABLES) - 1)
+partition_cuts = st.sets(st.integers(1, 39), max_size=4).map(sorted)
 
 
 def fixed(method, rows, labels, **spec):
     return learn(method, rows, labels, FIXED.get(method), **spec)
 
 
+def sorted_table(table_id):
+    """Sorted by class, so that a partition of it is likely to lack a class."""
+    x, y = TABLES[table_id]
+    order = np.argsort(y, kind="stable")
+    return x[order], y[order]
+
+
+@cache
+def baseline(method, table_id):
+    return fixed(method, *sorted_table(table_id))
+
+
 def assert_same(first, second):
     assert_allclose(first, second, rtol=1e-6, atol=1e-6)
 
 
-@pytest.mark.parametrize("method", sorted(CLASSIFIERS.keys() - {"perceptron"}))
-@seeded
-@given(table=tables, random=st.randoms())
-def test_predictions_are_invariant_to_row_order(method, table, random):
-    x, y = table
-    order = random.sample(range(len(y)), len(y))
-    assert_same(
-        fixed(method, x[order], y[order]).scores(x + 0.1), fixed(method, x, y).scores(x + 0.1)
-    )
-
-
 @every_method
 @seeded
-@given(table=tables, random=st.randoms())
-def test_predictions_are_invariant_to_column_order(method, table, random):
-    x, y = table
-    order = random.sample(range(x.shape[1]), x.shape[1])
-    assert_same(fixed(method, x[:, order], y).scores(x[:, order]), fixed(method, x, y).scores(x))
+@given(
+    table_id=table_ids,
+    seed=st.integers(0, 2**32),
+    unit=st.sampled_from([1, 1e-9, 1e-3, 86_400, 1e12]),
+    offset=st.floats(-1e4, 1e4),
+    cuts=partition_cuts,
+)
+def test_scores_are_invariant_to_row_order_column_order_units_and_offsets(
+    method, table_id, seed, unit, offset, cuts
+):
+    (x, y), rng = sorted_table(table_id), np.random.default_rng(seed)
+    # The perceptron visits the rows one by one, so their order does matter to it.
+    rows = np.arange(len(y)) if method == "perceptron" else rng.permutation(len(y))
+    columns = rng.permutation(x.shape[1])
+
+    def changed(values):
+        return np.column_stack([(values[:, 0] + offset) * unit, values[:, 1:]])[:, columns]
+
+    queries = np.vstack([x[::4], x[::4] + 0.1])
+    model = fixed(method, changed(x)[rows], y[rows], cuts=cuts)
+    assert_same(model.scores(changed(queries)), baseline(method, table_id).scores(queries))
 
 
-@every_method
 @seeded
-@given(table=tables)
-def test_predictions_are_invariant_to_class_names(method, table):
-    x, y = table
-    names = np.array(["zinc", "Tin", "iron", "gold"])
+@given(method=methods, table_id=table_ids, names=st.permutations(["zinc", "Tin", "iron", "gold"]))
+def test_predictions_are_invariant_to_class_names(method, table_id, names):
+    (x, y), names = sorted_table(table_id), np.array(names)
     respelt = fixed(method, x, names[y]).predict(x + 0.1)
-    assert respelt == names[fixed(method, x, y).predict(x + 0.1)].tolist()
+    assert respelt == names[baseline(method, table_id).predict(x + 0.1)].tolist()
 
 
-@every_method
 @seeded
-@given(table=tables, unit=st.sampled_from([1e-9, 1e-3, 86_400, 1e12]), offset=st.floats(-1e4, 1e4))
-def test_predictions_are_invariant_to_feature_scale_and_offset(method, table, unit, offset):
-    x, y = table
-    moved = np.column_stack([(x[:, 0] + offset) * unit, x[:, 1:]])
-    assert_same(fixed(method, moved, y).scores(moved), fixed(method, x, y).scores(x))
-
-
-@every_method
-@seeded
-@given(table=tables, cuts=st.sets(st.integers(1, 39), max_size=4))
-def test_predictions_are_invariant_to_partitions_that_lack_a_class(method, table, cuts):
-    x, y = (part[np.argsort(table[1], kind="stable")] for part in table)
+@given(method=methods, table_id=table_ids, cuts=partition_cuts)
+def test_predictions_are_invariant_to_partitions_that_lack_a_class(method, table_id, cuts):
+    x, y = sorted_table(table_id)
     assert_allclose(
-        fixed(method, x, y, cuts=sorted(cuts)).scores(x), fixed(method, x, y).scores(x), atol=1e-9
+        fixed(method, x, y, cuts=cuts).scores(x), baseline(method, table_id).scores(x), atol=1e-9
     )
 
 
@@ -92,7 +102,8 @@ def test_single_row_and_batch_predictions_match(method):
 
 
 @every_method
-def test_defaults_fit_mixed_types_and_report_resolved_settings(method):
+def test_defaults_fit_mixed_types_and_report_resolved_settings(method, monkeypatch):
+    monkeypatch.setattr(perceptron, "MAX_UPDATES", 2_000)
     rows, labels = mixed(240)
     model = learn(method, rows, labels, validation={})
     assert model.metrics.accuracy > model.metrics.baseline.accuracy + 0.15
@@ -160,9 +171,12 @@ def test_contributions_and_base_add_up_to_the_difference_of_scores(method, expan
         assert total == pytest.approx(score[said] - score[parts["against"]], rel=1e-6, abs=1e-6)
 
 
-@pytest.mark.parametrize("method", ["lda", "qda", "fisher", "least_squares", "logistic"])
 @seeded
-@given(seed=st.integers(0, 99), classes=st.integers(2, 3))
+@given(
+    method=st.sampled_from(["lda", "qda", "fisher", "least_squares", "logistic"]),
+    seed=st.integers(0, 99),
+    classes=st.integers(2, 3),
+)
 def test_a_redundant_column_does_not_change_predictions(method, seed, classes):
     x, y = clouds(classes=classes, seed=seed, apart=0.4)
     more = np.column_stack([x, 2 * x[:, 0] - x[:, 1] + 5])

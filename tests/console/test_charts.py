@@ -60,7 +60,9 @@ def labelled_points(chart):
 
 @pytest.mark.parametrize("algorithm", CLASSIFIERS)
 def test_a_method_gets_the_charts_that_suit_it(report, algorithm):
-    assert charts(report(algorithm, validation={"folds": 2})) == ALWAYS | BESIDES[algorithm]
+    params = {"max_epochs": 10} if algorithm == "perceptron" else {}
+    page = report(algorithm, params=params, validation={"folds": 2})
+    assert charts(page) == ALWAYS | BESIDES[algorithm]
 
 
 def test_without_validation_only_the_model_itself_is_drawn(report):

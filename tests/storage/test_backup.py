@@ -30,7 +30,8 @@ def test_a_backup_restores_the_registry_as_of_its_database(tmp_path, new_backend
     elsewhere = new_backend()
     backup = Settings(data_dir=tmp_path / "backup", **elsewhere)
     backup.data_dir.mkdir()
-    with running(tmp_path / "live", **new_backend()) as client:
+    # The copy may hold the last job as running, and the restored service waits out its lease.
+    with running(tmp_path / "live", job_lease_seconds=2, **new_backend()) as client:
         live = services(client)
         for _ in range(2):
             train(client, "m")
