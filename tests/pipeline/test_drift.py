@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from scipy.stats import entropy
+
+from app.pipeline.batch import UNSEEN, Batch
+from app.pipeline.drift import Reference, binned
+from app.pipeline.schema import Feature, Schema
+
+SIZE = Feature(name="size", type="numeric")
+SHADE = Feature(name="shade", type="categorical", categories=["dark", "pale"])
+
+
+def batch(*columns):
+    return Batch(np.column_stack(columns).astype(float))
+
+
+def psi(features, old, new):
+    schema = Schema(features=features)
+    reference = Reference.of(schema, old)
+    return reference.indexes(schema, binned(schema, reference.edges, new))
+
+
+def test_a_number_has_a_bin_for_missing_values_and_one_for_each_decile():
+    reference = Reference.of(Schema(features=[SIZE]), batch([*range(100), np.nan, np.nan]))
+    assert reference.edges.tolist() == [list(range(10, 100, 10))]
+    assert reference.counts.tolist() == [2, 11, *[10] * 8, 9]  # A bin includes its upper edge.
+
+
+def test_a_category_has_bins_for_missing_values_unseen_levels_and_each_level():
+    codes = batch([np.nan, UNSEEN, UNSEEN, 0, 0, 0, 1, 1, 1, 1])
+    assert binned(Schema(features=[SHADE]), np.zeros((1, 9)), codes).tolist() == [1, 2, 3, 4]
+
+
+def test_the_index_is_the_symmetric_kullback_leibler_divergence_of_each_feature():
+    rng = np.random.default_rng(0)
+    old, new = rng.normal(size=1_000), rng.normal(0.5, size=400)
+    edges = [-np.inf, *np.sort(old)[100::100], np.inf]
+    sizes = [np.histogram(-values, -np.array(edges[::-1]))[0] for values in (old, new)]
+    shades = [500, 500], [100, 300]
+    expected = [entropy(p, q) + entropy(q, p) for p, q in (sizes, shades)]
+    found = psi(
+        [SIZE, SHADE],
+        batch(old, np.repeat([0, 1], shades[0])),
+        batch(new, np.repeat([0, 1], shades[1])),
+    )
+    assert found == pytest.approx(expected)
+
+
+def test_an_empty_bin_counts_as_one_row_in_ten_thousand():
+    found = psi([SHADE], batch([0] * 10), batch([1] * 10))
+    assert found == pytest.approx([2 * (1 - 1e-4) * np.log(1e4)])
+
+
+def test_a_fall_below_a_value_that_fills_most_deciles_shows():
+    old = batch([5] * 95 + [6] * 5)
+    assert psi([SIZE], old, old) == pytest.approx([0])
+    assert psi([SIZE], old, batch([4] * 95 + [6] * 5))[0] > 10
+
+
+def test_an_unused_feature_never_drifts():
+    features = [SIZE, Feature(name="id", type="numeric", used=False)]
+    found = psi(features, batch(range(50), range(50)), batch(range(50), range(50, 100)))
+    assert found == pytest.approx([0, 0])
