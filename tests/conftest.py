@@ -3,7 +3,9 @@
 They keep their state in SQLite and a folder; under `make test-services`, in PostgreSQL and S3.
 """
 
+import gc
 import os
+import sys
 from contextlib import closing
 from uuid import uuid4
 
@@ -19,6 +21,23 @@ from tests.service import running
 
 WITH_SERVICES = os.environ.get("CLASSIFYD_TEST_SERVICES") == "1"
 collect_ignore = [] if WITH_SERVICES else ["services"]
+
+
+def pytest_configure():
+    """Saves CPU time in this process, in xdist's workers and in the processes that tests start."""
+    # Dozens of processes import the service, and each would otherwise compile it again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    # Idle BLAS and OpenMP threads sleep at once, and do not spin on the other worker's core.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # Collecting the tests imports large libraries, whose objects never become garbage.
+    gc.disable()
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
