@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import cache
 from operator import attrgetter
-from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,7 +81,7 @@ def from_arrays(
 
     An axis that is not in `sizes` takes its size from the first array that has it.
     """
-    for name, hint in _stored_fields(kind).items():
+    for name, hint in _stored_fields(cast(type, kind)).items():
         if name in rest:
             continue
         if get_origin(hint) is Annotated:
@@ -97,7 +97,8 @@ def _stored_fields(kind: Any) -> Mapping[str, Any]:
     return {
         name: hint
         for name, hint in hints.items()
-        if get_origin(hint) is Annotated or (is_dataclass(hint) and _stored_fields(hint))
+        if get_origin(hint) is Annotated
+        or (is_dataclass(hint) and _stored_fields(cast(type, hint)))
     }
 
 
