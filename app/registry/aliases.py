@@ -1,4 +1,4 @@
-"""Names that point to versions, and the record of their moves."""
+"""Aliases, which are names that point to versions, and their history."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -39,7 +39,7 @@ class Aliases:
         self._database = database
 
     def point(self, name: str, alias: str, version: int, expected: int | None = None) -> Alias:
-        """`expected` is where the caller believes the alias to be, with 0 for nowhere."""
+        """Set the alias. Fails unless it now points to `expected`, if given; 0 means unset."""
         with self._database.write() as connection:
             state = begin_change(connection, name)
             state.resolve(str(version))
@@ -62,15 +62,17 @@ class Aliases:
             _move(connection, state, alias, None, "delete")
 
     def roll_back(self, name: str, alias: str) -> Alias:
-        """Undo the last move that still stands, so that each rollback goes one step further."""
-        standing = select(alias_moves).where(_of(alias_moves, name, alias), ~alias_moves.c.undone)
-        standing = standing.where(alias_moves.c.action != "rollback")
+        """Undo the last move not yet undone, so that repeated rollbacks go further back."""
+        undoable = select(alias_moves).where(
+            _matches_alias(alias_moves, name, alias), ~alias_moves.c.undone
+        )
+        undoable = undoable.where(alias_moves.c.action != "rollback")
         with self._database.write() as connection:
             state = begin_change(connection, name)
             _check_known(connection, state, alias)
-            last = connection.execute(standing.order_by(alias_moves.c.serial.desc()).limit(1)).one()
+            last = connection.execute(undoable.order_by(alias_moves.c.serial.desc()).limit(1)).one()
             if last.previous not in state.versions:
-                raise _nothing_to_return_to(alias, last.previous)
+                raise _cannot_roll_back(alias, last.previous)
             connection.execute(
                 update(alias_moves).where(alias_moves.c.serial == last.serial).values(undone=True)
             )
@@ -78,20 +80,20 @@ class Aliases:
         return Alias(model=name, alias=alias, version=last.previous, previous=last.version)
 
     def history(self, name: str, alias: str, window: Window) -> Page[Move]:
-        moves = select(alias_moves).where(_of(alias_moves, name, alias))
+        moves = select(alias_moves).where(_matches_alias(alias_moves, name, alias))
         with self._database.read() as connection:
             _check_known(connection, read_state(connection, name), alias)
             return window.page(connection, moves, alias_moves.c.serial, _as_move)
 
 
-def _of(table: Table, name: str, alias: str) -> ColumnElement[bool]:
+def _matches_alias(table: Table, name: str, alias: str) -> ColumnElement[bool]:
     return (table.c.model == name) & (table.c.alias == alias)
 
 
 def _check_known(connection: Connection, state: ModelState, alias: str) -> None:
-    """An alias that was deleted is still known by its history."""
+    """Raise NotFound unless the alias has a history, which a deleted alias keeps."""
     state.resolve()
-    moves = select(alias_moves.c.serial).where(_of(alias_moves, state.name, alias))
+    moves = select(alias_moves.c.serial).where(_matches_alias(alias_moves, state.name, alias))
     if connection.scalar(moves.limit(1)) is None:
         raise state.unknown_alias(alias)
 
@@ -100,7 +102,7 @@ def _move(
     connection: Connection, state: ModelState, alias: str, version: int | None, action: Action
 ) -> None:
     pointer = {"model": state.name, "alias": alias, "version": version}
-    connection.execute(delete(aliases).where(_of(aliases, state.name, alias)))
+    connection.execute(delete(aliases).where(_matches_alias(aliases, state.name, alias)))
     if version is not None:
         connection.execute(insert(aliases).values(pointer))
     connection.execute(
@@ -114,7 +116,7 @@ def _move(
     )
 
 
-def _nothing_to_return_to(alias: str, previous: int | None) -> Conflict:
+def _cannot_roll_back(alias: str, previous: int | None) -> Conflict:
     reason = f"version {previous} has been deleted" if previous else "it was not set before"
     return Conflict(
         "cannot_roll_back",

@@ -1,4 +1,4 @@
-"""Artifacts to and from blob storage."""
+"""Saves artifacts to blob storage and loads them from it."""
 
 from contextlib import AbstractContextManager
 from typing import IO
@@ -31,7 +31,7 @@ class ArtifactStore:
             try:
                 return read_artifact(file, settings)
             except Invalid as error:
-                # The fault is in what the service holds, not in this request.
+                # The stored file is at fault, not the request, so this is not a 4xx error.
                 raise Unavailable(error.code, f"{_title(stored)} cannot load. {error}") from error
 
 

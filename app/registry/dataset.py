@@ -1,4 +1,4 @@
-"""How a dataset is shown: in full, or as a line of a list."""
+"""The API's views of a dataset: in full, and as a list item."""
 
 from datetime import datetime
 
@@ -9,7 +9,7 @@ from app.values import Value
 class Identity(Value):
     id: str
     name: str
-    """Of the uploaded file, or its location."""
+    """The uploaded file's name, or the location that was read."""
     created_at: datetime
 
 

@@ -1,4 +1,4 @@
-"""The registry's datasets: a profile each, and the blobs that hold its partitions."""
+"""Stored datasets. Each has a profile and one blob for each partition."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from app.values import listed, quoted
 class Contents:
     profile: Profile
     keys: Sequence[str]
-    """Of the partitions' blobs, in order."""
+    """The blob key of each partition, in order."""
 
 
 class Datasets:
@@ -33,7 +33,7 @@ class Datasets:
     def add(
         self, connection: Connection, name: str, profile: Profile, parts: Sequence[Blob]
     ) -> Dataset:
-        """Give stored partitions an id, in the caller's transaction."""
+        """Register stored partitions as a new dataset, in the caller's transaction."""
         dataset_id = uuid4().hex
         connection.execute(
             insert(datasets).values(
@@ -49,16 +49,16 @@ class Datasets:
             self._blobs.keep(connection, blob)
             place = {"dataset": dataset_id, "position": position, "blob": blob.key}
             connection.execute(insert(partitions).values(place))
-        return _described(_row(connection, dataset_id))
+        return _as_dataset(_row(connection, dataset_id))
 
     def get(self, dataset_id: str) -> Dataset:
         with self._database.read() as connection:
-            return _described(_row(connection, dataset_id))
+            return _as_dataset(_row(connection, dataset_id))
 
     def contents(self, dataset_id: str) -> Contents:
         with self._database.read() as connection:
             profile = Profile.model_validate_json(_row(connection, dataset_id).profile)
-            return Contents(profile, _keys(connection, dataset_id))
+            return Contents(profile, _partition_keys(connection, dataset_id))
 
     def page(self, window: Window) -> Page[DatasetSummary]:
         shown = DatasetSummary.model_fields
@@ -81,37 +81,37 @@ class Datasets:
                     f"The dataset {dataset_id} is used by the unfinished job {listed(users)}. "
                     "Wait for the job, or cancel it.",
                 )
-            self._blobs.discard(connection, _keys(connection, dataset_id))
+            self._blobs.discard(connection, _partition_keys(connection, dataset_id))
             connection.execute(delete(partitions).where(partitions.c.dataset == dataset_id))
             connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
 
 
 def hold(connection: Connection, dataset_id: str) -> None:
-    """Lock the dataset's row, so that its deletion and a job that needs it take turns."""
-    _found(connection, select(datasets.c.id).with_for_update(), dataset_id)
+    """Lock the dataset's row, so that it cannot be deleted while a job is being queued for it."""
+    _fetch_row(connection, select(datasets.c.id).with_for_update(), dataset_id)
 
 
 def _row(connection: Connection, dataset_id: str) -> Row[*tuple[Any, ...]]:
-    return _found(connection, select(datasets), dataset_id)
+    return _fetch_row(connection, select(datasets), dataset_id)
 
 
-def _found(
+def _fetch_row(
     connection: Connection, query: Select[*tuple[Any, ...]], dataset_id: str
 ) -> Row[*tuple[Any, ...]]:
     query = query.where(datasets.c.id == dataset_id)
-    # PostgreSQL cannot even look for a NUL.
+    # The id is checked first, because PostgreSQL rejects a query parameter that holds a NUL.
     if not dataset_id.isalnum() or (row := connection.execute(query).first()) is None:
         detail = f"There is no dataset {quoted(dataset_id)}. GET /datasets lists them."
         raise NotFound("dataset_not_found", detail)
     return row
 
 
-def _keys(connection: Connection, dataset_id: str) -> Sequence[str]:
+def _partition_keys(connection: Connection, dataset_id: str) -> Sequence[str]:
     query = select(partitions.c.blob).where(partitions.c.dataset == dataset_id)
     return connection.scalars(query.order_by(partitions.c.position)).all()
 
 
-def _described(row: Row[*tuple[Any, ...]]) -> Dataset:
+def _as_dataset(row: Row[*tuple[Any, ...]]) -> Dataset:
     profile = Profile.model_validate_json(row.profile)
     findings = {name: getattr(profile, name) for name in Findings.model_fields}
     return Dataset(id=row.id, name=row.name, created_at=row.created_at, **findings)

@@ -1,4 +1,4 @@
-"""The registry's models, taken whole."""
+"""Operations on whole models, as opposed to single versions or aliases."""
 
 from sqlalchemy import delete, exists, select
 

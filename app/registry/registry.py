@@ -1,4 +1,4 @@
-"""The registry's parts, assembled."""
+"""`Registry`, which bundles the stores of this package."""
 
 from app.registry.aliases import Aliases
 from app.registry.artifact_store import ArtifactStore

@@ -1,4 +1,4 @@
-"""A model: a name, its versions' numbers, and its aliases."""
+"""A model's version numbers and aliases, and how a selector resolves to a version."""
 
 from sqlalchemy import Connection, select, update
 
@@ -20,17 +20,17 @@ class Model(Value):
 
 
 class ModelState(Value):
-    """All that is needed to route a request. A name with no versions is a model that is gone."""
+    """What is needed to route a request. With no versions, the model does not exist."""
 
     name: str
     revision: int
-    """Grows with every change under this name."""
+    """Incremented by every change to the model."""
     versions: frozenset[int]
     latest: int | None
     aliases: dict[str, int]
 
     def find(self, selector: str | None = None) -> int | None:
-        """The version meant by a number, an alias, `latest`, or nothing."""
+        """Look up a version number, an alias or `latest`. No selector means the serving version."""
         if selector is None:
             return self.aliases.get(PRODUCTION, self.latest)
         if selector.isdecimal():
@@ -79,7 +79,7 @@ def read_state(connection: Connection, name: str) -> ModelState:
 
 
 def begin_change(connection: Connection, name: str) -> ModelState:
-    """Raise the model's revision, which tells the replicas and locks out other writers."""
+    """Increment the model's revision, which replicas poll. This also locks out other writers."""
     connection.execute(
         update(models).where(models.c.name == name).values(revision=models.c.revision + 1)
     )

@@ -1,4 +1,4 @@
-"""How a version is shown: in full, or as a line of a list."""
+"""The API's views of a version: in full, and as a list item."""
 
 from datetime import datetime
 from typing import Self
@@ -8,13 +8,13 @@ from app.values import Value
 
 
 class Placement(Value):
-    """Where a version stands in the registry."""
+    """A version's identity and aliases in the registry."""
 
     model: str
     version: int
     created_at: datetime
     serving: bool
-    """Whether the bare name answers with this version."""
+    """Whether this version answers requests that name no version."""
     aliases: list[str]
 
 
@@ -23,7 +23,7 @@ class Version(Report, Placement):
 
 
 class Synopsis(Value):
-    """The little of a report that a list shows, stored apart since a report can be megabytes."""
+    """The report's fields that a list shows, stored apart since a report can be megabytes."""
 
     algorithm: str
     rows: int

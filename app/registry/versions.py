@@ -1,4 +1,4 @@
-"""The registry's versions: rows that describe them, and the artifacts that hold them."""
+"""Stored versions. Each is a database row that refers to an artifact."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -33,7 +33,7 @@ class Versions:
         self._blobs = blobs
 
     def add(self, connection: Connection, name: str, artifact: Blob, report: Report) -> Version:
-        """Give an artifact the next number, in the caller's transaction."""
+        """Register an artifact as the model's next version, in the caller's transaction."""
         insert_if_absent(connection, models, name=name, last_version=0, revision=0)
         if (serving := begin_change(connection, name).find()) is not None:
             report = _with_order_warning(report, _get(connection, name, str(serving)))
@@ -59,7 +59,9 @@ class Versions:
     def locate(self, name: str, selector: str | None) -> Stored:
         with self._database.read() as connection:
             number = read_state(connection, name).resolve(selector)
-            key = connection.scalars(select(versions.c.artifact).where(_is(name, number))).one()
+            key = connection.scalars(
+                select(versions.c.artifact).where(_matches_version(name, number))
+            ).one()
             return Stored(name, number, self._blobs.find(connection, key))
 
     def page(self, name: str, window: Window) -> Page[VersionSummary]:
@@ -80,23 +82,29 @@ class Versions:
     def delete(self, name: str, number: int) -> None:
         with self._database.write() as connection:
             state = begin_change(connection, name)
-            if holders := _aliases_of(state, state.resolve(str(number))):
+            if aliases := _aliases_of(state, state.resolve(str(number))):
                 raise Conflict(
                     "version_in_use",
-                    f"Version {number} of {quoted(name)} has the alias {listed(holders)}. "
+                    f"Version {number} of {quoted(name)} has the alias {listed(aliases)}. "
                     "Move or delete the alias first.",
                 )
-            removal = delete(versions).where(_is(name, number)).returning(versions.c.artifact)
+            removal = (
+                delete(versions)
+                .where(_matches_version(name, number))
+                .returning(versions.c.artifact)
+            )
             self._blobs.discard(connection, connection.scalars(removal).all())
 
 
-def _is(name: str, number: int) -> ColumnElement[bool]:
+def _matches_version(name: str, number: int) -> ColumnElement[bool]:
     return (versions.c.model == name) & (versions.c.version == number)
 
 
 def _get(connection: Connection, name: str, selector: str | None) -> Version:
     state = read_state(connection, name)
-    row = connection.execute(select(versions).where(_is(name, state.resolve(selector)))).one()
+    row = connection.execute(
+        select(versions).where(_matches_version(name, state.resolve(selector)))
+    ).one()
     return Version(**dict(_placement(state, row)), **dict(Report.model_validate_json(row.report)))
 
 

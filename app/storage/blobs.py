@@ -1,10 +1,10 @@
-"""Immutable files, of which the database keeps the ledger.
+"""Immutable files, whose states are tracked in the database.
 
     pending --keep--> kept --discard--> deleted --sweep--> gone
        `------------- abandoned ----------^
 
 A key is recorded before its bytes are written, and kept in the transaction that refers to it. The
-sweep removes only what the ledger condemns, so an empty or restored database empties no bucket.
+sweep removes only blobs marked as deleted, so an empty or restored database empties no bucket.
 """
 
 from collections.abc import Iterable, Iterator
@@ -35,7 +35,7 @@ class Blob(Value):
 
 
 class Damaged(Unavailable):
-    """Stored bytes are not the ones that were written."""
+    """A blob is missing or does not match its checksum."""
 
 
 class Blobs:
@@ -64,12 +64,12 @@ class Blobs:
             raise Unavailable("storage_unavailable", "A file took too long to store. Try again.")
 
     def discard(self, connection: Connection, keys: Iterable[str]) -> None:
-        condemn = update(blobs).values(state="deleted", changed_at=Now())
+        mark_deleted = update(blobs).values(state="deleted", changed_at=Now())
         for key in keys:
-            connection.execute(condemn.where(blobs.c.key == key))
+            connection.execute(mark_deleted.where(blobs.c.key == key))
 
     def remove(self, keys: Iterable[str]) -> None:
-        """Sweep at once these discarded blobs, which no reader and no backup can need."""
+        """Delete discarded blobs now, with no grace period. No reader or backup may need them."""
         for key in keys:
             self._bucket.delete(key)
             with self._database.write() as connection:
@@ -81,7 +81,7 @@ class Blobs:
 
     @contextmanager
     def open(self, blob: Blob, what: str) -> Iterator[IO[bytes]]:
-        """A local copy whose checksum holds. `what` names it to the user if that fails."""
+        """Open a local copy, verified by its checksum. `what` names it in the error message."""
         with self.scratch() as file:
             self._bucket.read(blob.key, file)
             if sha256(file) != blob.sha256:
@@ -94,7 +94,7 @@ class Blobs:
             yield file
 
     def writable(self) -> bool:
-        """Whether storage takes even a small file now."""
+        """Whether a small test file can be written to storage."""
         try:
             self._bucket.write(PROBE, BytesIO(bytes(4096)))
             self._bucket.delete(PROBE)

@@ -1,4 +1,4 @@
-"""Bytes under keys, in a folder or an object store, with the same promises in both."""
+"""A key-value store for files, with the same guarantees in a local folder and in S3."""
 
 import logging
 import mmap
@@ -30,10 +30,10 @@ class Bucket(Protocol):
         """Returns once the bytes would survive a power cut."""
 
     def read(self, key: str, into: IO[bytes]) -> None:
-        """Copies what is there, which for a missing key is nothing."""
+        """Copy the content into a file. A missing key copies nothing."""
 
     def open(self, key: str) -> Ranges:
-        """For reading in parts. A missing key is empty."""
+        """Open for range reads. A missing key reads as empty."""
 
     def delete(self, key: str) -> None:
         """A missing key is no error."""
@@ -53,8 +53,8 @@ def open_bucket(settings: Settings) -> Bucket:
 
 
 class Folder:
-    """Writes in place: nothing refers to a key until its write has returned, and what a hard kill
-    cuts short lies under the very name that the sweep will remove."""
+    """Writes in place, with no temporary file. Nothing refers to a key until its write returns,
+    and a partial file left by a hard kill has a pending key, which the sweep removes."""
 
     def __init__(self, path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
@@ -65,8 +65,8 @@ class Folder:
             try:
                 with (self._path / key).open("wb") as target:
                     target.writelines(chunks(file))
-                _sync(self._path / key)
-                _sync(self._path)
+                _fsync(self._path / key)
+                _fsync(self._path)
             except OSError:
                 self.delete(key)  # A full disk needs the room now, not at the next sweep.
                 raise
@@ -76,7 +76,7 @@ class Folder:
             shutil.copyfileobj(source, into, MB)
 
     def open(self, key: str) -> Ranges:
-        """The mapping lasts for as long as anything that was read from it."""
+        """Memory-map the file. The map stays open while any buffer read from it is alive."""
         absent = suppress(FileNotFoundError, ValueError)  # An empty file cannot be mapped.
         with disk_faults(), absent, (self._path / key).open("rb") as file:
             return Ranges.over(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
@@ -131,11 +131,11 @@ def s3_store(url: str) -> S3Store:
             retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=5)},
         )
     except (BaseError, ValueError) as error:
-        detail = f"CLASSIFYD_STORAGE_URL or an AWS_* variable is wrong: {_gist(error)}"
+        detail = f"CLASSIFYD_STORAGE_URL or an AWS_* variable is wrong: {_short_message(error)}"
         raise Invalid("invalid_setting", detail) from error
 
 
-def _sync(path: Path) -> None:
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -148,7 +148,7 @@ def outages() -> Iterator[None]:
     try:
         yield
     except (BaseError, FileNotFoundError) as error:  # The latter is a bucket that does not exist.
-        log.warning("The bucket failed: %s", _gist(error))
+        log.warning("The bucket failed: %s", _short_message(error))
         raise Unavailable(
             "storage_unavailable",
             "The bucket is unreachable, missing or full; the server's log says which. "
@@ -156,6 +156,6 @@ def outages() -> Iterator[None]:
         ) from error
 
 
-def _gist(error: Exception) -> str:
-    """obstore follows its message with a dump of the Rust error."""
+def _short_message(error: Exception) -> str:
+    """obstore's message, without the dump of the Rust error that follows it."""
     return str(error).partition("\n\nDebug source")[0]

@@ -61,7 +61,7 @@ class Database:
         except OUTAGES as error:
             cause = getattr(error, "orig", error)
             log.warning("The database failed: %s", cause)
-            raise Unavailable("database_unavailable", _explain(cause)) from error
+            raise Unavailable("database_unavailable", _outage_message(cause)) from error
 
 
 def insert_if_absent(connection: Connection, table: Table, /, **values: object) -> bool:
@@ -74,7 +74,7 @@ def insert_if_absent(connection: Connection, table: Table, /, **values: object) 
     return connection.execute(statement.returning(*table.primary_key)).first() is not None
 
 
-def _explain(cause: object) -> str:
+def _outage_message(cause: object) -> str:
     code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
     if code in ("SQLITE_FULL", "53100"):
         return "The database's disk is full. Try again once there is room on it."
@@ -107,13 +107,13 @@ def _sqlite(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        _enter_wal(connection)
+        _enable_wal(connection)
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
 
     return engine
 
 
-def _enter_wal(connection: sqlite3.Connection) -> None:
+def _enable_wal(connection: sqlite3.Connection) -> None:
     """SQLite ignores its busy timeout when two processes convert a new file at the same moment."""
     for _ in range(20):
         with suppress(sqlite3.OperationalError):

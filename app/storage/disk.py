@@ -1,4 +1,4 @@
-"""Files on this machine, none of which outlives its use."""
+"""Temporary files, checksums and the reporting of disk errors."""
 
 import hashlib
 import logging
@@ -23,7 +23,7 @@ def scratch_file(folder: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def disk_faults() -> Iterator[None]:
-    """Tells a full or failing disk in the words of the operating system."""
+    """Turn an OSError, such as a full disk, into `Unavailable` with the system's message."""
     try:
         yield
     except OSError as error:
@@ -35,7 +35,7 @@ def disk_faults() -> Iterator[None]:
 
 
 def chunks(file: IO[bytes]) -> Iterator[bytes]:
-    """The whole of a file, from its start."""
+    """Read a file from its start, a megabyte at a time."""
     file.seek(0)
     while chunk := file.read(MB):
         yield chunk

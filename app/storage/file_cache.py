@@ -16,7 +16,7 @@ class FileCache:
         self._max_bytes = max_bytes
 
     def open(self, checksum: str, source: IO[bytes]) -> IO[bytes]:
-        """The copy of `source`, made now unless a sound one exists. It stays valid if evicted."""
+        """Open the cached copy, first making it if absent or corrupt. It survives eviction."""
         path = self._folder / checksum
         with suppress(FileNotFoundError):
             os.utime(path)
@@ -28,7 +28,7 @@ class FileCache:
 
     def _add(self, path: Path, source: IO[bytes]) -> IO[bytes]:
         self._folder.mkdir(exist_ok=True)
-        self._make_room(source.seek(0, os.SEEK_END))
+        self._evict(source.seek(0, os.SEEK_END))
         source.seek(0)
         descriptor, partial = tempfile.mkstemp(dir=self._folder)
         try:
@@ -36,13 +36,13 @@ class FileCache:
                 shutil.copyfileobj(source, file)
                 copy = os.fdopen(os.dup(descriptor), "rb")
         except OSError:
-            Path(partial).unlink(missing_ok=True)  # Or a disk that this filled would stay full.
+            Path(partial).unlink(missing_ok=True)  # Free the space, in case the disk is full.
             raise
         with suppress(FileNotFoundError):  # Evicted already, by another process.
             Path(partial).replace(path)
         return copy
 
-    def _make_room(self, needed: int) -> None:
+    def _evict(self, needed: int) -> None:
         entries = []
         for path in self._folder.iterdir():
             with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""The files at a location, by name, for a reader that takes them one after another."""
+"""The files at a dataset location, as a mapping that opens each one on demand."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -12,7 +12,7 @@ from app.values import quoted
 
 
 class Holdings(Mapping[str, IO[bytes]]):
-    """The first file stays open. Any other is closed when the next is asked for."""
+    """The first file stays open. Any other is closed when the next one is opened."""
 
     def __init__(self, text: str, settings: Settings) -> None:
         location = allowed(text, settings.dataset_prefixes)

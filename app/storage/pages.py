@@ -1,4 +1,4 @@
-"""Lists in pages. A cursor is the last key seen, so writes between pages upset nothing."""
+"""Keyset pagination. The cursor is the last key seen, so concurrent writes shift no page."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Page(BaseModel, Generic[Item]):
 
 @dataclass(frozen=True)
 class Window:
-    """Up to `limit` rows that follow `cursor`: names from A to Z, numbers from the newest back."""
+    """Up to `limit` rows after `cursor`. Text keys ascend, and integer keys descend."""
 
     limit: int = 100
     cursor: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 
 class Ranges(io.RawIOBase):
-    """`read` hands on the fetched bytes uncopied, and Arrow builds its columns on them."""
+    """`read` returns the fetched buffer without copying, so Arrow can use it directly."""
 
     def __init__(self, size: int, fetch: Callable[[slice], memoryview]) -> None:
         self._size, self._fetch = size, fetch

@@ -24,7 +24,7 @@ class Entry:
     path: PurePosixPath
     size: int
     stamp: str | None
-    """Changes when the content does."""
+    """An ETag, or the device, inode and modification time. It changes with the content."""
 
 
 class Shelf(Protocol):
@@ -32,40 +32,40 @@ class Shelf(Protocol):
         """The file at `path`, or those at any depth below it that are not hidden."""
 
     def open(self, entry: Entry) -> AbstractContextManager[IO[bytes]]:
-        """A local file, provided that it is still as it was listed."""
+        """Open as a local file. Raises Conflict if it has changed since it was listed."""
 
 
 def _is_hidden(name: str) -> bool:
-    """Such as `_SUCCESS`, `_temporary/` and `.part-0.crc`."""
+    """True for names such as `_SUCCESS`, `_temporary/` and `.part-0.crc`."""
     return name.startswith((".", "_"))
 
 
 class Disk:
-    """Follows a link only as far as the `roots` reach."""
+    """Local files. A symbolic link is followed only if its target lies within `roots`."""
 
     def __init__(self, roots: Sequence[PurePosixPath]) -> None:
         self._roots = [Path(os.path.realpath(root)) for root in roots]
 
     def entries(self, path: PurePosixPath) -> list[Entry]:
-        """A file that links lead to by several paths is listed once."""
+        """A file that is reachable by several paths, through links, is listed once."""
         found = sorted(self._walk(path), key=lambda entry: entry.path, reverse=True)
         return list({entry.stamp: entry for entry in found}.values())
 
     def _walk(self, path: PurePosixPath) -> list[Entry]:
-        with _unreadable(path):
+        with _translate_read_errors(path):
             status = self._resolved(path).stat()
             if stat.S_ISREG(status.st_mode):
-                return [_entry(path, status)]
+                return [_file_entry(path, status)]
             # Listed by the unresolved path, so that a loop of links ends in an error.
             inside = [child for child in Path(path).iterdir() if not _is_hidden(child.name)]
         return [entry for child in inside for entry in self._walk(PurePosixPath(child))]
 
     def open(self, entry: Entry) -> AbstractContextManager[IO[bytes]]:
-        with ExitStack() as stack, _unreadable(entry.path):
+        with ExitStack() as stack, _translate_read_errors(entry.path):
             real = self._resolved(entry.path)
-            file = stack.enter_context(open(real, "rb", opener=_without_waiting))
-            if _entry(entry.path, os.fstat(file.fileno())) != entry:
-                raise _changed(entry)
+            file = stack.enter_context(open(real, "rb", opener=_open_nonblocking))
+            if _file_entry(entry.path, os.fstat(file.fileno())) != entry:
+                raise _changed_error(entry)
             stack.pop_all()
         return file
 
@@ -82,17 +82,17 @@ class Disk:
 
 
 class Objects:
-    """An object is read through a copy in `scratch`, which lasts while it is open."""
+    """Objects in S3. Each is downloaded to a temporary file in `scratch` while it is open."""
 
     def __init__(self, bucket: str, scratch: Path) -> None:
         self._store, self._scratch = s3_store(f"s3://{bucket}"), scratch
 
     def entries(self, path: PurePosixPath) -> list[Entry]:
-        with outages(), _unreadable(path):
+        with outages(), _translate_read_errors(path):
             with suppress(FileNotFoundError):
                 if path.name and (found := self._store.head(_key(path)))["size"]:
-                    return [_object(found)]
-            below = map(_object, self._store.list(_key(path)).collect())
+                    return [_object_entry(found)]
+            below = map(_object_entry, self._store.list(_key(path)).collect())
         return [e for e in below if not any(map(_is_hidden, e.path.relative_to(path).parts))]
 
     @contextmanager
@@ -105,20 +105,20 @@ class Objects:
                     ):
                         file.write(chunk)
                 except (PreconditionError, FileNotFoundError):
-                    raise _changed(entry) from None
+                    raise _changed_error(entry) from None
             yield file
 
 
-def _entry(path: PurePosixPath, status: os.stat_result) -> Entry:
+def _file_entry(path: PurePosixPath, status: os.stat_result) -> Entry:
     return Entry(path, status.st_size, f"{status.st_dev} {status.st_ino} {status.st_mtime_ns}")
 
 
-def _without_waiting(path: str, flags: int) -> int:
-    """Opening a named pipe would wait for its writer."""
+def _open_nonblocking(path: str, flags: int) -> int:
+    """A plain open of a named pipe would block until it had a writer."""
     return os.open(path, flags | os.O_NONBLOCK)
 
 
-def _object(found: "ObjectMeta") -> Entry:
+def _object_entry(found: "ObjectMeta") -> Entry:
     return Entry(PurePosixPath("/", found["path"]), found["size"], found["e_tag"])
 
 
@@ -126,13 +126,13 @@ def _key(path: PurePosixPath) -> str:
     return str(path).removeprefix("/")
 
 
-def _changed(entry: Entry) -> Conflict:
+def _changed_error(entry: Entry) -> Conflict:
     detail = f"{quoted(str(entry.path))} changed while it was read. Let its writer finish first."
     return Conflict("location_changed", detail)
 
 
 @contextmanager
-def _unreadable(path: PurePosixPath) -> Iterator[None]:
+def _translate_read_errors(path: PurePosixPath) -> Iterator[None]:
     try:
         yield
     except (OSError, PermissionDeniedError) as error:
