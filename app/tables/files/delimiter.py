@@ -6,13 +6,15 @@ from itertools import islice
 
 from app.errors import Invalid
 from app.tables.files.header import SAMPLE_ROWS
-from app.tables.files.records import Splitter
+from app.tables.files.records import Dialect, Splitter, value_kind
 
 _CANDIDATES = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\n', re.IGNORECASE)
 _QUOTED_NAMES = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')  # as R's write.table has them
 # One column has no delimiter to be found, and its commas are then decimal.
 _AMOUNTS_UNDER_A_NAME = re.compile(r"[^,;\t|\n]+\n(?=[^,]*+,)(?:(?:-?[\d.]++(?:,\d++)?|NA)?\n)++")
+_GAP = re.compile(r"(?:[^\s.!?]|\d\.)[ \t]{2,}\S")  # not the two spaces after a sentence
+_SPACED_NUMBERS = re.compile(r"(?:\A|\n) *[-+.\d]+ {2,}[-+.\d]+ +[-+.\d]+ ")
 
 
 def declared_delimiter(sample: str) -> str | None:
@@ -21,14 +23,19 @@ def declared_delimiter(sample: str) -> str | None:
     return declaration[1] if declaration else None
 
 
-def find_delimiter(sample: str) -> str:
-    """The candidate that splits the most rows alike."""
+def find_delimiter(sample: str, quote: str | None) -> str:
+    """The candidate that splits the most rows alike, or a space for aligned columns."""
     if _AMOUNTS_UNDER_A_NAME.fullmatch(sample):
         return ";"
     if _QUOTED_NAMES.match(sample):
         return " "
-    fits = {mark: _fit(sample, mark) for mark in _CANDIDATES if mark in sample}
+    marks = [mark for mark in _CANDIDATES if mark in sample and mark != quote]
+    fits = {mark: _fit(sample, Dialect(mark, quote)) for mark in marks}
     best = max(fits.values(), default=0)
+    # Aligned columns may have a tab in one of their gaps.
+    may_be_aligned = not best or (fits.get("\t") == best and _SPACED_NUMBERS.search(sample))
+    if may_be_aligned and _is_aligned(sample, quote):
+        return " "
     if not best:
         return ","
     first, *rivals = (mark for mark, fit in fits.items() if fit == best)
@@ -40,10 +47,39 @@ def find_delimiter(sample: str) -> str:
     return first
 
 
-def _fit(sample: str, delimiter: str) -> int:
-    """How many rows have the commonest number of cells. More cells make no better fit."""
-    records = islice(Splitter(delimiter).records(sample), SAMPLE_ROWS)
-    rows = [record.cells for record in records if record.extent]
-    widths = Counter(map(len, rows))
-    count, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
+def _fit(sample: str, dialect: Dialect) -> int:
+    """How many rows have the commonest number of cells, if that is more than one."""
+    count, width = _commonest_width(_rows(sample, dialect))
     return count if width > 1 else 0
+
+
+def _is_aligned(sample: str, quote: str | None) -> bool:
+    """Whether spaces separate columns, and not the words of a single column of text."""
+    lines = [line for line in sample.split("\n") if line.strip()[:1] not in ("", "#")][:SAMPLE_ROWS]
+    rows = _rows("".join(f"{line}\n" for line in lines), Dialect(" ", quote))
+    count, width = _commonest_width(rows)
+    if width < 2 or len(rows) < 2 or 2 * count < len(rows):
+        return False
+    if 2 * sum(1 for line in lines if _GAP.search(line)) > len(lines):
+        return True
+    # With single spaces, the first line must fit too. R's has no name for the row numbers.
+    body = [row for row in rows[1:] if len(row) == width]
+    is_numbered = all(row[0] == str(number) for number, row in enumerate(body, 1))
+    if len(rows[0]) != width and not (len(rows[0]) == width - 1 > 1 and is_numbered):
+        return False
+    has_numbers = any(
+        2 * sum(value_kind(cell) == "number" for cell in cells) > len(cells)
+        for cells in zip(*body, strict=True)
+    )
+    return has_numbers or (width > 2 and count == len(rows) > 2)
+
+
+def _rows(sample: str, dialect: Dialect) -> list[list[str]]:
+    records = islice(Splitter(dialect).records(sample), SAMPLE_ROWS)
+    return [record.cells for record in records if record.extent]
+
+
+def _commonest_width(rows: list[list[str]]) -> tuple[int, int]:
+    """The number of rows that have it, and the commonest number of cells."""
+    widths = Counter(map(len, rows))
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))

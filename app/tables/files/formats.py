@@ -3,6 +3,7 @@
 from typing import IO
 
 from app.limits import Limits
+from app.tables.files.arff import open_arff
 from app.tables.files.delimited import open_delimited
 from app.tables.files.json_records import open_json
 from app.tables.files.options import ReadOptions
@@ -21,4 +22,6 @@ def open_source(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source
         return open_workbook(file, options, limits)
     if found == "csv":
         return open_delimited(payload, options, limits)
+    if found == "arff":
+        return open_arff(payload, options, limits)
     return open_json(payload, found, options, limits)

@@ -1,6 +1,6 @@
-"""What text files and sheets share: rows that are empty, overrun the names or repeat them."""
+"""Fitting the rows of a text file or a sheet to its header."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from app.tables.files.header import Header
 from app.tables.files.source import Block
 
 _REPEAT = "repeats the column names. Remove it."
@@ -16,19 +17,34 @@ _REPEAT = "repeats the column names. Remove it."
 def ragged(n_cells: int, n_names: int) -> str:
     return (
         f"has {n_cells} cell{'s' * (n_cells != 1)} where the header names {n_names}. Mend it, "
-        "quoting any cell that holds the delimiter, or set `delimiter` or `header_row`."
+        "quoting any cell that holds the delimiter, or set `delimiter`, `quote` or `header_row`."
     )
 
 
-def squared(block: Block, names: Sequence[str]) -> Block:
-    """Without empty rows. Cells past the last name must be blank, as a trailing delimiter's are."""
-    n_names = len(names)
-    faults = dict.fromkeys(_repeats(block, names), _REPEAT) | dict(block.faults)
+def fit_to_header(blocks: Iterable[Block], header: Header) -> Iterator[Block]:
+    """Drop the empty rows, and the columns past the last name.
+
+    A cell in such a column is counted if the header has a blank above it, and is a fault if not.
+    """
+    notes = [header.line] * header.n_notes
+    for block in blocks:
+        yield _fitted(replace(block, unnamed_cells=[*notes, *block.unnamed_cells]), header)
+        notes = []
+
+
+def _fitted(block: Block, header: Header) -> Block:
+    n_names = len(header.names)
+    faults = dict.fromkeys(_repeats(block, header.names), _REPEAT) | dict(block.faults)
+    unnamed_cells = list(block.unnamed_cells)
     for position in range(n_names, len(block.columns)):
-        overrun = block.lines[~_blank([block.columns[position]])]
-        faults |= dict.fromkeys(overrun.tolist(), ragged(position + 1, n_names))
-    kept = ~_blank(block.columns) | ~block.sound()
-    return replace(block, columns=block.columns[:n_names], faults=faults).filter(kept)
+        lines = block.lines[~_blank([block.columns[position]])].tolist()
+        if position < header.n_slots:
+            unnamed_cells += lines
+        else:
+            faults |= dict.fromkeys(lines, ragged(position + 1, n_names))
+    named = block.columns[:n_names]
+    block = replace(block, columns=named, faults=faults, unnamed_cells=unnamed_cells)
+    return block.filter(~_blank(named) | ~block.sound())
 
 
 def _repeats(block: Block, names: Sequence[str]) -> list[int]:

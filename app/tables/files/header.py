@@ -1,6 +1,5 @@
 """Finding the row that names the columns, among the first rows of a text file or a sheet."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,16 +7,11 @@ from statistics import median_high
 
 from app.errors import Invalid
 from app.notices import Notice
-from app.tables.files.records import Record
+from app.tables.files.records import Record, value_kind
 from app.values import listed
 
 SAMPLE_ROWS = 200
 
-_VALUE = re.compile(
-    r"\s*(?:(?P<date>\d{1,4}[-/]\d\d?[-/]\d{1,4}(?:[T ][\d:.]+Z?)?)"
-    r"|(?P<money>-?[$€£]-?\d[\d.,]*|-?\d[\d.,]* ?€)"
-    r"|(?P<number>[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?))\s*"
-)
 _SHORT_HEADER = Notice(
     code="short_header",
     message="The header is one name short, so the first cell of each row was taken as a row name, "
@@ -30,7 +24,11 @@ class Header:
     line: int
     """0 where the file has none."""
     names: list[str]
+    n_slots: int
+    """The names and the blank header cells after them. Cells under the blank ones are left out."""
     warnings: list[Notice]
+    n_notes: int = 0
+    """The cells on the header's line that are notes beside the table, and no names."""
 
 
 def find_header(sample: Sequence[Record], header_row: int | None) -> Header:
@@ -40,22 +38,29 @@ def find_header(sample: Sequence[Record], header_row: int | None) -> Header:
         raise Invalid("empty_file", "The file is empty. Export it again.")
     if header_row == 0:
         width = max(row.extent for row in rows if len(row.cells) == len(rows[0].cells))
-        return Header(0, [f"x{i + 1}" for i in range(width)], [])
+        return Header(0, [f"x{i + 1}" for i in range(width)], width, [])
     at = _below_titles(rows) if header_row is None else _on_line(rows, header_row)
     header, body = rows[at], rows[at + 1 :]
     if header.fault:
         raise Invalid("broken_line", f"Line {header.line} {header.fault}")
-    if header_row is None and body and _is_data(header, body[0]):
+    recurring = _recurring_names(header, body) if header_row is None else []
+    all_recur = len(recurring) == header.filled > 1
+    if header_row is None and body and (all_recur or _is_data(header, body[0])):
         raise Invalid(
             "ambiguous_header",
             f"Line {header.line} looks like data, not column names: {listed(header.cells, 5)}. Set "
             "`header_row` to the line that has the names, or to 0 if there is none.",
         )
-    names = header.cells[: header.extent]
     warnings = [_skipped(header)] if at and header_row is None else []
+    if recurring:
+        warnings.append(_doubtful(header, recurring))
     if _has_row_names(header, body):
-        return Header(header.line, ["", *names], [*warnings, _SHORT_HEADER])
-    return Header(header.line, names, warnings)
+        names = ["", *header.cells[: header.extent]]
+        return Header(header.line, names, len(names), [*warnings, _SHORT_HEADER])
+    width = _table_width(header, body) if header_row is None else header.extent
+    n_notes = sum(1 for cell in header.cells[width:] if cell.strip())
+    names = header.cells[:width]
+    return Header(header.line, names, _n_slots(header, body, width), warnings, n_notes)
 
 
 def _on_line(rows: Sequence[Record], line: int) -> int:
@@ -66,10 +71,16 @@ def _on_line(rows: Sequence[Record], line: int) -> int:
 
 
 def _below_titles(rows: Sequence[Record]) -> int:
-    """A title or note leaves half of the columns empty, or some of them and is set apart."""
+    """The position of the first row that is no title or note.
+
+    A title leaves half of the columns empty, or leaves some empty and is set apart from the table.
+    """
     margin = min(_indent(row) for row in rows)
     width = median_high(row.extent for row in rows) - margin
+    widest = max((len(row.cells) for row in rows if row.cells[0][:1] != "#"), default=width)
     for at, row in enumerate(rows):
+        if row.extent > widest:  # a comment, split at its spaces or commas
+            continue
         named = row.filled + (_indent(row) == margin + 1)  # an index column has no name
         is_short = row.extent - margin < width
         if 2 * named > width and not (is_short and _is_set_apart(rows[at:], margin + width)):
@@ -88,16 +99,49 @@ def _is_set_apart(rows: Sequence[Record], extent: int) -> bool:
 
 
 def _is_data(header: Record, below: Record) -> bool:
-    """Its like stands above every number and date, and not counting up as years or positions do."""
-    pairs = zip(map(str.strip, header.cells), map(_kind, below.cells), strict=False)
+    """Whether the row has a number or date wherever the next row has one.
+
+    Consecutive numbers, such as years or positions, are taken as names.
+    """
+    pairs = zip(map(str.strip, header.cells), map(value_kind, below.cells), strict=False)
     above = [(name, kind) for name, kind in pairs if name and kind]
-    alike = bool(above) and all(_kind(name) == kind for name, kind in above)
+    alike = bool(above) and all(value_kind(name) == kind for name, kind in above)
     return alike and not _count_up([name for name, _ in above])
 
 
-def _kind(cell: str) -> str | None:
-    found = _VALUE.fullmatch(cell)
-    return found.lastgroup if found else None
+def _recurring_names(header: Record, body: Sequence[Record]) -> list[str]:
+    """The names that are also cells of their own column, as a first row of categories would be.
+
+    There are none if a word stands above a column of numbers, which only a real header has.
+    """
+    rows = [row.cells for row in body if row.cells != header.cells]
+    recurring = []
+    for at, name in enumerate(map(str.strip, header.cells)):
+        cells = [row[at].strip() for row in rows if at < len(row)]
+        if name and name in cells:
+            recurring.append(name)
+        elif name and not value_kind(name) and cells and all(map(value_kind, cells[:10])):
+            return []
+    return [name for name in recurring if not value_kind(name)]
+
+
+def _table_width(header: Record, body: Sequence[Record]) -> int:
+    """The number of names, without any note that stands beyond an empty column."""
+    for gap in range(_indent(header) + 1, header.extent):
+        if header.cells[gap].strip():
+            continue
+        beyond = [row for row in body if row.extent > gap]
+        if len(beyond) > max(1, len(body) // 10):
+            continue
+        if not any(row.cells[gap].strip() for row in beyond):
+            return gap
+    return header.extent
+
+
+def _n_slots(header: Record, body: Sequence[Record], n_names: int) -> int:
+    """See `Header.n_slots`. If most rows go on past the names, the header is wrong, not blank."""
+    overruns = sum(1 for row in body if "".join(row.cells[n_names : n_names + 1]).strip())
+    return n_names if 2 * overruns > len(body) else len(header.cells)
 
 
 def _count_up(names: Sequence[str]) -> bool:
@@ -122,4 +166,12 @@ def _skipped(header: Record) -> Notice:
         code="skipped_lines",
         message=f"The column names were taken from line {header.line}, and the lines above it were "
         "skipped. If that is wrong, set `header_row`.",
+    )
+
+
+def _doubtful(header: Record, recurring: Sequence[str]) -> Notice:
+    return Notice(
+        code="doubtful_header",
+        message=f"Line {header.line} was taken as the column names, but the rows below it also "
+        f"hold {listed(recurring, 5)}. If it is a row of data, set `header_row` to 0.",
     )

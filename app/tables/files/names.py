@@ -12,6 +12,7 @@ from app.values import listed, quoted
 
 # What pandas, R's readr and Polars call a column that had no name.
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+|__UNNAMED__\d+")
+_INVISIBLE = re.compile("[\0\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def name_columns(written: Sequence[str], limits: Limits, nested: Collection[str]
     kept: dict[str, int] = {}
     unnamed = []
     for position, text in enumerate(written):
-        name = unicodedata.normalize("NFC", text.replace("\0", "").strip())
+        name = unicodedata.normalize("NFC", _INVISIBLE.sub("", text).strip())
         if _UNNAMED.fullmatch(name):
             unnamed.append(position + 1)
         elif name in kept:

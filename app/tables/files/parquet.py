@@ -33,8 +33,9 @@ def open_parquet(file: IO[bytes], limits: Limits) -> Source:
             end = 0
             for batch in table.iter_batches(step, columns=kept, use_threads=False):
                 start, end = end, end + len(batch)
-                columns = [_plain(cells) for cells in batch.select(kept).columns]
-                yield Block(columns, np.arange(start, end) + 1, end / rows)
+                native = batch.select(kept).columns
+                columns = [_plain(cells) for cells in native]
+                yield Block(columns, np.arange(start, end) + 1, end / rows, native=native)
 
     return Source(naming.names, Layout(format="parquet"), blocks, naming.warnings)
 
@@ -45,7 +46,11 @@ def _opened(file: IO[bytes]) -> Iterator[pq.ParquetFile]:
     with rewound(file) as stream:
         try:
             yield pq.ParquetFile(
-                stream, buffer_size=MB // 16, pre_buffer=False, page_checksum_verification=True
+                stream,
+                buffer_size=MB // 16,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit="us",  # nanoseconds overflow after the year 2262
             )
         except (pa.ArrowException, OSError, UnicodeError) as error:
             if isinstance(error, MemoryError):

@@ -1,5 +1,6 @@
 """A file's bytes and text, through gzip where need be."""
 
+import codecs
 import gzip
 import io
 import os
@@ -7,7 +8,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import IO, Self
 
 from app.errors import Invalid
@@ -18,6 +18,14 @@ MAX_RECORD_CHARS = 16 * MB
 
 def damaged(kind: str) -> Invalid:
     return Invalid("damaged_file", f"The {kind} file is cut short or damaged. Send it again.")
+
+
+def not_a_table() -> Invalid:
+    return Invalid(
+        "unsupported_file",
+        "The file is binary or holds no table. Send CSV, TSV, ARFF, JSON Lines or a JSON array "
+        "(plain or gzipped), Parquet, or xlsx. If it is UTF-16 text, set `encoding` to utf-16.",
+    )
 
 
 def enforce_size(size: int, limits: Limits) -> None:
@@ -34,19 +42,18 @@ def rewound(file: IO[bytes]) -> io.BufferedReader:
 
 
 class Text:
-    """Decoded text with no byte-order mark, in which every line ends with a line feed."""
+    """Decoded text in which every line ends with a line feed."""
 
     def __init__(self, stream: io.TextIOWrapper, done: Callable[[], float]) -> None:
         self.done = done
         self._stream = stream
-        self._started = False
 
     def read(self, chars: int) -> str:
-        return self._unmarked(self._stream.read(chars))
+        return self._stream.read(chars)
 
     def line(self) -> str:
         """The rest of the line, or "" at the end."""
-        line = self._unmarked(self._stream.readline(MAX_RECORD_CHARS))
+        line = self._stream.readline(MAX_RECORD_CHARS)
         if len(line) >= MAX_RECORD_CHARS - 1:
             detail = f"A line is longer than {MAX_RECORD_CHARS:,} characters. Write a row per line."
             raise Invalid("unsupported_file", detail)
@@ -55,10 +62,6 @@ class Text:
     def lines(self, chars: int) -> str:
         """Whole lines of about `chars` characters together, or "" at the end."""
         return _ended(self.read(chars) + self.line())
-
-    def _unmarked(self, text: str) -> str:
-        started, self._started = self._started, True
-        return text if started else text.removeprefix("\ufeff")
 
 
 def _ended(text: str) -> str:
@@ -87,23 +90,27 @@ class Payload:
 
     @contextmanager
     def text(self, encoding: str) -> Iterator[Text]:
-        try:
-            with self.open() as raw, io.TextIOWrapper(raw, encoding) as stream:
-                yield Text(stream, done=lambda: raw.tell() / self.size)
-        except UnicodeError:
-            raise Invalid(
-                "wrong_encoding",
-                f"Line {self._undecodable_line(encoding)} is not {encoding} text. Save the file as "
-                "UTF-8, or set `encoding` to the one it has, such as cp1252 or utf-16.",
-            ) from None
-
-    def _undecodable_line(self, encoding: str) -> int:
-        with self.open() as raw, io.TextIOWrapper(raw, encoding, errors="replace") as stream:
-            lines = enumerate(iter(partial(stream.readline, MAX_RECORD_CHARS), ""), 1)
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        with self.open() as raw, io.TextIOWrapper(raw, codec) as stream:
             try:
-                return next((number for number, line in lines if "\ufffd" in line), 1)
-            except UnicodeError:  # UTF-16 with no byte-order mark cannot even start
-                return 1
+                yield Text(stream, done=lambda: raw.tell() / self.size)
+            except UnicodeError as error:
+                raise _decoding_refusal(error, raw, encoding) from None
+
+
+def _decoding_refusal(error: UnicodeError, raw: io.BufferedIOBase, encoding: str) -> Invalid:
+    line = 1
+    if isinstance(error, UnicodeDecodeError):
+        if encoding == "utf-8" and b"\0" in error.object:
+            return not_a_table()
+        offset = raw.tell() - len(error.object) + error.start
+        raw.seek(0)
+        line += sum(raw.read(min(MB, offset - at)).count(b"\n") for at in range(0, offset, MB))
+    return Invalid(
+        "wrong_encoding",
+        f"Line {line} is not {encoding} text. Save the file as UTF-8, or set `encoding` to the one "
+        "it has, such as cp1252 or utf-16.",
+    )
 
 
 def _inflated_size(file: IO[bytes], limits: Limits) -> int:

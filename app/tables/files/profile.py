@@ -8,7 +8,7 @@ from app.values import ColumnType, Value
 
 MAX_LEVELS = 100
 
-Format = Literal["csv", "parquet", "jsonl", "json", "xlsx"]
+Format = Literal["csv", "parquet", "jsonl", "json", "xlsx", "arff"]
 DateOrder = Literal["day_first", "month_first"]
 
 

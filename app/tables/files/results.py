@@ -12,25 +12,27 @@ from pyarrow import csv
 from app.tables.files.options import ResultFormat
 
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@＝＋－＠])"
-_SIGNED_NUMBER = r"^\s*[-+][.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?\s*$"
+_SIGNED_NUMBER = r"\s*[-+][.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?\s*"
+_ONLY_SIGNS = r"[-=+@＝＋－＠/ ]+"  # labels such as + or +/-, which have no operand to compute
+_HARMLESS = f"^(?:{_SIGNED_NUMBER}|{_ONLY_SIGNS})$"
 
 
 def write_results(pieces: Iterator[pa.Table], file: IO[bytes], result_format: ResultFormat) -> None:
     """In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if result_format == "csv":
-        pieces = map(_defused, pieces)
+        pieces = map(_escape_formulas, pieces)
     first = next(pieces)
     with (csv.CSVWriter if result_format == "csv" else pq.ParquetWriter)(file, first.schema) as out:
         for piece in chain([first], pieces):
             out.write(piece)
 
 
-def _defused(batch: pa.Table) -> pa.Table:
+def _escape_formulas(batch: pa.Table) -> pa.Table:
     columns = [
-        _inert(cells.cast(pa.string())) if _is_text(cells.type) else cells
+        _escaped(cells.cast(pa.string())) if _is_text(cells.type) else cells
         for cells in batch.columns
     ]
-    return pa.table(columns, names=_inert(pa.array(batch.schema.names)).to_pylist())
+    return pa.table(columns, names=_escaped(pa.array(batch.schema.names)).to_pylist())
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -41,8 +43,8 @@ def _is_text(kind: pa.DataType) -> bool:
     )
 
 
-def _inert(texts: pa.Array) -> pa.Array:
+def _escaped(texts: pa.Array) -> pa.Array:
     is_formula = pc.and_not(
-        pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _SIGNED_NUMBER)
+        pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _HARMLESS)
     )
     return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)

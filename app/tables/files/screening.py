@@ -4,19 +4,24 @@ import os
 import re
 import zipfile
 import zlib
+from itertools import chain
 from typing import IO
 
 from app.errors import Invalid
 from app.limits import Limits
-from app.tables.files.payload import Payload, damaged, enforce_size, rewound
+from app.tables.files.payload import Payload, Text, damaged, enforce_size, not_a_table, rewound
 from app.tables.files.profile import Format
 
 _HEAD = 4096
 _MEMORY_PER_XML_BYTE = 5
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 # After a comment or a code fence too, so that it is refused as such and not read as CSV.
 _JSON = re.compile(r'(?:(?:#|//|```).*\n)*\s*(?:(?P<lines>\{\s*["}])|\[\s*(?:[{\[\]]|$))')
 _OTHER_DOCUMENT = re.compile(r"\s*(?:%PDF-|<\?xml|<!doctype|<html)", re.IGNORECASE)
+_ARFF = re.compile(r"\s*@relation(?:\s|$)", re.IGNORECASE)
+_LIBSVM = re.compile(
+    r"(?:#.*\n|[-+\d.]+ *\n)*+[-+\d.,]+[ \t]+(?:qid:\d+ )?\d+:[-+\d.eE]+(?:[ \t]+\d+:| *\n| #)"
+)
+_CLOCK_TIMES = re.compile(r"\S+(?:[ \t]+\d\d?:[0-5]\d(?::\d\d)?)+\s")
 
 
 def screen(file: IO[bytes], encoding: str, limits: Limits) -> tuple[Format, Payload]:
@@ -32,19 +37,32 @@ def screen(file: IO[bytes], encoding: str, limits: Limits) -> tuple[Format, Payl
     if not payload.gzipped and head.startswith(b"PK\x03\x04"):
         _check_archive(file, limits)
         return "xlsx", payload
-    if encoding == "utf-8" and len(_CONTROL.findall(head)) > len(head) // 20:
-        raise _unsupported()
     return _text_format(payload, encoding), payload
 
 
 def _text_format(payload: Payload, encoding: str) -> Format:
     with payload.text(encoding) as text:
         start = text.read(_HEAD)
-    if _OTHER_DOCUMENT.match(start):
-        raise _unsupported()
+        is_arff = _is_arff(start, text)
+    if _OTHER_DOCUMENT.match(start) or "\0" in start.partition("\n")[0]:
+        raise not_a_table()
+    if is_arff:
+        return "arff"
+    if _LIBSVM.match(start) and not _CLOCK_TIMES.match(start):
+        detail = "The file is in LIBSVM format (label index:value ...). Save it as CSV or Parquet."
+        raise Invalid("unsupported_file", detail)
     if json := _JSON.match(start):
         return "jsonl" if json["lines"] else "json"
     return "csv"
+
+
+def _is_arff(start: str, text: Text) -> bool:
+    """Whether @relation follows the opening comments, which may be longer than `start`."""
+    if not start.lstrip().startswith(("%", "@")):
+        return False
+    lines = chain((start + text.line()).split("\n"), iter(text.line, ""))
+    first = next((line for line in lines if line.strip()[:1] not in ("", "%")), "")
+    return bool(_ARFF.match(first))
 
 
 def _check_footer(file: IO[bytes]) -> None:
@@ -69,11 +87,3 @@ def _check_archive(file: IO[bytes], limits: Limits) -> None:
                 raise damaged("xlsx")
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
         raise damaged("xlsx") from None
-
-
-def _unsupported() -> Invalid:
-    return Invalid(
-        "unsupported_file",
-        "The file is binary or holds no table. Send CSV, TSV, JSON Lines or a JSON array (plain or "
-        "gzipped), Parquet, or xlsx. If it is UTF-16 text, set `encoding` to utf-16.",
-    )

@@ -14,6 +14,8 @@ def choose_sheet(workbook: ExcelReader, wanted: str | int | None) -> tuple[str, 
     names = workbook.sheet_names
     if wanted is not None:
         return _named(names, wanted), []
+    if len(names) == 1:
+        return names[0], []
     sizes = {name: _shorter_side(workbook, name) for name in names}
     filled = [name for name in names if sizes[name]]
     tables = [name for name in filled if sizes[name] > 1] or filled

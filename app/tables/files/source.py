@@ -1,4 +1,4 @@
-"""What every format gives: named columns of raw cells, a block at a time."""
+"""The interface of every file format: named columns of raw cells, read in blocks of rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from app.notices import Notice
 from app.tables.files.profile import Layout
+from app.values import ColumnType
 
 Progress = Callable[[float], None]
-"""Told the share of the work that is done, from 0 to 1. It stops the work by raising."""
+"""Called with the share of the work that is done, from 0 to 1. It cancels the work by raising."""
 
 
 def block_bytes(n_columns: int) -> int:
@@ -31,19 +32,27 @@ class Block:
     """The share of the file that has been read."""
     faults: Mapping[int, str] = field(default_factory=dict)
     """By line, why a row's cells cannot be told apart. Each completes "Line 7 ..."."""
+    unnamed_cells: Sequence[int] = ()
+    """The line of each cell that was left out for standing to the right of the last name."""
+    stray_quotes: Sequence[int] = ()
+    """The lines on which a quote at the start of a cell was read as plain text."""
+    native: Sequence[pa.Array] | None = None
+    """The same columns in the types that the file stores. Only Parquet has them."""
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def select(self, positions: Sequence[int]) -> Self:
-        return replace(self, columns=[self.columns[position] for position in positions])
+        native = self.native and [self.native[position] for position in positions]
+        return replace(self, columns=[self.columns[at] for at in positions], native=native)
 
     def filter(self, kept: NDArray[np.bool_]) -> Self:
         if kept.all():
             return self
         mask = pa.array(kept)
         columns = [cells.filter(mask) for cells in self.columns]
-        return replace(self, columns=columns, lines=self.lines[kept])
+        native = self.native and [cells.filter(mask) for cells in self.native]
+        return replace(self, columns=columns, native=native, lines=self.lines[kept])
 
     def sound(self) -> NDArray[np.bool_]:
         """Which rows have no fault."""
@@ -61,6 +70,8 @@ class Source:
     """Set where messages must tell several files apart."""
     percent_columns: frozenset[str] = frozenset()
     """The columns that the format stores as fractions and shows as percentages: 0.12 for 12%."""
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+    """The column types that the file declares, where its cells could suggest another."""
 
     def place(self, line: int) -> str:
         word = "row" if self.layout.format in ("parquet", "xlsx") else "line"

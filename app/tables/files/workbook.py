@@ -1,78 +1,125 @@
 """One sheet of an xlsx workbook, which is read whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import IO
+from xml.etree.ElementTree import ParseError
 
 import fastexcel
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.errors import Invalid
 from app.limits import Limits
 from app.tables.files.cleaning import written
-from app.tables.files.grid import squared
-from app.tables.files.header import SAMPLE_ROWS, find_header
+from app.tables.files.grid import fit_to_header
+from app.tables.files.header import SAMPLE_ROWS
+from app.tables.files.merged_header import find_sheet_header
 from app.tables.files.names import enforce_width, name_columns
 from app.tables.files.numerals import LIKE_THOUSANDS, unmistakable
 from app.tables.files.options import ReadOptions
 from app.tables.files.payload import damaged, rewound
 from app.tables.files.profile import Layout
-from app.tables.files.records import Record
 from app.tables.files.sheets import choose_sheet
 from app.tables.files.source import Block, Source, block_bytes
+from app.tables.files.xlsx_parts import SheetFormats, with_known_errors
 
 _AS_A_NUMBER_PRINTS = r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9])?$"
-_DATE_PADDING = r"^1899-12-31 (\d\d:\d\d:\d\d)$|^(\d{4}-\d\d-\d\d) 00:00:00$"
+# fastexcel prints a time of day on day zero of the workbook's calendar, and a date with midnight.
+_DATE_PADDING = r"^{day_zero} (\d\d:\d\d:\d\d(?:\.\d+)?)$|^(\d{{4}}-\d\d-\d\d) 00:00:00$"
 
 
 def open_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+    with rewound(file) as raw:
+        content = raw.read()
     try:
-        with rewound(file) as raw:
-            workbook = fastexcel.read_excel(raw.read())
-        sheet, warnings = choose_sheet(workbook, options.sheet)
-        texts, numbers = _cells(workbook, sheet, limits)
+        try:
+            return _open(content, options, limits)
+        except fastexcel.CalamineError as error:
+            if "Unsupported cell error" not in str(error):
+                raise
+            return _open(with_known_errors(content), options, limits)
     except fastexcel.FastExcelError:
         raise damaged("xlsx") from None
+
+
+def _open(content: bytes, options: ReadOptions, limits: Limits) -> Source:
+    workbook = fastexcel.read_excel(content)
+    sheet, warnings = choose_sheet(workbook, options.sheet)
+    texts, numbers, formats = _cells(workbook, content, sheet, limits)
     top = [cells[: SAMPLE_ROWS + (options.header_row or 0)].fill_null("") for cells in texts]
-    rows = zip(*(cells.to_pylist() for cells in top), strict=True)
-    sample = [Record(line, list(row)) for line, row in enumerate(rows, 1)]
-    header = find_header(sample, options.header_row)
+    sample = [list(row) for row in zip(*(cells.to_pylist() for cells in top), strict=True)]
+    header = find_sheet_header(sample, formats.merges, options.header_row)
     naming = name_columns(header.names, limits)
     height, step = len(texts[0]), block_bytes(len(texts)) // (8 * len(texts))
 
-    def blocks() -> Iterator[Block]:
-        for start in range(header.line, height, step):
-            rows = slice(start, min(height, start + step))
-            columns = [_typed(t[rows], n[rows]) for t, n in zip(texts, numbers, strict=True)]
-            block = Block(columns, np.arange(rows.start, rows.stop) + 1, rows.stop / height)
-            yield squared(block, header.names).select(naming.positions)
+    def block_at(start: int) -> Block:
+        rows = slice(start, min(height, start + step))
+        columns = [_typed(t[rows], n[rows]) for t, n in zip(texts, numbers, strict=True)]
+        return Block(columns, np.arange(rows.start, rows.stop) + 1, rows.stop / height)
 
+    def blocks() -> Iterator[Block]:
+        for block in fit_to_header(map(block_at, range(header.line, height, step)), header):
+            yield block.select(naming.positions)
+
+    percent_columns = frozenset(
+        name
+        for name, at in zip(naming.names, naming.positions, strict=True)
+        if at in formats.percentages and _are_most(formats.percentages[at], numbers[at])
+    )
     layout = Layout(format="xlsx", sheet=sheet, header_row=header.line)
-    return Source(naming.names, layout, blocks, warnings + header.warnings + naming.warnings)
+    warnings += header.warnings + naming.warnings
+    return Source(naming.names, layout, blocks, warnings, percent_columns=percent_columns)
 
 
 def _cells(
-    workbook: fastexcel.ExcelReader, name: str, limits: Limits
-) -> tuple[list[pa.Array], list[pa.Array]]:
-    """Each column as text, and its numbers. Both, because fastexcel's text has 9 decimals."""
+    workbook: fastexcel.ExcelReader, content: bytes, name: str, limits: Limits
+) -> tuple[list[pa.Array], list[pa.Array], SheetFormats]:
+    """Each column as text and as numbers, since fastexcel's text keeps only 9 decimals."""
     load = partial(workbook.load_sheet, name, header_row=None, skip_rows=0)
     sheet = load(dtypes="string")
     enforce_width(sheet.width, limits)
-    printed = sheet.to_arrow().columns
+    if not sheet.width:
+        raise Invalid("empty_file", "The sheet is empty. Export it again.")
+    printed, left = sheet.to_arrow().columns, sheet.selected_columns[0].absolute_index
+    del sheet  # its cells take several times the memory of the columns
+    try:
+        formats = SheetFormats.read(content, name, left)
+    except (KeyError, ParseError):
+        raise damaged("xlsx") from None
     floats = load(dtypes="float").to_arrow().columns
     if any(pc.match_substring_regex(text, LIKE_THOUSANDS).true_count for text in printed):
-        # The text 1.234 is a float too, though it may mean a thousand; but it is no boolean.
+        # The text 1.234, which may mean a thousand, loads as a float too. Only real numbers also
+        # load as booleans.
         stored = zip(load(dtypes="boolean").to_arrow().columns, floats, strict=True)
         floats = [pc.if_else(truth.is_valid(), number, None) for truth, number in stored]
+    elapsed = load(dtypes="duration").to_arrow().columns if formats.durations else []
+    day_zero = "1904-01-01" if formats.counts_from_1904 else "1899-12-31"
+    padding = _DATE_PADDING.format(day_zero=day_zero)
     texts, numbers = [], []
-    for text, number in zip(printed, floats, strict=True):
+    for at, (text, number) in enumerate(zip(printed, floats, strict=True)):
         # As floats, TRUE is 1 and the text 007 is 7.
         exact = pc.if_else(pc.match_substring_regex(text, _AS_A_NUMBER_PRINTS), number, None)
-        unpadded = pc.replace_substring_regex(text, _DATE_PADDING, r"\1\2")
-        texts.append(pc.coalesce(written(exact), unpadded))
+        if at in formats.durations:
+            exact = pc.coalesce(_seconds(elapsed[at], formats.durations[at]), exact)
+        texts.append(
+            pc.coalesce(written(exact), pc.replace_substring_regex(text, padding, r"\1\2"))
+        )
         numbers.append(exact)
-    return texts, numbers
+    return texts, numbers, formats
+
+
+def _seconds(durations: pa.Array, rows: Sequence[int]) -> pa.Array:
+    """The durations on these rows in seconds, and null on the other rows."""
+    seconds = pc.divide(durations.cast(pa.duration("ms")).cast(pa.int64()), 1e3)
+    return pc.if_else(np.isin(np.arange(len(durations)), rows), seconds, None)
+
+
+def _are_most(rows: Sequence[int], numbers: pa.Array) -> bool:
+    """Whether most of a column's numbers are on these rows."""
+    filled = np.flatnonzero(np.asarray(numbers.is_valid()))
+    return bool(2 * np.isin(filled, rows).sum() > len(filled))
 
 
 def _typed(texts: pa.Array, numbers: pa.Array) -> pa.Array:

@@ -44,7 +44,7 @@ CASES = {
     "unclosed quote": ('a,b\n1,"x\n2,y\n3,"z"\n', "broken_line", "Line 2", "quote"),
     "short line": ('a,b,c\n1,"x\ny",2\n\n3,4\n5,6,7\n', "broken_line", "Line 5", "2 cells"),
     "long line": ("a,b\n1,x\n2,y,z\n3,x\n", "broken_line", "Line 3", "`delimiter`"),
-    "cell past the names": ("a,b,\n1,x,\n2,y,z\n", "broken_line", "Line 3"),
+    "cell past the names": ("a,b,\n1,x,\n2,y,z,\n", "broken_line", "Line 3"),
     "arrays for records": ("[[1, 2]]", "broken_line", "no object"),
     "JSON under a comment": ('// a, b\n{"a": 1, "b": 2}\n', "broken_line", "Line 1"),
     "repeated key": ('{"a": 1}\n{"a": 1, "a": 2}', "broken_line", "Line 2", "'a'"),

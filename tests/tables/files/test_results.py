@@ -36,3 +36,8 @@ def test_parquet_holds_the_values_themselves():
         "=x": ["=1", None] * 2,
         "n": [-1, 2] * 2,
     }
+
+
+@pytest.mark.parametrize("text", ["+", "-", "--", "+/-", "=", "@"])
+def test_signs_alone_are_no_formula(text):
+    assert written_rows(pa.record_batch({"label": [text]})) == [["label"], [text]]

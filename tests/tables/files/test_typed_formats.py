@@ -1,9 +1,11 @@
 import datetime
+import io
 import uuid
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.tables.files.reading import parquet, read, xlsx
@@ -63,3 +65,12 @@ def test_a_workbook_keeps_every_digit_and_the_time_of_day():
         "at": [NOON],
         "id": [123456789012345678],
     }
+
+
+def test_int96_timestamps_keep_dates_that_nanoseconds_cannot_hold():
+    days, sink = (
+        [datetime.datetime(9999, 12, 31), datetime.datetime(1600, 1, 1), NOON],
+        io.BytesIO(),
+    )
+    pq.write_table(pa.table({"x": days}), sink, use_deprecated_int96_timestamps=True)
+    assert read(sink.getvalue()).values == {"x": days}
