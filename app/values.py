@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict
 Label = bool | int | str
 Cell = bool | int | float | str | None
 ColumnType = Literal["numeric", "categorical", "date", "text"]
+DateOrder = Literal["day_first", "month_first"]
+PercentScale = Literal["percent", "fraction"]
 
 
 class Value(BaseModel):

@@ -1,10 +1,12 @@
 """A batch of validated feature values, in numeric form but not yet encoded for a classifier."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from app.classifiers.arrays import Flags, Floats, Ints, Matrix, picked, stacked
+from app.values import Cell
 
 UNSEEN = -1
 
@@ -18,12 +20,15 @@ class Batch:
     """
     words: Matrix | None = None
     """The word counts of all text features, concatenated column-wise."""
+    unseen: Mapping[str, Sequence[Cell]] = field(default_factory=dict)
+    """By feature, a few of the unseen cells, for warnings to name."""
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Flags | Ints | slice) -> "Batch":
-        return Batch(picked(self.values, rows), None if self.words is None else self.words[rows])
+        words = None if self.words is None else self.words[rows]
+        return Batch(picked(self.values, rows), words, self.unseen)
 
     @classmethod
     def joined(cls, batches: list["Batch"]) -> "Batch":

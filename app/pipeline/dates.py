@@ -1,21 +1,57 @@
 """A date is a number of days since 1970, in UTC."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 MICROSECONDS_A_DAY = 86_400_000_000
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+MONTH_NAME = rf"({'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+_YEAR, _MONTH_NUMBER = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])"
+YEAR_THEN_MONTH = [rf"^{_YEAR}[-/]{_MONTH_NUMBER}$", rf"^{_YEAR}[-/ ]{MONTH_NAME}$"]
+MONTH_THEN_YEAR = [rf"^{_MONTH_NUMBER}[-/]{_YEAR}$", rf"^{MONTH_NAME}[-/, ]+{_YEAR}$"]
+"""The spellings of a whole month, in lower case. It stands for its first day."""
+SERIALS = range(10_000, 80_000)
+"""The numbers that are read as Excel's serial dates: 1927 to 2119. A year, such as 2024, is not."""
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SERIAL_OF_EPOCH = 25_569
 
 
-def microseconds(iso: str) -> int:
-    """Raises ValueError unless `iso` is ISO 8601. A time with no zone is taken as UTC."""
-    moment = datetime.fromisoformat(iso)
+def month_start(text: str) -> datetime | None:
+    """The first day of a month that is written like 2024-03 or Mar 2024."""
+    for spelling in YEAR_THEN_MONTH + MONTH_THEN_YEAR:
+        if found := re.match(spelling, text.lower(), re.ASCII):
+            year, month = found.groups()[:: 1 if spelling in YEAR_THEN_MONTH else -1]
+            return datetime(
+                int(year), int(month) if month.isdigit() else MONTHS.index(month) + 1, 1
+            )
+    return None
+
+
+def from_number(number: float) -> int:
+    """The microseconds of a table's number where a date belongs: a serial date, or 20240325."""
+    if SERIALS.start <= number < SERIALS.stop:
+        return 1_000 * round((number - _SERIAL_OF_EPOCH) * 86_400_000)
+    if not (1e7 <= number < 1e8 and number == int(number)):
+        raise ValueError(number)
+    return microseconds(str(int(number)))
+
+
+def microseconds(text: str) -> int:
+    """Raises ValueError unless `text` is ISO 8601 or a month. A time with no zone is in UTC."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        if (start := month_start(text.strip())) is None:
+            raise
+        moment = start
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
     return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
-def days(iso: str) -> float:
-    return float(microseconds(iso)) / MICROSECONDS_A_DAY
+def days(text: str) -> float:
+    return float(microseconds(text)) / MICROSECONDS_A_DAY
 
 
 def iso_text(days: float) -> str:

@@ -1,6 +1,8 @@
 """Valid cells that deserve a warning."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from app.classifiers.arrays import Flags, Floats
 from app.notices import Notice
 from app.pipeline.batch import Batch
+from app.pipeline.cells import near_level_hint
 from app.pipeline.schema import Feature, Schema
 from app.values import quoted
 
@@ -17,6 +20,8 @@ class Doubt:
     code: str
     feature: Feature
     rows: Flags
+    hint: Callable[[], str] = str
+    """Gives a sentence that names a near level. It is called only if the warning is shown."""
 
     def notice(self) -> Notice:
         feature, rows = self.feature, np.flatnonzero(self.rows).tolist()
@@ -28,7 +33,7 @@ class Doubt:
             ),
         }[self.code]
         where = f"row {rows[0]}" if len(rows) == 1 else f"{len(rows):,} rows"
-        message = f"In {where}, {quoted(feature.name)} {what}."
+        message = f"In {where}, {quoted(feature.name)} {what}.{self.hint()}"
         return Notice(code=self.code, message=message, feature=feature.name, rows=rows)
 
 
@@ -54,11 +59,17 @@ class Expectations:
         found = []
         for position in np.flatnonzero(~ordinary.all(axis=0)):
             feature, missing = self.schema.features[position], np.isnan(batch.values[:, position])
-            strange = "unseen_category" if feature.type == "categorical" else "out_of_range"
-            for code, rows in ("imputed", missing), (strange, ~ordinary[:, position] & ~missing):
-                if rows.any():
-                    found.append(Doubt(code, feature, rows))
+            if missing.any():
+                found.append(Doubt("imputed", feature, missing))
+            if (rows := ~ordinary[:, position] & ~missing).any():
+                found.append(self._unusual(feature, rows, batch))
         return found
+
+    def _unusual(self, feature: Feature, rows: Flags, batch: Batch) -> Doubt:
+        if feature.type != "categorical":
+            return Doubt("out_of_range", feature, rows)
+        levels, cells = self.schema.matchers[feature.name], batch.unseen.get(feature.name, ())
+        return Doubt("unseen_category", feature, rows, partial(near_level_hint, levels, cells))
 
 
 def _bounds(feature: Feature) -> tuple[float, float]:

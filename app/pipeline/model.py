@@ -133,7 +133,7 @@ class Pipeline:
             pipeline = cls._assembled(_Document.model_validate(document), arrays)
             pipeline._check(arrays)
         except ValidationError as error:
-            cause = Invalid.from_validation(error).detail
+            cause = Invalid.from_validation(error, document).detail
         except (ValueError, IndexError, Invalid) as error:
             cause = str(error)
         else:

@@ -16,6 +16,7 @@ from pydantic_core import core_schema as core
 from app.errors import MAX_FAULTS, Fault, Invalid
 from app.pipeline import dates
 from app.pipeline.batch import Batch
+from app.pipeline.cells import MissingMarkers
 from app.pipeline.schema import Feature, Schema
 from app.values import listed, quoted
 
@@ -37,6 +38,8 @@ class RowForm:
 class RowValidator:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
+        date = core.no_info_after_validator_function(partial(_days, schema.markers), _TEXT)
+        self._types = _CELLS | {"date": _expecting(date, "an ISO 8601 date")}
         self._cells = {feature.name: self._cell(feature) for feature in schema.features}
         # Through a proxy, so that an evicted model is freed at once, and not by the collector.
         self._validator = lru_cache(maxsize=4)(partial(RowValidator._build, weakref.proxy(self)))
@@ -54,12 +57,21 @@ class RowValidator:
             ]
         valid = [list(map(row.get, names)) if type(row) is dict else row for row in valid]
         if self.schema.all_numeric:
-            return Batch(np.array(valid, np.float64))
-        pairs = zip(self.schema.features, zip(*valid, strict=True), strict=True)
-        codes = self.schema.codes
-        return self.schema.batch(
-            [codes(f, cells) if f.used and f.type == "categorical" else cells for f, cells in pairs]
-        )
+            batch = Batch(self.schema.mask_markers(np.array(valid, np.float64)))
+        else:
+            batch = self.schema.batch(list(zip(*valid, strict=True)))
+        if self.schema.refuses_missing:
+            self._refuse_markers(batch)
+        return batch
+
+    def _refuse_markers(self, batch: Batch) -> None:
+        """The row schema has refused nulls already, but knows nothing of missing markers."""
+        gaps = np.isnan(batch.values) & [feature.used for feature in self.schema.features]
+        if gaps.any():
+            row, column = np.argwhere(gaps)[0].tolist()
+            name = self.schema.names[column]
+            detail = f"Row {row}: {quoted(name)} is blank or a missing marker, and needs a value."
+            raise Invalid.at(["rows", row, name], "invalid_rows", detail)
 
     def json_schema(self, *, array: bool = False) -> dict[str, Any]:
         """Of one row, as an object or as an array."""
@@ -101,7 +113,7 @@ class RowValidator:
         return feature.used and (self.schema.refuses_missing or not form.imputes_missing)
 
     def _cell(self, feature: Feature) -> CoreSchema:
-        cell = _CELLS["categorical" if feature.unused_because == "empty" else feature.type]
+        cell = self._types["categorical" if feature.unused_because == "empty" else feature.type]
         if not (feature.used and self.schema.refuses_missing):
             cell = core.nullable_schema(cell)
         return _described(cell, description=_description(feature), examples=[feature.example])
@@ -156,7 +168,14 @@ def _description(feature: Feature) -> str:
         return f"Not used ({feature.unused_because})."
     if feature.categories is not None:
         return f"Trained on {listed(feature.categories, 30)}."
-    return "Text." if feature.range is None else "Trained on {} to {}.".format(*feature.range)
+    if feature.range is None:
+        return "Text."
+    scale = {"percent": " Send 12% as 12.", "fraction": " Send 12% as 0.12.", None: ""}
+    return "Trained on {} to {}.".format(*feature.range) + scale[feature.percent_scale]
+
+
+def _days(markers: MissingMarkers, text: str) -> float | None:
+    return None if text in markers else dates.days(text)
 
 
 def _expecting(schema: CoreSchema, what: str) -> CoreSchema:
@@ -171,8 +190,5 @@ _SCALAR = core.union_schema(
 _CELLS = {
     "numeric": _expecting(_NUMBER, "a finite number"),
     "categorical": _expecting(_SCALAR, "a string, a number or a boolean"),
-    "date": _expecting(
-        core.no_info_after_validator_function(dates.days, _TEXT), "an ISO 8601 date"
-    ),
     "text": _expecting(_TEXT, "a string"),
 }

@@ -1,20 +1,33 @@
 """The input contract of a model: its features, and how their cells become a batch."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from app.classifiers.arrays import Floats
+from app.classifiers.arrays import Floats, Ints
 from app.pipeline import dates
 from app.pipeline.batch import UNSEEN, Batch
+from app.pipeline.cells import USUAL_MISSING, Levels, MissingMarkers, clean_text
 from app.pipeline.words import word_counts
-from app.values import Cell, ColumnType, Value, as_text
+from app.values import Cell, ColumnType, DateOrder, PercentScale, Value
 
-_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})\.\d+")
+MAX_UNSEEN_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """A long column as its distinct cells, so that each is looked up once."""
+
+    cells: Sequence[Cell]
+    positions: Ints
+    """Each row's position in `cells`, or -1 where it is missing."""
+
+    def __len__(self) -> int:
+        return len(self.positions)
 
 
 class Feature(Value):
@@ -30,6 +43,12 @@ class Feature(Value):
     """How many training rows had no value."""
     example: Cell = None
     """The median, or the commonest category."""
+    unit: str | None = None
+    """The currency or percent sign that the training file's numbers carried."""
+    percent_scale: PercentScale | None = None
+    """How to send a percentage: 12% is 12 under `percent`, and 0.12 under `fraction`."""
+    date_order: DateOrder | None = None
+    """How the training file wrote dates such as 03/04/2025."""
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -50,6 +69,10 @@ class Schema(Value):
     """By feature, the rare categories that share the code after the last listed one."""
     vocabularies: dict[str, list[str]] = {}
     """By text feature."""
+    missing_values: list[str] = list(USUAL_MISSING)
+    """The cells that mean "no value", unless they are a level of their feature."""
+    needed_options: dict[str, str] = {}
+    """The read options that changed what the training file's cells meant, with their values."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -80,35 +103,21 @@ class Schema(Value):
         """What each of a category's codes stands for."""
         return (feature.categories or []) + ["(other)"] * (feature.name in self.pooled)
 
-    def codes(self, feature: Feature, cells: Iterable[Cell]) -> list[float]:
-        known, numbers = self._codes[feature.name]
-        codes = []
-        for cell in cells:
-            if cell is None:
-                codes.append(np.nan)
-            else:
-                text = as_text(cell)
-                spare = UNSEEN if isinstance(cell, str) else numbers.get(text, UNSEEN)
-                codes.append(known.get(text, spare))
-        return codes
+    @cached_property
+    def markers(self) -> MissingMarkers:
+        return MissingMarkers(self.missing_values)
 
     @cached_property
-    def _codes(self) -> dict[str, tuple[dict[str, int], dict[str, int]]]:
-        """By text; and for JSON numbers, which cannot be written "2.50", by value."""
-        tables = {}
+    def matchers(self) -> dict[str, Levels]:
+        """By categorical feature."""
+        matchers = {}
         for feature in self.features:
-            if feature.type == "categorical":
+            if feature.used and feature.type == "categorical":
                 listed = feature.categories or []
-                known = dict.fromkeys(self.pooled.get(feature.name, ()), len(listed))
-                known |= {text: code for code, text in enumerate(listed)}
-                for text, code in list(known.items()):
-                    if text.lower() in ("true", "false"):  # as JSON, Python and R write them
-                        known = (
-                            dict.fromkeys([text.lower(), text.title(), text.upper()], code) | known
-                        )
-                numbers = {as_text(float(t)): c for t, c in known.items() if _DECIMAL.fullmatch(t)}
-                tables[feature.name] = known, numbers
-        return tables
+                codes = {level: code for code, level in enumerate(listed)}
+                codes |= dict.fromkeys(self.pooled.get(feature.name, ()), len(listed))
+                matchers[feature.name] = Levels(codes, self.markers)
+        return matchers
 
     @cached_property
     def _positions(self) -> dict[str, dict[str, int]]:
@@ -117,18 +126,49 @@ class Schema(Value):
             for name, vocabulary in self.vocabularies.items()
         }
 
-    def batch(self, columns: Sequence[Floats | Sequence[Any]]) -> Batch:
-        """From one column for each feature: numbers, days, codes or texts; None is missing."""
+    def mask_markers(self, numbers: Floats) -> Floats:
+        """The numbers, with NaN in place of each missing marker."""
+        if not self.markers.numbers:
+            return numbers
+        return np.where(np.isin(numbers, self.markers.numbers), np.nan, numbers)
+
+    def batch(self, columns: Sequence[Any]) -> Batch:
+        """Turn one column for each feature into a batch. None and NaN are missing.
+
+        A column holds numbers, days or texts. A category's holds cells, or is `Distinct`.
+        """
         values = np.empty((len(columns[0]), len(columns)), order="F")
-        counts = []
+        counts, unseen = [], {}
         for position, (feature, cells) in enumerate(zip(self.features, columns, strict=True)):
-            if feature.used and feature.type == "text":
-                values[:, position] = [np.nan if text is None else len(text) for text in cells]
-                counts.append(word_counts(list(cells), self._positions[feature.name]))
+            if not feature.used:
+                values[:, position] = np.nan
+            elif feature.type == "categorical":
+                values[:, position], unseen[feature.name] = self._codes(feature, cells)
+            elif feature.type == "text":
+                texts = list(map(self._text, cells))
+                values[:, position] = [np.nan if text is None else len(text) for text in texts]
+                counts.append(word_counts(texts, self._positions[feature.name]))
             else:
-                values[:, position] = cells if feature.used else np.nan
+                values[:, position] = cells
+                if feature.type == "numeric" and self.markers.numbers:
+                    values[:, position] = self.mask_markers(values[:, position])
         if not counts:
-            return Batch(values)
+            return Batch(values, unseen=unseen)
         from scipy import sparse
 
-        return Batch(values, sparse.hstack(counts, format="csr"))
+        return Batch(values, sparse.hstack(counts, format="csr"), unseen)
+
+    def _codes(
+        self, feature: Feature, column: Sequence[Cell] | Distinct
+    ) -> tuple[Floats | list[float], list[Cell]]:
+        """Each row's code, and a few of the cells that are unseen."""
+        cells = [*column.cells, None] if isinstance(column, Distinct) else column
+        codes = list(map(self.matchers[feature.name].code, cells))
+        unseen = []
+        if UNSEEN in codes:
+            found = dict.fromkeys(c for c, code in zip(cells, codes, strict=True) if code == UNSEEN)
+            unseen = list(found)[:MAX_UNSEEN_EXAMPLES]
+        return np.array(codes)[column.positions] if isinstance(column, Distinct) else codes, unseen
+
+    def _text(self, text: str | None) -> str | None:
+        return None if text is None or (text := clean_text(text)) in self.markers.texts else text

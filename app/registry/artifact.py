@@ -31,7 +31,7 @@ MAX_MANIFEST_BYTES = 256 * MB
 # What zipfile, NumPy's header parser and our own checks raise on bytes that make no sense.
 SIGNS_OF_CORRUPTION = (
     *(zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, OverflowError),
-    *(ValueError, TypeError, SyntaxError, tokenize.TokenError, Invalid),
+    *(ValueError, TypeError, KeyError, SyntaxError, tokenize.TokenError, Invalid),
 )
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Row, Select, delete, insert, select
 
 from app.errors import Conflict, NotFound
 from app.registry.dataset import Dataset, DatasetSummary
+from app.registry.upgrade import upgrade_profile
 from app.storage.blobs import Blob, Blobs
 from app.storage.clock import Now
 from app.storage.database import Database
@@ -58,7 +59,7 @@ class Datasets:
     def contents(self, dataset_id: str) -> Contents:
         with self._database.read() as connection:
             profile = Profile.model_validate_json(_row(connection, dataset_id).profile)
-            return Contents(profile, _partition_keys(connection, dataset_id))
+            return Contents(upgrade_profile(profile), _partition_keys(connection, dataset_id))
 
     def page(self, window: Window) -> Page[DatasetSummary]:
         shown = DatasetSummary.model_fields

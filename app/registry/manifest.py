@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from app.errors import Invalid
+from app.registry.upgrade import upgrade_format_1
 from app.training.report import Report
 from app.values import Value
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class UnsupportedFormat(Invalid):
@@ -42,6 +43,10 @@ class Manifest(Format, Value):
                     f"The file is in format version {found}, and this release reads up to "
                     f"version {FORMAT_VERSION}. Upgrade classifyd.",
                 )
-            return cls.model_validate_json(text)
+            manifest = cls.model_validate_json(text)
         except ValidationError as error:
-            raise Invalid.from_validation(error, within=["manifest"]) from error
+            raise Invalid.from_validation(error, text, within=["manifest"]) from error
+        if found == 1:
+            pipeline, report = upgrade_format_1(manifest.pipeline, manifest.report)
+            return manifest.model_copy(update={"pipeline": pipeline, "report": report})
+        return manifest

@@ -82,6 +82,8 @@ class Predictor:
         schema = self.rows.schema
         if not schema.all_numeric or numbers.shape[1:] != (self._width,):
             return None
+        if schema.markers.numbers and np.isin(numbers, schema.markers.numbers).any():
+            return None
         if form.columns is None:
             return Batch(numbers)
         positions = {name: position for position, name in enumerate(form.columns)}

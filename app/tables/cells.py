@@ -1,7 +1,6 @@
 """A column's cells as numbers, texts or labels, whatever type the table gave it."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import math
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +9,18 @@ from numpy.typing import NDArray
 
 from app.errors import Invalid
 from app.pipeline import dates
+from app.pipeline.cells import USUAL_MISSING, is_number
 from app.tables.table import Column
 from app.values import ColumnType, Label, as_text, quoted
+
+NO_NUMBER = [
+    *USUAL_MISSING,
+    *["None", "none", "Null", "na", "N.A.", "n.a.", "NAN", "NaT", "-", "--", "–", "—", "."],
+    *["#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#SPILL!", "#CALC!", "#FIELD!"],
+    *["#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#EXTERNAL!", "#PYTHON!", "#TIMEOUT!"],
+    "#GETTING_DATA",
+]
+"""Cells that are missing among numbers or dates, though some could be a category among words."""
 
 
 def distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.intp]]:
@@ -54,14 +63,31 @@ def labels(values: pa.Array, column: Column) -> list[Label]:
 
 
 def numbers(cells: pa.ChunkedArray, name: str, wanted: ColumnType) -> NDArray[np.float64]:
-    """Numbers, or days if `wanted` is `date`; NaN where a cell is missing."""
-    if pa.types.is_string(cells.type):
-        values, positions = distinct(cells)
-        parse = dates.days if wanted == "date" else _finite
-        return np.array([*_parsed(values.to_pylist(), parse, name, wanted), np.nan])[positions]
-    if pa.types.is_timestamp(cells.type) != (wanted == "date") or pa.types.is_boolean(cells.type):
-        raise _not(wanted, name, next(iter(texts(cells.drop_null()[:1].combine_chunks())), ""))
-    return _days(cells) if wanted == "date" else np.asarray(cells.to_numpy(), np.float64)
+    """Numbers, or days if `wanted` is `date`; NaN where a cell is missing. Refuses other cells."""
+    values, faults = parse_numbers(cells, wanted)
+    if faults:
+        fault = next(iter(faults.values()))
+        detail = f"The column {quoted(name)} is wanted as {wanted}, but {fault}."
+        raise Invalid("invalid_data", detail)
+    return values
+
+
+def parse_numbers(
+    cells: pa.ChunkedArray, wanted: ColumnType
+) -> tuple[NDArray[np.float64], dict[int, str]]:
+    """Like `numbers`, but a cell that cannot be read is NaN, and its fault is given by row."""
+    if wanted == "date" and pa.types.is_timestamp(cells.type):
+        return _days(cells), {}
+    if wanted != "date" and (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
+        return np.asarray(cells.to_numpy(), np.float64), {}
+    values, positions = distinct(cells)
+    written = texts(values)
+    parsed = np.array([*(_parse(text, wanted) for text in written), np.nan])
+    bad = [at for at, text in enumerate(written) if np.isnan(parsed[at]) and text not in NO_NUMBER]
+    noun = "an ISO 8601 date" if wanted == "date" else "a finite number"
+    rows = np.flatnonzero(np.isin(positions, bad)).tolist()
+    faults = {row: f"{quoted(written[positions[row]])} is not {noun}" for row in rows}
+    return parsed[positions], faults
 
 
 def _days(stamps: pa.Array) -> NDArray[np.float64]:
@@ -69,27 +95,12 @@ def _days(stamps: pa.Array) -> NDArray[np.float64]:
     return np.asarray(counts, np.float64) / dates.MICROSECONDS_A_DAY
 
 
-def _finite(text: str) -> float:
-    if not np.isfinite(number := float(text)):
-        raise ValueError(text)
-    return number
-
-
-def _parsed(
-    values: Sequence[str], parse: Callable[[str], float], name: str, wanted: ColumnType
-) -> list[float]:
-    parsed: list[float] = []
+def _parse(text: str, wanted: ColumnType) -> float:
     try:
-        for value in values:
-            parsed.append(parse(value))
+        if wanted != "date":
+            return number if math.isfinite(number := float(text)) else math.nan
+        if is_number(text):
+            return dates.from_number(float(text)) / dates.MICROSECONDS_A_DAY
+        return dates.days(text)
     except ValueError:
-        raise _not(wanted, name, values[len(parsed)]) from None
-    return parsed
-
-
-def _not(wanted: ColumnType, name: str, value: Any) -> Invalid:
-    kind = "an ISO 8601 date" if wanted == "date" else "a number"
-    return Invalid(
-        "invalid_data",
-        f"The column {quoted(name)} is wanted as {wanted}, but {quoted(value)} is not {kind}.",
-    )
+        return math.nan

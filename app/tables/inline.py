@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,8 @@ import pyarrow.compute as pc
 from app.errors import Invalid
 from app.limits import Limits
 from app.pipeline import dates
+from app.pipeline.cells import USUAL_MISSING, MissingMarkers, clean_category, clean_text
+from app.pipeline.schema import Schema
 from app.tables.prose import WORD_BREAK, is_prose
 from app.tables.sources import InlineData
 from app.tables.table import PARTITION_BYTES, Column, Partition, Table
@@ -27,9 +30,16 @@ _INT64 = range(-(1 << 63), 1 << 63)
 
 
 def inline_table(
-    data: InlineData, target: str | None, types: Mapping[str, ColumnType], limits: Limits
+    data: InlineData,
+    target: str | None,
+    types: Mapping[str, ColumnType],
+    limits: Limits,
+    model: Schema | None = None,
 ) -> Table:
-    """Each column is typed on all of its cells, unless `types` names it."""
+    """Each column is typed on all of its cells, unless `types` names it.
+
+    For a trained `model`, categories are left as they were sent, since its levels decide on them.
+    """
     columns = _transposed(data, limits)
     if data.labels is not None:
         if len(data.labels) != len(data.rows):
@@ -37,7 +47,9 @@ def inline_table(
             raise Invalid.at(["data", "labels"], "invalid_labels", detail)
         columns.append(_Cells(LABELS, data.labels))
     typed = [
-        cells.labels() if cells.name in (LABELS, target) else cells.feature(types.get(cells.name))
+        cells.labels()
+        if cells.name in (LABELS, target)
+        else cells.feature(types.get(cells.name), model)
         for cells in columns
     ]
     whole = pa.record_batch([array for _, array in typed], names=[c.name for c in columns])
@@ -112,7 +124,9 @@ class _Cells:
             self.cells, pa.bool_() if "boolean" in kinds else pa.string()
         )
 
-    def feature(self, wanted: ColumnType | None) -> tuple[ColumnType, pa.Array]:
+    def feature(
+        self, wanted: ColumnType | None, model: Schema | None
+    ) -> tuple[ColumnType, pa.Array]:
         kinds = self._kinds()
         kind = wanted or self._inferred(kinds)
         if kind == "numeric":
@@ -120,9 +134,15 @@ class _Cells:
                 self._converted(_number, "is not a number. Send a JSON number, or null if missing.")
             return kind, self._numbers()
         if kind == "date":
-            stamps = self._converted(dates.microseconds, "is not an ISO 8601 date.")
+            markers = model.markers if model else MissingMarkers(USUAL_MISSING)
+            stamps = self._converted(partial(_date, markers), "is not an ISO 8601 date.")
             return kind, pa.array(stamps, pa.timestamp("us"))
-        return kind, pa.array(self._converted(_category, "is not finite."), pa.string())
+        texts = self._converted(_text, "is not finite.")
+        if model is None:  # JSON has null for a missing value, so a cell such as "NA" is a level.
+            clean = clean_category if kind == "categorical" else clean_text
+            cleaned = {text: clean(text) or None for text in set(texts) - {None}}
+            texts = list(map(cleaned.get, texts))
+        return kind, pa.array(texts, pa.string())
 
     def _kinds(self) -> set[str]:
         found = set(map(type, self.cells)) - {type(None)}
@@ -139,7 +159,7 @@ class _Cells:
         if kinds <= {"number"}:
             return "numeric"
         texts = [cell for cell in self.cells if isinstance(cell, str)]
-        if texts and all(map(_ISO_DATE.match, texts)):
+        if (texts := list(filter(None, map(clean_text, texts)))) and _are_dates(texts):
             return "date"
         words = sum(1 + len(re.findall(WORD_BREAK, text.strip())) for text in texts)
         return "text" if is_prose(len(texts), len(set(texts)), words) else "categorical"
@@ -190,5 +210,15 @@ def _whole(cell: float) -> int:
     return int(cell)
 
 
-def _category(cell: Any) -> str:
+def _are_dates(texts: Sequence[str]) -> bool:
+    return all(_ISO_DATE.match(text) or dates.month_start(text) for text in texts)
+
+
+def _date(markers: MissingMarkers, cell: Any) -> int | None:
+    if not isinstance(cell, str):
+        raise TypeError(cell)
+    return None if cell in markers else dates.microseconds(cell)
+
+
+def _text(cell: Any) -> str:
     return as_text(_number(cell) if isinstance(cell, float) else cell)

@@ -1,10 +1,12 @@
 """A typed table in partitions, wherever they are kept."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from app.values import ColumnType, Value
+from app.notices import Notice
+from app.pipeline.cells import USUAL_MISSING
+from app.values import ColumnType, DateOrder, PercentScale, Value
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,6 +26,14 @@ class Column(Value):
     spellings: dict[str, str] | None = None
     """For a file's column of a few numbers or dates that are not plain integers: how the file
     wrote each, keyed by its text as a category. Labels come back as they were written."""
+    bounds: tuple[float, float] | None = None
+    """The least and the greatest number of a file's column."""
+    unit: str | None = None
+    percent_scale: PercentScale | None = None
+    date_order: DateOrder | None = None
+    is_boolean: bool = False
+    markers: dict[str, int] = {}
+    """The cells that were read as missing with no `missing_values` to say so, and their counts."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,13 @@ class Table:
     """Identifies the content: `sha256:` and a hex digest."""
     from_file: bool = False
     """People type files, so there `Yes` beside `yes` is a slip and not a second class."""
+    missing_values: Sequence[str] = USUAL_MISSING
+    given_options: Sequence[str] = ()
+    """The read options that were given and can change what a cell means."""
+    needed_options: Mapping[str, str] = field(default_factory=dict)
+    """Those without which the file would have been read otherwise, with their values."""
+    warnings: Sequence[Notice] = ()
+    """From reading the table."""
 
     @property
     def rows(self) -> int:

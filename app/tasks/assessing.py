@@ -3,20 +3,18 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from app.errors import Invalid
+from app.errors import Invalid, validate_json
 from app.jobs.job import Document
 from app.jobs.leases import Commit
 from app.notices import Notice
 from app.pipeline.schema import Schema
 from app.registry.artifact import Artifact
-from app.tables.files.precedent import Precedent
 from app.tables.inline import LABELS
-from app.tables.sources import InlineData, StoredData
 from app.tables.table import Column, Table
 from app.tasks.context import Context
-from app.tasks.orders import Compare, Evaluate, parsed
+from app.tasks.orders import Compare, Evaluate
 from app.tasks.placement import runner_for
-from app.tasks.tables import table_of
+from app.tasks.tables import scoring_table
 from app.training.assessment import Comparison, ComparisonRequest, Evaluation, EvaluationRequest
 from app.training.breaks import breaks
 from app.training.comparison import changes
@@ -29,17 +27,16 @@ from app.values import Value
 
 def evaluate_version(order: Evaluate, context: Context) -> Commit:
     with context.open_input() as file:
-        request = parsed(EvaluationRequest, file.read())
+        request = validate_json(EvaluationRequest, file.read())
     _, artifact = _load(order.model, order.version, context)
     pipeline, schemas = artifact.pipeline, [artifact.pipeline.schema]
     rule = pipeline.rule_with(request.threshold)
-    _check_reading(request.data, [artifact], context)
-    table = _table(request.data, request.target, schemas, context)
+    table = scoring_table(request.data, request.target, schemas, context.backend)
     if (target := _labels(table, request.target, schemas)) is None:
         detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
         raise Invalid.at(["target"], "invalid_labels", detail)
     with _pieces(table, 1, context) as pieces:
-        metrics, drift, warnings = evaluate(pipeline, rule, pieces, target)
+        metrics, drift, warnings = evaluate(pipeline, rule, pieces, target, request.label_map)
     return _answer(
         Evaluation(
             model=order.model,
@@ -54,20 +51,22 @@ def evaluate_version(order: Evaluate, context: Context) -> Commit:
 
 def compare_versions(order: Compare, context: Context) -> Commit:
     with context.open_input() as file:
-        request = parsed(ComparisonRequest, file.read())
+        request = validate_json(ComparisonRequest, file.read())
     (first, old), (second, new) = (_load(order.model, each, context) for each in request.versions)
     pipelines = old.pipeline, new.pipeline
     metrics, changed, warnings = [old.report.metrics, new.report.metrics], None, []
     if request.data is not None:
-        _check_reading(request.data, [old, new], context)
         schemas = [pipeline.schema for pipeline in pipelines]
-        table = _table(request.data, request.target, schemas, context)
+        table = scoring_table(request.data, request.target, schemas, context.backend)
         target = _labels(table, request.target, schemas)
         try:
             with _pieces(table, 1 if target is None else 3, context) as pieces:
                 changed = changes(*pipelines, pieces)
                 if target is not None:
-                    metrics = [evaluate(each, each.rule, pieces, target)[0] for each in pipelines]
+                    metrics = [
+                        evaluate(each, each.rule, pieces, target, request.label_map)[0]
+                        for each in pipelines
+                    ]
         except Invalid as error:
             if not breaks(*pipelines):
                 raise
@@ -89,28 +88,6 @@ def _load(model: str, selector: int | str, context: Context) -> tuple[int, Artif
     registry = context.backend.registry
     stored = registry.versions.locate(model, str(selector))
     return stored.version, registry.artifacts.load(stored)
-
-
-def _table(
-    data: InlineData | StoredData, target: str | None, schemas: Sequence[Schema], context: Context
-) -> Table:
-    """Inline rows take their names and types from the first schema that has them."""
-    target = target or schemas[0].target
-    if isinstance(data, InlineData) and data.columns is None and isinstance(data.rows[0], list):
-        names = schemas[0].names
-        labelled = target is not None and len(data.rows[0]) == len(names) + 1
-        data = data.model_copy(update={"columns": [*names, target] if labelled else names})
-    types = {f.name: f.type for schema in reversed(schemas) for f in schema.features if f.used}
-    return table_of(data, target, types, context.backend)
-
-
-def _check_reading(
-    data: InlineData | StoredData, artifacts: Sequence[Artifact], context: Context
-) -> None:
-    if isinstance(data, StoredData):
-        profile = context.backend.registry.datasets.contents(data.dataset).profile
-        for artifact in artifacts:
-            Precedent.of(artifact.report.warnings).check_dataset(profile)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a request says beside the file that it uploads."""
 
+from operator import not_
 from typing import Annotated
 
 from pydantic import Field
@@ -28,7 +29,14 @@ class FileScoring(ReadOptions):
     """The id of a stored table, in place of `file`."""
     keep: Annotated[list[str], Field(fail_fast=True)] | None = None
     """The columns to copy into the result. Default: those that training found to be identifiers."""
+    keep_types: bool = Field(default=False, exclude_if=not_)
+    """Whether kept columns stay numbers, dates and booleans in a Parquet result, not text."""
     format: ResultFormat = "csv"
     """Of the result."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """Two classes: the positive one wins when its probability exceeds this."""
+
+    @property
+    def types_kept(self) -> bool:
+        """CSV has no types, so there kept columns stay as they were written."""
+        return self.keep_types and self.format == "parquet"

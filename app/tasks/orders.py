@@ -1,15 +1,8 @@
 """What can be asked of a job. Servers import this, so it imports none of the tasks."""
 
-from typing import TypeVar
-
-from pydantic import BaseModel, ValidationError
-
-from app.errors import Invalid
 from app.jobs.job import Order
 from app.tables.files.options import ReadOptions
 from app.tasks.forms import FileScoring
-
-Request = TypeVar("Request", bound=BaseModel)
 
 
 class Train(Order):
@@ -68,10 +61,3 @@ class Compare(Order):
 
     kind = "compare"
     model: str
-
-
-def parsed(shape: type[Request], body: bytes) -> Request:
-    try:
-        return shape.model_validate_json(body)
-    except ValidationError as error:
-        raise Invalid.from_validation(error) from error

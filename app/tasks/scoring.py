@@ -2,64 +2,63 @@
 
 from collections.abc import Iterator
 
-import pyarrow as pa
-
 from app.jobs.job import File
 from app.jobs.leases import Commit
 from app.partitions import Partitions
+from app.pipeline.model import Pipeline
+from app.tables.features import FeatureColumns, check_options
 from app.tables.files.formats import open_source
-from app.tables.files.precedent import Precedent
 from app.tables.files.results import write_results
-from app.tables.files.retyping import row_loaders
-from app.tables.files.scan import scan
+from app.tables.files.scan import FileScan, dataset_rows
+from app.tables.sources import StoredData
 from app.tasks.context import Context
 from app.tasks.forms import MEDIA_TYPES, FileScoring
 from app.tasks.orders import Score
 from app.tasks.placement import runner_for
-from app.tasks.tables import table_in
-from app.tasks.verdicts import Judge
+from app.tasks.tables import scoring_table
+from app.tasks.verdicts import Judge, ResultCounts, Scored
 
 
 def score_table(order: Score, context: Context) -> Commit:
     backend, form = context.backend, order.form
     context.progress(0, "loading")
     stored = backend.registry.versions.locate(order.model, str(order.version))
-    artifact = backend.registry.artifacts.load(stored)
-    pipeline, precedent = artifact.pipeline, Precedent.of(artifact.report.warnings)
-    judge = Judge(pipeline, pipeline.rule_with(form.threshold))
-    if order.dataset is None:
-        results = _of_upload(judge, precedent, form, context)
-    else:
-        results = _of_dataset(judge, precedent, order.dataset, form, context)
+    pipeline, counts = backend.registry.artifacts.load(stored).pipeline, ResultCounts()
+    pipeline.rule_with(form.threshold)  # Refused before the table is read.
+    score = _score_upload if order.dataset is None else _score_dataset
     with backend.blobs.scratch() as file:
-        write_results(results, file, form.format)
+        write_results(map(counts.add, score(pipeline, form, counts, context)), file, form.format)
         context.progress(1, "saving")
         blob = backend.blobs.put(file)
     filename = f"{order.model}-{order.version}-predictions.{form.format}"
-    return lambda _: File(blob=blob, media_type=MEDIA_TYPES[form.format], filename=filename)
+    media_type, summary = MEDIA_TYPES[form.format], counts.summary()
+    return lambda _: File(blob=blob, media_type=media_type, filename=filename, summary=summary)
 
 
-def _of_upload(
-    judge: Judge, precedent: Precedent, form: FileScoring, context: Context
-) -> Iterator[pa.Table]:
-    precedent.check_options(form.interpretations(), "with the file")
-    progress = context.stage("scoring", 0, 1)
+def _score_upload(
+    pipeline: Pipeline, form: FileScoring, counts: ResultCounts, context: Context
+) -> Iterator[Scored]:
+    check_options(pipeline.schema, form.interpretations(), "with the file")
     with context.open_input() as file:
         source = open_source(file, form, context.backend.settings)
-        keep = judge.kept(form.keep, source.names)
-        for rows in scan(source, form, judge.types, keep, progress, precedent):
+        scan = FileScan(source, form, pipeline.schema, context.stage("scoring", 0, 1))
+        judge = Judge(pipeline, pipeline.rule_with(form.threshold), scan.features)
+        for rows in scan.rows(judge.kept(form.keep, source.names), form.types_kept):
             yield from map(judge, rows.cut(judge.most_rows))
+        counts.notices += [*source.warnings, *scan.features.warnings]
 
 
-def _of_dataset(
-    judge: Judge, precedent: Precedent, dataset: str, form: FileScoring, context: Context
-) -> Iterator[pa.Table]:
-    progress = context.stage("scoring", 0, 1)
-    contents = context.backend.registry.datasets.contents(dataset)
-    precedent.check_dataset(contents.profile)
-    table = table_in(contents, context.backend)
+def _score_dataset(
+    pipeline: Pipeline, form: FileScoring, counts: ResultCounts, context: Context
+) -> Iterator[Scored]:
+    assert form.dataset is not None
+    progress, schema = context.stage("scoring", 0, 1), pipeline.schema
+    table = scoring_table(StoredData(dataset=form.dataset), None, [schema], context.backend)
+    features = FeatureColumns.match(schema, table.columns)
+    counts.notices += features.warnings
+    judge = Judge(pipeline, pipeline.rule_with(form.threshold), features)
     keep = judge.kept(form.keep, [column.name for column in table.columns])
-    loaders = row_loaders(table, judge.types, keep, judge.most_rows)
+    loaders = dataset_rows(table, features, keep, form.types_kept, judge.most_rows)
     with runner_for(table, context.backend.settings) as runner:
         for done, result in enumerate(Partitions(loaders, runner).map(judge), 1):
             yield result

@@ -7,9 +7,11 @@ from typing import IO
 
 import pyarrow as pa
 
+from app.pipeline.schema import Schema
 from app.registry.datasets import Contents
 from app.storage.blobs import Blob
 from app.storage.bucket import open_bucket
+from app.tables.features import check_options
 from app.tables.files.convert import convert
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Profile
@@ -19,24 +21,39 @@ from app.tables.inline import inline_table
 from app.tables.sources import InlineData, StoredData
 from app.tables.table import Table
 from app.tasks.backend import Backend
-from app.values import ColumnType
+from app.training.request import TrainingSpec
 
 
-def table_of(
-    data: InlineData | StoredData,
-    target: str | None,
-    types: Mapping[str, ColumnType],
-    backend: Backend,
-) -> Table:
-    """A request's data. `target` and `types` type inline rows; a dataset was typed on upload."""
+def training_table(data: InlineData | StoredData, spec: TrainingSpec, backend: Backend) -> Table:
+    """The spec's `target` and `types` type inline rows; a dataset was typed on upload."""
     if isinstance(data, InlineData):
-        return inline_table(data, target, types, backend.settings)
+        return inline_table(data, spec.target, spec.types, backend.settings)
     return table_in(backend.registry.datasets.contents(data.dataset), backend)
 
 
-def table_in(contents: Contents, backend: Backend) -> Table:
+def scoring_table(
+    data: InlineData | StoredData, target: str | None, schemas: Sequence[Schema], backend: Backend
+) -> Table:
+    """New rows for trained models. Inline rows are named and typed by the first that has them."""
+    if isinstance(data, StoredData):
+        table = table_in(backend.registry.datasets.contents(data.dataset), backend, True)
+        for schema in schemas:
+            check_options(schema, table.given_options, "when uploading the dataset")
+        return table
+    first, target = schemas[0], target or schemas[0].target
+    if data.columns is None and isinstance(data.rows[0], list):
+        labelled = target is not None and len(data.rows[0]) == len(first.names) + 1
+        data = data.model_copy(
+            update={"columns": [*first.names, target][: len(first.names) + labelled]}
+        )
+    types = {f.name: f.type for schema in reversed(schemas) for f in schema.features if f.used}
+    return inline_table(data, target, types, backend.settings, first)
+
+
+def table_in(contents: Contents, backend: Backend, keep_markers: bool = False) -> Table:
     bucket = open_bucket(backend.settings)
-    return stored_table(contents.profile, [partial(bucket.open, key) for key in contents.keys])
+    openers = [partial(bucket.open, key) for key in contents.keys]
+    return stored_table(contents.profile, openers, keep_markers)
 
 
 def store_partitions(

@@ -1,19 +1,17 @@
 """Training a version."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
+from app.errors import validate_json
 from app.jobs.leases import Commit
-from app.notices import Notice
 from app.registry.artifact import Artifact
-from app.tables.sources import StoredData
 from app.tables.table import Table
 from app.tasks.context import Context
 from app.tasks.forms import FileTraining
-from app.tasks.orders import Train, parsed
+from app.tasks.orders import Train
 from app.tasks.placement import runner_for
-from app.tasks.tables import borrowed, store_partitions, table_of
+from app.tasks.tables import borrowed, store_partitions, training_table
 from app.training.request import TrainingRequest, TrainingSpec
 from app.training.train import train
 
@@ -21,54 +19,45 @@ READING = 0.2
 """The share of the job's progress that goes to reading an uploaded file."""
 
 
-@dataclass(frozen=True)
-class Material:
-    table: Table
-    spec: TrainingSpec
-    warnings: Sequence[Notice]
-    """From reading the table's file."""
-
-
 def train_version(order: Train, context: Context) -> Commit:
     if order.form is None:
-        return context.publish(order.model, _trained(_requested(context), context, 0))
-    with _uploaded(FileTraining.model_validate_json(order.form), context) as material:
-        artifact = _trained(material, context, READING)
+        return context.publish(order.model, _trained(*_requested(context), context, 0))
+    form = FileTraining.model_validate_json(order.form)
+    with _uploaded(form, context) as table:
+        artifact = _trained(table, form, context, READING)
     return context.publish(order.model, artifact)
 
 
-def _trained(material: Material, context: Context, start: float) -> Artifact:
+def _trained(table: Table, spec: TrainingSpec, context: Context, start: float) -> Artifact:
     def progress(done: float, stage: str) -> None:
         context.progress(start + (1 - start) * done, stage)
 
     settings = context.backend.settings
-    with runner_for(material.table, settings) as runner:
-        pipeline, report = train(material.table, material.spec, settings, progress, runner)
+    with runner_for(table, settings) as runner:
+        pipeline, report = train(table, spec, settings, progress, runner)
     used = {None, report.target, *(feature.name for feature in report.features if feature.used)}
-    warnings = [warning for warning in material.warnings if warning.feature in used]
+    warnings = [warning for warning in table.warnings if warning.feature in used]
     return Artifact(pipeline, report.model_copy(update={"warnings": warnings + report.warnings}))
 
 
-def _requested(context: Context) -> Material:
+def _requested(context: Context) -> tuple[Table, TrainingSpec]:
     """The spec leaves the parsed rows behind, so that their memory is free for the fit."""
     context.progress(0, "reading")
     with context.open_input() as file:
-        request = parsed(TrainingRequest, file.read())
-    data, backend = request.data, context.backend
-    table = table_of(data, request.target, request.types, backend)
+        request = validate_json(TrainingRequest, file.read())
+    table = training_table(request.data, request, context.backend)
     fields = {name: getattr(request, name) for name in TrainingSpec.model_fields}
     spec = TrainingSpec.model_construct(request.model_fields_set - {"data"}, **fields)
-    stored = backend.registry.datasets.get(data.dataset) if isinstance(data, StoredData) else None
-    return Material(table, spec, stored.warnings if stored else [])
+    return table, spec
 
 
 @contextmanager
-def _uploaded(form: FileTraining, context: Context) -> Iterator[Material]:
+def _uploaded(form: FileTraining, context: Context) -> Iterator[Table]:
     backend, progress = context.backend, context.stage("reading", 0, READING)
     with context.open_input() as file:
         profile, parts = store_partitions({"file": file}, form, backend, progress, _needed(form))
     with borrowed(profile, parts, backend) as table:
-        yield Material(table, form, profile.warnings)
+        yield table
 
 
 def _needed(form: FileTraining) -> Callable[[str], bool]:

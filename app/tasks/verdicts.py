@@ -1,26 +1,41 @@
 """From a piece of a table to its rows of the result."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from app.errors import Invalid
+from app.jobs.job import ErrorCount, ScoringSummary
+from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.decision import Rule
-from app.pipeline.doubts import Expectations
+from app.pipeline.doubts import Doubt, Expectations
 from app.pipeline.model import Pipeline
-from app.tables.files.levels import respelled
+from app.tables.features import FeatureColumns
 from app.tables.files.scan import Rows
-from app.training.pieces import Piece
-from app.values import ColumnType, as_text, listed, quoted
+from app.values import as_text, listed, quoted
 
 MAX_CELLS = 4_000_000
 MAX_WARNINGS_A_ROW = 10
+MAX_NOTICES = 50
+MAX_ERROR_KINDS = 1_000
+ERRORS_SHOWN = 5
+
+_PLACE_OR_CELL = re.compile(r"(?i)\b(?:line|row|has) \d+|: ['\"].* is not", re.DOTALL)
 
 Texts = NDArray[np.object_]
+
+
+class Scored(NamedTuple):
+    result: pa.Table
+    hints: list[Notice]
+    """The unseen categories that are near a known level."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +44,7 @@ class Judge:
 
     pipeline: Pipeline
     rule: Rule
-
-    @property
-    def types(self) -> dict[str, ColumnType]:
-        """The columns that the model reads."""
-        return {f.name: f.type for f in self.pipeline.schema.features if f.used}
+    features: FeatureColumns
 
     @property
     def most_rows(self) -> int:
@@ -58,18 +69,15 @@ class Judge:
             raise Invalid.at(["keep"], "invalid_request", detail)
         return list(dict.fromkeys(asked))
 
-    def __call__(self, rows: Rows) -> pa.Table:
+    def __call__(self, rows: Rows) -> Scored:
         columns = dict(zip(rows.values.column_names, rows.values.columns, strict=True))
-        schema = self.pipeline.schema
-        for feature in schema.features:
-            if feature.used and feature.type == "categorical":
-                known = [*(feature.categories or ()), *schema.pooled.get(feature.name, ())]
-                columns[feature.name] = respelled(columns[feature.name], known)
-        positions = np.arange(len(rows.errors))
-        batch = Piece(columns, positions, [], positions).batch(schema)
+        batch, faults = self.features.read(columns)
         verdict = self.pipeline.predict(batch, self.rule)
         errors = np.array(rows.errors.to_pylist(), object)
-        warnings = self._warn(batch, errors)
+        for row, fault in faults.items():
+            errors[row] = errors[row] or f"In row {rows.first + row}, {fault}."
+        doubts = Expectations.of(self.pipeline.schema).doubts(batch)
+        warnings = self._warn(batch, doubts, errors)
         overflow = "The row lies so far from the training data that its scores overflow."
         _blame(errors, ~np.isfinite(np.abs(verdict.scores).max(axis=1)), overflow)
         failed = errors.astype(bool)
@@ -80,13 +88,14 @@ class Judge:
             pa.array(warnings, pa.string(), mask=failed | (warnings == "")),
             pa.array(errors, pa.string()),
         ]
-        return pa.table([*rows.kept.columns, *added], [*rows.kept.column_names, *self.added])
+        names = [*rows.kept.column_names, *self.added]
+        return Scored(pa.table([*rows.kept.columns, *added], names), _hints(doubts))
 
-    def _warn(self, batch: Batch, errors: Texts) -> Texts:
+    def _warn(self, batch: Batch, doubts: Sequence[Doubt], errors: Texts) -> Texts:
         """Each row's warnings. A missing value goes to `errors` if the model refuses those."""
         schema = self.pipeline.schema
         warnings, counts = np.full(len(batch), "", object), np.zeros(len(batch), np.int64)
-        for doubt in Expectations.of(schema).doubts(batch):
+        for doubt in [*self._assumptions(batch), *doubts]:
             name = doubt.feature.name
             if doubt.code == "imputed" and schema.refuses_missing:
                 _blame(
@@ -97,6 +106,65 @@ class Judge:
             warnings[doubt.rows & (counts <= MAX_WARNINGS_A_ROW)] += f"{doubt.code}: {name}"
         warnings[counts > MAX_WARNINGS_A_ROW] += "; and more"
         return warnings
+
+    def _assumptions(self, batch: Batch) -> list[Doubt]:
+        """A warning about how a whole column was read goes to each row that has a value there."""
+        schema, found = self.pipeline.schema, []
+        for warning in self.features.warnings:
+            at = schema.names.index(warning.feature or "")
+            found.append(Doubt(warning.code, schema.features[at], ~np.isnan(batch.values[:, at])))
+        return found
+
+
+def _hints(doubts: Sequence[Doubt]) -> list[Notice]:
+    return [
+        Notice(
+            code=doubt.code,
+            message=f"{quoted(doubt.feature.name)} holds a category that training never met.{hint}",
+            feature=doubt.feature.name,
+        )
+        for doubt in doubts
+        if (hint := doubt.hint())
+    ]
+
+
+@dataclass
+class ResultCounts:
+    """Counts the rows of a result as it is written, for the job's summary."""
+
+    rows: int = 0
+    errors: int = 0
+    warnings: int = 0
+    kinds: Counter[str] = field(default_factory=Counter)
+    """The errors, by their text without its line number and cell."""
+    examples: dict[str, str] = field(default_factory=dict)
+    notices: list[Notice] = field(default_factory=list)
+    hints: dict[str | None, Notice] = field(default_factory=dict)
+
+    def add(self, scored: Scored) -> pa.Table:
+        result = scored.result
+        self.rows += len(result)
+        self.warnings += len(result) - result["warnings"].null_count
+        for error in result["error"].drop_null().to_pylist():
+            self.errors += 1
+            kind = _PLACE_OR_CELL.sub("", error)
+            if kind in self.kinds or len(self.kinds) < MAX_ERROR_KINDS:
+                self.kinds[kind] += 1
+                self.examples.setdefault(kind, error)
+        self.hints = {hint.feature: hint for hint in scored.hints} | self.hints
+        return result
+
+    def summary(self) -> ScoringSummary:
+        return ScoringSummary(
+            rows=self.rows,
+            errors=self.errors,
+            warnings=self.warnings,
+            commonest_errors=[
+                ErrorCount(message=self.examples[kind], rows=rows)
+                for kind, rows in self.kinds.most_common(ERRORS_SHOWN)
+            ],
+            notices=[*self.notices, *self.hints.values()][:MAX_NOTICES],
+        )
 
 
 def _blame(errors: Texts, rows: NDArray[np.bool_], error: str) -> None:

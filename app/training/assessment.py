@@ -7,6 +7,7 @@ from pydantic import Field
 from app.notices import Notice
 from app.tables.sources import Data
 from app.training.metrics import Metrics
+from app.training.request import LabelRenames
 from app.values import Input, Label, Value
 
 
@@ -15,6 +16,8 @@ class EvaluationRequest(Input):
     """Arrays without `columns` follow the model's features, with the label last or in `labels`."""
     target: str | None = None
     """The label column. Default: the one that the model was trained on."""
+    label_map: LabelRenames = {}
+    """Renames labels before they are used, such as {">50K.": ">50K"}."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """In place of the stored decision."""
 
@@ -48,6 +51,8 @@ class ComparisonRequest(Input):
     data: Data | None = None
     """Rows to put to both, with or without labels. Arrays follow the first one's features."""
     target: str | None = None
+    label_map: LabelRenames = {}
+    """Renames labels before they are used, such as {">50K.": ">50K"}."""
 
 
 class Transition(Value):

@@ -18,7 +18,6 @@ from app.limits import Limits
 from app.pipeline.words import words
 from app.tables import cells
 from app.tables.table import Column
-from app.training.identifiers import may_be_counter
 from app.training.pieces import Piece, Pieces
 from app.training.roles import Roles
 from app.values import Label, quoted
@@ -108,10 +107,12 @@ def take_census(pieces: Pieces, roles: Roles, limits: Limits) -> Census:
     counted = [
         column
         for column in roles.features
-        if column.type in ("categorical", "text") or may_be_counter(column)
+        if column.type in ("categorical", "text") or column.name in roles.counters
     ]
     count = partial(_of_piece, roles, counted, MAX_TIMES / max(1, pieces.rows), limits)
-    return pieces.labelled(roles.target, [c.name for c in counted] + roles.keys).fold(count)
+    return pieces.labelled(
+        roles.target, [c.name for c in counted] + roles.keys, roles.relabel
+    ).fold(count)
 
 
 def check_class_count(count: int, limits: Limits) -> None:

@@ -1,15 +1,19 @@
 """The predictions that would change if one version took another's place."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from app.classifiers.arrays import Ints
+from app.pipeline.batch import Batch
+from app.pipeline.cells import ClassMatcher
 from app.pipeline.model import Pipeline
+from app.tables.features import FeatureColumns
 from app.training.assessment import ChangedRow, Changes, Transition
-from app.training.evaluation import needed_columns, runs_of
+from app.training.evaluation import runs_of
 from app.training.pieces import Piece, Pieces
 
 MAX_EXAMPLES = 100
@@ -27,8 +31,9 @@ class _Differences:
 
 
 def changes(old: Pipeline, new: Pipeline, pieces: Pieces) -> Changes:
-    names = needed_columns(old, pieces.table) + needed_columns(new, pieces.table)
-    found = pieces.labelled(None, names).fold(partial(_differences, old, new))
+    inputs = [FeatureColumns.match(each.schema, pieces.table.columns) for each in (old, new)]
+    names = [name for features in inputs for name in features.names]
+    found = pieces.labelled(None, names).fold(partial(_differences, old, new, inputs))
     return Changes(
         rows=pieces.rows,
         changed=found.transitions.total(),
@@ -44,10 +49,16 @@ def changes(old: Pipeline, new: Pipeline, pieces: Pieces) -> Changes:
     )
 
 
-def _differences(old: Pipeline, new: Pipeline, piece: Piece) -> _Differences:
-    positions = {repr(label): k for k, label in enumerate(new.classes)}
-    same = np.array([positions.get(repr(label), -1) for label in old.classes])
-    before, after = _choices(old, piece), _choices(new, piece)
+def _differences(
+    old: Pipeline, new: Pipeline, inputs: Sequence[FeatureColumns], piece: Piece
+) -> _Differences:
+    same = np.array(
+        [-1 if k is None else k for k in map(ClassMatcher(new.classes).find, old.classes)]
+    )
+    before, after = (
+        _choices(pipeline, features.batch(piece.columns))
+        for pipeline, features in zip((old, new), inputs, strict=True)
+    )
     changed = np.column_stack([piece.rows, before, after])[same[before] != after].tolist()
     return _Differences(
         Counter((a, b) for _, a, b in changed),
@@ -55,8 +66,7 @@ def _differences(old: Pipeline, new: Pipeline, piece: Piece) -> _Differences:
     )
 
 
-def _choices(pipeline: Pipeline, piece: Piece) -> Ints:
-    batch = piece.batch(pipeline.schema)
+def _choices(pipeline: Pipeline, batch: Batch) -> Ints:
     return np.concatenate(
         [pipeline.predict(batch[run]).choices for run in runs_of(pipeline, batch)]
     )

@@ -1,7 +1,7 @@
 """A stored model on new labelled rows: its metrics, and how far the rows have drifted."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -12,18 +12,20 @@ from app.classifiers.arrays import Floats, Ints, row_slices
 from app.errors import Invalid
 from app.notices import Notice
 from app.pipeline.batch import Batch
+from app.pipeline.cells import ClassMatcher
 from app.pipeline.decision import Rule
 from app.pipeline.doubts import Expectations
 from app.pipeline.drift import bin_starts, binned
 from app.pipeline.model import Pipeline
-from app.tables.table import Column, Table
+from app.tables.features import FeatureColumns, check_markers_kept
+from app.tables.table import Column
 from app.training.assessment import Drift
 from app.training.labels import unlabelled_notices
 from app.training.metrics import Method, Metrics
 from app.training.pieces import Piece, Pieces
 from app.training.scoring import metrics_of
 from app.training.tally import Tally
-from app.values import as_text, listed, quoted
+from app.values import Label, as_text, listed, quoted
 
 MAX_WARNINGS = 50
 MODERATE, LARGE = 0.1, 0.25
@@ -41,25 +43,33 @@ class _Findings:
     bins: Ints
     doubts: Counter[tuple[str, str]]
     """Rows, by code and feature."""
+    hints: dict[tuple[str, str], str]
 
     def __add__(self, other: "_Findings") -> "_Findings":
         return _Findings(
-            self.tally + other.tally, self.bins + other.bins, self.doubts + other.doubts
+            self.tally + other.tally,
+            self.bins + other.bins,
+            self.doubts + other.doubts,
+            other.hints | self.hints,
         )
 
 
 def evaluate(
-    pipeline: Pipeline, rule: Rule, pieces: Pieces, target: Column
+    pipeline: Pipeline, rule: Rule, pieces: Pieces, target: Column, label_map: Mapping[str, Label]
 ) -> tuple[Metrics, list[Drift], list[Notice]]:
-    names = needed_columns(pipeline, pieces.table)
-    found = pieces.labelled(target, names).fold(partial(_of_piece, pipeline, rule))
+    features = FeatureColumns.match(pipeline.schema, pieces.table.columns)
+    check_markers_kept(target, [as_text(label) for label in pipeline.classes])
+    classes = ClassMatcher(pipeline.classes, pipeline.schema.missing_values, label_map)
+    labelled = pieces.labelled(target, features.names, classes.match)
+    found = labelled.fold(partial(_of_piece, pipeline, rule, features))
     if not (rows := found.tally.rows):
         raise Invalid("invalid_labels", "No row has a label, so there is nothing to measure.")
     method = Method(kind="new_data", description=f"The {rows:,} labelled rows that were sent.")
-    notices = unlabelled_notices(pieces.rows - rows) + [
+    notices = [*unlabelled_notices(pieces.rows - rows, target), *features.warnings] + [
         Notice(
             code=code,
-            message=f"{quoted(name)} {_DOUBTS[code]} in {count:,} of the rows.",
+            message=f"{quoted(name)} {_DOUBTS[code]} in {count:,} of the rows."
+            + found.hints.get((code, name), ""),
             feature=name,
         )
         for (code, name), count in found.doubts.most_common(MAX_WARNINGS)
@@ -68,28 +78,14 @@ def evaluate(
     return metrics, _drift(pipeline, found.bins, rows), notices
 
 
-def needed_columns(pipeline: Pipeline, table: Table) -> list[str]:
-    names = [feature.name for feature in pipeline.schema.features if feature.used]
-    present = {column.name for column in table.columns}
-    if absent := [name for name in names if name not in present]:
-        raise Invalid.at(["data"], "missing_column", f"The data has no column {listed(absent)}.")
-    return names
-
-
 def runs_of(pipeline: Pipeline, batch: Batch) -> Iterator[slice]:
     return row_slices(len(batch), 8 * len(pipeline.classes) + len(pipeline.schema.names))
 
 
-def _of_piece(pipeline: Pipeline, rule: Rule, piece: Piece) -> _Findings:
-    positions = {as_text(label): k for k, label in enumerate(pipeline.classes)}
-    if unknown := sorted(label for label in piece.labels if as_text(label) not in positions):
-        detail = (
-            f"The data has the labels {listed(unknown)}, which the model does not know. "
-            f"Its classes are {listed(pipeline.classes, 30)}."
-        )
-        raise Invalid.at(["data"], "unknown_class", detail)
-    y = np.array([positions[as_text(label)] for label in piece.labels], np.int64)[piece.y]
-    batch = piece.batch(pipeline.schema)
+def _of_piece(pipeline: Pipeline, rule: Rule, features: FeatureColumns, piece: Piece) -> _Findings:
+    positions = {label: k for k, label in enumerate(pipeline.classes)}
+    y = np.array([positions[label] for label in piece.labels], np.int64)[piece.y]
+    batch = features.batch(piece.columns)
     return reduce(add, (_of_run(pipeline, rule, batch[r], y[r]) for r in runs_of(pipeline, batch)))
 
 
@@ -103,6 +99,7 @@ def _of_run(pipeline: Pipeline, rule: Rule, batch: Batch, y: Ints) -> _Findings:
         Tally.of(pipeline.predict(batch, rule).finite(), y),
         binned(schema, pipeline.reference.edges, batch),
         Counter({(doubt.code, doubt.feature.name): int(doubt.rows.sum()) for doubt in doubts}),
+        {(doubt.code, doubt.feature.name): hint for doubt in doubts if (hint := doubt.hint())},
     )
 
 

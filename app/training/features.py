@@ -1,6 +1,7 @@
 """A model's schema, from what the passes over its training table found."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from app.notices import Notice
 from app.pipeline import dates
 from app.pipeline.schema import Feature, Schema
 from app.pipeline.summary import Spread
-from app.tables.table import Column
+from app.tables.table import Column, Table
 from app.training.census import Census, Frequencies
 from app.training.identifiers import is_identifier
 from app.training.roles import Roles
@@ -30,7 +31,9 @@ _REASONS = {
 }
 
 
-def drafted(roles: Roles, census: Census, typed: Collection[str], *, strict: bool) -> Schema:
+def drafted(
+    roles: Roles, census: Census, table: Table, typed: Collection[str], *, strict: bool
+) -> Schema:
     """Enough to read rows by. What is known of numbers comes later, in `measured`."""
     features, pooled, vocabularies = [], {}, {}
     rows = census.label_counts.total()
@@ -50,11 +53,17 @@ def drafted(roles: Roles, census: Census, typed: Collection[str], *, strict: boo
         refuses_missing=strict,
         pooled=pooled,
         vocabularies=vocabularies,
+        missing_values=list(table.missing_values),
+        needed_options=dict(table.needed_options),
     )
 
 
 def _draft(column: Column, found: Frequencies | None, rows: int, may_identify: bool) -> Feature:
-    feature = Feature(name=column.name, type=column.type)
+    reading: dict[str, dict[str, Any]] = {
+        "numeric": {"unit": column.unit, "percent_scale": column.percent_scale},
+        "date": {"date_order": column.date_order},
+    }
+    feature = Feature(name=column.name, type=column.type, **reading.get(column.type, {}))
     if found is None:
         return feature
     if not found.cells:
@@ -139,8 +148,8 @@ def schema_notices(schema: Schema) -> list[Notice]:
     pooled = f"All but the {MAX_LEVELS} commonest categories count as one, in {{}}."
     return [
         *_unused_notices(schema.features),
-        *_naming(gaps, "missing_values", "Missing in some rows, and imputed: {}."),
-        *_naming(list(schema.pooled), "rare_categories_pooled", pooled),
+        *warn_of(gaps, "missing_values", "Missing in some rows, and imputed: {}."),
+        *warn_of(list(schema.pooled), "rare_categories_pooled", pooled),
     ]
 
 
@@ -148,10 +157,10 @@ def _unused_notices(features: list[Feature]) -> list[Notice]:
     notices = []
     for reason, why in _REASONS.items():
         names = [feature.name for feature in features if feature.unused_because == reason]
-        notices += _naming(names, f"{reason}_column", f"Not used, {why}")
+        notices += warn_of(names, f"{reason}_column", f"Not used, {why}")
     return notices
 
 
-def _naming(names: list[str], code: str, template: str) -> list[Notice]:
+def warn_of(names: list[str], code: str, template: str) -> list[Notice]:
     message, feature = template.format(listed(names, 30)), names[0] if len(names) == 1 else None
     return [Notice(code=code, message=message, feature=feature)] if names else []

@@ -7,12 +7,15 @@ import numpy as np
 
 from app.limits import MB, Limits
 from app.notices import Notice
+from app.pipeline.batch import UNSEEN
 from app.pipeline.schema import Schema
+from app.tables.features import FeatureColumns
 from app.training.census import Census, check_class_count, take_census
 from app.training.dealing import Dealer, dealers
 from app.training.examples import Examples
 from app.training.features import drafted, measured, schema_notices
-from app.training.labels import classes_of, unlabelled_notices
+from app.training.labels import check_na_is_no_class, classes_of, unlabelled_notices
+from app.training.misreadings import misreading_notices
 from app.training.pieces import Piece, Pieces
 from app.training.request import TrainingSpec, Validation
 from app.training.roles import roles_of
@@ -33,14 +36,15 @@ def study_of(pieces: Pieces, spec: TrainingSpec, limits: Limits) -> tuple[Study,
     counts, width = census.label_counts, len(roles.features)
     check_class_count(len(counts), limits)
     declared = {roles.target.name, spec.target} & spec.types.keys()
+    check_na_is_no_class(roles.target, list(counts))
     classes = classes_of(counts, typed_by_hand=table.from_file and not declared)
     spec.params.check(classes)
-    draft = drafted(roles, census, spec.types, strict=spec.preprocess.missing == "refuse")
+    draft = drafted(roles, census, table, spec.types, strict=spec.preprocess.missing == "refuse")
     scheme = Scheme.of(asked, counts.total(), width)
 
-    names = [feature.name for feature in draft.features if feature.used] + roles.keys
-    examples = pieces.labelled(roles.target, names).map_each(
-        partial(_examples, draft, classes, deal)
+    features = FeatureColumns.of_training(draft, roles.features)
+    examples = pieces.labelled(roles.target, features.names + roles.keys, roles.relabel).map_each(
+        partial(_examples, features, classes, deal)
         for deal in dealers(scheme, roles, census, classes, asked.seed)
     )
     if _bytes(draft, census) <= min(MAX_HELD_BYTES, limits.job_memory_bytes // 4):
@@ -50,13 +54,23 @@ def study_of(pieces: Pieces, spec: TrainingSpec, limits: Limits) -> tuple[Study,
     schema = measured(draft, survey.summary(scheme.slots).spread, survey.some.batch.values)
 
     study = Study(classes, schema, spec.preprocess, scheme, not roles.keys, examples, survey)
-    return study, unlabelled_notices(table.rows - counts.total()) + schema_notices(schema)
+    notices = unlabelled_notices(table.rows - counts.total(), roles.target) + schema_notices(schema)
+    return study, notices + misreading_notices(
+        schema, survey.some.batch.values, census, table, spec.types
+    )
 
 
-def _examples(schema: Schema, classes: Sequence[Label], deal: Dealer, piece: Piece) -> Examples:
+def _examples(
+    features: FeatureColumns, classes: Sequence[Label], deal: Dealer, piece: Piece
+) -> Examples:
     positions = {label: k for k, label in enumerate(classes)}
     y = np.array([positions[label] for label in piece.labels], np.int64)[piece.y]
-    return Examples(piece.batch(schema), y, piece.rows, deal(piece, y))
+    batch, schema = features.batch(piece.columns), features.schema
+    for name in schema.pooled:  # Categories too rare to be stored by name are pooled too.
+        at = schema.names.index(name)
+        codes = batch.values[:, at]
+        codes[codes == UNSEEN] = len(schema.features[at].categories or ())
+    return Examples(batch, y, piece.rows, deal(piece, y))
 
 
 def _bytes(schema: Schema, census: Census) -> int:

@@ -8,13 +8,14 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from app.classifiers.arrays import Floats, Ints
+from app.classifiers.arrays import Ints
 from app.partitions import IN_PROCESS, Partitions, Runner, Tick, unwatched
-from app.pipeline.batch import Batch
-from app.pipeline.schema import Feature, Schema
 from app.tables import cells
 from app.tables.table import Column, Table
 from app.values import Label
+
+Relabel = Callable[[Sequence[Label]], Sequence[Label | None]]
+"""Gives the class that each distinct label stands for, or None if it is no label."""
 
 
 @dataclass(frozen=True)
@@ -26,22 +27,6 @@ class Piece:
     """Those that occur here."""
     y: Ints
     """Each row's position in `labels`."""
-
-    def batch(self, schema: Schema) -> Batch:
-        nothing = np.zeros(len(self.rows))
-        return schema.batch(
-            [self._cells(schema, f) if f.used else nothing for f in schema.features]
-        )
-
-    def _cells(self, schema: Schema, feature: Feature) -> Floats | list[str | None]:
-        column = self.columns[feature.name]
-        if feature.type == "text":
-            return cells.strings(column)
-        if feature.type != "categorical":
-            return cells.numbers(column, feature.name, feature.type)
-        values, positions = cells.distinct(column)
-        levels = cells.texts(values) if pa.types.is_timestamp(values.type) else values.to_pylist()
-        return np.array(schema.codes(feature, [*levels, None]), np.float64)[positions]
 
 
 @dataclass(frozen=True)
@@ -56,12 +41,16 @@ class Pieces:
     def rows(self) -> int:
         return self.table.rows
 
-    def labelled(self, target: Column | None, names: Sequence[str]) -> Partitions[Piece]:
+    def labelled(
+        self, target: Column | None, names: Sequence[str], relabel: Relabel = list
+    ) -> Partitions[Piece]:
         """These columns of the rows that have a label; without a target, of all rows."""
         partitions = self.table.partitions
         starts = accumulate((partition.rows for partition in partitions), initial=0)
         loaders = [
-            partial(_load, partition.load, range(start, start + partition.rows), target, names)
+            partial(
+                _load, partition.load, range(start, start + partition.rows), target, names, relabel
+            )
             for partition, start in zip(partitions, starts, strict=False)
         ]
         return Partitions(loaders, self.runner, self.tick)
@@ -72,13 +61,17 @@ def _load(
     span: range,
     target: Column | None,
     names: Sequence[str],
+    relabel: Relabel,
 ) -> Piece:
     names = list(dict.fromkeys([*names, target.name] if target else names))
     table, rows = load(names), np.arange(span.start, span.stop)
     if target is None:
         return Piece(dict(zip(names, table.columns, strict=True)), rows, [], np.zeros_like(rows))
     values, y = cells.distinct(table.column(target.name))
+    renamed = relabel(cells.labels(values, target))
+    codes = {label: k for k, label in enumerate(dict.fromkeys(x for x in renamed if x is not None))}
+    y = np.array([-1 if label is None else codes[label] for label in [*renamed, None]])[y]
     if not (labelled := y >= 0).all():
         table, rows, y = table.filter(labelled), rows[labelled], y[labelled]
     columns = dict(zip(names, table.columns, strict=True))
-    return Piece(columns, rows, cells.labels(values, target), y)
+    return Piece(columns, rows, list(codes), y)

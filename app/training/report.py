@@ -50,6 +50,8 @@ class Report(Value):
     """With `optimize` resolved to its threshold."""
     calibration: Calibration | None
     features: list[Feature]
+    missing_values: list[str] | None = None
+    """The cells that mean "no value", unless they are a level. Null for a version of 0.1.0."""
     metrics: Metrics | None
     tuning: Tuning | None
     leaderboard: list[Entry] | None

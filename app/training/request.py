@@ -18,6 +18,7 @@ from app.values import Cell, ColumnType, Input, Label
 MAX_SEARCH = 200
 
 Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss"]
+LabelRenames = Annotated[dict[str, Label], Field(max_length=10_000)]
 Goal = Literal["f1", "accuracy", "balanced_accuracy"]
 
 
@@ -96,6 +97,8 @@ class TrainingSpec(Input):
     """Columns to leave out."""
     types: dict[str, ColumnType] = {}
     """By column, a type in place of the inferred one."""
+    label_map: LabelRenames = {}
+    """Renames labels before they are used, such as {">50K.": ">50K"}."""
     preprocess: Preprocess = Preprocess()
     validation: Validation | None = Validation()
     """Null skips validation."""

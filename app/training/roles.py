@@ -4,8 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from app.errors import Invalid
+from app.pipeline.cells import LabelMap
 from app.tables.inline import LABELS
 from app.tables.table import Column, Table
+from app.training.identifiers import possible_counters
+from app.training.pieces import Relabel
 from app.training.request import TrainingSpec
 from app.values import listed, quoted
 
@@ -13,12 +16,15 @@ from app.values import listed, quoted
 @dataclass(frozen=True)
 class Roles:
     target: Column
+    relabel: Relabel
     features: Sequence[Column]
     """With the types that the request gives them."""
     group: str | None
     order: Column | None
     others: list[str]
     """All columns but the target and the features."""
+    counters: set[str]
+    """The numeric features that may turn out to number the rows."""
 
     @property
     def target_name(self) -> str | None:
@@ -65,7 +71,9 @@ def roles_of(table: Table, spec: TrainingSpec) -> Roles:
         raise Invalid("no_features", "No column is left to be a feature. Add one.")
     others = [name for name in columns if name not in chosen]
     time = None if order is None else _orderable(columns[order])
-    return Roles(target, list(chosen.values()), group, time, others)
+    features, relabel = list(chosen.values()), LabelMap(spec.label_map).apply
+    counters = possible_counters(features, table)
+    return Roles(target, relabel, features, group, time, others, counters)
 
 
 def _typed(column: Column, spec: TrainingSpec) -> Column:

@@ -74,6 +74,7 @@ def _report(
         decision=spec.decision if rule.threshold is None else Decision(threshold=rule.threshold),
         calibration=spec.calibration,
         features=study.schema.features,
+        missing_values=study.schema.missing_values,
         metrics=findings.metrics,
         tuning=final.tuning,
         leaderboard=choice.standings.leaderboard() if choice.standings else None,

@@ -115,8 +115,8 @@ def test_a_flag_that_flips_has_drifted_whichever_way_it_is_coded(client, name, u
 
 
 def test_a_dataset_read_without_the_training_files_option_is_refused(client, name):
-    file = {"file": b"x,y\n" + b"1,a\n2,a\n-999,a\n7,b\n8,b\n" * 2}
-    form = {"target": "y", "algorithm": "lda", "missing_values": "-999"}
+    file = {"file": b"x,y\n" + b"1.100,a\n2.100,a\n7.100,b\n8.100,b\n" * 2}
+    form = {"target": "y", "algorithm": "lda", "decimal": ","}
     client.post(f"/models/{name}/train/file?wait=120", files=file, data=form).raise_for_status()
     stored = {"dataset": client.post("/datasets?wait=120", files=file).json()["id"]}
     assert refusal(post(client, name, "evaluate", data=stored)) == (422, "missing_option")

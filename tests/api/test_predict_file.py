@@ -163,7 +163,6 @@ def halves(cells):
     [
         ([f"{n}.500" for n in range(1, 21)], {"decimal": ","}),
         ([f"25-01-{n:02}" for n in range(1, 21)], {"date_format": "%y-%m-%d"}),
-        ([*range(19), -999], {"missing_values": "-999"}),
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
 )
@@ -182,20 +181,11 @@ def test_an_option_that_changed_the_training_cells_is_asked_for_again(client, na
         assert [row["prediction"] for row in records(response)][5:16:10] == ["0", "1"]
 
 
-@pytest.mark.parametrize(
-    ("cell", "option", "code", "plain"),
-    [
-        ("{},500", {"decimal": ","}, "ambiguous_number", "12.5"),
-        ("{}/03/2025", {"date_format": "%m/%d/%Y"}, "ambiguous_date", "2025-12-03"),
-    ],
-)
-def test_an_option_that_settled_a_doubt_is_asked_for_only_in_doubt(
-    client, name, cell, option, code, plain
-):
-    content, path = halves(cell.format(n) for n in range(1, 13)), f"/models/{name}/predict/file"
-    train_file(client, name, content, "y", **option)
-    assert refusal(upload(client, path, content)) == (422, code)
-    assert records(upload(client, path, f"x\n{plain}\n"))[0]["prediction"] == "1"
+def test_a_decimal_mark_that_settled_a_doubt_is_asked_for_only_in_doubt(client, name):
+    content, path = halves(f"{n},500" for n in range(1, 13)), f"/models/{name}/predict/file"
+    train_file(client, name, content, "y", decimal=",")
+    assert refusal(upload(client, path, content)) == (422, "ambiguous_number")
+    assert records(upload(client, path, "x\n12.5\n"))[0]["prediction"] == "1"
 
 
 def test_fractions_are_not_taken_for_percentages(client, name, score):

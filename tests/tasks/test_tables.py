@@ -3,6 +3,7 @@ import pickle
 from contextlib import closing
 
 import pytest
+from app.tables.files.retyping import row_loaders
 
 from app.errors import Invalid
 from app.limits import Limits
@@ -10,7 +11,6 @@ from app.partitions import Partitions
 from app.storage.bucket import open_bucket
 from app.tables.files import stored
 from app.tables.files.options import ReadOptions
-from app.tables.files.retyping import row_loaders
 from app.tables.sources import StoredData
 from app.tasks.backend import Backend
 from app.tasks.tables import store_partitions, table_of

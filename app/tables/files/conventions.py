@@ -8,9 +8,9 @@ from typing import Self
 from app.errors import Invalid
 from app.tables.files.forms import Form
 from app.tables.files.options import Decimal, ReadOptions
-from app.tables.files.profile import DateOrder, Layout
+from app.tables.files.profile import Layout
 from app.tables.files.survey import Sighting, Tally
-from app.values import ColumnType, quoted
+from app.values import ColumnType, DateOrder, quoted
 
 MAX_SLIPS = 3
 
@@ -29,6 +29,8 @@ class Conventions:
     """Semicolons between cells are the sign of a country where 1.234 may be over a thousand."""
     has_own_numbers: bool
     """The format stores numbers, which stand among a column's text with a point in any country."""
+    trained_order: DateOrder | None = None
+    """The order of a model's training file, which holds where nothing else settles it."""
 
     @classmethod
     def of(
@@ -59,15 +61,28 @@ class Conventions:
         prevailing = _prevailing(tally, Form.POINT, Form.COMMA, proofs if doubts else ())
         return "." if prevailing == Form.POINT else ","
 
-    def date_order(self, name: str, tally: Tally) -> DateOrder:
+    def leaves_order_open(self, tally: Tally) -> bool:
+        """True if some dates read two ways, and neither an option nor another cell settles it."""
+        proofs = _proofs(tally, Form.DAY_FIRST, Form.MONTH_FIRST) or self.orders
+        return not self._given_order and bool(_doubts(tally, Form.DATE)) and len(proofs) != 1
+
+    @property
+    def _given_order(self) -> DateOrder | None:
         codes = self.options.date_format or ""
         if "%d" in codes and "%m" in codes and codes.startswith(("%d", "%m")):
             return "day_first" if codes.startswith("%d") else "month_first"
-        proofs = _proofs(tally, Form.DAY_FIRST, Form.MONTH_FIRST) or self.orders
-        doubts = _doubts(tally, Form.DATE)
-        if doubts and len(proofs) != 1:
+        return None
+
+    def date_order(self, name: str, tally: Tally) -> DateOrder:
+        if self._given_order:
+            return self._given_order
+        own = _proofs(tally, Form.DAY_FIRST, Form.MONTH_FIRST)
+        proofs = own or self.orders
+        if self.leaves_order_open(tally):
+            if self.trained_order and not own:
+                return self.trained_order
             remedy = "Day or month may come first. Set `date_format`, like %d/%m/%Y or %m/%d/%Y."
-            raise _ambiguous("ambiguous_date", name, doubts[0], remedy)
+            raise _ambiguous("ambiguous_date", name, _doubts(tally, Form.DATE)[0], remedy)
         prevailing = _prevailing(tally, Form.DAY_FIRST, Form.MONTH_FIRST, proofs)
         return "day_first" if prevailing == Form.DAY_FIRST else "month_first"
 

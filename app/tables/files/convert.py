@@ -8,20 +8,21 @@ import pyarrow as pa
 
 from app.errors import Invalid
 from app.limits import Limits
+from app.tables.cells import NO_NUMBER
 from app.tables.files.conventions import Conventions
 from app.tables.files.fileset import FileSet
 from app.tables.files.inference import infer_type
 from app.tables.files.names import find_columns
 from app.tables.files.options import ReadOptions
-from app.tables.files.precedent import needed_options
 from app.tables.files.profile import Profile
 from app.tables.files.readers import Dates, Misfit, read_columns, reader_for
 from app.tables.files.relay import relayed
-from app.tables.files.remarks import remarks
+from app.tables.files.remarks import needed_options, option_warnings, remarks
 from app.tables.files.source import Progress, Source
 from app.tables.files.stored import partitioned, serialized
 from app.tables.files.summary import Summary
 from app.tables.files.survey import Tally, survey
+from app.values import ColumnType
 
 
 def convert(
@@ -48,6 +49,7 @@ def convert(
             partition_rows.append(len(partition))
     if not partition_rows:
         raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
+    required = needed_options(columns, conventions)
     return Profile(
         rows=sum(partition_rows),
         checksum=_checksum(columns),
@@ -56,11 +58,14 @@ def convert(
         warnings=[
             *files.warnings.values(),
             *remarks(columns, options),
-            *needed_options(columns, conventions),
+            *option_warnings(required),
         ],
         partition_rows=partition_rows,
         spellings={column.name: found for column in columns if (found := column.spellings())},
         interpretations=options.interpretations(),
+        missing_values=options.missing_values,
+        needed_options=required,
+        markers={column.name: column.markers for column in columns if column.markers},
     )
 
 
@@ -69,28 +74,50 @@ def _surveyed(
 ) -> tuple[list[Summary], Conventions]:
     names = files.first.names
     positions = find_columns(options.types, names, "named in `types`")
-    given = dict(zip(positions, options.types.values(), strict=True))
+    given = {at: files.first.types.get(name) for at, name in enumerate(names)}
+    given |= zip(positions, options.types.values(), strict=True)
     tallies = [Tally() for _ in names]
     with relayed(files.blocks()) as blocks:
         for source, block in blocks:
             survey(tallies, block, source, options)
             progress(block.done)
-    kinds = [given.get(position) or infer_type(tally) for position, tally in enumerate(tallies)]
+    kinds = [given[position] or infer_type(tally) for position, tally in enumerate(tallies)]
     conventions = Conventions.of(zip(kinds, tallies, strict=True), options, files.first.layout)
     kinds = [kind if needed(name) else "text" for name, kind in zip(names, kinds, strict=True)]
     columns = [
-        Summary(name, kind, tally, reader_for(name, kind, tally, conventions))
+        Summary(
+            name,
+            kind,
+            tally,
+            reader_for(name, kind, tally, conventions),
+            _markers(kind, tally, options),
+        )
         for name, kind, tally in zip(names, kinds, tallies, strict=True)
     ]
     return columns, conventions
+
+
+def _markers(kind: ColumnType, tally: Tally, options: ReadOptions) -> dict[str, int]:
+    """The cells that are taken as missing, though the user did not list them."""
+    listed = set(options.missing_values)
+    is_given, is_string = (
+        "missing_values" in options.interpretations(),
+        kind in ("categorical", "text"),
+    )
+    return {
+        text: count
+        for text, count in tally.markers.items()
+        if (not is_given if text in listed else not is_string and text in NO_NUMBER)
+    }
 
 
 def _typed(
     files: FileSet, columns: Sequence[Summary], options: ReadOptions, progress: Progress
 ) -> Iterator[pa.RecordBatch]:
     readers = [column.reader for column in columns]
+    given = options.missing_values if "missing_values" in options.interpretations() else []
     for source, block in files.blocks():
-        typed, misfits = read_columns(block.columns, readers, options)
+        typed, misfits = read_columns(block.columns, readers, options.missing_values, given)
         if misfits:
             first = misfits[0]
             raise _stray(first, columns[first.column], source, int(block.lines[first.row]))

@@ -8,21 +8,19 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.pipeline import dates
-from app.tables.files.profile import DateOrder
+from app.values import DateOrder
 
 STAMP = pa.timestamp("us")
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_MONTH = (
-    "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-    r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
-)
+_MONTH = dates.MONTH_NAME
 _DAY = r"(\d\d?)(?:st|nd|rd|th|\.)?"
 _YEAR = r"(\d{4}|\d\d)\b"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 
 # Each spelling is rewritten as year|month|day, and the time that follows it is left in place.
 _SPELLINGS = [
+    *((spelling, r"\1|\2|1") for spelling in dates.YEAR_THEN_MONTH),
+    *((spelling, r"\2|\1|1") for spelling in dates.MONTH_THEN_YEAR),
     (r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)", r"\1|\2|\3"),
     (rf"^(\d{{4}})[-/ ]{_MONTH}[-/ ](\d\d?)", r"\1|\2|\3"),
     (rf"^{_WEEKDAY}{_DAY}[-/ ]?{_MONTH}[-/, ]*{_YEAR}", r"\3|\2|\1"),
@@ -40,9 +38,10 @@ _FIELDS = (
     r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)? ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
-_MONTH_TEXTS = [*_MONTHS, *(f"{month:{pad}}" for pad in ("", "02") for month in range(1, 13))]
+_MONTH_TEXTS = [*dates.MONTHS, *(f"{month:{pad}}" for pad in ("", "02") for month in range(1, 13))]
 
-MAYBE_DATE = r"(?i)^\w{1,9}\.?[-/., ] ?\w{1,9}\.?[-/., ] ?\w|^\d\d?[a-z]{3}\d\d"
+MONTH = "(?i)" + "|".join(dates.YEAR_THEN_MONTH + dates.MONTH_THEN_YEAR)
+MAYBE_DATE = MONTH + r"|^\w{1,9}\.?[-/., ] ?\w{1,9}\.?[-/., ] ?\w|^\d\d?[a-z]{3}\d\d"
 """A cheap test that every text read without a `date_format` passes."""
 SHORT_YEAR = r"^\d\d?[-/. ]\w{1,9}[-/. ]\d\d\b"
 
@@ -55,6 +54,20 @@ def read_dates(texts: pa.Array, order: DateOrder, date_format: str | None) -> pa
         given = [_formatted(text, date_format) for text in encoded.dictionary.to_pylist()]
         stamps = pc.coalesce(pa.array(given, STAMP), stamps)
     return stamps.take(encoded.indices)
+
+
+def read_serials(texts: pa.Array) -> pa.Array:
+    """The dates that numbers stand for, as `dates.from_number` reads them; null for other texts."""
+    encoded = texts.dictionary_encode()
+    stamps = [_from_number(text) for text in encoded.dictionary.to_pylist()]
+    return pa.array(stamps, STAMP).take(encoded.indices)
+
+
+def _from_number(text: str) -> int | None:
+    try:
+        return dates.from_number(float(text.replace(",", ".")))
+    except ValueError:
+        return None
 
 
 def _formatted(text: str, date_format: str) -> int | None:

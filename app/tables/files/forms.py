@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from app.tables.cells import NO_NUMBER
 from app.tables.files import datelines, numerals
-from app.tables.files.options import USUAL_MISSING
 
 
 class Form(IntFlag):
@@ -35,16 +35,12 @@ class Form(IntFlag):
     """Too many digits for 64 bits."""
     UNIT = auto()
     SHORT_YEAR = auto()
+    MONTH = auto()
+    """A date with no day, like 2024-03."""
 
     NUMBER = POINT | COMMA
     DATE = DAY_FIRST | MONTH_FIRST
 
-
-PLACEHOLDERS = [
-    *USUAL_MISSING,
-    *["None", "none", "Null", "na", "N.A.", "n.a.", "NAN", "NaT", "-", "--", "–", "—", "."],
-    *["#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"],
-]
 
 Forms = NDArray[np.uint16]
 
@@ -86,7 +82,7 @@ def _rarer_forms(texts: pa.Array, date_format: str | None) -> Forms:
         maybe_date &= _matches(texts, datelines.MAYBE_DATE)
     if maybe_date.any():
         forms[maybe_date] = _date_forms(texts.filter(pa.array(maybe_date)), date_format)
-    forms |= _flag(np.asarray(pc.is_in(texts, pa.array(PLACEHOLDERS))), Form.PLACEHOLDER)
+    forms |= _flag(np.asarray(pc.is_in(texts, pa.array(NO_NUMBER))), Form.PLACEHOLDER)
     return forms | _flag(forms == 0, Form.WORD)
 
 
@@ -114,6 +110,7 @@ def _date_forms(texts: pa.Array, date_format: str | None) -> Forms:
         | _flag(np.asarray(by_month.is_valid()), Form.MONTH_FIRST)
         | _flag(np.asarray(pc.not_equal(by_day, by_month).fill_null(False)), Form.TWO_WAYS)
     )
+    forms |= _flag((forms > 0) & _matches(texts, datelines.MONTH), Form.MONTH)
     return forms | _flag((forms > 0) & _matches(texts, datelines.SHORT_YEAR), Form.SHORT_YEAR)
 
 

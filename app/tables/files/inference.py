@@ -19,7 +19,9 @@ def infer_type(tally: Tally) -> ColumnType:
     words = tally.count(Form.WORD)
     if not numbers + dates + words:
         return "categorical" if tally.count(Form.PLACEHOLDER) else "numeric"
-    if dates > numbers and _are_strays(tally, words + numbers, dates):
+    # 2011-12 is no month where 2012-13 stands beside it.
+    are_seasons = words + numbers and tally.count(Form.MONTH) == dates
+    if dates > numbers and not are_seasons and _are_strays(tally, words + numbers, dates):
         return "date"
     if numbers >= dates and not _are_codes(tally) and _are_strays(tally, words + dates, numbers):
         return "numeric"

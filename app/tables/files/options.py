@@ -3,16 +3,17 @@
 import io
 import string
 from datetime import UTC, datetime
+from operator import not_
 from typing import Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
+from app.pipeline.cells import USUAL_MISSING
 from app.values import ColumnType, Input, quoted
 
 Decimal = Literal[".", ","]
 ResultFormat = Literal["csv", "parquet"]
 
-USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", r"\N")
 _INTERPRETING = ("decimal", "date_format", "missing_values")
 
 
@@ -21,7 +22,7 @@ class ReadOptions(Input):
 
     delimiter: str | None = None
     """The character between cells. Default: whichever of comma, semicolon, tab and bar fits."""
-    quote: str | None = Field(default=None, examples=["none"])
+    quote: str | None = Field(default=None, examples=["none"], exclude_if=not_)
     """The character around a cell that holds a delimiter or a line break, or `none` if quotes are
     plain text. Default: a double quote, where it encloses a whole cell."""
     decimal: Decimal | None = None

@@ -3,13 +3,13 @@
 from typing import Literal
 
 from app.notices import Notice
+from app.pipeline.cells import USUAL_MISSING
 from app.tables.files.options import Decimal
-from app.values import ColumnType, Value
+from app.values import ColumnType, DateOrder, PercentScale, Value
 
 MAX_LEVELS = 100
 
 Format = Literal["csv", "parquet", "jsonl", "json", "xlsx", "arff"]
-DateOrder = Literal["day_first", "month_first"]
 
 
 class Layout(Value):
@@ -38,6 +38,8 @@ class ColumnProfile(Value):
     """The decimal mark, where the numbers were not written plainly."""
     unit: str | None = None
     """The currency or percent sign that was taken off the numbers."""
+    percent_scale: PercentScale | None = None
+    """For percentages: 12% is held as 12 under `percent`, and as 0.12 under `fraction`."""
     date_order: DateOrder | None = None
     """How dates such as 03/04/2025 were read, where there were any."""
 
@@ -62,3 +64,9 @@ class Profile(Findings):
     """By column: see `Column.spellings`."""
     interpretations: list[str] = []
     """See `ReadOptions.interpretations`."""
+    missing_values: list[str] = list(USUAL_MISSING)
+    needed_options: dict[str, str] = {}
+    """See `Table.needed_options`."""
+    markers: dict[str, dict[str, int]] = {}
+    """By column: see `Column.markers`. Columns of strings are stored with these cells in place,
+    since a model may have a level such as NA."""

@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.tables.files.cleaning import cleaned, written
+from app.errors import Invalid
+from app.pipeline.cells import BOOLEANS
+from app.tables.cells import NO_NUMBER
+from app.tables.files.cleaning import cleaned, without_number_markers, written
 from app.tables.files.conventions import Conventions
-from app.tables.files.datelines import read_dates
-from app.tables.files.forms import PLACEHOLDERS, Form
+from app.tables.files.datelines import read_dates, read_serials
+from app.tables.files.forms import Form
 from app.tables.files.numerals import read_numbers
-from app.tables.files.options import Decimal, ReadOptions
-from app.tables.files.profile import DateOrder
+from app.tables.files.options import Decimal
 from app.tables.files.stacks import stacks
 from app.tables.files.survey import Tally
-from app.values import ColumnType, quoted
-
-BOOLEANS = ("true", "false")
+from app.values import ColumnType, DateOrder, PercentScale, quoted
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,17 @@ class Dates:
     date_format: str | None
 
     def read(self, cells: pa.Array) -> pa.Array:
-        return read_dates(written(cells), self.order, self.date_format)
+        texts = written(cells)
+        stamps = read_dates(texts, self.order, self.date_format)
+        if stamps.null_count == texts.null_count:
+            return stamps
+        return pc.coalesce(stamps, read_serials(pc.if_else(stamps.is_null(), texts, None)))
 
 
 @dataclass(frozen=True)
 class Categories:
     def read(self, cells: pa.Array) -> pa.Array:
-        """TRUE and True become "true", the category that JSON's `true` matches."""
+        """As `clean_category` does, this turns TRUE and True into "true"."""
         texts = written(cells)
         lower = pc.ascii_lower(texts)
         return pc.if_else(pc.is_in(lower, pa.array(BOOLEANS)), lower, texts)
@@ -81,7 +85,19 @@ def reader_for(name: str, kind: ColumnType, tally: Tally, conventions: Conventio
     decimal = conventions.decimal(name, tally)
     if decimal == "." and not tally.count(readable, but_not=Form.PLAIN):
         return Numbers()
+    if tally.has_fractions and tally.units["%"]:
+        detail = (
+            f"Column {quoted(name)} holds both percent cells of a workbook (0.12) and text such as "
+            "12%. Save all of them in one way."
+        )
+        raise Invalid("ambiguous_number", detail)
     return Numbers(decimal, max(tally.units, key=tally.units.__getitem__, default=None))
+
+
+def percent_scale(reader: ColumnReader, tally: Tally) -> PercentScale | None:
+    if isinstance(reader, Numbers) and reader.unit == "%":
+        return "percent"
+    return "fraction" if tally.has_fractions and isinstance(reader, Integers | Numbers) else None
 
 
 class Misfit(NamedTuple):
@@ -97,16 +113,24 @@ class Misfit(NamedTuple):
 
 
 def read_columns(
-    columns: Sequence[pa.Array], readers: Sequence[ColumnReader], options: ReadOptions
+    columns: Sequence[pa.Array],
+    readers: Sequence[ColumnReader],
+    number_markers: Sequence[str],
+    string_markers: Sequence[str],
 ) -> tuple[list[pa.Array], list[Misfit]]:
-    """The typed columns, and in order the first misfit of each row that has one."""
+    """The typed columns, and in order the first unreadable cell of each row that has one.
+
+    Each list of missing markers applies to its kind of column: numbers and dates, or strings.
+    """
     typed: dict[int, pa.Array] = {}
     misfits: dict[int, Misfit] = {}
     for reader, raw, spans in stacks(columns, readers):
-        placeholders = [] if isinstance(reader, Categories | Texts) else PLACEHOLDERS
-        cells = cleaned(raw, [*options.missing_values, *placeholders])
+        is_string = isinstance(reader, Categories | Texts)
+        markers = string_markers if is_string else [*number_markers, *NO_NUMBER]
+        cells = cleaned(raw, markers)
         values = reader.read(cells)
-        typed |= {position: values[span] for position, span in spans.items()}
+        present = without_number_markers(values, markers)
+        typed |= {position: present[span] for position, span in spans.items()}
         if values.null_count > cells.null_count:
             misfits = _misfits(cells, values, list(spans)) | misfits
     return [typed[position] for position in range(len(columns))], sorted(misfits.values())

@@ -1,115 +1,242 @@
-"""A file's rows under a model's column types, where one bad row does not lose the rest."""
+"""The rows of a file or a dataset that is to be scored. One bad row does not lose the rest."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from app.errors import Invalid
-from app.tables.files.cleaning import written
+from app.notices import Notice
+from app.pipeline.cells import BOOLEANS
+from app.pipeline.schema import Feature, Schema
+from app.tables import cells
+from app.tables.features import FeatureColumns
+from app.tables.files.cleaning import cleaned, written
 from app.tables.files.conventions import Conventions
+from app.tables.files.forms import Form
 from app.tables.files.inference import infer_type
 from app.tables.files.names import find_columns
 from app.tables.files.options import ReadOptions
-from app.tables.files.precedent import NO_PRECEDENT, Precedent
-from app.tables.files.readers import ColumnReader, Numbers, read_columns, reader_for
+from app.tables.files.readers import (
+    ColumnReader,
+    Dates,
+    Numbers,
+    percent_scale,
+    read_columns,
+    reader_for,
+)
 from app.tables.files.source import Block, Progress, Source
 from app.tables.files.survey import Tally, survey
 from app.tables.files.totals import ends_in_totals
-from app.values import ColumnType
+from app.tables.table import Column, Partition, Table
+from app.values import DateOrder, quoted
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Consecutive rows of the file, none left out but the empty ones."""
+    """Consecutive rows. Only a file's empty rows are left out."""
 
     values: pa.Table
-    """The typed columns, under the names asked for. A cell that cannot be read is null."""
+    """The features' columns. A cell that cannot be read is null."""
     kept: pa.Table
-    """The `keep` columns as text, as the file wrote them."""
+    """The `keep` columns."""
     errors: pa.Array
     """Why a row must not be used, naming its line. Null for a sound row."""
+    first: int = 1
+    """The first row's number in its dataset."""
 
     def cut(self, most: int) -> Iterator["Rows"]:
         for start in range(0, len(self.errors), most):
             span = slice(start, start + most)
-            yield Rows(self.values[span], self.kept[span], self.errors[span])
+            yield Rows(self.values[span], self.kept[span], self.errors[span], self.first + start)
 
 
-def scan(
-    source: Source,
-    options: ReadOptions,
-    types: Mapping[str, ColumnType],
-    keep: Sequence[str] = (),
-    progress: Progress = lambda done: None,
-    precedent: Precedent = NO_PRECEDENT,
-) -> Iterator[Rows]:
-    """Survey the whole file now, refusing it if it is ambiguous; then read it lazily, in order."""
-    wanted = find_columns(types, source.names, "which the model needs")
-    keep = list(dict.fromkeys(keep))
-    kept = find_columns(keep, source.names, "named in `keep`")
-    tallies, last = _surveyed(source, options, lambda done: progress(done / 2))
-    readers = _readers(source, options, dict(zip(wanted, types.values(), strict=True)), tallies)
-    for name, at, reader in zip(types, wanted, readers, strict=True):
-        if name in precedent.percentages:
-            sample = reader.read(pa.array(list(tallies[at].values), pa.string())).to_pylist()
-            precedent.check_scale(
-                name, reader.unit if isinstance(reader, Numbers) else None, sample
-            )
-    totals = int(last.lines[-1]) if ends_in_totals(last, source) else None
+class FileScan:
+    """Reads a file under a model's column types, in two passes.
 
-    def rows() -> Iterator[Rows]:
-        for block in filter(len, source.blocks()):
-            if totals and block.lines[-1] == totals:
-                block = replace(block, faults={**block.faults, totals: "is a row of totals."})
-            values, errors = _read(block.select(wanted), source, list(types), readers, options)
-            texts = [written(cells) for cells in block.select(kept).columns]
-            yield Rows(values, pa.table(texts, names=keep), errors)
-            progress((1 + block.done) / 2)
+    The constructor makes the first, and refuses a file that is ambiguous. `rows` makes the second.
+    """
 
-    return rows()
+    def __init__(
+        self,
+        source: Source,
+        options: ReadOptions,
+        schema: Schema,
+        progress: Progress = lambda done: None,
+    ) -> None:
+        self._source, self._options, self._progress = source, options, progress
+        # Markers given with the file always mean missing. The model's give way to its levels.
+        self._given = (
+            options.missing_values if "missing_values" in options.interpretations() else []
+        )
+        self._markers = [*self._given, *schema.missing_values]
+        used = {feature.name: feature for feature in schema.features if feature.used}
+        positions = find_columns(used, source.names, "which the model needs")
+        self._features = dict(zip(positions, used.values(), strict=True))
+        self._tallies, self._totals_line = self._survey()
+        self._types = [
+            self._features[at].type if at in self._features else infer_type(tally)
+            for at, tally in enumerate(self._tallies)
+        ]
+        columns = zip(self._types, self._tallies, strict=True)
+        self._conventions = Conventions.of(columns, options, source.layout)
+        self._readers = [self._reader(at, f.date_order) for at, f in self._features.items()]
+        matched = FeatureColumns.match(schema, list(map(self._column, positions, self._readers)))
+        self.features = replace(matched, warnings=[*matched.warnings, *self._date_warnings()])
+
+    def rows(self, keep: Sequence[str] = (), keep_types: bool = False) -> Iterator[Rows]:
+        kept = find_columns(dict.fromkeys(keep), self._source.names, "named in `keep`")
+        readers = {at: self._lossless_reader(at) if keep_types else written for at in kept}
+        for block in filter(len, self._source.blocks()):
+            if block.lines[-1] == self._totals_line:
+                faults = {**block.faults, int(block.lines[-1]): "is a row of totals."}
+                block = replace(block, faults=faults)
+            if keep_types and block.native is not None:
+                copies = [block.native[at] for at in kept]
+            else:
+                copies = [_copy(block, at, readers[at]) for at in kept]
+            values, errors = self._read(block.select(list(self._features)))
+            yield Rows(values, pa.table(copies, names=list(dict.fromkeys(keep))), errors)
+            self._progress((1 + block.done) / 2)
+
+    def _survey(self) -> tuple[list[Tally], int | None]:
+        """Every column is counted, since any of them may show the file's conventions."""
+        options = self._options.model_copy(update={"missing_values": self._markers})
+        tallies, last = [Tally() for _ in self._source.names], None
+        for block in self._source.blocks():
+            survey(tallies, block.filter(block.sound()), self._source, options)
+            last = block or last
+            self._progress(block.done / 2)
+        if last is None:
+            raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
+        return tallies, int(last.lines[-1]) if ends_in_totals(last, self._source) else None
+
+    def _reader(self, at: int, trained_order: DateOrder | None = None) -> ColumnReader:
+        conventions = replace(self._conventions, trained_order=trained_order)
+        return reader_for(self._source.names[at], self._types[at], self._tallies[at], conventions)
+
+    def _column(self, at: int, reader: ColumnReader) -> Column:
+        feature, tally = self._features[at], self._tallies[at]
+        unit, bounds = reader.unit if isinstance(reader, Numbers) else None, None
+        scale = percent_scale(reader, tally)
+        if feature.type == "numeric" and (scale or feature.percent_scale):
+            sample = pa.array(list(tally.values), pa.string())
+            [numbers], _ = read_columns([sample], [reader], self._markers, [])
+            extremes = pc.min_max(numbers.cast(pa.float64(), safe=False)).as_py()
+            bounds = None if extremes["min"] is None else (extremes["min"], extremes["max"])
+        return Column(
+            name=feature.name, type=feature.type, unit=unit, percent_scale=scale, bounds=bounds
+        )
+
+    def _date_warnings(self) -> Iterator[Notice]:
+        for at, feature in self._features.items():
+            if feature.type == "date" and self._conventions.leaves_order_open(self._tallies[at]):
+                yield _order_assumed(feature)
+
+    def _read(self, block: Block) -> tuple[pa.Table, pa.Array]:
+        source, columns = self._source, block.columns
+        names = [feature.name for feature in self._features.values()]
+        errors: list[str | None] = [None] * len(block)
+        if block.faults:
+            sound = block.sound()
+            columns = [_only(sound, column) for column in columns]
+            for row in (~sound).nonzero()[0]:
+                line = block.lines[row]
+                errors[row] = f"{source.place(line).capitalize()} {block.faults[line]}"
+        typed, misfits = read_columns(columns, self._readers, self._markers, self._given)
+        for misfit in misfits:
+            fault = misfit.describe(names[misfit.column], self._readers[misfit.column])
+            errors[misfit.row] = f"In {source.place(block.lines[misfit.row])}, {fault}."
+        return pa.table(typed, names=names), pa.array(errors, pa.string())
+
+    def _lossless_reader(self, at: int) -> Callable[[pa.Array], pa.Array]:
+        """Types a kept column, unless that would lose a cell or needs a guess."""
+        tally, kind = self._tallies[at], self._types[at]
+        present = tally.count(Form.NUMBER | Form.DATE | Form.WORD)
+        only_words = 0 < tally.count(Form.WORD) == present + tally.count(Form.PLACEHOLDER)
+        if only_words and all(word.lower() in BOOLEANS for word in tally.words):
+            return partial(_booleans, self._markers)
+        is_json_text = self._source.layout.format in ("json", "jsonl") and tally.has_text
+        if kind == "date" or (kind == "numeric" and not is_json_text and len(tally.units) < 2):
+            with suppress(Invalid):
+                if tally.count(_form_read_by(reader := self._reader(at))) == present:
+                    return partial(_typed, reader, self._markers)
+        return written
 
 
-def _surveyed(
-    source: Source, options: ReadOptions, progress: Progress
-) -> tuple[list[Tally], Block]:
-    """Every column's tally, since any may show the file's conventions; and the last block."""
-    tallies, last = [Tally() for _ in source.names], None
-    for block in source.blocks():
-        survey(tallies, block.filter(block.sound()), source, options)
-        last = block or last
-        progress(block.done)
-    if last is None:
-        raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
-    return tallies, last
+def _only(rows: NDArray[np.bool_], column: pa.Array) -> pa.Array:
+    return pc.if_else(pa.array(rows), column, None)
 
 
-def _readers(
-    source: Source, options: ReadOptions, wanted: Mapping[int, ColumnType], tallies: Sequence[Tally]
-) -> list[ColumnReader]:
-    columns = [(wanted.get(at) or infer_type(tally), tally) for at, tally in enumerate(tallies)]
-    conventions = Conventions.of(columns, options, source.layout)
-    return [reader_for(source.names[at], *columns[at], conventions) for at in wanted]
+def _copy(block: Block, at: int, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """The cells of a broken line were not surveyed, so they are kept only as text."""
+    column = block.columns[at]
+    return read(column if read is written else _only(block.sound(), column))
 
 
-def _read(
-    block: Block,
-    source: Source,
+def _form_read_by(reader: ColumnReader) -> Form:
+    if isinstance(reader, Dates):
+        return Form.DAY_FIRST if reader.order == "day_first" else Form.MONTH_FIRST
+    return Form.COMMA if isinstance(reader, Numbers) and reader.decimal == "," else Form.POINT
+
+
+def _typed(reader: ColumnReader, markers: Sequence[str], column: pa.Array) -> pa.Array:
+    return read_columns([column], [reader], markers, [])[0][0]
+
+
+def _booleans(markers: Sequence[str], column: pa.Array) -> pa.Array:
+    return cleaned(written(column), markers).cast(pa.bool_())
+
+
+def _order_assumed(feature: Feature) -> Notice:
+    first = "day" if feature.date_order == "day_first" else "month"
+    message = (
+        f"The dates in {quoted(feature.name)} read two ways, so the {first} was taken to come "
+        "first, as in training. If that is wrong, set `date_format`."
+    )
+    return Notice(code="date_order_assumed", message=message, feature=feature.name)
+
+
+def dataset_rows(
+    table: Table, features: FeatureColumns, keep: Sequence[str], keep_types: bool, most_rows: int
+) -> list[Callable[[], Rows]]:
+    """Loaders, which pickle, of at most `most_rows` rows each."""
+    names = [column.name for column in table.columns]
+    positions = find_columns(dict.fromkeys(keep), names, "named in `keep`")
+    kept = {name: table.columns[at] for name, at in zip(keep, positions, strict=True)}
+    load = partial(_load_rows, features.names, kept, keep_types)
+    loaders: list[Callable[[], Rows]] = []
+    before = 0
+    for partition in table.partitions:
+        for start in range(0, partition.rows, most_rows):
+            loaders.append(partial(load, partition, slice(start, start + most_rows), before))
+        before += partition.rows
+    return loaders
+
+
+def _load_rows(
     names: Sequence[str],
-    readers: Sequence[ColumnReader],
-    options: ReadOptions,
-) -> tuple[pa.Table, pa.Array]:
-    columns = block.columns
-    errors: list[str | None] = [None] * len(block)
-    if block.faults:
-        sound = block.sound()
-        columns = [pc.if_else(pa.array(sound), cells, None) for cells in columns]
-        for row in (~sound).nonzero()[0]:
-            line = block.lines[row]
-            errors[row] = f"{source.place(line).capitalize()} {block.faults[line]}"
-    typed, misfits = read_columns(columns, readers, options)
-    for misfit in misfits:
-        fault = misfit.describe(names[misfit.column], readers[misfit.column])
-        errors[misfit.row] = f"In {source.place(block.lines[misfit.row])}, {fault}."
-    return pa.table(typed, names=names), pa.array(errors, pa.string())
+    kept: Mapping[str, Column],
+    keep_types: bool,
+    partition: Partition,
+    span: slice,
+    before: int,
+) -> Rows:
+    stored = partition.load(list({*names, *(column.name for column in kept.values())}))[span]
+    copies = {name: _stored_copy(stored[c.name], c, keep_types) for name, c in kept.items()}
+    errors = pa.nulls(len(stored), pa.string())
+    return Rows(stored.select(names), pa.table(copies), errors, before + span.start + 1)
+
+
+def _stored_copy(stored: pa.ChunkedArray, column: Column, keep_types: bool) -> pa.Array:
+    if keep_types and column.is_boolean:
+        return _booleans(list(column.markers), stored.combine_chunks())
+    if keep_types and column.type in ("numeric", "date"):
+        return stored
+    spellings = column.spellings or {}
+    return pa.array([t and spellings.get(t, t) for t in cells.strings(stored)], pa.string())

@@ -14,8 +14,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
+from app.pipeline.cells import BOOLEANS
 from app.storage.blobs import Damaged
-from app.tables.files.profile import Profile
+from app.tables.files.cleaning import without_markers
+from app.tables.files.profile import ColumnProfile, Profile
 from app.tables.table import PARTITION_BYTES, Column, Partition, Table
 
 BinaryFile = io.RawIOBase | io.BufferedIOBase
@@ -67,24 +69,53 @@ def _write(partition: pa.RecordBatch, sink: pa.NativeFile) -> int:
     return int(sink.tell())
 
 
-def stored_table(profile: Profile, openers: Sequence[Opener]) -> Table:
-    """The table that `convert` wrote, given an opener for each partition, in order."""
-    columns = [
-        Column(name=c.name, type=c.type, spellings=profile.spellings.get(c.name))
-        for c in profile.columns
-    ]
+def stored_table(profile: Profile, openers: Sequence[Opener], keep_markers: bool = False) -> Table:
+    """The table that `convert` wrote, given an opener for each partition, in order.
+
+    With `keep_markers`, a string such as NA is left for a model to decide on, and is not null.
+    """
+    columns = [_column(column, profile) for column in profile.columns]
     positions = {column.name: position for position, column in enumerate(columns)}
+    strings = [column for column in columns if column.type in ("categorical", "text")]
+    markers = {} if keep_markers else {c.name: list(c.markers) for c in strings if c.markers}
     partitions = [
-        Partition(rows, _Loader(opener, positions))
+        Partition(rows, _Loader(opener, positions, markers))
         for rows, opener in zip(profile.partition_rows, openers, strict=True)
     ]
-    return Table(columns, partitions, profile.checksum, from_file=True)
+    return Table(
+        columns,
+        partitions,
+        profile.checksum,
+        from_file=True,
+        missing_values=profile.missing_values,
+        given_options=profile.interpretations,
+        needed_options=profile.needed_options,
+        warnings=profile.warnings,
+    )
+
+
+def _column(column: ColumnProfile, profile: Profile) -> Column:
+    low, high = column.minimum, column.maximum
+    return Column(
+        name=column.name,
+        type=column.type,
+        spellings=profile.spellings.get(column.name),
+        bounds=(low, high)
+        if isinstance(low, int | float) and isinstance(high, int | float)
+        else None,
+        unit=column.unit,
+        percent_scale="percent" if column.unit == "%" else column.percent_scale,
+        date_order=column.date_order,
+        is_boolean=bool(column.levels) and set(column.levels or ()) <= set(BOOLEANS),
+        markers=profile.markers.get(column.name, {}),
+    )
 
 
 @dataclass(frozen=True)
 class _Loader:
     opener: Opener
     positions: Mapping[str, int]
+    markers: Mapping[str, Sequence[str]]
 
     def __call__(self, names: Sequence[str]) -> pa.Table:
         """Checks the bytes of these columns alone, and if they are few, fetches no others."""
@@ -96,6 +127,10 @@ class _Loader:
                 raise
             detail = "A stored part of the dataset is missing or damaged. Upload the file again."
             raise Damaged("artifact_damaged", detail) from error
+        for position, name in enumerate(batch.schema.names if self.markers else ()):
+            if name in self.markers:
+                present = without_markers(batch.column(position), self.markers[name])
+                batch = batch.set_column(position, name, present)
         return pa.table(batch.select(names))
 
     def _read(self, file: BinaryFile, wanted: Sequence[int]) -> pa.RecordBatch:

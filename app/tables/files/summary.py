@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.pipeline.cells import BOOLEANS
 from app.tables.cells import texts
+from app.tables.files.cleaning import without_markers
 from app.tables.files.forms import Form
 from app.tables.files.profile import MAX_LEVELS, ColumnProfile
-from app.tables.files.readers import BOOLEANS, Categories, ColumnReader, Dates, Numbers
+from app.tables.files.readers import Categories, ColumnReader, Dates, Numbers, percent_scale
 from app.tables.files.survey import FEW_VALUES, Tally
 from app.values import ColumnType
 
@@ -25,12 +27,16 @@ class Summary:
     type: ColumnType
     tally: Tally
     reader: ColumnReader
+    markers: dict[str, int]
+    """See `Column.markers`."""
     missing: int = 0
     extremes: list[Any] = field(default_factory=list)
     levels: Counter[str] | None = field(default_factory=Counter)
     digest: "hashlib._Hash" = field(default_factory=hashlib.sha256)
 
     def add(self, values: pa.Array) -> None:
+        if self.markers and pa.types.is_string(values.type):
+            values = without_markers(values, list(self.markers))
         self.missing += values.null_count
         if values.null_count:
             self.digest.update(np.packbits(np.asarray(values.is_null())).data)
@@ -69,6 +75,7 @@ class Summary:
             levels=dict(self.levels.most_common()) if self.levels else None,
             decimal=reader.decimal if isinstance(reader, Numbers) else None,
             unit=reader.unit if isinstance(reader, Numbers) else None,
+            percent_scale=percent_scale(reader, tally),
             date_order=reader.order if isinstance(reader, Dates) and is_ordered else None,
         )
 
@@ -93,4 +100,5 @@ class Summary:
     def _could_be_labels(self) -> bool:
         cells = self.tally.count(Form.NUMBER | Form.DATE)
         most = min(FEW_VALUES, max(_ALWAYS_SPELLED, cells // 2))
+        most = FEW_VALUES if self.tally.count(Form.MONTH) else most
         return self.tally.has_text and 0 < len(self.tally.values) <= most

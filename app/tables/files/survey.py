@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.tables.files.cleaning import cleaned, written
+from app.tables.files.cleaning import clean_texts, without_markers, written
 from app.tables.files.forms import Form, Forms, forms_of
 from app.tables.files.numerals import count_units
 from app.tables.files.options import ReadOptions
@@ -42,6 +42,10 @@ class Tally:
     units: Counter[str] = field(default_factory=Counter)
     has_text: bool = False
     """Whether any cell was text, and not a number of the format's own."""
+    has_fractions: bool = False
+    """Whether the format showed any of the numbers as percentages."""
+    markers: Counter[str] = field(default_factory=Counter)
+    """The cells that are missing markers, or would be missing among numbers."""
 
     def count(self, any_of: Form, but_not: Form | None = None) -> int:
         wanted, unwanted = int(any_of), int(but_not or 0)
@@ -95,7 +99,27 @@ def survey(tallies: Sequence[Tally], block: Block, source: Source, options: Read
         return source.place(block.lines[row])
 
     for _, raw, spans in stacks(block.columns, [None] * len(tallies)):
-        cells = cleaned(raw, options.missing_values)
+        texts = clean_texts(raw)
+        cells = without_markers(texts, options.missing_values)
         forms = forms_of(cells, options.date_format)
         for position, span in spans.items():
             tallies[position].add(cells[span], forms[span], place)
+        if pa.types.is_string(texts.type):
+            _count_markers([tallies[position] for position in spans], texts, forms)
+    for name, tally in zip(source.names, tallies, strict=True):
+        tally.has_fractions |= name in source.percent_columns
+
+
+def _count_markers(tallies: Sequence[Tally], texts: pa.Array, forms: Forms) -> None:
+    """`texts` holds the columns end to end."""
+    found = np.flatnonzero((forms == 0) | (forms == Form.PLACEHOLDER.value))
+    if len(found):
+        markers = pa.table(
+            {"column": found // (len(texts) // len(tallies)), "text": texts.take(found)}
+        )
+        counts = markers.group_by(["column", "text"], use_threads=False).aggregate(
+            [([], "count_all")]
+        )
+        for column, text, count in zip(*counts.to_pydict().values(), strict=True):
+            if text:
+                tallies[column].markers[text] += count

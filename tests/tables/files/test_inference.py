@@ -23,6 +23,7 @@ def several(values):
         ["None", "Brick", "Stone", "-"],
         ["1.2.10", "1.2.11"],
         ["0x1F", "0x20"],
+        ["2009-10", "2010-11", "2011-12", "2012-13"],
         [*map(str, range(1000, 1030)), *(f"PC {n}" for n in range(10))],
     ],
     ids=lambda texts: texts[-1],

@@ -3,9 +3,10 @@ import pytest
 
 from app.errors import Invalid
 from app.limits import Limits
+from app.pipeline.schema import Feature, Schema
 from app.tables.files.formats import open_source
 from app.tables.files.options import ReadOptions
-from app.tables.files.scan import scan
+from app.tables.files.scan import FileScan
 from tests.tables.files.reading import holding, parquet
 
 
@@ -13,8 +14,11 @@ from tests.tables.files.reading import holding, parquet
 def scanned():
     def run(content, types, keep=()):
         options = ReadOptions()
+        schema = Schema(features=[Feature(name=name, type=kind) for name, kind in types.items()])
         with holding(content) as file:
-            batches = list(scan(open_source(file, options, Limits()), options, types, keep))
+            batches = list(
+                FileScan(open_source(file, options, Limits()), options, schema).rows(keep)
+            )
         return (
             pa.concat_tables(rows.values for rows in batches).to_pydict(),
             pa.concat_tables(rows.kept for rows in batches).to_pydict(),

@@ -1,0 +1,192 @@
+"""What a cell means to a model. Every route, in training and in scoring, follows these rules.
+
+1. A cell that equals one of the model's levels is that level.
+2. Otherwise it is cleaned, and is the level that has the same clean text or the same number.
+3. Otherwise it is missing if it is blank or a missing marker, and unseen if it is not.
+"""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from decimal import Decimal
+from difflib import get_close_matches
+from functools import cached_property
+
+from app.errors import Invalid
+from app.pipeline.batch import UNSEEN
+from app.values import Cell, Label, as_text, listed, quoted
+
+USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", r"\N")
+BLANKS = " \t\n\r\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
+BOOLEANS = ("true", "false")
+
+# A zero in front makes a code, such as 007, which is no spelling of the number 7.
+_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{0,30})?|\.[0-9]{1,30})")
+_MAX_COMPARED_LEVELS = 30
+_MAX_COMPARED_LENGTH = 100
+
+
+def clean_text(text: str) -> str:
+    """Trim blanks, compose accents (macOS saves them apart), and make no-break spaces plain."""
+    text = text.strip(BLANKS)
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
+
+
+def clean_category(cell: bool | int | float | str) -> str:
+    """The level that training makes of a cell. TRUE, True and JSON's true are all "true"."""
+    text = clean_text(as_text(cell))
+    return text.lower() if text.lower() in BOOLEANS else text
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def are_short_codes(levels: Collection[str]) -> bool:
+    """True if most levels are abbreviations, such as EMEA or DE, among which NA may be one too."""
+    codes = [level for level in levels if re.fullmatch("[A-Z]{2,5}", level)]
+    are_answers = any(level.lower() in ("yes", *BOOLEANS) for level in levels)
+    return not are_answers and 0 < len(levels) <= 2 * len(codes)
+
+
+def _key(cell: bool | int | float | str) -> str | Decimal:
+    """Equal for all spellings of one value, such as 2, "2.0" and " 2"."""
+    text = clean_category(cell)
+    return Decimal(text) if is_number(text) else text
+
+
+class MissingMarkers:
+    """The cells that mean "no value". A marker that is a number matches by value."""
+
+    def __init__(self, markers: Iterable[str]) -> None:
+        self.texts = ["", *map(clean_text, markers)]
+        self.numbers = sorted({float(text) for text in self.texts if _is_float(text)})
+        self._keys = set(map(_key, self.texts))
+
+    def __contains__(self, cell: bool | int | float | str) -> bool:
+        return _key(cell) in self._keys
+
+
+def _is_float(text: str) -> bool:
+    try:
+        return not math.isnan(float(text))
+    except ValueError:
+        return False
+
+
+class Levels:
+    """Finds the code of a cell among a feature's categories, or among a model's classes."""
+
+    def __init__(self, codes: Mapping[str, int], markers: MissingMarkers) -> None:
+        self._exact, self._markers = codes, markers
+        # Where several levels share a key, a clean one wins, and otherwise the first.
+        ordered = sorted(codes, key=lambda level: level != clean_category(level))[::-1]
+        self._by_text = {clean_category(level): codes[level] for level in ordered}
+        self._by_key = {_key(level): codes[level] for level in ordered}
+
+    def code(self, cell: Cell) -> float:
+        """The level's code; NaN if the cell is missing, or `UNSEEN`."""
+        if cell is None:
+            return math.nan
+        if (code := self._exact.get(as_text(cell))) is not None:
+            return code
+        code = self._by_text.get(clean_category(cell), self._by_key.get(_key(cell)))
+        if code is not None:
+            return code
+        return math.nan if cell in self._markers else UNSEEN
+
+    def nearest(self, cell: bool | int | float | str) -> str | None:
+        """The level that an unseen cell was probably meant to be."""
+        text = as_text(cell)
+        if len(text) > _MAX_COMPARED_LENGTH:
+            return None
+        key, levels = loose_key(text), self._by_loose_key
+        if key not in levels and len(levels) <= _MAX_COMPARED_LEVELS and not key.isdecimal():
+            key = next(iter(get_close_matches(key, levels, 1, 0.8)), key)
+        return levels.get(key)
+
+    @cached_property
+    def _by_loose_key(self) -> dict[str, str]:
+        return {loose_key(level): level for level in reversed(list(self._exact))}
+
+
+def loose_key(text: str) -> str:
+    """Equal for texts that differ in case, accents, punctuation or leading zeros only."""
+    folded = unicodedata.normalize("NFKD", clean_text(text)).casefold()
+    if is_number(digits := folded.lstrip("0") or "0"):
+        return f"{Decimal(digits).normalize():f}"
+    return "".join(filter(str.isalnum, folded)) or folded
+
+
+class LabelMap:
+    """Renames labels before they are used. Its keys match as levels do."""
+
+    def __init__(self, renamed: Mapping[str, Label]) -> None:
+        self._labels = list(renamed.values())
+        self._keys = Levels({key: at for at, key in enumerate(renamed)}, MissingMarkers([]))
+
+    def __call__(self, label: Label) -> Label:
+        code = self._keys.code(label)
+        return self._labels[int(code)] if code >= 0 else label
+
+    def apply(self, labels: Sequence[Label]) -> list[Label]:
+        """For training, where all labels must still be of one type."""
+        renamed = list(map(self, labels)) if self._labels else list(labels)
+        check_one_type(renamed)
+        return renamed
+
+
+def check_one_type(labels: Iterable[Label]) -> None:
+    if len(examples := {type(label): label for label in labels}) > 1:
+        detail = (
+            f"`label_map` leaves labels of different types, such as {listed(examples.values())}."
+        )
+        raise Invalid.at(["label_map"], "invalid_labels", f"{detail} Map them all to one type.")
+
+
+class ClassMatcher:
+    """Finds which of a model's classes each label of new data is."""
+
+    def __init__(
+        self,
+        classes: Sequence[Label],
+        markers: Iterable[str] = (),
+        label_map: Mapping[str, Label] | None = None,
+    ) -> None:
+        self._classes, self._rename = classes, LabelMap(label_map or {})
+        codes = {as_text(label): k for k, label in enumerate(classes)}
+        self._levels = Levels(codes, MissingMarkers(markers))
+
+    def find(self, label: Label) -> int | None:
+        code = self._levels.code(self._rename(label))
+        return int(code) if code >= 0 else None
+
+    def match(self, labels: Sequence[Label]) -> list[Label | None]:
+        """Each label's class, or None where it is missing. An unknown label is refused."""
+        codes = [self._levels.code(self._rename(label)) for label in labels]
+        if unknown := [label for label, code in zip(labels, codes, strict=True) if code == UNSEEN]:
+            raise self._unknown(sorted(unknown))
+        return [None if math.isnan(code) else self._classes[int(code)] for code in codes]
+
+    def _unknown(self, labels: Sequence[Label]) -> Invalid:
+        near = self._levels.nearest(labels[0])
+        likely = self._classes[0 if near is None else int(self._levels.code(near))]
+        example = json.dumps({as_text(labels[0])[:80]: likely}, ensure_ascii=False)
+        detail = (
+            f"The data has the labels {listed(labels)}, which the model does not know. Its "
+            f"classes are {listed(self._classes, 30)}. If they are other spellings, say so in "
+            f"`label_map`, such as {example}."
+        )
+        return Invalid.at(["data"], "unknown_class", detail)
+
+
+def near_level_hint(levels: Levels, cells: Iterable[Cell]) -> str:
+    """A sentence that names the level nearest to the first of these unseen cells that has one."""
+    for cell in cells:
+        if cell is not None and (near := levels.nearest(cell)) is not None:
+            return f" For {quoted(cell)}, did you mean {quoted(near)}?"
+    return ""

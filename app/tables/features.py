@@ -1,0 +1,161 @@
+"""A table's columns as a model's features, for training, scoring and evaluation alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from app.errors import Invalid
+from app.notices import Notice
+from app.pipeline.batch import UNSEEN, Batch
+from app.pipeline.schema import Distinct, Feature, Schema
+from app.tables import cells
+from app.tables.files.names import find_columns
+from app.tables.table import Column
+from app.values import PercentScale, quoted
+
+_TWELVE_PERCENT: dict[PercentScale, float] = {"percent": 12, "fraction": 0.12}
+
+
+@dataclass(frozen=True)
+class FeatureColumns:
+    """Which column holds each used feature, and how its values become the model's."""
+
+    schema: Schema
+    columns: Mapping[str, Column]
+    """By the feature's name, which may differ from the column's in letter case."""
+    rescaled: Mapping[str, PercentScale]
+    """The features whose percentages are converted, and the scale that they are converted to."""
+    warnings: Sequence[Notice]
+
+    @classmethod
+    def match(cls, schema: Schema, columns: Sequence[Column]) -> Self:
+        """Refuses columns that are absent, or were read in a way that lost what the model needs."""
+        used = [feature for feature in schema.features if feature.used]
+        names = [column.name for column in columns]
+        positions = find_columns(
+            dict.fromkeys(f.name for f in used), names, "which the model needs"
+        )
+        matched, rescaled, warnings = {}, {}, []
+        for feature, position in zip(used, positions, strict=True):
+            matched[feature.name] = column = columns[position]
+            if feature.type == "categorical":
+                check_markers_kept(column, feature.categories or [])
+            elif feature.type == "numeric":
+                if scale := _scale_to_convert_to(feature, column):
+                    rescaled[feature.name] = scale
+                warnings += _unit_warnings(feature, column, scale)
+        return cls(schema, matched, rescaled, warnings)
+
+    @classmethod
+    def of_training(cls, schema: Schema, columns: Sequence[Column]) -> Self:
+        """The schema was made from these columns, so nothing is converted."""
+        pairs = zip(schema.features, columns, strict=True)
+        return cls(
+            schema, {feature.name: column for feature, column in pairs if feature.used}, {}, []
+        )
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns to load."""
+        return [column.name for column in self.columns.values()]
+
+    def batch(self, data: Mapping[str, pa.ChunkedArray]) -> Batch:
+        """Refuses a cell that is not of its feature's type."""
+        batch, faults = self.read(data)
+        if faults:
+            raise Invalid("invalid_data", f"In {next(iter(faults.values()))}.")
+        return batch
+
+    def read(self, data: Mapping[str, pa.ChunkedArray]) -> tuple[Batch, dict[int, str]]:
+        """The batch, and by row the first cell that is not of its feature's type."""
+        nothing = np.zeros(len(data[self.names[0]]))
+        faults: dict[int, str] = {}
+        values = [
+            self._values(feature, data, faults) if feature.used else nothing
+            for feature in self.schema.features
+        ]
+        return self.schema.batch(values), faults
+
+    def _values(
+        self, feature: Feature, data: Mapping[str, pa.ChunkedArray], faults: dict[int, str]
+    ) -> Any:
+        column = self.columns[feature.name]
+        if feature.type == "text":
+            return cells.strings(data[column.name])
+        if feature.type == "categorical":
+            return self._categories(feature, column, data[column.name])
+        numbers, unread = cells.parse_numbers(data[column.name], feature.type)
+        for row, fault in unread.items():
+            faults.setdefault(row, f"column {quoted(column.name)}: {fault}")
+        if (scale := self.rescaled.get(feature.name)) is None:
+            return numbers
+        numbers = self.schema.mask_markers(numbers)
+        return numbers * 100 if scale == "percent" else numbers / 100
+
+    def _categories(self, feature: Feature, column: Column, data: pa.ChunkedArray) -> Distinct:
+        """A column that was typed as numbers or dates also matches as its file wrote it."""
+        values, positions = cells.distinct(data)
+        texts, levels = cells.texts(values), self.schema.matchers[feature.name]
+        if spellings := column.spellings:
+            texts = [spellings.get(t, t) if levels.code(t) == UNSEEN else t for t in texts]
+        return Distinct(texts, positions)
+
+
+def check_options(schema: Schema, given: Sequence[str], where: str) -> None:
+    """Refuse a file that comes without an option that the training file was misread without."""
+    for name, value in schema.needed_options.items():
+        if name not in given:
+            detail = (
+                f"The training file was read with `{name}` {quoted(value)}, so scoring a file "
+                f"needs that option too. Give it {where}, with that value or the one that suits "
+                "this file."
+            )
+            raise Invalid.at([name], "missing_option", detail)
+
+
+def check_markers_kept(column: Column, levels: Sequence[str]) -> None:
+    """A dataset's column of numbers or dates has no place for a cell such as NA."""
+    if column.type in ("numeric", "date") and (lost := sorted(column.markers.keys() & levels)):
+        detail = (
+            f"The dataset's column {quoted(column.name)} is {column.type}, so {quoted(lost[0])} "
+            "was read as missing, but to the model it is a category. Upload the file again, naming "
+            "the column as categorical in `types`."
+        )
+        raise Invalid.at(["types"], "missing_option", detail)
+
+
+def _scale_to_convert_to(feature: Feature, column: Column) -> PercentScale | None:
+    """A spreadsheet writes 12% into a CSV file, but stores 0.12 in a workbook."""
+    largest = max(map(abs, column.bounds or [0]))
+    if column.percent_scale is None:
+        if feature.percent_scale == "percent" and 0 < largest <= 1:
+            raise Invalid(
+                "ambiguous_number",
+                f"The model read 12% as 12 in column {quoted(feature.name)}, and these cells may "
+                "be fractions such as 0.12. Write them with a percent sign, as in a CSV export.",
+            )
+        return None
+    scale = feature.percent_scale
+    if scale is None:  # The training numbers were bare, so only their size shows their scale.
+        as_percent = largest * (100 if column.percent_scale == "fraction" else 1)
+        trained = max(map(abs, feature.bounds or [0]))
+        scale = "fraction" if trained <= 10 and as_percent > 2 * trained else "percent"
+    return None if scale == column.percent_scale else scale
+
+
+def _unit_warnings(feature: Feature, column: Column, scale: PercentScale | None) -> list[Notice]:
+    name = quoted(feature.name)
+    if scale and feature.percent_scale is None:
+        message = (
+            f"{name} holds percentages, and the model was trained on bare numbers. To suit their "
+            f"range, 12% was read as {_TWELVE_PERCENT[scale]}."
+        )
+        return [Notice(code="percent_scale_assumed", message=message, feature=feature.name)]
+    if feature.unit and column.unit and feature.unit != column.unit:
+        message = f"{name} is in {column.unit}, but was in {feature.unit} in training."
+        return [Notice(code="unit_changed", message=message, feature=feature.name)]
+    return []

@@ -1,0 +1,385 @@
+"""A cell has one meaning, whichever route brings it, in training and in scoring."""
+
+import csv
+import io
+import json
+import unicodedata
+from datetime import date, datetime, timedelta
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.service import ROOT, refusal
+from tests.tables.files.reading import parquet, xlsx
+from tests.uploads import QUICK, created, records, train_file, upload
+
+# Each level with the ways in which it may be written. None is a missing cell.
+SPELLINGS = {
+    "job": [
+        ["Private", " Private", "Private\u00a0"],
+        ["Self employed", "Self\u00a0employed"],
+        ["Liège", unicodedata.normalize("NFD", "Liège")],
+        [None, "", " "],
+    ],
+    "member": [["true", "True", "TRUE"], ["false", "False"]],
+    "grade": [["2"], ["3.5"], ["many"]],
+}
+ONLY_IN_SCORING = {"job": [[], [], [], ["?", " NA"]], "grade": [["2.0"], ["3.50"], []]}
+
+
+def spelled(levels, rng, extra=None):
+    """Rows with the given levels, each cell written in one of its ways."""
+
+    def cell(name, level):
+        ways = SPELLINGS[name][level] + (extra or {}).get(name, [[]] * 4)[level]
+        return ways[rng.integers(len(ways))]
+
+    return [
+        {"size": size, **{name: cell(name, k) for name, k in zip(SPELLINGS, row, strict=True)}}
+        for size, *row in levels
+    ]
+
+
+def draw(rows, rng):
+    levels = np.column_stack([rng.integers(len(ways), size=rows) for ways in SPELLINGS.values()])
+    sizes = rng.integers(1, 400, rows) / 4
+    labels = (levels @ [1, 1, -1] + sizes / 50 + rng.normal(size=rows) > 2).astype(int).tolist()
+    return [[size, *row] for size, row in zip(sizes.tolist(), levels.tolist(), strict=True)], labels
+
+
+def as_csv(rows):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, rows[0])
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+FORMATS = {
+    "csv": as_csv,
+    "jsonl": lambda rows: "".join(json.dumps(row) + "\n" for row in rows),
+    "parquet": lambda rows: parquet({name: [row[name] for row in rows] for name in rows[0]}),
+    "xlsx": lambda rows: xlsx(table=[list(rows[0]), *(list(row.values()) for row in rows)]),
+}
+
+
+def dataset(client, content, **options):
+    return {"dataset": created(upload(client, "/datasets", content, **options))["id"]}
+
+
+def train_json(client, name, data, **spec):
+    body = {"algorithm": "lda", "validation": None, "target": "y", "data": data, **spec}
+    return client.post(f"/models/{name}/train?wait=120", json=body)
+
+
+def predict(client, name, rows):
+    response = client.post(f"/models/{name}/predict", json={"rows": rows})
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def evaluate(client, name, data, **body):
+    return client.post(f"/models/{name}/evaluate?wait=120", json={"data": data, **body})
+
+
+def score(client, name, content, **fields):
+    return upload(client, f"/models/{name}/predict/file", content, **fields)
+
+
+def score_both_ways(client, name, content):
+    path = f"/models/{name}/predict/file?wait=120"
+    stored = client.post(path, data=dataset(client, content))
+    return records(score(client, name, content)), records(stored)
+
+
+def second_class(rows):
+    return [float(list(row.values())[-3]) for row in rows]
+
+
+def warnings_of(answer):
+    return {warning["code"]: warning["message"] for warning in answer["warnings"]}
+
+
+def by_every_route(client, name, rows, stored):
+    """The probabilities of the second class."""
+    yield "json", [p for _, p in predict(client, name, rows)["probabilities"]]
+    v1 = client.post(f"{ROOT}/v1/models/{name}:predict", json={"instances": rows}).json()
+    yield "v1", [p for _, p in v1["probabilities"]]
+    inputs = [
+        {"name": key, "shape": [len(rows)], "datatype": "BYTES", "data": [row[key] for row in rows]}
+        for key in rows[0]
+    ]
+    v2 = client.post(f"{ROOT}/v2/models/{name}/infer", json={"inputs": inputs}).json()
+    yield "v2", v2["outputs"][1]["data"][1::2]
+    for kind, write in FORMATS.items():
+        yield kind, second_class(records(score(client, name, write(rows))))
+    path = f"/models/{name}/predict/file?wait=120"
+    yield "dataset", second_class(records(client.post(path, data=stored)))
+
+
+def test_every_way_to_train_agrees_with_every_way_to_score(client, name):
+    rng = np.random.default_rng(0)
+    (levels, labels), (new_levels, new_labels) = draw(120, rng), draw(100, rng)
+
+    def labelled(rows, labels):
+        return [row | {"y": label} for row, label in zip(rows, labels, strict=True)]
+
+    def training_rows():
+        return labelled(spelled(levels, rng), labels)
+
+    models = [f"{name}-{way}" for way in ["inline", "dataset", *FORMATS]]
+    created(train_json(client, models[0], {"rows": training_rows()}))
+    created(train_json(client, models[1], dataset(client, as_csv(training_rows()))))
+    for model, write in zip(models[2:], FORMATS.values(), strict=True):
+        train_file(client, model, write(training_rows()), "y")
+
+    # The reference is a model of numbers alone, whose indicators are made here.
+    def indicators(rows):
+        return [
+            [size, *(int(k == level) for k in row for level in range(1, 4))] for size, *row in rows
+        ]
+
+    body = {"rows": indicators(levels), "labels": labels}
+    created(train_json(client, name, body, target=None))
+    expected = np.array(predict(client, name, indicators(new_levels))["probabilities"])
+    log_loss = -np.log(expected[np.arange(100), new_labels]).mean()
+
+    rows = spelled(new_levels, rng, ONLY_IN_SCORING)
+    stored = dataset(client, as_csv(labelled(rows, new_labels)))
+    for model in models:
+        for route, found in by_every_route(client, model, rows, stored):
+            assert found == pytest.approx(expected[:, 1], abs=1e-9), (model, route)
+        for data in stored, {"rows": labelled(rows, new_labels)}:
+            found = evaluate(client, model, data).json()["metrics"]["log_loss"]
+            assert found == pytest.approx(log_loss), model
+
+
+def halves(cells, labels=("0", "1")):
+    cells = list(cells)
+    return as_csv([{"x": x, "y": labels[2 * at >= len(cells)]} for at, x in enumerate(cells)])
+
+
+def test_a_declared_number_is_missing_however_it_is_written(client, name):
+    content = halves([*range(19), "-999.0"])
+    version = train_file(client, name, content, "y", missing_values="-999")
+    assert (version["features"][0]["range"], version["missing_values"]) == ([0, 18], ["-999"])
+    expected = predict(client, name, [[None]])["probabilities"][0][1]
+    for rows in [[-999]], [{"x": -999.0}], [[-999], [-999]]:
+        answer = predict(client, name, rows)
+        assert (answer["probabilities"][0][1], list(warnings_of(answer))) == (expected, ["imputed"])
+    for rows in score_both_ways(client, name, "x\n-999\n-999.00\n"):
+        assert second_class(rows) == pytest.approx([expected] * 2)
+
+
+def test_a_marker_is_refused_where_missing_values_are(client, name):
+    train_file(client, name, halves("ab" * 4 + "bb" * 4), "y", preprocess='{"missing": "refuse"}')
+    response = client.post(f"/models/{name}/predict", json={"rows": [["a"], ["?"]]})
+    assert refusal(response) == (422, "invalid_rows")
+    assert response.json()["errors"][0]["loc"] == ["rows", 1, "x"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_warned"),
+    [
+        ([-999, *range(20, 80), -999], True),
+        ([-999, *range(0, 900_000, 9_000), -999], True),
+        ([9999, *range(20, 80), 9999], True),
+        ([99, *range(99), 99], False),
+        ([-1, 0, 1] * 9, False),
+    ],
+)
+def test_a_likely_sentinel_is_pointed_out(client, name, cells, is_warned):
+    warnings = warnings_of(train_file(client, name, halves(cells), "y"))
+    assert (str(cells[0]) in warnings.get("possible_sentinel", "")) == is_warned
+
+
+@pytest.mark.parametrize(
+    ("trained", "sent", "label_map"),
+    [
+        (["0", "1"], ["0.0", "1.0"], {}),
+        (["False", "True"], ["FALSE", "TRUE"], {}),
+        (["False", "True"], [False, True], {}),
+        (["<=50K", ">50K"], [" <=50K.", " >50K."], {"<=50K.": "<=50K", ">50K.": ">50K"}),
+        (["0", "1"], [False, True], {"false": 0, "true": 1}),
+    ],
+)
+def test_labels_match_their_classes(client, name, trained, sent, label_map):
+    train_file(client, name, halves(range(10, 30), trained), "y")
+    rows = [{"x": 10, "y": sent[0]}, {"x": 29, "y": sent[1]}, {"x": 28, "y": sent[0]}]
+    for data in {"rows": rows}, dataset(client, as_csv(rows)):
+        found = evaluate(client, name, data, label_map=label_map).json()
+        assert found["metrics"]["confusion"] == [[1, 1], [0, 1]]
+        if label_map:
+            assert "`label_map`" in evaluate(client, name, data).json()["detail"]
+
+
+def test_label_map_joins_classes_in_training(client, name):
+    content = halves(range(20), ["no", "yes"]) + "21,yes.\n22,yes.\n"
+    version = train_file(client, name, content, "y", label_map='{"yes.": "yes"}')
+    assert (version["classes"], version["rows"]) == (["no", "yes"], 22)
+
+
+def test_a_class_called_na_is_never_dropped_in_silence(client, name):
+    content = as_csv([{"x": n, "y": ["APAC", "EMEA", "NA"][n // 10]} for n in range(30)])
+    for response in (
+        upload(client, f"/models/{name}/train/file", content, target="y", **QUICK),
+        train_json(client, name, dataset(client, content)),
+    ):
+        assert refusal(response) == (422, "ambiguous_labels")
+        assert all(word in response.json()["detail"] for word in ("'NA'", "`missing_values`"))
+    version = train_file(client, name, content, "y", missing_values="[]")
+    assert version["classes"] == ["APAC", "EMEA", "NA"]
+    assert evaluate(client, name, dataset(client, content)).json()["metrics"]["rows"] == 30
+    version = train_file(client, name, content.replace("APAC", "no").replace("EMEA", "yes"), "y")
+    assert "'NA'" in warnings_of(version)["unlabelled_rows"]
+
+
+def test_a_level_called_na_survives_file_scoring(client, name):
+    rows = [{"x": x, "y": int(x == "NA")} for x in ["NA", "EMEA", "APAC"] * 4]
+    created(train_json(client, name, {"rows": rows}, algorithm="naive_bayes"))
+    for scored in score_both_ways(client, name, "x\nNA\nEMEA\nnull\n"):
+        assert [(row["prediction"], row["warnings"]) for row in scored] == [
+            ("1", ""),
+            ("0", ""),
+            ("0", "imputed: x"),
+        ]
+    only_markers = client.post(f"/models/{name}/predict/file", data=dataset(client, "x\nNA\n"))
+    assert refusal(only_markers) == (422, "missing_option")
+
+
+@pytest.mark.parametrize(("sent", "near"), [("yes", "Yes"), (2139, "02139"), ("Privat", "Private")])
+def test_an_unseen_category_names_the_near_level(client, name, sent, near):
+    train_file(client, name, halves(["Yes", "02139", "Private"] * 4), "y")
+    assert f"'{near}'" in warnings_of(predict(client, name, [[sent]]))["unseen_category"]
+    found = evaluate(client, name, {"rows": [{"x": sent, "y": 0}]}).json()
+    assert f"'{near}'" in warnings_of(found)["unseen_category"]
+
+
+def percent_workbook(fractions):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["x", "y"])
+    for at, fraction in enumerate(fractions):
+        workbook.active.append([fraction, int(2 * at >= len(fractions))])
+        workbook.active.cell(at + 2, 1).number_format = "0%"
+    workbook.save(sink := io.BytesIO())
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "scale", "twelve"), [(0, "fraction", 0.12), (1, "percent", 12)]
+)
+def test_a_workbooks_percentages_and_their_export_score_alike(
+    client, name, trained_on, scale, twelve
+):
+    files = percent_workbook([n / 100 for n in range(20)]), halves(f"{n}%" for n in range(20))
+    assert train_file(client, name, files[trained_on], "y")["features"][0]["percent_scale"] == scale
+    described = client.get(f"/models/{name}/schema").json()["properties"]["x"]["description"]
+    assert described.endswith(f"Send 12% as {twelve}.")
+    expected = predict(client, name, [[twelve]])["probabilities"][0][1]
+    for content in files:
+        for rows in score_both_ways(client, name, content):
+            assert (second_class(rows)[12], rows[12]["warnings"]) == (pytest.approx(expected), "")
+        assert evaluate(client, name, dataset(client, content)).json()["metrics"]["accuracy"] == 1
+
+
+def test_percentages_follow_the_range_of_bare_training_numbers_with_a_warning(client, name):
+    train_file(client, name, halves(n / 100 for n in range(20)), "y")
+    for rows in score_both_ways(client, name, "x\n3%\n18%\n"):
+        assert [row["prediction"] for row in rows] == ["0", "1"]
+        assert rows[0]["warnings"] == "percent_scale_assumed: x"
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m", "%b %Y", "%B %Y", "%m/%Y"])
+def test_a_month_is_its_first_day(client, name, spelling):
+    months = [date(2024, month, 1).strftime(spelling) for month in range(1, 13)]
+    [feature] = train_file(client, name, halves(months), "y")["features"]
+    assert (feature["type"], feature["range"]) == ("date", ["2024-01-01", "2024-12-01"])
+    first, second = predict(client, name, [[months[2]], ["2024-03-01"]])["probabilities"]
+    assert first == second
+    rows = [{"x": month, "y": at // 6} for at, month in enumerate(months)]
+    assert created(train_json(client, name, {"rows": rows}))["features"] == [feature]
+
+
+def test_serial_dates_are_warned_of_and_read_where_a_date_belongs(client, name):
+    serials = halves(range(45_366, 45_386))  # Excel shows 45366 as 15 March 2024.
+    assert "`types`" in warnings_of(train_file(client, name, serials, "y"))["possible_dates"]
+    [feature] = train_file(client, name, serials, "y", types='{"x": "date"}')["features"]
+    assert feature["range"] == ["2024-03-15", "2024-04-03"]
+    expected = predict(client, name, [["2024-03-25T12:00"]])["probabilities"][0][1]
+    for rows in score_both_ways(client, name, "x\n45376.5\n2024\n"):
+        assert float(rows[0]["probability_1"]) == pytest.approx(expected)
+        assert "'2024'" in rows[1]["error"]
+
+
+@pytest.mark.parametrize(("codes", "meant"), [("%d/%m/%Y", "04-03"), ("%m/%d/%Y", "03-04")])
+def test_dates_that_read_two_ways_follow_the_training_order(client, name, codes, meant):
+    days = [date(2024, 3, 1) + timedelta(days) for days in range(0, 40, 2)]
+    train_file(client, name, halves(day.strftime(codes) for day in days), "y")
+    [row] = records(score(client, name, "x\n03/04/2024\n"))
+    expected = predict(client, name, [[f"2024-{meant}"]])["probabilities"][0][1]
+    assert float(row["probability_1"]) == pytest.approx(expected)
+    assert row["warnings"] == "date_order_assumed: x"
+    proven = records(score(client, name, "x\n03/04/2024\n03/25/2024\n"))
+    assert [(row["prediction"], row["warnings"]) for row in proven] == [("0", ""), ("1", "")]
+
+
+@pytest.mark.parametrize(
+    ("header", "options", "counter"), [("X,size,y\n", {}, "X"), ("", {"header_row": 0}, "x1")]
+)
+def test_a_nameless_counter_is_no_feature(client, name, header, options, counter):
+    content = header + "".join(f"{n},{n * 7 % 11},{n // 16}\n" for n in range(1, 31))
+    version = train_file(client, name, content, "y" if header else "x3", **options)
+    assert [feature["used"] for feature in version["features"]] == [False, True]
+    assert f"'{counter}'" in warnings_of(version)["identifier_column"]
+
+
+def test_a_category_with_thirty_thousand_levels_trains(client, name):
+    content = "x,y\n" + "".join(f"L{n % 30_000},{n % 2}\n" for n in range(60_000))
+    version = train_file(client, name, content, "y", algorithm="naive_bayes")
+    assert (version["rows"], version["features"][0]["used"]) == (60_000, True)
+
+
+@pytest.mark.parametrize("distinct", [5, 30])
+def test_numbers_sent_as_strings_are_pointed_out(client, name, distinct):
+    rows = [{"x": f"{n % distinct}.5", "size": n * 7 % 11, "y": n // 15} for n in range(30)]
+    version = created(train_json(client, name, {"rows": rows}))
+    assert "`types`" in warnings_of(version)["numbers_as_strings"]
+
+
+def test_a_scoring_job_sums_up_its_rows(client, name):
+    train_file(client, name, halves(range(20)), "y")
+    response = score(client, name, "x,z\n1,a\nold,a\nnew,a\n,a\n2,a,a\n")
+    summary = client.get(f"/jobs/{response.headers['x-job-id']}").json()["summary"]
+    assert (summary["rows"], summary["errors"], summary["warnings"]) == (5, 3, 1)
+    assert [(e["message"][:9], e["rows"]) for e in summary["commonest_errors"]] == [
+        ("In line 3", 2),
+        ("Line 6 ha", 1),
+    ]
+
+
+KEPT = {
+    "id": [7, None],
+    "price": [1.5, 2.0],
+    "seen": [datetime(2024, 3, 25), None],
+    "member": [True, False],
+    "code": ["007", "NA"],
+}
+
+
+def kept_by(response):
+    return pq.read_table(pa.BufferReader(response.content)).select(list(KEPT))
+
+
+def test_kept_columns_can_keep_their_types(client, name):
+    train_file(client, name, halves(range(20)), "y")
+    fields = {"keep": ",".join(KEPT), "format": "parquet", "keep_types": "true"}
+    content = "x,id,price,seen,member,code\n1,7,1.50,25/03/2024,TRUE,007\n2,,2,,FALSE,NA\n"
+    stored = client.post(f"/models/{name}/predict/file", data=dataset(client, content) | fields)
+    for response in score(client, name, content, **fields), stored:
+        assert kept_by(response).equals(pa.table(KEPT))
+    typed = pa.table(KEPT | {"id": pa.array([7, None], pa.int16()), "code": ["12", "13"]})
+    content = parquet({"x": [1, 2], **dict(zip(KEPT, typed.columns, strict=True))})
+    assert kept_by(score(client, name, content, **fields)).equals(typed)
