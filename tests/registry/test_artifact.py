@@ -75,7 +75,7 @@ def test_large_arrays_are_mapped_and_outlive_their_eviction(exported, artifact, 
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (lambda manifest, _: manifest.update(format_version=2, novelty=1), "format version 2"),
+        (lambda manifest, _: manifest.update(format_version=99, novelty=1), "format version 99"),
         (lambda manifest, _: manifest.update(pipeline={}), "not a sound export"),
         (lambda manifest, _: manifest["report"].update(classes=["A", "B"]), "another model"),
         (lambda _, members: members.update({"../extra": b""}), "extra"),
