@@ -11,14 +11,14 @@ from app.tables.files.records import Dialect, Splitter, value_kind
 _CANDIDATES = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\n', re.IGNORECASE)
 _QUOTED_NAMES = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')  # as R's write.table has them
-# One column has no delimiter to be found, and its commas are then decimal.
+# A single column of amounts, whose commas are decimal marks and no delimiters.
 _AMOUNTS_UNDER_A_NAME = re.compile(r"[^,;\t|\n]+\n(?=[^,]*+,)(?:(?:-?[\d.]++(?:,\d++)?|NA)?\n)++")
 _GAP = re.compile(r"(?:[^\s.!?]|\d\.)[ \t]{2,}\S")  # not the two spaces after a sentence
 _SPACED_NUMBERS = re.compile(r"(?:\A|\n) *[-+.\d]+ {2,}[-+.\d]+ +[-+.\d]+ ")
 
 
 def declared_delimiter(sample: str) -> str | None:
-    """From the first line that Excel understands, such as `sep=;`."""
+    """The delimiter in a first line such as `sep=;`, which Excel understands."""
     declaration = _DECLARATION.match(sample)
     return declaration[1] if declaration else None
 

@@ -43,7 +43,7 @@ class _Occurrences:
 
 
 class FileSet:
-    """The files come by name. Only the first and the one being read are held in memory."""
+    """Reads files given by name. Only the first and the current one are held in memory."""
 
     def __init__(
         self, files: Mapping[str, IO[bytes]], options: ReadOptions, limits: Limits
@@ -53,7 +53,7 @@ class FileSet:
         self._limits = limits
         self.first = self._open(next(iter(files)))
         self.warnings: dict[str, Notice] = {}
-        """The first of each code that a pass has met."""
+        """One warning for each code. Complete once `blocks` has been read to its end."""
 
     def blocks(self) -> Iterator[tuple[Source, Block]]:
         """A pass over all the rows, with columns in the first file's order."""

@@ -48,7 +48,7 @@ def _fitted(block: Block, header: Header) -> Block:
 
 
 def _repeats(block: Block, names: Sequence[str]) -> list[int]:
-    """The lines that hold the header again, as files that were joined end to end do."""
+    """The lines that repeat the header, as in files that were concatenated."""
     same = np.full(len(block), len(names) > 1)
     for name, cells in zip(names, block.columns, strict=False):
         if not (same.any() and pa.types.is_string(cells.type)):

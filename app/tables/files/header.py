@@ -32,7 +32,7 @@ class Header:
 
 
 def find_header(sample: Sequence[Record], header_row: int | None) -> Header:
-    """The given row, or else the first that is no title or note."""
+    """The header on `header_row`, or by default on the first row that is not a title or note."""
     rows = [record for record in sample if record.extent]
     if not rows:
         raise Invalid("empty_file", "The file is empty. Export it again.")
@@ -127,13 +127,11 @@ def _recurring_names(header: Record, body: Sequence[Record]) -> list[str]:
 
 def _table_width(header: Record, body: Sequence[Record]) -> int:
     """The number of names, without any note that stands beyond an empty column."""
-    for gap in range(_indent(header) + 1, header.extent):
-        if header.cells[gap].strip():
-            continue
-        beyond = [row for row in body if row.extent > gap]
-        if len(beyond) > max(1, len(body) // 10):
-            continue
-        if not any(row.cells[gap].strip() for row in beyond):
+    n_notes = max(len(body) // 10, len(body) > 2)  # the most rows that a note can be on
+    extents = sorted(row.extent for row in body)
+    table_end = extents[-1 - n_notes] if body else header.extent
+    for gap in range(max(table_end, _indent(header)), header.extent):
+        if not any(cell.strip() for row in [header, *body] for cell in row.cells[gap : gap + 1]):
             return gap
     return header.extent
 
@@ -152,7 +150,7 @@ def _count_up(names: Sequence[str]) -> bool:
 
 
 def _has_row_names(header: Record, body: Sequence[Record]) -> bool:
-    """R writes a distinct name or number before each row, and nothing above them."""
+    """Whether each row starts with a distinct name or number that has no header, as in R."""
     firsts = {row.cells[0] for row in body if row.cells[0].isdigit() or row.cells[0][:1].isalpha()}
     return (
         len(firsts) == len(body) > 1

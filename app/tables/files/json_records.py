@@ -40,7 +40,7 @@ def open_json(
 
 
 def _keys(entries: Iterator[Entry], limits: Limits) -> tuple[list[str], set[str]]:
-    """Every key, since one may first appear in the last record; and those that are only nested."""
+    """The keys of all records, and those among them that hold only lists or objects."""
     keys: dict[str, None] = {}
     nested: set[str] = set()
     flat: set[str] = set()

@@ -32,7 +32,7 @@ def line_entries(text: Text) -> Iterator[Entry]:
 
 
 def array_entries(text: Text) -> Iterator[Entry]:
-    """Nothing marks where a broken record ends, so it ends the file."""
+    """The array's records. A broken one refuses the file, since its end cannot be found."""
     cursor = _Cursor(text)
     try:
         cursor.skip("[")

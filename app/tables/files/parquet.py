@@ -24,7 +24,7 @@ def open_parquet(file: IO[bytes], limits: Limits) -> Source:
     kept = [schema.field(position).name for position in naming.positions]
     rows = metadata.num_rows
     size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
-    enforce_size(max(size, rows * len(kept)), limits)  # runs of one value take no room encoded
+    enforce_size(max(size, rows * len(kept)), limits)  # encoded, repeated values take no room
     row_bytes = max(8 * len(kept), size // max(1, rows))
     step = max(1, min(1 << 15, 4 * block_bytes(len(kept)) // row_bytes))
 

@@ -114,7 +114,7 @@ def _decoding_refusal(error: UnicodeError, raw: io.BufferedIOBase, encoding: str
 
 
 def _inflated_size(file: IO[bytes], limits: Limits) -> int:
-    """Counted, because the size that gzip records wraps at 4 GB and may be false."""
+    """Count the bytes, because the size that gzip records wraps at 4 GB and may be false."""
     size = 0
     try:
         with rewound(file) as raw, gzip.GzipFile(fileobj=raw) as stream:

@@ -15,7 +15,7 @@ _OPEN_QUOTE = (
     "opens a quote that is not closed properly. Close it, and double any quote inside a cell, or "
     "set `quote` to none if the file's quotes are plain text."
 )
-_QUOTED_OR_BLANKS = re.compile(r'(?<!\S)("[^"]*+")|[ \t]++(\n)?')
+_QUOTED_OR_BLANKS = re.compile(r'(?<!\S)("(?:[^"]|"")*+")|[ \t]++(\n)?')
 _VALUE = re.compile(
     r"\s*(?:(?P<date>\d{1,4}[-/]\d\d?[-/]\d{1,4}(?:[T ][\d:.]+Z?)?)"
     r"|(?P<money>-?[$€£]-?\d[\d.,]*|-?\d[\d.,]* ?€)"

@@ -1,4 +1,4 @@
-"""Telling a file's format by its content. Needs no PyArrow, so a server can refuse at once."""
+"""Detecting a file's format from its content, without PyArrow, so a server can refuse at once."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from app.tables.files.profile import Format
 
 _HEAD = 4096
 _MEMORY_PER_XML_BYTE = 5
-# After a comment or a code fence too, so that it is refused as such and not read as CSV.
+# JSON after a comment or a code fence matches too, so that it is refused and not read as CSV.
 _JSON = re.compile(r'(?:(?:#|//|```).*\n)*\s*(?:(?P<lines>\{\s*["}])|\[\s*(?:[{\[\]]|$))')
 _OTHER_DOCUMENT = re.compile(r"\s*(?:%PDF-|<\?xml|<!doctype|<html)", re.IGNORECASE)
 _ARFF = re.compile(r"\s*@relation(?:\s|$)", re.IGNORECASE)

@@ -37,6 +37,6 @@ def _named(names: Sequence[str], wanted: str | int) -> str:
 
 
 def _shorter_side(workbook: ExcelReader, name: str) -> int:
-    """In cells. A hidden sheet has none."""
+    """The lesser of a sheet's width and height in cells, or 0 if it is hidden."""
     sheet = workbook.load_sheet(name, header_row=None, dtypes="string")
     return min(sheet.width, sheet.height) if sheet.visible == "visible" else 0

@@ -17,7 +17,7 @@ Progress = Callable[[float], None]
 
 
 def block_bytes(n_columns: int) -> int:
-    """A block costs a little for each column, so a wide table needs larger ones."""
+    """Each block has a fixed cost per column, so wide tables get larger ones."""
     return max(2 << 20, 512 * n_columns)
 
 
@@ -31,7 +31,7 @@ class Block:
     done: float
     """The share of the file that has been read."""
     faults: Mapping[int, str] = field(default_factory=dict)
-    """By line, why a row's cells cannot be told apart. Each completes "Line 7 ..."."""
+    """By line, why a row cannot be split into cells. Each text completes "Line 7 ..."."""
     unnamed_cells: Sequence[int] = ()
     """The line of each cell that was left out for standing to the right of the last name."""
     stray_quotes: Sequence[int] = ()

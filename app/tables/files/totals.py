@@ -1,4 +1,4 @@
-"""The row of totals under a spreadsheet's table, which is no observation."""
+"""The row of totals under a spreadsheet's table, which is left out of the data."""
 
 import re
 

@@ -41,6 +41,11 @@ def test_rows_with_cells_under_blank_names_have_no_fault_for_scoring():
     assert (block.columns[1].to_pylist(), block.faults) == (["x", "y", "x"], {})
 
 
+@pytest.mark.parametrize("n_rows", [1, 2, 30])
+def test_a_filled_column_beyond_an_empty_one_is_no_note(n_rows):
+    assert read("a,,b\n" + "1,,2\n" * n_rows).values == {"a": [1] * n_rows, "b": [2] * n_rows}
+
+
 def test_a_padded_title_is_no_header_with_blank_names():
     assert "`header_row`" in refusal("Report,May,\nx,y,z\n1,a,2\n2,b,3\n").detail
 
