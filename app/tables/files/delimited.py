@@ -11,7 +11,7 @@ from pyarrow import csv
 
 from app.errors import Invalid
 from app.limits import Limits
-from app.tables.files.delimiter import declared_delimiter, find_delimiter
+from app.tables.files.delimiter import declared_delimiter, find_delimiter, find_gutters
 from app.tables.files.grid import fit_to_header, ragged
 from app.tables.files.header import SAMPLE_ROWS, Header, find_header
 from app.tables.files.names import name_columns
@@ -55,6 +55,8 @@ def _find_dialect(payload: Payload, options: ReadOptions) -> Dialect:
         dialect = Dialect(options.delimiter or declared or find_delimiter(start, quote), quote)
         if dialect.delimiter == quote:
             raise Invalid("invalid_option", f"`quote` is {quote!r}, which is the delimiter too.")
+        if dialect.delimiter == " " and not (options.delimiter or options.quote):
+            dialect = replace(dialect, gutters=find_gutters(start))
         if options.quote:
             return dialect
         check = QuoteCheck.from_sample(dialect, start, _sample(start, text, dialect, options))

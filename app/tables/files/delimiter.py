@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from itertools import islice
+from itertools import islice, zip_longest
 
 from app.errors import Invalid
 from app.tables.files.header import SAMPLE_ROWS
 from app.tables.files.records import Dialect, Splitter, value_kind
 
 _CANDIDATES = ",;\t|"
+_MAX_FIXED_WIDTH = 10_000
 _DECLARATION = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\n', re.IGNORECASE)
 _QUOTED_NAMES = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')  # as R's write.table has them
 # A single column of amounts, whose commas are decimal marks and no delimiters.
@@ -47,6 +48,36 @@ def find_delimiter(sample: str, quote: str | None) -> str:
     return first
 
 
+def find_gutters(sample: str) -> list[int]:
+    """The positions between fixed-width columns, if the rows do not split at spaces as names do.
+
+    A column is a run of positions that some line fills, under one name, or none for row names.
+    """
+    lines = _table_lines(sample)
+    if '"' in sample or "\t" in sample or len({len(line.split()) for line in lines}) < 2:
+        return []
+    if max(map(len, lines)) > _MAX_FIXED_WIDTH:
+        return []
+    columns = zip_longest(*lines, fillvalue=" ")
+    filled = "".join("x" if "".join(characters).strip() else " " for characters in columns)
+    gutters, end = [], 0
+    for run in re.finditer("x+", filled):
+        names, *cells = (line[run.start() : run.end()].split() for line in lines)
+        are_words = not any(value_kind(word) for cell in cells for word in cell)
+        continues_text = are_words and run.start() == end + 1
+        if len(names) > 1 or (end and not names and not continues_text):
+            return []
+        if end and names:
+            gutters.append(run.start() - 1)
+        end = run.end()
+    return gutters
+
+
+def _table_lines(sample: str) -> list[str]:
+    """The first lines that are neither empty nor comments."""
+    return [line for line in sample.split("\n") if line.strip()[:1] not in ("", "#")][:SAMPLE_ROWS]
+
+
 def _fit(sample: str, dialect: Dialect) -> int:
     """How many rows have the commonest number of cells, if that is more than one."""
     count, width = _commonest_width(_rows(sample, dialect))
@@ -55,13 +86,16 @@ def _fit(sample: str, dialect: Dialect) -> int:
 
 def _is_aligned(sample: str, quote: str | None) -> bool:
     """Whether spaces separate columns, and not the words of a single column of text."""
-    lines = [line for line in sample.split("\n") if line.strip()[:1] not in ("", "#")][:SAMPLE_ROWS]
+    lines = _table_lines(sample)
     rows = _rows("".join(f"{line}\n" for line in lines), Dialect(" ", quote))
     count, width = _commonest_width(rows)
-    if width < 2 or len(rows) < 2 or 2 * count < len(rows):
+    if width < 2 or len(rows) < 2:
         return False
+    is_regular = 2 * count >= len(rows)
     if 2 * sum(1 for line in lines if _GAP.search(line)) > len(lines):
-        return True
+        return is_regular or bool(find_gutters(sample))
+    if not is_regular:
+        return False
     # With single spaces, the first line must fit too. R's has no name for the row numbers.
     body = [row for row in rows[1:] if len(row) == width]
     is_numbered = all(row[0] == str(number) for number, row in enumerate(body, 1))

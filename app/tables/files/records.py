@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from app.tables.files.payload import MAX_RECORD_CHARS
 
@@ -58,6 +59,8 @@ class Dialect:
     is_stray: Callable[[int, Sequence[str], list[str] | None], bool] | None = None
     """Decides whether a quote that is open at the end of a line is plain text. It gets that
     line's number, the lines, and their cells if the quote is closed properly."""
+    gutters: Sequence[int] = ()
+    """The blank positions between fixed-width columns, whose cells may hold spaces or nothing."""
 
     def split(self, lines: Iterable[str], strict: bool = False) -> list[str]:
         """The cells of the first record in the lines."""
@@ -70,6 +73,12 @@ class Dialect:
             strict=strict,
         )
         return next(reader)
+
+    def split_fixed(self, line: str) -> list[str]:
+        """The cells between the gutters, or between blanks if the line is not aligned."""
+        if any(line[at : at + 1].strip() for at in self.gutters):
+            return line.split()
+        return [line[start:end].strip() for start, end in pairwise([0, *self.gutters, None])]
 
     def split_unquoted(self, line: str) -> list[str]:
         return line.split() if self.delimiter == " " else line[:-1].split(self.delimiter)
@@ -85,6 +94,11 @@ class Splitter:
         self._pending: deque[str] = deque()
 
     def records(self, lines: str) -> Iterator[Record]:
+        if self._dialect.gutters:
+            for line in lines.split("\n")[:-1]:
+                self.line += 1
+                yield Record(self.line - 1, self._dialect.split_fixed(line))
+            return
         if self._dialect.delimiter == " ":
             lines = _single_spaced(lines)
         self._pending.extend(line + "\n" for line in lines.split("\n")[:-1])

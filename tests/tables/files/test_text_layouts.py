@@ -110,6 +110,22 @@ def test_columns_aligned_with_spaces_are_read(content, header_row):
     assert values == {"x1": [1.5, -2.25], "x2": [10, 7], "x3": ["a", "b"]}
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "city       age  kind\nNew York   31   a\nSan Jose        b\nLos Altos  22   a\n",
+        "       city age kind\n1  New York  31    a\n2  San Jose  NA    b\n3 Los Altos  22    a\n",
+    ],
+    ids=["left-aligned", "R's print"],
+)
+def test_fixed_width_cells_may_hold_spaces_or_nothing(content):
+    assert read(content).values == {
+        "city": ["New York", "San Jose", "Los Altos"],
+        "age": [31, None, 22],
+        "kind": ["a", "b", "a"],
+    }
+
+
 def test_aligned_columns_may_have_a_tab_and_quoted_text():
     content = '18.0   8   307.0   1\t"ford torino"\n15.0   4   ?       3\t"fiat 128"\n'
     values = read(content, header_row=0).values
