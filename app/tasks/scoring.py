@@ -45,7 +45,7 @@ def _score_upload(
         judge = Judge(pipeline, pipeline.rule_with(form.threshold), scan.features)
         for rows in scan.rows(judge.kept(form.keep, source.names), form.types_kept):
             yield from map(judge, rows.cut(judge.most_rows))
-        counts.notices += [*source.warnings, *scan.features.warnings]
+        counts.notices += scan.warnings
 
 
 def _score_dataset(

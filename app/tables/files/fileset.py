@@ -1,7 +1,7 @@
 """Files with the same columns, read one after another as one table."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import IO
 
 from app.errors import Invalid
@@ -9,37 +9,9 @@ from app.limits import Limits
 from app.notices import Notice
 from app.tables.files.formats import open_source
 from app.tables.files.options import ReadOptions
-from app.tables.files.source import Block, Source
+from app.tables.files.source import Block, BlockWarnings, Source
 from app.tables.files.totals import ends_in_totals
 from app.values import listed, quoted
-
-_UNNAMED_CELLS = (
-    "Left out {n:,} cell{s} to the right of the last column name, starting in {first}. Name a "
-    "column to use it. If they are the rest of a text, quote that text."
-)
-_STRAY_QUOTES = (
-    "Read as plain text {n:,} quote{s} at the start of a cell, starting in {first}, so that each "
-    "line is a row. `quote` sets how quotes are read."
-)
-
-
-@dataclass
-class _Occurrences:
-    """Counts something over a pass, for one warning that says how often and where it starts."""
-
-    code: str
-    template: str
-    count: int = 0
-    first: str = ""
-
-    def add(self, lines: Sequence[int], source: Source) -> None:
-        if lines:
-            self.count += len(lines)
-            self.first = self.first or source.place(min(lines))
-
-    def notice(self) -> Notice:
-        message = self.template.format(n=self.count, s="s" * (self.count != 1), first=self.first)
-        return Notice(code=self.code, message=message)
 
 
 class FileSet:
@@ -57,17 +29,16 @@ class FileSet:
 
     def blocks(self) -> Iterator[tuple[Source, Block]]:
         """A pass over all the rows, with columns in the first file's order."""
-        cells = _Occurrences("unnamed_cells", _UNNAMED_CELLS)
-        quotes = _Occurrences("stray_quotes", _STRAY_QUOTES)
+        counted = BlockWarnings()
         for index, name in enumerate(self._files):
             source = self._open(name) if index else self.first
             order = self._order(source)
             for warning in source.warnings:
                 self.warnings.setdefault(warning.code, warning)
-            for block in self._observations(source, cells, quotes):
+            for block in self._observations(source, counted):
                 done = (index + block.done) / len(self._files)
                 yield source, replace(block.select(order), done=done)
-        self.warnings |= {found.code: found.notice() for found in (cells, quotes) if found.count}
+        self.warnings |= {warning.code: warning for warning in counted.notices()}
 
     def _open(self, name: str) -> Source:
         if len(self._files) == 1:
@@ -88,14 +59,11 @@ class FileSet:
             )
         return [positions[name] for name in self.first.names]
 
-    def _observations(
-        self, source: Source, cells: _Occurrences, quotes: _Occurrences
-    ) -> Iterator[Block]:
+    def _observations(self, source: Source, counted: BlockWarnings) -> Iterator[Block]:
         """The file's rows without a last row of totals. Refuses a line that has a fault."""
         held = None
         for block in source.blocks():
-            cells.add(block.unnamed_cells, source)
-            quotes.add(block.stray_quotes, source)
+            counted.add(block, source)
             if block.faults:
                 line, fault = min(block.faults.items())
                 place = source.place(line)

@@ -30,7 +30,7 @@ from app.tables.files.readers import (
     read_columns,
     reader_for,
 )
-from app.tables.files.source import Block, Progress, Source
+from app.tables.files.source import Block, BlockWarnings, Progress, Source
 from app.tables.files.survey import Tally, survey
 from app.tables.files.totals import ends_in_totals
 from app.tables.table import Column, Partition, Table
@@ -78,6 +78,7 @@ class FileScan:
         used = {feature.name: feature for feature in schema.features if feature.used}
         positions = find_columns(used, source.names, "which the model needs")
         self._features = dict(zip(positions, used.values(), strict=True))
+        self._counted = BlockWarnings()
         self._tallies, self._totals_line = self._survey()
         self._types = [
             self._features[at].type if at in self._features else infer_type(tally)
@@ -88,6 +89,10 @@ class FileScan:
         self._readers = [self._reader(at, f.date_order) for at, f in self._features.items()]
         matched = FeatureColumns.match(schema, list(map(self._column, positions, self._readers)))
         self.features = replace(matched, warnings=[*matched.warnings, *self._date_warnings()])
+
+    @property
+    def warnings(self) -> list[Notice]:
+        return [*self._source.warnings, *self._counted.notices(), *self.features.warnings]
 
     def rows(self, keep: Sequence[str] = (), keep_types: bool = False) -> Iterator[Rows]:
         kept = find_columns(dict.fromkeys(keep), self._source.names, "named in `keep`")
@@ -110,6 +115,7 @@ class FileScan:
         tallies, last = [Tally() for _ in self._source.names], None
         for block in self._source.blocks():
             survey(tallies, block.filter(block.sound()), self._source, options)
+            self._counted.add(block, self._source)
             last = block or last
             self._progress(block.done / 2)
         if last is None:

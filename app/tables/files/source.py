@@ -76,3 +76,30 @@ class Source:
     def place(self, line: int) -> str:
         word = "row" if self.layout.format in ("parquet", "xlsx") else "line"
         return f"{word} {line}" + (f" of {self.file_name}" if self.file_name else "")
+
+
+class BlockWarnings:
+    """Counts what a pass left out or read as plain text, for one warning of each kind."""
+
+    _MESSAGES = {
+        "unnamed_cells": "Left out {n:,} cell{s} to the right of the last column name, starting in "
+        "{first}. Name a column to use it. If they are the rest of a text, quote that text.",
+        "stray_quotes": "Read as plain text {n:,} quote{s} at the start of a cell, starting in "
+        "{first}, so that each line is a row. `quote` sets how quotes are read.",
+    }
+
+    def __init__(self) -> None:
+        self._found: dict[str, tuple[int, str]] = {}
+
+    def add(self, block: Block, source: Source) -> None:
+        kinds = {"unnamed_cells": block.unnamed_cells, "stray_quotes": block.stray_quotes}
+        for code, lines in kinds.items():
+            if lines:
+                count, first = self._found.get(code, (0, source.place(min(lines))))
+                self._found[code] = count + len(lines), first
+
+    def notices(self) -> list[Notice]:
+        return [
+            Notice(code=code, message=self._MESSAGES[code].format(n=n, s="s" * (n != 1), first=at))
+            for code, (n, at) in self._found.items()
+        ]
