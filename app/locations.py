@@ -41,8 +41,8 @@ def parse_prefixes(setting: str) -> list[Location]:
         raise ValueError(error.detail) from None
 
 
-def allowed(text: str, setting: str) -> Location:
-    """Judges by the text alone, so that a refusal tells nothing of what exists."""
+def require_allowed(text: str, setting: str) -> Location:
+    """Checks only the text, so that a refusal does not reveal which files exist."""
     location = Location.parse(text)
     if not any(map(location.is_within, parse_prefixes(setting))):
         raise Forbidden(

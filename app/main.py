@@ -7,11 +7,11 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from app.api.application import Application
-from app.api.failures import HANDLERS
-from app.api.parameters import API
-from app.api.problems import Unauthorized, problems
-from app.api.routes import ROUTERS, contracts, front_pages, health, kserve, login, metrics
+from app.api.dependencies import API
+from app.api.http.application import Application
+from app.api.http.error_handlers import HANDLERS
+from app.api.http.problems import Unauthorized, problem_responses
+from app.api.routes import ROUTERS, docs, health, kserve, login, metrics, model_docs
 from app.api.services import Lifecycle
 from app.console import pages
 from app.console.routes import PAGES
@@ -41,12 +41,12 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state.lifecycle = Lifecycle(settings)
-    common_errors = problems(Unauthorized, Forbidden, Invalid, Unavailable)
+    common_errors = problem_responses(Unauthorized, Forbidden, Invalid, Unavailable)
     for router in ROUTERS:
         app.include_router(router, prefix=API, responses=common_errors)
-    for routes in (health, metrics, kserve, login, front_pages):
+    for routes in (health, metrics, kserve, login, docs):
         app.include_router(routes.router)
-    app.mount(contracts.STATIC, StaticFiles(packages=[("fastapi_offline", "static")]), "static")
+    app.mount(model_docs.STATIC, StaticFiles(packages=[("fastapi_offline", "static")]), "static")
     for router in PAGES:
         app.include_router(router, include_in_schema=False)
     app.mount(pages.STATIC, StaticFiles(packages=[("app.console", "static")]), "static")

@@ -11,7 +11,7 @@ from functools import partial, reduce
 from itertools import chain
 from typing import Any, Generic, Protocol, TypeVar
 
-from app.threads import in_threads
+from app.threads import run_in_threads
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -23,7 +23,7 @@ Tick = Callable[[], None]
 """A progress callback, called after each partition. It may raise to cancel the work."""
 
 
-def unwatched() -> None:
+def no_tick() -> None:
     pass
 
 
@@ -37,7 +37,9 @@ class Runner(Protocol):
     def run(self, tasks: Sequence[Callable[[], T]], tick: Tick) -> Iterator[T]:
         """Yield each task's result in order, holding only a few in memory at once."""
 
-    def merged(self, tasks: Sequence[Callable[[], T]], merge: Callable[[T, T], T], tick: Tick) -> T:
+    def reduce_tasks(
+        self, tasks: Sequence[Callable[[], T]], merge: Callable[[T, T], T], tick: Tick
+    ) -> T:
         """Reduce the tasks' results in order with `merge`, which must be associative."""
 
 
@@ -45,19 +47,21 @@ class InProcess:
     remote = False
 
     def run(self, tasks: Sequence[Callable[[], T]], tick: Tick) -> Iterator[T]:
-        for result in in_threads(tasks, MAX_OPEN):
+        for result in run_in_threads(tasks, MAX_OPEN):
             yield result
             tick()
 
-    def merged(self, tasks: Sequence[Callable[[], T]], merge: Callable[[T, T], T], tick: Tick) -> T:
+    def reduce_tasks(
+        self, tasks: Sequence[Callable[[], T]], merge: Callable[[T, T], T], tick: Tick
+    ) -> T:
         return reduce(merge, self.run(tasks, tick))
 
 
 IN_PROCESS = InProcess()
 
 
-def _as_single_chunk(piece: T) -> Iterable[T]:
-    return (piece,)
+def _as_single_chunk(chunk: T) -> Iterable[T]:
+    return (chunk,)
 
 
 @dataclass(frozen=True)
@@ -70,42 +74,42 @@ class Partitions(Generic[T]):
 
     loaders: Sequence[Callable[[], Any]]
     runner: Runner = IN_PROCESS
-    tick: Tick = unwatched
-    pieces: Callable[[Any], Iterable[T]] = _as_single_chunk
+    tick: Tick = no_tick
+    chunks: Callable[[Any], Iterable[T]] = _as_single_chunk
     """Turns a loaded partition into its chunks."""
 
     @staticmethod
-    def of(pieces: Iterable[U], tick: Tick = unwatched) -> "Partitions[U]":
+    def of(chunks: Iterable[U], tick: Tick = no_tick) -> "Partitions[U]":
         """Wrap chunks that are already in memory, one per partition."""
-        return Partitions([partial(_identity, piece) for piece in pieces], IN_PROCESS, tick)
+        return Partitions([partial(_identity, chunk) for chunk in chunks], IN_PROCESS, tick)
 
     def __iter__(self) -> Iterator[T]:
         return chain.from_iterable(self.runner.run(self._build_load_tasks(), self.tick))
 
     def map(self, function: Callable[[T], U]) -> "Partitions[U]":
-        pieces = partial(_map_chunks, function, self.pieces)
-        return Partitions(self.loaders, self.runner, self.tick, pieces)
+        chunks = partial(_map_chunks, function, self.chunks)
+        return Partitions(self.loaders, self.runner, self.tick, chunks)
 
     def flat_map(self, function: Callable[[T], Iterable[U]]) -> "Partitions[U]":
         """Replace each chunk by the one or more chunks that `function` returns."""
-        pieces = partial(_flatten_chunks, self.map(function).pieces)
-        return Partitions(self.loaders, self.runner, self.tick, pieces)
+        chunks = partial(_flatten_chunks, self.map(function).chunks)
+        return Partitions(self.loaders, self.runner, self.tick, chunks)
 
     def map_each(self, functions: Iterable[Callable[[T], U]]) -> "Partitions[U]":
         """Like `map`, but with a separate function for each partition."""
         loaders = [
-            partial(_load_chunks, self.map(function).pieces, load)
+            partial(_load_chunks, self.map(function).chunks, load)
             for function, load in zip(functions, self.loaders, strict=True)
         ]
         return Partitions(loaders, self.runner, self.tick, iter)
 
     def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U] = operator.add) -> U:
         """Apply `function` to each chunk, and reduce the results in order with `merge`."""
-        results = self.map(function).pieces
+        results = self.map(function).chunks
         tasks = [partial(_reduce_chunks, results, merge, load) for load in self.loaders]
-        return self.runner.merged(tasks, merge, self.tick)
+        return self.runner.reduce_tasks(tasks, merge, self.tick)
 
-    def held(self) -> "Partitions[T]":
+    def cache(self) -> "Partitions[T]":
         """Compute the chunks once and cache them in memory. Remote partitions are unchanged."""
         if self.runner.remote:
             return self
@@ -113,28 +117,28 @@ class Partitions(Generic[T]):
         return Partitions(lists.loaders, IN_PROCESS, self.tick, iter)
 
     def _build_load_tasks(self) -> list[Callable[[], list[T]]]:
-        return [partial(_load_chunks, self.pieces, load) for load in self.loaders]
+        return [partial(_load_chunks, self.chunks, load) for load in self.loaders]
 
 
-def _identity(piece: T) -> T:
-    return piece
+def _identity(chunk: T) -> T:
+    return chunk
 
 
 def _map_chunks(
-    function: Callable[[T], U], pieces: Callable[[Any], Iterable[T]], loaded: Any
+    function: Callable[[T], U], chunks: Callable[[Any], Iterable[T]], loaded: Any
 ) -> Iterable[U]:
-    return map(function, pieces(loaded))
+    return map(function, chunks(loaded))
 
 
 def _flatten_chunks(groups: Callable[[Any], Iterable[Iterable[T]]], loaded: Any) -> Iterable[T]:
     return chain.from_iterable(groups(loaded))
 
 
-def _load_chunks(pieces: Callable[[Any], Iterable[T]], load: Callable[[], Any]) -> list[T]:
-    return list(pieces(load()))
+def _load_chunks(chunks: Callable[[Any], Iterable[T]], load: Callable[[], Any]) -> list[T]:
+    return list(chunks(load()))
 
 
 def _reduce_chunks(
-    pieces: Callable[[Any], Iterable[T]], merge: Callable[[T, T], T], load: Callable[[], Any]
+    chunks: Callable[[Any], Iterable[T]], merge: Callable[[T, T], T], load: Callable[[], Any]
 ) -> T:
-    return reduce(merge, pieces(load()))
+    return reduce(merge, chunks(load()))

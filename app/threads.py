@@ -21,7 +21,7 @@ _in_thread = ContextVar("in_thread", default=False)
 
 
 @contextmanager
-def limited_to(threads: int, libraries: Any = None) -> Iterator[None]:
+def limit_threads(threads: int, libraries: Any = None) -> Iterator[None]:
     """Limit the thread pools of native libraries for the duration of the block.
 
     threadpoolctl makes the thread that sets a limit its owner, and silently ignores other threads.
@@ -53,7 +53,7 @@ class _BlasLimiter:
         with self._lock:
             if not self._active:
                 self._threads = max((lib["num_threads"] for lib in self._library.info()), default=1)
-                self._restore.enter_context(limited_to(1, self._library))
+                self._restore.enter_context(limit_threads(1, self._library))
             self._active += 1
         try:
             yield self._threads
@@ -67,7 +67,7 @@ class _BlasLimiter:
 _BLAS = _BlasLimiter()
 
 
-def in_threads(tasks: Sequence[Callable[[], T]], most: int = 64) -> Iterator[T]:
+def run_in_threads(tasks: Sequence[Callable[[], T]], most: int = 64) -> Iterator[T]:
     """Yield each task's result in order. Nested calls run their tasks sequentially."""
     if len(tasks) < 2 or _in_thread.get():
         yield from (task() for task in tasks)
@@ -85,3 +85,20 @@ def in_threads(tasks: Sequence[Callable[[], T]], most: int = 64) -> Iterator[T]:
 def _run_as_worker(task: Callable[[], T]) -> T:
     _in_thread.set(True)
     return task()
+
+
+@contextmanager
+def prefetch(items: Iterator[T]) -> Iterator[Iterator[T]]:
+    """The same items, each made in a thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as thread:
+        yield _one_ahead(items, thread)
+
+
+def _one_ahead(items: Iterator[T], thread: ThreadPoolExecutor) -> Iterator[T]:
+    def following() -> T | None:
+        return next(items, None)
+
+    coming = thread.submit(following)
+    while (item := coming.result()) is not None:
+        coming = thread.submit(following)
+        yield item

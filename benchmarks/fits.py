@@ -13,15 +13,13 @@ from sklearn.linear_model import LogisticRegression
 from app.classifiers.catalogue import CLASSIFIERS
 from app.limits import Limits
 from app.pipeline.batch import Batch
-from app.pipeline.decision import Rule
-from app.training.candidate import Candidate
-from app.training.examples import Examples
-from app.training.fitting import Fit, fit
-from app.training.held_out import tested
-from app.training.intake import study_of
-from app.training.pieces import Pieces
+from app.pipeline.postprocessing import DecisionRule
+from app.tables.reader import TableReader
+from app.training.data.prepare import prepare_data
+from app.training.data.training_data import Examples, TrainingData
+from app.training.fitting import Candidate, FitResult, fit
+from app.training.held_out import evaluate_fold
 from app.training.request import TrainingSpec
-from app.training.study import Study
 from app.training.train import train
 from benchmarks.race import OURS, Race, in_memory, trained, uploaded
 
@@ -76,9 +74,9 @@ def _data() -> tuple[np.ndarray, np.ndarray]:
 
 
 @cache
-def _study() -> Study:
+def _study() -> TrainingData:
     """Already profiled, which gives the fit its features' means and scales."""
-    return study_of(Pieces(in_memory(*_data())), TrainingSpec(target="y"), Limits())[0]
+    return prepare_data(TableReader(in_memory(*_data())), TrainingSpec(target="y"), Limits())[0]
 
 
 def _candidate(name: str) -> Candidate:
@@ -93,7 +91,7 @@ def _ours(name: str) -> dict[str, Entrant]:
         return train(table, spec, Limits(), lambda *_: None)[0].predict(shown).probabilities[:, 1]
 
     return {
-        OURS: lambda: fit(_candidate(name), whole).judge(shown).probabilities[:, 1],
+        OURS: lambda: fit(_candidate(name), whole).predict(shown).probabilities[:, 1],
         "classifyd, with the table's profile": with_profile,
     }
 
@@ -108,17 +106,17 @@ def _peers(model: Callable[..., object], *solvers: str) -> dict[str, Entrant]:
 
 
 def _folds(name: str) -> Race:
-    study, candidate = _study(), _candidate(name)
+    data, candidate = _study(), _candidate(name)
 
     def once() -> None:
-        tested(fit(candidate, study.whole), study.whole, Rule())
+        evaluate_fold(fit(candidate, data.whole), data.whole, DecisionRule())
 
     def five_times() -> None:
-        for seen, unseen in replace(study, slot_moments={}).whole.splits():
-            tested(fit(candidate, seen), unseen, Rule())
+        for seen, unseen in replace(data, slot_moments={}).whole.splits():
+            evaluate_fold(fit(candidate, seen), unseen, DecisionRule())
 
     def unmeasured() -> None:
-        list(study.examples.map(partial(_choices, fit(candidate, study.whole))))
+        list(data.examples.map(partial(_choices, fit(candidate, data.whole))))
 
     title = f"{name.upper()}, 1,000,000 × 40: one fit, and one pass that tallies all metrics"
     return Race(
@@ -126,5 +124,5 @@ def _folds(name: str) -> Race:
     )
 
 
-def _choices(fitted: Fit, examples: Examples) -> np.ndarray:
-    return fitted.judge(examples.batch).choices
+def _choices(fitted: FitResult, examples: Examples) -> np.ndarray:
+    return fitted.predict(examples.batch).choices

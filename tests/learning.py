@@ -74,8 +74,8 @@ def table_of(request, cuts=()):
     table = inline_table(request.data, request.target, request.types, Limits())
     names = [column.name for column in table.columns]
     whole = pa.concat_tables(partition.load(names) for partition in table.partitions)
-    pieces = [whole[a:b] for a, b in zip([0, *cuts], [*cuts, len(whole)], strict=True)]
-    return replace(table, partitions=[Partition(len(piece), piece.select) for piece in pieces])
+    reader = [whole[a:b] for a, b in zip([0, *cuts], [*cuts, len(whole)], strict=True)]
+    return replace(table, partitions=[Partition(len(chunk), chunk.select) for chunk in reader])
 
 
 def request_for(rows, labels, columns=None, **spec):

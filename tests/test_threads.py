@@ -5,7 +5,7 @@ import numpy  # noqa: F401 (loads BLAS)
 import pytest
 from threadpoolctl import threadpool_info
 
-from app.threads import in_threads, limited_to
+from app.threads import limit_threads, run_in_threads
 
 pytestmark = pytest.mark.skipif(
     os.cpu_count() < 2 or not threadpool_info(), reason="needs two cores, and a BLAS with threads"
@@ -17,14 +17,14 @@ def blas_threads():
 
 
 def test_any_thread_borrows_from_the_servers_limit_and_gives_it_back():
-    with limited_to(2), ThreadPoolExecutor(1) as request:
-        assert request.submit(list, in_threads([blas_threads] * 2)).result() == [1, 1]
+    with limit_threads(2), ThreadPoolExecutor(1) as request:
+        assert request.submit(list, run_in_threads([blas_threads] * 2)).result() == [1, 1]
         assert blas_threads() == 2
 
 
 def test_the_last_borrower_restores_what_another_took():
-    with limited_to(2), ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
-        early, late = in_threads([blas_threads] * 2), in_threads([blas_threads] * 2)
+    with limit_threads(2), ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        early, late = run_in_threads([blas_threads] * 2), run_in_threads([blas_threads] * 2)
         first.submit(next, early).result()
         second.submit(next, late).result()
         first.submit(list, early).result()

@@ -19,7 +19,7 @@ MAX_LABEL_LENGTH = 100
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 30)
 
 
-class Metrics:
+class ServiceMetrics:
     """One process's metrics. Labelled series are cached, since a lookup costs more than a count."""
 
     def __init__(self) -> None:
@@ -57,8 +57,8 @@ class Metrics:
     def count_reply(self, predictor: Predictor, reply: Reply) -> str:
         """Count a reply's rows, classes and warnings. Return the model's metric label."""
         model, rows, classes = self._series.get(predictor) or self._add_series(predictor)
-        for doubt in reply.doubts:
-            self._warnings.labels(model, doubt.code).inc(int(np.count_nonzero(doubt.rows)))
+        for warning in reply.warnings:
+            self._warnings.labels(model, warning.code).inc(int(np.count_nonzero(warning.rows)))
         if reply.choices is not None:
             rows.inc(len(reply.choices))
             for position, count in _class_counts(reply.choices):

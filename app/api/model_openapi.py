@@ -2,18 +2,18 @@
 
 from pydantic.json_schema import models_json_schema
 
+from app.api.dependencies import API
+from app.api.http.problems import MEDIA_TYPE, Problem
 from app.api.openapi import COMPONENTS, Json, request_body
-from app.api.parameters import API
-from app.api.problems import MEDIA_TYPE, Problem
-from app.classifiers.base import Projects
-from app.serving.messages import PredictResponse, ProjectRequest, ProjectResponse
+from app.classifiers.base import SupportsProjection
 from app.serving.predictor import Predictor
+from app.serving.schemas import PredictResponse, ProjectRequest, ProjectResponse
 
 
 def model_document(predictor: Predictor, root_path: str) -> Json:
     request = predictor.request_schema()
     operations = [_operation(predictor, "predict", request, PredictResponse.__name__)]
-    if isinstance(predictor.pipeline.classifier, Projects):
+    if isinstance(predictor.pipeline.classifier, SupportsProjection):
         fields = {name: request["properties"][name] for name in ProjectRequest.model_fields}
         request = request | {"title": ProjectRequest.__name__, "properties": fields}
         operations.append(_operation(predictor, "project", request, ProjectResponse.__name__))

@@ -6,19 +6,19 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from app.api.connection import stop_requests
-from app.api.metrics import Metrics
+from app.api.http.uvicorn_internals import watch_stop_signals
+from app.api.metrics import ServiceMetrics
 from app.jobs.periodic import Periodic
-from app.serving.allocator import share_one_heap
-from app.serving.backlog import Backlog
-from app.serving.predictors import REFRESH_SECONDS, Predictors
+from app.serving.memory import share_one_heap
+from app.serving.predictor_cache import REFRESH_SECONDS, PredictorCache
+from app.serving.scheduling import PredictionPool
 from app.settings import Settings
 from app.tasks.backend import Backend
-from app.tasks.worker import working
+from app.tasks.worker import run_workers
 
 
 class Services:
-    def __init__(self, settings: Settings, metrics: Metrics, stack: ExitStack) -> None:
+    def __init__(self, settings: Settings, metrics: ServiceMetrics, stack: ExitStack) -> None:
         """Starts the background threads, which stop when `stack` closes."""
         share_one_heap()
         backend = Backend(settings)
@@ -28,12 +28,12 @@ class Services:
         self.blobs = backend.blobs
         self.registry = backend.registry
         self.queue = backend.queue
-        self.predictors = Predictors(backend.registry, settings)
+        self.predictors = PredictorCache(backend.registry, settings)
         self.metrics = metrics
-        self.backlog = Backlog(settings, metrics.queued_predictions.set)
-        stack.callback(self.backlog.close)
-        self.stopping = stack.enter_context(stop_requests())
-        self.wake_workers = stack.enter_context(working(backend))
+        self.prediction_pool = PredictionPool(settings, metrics.queued_predictions.set)
+        stack.callback(self.prediction_pool.close)
+        self.stopping = stack.enter_context(watch_stop_signals())
+        self.wake_workers = stack.enter_context(run_workers(backend))
         stack.enter_context(Periodic("refresher", REFRESH_SECONDS, self.predictors.refresh))
 
 
@@ -42,7 +42,7 @@ class Lifecycle:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.metrics = Metrics()
+        self.metrics = ServiceMetrics()
         self._services: Services | None = None
         self._stack = ExitStack()
         self._lock = threading.Lock()
@@ -61,9 +61,9 @@ class Lifecycle:
             self._services = None
 
 
-async def services_of(request: Request) -> Services:
+async def get_services(request: Request) -> Services:
     lifecycle: Lifecycle = request.app.state.lifecycle
     return lifecycle.start()
 
 
-Service = Annotated[Services, Depends(services_of)]
+ServicesDep = Annotated[Services, Depends(get_services)]

@@ -31,17 +31,17 @@ def dense(x: Matrix) -> Floats:
     return np.asarray(x if isinstance(x, np.ndarray) else x.toarray())
 
 
-def stacked(pieces: list[Matrix]) -> Matrix:
-    if len(pieces) == 1:
-        return pieces[0]
-    if isinstance(pieces[0], np.ndarray):
-        return np.concatenate(pieces)
+def stack_rows(parts: list[Matrix]) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
     from scipy import sparse
 
-    return sparse.vstack(pieces, format="csr")
+    return sparse.vstack(parts, format="csr")
 
 
-def picked(x: Matrix, rows: Flags | Ints | slice) -> Matrix:
+def take_rows(x: Matrix, rows: Flags | Ints | slice) -> Matrix:
     """`x[rows]`, several times sooner where each column of x is contiguous."""
     if isinstance(rows, slice) or not isinstance(x, np.ndarray):
         return x[rows]
@@ -85,7 +85,7 @@ def from_arrays(
         if name in rest:
             continue
         if get_origin(hint) is Annotated:
-            rest[name] = _checked(arrays, f"{prefix}.{name}", hint, sizes)
+            rest[name] = _check_array(arrays, f"{prefix}.{name}", hint, sizes)
         else:
             rest[name] = from_arrays(hint, arrays, f"{prefix}.{name}", sizes)
     return kind(**rest)
@@ -107,7 +107,7 @@ def _dtype_and_axes(hint: Any) -> tuple[type, list[str]]:
     return _DTYPES[kind], [axis for axis in axes if axis]  # A scalar has the one axis "".
 
 
-def _checked(arrays: Arrays, name: str, hint: Any, sizes: dict[str, int]) -> NDArray[Any]:
+def _check_array(arrays: Arrays, name: str, hint: Any, sizes: dict[str, int]) -> NDArray[Any]:
     if name not in arrays:
         raise ValueError(f"the array {name} is missing")
     array, (dtype, axes) = np.asarray(arrays[name]), _dtype_and_axes(hint)

@@ -1,16 +1,22 @@
-"""The interface that every classifier implements."""
+"""The interface that every classifier implements, and the settings that several share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
+import numpy as np
+from pydantic import Field
+
 from app.classifiers.arrays import Floats, Ints, Matrix, dense
 from app.classifiers.design import Design, Encoding
+from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Sample
-from app.classifiers.verdict import Verdict
+from app.errors import Invalid
 from app.notices import Notice
-from app.values import ColumnType, Input, Label, Value
+from app.values import ColumnType, Input, Label, Value, as_text, listed
+
+ByClass = dict[str, Annotated[float, Field(ge=1e-12, le=1e12)]]
 
 
 class Params(Input):
@@ -20,17 +26,17 @@ class Params(Input):
         """Raise `Invalid` if the settings are incompatible with these classes."""
 
     @property
-    def reweighs(self) -> bool:
+    def reweights_classes(self) -> bool:
         """Whether priors or class weights override the observed class frequencies."""
         return False
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         """Return a copy with these settings changed, without validation."""
         return self.model_copy(update=changes)
 
 
 @dataclass(frozen=True)
-class Trial:
+class AutoCandidate:
     """A configuration of a method that `auto` tries."""
 
     complexity: float
@@ -55,7 +61,7 @@ class Classifier(ABC):
     keeps_rows: ClassVar[bool] = False
     metric: ClassVar[Literal["accuracy", "log_loss"]] = "accuracy"
     """The default metric for tuning the method's settings."""
-    trials: ClassVar[Sequence[Trial]] = ()
+    auto_candidates: ClassVar[Sequence[AutoCandidate]] = ()
 
     params: Any
 
@@ -75,7 +81,7 @@ class Classifier(ABC):
         """Return the fitted classifier and its warnings. Raise `Invalid` if it cannot be fitted."""
 
     @abstractmethod
-    def judge(self, x: Matrix) -> Verdict:
+    def predict(self, x: Matrix) -> Predictions:
         """Predict the class of each row of `x`, which is rows by encoded terms."""
 
     @abstractmethod
@@ -85,7 +91,7 @@ class Classifier(ABC):
     def check(self) -> None:  # noqa: B027
         """Raise ValueError if imported arrays have valid shapes but would fail in prediction."""
 
-    def review(self) -> list[Notice]:
+    def final_warnings(self) -> list[Notice]:
         """Return warnings that are too costly to compute in every fold."""
         return []
 
@@ -101,7 +107,7 @@ class Classifier(ABC):
 
 
 @runtime_checkable
-class Explains(Protocol):
+class SupportsContributions(Protocol):
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         """Decompose the score of `chosen` minus the score of `rival`.
 
@@ -111,7 +117,7 @@ class Explains(Protocol):
 
 
 @runtime_checkable
-class Projects(Protocol):
+class SupportsProjection(Protocol):
     def project(self, x: Matrix) -> Floats:
         """Return the coordinates of each row on the discriminant axes."""
 
@@ -123,10 +129,46 @@ class Linear(Classifier):
     weights: Annotated[Floats, "terms", "classes"]
     intercepts: Annotated[Floats, "classes"]
 
-    def judge(self, x: Matrix) -> Verdict:
+    def predict(self, x: Matrix) -> Predictions:
         scores = x @ self.weights + self.intercepts
-        return Verdict.of_log_odds(scores) if self.probabilistic else Verdict.of_scores(scores)
+        return (
+            Predictions.of_log_odds(scores) if self.probabilistic else Predictions.of_scores(scores)
+        )
 
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         slopes = self.weights.T[chosen] - self.weights.T[rival]
         return self.intercepts[chosen] - self.intercepts[rival], dense(x) * slopes
+
+
+def check_class_names(loc: Sequence[str], named: Collection[str], classes: Sequence[Label]) -> None:
+    """Refuse the setting at `loc` if it names a class that the data does not have."""
+    if unknown := sorted(set(named) - set(map(as_text, classes))):
+        detail = f"`{loc[-1]}` names {listed(unknown)}, but the classes are {listed(classes)}."
+        raise Invalid.at(loc, "unknown_class", detail)
+
+
+class PriorParams(Params):
+    priors: Literal["empirical", "uniform"] | ByClass = "empirical"
+    """Each class's share of the training rows, equal shares, or a share for every class."""
+
+    def check(self, classes: Sequence[Label]) -> None:
+        if not isinstance(self.priors, dict):
+            return
+        check_class_names(["params", "priors"], self.priors, classes)
+        if absent := [label for label in classes if as_text(label) not in self.priors]:
+            detail = f"`priors` needs a share for every class, and has none for {listed(absent)}."
+            raise Invalid.at(["params", "priors"], "invalid_params", detail)
+
+    @property
+    def reweights_classes(self) -> bool:
+        return self.priors != "empirical"
+
+    def shares(self, sample: Sample) -> tuple[Floats, list[Notice]]:
+        """Return the priors, normalised to sum to 1, and a warning if they had to be rescaled."""
+        if not isinstance(self.priors, dict):
+            sizes = sample.counts if self.priors == "empirical" else np.ones(sample.n_classes)
+            return sizes / sizes.sum(), []
+        given = np.array([self.priors[as_text(label)] for label in sample.design.classes])
+        message = f"The priors add up to {given.sum():g}, so they were rescaled to sum to 1."
+        rescaled = [Notice(code="priors_rescaled", message=message)]
+        return given / given.sum(), [] if np.isclose(given.sum(), 1) else rescaled

@@ -27,7 +27,7 @@ class Encoding:
     sparse: bool = False
 
 
-class Kind(IntEnum):
+class TermKind(IntEnum):
     NUMBER = 0
     DERIVED = 1  # a product or spline of numbers
     BASELINE = 2  # the indicator of a category's first level
@@ -52,10 +52,10 @@ class Terms:
     def __len__(self) -> int:
         return len(self.names)
 
-    def are(self, kind: Kind) -> Flags:
+    def of_kind(self, kind: TermKind) -> Flags:
         return np.asarray(self.kinds == kind)
 
-    def named(self, chosen: Flags) -> list[str]:
+    def names_where(self, chosen: Flags) -> list[str]:
         return [self.names[term] for term in np.flatnonzero(chosen).tolist()]
 
     def features_of(self, terms: Iterable[int]) -> list[str]:

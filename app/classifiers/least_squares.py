@@ -13,8 +13,8 @@ import numpy as np
 
 from app.classifiers.arrays import Flags, Floats
 from app.classifiers.base import Linear, Params
-from app.classifiers.design import Design, Kind
-from app.classifiers.redundancy import independent, redundancy_notices
+from app.classifiers.degeneracy import independent_terms, redundancy_notices
+from app.classifiers.design import Design, TermKind
 from app.classifiers.sample import Sample
 from app.notices import Notice
 from app.values import Value
@@ -48,7 +48,7 @@ class LeastSquares(Linear):
 
     @classmethod
     def fit(cls, sample: Sample, params: LeastSquaresParams) -> tuple[Self, list[Notice]]:
-        reported = ~sample.design.terms.are(Kind.BASELINE)
+        reported = ~sample.design.terms.of_kind(TermKind.BASELINE)
         if reported.sum() < sample.n_rows:
             weights, mean, notices = _solve_normal_equations(sample)
         else:
@@ -59,7 +59,7 @@ class LeastSquares(Linear):
     def parameters(self, design: Design) -> LeastSquaresParameters:
         weights, intercepts = design.weights(self.weights, self.intercepts)
         return LeastSquaresParameters(
-            terms=design.terms.named(self.reported),
+            terms=design.terms.names_where(self.reported),
             weights=weights[self.reported].T.tolist(),
             intercepts=intercepts.tolist(),
         )
@@ -68,14 +68,14 @@ class LeastSquares(Linear):
 def _solve_normal_equations(sample: Sample) -> tuple[Floats, Floats, list[Notice]]:
     moments, terms = sample.moments("pooled"), sample.design.terms
     scatter, weights = moments.total_scatter, np.zeros((sample.n_terms, sample.n_classes))
-    kept = independent(scatter, terms)
+    kept = independent_terms(scatter, terms)
     cross_products = moments.counts * (moments.means - moments.mean)
     weights[kept] = np.linalg.solve(scatter[np.ix_(kept, kept)], cross_products.T[kept])
     return weights, moments.mean, redundancy_notices(kept, terms)
 
 
 def _solve_minimum_norm(sample: Sample) -> tuple[Floats, Floats, list[Notice]]:
-    block = sample.gathered()
+    block = sample.gather()
     mean, indicators = block.x.mean(axis=0), np.eye(sample.n_classes)[block.y]
     weights = np.linalg.lstsq(block.x - mean, indicators - indicators.mean(axis=0), rcond=1e-9)[0]
     message = (

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, dense, picked
+from app.classifiers.arrays import Floats, Ints, Matrix, dense, take_rows
 
 Scatter = Literal["diagonal", "pooled", "each"]
 
@@ -50,7 +50,7 @@ class Moments:
             scatter = self.scatter + other.scatter + grouped.mT @ grouped
         return Moments(counts, self.means + share * shift, squares, scatter)
 
-    def moved(self, ratios: Floats, shifts: Floats) -> "Moments":
+    def transform(self, ratios: Floats, shifts: Floats) -> "Moments":
         """Return the moments of x · ratios + shifts."""
         scatter = None if self.scatter is None else self.scatter * np.outer(ratios, ratios)
         return Moments(self.counts, self.means * ratios + shifts, self.squares * ratios**2, scatter)
@@ -79,7 +79,7 @@ class Moments:
 
 def _group_by_class(x: Floats, y: Ints) -> Iterator[tuple[int, Floats]]:
     present = np.flatnonzero(np.bincount(y)).tolist()
-    return ((k, x if len(present) == 1 else picked(x, y == k)) for k in present)
+    return ((k, x if len(present) == 1 else take_rows(x, y == k)) for k in present)
 
 
 def _centre_rows(rows: Floats) -> tuple[Ints | int, Floats, Floats]:

@@ -14,13 +14,12 @@ import numpy as np
 from pydantic import Field
 
 from app.classifiers.arrays import Flags, Floats, Ints, Matrix, dense
-from app.classifiers.base import Classifier, Trial
-from app.classifiers.by_class import PriorParams
-from app.classifiers.design import Design, Encoding, Kind, Terms
+from app.classifiers.base import AutoCandidate, Classifier, PriorParams
+from app.classifiers.degeneracy import Divisor, flat_notices, floor_variances, is_flat
+from app.classifiers.design import Design, Encoding, TermKind, Terms
 from app.classifiers.moments import Moments
+from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, Sample
-from app.classifiers.spread import Divisor, flat_notices, floored, is_flat
-from app.classifiers.verdict import Verdict
 from app.notices import Notice
 from app.values import ColumnType, Value
 
@@ -63,7 +62,7 @@ class NaiveBayes(Classifier):
     Parameters = NaiveBayesParameters
     probabilistic = True
     metric = "log_loss"
-    trials = (Trial(2.5),)
+    auto_candidates = (AutoCandidate(2.5),)
 
     params: NaiveBayesParams
     priors: Annotated[Floats, "classes"]
@@ -96,7 +95,7 @@ class NaiveBayes(Classifier):
             priors,
             terms.kinds,
             means,
-            floored(variances, counts.moments.variance) * (counts.moments.variance > 0),
+            floor_variances(variances, counts.moments.variance) * (counts.moments.variance > 0),
             columns.starts,
             _compute_log_probabilities(
                 counts.levels, np.repeat(np.arange(len(sizes)), sizes), params.alpha
@@ -111,14 +110,14 @@ class NaiveBayes(Classifier):
     def _columns(self) -> "_Columns":
         return _Columns(self.kinds, self.starts)
 
-    def judge(self, x: Matrix) -> Verdict:
+    def predict(self, x: Matrix) -> Predictions:
         numbers, levels, words = self._columns.split(x)
         scores = np.log(self.priors) + words @ self.word_logs
         for category in levels.T:
             scores += self.level_logs[category]
         for k in range(len(self.priors)):
             scores[:, k] += self._compute_log_densities(numbers, k).sum(axis=1)
-        return Verdict.of_log_odds(scores)
+        return Predictions.of_log_odds(scores)
 
     def _compute_log_densities(self, numbers: Floats, k: int | Ints) -> Floats:
         varies = self.variances[k] > 0
@@ -131,10 +130,10 @@ class NaiveBayes(Classifier):
         for classes, sign in (chosen, 1), (rival, -1):
             log_densities = self._compute_log_densities(numbers, classes)
             contributions[:, self._columns.gaussian] += sign * log_densities
-            contributions[:, self.kinds == Kind.CODE] += (
+            contributions[:, self.kinds == TermKind.CODE] += (
                 sign * self.level_logs[levels, classes[:, None]]
             )
-            contributions[:, self.kinds == Kind.WORD] += (
+            contributions[:, self.kinds == TermKind.WORD] += (
                 sign * dense(words) * self.word_logs.T[classes]
             )
         return np.log(self.priors[chosen] / self.priors[rival]), contributions
@@ -152,7 +151,7 @@ class NaiveBayes(Classifier):
             for (term, levels), start in zip(terms.levels.items(), self.starts, strict=True)
         ]
         features, owners = _map_words_to_features(terms)
-        words = np.array(terms.named(terms.are(Kind.WORD)))
+        words = np.array(terms.names_where(terms.of_kind(TermKind.WORD)))
         for text, feature in enumerate(features):
             vocabulary = [
                 word.removeprefix(f"{feature}:") for word in words[owners == text].tolist()
@@ -162,7 +161,7 @@ class NaiveBayes(Classifier):
             )
         return NaiveBayesParameters(
             priors=self.priors.tolist(),
-            terms=terms.named(gaussian),
+            terms=terms.names_where(gaussian),
             means=(design.centre[gaussian] + self.means * design.scale[gaussian]).tolist(),
             variances=(self.variances * design.scale[gaussian] ** 2).tolist(),
             tables=tables,
@@ -176,13 +175,13 @@ class _Columns:
 
     @cached_property
     def gaussian(self) -> Flags:
-        return np.isin(self.kinds, [Kind.NUMBER, Kind.DERIVED])
+        return np.isin(self.kinds, [TermKind.NUMBER, TermKind.DERIVED])
 
     def split(self, x: Matrix) -> tuple[Floats, Ints, Matrix]:
         """Split `x` into numeric terms, level indices into one shared table, and word counts."""
-        first_word = np.count_nonzero(self.kinds != Kind.WORD)
+        first_word = np.count_nonzero(self.kinds != TermKind.WORD)
         plain = dense(x[:, :first_word])
-        codes = plain[:, self.kinds[:first_word] == Kind.CODE].astype(np.int64)
+        codes = plain[:, self.kinds[:first_word] == TermKind.CODE].astype(np.int64)
         return plain[:, self.gaussian[:first_word]], self.starts + codes, x[:, first_word:]
 
 
@@ -231,7 +230,7 @@ def _compute_log_probabilities(counts: Floats, owners: Ints, alpha: float) -> Fl
 
 def _map_words_to_features(terms: Terms) -> tuple[list[str], Ints]:
     """Return the text features' names, and for each word the index of its feature."""
-    words = np.flatnonzero(terms.are(Kind.WORD)).tolist()
+    words = np.flatnonzero(terms.of_kind(TermKind.WORD)).tolist()
     features = terms.features_of(words)
     return features, np.array([features.index(terms.features[word]) for word in words], np.int64)
 

@@ -9,28 +9,28 @@ from app.classifiers.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Local:
+class LossEvaluation:
     """The value, gradient and optionally the Hessian of a function at one point."""
 
     value: float
     gradient: Floats
     hessian: Floats | None = None
 
-    def __add__(self, other: "Local") -> "Local":
+    def __add__(self, other: "LossEvaluation") -> "LossEvaluation":
         hessian = None
         if self.hessian is not None and other.hessian is not None:
             hessian = self.hessian + other.hessian
-        return Local(self.value + other.value, self.gradient + other.gradient, hessian)
+        return LossEvaluation(self.value + other.value, self.gradient + other.gradient, hessian)
 
 
-Objective = Callable[[Floats, bool], Local]
+Objective = Callable[[Floats, bool], LossEvaluation]
 """Evaluates a function at a point. The flag says whether to compute the Hessian."""
 
 
 @dataclass(frozen=True)
 class Solution:
     theta: Floats
-    local: Local
+    evaluation: LossEvaluation
     iterations: int
     converged: bool
     flat: bool = False
@@ -76,7 +76,7 @@ def newton(
     return Solution(theta, current, max_iterations, converged=False)
 
 
-def _compute_newton_step(current: Local, theta: Floats, l1: Floats) -> Floats:
+def _compute_newton_step(current: LossEvaluation, theta: Floats, l1: Floats) -> Floats:
     assert current.hessian is not None
     damping = 1e-10 if l1.any() else 1e-15
     hessian = current.hessian + damping * max(1, current.hessian.max()) * np.eye(len(theta))
@@ -116,7 +116,7 @@ def _solve_lasso(hessian: Floats, linear: Floats, l1: Floats, start: Floats) -> 
     return z
 
 
-def limited_memory(
+def lbfgs(
     objective: Objective,
     start: Floats,
     curvatures: Floats,
@@ -143,9 +143,11 @@ def limited_memory(
         return np.asarray(theta * scales)
 
     def function(parts: Floats) -> tuple[float, Floats]:
-        local = objective(to_theta(parts), False)
-        gradient = np.concatenate([local.gradient * scales, -(local.gradient * scales)[split]])
-        return local.value + float(penalties @ parts), gradient + penalties
+        evaluation = objective(to_theta(parts), False)
+        gradient = np.concatenate(
+            [evaluation.gradient * scales, -(evaluation.gradient * scales)[split]]
+        )
+        return evaluation.value + float(penalties @ parts), gradient + penalties
 
     parts = np.concatenate([np.where(split, start.clip(0), start), (-start[split]).clip(0)])
     lower_bounds = np.where(penalties > 0, 0, -np.inf)

@@ -64,7 +64,7 @@ class Perceptron(Linear):
 
     @classmethod
     def fit(cls, sample: Sample, params: PerceptronParams) -> tuple[Self, list[Notice]]:
-        block, rng = sample.gathered(), np.random.default_rng(params.seed)
+        block, rng = sample.gather(), np.random.default_rng(params.seed)
         rows = np.column_stack([block.x, np.ones(sample.n_rows)])
         learner = _Learner(*np.zeros((2, sample.n_classes, rows.shape[1])))
         max_epochs = MAX_EPOCHS if params.max_epochs == "auto" else params.max_epochs
@@ -75,9 +75,9 @@ class Perceptron(Linear):
             converged, epochs = learner.epoch(rows[order], block.y[order]), epochs + 1
             if params.max_epochs == "auto" and learner.mistakes > MAX_UPDATES:
                 max_epochs = epochs
-        theta = learner.theta if converged else learner.averaged()
+        theta = learner.theta if converged else learner.average()
         fitted = cls(
-            params.but(max_epochs=max_epochs),
+            params.replace(max_epochs=max_epochs),
             theta[:, :-1].T,
             theta[:, -1],
             np.array(epochs),
@@ -131,5 +131,5 @@ class _Learner:
         self.timed_updates += (self.steps + position) * change
         self.mistakes += 1
 
-    def averaged(self) -> Floats:
+    def average(self) -> Floats:
         return self.theta - self.timed_updates / self.steps

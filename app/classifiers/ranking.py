@@ -68,7 +68,7 @@ class Ranking:
         shares = (self.sizes.cumsum() - self.sizes / 2) / max(1, self.sizes.sum())
         return replace(self, lows=shares, highs=shares, dropped_bits=0)
 
-    def mirrored(self) -> "Ranking":
+    def mirror(self) -> "Ranking":
         """Return the ranking for the opposite class: scores negated, and the counts swapped."""
         lows, highs = -self.highs[::-1], -self.lows[::-1]
         positives, negatives = self.negatives[::-1], self.positives[::-1]
@@ -79,11 +79,11 @@ class Ranking:
         return self.positives + self.negatives
 
     @property
-    def blurred(self) -> Flags:
+    def has_mixed_scores(self) -> Flags:
         """A mask of the bins that hold more than one distinct score."""
         return self.highs > self.lows
 
-    def above(self) -> tuple[Ints, Ints]:
+    def cumulative_counts(self) -> tuple[Ints, Ints]:
         """Return the positives and negatives at or above each bin, each with a trailing 0."""
         tp, fp = np.cumsum([self.positives[::-1], self.negatives[::-1]], axis=1)[:, ::-1]
         return np.append(tp, 0), np.append(fp, 0)
@@ -95,7 +95,9 @@ class Ranking:
 
     def auc_error(self) -> float | None:
         """Return an upper bound on the error in `auc` that comes from binning."""
-        return self._divide_by_pairs(float(self.positives @ (self.negatives * self.blurred / 2)))
+        return self._divide_by_pairs(
+            float(self.positives @ (self.negatives * self.has_mixed_scores / 2))
+        )
 
     def _divide_by_pairs(self, count: float) -> float | None:
         pairs = float(self.positives.sum()) * float(self.negatives.sum())

@@ -7,14 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, stacked
+from app.classifiers.arrays import Floats, Ints, Matrix, stack_rows
 from app.classifiers.design import Design
 from app.classifiers.moments import Moments, Scatter
-from app.classifiers.verdict import Verdict
+from app.classifiers.predictions import Predictions
 from app.partitions import Partitions
 
 
-def lots(keys: Ints) -> Floats:
+def hash_uniform(keys: Ints) -> Floats:
     """Hash each key to a pseudo-random number in [0, 1), with the SplitMix64 finaliser.
 
     Sampling rows by the hash of their position gives the same sample for any partitioning.
@@ -39,7 +39,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Path:
+class ParamPath:
     """The values to try for one hyperparameter, and an efficient way to fit them in sequence."""
 
     setting: str
@@ -47,9 +47,9 @@ class Path:
     """The candidate values. Ties go to the earliest."""
     fallback: float
     """The value for data that is too small to split."""
-    walk: Callable[["Sample", Matrix], Iterator[Verdict]]
+    predict_each: Callable[["Sample", Matrix], Iterator[Predictions]]
     """Fits on the training data, and yields predictions of the given rows for each value."""
-    leave_one_out: Callable[["Sample", Block], Iterator[Verdict]] | None = None
+    leave_one_out: Callable[["Sample", Block], Iterator[Predictions]] | None = None
     """Yields leave-one-out predictions of the given training rows for each value."""
     patience: int | None = None
     """Stop after this many consecutive values fail to improve the log loss."""
@@ -61,9 +61,9 @@ class Sample:
     design: Design
     counts: Ints
     """The number of rows in each class, which is never 0."""
-    some: Callable[[int], Block]
+    subsample: Callable[[int], Block]
     """Returns a random sample of up to about this many rows, without a pass over the data."""
-    choose: Callable[[Path], float]
+    choose: Callable[[ParamPath], float]
     """Returns a path's best value, using the validation scheme of this training job."""
     known_moments: Callable[[Scatter], Moments | None] | None = None
     """Returns cached moments, or None if they need a pass over the data."""
@@ -86,11 +86,11 @@ class Sample:
             partial(Block.moments, n_classes=self.n_classes, kind=kind)
         )
 
-    def gathered(self) -> Block:
+    def gather(self) -> Block:
         """Load all rows into one block in memory."""
         blocks = list(self.blocks)
         return Block(
-            stacked([block.x for block in blocks]),
+            stack_rows([block.x for block in blocks]),
             np.concatenate([block.y for block in blocks]),
             np.concatenate([block.rows for block in blocks]),
         )

@@ -68,7 +68,7 @@ class Client:
 
 
 @contextmanager
-def connected(url: str, key: str | None) -> Iterator[Client]:
+def connect(url: str, key: str | None) -> Iterator[Client]:
     console = Console(stderr=True)
     columns = TextColumn("{task.description:<12}", markup=False), BarColumn(), TaskProgressColumn()
     bars = Progress(

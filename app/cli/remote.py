@@ -59,7 +59,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a new version of a model from a file."""
-    with _connected(url, key) as client:
+    with _connect(url, key) as client:
         job = client.submit(f"{_path(name)}/train/file", file, _fields(context))
         version = client.call("GET", f"/jobs/{job['id']}/result")
     (display.show_json if as_json else display.show_version)(version)
@@ -93,15 +93,15 @@ def predict(
 ) -> None:
     """Predict every row of a file. Without --output, the result is printed as CSV."""
     from app.cli.client import fail
-    from app.cli.results import deliver, format_for, unfit
+    from app.cli.results import format_for, output_problem, write_output
 
-    if output and (fault := unfit(output, file, as_json)):
+    if output and (fault := output_problem(output, file, as_json)):
         raise BadParameter(f"{fault} Choose another --output.")
     fields = _fields(context) | {"format": format_for(output, as_json)}
-    with _connected(url, key) as client:
+    with _connect(url, key) as client:
         job = client.submit(f"{_path(model)}/predict/file", file, fields, version=version)
         with client.download(f"/jobs/{job['id']}/result") as chunks:
-            deliver(chunks, output, as_json)
+            write_output(chunks, output, as_json)
     if summary := job.get("summary"):
         display.show_summary(summary)
     if strict and not summary:
@@ -117,7 +117,7 @@ def models(
     as_json: AsJson = False,
 ) -> None:
     """List the models, or one model's versions."""
-    with _connected(url, key) as client:
+    with _connect(url, key) as client:
         items = client.items(f"{_path(model)}/versions" if model else "/models")
     show = display.show_versions if model else display.show_models
     (display.show_json if as_json else show)(items)
@@ -132,7 +132,7 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Point an alias at a version. `production` answers the requests that name none."""
-    with _connected(url, key) as client:
+    with _connect(url, key) as client:
         number = client.call("GET", f"{_path(model)}/versions/{_segment(version)}")["version"]
         path = f"{_path(model)}/aliases/{_segment(alias)}"
         moved = client.call("PUT", path, json={"version": number})
@@ -142,10 +142,10 @@ def promote(
         print(f"The alias {alias} of {model} now points to version {number}.")
 
 
-def _connected(url: str, key: str | None) -> AbstractContextManager["Client"]:
-    from app.cli.client import connected
+def _connect(url: str, key: str | None) -> AbstractContextManager["Client"]:
+    from app.cli.client import connect
 
-    return connected(url, key)
+    return connect(url, key)
 
 
 def _fields(context: Context) -> dict[str, object]:

@@ -10,7 +10,7 @@ from typing import IO
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".tsv", ".jsonl", ".gz", ".zip"}
 
 
-def unfit(output: Path, source: Path, as_json: bool) -> str | None:
+def output_problem(output: Path, source: Path, as_json: bool) -> str | None:
     """Return the reason why the result cannot be written to `output`, or None if it can."""
     if output.exists() and output.samefile(source):
         return "The result would overwrite the file."
@@ -27,7 +27,7 @@ def format_for(output: Path | None, as_json: bool) -> str:
     return "parquet" if as_json or (output and output.suffix.lower() == ".parquet") else "csv"
 
 
-def deliver(chunks: Iterable[bytes], output: Path | None, as_json: bool) -> None:
+def write_output(chunks: Iterable[bytes], output: Path | None, as_json: bool) -> None:
     """Download the whole result first, so that a failed download leaves `output` as it was."""
     with tempfile.TemporaryFile(dir=output and output.parent) as result:
         result.writelines(chunks)

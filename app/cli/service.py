@@ -34,7 +34,7 @@ def serve(
     """Run the API, and the jobs that it accepts."""
     import uvicorn
 
-    from app.api.workers import shared_metrics
+    from app.api.multiprocess_metrics import shared_metrics
 
     backend = _open_backend(data_dir)
     backend.close()
@@ -44,7 +44,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
-            http="app.api.connection:Connection",
+            http="app.api.http.uvicorn_internals:Connection",
             server_header=False,
             log_config=None,
             access_log=False,
@@ -54,7 +54,7 @@ def serve(
 
 def worker(data_dir: DataDir = None) -> None:
     """Run only jobs, for servers that share this database and storage."""
-    from app.tasks.worker import working
+    from app.tasks.worker import run_workers
 
     stop = threading.Event()
     for request in (signal.SIGINT, signal.SIGTERM):
@@ -62,7 +62,7 @@ def worker(data_dir: DataDir = None) -> None:
     with closing(_open_backend(data_dir)) as backend:
         if not backend.settings.job_slots:
             sys.exit("CLASSIFYD_JOB_SLOTS is 0, so this worker would run nothing. Raise it.")
-        with working(backend):
+        with run_workers(backend):
             log.info("Waiting for jobs. Press Ctrl+C to stop.")
             stop.wait()
 

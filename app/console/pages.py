@@ -7,9 +7,9 @@ server that only predicts never loads them.
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from app.api.callers import GUEST
-from app.api.parameters import API
-from app.api.problems import Problem
+from app.api.auth.keys import GUEST
+from app.api.dependencies import API
+from app.api.http.problems import Problem
 
 CONSOLE = "/console"
 STATIC = "/static/console"

@@ -4,13 +4,13 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from app.console import wording
+from app.console import formatting
 from app.console.charts.svg import colour
 from app.roles import Role
 
 FILTERS = (
-    *(wording.cell, wording.counted, wording.figure, wording.method, wording.metric),
-    *(wording.moment, wording.percent, wording.prose, wording.settings, colour),
+    *(formatting.cell, formatting.counted, formatting.figure, formatting.method, formatting.metric),
+    *(formatting.moment, formatting.percent, formatting.prose, formatting.settings, colour),
 )
 
 TEMPLATES = Environment(
@@ -21,5 +21,5 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters |= {write.__name__: write for write in FILTERS}
-TEMPLATES.globals |= {"METRICS": wording.METRICS, "Role": Role, "enumerate": enumerate}
+TEMPLATES.globals |= {"METRICS": formatting.METRICS, "Role": Role, "enumerate": enumerate}
 TEMPLATES.globals["release"] = version("classifyd")

@@ -21,10 +21,10 @@ from app.notices import Notice
 from app.storage.blobs import Blob
 from app.values import Value
 
-State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-UNFINISHED: tuple[State, ...] = ("queued", "running")
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+UNFINISHED: tuple[JobState, ...] = ("queued", "running")
 SCORING_KIND = "score"
-"""The one kind of job whose result is a `File`."""
+"""The one kind of job whose result is a `FileResult`."""
 
 # The keys are stored in job rows, so they must not change when a class is renamed.
 # An error gets the first category that fits it, so the base class comes last.
@@ -39,7 +39,7 @@ CATEGORIES: dict[str, type[ClassifydError]] = {
 }
 
 
-class Order(Value):
+class JobSpec(Value):
     """The arguments of a job. Each kind of task has its subclass."""
 
     kind: ClassVar[str]
@@ -50,7 +50,7 @@ class Order(Value):
     notices: list[Notice] = Field(default=[], exclude_if=lambda notices: not notices)
     """Warnings about the request that submitted the job. They are added to the job's result."""
 
-    def asked(self) -> str:
+    def fingerprint(self) -> str:
         """The text that must be equal in two requests that share an idempotency key."""
         return self.model_dump_json()
 
@@ -60,7 +60,7 @@ class Progress(Value):
     stage: str | None = None
 
 
-class Document(Value):
+class JsonResult(Value):
     """A result in JSON."""
 
     text: str
@@ -97,7 +97,7 @@ class ScoringSummary(Value):
     """Warnings about the file or the request as a whole."""
 
 
-class File(Value):
+class FileResult(Value):
     """A result to download."""
 
     blob: Blob
@@ -113,7 +113,7 @@ class File(Value):
         return self.model_copy(update={"summary": summary})
 
 
-Result = Document | File
+JobResult = JsonResult | FileResult
 
 
 class Failure(Value):
@@ -137,7 +137,7 @@ class JobStatus(Value):
     id: str
     kind: str
     model: str | None
-    state: State
+    state: JobState
     progress: float
     """From 0 to 1."""
     stage: str | None

@@ -11,15 +11,14 @@ from contextlib import suppress
 from sqlalchemy import ColumnElement, Connection, select, update
 
 from app.errors import ClassifydError, Invalid, TooLarge, Unavailable
-from app.jobs.job import Failure, File, Order, Progress, Result
+from app.jobs.job import Failure, FileResult, JobResult, JobSpec, Progress
 from app.jobs.queue import finish
 from app.storage.blobs import Blob, Blobs
-from app.storage.clock import Now
-from app.storage.database import Database
+from app.storage.database import Database, Now
 from app.storage.schema import jobs
 from app.values import Value
 
-Commit = Callable[[Connection], Result]
+Commit = Callable[[Connection], JobResult]
 """A job's effects, applied in the transaction that records its success."""
 
 
@@ -29,7 +28,7 @@ class Lease(Value):
     arguments: str
     input: Blob | None
     attempt: int
-    charged: int
+    counted_attempts: int
     """The attempts that count toward the cap, this one included."""
 
 
@@ -65,7 +64,7 @@ class Leases:
                 arguments=job.arguments,
                 input=job.input and self._blobs.find(connection, job.input),
                 attempt=job.attempt,
-                charged=job.attempt - job.handed_back,
+                counted_attempts=job.attempt - job.handed_back,
             )
 
     def extend(self, lease: Lease, progress: Progress) -> bool:
@@ -78,18 +77,18 @@ class Leases:
         handed_back = jobs.c.handed_back + (0 if charge else 1)
         self._update_if_held(lease, state="queued", progress=0, stage=None, handed_back=handed_back)
 
-    def excuse(self, lease: Lease) -> bool:
+    def refund_attempt(self, lease: Lease) -> bool:
         """If storage is down, do not count this attempt toward the cap, and return True."""
         if self._blobs.writable():
             return False
         return self._update_if_held(lease, handed_back=jobs.c.handed_back + 1)
 
     def succeed(self, lease: Lease, commit: Commit) -> None:
-        notices = Order.model_validate_json(lease.arguments, extra="ignore").notices
+        notices = JobSpec.model_validate_json(lease.arguments, extra="ignore").notices
         with self._database.write() as connection:
             if finish(connection, self._blobs, _lease_held(lease), "succeeded"):
                 result = commit(connection).with_notices(notices)
-                if isinstance(result, File):
+                if isinstance(result, FileResult):
                     self._blobs.keep(connection, result.blob)
                 _record(connection, lease, progress=1, result=result.model_dump_json())
 

@@ -1,34 +1,33 @@
-"""The client's side of the job queue: submitting, reading and cancelling jobs."""
+"""The durable queue: submitting, reading and cancelling jobs, and deleting old ones."""
 
 import hashlib
 from typing import IO, Any
 from uuid import uuid4
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Row, case, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, case, delete, func, select, update
 
 from app.errors import Conflict, Invalid, NotFound, Unavailable
 from app.jobs.job import (
     SCORING_KIND,
     UNFINISHED,
     Failure,
-    File,
+    FileResult,
     Job,
+    JobResult,
+    JobSpec,
+    JobState,
     JobStatus,
-    Order,
-    Result,
-    State,
 )
-from app.registry.datasets import hold
+from app.registry.datasets import lock_dataset
 from app.storage.blobs import Blob, Blobs
-from app.storage.clock import Now
-from app.storage.database import Database, insert_if_absent
-from app.storage.pages import Page, Window
+from app.storage.database import Database, Now, insert_if_absent
+from app.storage.pagination import Page, Paging
 from app.storage.schema import jobs
 from app.values import quoted
 
 IDEMPOTENCY_SECONDS = 24 * 3600
-RESULT: TypeAdapter[Result] = TypeAdapter(Result)
+RESULT: TypeAdapter[JobResult] = TypeAdapter(JobResult)
 JOBS = select(
     jobs.c.serial,
     jobs.c.error,
@@ -36,6 +35,8 @@ JOBS = select(
     case((jobs.c.kind == SCORING_KIND, jobs.c.result)).label("file"),
     *(jobs.c[name] for name in JobStatus.model_fields),
 )
+
+DELETE_BATCH = 200
 
 
 class Queue:
@@ -45,7 +46,7 @@ class Queue:
         self._max_queued = max_queued
 
     def submit(
-        self, order: Order, body: IO[bytes] | None = None, idempotency_key: str | None = None
+        self, spec: JobSpec, body: IO[bytes] | None = None, idempotency_key: str | None = None
     ) -> Job:
         """Store a new job, or return the earlier job that has the same idempotency key."""
         key = None if idempotency_key is None else _digest(idempotency_key)
@@ -53,7 +54,7 @@ class Queue:
         blob = None if body is None else self._blobs.put(body)
         try:
             with self._database.write() as connection:
-                job, is_new = _enqueue(connection, order, blob, key)
+                job, is_new = _enqueue(connection, spec, blob, key)
                 if blob and is_new:
                     self._blobs.keep(connection, blob)
         except (Invalid, NotFound):
@@ -86,14 +87,14 @@ class Queue:
             return _get(connection, job_id)
 
     def page(
-        self, window: Window, state: State | None = None, model: str | None = None
+        self, paging: Paging, state: JobState | None = None, model: str | None = None
     ) -> Page[Job]:
         query = JOBS.where(jobs.c.state == state) if state else JOBS
         query = query.where(jobs.c.model == model) if model else query
         with self._database.read() as connection:
-            return window.page(connection, query, jobs.c.serial, _job)
+            return paging.page(connection, query, jobs.c.serial, _job)
 
-    def result(self, job: Job) -> Result:
+    def result(self, job: Job) -> JobResult:
         """Return a finished job's result, or raise if the job failed or was cancelled."""
         if job.failure:
             raise job.failure.as_error()
@@ -113,7 +114,9 @@ class Queue:
         return job
 
 
-def finish(connection: Connection, blobs: Blobs, which: ColumnElement[bool], state: State) -> bool:
+def finish(
+    connection: Connection, blobs: Blobs, which: ColumnElement[bool], state: JobState
+) -> bool:
     """End a job and discard its input. False if `which` is not an unfinished job."""
     ended = connection.execute(
         update(jobs)
@@ -127,11 +130,13 @@ def finish(connection: Connection, blobs: Blobs, which: ColumnElement[bool], sta
 
 
 def _enqueue(
-    connection: Connection, order: Order, blob: Blob | None, key: str | None
+    connection: Connection, spec: JobSpec, blob: Blob | None, key: str | None
 ) -> tuple[Job, bool]:
     """Insert the job unless its idempotency key is taken. Return the job and whether it is new."""
-    request = order.model_copy(update={"notices": []}).asked()  # Ignored parameters may differ.
-    fingerprint = _digest(f"{order.kind} {request} {blob.sha256 if blob else ''}")
+    request = spec.model_copy(
+        update={"notices": []}
+    ).fingerprint()  # Ignored parameters may differ.
+    fingerprint = _digest(f"{spec.kind} {request} {blob.sha256 if blob else ''}")
     job_id = uuid4().hex
     if key is not None:
         _release_if_expired(connection, key)
@@ -139,9 +144,9 @@ def _enqueue(
         connection,
         jobs,
         id=job_id,
-        kind=order.kind,
-        model=order.model,
-        arguments=order.model_dump_json(),
+        kind=spec.kind,
+        model=spec.model,
+        arguments=spec.model_dump_json(),
         input=blob and blob.key,
         idempotency_key=key,
         fingerprint=fingerprint,
@@ -151,12 +156,10 @@ def _enqueue(
         progress=0,
         created_at=Now(),
     ):
-        if order.dataset is not None:
+        if spec.dataset is not None:
             # Checked after the insert, so that a retry finds its job even if the dataset is gone.
-            hold(connection, order.dataset)
-            connection.execute(
-                update(jobs).where(jobs.c.id == job_id).values(dataset=order.dataset)
-            )
+            lock_dataset(connection, spec.dataset)
+            connection.execute(update(jobs).where(jobs.c.id == job_id).values(dataset=spec.dataset))
         return _get(connection, job_id), True
     with_key = JOBS.add_columns(jobs.c.fingerprint).where(jobs.c.idempotency_key == key)
     first = connection.execute(with_key).one()
@@ -186,9 +189,26 @@ def _get(connection: Connection, job_id: str) -> Job:
 def _job(row: Row[*tuple[Any, ...]]) -> Job:
     status = {name: getattr(row, name) for name in JobStatus.model_fields}
     failure = Failure.model_validate_json(row.error) if row.error else None
-    summary = File.model_validate_json(row.file).summary if row.file else None
+    summary = FileResult.model_validate_json(row.file).summary if row.file else None
     return Job(**status, failure=failure, summary=summary)
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def delete_old_jobs(database: Database, blobs: Blobs, keep_seconds: float) -> None:
+    """Delete jobs that ended over `keep_seconds` ago, unless their idempotency key is live."""
+    key_free = jobs.c.idempotency_key.is_(None) | (Now() - jobs.c.created_at > IDEMPOTENCY_SECONDS)
+    old = select(jobs.c.serial).where(Now() - jobs.c.finished_at > keep_seconds, key_free)
+    batch = old.limit(DELETE_BATCH).with_for_update(skip_locked=True)
+    removal = delete(jobs).where(jobs.c.serial.in_(batch)).returning(jobs.c.result)
+    while True:
+        with database.write() as connection:
+            removed = connection.scalars(removal).all()
+            results = [RESULT.validate_json(result) for result in removed if result]
+            blobs.discard(
+                connection, [one.blob.key for one in results if isinstance(one, FileResult)]
+            )
+        if len(removed) < DELETE_BATCH:
+            return

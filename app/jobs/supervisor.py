@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Self
 
 from app.errors import TooLarge, Unavailable
-from app.jobs.child import Child, ChildDiedError
 from app.jobs.leases import Lease, Leases
 from app.jobs.periodic import Periodic
+from app.jobs.process import JobProcess, ProcessDiedError
 from app.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class Supervisor:
         self._leases = leases
         self._settings = settings
         self._module = module
-        self._child: Child | None = None
+        self._process: JobProcess | None = None
         self._idle_since = time.monotonic()
         self._loop = Periodic("supervisor", POLL_SECONDS, self._run_queued)
 
@@ -53,7 +53,7 @@ class Supervisor:
             if not self._watch(self._ensure_process(), lease):
                 self._stop_process()
                 self._leases.requeue(lease, charge=False)
-        except ChildDiedError:
+        except ProcessDiedError:
             log.warning(
                 "The process of the job %s died on attempt %d.", lease.job_id, lease.attempt
             )
@@ -66,27 +66,27 @@ class Supervisor:
             self._stop_process()  # Otherwise this job's `DONE` would be read as the next job's.
             raise
 
-    def _watch(self, child: Child, lease: Lease) -> bool:
+    def _watch(self, process: JobProcess, lease: Lease) -> bool:
         """True once the job is over; False if the lease is lost or the supervisor is stopping."""
         started = last_heartbeat = time.monotonic()
-        child.start(lease)
-        while not child.wait(WATCH_SECONDS):
+        process.start(lease)
+        while not process.wait(WATCH_SECONDS):
             now = time.monotonic()
-            self._check_limits(child.memory(), now - started)
+            self._check_limits(process.memory(), now - started)
             if self._loop.stopping:
                 return False
             if now - last_heartbeat >= HEARTBEAT_SECONDS:
                 last_heartbeat = now
                 with suppress(Unavailable):  # Safe to go on: the commit checks the lease.
-                    if not self._leases.extend(lease, child.progress):
+                    if not self._leases.extend(lease, process.progress):
                         return False
         return True
 
     def _check_attempts(self, lease: Lease) -> None:
-        if lease.charged > self._settings.job_attempts:
+        if lease.counted_attempts > self._settings.job_attempts:
             raise TooLarge(
                 "attempts_exhausted",
-                f"The job was interrupted {lease.charged - 1} times, which is the limit "
+                f"The job was interrupted {lease.counted_attempts - 1} times, which is the limit "
                 "(CLASSIFYD_JOB_ATTEMPTS). Its machine may be running out of memory.",
             )
 
@@ -100,13 +100,13 @@ class Supervisor:
                 f"(CLASSIFYD_JOB_TIMEOUT_SECONDS). {remedy}",
             )
 
-    def _ensure_process(self) -> Child:
-        if self._child is None or not self._child.alive:
+    def _ensure_process(self) -> JobProcess:
+        if self._process is None or not self._process.alive:
             self._stop_process()
-            self._child = Child(self._module, self._settings)
-        return self._child
+            self._process = JobProcess(self._module, self._settings)
+        return self._process
 
     def _stop_process(self) -> None:
-        if self._child is not None:
-            self._child.kill()
-            self._child = None
+        if self._process is not None:
+            self._process.kill()
+            self._process = None

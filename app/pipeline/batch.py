@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, Matrix, picked, stacked
+from app.classifiers.arrays import Flags, Floats, Ints, Matrix, stack_rows, take_rows
 from app.values import Cell
 
 UNSEEN = -1
@@ -28,9 +28,9 @@ class Batch:
 
     def __getitem__(self, rows: Flags | Ints | slice) -> "Batch":
         words = None if self.words is None else self.words[rows]
-        return Batch(picked(self.values, rows), words, self.unseen)
+        return Batch(take_rows(self.values, rows), words, self.unseen)
 
     @classmethod
-    def joined(cls, batches: list["Batch"]) -> "Batch":
-        words = None if batches[0].words is None else stacked([batch.words for batch in batches])
+    def concatenate(cls, batches: list["Batch"]) -> "Batch":
+        words = None if batches[0].words is None else stack_rows([batch.words for batch in batches])
         return cls(np.concatenate([batch.values for batch in batches]), words)

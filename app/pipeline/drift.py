@@ -22,7 +22,7 @@ MIN_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
-class Reference:
+class DriftReference:
     """The bin edges and bin counts of the training rows."""
 
     edges: Annotated[Floats, "features", "edges"]
@@ -36,7 +36,7 @@ class Reference:
         # Give a value that spans several deciles its own bin, so that a shift below it is detected.
         repeated = np.diff(edges, append=np.inf) == 0
         edges[repeated] = np.nextafter(edges[repeated], -np.inf)
-        return cls(edges, binned(schema, edges, batch))
+        return cls(edges, bin_counts(schema, edges, batch))
 
     def indexes(self, schema: Schema, counts: Ints) -> Floats:
         """Return each feature's PSI, given the bin counts of the new rows."""
@@ -64,5 +64,5 @@ def bins(schema: Schema, edges: Floats, batch: Batch) -> Ints:
     return np.asarray(local_bins.astype(np.int64) + bin_starts(schema)[:-1])
 
 
-def binned(schema: Schema, edges: Floats, batch: Batch) -> Ints:
+def bin_counts(schema: Schema, edges: Floats, batch: Batch) -> Ints:
     return np.bincount(bins(schema, edges, batch).ravel(), minlength=bin_starts(schema)[-1])

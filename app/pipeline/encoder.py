@@ -1,4 +1,4 @@
-"""Fitted preprocessing: impute, encode, scale and expand a batch into the design matrix."""
+"""Fitted preprocessing: imputes, scales and one-hot encodes a batch into a classifier's matrix."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,21 +8,80 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Matrix, row_slices
+from app.classifiers.arrays import Floats, Ints, Matrix, row_slices
 from app.classifiers.design import Design, Scale
+from app.classifiers.moments import Moments
 from app.pipeline import expansion
 from app.pipeline.batch import UNSEEN, Batch
-from app.pipeline.layout import Category, Layout
+from app.pipeline.layout import Category, TermLayout
 from app.pipeline.preprocess import Preprocess
-from app.pipeline.summary import Spread, Summary
 from app.values import Label
+
+
+@dataclass(frozen=True)
+class NumericStats:
+    """The mean, standard deviation, minimum and maximum of each column. NaN is skipped."""
+
+    rows: int
+    moments: Moments
+    lows: Floats
+    highs: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "NumericStats":
+        return cls(
+            len(values),
+            Moments.of(values, np.zeros(len(values), np.int64), 1, "diagonal"),
+            np.fmin.reduce(values, axis=0, initial=np.inf),
+            np.fmax.reduce(values, axis=0, initial=-np.inf),
+        )
+
+    def __add__(self, other: "NumericStats") -> "NumericStats":
+        lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
+        return NumericStats(self.rows + other.rows, self.moments + other.moments, lows, highs)
+
+    @property
+    def missing(self) -> Ints:
+        return np.asarray(self.rows - self.moments.counts[0], np.int64)
+
+    @property
+    def means(self) -> Floats:
+        return np.asarray(self.moments.means[0])
+
+    @property
+    def deviations(self) -> Floats:
+        """Standard deviations after mean imputation, with the divisor N."""
+        return np.asarray(np.sqrt(self.moments.squares[0] / self.rows))
+
+
+@dataclass(frozen=True)
+class FeatureStats:
+    spread: NumericStats
+    frequencies: dict[int, Ints]
+    """For each categorical feature's index, the count of each level and then of missing values."""
+
+    @classmethod
+    def of(cls, values: Floats, n_levels: dict[int, int]) -> "FeatureStats":
+        frequencies = {
+            position: np.bincount(
+                np.nan_to_num(values[:, position], nan=n).astype(int), None, n + 1
+            )
+            for position, n in n_levels.items()
+        }
+        return cls(NumericStats.of(values), frequencies)
+
+    def __add__(self, other: "FeatureStats") -> "FeatureStats":
+        frequencies = {
+            key: counts + other.frequencies[key] for key, counts in self.frequencies.items()
+        }
+        return FeatureStats(self.spread + other.spread, frequencies)
 
 
 @dataclass(frozen=True)
 class Encoder:
     """Encodes each term u as (u − centre) · gain. The gain of a constant term is 0."""
 
-    layout: Layout
+    layout: TermLayout
     means: Annotated[Floats, "terms"]
     """The values imputed for a missing number, and for the indicators of an unseen level."""
     centres: Annotated[Floats, "terms"]
@@ -31,7 +90,11 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, layout: Layout, preprocess: Preprocess, summary: Summary, some: Callable[[], Batch]
+        cls,
+        layout: TermLayout,
+        preprocess: Preprocess,
+        summary: FeatureStats,
+        subsample: Callable[[], Batch],
     ) -> Self:
         """Fit the scaling from `summary`. The callback returns a sample of rows, which is used
         only to place spline knots and to scale derived terms."""
@@ -47,7 +110,7 @@ class Encoder:
                 counts = summary.frequencies[category.feature][: len(category.levels)]
                 encoder._fit_indicators(category.terms, counts / counts.sum())
         if layout.factors:
-            encoder._fit_derived(some(), preprocess)
+            encoder._fit_derived(subsample(), preprocess)
         return encoder
 
     @property
@@ -64,9 +127,11 @@ class Encoder:
     def _fit_derived(self, batch: Batch, preprocess: Preprocess) -> None:
         numbers, layout = self._encode_base_terms(batch)[:, self.layout.number_terms], self.layout
         if self.knots.size:
-            self.knots[...] = expansion.knots_of(numbers, self.knots.shape[1])
+            self.knots[...] = expansion.place_knots(numbers, self.knots.shape[1])
         chunks = row_slices(len(numbers), 4 * len(layout.factors))
-        spread = reduce(add, (Spread.of(self._expand_numbers(numbers[rows])) for rows in chunks))
+        spread = reduce(
+            add, (NumericStats.of(self._expand_numbers(numbers[rows])) for rows in chunks)
+        )
         for array, values in zip(
             self._arrays, _compute_scaling(spread, layout, preprocess, 1e-9), strict=True
         ):
@@ -127,12 +192,12 @@ class Encoder:
         return Design(classes, self.layout.terms, self.centres, scales)
 
 
-def scale_for(layout: Layout, preprocess: Preprocess) -> Scale:
+def scale_for(layout: TermLayout, preprocess: Preprocess) -> Scale:
     return layout.encoding.scale or ("zscore" if preprocess.scale == "auto" else preprocess.scale)
 
 
 def _compute_scaling(
-    spread: Spread, layout: Layout, preprocess: Preprocess, rounding: float = 0
+    spread: NumericStats, layout: TermLayout, preprocess: Preprocess, rounding: float = 0
 ) -> tuple[Floats, Floats, Floats]:
     """Return each column's mean, centre and gain. A column whose range is at most `rounding`
     times its magnitude is treated as constant."""

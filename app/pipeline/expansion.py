@@ -47,7 +47,7 @@ def products(numbers: Floats, made_of: Sequence[tuple[int, ...]]) -> Floats:
     return derived
 
 
-def knots_of(numbers: Floats, count: int) -> Floats:
+def place_knots(numbers: Floats, count: int) -> Floats:
     """Return knots at evenly spaced quantiles, features by knots. If one value spans several
     quantiles, as 0 often does, the quantiles of the distinct values are used instead."""
     quantiles = np.linspace(0, 1, count)

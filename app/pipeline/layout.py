@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.classifiers.arrays import Floats, Ints
-from app.classifiers.design import Encoding, Kind, Terms
+from app.classifiers.design import Encoding, TermKind, Terms
 from app.pipeline import expansion
 from app.pipeline.preprocess import Expand
 from app.pipeline.schema import Feature, Schema
@@ -25,7 +25,7 @@ class Category(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TermLayout:
     schema: Schema
     encoding: Encoding
     expand: Expand | None
@@ -92,19 +92,19 @@ class Layout:
     @cached_property
     def terms(self) -> Terms:
         features = [self.schema.names[owner] for owner in self.owners]
-        names, kinds, levels = features.copy(), np.full(self.n_terms, Kind.NUMBER), {}
+        names, kinds, levels = features.copy(), np.full(self.n_terms, TermKind.NUMBER), {}
         for position, terms, level_names, _ in self.categories:
             if self.encoding.categories == "codes":
-                kinds[terms], levels[terms.start] = Kind.CODE, level_names
+                kinds[terms], levels[terms.start] = TermKind.CODE, level_names
             else:
-                kinds[terms], kinds[terms.start] = Kind.LEVEL, Kind.BASELINE
+                kinds[terms], kinds[terms.start] = TermKind.LEVEL, TermKind.BASELINE
                 names[terms] = [f"{self.schema.names[position]}={level}" for level in level_names]
         numbers = [names[term] for term in self.number_terms]
         names[self.derived] = expansion.derived_names(self.expand, numbers)
         names[self.derived.stop :] = [
             f"{name}:{word}" for name, words in self.schema.vocabularies.items() for word in words
         ]
-        kinds[self.derived], kinds[self.derived.stop :] = Kind.DERIVED, Kind.WORD
+        kinds[self.derived], kinds[self.derived.stop :] = TermKind.DERIVED, TermKind.WORD
         products = {
             term: tuple(self.number_terms[list(made_of)].tolist())
             for term, made_of in enumerate(self.factors, self.derived.start)

@@ -1,8 +1,8 @@
-"""A whole fitted model, and its form as a JSON document with named arrays."""
+"""A fitted pipeline, and its stored form: a JSON document with named arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,22 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from app.classifiers.arrays import Arrays, from_arrays, to_arrays
-from app.classifiers.base import Classifier
+from app.classifiers.arrays import Arrays, Floats, Ints, Matrix, from_arrays, row_slices, to_arrays
+from app.classifiers.base import Classifier, SupportsContributions, SupportsProjection
 from app.classifiers.catalogue import CLASSIFIERS
-from app.classifiers.verdict import Verdict
+from app.classifiers.predictions import Predictions
 from app.errors import Invalid
 from app.pipeline.batch import Batch
-from app.pipeline.calibration import CALIBRATORS, Calibration, Calibrator
-from app.pipeline.conformal import Conformal
-from app.pipeline.decision import Rule, calibrated
-from app.pipeline.drift import DECILES, Reference, bin_starts
+from app.pipeline.drift import DECILES, DriftReference, bin_starts
 from app.pipeline.encoder import Encoder
-from app.pipeline.layout import Layout
+from app.pipeline.layout import TermLayout
+from app.pipeline.postprocessing import (
+    CALIBRATORS,
+    Calibration,
+    Calibrator,
+    Conformal,
+    DecisionRule,
+    calibrate,
+)
 from app.pipeline.preprocess import Expand
-from app.pipeline.rows import RowForm, RowValidator
+from app.pipeline.rows import RowFormat, RowValidator
 from app.pipeline.schema import Schema
-from app.pipeline.scorer import Scorer
 from app.values import Label, Value, quoted
 
 if TYPE_CHECKING:
@@ -34,36 +38,85 @@ else:
     Parameters = reduce(or_, (method.Parameters for method in CLASSIFIERS.values()))
 
 
+@dataclass(frozen=True)
+class Estimator:
+    """Rows that overflow float64 get non-finite results, which the caller must check for."""
+
+    encoder: Encoder
+    classifier: Classifier
+
+    @cached_property
+    def _values_per_row(self) -> int:
+        layout = self.encoder.layout
+        dense_terms = layout.derived.stop if layout.encoding.sparse else layout.n_terms
+        return int(dense_terms + 4 * self.classifier.values_per_row)
+
+    def _encode_chunks(self, batch: Batch, width: int) -> Iterator[tuple[slice, Matrix]]:
+        return ((r, self.encoder.encode(batch[r])) for r in row_slices(len(batch), width, 1 << 20))
+
+    @np.errstate(all="ignore")
+    def predict(self, batch: Batch) -> Predictions:
+        if len(batch) == 1:
+            return self.classifier.predict(self.encoder.encode(batch))
+        return Predictions.concatenate(
+            [
+                self.classifier.predict(x)
+                for _, x in self._encode_chunks(batch, self._values_per_row)
+            ]
+        )
+
+    @np.errstate(all="ignore")
+    def project(self, batch: Batch) -> Floats:
+        assert isinstance(self.classifier, SupportsProjection)
+        return np.vstack(
+            [
+                self.classifier.project(x)
+                for _, x in self._encode_chunks(batch, self._values_per_row)
+            ]
+        )
+
+    @np.errstate(all="ignore")
+    def contributions(self, batch: Batch, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
+        """Return each row's base value, and the contributions as rows by features."""
+        assert isinstance(self.classifier, SupportsContributions)
+        layout, bases, parts = self.encoder.layout, [], []
+        for rows, x in self._encode_chunks(batch, layout.n_terms):
+            base, by_term = self.classifier.contributions(x, chosen[rows], rival[rows])
+            bases.append(base)
+            parts.append(layout.by_feature(by_term))
+        return np.concatenate(bases), np.vstack(parts)
+
+
 class _Document(Value):
     algorithm: str
     params: dict[str, Any]
     classes: list[Label]
     inputs: Schema
     expand: Expand | None
-    rule: Rule
+    rule: DecisionRule
     calibration: Calibration | None
     conformal: bool
 
 
 def layout_for(
     method: type[Classifier], params: Any, schema: Schema, expand: Expand | None
-) -> Layout:
+) -> TermLayout:
     types = {feature.type for feature in schema.features if feature.used}
-    return Layout(schema, method.encoding(params, types), expand)
+    return TermLayout(schema, method.encoding(params, types), expand)
 
 
 @dataclass(frozen=True)
 class Pipeline:
     classes: Sequence[Label]
-    scorer: Scorer
-    rule: Rule
-    reference: Reference
+    estimator: Estimator
+    rule: DecisionRule
+    reference: DriftReference
     calibrator: Calibrator | None = None
     conformal: Conformal | None = None
 
     @property
     def classifier(self) -> Classifier:
-        return self.scorer.classifier
+        return self.estimator.classifier
 
     @property
     def algorithm(self) -> str:
@@ -71,13 +124,13 @@ class Pipeline:
 
     @property
     def schema(self) -> Schema:
-        return self.scorer.encoder.layout.schema
+        return self.estimator.encoder.layout.schema
 
     @property
     def probabilistic(self) -> bool:
         return self.classifier.probabilistic or self.calibrator is not None
 
-    def rule_with(self, threshold: float | None) -> Rule:
+    def rule_with(self, threshold: float | None) -> DecisionRule:
         """The stored decision rule, or a threshold in its place."""
         if threshold is None:
             return self.rule
@@ -88,19 +141,19 @@ class Pipeline:
         elif self.rule.positive is None:
             why = "this model has no positive class. Train it with a `positive_class`"
         else:
-            return Rule(positive=self.rule.positive, threshold=threshold)
+            return DecisionRule(positive=self.rule.positive, threshold=threshold)
         raise Invalid.at(["threshold"], "not_supported", f"`threshold` cannot apply: {why}.")
 
-    def predict(self, batch: Batch, rule: Rule | None = None) -> Verdict:
+    def predict(self, batch: Batch, rule: DecisionRule | None = None) -> Predictions:
         """A row too extreme for float64 gets scores that are not finite."""
-        verdict = self.scorer.judge(batch)
+        predictions = self.estimator.predict(batch)
         if self.calibrator is not None:
             with np.errstate(all="ignore"):
-                verdict = calibrated(verdict, self.calibrator)
-        return (rule or self.rule).decide(verdict)
+                predictions = calibrate(predictions, self.calibrator)
+        return (rule or self.rule).decide(predictions)
 
     def parameters(self) -> Parameters:
-        return self.classifier.parameters(self.scorer.encoder.design(self.classes))
+        return self.classifier.parameters(self.estimator.encoder.design(self.classes))
 
     def save(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         kinds = [name for name, kind in CALIBRATORS.items() if isinstance(self.calibrator, kind)]
@@ -109,7 +162,7 @@ class Pipeline:
             params=self.classifier.params.model_dump(mode="json"),
             classes=list(self.classes),
             inputs=self.schema,
-            expand=self.scorer.encoder.layout.expand,
+            expand=self.estimator.encoder.layout.expand,
             rule=self.rule,
             calibration=kinds[0] if kinds else None,
             conformal=self.conformal is not None,
@@ -118,7 +171,7 @@ class Pipeline:
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         parts = {
-            "encoder": self.scorer.encoder,
+            "encoder": self.estimator.encoder,
             "classifier": self.classifier,
             "reference": self.reference,
             "calibrator": self.calibrator,
@@ -130,7 +183,7 @@ class Pipeline:
     def restore(cls, document: dict[str, Any], arrays: Arrays) -> Self:
         """Raises `Invalid` unless the parts fit together into a model that answers."""
         try:
-            pipeline = cls._assembled(_Document.model_validate(document), arrays)
+            pipeline = cls._assemble(_Document.model_validate(document), arrays)
             pipeline._check(arrays)
         except ValidationError as error:
             cause = Invalid.from_validation(error, document).detail
@@ -141,7 +194,7 @@ class Pipeline:
         raise Invalid("invalid_artifact", f"The model's parts do not fit together: {cause}.")
 
     @classmethod
-    def _assembled(cls, stored: _Document, arrays: Arrays) -> Self:
+    def _assemble(cls, stored: _Document, arrays: Arrays) -> Self:
         if (method := CLASSIFIERS.get(stored.algorithm)) is None:
             raise ValueError(f"this release has no algorithm {quoted(stored.algorithm)}")
         params, schema = method.Params.model_validate(stored.params), stored.inputs
@@ -162,9 +215,9 @@ class Pipeline:
         encoder = part(Encoder, "encoder", layout=layout)
         return cls(
             stored.classes,
-            Scorer(encoder, part(method, "classifier", params=params)),
+            Estimator(encoder, part(method, "classifier", params=params)),
             stored.rule,
-            part(Reference, "reference"),
+            part(DriftReference, "reference"),
             part(CALIBRATORS[stored.calibration], "calibrator") if stored.calibration else None,
             part(Conformal, "conformal") if stored.conformal else None,
         )
@@ -180,7 +233,7 @@ class Pipeline:
         if unknown := arrays.keys() - self.arrays().keys():
             raise ValueError(f"the array {quoted(min(unknown))} belongs to no part")
         self.classifier.check()
-        example = RowValidator(self.schema).batch([self.schema.example()], RowForm())
+        example = RowValidator(self.schema).batch([self.schema.example()], RowFormat())
         scores = self.predict(example).scores
         if not np.isfinite(scores).all():
             raise ValueError("it cannot score its own example row")

@@ -27,7 +27,7 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class RowForm:
+class RowFormat:
     """How a request lays out its rows."""
 
     columns: tuple[str, ...] | None = None
@@ -44,7 +44,7 @@ class RowValidator:
         # Through a proxy, so that an evicted model is freed at once, and not by the collector.
         self._validator = lru_cache(maxsize=4)(partial(RowValidator._build, weakref.proxy(self)))
 
-    def batch(self, rows: Sequence[Any], form: RowForm) -> Batch:
+    def batch(self, rows: Sequence[Any], form: RowFormat) -> Batch:
         """Raises `Invalid` at the first bad row."""
         names = self.schema.names
         try:
@@ -75,7 +75,7 @@ class RowValidator:
 
     def json_schema(self, *, array: bool = False) -> dict[str, Any]:
         """Of one row, as an object or as an array."""
-        row = self._array(self.schema.names) if array else self._object(RowForm())
+        row = self._array(self.schema.names) if array else self._object(RowFormat())
         generated = GenerateJsonSchema().generate(row)
         if not array:  # the generator sorts keys; a reader wants the table's order
             names = self.schema.names + self.schema.ignored
@@ -84,7 +84,7 @@ class RowValidator:
             }
         return generated
 
-    def _build(self, form: RowForm) -> SchemaValidator:
+    def _build(self, form: RowFormat) -> SchemaValidator:
         if form.columns is not None:
             self._check_columns(form.columns, form)
         row = core.tagged_union_schema(
@@ -96,29 +96,29 @@ class RowValidator:
     def _array(self, names: Sequence[str]) -> CoreSchema:
         return core.tuple_schema([self._cells.get(name, core.any_schema()) for name in names])
 
-    def _object(self, form: RowForm) -> CoreSchema:
+    def _object(self, form: RowFormat) -> CoreSchema:
         fields = {
             f.name: core.typed_dict_field(self._cells[f.name], required=self._required(f, form))
             for f in self.schema.features
         }
         ignored = core.typed_dict_field(
-            _described(core.any_schema(), description="Ignored."), required=False
+            _describe(core.any_schema(), description="Ignored."), required=False
         )
         return core.typed_dict_schema(
             fields | dict.fromkeys(self.schema.ignored, ignored),
             extra_behavior="ignore" if form.ignores_unknown else "forbid",
         )
 
-    def _required(self, feature: Feature, form: RowForm) -> bool:
+    def _required(self, feature: Feature, form: RowFormat) -> bool:
         return feature.used and (self.schema.refuses_missing or not form.imputes_missing)
 
     def _cell(self, feature: Feature) -> CoreSchema:
         cell = self._types["categorical" if feature.unused_because == "empty" else feature.type]
         if not (feature.used and self.schema.refuses_missing):
             cell = core.nullable_schema(cell)
-        return _described(cell, description=_description(feature), examples=[feature.example])
+        return _describe(cell, description=_description(feature), examples=[feature.example])
 
-    def _check_columns(self, columns: Sequence[str], form: RowForm) -> None:
+    def _check_columns(self, columns: Sequence[str], form: RowFormat) -> None:
         counts, known = Counter(columns), {*self.schema.names, *self.schema.ignored}
         absent = [f for f in self.schema.features if f.name not in counts]
         for fault, names in {
@@ -158,7 +158,7 @@ def _fault(error: ErrorDetails, row: int, names: Sequence[str]) -> Fault:
     return Fault(loc=["rows", row, name], message=f"{quoted(name)} {fault}.")
 
 
-def _described(schema: CoreSchema, **words: Any) -> CoreSchema:
+def _describe(schema: CoreSchema, **words: Any) -> CoreSchema:
     described: Any = {**schema, "metadata": {"pydantic_js_updates": words}}
     return described  # type: ignore[no-any-return]
 

@@ -6,10 +6,9 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, Row, Table, delete, insert, select, update
 
 from app.errors import Conflict
-from app.registry.state import ModelState, begin_change, read_state
-from app.storage.clock import Now
-from app.storage.database import Database
-from app.storage.pages import Page, Window
+from app.registry.models import ModelState, begin_change, read_state
+from app.storage.database import Database, Now
+from app.storage.pagination import Page, Paging
 from app.storage.schema import alias_moves, aliases
 from app.values import Value, quoted
 
@@ -79,11 +78,11 @@ class Aliases:
             _move(connection, state, alias, last.previous, "rollback")
         return Alias(model=name, alias=alias, version=last.previous, previous=last.version)
 
-    def history(self, name: str, alias: str, window: Window) -> Page[Move]:
+    def history(self, name: str, alias: str, paging: Paging) -> Page[Move]:
         moves = select(alias_moves).where(_matches_alias(alias_moves, name, alias))
         with self._database.read() as connection:
             _check_known(connection, read_state(connection, name), alias)
-            return window.page(connection, moves, alias_moves.c.serial, _as_move)
+            return paging.page(connection, moves, alias_moves.c.serial, _as_move)
 
 
 def _matches_alias(table: Table, name: str, alias: str) -> ColumnElement[bool]:

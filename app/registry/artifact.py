@@ -1,4 +1,4 @@
-"""A trained model as one data-only file: what is stored is also what is exported.
+"""The artifact: a trained model as one data-only zip, which is both stored and exported.
 
     manifest.json       format version, pipeline settings, training report, arrays' checksums
     arrays/NAME.npy     numbers only; nothing is ever unpickled
@@ -10,21 +10,26 @@ import struct
 import tokenize
 import zipfile
 import zlib
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Annotated, Any, Literal, Self
 
 from numpy.typing import NDArray
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from app.errors import Invalid
+from app.errors import Invalid, Unavailable
 from app.limits import MB
 from app.pipeline.model import Pipeline
 from app.registry import npy
-from app.registry.manifest import FORMAT_VERSION, Entry, Manifest, UnsupportedFormat
+from app.registry.upgrade import upgrade_format_1
+from app.registry.versions import StoredVersion
 from app.settings import Settings
-from app.storage.disk import sha256
-from app.storage.file_cache import FileCache
+from app.storage.blobs import Blob, Blobs
+from app.storage.disk import FileCache, sha256
 from app.training.report import Report
-from app.values import listed, quoted
+from app.values import Value, listed, quoted
+
+FORMAT_VERSION = 2
 
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 256 * MB
@@ -33,6 +38,46 @@ SIGNS_OF_CORRUPTION = (
     *(zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, OverflowError),
     *(ValueError, TypeError, KeyError, SyntaxError, tokenize.TokenError, Invalid),
 )
+
+
+class UnsupportedFormat(Invalid):
+    """A later release wrote the file."""
+
+
+class FormatHeader(BaseModel):
+    """The two fields that every format, past or future, has."""
+
+    format: Literal["classifyd"]
+    format_version: int = Field(ge=1, strict=True)
+
+
+class ArrayChecksum(Value):
+    size: NonNegativeInt
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+
+
+class Manifest(FormatHeader, Value):
+    arrays: dict[Annotated[str, Field(max_length=200)], ArrayChecksum]
+    pipeline: dict[str, Any]
+    report: Report
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        try:
+            found = FormatHeader.model_validate_json(text).format_version
+            if found > FORMAT_VERSION:
+                raise UnsupportedFormat(
+                    "unsupported_format",
+                    f"The file is in format version {found}, and this release reads up to "
+                    f"version {FORMAT_VERSION}. Upgrade classifyd.",
+                )
+            manifest = cls.model_validate_json(text)
+        except ValidationError as error:
+            raise Invalid.from_validation(error, text, within=["manifest"]) from error
+        if found == 1:
+            pipeline, report = upgrade_format_1(manifest.pipeline, manifest.report)
+            return manifest.model_copy(update={"pipeline": pipeline, "report": report})
+        return manifest
 
 
 @dataclass(frozen=True)
@@ -68,11 +113,11 @@ def read_artifact(file: IO[bytes], settings: Settings) -> Artifact:
     except UnsupportedFormat:
         raise
     except SIGNS_OF_CORRUPTION as error:
-        raise unusable(str(error)) from error
+        raise artifact_error(str(error)) from error
     return artifact
 
 
-def unusable(reason: str) -> Invalid:
+def artifact_error(reason: str) -> Invalid:
     return Invalid(
         "invalid_artifact",
         f"The file is not a sound export of a model: {reason.rstrip('.')[:500]}. Export it again.",
@@ -83,12 +128,12 @@ def _member(name: str) -> str:
     return f"arrays/{name}.npy"
 
 
-def _write_array(archive: zipfile.ZipFile, name: str, array: NDArray[Any]) -> Entry:
+def _write_array(archive: zipfile.ZipFile, name: str, array: NDArray[Any]) -> ArrayChecksum:
     info = zipfile.ZipInfo(_member(name))
     with archive.open(info, "w", force_zip64=True) as member:
         npy.write(member, array)
     with archive.open(info) as member:
-        return Entry(size=info.file_size, sha256=sha256(member))
+        return ArrayChecksum(size=info.file_size, sha256=sha256(member))
 
 
 def _read_manifest(archive: zipfile.ZipFile, settings: Settings) -> Manifest:
@@ -113,13 +158,13 @@ def _read_manifest(archive: zipfile.ZipFile, settings: Settings) -> Manifest:
 
 
 def _read_array(
-    archive: zipfile.ZipFile, name: str, entry: Entry, settings: Settings
+    archive: zipfile.ZipFile, name: str, entry: ArrayChecksum, settings: Settings
 ) -> NDArray[Any]:
     info = archive.getinfo(_member(name))
     with archive.open(info) as member:
         if info.file_size != entry.size or sha256(member) != entry.sha256:
             raise ValueError(f"the array {quoted(name)} does not match its checksum")
-        header = npy.Header.read(member, entry.size)
+        header = npy.NpyHeader.read(member, entry.size)
         if entry.size <= settings.mapped_array_bytes:
             return header.load(member)
         cache = FileCache(settings.data_dir / "cache", settings.array_cache_bytes)
@@ -132,3 +177,31 @@ def _check_agreement(artifact: Artifact) -> None:
     fitted = pipeline.algorithm, list(pipeline.classes), list(pipeline.schema.features)
     if fitted != (report.algorithm, list(report.classes), list(report.features)):
         raise ValueError("its report describes another model")
+
+
+class ArtifactStore:
+    def __init__(self, blobs: Blobs, settings: Settings) -> None:
+        self._blobs = blobs
+        self._settings = settings
+
+    def put(self, artifact: Artifact) -> Blob:
+        with self._blobs.scratch() as file:
+            write_artifact(artifact, file)
+            return self._blobs.put(file)
+
+    def open(self, stored: StoredVersion) -> AbstractContextManager[IO[bytes]]:
+        return self._blobs.open(stored.blob, _title(stored))
+
+    def load(self, stored: StoredVersion) -> Artifact:
+        # The upload limit is for imports. What the service wrote is uncompressed, and must load.
+        settings = self._settings.model_copy(update={"max_upload_bytes": stored.blob.size})
+        with self.open(stored) as file:
+            try:
+                return read_artifact(file, settings)
+            except Invalid as error:
+                # The stored file is at fault, not the request, so this is not a 4xx error.
+                raise Unavailable(error.code, f"{_title(stored)} cannot load. {error}") from error
+
+
+def _title(stored: StoredVersion) -> str:
+    return f"Version {stored.version} of the model {quoted(stored.model)}"

@@ -1,26 +1,43 @@
-"""Stored datasets. Each has a profile and one blob for each partition."""
+"""The registry's datasets: a profile each, and the blobs that hold its partitions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
 from sqlalchemy import Connection, Row, Select, delete, insert, select
 
 from app.errors import Conflict, NotFound
-from app.registry.dataset import Dataset, DatasetSummary
 from app.registry.upgrade import upgrade_profile
 from app.storage.blobs import Blob, Blobs
-from app.storage.clock import Now
-from app.storage.database import Database
-from app.storage.pages import Page, Window
+from app.storage.database import Database, Now
+from app.storage.pagination import Page, Paging
 from app.storage.schema import datasets, jobs, partitions
-from app.tables.files.profile import Findings, Profile
-from app.values import listed, quoted
+from app.tables.files.profile import FileProfile, Profile
+from app.values import Value, listed, quoted
+
+
+class DatasetIdentity(Value):
+    id: str
+    name: str
+    """The uploaded file's name, or the location that was read."""
+    created_at: datetime
+
+
+class Dataset(FileProfile, DatasetIdentity):
+    """A stored table: its columns, and how its file was read."""
+
+
+class DatasetSummary(DatasetIdentity):
+    """A dataset in brief."""
+
+    rows: int
+    n_columns: int
 
 
 @dataclass(frozen=True)
-class Contents:
+class StoredDataset:
     profile: Profile
     keys: Sequence[str]
     """The blob key of each partition, in order."""
@@ -56,16 +73,16 @@ class Datasets:
         with self._database.read() as connection:
             return _as_dataset(_row(connection, dataset_id))
 
-    def contents(self, dataset_id: str) -> Contents:
+    def contents(self, dataset_id: str) -> StoredDataset:
         with self._database.read() as connection:
             profile = Profile.model_validate_json(_row(connection, dataset_id).profile)
-            return Contents(upgrade_profile(profile), _partition_keys(connection, dataset_id))
+            return StoredDataset(upgrade_profile(profile), _partition_keys(connection, dataset_id))
 
-    def page(self, window: Window) -> Page[DatasetSummary]:
+    def page(self, paging: Paging) -> Page[DatasetSummary]:
         shown = DatasetSummary.model_fields
         query = select(datasets.c.serial, *(datasets.c[name] for name in shown))
         with self._database.read() as connection:
-            return window.page(
+            return paging.page(
                 connection,
                 query,
                 datasets.c.serial,
@@ -74,7 +91,7 @@ class Datasets:
 
     def delete(self, dataset_id: str) -> None:
         with self._database.write() as connection:
-            hold(connection, dataset_id)
+            lock_dataset(connection, dataset_id)
             unfinished = (jobs.c.dataset == dataset_id) & jobs.c.finished_at.is_(None)
             if users := connection.scalars(select(jobs.c.id).where(unfinished)).all():
                 raise Conflict(
@@ -87,7 +104,7 @@ class Datasets:
             connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
 
 
-def hold(connection: Connection, dataset_id: str) -> None:
+def lock_dataset(connection: Connection, dataset_id: str) -> None:
     """Lock the dataset's row, so that it cannot be deleted while a job is being queued for it."""
     _fetch_row(connection, select(datasets.c.id).with_for_update(), dataset_id)
 
@@ -114,5 +131,5 @@ def _partition_keys(connection: Connection, dataset_id: str) -> Sequence[str]:
 
 def _as_dataset(row: Row[*tuple[Any, ...]]) -> Dataset:
     profile = Profile.model_validate_json(row.profile)
-    findings = {name: getattr(profile, name) for name in Findings.model_fields}
-    return Dataset(id=row.id, name=row.name, created_at=row.created_at, **findings)
+    fields = {name: getattr(profile, name) for name in FileProfile.model_fields}
+    return Dataset(id=row.id, name=row.name, created_at=row.created_at, **fields)

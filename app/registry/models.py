@@ -1,12 +1,92 @@
-"""Operations on whole models, as opposed to single versions or aliases."""
+"""The registry's models. A model is a name, its version numbers and its aliases."""
 
-from sqlalchemy import delete, exists, select
+from sqlalchemy import Connection, delete, exists, select, update
 
-from app.registry.state import Model, ModelState, begin_change, read_state
+from app.errors import NotFound
 from app.storage.blobs import Blobs
 from app.storage.database import Database
-from app.storage.pages import Page, Window
+from app.storage.pagination import Page, Paging
 from app.storage.schema import alias_moves, aliases, models, versions
+from app.values import Value, listed, quoted
+
+NAME = r"^[a-z0-9][a-z0-9_-]{0,62}$"
+PRODUCTION = "production"
+LATEST = "latest"
+
+
+class Model(Value):
+    name: str
+    serving: int
+    """The version that answers when a request names none: `production`, else the newest."""
+    latest: int
+    aliases: dict[str, int]
+
+
+class ModelState(Value):
+    """What is needed to route a request. With no versions, the model does not exist."""
+
+    name: str
+    revision: int
+    """Incremented by every change to the model."""
+    versions: frozenset[int]
+    latest: int | None
+    aliases: dict[str, int]
+
+    def find(self, selector: str | None = None) -> int | None:
+        """Look up a version number, an alias or `latest`. No selector means the serving version."""
+        if selector is None:
+            return self.aliases.get(PRODUCTION, self.latest)
+        if selector.isdecimal():
+            return int(selector) if int(selector) in self.versions else None
+        return self.latest if selector == LATEST else self.aliases.get(selector)
+
+    def resolve(self, selector: str | None = None) -> int:
+        if (version := self.find(selector)) is not None:
+            return version
+        if selector is None or not self.versions:
+            detail = (
+                f"There is no model {quoted(self.name)}. Train it first; GET /models lists all."
+            )
+            raise NotFound("model_not_found", detail)
+        if selector.isdecimal():
+            newest = listed(sorted(self.versions, reverse=True))
+            detail = f"The model {quoted(self.name)} has no version {selector}, only {newest}."
+            raise NotFound("version_not_found", detail)
+        raise self.unknown_alias(selector)
+
+    def unknown_alias(self, alias: str) -> NotFound:
+        return NotFound(
+            "alias_not_found",
+            f"The model {quoted(self.name)} has no alias {quoted(alias)}. "
+            f"It has {listed(self.aliases) or 'none'}.",
+        )
+
+    def describe(self) -> Model:
+        serving, latest = self.resolve(), self.resolve(LATEST)
+        return Model(name=self.name, serving=serving, latest=latest, aliases=self.aliases)
+
+
+def read_state(connection: Connection, name: str) -> ModelState:
+    revision = connection.scalar(select(models.c.revision).where(models.c.name == name))
+    numbers = connection.scalars(select(versions.c.version).where(versions.c.model == name)).all()
+    pointers = connection.execute(
+        select(aliases).where(aliases.c.model == name).order_by(aliases.c.alias)
+    )
+    return ModelState(
+        name=name,
+        revision=revision or 0,
+        versions=frozenset(numbers),
+        latest=max(numbers, default=None),
+        aliases={row.alias: row.version for row in pointers},
+    )
+
+
+def begin_change(connection: Connection, name: str) -> ModelState:
+    """Increment the model's revision, which replicas poll. This also locks out other writers."""
+    connection.execute(
+        update(models).where(models.c.name == name).values(revision=models.c.revision + 1)
+    )
+    return read_state(connection, name)
 
 
 class Models:
@@ -22,10 +102,10 @@ class Models:
         with self._database.read() as connection:
             return {row.name: row.revision for row in connection.execute(select(models))}
 
-    def page(self, window: Window) -> Page[Model]:
+    def page(self, paging: Paging) -> Page[Model]:
         living = select(models.c.name).where(exists().where(versions.c.model == models.c.name))
         with self._database.read() as connection:
-            return window.page(
+            return paging.page(
                 connection,
                 living,
                 models.c.name,

@@ -14,7 +14,7 @@ def write(file: IO[bytes], array: NDArray[Any]) -> None:
 
 
 @dataclass(frozen=True)
-class Header:
+class NpyHeader:
     shape: tuple[int, ...]
     order: Literal["C", "F"]
     dtype: np.dtype[Any]

@@ -1,7 +1,7 @@
 """`Registry`, which bundles the stores of this package."""
 
 from app.registry.aliases import Aliases
-from app.registry.artifact_store import ArtifactStore
+from app.registry.artifact import ArtifactStore
 from app.registry.datasets import Datasets
 from app.registry.models import Models
 from app.registry.versions import Versions

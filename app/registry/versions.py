@@ -1,25 +1,70 @@
-"""Stored versions. Each is a database row that refers to an artifact."""
+"""The registry's versions: their database rows, and how the API shows them."""
 
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, Self
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
 from app.errors import Conflict
 from app.notices import Notice
-from app.registry.state import ModelState, begin_change, read_state
-from app.registry.version import Placement, Synopsis, Version, VersionSummary
+from app.registry.models import ModelState, begin_change, read_state
 from app.storage.blobs import Blob, Blobs
-from app.storage.clock import Now
-from app.storage.database import Database, insert_if_absent
-from app.storage.pages import Page, Window
+from app.storage.database import Database, Now, insert_if_absent
+from app.storage.pagination import Page, Paging
 from app.storage.schema import models, versions
 from app.training.report import Report
-from app.values import listed, quoted
+from app.values import Value, listed, quoted
+
+
+class VersionStatus(Value):
+    """A version's identity and aliases in the registry."""
+
+    model: str
+    version: int
+    created_at: datetime
+    serving: bool
+    """Whether this version answers requests that name no version."""
+    aliases: list[str]
+
+
+class Version(Report, VersionStatus):
+    """An immutable, trained classifier, and all that its training found."""
+
+
+class ReportSummary(Value):
+    """The report's fields that a list shows, stored apart since a report can be megabytes."""
+
+    algorithm: str
+    rows: int
+    n_features: int
+    n_classes: int
+    accuracy: float | None
+    balanced_accuracy: float | None
+    warning_count: int
+    description: str | None
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        metrics = report.metrics
+        return cls(
+            algorithm=report.algorithm,
+            rows=report.rows,
+            n_features=sum(feature.used for feature in report.features),
+            n_classes=len(report.classes),
+            accuracy=metrics.accuracy if metrics else None,
+            balanced_accuracy=metrics.balanced_accuracy if metrics else None,
+            warning_count=len(report.warnings),
+            description=report.description,
+        )
+
+
+class VersionSummary(ReportSummary, VersionStatus):
+    """A version in brief."""
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredVersion:
     """A version, and where its artifact is."""
 
     model: str
@@ -46,7 +91,7 @@ class Versions:
                 version=number,
                 artifact=artifact.key,
                 created_at=Now(),
-                synopsis=Synopsis.of(report).model_dump_json(),
+                synopsis=ReportSummary.of(report).model_dump_json(),
                 report=report.model_dump_json(),
             )
         )
@@ -56,26 +101,26 @@ class Versions:
         with self._database.read() as connection:
             return _get(connection, name, selector)
 
-    def locate(self, name: str, selector: str | None) -> Stored:
+    def locate(self, name: str, selector: str | None) -> StoredVersion:
         with self._database.read() as connection:
             number = read_state(connection, name).resolve(selector)
             key = connection.scalars(
                 select(versions.c.artifact).where(_matches_version(name, number))
             ).one()
-            return Stored(name, number, self._blobs.find(connection, key))
+            return StoredVersion(name, number, self._blobs.find(connection, key))
 
-    def page(self, name: str, window: Window) -> Page[VersionSummary]:
+    def page(self, name: str, paging: Paging) -> Page[VersionSummary]:
         query = select(versions.c.version, versions.c.created_at, versions.c.synopsis)
         with self._database.read() as connection:
             state = read_state(connection, name)
             state.resolve()
-            return window.page(
+            return paging.page(
                 connection,
                 query.where(versions.c.model == name),
                 versions.c.version,
                 lambda row: VersionSummary(
                     **dict(_placement(state, row)),
-                    **dict(Synopsis.model_validate_json(row.synopsis)),
+                    **dict(ReportSummary.model_validate_json(row.synopsis)),
                 ),
             )
 
@@ -112,8 +157,8 @@ def _aliases_of(state: ModelState, number: int) -> list[str]:
     return [alias for alias, target in state.aliases.items() if target == number]
 
 
-def _placement(state: ModelState, row: Row[*tuple[Any, ...]]) -> Placement:
-    return Placement(
+def _placement(state: ModelState, row: Row[*tuple[Any, ...]]) -> VersionStatus:
+    return VersionStatus(
         model=state.name,
         version=row.version,
         created_at=row.created_at,

@@ -7,16 +7,16 @@ from concurrent.futures import Future
 from typing import Generic, Protocol, TypeVar
 
 
-class Weighed(Protocol):
+class HasSize(Protocol):
     @property
     def nbytes(self) -> int: ...
 
 
 Key = TypeVar("Key", bound=Hashable)
-Item = TypeVar("Item", bound=Weighed)
+Item = TypeVar("Item", bound=HasSize)
 
 
-class Cache(Generic[Key, Item]):
+class LruCache(Generic[Key, Item]):
     """Evicts the least recently used items. The newest is kept even if it exceeds the limit."""
 
     def __init__(self, max_bytes: int) -> None:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from app.classifiers.base import Explains
-from app.classifiers.verdict import Verdict
+from app.classifiers.base import SupportsContributions
+from app.classifiers.predictions import Predictions
 from app.errors import Invalid
 from app.pipeline.batch import Batch
 from app.pipeline.model import Pipeline
-from app.serving.messages import Extra
+from app.serving.schemas import Extra
 from app.values import as_text
 
 
@@ -20,7 +20,7 @@ def extra_width(pipeline: Pipeline, extra: Extra) -> int:
     classifier, reason = pipeline.classifier, None
     if extra == "neighbors" and not classifier.values_per_row:
         reason = f"only `knn` keeps its training rows, and this is `{classifier.name}`"
-    elif extra == "contributions" and not isinstance(classifier, Explains):
+    elif extra == "contributions" and not isinstance(classifier, SupportsContributions):
         reason = (
             f"the scores of `{classifier.name}` are not a sum over features. Ask for `neighbors`"
         )
@@ -43,33 +43,33 @@ class Extras:
 
     pipeline: Pipeline
     batch: Batch
-    verdict: Verdict
+    predictions: Predictions
     coverage: float
 
     def scores(self) -> Any:
-        return np.ascontiguousarray(self.verdict.scores)
+        return np.ascontiguousarray(self.predictions.scores)
 
     def records(self) -> list[dict[str, Any]]:
-        classes, probabilities = self.pipeline.classes, self.verdict.probabilities
+        classes, probabilities = self.pipeline.classes, self.predictions.probabilities
         keys = list(map(as_text, classes))
         rows = [None] * len(self.batch) if probabilities is None else probabilities.tolist()
         return [
             {"prediction": classes[k], "probabilities": row and dict(zip(keys, row, strict=True))}
-            for k, row in zip(self.verdict.choices.tolist(), rows, strict=True)
+            for k, row in zip(self.predictions.choices.tolist(), rows, strict=True)
         ]
 
     def neighbors(self) -> list[list[dict[str, Any]]]:
-        assert self.verdict.neighbours is not None
+        assert self.predictions.neighbours is not None
         classes = self.pipeline.classes
         return [
             [{"row": r, "label": classes[k], "distance": d} for r, k, d in zip(*line, strict=True)]
-            for line in zip(*(part.tolist() for part in self.verdict.neighbours), strict=True)
+            for line in zip(*(part.tolist() for part in self.predictions.neighbours), strict=True)
         ]
 
     def contributions(self) -> list[dict[str, Any]]:
         classes, schema = self.pipeline.classes, self.pipeline.schema
-        chosen, rivals = self.verdict.choices, self.verdict.rivals()
-        bases, parts = self.pipeline.scorer.contributions(self.batch, chosen, rivals)
+        chosen, rivals = self.predictions.choices, self.predictions.runners_up()
+        bases, parts = self.pipeline.estimator.contributions(self.batch, chosen, rivals)
         used = [feature.used for feature in schema.features]
         names = list(compress(schema.names, used))
         columns = (array.tolist() for array in (chosen, rivals, bases, parts[:, used]))
@@ -85,6 +85,6 @@ class Extras:
 
     def sets(self) -> list[list[Any]]:
         assert self.pipeline.conformal is not None
-        assert self.verdict.probabilities is not None
-        members = self.pipeline.conformal.sets(self.verdict.probabilities, self.coverage)
+        assert self.predictions.probabilities is not None
+        members = self.pipeline.conformal.sets(self.predictions.probabilities, self.coverage)
         return [list(compress(self.pipeline.classes, row)) for row in members.tolist()]

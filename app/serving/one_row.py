@@ -12,8 +12,8 @@ import numpy as np
 
 from app.classifiers.arrays import Floats
 from app.classifiers.base import Linear
-from app.classifiers.verdict import Verdict
-from app.pipeline.doubts import Expectations
+from app.classifiers.predictions import Predictions
+from app.pipeline.input_warnings import InputBounds
 from app.pipeline.model import Pipeline
 
 MAX_CLASSES = 32
@@ -21,7 +21,7 @@ MAX_SAFE_SCORE = 1e300
 
 
 @dataclass(frozen=True, slots=True)
-class OneRow:
+class OneRowPredictor:
     lows: Floats
     highs: Floats
     centres: Floats
@@ -29,13 +29,13 @@ class OneRow:
     classifier: Linear
 
     @classmethod
-    def of(cls, pipeline: Pipeline, expected: Expectations) -> Self | None:
+    def of(cls, pipeline: Pipeline, expected: InputBounds) -> Self | None:
         """Return the fast path for this pipeline, or None if the pipeline does not qualify."""
-        encoder, classifier = pipeline.scorer.encoder, pipeline.classifier
+        encoder, classifier = pipeline.estimator.encoder, pipeline.classifier
         layout = encoder.layout
         if (
             not isinstance(classifier, Linear)
-            or type(classifier).judge is not Linear.judge
+            or type(classifier).predict is not Linear.predict
             or pipeline.calibrator is not None
             or len(pipeline.classes) > MAX_CLASSES
             or not len(layout.number_terms) == layout.n_terms == len(pipeline.schema.features)
@@ -51,7 +51,7 @@ class OneRow:
         scores = abs(max_offsets * self.gains) @ abs(self.classifier.weights)
         return float((scores + abs(self.classifier.intercepts)).max())
 
-    def judge(self, row: Floats) -> Verdict | None:
+    def predict(self, row: Floats) -> Predictions | None:
         """Predict one row, or return None if it has a missing or out-of-range value."""
         # A NaN fails both comparisons. Looking for a zero byte is much cheaper than `all`.
         if 0 in (row >= self.lows).tobytes() or 0 in (row <= self.highs).tobytes():
@@ -64,4 +64,4 @@ class OneRow:
             odds = [math.exp(score - best) for score in score_list]
             total = sum(odds)
             probabilities = np.array([[share / total for share in odds]])
-        return Verdict(scores[None], np.array([score_list.index(best)]), probabilities)
+        return Predictions(scores[None], np.array([score_list.index(best)]), probabilities)

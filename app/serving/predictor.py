@@ -6,28 +6,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.classifiers.arrays import Floats
-from app.classifiers.verdict import Verdict
+from app.classifiers.predictions import Predictions
 from app.errors import Invalid
 from app.limits import Limits
 from app.pipeline.batch import Batch
-from app.pipeline.doubts import Doubt, Expectations
+from app.pipeline.input_warnings import InputBounds, InputWarning
 from app.pipeline.model import Pipeline
-from app.pipeline.rows import RowForm, RowValidator
-from app.serving.budget import Budget
+from app.pipeline.rows import RowFormat, RowValidator
 from app.serving.extras import extra_width
-from app.serving.footprint import overhead
-from app.serving.messages import Extra, PredictRequest
-from app.serving.one_row import OneRow
+from app.serving.memory import overhead_bytes
+from app.serving.one_row import OneRowPredictor
+from app.serving.scheduling import TimeBudget
+from app.serving.schemas import Extra, PredictRequest
 
 PRODUCTS_A_MICROSECOND = 2_000
-CELLS_A_MICROSECOND = 4
+CELLS_PER_MICROSECOND = 4
 
 _TO_FILE = "Send fewer rows at a time, or score them with `predict/file`."
 
 
-class Answer(NamedTuple):
-    verdict: Verdict
-    doubts: list[Doubt]
+class PredictionResult(NamedTuple):
+    predictions: Predictions
+    warnings: list[InputWarning]
 
 
 class Predictor:
@@ -36,18 +36,18 @@ class Predictor:
         schema = pipeline.schema
         self.rows = RowValidator(schema)
         self.labels = np.array(pipeline.classes, object)
-        self._expectations = Expectations.of(schema)
+        self._expectations = InputBounds.of(schema)
         self._admitted = 0  # The most rows that have passed every limit; fewer need no check.
-        self._one_row = OneRow.of(pipeline, self._expectations)
+        self._one_row = OneRowPredictor.of(pipeline, self._expectations)
         self._width = len(schema.features)
         stored = sum(array.nbytes for array in pipeline.arrays().values())
         products = max(stored // 8, pipeline.classifier.search_work)
         self._microseconds_a_row = products / PRODUCTS_A_MICROSECOND + len(self.labels) / 20
-        self.nbytes = stored + overhead(pipeline)
+        self.nbytes = stored + overhead_bytes(pipeline)
         # Whatever is built or imported on first use is then ready before the first request.
-        pipeline.predict(self.rows.batch([schema.example()], RowForm()))
+        pipeline.predict(self.rows.batch([schema.example()], RowFormat()))
 
-    def admit(self, rows: int, include: Sequence[Extra] = ()) -> None:
+    def check_limits(self, rows: int, include: Sequence[Extra] = ()) -> None:
         """Refuse a request that is past a limit, before any of its work."""
         if rows <= self._admitted and not include:
             return
@@ -69,15 +69,15 @@ class Predictor:
     def _extra_width(self, include: Sequence[Extra]) -> int:
         return sum(extra_width(self.pipeline, extra) for extra in set(include)) if include else 0
 
-    def validated(self, rows: Sequence[Any], form: RowForm, budget: Budget) -> Batch:
+    def validate(self, rows: Sequence[Any], form: RowFormat, budget: TimeBudget) -> Batch:
         """Cell by cell. A new `form` builds its own validator, at the cost of about 20 rows."""
-        budget.allow((len(rows) + 20) * self._width / CELLS_A_MICROSECOND)
+        budget.allow((len(rows) + 20) * self._width / CELLS_PER_MICROSECOND)
         return self.rows.batch(rows, form)
 
-    def as_batch(self, numbers: Floats, form: RowForm) -> Batch | None:
+    def as_batch(self, numbers: Floats, form: RowFormat) -> Batch | None:
         """Finite numbers need no look at each cell, if they are exactly a numeric model's columns.
 
-        None leaves the decision to `validated`.
+        None leaves the decision to `validate`.
         """
         schema = self.rows.schema
         if not schema.all_numeric or numbers.shape[1:] != (self._width,):
@@ -91,20 +91,20 @@ class Predictor:
             return None
         return Batch(numbers.take([positions[name] for name in schema.names], axis=1))
 
-    def answer(self, batch: Batch, threshold: float | None = None) -> Answer:
+    def answer(self, batch: Batch, threshold: float | None = None) -> PredictionResult:
         """For rows that were admitted."""
         rule, values = self.pipeline.rule_with(threshold), batch.values
-        if len(values) == 1 and self._one_row and (alone := self._one_row.judge(values[0])):
-            return Answer(rule.decide(alone), [])
-        verdict = self.pipeline.predict(batch, rule)
-        _require_finite(verdict.scores)
-        return Answer(verdict, self.doubts(batch))
+        if len(values) == 1 and self._one_row and (alone := self._one_row.predict(values[0])):
+            return PredictionResult(rule.decide(alone), [])
+        predictions = self.pipeline.predict(batch, rule)
+        _require_finite(predictions.scores)
+        return PredictionResult(predictions, self.warnings(batch))
 
     def coordinates(self, batch: Batch) -> Floats:
-        return _require_finite(np.ascontiguousarray(self.pipeline.scorer.project(batch)))
+        return _require_finite(np.ascontiguousarray(self.pipeline.estimator.project(batch)))
 
-    def doubts(self, batch: Batch) -> list[Doubt]:
-        return self._expectations.doubts(batch)
+    def warnings(self, batch: Batch) -> list[InputWarning]:
+        return self._expectations.warnings(batch)
 
     def row_schema(self) -> dict[str, Any]:
         """The JSON Schema of a row as an object."""

@@ -18,8 +18,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from app.errors import Unavailable
 from app.settings import Settings
 from app.storage.bucket import open_bucket
-from app.storage.clock import Now
-from app.storage.database import Database
+from app.storage.database import Database, Now
 from app.storage.disk import scratch_file, sha256
 from app.storage.schema import blobs
 from app.values import Value

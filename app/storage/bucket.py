@@ -1,10 +1,11 @@
-"""A key-value store for files, with the same guarantees in a local folder and in S3."""
+"""Bytes under keys, in a folder or an object store, with the same guarantees in both."""
 
+import io
 import logging
 import mmap
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -17,12 +18,40 @@ from obstore.store import S3Store
 from app.errors import Invalid, Unavailable
 from app.limits import MB
 from app.settings import Settings
-from app.storage.disk import chunks, disk_faults
-from app.storage.ranges import Ranges
+from app.storage.disk import chunks, translate_disk_errors
 
 log = logging.getLogger(__name__)
 
 PART_BYTES = 8 * MB
+
+
+class RangeReader(io.RawIOBase):
+    """`read` returns the fetched buffer without copying, so Arrow can use it directly."""
+
+    def __init__(self, size: int, fetch: Callable[[slice], memoryview]) -> None:
+        self._size, self._fetch = size, fetch
+        self._position = 0
+
+    @classmethod
+    def over(cls, content: memoryview) -> "RangeReader":
+        return cls(len(content), content.__getitem__)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, (0, self._position, self._size)[whence] + offset)
+        return self._position
+
+    def read(self, size: int = -1) -> memoryview:
+        start = self._position
+        self._position = self._size if size < 0 else min(start + size, self._size)
+        if start >= self._position:
+            return memoryview(b"")
+        return self._fetch(slice(start, self._position))
 
 
 class Bucket(Protocol):
@@ -32,7 +61,7 @@ class Bucket(Protocol):
     def read(self, key: str, into: IO[bytes]) -> None:
         """Copy the content into a file. A missing key copies nothing."""
 
-    def open(self, key: str) -> Ranges:
+    def open(self, key: str) -> RangeReader:
         """Open for range reads. A missing key reads as empty."""
 
     def delete(self, key: str) -> None:
@@ -42,17 +71,17 @@ class Bucket(Protocol):
 def open_bucket(settings: Settings) -> Bucket:
     url = settings.storage_url
     if url is None:
-        return Folder(settings.data_dir.resolve() / "blobs")
+        return FolderBucket(settings.data_dir.resolve() / "blobs")
     if url.startswith("file:///"):
-        return Folder(Path(unquote(url.removeprefix("file://"))))
+        return FolderBucket(Path(unquote(url.removeprefix("file://"))))
     if url.startswith("s3://"):
-        return S3(url)
+        return S3Bucket(url)
     raise Invalid(
         "invalid_setting", "CLASSIFYD_STORAGE_URL must be s3://BUCKET/PREFIX or file:///FOLDER."
     )
 
 
-class Folder:
+class FolderBucket:
     """Writes in place, with no temporary file. Nothing refers to a key until its write returns,
     and a partial file left by a hard kill has a pending key, which the sweep removes."""
 
@@ -61,7 +90,7 @@ class Folder:
         self._path = path
 
     def write(self, key: str, file: IO[bytes]) -> None:
-        with disk_faults():
+        with translate_disk_errors():
             try:
                 with (self._path / key).open("wb") as target:
                     target.writelines(chunks(file))
@@ -72,48 +101,54 @@ class Folder:
                 raise
 
     def read(self, key: str, into: IO[bytes]) -> None:
-        with disk_faults(), suppress(FileNotFoundError), (self._path / key).open("rb") as source:
+        with (
+            translate_disk_errors(),
+            suppress(FileNotFoundError),
+            (self._path / key).open("rb") as source,
+        ):
             shutil.copyfileobj(source, into, MB)
 
-    def open(self, key: str) -> Ranges:
+    def open(self, key: str) -> RangeReader:
         """Memory-map the file. The map stays open while any buffer read from it is alive."""
         absent = suppress(FileNotFoundError, ValueError)  # An empty file cannot be mapped.
-        with disk_faults(), absent, (self._path / key).open("rb") as file:
-            return Ranges.over(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
-        return Ranges.over(memoryview(b""))
+        with translate_disk_errors(), absent, (self._path / key).open("rb") as file:
+            return RangeReader.over(
+                memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            )
+        return RangeReader.over(memoryview(b""))
 
     def delete(self, key: str) -> None:
-        with disk_faults():
+        with translate_disk_errors():
             (self._path / key).unlink(missing_ok=True)
 
 
-class S3:
+class S3Bucket:
     def __init__(self, url: str) -> None:
         self._store = s3_store(url)
 
     def write(self, key: str, file: IO[bytes]) -> None:
         large = file.seek(0, os.SEEK_END) > PART_BYTES
-        with outages():
+        with translate_s3_errors():
             self._store.put(
                 key, chunks(file), use_multipart=large, chunk_size=PART_BYTES, max_concurrency=4
             )
 
     def read(self, key: str, into: IO[bytes]) -> None:
-        with disk_faults(), outages(), suppress(FileNotFoundError):
+        with translate_disk_errors(), translate_s3_errors(), suppress(FileNotFoundError):
             for chunk in self._store.get(key):
                 into.write(chunk)
 
-    def open(self, key: str) -> Ranges:
+    def open(self, key: str) -> RangeReader:
         def fetch(span: slice) -> memoryview:
-            with outages():
+            with translate_s3_errors():
                 return memoryview(self._store.get_range(key, start=span.start, end=span.stop))
 
-        with outages(), suppress(FileNotFoundError):
-            return Ranges(self._store.head(key)["size"], fetch)
-        return Ranges(0, fetch)
+        with translate_s3_errors(), suppress(FileNotFoundError):
+            return RangeReader(self._store.head(key)["size"], fetch)
+        return RangeReader(0, fetch)
 
     def delete(self, key: str) -> None:
-        with outages():
+        with translate_s3_errors():
             self._store.delete(key)
 
 
@@ -144,7 +179,7 @@ def _fsync(path: Path) -> None:
 
 
 @contextmanager
-def outages() -> Iterator[None]:
+def translate_s3_errors() -> Iterator[None]:
     try:
         yield
     except (BaseError, FileNotFoundError) as error:  # The latter is a bucket that does not exist.

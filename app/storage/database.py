@@ -1,12 +1,31 @@
-"""Transactions that behave alike on SQLite and PostgreSQL."""
+"""The database: transactions and a clock that behave alike on SQLite and PostgreSQL.
+
+An instant is stored as seconds since the epoch, so that `Now() + 15` is the same arithmetic on
+SQLite and PostgreSQL, and no time zone can be dropped.
+"""
 
 import logging
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import UTC, datetime
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy import (
+    URL,
+    Connection,
+    Dialect,
+    Double,
+    Engine,
+    Table,
+    TypeDecorator,
+    create_engine,
+    event,
+    exc,
+    make_url,
+)
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
 
 from app.errors import Invalid, Unavailable
 from app.settings import Settings
@@ -121,3 +140,26 @@ def _enable_wal(connection: sqlite3.Connection) -> None:
             return
         time.sleep(0.05)
     connection.execute("PRAGMA journal_mode = WAL")
+
+
+class Instant(TypeDecorator[datetime]):
+    impl = Double
+    cache_ok = True
+
+    def process_result_value(self, value: float | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else datetime.fromtimestamp(round(value, 3), UTC)
+
+
+class Now(FunctionElement[float]):
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _now_on_sqlite(*_: object, **__: object) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(Now, "postgresql")
+def _now_on_postgresql(*_: object, **__: object) -> str:
+    return "CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS DOUBLE PRECISION)"

@@ -17,7 +17,7 @@ from sqlalchemy import (
     Text,
 )
 
-from app.storage.clock import Instant
+from app.storage.database import Instant
 
 metadata = MetaData(
     naming_convention={

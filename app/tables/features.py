@@ -12,8 +12,8 @@ from app.errors import Invalid
 from app.notices import Notice
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.schema import Distinct, Feature, Schema
-from app.tables import cells
-from app.tables.files.names import find_columns
+from app.tables import casts
+from app.tables.files.formats.header import find_columns
 from app.tables.table import Column
 from app.values import PercentScale, quoted
 
@@ -85,10 +85,10 @@ class FeatureColumns:
     ) -> Any:
         column = self.columns[feature.name]
         if feature.type == "text":
-            return cells.strings(data[column.name])
+            return casts.strings(data[column.name])
         if feature.type == "categorical":
             return self._categories(feature, column, data[column.name])
-        numbers, unread = cells.parse_numbers(data[column.name], feature.type)
+        numbers, unread = casts.parse_numbers(data[column.name], feature.type)
         for row, fault in unread.items():
             faults.setdefault(row, f"column {quoted(column.name)}: {fault}")
         if (scale := self.rescaled.get(feature.name)) is None:
@@ -98,8 +98,8 @@ class FeatureColumns:
 
     def _categories(self, feature: Feature, column: Column, data: pa.ChunkedArray) -> Distinct:
         """A column that was typed as numbers or dates also matches as its file wrote it."""
-        values, positions = cells.distinct(data)
-        texts, levels = cells.texts(values), self.schema.matchers[feature.name]
+        values, positions = casts.distinct(data)
+        texts, levels = casts.texts(values), self.schema.matchers[feature.name]
         if spellings := column.spellings:
             texts = [spellings.get(t, t) if levels.code(t) == UNSEEN else t for t in texts]
         return Distinct(texts, positions)

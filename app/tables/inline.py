@@ -16,9 +16,9 @@ from app.limits import Limits
 from app.pipeline import dates
 from app.pipeline.cells import USUAL_MISSING, MissingMarkers, clean_category, clean_text
 from app.pipeline.schema import Schema
-from app.tables.prose import WORD_BREAK, is_prose
-from app.tables.sources import InlineData
+from app.tables.request_data import InlineData
 from app.tables.table import PARTITION_BYTES, Column, Partition, Table
+from app.tables.text_detection import WORD_BREAK, is_free_text
 from app.values import ColumnType, as_text, listed, quoted
 
 LABELS = "\x1flabels"
@@ -40,7 +40,7 @@ def inline_table(
 
     For a trained `model`, categories are left as they were sent, since its levels decide on them.
     """
-    columns = _transposed(data, limits)
+    columns = _transpose(data, limits)
     if data.labels is not None:
         if len(data.labels) != len(data.rows):
             detail = f"There are {len(data.rows):,} rows but {len(data.labels):,} labels."
@@ -56,18 +56,18 @@ def inline_table(
     digest = hashlib.sha256(whole.schema.serialize())
     digest.update(whole.serialize())
     step = max(1, PARTITION_BYTES * len(whole) // max(1, whole.nbytes))
-    pieces = [pa.table(whole.slice(start, step)) for start in range(0, len(whole), step)]
+    chunks = [pa.table(whole.slice(start, step)) for start in range(0, len(whole), step)]
     return Table(
         [
             Column(name=cells.name, type=kind)
             for cells, (kind, _) in zip(columns, typed, strict=True)
         ],
-        [Partition(len(piece), piece.select) for piece in pieces],
+        [Partition(len(chunk), chunk.select) for chunk in chunks],
         f"sha256:{digest.hexdigest()}",
     )
 
 
-def _transposed(data: InlineData, limits: Limits) -> list["_Cells"]:
+def _transpose(data: InlineData, limits: Limits) -> list["_Cells"]:
     rows, shape = data.rows, dict if isinstance(data.rows[0], dict) else list
     for position, row in enumerate(rows):
         if not isinstance(row, shape):
@@ -116,9 +116,9 @@ class _Cells:
         rule = "Labels are all strings, all integers or all booleans."
         kinds = self._kinds()
         if len(kinds) > 1:
-            raise self._mixed(rule)
+            raise self._mixed_types_error(rule)
         if kinds == {"number"}:
-            whole = self._converted(_whole, f"is no integer of at most 64 bits. {rule}")
+            whole = self._convert(_whole, f"is no integer of at most 64 bits. {rule}")
             return "numeric", pa.array(whole, pa.int64())
         return "categorical", pa.array(
             self.cells, pa.bool_() if "boolean" in kinds else pa.string()
@@ -128,16 +128,16 @@ class _Cells:
         self, wanted: ColumnType | None, model: Schema | None
     ) -> tuple[ColumnType, pa.Array]:
         kinds = self._kinds()
-        kind = wanted or self._inferred(kinds)
+        kind = wanted or self._infer_type(kinds)
         if kind == "numeric":
             if kinds - {"number"}:
-                self._converted(_number, "is not a number. Send a JSON number, or null if missing.")
+                self._convert(_number, "is not a number. Send a JSON number, or null if missing.")
             return kind, self._numbers()
         if kind == "date":
             markers = model.markers if model else MissingMarkers(USUAL_MISSING)
-            stamps = self._converted(partial(_date, markers), "is not an ISO 8601 date.")
+            stamps = self._convert(partial(_date, markers), "is not an ISO 8601 date.")
             return kind, pa.array(stamps, pa.timestamp("us"))
-        texts = self._converted(_text, "is not finite.")
+        texts = self._convert(_text, "is not finite.")
         if model is None:  # JSON has null for a missing value, so a cell such as "NA" is a level.
             clean = clean_category if kind == "categorical" else clean_text
             cleaned = {text: clean(text) or None for text in set(texts) - {None}}
@@ -151,9 +151,9 @@ class _Cells:
             raise self._fault(row, "is not a number, a string, a boolean or null.")
         return {_KINDS[kind] for kind in found}
 
-    def _inferred(self, kinds: set[str]) -> ColumnType:
+    def _infer_type(self, kinds: set[str]) -> ColumnType:
         if len(kinds) > 1:
-            raise self._mixed(
+            raise self._mixed_types_error(
                 "Send null for a missing value, or name the column as categorical in `types`."
             )
         if kinds <= {"number"}:
@@ -162,7 +162,7 @@ class _Cells:
         if (texts := list(filter(None, map(clean_text, texts)))) and _are_dates(texts):
             return "date"
         words = sum(1 + len(re.findall(WORD_BREAK, text.strip())) for text in texts)
-        return "text" if is_prose(len(texts), len(set(texts)), words) else "categorical"
+        return "text" if is_free_text(len(texts), len(set(texts)), words) else "categorical"
 
     def _numbers(self) -> pa.Array:
         try:
@@ -171,9 +171,9 @@ class _Cells:
                 return array
         except (OverflowError, pa.ArrowInvalid):  # Arrow will not round a long integer itself
             pass
-        return pa.array(self._converted(_number, "is not finite. Send null if it is missing."))
+        return pa.array(self._convert(_number, "is not finite. Send null if it is missing."))
 
-    def _converted(self, convert: Callable[[Any], Any], fault: str) -> list[Any]:
+    def _convert(self, convert: Callable[[Any], Any], fault: str) -> list[Any]:
         converted: list[Any] = []
         try:
             for cell in self.cells:
@@ -182,7 +182,7 @@ class _Cells:
             raise self._fault(len(converted), fault) from None
         return converted
 
-    def _mixed(self, remedy: str) -> Invalid:
+    def _mixed_types_error(self, remedy: str) -> Invalid:
         kinds = [_KINDS.get(type(cell)) for cell in self.cells]
         usual = max(sorted({kind for kind in kinds if kind}), key=kinds.count)
         row = next(i for i, kind in enumerate(kinds) if kind not in (None, usual))

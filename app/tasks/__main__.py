@@ -3,27 +3,28 @@
 from collections.abc import Callable
 from typing import Any
 
-from app.jobs.job import Order
+from app.jobs.job import JobSpec
 from app.jobs.leases import Commit, Lease
-from app.jobs.runner import OnProgress, serve
+from app.jobs.process import OnProgress, serve
 from app.logs import configure_logs
 from app.settings import Settings
-from app.tasks.assessing import compare_versions, evaluate_version
 from app.tasks.backend import Backend
-from app.tasks.context import Context
-from app.tasks.importing import import_version
-from app.tasks.ingesting import ingest_dataset
-from app.tasks.orders import Compare, Evaluate, Import, Ingest, Score, Train
-from app.tasks.scoring import score_table
-from app.tasks.training import train_version
+from app.tasks.compare import compare_versions
+from app.tasks.context import TaskContext
+from app.tasks.evaluate import evaluate_version
+from app.tasks.import_version import import_version
+from app.tasks.ingest import ingest_dataset
+from app.tasks.score import score_table
+from app.tasks.specs import CompareJob, EvaluateJob, ImportJob, IngestJob, ScoreJob, TrainJob
+from app.tasks.train import train_version
 
-TASKS: dict[type[Order], Callable[[Any, Context], Commit]] = {
-    Train: train_version,
-    Import: import_version,
-    Ingest: ingest_dataset,
-    Score: score_table,
-    Evaluate: evaluate_version,
-    Compare: compare_versions,
+TASKS: dict[type[JobSpec], Callable[[Any, TaskContext], Commit]] = {
+    TrainJob: train_version,
+    ImportJob: import_version,
+    IngestJob: ingest_dataset,
+    ScoreJob: score_table,
+    EvaluateJob: evaluate_version,
+    CompareJob: compare_versions,
 }
 
 
@@ -34,9 +35,9 @@ class Dispatcher:
         self.leases = self._backend.leases
 
     def perform(self, lease: Lease, progress: OnProgress) -> Commit:
-        (order,) = (order for order in TASKS if order.kind == lease.kind)
-        context = Context(self._backend, lease, progress)
-        return TASKS[order](order.model_validate_json(lease.arguments), context)
+        (spec,) = (spec for spec in TASKS if spec.kind == lease.kind)
+        context = TaskContext(self._backend, lease, progress)
+        return TASKS[spec](spec.model_validate_json(lease.arguments), context)
 
 
 if __name__ == "__main__":

@@ -7,15 +7,15 @@ from typing import IO
 
 from sqlalchemy import Connection
 
-from app.jobs.job import Document
+from app.jobs.job import JsonResult
 from app.jobs.leases import Commit, Lease
-from app.jobs.runner import OnProgress
+from app.jobs.process import OnProgress
 from app.registry.artifact import Artifact
 from app.tasks.backend import Backend
 
 
 @dataclass(frozen=True)
-class Context:
+class TaskContext:
     backend: Backend
     lease: Lease
     progress: OnProgress
@@ -35,9 +35,9 @@ class Context:
         registry = self.backend.registry
         blob = registry.artifacts.put(artifact)
 
-        def commit(connection: Connection) -> Document:
+        def commit(connection: Connection) -> JsonResult:
             version = registry.versions.add(connection, name, blob, artifact.report)
             path = f"/models/{name}/versions/{version.version}"
-            return Document(text=version.model_dump_json(), created=path)
+            return JsonResult(text=version.model_dump_json(), created=path)
 
         return commit

@@ -8,17 +8,17 @@ from typing import IO
 import pyarrow as pa
 
 from app.pipeline.schema import Schema
-from app.registry.datasets import Contents
+from app.registry.datasets import StoredDataset
 from app.storage.blobs import Blob
 from app.storage.bucket import open_bucket
 from app.tables.features import check_options
 from app.tables.files.convert import convert
 from app.tables.files.options import ReadOptions
+from app.tables.files.partition_files import stored_table
 from app.tables.files.profile import Profile
-from app.tables.files.source import Progress
-from app.tables.files.stored import stored_table
+from app.tables.files.source import OnFraction
 from app.tables.inline import inline_table
-from app.tables.sources import InlineData, StoredData
+from app.tables.request_data import InlineData, StoredData
 from app.tables.table import Table
 from app.tasks.backend import Backend
 from app.training.request import TrainingSpec
@@ -28,7 +28,7 @@ def training_table(data: InlineData | StoredData, spec: TrainingSpec, backend: B
     """The spec's `target` and `types` type inline rows; a dataset was typed on upload."""
     if isinstance(data, InlineData):
         return inline_table(data, spec.target, spec.types, backend.settings)
-    return table_in(backend.registry.datasets.contents(data.dataset), backend)
+    return open_dataset(backend.registry.datasets.contents(data.dataset), backend)
 
 
 def scoring_table(
@@ -36,7 +36,7 @@ def scoring_table(
 ) -> Table:
     """New rows for trained models. Inline rows are named and typed by the first that has them."""
     if isinstance(data, StoredData):
-        table = table_in(backend.registry.datasets.contents(data.dataset), backend, True)
+        table = open_dataset(backend.registry.datasets.contents(data.dataset), backend, True)
         for schema in schemas:
             check_options(schema, table.given_options, "when uploading the dataset")
         return table
@@ -50,7 +50,7 @@ def scoring_table(
     return inline_table(data, target, types, backend.settings, first)
 
 
-def table_in(contents: Contents, backend: Backend, keep_markers: bool = False) -> Table:
+def open_dataset(contents: StoredDataset, backend: Backend, keep_markers: bool = False) -> Table:
     bucket = open_bucket(backend.settings)
     openers = [partial(bucket.open, key) for key in contents.keys]
     return stored_table(contents.profile, openers, keep_markers)
@@ -60,7 +60,7 @@ def store_partitions(
     files: Mapping[str, IO[bytes]],
     options: ReadOptions,
     backend: Backend,
-    progress: Progress,
+    progress: OnFraction,
     needed: Callable[[str], bool] = lambda name: True,
 ) -> tuple[Profile, list[Blob]]:
     """Convert files to pending blobs. A refusal leaves none."""
@@ -77,10 +77,10 @@ def store_partitions(
 
 
 @contextmanager
-def borrowed(profile: Profile, parts: Sequence[Blob], backend: Backend) -> Iterator[Table]:
+def temporary_table(profile: Profile, parts: Sequence[Blob], backend: Backend) -> Iterator[Table]:
     """The table in pending blobs, which are removed after this one use."""
     try:
-        yield table_in(Contents(profile, [blob.key for blob in parts]), backend)
+        yield open_dataset(StoredDataset(profile, [blob.key for blob in parts]), backend)
     finally:
         _remove(parts, backend)
 

@@ -5,20 +5,20 @@ from contextlib import ExitStack, contextmanager
 
 from app.jobs.cores import thread_count
 from app.jobs.periodic import Periodic
-from app.jobs.retention import forget_old_jobs
+from app.jobs.queue import delete_old_jobs
 from app.jobs.supervisor import Supervisor
 from app.tasks.backend import Backend
-from app.threads import limited_to
+from app.threads import limit_threads
 
 SWEEP_SECONDS = 60
 
 
 @contextmanager
-def working(backend: Backend) -> Iterator[Callable[[], None]]:
+def run_workers(backend: Backend) -> Iterator[Callable[[], None]]:
     """Yields a function that has the supervisors look for a job now, not at their next poll."""
     settings = backend.settings
     with ExitStack() as stack:
-        stack.enter_context(limited_to(thread_count(settings)))
+        stack.enter_context(limit_threads(thread_count(settings)))
         stack.enter_context(Periodic("sweeper", SWEEP_SECONDS, lambda: _sweep(backend)))
         supervisors = [
             stack.enter_context(Supervisor(backend.leases, settings, module="app.tasks"))
@@ -33,5 +33,5 @@ def working(backend: Backend) -> Iterator[Callable[[], None]]:
 
 
 def _sweep(backend: Backend) -> None:
-    forget_old_jobs(backend.database, backend.blobs, backend.settings.job_keep_seconds)
+    delete_old_jobs(backend.database, backend.blobs, backend.settings.job_keep_seconds)
     backend.blobs.sweep()

@@ -1,43 +1,122 @@
-"""Fit one candidate to one subset of the rows, tuning its `auto` settings."""
+"""Fitting one candidate to one subset, and tuning any setting that was left at `auto`."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
-from app.classifiers.arrays import Flags
-from app.classifiers.sample import Path
-from app.classifiers.verdict import Verdict
+import numpy as np
+
+from app.classifiers.arrays import Flags, Ints
+from app.classifiers.base import Classifier, Params
+from app.classifiers.predictions import Predictions
+from app.classifiers.sample import Block, ParamPath, Sample
+from app.evaluation.schemas import Metric
+from app.evaluation.statistics import PredictionStats, as_loss
+from app.limits import MB, Limits
 from app.notices import Notice
 from app.pipeline.batch import Batch
-from app.pipeline.layout import Layout
-from app.pipeline.preprocess import Preprocess
-from app.pipeline.scorer import Scorer
-from app.training.candidate import Candidate
+from app.pipeline.encoder import Encoder
+from app.pipeline.layout import TermLayout
+from app.pipeline.model import Estimator, layout_for
+from app.pipeline.preprocess import Expand, Preprocess
+from app.training.data.features import check_powers
+from app.training.data.training_data import Examples, Subset, TrainingData, reusable_moments
 from app.training.report import Tuning
-from app.training.study import Part
-from app.training.tuning import tuned
+
+MAX_HELD_BYTES = 64 * MB
+"""Encoded rows up to this size are cached. Larger ones are encoded again in every pass."""
+
+EARLY_STOP_RATIO = 1.05
+MIN_TEST_ROWS = 2_000
+MAX_TEST_CELLS = 4_000_000
+MAX_SEARCH_WORK = 20_000_000_000
 
 
 @dataclass(frozen=True)
-class Fit:
+class Candidate:
+    method: type[Classifier]
+    params: Params
+    expand: Expand | None
+    metric: Metric | None
+    """The metric for tuning `auto` settings. None uses the method's default."""
+
+    def layout(self, data: TrainingData) -> TermLayout:
+        return layout_for(self.method, self.params, data.schema, self.expand)
+
+    def check_size(self, data: TrainingData, limits: Limits) -> None:
+        """Raise before fitting if the model would exceed the column or memory limit."""
+        terms, rows = self.layout(data).n_terms, data.whole.n_rows
+        if self.expand:
+            remedy = "Lower `expand`, or use fewer features."
+            limits.enforce(
+                "max_columns", self._count_dense_terms(data), "There would be {} terms", remedy
+            )
+            check_powers(data.schema, self.expand.polynomial or 1)
+        self.check_memory(rows, terms, len(data.classes), limits)
+
+    def check_memory(self, rows: int, terms: int, classes: int, limits: Limits) -> None:
+        limits.enforce(
+            "job_memory_bytes",
+            self.method.memory(self.params, rows, terms, classes),
+            f"`{self.method.name}` on {rows:,} rows and {terms:,} terms needs about {{}} bytes",
+            "Use fewer rows or features, or a method such as `logistic` that needs less.",
+        )
+
+    def sample(
+        self, subset: Subset, encoder: Encoder, choose: Callable[[ParamPath], float]
+    ) -> Sample:
+        """Encode a subset of the rows for fitting. Classes absent from the subset are dropped,
+        and the others are renumbered from 0."""
+        data, present = subset.data, subset.counts > 0
+        width = self._count_dense_terms(data) + 2 * len(data.classes)
+        encode = partial(_encode_block, encoder, present.cumsum() - 1)
+        blocks = subset.chunks(width).map(encode)
+        if self.method.passes > 1 and 8 * subset.n_rows * width <= MAX_HELD_BYTES:
+            blocks = blocks.cache()
+        classes = [data.classes[k] for k in np.flatnonzero(present).tolist()]
+        cached_moments = partial(reusable_moments, subset, encoder)
+        design, counts = encoder.design(classes), subset.counts[present]
+        return Sample(
+            blocks,
+            design,
+            counts,
+            lambda max_rows: encode(subset.subsample(max_rows)),
+            choose,
+            cached_moments,
+        )
+
+    def _count_dense_terms(self, data: TrainingData) -> int:
+        """Count the terms that are stored densely, which excludes sparse word counts."""
+        layout = self.layout(data)
+        return int(layout.derived.stop if layout.encoding.sparse else layout.n_terms)
+
+
+def _encode_block(encoder: Encoder, class_ids: Ints, examples: Examples) -> Block:
+    return Block(encoder.encode(examples.batch), class_ids[examples.y], examples.rows)
+
+
+@dataclass(frozen=True)
+class FitResult:
     candidate: Candidate
     """The candidate with its tuned settings fixed at their chosen values."""
-    scorer: Scorer
+    estimator: Estimator
     present: Flags
     """A mask of the classes that occur in the training rows."""
     tuning: Tuning | None
     notices: list[Notice]
 
-    def judge(self, batch: Batch) -> Verdict:
+    def predict(self, batch: Batch) -> Predictions:
         """Predict over all classes of the table, including those absent from this fit."""
-        return self.scorer.judge(batch).finite().widened(self.present)
+        return self.estimator.predict(batch).mask_overflow().with_all_classes(self.present)
 
 
-def fit(candidate: Candidate, part: Part) -> Fit:
+def fit(candidate: Candidate, subset: Subset) -> FitResult:
     """Fit the preprocessing and the classifier, using only the given rows."""
     tunings: list[Tuning] = []
     not_tuned: list[Notice] = []
 
-    def choose(path: Path) -> float:
-        if (tuning := tuned(path, candidate, part, sample)) is None:
+    def choose(path: ParamPath) -> float:
+        if (tuning := tune(path, candidate, subset, sample)) is None:
             message = (
                 f"There are too few rows to tune `{path.setting}`, so it is {path.fallback:g}."
             )
@@ -46,20 +125,20 @@ def fit(candidate: Candidate, part: Part) -> Fit:
         tunings.append(tuning)
         return tuning.chosen
 
-    encoder = part.encoder(candidate.layout(part.study))
-    sample = candidate.sample(part, encoder, choose)
+    encoder = subset.encoder(candidate.layout(subset.data))
+    sample = candidate.sample(subset, encoder, choose)
     classifier, notices = candidate.method.fit(sample, candidate.params)
-    fixed = candidate.params.but(**{tuning.setting: tuning.chosen for tuning in tunings})
-    return Fit(
+    fixed = candidate.params.replace(**{tuning.setting: tuning.chosen for tuning in tunings})
+    return FitResult(
         replace(candidate, params=fixed),
-        Scorer(encoder, classifier),
-        part.counts > 0,
+        Estimator(encoder, classifier),
+        subset.counts > 0,
         next(iter(tunings), None),
-        notices + not_tuned + _warn_if_scale_ignored(encoder.layout, part.study.preprocess),
+        notices + not_tuned + _warn_if_scale_ignored(encoder.layout, subset.data.preprocess),
     )
 
 
-def _warn_if_scale_ignored(layout: Layout, preprocess: Preprocess) -> list[Notice]:
+def _warn_if_scale_ignored(layout: TermLayout, preprocess: Preprocess) -> list[Notice]:
     if layout.encoding.scale != "minmax" or preprocess.scale in ("auto", "minmax"):
         return []
     message = (
@@ -67,3 +146,81 @@ def _warn_if_scale_ignored(layout: Layout, preprocess: Preprocess) -> list[Notic
         "does not apply. Choose another `metric` to use it."
     )
     return [Notice(code="scale_ignored", message=message)]
+
+
+def tune(path: ParamPath, candidate: Candidate, subset: Subset, sample: Sample) -> Tuning | None:
+    """Score the path's values and choose the best. Return None if there are too few rows."""
+    metric = candidate.metric or candidate.method.metric
+    leave_one_out = path.leave_one_out is not None and subset.data.independent
+    max_rows = _limit_test_rows(path, sample, candidate.layout(subset.data).derived.stop)
+    if leave_one_out and sample.counts.max() > 1:
+        fold_paths = [_score_leave_one_out(path, sample, max_rows, metric)]
+    else:
+        fold_paths = [
+            _score_split(path, candidate, *split, max_rows, metric) for split in subset.splits()
+        ]
+    steps = (PredictionStats.pool(fold_stats) for fold_stats in zip(*fold_paths, strict=True))
+    scores = [stats.score(metric) for stats in _stop_early(steps, path.patience)]
+    if all(score is None for score in scores):
+        return None
+    losses = np.array([as_loss(metric, score) for score in scores])
+    return Tuning(
+        setting=path.setting,
+        metric=metric,
+        method="leave_one_out" if leave_one_out else "folds",
+        values=list(path.values[: len(scores)]),
+        scores=scores,
+        chosen=path.values[int(np.argmax(losses <= losses.min() + 1e-12))],
+    )
+
+
+def _limit_test_rows(path: ParamPath, sample: Sample, width: int) -> int:
+    """Return how many rows to score. Leave-one-out compares each with every training row, so it
+    gets fewer."""
+    max_rows = MAX_TEST_CELLS // (width + sample.n_classes)
+    if path.leave_one_out:
+        max_rows = min(max_rows, 10_000, MAX_SEARCH_WORK // (sample.n_rows * sample.n_terms))
+    return max(MIN_TEST_ROWS, max_rows)
+
+
+def _score_leave_one_out(
+    path: ParamPath, sample: Sample, max_rows: int, metric: Metric
+) -> Iterator[PredictionStats]:
+    assert path.leave_one_out is not None
+    test_rows = sample.subsample(max_rows)
+    for predictions in path.leave_one_out(sample, test_rows):
+        yield PredictionStats.of(predictions, test_rows.y, ranked=metric == "roc_auc")
+
+
+def _score_split(
+    path: ParamPath,
+    candidate: Candidate,
+    train: Subset,
+    test: Subset,
+    max_rows: int,
+    metric: Metric,
+) -> Iterator[PredictionStats]:
+    encoder, test_rows = train.encoder(candidate.layout(train.data)), test.subsample(max_rows)
+    sample = candidate.sample(train, encoder, lambda path: path.fallback)
+    for predictions in path.predict_each(sample, encoder.encode(test_rows.batch)):
+        yield PredictionStats.of(
+            predictions.mask_overflow().with_all_classes(train.counts > 0),
+            test_rows.y,
+            ranked=metric == "roc_auc",
+        )
+
+
+def _stop_early(
+    steps: Iterable[PredictionStats], patience: int | None
+) -> Iterator[PredictionStats]:
+    """Yield steps until the log loss stops improving.
+
+    Log loss is used whatever the tuning metric, because accuracy is flat at the start of a path.
+    """
+    best, waited = np.inf, 0
+    for stats in steps:
+        yield stats
+        loss = as_loss("log_loss", stats.score("log_loss"))
+        best, waited = min(best, loss), 0 if loss < best * (1 - 1e-4) else waited + 1
+        if patience and (waited == patience or loss > EARLY_STOP_RATIO * best):
+            return

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from app.classifiers.arrays import Ints
+from app.evaluation.schemas import Importance
+from app.evaluation.statistics import MIN_PROBABILITY
 from app.pipeline.batch import Batch
 from app.pipeline.schema import Schema
-from app.training.examples import Examples
-from app.training.fitting import Fit
-from app.training.glance import Glance
-from app.training.metrics import Importance
-from app.training.study import Part
-from app.training.tally import MIN_PROBABILITY
+from app.training.data.training_data import Examples, Subset
+from app.training.diagnostics import UnivariateStats
+from app.training.fitting import FitResult
 
 MAX_SHUFFLED = 50
 MAX_ROWS = 2_000
@@ -21,23 +20,23 @@ MAX_CELLS = 20_000_000
 
 
 @dataclass
-class Shuffles:
+class PermutationImportance:
     """Accumulates, over the folds, the increase in held-out loss when a feature is shuffled."""
 
     schema: Schema
-    glance: Glance
+    univariate: UnivariateStats
     rises: dict[int, float] = field(default_factory=dict)
     rows: int = 0
 
-    def add(self, fitted: Fit, test: Part) -> None:
+    def add(self, fitted: FitResult, test: Subset) -> None:
         """Add one fold. Only the features most associated with the label are shuffled."""
         used = np.flatnonzero([feature.used for feature in self.schema.features])
-        tried = used[np.argsort(-self.glance.association[used], kind="stable")]
-        tried, work = tried[:MAX_SHUFFLED].tolist(), fitted.scorer.classifier.search_work
+        tried = used[np.argsort(-self.univariate.association[used], kind="stable")]
+        tried, work = tried[:MAX_SHUFFLED].tolist(), fitted.estimator.classifier.search_work
         max_predictions = min(MAX_WORK // max(1, work), MAX_CELLS // len(self.schema.features))
         affordable = max_predictions // len(tried)
-        share = test.n_rows / test.study.whole.n_rows
-        sample = test.some(max(30, int(min(MAX_ROWS, affordable) * share)))
+        share = test.n_rows / test.data.whole.n_rows
+        sample = test.subsample(max(30, int(min(MAX_ROWS, affordable) * share)))
         order = np.random.default_rng(0).permutation(len(sample))
         baseline_loss = _compute_loss(fitted, sample.batch, sample)
         for position in tried:
@@ -62,7 +61,9 @@ class Shuffles:
             Importance(
                 feature=feature.name,
                 importance=self.rises[index] / max(1, self.rows) if index in self.rises else None,
-                alone=None if np.isnan(self.glance.alone[index]) else self.glance.alone[index],
+                alone=None
+                if np.isnan(self.univariate.alone[index])
+                else self.univariate.alone[index],
             )
             for index, feature in enumerate(self.schema.features)
             if feature.used
@@ -70,9 +71,9 @@ class Shuffles:
         return sorted(importances, key=lambda i: (i.importance is None, -(i.importance or 0)))
 
 
-def _compute_loss(fitted: Fit, batch: Batch, examples: Examples) -> float:
+def _compute_loss(fitted: FitResult, batch: Batch, examples: Examples) -> float:
     """Return the summed log loss, or the number of errors if there are no probabilities."""
-    predictions = fitted.judge(batch)
+    predictions = fitted.predict(batch)
     if predictions.probabilities is None:
         return float((predictions.choices != examples.y).sum())
     true_probabilities = predictions.probabilities[np.arange(len(examples)), examples.y]

@@ -9,7 +9,7 @@ INTERVAL = 0.2
 
 
 @dataclass
-class Meter:
+class ProgressTracker:
     report: OnProgress
     _stage: str = ""
     _start: float = 0
@@ -18,11 +18,11 @@ class Meter:
     _done: int = 0
     _reported: float = 0
 
-    def begin(self, stage: str, until: float, pieces: float) -> None:
-        """Start a stage that ends at the fraction `until` of the job, after about `pieces`
+    def begin(self, stage: str, until: float, n_partitions: float) -> None:
+        """Start a stage that ends at the fraction `until` of the job, after about `n_partitions`
         ticks."""
         self._stage, self._start, self._end = stage, self._end, until
-        self._expected, self._done = max(1, pieces), 0
+        self._expected, self._done = max(1, n_partitions), 0
         self._send(self._start)
 
     def tick(self) -> None:

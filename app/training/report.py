@@ -2,12 +2,12 @@
 
 from typing import Any, Literal
 
+from app.evaluation.schemas import Headline, Metric, Metrics
 from app.notices import Notice
-from app.pipeline.calibration import Calibration
+from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Expand, Preprocess
 from app.pipeline.schema import Feature
-from app.training.metrics import Headline, Metrics
-from app.training.request import Decision, Metric
+from app.training.request import Decision
 from app.values import Label, Value
 
 

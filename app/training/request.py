@@ -10,15 +10,13 @@ from pydantic import Field, ValidationInfo, field_serializer, field_validator, m
 
 from app.classifiers.base import Params
 from app.classifiers.catalogue import CLASSIFIERS
-from app.pipeline.calibration import Calibration
+from app.evaluation.schemas import LabelRenames, Metric
+from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Preprocess
-from app.tables.sources import Data, InlineData
+from app.tables.request_data import Data, InlineData
 from app.values import Cell, ColumnType, Input, Label
 
 MAX_SEARCH = 200
-
-Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss"]
-LabelRenames = Annotated[dict[str, Label], Field(max_length=10_000)]
 Goal = Literal["f1", "accuracy", "balanced_accuracy"]
 
 
@@ -119,7 +117,7 @@ class TrainingSpec(Input):
     @field_validator("params", mode="plain", json_schema_input_type=AnyParams)
     @classmethod
     def _of_the_algorithm(cls, params: Any, info: ValidationInfo) -> Params:
-        if "algorithm" not in info.data:  # that fault is reported; these cannot be judged
+        if "algorithm" not in info.data:  # It is invalid, so `params` cannot be checked.
             return Params()
         return ALGORITHMS[info.data["algorithm"]][1].model_validate(params)
 

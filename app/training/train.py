@@ -4,23 +4,21 @@ from app.classifiers.catalogue import CLASSIFIERS
 from app.limits import Limits
 from app.notices import Notice
 from app.partitions import IN_PROCESS, Runner
-from app.pipeline.drift import Reference
+from app.pipeline.drift import DriftReference
 from app.pipeline.encoder import scale_for
 from app.pipeline.model import Pipeline
+from app.tables.reader import TableReader
 from app.tables.table import Table
-from app.training.cautions import cautions
-from app.training.choosing import Choice
-from app.training.deciding import Decider
-from app.training.entrants import check_stored_rows
-from app.training.fitting import Fit, fit
-from app.training.glance import Glance
-from app.training.intake import study_of
-from app.training.pieces import Pieces
-from app.training.progress import Meter, OnProgress
+from app.training.cross_validation import CrossValidator, ValidationResult
+from app.training.data.prepare import prepare_data
+from app.training.data.training_data import TrainingData
+from app.training.diagnostics import UnivariateStats, model_warnings
+from app.training.fitting import FitResult, fit
+from app.training.postprocessing import Postprocessor
+from app.training.progress import OnProgress, ProgressTracker
 from app.training.report import Report
 from app.training.request import Decision, TrainingSpec
-from app.training.study import Study
-from app.training.validation import Findings, Validator
+from app.training.selection import Selection, check_stored_rows
 
 
 def train(
@@ -31,70 +29,76 @@ def train(
     runner: Runner = IN_PROCESS,
 ) -> tuple[Pipeline, Report]:
     check_stored_rows(spec, table, limits)
-    meter, pieces = Meter(progress), len(table.partitions)
-    meter.begin("profiling", 0.2, 2 * pieces)
-    study, notices = study_of(Pieces(table, runner, meter.tick), spec, limits)
+    tracker, n_partitions = ProgressTracker(progress), len(table.partitions)
+    tracker.begin("profiling", 0.2, 2 * n_partitions)
+    data, notices = prepare_data(TableReader(table, runner, tracker.tick), spec, limits)
     probabilistic = spec.algorithm == "auto" or CLASSIFIERS[spec.algorithm].probabilistic
-    decider = Decider.of(spec, study.classes, probabilistic=probabilistic)
+    postprocessor = Postprocessor.of(spec, data.classes, probabilistic=probabilistic)
 
-    choice = Choice.of(spec, study, decider.rule, limits, runner, meter)
-    passes = choice.candidate.method.passes
-    meter.begin("fitting", 0.65, passes * pieces)
-    final = fit(choice.candidate, study.whole)
+    selection = Selection.of(spec, data, postprocessor.rule, limits, runner, tracker)
+    passes = selection.candidate.method.passes
+    tracker.begin("fitting", 0.65, passes * n_partitions)
+    final = fit(selection.candidate, data.whole)
 
-    meter.begin("validating", 0.98, len(study.whole.splits()) * (passes + 1) * pieces)
-    glance = Glance.at(study)
-    findings = Validator(study, spec.validation, decider, *choice.in_folds(final)).findings(glance)
+    tracker.begin("validating", 0.98, len(data.whole.splits()) * (passes + 1) * n_partitions)
+    univariate = UnivariateStats.of(data)
+    result = CrossValidator(data, spec.validation, postprocessor, *selection.in_folds(final)).run(
+        univariate
+    )
 
-    trades = decider.has_rule or choice.candidate.params.reweighs
-    notices += [*final.notices, *final.scorer.classifier.review(), *findings.notices]
-    notices += cautions(study, glance, findings.metrics, trades_accuracy=trades)
-    report = _report(spec, study, choice, final, findings, notices, table.checksum)
-    return _pipeline(study, final, findings), report
+    trades = postprocessor.has_rule or selection.candidate.params.reweights_classes
+    notices += [*final.notices, *final.estimator.classifier.final_warnings(), *result.notices]
+    notices += model_warnings(data, univariate, result.metrics, trades_accuracy=trades)
+    report = _report(spec, data, selection, final, result, notices, table.checksum)
+    return _pipeline(data, final, result), report
 
 
 def _report(
     spec: TrainingSpec,
-    study: Study,
-    choice: Choice,
-    final: Fit,
-    findings: Findings,
+    data: TrainingData,
+    selection: Selection,
+    final: FitResult,
+    result: ValidationResult,
     notices: list[Notice],
     checksum: str,
 ) -> Report:
-    layout, classifier, rule = final.scorer.encoder.layout, final.scorer.classifier, findings.rule
+    layout, classifier, rule = (
+        final.estimator.encoder.layout,
+        final.estimator.classifier,
+        result.rule,
+    )
     resolved = {"scale": scale_for(layout, spec.preprocess), "expand": layout.expand}
     return Report(
         algorithm=classifier.name,
         params=classifier.params.model_dump(mode="json"),
         preprocess=spec.preprocess.model_copy(update=resolved),
-        target=study.schema.target,
-        classes=list(study.classes),
-        positive_class=None if rule.positive is None else study.classes[rule.positive],
+        target=data.schema.target,
+        classes=list(data.classes),
+        positive_class=None if rule.positive is None else data.classes[rule.positive],
         decision=spec.decision if rule.threshold is None else Decision(threshold=rule.threshold),
         calibration=spec.calibration,
-        features=study.schema.features,
-        missing_values=study.schema.missing_values,
-        metrics=findings.metrics,
+        features=data.schema.features,
+        missing_values=data.schema.missing_values,
+        metrics=result.metrics,
         tuning=final.tuning,
-        leaderboard=choice.standings.leaderboard() if choice.standings else None,
+        leaderboard=selection.cv_results.leaderboard() if selection.cv_results else None,
         warnings=notices,
-        rows=study.whole.n_rows,
+        rows=data.whole.n_rows,
         checksum=checksum,
         description=spec.description,
         tags=spec.tags,
     )
 
 
-def _pipeline(study: Study, final: Fit, findings: Findings) -> Pipeline:
+def _pipeline(data: TrainingData, final: FitResult, result: ValidationResult) -> Pipeline:
     """It goes through its stored form, so that one which could not be loaded is refused now."""
-    reference = Reference.of(study.schema, study.survey.some.batch)
+    reference = DriftReference.of(data.schema, data.stats.subsample.batch)
     pipeline = Pipeline(
-        study.classes,
-        final.scorer,
-        findings.rule,
+        data.classes,
+        final.estimator,
+        result.rule,
         reference,
-        findings.calibrator,
-        findings.conformal,
+        result.calibrator,
+        result.conformal,
     )
     return Pipeline.restore(*pipeline.save())

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from app.api import metrics
 from app.errors import Unavailable
-from app.serving import predictors
+from app.serving import predictor_cache
 from app.serving.protocols.call import Reply
 from app.storage.database import Database
 from tests.servers import SERVE, Server, eventually
@@ -49,7 +49,7 @@ def test_models_and_classes_past_the_bounds_are_pooled(monkeypatch):
         __hash__ = object.__hash__
 
     monkeypatch.setattr(metrics, "MAX_MODELS", 1)
-    counts = metrics.Metrics()
+    counts = metrics.ServiceMetrics()
     for model, first in (("a", 0), ("a", 100), ("b", 0)):
         version = Loaded(model=model, pipeline=Loaded(classes=range(first, first + 30)))
         counts.count_reply(version, Reply(b"", [], np.arange(30)))
@@ -71,7 +71,7 @@ def test_in_an_outage_only_a_server_with_loaded_versions_stays_ready(
         raise Unavailable("database_unavailable", "Down.")
 
     train(client, name), predict(client, name)
-    monkeypatch.setattr(predictors, "STALE_SECONDS", 1)
+    monkeypatch.setattr(predictor_cache, "STALE_SECONDS", 1)
     with running(tmp_path, job_slots=0) as empty:
         with monkeypatch.context() as outage:
             outage.setattr(Database, "read", down)
@@ -116,7 +116,7 @@ def test_the_counts_of_all_workers_are_added_up(two_workers):
         with httpx.Client(base_url=server.client.base_url, trust_env=False, timeout=60) as client:
             sent += len(predict(client, "loans")["predictions"])
             assert totals(client, "rows_total", "model", server.url) == {"loans": sent}
-        resting.resume()
+        resting.authenticate_session()
     assert {line["pid"] for line in log_of(server) if line.get("route") == "predict"} == workers
 
 

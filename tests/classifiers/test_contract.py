@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from app.classifiers import perceptron
-from app.classifiers.base import Explains
+from app.classifiers.base import SupportsContributions
 from app.classifiers.catalogue import CLASSIFIERS
 from app.limits import Limits
 from app.pipeline.model import Pipeline
@@ -151,7 +151,7 @@ def test_more_features_than_rows_still_fit(method):
 
 
 @pytest.mark.parametrize(
-    "method", [n for n, kind in CLASSIFIERS.items() if issubclass(kind, Explains)]
+    "method", [n for n, kind in CLASSIFIERS.items() if issubclass(kind, SupportsContributions)]
 )
 @pytest.mark.parametrize("expand", [None, {"polynomial": 2}, {"splines": 4}])
 def test_contributions_and_base_add_up_to_the_difference_of_scores(method, expand):

@@ -114,7 +114,7 @@ def test_fisher_threshold_minimises_training_errors(seed):
 @pytest.mark.parametrize("method", ["fisher", "lda"])
 def test_projections_are_centred_with_unit_variance_within_classes(method):
     x, y = clouds()
-    coordinates = learn(method, x, y).pipeline.scorer.project(Batch(x))
+    coordinates = learn(method, x, y).pipeline.estimator.project(Batch(x))
     assert_allclose(coordinates.mean(axis=0), 0, atol=1e-12)
     assert_allclose(scatters(coordinates, y).sum(axis=0) / len(y), np.eye(2), atol=1e-12)
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
-from app.classifiers import search
+from app.classifiers.knn import search
 from tests.learning import clouds, learn
 
 RAW = {"scale": "none"}

@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import PolynomialFeatures, scale
 
-from app.classifiers.logistic_loss import FirthLoss, LogisticLoss
+from app.classifiers.logistic.loss import FirthLoss, LogisticLoss
 from app.classifiers.sample import Block, Sample
 from app.partitions import Partitions
 from tests.learning import clouds, learn, refused

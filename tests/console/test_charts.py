@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from app.classifiers.catalogue import CLASSIFIERS
-from app.console.charts.axis import Axis
+from app.console.charts.plot import Axis
 from tests.console.reading import by_id, charts, text, tips, visit
 from tests.service import ROOT, train
 

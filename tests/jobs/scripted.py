@@ -6,14 +6,14 @@ import sys
 import time
 
 from app.errors import Invalid, Unavailable
-from app.jobs.job import Document, Order
+from app.jobs.job import JobSpec, JsonResult
 from app.jobs.leases import Leases
-from app.jobs.runner import serve
+from app.jobs.process import serve
 from app.storage.blobs import Blobs
 from app.storage.database import Database
 
 
-class Script(Order):
+class Script(JobSpec):
     kind = "script"
     act: str = "succeed"
 
@@ -47,7 +47,7 @@ class ScriptedRunner:
                 time.sleep(0.2)
                 self.hoard = b"x" * (100 << 20)
                 time.sleep(600)
-        return lambda _: Document(text=str(os.getpid()))
+        return lambda _: JsonResult(text=str(os.getpid()))
 
 
 if __name__ == "__main__":

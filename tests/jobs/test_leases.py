@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import insert, select
 
 from app.errors import Invalid
-from app.jobs.job import Document, File, Progress
+from app.jobs.job import FileResult, JsonResult, Progress
 from app.jobs.leases import Leases
 from app.storage.blobs import Blobs
 from app.storage.schema import models
@@ -30,8 +30,8 @@ def test_an_expired_lease_is_reclaimed_and_its_holder_is_fenced_out(queue, lease
     leases.succeed(stale, must_not_commit)
     leases.fail(stale, Invalid("late", "Too late."))
     leases.requeue(stale, charge=False)
-    leases.succeed(fresh, lambda _: Document(text="2"))
-    assert queue.result(queue.get(job.id)) == Document(text="2")
+    leases.succeed(fresh, lambda _: JsonResult(text="2"))
+    assert queue.result(queue.get(job.id)) == JsonResult(text="2")
 
 
 def test_a_heartbeat_keeps_the_job_and_shows_its_progress(queue, leases, expiring):
@@ -44,7 +44,7 @@ def test_a_heartbeat_keeps_the_job_and_shows_its_progress(queue, leases, expirin
 def test_a_heartbeat_just_after_the_commit_still_succeeds(queue, leases, expiring):
     queue.submit(Script())
     stale, fresh = expiring.claim(), leases.claim()
-    leases.succeed(fresh, lambda _: Document(text="1"))
+    leases.succeed(fresh, lambda _: JsonResult(text="1"))
     assert leases.extend(fresh, Progress())
     assert not leases.extend(stale, Progress())
 
@@ -75,12 +75,12 @@ def test_a_requeue_without_charge_does_not_count_as_an_attempt(queue, leases):
     leases.requeue(leases.claim(), charge=False)
     leases.requeue(leases.claim(), charge=True)
     lease = leases.claim()
-    assert (lease.attempt, lease.charged) == (3, 2)
+    assert (lease.attempt, lease.counted_attempts) == (3, 2)
 
 
 def test_a_result_may_be_a_file(queue, leases, blobs):
     job = queue.submit(Script())
-    file = File(blob=blobs.put(BytesIO(b"a,b")), media_type="text/csv", filename="out.csv")
+    file = FileResult(blob=blobs.put(BytesIO(b"a,b")), media_type="text/csv", filename="out.csv")
     leases.succeed(leases.claim(), lambda _: file)
     assert queue.result(queue.get(job.id)) == file
 
@@ -90,8 +90,8 @@ def test_an_attempt_is_refunded_only_while_storage_is_down(queue, database, sett
     blobs = Blobs(database, settings.model_copy(update={"storage_url": folder.as_uri()}))
     expiring = Leases(database, blobs, seconds=-1)
     queue.submit(Script())
-    assert not expiring.excuse(expiring.claim())
+    assert not expiring.refund_attempt(expiring.claim())
     folder.rmdir()
-    assert expiring.excuse(expiring.claim())
+    assert expiring.refund_attempt(expiring.claim())
     lease = expiring.claim()
-    assert (lease.attempt, lease.charged) == (3, 2)
+    assert (lease.attempt, lease.counted_attempts) == (3, 2)

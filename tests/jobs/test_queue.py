@@ -5,11 +5,11 @@ import pytest
 from sqlalchemy import update
 
 from app.errors import Conflict, Invalid, Unavailable
-from app.jobs.job import SCORING_KIND, Document, File, Order, ScoringSummary
+from app.jobs.job import SCORING_KIND, FileResult, JobSpec, JsonResult, ScoringSummary
 from app.jobs.queue import Queue
 from app.notices import Notice
-from app.storage.clock import Now
-from app.storage.pages import Window
+from app.storage.database import Now
+from app.storage.pagination import Paging
 from app.storage.schema import jobs
 from tests.backends import stored_keys
 from tests.jobs.scripted import Script
@@ -41,28 +41,28 @@ def test_a_cancelled_job_is_never_run_and_its_input_is_deleted(queue, leases, bl
 
 def test_a_finished_job_cannot_be_cancelled(queue, leases):
     job = queue.submit(Script())
-    leases.succeed(leases.claim(), lambda _: Document(text="1"))
+    leases.succeed(leases.claim(), lambda _: JsonResult(text="1"))
     with pytest.raises(Conflict, match="already succeeded"):
         queue.cancel(job.id)
 
 
 def test_pages_are_newest_first_and_unaffected_by_new_jobs(queue):
     ids = [queue.submit(Script()).id for _ in range(3)]
-    first = queue.page(Window(limit=2))
+    first = queue.page(Paging(limit=2))
     queue.submit(Script())
-    second = queue.page(Window(limit=2, cursor=first.next))
+    second = queue.page(Paging(limit=2, cursor=first.next))
     assert [job.id for job in [*first.items, *second.items]] == ids[::-1]
     assert second.next is None
 
 
-class Scoring(Order):
+class Scoring(JobSpec):
     kind = SCORING_KIND
 
 
 def test_a_scoring_job_has_its_files_summary_and_its_requests_warnings(queue, leases, blobs):
     of_request, of_file = Notice(code="a", message="A."), Notice(code="b", message="B.")
     counts = {"rows": 3, "errors": 0, "warnings": 1, "commonest_errors": []}
-    file = File(
+    file = FileResult(
         blob=blobs.put(BytesIO(b"a,b")),
         media_type="text/csv",
         filename="out.csv",
@@ -72,18 +72,18 @@ def test_a_scoring_job_has_its_files_summary_and_its_requests_warnings(queue, le
     assert job.summary is None
     leases.succeed(leases.claim(), lambda _: file)
     assert queue.get(job.id).summary == ScoringSummary(**counts, notices=[of_request, of_file])
-    assert queue.page(Window()).items == [queue.get(job.id)]
+    assert queue.page(Paging()).items == [queue.get(job.id)]
 
 
 def test_other_jobs_and_the_first_releases_have_no_summary(queue, leases, blobs, database):
-    file = File(blob=blobs.put(BytesIO(b"a,b")), media_type="text/csv", filename="out.csv")
-    for order in (Script(), Scoring()):
-        queue.submit(order)
-        leases.succeed(leases.claim(), lambda _: Document(text="1"))
+    file = FileResult(blob=blobs.put(BytesIO(b"a,b")), media_type="text/csv", filename="out.csv")
+    for spec in (Script(), Scoring()):
+        queue.submit(spec)
+        leases.succeed(leases.claim(), lambda _: JsonResult(text="1"))
     with database.write() as connection:
         released = file.model_dump_json(exclude={"summary"})
         connection.execute(update(jobs).where(jobs.c.kind == SCORING_KIND).values(result=released))
-    assert [job.summary for job in queue.page(Window()).items] == [None, None]
+    assert [job.summary for job in queue.page(Paging()).items] == [None, None]
 
 
 def test_a_full_queue_refuses_new_jobs_but_not_retries(database, blobs, leases, settings):

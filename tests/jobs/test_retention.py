@@ -2,11 +2,10 @@ from io import BytesIO
 
 from sqlalchemy import update
 
-from app.jobs import retention
-from app.jobs.job import Document, File
-from app.jobs.retention import forget_old_jobs
-from app.storage.clock import Now
-from app.storage.pages import Window
+from app.jobs.job import FileResult, JsonResult
+from app.jobs.queue import delete_old_jobs
+from app.storage.database import Now
+from app.storage.pagination import Paging
 from app.storage.schema import jobs
 from tests.backends import stored_keys
 from tests.jobs.scripted import Script
@@ -19,22 +18,22 @@ def age(database, seconds):
 
 
 def remaining(queue):
-    return {job.id for job in queue.page(Window()).items}
+    return {job.id for job in queue.page(Paging()).items}
 
 
 def test_old_jobs_are_deleted_with_their_files(
     queue, leases, database, blobs, settings, monkeypatch
 ):
-    monkeypatch.setattr(retention, "BATCH", 2)
-    file = File(blob=blobs.put(BytesIO(b"a,b")), media_type="text/csv", filename="out.csv")
-    for result in (file, Document(text="1")):
+    monkeypatch.setattr("app.jobs.queue.DELETE_BATCH", 2)
+    file = FileResult(blob=blobs.put(BytesIO(b"a,b")), media_type="text/csv", filename="out.csv")
+    for result in (file, JsonResult(text="1")):
         queue.submit(Script(), BytesIO(b"input"))
         leases.succeed(leases.claim(), lambda _, result=result: result)
     queue.cancel(queue.submit(Script()).id)
     unfinished = queue.submit(Script())
     age(database, 200)
     recent = queue.cancel(queue.submit(Script()).id)
-    forget_old_jobs(database, blobs, keep_seconds=100)
+    delete_old_jobs(database, blobs, keep_seconds=100)
     blobs.sweep()
     assert remaining(queue) == {unfinished.id, recent.id}
     assert not stored_keys(settings)
@@ -43,8 +42,8 @@ def test_old_jobs_are_deleted_with_their_files(
 def test_a_job_is_kept_until_its_idempotency_key_expires(queue, database, blobs):
     job = queue.cancel(queue.submit(Script(), idempotency_key="k").id)
     age(database, 200)
-    forget_old_jobs(database, blobs, keep_seconds=100)
+    delete_old_jobs(database, blobs, keep_seconds=100)
     assert remaining(queue) == {job.id}
     age(database, 86401)
-    forget_old_jobs(database, blobs, keep_seconds=100)
+    delete_old_jobs(database, blobs, keep_seconds=100)
     assert not remaining(queue)

@@ -80,7 +80,7 @@ def test_stopping_requeues_the_job_without_counting_the_attempt(queue, supervise
     with supervise():
         process = hanging_process(queue, job)
     assert has_ended(process)
-    assert leases.claim().charged == 1
+    assert leases.claim().counted_attempts == 1
 
 
 def test_a_job_over_its_memory_limit_fails_and_the_next_succeeds(queue, supervise):

@@ -3,7 +3,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.isotonic import IsotonicRegression
 
-from app.pipeline.calibration import Isotonic, Sigmoid, margins
+from app.pipeline.postprocessing import Isotonic, Sigmoid, margins
 
 
 def test_a_margin_is_the_lead_over_the_best_other_class():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from app.pipeline.batch import UNSEEN
 from app.pipeline.cells import BLANKS, Levels, MissingMarkers, clean_category
-from app.tables.files.readers import Categories, read_columns
+from app.tables.files.inference.parsers import CategoryParser, parse_columns
 
 NAMES = ["a", " a", "2", "2.50", "007", "NA", "True", "12345678901234567890"]
 LEVELS = Levels({name: code for code, name in enumerate(NAMES)}, MissingMarkers(["NA", "?", "-9"]))
@@ -45,5 +45,5 @@ PIECES = st.sampled_from([*BLANKS, "a", "e\u0300", "è", "TRUE", "false", "1.0",
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.lists(PIECES, max_size=3).map("".join), min_size=1, max_size=4))
 def test_a_files_column_is_cleaned_as_single_cells_are(texts):
-    [column], _ = read_columns([pa.array(texts)], [Categories()], [], [])
+    [column], _ = parse_columns([pa.array(texts)], [CategoryParser()], [], [])
     assert column.to_pylist() == [clean_category(text) or None for text in texts]

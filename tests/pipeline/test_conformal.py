@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.pipeline.conformal import Conformal
+from app.pipeline.postprocessing import Conformal
 
 # Nine held-out rows gave their true class 0.9, 0.8, ... 0.1.
 NINE = Conformal(cutoffs=np.arange(9, 0, -1) / 10, covered=np.arange(1, 10))

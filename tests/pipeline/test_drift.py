@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import entropy
 
 from app.pipeline.batch import UNSEEN, Batch
-from app.pipeline.drift import Reference, binned
+from app.pipeline.drift import DriftReference, bin_counts
 from app.pipeline.schema import Feature, Schema
 
 SIZE = Feature(name="size", type="numeric")
@@ -16,19 +16,19 @@ def batch(*columns):
 
 def psi(features, old, new):
     schema = Schema(features=features)
-    reference = Reference.of(schema, old)
-    return reference.indexes(schema, binned(schema, reference.edges, new))
+    reference = DriftReference.of(schema, old)
+    return reference.indexes(schema, bin_counts(schema, reference.edges, new))
 
 
 def test_a_number_has_a_bin_for_missing_values_and_one_for_each_decile():
-    reference = Reference.of(Schema(features=[SIZE]), batch([*range(100), np.nan, np.nan]))
+    reference = DriftReference.of(Schema(features=[SIZE]), batch([*range(100), np.nan, np.nan]))
     assert reference.edges.tolist() == [list(range(10, 100, 10))]
     assert reference.counts.tolist() == [2, 11, *[10] * 8, 9]  # A bin includes its upper edge.
 
 
 def test_a_category_has_bins_for_missing_values_unseen_levels_and_each_level():
     codes = batch([np.nan, UNSEEN, UNSEEN, 0, 0, 0, 1, 1, 1, 1])
-    assert binned(Schema(features=[SHADE]), np.zeros((1, 9)), codes).tolist() == [1, 2, 3, 4]
+    assert bin_counts(Schema(features=[SHADE]), np.zeros((1, 9)), codes).tolist() == [1, 2, 3, 4]
 
 
 def test_the_index_is_the_symmetric_kullback_leibler_divergence_of_each_feature():

@@ -21,7 +21,7 @@ SHADES = [["dark"], ["mid"], ["mid"], ["pale"]] * 15
 def encoder_of(rows, **preprocess):
     """Euclidean KNN asks for the user's scaling with no further centring, and plain indicators."""
     model = learn("knn", rows, Y, {"k": 1, "metric": "euclidean"}, preprocess=preprocess)
-    return model.pipeline.scorer.encoder
+    return model.pipeline.estimator.encoder
 
 
 def encode(encoder, values):

@@ -57,4 +57,4 @@ def test_a_repeated_knot_adds_only_a_term_of_zeros():
     ids=["even", "with gaps", "mostly zero", "empty"],
 )
 def test_knots_lie_at_even_quantiles(values, knots):
-    assert_array_equal(expansion.knots_of(np.array(values, float)[:, None], 5), [knots])
+    assert_array_equal(expansion.place_knots(np.array(values, float)[:, None], 5), [knots])

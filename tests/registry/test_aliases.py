@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from app.errors import Conflict, NotFound
-from app.storage.pages import Window
+from app.storage.pagination import Paging
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def aliases(registry, add):
 
 
 def history(aliases):
-    return [(m.action, m.previous, m.version) for m in aliases.history("m", "a", Window()).items]
+    return [(m.action, m.previous, m.version) for m in aliases.history("m", "a", Paging()).items]
 
 
 def test_each_rollback_goes_one_move_further_back(aliases):

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 from app.pipeline.schema import Schema
-from app.registry.manifest import Manifest
+from app.registry.artifact import Manifest
 from app.registry.upgrade import upgrade_profile
 from app.tables.files.profile import Profile
 from tests.tables.files.reading import read

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.errors import Conflict, NotFound
-from app.storage.pages import Window
+from app.storage.pagination import Paging
 from tests.backends import stored_keys
 
 
@@ -17,7 +17,7 @@ def test_numbers_are_not_reused_after_any_deletion(add, registry):
     registry.versions.delete("m", 2)
     assert add() == 3
     registry.models.delete("m")
-    assert registry.models.page(Window()).items == []
+    assert registry.models.page(Paging()).items == []
     assert add() == 4
 
 
@@ -38,7 +38,7 @@ def test_an_alias_protects_its_version_but_not_its_model(add, registry, blobs, s
 
 def test_production_serves_if_set_and_else_the_newest(add, registry):
     def serving():
-        return [v.version for v in registry.versions.page("m", Window()).items if v.serving]
+        return [v.version for v in registry.versions.page("m", Paging()).items if v.serving]
 
     add(), add()
     assert serving() == [2]
@@ -50,7 +50,7 @@ def test_production_serves_if_set_and_else_the_newest(add, registry):
 def test_models_are_paged_by_name(add, registry):
     for name in "cab":
         add(name)
-    first = registry.models.page(Window(limit=2))
-    second = registry.models.page(Window(limit=2, cursor=first.next))
+    first = registry.models.page(Paging(limit=2))
+    second = registry.models.page(Paging(limit=2, cursor=first.next))
     assert [model.name for model in [*first.items, *second.items]] == ["a", "b", "c"]
     assert second.next is None

@@ -14,18 +14,17 @@ from pydantic import TypeAdapter
 
 from app.classifiers.arrays import declared_arrays
 from app.classifiers.catalogue import CLASSIFIERS
-from app.jobs.job import CATEGORIES, Failure, Result
-from app.pipeline.calibration import CALIBRATORS
-from app.pipeline.conformal import Conformal
-from app.pipeline.drift import Reference
+from app.evaluation.schemas import Comparison, Evaluation
+from app.jobs.job import CATEGORIES, Failure, JobResult
+from app.pipeline.drift import DriftReference
 from app.pipeline.encoder import Encoder
 from app.pipeline.model import _Document
-from app.registry.manifest import Manifest
-from app.registry.version import Synopsis
+from app.pipeline.postprocessing import CALIBRATORS, Conformal
+from app.registry.artifact import Manifest
+from app.registry.versions import ReportSummary
 from app.tables.files.profile import Profile
 from app.tasks.__main__ import TASKS
-from app.tasks.forms import FileTraining
-from app.training.assessment import Comparison, Evaluation
+from app.tasks.specs import FileTraining
 from app.training.report import Report
 
 STORED = Path(__file__).parent / "stored"
@@ -35,19 +34,19 @@ DOCUMENTS = {
     "manifest.pipeline": _Document,
     **{f"manifest.pipeline.params of {name}": kind.Params for name, kind in CLASSIFIERS.items()},
     "versions.report": Report,
-    "versions.synopsis": Synopsis,
+    "versions.synopsis": ReportSummary,
     "datasets.profile": Profile,
     **{f"jobs.arguments of {arguments.kind}": arguments for arguments in TASKS},
     "jobs.arguments.form of train": FileTraining,
     "jobs.error": Failure,
     "jobs.error.category": Literal[*CATEGORIES],
-    "jobs.result": Result,
+    "jobs.result": JobResult,
     "jobs.result.text of evaluate": Evaluation,
     "jobs.result.text of compare": Comparison,
 }
 FITTED_PARTS = {
     "encoder": Encoder,
-    "reference": Reference,
+    "reference": DriftReference,
     "conformal": Conformal,
     **{f"classifier {name}": kind for name, kind in CLASSIFIERS.items()},
     **{f"calibrator {name}": kind for name, kind in CALIBRATORS.items()},

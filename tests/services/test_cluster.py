@@ -12,9 +12,8 @@ import pytest
 from app.classifiers.catalogue import CLASSIFIERS
 from app.errors import Conflict, Invalid, Unavailable
 from app.limits import Limits
-from app.partitions import unwatched
-from app.tasks.cluster import OnCluster
-from app.tasks.scheduler import connected
+from app.partitions import no_tick
+from app.tasks.cluster import DaskRunner, connect
 from app.training.train import train
 from tests.backends import free_ports
 from tests.clusters import Cluster
@@ -40,8 +39,8 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def runner(cluster):
-    with connected(cluster.address, 60) as scheduler:
-        yield OnCluster(scheduler)
+    with connect(cluster.address, 60) as scheduler:
+        yield DaskRunner(scheduler)
 
 
 def assert_same(ours, theirs, tolerance=1e-9):
@@ -53,14 +52,14 @@ def assert_same(ours, theirs, tolerance=1e-9):
 
 def test_results_come_in_order_from_both_workers(cluster, runner):
     tasks = [partial(errands.whereabouts, index) for index in range(20)]
-    indexes, pids = zip(*(found for (found,) in runner.run(tasks, unwatched)), strict=True)
+    indexes, pids = zip(*(found for (found,) in runner.run(tasks, no_tick)), strict=True)
     assert (indexes, set(pids)) == (tuple(range(20)), cluster.workers.keys())
 
 
 @pytest.mark.parametrize("size", [1, 2, 7, 16, 21])
 def test_results_are_merged_in_order_on_the_workers(cluster, runner, size):
     tasks, ticks = [partial(errands.whereabouts, index) for index in range(size)], count()
-    steps, pids = zip(*runner.merged(tasks, errands.joined, ticks.__next__), strict=True)
+    steps, pids = zip(*runner.reduce_tasks(tasks, errands.concatenate, ticks.__next__), strict=True)
     assert [step for step in steps if step != "merge"] == [*range(size)]
     assert (steps.count("merge"), next(ticks)) == (size - 1, size)
     assert set(pids) <= cluster.workers.keys()
@@ -68,12 +67,12 @@ def test_results_are_merged_in_order_on_the_workers(cluster, runner, size):
 
 def test_what_tasks_share_is_not_sent_with_each(runner, tmp_path):
     shared = errands.Counted(tmp_path / "log")
-    list(runner.run([partial(id, shared) for _ in range(40)], unwatched))
+    list(runner.run([partial(id, shared) for _ in range(40)], no_tick))
     assert 2 <= len(shared.log.read_text().split()) < 10
 
 
 def test_an_abandoned_pass_starts_few_tasks_and_leaves_none(cluster, runner, tmp_path):
-    results = runner.run([partial(errands.mark, tmp_path / f"{i}") for i in range(200)], unwatched)
+    results = runner.run([partial(errands.mark, tmp_path / f"{i}") for i in range(200)], no_tick)
     next(results)
     results.close()
     eventually(lambda: cluster.tasks() == 0)
@@ -83,7 +82,7 @@ def test_an_abandoned_pass_starts_few_tasks_and_leaves_none(cluster, runner, tmp
 def test_the_first_refusal_on_a_worker_arrives_as_itself(runner):
     tasks = [partial(errands.refuse if i > 2 else errands.whereabouts, i) for i in range(9)]
     with pytest.raises(Invalid, match="Row 3 is wrong") as raised:
-        runner.merged(tasks, add, unwatched)
+        runner.reduce_tasks(tasks, add, no_tick)
     assert (raised.value.code, raised.value.errors[0].loc) == ("stray_value", ["rows", 3])
 
 
@@ -145,9 +144,9 @@ def test_a_worker_killed_in_the_fit_changes_nothing(cluster, runner, tmp_path, a
     assert_same(pipeline, learn(algorithm, X, Y).pipeline, ITERATIVE.get(algorithm, 1e-9))
 
 
-def one_pass(address, seconds=1, tick=unwatched):
-    with connected(address, seconds) as scheduler:
-        return OnCluster(scheduler).merged([partial(errands.whereabouts, 0)] * 30, add, tick)
+def one_pass(address, seconds=1, tick=no_tick):
+    with connect(address, seconds) as scheduler:
+        return DaskRunner(scheduler).reduce_tasks([partial(errands.whereabouts, 0)] * 30, add, tick)
 
 
 def test_an_unreachable_scheduler_is_named():

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.serving.cache import Cache
+from app.serving.cache import LruCache
 
 
 def weighing(nbytes):
@@ -12,21 +12,21 @@ def weighing(nbytes):
 
 
 def test_the_least_recently_used_item_makes_room():
-    cache = Cache(max_bytes=10)
+    cache = LruCache(max_bytes=10)
     for key in "abac":
         cache.get(key, weighing(5))
     assert [key for key in "abc" if cache.peek(key)] == ["a", "c"]
 
 
 def test_an_item_larger_than_the_budget_is_held_alone():
-    cache = Cache(max_bytes=10)
+    cache = LruCache(max_bytes=10)
     cache.get("small", weighing(1))
     cache.get("huge", weighing(99))
     assert [key for key in ("small", "huge") if cache.peek(key)] == ["huge"]
 
 
 def test_callers_who_miss_together_share_one_load():
-    cache, together = Cache(max_bytes=10), threading.Barrier(4)
+    cache, together = LruCache(max_bytes=10), threading.Barrier(4)
 
     def load():
         threading.Event().wait(0.05)
@@ -42,7 +42,7 @@ def test_callers_who_miss_together_share_one_load():
 
 
 def test_a_failed_load_is_not_remembered():
-    cache = Cache(max_bytes=10)
+    cache = LruCache(max_bytes=10)
     with pytest.raises(ZeroDivisionError):
         cache.get("a", lambda: 1 / 0)
     assert cache.get("a", weighing(1)).nbytes == 1

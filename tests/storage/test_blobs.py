@@ -7,7 +7,7 @@ from app.errors import Unavailable
 from app.storage import schema
 from app.storage.blobs import Blobs, Damaged
 from app.storage.bucket import open_bucket
-from app.storage.clock import Now
+from app.storage.database import Now
 from tests.backends import stored_keys
 
 

@@ -9,12 +9,12 @@ from app.errors import Invalid
 from app.limits import Limits
 from app.partitions import Partitions
 from app.storage.bucket import open_bucket
-from app.tables.files import stored
+from app.tables.files import partition_files
 from app.tables.files.options import ReadOptions
-from app.tables.sources import StoredData
+from app.tables.request_data import StoredData
 from app.tasks.backend import Backend
+from app.tasks.score import ChunkPredictor
 from app.tasks.tables import store_partitions, table_of
-from app.tasks.verdicts import Judge
 from app.training.request import TrainingSpec
 from app.training.train import train
 from tests.tables.files.reading import holding
@@ -24,7 +24,7 @@ ROWS = "n,kind\n" + "".join(f"{n},{'low' if n < 50 else 'high'}\n" for n in rang
 
 @pytest.fixture
 def backend(settings, monkeypatch):
-    monkeypatch.setattr(stored, "PARTITION_BYTES", 500)
+    monkeypatch.setattr(partition_files, "PARTITION_BYTES", 500)
     with closing(Backend(settings)) as backend:
         yield backend
 
@@ -52,14 +52,14 @@ def test_a_datasets_loaders_pickle_and_carry_no_rows(table):
 def test_a_partition_can_be_scored_elsewhere(table):
     spec = TrainingSpec(algorithm="lda", target="kind", validation=None, features=["n"])
     pipeline, _ = train(table, spec, Limits(), lambda *_: None)
-    judge = Judge(pipeline, pipeline.rule)
-    scored = Partitions(row_loaders(table, judge.types, ["n"], most_rows=10)).map(judge)
+    predict = ChunkPredictor(pipeline, pipeline.rule)
+    scored = Partitions(row_loaders(table, predict.types, ["n"], max_rows=10)).map(predict)
     rows = [row for piece in pickle.loads(pickle.dumps(scored)) for row in piece.to_pylist()]
     assert [f"{row['n']},{row['prediction']}" for row in rows] == ROWS.split()[1:]
 
 
 def test_a_late_refusal_removes_the_partitions_before_it(backend, monkeypatch):
-    monkeypatch.setattr("app.tables.files.delimited.block_bytes", lambda _: 100)
+    monkeypatch.setattr("app.tables.files.formats.delimited.block_bytes", lambda _: 100)
     written, put = [], backend.blobs.put
     monkeypatch.setattr(backend.blobs, "put", lambda file: written.append(put(file)) or written[-1])
     with pytest.raises(Invalid, match="line 102"):

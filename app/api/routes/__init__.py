@@ -2,15 +2,15 @@
 
 from app.api.routes import (
     aliases,
-    assessment,
-    contracts,
     datasets,
+    evaluation,
+    exports,
     jobs,
+    model_docs,
     models,
     predictions,
     scoring,
     training,
-    transfer,
 )
 
 ROUTERS = [
@@ -20,11 +20,11 @@ ROUTERS = [
         predictions,
         scoring,
         datasets,
-        assessment,
-        contracts,
+        evaluation,
+        model_docs,
         models,
         aliases,
-        transfer,
+        exports,
         jobs,
     )
 ]

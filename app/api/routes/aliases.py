@@ -5,18 +5,18 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request
 from pydantic import Field
 
-from app.api import bodies
+from app.api.dependencies import MAX_VERSION, AliasName, ModelName, PageNewestFirst
+from app.api.http import bodies
+from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
-from app.api.parameters import MAX_VERSION, AliasName, Name, NewestFirst
-from app.api.problems import problems
-from app.api.services import Service
+from app.api.services import ServicesDep
 from app.errors import Conflict, NotFound, TooLarge
 from app.registry.aliases import Alias, Move
-from app.storage.pages import Page
+from app.storage.pagination import Page
 from app.values import Input
 
 router = APIRouter(
-    prefix="/models/{name}/aliases/{alias}", tags=["Aliases"], responses=problems(NotFound)
+    prefix="/models/{name}/aliases/{alias}", tags=["Aliases"], responses=problem_responses(NotFound)
 )
 
 
@@ -26,17 +26,17 @@ class AliasTarget(Input):
     """Move the alias only if it still points here; 0 means that it must not be set yet."""
 
 
-async def _target(request: Request, services: Service) -> AliasTarget:
+async def _target(request: Request, services: ServicesDep) -> AliasTarget:
     return await bodies.parse(request, services.settings, AliasTarget)
 
 
-@router.put("", responses=problems(Conflict, TooLarge))
+@router.put("", responses=problem_responses(Conflict, TooLarge))
 @accepts(AliasTarget, promote={"version": 1})
 def set_alias(
-    name: Name,
+    name: ModelName,
     alias: AliasName,
     target: Annotated[AliasTarget, Depends(_target)],
-    services: Service,
+    services: ServicesDep,
 ) -> Alias:
     """Point an alias at a version."""
     moved = services.registry.aliases.point(name, alias, target.version, target.expected_version)
@@ -45,20 +45,22 @@ def set_alias(
 
 
 @router.delete("", status_code=204)
-def delete_alias(name: Name, alias: AliasName, services: Service) -> None:
+def delete_alias(name: ModelName, alias: AliasName, services: ServicesDep) -> None:
     """Delete an alias. Its history stays, and a rollback restores it."""
     services.registry.aliases.delete(name, alias)
     services.predictors.refresh()
 
 
 @router.get("/history")
-def list_moves(name: Name, alias: AliasName, services: Service, window: NewestFirst) -> Page[Move]:
+def list_moves(
+    name: ModelName, alias: AliasName, services: ServicesDep, paging: PageNewestFirst
+) -> Page[Move]:
     """An alias's moves, newest first."""
-    return services.registry.aliases.history(name, alias, window)
+    return services.registry.aliases.history(name, alias, paging)
 
 
-@router.post("/rollback", responses=problems(Conflict))
-def roll_back_alias(name: Name, alias: AliasName, services: Service) -> Alias:
+@router.post("/rollback", responses=problem_responses(Conflict))
+def roll_back_alias(name: ModelName, alias: AliasName, services: ServicesDep) -> Alias:
     """Undo the last move. Each further rollback undoes the move before."""
     moved = services.registry.aliases.roll_back(name, alias)
     services.predictors.refresh()

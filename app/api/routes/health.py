@@ -4,8 +4,8 @@ from typing import Literal
 
 from fastapi import APIRouter
 
-from app.api.problems import problems
-from app.api.services import Service
+from app.api.http.problems import problem_responses
+from app.api.services import ServicesDep
 from app.errors import Unavailable
 from app.values import Value
 
@@ -25,12 +25,12 @@ async def check_liveness() -> Health:
 
 
 @router.head("/ready", include_in_schema=False)
-@router.get("/ready", responses=problems(Unavailable))
-async def check_readiness(services: Service) -> Health:
+@router.get("/ready", responses=problem_responses(Unavailable))
+async def check_readiness(services: ServicesDep) -> Health:
     """The service can answer predictions: it reaches its database, or has versions loaded."""
     # Replicas share the database. If its outage made them unready, none would be left to serve.
     predictors = services.predictors
-    if predictors.in_touch:
+    if predictors.database_reachable:
         return Health()
     if predictors.any_loaded:
         return Health(status="degraded")

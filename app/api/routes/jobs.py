@@ -5,51 +5,51 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
-from app.api.callers import caller_of
-from app.api.job_access import visible_job, visible_page
-from app.api.long_work import JOB_RESPONSES, JobView, Patience, outcome
-from app.api.parameters import NewestFirst
-from app.api.problems import problems
-from app.api.services import Service, Services
+from app.api.auth.job_access import get_visible_job, list_visible_jobs
+from app.api.auth.keys import caller_of
+from app.api.dependencies import PageNewestFirst
+from app.api.http.problems import problem_responses
+from app.api.services import Services, ServicesDep
+from app.api.submission import JOB_RESPONSES, JobView, WaitSeconds, wait_for_result
 from app.errors import Conflict, NotFound
-from app.jobs.job import Job, State
-from app.registry.state import NAME
-from app.registry.version import Version
-from app.storage.pages import Page
+from app.jobs.job import Job, JobState
+from app.registry.models import NAME
+from app.registry.versions import Version
+from app.storage.pagination import Page
 
 JobId = Annotated[str, Path(alias="id", pattern="^[A-Za-z0-9_-]{1,64}$")]
 
 router = APIRouter(prefix="/jobs", tags=["Jobs"])
 
 
-def _job(job_id: JobId, request: Request, services: Service) -> Job:
-    return visible_job(services, caller_of(request.scope).role, job_id)
+def _job(job_id: JobId, request: Request, services: ServicesDep) -> Job:
+    return get_visible_job(services, caller_of(request.scope).role, job_id)
 
 
-Visible = Annotated[Job, Depends(_job)]
+JobDep = Annotated[Job, Depends(_job)]
 
 
 @router.get("")
 def list_jobs(
     request: Request,
-    services: Service,
-    window: NewestFirst,
-    state: State | None = None,
+    services: ServicesDep,
+    paging: PageNewestFirst,
+    state: JobState | None = None,
     model: Annotated[str | None, Query(pattern=NAME)] = None,
 ) -> Page[JobView]:
     """The jobs that the caller's role could have created, newest first."""
-    page = visible_page(services, caller_of(request.scope).role, window, state, model)
+    page = list_visible_jobs(services, caller_of(request.scope).role, paging, state, model)
     return Page(items=_views(services, page.items), next=page.next)
 
 
-@router.get("/{id}", responses=problems(NotFound))
-def get_job(job: Visible, services: Service) -> JobView:
+@router.get("/{id}", responses=problem_responses(NotFound))
+def get_job(job: JobDep, services: ServicesDep) -> JobView:
     """A job's state and progress."""
     return _views(services, [job])[0]
 
 
-@router.post("/{id}/cancel", responses=problems(NotFound, Conflict))
-def cancel_job(job: Visible, services: Service) -> JobView:
+@router.post("/{id}/cancel", responses=problem_responses(NotFound, Conflict))
+def cancel_job(job: JobDep, services: ServicesDep) -> JobView:
     """Stop a job that has not finished. It leaves nothing behind."""
     return JobView.of(services.queue.cancel(job.id))
 
@@ -58,13 +58,13 @@ def cancel_job(job: Visible, services: Service) -> JobView:
     "/{id}/result",
     status_code=201,
     response_model=Version,
-    responses=JOB_RESPONSES | problems(NotFound),
+    responses=JOB_RESPONSES | problem_responses(NotFound),
 )
 async def get_result(
-    job: Visible, request: Request, services: Service, wait: Patience = 0
+    job: JobDep, request: Request, services: ServicesDep, wait: WaitSeconds = 0
 ) -> Response:
     """The job's result: the response that the request which started it gets if it waits."""
-    return await outcome(request, services, job, wait)
+    return await wait_for_result(request, services, job, wait)
 
 
 def _views(services: Services, jobs: Sequence[Job]) -> list[JobView]:

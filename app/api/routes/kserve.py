@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from app.api.parameters import Loaded, Name, Selector
-from app.api.predicting import respond
+from app.api.dependencies import ModelName, PredictorDep, Selector
+from app.api.prediction import respond
 from app.api.routes.health import check_readiness
-from app.api.services import Service
+from app.api.services import ServicesDep
 from app.errors import Invalid
-from app.registry.state import NAME
+from app.registry.models import NAME
 from app.serving.predictor import Predictor
 from app.serving.protocols import v1, v2
-from app.storage.pages import Window
+from app.storage.pagination import Paging
 
 Json = dict[str, Any]
 
@@ -23,29 +23,29 @@ router = APIRouter(include_in_schema=False)
 
 
 async def _predictor(
-    request: Request, services: Service, name: Name, version: Selector = None
+    request: Request, services: ServicesDep, name: ModelName, version: Selector = None
 ) -> Predictor:
     if (in_path := request.path_params.get("selector")) and not re.fullmatch(NAME, in_path):
         raise Invalid("invalid_request", "The version must be a number, an alias or `latest`.")
     return await services.predictors.get(name, in_path or version)
 
 
-Versioned = Annotated[Predictor, Depends(_predictor)]
+VersionedPredictorDep = Annotated[Predictor, Depends(_predictor)]
 
 
 @router.get("/v1/models")
-def v1_list_models(services: Service) -> Json:
-    page = services.registry.models.page(Window(MAX_LISTED))
+def v1_list_models(services: ServicesDep) -> Json:
+    page = services.registry.models.page(Paging(MAX_LISTED))
     return {"models": [model.name for model in page.items]}
 
 
 @router.post("/v1/models/{name}:predict")
-async def v1_predict(request: Request, services: Service, predictor: Loaded) -> Response:
+async def v1_predict(request: Request, services: ServicesDep, predictor: PredictorDep) -> Response:
     return await respond(v1.predict, request, services, predictor)
 
 
 @router.get("/v1/models/{name}")
-async def v1_model_ready(predictor: Loaded) -> Json:
+async def v1_model_ready(predictor: PredictorDep) -> Json:
     return {"name": predictor.model, "ready": True}
 
 
@@ -67,17 +67,19 @@ async def v2_ready() -> Json:
 
 @router.get("/v2/models/{name}")
 @router.get("/v2/models/{name}/versions/{selector}")
-async def v2_model(predictor: Versioned) -> Json:
+async def v2_model(predictor: VersionedPredictorDep) -> Json:
     return v2.metadata(predictor)
 
 
 @router.get("/v2/models/{name}/ready")
 @router.get("/v2/models/{name}/versions/{selector}/ready")
-async def v2_model_ready(predictor: Versioned) -> Json:
+async def v2_model_ready(predictor: VersionedPredictorDep) -> Json:
     return {"name": predictor.model, "ready": True}
 
 
 @router.post("/v2/models/{name}/infer")
 @router.post("/v2/models/{name}/versions/{selector}/infer")
-async def v2_infer(request: Request, services: Service, predictor: Versioned) -> Response:
+async def v2_infer(
+    request: Request, services: ServicesDep, predictor: VersionedPredictorDep
+) -> Response:
     return await respond(v2.infer, request, services, predictor)

@@ -6,9 +6,9 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from app.api.callers import COOKIE, SESSION_SECONDS, Keyring
-from app.api.login_page import login_page
-from app.api.services import Service
+from app.api.auth.keys import COOKIE, SESSION_SECONDS, Keyring
+from app.api.auth.login_page import login_page
+from app.api.services import ServicesDep
 from app.errors import TooLarge
 
 MAX_FORM_BYTES = 16 << 10
@@ -23,14 +23,14 @@ async def get_login(request: Request) -> Response:
 
 
 @router.post("/login")
-async def log_in(request: Request, services: Service) -> Response:
+async def log_in(request: Request, services: ServicesDep) -> Response:
     form, keyring = await _read_form(request), Keyring(services.settings.api_keys)
     next_path = form["next"] if OWN_PATH.fullmatch(form.get("next", "")) else "/"
     if not keyring:
         return _redirect(request, next_path)
-    if (caller := keyring.holder(form.get("key", "").strip().encode())) is None:
+    if (caller := keyring.authenticate(form.get("key", "").strip().encode())) is None:
         return login_page(request, next_path, "That key is not known. Your API key")
-    return _with_cookie(request, next_path, keyring.session(caller), SESSION_SECONDS)
+    return _with_cookie(request, next_path, keyring.create_session(caller), SESSION_SECONDS)
 
 
 @router.post("/logout")

@@ -11,8 +11,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest,
 from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import func, select
 
-from app.api.services import Service, Services
-from app.api.workers import FOLDER
+from app.api.multiprocess_metrics import FOLDER
+from app.api.services import Services, ServicesDep
 from app.errors import Unavailable
 from app.jobs.job import UNFINISHED
 from app.storage.schema import jobs
@@ -21,7 +21,7 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/metrics")
-def get_metrics(services: Service) -> Response:
+def get_metrics(services: ServicesDep) -> Response:
     return Response(generate_latest(_Collector(services)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -4,57 +4,59 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path
 
-from app.api.parameters import MAX_VERSION, ByName, Name, NewestFirst
-from app.api.problems import problems
-from app.api.services import Service
+from app.api.dependencies import MAX_VERSION, ModelName, PageByName, PageNewestFirst
+from app.api.http.problems import problem_responses
+from app.api.services import ServicesDep
 from app.errors import Conflict, NotFound
-from app.registry.state import NAME, Model
-from app.registry.version import Version, VersionSummary
-from app.storage.pages import Page
+from app.registry.models import NAME, Model
+from app.registry.versions import Version, VersionSummary
+from app.storage.pagination import Page
 
 router = APIRouter(prefix="/models", tags=["Models and versions"])
 
 
 @router.get("")
-def list_models(services: Service, window: ByName) -> Page[Model]:
+def list_models(services: ServicesDep, paging: PageByName) -> Page[Model]:
     """The models, by name."""
-    return services.registry.models.page(window)
+    return services.registry.models.page(paging)
 
 
-@router.get("/{name}", responses=problems(NotFound))
-def get_model(name: Name, services: Service) -> Model:
+@router.get("/{name}", responses=problem_responses(NotFound))
+def get_model(name: ModelName, services: ServicesDep) -> Model:
     """A model's serving version and its aliases."""
     return services.registry.models.state(name).describe()
 
 
-@router.delete("/{name}", status_code=204, responses=problems(NotFound))
-def delete_model(name: Name, services: Service) -> None:
+@router.delete("/{name}", status_code=204, responses=problem_responses(NotFound))
+def delete_model(name: ModelName, services: ServicesDep) -> None:
     """Delete every version and alias. The version numbers are not used again."""
     services.registry.models.delete(name)
     services.predictors.refresh()
 
 
-@router.get("/{name}/versions", responses=problems(NotFound))
-def list_versions(name: Name, services: Service, window: NewestFirst) -> Page[VersionSummary]:
+@router.get("/{name}/versions", responses=problem_responses(NotFound))
+def list_versions(
+    name: ModelName, services: ServicesDep, paging: PageNewestFirst
+) -> Page[VersionSummary]:
     """A model's versions, newest first."""
-    return services.registry.versions.page(name, window)
+    return services.registry.versions.page(name, paging)
 
 
-@router.get("/{name}/versions/{version}", responses=problems(NotFound))
+@router.get("/{name}/versions/{version}", responses=problem_responses(NotFound))
 def get_version(
-    name: Name,
+    name: ModelName,
     version: Annotated[str, Path(pattern=NAME, description="A number, an alias or `latest`.")],
-    services: Service,
+    services: ServicesDep,
 ) -> Version:
     """A version's settings, features, metrics and warnings."""
     return services.registry.versions.get(name, version)
 
 
 @router.delete(
-    "/{name}/versions/{version}", status_code=204, responses=problems(NotFound, Conflict)
+    "/{name}/versions/{version}", status_code=204, responses=problem_responses(NotFound, Conflict)
 )
 def delete_version(
-    name: Name, version: Annotated[int, Path(ge=1, le=MAX_VERSION)], services: Service
+    name: ModelName, version: Annotated[int, Path(ge=1, le=MAX_VERSION)], services: ServicesDep
 ) -> None:
     """Delete a version to which no alias points."""
     services.registry.versions.delete(name, version)

@@ -3,15 +3,14 @@
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
-from app.api.forms import Form, form_body, table_form
-from app.api.long_work import JOB_HEADER, JOB_RESPONSES, LongWork
-from app.api.parameters import Name, Selector
-from app.api.problems import problems
-from app.api.services import Service
+from app.api.dependencies import ModelName, Selector
+from app.api.http.forms import UploadForm, form_openapi, read_upload_form
+from app.api.http.problems import problem_responses
+from app.api.services import ServicesDep
+from app.api.submission import JOB_HEADER, JOB_RESPONSES, SubmitterDep
 from app.errors import Invalid, NotFound
 from app.tables.files.options import ReadOptions
-from app.tasks.forms import MEDIA_TYPES, FileScoring
-from app.tasks.orders import Score
+from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
 from app.values import listed
 
 TABLE = {
@@ -34,28 +33,32 @@ router = APIRouter(tags=["Predict"])
 @router.post(
     "/models/{name}/predict/file",
     response_class=Response,
-    responses={200: TABLE, **JOB_RESPONSES, **problems(NotFound)},
-    openapi_extra=form_body(FileScoring, "dataset", "keep", "format", "threshold", required=[]),
+    responses={200: TABLE, **JOB_RESPONSES, **problem_responses(NotFound)},
+    openapi_extra=form_openapi(FileScoring, "dataset", "keep", "format", "threshold", required=[]),
 )
 async def predict_file(
-    name: Name, request: Request, services: Service, work: LongWork, version: Selector = None
+    name: ModelName,
+    request: Request,
+    services: ServicesDep,
+    submitter: SubmitterDep,
+    version: Selector = None,
 ) -> Response:
     """Score an uploaded `file` or a stored `dataset` of any length, in input order."""
     stored = await to_thread.run_sync(services.registry.versions.locate, name, version)
-    async with table_form(request, services, FileScoring) as form:
+    async with read_upload_form(request, services, FileScoring) as form:
         _check_source(form)
-        order = Score(
+        spec = ScoreJob(
             model=name,
             version=stored.version,
             selector=version,
             dataset=form.fields.dataset,
             form=form.fields,
         )
-        job = await work.submit(order, form.file)
-    return await work.answer(job)
+        job = await submitter.submit(spec, form.file)
+    return await submitter.respond(job)
 
 
-def _check_source(form: Form[FileScoring]) -> None:
+def _check_source(form: UploadForm[FileScoring]) -> None:
     given = form.fields.model_fields_set
     if (form.file is None) == (form.fields.dataset is None):
         detail = "Give either `file` (with curl, -F file=@PATH) or the id of a `dataset`."

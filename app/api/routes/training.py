@@ -3,18 +3,17 @@
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
-from app.api.bodies import dataset_named, spooled
-from app.api.forms import form_body, table_form
-from app.api.long_work import JOB_RESPONSES, LongWork
+from app.api.dependencies import ModelName
+from app.api.http.bodies import find_dataset_id, spool
+from app.api.http.forms import form_openapi, read_upload_form
+from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
-from app.api.parameters import Name
-from app.api.problems import problems
-from app.api.services import Service
+from app.api.services import ServicesDep
+from app.api.submission import JOB_RESPONSES, SubmitterDep
 from app.errors import NotFound
-from app.registry.version import Version
-from app.storage.pages import Page
-from app.tasks.forms import FileTraining
-from app.tasks.orders import Train
+from app.registry.versions import Version
+from app.storage.pagination import Page
+from app.tasks.specs import FileTraining, TrainJob
 from app.training.request import ALGORITHMS, EXAMPLES, TrainingRequest
 from app.values import Value
 
@@ -32,15 +31,17 @@ class Algorithm(Value):
     "/models/{name}/train",
     status_code=201,
     response_model=Version,
-    responses=JOB_RESPONSES | problems(NotFound),
+    responses=JOB_RESPONSES | problem_responses(NotFound),
 )
 @accepts(TrainingRequest, **EXAMPLES)
-async def train(name: Name, request: Request, services: Service, work: LongWork) -> Response:
+async def train(
+    name: ModelName, request: Request, services: ServicesDep, submitter: SubmitterDep
+) -> Response:
     """Train a new version from labelled rows. The first version creates the model."""
-    async with spooled(request, services, "max_inline_bytes") as body:
-        dataset = await to_thread.run_sync(dataset_named, body, TrainingRequest)
-        job = await work.submit(Train(model=name, dataset=dataset), body)
-    return await work.answer(job)
+    async with spool(request, services, "max_inline_bytes") as body:
+        dataset = await to_thread.run_sync(find_dataset_id, body, TrainingRequest)
+        job = await submitter.submit(TrainJob(model=name, dataset=dataset), body)
+    return await submitter.respond(job)
 
 
 @router.post(
@@ -48,13 +49,15 @@ async def train(name: Name, request: Request, services: Service, work: LongWork)
     status_code=201,
     response_model=Version,
     responses=JOB_RESPONSES,
-    openapi_extra=form_body(FileTraining, "target", "algorithm", required=["file", "target"]),
+    openapi_extra=form_openapi(FileTraining, "target", "algorithm", required=["file", "target"]),
 )
-async def train_file(name: Name, request: Request, services: Service, work: LongWork) -> Response:
+async def train_file(
+    name: ModelName, request: Request, services: ServicesDep, submitter: SubmitterDep
+) -> Response:
     """Train a new version from a CSV, TSV, Parquet, JSON or xlsx file, as it is."""
-    async with table_form(request, services, FileTraining) as form:
-        job = await work.submit(Train(model=name, form=form.text), form.require_file())
-    return await work.answer(job)
+    async with read_upload_form(request, services, FileTraining) as form:
+        job = await submitter.submit(TrainJob(model=name, form=form.text), form.require_file())
+    return await submitter.respond(job)
 
 
 @router.get("/algorithms")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from app.console.charts.axis import Axis
-from app.console.charts.svg import LETTER, WIDTH, drawing, shortened, tag
+from app.console.charts.plot import Axis
+from app.console.charts.svg import LETTER, WIDTH, drawing, shorten, tag
 
 MOST = 12
 LETTERS = 27
@@ -25,7 +25,7 @@ def largest(bars: Sequence[Bar]) -> list[Bar]:
     return sorted(bars, key=lambda bar: -abs(bar.value))[:MOST]
 
 
-def of_how_many(bars: Sequence[Bar]) -> str:
+def truncation_note(bars: Sequence[Bar]) -> str:
     return f" The largest {MOST} of {len(bars):,}." if len(bars) > MOST else ""
 
 
@@ -44,10 +44,10 @@ def bar_chart(label: str, bars: Sequence[Bar]) -> Markup:
             yield tag("line", x1=x(value), x2=x(value), y1=0, y2=bottom, style=rule)
             yield tag("text", text, x=x(value), y=bottom + 16, style="middle")
         for row, bar in enumerate(bars):
-            y, name = pitch * (row + 0.5) + 2, shortened(bar.name, LETTERS)
+            y, name = pitch * (row + 0.5) + 2, shorten(bar.name, LETTERS)
             yield tag("text", name, x=left - 6, y=y + 4, style="name end", tip=bar.name)
             yield _mark(bar, x(0), x(bar.value), x(bar.margin or 0) - x(0), y)
-        yield tag("text", shortened(label, 56), x=WIDTH - 12, y=bottom + 36, style="axis end")
+        yield tag("text", shorten(label, 56), x=WIDTH - 12, y=bottom + 36, style="axis end")
 
     return drawing(label, bottom + 42, marks())
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from app.console.charts.svg import LETTER, WIDTH, Chart, drawing, shortened, tag
-from app.training.metrics import Metrics
+from app.console.charts.svg import LETTER, WIDTH, Chart, drawing, shorten, tag
+from app.evaluation.schemas import Metrics
 from app.values import as_text
 
 MOST = 20
@@ -28,7 +28,7 @@ def confusion(metrics: Metrics) -> Chart:
     def marks() -> Iterator[Markup]:
         for row, truth in enumerate(shown):
             name, middle = names[truth], (row + 0.5) * cell
-            short = shortened(name, LETTERS)
+            short = shorten(name, LETTERS)
             yield tag("text", short, x=left - 6, y=middle + 4, style="name end", tip=name)
             place = f"translate({left + middle:.1f} {bottom + 15:.1f}) rotate({-45 * slanted})"
             anchor = "end" if slanted else "middle"

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from app.console.charts.bars import Bar, bar_chart, largest, of_how_many
-from app.console.charts.svg import Chart, Key, colour
-from app.serving.messages import Contribution
+from app.console.charts.bars import Bar, bar_chart, largest, truncation_note
+from app.console.charts.svg import Chart, LegendEntry, colour
+from app.serving.schemas import Contribution
 from app.values import Label, as_text
 
 LARGEST = 1e300
@@ -23,6 +23,6 @@ def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart | None
     base = parts.base if abs(parts.base) > NOISE * abs(total) else 0
     caption = f"From a base of {base:.3g}, the features bring the lead to {total:.3g}."
     svg = bar_chart(f"Lead in score of {winner} over {rival}", largest(bars))
-    legend = [Key(contra, f"Towards {rival}"), Key(pro, f"Towards {winner}")]
+    legend = [LegendEntry(contra, f"Towards {rival}"), LegendEntry(pro, f"Towards {winner}")]
     title = f"Why {winner} and not {rival}"
-    return Chart("contributions", title, caption + of_how_many(bars), svg, legend)
+    return Chart("contributions", title, caption + truncation_note(bars), svg, legend)

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.classifiers.arrays import Floats
-from app.classifiers.fisher import Fisher
-from app.classifiers.lda import Lda
-from app.console.charts.axis import Axis
-from app.console.charts.plot import BOTTOM, LEAST_LEFT, RIGHT, TOP, Plot
+from app.classifiers.discriminant.fisher import Fisher
+from app.classifiers.discriminant.lda import Lda
+from app.console.charts.plot import BOTTOM, LEAST_LEFT, RIGHT, TOP, Axis, Plot
 from app.console.charts.svg import Chart, colour
 from app.pipeline.model import Pipeline
 from app.values import as_text
@@ -28,7 +27,7 @@ def discriminants(pipeline: Pipeline) -> Chart | None:
     means = model.centres if isinstance(model, Fisher) else model.project(model.means)
     if means.shape[1] > 1:
         return _in_the_plane(names, means[:, :2], model.axes.explained)
-    design = pipeline.scorer.encoder.design(pipeline.classes)
+    design = pipeline.estimator.encoder.design(pipeline.classes)
     cut = model.parameters(design).cut if isinstance(model, Fisher) else None
     return _on_a_line(names, means[:, 0], cut)
 

@@ -2,29 +2,26 @@
 
 from collections.abc import Mapping
 
-from app.console.charts.calibration import calibration
 from app.console.charts.coefficients import coefficients
 from app.console.charts.confusion import confusion
+from app.console.charts.curves import calibration, gains, precision_recall, roc
 from app.console.charts.discriminants import discriminants
-from app.console.charts.gains import gains
 from app.console.charts.importance import importance
-from app.console.charts.precision_recall import precision_recall
 from app.console.charts.regions import regions
-from app.console.charts.roc import roc
 from app.console.charts.svg import Chart
 from app.console.charts.tuning import tuning
 from app.console.features import by_importance
-from app.registry.version import Version
+from app.evaluation.schemas import Metrics
+from app.registry.versions import Version
 from app.serving.predictor import Predictor
-from app.training.metrics import Metrics
 
 
-def performance(metrics: Metrics | None) -> list[Chart]:
+def performance_charts(metrics: Metrics | None) -> list[Chart]:
     charts = (confusion, roc, precision_recall, calibration, gains)
     return list(filter(None, (draw(metrics) for draw in charts))) if metrics else []
 
 
-def workings(version: Version, predictor: Predictor, chosen: Mapping[str, str]) -> list[Chart]:
+def model_charts(version: Version, predictor: Predictor, chosen: Mapping[str, str]) -> list[Chart]:
     charts = [
         regions(predictor, by_importance(version), chosen.get("x"), chosen.get("y")),
         discriminants(predictor.pipeline),

@@ -2,7 +2,7 @@
 
 from app.console.charts.bars import MOST, Bar, bar_chart
 from app.console.charts.svg import Chart
-from app.training.metrics import Metrics
+from app.evaluation.schemas import Metrics
 
 
 def importance(metrics: Metrics) -> Chart | None:

@@ -1,15 +1,52 @@
-"""Two axes with a grid, and marks that are placed by their values."""
+"""A plot: two labelled axes with round ticks, a grid, and marks placed by their values."""
 
+import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
 
 from markupsafe import Markup
 
-from app.console.charts.axis import Axis
-from app.console.charts.svg import LETTER, WIDTH, drawing, shortened, tag
+from app.console.charts.svg import LETTER, WIDTH, drawing, shorten, tag
 
 HEIGHT = 300
 TOP, RIGHT, BOTTOM = 10, WIDTH - 12, HEIGHT - 42
 LEAST_LEFT = 48
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    low: float = 0
+    high: float = 1
+    logarithmic: bool = False
+
+    @classmethod
+    def around(cls, label: str, values: Iterable[float], margin: float = 0.05) -> Self:
+        low, *_, high = sorted([*values] * 2)
+        room = (high - low) * margin or abs(high) * margin or 1
+        return cls(label, low - room, high + room)
+
+    def share(self, value: float) -> float:
+        """How far along the axis the value lies, from 0 to 1."""
+        if self.logarithmic:
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
+
+    def ticks(self, most: int = 6) -> dict[float, str]:
+        values = self._powers(most) if self.logarithmic else self._multiples(most)
+        return {value: f"{value:,.10g}".replace("-", "−", value < 0) for value in values}
+
+    def _multiples(self, most: int) -> list[float]:
+        least = (self.high - self.low) / (most - 1)
+        power = 10.0 ** math.floor(math.log10(least))
+        step = next(power * m for m in (1, 2, 5, 10) if power * m >= least * 0.8)
+        first, last = math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9)
+        return [step * count for count in range(first, last + 1)]
+
+    def _powers(self, most: int) -> list[float]:
+        first, last = math.ceil(math.log10(self.low)), math.floor(math.log10(self.high))
+        return [10.0**power for power in range(first, last + 1, 1 + (last - first) // most)]
 
 
 class Plot:
@@ -33,7 +70,7 @@ class Plot:
 
     def label(self, x: float, y: float, text: str, above: float = -4) -> None:
         """Centred on the point, as far as the frame allows."""
-        shown = shortened(text, 18)
+        shown = shorten(text, 18)
         half = LETTER * len(shown) / 2 + 4
         across = min(max(self.x(x), self.left + half), RIGHT - half)
         down = min(max(self.y(y) - above, TOP + 12), BOTTOM - 4)
@@ -56,7 +93,7 @@ class Plot:
         yield tag("path", d=f"M{self.left:.1f},{TOP}V{BOTTOM}H{RIGHT}", style="frame")
 
     def _titles(self) -> Iterator[Markup]:
-        across, up = shortened(self._across.label, 48), shortened(self._up.label, 42)
+        across, up = shorten(self._across.label, 48), shorten(self._up.label, 42)
         yield tag("text", across, x=(self.left + RIGHT) / 2, y=HEIGHT - 6, style="axis middle")
         turned = f"translate(11 {(TOP + BOTTOM) / 2}) rotate(-90)"
         yield tag("text", up, transform=turned, style="axis middle")

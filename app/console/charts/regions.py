@@ -8,10 +8,9 @@ import numpy as np
 from markupsafe import Markup
 
 from app.classifiers.arrays import Floats, Ints
-from app.console.charts.axis import Axis
-from app.console.charts.plot import BOTTOM, RIGHT, TOP, Plot
-from app.console.charts.svg import Chart, Choice, Key, colour, tag
-from app.pipeline.rows import RowForm
+from app.console.charts.plot import BOTTOM, RIGHT, TOP, Axis, Plot
+from app.console.charts.svg import Chart, ChartOption, LegendEntry, colour, tag
+from app.pipeline.rows import RowFormat
 from app.pipeline.schema import Feature
 from app.serving.predictor import Predictor
 from app.values import as_text
@@ -30,7 +29,7 @@ def regions(
     """A name that is absent, or is no number's, gives way to the most important number."""
     spans = {f.name: f.bounds for f in ranked if f.type == "numeric" and f.bounds}
     spans = {name: (low, high) for name, (low, high) in spans.items() if 1e-99 < high - low < 1e99}
-    cost = predictor.microseconds(1) + predictor.pipeline.scorer.encoder.layout.n_terms / 50
+    cost = predictor.microseconds(1) + predictor.pipeline.estimator.encoder.layout.n_terms / 50
     side = min(FINEST, math.isqrt(int(MICROSECONDS / cost)))
     if len(spans) < 2 or side < COARSEST:
         return None
@@ -45,8 +44,8 @@ def regions(
         row, column = _heart(classes == k)
         plot.label(_steps(across, side)[column], _steps(up, side)[row], names[k])
     options = list(dict.fromkeys([*list(spans)[:MOST_OPTIONS], x, y]))
-    choices = [Choice("x", "Across", options, x), Choice("y", "Up", options, y)]
-    legend = [Key(colour(k), names[k]) for k in sorted(shown)]
+    choices = [ChartOption("x", "Across", options, x), ChartOption("y", "Up", options, y)]
+    legend = [LegendEntry(colour(k), names[k]) for k in sorted(shown)]
     caption = _caption(predictor, len(ranked) > 2, len(shown) == 1)
     return Chart("regions", "Decision regions", caption, plot.svg(), legend, choices)
 
@@ -68,14 +67,16 @@ def _steps(axis: Axis, side: int) -> Floats:
 def _answers(predictor: Predictor, across: Axis, up: Axis, side: int) -> tuple[Ints, Ints]:
     """Each cell's class and band of probability. A line at a time, as a row may be very wide."""
     schema, classes, bands = predictor.pipeline.schema, [], []
-    line = predictor.rows.batch([schema.example()], RowForm())[np.zeros(side, np.int64)]
+    line = predictor.rows.batch([schema.example()], RowFormat())[np.zeros(side, np.int64)]
     line.values[:, schema.names.index(across.label)] = _steps(across, side)
     for height in _steps(up, side):
         line.values[:, schema.names.index(up.label)] = height
-        verdict = predictor.pipeline.predict(line)
-        chances = verdict.probabilities
-        sure = np.full(side, SURE[0]) if chances is None else chances[range(side), verdict.choices]
-        classes.append(verdict.choices)
+        predictions = predictor.pipeline.predict(line)
+        chances = predictions.probabilities
+        sure = (
+            np.full(side, SURE[0]) if chances is None else chances[range(side), predictions.choices]
+        )
+        classes.append(predictions.choices)
         bands.append(np.digitize(sure, SURE))
     return np.array(classes), np.array(bands)
 

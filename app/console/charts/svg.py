@@ -13,14 +13,14 @@ LETTER = 6.3
 COLOURS = 12
 
 
-class Key(NamedTuple):
+class LegendEntry(NamedTuple):
     """One entry of a legend."""
 
     style: str
     text: str
 
 
-class Choice(NamedTuple):
+class ChartOption(NamedTuple):
     """A query parameter with which the reader can redraw a chart."""
 
     name: str
@@ -35,8 +35,8 @@ class Chart:
     title: str
     caption: str
     svg: Markup
-    legend: Sequence[Key] = field(default=())
-    choices: Sequence[Choice] = field(default=())
+    legend: Sequence[LegendEntry] = field(default=())
+    choices: Sequence[ChartOption] = field(default=())
 
 
 def tag(name: str, *children: str, style: str = "", tip: str = "", **values: str | float) -> Markup:
@@ -58,7 +58,7 @@ def colour(position: int) -> str:
     return f"c{position % COLOURS}"
 
 
-def shortened(text: str, letters: int) -> str:
+def shorten(text: str, letters: int) -> str:
     """Cut in the middle, since long names often differ only at their ends."""
     if len(text) <= letters:
         return text

@@ -1,9 +1,8 @@
 """The curve from which a setting, such as k, was chosen."""
 
-from app.console.charts.axis import Axis
-from app.console.charts.plot import Plot
+from app.console.charts.plot import Axis, Plot
 from app.console.charts.svg import Chart
-from app.console.wording import METRICS
+from app.console.formatting import METRICS
 from app.training.report import Tuning
 
 

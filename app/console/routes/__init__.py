@@ -1,5 +1,5 @@
 """One module for each part of the console, each with a `router`."""
 
-from app.console.routes import datasets, home, jobs, models, trying
+from app.console.routes import datasets, home, jobs, models, predict
 
-PAGES = [routes.router for routes in (home, models, trying, datasets, jobs)]
+PAGES = [routes.router for routes in (home, models, predict, datasets, jobs)]

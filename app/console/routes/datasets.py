@@ -4,23 +4,23 @@ import re
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.parameters import NewestFirst
+from app.api.dependencies import PageNewestFirst
 from app.api.routes.datasets import DatasetId
-from app.api.services import Service
+from app.api.services import ServicesDep
 from app.console.pages import CONSOLE, page
-from app.storage.pages import Window
+from app.storage.pagination import Paging
 from app.training.request import ALGORITHMS
 
 router = APIRouter(prefix=f"{CONSOLE}/datasets")
 
 
 @router.get("")
-def show_datasets(request: Request, services: Service, window: NewestFirst) -> Response:
-    return page(request, "datasets", datasets=services.registry.datasets.page(window))
+def show_datasets(request: Request, services: ServicesDep, paging: PageNewestFirst) -> Response:
+    return page(request, "datasets", datasets=services.registry.datasets.page(paging))
 
 
 @router.get("/{id}")
-def show_dataset(dataset_id: DatasetId, request: Request, services: Service) -> Response:
+def show_dataset(dataset_id: DatasetId, request: Request, services: ServicesDep) -> Response:
     dataset = services.registry.datasets.get(dataset_id)
     return page(
         request,
@@ -28,7 +28,7 @@ def show_dataset(dataset_id: DatasetId, request: Request, services: Service) -> 
         dataset=dataset,
         algorithms=ALGORITHMS,
         name=_model_name(dataset.name),
-        models=services.registry.models.page(Window()).items,
+        models=services.registry.models.page(Paging()).items,
     )
 
 

@@ -3,36 +3,36 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from app.api.callers import caller_of
-from app.api.job_access import visible_page
-from app.api.long_work import JobView
-from app.api.parameters import NewestFirst
-from app.api.routes.jobs import Visible
-from app.api.services import Service
+from app.api.auth.job_access import list_visible_jobs
+from app.api.auth.keys import caller_of
+from app.api.dependencies import PageNewestFirst
+from app.api.routes.jobs import JobDep
+from app.api.services import ServicesDep
+from app.api.submission import JobView
 from app.console.pages import CONSOLE, page
-from app.jobs.job import Document
-from app.tasks.orders import Compare
-from app.training.assessment import Comparison, Evaluation
+from app.evaluation.schemas import Comparison, Evaluation
+from app.jobs.job import JsonResult
+from app.tasks.specs import CompareJob
 
 router = APIRouter(prefix=f"{CONSOLE}/jobs")
 
 
 @router.get("")
-def show_jobs(request: Request, services: Service, window: NewestFirst) -> Response:
-    jobs = visible_page(services, caller_of(request.scope).role, window, None, None)
+def show_jobs(request: Request, services: ServicesDep, paging: PageNewestFirst) -> Response:
+    jobs = list_visible_jobs(services, caller_of(request.scope).role, paging, None, None)
     return page(request, "jobs", jobs=list(map(JobView.of, jobs.items)), next=jobs.next)
 
 
 @router.get("/{id}")
-def show_job(job: Visible, request: Request, services: Service) -> Response:
+def show_job(job: JobDep, request: Request, services: ServicesDep) -> Response:
     result = services.queue.result(job) if job.state == "succeeded" else None
-    if not isinstance(result, Document):
+    if not isinstance(result, JsonResult):
         return page(request, "job", job=JobView.of(job), file=result)
     if result.created:
         services.predictors.refresh()
         path = "?version=".join(result.created.rsplit("/versions/", 1))
         return RedirectResponse(request.scope.get("root_path", "") + CONSOLE + path, 303)
-    if job.kind == Compare.kind:
+    if job.kind == CompareJob.kind:
         comparison = Comparison.model_validate_json(result.text)
         state = services.registry.models.state(comparison.model)
         return page(request, "comparison", comparison=comparison, model=state.describe())
@@ -42,5 +42,5 @@ def show_job(job: Visible, request: Request, services: Service) -> Response:
 def _evaluation(request: Request, evaluation: Evaluation) -> Response:
     from app.console.charts import drift, gallery
 
-    charts = [*gallery.performance(evaluation.metrics), drift.drift(evaluation.drift)]
+    charts = [*gallery.performance_charts(evaluation.metrics), drift.drift(evaluation.drift)]
     return page(request, "evaluation", evaluation=evaluation, charts=charts)

@@ -4,20 +4,20 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.callers import caller_of
-from app.api.parameters import Loaded, Name, NewestFirst, Selector
-from app.api.services import Service
+from app.api.auth.keys import caller_of
+from app.api.dependencies import ModelName, PageNewestFirst, PredictorDep, Selector
+from app.api.services import ServicesDep
 from app.console.pages import CONSOLE, page
 from app.errors import NotFound
-from app.registry.state import PRODUCTION
+from app.registry.models import PRODUCTION
 from app.roles import Role
-from app.storage.pages import Window
+from app.storage.pagination import Paging
 
 router = APIRouter(prefix=f"{CONSOLE}/models/{{name}}")
 
 
 @router.get("")
-def show_model(request: Request, services: Service, predictor: Loaded) -> Response:
+def show_model(request: Request, services: ServicesDep, predictor: PredictorDep) -> Response:
     from app.console.charts import gallery
 
     version = services.registry.versions.get(predictor.model, str(predictor.version))
@@ -26,25 +26,29 @@ def show_model(request: Request, services: Service, predictor: Loaded) -> Respon
         "model",
         version=version,
         model=services.registry.models.state(predictor.model).describe(),
-        performance=gallery.performance(version.metrics),
-        workings=gallery.workings(version, predictor, request.query_params),
+        performance=gallery.performance_charts(version.metrics),
+        workings=gallery.model_charts(version, predictor, request.query_params),
     )
 
 
 @router.get("/versions")
 def show_versions(
-    name: Name, request: Request, services: Service, window: NewestFirst, version: Selector = None
+    name: ModelName,
+    request: Request,
+    services: ServicesDep,
+    paging: PageNewestFirst,
+    version: Selector = None,
 ) -> Response:
     registry, moves = services.registry, None
     with suppress(NotFound):  # nothing was ever promoted
-        moves = registry.aliases.history(name, PRODUCTION, Window(20))
+        moves = registry.aliases.history(name, PRODUCTION, Paging(20))
     reads_data = caller_of(request.scope).role >= Role.TRAIN
     return page(
         request,
         "versions",
         version=registry.versions.get(name, version),
         model=registry.models.state(name).describe(),
-        versions=registry.versions.page(name, window),
+        versions=registry.versions.page(name, paging),
         moves=moves.items if moves else [],
-        datasets=registry.datasets.page(Window()).items if reads_data else [],
+        datasets=registry.datasets.page(Paging()).items if reads_data else [],
     )

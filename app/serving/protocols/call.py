@@ -9,17 +9,17 @@ from pydantic import BaseModel
 from app.classifiers.arrays import Ints
 from app.errors import validate_json
 from app.notices import Notice
-from app.pipeline.doubts import Doubt
+from app.pipeline.input_warnings import InputWarning
 from app.roles import Role
-from app.serving.budget import UNLIMITED, Budget
-from app.serving.grids import Lifted, Lifter
+from app.serving.number_arrays import NumberArrayParser, ParsedArray
 from app.serving.predictor import Predictor
+from app.serving.scheduling import UNLIMITED, TimeBudget
 
 Message = TypeVar("Message", bound=BaseModel)
 
 MAX_WARNINGS = 50
-LIFTED_BYTES_A_MICROSECOND = 300
-PARSED_BYTES_A_MICROSECOND = 20
+ARRAY_BYTES_PER_MICROSECOND = 300
+JSON_BYTES_PER_MICROSECOND = 20
 
 
 class Call(NamedTuple):
@@ -28,14 +28,14 @@ class Call(NamedTuple):
     role: Role
     json_length: str | None = None
     """The `Inference-Header-Content-Length` header, sent when binary tensors follow the JSON."""
-    budget: Budget = UNLIMITED
+    budget: TimeBudget = UNLIMITED
     notices: Sequence[Notice] = ()
     """Warnings about the request itself, which the response lists before those about its rows."""
 
 
 class Reply(NamedTuple):
     body: bytes
-    doubts: list[Doubt]
+    warnings: list[InputWarning]
     choices: Ints | None
     """The index of each row's predicted class."""
     json_length: int | None = None
@@ -44,18 +44,18 @@ class Reply(NamedTuple):
 Protocol = Callable[[Call], Reply]
 
 
-def lifted(lifter: Lifter, text: bytes, budget: Budget) -> Lifted | None:
-    budget.allow(len(text) / LIFTED_BYTES_A_MICROSECOND)
-    return lifter.lift(text)
+def parse_array(parser: NumberArrayParser, text: bytes, budget: TimeBudget) -> ParsedArray | None:
+    budget.allow(len(text) / ARRAY_BYTES_PER_MICROSECOND)
+    return parser.parse(text)
 
 
-def parsed(shape: type[Message], text: bytes, budget: Budget) -> Message:
-    budget.allow(len(text) / PARSED_BYTES_A_MICROSECOND)
+def parse_message(shape: type[Message], text: bytes, budget: TimeBudget) -> Message:
+    budget.allow(len(text) / JSON_BYTES_PER_MICROSECOND)
     return validate_json(shape, text)
 
 
-def warnings(call: Call, doubts: list[Doubt]) -> list[dict[str, Any]]:
-    of_rows = [doubt.notice() for doubt in doubts[: MAX_WARNINGS - len(call.notices)]]
+def format_warnings(call: Call, warnings: list[InputWarning]) -> list[dict[str, Any]]:
+    of_rows = [warning.notice() for warning in warnings[: MAX_WARNINGS - len(call.notices)]]
     return [notice.model_dump() for notice in (*call.notices, *of_rows)]
 
 

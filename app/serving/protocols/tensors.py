@@ -22,17 +22,17 @@ _LENGTH_BYTES = 4
 _MAX_DIMENSION = 2**31
 
 
-class Open(BaseModel):
+class V2Message(BaseModel):
     """A strict model that ignores unknown fields, since clients add their own."""
 
     model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False)
 
 
-class _InputParameters(Open):
+class _InputParameters(V2Message):
     binary_data_size: NonNegativeInt | None = None
 
 
-class Tensor(Open):
+class Tensor(V2Message):
     name: str
     shape: list[Annotated[int, Field(ge=1, le=_MAX_DIMENSION)]] = Field(min_length=1, max_length=2)
     datatype: Datatype
@@ -85,7 +85,7 @@ class Tensor(Open):
         return Invalid("invalid_request", f"The input {quoted(self.name)} {problem}.")
 
 
-def packed(text: str) -> bytes:
+def pack_string(text: str) -> bytes:
     """Encode one element of a BYTES tensor: its length, then its UTF-8."""
     encoded = text.encode()
     return len(encoded).to_bytes(_LENGTH_BYTES, "little") + encoded

@@ -2,17 +2,17 @@
 
 from pydantic import Field
 
-from app.serving.messages import PredictRequest
 from app.serving.protocols import native, v2_request
 from app.serving.protocols.call import Call, Reply
-from app.tables.sources import Row
+from app.serving.schemas import PredictRequest
+from app.tables.request_data import Row
 
 
 class InstancesRequest(PredictRequest):
     rows: list[Row] = Field(min_length=1, alias="instances")
 
 
-_INSTANCES = native.Reader(InstancesRequest)
+_INSTANCES = native.RequestParser(InstancesRequest)
 
 
 def predict(call: Call) -> Reply:

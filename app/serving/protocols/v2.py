@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from app.classifiers.verdict import Verdict
+from app.classifiers.predictions import Predictions
 from app.errors import Invalid
 from app.serving.predictor import Predictor
-from app.serving.protocols.call import Call, Reply, as_json, warnings
-from app.serving.protocols.tensors import Array, packed
+from app.serving.protocols.call import Call, Reply, as_json, format_warnings
+from app.serving.protocols.tensors import Array, pack_string
 from app.serving.protocols.v2_request import InferRequest, read
 from app.values import as_text
 
@@ -21,10 +21,10 @@ def infer(call: Call) -> Reply:
     predictor = call.predictor
     request, batch = read(call)
     requested = _requested_outputs(predictor, request)
-    verdict, doubts = predictor.answer(batch, request.options.threshold)
+    predictions, warnings = predictor.answer(batch, request.options.threshold)
     outputs, buffers = [], []
     for name, binary in requested.items():
-        datatype, values = _output(predictor, verdict, name, binary)
+        datatype, values = _output(predictor, predictions, name, binary)
         output: Json = {"name": name, "datatype": datatype, "shape": values.shape}
         if binary:
             buffers.append(b"".join(values.tolist()) if datatype == "BYTES" else values.tobytes())
@@ -32,11 +32,11 @@ def infer(call: Call) -> Reply:
         else:
             output["data"] = values.tolist() if datatype == "BYTES" else values.ravel()
         outputs.append(output)
-    count = len(call.notices) + len(doubts)
+    count = len(call.notices) + len(warnings)
     # The protocol's parameters hold scalars only, so lists travel as JSON text.
     parameters = {
         "classes": as_json(predictor.pipeline.classes).decode(),
-        "warnings": as_json(warnings(call, doubts)).decode() if count else "[]",
+        "warnings": as_json(format_warnings(call, warnings)).decode() if count else "[]",
         "warning_count": count,
     }
     text = as_json(
@@ -45,7 +45,7 @@ def infer(call: Call) -> Reply:
         | {"parameters": parameters, "outputs": outputs}
     )
     return Reply(
-        b"".join([text, *buffers]), doubts, verdict.choices, len(text) if buffers else None
+        b"".join([text, *buffers]), warnings, predictions.choices, len(text) if buffers else None
     )
 
 
@@ -83,16 +83,18 @@ def _requested_outputs(predictor: Predictor, request: InferRequest) -> dict[str,
     return requested
 
 
-def _output(predictor: Predictor, verdict: Verdict, name: str, binary: bool) -> tuple[str, Array]:
+def _output(
+    predictor: Predictor, predictions: Predictions, name: str, binary: bool
+) -> tuple[str, Array]:
     if name == "predict_proba":
-        return "FP64", np.asarray(verdict.probabilities, "<f8")
+        return "FP64", np.asarray(predictions.probabilities, "<f8")
     datatype, classes = _label_type(predictor), predictor.pipeline.classes
     if datatype == "BYTES":
         texts = map(as_text, classes)
-        labels = np.array(list(map(packed, texts) if binary else texts), object)
+        labels = np.array(list(map(pack_string, texts) if binary else texts), object)
     else:
         labels = np.array(classes, "<i8" if datatype == "INT64" else bool)
-    return datatype, labels[verdict.choices]
+    return datatype, labels[predictions.choices]
 
 
 def _label_type(predictor: Predictor) -> str:

@@ -9,61 +9,61 @@ from pydantic import Field
 
 from app.errors import Invalid
 from app.pipeline.batch import Batch
-from app.pipeline.rows import RowForm
-from app.serving.grids import STAND_IN, Lifter
-from app.serving.predictor import CELLS_A_MICROSECOND
-from app.serving.protocols.call import Call, lifted, parsed
-from app.serving.protocols.tensors import Array, Open, Tensor
+from app.pipeline.rows import RowFormat
+from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
+from app.serving.predictor import CELLS_PER_MICROSECOND
+from app.serving.protocols.call import Call, parse_array, parse_message
+from app.serving.protocols.tensors import Array, Tensor, V2Message
 from app.values import listed, quoted
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 NUMBERS_A_MICROSECOND = 100
 
-_ARRAY_PARSER = Lifter("data")
+_ARRAY_PARSER = NumberArrayParser("data")
 
 
-class _OutputParameters(Open):
+class _OutputParameters(V2Message):
     binary_data: bool | None = None
     classification: None = None
     """Triton's top-k extension changes an output's meaning, so it is refused, not ignored."""
 
 
-class Output(Open):
+class RequestedOutput(V2Message):
     name: Literal["predict", "predict_proba"]
     parameters: _OutputParameters | None = None
 
 
-class Options(Open):
+class InferOptions(V2Message):
     binary_data_output: bool = False
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     unknown_keys: Literal["refuse", "ignore"] = "refuse"
     missing_keys: Literal["refuse", "impute"] = "refuse"
 
-    def form(self, columns: tuple[str, ...] | None) -> RowForm:
-        return RowForm(columns, self.unknown_keys == "ignore", self.missing_keys == "impute")
+    def form(self, columns: tuple[str, ...] | None) -> RowFormat:
+        return RowFormat(columns, self.unknown_keys == "ignore", self.missing_keys == "impute")
 
 
-class InferRequest(Open):
+class InferRequest(V2Message):
     id: str | None = None
-    parameters: Options | None = None
+    parameters: InferOptions | None = None
     inputs: list[Tensor] = Field(min_length=1, fail_fast=True)
-    outputs: Annotated[list[Output], Field(max_length=2)] | None = None
+    outputs: Annotated[list[RequestedOutput], Field(max_length=2)] | None = None
 
     @property
-    def options(self) -> Options:
+    def options(self) -> InferOptions:
         return self.parameters or _DEFAULTS
 
 
-_DEFAULTS = Options()
+_DEFAULTS = InferOptions()
 
 
 def read(call: Call) -> tuple[InferRequest, Batch]:
     text, binary = _split(call)
-    return (None if binary else by_shortcut(call, text)) or by_schema(call, text, binary)
+    return (None if binary else parse_fast(call, text)) or parse_general(call, text, binary)
 
 
-def by_schema(call: Call, text: bytes, binary: memoryview) -> tuple[InferRequest, Batch]:
-    request = parsed(InferRequest, text, call.budget)
+def parse_general(call: Call, text: bytes, binary: memoryview) -> tuple[InferRequest, Batch]:
+    request = parse_message(InferRequest, text, call.budget)
     _check_size(call, request.inputs[0].shape[0])
     arrays = list(_arrays(call, request.inputs, binary))
     names = _feature_names(call, request.inputs)
@@ -74,28 +74,28 @@ def by_schema(call: Call, text: bytes, binary: memoryview) -> tuple[InferRequest
             numbers = np.column_stack(arrays).astype(np.float64, copy=False)
         if np.isfinite(numbers).all() and (batch := call.predictor.as_batch(numbers, form)):
             return request, batch
-    call.budget.allow(sum(array.size for array in arrays) / CELLS_A_MICROSECOND)
+    call.budget.allow(sum(array.size for array in arrays) / CELLS_PER_MICROSECOND)
     columns = (array.ravel().tolist() for array in arrays)
     rows = list(map(list, zip(*columns, strict=True))) if names else arrays[0].tolist()
-    return request, call.predictor.validated(rows, form, call.budget)
+    return request, call.predictor.validate(rows, form, call.budget)
 
 
-def by_shortcut(call: Call, text: bytes) -> tuple[InferRequest, Batch] | None:
+def parse_fast(call: Call, text: bytes) -> tuple[InferRequest, Batch] | None:
     """Parse a request of one [n, d] tensor of JSON numbers quickly. Return None for any other."""
-    if not (found := lifted(_ARRAY_PARSER, text, call.budget)):
+    if not (found := parse_array(_ARRAY_PARSER, text, call.budget)):
         return None
     with suppress(Invalid):
-        request = parsed(InferRequest, found.envelope, call.budget)
+        request = parse_message(InferRequest, found.envelope, call.budget)
         tensor, numbers = request.inputs[0], found.numbers
         if (
-            tensor.data != STAND_IN
+            tensor.data != PLACEHOLDER
             or tensor.binary_size is not None
             or _feature_names(call, request.inputs)
         ):
             return None
         n, d = tensor.shape
         if numbers.shape in ((n, d), (n * d,)) and (
-            batch := call.predictor.as_batch(numbers.reshape(n, d), RowForm())
+            batch := call.predictor.as_batch(numbers.reshape(n, d), RowFormat())
         ):
             _check_size(call, n)
             return request, batch
@@ -111,7 +111,7 @@ def _split(call: Call) -> tuple[bytes, memoryview]:
 
 
 def _check_size(call: Call, rows: int) -> None:
-    call.predictor.admit(rows)
+    call.predictor.check_limits(rows)
     call.budget.allow(call.predictor.microseconds(rows))
 
 
@@ -123,7 +123,7 @@ def _arrays(call: Call, tensors: list[Tensor], binary: memoryview) -> Iterator[A
             f"follow the JSON. Check it, and the {JSON_LENGTH} header.",
         )
     if any(tensor.datatype == "BYTES" for tensor in tensors):
-        call.budget.allow(len(binary) / CELLS_A_MICROSECOND)
+        call.budget.allow(len(binary) / CELLS_PER_MICROSECOND)
     for tensor in tensors:
         if (size := tensor.binary_size) is None:
             yield tensor.from_json()

@@ -1,6 +1,6 @@
-"""Files in, typed tables out; results back to files.
+"""Reading files into typed tables, and writing results back to files.
 
-A format's module gives a `Source` of raw cells. One pass over it (`survey`) tallies the `forms`
-that each column's cells take, `inference` turns the tally into a `ColumnReader`, and a second pass
-reads the cells: to partitions (`convert`) or to rows for a model (`scan`).
+A module of `formats` opens a file as a `FileSource` of untyped cells. A first pass gathers
+statistics of each column, from which `inference` chooses its type and its parser. A second pass
+parses the cells: into stored partitions (`convert`), or into rows for a model to score (`scan`).
 """

@@ -1,4 +1,4 @@
-"""Files with the same columns, read one after another as one table."""
+"""Opening a file of any format, and reading several with the same columns as one table."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,11 +7,30 @@ from typing import IO
 from app.errors import Invalid
 from app.limits import Limits
 from app.notices import Notice
-from app.tables.files.formats import open_source
+from app.tables.files.formats.arff import open_arff
+from app.tables.files.formats.delimited import open_delimited
+from app.tables.files.formats.detection import detect_format
+from app.tables.files.formats.json_records import open_json
+from app.tables.files.formats.parquet import open_parquet
+from app.tables.files.formats.rows import ends_in_totals
+from app.tables.files.formats.xlsx import open_workbook
 from app.tables.files.options import ReadOptions
-from app.tables.files.source import Block, BlockWarnings, Source
-from app.tables.files.totals import ends_in_totals
+from app.tables.files.source import BlockWarnings, FileSource, RawBlock
 from app.values import listed, quoted
+
+
+def open_source(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileSource:
+    """Find the file's format, layout and column names, or refuse it."""
+    found, input_file = detect_format(file, options.encoding, limits)
+    if found == "parquet":
+        return open_parquet(file, limits)
+    if found == "xlsx":
+        return open_workbook(file, options, limits)
+    if found == "csv":
+        return open_delimited(input_file, options, limits)
+    if found == "arff":
+        return open_arff(input_file, options, limits)
+    return open_json(input_file, found, options, limits)
 
 
 class FileSet:
@@ -27,7 +46,7 @@ class FileSet:
         self.warnings: dict[str, Notice] = {}
         """One warning for each code. Complete once `blocks` has been read to its end."""
 
-    def blocks(self) -> Iterator[tuple[Source, Block]]:
+    def blocks(self) -> Iterator[tuple[FileSource, RawBlock]]:
         """A pass over all the rows, with columns in the first file's order."""
         counted = BlockWarnings()
         for index, name in enumerate(self._files):
@@ -40,7 +59,7 @@ class FileSet:
                 yield source, replace(block.select(order), done=done)
         self.warnings |= {warning.code: warning for warning in counted.notices()}
 
-    def _open(self, name: str) -> Source:
+    def _open(self, name: str) -> FileSource:
         if len(self._files) == 1:
             return open_source(self._files[name], self._options, self._limits)
         try:
@@ -49,7 +68,7 @@ class FileSet:
             raise Invalid(error.code, f"In {quoted(name)}: {error.detail}") from None
         return replace(source, file_name=quoted(name))
 
-    def _order(self, source: Source) -> list[int]:
+    def _order(self, source: FileSource) -> list[int]:
         positions = {name: position for position, name in enumerate(source.names)}
         if odd := positions.keys() ^ set(self.first.names):
             raise Invalid(
@@ -59,7 +78,7 @@ class FileSet:
             )
         return [positions[name] for name in self.first.names]
 
-    def _observations(self, source: Source, counted: BlockWarnings) -> Iterator[Block]:
+    def _observations(self, source: FileSource, counted: BlockWarnings) -> Iterator[RawBlock]:
         """The file's rows without a last row of totals. Refuses a line that has a fault."""
         held = None
         for block in source.blocks():
@@ -74,7 +93,7 @@ class FileSet:
         if held:
             yield self._without_totals(held, source)
 
-    def _without_totals(self, last: Block, source: Source) -> Block:
+    def _without_totals(self, last: RawBlock, source: FileSource) -> RawBlock:
         if not ends_in_totals(last, source):
             return last
         message = f"The last row, {source.place(last.lines[-1])}, was left out as a row of totals."

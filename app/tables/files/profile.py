@@ -44,7 +44,7 @@ class ColumnProfile(Value):
     """How dates such as 03/04/2025 were read, where there were any."""
 
 
-class Findings(Value):
+class FileProfile(Value):
     """What was found in a table's files."""
 
     rows: int
@@ -56,7 +56,7 @@ class Findings(Value):
     warnings: list[Notice]
 
 
-class Profile(Findings):
+class Profile(FileProfile):
     """A table that was read from files, and how it was cut."""
 
     partition_rows: list[int]

@@ -17,14 +17,14 @@ _ONLY_SIGNS = r"[-=+@＝＋－＠/ ]+"  # labels such as + or +/-, which have no
 _HARMLESS = f"^(?:{_SIGNED_NUMBER}|{_ONLY_SIGNS})$"
 
 
-def write_results(pieces: Iterator[pa.Table], file: IO[bytes], result_format: ResultFormat) -> None:
+def write_results(chunks: Iterator[pa.Table], file: IO[bytes], result_format: ResultFormat) -> None:
     """In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if result_format == "csv":
-        pieces = map(_escape_formulas, pieces)
-    first = next(pieces)
+        chunks = map(_escape_formulas, chunks)
+    first = next(chunks)
     with (csv.CSVWriter if result_format == "csv" else pq.ParquetWriter)(file, first.schema) as out:
-        for piece in chain([first], pieces):
-            out.write(piece)
+        for chunk in chain([first], chunks):
+            out.write(chunk)
 
 
 def _escape_formulas(batch: pa.Table) -> pa.Table:

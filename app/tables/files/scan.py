@@ -14,31 +14,30 @@ from app.errors import Invalid
 from app.notices import Notice
 from app.pipeline.cells import BOOLEANS
 from app.pipeline.schema import Feature, Schema
-from app.tables import cells
+from app.tables import casts
 from app.tables.features import FeatureColumns
-from app.tables.files.cleaning import cleaned, written
-from app.tables.files.conventions import Conventions
-from app.tables.files.forms import Form
-from app.tables.files.inference import infer_type
-from app.tables.files.names import find_columns
-from app.tables.files.options import ReadOptions
-from app.tables.files.readers import (
-    ColumnReader,
-    Dates,
-    Numbers,
+from app.tables.files.formats.header import find_columns
+from app.tables.files.formats.rows import ends_in_totals
+from app.tables.files.inference.cell_kinds import CellKind
+from app.tables.files.inference.cleaning import clean_cells, to_text
+from app.tables.files.inference.column_types import ColumnStats, infer_type, update_stats
+from app.tables.files.inference.conventions import Conventions
+from app.tables.files.inference.parsers import (
+    ColumnParser,
+    DateParser,
+    NumberParser,
+    choose_parser,
+    parse_columns,
     percent_scale,
-    read_columns,
-    reader_for,
 )
-from app.tables.files.source import Block, BlockWarnings, Progress, Source
-from app.tables.files.survey import Tally, survey
-from app.tables.files.totals import ends_in_totals
+from app.tables.files.options import ReadOptions
+from app.tables.files.source import BlockWarnings, FileSource, OnFraction, RawBlock
 from app.tables.table import Column, Partition, Table
 from app.values import DateOrder, quoted
 
 
 @dataclass(frozen=True)
-class Rows:
+class ScannedRows:
     """Consecutive rows. Only a file's empty rows are left out."""
 
     values: pa.Table
@@ -50,10 +49,12 @@ class Rows:
     first: int = 1
     """The first row's number in its dataset."""
 
-    def cut(self, most: int) -> Iterator["Rows"]:
-        for start in range(0, len(self.errors), most):
-            span = slice(start, start + most)
-            yield Rows(self.values[span], self.kept[span], self.errors[span], self.first + start)
+    def cut(self, max_rows: int) -> Iterator["ScannedRows"]:
+        for start in range(0, len(self.errors), max_rows):
+            span = slice(start, start + max_rows)
+            yield ScannedRows(
+                self.values[span], self.kept[span], self.errors[span], self.first + start
+            )
 
 
 class FileScan:
@@ -64,10 +65,10 @@ class FileScan:
 
     def __init__(
         self,
-        source: Source,
+        source: FileSource,
         options: ReadOptions,
         schema: Schema,
-        progress: Progress = lambda done: None,
+        progress: OnFraction = lambda done: None,
     ) -> None:
         self._source, self._options, self._progress = source, options, progress
         # Markers given with the file always mean missing. The model's give way to its levels.
@@ -81,8 +82,8 @@ class FileScan:
         self._counted = BlockWarnings()
         self._tallies, self._totals_line = self._survey()
         self._types = [
-            self._features[at].type if at in self._features else infer_type(tally)
-            for at, tally in enumerate(self._tallies)
+            self._features[at].type if at in self._features else infer_type(stats)
+            for at, stats in enumerate(self._tallies)
         ]
         columns = zip(self._types, self._tallies, strict=True)
         self._conventions = Conventions.of(columns, options, source.layout)
@@ -94,9 +95,9 @@ class FileScan:
     def warnings(self) -> list[Notice]:
         return [*self._source.warnings, *self._counted.notices(), *self.features.warnings]
 
-    def rows(self, keep: Sequence[str] = (), keep_types: bool = False) -> Iterator[Rows]:
+    def rows(self, keep: Sequence[str] = (), keep_types: bool = False) -> Iterator[ScannedRows]:
         kept = find_columns(dict.fromkeys(keep), self._source.names, "named in `keep`")
-        readers = {at: self._lossless_reader(at) if keep_types else written for at in kept}
+        parsers = {at: self._lossless_reader(at) if keep_types else to_text for at in kept}
         for block in filter(len, self._source.blocks()):
             if block.lines[-1] == self._totals_line:
                 faults = {**block.faults, int(block.lines[-1]): "is a row of totals."}
@@ -104,35 +105,37 @@ class FileScan:
             if keep_types and block.native is not None:
                 copies = [block.native[at] for at in kept]
             else:
-                copies = [_copy(block, at, readers[at]) for at in kept]
+                copies = [_copy(block, at, parsers[at]) for at in kept]
             values, errors = self._read(block.select(list(self._features)))
-            yield Rows(values, pa.table(copies, names=list(dict.fromkeys(keep))), errors)
+            yield ScannedRows(values, pa.table(copies, names=list(dict.fromkeys(keep))), errors)
             self._progress((1 + block.done) / 2)
 
-    def _survey(self) -> tuple[list[Tally], int | None]:
+    def _survey(self) -> tuple[list[ColumnStats], int | None]:
         """Every column is counted, since any of them may show the file's conventions."""
         options = self._options.model_copy(update={"missing_values": self._markers})
-        tallies, last = [Tally() for _ in self._source.names], None
+        column_stats, last = [ColumnStats() for _ in self._source.names], None
         for block in self._source.blocks():
-            survey(tallies, block.filter(block.sound()), self._source, options)
+            update_stats(column_stats, block.filter(block.sound()), self._source, options)
             self._counted.add(block, self._source)
             last = block or last
             self._progress(block.done / 2)
         if last is None:
             raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
-        return tallies, int(last.lines[-1]) if ends_in_totals(last, self._source) else None
+        return column_stats, int(last.lines[-1]) if ends_in_totals(last, self._source) else None
 
-    def _reader(self, at: int, trained_order: DateOrder | None = None) -> ColumnReader:
+    def _reader(self, at: int, trained_order: DateOrder | None = None) -> ColumnParser:
         conventions = replace(self._conventions, trained_order=trained_order)
-        return reader_for(self._source.names[at], self._types[at], self._tallies[at], conventions)
+        return choose_parser(
+            self._source.names[at], self._types[at], self._tallies[at], conventions
+        )
 
-    def _column(self, at: int, reader: ColumnReader) -> Column:
-        feature, tally = self._features[at], self._tallies[at]
-        unit, bounds = reader.unit if isinstance(reader, Numbers) else None, None
-        scale = percent_scale(reader, tally)
+    def _column(self, at: int, parser: ColumnParser) -> Column:
+        feature, stats = self._features[at], self._tallies[at]
+        unit, bounds = parser.unit if isinstance(parser, NumberParser) else None, None
+        scale = percent_scale(parser, stats)
         if feature.type == "numeric" and (scale or feature.percent_scale):
-            sample = pa.array(list(tally.values), pa.string())
-            [numbers], _ = read_columns([sample], [reader], self._markers, [])
+            sample = pa.array(list(stats.values), pa.string())
+            [numbers], _ = parse_columns([sample], [parser], self._markers, [])
             extremes = pc.min_max(numbers.cast(pa.float64(), safe=False)).as_py()
             bounds = None if extremes["min"] is None else (extremes["min"], extremes["max"])
         return Column(
@@ -142,9 +145,9 @@ class FileScan:
     def _date_warnings(self) -> Iterator[Notice]:
         for at, feature in self._features.items():
             if feature.type == "date" and self._conventions.leaves_order_open(self._tallies[at]):
-                yield _order_assumed(feature)
+                yield _date_order_notice(feature)
 
-    def _read(self, block: Block) -> tuple[pa.Table, pa.Array]:
+    def _read(self, block: RawBlock) -> tuple[pa.Table, pa.Array]:
         source, columns = self._source, block.columns
         names = [feature.name for feature in self._features.values()]
         errors: list[str | None] = [None] * len(block)
@@ -154,52 +157,56 @@ class FileScan:
             for row in (~sound).nonzero()[0]:
                 line = block.lines[row]
                 errors[row] = f"{source.place(line).capitalize()} {block.faults[line]}"
-        typed, misfits = read_columns(columns, self._readers, self._markers, self._given)
-        for misfit in misfits:
-            fault = misfit.describe(names[misfit.column], self._readers[misfit.column])
-            errors[misfit.row] = f"In {source.place(block.lines[misfit.row])}, {fault}."
+        typed, bad_cells = parse_columns(columns, self._readers, self._markers, self._given)
+        for bad_cell in bad_cells:
+            fault = bad_cell.describe(names[bad_cell.column], self._readers[bad_cell.column])
+            errors[bad_cell.row] = f"In {source.place(block.lines[bad_cell.row])}, {fault}."
         return pa.table(typed, names=names), pa.array(errors, pa.string())
 
     def _lossless_reader(self, at: int) -> Callable[[pa.Array], pa.Array]:
         """Types a kept column, unless that would lose a cell or needs a guess."""
-        tally, kind = self._tallies[at], self._types[at]
-        present = tally.count(Form.NUMBER | Form.DATE | Form.WORD)
-        only_words = 0 < tally.count(Form.WORD) == present + tally.count(Form.PLACEHOLDER)
-        if only_words and all(word.lower() in BOOLEANS for word in tally.words):
+        stats, kind = self._tallies[at], self._types[at]
+        present = stats.count(CellKind.NUMBER | CellKind.DATE | CellKind.WORD)
+        only_words = 0 < stats.count(CellKind.WORD) == present + stats.count(CellKind.PLACEHOLDER)
+        if only_words and all(word.lower() in BOOLEANS for word in stats.words):
             return partial(_booleans, self._markers)
-        is_json_text = self._source.layout.format in ("json", "jsonl") and tally.has_text
-        if kind == "date" or (kind == "numeric" and not is_json_text and len(tally.units) < 2):
+        is_json_text = self._source.layout.format in ("json", "jsonl") and stats.has_text
+        if kind == "date" or (kind == "numeric" and not is_json_text and len(stats.units) < 2):
             with suppress(Invalid):
-                if tally.count(_form_read_by(reader := self._reader(at))) == present:
-                    return partial(_typed, reader, self._markers)
-        return written
+                if stats.count(_form_read_by(parser := self._reader(at))) == present:
+                    return partial(_parse_column, parser, self._markers)
+        return to_text
 
 
 def _only(rows: NDArray[np.bool_], column: pa.Array) -> pa.Array:
     return pc.if_else(pa.array(rows), column, None)
 
 
-def _copy(block: Block, at: int, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """The cells of a broken line were not surveyed, so they are kept only as text."""
+def _copy(block: RawBlock, at: int, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """The cells of a broken line took no part in inference, so they are kept only as text."""
     column = block.columns[at]
-    return read(column if read is written else _only(block.sound(), column))
+    return read(column if read is to_text else _only(block.sound(), column))
 
 
-def _form_read_by(reader: ColumnReader) -> Form:
-    if isinstance(reader, Dates):
-        return Form.DAY_FIRST if reader.order == "day_first" else Form.MONTH_FIRST
-    return Form.COMMA if isinstance(reader, Numbers) and reader.decimal == "," else Form.POINT
+def _form_read_by(parser: ColumnParser) -> CellKind:
+    if isinstance(parser, DateParser):
+        return CellKind.DAY_FIRST if parser.order == "day_first" else CellKind.MONTH_FIRST
+    return (
+        CellKind.COMMA
+        if isinstance(parser, NumberParser) and parser.decimal == ","
+        else CellKind.POINT
+    )
 
 
-def _typed(reader: ColumnReader, markers: Sequence[str], column: pa.Array) -> pa.Array:
-    return read_columns([column], [reader], markers, [])[0][0]
+def _parse_column(parser: ColumnParser, markers: Sequence[str], column: pa.Array) -> pa.Array:
+    return parse_columns([column], [parser], markers, [])[0][0]
 
 
 def _booleans(markers: Sequence[str], column: pa.Array) -> pa.Array:
-    return cleaned(written(column), markers).cast(pa.bool_())
+    return clean_cells(to_text(column), markers).cast(pa.bool_())
 
 
-def _order_assumed(feature: Feature) -> Notice:
+def _date_order_notice(feature: Feature) -> Notice:
     first = "day" if feature.date_order == "day_first" else "month"
     message = (
         f"The dates in {quoted(feature.name)} read two ways, so the {first} was taken to come "
@@ -209,18 +216,18 @@ def _order_assumed(feature: Feature) -> Notice:
 
 
 def dataset_rows(
-    table: Table, features: FeatureColumns, keep: Sequence[str], keep_types: bool, most_rows: int
-) -> list[Callable[[], Rows]]:
-    """Loaders, which pickle, of at most `most_rows` rows each."""
+    table: Table, features: FeatureColumns, keep: Sequence[str], keep_types: bool, max_rows: int
+) -> list[Callable[[], ScannedRows]]:
+    """Loaders, which pickle, of at most `max_rows` rows each."""
     names = [column.name for column in table.columns]
     positions = find_columns(dict.fromkeys(keep), names, "named in `keep`")
     kept = {name: table.columns[at] for name, at in zip(keep, positions, strict=True)}
     load = partial(_load_rows, features.names, kept, keep_types)
-    loaders: list[Callable[[], Rows]] = []
+    loaders: list[Callable[[], ScannedRows]] = []
     before = 0
     for partition in table.partitions:
-        for start in range(0, partition.rows, most_rows):
-            loaders.append(partial(load, partition, slice(start, start + most_rows), before))
+        for start in range(0, partition.rows, max_rows):
+            loaders.append(partial(load, partition, slice(start, start + max_rows), before))
         before += partition.rows
     return loaders
 
@@ -232,11 +239,11 @@ def _load_rows(
     partition: Partition,
     span: slice,
     before: int,
-) -> Rows:
+) -> ScannedRows:
     stored = partition.load(list({*names, *(column.name for column in kept.values())}))[span]
     copies = {name: _stored_copy(stored[c.name], c, keep_types) for name, c in kept.items()}
     errors = pa.nulls(len(stored), pa.string())
-    return Rows(stored.select(names), pa.table(copies), errors, before + span.start + 1)
+    return ScannedRows(stored.select(names), pa.table(copies), errors, before + span.start + 1)
 
 
 def _stored_copy(stored: pa.ChunkedArray, column: Column, keep_types: bool) -> pa.Array:
@@ -245,4 +252,4 @@ def _stored_copy(stored: pa.ChunkedArray, column: Column, keep_types: bool) -> p
     if keep_types and column.type in ("numeric", "date"):
         return stored
     spellings = column.spellings or {}
-    return pa.array([t and spellings.get(t, t) for t in cells.strings(stored)], pa.string())
+    return pa.array([t and spellings.get(t, t) for t in casts.strings(stored)], pa.string())

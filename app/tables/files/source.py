@@ -12,7 +12,7 @@ from app.notices import Notice
 from app.tables.files.profile import Layout
 from app.values import ColumnType
 
-Progress = Callable[[float], None]
+OnFraction = Callable[[float], None]
 """Called with the share of the work that is done, from 0 to 1. It cancels the work by raising."""
 
 
@@ -22,7 +22,7 @@ def block_bytes(n_columns: int) -> int:
 
 
 @dataclass(frozen=True)
-class Block:
+class RawBlock:
     """Consecutive rows. A column is string, or int64 or float64 where the format has numbers."""
 
     columns: Sequence[pa.Array]
@@ -60,10 +60,10 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Source:
+class FileSource:
     names: Sequence[str]
     layout: Layout
-    blocks: Callable[[], Iterator[Block]]
+    blocks: Callable[[], Iterator[RawBlock]]
     """Starts a new pass over the rows."""
     warnings: Sequence[Notice] = ()
     file_name: str | None = None
@@ -91,7 +91,7 @@ class BlockWarnings:
     def __init__(self) -> None:
         self._found: dict[str, tuple[int, str]] = {}
 
-    def add(self, block: Block, source: Source) -> None:
+    def add(self, block: RawBlock, source: FileSource) -> None:
         kinds = {"unnamed_cells": block.unnamed_cells, "stray_quotes": block.stray_quotes}
         for code, lines in kinds.items():
             if lines:

@@ -93,14 +93,14 @@ def outcome(read, *arguments):
 @example(b'{"rows":[[9007199254740993,18446744073709551615]]}')
 def test_json_rows_are_accepted_and_refused_as_by_the_schema(predictor, body):
     call, reader = Call(predictor, body, Role.ADMIN), native.PREDICTIONS
-    assert outcome(reader.read, call) == outcome(reader.by_schema, call)
+    assert outcome(reader.read, call) == outcome(reader.parse_general, call)
 
 
 @PROPERTY
 @given(tensor_bodies())
 def test_json_tensors_are_accepted_and_refused_as_by_the_schema(predictor, body):
     call = Call(predictor, body, Role.ADMIN)
-    assert outcome(v2_request.read, call) == outcome(v2_request.by_schema, call, body, NO_BYTES)
+    assert outcome(v2_request.read, call) == outcome(v2_request.parse_general, call, body, NO_BYTES)
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -109,14 +109,14 @@ def test_ordinary_bodies_do_take_the_shortcut(predictor, indent):
         return Call(predictor, json.dumps(document, indent=indent).encode(), Role.ADMIN)
 
     rows = call({"columns": ["loan", "age"], "rows": [[1, 2.5], [3, 4]], "include": ["scores"]})
-    assert native.PREDICTIONS.by_shortcut(rows)[1].values.tolist() == [[2.5, 1], [4, 3]]
-    first, second = (native.PREDICTIONS.by_shortcut(call({"rows": [[i, 0]]})) for i in (1, 2))
+    assert native.PREDICTIONS.parse_fast(rows)[1].values.tolist() == [[2.5, 1], [4, 3]]
+    first, second = (native.PREDICTIONS.parse_fast(call({"rows": [[i, 0]]})) for i in (1, 2))
     assert (first[1].values[0, 0], second[1].values[0, 0]) == (1, 2)
     for data in ([1, 2, 3, 4], [[1, 2], [3, 4]]):
         tensor = call(
             {"inputs": [{"name": "x", "datatype": "FP32", "shape": [2, 2], "data": data}]}
         )
-        assert v2_request.by_shortcut(tensor, tensor.body)[1].values.tolist() == [[1, 2], [3, 4]]
+        assert v2_request.parse_fast(tensor, tensor.body)[1].values.tolist() == [[1, 2], [3, 4]]
 
 
 @pytest.mark.parametrize("query", ["", "?version=1", "?version=9", "?version=latest"])

@@ -14,11 +14,11 @@ import pytest
 
 from app.errors import ClassifydError
 from app.limits import Limits
-from app.tables import cells
+from app.tables import casts
 from app.tables.files.convert import convert
 from app.tables.files.options import ReadOptions
+from app.tables.files.partition_files import stored_table
 from app.tables.files.profile import Profile
-from app.tables.files.stored import stored_table
 from app.tables.table import Table
 
 CLEAN = {
@@ -59,7 +59,7 @@ class Reading:
 
     def labels(self, name):
         [column] = [column for column in self.table.columns if column.name == name]
-        return cells.labels(self.table.partitions[0].load([name])[0].combine_chunks(), column)
+        return casts.labels(self.table.partitions[0].load([name])[0].combine_chunks(), column)
 
 
 @contextmanager

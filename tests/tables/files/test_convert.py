@@ -6,28 +6,22 @@ from pathlib import Path
 import pytest
 
 from app.limits import Limits
-from app.tables.files import delimited, json_records, json_stream, stored
+from app.tables.files import partition_files
 from app.tables.files.convert import convert
+from app.tables.files.formats import delimited, json_records
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Profile
-from tests.tables.files.reading import (
-    CLEAN_CSV,
-    column_file,
-    holding,
-    parquet,
-    read,
-    refusal,
-)
+from tests.tables.files.reading import CLEAN_CSV, column_file, holding, parquet, read, refusal
 
 REAL_DATA = Path(__file__).parents[4] / "shared" / "data"
 
 
 @pytest.fixture
-def small_pieces(monkeypatch):
+def small_blocks(monkeypatch):
     for module in (delimited, json_records):
         monkeypatch.setattr(module, "block_bytes", lambda n_columns: 200)
-    monkeypatch.setattr(json_stream, "MB", 50)
-    monkeypatch.setattr(stored, "PARTITION_BYTES", 1700)
+    monkeypatch.setattr(json_records, "MB", 50)
+    monkeypatch.setattr(partition_files, "PARTITION_BYTES", 1700)
 
 
 def test_the_profile_describes_each_column_and_the_file():
@@ -49,7 +43,7 @@ def test_the_checksum_follows_the_content(old, new):
     assert read(CLEAN_CSV.replace(old, new)).profile.checksum != read(CLEAN_CSV).profile.checksum
 
 
-@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.usefixtures("small_blocks")
 def test_a_late_cell_types_the_whole_column_in_every_partition():
     numbers = [*range(249), 1.6]
     records = [{"x": number, "y": "a"} for number in numbers]
@@ -60,7 +54,7 @@ def test_a_late_cell_types_the_whole_column_in_every_partition():
     assert readings[0].profile.checksum == readings[1].profile.checksum
 
 
-@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.usefixtures("small_blocks")
 def test_lines_are_counted_across_blocks_and_quoted_line_breaks():
     content = "x,y\n" + '1,"a\n\nb"\n' * 100 + "2,c\n" * 200
     assert read(content).values["y"] == ["a\n\nb"] * 100 + ["c"] * 200

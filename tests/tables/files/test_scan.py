@@ -4,7 +4,7 @@ import pytest
 from app.errors import Invalid
 from app.limits import Limits
 from app.pipeline.schema import Feature, Schema
-from app.tables.files.formats import open_source
+from app.tables.files.fileset import open_source
 from app.tables.files.options import ReadOptions
 from app.tables.files.scan import FileScan
 from tests.tables.files.reading import holding, parquet

@@ -1,0 +1,105 @@
+"""Access control: check each request's API key and role.
+
+Without keys, only local clients are allowed. Cross-site writes from a browser are always refused.
+"""
+
+from functools import lru_cache
+from ipaddress import ip_address
+
+from starlette.requests import cookie_parser
+from starlette.types import Scope
+
+from app.api.auth.keys import COOKIE, GUEST, OPERATOR, Caller, Keyring
+from app.api.auth.permissions import PROBES, ROLES
+from app.api.http.problems import Unauthorized
+from app.errors import Forbidden
+from app.roles import Role
+from app.settings import Settings
+from app.values import quoted
+
+Headers = dict[bytes, bytes]
+
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+IN_PROCESS_CLIENT = "testclient"
+REMEDY = (
+    "Call it as localhost, set CLASSIFYD_API_KEYS, "
+    "or set CLASSIFYD_NO_AUTH=1 if a gateway guards it."
+)
+
+
+class AccessControl:
+    def __init__(self, settings: Settings) -> None:
+        self._keyring = Keyring(settings.api_keys)
+        self._has_keys = bool(self._keyring)
+        self._has_gateway = settings.no_auth
+
+    def authorize(self, scope: Scope, headers: Headers, route: str | None) -> Caller:
+        """Return the caller, or raise if it may not call `route`. None means no route matched."""
+        if scope["method"] not in SAFE_METHODS and _is_cross_site(headers):
+            detail = "A page of another site may not send this. Call it from that site's server."
+            raise Forbidden("cross_site_request", detail)
+        if route in PROBES:
+            return GUEST
+        if (required := ROLES.get(route) if route else Role.PREDICT) is None:
+            detail = f"No role may call `{route}` until app/api/auth/permissions.py names one."
+            raise Forbidden("route_closed", detail)
+        if self._has_keys:
+            return self._check_key(headers, required)
+        if not self._has_gateway:
+            _require_local(scope, headers)
+        return OPERATOR
+
+    def _check_key(self, headers: Headers, required: Role) -> Caller:
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        if sent_key := scheme.lower() == b"bearer":
+            caller = self._keyring.authenticate(key.strip())
+        else:
+            cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
+            caller = self._keyring.authenticate_session(cookies.get(COOKIE, ""))
+        if caller is None and required > Role.GUEST:
+            if sent_key:
+                raise Unauthorized("unknown_key", "This key is not one of CLASSIFYD_API_KEYS.")
+            raise Unauthorized("key_required", "Send a key, as `Authorization: Bearer KEY`.")
+        caller = caller or GUEST
+        caller.role.require(required, "This route")
+        return caller
+
+
+def _is_cross_site(headers: Headers) -> bool:
+    """True if Sec-Fetch-Site, or else Origin, shows another site. Only browsers send either."""
+    if site := headers.get(b"sec-fetch-site"):
+        return site not in (b"same-origin", b"none")
+    origin = headers.get(b"origin")
+    return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
+
+
+def _require_local(scope: Scope, headers: Headers) -> None:
+    if (client := scope.get("client")) and not _is_local_client(client[0]):
+        detail = f"Without keys, the service answers its own machine only. {REMEDY}"
+        raise Forbidden("remote_client", detail)
+    host, server = headers.get(b"host", b"localhost").decode("latin-1"), scope.get("server")
+    if not _is_local_host(host, server[0] if server else None):
+        detail = f"Without keys, the service does not answer as {quoted(host)}. {REMEDY}"
+        raise Forbidden("foreign_host", detail)
+
+
+@lru_cache(maxsize=256)
+def _is_local_client(address: str) -> bool:
+    return address == IN_PROCESS_CLIENT or _is_loopback(address)
+
+
+@lru_cache(maxsize=256)
+def _is_local_host(host: str, server: str | None) -> bool:
+    """Check the Host header, to prevent DNS rebinding.
+
+    `server` is the socket's address, or the host in an in-process client's base URL.
+    """
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower()
+    return name in ("localhost", "0.0.0.0", server) or _is_loopback(name)
+
+
+def _is_loopback(text: str) -> bool:
+    try:
+        return ip_address(text.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return False

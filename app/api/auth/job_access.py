@@ -1,0 +1,37 @@
+"""Access to jobs: a caller may see the jobs that its role could have submitted."""
+
+from sqlalchemy import select
+
+from app.api.services import Services
+from app.jobs.job import Job, JobState
+from app.roles import Role
+from app.storage.pagination import Page, Paging
+from app.storage.schema import jobs
+from app.tasks.specs import ScoreJob
+
+
+def require_job_role(role: Role, kind: str, dataset: str | None) -> None:
+    """Every job but scoring an upload reads or adds stored data, so it needs the train role."""
+    if kind != ScoreJob.kind or dataset is not None:
+        role.require(Role.TRAIN, "Any job but the scoring of an uploaded file")
+
+
+def get_visible_job(services: Services, role: Role, job_id: str) -> Job:
+    if role < Role.TRAIN:
+        with services.database.read() as connection:
+            query = select(jobs.c.kind, jobs.c.dataset).where(jobs.c.id == job_id)
+            for kind, dataset in connection.execute(query):
+                require_job_role(role, kind, dataset)
+    return services.queue.get(job_id)
+
+
+def list_visible_jobs(
+    services: Services, role: Role, paging: Paging, state: JobState | None, model: str | None
+) -> Page[Job]:
+    if role >= Role.TRAIN:
+        return services.queue.page(paging, state, model)
+    given = {name: value for name, value in (("state", state), ("model", model)) if value}
+    query = select(jobs.c.serial, jobs.c.id).filter_by(kind=ScoreJob.kind, dataset=None, **given)
+    with services.database.read() as connection:
+        ids = paging.page(connection, query, jobs.c.serial, lambda row: row.id)
+    return Page(items=list(map(services.queue.get, ids.items)), next=ids.next)

@@ -1,0 +1,68 @@
+"""API keys and session cookies, and the caller that each identifies."""
+
+import hashlib
+import hmac
+import time
+from typing import NamedTuple
+
+from starlette.types import Scope
+
+from app.roles import Role, parse_keys
+
+COOKIE = "classifyd_session"
+SESSION_SECONDS = 12 * 3600
+
+
+class Caller(NamedTuple):
+    role: Role
+    id: str = ""
+    """A digest of the key, which identifies the caller without revealing the key."""
+
+
+GUEST = Caller(Role.GUEST)
+OPERATOR = Caller(Role.ADMIN)
+"""The caller of every permitted request when no keys are configured."""
+
+
+def caller_of(scope: Scope) -> Caller:
+    caller: Caller = scope["caller"]
+    return caller
+
+
+class Keyring:
+    """The configured API keys, and the session cookies made from them.
+
+    A session is `EXPIRY.SIGNATURE`, signed with its key. Every replica can therefore verify it
+    with nothing stored, and removing the key ends the session.
+    """
+
+    def __init__(self, api_keys: str) -> None:
+        self._callers = {
+            _digest(key.encode()): Caller(role, _digest(key.encode()))
+            for key, role in parse_keys(api_keys).items()
+        }
+
+    def __bool__(self) -> bool:
+        return bool(self._callers)
+
+    def authenticate(self, key: bytes) -> Caller | None:
+        """Look up a key by its digest, so that timing reveals nothing about the keys."""
+        return self._callers.get(_digest(key))
+
+    def create_session(self, caller: Caller) -> str:
+        return _session_token(caller, str(int(time.time()) + SESSION_SECONDS))
+
+    def authenticate_session(self, session: str) -> Caller | None:
+        expiry = session.partition(".")[0]
+        for caller in self._callers.values():
+            if hmac.compare_digest(_session_token(caller, expiry).encode(), session.encode()):
+                return caller if time.time() < int(expiry) else None
+        return None
+
+
+def _digest(key: bytes) -> str:
+    return hashlib.sha256(key).hexdigest()
+
+
+def _session_token(caller: Caller, expiry: str) -> str:
+    return f"{expiry}.{hmac.digest(caller.id.encode(), expiry.encode(), 'sha256').hex()}"

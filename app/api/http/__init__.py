@@ -1,0 +1,1 @@
+"""HTTP plumbing: middleware, request bodies, downloads and error responses."""

@@ -1,0 +1,49 @@
+"""The FastAPI application, wrapped in the service's request middleware."""
+
+from functools import cached_property
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.middleware.errors import ServerErrorMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.api.auth.permissions import ROLES
+from app.api.http.middleware import RequestMiddleware, RootPathMiddleware
+from app.api.openapi import with_bodies
+from app.settings import Settings
+
+
+class Application(FastAPI):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self
+        await self._entry_point(scope, receive, send)
+
+    @cached_property
+    def _entry_point(self) -> ASGIApp:
+        settings: Settings = self.state.lifecycle.settings
+        middleware = RequestMiddleware(super().__call__, self, settings)
+        return (
+            RootPathMiddleware(middleware, settings.root_path) if settings.root_path else middleware
+        )
+
+    def build_middleware_stack(self) -> ASGIApp:
+        """Leave out Starlette's 500 handler, since the request middleware handles crashes."""
+        stack = super().build_middleware_stack()
+        assert isinstance(stack, ServerErrorMiddleware)
+        return stack.app
+
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            document = with_bodies(super().openapi())
+            has_keys = self.state.lifecycle.settings.api_keys
+            self.openapi_schema = _with_security(document) if has_keys else document
+        return self.openapi_schema
+
+
+def _with_security(document: dict[str, Any]) -> dict[str, Any]:
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for path in document["paths"].values():
+        for operation in path.values():
+            if role := ROLES.get(operation["operationId"]):
+                operation["security"] = [{"key": [str(role)]}]
+    return document

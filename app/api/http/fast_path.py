@@ -1,0 +1,93 @@
+"""The fast path: prediction requests served as plain ASGI.
+
+FastAPI's routing and dependencies take longer than a small prediction. Each route here also exists
+as a FastAPI route, which handles whatever the fast path declines: an invalid name, another query
+parameter, a form, or a body whose length is undeclared or over the limit.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from app.api.auth.access import Headers
+from app.api.dependencies import API
+from app.api.prediction import JSON_LENGTH_HEADER, reply_headers, run_protocol
+from app.api.services import Services
+from app.registry.models import NAME
+from app.serving.protocols import native, v1, v2
+from app.serving.protocols.call import Call, Protocol
+from app.serving.scheduling import EVENT_LOOP_BUDGET
+
+_MAX_URL_LENGTH = 256
+_NAME = NAME.strip("^$")
+_QUERY = re.compile(f"(?:version=({_NAME}))?".encode())
+_ROUTES: dict[str, tuple[re.Pattern[str], Protocol]] = {
+    "predict": (re.compile(f"{API}/models/({_NAME})/predict()"), native.predict),
+    "v1_predict": (re.compile(f"/v1/models/({_NAME}):predict()"), v1.predict),
+    "v2_infer": (re.compile(f"/v2/models/({_NAME})(?:/versions/({_NAME}))?/infer"), v2.infer),
+}
+
+
+class FastRoute(NamedTuple):
+    route: str
+    protocol: Protocol
+    model: str
+    selector: str | None
+
+    async def serve(
+        self, services: Services, headers: Headers, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        predictors = services.predictors
+        predictor = predictors.warm(self.model, self.selector) or await predictors.get(
+            self.model, self.selector
+        )
+        declared = headers.get(JSON_LENGTH_HEADER)
+        json_length = None if declared is None else declared.decode("latin-1")
+        call = Call(
+            predictor,
+            await _read_body(receive),
+            scope["caller"].role,
+            json_length,
+            EVENT_LOOP_BUDGET,
+        )
+        reply = await run_protocol(self.protocol, call, services, scope)
+        await send({"type": "http.response.start", "status": 200, "headers": reply_headers(reply)})
+        await send({"type": "http.response.body", "body": reply.body})
+
+
+def match_fast_route(scope: Scope, headers: Headers, max_bytes: int) -> FastRoute | None:
+    """Return the fast route for a request, or None to leave the request to FastAPI.
+
+    Checking Content-Length is enough, since the server delivers no more than that.
+    """
+    length = headers.get(b"content-length", b"")
+    if scope["method"] != "POST" or b"transfer-encoding" in headers:
+        return None
+    if headers.get(b"content-type", b"").startswith(b"multipart/"):
+        return None
+    if not length.isdigit() or len(length) > 18 or int(length) > max_bytes:
+        return None
+    path, query = scope["path"].removeprefix(scope.get("root_path", "")), scope["query_string"]
+    return _match(path, query) if len(path) + len(query) <= _MAX_URL_LENGTH else None
+
+
+@lru_cache(maxsize=1024)
+def _match(path: str, query: bytes) -> FastRoute | None:
+    if version := _QUERY.fullmatch(query):
+        for route, (pattern, protocol) in _ROUTES.items():
+            if found := pattern.fullmatch(path):
+                selector = found[2] or (version[1].decode() if version[1] else None)
+                return FastRoute(route, protocol, found[1], selector)
+    return None
+
+
+async def _read_body(receive: Receive) -> bytes:
+    chunks = []
+    while (message := await receive())["type"] == "http.request":
+        chunks.append(message.get("body", b""))
+        if not message.get("more_body"):
+            return b"".join(chunks)
+    raise ClientDisconnect

@@ -1,0 +1,50 @@
+"""Running a prediction in any protocol, for both the ordinary routes and the fast path."""
+
+from functools import partial
+
+from fastapi import Request, Response
+from starlette.types import Scope
+
+from app.api.auth.keys import caller_of
+from app.api.http import bodies
+from app.api.http.unknown_parameters import request_warnings
+from app.api.services import Services
+from app.serving.predictor import Predictor
+from app.serving.protocols.call import Call, Protocol, Reply
+from app.serving.protocols.v2_request import JSON_LENGTH
+from app.serving.scheduling import EVENT_LOOP_BUDGET, UNLIMITED, OverBudget
+
+JSON_LENGTH_HEADER = JSON_LENGTH.lower().encode()
+
+
+async def respond(
+    protocol: Protocol, request: Request, services: Services, predictor: Predictor
+) -> Response:
+    body, role = await bodies.read(request, services.settings), caller_of(request.scope).role
+    json_length, warnings = request.headers.get(JSON_LENGTH), request_warnings(request.scope)
+    call = Call(predictor, body, role, json_length, EVENT_LOOP_BUDGET, warnings)
+    reply = await run_protocol(protocol, call, services, request.scope)
+    response = Response(reply.body)
+    response.raw_headers = reply_headers(reply)
+    return response
+
+
+async def run_protocol(protocol: Protocol, call: Call, services: Services, scope: Scope) -> Reply:
+    """Run on the event loop or, if that would take too long, in the prediction pool."""
+    try:
+        reply = protocol(call)
+    except OverBudget:
+        reply = None
+    if reply is None:
+        without_budget = partial(protocol, call._replace(budget=UNLIMITED))
+        reply = await services.prediction_pool.run(without_budget, len(call.body))
+    scope["model"] = services.metrics.count_reply(call.predictor, reply)
+    return reply
+
+
+def reply_headers(reply: Reply) -> list[tuple[bytes, bytes]]:
+    length = (b"content-length", b"%d" % len(reply.body))
+    if reply.json_length is None:
+        return [length, (b"content-type", b"application/json")]
+    json_length = (JSON_LENGTH_HEADER, b"%d" % reply.json_length)
+    return [length, (b"content-type", b"application/octet-stream"), json_length]

@@ -1,0 +1,51 @@
+"""Routes that evaluate and compare stored versions."""
+
+from anyio import to_thread
+from fastapi import APIRouter, Request, Response
+
+from app.api.dependencies import ModelName, Selector
+from app.api.http.bodies import find_dataset_id, spool
+from app.api.http.problems import problem_responses
+from app.api.openapi import accepts
+from app.api.services import ServicesDep
+from app.api.submission import JOB_RESPONSES, SubmitterDep
+from app.errors import NotFound
+from app.evaluation.schemas import Comparison, ComparisonRequest, Evaluation, EvaluationRequest
+from app.tasks.specs import CompareJob, EvaluateJob
+from app.training.request import EXAMPLES
+
+RESPONSES = JOB_RESPONSES | problem_responses(NotFound)
+APPLICANTS = EXAMPLES["auto"]["data"]
+
+router = APIRouter(tags=["Judge"])
+
+
+@router.post("/models/{name}/evaluate", response_model=Evaluation, responses=RESPONSES)
+@accepts(EvaluationRequest, applicants={"data": APPLICANTS})
+async def evaluate(
+    name: ModelName,
+    request: Request,
+    services: ServicesDep,
+    submitter: SubmitterDep,
+    version: Selector = None,
+) -> Response:
+    """Metrics on labelled rows, and each feature's drift from the training rows."""
+    stored = await to_thread.run_sync(services.registry.versions.locate, name, version)
+    async with spool(request, services, "max_inline_bytes") as body:
+        dataset = await to_thread.run_sync(find_dataset_id, body, EvaluationRequest)
+        spec = EvaluateJob(model=name, version=stored.version, selector=version, dataset=dataset)
+        job = await submitter.submit(spec, body)
+    return await submitter.respond(job)
+
+
+@router.post("/models/{name}/compare", response_model=Comparison, responses=RESPONSES)
+@accepts(ComparisonRequest, applicants={"versions": [1, "latest"], "data": APPLICANTS})
+async def compare(
+    name: ModelName, request: Request, services: ServicesDep, submitter: SubmitterDep
+) -> Response:
+    """Compare two versions: which requests would break, which predictions change, and metrics."""
+    await to_thread.run_sync(services.registry.versions.locate, name, None)
+    async with spool(request, services, "max_inline_bytes") as body:
+        dataset = await to_thread.run_sync(find_dataset_id, body, ComparisonRequest)
+        job = await submitter.submit(CompareJob(model=name, dataset=dataset), body)
+    return await submitter.respond(job)

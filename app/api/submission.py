@@ -1,0 +1,115 @@
+"""Submitting a job from a route, and waiting for its result."""
+
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, Annotated, Any, Self
+
+import anyio
+from anyio import to_thread
+from fastapi import Depends, Header, Query, Request, Response
+
+from app.api.auth.job_access import require_job_role
+from app.api.auth.keys import caller_of
+from app.api.dependencies import API
+from app.api.http.downloads import download
+from app.api.http.problems import Problem, problem_responses
+from app.api.http.unknown_parameters import request_warnings
+from app.api.services import Services, ServicesDep
+from app.errors import Conflict, TooLarge, Unavailable
+from app.jobs.job import FileResult, Job, JobSpec, JobStatus, ScoringSummary
+
+log = logging.getLogger(__name__)
+
+JOB_HEADER = "X-Job-Id"
+
+WaitSeconds = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the result.")]
+
+
+class JobView(JobStatus):
+    """A background job, which continues after the request that started it has ended."""
+
+    error: Problem | None
+    """Why the job failed."""
+    summary: ScoringSummary | None
+    """For a scoring job that has succeeded: how many rows have errors and warnings."""
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        status = {name: getattr(job, name) for name in JobStatus.model_fields}
+        error = Problem.of(job.failure.as_error()) if job.failure else None
+        return cls(**status, error=error, summary=job.summary)
+
+
+JOB_RESPONSES: dict[int | str, dict[str, Any]] = {
+    202: {"model": JobView, "description": "Not finished yet. `Location` is the job."},
+    **problem_responses(Conflict, TooLarge),
+}
+
+
+@dataclass(frozen=True)
+class JobSubmitter:
+    request: Request
+    services: ServicesDep
+    wait: WaitSeconds = 25
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key",
+            min_length=1,
+            max_length=255,
+            description="Repeated within 24 hours, it returns the first request's job.",
+        ),
+    ] = None
+
+    async def submit(self, spec: JobSpec, body: IO[bytes] | None = None) -> Job:
+        caller, route = caller_of(self.request.scope), self.request.scope["route"].name
+        require_job_role(caller.role, spec.kind, spec.dataset)
+        key = self.idempotency_key and f"{caller.id} {route} {spec.model} {self.idempotency_key}"
+        spec = spec.model_copy(update={"notices": request_warnings(self.request.scope)})
+        job = await to_thread.run_sync(self.services.queue.submit, spec, body, key)
+        log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})
+        self.services.wake_workers()
+        return job
+
+    async def respond(self, job: Job) -> Response:
+        return await wait_for_result(self.request, self.services, job, self.wait)
+
+
+SubmitterDep = Annotated[JobSubmitter, Depends()]
+
+
+async def wait_for_result(request: Request, services: Services, job: Job, wait: float) -> Response:
+    """Wait up to `wait` seconds for the job's result or error. If it is unfinished, answer 202."""
+    started = time.monotonic()
+    while not job.finished and (waited := time.monotonic() - started) < wait:
+        if services.stopping.is_set() or await request.is_disconnected():
+            break
+        # Polling works whichever replica runs the job. Each pause is a tenth of the time waited.
+        await anyio.sleep(min(max(waited / 10, 0.005), 0.5, wait - waited))
+        with suppress(Unavailable):  # A 503 would make the caller submit the job a second time.
+            job = await to_thread.run_sync(services.queue.get, job.id)
+    if job.finished:
+        response = await to_thread.run_sync(_result_response, request, services, job)
+    else:
+        location = _location(request, f"/jobs/{job.id}")
+        response = Response(JobView.of(job).model_dump_json(), 202, location, "application/json")
+    response.headers[JOB_HEADER] = job.id
+    return response
+
+
+def _result_response(request: Request, services: Services, job: Job) -> Response:
+    result = services.queue.result(job)
+    if isinstance(result, FileResult):
+        source = services.blobs.open(result.blob, f"The result of the job {job.id}")
+        return download(source, result.blob.size, result.media_type, result.filename)
+    result = result.with_notices(request_warnings(request.scope))
+    if result.created is None:
+        return Response(result.text, media_type="application/json")
+    services.predictors.refresh()
+    return Response(result.text, 201, _location(request, result.created), "application/json")
+
+
+def _location(request: Request, path: str) -> dict[str, str]:
+    return {"Location": f"{request.scope.get('root_path', '')}{API}{path}"}

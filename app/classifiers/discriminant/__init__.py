@@ -1,0 +1,1 @@
+"""LDA, QDA and Fisher's discriminant, and the covariance estimate that they share."""

@@ -1,0 +1,116 @@
+"""Quadratic discriminant analysis: Gaussian classes, each with a covariance Σ_k of its own.
+
+score_k(x) = −(x − μ_k)ᵀΣ_k⁻¹(x − μ_k)/2 − log|Σ_k|/2 + log π_k
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from app.classifiers.arrays import Flags, Floats, Ints, Matrix
+from app.classifiers.base import AutoCandidate, Classifier, PriorParams
+from app.classifiers.design import Design
+from app.classifiers.discriminant.covariance import (
+    CovarianceParams,
+    Precisions,
+    covariance_memory,
+    estimate_covariance,
+    in_user_units,
+)
+from app.classifiers.predictions import Predictions
+from app.classifiers.sample import Sample
+from app.errors import Invalid
+from app.notices import Notice
+from app.values import Value, listed
+
+
+class QdaParams(CovarianceParams, PriorParams):
+    """Settings of `qda`."""
+
+    pooling: float = Field(default=0, ge=0, le=1)
+    """How far each class's covariance moves towards the shared one. 1 is LDA."""
+
+
+class QdaParameters(Value):
+    """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
+
+    terms: list[str]
+    priors: list[float]
+    means: list[list[float]]
+    covariances: list[list[list[float]]] | None
+    """The covariances after pooling and shrinkage. Null when they are too large to send."""
+
+
+@dataclass(frozen=True)
+class Qda(Classifier):
+    name = "qda"
+    summary = "Quadratic discriminant analysis: Gaussian classes, each with its own covariance."
+    Params = QdaParams
+    Parameters = QdaParameters
+    probabilistic = True
+    metric = "log_loss"
+    auto_candidates = tuple(
+        AutoCandidate(5 - pooling, {"pooling": pooling}, suits_wide=False)
+        for pooling in (0, 0.1, 0.5)
+    )
+
+    params: QdaParams
+    priors: Annotated[Floats, "classes"]
+    means: Annotated[Floats, "classes", "terms"]
+    covariances: Annotated[Floats, "reported", "terms", "terms"]
+    reported: Annotated[Flags, "terms"]
+    precisions: Precisions
+
+    @classmethod
+    def memory(cls, params: QdaParams, rows: int, terms: int, classes: int) -> int:
+        return covariance_memory(rows, terms, classes)
+
+    @classmethod
+    def fit(cls, sample: Sample, params: QdaParams) -> tuple[Self, list[Notice]]:
+        singletons = [sample.design.classes[k] for k in np.flatnonzero(sample.counts == 1).tolist()]
+        if singletons and not params.pooling:
+            raise Invalid(
+                "class_too_small",
+                f"Class {listed(singletons)} has one row, so its covariance cannot be estimated. "
+                "Add rows, set `pooling` above 0, or use `lda`.",
+            )
+        priors, notices = params.shares(sample)
+        within = estimate_covariance(sample, params, params.pooling)
+        fitted = cls(
+            params.replace(shrinkage=within.shrinkage),
+            priors,
+            within.moments.means,
+            within.covariances,
+            within.reported,
+            within.precisions,
+        )
+        return fitted, notices + within.notices
+
+    def predict(self, x: Matrix) -> Predictions:
+        lengths = [
+            self.precisions.squared_lengths(x - mean, k) for k, mean in enumerate(self.means)
+        ]
+        offsets = np.log(self.priors) - self.precisions.log_determinants / 2
+        return Predictions.of_log_odds(offsets - np.column_stack(lengths) / 2)
+
+    def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
+        """Return Shapley values of the score difference, relative to the mean row (which is 0).
+        Each cross term is split equally between its two factors."""
+        contributions = np.zeros_like(x)
+        for k, mean in enumerate(self.means):
+            sign = (chosen == k).astype(float) - (rival == k)
+            rows = x[sign != 0]
+            slopes = self.precisions.times(mean - rows / 2, k)
+            contributions[sign != 0] += sign[sign != 0, None] * rows * slopes
+        average = self.predict(np.zeros((1, x.shape[1]))).scores[0]
+        return average[chosen] - average[rival], contributions
+
+    def parameters(self, design: Design) -> QdaParameters:
+        return QdaParameters(
+            terms=design.terms.names_where(self.reported),
+            priors=self.priors.tolist(),
+            means=design.points(self.means)[:, self.reported].tolist(),
+            covariances=in_user_units(self.covariances, self.reported, design) or None,
+        )

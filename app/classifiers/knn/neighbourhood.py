@@ -1,0 +1,117 @@
+"""The k nearest neighbours of each query, and their vote."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Floats, Ints
+
+TIE = 1 + 1e-9
+"""Distances within this factor of one another are equal."""
+
+Weights = Literal["uniform", "distance"]
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """The k nearest training rows of each query, sorted by distance and then by position.
+
+    Millions of further rows can tie with the k-th, so those are counted instead of listed.
+    """
+
+    positions: Ints
+    distances: Floats
+    ties: Ints
+    """Counts of the unlisted rows that tie with the k-th, queries by classes."""
+
+    @classmethod
+    def empty(cls, queries: int, k: int, n_classes: int) -> "Neighbourhood":
+        return cls(
+            np.zeros((queries, k), np.int64),
+            np.full((queries, k), np.inf),
+            np.zeros((queries, n_classes), np.int64),
+        )
+
+    def __getitem__(self, queries: slice) -> "Neighbourhood":
+        return Neighbourhood(self.positions[queries], self.distances[queries], self.ties[queries])
+
+    def __setitem__(self, queries: Flags, other: "Neighbourhood") -> None:
+        self.positions[queries], self.distances[queries] = other.positions, other.distances
+        self.ties[queries] = other.ties
+
+    @property
+    def radius(self) -> Floats:
+        """For each query, the distance beyond which a row is neither a neighbour nor a tie."""
+        return self.distances[:, -1] * TIE
+
+    def merge(self, queries: Ints, positions: Ints, distances: Floats, labels: Ints) -> None:
+        """Merge in candidates. They must be sorted by query and position, and come after all
+        rows merged so far."""
+        nearer = distances < self.distances[queries, -1]
+        tied = ~nearer & (distances <= self.radius[queries])
+        self._count_ties(queries[tied], labels[positions[tied]])
+        if nearer.any():
+            self._insert(queries[nearer], positions[nearer], distances[nearer], labels)
+
+    def _insert(self, queries: Ints, positions: Ints, distances: Floats, labels: Ints) -> None:
+        k = self.positions.shape[1]
+        updated, firsts, sizes = np.unique(queries, return_index=True, return_counts=True)
+        query_ids = np.repeat(np.arange(len(updated)), sizes)
+        columns = k + np.arange(len(queries)) - firsts[query_ids]
+        all_distances = np.full((len(updated), k + sizes.max()), np.inf)
+        all_positions = np.zeros(all_distances.shape, np.int64)
+        all_distances[:, :k] = self.distances[updated]
+        all_positions[:, :k] = self.positions[updated]
+        all_distances[query_ids, columns], all_positions[query_ids, columns] = distances, positions
+        order = np.argsort(all_distances, axis=1, kind="stable")
+        all_distances = np.take_along_axis(all_distances, order, axis=1)
+        all_positions = np.take_along_axis(all_positions, order, axis=1)
+
+        radius = all_distances[:, k - 1] * TIE
+        self.ties[updated[self.distances[updated, -1] > radius]] = 0
+        query_ids, columns = np.nonzero(all_distances[:, k:] <= radius[:, None])
+        self._count_ties(updated[query_ids], labels[all_positions[query_ids, k + columns]])
+        self.distances[updated] = all_distances[:, :k]
+        self.positions[updated] = all_positions[:, :k]
+
+    def _count_ties(self, queries: Ints, classes: Ints) -> None:
+        if len(queries):
+            cells = np.bincount(queries * self.ties.shape[1] + classes, minlength=self.ties.size)
+            self.ties[...] += cells.reshape(self.ties.shape)
+
+    def without(self, own: Ints, labels: Ints) -> "Neighbourhood":
+        """Remove each query from its own neighbours, for leave-one-out.
+
+        The queries are the training rows at the given positions. The result has k − 1 neighbours.
+        """
+        dropped, ties = self.positions == own[:, None], self.ties.copy()
+        unlisted = np.flatnonzero(~dropped.any(axis=1))
+        dropped[unlisted, -1] = True
+        ties[unlisted, labels[self.positions[unlisted, -1]]] += 1
+        ties[unlisted, labels[own[unlisted]]] -= 1
+        shape = (len(own), self.positions.shape[1] - 1)
+        return Neighbourhood(
+            self.positions[~dropped].reshape(shape), self.distances[~dropped].reshape(shape), ties
+        )
+
+    def vote(self, k: int, weights: Weights, labels: Ints, counts: Ints) -> tuple[Floats, Ints]:
+        """Return the vote shares and the winner among the k nearest rows and their ties."""
+        voting = self.distances <= self.distances[:, k - 1, None] * TIE
+        width = int(voting.sum(axis=1).max(initial=k))
+        distances, ties = self.distances[:, :width], self.ties * voting[:, -1:]
+        cells = labels[self.positions[:, :width]] + np.arange(len(ties))[:, None] * len(counts)
+
+        def sum_by_class(values: Floats) -> Floats:
+            listed = np.bincount(cells.ravel(), (values * voting[:, :width]).ravel(), ties.size)
+            return listed.reshape(ties.shape) + ties * values[:, -1:]
+
+        vote_weights = np.ones_like(distances)
+        if weights == "distance":
+            np.divide(distances[:, :1], distances, out=vote_weights, where=distances > 0)
+        votes = sum_by_class(vote_weights)
+        leading = votes * TIE >= votes.max(axis=1, keepdims=True)
+        if leading.sum() > len(leading):
+            total = np.where(leading, sum_by_class(distances), np.inf)
+            leading = total <= total.min(axis=1, keepdims=True) * TIE
+        return votes / votes.sum(axis=1, keepdims=True), (leading * counts).argmax(axis=1)

@@ -1,0 +1,1 @@
+"""Logistic regression: the loss, the fits with and without a penalty, and Wald inference."""

@@ -1,0 +1,184 @@
+"""The loss, gradient and Hessian of logistic regression.
+
+θ is `vectors` rows of (intercept, weights), flattened. With K vectors each class has one; with
+K − 1 the first class is the reference and scores 0. For class weights c, the loss is
+
+    Σᵢ c(yᵢ) · −log p(yᵢ | xᵢ) / Σᵢ c(yᵢ)  +  l2 · ‖weights‖²/2
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints, Matrix, dense, row_slices
+from app.classifiers.optimisers import LossEvaluation
+from app.classifiers.sample import Block, Sample
+
+CACHED_CELLS = 1 << 19
+
+
+@dataclass(frozen=True)
+class LogisticLoss:
+    sample: Sample
+    vectors: int
+    class_weights: Floats
+    width: int
+    """The number of terms: all columns of the data, or those that `columns` selects."""
+    columns: Ints | None = None
+    l2: float = 0
+
+    def on(self, columns: Ints) -> "LogisticLoss":
+        """Return the same loss restricted to these columns."""
+        return replace(self, width=len(columns), columns=columns)
+
+    @property
+    def size(self) -> int:
+        return self.vectors * (1 + self.width)
+
+    @property
+    def penalised(self) -> Floats:
+        """1 for each weight and 0 for each intercept."""
+        return np.tile(np.arange(1 + self.width) > 0, self.vectors).astype(float)
+
+    @property
+    def shares(self) -> Floats:
+        """The normalised weight of one row of each class."""
+        return np.asarray(self.class_weights / (self.class_weights @ self.sample.counts))
+
+    def start(self) -> Floats:
+        """Return the intercept-only fit, as a starting point."""
+        logs = np.log(self.shares * self.sample.counts)
+        theta = np.zeros((self.vectors, 1 + self.width))
+        theta[:, 0] = logs - logs.mean() if self.vectors == len(logs) else logs[1:] - logs[0]
+        return theta.ravel()
+
+    def curvatures(self) -> Floats:
+        """Approximate the Hessian's diagonal, for preconditioning. It varies a thousandfold
+        between rare and common words."""
+        squares = self.sample.blocks.fold(_sum_squares) / self.sample.n_rows
+        squares = squares if self.columns is None else squares[self.columns]
+        spreads: Floats = np.tile(np.append(1, squares + 1e-6), self.vectors)
+        return spreads / 10 + self.l2 * self.penalised
+
+    def __call__(self, theta: Floats, with_hessian: bool) -> LossEvaluation:
+        rows = theta.reshape(self.vectors, -1)
+        data_loss = self.sample.blocks.fold(
+            partial(_evaluate_block, rows, self.shares, self.columns, with_hessian)
+        )
+        ridge = self.l2 * self.penalised
+        # K intercepts are identified only up to a constant, so their sum is penalised to 0.
+        sum_to_zero = (1 - self.penalised) * (self.vectors == self.sample.n_classes)
+        return data_loss + LossEvaluation(
+            float(ridge @ theta**2 + (sum_to_zero @ theta) ** 2) / 2,
+            ridge * theta + sum_to_zero * (sum_to_zero @ theta),
+            np.diag(ridge) + np.outer(sum_to_zero, sum_to_zero) if with_hessian else None,
+        )
+
+
+def _sum_squares(block: Block) -> Floats:
+    return np.asarray((block.x**2).sum(axis=0))
+
+
+def with_ones(x: Matrix, columns: Ints | None = None) -> Floats:
+    x = dense(x if columns is None else x[:, columns])
+    return np.column_stack([np.ones(len(x)), x])
+
+
+def class_scores(theta: Floats, x: Matrix, n_classes: int) -> Floats:
+    """Return the scores as classes by rows, which keeps each class's scores contiguous."""
+    scores = np.zeros((n_classes, x.shape[0]))
+    scores[-len(theta) :] = (x @ theta[:, 1:].T).T + theta[:, :1]
+    return scores
+
+
+def _evaluate_block(
+    theta: Floats, shares: Floats, columns: Ints | None, with_hessian: bool, block: Block
+) -> LossEvaluation:
+    x = block.x if columns is None or len(columns) == block.x.shape[1] else block.x[:, columns]
+    if not with_hessian:
+        return _evaluate_rows(theta, shares, x, block.y, with_hessian)
+    chunks = row_slices(len(block.y), theta.size, max(CACHED_CELLS, 4 * theta.size**2))
+    return reduce(
+        add, (_evaluate_rows(theta, shares, x[r], block.y[r], with_hessian) for r in chunks)
+    )
+
+
+def _evaluate_rows(
+    theta: Floats, shares: Floats, x: Matrix, y: Ints, with_hessian: bool
+) -> LossEvaluation:
+    scores, weights = class_scores(theta, x, len(shares)), shares[y]
+    one_hot = y == np.arange(len(shares))[:, None]
+    scores -= scores.max(axis=0)
+    p = np.exp(scores)
+    total = p.sum(axis=0)
+    p /= total
+    # Near separation 1 − p rounds to 0, which looks like convergence. Summing the other classes'
+    # probabilities keeps the precision.
+    others = np.where(one_hot, 0, p).sum(axis=0)
+    one_hot, p = one_hot[-len(theta) :], p[-len(theta) :]
+    residuals = np.where(one_hot, -others, p) * weights
+    gradient = np.column_stack([residuals.sum(axis=1), residuals @ x]).ravel()
+    value = float(weights @ (np.log(total) - scores[y, np.arange(len(y))]))
+    if not with_hessian:
+        return LossEvaluation(value, gradient)
+    return LossEvaluation(
+        value, gradient, _compute_hessian(x, p, np.where(one_hot, others, 1 - p), weights)
+    )
+
+
+def _compute_hessian(x: Matrix, p: Floats, complements: Floats, weights: Floats) -> Floats:
+    """The block for vectors a and b is Σᵢ wᵢ p_a(δ_ab − p_b) xᵢxᵢᵀ."""
+    x, width = dense(x), 1 + x.shape[1]
+    size = len(p) * width
+    hessian = np.empty((size, size))
+    if len(p) > 1:
+        products = (p * np.sqrt(weights)).T[:, :, None] * with_ones(x)[:, None, :]
+        weighted = products.reshape(-1, size)
+        np.negative(weighted.T @ weighted, out=hessian)
+    scaled = np.empty((len(x), width), order="F")
+    for a, roots in enumerate(np.sqrt(weights * p * complements)):
+        scaled[:, 0], block = roots, slice(a * width, (a + 1) * width)
+        np.multiply(x, roots[:, None], out=scaled[:, 1:])
+        hessian[block, block] = scaled.T @ scaled
+    return hessian
+
+
+@dataclass(frozen=True)
+class FirthLoss:
+    """The two-class loss minus log|I|/2N, where I is the Fisher information.
+
+    With leverages h, this adds h/2 of a success and h/2 of a failure to each row. The Hessian
+    returned is that of the augmented data, which is close enough for the line search.
+    """
+
+    plain: LogisticLoss
+
+    def __call__(self, theta: Floats, with_hessian: bool) -> LossEvaluation:
+        data_loss, n_rows = self.plain(theta, True), self.plain.sample.n_rows
+        assert data_loss.hessian is not None
+        values, vectors = np.linalg.eigh(data_loss.hessian * n_rows)
+        if values[0] <= 0:
+            return replace(data_loss, value=np.inf)
+        whitener, plain = vectors / np.sqrt(values), self.plain
+        adjustment = plain.sample.blocks.fold(
+            partial(
+                _compute_firth_adjustment, theta, whitener, plain.shares * n_rows, plain.columns
+            )
+        )
+        assert adjustment.hessian is not None
+        penalty = -float(np.log(values).sum()) / 2
+        return data_loss + LossEvaluation(
+            penalty / n_rows, adjustment.gradient / n_rows, adjustment.hessian / n_rows
+        )
+
+
+def _compute_firth_adjustment(
+    theta: Floats, whitener: Floats, class_weights: Floats, columns: Ints | None, block: Block
+) -> LossEvaluation:
+    rows = with_ones(block.x, columns)
+    excess = np.tanh(rows @ theta / 2) / 2  # p − 1/2
+    variances = 0.25 - excess**2
+    leverages = class_weights[block.y] * variances * ((rows @ whitener) ** 2).sum(axis=1)
+    return LossEvaluation(0, (leverages * excess) @ rows, (rows.T * (leverages * variances)) @ rows)

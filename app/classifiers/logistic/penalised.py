@@ -1,0 +1,103 @@
+"""Penalised logistic regression along a path of strengths s, with warm starts.
+
+    mean negative log likelihood + s · (r‖w‖₁ + (1 − r)‖w‖²/2)
+
+Here r is `l1_ratio`. Two classes have one weight vector, and more have one for each class.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, dense
+from app.classifiers.logistic.loss import LogisticLoss
+from app.classifiers.logistic.maximum_likelihood import Estimate
+from app.classifiers.optimisers import Solution, lbfgs, newton
+from app.classifiers.sample import Sample
+
+MAX_NEWTON_SIZE = 300
+MAX_SPANNED_ROWS = 1_000
+
+
+@dataclass(frozen=True)
+class PenalisedFit:
+    sample: Sample
+    class_weights: Floats
+    l1_ratio: float
+    tolerance: float = 1e-8
+
+    def strengths(self) -> list[float]:
+        """Return a decreasing geometric grid that starts where the weights are almost zero."""
+        if not self.l1_ratio:
+            top = np.ceil(np.log10(10 * max(1, self.sample.n_terms / self.sample.n_rows)))
+            exponents = np.arange(top, -7.1, -0.5)
+        else:
+            loss = self._build_loss(self.sample, self.sample.n_terms)
+            max_gradient = np.abs(loss(loss.start(), False).gradient).max()
+            top = np.log10(max(max_gradient, 1e-9) / max(self.l1_ratio, 0.01))
+            exponents = top - np.arange(0, 4.1, 0.25)
+        return [float(f"{10**exponent:.3g}") for exponent in exponents]
+
+    def fit_path(self, strengths: Iterable[float]) -> Iterator[Estimate]:
+        """Yield the fit at each strength, starting each from the previous solution."""
+        sample = self.sample
+        if not self.l1_ratio and sample.n_rows < min(sample.n_terms, MAX_SPANNED_ROWS):
+            yield from self._solve_in_row_span(strengths)
+            return
+        loss = self._build_loss(sample, sample.n_terms)
+        for solution in self._solve_path(loss, strengths):
+            yield Estimate.of(loss, solution)
+
+    def _build_loss(self, sample: Sample, width: int) -> LogisticLoss:
+        vectors = 1 if sample.n_classes == 2 else sample.n_classes
+        return LogisticLoss(sample, vectors, self.class_weights, width)
+
+    def _solve_path(self, loss: LogisticLoss, strengths: Iterable[float]) -> Iterator[Solution]:
+        theta = loss.start()
+        for strength in strengths:
+            smooth = replace(loss, l2=strength * (1 - self.l1_ratio))
+            solve = self._minimise_on_working_set if self.l1_ratio else self._minimise
+            solution = solve(smooth, theta, strength * self.l1_ratio)
+            theta = solution.theta
+            yield solution
+
+    def _solve_in_row_span(self, strengths: Iterable[float]) -> Iterator[Estimate]:
+        """Fit wide data in the span of its rows, where the L2-penalised weights always lie."""
+        block = self.sample.gather()
+        values, vectors = np.linalg.eigh(dense(block.x @ block.x.T))
+        nonzero = values > 1e-13 * values[-1]
+        vectors, roots = vectors[:, nonzero], np.sqrt(values[nonzero])
+        loss = self._build_loss(self.sample.of(replace(block, x=vectors * roots)), len(roots))
+        for solution in self._solve_path(loss, strengths):
+            theta = solution.theta.reshape(loss.vectors, -1)
+            theta = np.column_stack([theta[:, 0], (theta[:, 1:] / roots) @ vectors.T @ block.x])
+            yield Estimate.of(loss, replace(solution, theta=theta))
+
+    def _minimise(self, loss: LogisticLoss, start: Floats, l1: float) -> Solution:
+        if loss.size > MAX_NEWTON_SIZE:
+            return lbfgs(
+                loss, start, loss.curvatures(), tolerance=self.tolerance, l1=l1 * loss.penalised
+            )
+        # A Newton step leaves an error of about its own square.
+        solution = newton(loss, start, tolerance=self.tolerance**0.6, l1=l1 * loss.penalised)
+        return replace(solution, converged=solution.converged or solution.flat)
+
+    def _minimise_on_working_set(self, loss: LogisticLoss, start: Floats, l1: float) -> Solution:
+        """Fit a working set of terms, adding the worst violators of the optimality (KKT)
+        conditions until none remain."""
+        theta, iterations = start.reshape(loss.vectors, -1).copy(), 0
+        working, solution = (theta[:, 1:] != 0).max(axis=0), None
+        while True:
+            gradients = np.abs(loss(theta.ravel(), False).gradient.reshape(theta.shape)[:, 1:])
+            violations = np.where(working, 0, gradients.max(axis=0) - l1 * (1 + 1e-9))
+            added = np.argsort(-violations)[
+                : min(np.count_nonzero(violations > 0), 20 + working.sum())
+            ]
+            if solution is not None and not len(added):
+                return replace(solution, theta=theta.ravel(), iterations=iterations)
+            working[added] = True
+            mask = np.append(True, working)
+            solution = self._minimise(loss.on(np.flatnonzero(working)), theta[:, mask].ravel(), l1)
+            theta[:, mask] = solution.theta.reshape(loss.vectors, -1)
+            iterations += solution.iterations

@@ -1,0 +1,80 @@
+"""A classifier's predictions for a batch of rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Floats, Ints
+
+
+class Neighbours(NamedTuple):
+    """The nearest training rows of each query. Each array is queries by k, nearest first."""
+
+    rows: Ints
+    classes: Ints
+    distances: Floats
+
+
+@dataclass(frozen=True)
+class Predictions:
+    scores: Floats
+    """Decision scores, rows by classes. A higher score means a more likely class."""
+    choices: Ints
+    """The index of each row's predicted class."""
+    probabilities: Floats | None = None
+    neighbours: Neighbours | None = None
+
+    @classmethod
+    def of_scores(cls, scores: Floats) -> "Predictions":
+        return cls(scores, scores.argmax(axis=1))
+
+    @classmethod
+    def of_log_odds(cls, scores: Floats) -> "Predictions":
+        """Apply the softmax to scores that are log probabilities, up to a constant per row."""
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return cls(scores, scores.argmax(axis=1), odds / odds.sum(axis=1, keepdims=True))
+
+    @classmethod
+    def concatenate(cls, parts: list["Predictions"]) -> "Predictions":
+        if len(parts) == 1:
+            return parts[0]
+        probabilities = [part.probabilities for part in parts if part.probabilities is not None]
+        neighbours = [part.neighbours for part in parts if part.neighbours is not None]
+        return cls(
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.choices for part in parts]),
+            np.concatenate(probabilities) if probabilities else None,
+            Neighbours(*map(np.concatenate, zip(*neighbours, strict=True))) if neighbours else None,
+        )
+
+    def __getitem__(self, rows: Flags) -> "Predictions":
+        """Select rows. The neighbours are dropped."""
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        return Predictions(self.scores[rows], self.choices[rows], probabilities)
+
+    def with_all_classes(self, present: Flags) -> "Predictions":
+        """Expand to all classes from a fit on the classes `present`. Others are never predicted."""
+        if present.all():
+            return self
+        scores = np.repeat(self.scores.min(axis=1, keepdims=True) - 1, len(present), axis=1)
+        scores[:, present], probabilities = self.scores, None
+        if self.probabilities is not None:
+            probabilities = np.zeros_like(scores)
+            probabilities[:, present] = self.probabilities
+        return Predictions(scores, np.flatnonzero(present)[self.choices], probabilities)
+
+    def mask_overflow(self) -> "Predictions":
+        """Give rows whose scores overflowed zero scores and uniform probabilities, for metrics."""
+        overflowed = ~np.isfinite(self.scores).all(axis=1, keepdims=True)
+        if not overflowed.any():
+            return self
+        probabilities = None
+        if self.probabilities is not None:
+            probabilities = np.where(overflowed, 1 / self.scores.shape[1], self.probabilities)
+        return Predictions(np.where(overflowed, 0, self.scores), self.choices, probabilities)
+
+    def runners_up(self) -> Ints:
+        """Return each row's runner-up: the best-scoring class other than the predicted one."""
+        chosen = self.choices[:, None] == np.arange(self.scores.shape[1])
+        return np.asarray(np.where(chosen, -np.inf, self.scores).argmax(axis=1))

@@ -1,0 +1,103 @@
+"""The curves of each class: ROC, precision-recall, calibration and gains."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from app.console.charts.bars import Z_95
+from app.console.charts.plot import Axis, Plot
+from app.console.charts.svg import Chart, LegendEntry, colour
+from app.console.formatting import figure
+from app.evaluation.schemas import ClassMetrics, Curves, Metrics
+from app.values import as_text
+
+PLAIN = 6
+"""Past this many, colour alone no longer tells lines apart."""
+
+CAPTION = "Nearer the top right is better. In brackets, the average precision."
+
+BINS = 10
+
+
+class Series(NamedTuple):
+    name: str
+    style: str
+    curves: Curves
+    figures: ClassMetrics
+
+
+def class_series(metrics: Metrics) -> Iterator[Series]:
+    """A class has the same colour in every chart."""
+    positions = {figures.label: k for k, figures in enumerate(metrics.per_class)}
+    for curves in sorted(metrics.curves, key=lambda curves: positions[curves.label]):
+        k = positions[curves.label]
+        style = f"line {colour(k)}" + " dashed" * (k // PLAIN % 2)
+        style += " thin" * (len(metrics.curves) > PLAIN)
+        yield Series(as_text(curves.label), style, curves, metrics.per_class[k])
+
+
+def roc(metrics: Metrics) -> Chart | None:
+    plot, legend = Plot(Axis("False positive rate"), Axis("True positive rate")), []
+    plot.line([0, 1], [0, 1], "guide")
+    for name, style, curves, figures in class_series(metrics):
+        plot.line(curves.roc.false_positive_rate, curves.roc.true_positive_rate, style, name)
+        legend.append(LegendEntry(style, f"{name} ({figure(figures.roc_auc)})"))
+    caption = "Nearer the top left is better, and the diagonal is guessing. In brackets, the area."
+    return Chart("roc", "ROC curve", caption, plot.svg(), legend) if legend else None
+
+
+def precision_recall(metrics: Metrics) -> Chart | None:
+    plot = Plot(Axis("Recall: share of the class found"), Axis("Precision: share of calls right"))
+    legend = []
+    for name, style, curves, figures in class_series(metrics):
+        recall, precision = curves.precision_recall.recall, curves.precision_recall.precision
+        if len(metrics.curves) == 1:
+            plot.line([0, 1], [figures.support / metrics.rows] * 2, "guide", "Guessing")
+        plot.line([0, *recall], [*precision[:1], *precision], style, name)
+        legend.append(LegendEntry(style, f"{name} ({figure(figures.average_precision)})"))
+    if not legend:
+        return None
+    return Chart("precision-recall", "Precision and recall", CAPTION, plot.svg(), legend)
+
+
+def calibration(metrics: Metrics) -> Chart | None:
+    """Classes are pooled: apart, their middle bins hold too few rows to mean anything."""
+    found = [(one, curve) for one in class_series(metrics) if (curve := one.curves.calibration)]
+    if not found:
+        return None
+    said, came, rows = np.hstack([np.array([c.predicted, c.observed, c.rows]) for _, c in found])
+    bins = np.minimum(said * BINS, BINS - 1).astype(int)
+    sums = np.array([np.bincount(bins, rows * each) for each in (1, said, came)])
+    rows, said, came = sums[:, sums[0] > 0]
+    only = found[0][0] if len(found) == 1 else None
+    subject, style = (only.name, only.style) if only else ("a class", "line c0")
+    plot = Plot(Axis(f"Predicted probability of {subject}"), Axis("How often it came true"))
+    plot.line([0, 1], [0, 1], "guide")
+    for x, y, count in zip(said / rows, came / rows, rows, strict=True):
+        tip = f"{count:,.0f} forecasts of about {x:.0%}; {y:.0%} came true"
+        plot.line([x, x], _wilson(y, count), f"{style} faint")
+        plot.dot(x, y, f"{style} point", tip, 3.5 + 3 * (count / rows.max()) ** 0.5)
+    caption = "On the diagonal, probabilities mean what they say. Lines are 95% intervals."
+    return Chart("calibration", "Calibration", caption, plot.svg())
+
+
+def _wilson(share: float, count: float) -> list[float]:
+    extra = Z_95**2 / count
+    reach = (extra * share * (1 - share) + extra**2 / 4) ** 0.5
+    return [(share + extra / 2 + side * reach) / (1 + extra) for side in (-1, 1)]
+
+
+def gains(metrics: Metrics) -> Chart | None:
+    if len(metrics.curves) != 1:
+        return None
+    name, style, curves, _ = next(class_series(metrics))
+    plot = Plot(Axis("Share of rows, highest scores first"), Axis(f"Share of {name} found"))
+    plot.line([0, 1], [0, 1], "guide")
+    shares, captured = [t.share for t in curves.lift], [t.captured for t in curves.lift]
+    plot.line([0, *shares], [0, *captured], style)
+    for top in curves.lift:
+        plot.dot(top.share, top.captured, f"{style} point", f"Lift {top.lift:.1f}")
+    fifth = min(curves.lift, key=lambda top: abs(top.share - 0.2))
+    caption = f"The top {fifth.share:.0%} of rows by score hold {fifth.captured:.0%} of {name}."
+    return Chart("gains", "Gains", caption, plot.svg())

@@ -1,0 +1,77 @@
+"""One row typed into a form, and the request that it stands for."""
+
+import math
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import orjson
+
+from app.classifiers.base import SupportsContributions
+from app.console.features import by_importance
+from app.pipeline.model import Pipeline
+from app.pipeline.schema import Feature
+from app.roles import Role
+from app.training.report import Report
+from app.values import Cell, as_text
+
+MOST_FIELDS = 30
+
+
+@dataclass(frozen=True)
+class FormField:
+    name: str
+    """By position, since a browser may alter the line breaks in a feature's own name."""
+    feature: Feature
+    text: str
+
+    @property
+    def value(self) -> Cell:
+        """What is no number stays text, for the model's own validation to refuse."""
+        if not self.text or self.feature.type != "numeric":
+            return self.text or None
+        try:
+            number = float(self.text)
+        except ValueError:
+            return self.text
+        return number if math.isfinite(number) else self.text
+
+
+def form_fields(report: Report, typed: Mapping[str, str]) -> list[FormField]:
+    """The most important features, in the table's order, each as typed or else as its example."""
+    offered = {feature.name for feature in by_importance(report)[:MOST_FIELDS]}
+    return [
+        FormField(f"f{n}", f, _match_category(typed.get(f"f{n}", _format_example(f.example)), f))
+        for n, f in enumerate(report.features)
+        if f.name in offered
+    ]
+
+
+def _match_category(text: str, feature: Feature) -> str:
+    """A browser sends every line break as CRLF, which would make a known category a new one."""
+    alike = [known for known in feature.categories or () if known.splitlines() == text.splitlines()]
+    return alike[0] if alike and text not in alike else text
+
+
+def _format_example(example: Cell) -> str:
+    """A median of two middle values can end in rounding noise."""
+    if isinstance(example, float) and not example.is_integer():
+        return f"{example:.15g}"
+    return "" if example is None else as_text(example)
+
+
+def request_body(pipeline: Pipeline, fields: list[FormField], role: Role) -> bytes:
+    row = pipeline.schema.example() | {field.feature.name: field.value for field in fields}
+    extras = {
+        "scores": not pipeline.probabilistic,
+        "contributions": isinstance(pipeline.classifier, SupportsContributions),
+        "neighbors": pipeline.classifier.keeps_rows and role >= Role.TRAIN,
+    }
+    include = [extra for extra, given in extras.items() if given]
+    return orjson.dumps({"rows": [row], "include": include}, option=orjson.OPT_INDENT_2)
+
+
+def curl_command(url: str, body: bytes, has_keys: bool) -> str:
+    """A quoted here-document: the shell expands nothing in it, and no row is too wide for it."""
+    key = ' \\\n  -H "Authorization: Bearer $KEY"' * has_keys
+    return f"curl {shlex.quote(url)}{key} \\\n  --json @- <<'JSON'\n{body.decode()}\nJSON"

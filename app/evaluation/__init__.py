@@ -1,0 +1,1 @@
+"""Measuring predictions against labels: the metrics, and the `evaluate` and `compare` reports."""

@@ -1,0 +1,83 @@
+"""Detect breaking changes: requests valid for one version that fail or differ on another."""
+
+from collections.abc import Iterator
+
+from app.classifiers.base import SupportsContributions, SupportsProjection
+from app.notices import Notice
+from app.pipeline.model import Pipeline
+from app.pipeline.schema import Schema
+from app.values import listed, quoted
+
+
+def breaking_changes(old: Pipeline, new: Pipeline) -> list[Notice]:
+    """Return one warning for each change from `old` to `new` that can break a client."""
+    warnings = list(_find_feature_changes(old.schema, new.schema))
+    old_positive, new_positive = _format_positive_class(old), _format_positive_class(new)
+    for code, applies, message in [
+        (
+            "feature_order_changed",
+            old.schema.names != new.schema.names,
+            f"Arrays without `columns` must follow {listed(new.schema.names)} in place of "
+            f"{listed(old.schema.names)}.",
+        ),
+        (
+            "missing_refused",
+            new.schema.refuses_missing and not old.schema.refuses_missing,
+            "Null values are now refused instead of imputed.",
+        ),
+        (
+            "classes_changed",
+            list(map(repr, old.classes)) != list(map(repr, new.classes)),
+            f"The classes are {listed(new.classes)} in place of {listed(old.classes)}.",
+        ),
+        (
+            "probabilities_lost",
+            old.probabilistic and not new.probabilistic,
+            "`probabilities` is null, and a `threshold` is refused.",
+        ),
+        (
+            "positive_class_changed",
+            old_positive not in (None, new_positive),
+            f"A `threshold` was for {old_positive}, and is for {new_positive or 'no class'}.",
+        ),
+        (
+            "outputs_lost",
+            bool(lost := sorted(_list_optional_outputs(old) - _list_optional_outputs(new))),
+            f"Asking for {listed(lost)} is now refused.",
+        ),
+    ]:
+        warnings += [Notice(code=code, message=message)] * applies
+    return warnings
+
+
+def _format_positive_class(pipeline: Pipeline) -> str | None:
+    position = pipeline.rule.positive
+    return None if position is None else quoted(pipeline.classes[position])
+
+
+def _list_optional_outputs(pipeline: Pipeline) -> set[str]:
+    offered = {
+        "sets": pipeline.conformal is not None,
+        "neighbors": pipeline.classifier.keeps_rows,
+        "contributions": isinstance(pipeline.classifier, SupportsContributions),
+        "project": isinstance(pipeline.classifier, SupportsProjection),
+    }
+    return {name for name, is_offered in offered.items() if is_offered}
+
+
+def _find_feature_changes(old: Schema, new: Schema) -> Iterator[Notice]:
+    old_features = {feature.name: feature for feature in old.features}
+    accepted = {*new.names, *new.ignored}
+    for feature in new.features:
+        old_feature, name = old_features.get(feature.name), feature.name
+        if feature.used and not (old_feature and old_feature.used):
+            yield Notice(
+                code="feature_added", message=f"{quoted(name)} is now required.", feature=name
+            )
+        elif old_feature and old_feature.type != feature.type:
+            message = f"{quoted(name)} is now {feature.type}, not {old_feature.type}."
+            yield Notice(code="type_changed", message=message, feature=name)
+    for name in old.names:
+        if name not in accepted:
+            message = f"{quoted(name)} is now refused as an unknown key."
+            yield Notice(code="feature_removed", message=message, feature=name)

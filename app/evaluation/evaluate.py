@@ -1,0 +1,135 @@
+"""A stored model on new labelled rows: its metrics, and how far the rows have drifted."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints, row_slices
+from app.errors import Invalid
+from app.evaluation.metrics import compute_metrics
+from app.evaluation.schemas import Drift, Method, Metrics
+from app.evaluation.statistics import PredictionStats
+from app.notices import Notice
+from app.pipeline.batch import Batch
+from app.pipeline.cells import ClassMatcher
+from app.pipeline.drift import bin_counts, bin_starts
+from app.pipeline.input_warnings import InputBounds
+from app.pipeline.model import Pipeline
+from app.pipeline.postprocessing import DecisionRule
+from app.tables.features import FeatureColumns, check_markers_kept
+from app.tables.reader import Chunk, TableReader, unlabelled_notices
+from app.tables.table import Column
+from app.values import Label, as_text, listed, quoted
+
+MAX_WARNINGS = 50
+MODERATE, LARGE = 0.1, 0.25
+
+_WARNING_TEXTS = {
+    "imputed": "has no value",
+    "unseen_category": "holds a category that training never met",
+    "out_of_range": "is far outside the training range",
+}
+
+
+@dataclass(frozen=True)
+class _Measurements:
+    stats: PredictionStats
+    bins: Ints
+    warnings: Counter[tuple[str, str]]
+    """Rows, by code and feature."""
+    hints: dict[tuple[str, str], str]
+
+    def __add__(self, other: "_Measurements") -> "_Measurements":
+        return _Measurements(
+            self.stats + other.stats,
+            self.bins + other.bins,
+            self.warnings + other.warnings,
+            other.hints | self.hints,
+        )
+
+
+def evaluate(
+    pipeline: Pipeline,
+    rule: DecisionRule,
+    reader: TableReader,
+    target: Column,
+    label_map: Mapping[str, Label],
+) -> tuple[Metrics, list[Drift], list[Notice]]:
+    features = FeatureColumns.match(pipeline.schema, reader.table.columns)
+    check_markers_kept(target, [as_text(label) for label in pipeline.classes])
+    classes = ClassMatcher(pipeline.classes, pipeline.schema.missing_values, label_map)
+    labelled = reader.read(target, features.names, classes.match)
+    found = labelled.fold(partial(_measure_chunk, pipeline, rule, features))
+    if not (rows := found.stats.rows):
+        raise Invalid("invalid_labels", "No row has a label, so there is nothing to measure.")
+    method = Method(kind="new_data", description=f"The {rows:,} labelled rows that were sent.")
+    notices = [*unlabelled_notices(reader.rows - rows, target), *features.warnings] + [
+        Notice(
+            code=code,
+            message=f"{quoted(name)} {_WARNING_TEXTS[code]} in {count:,} of the rows."
+            + found.hints.get((code, name), ""),
+            feature=name,
+        )
+        for (code, name), count in found.warnings.most_common(MAX_WARNINGS)
+    ]
+    metrics = compute_metrics([found.stats], pipeline.classes, rule, method)
+    return metrics, _drift(pipeline, found.bins, rows), notices
+
+
+def batch_slices(pipeline: Pipeline, batch: Batch) -> Iterator[slice]:
+    return row_slices(len(batch), 8 * len(pipeline.classes) + len(pipeline.schema.names))
+
+
+def _measure_chunk(
+    pipeline: Pipeline, rule: DecisionRule, features: FeatureColumns, chunk: Chunk
+) -> _Measurements:
+    positions = {label: k for k, label in enumerate(pipeline.classes)}
+    y = np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
+    batch = features.batch(chunk.columns)
+    return reduce(
+        add, (_measure_batch(pipeline, rule, batch[r], y[r]) for r in batch_slices(pipeline, batch))
+    )
+
+
+def _measure_batch(pipeline: Pipeline, rule: DecisionRule, batch: Batch, y: Ints) -> _Measurements:
+    schema = pipeline.schema
+    warnings = InputBounds.of(schema).warnings(batch)
+    if schema.refuses_missing and (
+        gaps := [d.feature.name for d in warnings if d.code == "imputed"]
+    ):
+        detail = f"This model refuses missing values, and there are some in {listed(gaps)}."
+        raise Invalid.at(["data"], "missing_values", detail)
+    return _Measurements(
+        PredictionStats.of(pipeline.predict(batch, rule).mask_overflow(), y),
+        bin_counts(schema, pipeline.reference.edges, batch),
+        Counter(
+            {(warning.code, warning.feature.name): int(warning.rows.sum()) for warning in warnings}
+        ),
+        {
+            (warning.code, warning.feature.name): hint
+            for warning in warnings
+            if (hint := warning.hint())
+        },
+    )
+
+
+def _drift(pipeline: Pipeline, bins: Ints, rows: int) -> list[Drift]:
+    indexes = pipeline.reference.indexes(pipeline.schema, bins)
+    levels = np.digitize(indexes - _by_chance(pipeline, rows), [MODERATE, LARGE]).tolist()
+    drift = [
+        Drift(feature=feature.name, psi=psi, level=("stable", "moderate", "large")[level])
+        for feature, psi, level in zip(pipeline.schema.features, indexes, levels, strict=True)
+        if feature.used
+    ]
+    return sorted(drift, key=lambda each: -each.psi)
+
+
+def _by_chance(pipeline: Pipeline, rows: int) -> Floats:
+    """Two samples of one population, of m and n rows in B bins, have about (B − 1)(1/m + 1/n)."""
+    counts, starts = pipeline.reference.counts, bin_starts(pipeline.schema)
+    filled = np.add.reduceat(np.sign(counts), starts[:-1])
+    return np.asarray((filled - 1) * (1 / counts[: starts[1]].sum() + 1 / rows))

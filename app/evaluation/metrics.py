@@ -1,0 +1,158 @@
+"""The reported metrics and curves, computed from the statistics of one or more folds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from app.classifiers.arrays import Ints
+from app.classifiers.ranking import Ranking
+from app.evaluation.schemas import (
+    Baseline,
+    CalibrationCurve,
+    ClassMetrics,
+    Curves,
+    Headline,
+    Lift,
+    Method,
+    Metrics,
+    PrecisionRecall,
+    Roc,
+)
+from app.evaluation.statistics import PredictionStats, ProbabilityStats
+from app.pipeline.postprocessing import DecisionRule
+from app.values import Label
+
+MAX_CURVES = 20
+
+POINTS = 100
+LIFT_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+
+
+def compute_metrics(
+    folds: Sequence[PredictionStats], classes: Sequence[Label], rule: DecisionRule, method: Method
+) -> Metrics:
+    """Compute the metrics over the pooled rows of all folds. ROC AUC is averaged over folds."""
+    grouped = method.group_by is not None or method.order_by is not None
+    stats = PredictionStats.pool(
+        list(map(_convert_to_percentiles, folds)) if grouped and _all_have_auc(folds) else folds
+    )
+    support, rows, costs = stats.confusion.sum(axis=1), stats.rows, rule.cost_matrix
+    per_class = [_compute_class_metrics(stats, k, label) for k, label in enumerate(classes)]
+    positive = None if rule.positive is None else per_class[rule.positive]
+    errors = [ranking.auc_error() or 0 for fold in folds for ranking in fold.ranked]
+    curve_classes = (
+        np.sort(np.argsort(-support)[:MAX_CURVES]) if rule.positive is None else [rule.positive]
+    )
+    return Metrics(
+        **dict(stats.headline()),
+        rows=rows,
+        brier=_compute_brier_score(stats),
+        confusion=stats.confusion.tolist(),
+        per_class=per_class,
+        baseline=Baseline(label=classes[support.argmax()], accuracy=support.max() / rows),
+        method=method,
+        positive_class=positive.label if positive else None,
+        precision=positive.precision if positive else None,
+        recall=positive.recall if positive else None,
+        f1=positive.f1 if positive else None,
+        mean_cost=None if costs is None else float((costs * stats.confusion).sum() / rows),
+        roc_auc_error=None if stats.score("roc_auc") is None else max(errors),
+        spread=_compute_fold_deviations(folds) if len(folds) > 1 else None,
+        curves=[
+            compute_curves(stats, k, classes[k]) for k in curve_classes if 0 < support[k] < rows
+        ],
+    )
+
+
+def _all_have_auc(folds: Sequence[PredictionStats]) -> bool:
+    return all(fold.score("roc_auc") is not None for fold in folds)
+
+
+def _convert_to_percentiles(fold: PredictionStats) -> PredictionStats:
+    """Replace a fold's scores by percentiles, because unstratified folds differ in base rate."""
+    return replace(fold, ranked=tuple(ranking.as_percentiles() for ranking in fold.ranked))
+
+
+def _compute_class_metrics(stats: PredictionStats, k: int, label: Label) -> ClassMetrics:
+    precision, recall, f1 = (None if np.isnan(rate) else rate for rate in stats.rates[:, k])
+    return ClassMetrics(
+        label=label,
+        support=int(stats.confusion[k].sum()),
+        precision=precision,
+        recall=recall,
+        f1=f1,
+        roc_auc=stats.auc(k),
+        average_precision=average_precision(stats.rankings[k]),
+    )
+
+
+def _compute_brier_score(stats: PredictionStats) -> float | None:
+    """Return the Brier score. With two classes it is halved, by convention."""
+    if stats.probability_stats is None:
+        return None
+    divisor = 2 if len(stats.confusion) == 2 else 1
+    return max(0.0, stats.probability_stats.squared_error / stats.rows / divisor)
+
+
+def _compute_fold_deviations(folds: Sequence[PredictionStats]) -> Headline:
+    headlines, deviations = [dict(fold.headline()) for fold in folds], {}
+    for name in Headline.model_fields:
+        defined = [headline[name] for headline in headlines if headline[name] is not None]
+        deviations[name] = float(np.std(defined, ddof=1)) if len(defined) > 1 else None
+    return Headline(**deviations)
+
+
+def compute_curves(stats: PredictionStats, k: int, label: Label) -> Curves:
+    """Compute class `k`'s one-vs-rest curves. It needs both positive and negative rows."""
+    tp, fp = _count_at_thresholds(stats.rankings[k])
+    recall, fpr = tp / tp[-1], fp / fp[-1]
+    shown = np.unique(np.searchsorted(recall + fpr, np.linspace(0, 2, POINTS + 1)))
+    return Curves(
+        label=label,
+        roc=Roc(false_positive_rate=fpr[shown].tolist(), true_positive_rate=recall[shown].tolist()),
+        precision_recall=PrecisionRecall(
+            recall=recall[shown[1:]].tolist(),
+            precision=(tp[shown[1:]] / (tp + fp)[shown[1:]]).tolist(),
+        ),
+        calibration=_compute_calibration_curve(stats.probability_stats, k)
+        if stats.probability_stats
+        else None,
+        lift=[_compute_lift(tp, fp, share) for share in LIFT_SHARES],
+    )
+
+
+def average_precision(ranking: Ranking) -> float | None:
+    """Return the mean precision weighted by the gain in recall, or None without positives."""
+    tp, fp = _count_at_thresholds(ranking)
+    if not tp[-1]:
+        return None
+    return float(np.diff(tp) @ (tp[1:] / (tp + fp)[1:]) / tp[-1])
+
+
+def _count_at_thresholds(ranking: Ranking) -> tuple[Ints, Ints]:
+    """Return cumulative true and false positives, from the highest threshold to the lowest."""
+    tp, fp = ranking.cumulative_counts()
+    return tp[::-1], fp[::-1]
+
+
+def _compute_lift(tp: Ints, fp: Ints, share: float) -> Lift:
+    """Compute the lift of the top `share` of rows, interpolating among tied scores."""
+    rows = tp + fp
+    positives = float(np.interp(share * rows[-1], rows, tp))
+    captured = positives / tp[-1]
+    return Lift(
+        share=share,
+        captured=captured,
+        precision=positives / (share * rows[-1]),
+        lift=captured / share,
+    )
+
+
+def _compute_calibration_curve(probability_stats: ProbabilityStats, k: int) -> CalibrationCurve:
+    rows, predicted, observed = probability_stats.bins[:, k, probability_stats.bins[0, k] > 0]
+    return CalibrationCurve(
+        predicted=(predicted / rows).tolist(),
+        observed=(observed / rows).tolist(),
+        rows=rows.astype(int).tolist(),
+    )

@@ -1,0 +1,203 @@
+"""The metrics as they are reported, and the requests and responses of `evaluate` and `compare`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from app.notices import Notice
+from app.tables.request_data import Data
+from app.values import Input, Label, Value
+
+Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss"]
+LabelRenames = Annotated[dict[str, Label], Field(max_length=10_000)]
+
+
+class Headline(Value):
+    accuracy: float | None
+    balanced_accuracy: float | None
+    macro_f1: float | None
+    roc_auc: float | None
+    """The mean over the folds. With more than two classes, the one-vs-rest macro average."""
+    log_loss: float | None
+
+
+class ClassMetrics(Value):
+    label: Label
+    support: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    roc_auc: float | None
+    average_precision: float | None
+
+
+class Baseline(Value):
+    """The result of always predicting the most frequent class."""
+
+    label: Label
+    accuracy: float
+
+
+class Method(Value):
+    """How the metrics were estimated."""
+
+    kind: Literal["folds", "holdout", "new_data"]
+    description: str
+    folds: int | None = None
+    holdout: float | None = None
+    seed: int | None = None
+    group_by: str | None = None
+    order_by: str | None = None
+    tuning: Literal["none", "nested", "same_folds"] = "none"
+    """`nested`: tuning was repeated inside each fold. `same_folds`: the same folds were used for
+    tuning and for testing, so the metrics are slightly optimistic."""
+
+
+class Roc(Value):
+    false_positive_rate: list[float]
+    true_positive_rate: list[float]
+
+
+class PrecisionRecall(Value):
+    recall: list[float]
+    precision: list[float]
+
+
+class CalibrationCurve(Value):
+    """Rows in ten bins of predicted probability; empty bins are left out."""
+
+    predicted: list[float]
+    observed: list[float]
+    rows: list[int]
+
+
+class Lift(Value):
+    """The top `share` of rows by score."""
+
+    share: float
+    captured: float
+    """The share of the class's rows that are among these top rows."""
+    precision: float
+    lift: float
+
+
+class Curves(Value):
+    """The one-vs-rest curves of one class."""
+
+    label: Label
+    roc: Roc
+    precision_recall: PrecisionRecall
+    calibration: CalibrationCurve | None
+    lift: list[Lift]
+
+
+class Importance(Value):
+    feature: str
+    importance: float | None
+    """The increase in log loss (or in error rate, without probabilities) when the feature is
+    shuffled. Null for the weaker features of a wide table, which are not shuffled."""
+    alone: float | None
+    """The share of the baseline's errors that this feature alone avoids. Null for text."""
+
+
+class Metrics(Headline):
+    rows: int
+    brier: float | None
+    confusion: list[list[int]]
+    """Rows are true classes and columns are predicted classes, in the order of `classes`."""
+    per_class: list[ClassMetrics]
+    baseline: Baseline
+    method: Method
+    positive_class: Label | None
+    precision: float | None
+    """The precision of the positive class. `recall` and `f1` refer to the same class."""
+    recall: float | None
+    f1: float | None
+    mean_cost: float | None
+    """The mean cost per row, under the decision's `costs`."""
+    roc_auc_error: float | None
+    """An upper bound on the error in `roc_auc` that comes from binning the scores."""
+    spread: Headline | None = None
+    """The standard deviation of each metric over the folds."""
+    curves: list[Curves]
+    """The curves of the positive class if there is one, or else of the 20 largest classes."""
+    importance: list[Importance] | None = None
+    """Permutation importances, largest first."""
+
+
+class EvaluationRequest(Input):
+    data: Data
+    """Arrays without `columns` follow the model's features, with the label last or in `labels`."""
+    target: str | None = None
+    """The label column. Default: the one that the model was trained on."""
+    label_map: LabelRenames = {}
+    """Renames labels before they are used, such as {">50K.": ">50K"}."""
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    """In place of the stored decision."""
+
+
+class Drift(Value):
+    feature: str
+    psi: float
+    """The population stability index against the training rows."""
+    level: Literal["stable", "moderate", "large"]
+    """Beyond what chance gives so few rows: under 0.1, under 0.25, or more."""
+
+
+class Evaluation(Value):
+    model: str
+    version: int
+    classes: list[Label]
+    metrics: Metrics
+    drift: list[Drift]
+    """Largest first."""
+    warnings: list[Notice]
+
+
+_Selector = (
+    Annotated[int, Field(ge=1, le=2**53)] | Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,63}$")]
+)
+
+
+class ComparisonRequest(Input):
+    versions: Annotated[list[_Selector], Field(min_length=2, max_length=2)]
+    """The one in use, then its successor: numbers, aliases or `latest`."""
+    data: Data | None = None
+    """Rows to put to both, with or without labels. Arrays follow the first one's features."""
+    target: str | None = None
+    label_map: LabelRenames = {}
+    """Renames labels before they are used, such as {">50K.": ">50K"}."""
+
+
+class Transition(Value):
+    before: Label
+    after: Label
+    rows: int
+
+
+class ChangedRow(Value):
+    row: int
+    before: Label
+    after: Label
+
+
+class Changes(Value):
+    rows: int
+    changed: int
+    share: float
+    transitions: list[Transition]
+    """Commonest first."""
+    examples: list[ChangedRow]
+    """The first 100."""
+
+
+class Comparison(Value):
+    model: str
+    versions: list[int]
+    breaks: list[Notice]
+    """How requests that suit the first version would fail, or mislead, with the second."""
+    changes: Changes | None
+    """Null without `data`, or if a version cannot read it."""
+    metrics: list[Metrics | None]
+    """One for each version: on `data` if it has labels, or else from the version's validation."""
+    warnings: list[Notice]

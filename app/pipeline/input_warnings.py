@@ -1,0 +1,81 @@
+"""Valid cells that deserve a warning."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Floats
+from app.notices import Notice
+from app.pipeline.batch import Batch
+from app.pipeline.cells import near_level_hint
+from app.pipeline.schema import Feature, Schema
+from app.values import quoted
+
+
+@dataclass(frozen=True)
+class InputWarning:
+    code: str
+    feature: Feature
+    rows: Flags
+    hint: Callable[[], str] = str
+    """Gives a sentence that names a near level. It is called only if the warning is shown."""
+
+    def notice(self) -> Notice:
+        feature, rows = self.feature, np.flatnonzero(self.rows).tolist()
+        what = {
+            "imputed": "has no value, and was treated as missing values were in training",
+            "unseen_category": "holds a category that training never met, so it says nothing",
+            "out_of_range": "is far outside the training range, {} to {}".format(
+                *feature.range or "??"
+            ),
+        }[self.code]
+        where = f"row {rows[0]}" if len(rows) == 1 else f"{len(rows):,} rows"
+        message = f"In {where}, {quoted(feature.name)} {what}.{self.hint()}"
+        return Notice(code=self.code, message=message, feature=feature.name, rows=rows)
+
+
+@dataclass(frozen=True)
+class InputBounds:
+    """Bounds on each feature's values, so that ordinary rows pass in one comparison."""
+
+    schema: Schema
+    lows: Floats
+    highs: Floats
+    unused: Flags
+
+    @classmethod
+    def of(cls, schema: Schema) -> Self:
+        lows, highs = np.array([_bounds(feature) for feature in schema.features]).T.copy()
+        return cls(schema, lows, highs, np.array([not f.used for f in schema.features]))
+
+    def warnings(self, batch: Batch) -> list[InputWarning]:
+        """One for each code and feature."""
+        ordinary = (batch.values >= self.lows) & (batch.values <= self.highs) | self.unused
+        if ordinary.all():
+            return []
+        found = []
+        for position in np.flatnonzero(~ordinary.all(axis=0)):
+            feature, missing = self.schema.features[position], np.isnan(batch.values[:, position])
+            if missing.any():
+                found.append(InputWarning("imputed", feature, missing))
+            if (rows := ~ordinary[:, position] & ~missing).any():
+                found.append(self._unusual(feature, rows, batch))
+        return found
+
+    def _unusual(self, feature: Feature, rows: Flags, batch: Batch) -> InputWarning:
+        if feature.type != "categorical":
+            return InputWarning("out_of_range", feature, rows)
+        levels, cells = self.schema.matchers[feature.name], batch.unseen.get(feature.name, ())
+        return InputWarning(
+            "unseen_category", feature, rows, partial(near_level_hint, levels, cells)
+        )
+
+
+def _bounds(feature: Feature) -> tuple[float, float]:
+    if feature.bounds is None:
+        return 0, np.inf
+    low, high = feature.bounds
+    return low - (high - low), high + (high - low)

@@ -1,0 +1,42 @@
+"""A server's memory: the estimated size of a loaded version, and the allocator's settings.
+
+The constants are upper bounds from heap measurements. They allow for a full cache of row
+validators.
+"""
+
+import ctypes
+import platform
+
+from app.pipeline.model import Pipeline
+
+BYTES_PER_VERSION = 48_000
+BYTES_PER_FEATURE = 11_000
+BYTES_PER_WORD = 250
+# A nearest-neighbour search keeps a float32 copy of its rows, and in few dimensions a tree.
+BYTES_PER_KNN_VALUE = 4
+BYTES_PER_KNN_ROW = 32
+
+M_ARENA_MAX = -8
+
+
+def overhead_bytes(pipeline: Pipeline) -> int:
+    schema, searched = pipeline.schema, pipeline.classifier.search_work
+    texts = [*schema.vocabularies.values(), *schema.pooled.values()]
+    texts += [feature.categories or [] for feature in schema.features]
+    return (
+        BYTES_PER_VERSION
+        + BYTES_PER_FEATURE * len(schema.features)
+        + BYTES_PER_WORD * sum(map(len, texts))
+        + BYTES_PER_KNN_VALUE * searched
+        + BYTES_PER_KNN_ROW * searched // max(1, pipeline.estimator.encoder.layout.n_terms)
+    )
+
+
+def share_one_heap() -> None:
+    """Limit glibc to one malloc arena. Call this before any thread starts.
+
+    Otherwise each thread gets an arena that stays at its peak size. Any thread may load a model, so
+    the model cache would use about twice its budget.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)

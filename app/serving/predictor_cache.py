@@ -1,0 +1,87 @@
+"""Resolve a model name and version selector to a loaded predictor."""
+
+import threading
+import time
+from contextlib import suppress
+
+from anyio import to_thread
+
+from app.errors import NotFound, Unavailable
+from app.registry.models import ModelState
+from app.registry.registry import Registry
+from app.serving.cache import LruCache
+from app.serving.predictor import Predictor
+from app.settings import Settings
+
+# Changes must reach every replica within a second, and loading takes most of that time.
+REFRESH_SECONDS = 0.25
+STALE_SECONDS = 3
+
+
+class PredictorCache:
+    """Caches model states and loaded versions, so a warm request needs no database or storage.
+
+    Version numbers are never reused, so a loaded version cannot go stale. Only the mapping from
+    selectors to versions can, and `refresh` updates it.
+    """
+
+    def __init__(self, registry: Registry, settings: Settings) -> None:
+        self._registry = registry
+        self._settings = settings
+        self._states: dict[str, ModelState] = {}
+        self._loaded: LruCache[tuple[str, int], Predictor] = LruCache(settings.model_cache_bytes)
+        # Held while a state is read and stored, so that an older state never replaces a newer one.
+        self._state_lock = threading.Lock()
+        self._last_refresh = time.monotonic()
+
+    @property
+    def database_reachable(self) -> bool:
+        """Whether the database responded recently. A live query would hang if the database hung."""
+        return time.monotonic() - self._last_refresh < STALE_SECONDS
+
+    @property
+    def any_loaded(self) -> bool:
+        return bool(self._loaded)
+
+    async def get(self, name: str, selector: str | None) -> Predictor:
+        return self.warm(name, selector) or await to_thread.run_sync(self._load, name, selector)
+
+    def warm(self, name: str, selector: str | None) -> Predictor | None:
+        """Return the predictor if it is already in memory, without any I/O."""
+        state = self._states.get(name)
+        version = state.find(selector) if state else None
+        return self._loaded.peek((name, version)) if version else None
+
+    def refresh(self) -> None:
+        """Reload the models that changed in the registry. During an outage, keep the cached
+        ones."""
+        with suppress(Unavailable):
+            revisions = self._registry.models.revisions()
+            self._last_refresh = time.monotonic()
+            with self._state_lock:
+                known = list(self._states.values())
+            for state in known:
+                if state.revision != revisions.get(state.name):
+                    self._reload_state(state.name)
+
+    def _load(self, name: str, selector: str | None) -> Predictor:
+        version = self._reload_state(name).resolve(selector)
+        try:
+            return self._loaded.get((name, version), lambda: self._build(name, version))
+        except NotFound:
+            # The version was deleted after it was resolved, so resolve the selector again.
+            return self._load(name, selector)
+
+    def _build(self, name: str, version: int) -> Predictor:
+        artifact = self._registry.artifacts.load(self._registry.versions.locate(name, str(version)))
+        return Predictor(name, version, artifact.pipeline, self._settings)
+
+    def _reload_state(self, name: str) -> ModelState:
+        with self._state_lock:
+            state = self._registry.models.state(name)
+            if state.versions:
+                self._states[name] = state
+            else:
+                self._states.pop(name, None)
+            self._loaded.drop(lambda key: key[0] == name and key[1] not in state.versions)
+        return state

@@ -1,0 +1,81 @@
+"""The request and response schemas for prediction."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from app.notices import Notice
+from app.pipeline.rows import RowFormat
+from app.tables.request_data import Row
+from app.values import Input, Label, Value
+
+Extra = Literal["records", "scores", "neighbors", "contributions", "sets"]
+
+
+class ProjectRequest(Input):
+    rows: list[Row] = Field(min_length=1)
+    """Objects by feature name, or arrays with one value for each feature, in order."""
+    columns: Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
+    """The names of the values in each array, if they are not the features in order."""
+    unknown_keys: Literal["refuse", "ignore"] = "refuse"
+    missing_keys: Literal["refuse", "impute"] = "refuse"
+
+    @property
+    def form(self) -> RowFormat:
+        columns = None if self.columns is None else tuple(self.columns)
+        return RowFormat(columns, self.unknown_keys == "ignore", self.missing_keys == "impute")
+
+
+class PredictRequest(ProjectRequest):
+    include: list[Extra] = Field(default_factory=list, fail_fast=True)
+    """Optional outputs to add to the response, each with one entry per row."""
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Predict the positive class when its probability exceeds this. Overrides the stored
+    decision."""
+    coverage: float = Field(default=0.9, gt=0, lt=1)
+    """The target rate at which `sets` contain the true label."""
+
+
+class Record(Value):
+    prediction: Label
+    probabilities: dict[str, float] | None
+
+
+class Neighbor(Value):
+    row: int
+    """The row's index in the training table, from 0."""
+    label: Label
+    distance: float
+
+
+class Contribution(Value):
+    """`base` and `values` add up to the score of `class` minus the score of `against`."""
+
+    label: Label = Field(alias="class")
+    against: Label
+    base: float
+    values: dict[str, float]
+
+
+class _Response(Value):
+    model: str
+    version: int
+    warnings: list[Notice]
+    """At most one warning for each code and feature, and at most 50 in all."""
+    warning_count: int
+
+
+class ProjectResponse(_Response):
+    coordinates: list[list[float]]
+
+
+class PredictResponse(_Response):
+    classes: list[Label]
+    predictions: list[Label]
+    probabilities: list[list[float]] | None
+    """One column for each of `classes`. Null if the model gives no probabilities."""
+    records: list[Record] | None = None
+    scores: list[list[float]] | None = None
+    neighbors: list[list[Neighbor]] | None = None
+    contributions: list[Contribution] | None = None
+    sets: list[list[Label]] | None = None

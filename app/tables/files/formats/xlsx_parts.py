@@ -1,0 +1,108 @@
+"""What fastexcel does not report, read from a workbook's XML parts (ECMA-376, part 1)."""
+
+import io
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+from xml.etree import ElementTree
+
+_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%", "46": "[h]:mm:ss"}
+_FORMAT_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[\$[^]]*]')
+_PERCENT = re.compile("%")
+_ELAPSED_TIME = re.compile(r"\[(?:h+|m+|s+)]", re.IGNORECASE)
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})"')
+_ERROR_VALUE = re.compile(
+    rb'( t="e"[^<>]*>\s*(?:<(?:\w+:)?f\b[^<>]*>(?:[^<]*</(?:\w+:)?f>)?\s*)?<(?:\w+:)?v>)#[^<]*'
+)
+
+
+class MergedRange(NamedTuple):
+    """A range of merged cells. Rows and columns count from 0."""
+
+    rows: range
+    columns: range
+
+
+@dataclass(frozen=True)
+class SheetFormats:
+    """How one sheet shows its cells. Rows and columns count from 0, from the table's left edge."""
+
+    counts_from_1904: bool
+    percentages: dict[int, list[int]]
+    """By column, the rows whose number format is a percentage."""
+    durations: dict[int, list[int]]
+    """By column, the rows whose number format is an elapsed time, such as [h]:mm:ss."""
+    merges: list[MergedRange]
+
+    @classmethod
+    def read(cls, content: bytes, sheet: str, left: int) -> Self:
+        """`left` is the number of empty columns before the first one that fastexcel gives."""
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+            xml = archive.read(_sheet_path(archive, workbook, sheet))
+            formats = _number_formats(archive)
+        settings = workbook.find("{*}workbookPr")
+        merges = [
+            MergedRange(
+                range(int(top) - 1, int(end)), range(_column(a) - left, _column(z) - left + 1)
+            )
+            for a, top, z, end in _MERGED.findall(xml)
+        ]
+        return cls(
+            settings is not None and settings.get("date1904") in ("1", "true"),
+            _cells_in_format(xml, formats, _PERCENT, left),
+            _cells_in_format(xml, formats, _ELAPSED_TIME, left),
+            merges,
+        )
+
+
+def with_known_errors(content: bytes) -> bytes:
+    """The workbook with #N/A in every error cell. fastexcel fails on newer ones such as #SPILL!."""
+    sink = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(sink, "w") as copy:
+        for name in dict.fromkeys(archive.namelist()):
+            copy.writestr(name, _ERROR_VALUE.sub(rb"\1#N/A", archive.read(name)))
+    return sink.getvalue()
+
+
+def _sheet_path(archive: zipfile.ZipFile, workbook: ElementTree.Element, name: str) -> str:
+    sheets = {sheet.get("name"): sheet.attrib for sheet in workbook.iterfind("{*}sheets/{*}sheet")}
+    link = {key.rpartition("}")[2]: value for key, value in sheets[name].items()}["id"]
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = {each.get("Id"): each.get("Target", "") for each in links}[link]
+    path = "xl/" + target.removeprefix("/").removeprefix("xl/")
+    return {part.lower(): part for part in archive.namelist()}[path.lower()]
+
+
+def _number_formats(archive: zipfile.ZipFile) -> list[str]:
+    """The number format of each cell style, without the text that it shows literally."""
+    if "xl/styles.xml" not in archive.namelist():
+        return []
+    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    codes = _BUILT_IN_FORMATS | {
+        custom.get("numFmtId", ""): _FORMAT_LITERAL.sub("", custom.get("formatCode", ""))
+        for custom in styles.iterfind("{*}numFmts/{*}numFmt")
+    }
+    return [codes.get(xf.get("numFmtId", ""), "") for xf in styles.iterfind("{*}cellXfs/{*}xf")]
+
+
+def _cells_in_format(
+    xml: bytes, formats: Collection[str], sign: re.Pattern[str], left: int
+) -> dict[int, list[int]]:
+    """By column, the rows of the cells whose number format has the sign."""
+    styles = "|".join(str(style) for style, code in enumerate(formats) if sign.search(code))
+    if not styles:
+        return {}
+    cell = rf'c (?=[^<>]*?\bs="(?:{styles})")[^<>]*?\br="([A-Z]{{1,3}})(\d{{1,7}})"'
+    rows = defaultdict(list)
+    for found in re.finditer(cell.encode(), xml):
+        rows[found[1]].append(int(found[2]) - 1)
+    return {_column(letters) - left: found for letters, found in rows.items()}
+
+
+def _column(letters: bytes) -> int:
+    """A is 0, Z is 25 and AA is 26."""
+    return sum((code - ord("A") + 1) * 26**power for power, code in enumerate(letters[::-1])) - 1

@@ -1,0 +1,76 @@
+"""Preparing cells for inference and parsing: trimming, missing values, and stacking columns."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.pipeline.cells import BLANKS, MissingMarkers, clean_text
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+def clean_cells(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
+    """The cells as `clean_text` gives them, and null where they are blank or a marker."""
+    return mask_markers(clean_texts(cells), missing_values)
+
+
+def clean_texts(cells: pa.Array) -> pa.Array:
+    if not pa.types.is_string(cells.type):
+        return cells
+    # One look at the bytes spares most blocks of numbers all work cell by cell.
+    data = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+    if data.max(initial=0) > 127:
+        encoded = cells.dictionary_encode()
+        distinct = pa.array(map(clean_text, encoded.dictionary.to_pylist()), pa.string())
+        return distinct.take(encoded.indices)
+    return pc.utf8_trim(cells, BLANKS) if data.min(initial=127) <= ord(" ") else cells
+
+
+def mask_markers(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
+    """Texts match a marker as written, and numbers by value."""
+    markers = MissingMarkers(missing_values)
+    if pa.types.is_string(cells.type):
+        missing = pc.is_in(cells, pa.array(markers.texts))
+    else:
+        numbers = cells.cast(pa.float64(), safe=False)
+        missing = pc.is_nan(numbers)
+        for number in markers.numbers:
+            missing = pc.or_(missing, pc.equal(numbers, number))
+    return pc.if_else(missing, None, cells) if missing.true_count else cells
+
+
+def mask_number_markers(values: pa.Array, missing_values: Sequence[str]) -> pa.Array:
+    """Null where a value that has been read equals a marker by value, as -999.0 equals -999."""
+    markers = MissingMarkers(missing_values)
+    if not markers.numbers or pa.types.is_timestamp(values.type):
+        return values
+    if pa.types.is_string(values.type):
+        spelled = [text for text in values.unique().drop_null().to_pylist() if text in markers]
+        return mask_markers(values, spelled)
+    return mask_markers(values, missing_values)
+
+
+def to_text(cells: pa.Array) -> pa.Array:
+    """Cells as text. A whole number has no point, so that 1 and 1.0 are one category."""
+    if not pa.types.is_floating(cells.type):
+        return cells.cast(pa.string())
+    is_whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
+    whole = pc.if_else(is_whole, cells, None).cast(pa.int64(), safe=False)
+    return pc.coalesce(whole.cast(pa.string()), cells.cast(pa.string()))
+
+
+def stack_columns(
+    columns: Sequence[pa.Array], keys: Sequence[Key]
+) -> Iterator[tuple[Key, pa.Array, dict[int, slice]]]:
+    """For each key and Arrow type: the columns' cells, and each column's span by its position."""
+    groups: dict[tuple[Key, int], list[int]] = defaultdict(list)
+    for position, (cells, key) in enumerate(zip(columns, keys, strict=True)):
+        groups[key, cells.type.id].append(position)
+    for (key, _), positions in groups.items():
+        rows = len(columns[positions[0]])
+        spans = {at: slice(i * rows, (i + 1) * rows) for i, at in enumerate(positions)}
+        yield key, pa.concat_arrays([columns[at] for at in positions]), spans

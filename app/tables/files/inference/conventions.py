@@ -1,0 +1,125 @@
+"""The decimal mark and the order of day and month: proved by the cells, given, or refused."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from app.errors import Invalid
+from app.tables.files.inference.cell_kinds import CellKind
+from app.tables.files.inference.column_types import ColumnStats, ExampleCell
+from app.tables.files.options import Decimal, ReadOptions
+from app.tables.files.profile import Layout
+from app.values import ColumnType, DateOrder, quoted
+
+MAX_SLIPS = 3
+
+# Where nothing points to a decimal comma, 1.234 and $1.234 are small; 1.234 € may not be.
+_AT_FACE_VALUE = re.compile(r"[-+−()\d.$£%eE ]+")
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """A column's own cells decide. Where they all read two ways, the other columns do."""
+
+    options: ReadOptions
+    marks: frozenset[CellKind]
+    orders: frozenset[CellKind]
+    is_continental: bool
+    """Semicolons between cells are the sign of a country where 1.234 may be over a thousand."""
+    has_own_numbers: bool
+    """The format stores numbers, which stand among a column's text with a point in any country."""
+    trained_order: DateOrder | None = None
+    """The order of a model's training file, which holds where nothing else settles it."""
+
+    @classmethod
+    def of(
+        cls, columns: Iterable[tuple[ColumnType, ColumnStats]], options: ReadOptions, layout: Layout
+    ) -> Self:
+        marks: set[CellKind] = set()
+        orders: set[CellKind] = set()
+        for kind, stats in columns:
+            if kind == "numeric":
+                marks.update(_proofs(stats, CellKind.POINT, CellKind.COMMA))
+            elif kind == "date":
+                orders.update(_proofs(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST))
+        is_continental, has_own_numbers = layout.delimiter == ";", layout.format != "csv"
+        return cls(options, frozenset(marks), frozenset(orders), is_continental, has_own_numbers)
+
+    def decimal(self, name: str, stats: ColumnStats) -> Decimal:
+        if self.has_own_numbers and _proofs(stats, CellKind.POINT, CellKind.COMMA) == [
+            CellKind.POINT
+        ]:
+            return "."
+        if self.options.decimal:
+            return self.options.decimal
+        proofs = _proofs(stats, CellKind.POINT, CellKind.COMMA) or self.marks
+        ambiguous_cells = _ambiguous_cells(stats, CellKind.NUMBER)
+        if not proofs and not self.is_continental:
+            ambiguous_cells = [
+                ambiguous
+                for ambiguous in ambiguous_cells
+                if not _AT_FACE_VALUE.fullmatch(ambiguous.text)
+            ]
+        if ambiguous_cells and len(proofs) != 1:
+            remedy = 'Its mark may be a decimal or a thousands mark. Set `decimal` to "." or ",".'
+            raise _ambiguous("ambiguous_number", name, ambiguous_cells[0], remedy)
+        prevailing = _prevailing(
+            stats, CellKind.POINT, CellKind.COMMA, proofs if ambiguous_cells else ()
+        )
+        return "." if prevailing == CellKind.POINT else ","
+
+    def leaves_order_open(self, stats: ColumnStats) -> bool:
+        """True if some dates read two ways, and neither an option nor another cell settles it."""
+        proofs = _proofs(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST) or self.orders
+        return (
+            not self._given_order
+            and bool(_ambiguous_cells(stats, CellKind.DATE))
+            and len(proofs) != 1
+        )
+
+    @property
+    def _given_order(self) -> DateOrder | None:
+        codes = self.options.date_format or ""
+        if "%d" in codes and "%m" in codes and codes.startswith(("%d", "%m")):
+            return "day_first" if codes.startswith("%d") else "month_first"
+        return None
+
+    def date_order(self, name: str, stats: ColumnStats) -> DateOrder:
+        if self._given_order:
+            return self._given_order
+        own = _proofs(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST)
+        proofs = own or self.orders
+        if self.leaves_order_open(stats):
+            if self.trained_order and not own:
+                return self.trained_order
+            remedy = "Day or month may come first. Set `date_format`, like %d/%m/%Y or %m/%d/%Y."
+            raise _ambiguous(
+                "ambiguous_date", name, _ambiguous_cells(stats, CellKind.DATE)[0], remedy
+            )
+        prevailing = _prevailing(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST, proofs)
+        return "day_first" if prevailing == CellKind.DAY_FIRST else "month_first"
+
+
+def _proofs(stats: ColumnStats, one: CellKind, other: CellKind) -> list[CellKind]:
+    """The conventions that cells need. A slip or two among many is a stray, and proves nothing."""
+    needs = {one: stats.count(one, but_not=other), other: stats.count(other, but_not=one)}
+    slips = min(MAX_SLIPS, max(needs.values()) // 10)
+    return [cell_kind for cell_kind, count in needs.items() if count > slips]
+
+
+def _prevailing(
+    stats: ColumnStats, one: CellKind, other: CellKind, proofs: Iterable[CellKind]
+) -> CellKind:
+    """The convention that reads more cells; in a tie the proven one, else `one`."""
+    lead = stats.count(one) - stats.count(other)
+    return other if lead < 0 or (lead == 0 and list(proofs) == [other]) else one
+
+
+def _ambiguous_cells(stats: ColumnStats, kind: CellKind) -> list[ExampleCell]:
+    return [example for cell_kind, example in stats.ambiguous.items() if cell_kind & kind]
+
+
+def _ambiguous(code: str, name: str, cell: ExampleCell, remedy: str) -> Invalid:
+    detail = f"In {cell.place}, column {quoted(name)}: {quoted(cell.text)} reads two ways. {remedy}"
+    return Invalid(code, detail)

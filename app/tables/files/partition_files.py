@@ -1,0 +1,156 @@
+"""Partitions as files, and the way back from them to a table.
+
+A partition is an uncompressed Arrow IPC file followed by each column's XXH3 hash, so that a few
+columns can be fetched, and checked, without the rest.
+"""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from xxhash import xxh3_64
+
+from app.pipeline.cells import BOOLEANS
+from app.storage.blobs import Damaged
+from app.tables.files.inference.cleaning import mask_markers
+from app.tables.files.profile import ColumnProfile, Profile
+from app.tables.table import PARTITION_BYTES, Column, Partition, Table
+
+BinaryFile = io.RawIOBase | io.BufferedIOBase
+Opener = Callable[[], BinaryFile]
+"""Opens a partition's file for reading at any offset. Must pickle."""
+
+_CHECKSUM = np.dtype("<u8")
+_MOST_FETCHED_APART = 20
+
+
+def repartition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The same rows, cut by their content alone: a table's partitions ignore how it was saved."""
+    held: list[pa.RecordBatch] = []
+    room = PARTITION_BYTES
+    for batch in batches:
+        weights = _row_bytes(batch)
+        while (cut := int(np.searchsorted(weights.cumsum(), room)) + 1) <= len(batch):
+            partition = pa.concat_batches([*held, batch[:cut]])
+            held, room, batch, weights = [], PARTITION_BYTES, batch[cut:], weights[cut:]
+            yield partition
+        held.append(batch)
+        room -= int(weights.sum())
+    if any(map(len, held)):
+        yield pa.concat_batches(held)
+
+
+def _row_bytes(batch: pa.RecordBatch) -> NDArray[np.int64]:
+    """Eight bytes a cell, as a float64 takes, and the length of the texts."""
+    weights = np.full(len(batch), 8 * batch.num_columns)
+    for position, kind in enumerate(batch.schema.types):
+        if pa.types.is_string(kind):
+            weights += pc.binary_length(batch.column(position)).fill_null(0).to_numpy()
+    return weights
+
+
+def serialize(partition: pa.RecordBatch) -> pa.Buffer:
+    """Measured first, since a buffer that grows is copied again and again."""
+    size = _write(partition, pa.MockOutputStream())
+    content = pa.allocate_buffer(size + _CHECKSUM.itemsize * partition.num_columns)
+    _write(partition, sink := pa.FixedSizeBufferWriter(content))
+    # Writing trims and pads the buffers, so the checksums are taken as a reader will see them.
+    sink.write(_checksums(pa.ipc.open_file(content[:size]).get_batch(0)).tobytes())
+    return content
+
+
+def _write(partition: pa.RecordBatch, sink: pa.NativeFile) -> int:
+    with pa.ipc.new_file(sink, partition.schema) as writer:
+        writer.write_batch(partition)
+    return int(sink.tell())
+
+
+def stored_table(profile: Profile, openers: Sequence[Opener], keep_markers: bool = False) -> Table:
+    """The table that `convert` wrote, given an opener for each partition, in order.
+
+    With `keep_markers`, a string such as NA is left for a model to decide on, and is not null.
+    """
+    columns = [_column(column, profile) for column in profile.columns]
+    positions = {column.name: position for position, column in enumerate(columns)}
+    strings = [column for column in columns if column.type in ("categorical", "text")]
+    markers = {} if keep_markers else {c.name: list(c.markers) for c in strings if c.markers}
+    partitions = [
+        Partition(rows, _Loader(opener, positions, markers))
+        for rows, opener in zip(profile.partition_rows, openers, strict=True)
+    ]
+    return Table(
+        columns,
+        partitions,
+        profile.checksum,
+        from_file=True,
+        missing_values=profile.missing_values,
+        given_options=profile.interpretations,
+        needed_options=profile.needed_options,
+        warnings=profile.warnings,
+    )
+
+
+def _column(column: ColumnProfile, profile: Profile) -> Column:
+    low, high = column.minimum, column.maximum
+    return Column(
+        name=column.name,
+        type=column.type,
+        spellings=profile.spellings.get(column.name),
+        bounds=(low, high)
+        if isinstance(low, int | float) and isinstance(high, int | float)
+        else None,
+        unit=column.unit,
+        percent_scale="percent" if column.unit == "%" else column.percent_scale,
+        date_order=column.date_order,
+        is_boolean=bool(column.levels) and set(column.levels or ()) <= set(BOOLEANS),
+        markers=profile.markers.get(column.name, {}),
+    )
+
+
+@dataclass(frozen=True)
+class _Loader:
+    opener: Opener
+    positions: Mapping[str, int]
+    markers: Mapping[str, Sequence[str]]
+
+    def __call__(self, names: Sequence[str]) -> pa.Table:
+        """Checks the bytes of these columns alone, and if they are few, fetches no others."""
+        try:
+            with self.opener() as file:
+                batch = self._read(file, sorted({self.positions[name] for name in names}) or [0])
+        except (pa.ArrowException, OSError, ValueError, IndexError) as error:
+            if isinstance(error, MemoryError):
+                raise
+            detail = "A stored part of the dataset is missing or damaged. Upload the file again."
+            raise Damaged("artifact_damaged", detail) from error
+        for position, name in enumerate(batch.schema.names if self.markers else ()):
+            if name in self.markers:
+                present = mask_markers(batch.column(position), self.markers[name])
+                batch = batch.set_column(position, name, present)
+        return pa.table(batch.select(names))
+
+    def _read(self, file: BinaryFile, wanted: Sequence[int]) -> pa.RecordBatch:
+        trailer = _CHECKSUM.itemsize * len(self.positions)
+        end = file.seek(-trailer, io.SEEK_END)
+        expected = np.frombuffer(file.read(trailer), _CHECKSUM)[wanted]
+        few = len(wanted) <= min(_MOST_FETCHED_APART, len(self.positions) // 2)
+        options = pa.ipc.IpcReadOptions(included_fields=wanted if few else None, use_threads=False)
+        batch = pa.ipc.open_file(file, footer_offset=end, options=options).get_batch(0)
+        batch = batch if few else batch.select(wanted)
+        if not np.array_equal(_checksums(batch), expected):
+            raise ValueError("a column does not match its checksum")
+        return batch
+
+
+def _checksums(batch: pa.RecordBatch) -> NDArray[np.uint64]:
+    checksums = []
+    for name, cells in zip(batch.schema.names, batch.columns, strict=True):
+        checksum = xxh3_64(f"{name} {cells.type} {len(cells)} {cells.null_count}".encode())
+        for buffer in filter(None, cells.buffers()):
+            checksum.update(buffer)
+        checksums.append(checksum.intdigest())
+    return np.array(checksums, _CHECKSUM)

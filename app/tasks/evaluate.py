@@ -1,0 +1,72 @@
+"""The `evaluate` job: measures a version on new rows. `compare` reads its data the same way."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from app.errors import Invalid, validate_json
+from app.evaluation.evaluate import evaluate
+from app.evaluation.schemas import Evaluation, EvaluationRequest
+from app.jobs.job import JsonResult
+from app.jobs.leases import Commit
+from app.pipeline.schema import Schema
+from app.registry.artifact import Artifact
+from app.tables.inline import LABELS
+from app.tables.reader import TableReader
+from app.tables.table import Column, Table
+from app.tasks.context import TaskContext
+from app.tasks.runners import runner_for
+from app.tasks.specs import EvaluateJob
+from app.tasks.tables import scoring_table
+from app.training.data.columns import target_column
+from app.training.progress import ProgressTracker
+from app.values import Value
+
+
+def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
+    with context.open_input() as file:
+        request = validate_json(EvaluationRequest, file.read())
+    _, artifact = load_version(spec.model, spec.version, context)
+    pipeline, schemas = artifact.pipeline, [artifact.pipeline.schema]
+    rule = pipeline.rule_with(request.threshold)
+    table = scoring_table(request.data, request.target, schemas, context.backend)
+    if (target := find_target(table, request.target, schemas)) is None:
+        detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
+        raise Invalid.at(["target"], "invalid_labels", detail)
+    with open_reader(table, 1, context) as reader:
+        metrics, drift, warnings = evaluate(pipeline, rule, reader, target, request.label_map)
+    return json_commit(
+        Evaluation(
+            model=spec.model,
+            version=spec.version,
+            classes=list(pipeline.classes),
+            metrics=metrics,
+            drift=drift,
+            warnings=warnings,
+        )
+    )
+
+
+def load_version(model: str, selector: int | str, context: TaskContext) -> tuple[int, Artifact]:
+    registry = context.backend.registry
+    stored = registry.versions.locate(model, str(selector))
+    return stored.version, registry.artifacts.load(stored)
+
+
+@contextmanager
+def open_reader(table: Table, passes: int, context: TaskContext) -> Iterator[TableReader]:
+    tracker = ProgressTracker(context.progress)
+    tracker.begin("scoring", 1, passes * len(table.partitions))
+    with runner_for(table, context.backend.settings) as runner:
+        yield TableReader(table, runner, tracker.tick)
+
+
+def find_target(table: Table, asked: str | None, schemas: Sequence[Schema]) -> Column | None:
+    if asked is not None:
+        return target_column(table, asked)
+    present = {column.name.casefold() for column in table.columns}
+    known = [LABELS, *(schema.target for schema in schemas)]
+    return next((target_column(table, n) for n in known if n and n.casefold() in present), None)
+
+
+def json_commit(answer: Value) -> Commit:
+    return lambda _: JsonResult(text=answer.model_dump_json())

@@ -1,0 +1,234 @@
+"""The `score` job: predicts every row of a table, one chunk at a time."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from app.errors import Invalid
+from app.jobs.job import ErrorCount, FileResult, ScoringSummary
+from app.jobs.leases import Commit
+from app.notices import Notice
+from app.partitions import Partitions
+from app.pipeline.batch import Batch
+from app.pipeline.input_warnings import InputBounds, InputWarning
+from app.pipeline.model import Pipeline
+from app.pipeline.postprocessing import DecisionRule
+from app.tables.features import FeatureColumns, check_options
+from app.tables.files.fileset import open_source
+from app.tables.files.results import write_results
+from app.tables.files.scan import FileScan, ScannedRows, dataset_rows
+from app.tables.request_data import StoredData
+from app.tasks.context import TaskContext
+from app.tasks.runners import runner_for
+from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
+from app.tasks.tables import scoring_table
+from app.values import as_text, listed, quoted
+
+MAX_CELLS = 4_000_000
+MAX_WARNINGS_A_ROW = 10
+MAX_NOTICES = 50
+MAX_ERROR_KINDS = 1_000
+ERRORS_SHOWN = 5
+
+_PLACE_OR_CELL = re.compile(r"(?i)\b(?:line|row|has) \d+|: ['\"].* is not", re.DOTALL)
+
+Texts = NDArray[np.object_]
+
+
+class ScoredChunk(NamedTuple):
+    result: pa.Table
+    hints: list[Notice]
+    """The unseen categories that are near a known level."""
+
+
+@dataclass(frozen=True)
+class ChunkPredictor:
+    """A function of `ScannedRows` that pickles, and so can run wherever a partition is."""
+
+    pipeline: Pipeline
+    rule: DecisionRule
+    features: FeatureColumns
+
+    @property
+    def max_rows(self) -> int:
+        """How many rows to predict at once."""
+        return max(1, MAX_CELLS // (len(self.pipeline.classes) + len(self.pipeline.schema.names)))
+
+    @property
+    def result_columns(self) -> list[str]:
+        """The result's own columns."""
+        classes = self.pipeline.classes if self.pipeline.probabilistic else []
+        return ["prediction", *(f"probability_{as_text(c)}" for c in classes), "warnings", "error"]
+
+    def columns_to_keep(self, asked: Sequence[str] | None, present: Sequence[str]) -> list[str]:
+        """The columns to copy: those asked for, or else the identifiers that are present."""
+        if asked is None:
+            features = self.pipeline.schema.features
+            usable = {name.casefold() for name in present} - set(self.result_columns)
+            identifiers = [f.name for f in features if f.unused_because == "identifier"]
+            return [name for name in identifiers if name.casefold() in usable]
+        if taken := sorted(set(asked) & set(self.result_columns)):
+            detail = f"`keep` names {listed(taken)}, which the result has itself. Leave it out."
+            raise Invalid.at(["keep"], "invalid_request", detail)
+        return list(dict.fromkeys(asked))
+
+    def __call__(self, rows: ScannedRows) -> ScoredChunk:
+        columns = dict(zip(rows.values.column_names, rows.values.columns, strict=True))
+        batch, faults = self.features.read(columns)
+        predictions = self.pipeline.predict(batch, self.rule)
+        errors = np.array(rows.errors.to_pylist(), object)
+        for row, fault in faults.items():
+            errors[row] = errors[row] or f"In row {rows.first + row}, {fault}."
+        input_warnings = InputBounds.of(self.pipeline.schema).warnings(batch)
+        warnings = self._warn(batch, input_warnings, errors)
+        overflow = "The row lies so far from the training data that its scores overflow."
+        _set_error(errors, ~np.isfinite(np.abs(predictions.scores).max(axis=1)), overflow)
+        failed = errors.astype(bool)
+        probabilities = (
+            [] if predictions.probabilities is None else list(predictions.probabilities.T)
+        )
+        added = [
+            pa.array(self.pipeline.classes).take(pa.array(predictions.choices, mask=failed)),
+            *(pa.array(column, mask=failed) for column in probabilities),
+            pa.array(warnings, pa.string(), mask=failed | (warnings == "")),
+            pa.array(errors, pa.string()),
+        ]
+        names = [*rows.kept.column_names, *self.result_columns]
+        return ScoredChunk(pa.table([*rows.kept.columns, *added], names), _hints(input_warnings))
+
+    def _warn(self, batch: Batch, input_warnings: Sequence[InputWarning], errors: Texts) -> Texts:
+        """Each row's warnings. A missing value goes to `errors` if the model refuses those."""
+        schema = self.pipeline.schema
+        warnings, counts = np.full(len(batch), "", object), np.zeros(len(batch), np.int64)
+        for warning in [*self._assumptions(batch), *input_warnings]:
+            name = warning.feature.name
+            if warning.code == "imputed" and schema.refuses_missing:
+                _set_error(
+                    errors, warning.rows, f"{quoted(name)} has no value, and this model needs one."
+                )
+            counts += warning.rows
+            warnings[warning.rows & (counts > 1) & (counts <= MAX_WARNINGS_A_ROW)] += "; "
+            warnings[warning.rows & (counts <= MAX_WARNINGS_A_ROW)] += f"{warning.code}: {name}"
+        warnings[counts > MAX_WARNINGS_A_ROW] += "; and more"
+        return warnings
+
+    def _assumptions(self, batch: Batch) -> list[InputWarning]:
+        """A warning about how a whole column was read goes to each row that has a value there."""
+        schema, found = self.pipeline.schema, []
+        for warning in self.features.warnings:
+            at = schema.names.index(warning.feature or "")
+            found.append(
+                InputWarning(warning.code, schema.features[at], ~np.isnan(batch.values[:, at]))
+            )
+        return found
+
+
+def _hints(input_warnings: Sequence[InputWarning]) -> list[Notice]:
+    return [
+        Notice(
+            code=warning.code,
+            message=f"{quoted(warning.feature.name)} holds a category that training never "
+            f"met.{hint}",
+            feature=warning.feature.name,
+        )
+        for warning in input_warnings
+        if (hint := warning.hint())
+    ]
+
+
+@dataclass
+class ResultCounts:
+    """Counts the rows of a result as it is written, for the job's summary."""
+
+    rows: int = 0
+    errors: int = 0
+    warnings: int = 0
+    kinds: Counter[str] = field(default_factory=Counter)
+    """The errors, by their text without its line number and cell."""
+    examples: dict[str, str] = field(default_factory=dict)
+    notices: list[Notice] = field(default_factory=list)
+    hints: dict[str | None, Notice] = field(default_factory=dict)
+
+    def add(self, scored: ScoredChunk) -> pa.Table:
+        result = scored.result
+        self.rows += len(result)
+        self.warnings += len(result) - result["warnings"].null_count
+        for error in result["error"].drop_null().to_pylist():
+            self.errors += 1
+            kind = _PLACE_OR_CELL.sub("", error)
+            if kind in self.kinds or len(self.kinds) < MAX_ERROR_KINDS:
+                self.kinds[kind] += 1
+                self.examples.setdefault(kind, error)
+        self.hints = {hint.feature: hint for hint in scored.hints} | self.hints
+        return result
+
+    def summary(self) -> ScoringSummary:
+        return ScoringSummary(
+            rows=self.rows,
+            errors=self.errors,
+            warnings=self.warnings,
+            commonest_errors=[
+                ErrorCount(message=self.examples[kind], rows=rows)
+                for kind, rows in self.kinds.most_common(ERRORS_SHOWN)
+            ],
+            notices=[*self.notices, *self.hints.values()][:MAX_NOTICES],
+        )
+
+
+def _set_error(errors: Texts, rows: NDArray[np.bool_], error: str) -> None:
+    """A row keeps its first error."""
+    errors[rows & ~errors.astype(bool)] = error
+
+
+def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
+    backend, form = context.backend, spec.form
+    context.progress(0, "loading")
+    stored = backend.registry.versions.locate(spec.model, str(spec.version))
+    pipeline, counts = backend.registry.artifacts.load(stored).pipeline, ResultCounts()
+    pipeline.rule_with(form.threshold)  # Refused before the table is read.
+    score = _score_upload if spec.dataset is None else _score_dataset
+    with backend.blobs.scratch() as file:
+        write_results(map(counts.add, score(pipeline, form, counts, context)), file, form.format)
+        context.progress(1, "saving")
+        blob = backend.blobs.put(file)
+    filename = f"{spec.model}-{spec.version}-predictions.{form.format}"
+    media_type, summary = MEDIA_TYPES[form.format], counts.summary()
+    return lambda _: FileResult(
+        blob=blob, media_type=media_type, filename=filename, summary=summary
+    )
+
+
+def _score_upload(
+    pipeline: Pipeline, form: FileScoring, counts: ResultCounts, context: TaskContext
+) -> Iterator[ScoredChunk]:
+    check_options(pipeline.schema, form.interpretations(), "with the file")
+    with context.open_input() as file:
+        source = open_source(file, form, context.backend.settings)
+        scan = FileScan(source, form, pipeline.schema, context.stage("scoring", 0, 1))
+        predictor = ChunkPredictor(pipeline, pipeline.rule_with(form.threshold), scan.features)
+        for rows in scan.rows(predictor.columns_to_keep(form.keep, source.names), form.types_kept):
+            yield from map(predictor, rows.cut(predictor.max_rows))
+        counts.notices += scan.warnings
+
+
+def _score_dataset(
+    pipeline: Pipeline, form: FileScoring, counts: ResultCounts, context: TaskContext
+) -> Iterator[ScoredChunk]:
+    assert form.dataset is not None
+    progress, schema = context.stage("scoring", 0, 1), pipeline.schema
+    table = scoring_table(StoredData(dataset=form.dataset), None, [schema], context.backend)
+    features = FeatureColumns.match(schema, table.columns)
+    counts.notices += features.warnings
+    predictor = ChunkPredictor(pipeline, pipeline.rule_with(form.threshold), features)
+    keep = predictor.columns_to_keep(form.keep, [column.name for column in table.columns])
+    loaders = dataset_rows(table, features, keep, form.types_kept, predictor.max_rows)
+    with runner_for(table, context.backend.settings) as runner:
+        for done, result in enumerate(Partitions(loaders, runner).map(predictor), 1):
+            yield result
+            progress(done / len(loaders))

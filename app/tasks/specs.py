@@ -1,0 +1,101 @@
+"""The arguments of each kind of job. Servers import this, so it must not import PyArrow."""
+
+from operator import not_
+from typing import Annotated
+
+from pydantic import Field
+
+from app.jobs.job import JobSpec
+from app.tables.files.options import ReadOptions, ResultFormat
+from app.training.request import TrainingSpec
+
+MEDIA_TYPES: dict[ResultFormat, str] = {
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+}
+
+
+class FileDataset(ReadOptions):
+    location: Annotated[str, Field(max_length=2_000)] | None = None
+    """In place of `file`: a file or folder that the service may read, as a path or an s3:// URL."""
+
+
+class FileTraining(ReadOptions, TrainingSpec):
+    target: str
+    """The label column."""
+
+
+class FileScoring(ReadOptions):
+    dataset: str | None = None
+    """The id of a stored table, in place of `file`."""
+    keep: Annotated[list[str], Field(fail_fast=True)] | None = None
+    """The columns to copy into the result. Default: those that training found to be identifiers."""
+    keep_types: bool = Field(default=False, exclude_if=not_)
+    """Whether kept columns stay numbers, dates and booleans in a Parquet result, not text."""
+    format: ResultFormat = "csv"
+    """Of the result."""
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Two classes: the positive one wins when its probability exceeds this."""
+
+    @property
+    def types_kept(self) -> bool:
+        """CSV has no types, so there kept columns stay as they were written."""
+        return self.keep_types and self.format == "parquet"
+
+
+class TrainJob(JobSpec):
+    """Train a version from the job's input: a training request, or with `form` a table's file."""
+
+    kind = "train"
+    model: str
+    form: str | None = None
+    """A `FileTraining` as JSON, which keeps what was given apart from the defaults."""
+
+
+class ImportJob(JobSpec):
+    """Add as a version the exported model that is the job's input."""
+
+    kind = "import"
+    model: str
+
+
+class IngestJob(JobSpec):
+    """Store as a dataset the files at `location`, or else the one that is the job's input."""
+
+    kind = "ingest"
+    name: str
+    location: str | None = None
+    options: ReadOptions
+
+
+class ScoreJob(JobSpec):
+    """Predict every row of `dataset`, or else of the file that is the job's input."""
+
+    kind = "score"
+    model: str
+    version: int
+    selector: str | None
+    form: FileScoring
+
+    def fingerprint(self) -> str:
+        """A retry is the same request even if the selector now means another version."""
+        return self.model_dump_json(exclude={"version"})
+
+
+class EvaluateJob(JobSpec):
+    """Measure a version by the evaluation request that is the job's input."""
+
+    kind = "evaluate"
+    model: str
+    version: int
+    selector: str | None
+
+    def fingerprint(self) -> str:
+        return self.model_dump_json(exclude={"version"})
+
+
+class CompareJob(JobSpec):
+    """Compare the versions that the job's input names."""
+
+    kind = "compare"
+    model: str

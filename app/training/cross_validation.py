@@ -1,0 +1,160 @@
+"""Cross-validate a model, and fit its calibration and threshold on the held-out predictions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Literal
+
+import numpy as np
+
+from app.errors import Invalid
+from app.evaluation.metrics import compute_metrics
+from app.evaluation.schemas import Method, Metrics
+from app.evaluation.statistics import PredictionStats
+from app.notices import Notice
+from app.pipeline.postprocessing import Calibrator, Conformal, DecisionRule
+from app.training.data.training_data import Subset, TrainingData
+from app.training.diagnostics import UnivariateStats
+from app.training.fitting import FitResult
+from app.training.held_out import FoldResult, HeldOut, evaluate_fold
+from app.training.importance import PermutationImportance
+from app.training.postprocessing import Postprocessor, fit_conformal
+from app.training.request import Validation
+from app.values import listed, quoted
+
+TuningMode = Literal["none", "nested", "same_folds"]
+
+
+@dataclass(frozen=True)
+class ValidationResult:
+    """The outputs of validation: the decision rule, calibration, metrics and warnings."""
+
+    rule: DecisionRule
+    notices: list[Notice]
+    calibrator: Calibrator | None = None
+    conformal: Conformal | None = None
+    metrics: Metrics | None = None
+
+
+@dataclass(frozen=True)
+class CrossValidator:
+    data: TrainingData
+    spec: Validation | None
+    postprocessor: Postprocessor
+    fit_subset: Callable[[Subset], FitResult]
+    tuned: TuningMode
+
+    def run(self, univariate: UnivariateStats) -> ValidationResult:
+        if self.spec is None and not self.postprocessor.needs_fit:
+            return ValidationResult(self.postprocessor.rule, [])
+        importance = PermutationImportance(self.data.schema, univariate)
+        outcomes, failures = self._run_folds(importance)
+        if not outcomes:
+            return self._report_no_folds(failures)
+        folds, fold_stats = [o.kept for o in outcomes], [o.stats for o in outcomes]
+        self._check_classes_held_out(reduce(add, folds))
+        calibrator, rule = self.postprocessor.fit(reduce(add, folds))
+        if self.spec is None:
+            return ValidationResult(rule, [], calibrator)
+        if self.postprocessor.needs_fit:
+            folds = list(self.postprocessor.cross_fit(folds))
+            fold_stats = [PredictionStats.of(fold.predictions, fold.y) for fold in folds]
+            fold_stats = fold_stats if len(outcomes) > 1 else [reduce(add, fold_stats)]
+        method = self._describe_method(self.spec, outcomes, sum(stats.rows for stats in fold_stats))
+        metrics = compute_metrics(fold_stats, self.data.classes, rule, method)
+        metrics = metrics.model_copy(update={"importance": importance.importances()})
+        notices = self._collect_warnings(self.spec, failures)
+        return ValidationResult(
+            rule, notices, calibrator, _fit_conformal(reduce(add, folds)), metrics
+        )
+
+    def _run_folds(
+        self, importance: PermutationImportance
+    ) -> tuple[list[FoldResult], list[Invalid]]:
+        outcomes, failures = [], []
+        for train, test in self.data.whole.splits():
+            try:
+                fitted = self.fit_subset(train)
+            except Invalid as failure:
+                failures.append(failure.with_traceback(None))
+                continue
+            outcomes.append(evaluate_fold(fitted, test, self.postprocessor.rule))
+            if self.spec is not None:
+                importance.add(fitted, test)
+            del fitted  # Free this model before the next is fitted.
+        return outcomes, failures
+
+    def _check_classes_held_out(self, rows: HeldOut) -> None:
+        """Raise if calibration or threshold tuning has no held-out rows for some class."""
+        covered = set(rows.y[rows.known].tolist())
+        absent = [label for k, label in enumerate(self.data.classes) if k not in covered]
+        if absent and self.postprocessor.needs_fit:
+            raise Invalid(
+                "too_few_rows",
+                f"`calibration` and `optimize` need each class in both training and test rows, "
+                f"and no split has {listed(absent)} in both. Add rows or groups of that class, "
+                "or omit these settings.",
+            )
+
+    def _report_no_folds(self, failures: list[Invalid]) -> ValidationResult:
+        reason = f"{self.data.whole.n_rows:,} rows are too few to split into folds."
+        if self.spec and (key := self.spec.group_by or self.spec.order_by) is not None:
+            reason = (
+                f"{quoted(key)} has too few distinct values to split by, or the rows are too few."
+            )
+        reason = f"no fold could be fitted. {failures[0]}" if failures else reason
+        if self.postprocessor.needs_fit:
+            detail = f"`calibration` and `optimize` need held-out rows, but {reason}"
+            raise Invalid("too_few_rows", detail)
+        notice = Notice(code="not_validated", message=f"There are no metrics: {reason}")
+        return ValidationResult(self.postprocessor.rule, [notice])
+
+    def _collect_warnings(self, validation: Validation, failures: list[Invalid]) -> list[Notice]:
+        notices = []
+        if failures:
+            message = f"The metrics leave out {len(failures)} of the folds. {failures[0]}"
+            notices.append(Notice(code="folds_skipped", message=message))
+        splits = self.data.whole.splits()
+        unseen = {k for a, b in splits for k in np.flatnonzero((a.counts == 0) & (b.counts > 0))}
+        if labels := [label for k, label in enumerate(self.data.classes) if k in unseen]:
+            message = (
+                f"A fold was tested on {listed(labels)} without having been trained on it. Those "
+                "rows count as errors, and each gets the maximum log loss."
+            )
+            notices.append(Notice(code="class_unseen_in_fold", message=message))
+        if self.data.splitter.holdout and validation.holdout is None:
+            message = "The table is very large, so one holdout is used instead of five folds."
+            notices.append(Notice(code="holdout_used", message=message))
+        return notices
+
+    def _describe_method(
+        self, validation: Validation, outcomes: list[FoldResult], rows: int
+    ) -> Method:
+        holdout, total = self.data.splitter.holdout, self.data.whole.n_rows
+        splits = f"A holdout of {100 * holdout:g}%" if holdout else f"{len(outcomes)} folds"
+        strategy = "stratified by class" if validation.group_by is None else "each group kept whole"
+        if validation.order_by is not None:
+            strategy = "always later than the training rows"
+        tuning_note = {
+            "none": "",
+            "nested": " Every choice was made again inside each fold.",
+            "same_folds": " The same folds chose the winner, so it may do a little worse.",
+        }[self.tuned]
+        return Method(
+            kind="holdout" if holdout else "folds",
+            description=f"{splits}, {strategy}; {rows:,} of {total:,} rows tested.{tuning_note}",
+            folds=None if holdout else len(outcomes),
+            holdout=holdout,
+            seed=validation.seed,
+            group_by=validation.group_by,
+            order_by=validation.order_by,
+            tuning=self.tuned,
+        )
+
+
+def _fit_conformal(rows: HeldOut) -> Conformal | None:
+    probabilities = rows.predictions.probabilities
+    return (
+        None if probabilities is None or not len(rows.y) else fit_conformal(probabilities, rows.y)
+    )

@@ -1,0 +1,199 @@
+"""The role of each column (target, feature, group, order or identifier), and the classes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from app.classifiers.base import check_class_names
+from app.errors import Invalid
+from app.pipeline.cells import ClassMatcher, LabelMap, are_short_codes, check_one_type
+from app.tables.inline import LABELS
+from app.tables.reader import Relabel
+from app.tables.table import Column, Table
+from app.training.request import TrainingSpec
+from app.values import Label, as_text, listed, quoted
+
+MIN_ROWS = 20
+NEARLY_ALL = 0.95
+
+_KEYS = {"id", "uid", "uuid", "guid", "rowid", "userid", "customerid", "objid"}
+_COUNTERS = {
+    *("", "unnamed", "index", "idx", "row", "rownames", "rownum", "rownumber", "line", "key"),
+    *("no", "nr", "num", "number", "serial", "seq", "record", "obs", "case", "counter"),
+}
+_TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_NAMELESS = re.compile(r"X(\.\d+)?")  # as R reads a row index that has no name
+_NUMBERED = re.compile(r"(x|X|V|[cC]ol(umn)?[ _]?)\d+")
+_WHOLE = re.compile(r"-?\d+")
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    target: Column
+    relabel: Relabel
+    features: Sequence[Column]
+    """With the types that the request gives them."""
+    group: str | None
+    order: Column | None
+    others: list[str]
+    """All columns but the target and the features."""
+    counters: set[str]
+    """The numeric features that may turn out to number the rows."""
+
+    @property
+    def target_name(self) -> str | None:
+        return None if self.target.name == LABELS else self.target.name
+
+    @property
+    def keys(self) -> list[str]:
+        """The column that governs the splits, if there is one."""
+        key = self.order.name if self.order else self.group
+        return [] if key is None else [key]
+
+
+def target_column(table: Table, name: str | None) -> Column:
+    """The column of that name, in whatever letter case if only one fits."""
+    wanted = LABELS if name is None else name
+    found = [column for column in table.columns if column.name == wanted] or [
+        column for column in table.columns if column.name.casefold() == wanted.strip().casefold()
+    ]
+    if len(found) != 1:
+        raise _unknown_column_error(["target"], [wanted], table)
+    return found[0]
+
+
+def assign_roles(table: Table, spec: TrainingSpec) -> ColumnRoles:
+    target = target_column(table, spec.target)
+    group = spec.validation.group_by if spec.validation else None
+    order = spec.validation.order_by if spec.validation else None
+    columns = {c.name: _apply_type(c, spec) for c in table.columns if c is not target}
+    for loc, names in {
+        ("features",): spec.features or [],
+        ("exclude",): [name for name in spec.exclude if name != target.name],
+        ("types",): [name for name in spec.types if name != target.name],
+        ("validation", "group_by"): [] if group is None else [group],
+        ("validation", "order_by"): [] if order is None else [order],
+    }.items():
+        if target.name in names:
+            detail = f"`{loc[-1]}` names the target, {quoted(target.name)}. Take it out."
+            raise Invalid.at(loc, "invalid_request", detail)
+        if unknown := [name for name in names if name not in columns]:
+            raise _unknown_column_error(loc, unknown, table)
+    left_out = {*spec.exclude, group, order}
+    chosen = {name: columns[name] for name in spec.features or columns if name not in left_out}
+    if not chosen:
+        raise Invalid("no_features", "No column is left to be a feature. Add one.")
+    others = [name for name in columns if name not in chosen]
+    time = None if order is None else _orderable(columns[order])
+    features, relabel = list(chosen.values()), LabelMap(spec.label_map).apply
+    counters = possible_counters(features, table)
+    return ColumnRoles(target, relabel, features, group, time, others, counters)
+
+
+def _apply_type(column: Column, spec: TrainingSpec) -> Column:
+    wanted = spec.types.get(column.name)
+    return column if wanted is None else column.model_copy(update={"type": wanted})
+
+
+def _orderable(column: Column) -> Column:
+    if column.type not in ("numeric", "date"):
+        detail = f"`order_by` needs numbers or dates, and {quoted(column.name)} is {column.type}."
+        raise Invalid.at(["validation", "order_by"], "invalid_request", detail)
+    return column
+
+
+def _unknown_column_error(loc: Sequence[str], names: Iterable[str], table: Table) -> Invalid:
+    columns = listed((column.name for column in table.columns if column.name != LABELS), 30)
+    detail = f"`{loc[-1]}` names {listed(names)}, but the columns are {columns}."
+    return Invalid.at(loc, "unknown_column", detail)
+
+
+def _tokens(name: str) -> set[str]:
+    return {token.lower() for token in _TOKEN.findall(name)} or {"" if name in "#" else name}
+
+
+def possible_counters(features: Sequence[Column], table: Table) -> set[str]:
+    """The numeric columns whose values are worth counting, to see if they number the rows."""
+    return {
+        column.name
+        for column in features
+        if column.type == "numeric"
+        and (
+            _tokens(column.name) & (_KEYS | _COUNTERS)
+            or (len(features) > 1 and _is_nameless_counter(column, table))
+        )
+    }
+
+
+def _is_nameless_counter(column: Column, table: Table) -> bool:
+    """A name such as x1 says nothing, so the column must run from 0 or 1 to about the row count."""
+    if _NAMELESS.fullmatch(column.name):
+        return column is table.columns[0] or column.name != "X" or _starts_counting(column, table)
+    return bool(_NUMBERED.fullmatch(column.name)) and _starts_counting(column, table)
+
+
+def _starts_counting(column: Column, table: Table) -> bool:
+    low, high = column.bounds or (-1, 0)
+    return low in (0, 1) and NEARLY_ALL * table.rows <= high - low + 1 < 1.5 * table.rows
+
+
+def is_identifier(column: Column, values: Collection[str], distinct: int, cells: int) -> bool:
+    """Nearly unique: text, or whole numbers named as a key, or named and spaced as a counter."""
+    if cells < MIN_ROWS or distinct < NEARLY_ALL * cells:
+        return False
+    if column.type != "numeric":
+        return column.type == "categorical"
+    if not all(map(_WHOLE.fullmatch, values)):
+        return False
+    numbers = list(map(int, values))
+    return bool(_tokens(column.name) & _KEYS) or max(numbers) - min(numbers) < 1.5 * cells
+
+
+def find_classes(counts: Counter[Label], *, typed_by_hand: bool) -> list[Label]:
+    check_one_type(counts)
+    classes = sorted(counts)
+    if len(classes) < 2:
+        found = f"every label is {quoted(classes[0])}" if classes else "no row has a label"
+        raise Invalid("too_few_classes", f"Training needs two or more classes, but {found}.")
+    if typed_by_hand:
+        _check_spellings(counts)
+    return classes
+
+
+def _check_spellings(counts: Counter[Label]) -> None:
+    """Single letters are left alone: `a` and `A` may well be two classes."""
+    spellings = defaultdict(list)
+    for label in sorted(counts):
+        if isinstance(label, str) and len(label) > 1:
+            spellings[label.casefold()].append(f"{quoted(label)} ({counts[label]:,} rows)")
+    if alike := next((found for found in spellings.values() if len(found) > 1), None):
+        raise Invalid(
+            "ambiguous_labels",
+            f"The labels {' and '.join(alike)} differ only in letter case. Spell them alike, or "
+            "if they are different classes, name the target as categorical in `types`.",
+        )
+
+
+def check_na_is_no_class(target: Column, classes: Sequence[Label]) -> None:
+    """Among labels such as EMEA and APAC, NA is as likely to be a class as a missing value."""
+    if "NA" in target.markers and are_short_codes([as_text(label) for label in classes]):
+        detail = (
+            f"{target.markers['NA']:,} rows have the label 'NA', which may mean no label or be a "
+            f"class like {listed(classes, 3)}. To keep it, give `missing_values` without it, such "
+            'as []. To leave those rows out, give ["NA"].'
+        )
+        raise Invalid.at(["missing_values"], "ambiguous_labels", detail)
+
+
+def find_positive_class(classes: Sequence[Label], wanted: Label | None) -> int | None:
+    texts = [as_text(label) for label in classes]
+    if wanted is None:
+        usual = [k for k, text in enumerate(texts) if text.casefold() in ("true", "1", "yes")]
+        return usual[0] if len(usual) == 1 and len(classes) == 2 else None
+    if (position := ClassMatcher(classes).find(wanted)) is None:
+        check_class_names(["positive_class"], [as_text(wanted)], classes)
+    if len(classes) > 2:
+        detail = f"`positive_class` is for two classes, and there are {listed(classes)}."
+        raise Invalid.at(["positive_class"], "invalid_request", detail)
+    return position

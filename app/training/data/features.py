@@ -1,0 +1,174 @@
+"""A model's schema, from what the passes over its training table found."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from app.classifiers.arrays import Floats
+from app.errors import Invalid
+from app.notices import Notice
+from app.pipeline import dates
+from app.pipeline.encoder import NumericStats
+from app.pipeline.schema import Feature, Schema
+from app.tables.table import Column, Table
+from app.training.data.columns import ColumnRoles, is_identifier
+from app.training.data.value_counts import Frequencies, ValueCounts
+from app.values import listed, quoted
+
+MAX_LEVELS = 200
+MAX_POOLED = 10_000
+MAX_WORDS = 20_000
+MAX_MAGNITUDE = 1e100
+"""Squares, and sums of them, stay far inside float64."""
+
+_REASONS = {
+    "constant": "for being constant: {}.",
+    "empty": "for having no values: {}.",
+    "no_words": "for having no words: {}.",
+    "identifier": "for looking like an identifier: {}. A column named in `types` is used anyway.",
+}
+
+
+def draft_schema(
+    roles: ColumnRoles,
+    value_counts: ValueCounts,
+    table: Table,
+    typed: Collection[str],
+    *,
+    strict: bool,
+) -> Schema:
+    """Enough to read rows by. What is known of numbers comes later, in `complete_schema`."""
+    features, pooled, vocabularies = [], {}, {}
+    rows = value_counts.label_counts.total()
+    for column in roles.features:
+        found = value_counts.columns.get(column.name)
+        feature = _draft(column, found, rows, may_identify=column.name not in typed)
+        features.append(feature)
+        if found is not None and feature.used and feature.type == "text":
+            vocabularies[feature.name] = sorted(found.most_common()[:MAX_WORDS])
+        elif found is not None and feature.categories and found.distinct > MAX_LEVELS:
+            pooled[feature.name] = sorted(found.most_common()[MAX_LEVELS:MAX_POOLED])
+    _require_one_used(features)
+    return Schema(
+        features=features,
+        target=roles.target_name,
+        others=roles.others,
+        refuses_missing=strict,
+        pooled=pooled,
+        vocabularies=vocabularies,
+        missing_values=list(table.missing_values),
+        needed_options=dict(table.needed_options),
+    )
+
+
+def _draft(column: Column, found: Frequencies | None, rows: int, may_identify: bool) -> Feature:
+    reading: dict[str, dict[str, Any]] = {
+        "numeric": {"unit": column.unit, "percent_scale": column.percent_scale},
+        "date": {"date_order": column.date_order},
+    }
+    feature = Feature(name=column.name, type=column.type, **reading.get(column.type, {}))
+    if found is None:
+        return feature
+    if not found.cells:
+        return _mark_unused(feature, "no_words" if column.type == "text" else "empty")
+    ranked = found.most_common()
+    if may_identify and is_identifier(column, ranked, found.distinct, found.cells):
+        return _mark_unused(feature, "identifier")
+    if column.type == "text":
+        return feature.model_copy(update={"example": " ".join(ranked[:8])})
+    if column.type == "numeric":
+        return feature
+    facts = {"categories": sorted(ranked[:MAX_LEVELS]), "missing": rows - found.cells}
+    feature = feature.model_copy(update=facts | {"example": ranked[0]})
+    return (
+        _mark_unused(feature, "constant") if (found.distinct, found.cells) == (1, rows) else feature
+    )
+
+
+def complete_schema(draft: Schema, spread: NumericStats, subsample: Floats) -> Schema:
+    """Adds each number's range and its median in `subsample` rows, and sets constants aside."""
+    ordered, known = np.sort(subsample, axis=0), (~np.isnan(subsample)).sum(axis=0)
+    middles = ordered[[(known - 1) // 2, known // 2], np.arange(len(known))]
+    medians = np.where(known > 0, middles[0] / 2 + middles[1] / 2, spread.means)
+    facts = (each.tolist() for each in (spread.lows, spread.highs, medians, spread.missing))
+    features = [_complete_feature(*each) for each in zip(draft.features, *facts, strict=True)]
+    _require_one_used(features)
+    if draft.refuses_missing:
+        _require_complete(features)
+    return Schema(features=features, **draft.model_dump(exclude={"features"}))
+
+
+def _complete_feature(
+    feature: Feature, low: float, high: float, median: float, missing: int
+) -> Feature:
+    if not feature.used or feature.type == "categorical":
+        return feature
+    feature = feature.model_copy(update={"missing": missing})
+    if feature.type == "text":
+        return feature
+    if low > high:
+        return _mark_unused(feature, "empty")
+    _check_magnitude(feature.name, low, high, MAX_MAGNITUDE)
+    shown = dates.iso_text if feature.type == "date" else float
+    facts = {"range": (shown(low), shown(high)), "example": shown(median)}
+    feature = feature.model_copy(update=facts)
+    return _mark_unused(feature, "constant") if low == high else feature
+
+
+def check_powers(schema: Schema, degree: int) -> None:
+    """The parameters of a polynomial are reported for the user's own powers, which must fit too."""
+    for feature in schema.features:
+        if feature.used and feature.bounds:
+            _check_magnitude(feature.name, *feature.bounds, MAX_MAGNITUDE ** (1 / degree))
+
+
+def _check_magnitude(name: str, low: float, high: float, most: float) -> None:
+    if max(-low, high) > most or 0 < high - low < 1 / most:
+        detail = (
+            f"The column {quoted(name)} runs from {low:g} to {high:g}. Rescale it: values must "
+            f"stay within ±{most:.0e}, and span at least {1 / most:.0e}."
+        )
+        raise Invalid("invalid_data", detail)
+
+
+def _mark_unused(feature: Feature, reason: str) -> Feature:
+    return feature.model_copy(update={"used": False, "unused_because": reason})
+
+
+def _require_one_used(features: list[Feature]) -> None:
+    if not any(feature.used for feature in features):
+        reasons = " ".join(notice.message for notice in _unused_notices(features))
+        raise Invalid("no_features", f"No column can be a feature. {reasons}")
+
+
+def _require_complete(features: list[Feature]) -> None:
+    if gaps := [feature for feature in features if feature.used and feature.missing]:
+        detail = (
+            f"`missing` is refuse, but values are missing in {listed(f.name for f in gaps)} "
+            f"({gaps[0].missing:,} in the first). Fill them in, or set `missing` to impute."
+        )
+        raise Invalid.at(["preprocess", "missing"], "missing_values", detail)
+
+
+def schema_notices(schema: Schema) -> list[Notice]:
+    gaps = [feature.name for feature in schema.features if feature.used and feature.missing]
+    pooled = f"All but the {MAX_LEVELS} commonest categories count as one, in {{}}."
+    return [
+        *_unused_notices(schema.features),
+        *feature_notice(gaps, "missing_values", "Missing in some rows, and imputed: {}."),
+        *feature_notice(list(schema.pooled), "rare_categories_pooled", pooled),
+    ]
+
+
+def _unused_notices(features: list[Feature]) -> list[Notice]:
+    notices = []
+    for reason, why in _REASONS.items():
+        names = [feature.name for feature in features if feature.unused_because == reason]
+        notices += feature_notice(names, f"{reason}_column", f"Not used, {why}")
+    return notices
+
+
+def feature_notice(names: list[str], code: str, template: str) -> list[Notice]:
+    message, feature = template.format(listed(names, 30)), names[0] if len(names) == 1 else None
+    return [Notice(code=code, message=message, feature=feature)] if names else []

@@ -1,0 +1,90 @@
+"""Warnings about features that were probably not read as they were meant."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from app.classifiers.arrays import Floats
+from app.notices import Notice
+from app.pipeline import dates
+from app.pipeline.cells import is_number
+from app.pipeline.schema import Feature, Schema
+from app.tables.table import Table
+from app.training.data.features import feature_notice
+from app.training.data.value_counts import ValueCounts
+from app.values import as_text, listed, quoted
+
+MAX_SENTINELS = 10
+MIN_OTHER_VALUES = 5
+
+_SENTINEL = re.compile(r"-1|-9|-?9{2,}(\.9+|[78])?")
+_DATE_NAME = re.compile(r"(?i)date|datum|fecha|dob|birth|_(at|on|dt)$|(^|_|\b)(day|time|since)\b")
+_RECENT_SERIALS = 40_179, 49_310  # 2010 to 2034
+
+
+def misreading_notices(
+    schema: Schema, sample: Floats, value_counts: ValueCounts, table: Table, typed: Collection[str]
+) -> list[Notice]:
+    """`sample` holds some of the rows, by features. Columns in `typed` are taken as declared."""
+    untyped = [feature for feature in schema.features if feature.name not in typed]
+    serials = [f.name for f in untyped if table.from_file and _are_serials(f)]
+    strings = [f.name for f in untyped if not table.from_file and _are_numbers(f, value_counts)]
+    return [
+        *_sentinel_notices(schema, sample, table.from_file)[:MAX_SENTINELS],
+        *feature_notice(
+            serials,
+            "possible_dates",
+            "Read as numbers, but they look like Excel's serial dates: {}. If they are, name the "
+            "column as date in `types`.",
+        ),
+        *feature_notice(
+            strings,
+            "numbers_as_strings",
+            "Not read as numbers, since they were sent as strings: {}. Send amounts as JSON "
+            "numbers, or name the column as categorical in `types`.",
+        ),
+    ]
+
+
+def _are_numbers(feature: Feature, value_counts: ValueCounts) -> bool:
+    """True if nearly all cells of a categorical feature, used or not, are numbers."""
+    if feature.type != "categorical" or (found := value_counts.columns.get(feature.name)) is None:
+        return False
+    numbers = sum(count for level, count in found.counts.items() if is_number(level))
+    return 0 < numbers >= 0.9 * found.counts.total()
+
+
+def _are_serials(feature: Feature) -> bool:
+    if feature.type != "numeric" or not feature.used or feature.unit or feature.bounds is None:
+        return False
+    low, high = feature.bounds
+    if _DATE_NAME.search(feature.name):
+        return dates.SERIALS.start <= low and high < dates.SERIALS.stop
+    return _RECENT_SERIALS[0] <= low and high <= _RECENT_SERIALS[1]
+
+
+def _sentinel_notices(schema: Schema, sample: Floats, from_file: bool) -> list[Notice]:
+    remedy = "list it in `missing_values`" if from_file else "send null in its place"
+    return [
+        Notice(
+            code="possible_sentinel",
+            message=f"In {quoted(feature.name)}, {listed([int(end) if end == int(end) else end])} "
+            f"recurs far from the other values. If it stands for no value, {remedy}.",
+            feature=feature.name,
+        )
+        for feature, values in zip(schema.features, sample.T, strict=True)
+        if feature.used and feature.type == "numeric"
+        for end in feature.bounds or ()
+        if _SENTINEL.fullmatch(as_text(end)) and _stands_apart(end, values)
+    ]
+
+
+def _stands_apart(end: float, values: Floats) -> bool:
+    """True if the value recurs, and lies a whole range from the others or alone below zero."""
+    others = np.unique(values[(values != end) & ~np.isnan(values)])
+    if np.count_nonzero(values == end) < 2 or len(others) < MIN_OTHER_VALUES:
+        return False
+    gap = max(others[0] - end, end - others[-1])
+    is_lone_negative = end < 0 <= others[0] and (end < -1 or len(others) > 4 * MIN_OTHER_VALUES)
+    return bool(gap > others[-1] - others[0] or is_lone_negative)

@@ -1,0 +1,83 @@
+"""From a table and a request to `TrainingData`, in two passes over the rows."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from app.limits import MB, Limits
+from app.notices import Notice
+from app.pipeline.batch import UNSEEN
+from app.pipeline.schema import Schema
+from app.tables.features import FeatureColumns
+from app.tables.reader import Chunk, TableReader, unlabelled_notices
+from app.training.data.columns import assign_roles, check_na_is_no_class, find_classes
+from app.training.data.features import complete_schema, draft_schema, schema_notices
+from app.training.data.misreadings import misreading_notices
+from app.training.data.training_data import Examples, FoldStats, TrainingData
+from app.training.data.value_counts import ValueCounts, check_class_count, count_values
+from app.training.folds import FoldAssigner, Splitter, fold_assigners
+from app.training.request import TrainingSpec, Validation
+from app.values import Label
+
+MAX_HELD_BYTES = 360 * MB
+"""Rows that take more are read again from storage in every pass."""
+SAMPLE_ROWS = 30_000
+SAMPLE_CELLS = 4_000_000
+
+
+def prepare_data(
+    reader: TableReader, spec: TrainingSpec, limits: Limits
+) -> tuple[TrainingData, list[Notice]]:
+    table, asked = reader.table, spec.validation or Validation()
+    roles = assign_roles(table, spec)
+    value_counts = count_values(reader, roles, limits)
+    counts, width = value_counts.label_counts, len(roles.features)
+    check_class_count(len(counts), limits)
+    declared = {roles.target.name, spec.target} & spec.types.keys()
+    check_na_is_no_class(roles.target, list(counts))
+    classes = find_classes(counts, typed_by_hand=table.from_file and not declared)
+    spec.params.check(classes)
+    draft = draft_schema(
+        roles, value_counts, table, spec.types, strict=spec.preprocess.missing == "refuse"
+    )
+    splitter = Splitter.of(asked, counts.total(), width)
+
+    features = FeatureColumns.of_training(draft, roles.features)
+    examples = reader.read(roles.target, features.names + roles.keys, roles.relabel).map_each(
+        partial(_examples, features, classes, assign)
+        for assign in fold_assigners(splitter, roles, value_counts, classes, asked.seed)
+    )
+    if _bytes(draft, value_counts) <= min(MAX_HELD_BYTES, limits.job_memory_bytes // 4):
+        examples = examples.cache()
+    share = min(SAMPLE_ROWS, SAMPLE_CELLS / width) / counts.total()
+    stats = examples.fold(
+        partial(FoldStats.of, draft, (len(splitter.fold_ids), len(classes)), share)
+    )
+    schema = complete_schema(
+        draft, stats.summary(splitter.fold_ids).spread, stats.subsample.batch.values
+    )
+
+    data = TrainingData(classes, schema, spec.preprocess, splitter, not roles.keys, examples, stats)
+    notices = unlabelled_notices(table.rows - counts.total(), roles.target) + schema_notices(schema)
+    return data, notices + misreading_notices(
+        schema, stats.subsample.batch.values, value_counts, table, spec.types
+    )
+
+
+def _examples(
+    features: FeatureColumns, classes: Sequence[Label], assign: FoldAssigner, chunk: Chunk
+) -> Examples:
+    positions = {label: k for k, label in enumerate(classes)}
+    y = np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
+    batch, schema = features.batch(chunk.columns), features.schema
+    for name in schema.pooled:  # Categories too rare to be stored by name are pooled too.
+        at = schema.names.index(name)
+        codes = batch.values[:, at]
+        codes[codes == UNSEEN] = len(schema.features[at].categories or ())
+    return Examples(batch, y, chunk.rows, assign(chunk, y))
+
+
+def _bytes(schema: Schema, value_counts: ValueCounts) -> int:
+    words = sum(value_counts.columns[name].cells for name in schema.vocabularies)
+    return 8 * (len(schema.features) + 3) * value_counts.label_counts.total() + 12 * words

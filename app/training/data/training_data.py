@@ -1,0 +1,231 @@
+"""The labelled rows of one training run, and the subsets of them that folds select.
+
+If nothing is imputed or expanded, a fold's encoding differs from the whole table's only by a shift
+and a scale of each term. The moments are therefore computed once for each fold id, and then merged
+and rescaled for each training subset.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from operator import add, or_
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Ints, row_slices, take_rows
+from app.classifiers.moments import Moments, Scatter
+from app.classifiers.sample import hash_uniform
+from app.partitions import Partitions, Tick
+from app.pipeline.batch import Batch
+from app.pipeline.encoder import Encoder, FeatureStats
+from app.pipeline.layout import TermLayout
+from app.pipeline.preprocess import Preprocess
+from app.pipeline.schema import Schema
+from app.training.folds import FoldIds, Splitter
+from app.values import Label
+
+FEW_ROWS = 20
+RUN_CELLS = 1 << 18
+MAX_RUN_CELLS = 1 << 22
+
+MAX_MOMENT_CELLS = 250_000
+
+
+@dataclass(frozen=True)
+class Examples:
+    batch: Batch
+    y: Ints
+    rows: Ints
+    """Each row's position in the table."""
+    fold_ids: Ints
+    """Each row's fold id."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, chosen: Flags | Ints | slice) -> "Examples":
+        return Examples(
+            self.batch[chosen], self.y[chosen], self.rows[chosen], self.fold_ids[chosen]
+        )
+
+    def __add__(self, other: "Examples") -> "Examples":
+        return Examples(
+            Batch.concatenate([self.batch, other.batch]),
+            np.append(self.y, other.y),
+            np.append(self.rows, other.rows),
+            np.append(self.fold_ids, other.fold_ids),
+        )
+
+    def within(self, fold_ids: FoldIds) -> "Examples":
+        """Select the rows that have one of these fold ids."""
+        chosen = reduce(or_, (self.fold_ids == fold_id for fold_id in fold_ids))
+        return self if chosen.all() else self[np.flatnonzero(chosen)]
+
+    def draw(self, share: float) -> "Examples":
+        """Sample about `share` of the rows. The sample does not depend on partitioning."""
+        return self if share >= 1 else self[hash_uniform(self.rows) < share]
+
+    def chunks(self, max_rows: int) -> Iterator["Examples"]:
+        """Split the rows into chunks of at most the given size."""
+        return (self[rows] for rows in row_slices(len(self), 1, max_rows))
+
+
+@dataclass(frozen=True)
+class FoldStats:
+    """Class counts, feature summaries and a random sample, all gathered in one pass."""
+
+    counts: Ints
+    """Row counts, fold ids by classes."""
+    summaries: Sequence[FeatureStats]
+    """One summary for each fold id."""
+    subsample: Examples
+    """A random sample of the rows."""
+
+    @classmethod
+    @np.errstate(all="ignore")  # a later check names any feature that overflows
+    def of(
+        cls, schema: Schema, shape: tuple[int, int], share: float, rows: Examples
+    ) -> "FoldStats":
+        levels = {
+            position: len(schema.levels(feature))
+            for position, feature in enumerate(schema.features)
+            if feature.used and feature.type == "categorical"
+        }
+        counts = np.bincount(rows.fold_ids * shape[1] + rows.y, minlength=shape[0] * shape[1])
+        folds = (
+            take_rows(rows.batch.values, rows.fold_ids == fold_id) for fold_id in range(shape[0])
+        )
+        summaries = [FeatureStats.of(values, levels) for values in folds]
+        return cls(counts.reshape(shape), summaries, rows.draw(share))
+
+    @np.errstate(all="ignore")
+    def __add__(self, other: "FoldStats") -> "FoldStats":
+        summaries = list(map(add, self.summaries, other.summaries))
+        return FoldStats(self.counts + other.counts, summaries, self.subsample + other.subsample)
+
+    @np.errstate(all="ignore")
+    def summary(self, fold_ids: FoldIds) -> FeatureStats:
+        return reduce(add, (self.summaries[fold_id] for fold_id in fold_ids))
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    classes: Sequence[Label]
+    schema: Schema
+    preprocess: Preprocess
+    splitter: Splitter
+    independent: bool
+    """True if rows are neither grouped nor ordered, so that leave-one-out is valid."""
+    examples: Partitions[Examples]
+    stats: FoldStats
+    fold_moments: dict[Hashable, tuple[Encoder, list[Moments]]] = field(default_factory=dict)
+
+    @property
+    def whole(self) -> "Subset":
+        return Subset(self, self.splitter.fold_ids)
+
+    def on_subsample(self) -> "TrainingData":
+        """Return the same training data, reduced to its in-memory sample."""
+        subsample = self.stats.subsample
+        stats = FoldStats.of(self.schema, self.stats.counts.shape, 1, subsample)
+        return replace(self, examples=Partitions.of([subsample]), stats=stats, fold_moments={})
+
+    def with_tick(self, tick: Tick) -> "TrainingData":
+        """Return a copy that calls `tick` after each partition."""
+        return replace(self, examples=replace(self.examples, tick=tick))
+
+
+@dataclass(frozen=True)
+class Subset:
+    """The subset of the training rows that have one of the given fold ids."""
+
+    data: TrainingData
+    fold_ids: FoldIds
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.asarray(self.data.stats.counts[list(self.fold_ids)].sum(axis=0))
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def is_whole(self) -> bool:
+        return self.fold_ids == self.data.splitter.fold_ids
+
+    def encoder(self, layout: TermLayout) -> Encoder:
+        """Fit the preprocessing on this subset only."""
+        summary = self.data.stats.summary(self.fold_ids)
+        return Encoder.fit(layout, self.data.preprocess, summary, lambda: self.subsample().batch)
+
+    @property
+    def examples(self) -> Partitions[Examples]:
+        if self.is_whole:
+            return self.data.examples
+        return self.data.examples.map(partial(Examples.within, fold_ids=self.fold_ids))
+
+    def chunks(self, width: int) -> Partitions[Examples]:
+        """Split the rows into chunks that fit the CPU cache at `width` values per row. With many
+        classes the chunks are larger, so that each class has enough rows in a chunk."""
+        min_rows = min(max(2_048, 64 * len(self.counts)), MAX_RUN_CELLS // width)
+        return self.examples.flat_map(
+            partial(Examples.chunks, max_rows=max(RUN_CELLS // width, min_rows))
+        )
+
+    def subsample(self, max_rows: int | None = None) -> Examples:
+        """Return all rows of a small subset, or a random sample of a large one."""
+        sample = self.data.stats.subsample.within(self.fold_ids)
+        return (
+            sample
+            if max_rows is None or len(sample) <= max_rows
+            else sample.draw(max_rows / self.n_rows)
+        )
+
+    def splits(self) -> list[tuple["Subset", "Subset"]]:
+        """Return the (train, test) pairs. The list is empty if there are too few rows."""
+        splits = self.data.splitter.splits(self.fold_ids)
+        if self.n_rows < FEW_ROWS and self.counts.max() < min(len(splits), FEW_ROWS // 4):
+            return []
+        pairs = [(Subset(self.data, train), Subset(self.data, test)) for train, test in splits]
+        return [(a, b) for a, b in pairs if np.count_nonzero(a.counts) > 1 and b.n_rows]
+
+
+def reusable_moments(subset: Subset, encoder: Encoder, kind: Scatter) -> Moments | None:
+    """Return the subset's moments under `encoder`, or None if they need a separate pass."""
+    data, layout = subset.data, encoder.layout
+    imputes = any(f.used and f.missing and f.type != "categorical" for f in data.schema.features)
+    cells = data.stats.counts.size * layout.n_terms * (1 if kind == "diagonal" else layout.n_terms)
+    if (
+        subset.is_whole
+        or imputes
+        or layout.expand
+        or cells > MAX_MOMENT_CELLS
+        or not subset.counts.all()
+    ):
+        return None
+    if (key := (layout.encoding, kind)) not in data.fold_moments:
+        data.fold_moments[key] = _compute_fold_moments(data, data.whole.encoder(layout), kind)
+    overall, per_fold = data.fold_moments[key]
+    ratios = encoder.gains / (overall.gains + (overall.gains == 0))
+    shifts = (overall.centres - encoder.centres) * encoder.gains
+    return reduce(add, (per_fold[fold_id] for fold_id in subset.fold_ids)).transform(ratios, shifts)
+
+
+def _compute_fold_moments(
+    data: TrainingData, encoder: Encoder, kind: Scatter
+) -> tuple[Encoder, list[Moments]]:
+    chunks = data.whole.chunks(encoder.layout.n_terms // 4 + 1)
+    compute = partial(_compute_chunk_moments, encoder, data.stats.counts.shape, kind)
+    return encoder, chunks.fold(compute, _merge_moments)
+
+
+def _compute_chunk_moments(
+    encoder: Encoder, shape: tuple[int, int], kind: Scatter, chunk: Examples
+) -> list[Moments]:
+    folds = (chunk.within((fold_id,)) for fold_id in range(shape[0]))
+    return [Moments.of(encoder.encode(rows.batch), rows.y, shape[1], kind) for rows in folds]
+
+
+def _merge_moments(first: list[Moments], second: list[Moments]) -> list[Moments]:
+    return list(map(add, first, second))

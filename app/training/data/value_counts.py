@@ -1,0 +1,157 @@
+"""The first pass over a table: its labels, categories, words and groups, in bounded memory.
+
+Only labelled rows are counted. Measurements are not read.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.classifiers.arrays import Floats
+from app.classifiers.sample import hash_uniform
+from app.errors import Invalid
+from app.limits import Limits
+from app.pipeline.words import words
+from app.tables import casts
+from app.tables.reader import Chunk, TableReader
+from app.tables.table import Column
+from app.training.data.columns import ColumnRoles
+from app.values import Label, quoted
+
+MAX_COUNTED = 100_000
+MAX_TIMES = 100_000
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """How often each text occurs. Past `MAX_COUNTED` of them, the rarest are forgotten."""
+
+    counts: Counter[str]
+    cells: int
+    distinct: int
+    """Exact until some are forgotten; after that, one that recurs may be counted again."""
+
+    @classmethod
+    def of_values(cls, column: pa.ChunkedArray) -> "Frequencies":
+        values, positions = casts.distinct(column)
+        sizes = np.bincount(positions + 1, minlength=len(values) + 1)[1:]
+        top = np.argsort(-sizes, kind="stable")[:MAX_COUNTED]
+        counts: Counter[str] = Counter()
+        for text, size in zip(casts.texts(values.take(top)), sizes[top].tolist(), strict=True):
+            counts[text] += size
+        return cls(counts, int(sizes.sum()), len(counts) + len(values) - len(top))
+
+    @classmethod
+    def of_words(cls, column: pa.ChunkedArray) -> "Frequencies":
+        """Each word is counted once for every row that holds it."""
+        counts: Counter[str] = Counter()
+        for text in casts.texts(column.drop_null().combine_chunks()):
+            counts.update(set(words(text)))
+        return cls(_commonest(counts), counts.total(), len(counts))
+
+    def __add__(self, other: "Frequencies") -> "Frequencies":
+        shared = len(self.counts.keys() & other.counts.keys())
+        counts = _commonest(self.counts + other.counts)
+        return Frequencies(
+            counts, self.cells + other.cells, self.distinct + other.distinct - shared
+        )
+
+    def most_common(self) -> list[str]:
+        return _rank(self.counts)
+
+
+def _rank(counts: Counter[str]) -> list[str]:
+    return sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+
+
+def _commonest(counts: Counter[str]) -> Counter[str]:
+    if len(counts) <= MAX_COUNTED:
+        return counts
+    return Counter({text: counts[text] for text in _rank(counts)[:MAX_COUNTED]})
+
+
+Groups = Counter[tuple[str | None, Label]]
+
+
+@dataclass(frozen=True)
+class ValueCounts:
+    labels: list[Counter[Label]]
+    """One for each partition."""
+    columns: dict[str, Frequencies]
+    groups: Groups | None
+    """The rows of each group and label; None when there are too many to keep."""
+    times: Floats
+    """A sample of the `order_by` column."""
+
+    def __add__(self, other: "ValueCounts") -> "ValueCounts":
+        groups = None
+        if self.groups is not None and other.groups is not None:
+            groups = self.groups + other.groups
+        return ValueCounts(
+            self.labels + other.labels,
+            {name: mine + other.columns[name] for name, mine in self.columns.items()},
+            None if groups is None or len(groups) > MAX_COUNTED else groups,
+            np.append(self.times, other.times),
+        )
+
+    @property
+    def label_counts(self) -> Counter[Label]:
+        return sum(self.labels, Counter())
+
+
+def count_values(reader: TableReader, roles: ColumnRoles, limits: Limits) -> ValueCounts:
+    counted = [
+        column
+        for column in roles.features
+        if column.type in ("categorical", "text") or column.name in roles.counters
+    ]
+    count = partial(_count_chunk, roles, counted, MAX_TIMES / max(1, reader.rows), limits)
+    return reader.read(roles.target, [c.name for c in counted] + roles.keys, roles.relabel).fold(
+        count
+    )
+
+
+def check_class_count(count: int, limits: Limits) -> None:
+    remedy = "Choose a column of classes as the target."
+    limits.enforce("max_classes", count, "The target has at least {} distinct labels", remedy)
+
+
+def _count_chunk(
+    roles: ColumnRoles, counted: list[Column], share: float, limits: Limits, chunk: Chunk
+) -> ValueCounts:
+    check_class_count(len(chunk.labels), limits)
+    columns = {
+        column.name: (Frequencies.of_words if column.type == "text" else Frequencies.of_values)(
+            chunk.columns[column.name]
+        )
+        for column in counted
+    }
+    groups = None if roles.group is None else _groups(chunk, roles.group)
+    times = np.zeros(0) if roles.order is None else _times(chunk, roles.order, share)
+    sizes = np.bincount(chunk.y, minlength=len(chunk.labels)).tolist()
+    return ValueCounts(
+        [Counter(dict(zip(chunk.labels, sizes, strict=True)))], columns, groups, times
+    )
+
+
+def _groups(chunk: Chunk, name: str) -> Groups | None:
+    if pc.count_distinct(chunk.columns[name]).as_py() > MAX_COUNTED:
+        return None
+    labels = [chunk.labels[k] for k in chunk.y.tolist()]
+    groups = Counter(zip(casts.strings(chunk.columns[name]), labels, strict=True))
+    return groups if len(groups) <= MAX_COUNTED else None
+
+
+def _times(chunk: Chunk, order: Column, share: float) -> Floats:
+    times = casts.numbers(chunk.columns[order.name], order.name, order.type)
+    if (missing := np.isnan(times)).any():
+        detail = (
+            f"`order_by` needs a value in every row, and {quoted(order.name)} has none in row "
+            f"{chunk.rows[missing.argmax()]}. Fill it in, or remove the row."
+        )
+        raise Invalid.at(["validation", "order_by"], "missing_values", detail)
+    return times[hash_uniform(chunk.rows) < share]

@@ -1,0 +1,169 @@
+"""Statistics of each feature alone, and warnings about leakage, duplicates and weak models."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints, row_slices
+from app.evaluation.schemas import Metrics
+from app.notices import Notice
+from app.pipeline.drift import DriftReference, bin_starts, bins
+from app.pipeline.schema import Schema
+from app.training.data.training_data import Examples, TrainingData
+from app.values import quoted
+
+ROWS = 5_000
+MIN_DISTINCT = 20
+
+LEAKAGE_THRESHOLD = 0.95
+MIN_BASELINE_ERRORS = 10
+MAX_LEAKS = 5
+DUPLICATE_SHARE_THRESHOLD = 0.05
+ONE_SIDED_95 = 1.645
+
+
+@dataclass(frozen=True)
+class UnivariateStats:
+    alone: Floats
+    """The share of the baseline's errors that each feature avoids alone. NaN if unused or text."""
+    association: Floats
+    """Each feature's association with the label, for ranking only. Infinite for text."""
+    copies: float
+    """The share of duplicate rows, or 0 if the features are so coarse that duplicates are
+    normal."""
+
+    @classmethod
+    def of(cls, data: TrainingData) -> Self:
+        schema, n_classes, sample = data.schema, len(data.classes), data.whole.subsample(ROWS)
+        unique = sample[_find_unique_rows(sample, schema)]
+        columns = np.nan_to_num(unique.batch.values.T, nan=1e300)
+        chunks = row_slices(len(columns), len(unique) * n_classes, 1 << 20)
+        errors = np.concatenate(
+            [_count_univariate_errors(columns[chunk], unique.y, n_classes) for chunk in chunks]
+        )
+        scores = (1 - errors / max(1, len(unique) - np.bincount(unique.y).max())).clip(0)
+        is_text = np.array([feature.type == "text" for feature in schema.features])
+        return cls(
+            np.where([feature.used for feature in schema.features] & ~is_text, scores, np.nan),
+            np.where(is_text, np.inf, _compute_association(unique, schema, n_classes)),
+            1 - len(unique) / len(sample),
+        )
+
+
+def _find_unique_rows(sample: Examples, schema: Schema) -> Ints:
+    """Return the index of the first occurrence of each distinct row.
+
+    Duplicates are dropped only if at least two features have mostly distinct values. Coarser
+    features produce equal rows by chance, so all rows are then kept.
+    """
+    values = np.nan_to_num(sample.batch.values[:, [f.used for f in schema.features]], nan=1e300)
+    keys = np.ascontiguousarray(values).view(f"V{8 * values.shape[1]}")
+    firsts = np.sort(np.unique(keys, return_index=True)[1])
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(values[firsts], axis=0), axis=0), axis=0)
+    n_continuous = np.count_nonzero(distinct >= max(MIN_DISTINCT, len(firsts) / 2))
+    return firsts if n_continuous > 1 else np.arange(len(sample))
+
+
+def _compute_association(sample: Examples, schema: Schema, n_classes: int) -> Floats:
+    """Return Pearson's χ² of class against decile or level, as a z-score under independence."""
+    starts = bin_starts(schema)
+    cells = bins(schema, DriftReference.of(schema, sample.batch).edges, sample.batch)
+    sizes = np.bincount(cells.ravel(), None, starts[-1])
+    shares = np.bincount(sample.y) / len(sample)
+    terms = -sizes.astype(float)
+    for k in np.flatnonzero(shares):
+        observed = np.bincount(cells[sample.y == k].ravel(), None, starts[-1])
+        terms += observed**2 / (np.maximum(sizes, 1) * shares[k])
+    dof = (np.add.reduceat(np.sign(sizes), starts[:-1]) - 1).clip(1) * (n_classes - 1)
+    return np.asarray((np.add.reduceat(terms, starts[:-1]) - dof) / np.sqrt(2 * dof))
+
+
+def _count_univariate_errors(columns: Floats, y: Ints, n_classes: int) -> Floats:
+    """Count each feature's leave-one-out errors as a predictor on its own.
+
+    A row gets the majority class of the other rows with the same value. If there are none, its two
+    neighbours on each side vote. `columns` is features by rows.
+    """
+    order = np.argsort(columns, axis=1)
+    values = np.take_along_axis(columns, order, axis=1)
+    steps = np.diff(values, axis=1, prepend=values[:, :1])
+    levels = (steps > 0).cumsum(axis=1) + len(y) * np.arange(len(columns))[:, None]
+    one_hot = y[order][:, :, None] == np.arange(n_classes)
+    counts = np.bincount((levels * n_classes + y[order]).ravel(), minlength=one_hot.size)
+    votes = (counts.reshape(-1, n_classes)[levels] - one_hot).astype(float)
+    padded = np.pad(one_hot, [(0, 0), (2, 2), (0, 0)])
+    below, above = (
+        padded[:, a : a + len(y)] * 1.0 + padded[:, a + 1 : a + 1 + len(y)] for a in (0, 3)
+    )
+    below_weight = np.where(steps < np.roll(steps, -1, axis=1), 1.1, 0.9)[:, :, None]
+    votes = np.where(votes.any(axis=2, keepdims=True), votes, below_weight * below + above)
+    winners = (votes + np.bincount(y, minlength=n_classes) / (100 * len(y))).argmax(axis=2)
+    return np.asarray((winners != y[order]).sum(axis=1), np.float64)
+
+
+def model_warnings(
+    data: TrainingData,
+    univariate: UnivariateStats,
+    metrics: Metrics | None,
+    *,
+    trades_accuracy: bool,
+) -> list[Notice]:
+    notices = _warn_of_leakage(data, univariate.alone)
+    if metrics is not None:
+        notices += _warn_of_duplicates(univariate.copies) if data.independent else []
+        notices += _warn_if_near_baseline(metrics, trades_accuracy)
+    return notices
+
+
+def _warn_of_duplicates(share: float) -> list[Notice]:
+    message = (
+        f"At least {share:.0%} of the rows are exact duplicates. A duplicate in the training folds "
+        "inflates the metrics. Remove them, or keep them together with `group_by`."
+    )
+    return (
+        [Notice(code="duplicate_rows", message=message)]
+        if share >= DUPLICATE_SHARE_THRESHOLD
+        else []
+    )
+
+
+def _warn_of_leakage(data: TrainingData, univariate_scores: Floats) -> list[Notice]:
+    counts = data.whole.counts
+    if counts.sum() - counts.max() < MIN_BASELINE_ERRORS:
+        return []
+    suspects = [
+        data.schema.names[index] for index in np.flatnonzero(univariate_scores >= LEAKAGE_THRESHOLD)
+    ]
+    advice = (
+        "alone predicts the label almost perfectly. If it is known only after the label, that "
+        "is leakage: name it in `exclude`."
+    )
+    return [
+        Notice(code="possible_leakage", message=f"{quoted(name)} {advice}", feature=name)
+        for name in suspects[:MAX_LEAKS]
+    ]
+
+
+def _warn_if_near_baseline(metrics: Metrics, trades_accuracy: bool) -> list[Notice]:
+    """Warn unless the model beats the majority class in a one-sided test at the 5% level.
+
+    A decision rule or class weights trade accuracy away on purpose, so such a model is compared on
+    balanced accuracy.
+    """
+    support = np.array([each.support for each in metrics.per_class if each.support])
+    if trades_accuracy:
+        name, score, base = "balanced accuracy", metrics.balanced_accuracy, 1 / len(support)
+        effective_rows = len(support) ** 2 / (1 / support).sum()
+    else:
+        name, score, base = "accuracy", metrics.accuracy, metrics.baseline.accuracy
+        effective_rows = metrics.rows
+    if score is None or score > base + ONE_SIDED_95 * np.sqrt(base * (1 - base) / effective_rows):
+        return []
+    message = (
+        f"The model's {name}, {score:.1%}, does not clearly beat the majority baseline: always "
+        f"answering {quoted(metrics.baseline.label)} scores {base:.1%}."
+    )
+    if (metrics.roc_auc or 0) >= 0.7:
+        message += f" It does rank rows (ROC AUC {metrics.roc_auc:.2f}), so a `decision` may help."
+    return [Notice(code="no_better_than_baseline", message=message)]

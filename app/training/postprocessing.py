@@ -1,0 +1,202 @@
+"""Fitting the calibrator, the decision threshold and the conformal table to held-out rows.
+
+Both calibrators use Platt's smoothed targets, (n₊ + 1)/(n₊ + 2) for the rows of a class and
+1/(n₋ + 2) for the other rows, so that no probability is exactly 0 or 1.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from typing import Self
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Floats, Ints
+from app.classifiers.base import check_class_names
+from app.classifiers.optimisers import LossEvaluation, newton
+from app.classifiers.predictions import Predictions
+from app.classifiers.ranking import Ranking
+from app.errors import Invalid
+from app.pipeline.postprocessing import (
+    Calibration,
+    Calibrator,
+    Conformal,
+    DecisionRule,
+    Isotonic,
+    Sigmoid,
+    calibrate,
+    margins,
+)
+from app.training.data.columns import find_positive_class
+from app.training.held_out import HeldOut
+from app.training.request import Decision, Goal, TrainingSpec
+from app.values import Label, as_text, listed
+
+MAX_CUTOFFS = 2_000
+
+
+@dataclass(frozen=True)
+class Postprocessor:
+    rule: DecisionRule
+    calibration: Calibration | None
+    goal: Goal | None
+
+    @classmethod
+    def of(cls, spec: TrainingSpec, classes: Sequence[Label], *, probabilistic: bool) -> Self:
+        positive, decision = find_positive_class(classes, spec.positive_class), spec.decision
+        if decision is None:
+            return cls(DecisionRule(positive=positive), spec.calibration, None)
+        if not (probabilistic or spec.calibration):
+            raise _invalid_decision(
+                f"`{spec.algorithm}` gives no probabilities. Add a `calibration`"
+            )
+        if decision.costs is None and len(classes) > 2:
+            raise _invalid_decision(
+                f"a threshold is for two classes, and there are {len(classes)}. Use `costs`"
+            )
+        if decision.costs is None and positive is None:
+            raise _invalid_decision(
+                f"a threshold needs a `positive_class`, one of {listed(classes)}"
+            )
+        rule = DecisionRule(
+            positive=positive,
+            threshold=decision.threshold,
+            costs=_build_cost_matrix(decision, classes),
+        )
+        return cls(rule, spec.calibration, decision.optimize)
+
+    @property
+    def has_rule(self) -> bool:
+        return (self.goal, self.rule.threshold, self.rule.costs) != (None, None, None)
+
+    @property
+    def needs_fit(self) -> bool:
+        """Whether a calibrator or a threshold must be fitted to held-out rows."""
+        return self.calibration is not None or self.goal is not None
+
+    def fit(self, rows: HeldOut) -> tuple[Calibrator | None, DecisionRule]:
+        """Fit the calibrator, and then tune the threshold on the calibrated probabilities."""
+        calibrator, rows = None, rows[rows.known]
+        if self.calibration is not None:
+            calibrator = fit_calibrator(self.calibration, rows.predictions.scores, rows.y)
+        if self.goal is None:
+            return calibrator, self.rule
+        probabilities = calibrate(rows.predictions, calibrator).probabilities
+        positive = self.rule.positive
+        assert probabilities is not None
+        threshold = _find_best_threshold(probabilities[:, positive], rows.y == positive, self.goal)
+        return calibrator, DecisionRule(positive=positive, threshold=threshold)
+
+    def cross_fit(self, folds: Sequence[HeldOut]) -> Iterator[HeldOut]:
+        """Apply to each fold the calibration and threshold fitted on the other folds.
+
+        A single holdout is split in two.
+        """
+        if len(folds) == 1:
+            first = np.arange(len(folds[0].y)) % 2 == 0
+            folds = [folds[0][first], folds[0][~first]]
+        for fold in folds:
+            others = reduce(add, (other for other in folds if other is not fold))
+            calibrator, rule = self.fit(others if others.known.any() else fold)
+            predictions: Predictions = rule.decide(calibrate(fold.predictions, calibrator))
+            yield HeldOut(predictions, fold.y, fold.known)
+
+
+def _invalid_decision(reason: str) -> Invalid:
+    return Invalid.at(["decision"], "invalid_decision", f"`decision` cannot apply: {reason}.")
+
+
+def _build_cost_matrix(decision: Decision, classes: Sequence[Label]) -> list[list[float]] | None:
+    if (costs := decision.costs) is None:
+        return None
+    named = {*costs, *(label for row in costs.values() for label in row)}
+    check_class_names(["decision", "costs"], named, classes)
+    texts = list(map(as_text, classes))
+    return [
+        [costs.get(true, {}).get(predicted, float(true != predicted)) for predicted in texts]
+        for true in texts
+    ]
+
+
+def _find_best_threshold(probabilities: Floats, positive: Flags, goal: Goal) -> float:
+    """Return the threshold that maximises `goal`.
+
+    Candidates lie midway between consecutive distinct probabilities. Ties go to the one nearest
+    0.5.
+    """
+    ranking = Ranking.of(probabilities, positive, len(positive))
+    tp, fp = ranking.cumulative_counts()
+    positives, negatives = max(1, tp[0]), max(1, fp[0])
+    scores = {
+        "f1": 2 * tp / (tp + fp + positives),
+        "accuracy": (tp - fp) / len(positive),
+        "balanced_accuracy": tp / positives - fp / negatives,
+    }[goal]
+    thresholds = (np.append(0, ranking.highs) + np.append(ranking.lows, 1)) / 2
+    # A threshold must lie strictly below its bin, which is impossible at a probability of 0.
+    reachable = np.append(thresholds[:-1] < ranking.lows, True)
+    best = thresholds[reachable & (scores >= scores[reachable].max() - 1e-12)]
+    return float(best[np.abs(best - 0.5).argmin()])
+
+
+def fit_calibrator(kind: Calibration, scores: Floats, y: Ints) -> Calibrator:
+    """Fit a one-vs-rest calibration curve to each class. `scores` is rows by classes."""
+    # Clip the margins so that their squares do not overflow.
+    bounded = margins(scores).clip(-1e100, 1e100)
+    classes = [(column, _compute_platt_targets(y == k)) for k, column in enumerate(bounded.T)]
+    if kind == "sigmoid":
+        return Sigmoid(*np.array([_fit_sigmoid(*each) for each in classes]).T)
+    curves = [_fit_isotonic(*each) for each in classes]
+    width = max(curve.shape[1] for curve in curves)
+    padded = [np.pad(curve, [(0, 0), (0, width - curve.shape[1])], "edge") for curve in curves]
+    return Isotonic(*np.stack(padded, axis=1))
+
+
+def fit_conformal(probabilities: Floats, y: Ints) -> Conformal:
+    """Tabulate the quantiles of the probability that each row gave to its true class."""
+    true_probabilities = np.sort(probabilities[np.arange(len(y)), y])
+    ranks = np.linspace(0, len(y) - 1, min(len(y), MAX_CUTOFFS)).round().astype(int)
+    cutoffs = np.unique(true_probabilities[ranks])[::-1]
+    return Conformal(cutoffs, len(y) - np.searchsorted(true_probabilities, cutoffs))
+
+
+def _compute_platt_targets(in_class: Flags) -> Floats:
+    n_positive = int(in_class.sum())
+    return np.where(
+        in_class, (n_positive + 1) / (n_positive + 2), 1 / (len(in_class) - n_positive + 2)
+    )
+
+
+def _fit_sigmoid(margins: Floats, targets: Floats) -> tuple[float, float]:
+    """Return the slope and intercept of Platt scaling. A negative slope is treated as noise and
+    replaced by the constant base rate."""
+    centre, scale = float(margins.mean()), float(margins.std()) or 1.0
+    terms = np.column_stack([(margins - centre) / scale, np.ones(len(margins))])
+    base_log_odds = float(np.log(targets.mean() / (1 - targets.mean())))
+    loss = partial(_compute_cross_entropy, terms, targets)
+    slope, intercept = newton(loss, np.array([0, base_log_odds]), tolerance=1e-8).theta
+    if slope > 0:
+        return slope / scale, intercept - slope * centre / scale
+    return 0.0, base_log_odds
+
+
+def _compute_cross_entropy(
+    terms: Floats, targets: Floats, theta: Floats, with_hessian: bool
+) -> LossEvaluation:
+    logits, n_rows = terms @ theta, len(targets)
+    p = np.exp(-np.logaddexp(0, -logits))
+    value = float((np.logaddexp(0, logits) - targets * logits).mean())
+    return LossEvaluation(
+        value, (p - targets) @ terms / n_rows, (terms.T * (p * (1 - p))) @ terms / n_rows
+    )
+
+
+def _fit_isotonic(margins: Floats, targets: Floats) -> Floats:
+    """Return the margins and fitted probabilities at both ends of each constant segment."""
+    from scipy.optimize import isotonic_regression
+
+    distinct, inverse, sizes = np.unique(margins, return_inverse=True, return_counts=True)
+    result = isotonic_regression(np.bincount(inverse, targets) / sizes, weights=sizes)
+    ends = np.union1d(result.blocks[:-1], result.blocks[1:] - 1)
+    return np.array([distinct[ends], result.x[ends]])

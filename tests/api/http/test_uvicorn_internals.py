@@ -1,0 +1,81 @@
+"""What the service assumes of uvicorn's internals. A failure here may mean that they changed."""
+
+import asyncio
+import json
+import re
+import signal
+import socket
+from contextlib import asynccontextmanager
+from unittest.mock import Mock
+
+import pytest
+import uvicorn
+from starlette.applications import Starlette
+from starlette.responses import Response
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.server import ServerState
+
+from app.api.http.uvicorn_internals import Connection, watch_stop_signals
+from tests.service import train
+
+
+async def writes_of(protocol, body):
+    """What `protocol` writes to its transport in answer to one request."""
+    transport = Mock(asyncio.Transport)
+    transport.is_closing.return_value = False
+    transport.get_extra_info.return_value = None
+    config, state = uvicorn.Config(Response(body), log_config=None), ServerState()
+    connection = protocol(config=config, server_state=state, app_state={})
+    connection.connection_made(transport)
+    connection.data_received(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    await asyncio.gather(*state.tasks)
+    connection.connection_lost(None)
+    return [call.args[0] for call in transport.write.call_args_list]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "size", "count"),
+    [(Connection, 10, 1), (Connection, 100_000, 2), (HttpToolsProtocol, 10, 2)],
+    ids=["small", "large", "uvicorn's own class still needs two"],
+)
+def test_only_a_small_response_is_sent_in_one_write(protocol, size, count):
+    writes = asyncio.run(writes_of(protocol, b"x" * size))
+    assert len(writes) == count
+    assert b"".join(writes).partition(b"\r\n\r\n")[2] == b"x" * size
+
+
+def test_a_stop_signal_reaches_both_the_application_and_uvicorn():
+    seen = []
+
+    @asynccontextmanager
+    async def lifespan(_):
+        with watch_stop_signals() as stopping:
+            signal.raise_signal(signal.SIGTERM)
+            seen.extend([stopping.is_set(), server.should_exit])
+            server.should_exit = True  # Ends the test even if the signal was lost.
+            yield
+
+    app = Starlette(lifespan=lifespan)
+    server = uvicorn.Server(uvicorn.Config(app, "127.0.0.1", port=0, log_config=None))
+    # uvicorn raises the signal again as it exits, which must not end this process.
+    original = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        asyncio.run(server.serve())
+    finally:
+        signal.signal(signal.SIGTERM, original)
+    assert seen == [True, True]
+
+
+def test_small_and_large_answers_arrive_whole_and_in_order_before_a_close(server, name):
+    def request(rows, connection):
+        body = json.dumps({"rows": [[21, 2000]] * rows})
+        head = f"POST /api/v1/models/{name}/predict HTTP/1.1\r\nHost: localhost\r\n"
+        return f"{head}Connection: {connection}\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+
+    train(server.client, name)
+    sizes, url = [1, 2000, 2, 3], server.client.base_url
+    pipelined = "".join(map(request, sizes, ["keep-alive"] * 3 + ["close"]))
+    with socket.create_connection((url.host, url.port), 60) as link, link.makefile("rb") as stream:
+        link.sendall(pipelined.encode())
+        bodies = re.split(rb"(?s)HTTP/1.1 200 OK.*?\r\n\r\n", stream.read())[1:]
+    assert [len(json.loads(body)["predictions"]) for body in bodies] == sizes
