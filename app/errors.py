@@ -41,7 +41,7 @@ class Invalid(ClassifydError):
 
     @classmethod
     def from_validation(
-        cls, error: ValidationError, given: object = None, within: Sequence[str | int] = ()
+        cls, error: ValidationError, given: object, within: Sequence[str | int] = ()
     ) -> Self:
         """`given` is what was validated, as JSON text or as Python objects."""
         found = error.errors(include_url=False, include_context=False)[:MAX_FAULTS]
@@ -93,7 +93,7 @@ def _location(error: ErrorDetails, document: object) -> Location:
     steps that lead, in the document, to the value that Pydantic rejected.
     """
     loc = error["loc"]
-    if len(loc) < 2 or document is None:
+    if len(loc) < 2:
         return loc
     # A missing field is reported with the object that lacks it.
     steps, absent = (loc[:-1], loc[-1:]) if error["type"] == "missing" else (loc, ())

@@ -3,7 +3,10 @@ import io
 import json
 import os
 import socket
+from datetime import date
+from math import nan
 
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
@@ -115,3 +118,43 @@ def test_a_key_is_sent_as_a_bearer_token(tmp_path):
     with Server(tmp_path, api_keys=f"admin:{key}", job_slots=0) as server:
         assert run(server.url, "models").exit_code == 1
         assert run(server.url, "models", "--json", CLASSIFYD_KEY=key).stdout == "[]\n"
+
+
+@pytest.mark.parametrize(("flags", "exit_code"), [([], 0), (["--strict"], 1)])
+def test_a_rows_error_is_reported_and_fails_only_under_strict(
+    server, trained, tmp_path, flags, exit_code
+):
+    header, first, second = PENGUINS.read_text().splitlines()[:3]
+    (table := tmp_path / "in.csv").write_text(
+        f"{header}\n{first.replace('39.1', 'long')}\n{second}\n"
+    )
+    result = run(server.url, "predict", "birds", table, "-o", tmp_path / "out.csv", *flags)
+    assert result.exit_code == exit_code
+    assert "Scored 2 rows: 1 with an error, 0 with a warning.\nError in 1 row: " in result.stderr
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 3
+
+
+def test_warnings_alone_pass_under_strict(server, trained):
+    result = run(server.url, "predict", "birds", PENGUINS, "--strict")
+    assert result.exit_code == 0
+    # Of the 344 penguins, 11 have no recorded sex, and those include the two with no measurements.
+    assert "Scored 344 rows: 0 with an error, 11 with a warning." in result.stderr
+
+
+def test_the_quote_option_reaches_the_server(server, name, tmp_path):
+    rows = "".join(f"{n}.5,'{'low, a' if n < 6 else 'high, b'}'\n" for n in range(12))
+    (table := tmp_path / "in.csv").write_text(f"size,kind\n{rows}")
+    options = ("--target", "kind", "--algorithm", "lda", "--name", name, "--quote", "'", "--json")
+    version = json.loads(run(server.url, "train", table, *options).stdout)
+    assert version["classes"] == ["high, b", "low, a"]
+    result = run(server.url, "predict", name, table, "--quote", "'", "--keep", "kind", "--json")
+    assert json.loads(result.stdout)[0]["kind"] == "low, a"
+
+
+def test_kept_columns_keep_their_types_in_json(server, trained, tmp_path):
+    penguins = pyarrow.csv.read_csv(PENGUINS).slice(0, 1)
+    table = penguins.append_column("seen", [[date(2024, 3, 25)]]).append_column("x", [[nan]])
+    pq.write_table(table, file := tmp_path / "in.parquet")
+    flags = ("--keep", "year,seen,x", "--keep-types", "--json")
+    (row,) = json.loads(run(server.url, "predict", "birds", file, *flags).stdout)
+    assert (row["year"], row["seen"], row["x"]) == (2007, "2024-03-25", None)

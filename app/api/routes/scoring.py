@@ -34,7 +34,9 @@ router = APIRouter(tags=["Predict"])
     "/models/{name}/predict/file",
     response_class=Response,
     responses={200: TABLE, **JOB_RESPONSES, **problem_responses(NotFound)},
-    openapi_extra=form_openapi(FileScoring, "dataset", "keep", "format", "threshold", required=[]),
+    openapi_extra=form_openapi(
+        FileScoring, "dataset", "keep", "keep_types", "format", "threshold", required=[]
+    ),
 )
 async def predict_file(
     name: ModelName,

@@ -142,3 +142,9 @@ def test_a_form_sent_to_a_kserve_route_is_refused_as_a_form(client, path):
     response = client.post(ROOT + path, files={"file": b"1,2\n"})
     assert response.status_code == 400
     assert "not multipart/form-data" in response.json()["error"]
+
+
+def test_a_location_is_the_same_when_the_job_parses_a_large_body(client):
+    body = LOANS | {"data": {"columns": [1], "rows": [[1]] * 100_000}}
+    problem = client.post("/models/refuser/train?wait=120", json=body).json()
+    assert [error["loc"] for error in problem["errors"]] == [["data", "columns", 0]]
