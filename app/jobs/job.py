@@ -47,8 +47,15 @@ class JobSpec(Value):
     """The model concerned, by which jobs can be listed."""
     dataset: str | None = None
     """The dataset that the job reads, which cannot be deleted until the job ends."""
+    more_datasets: list[str] = Field(default=[], exclude_if=lambda ids: not ids)
+    """The others that it reads, which are protected alike."""
     notices: list[Notice] = Field(default=[], exclude_if=lambda notices: not notices)
     """Warnings about the request that submitted the job. They are added to the job's result."""
+
+    def reading(self, datasets: Sequence[str]) -> Self:
+        """A copy that protects these datasets."""
+        first = datasets[0] if datasets else None
+        return self.model_copy(update={"dataset": first, "more_datasets": list(datasets[1:])})
 
     def fingerprint(self) -> str:
         """The text that must be equal in two requests that share an idempotency key."""

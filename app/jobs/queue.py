@@ -158,7 +158,8 @@ def _enqueue(
     ):
         if spec.dataset is not None:
             # Checked after the insert, so that a retry finds its job even if the dataset is gone.
-            lock_dataset(connection, spec.dataset)
+            for dataset in sorted([spec.dataset, *spec.more_datasets]):
+                lock_dataset(connection, dataset)
             connection.execute(update(jobs).where(jobs.c.id == job_id).values(dataset=spec.dataset))
         return _get(connection, job_id), True
     with_key = JOBS.add_columns(jobs.c.fingerprint).where(jobs.c.idempotency_key == key)

@@ -41,6 +41,7 @@ class StoredDataset:
     profile: Profile
     keys: Sequence[str]
     """The blob key of each partition, in order."""
+    name: str = ""
 
 
 class Datasets:
@@ -75,8 +76,10 @@ class Datasets:
 
     def contents(self, dataset_id: str) -> StoredDataset:
         with self._database.read() as connection:
-            profile = Profile.model_validate_json(_row(connection, dataset_id).profile)
-            return StoredDataset(upgrade_profile(profile), _partition_keys(connection, dataset_id))
+            row = _row(connection, dataset_id)
+            keys = _partition_keys(connection, dataset_id)
+        profile = upgrade_profile(Profile.model_validate_json(row.profile))
+        return StoredDataset(profile, keys, row.name)
 
     def page(self, paging: Paging) -> Page[DatasetSummary]:
         shown = DatasetSummary.model_fields
@@ -92,7 +95,9 @@ class Datasets:
     def delete(self, dataset_id: str) -> None:
         with self._database.write() as connection:
             lock_dataset(connection, dataset_id)
-            unfinished = (jobs.c.dataset == dataset_id) & jobs.c.finished_at.is_(None)
+            # A job's arguments name every dataset that it reads, and an id is long and random.
+            reads = jobs.c.dataset.is_not(None) & jobs.c.arguments.contains(f'"{dataset_id}"')
+            unfinished = reads & jobs.c.finished_at.is_(None)
             if users := connection.scalars(select(jobs.c.id).where(unfinished)).all():
                 raise Conflict(
                     "dataset_in_use",

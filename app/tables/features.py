@@ -45,7 +45,7 @@ class FeatureColumns:
             if feature.type == "categorical":
                 check_markers_kept(column, feature.categories or [])
             elif feature.type == "numeric":
-                if scale := _scale_to_convert_to(feature, column):
+                if scale := scale_to_convert_to(feature, column):
                     rescaled[feature.name] = scale
                 warnings += _unit_warnings(feature, column, scale)
         return cls(schema, matched, rescaled, warnings)
@@ -128,7 +128,7 @@ def check_markers_kept(column: Column, levels: Sequence[str]) -> None:
         raise Invalid.at(["types"], "missing_option", detail)
 
 
-def _scale_to_convert_to(feature: Feature, column: Column) -> PercentScale | None:
+def scale_to_convert_to(feature: Feature, column: Column) -> PercentScale | None:
     """A spreadsheet writes 12% into a CSV file, but stores 0.12 in a workbook."""
     largest = max(map(abs, column.bounds or [0]))
     if column.percent_scale is None:

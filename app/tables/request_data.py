@@ -1,10 +1,13 @@
-"""The two ways in which a request names its data."""
+"""The ways in which a request names its data."""
 
-from typing import Annotated, Any
+from datetime import UTC, datetime
+from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, Tag, WithJsonSchema
+from pydantic import AfterValidator, Discriminator, Field, Tag, WithJsonSchema, model_validator
 
 from app.values import Input
+
+MAX_DATASETS = 1_000
 
 _CELL = {"type": ["number", "string", "boolean", "null"]}
 _ROW = {
@@ -33,12 +36,57 @@ class StoredData(Input):
     dataset: str
 
 
+def _in_utc_by_default(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+_Moment = Annotated[datetime, Field(strict=False), AfterValidator(_in_utc_by_default)]
+
+
+class LogSelection(Input):
+    """Which of the model's logged predictions to read. Default: all."""
+
+    since: _Moment | None = None
+    """The earliest time, in ISO 8601. A time with no zone is in UTC."""
+    until: _Moment | None = None
+    """Rows from this time on are left out."""
+    version: Annotated[int, Field(ge=1, le=2**53)] | str | None = None
+    """Only the rows that this version answered: a number, an alias or `latest`."""
+
+
+class CombinedData(Input):
+    """Datasets and logged predictions as one table, with their columns matched by name."""
+
+    datasets: list[str] = Field(default=[], max_length=MAX_DATASETS, fail_fast=True)
+    """Their ids, in order."""
+    log: LogSelection | None = None
+    """This model's logged predictions, after the datasets. Their outcomes are the labels."""
+
+    @model_validator(mode="after")
+    def _names_each_source_once(self) -> Self:
+        if not self.datasets and self.log is None:
+            raise ValueError("name at least one dataset in `datasets`, or give `log`")
+        if len(set(self.datasets)) < len(self.datasets):
+            raise ValueError("`datasets` names a dataset twice, which would double its rows")
+        return self
+
+
 def _kind(data: object) -> str:
-    named = isinstance(data, StoredData) or (isinstance(data, dict) and "dataset" in data)
-    return "stored" if named else "inline"
+    fields = data if isinstance(data, dict) else getattr(data, "__dict__", {})
+    if "datasets" in fields or "log" in fields:
+        return "combined"
+    return "stored" if "dataset" in fields else "inline"
 
 
 Data = Annotated[
-    Annotated[InlineData, Tag("inline")] | Annotated[StoredData, Tag("stored")],
+    Annotated[InlineData, Tag("inline")]
+    | Annotated[StoredData, Tag("stored")]
+    | Annotated[CombinedData, Tag("combined")],
     Discriminator(_kind),
 ]
+
+
+def dataset_ids(data: Data | None) -> list[str]:
+    if isinstance(data, CombinedData):
+        return data.datasets
+    return [data.dataset] if isinstance(data, StoredData) else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from app.notices import Notice
@@ -32,8 +33,36 @@ class Column(Value):
     percent_scale: PercentScale | None = None
     date_order: DateOrder | None = None
     is_boolean: bool = False
+    is_empty: bool = False
+    """True if the column is known to have no value."""
+    levels: list[str] = []
+    """A column's categories, where they are few and known."""
     markers: dict[str, int] = {}
     """The cells that were read as missing with no `missing_values` to say so, and their counts."""
+
+
+class DatasetSource(Value):
+    """A dataset that went into a table."""
+
+    id: str
+    name: str
+    checksum: str
+
+
+class LogSource(Value):
+    """The part of a model's prediction log that went into a table."""
+
+    since: datetime | None
+    until: datetime | None
+    version: int | None
+    rows: int
+
+
+class Sources(Value):
+    """The stored data in a table. Inline rows and a file that is sent with a request have none."""
+
+    datasets: list[DatasetSource] = []
+    log: LogSource | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +87,7 @@ class Table:
     """Those without which the file would have been read otherwise, with their values."""
     warnings: Sequence[Notice] = ()
     """From reading the table."""
+    sources: Sources = field(default_factory=Sources)
 
     @property
     def rows(self) -> int:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import IO
 
 import pyarrow as pa
@@ -11,35 +13,71 @@ from app.pipeline.schema import Schema
 from app.registry.datasets import StoredDataset
 from app.storage.blobs import Blob
 from app.storage.bucket import open_bucket
-from app.tables.features import check_options
+from app.tables.concatenation import concatenate
+from app.tables.features import check_markers_kept, check_options
 from app.tables.files.convert import convert
 from app.tables.files.options import ReadOptions
 from app.tables.files.partition_files import stored_table
 from app.tables.files.profile import Profile
 from app.tables.files.source import OnFraction
 from app.tables.inline import inline_table
-from app.tables.request_data import InlineData, StoredData
-from app.tables.table import Table
+from app.tables.request_data import Data, InlineData, dataset_ids
+from app.tables.table import DatasetSource, Sources, Table
 from app.tasks.backend import Backend
 from app.training.request import TrainingSpec
+from app.values import quoted
 
 
-def training_table(data: InlineData | StoredData, spec: TrainingSpec, backend: Backend) -> Table:
+def training_table(
+    data: Data, spec: TrainingSpec, backend: Backend, model: str | None = None
+) -> Table:
     """The spec's `target` and `types` type inline rows; a dataset was typed on upload."""
     if isinstance(data, InlineData):
         return inline_table(data, spec.target, spec.types, backend.settings)
-    return open_dataset(backend.registry.datasets.contents(data.dataset), backend)
+    tables = _open_datasets(data, backend, keep_markers=False)
+    return concatenate(tables, for_training=True)
 
 
 def scoring_table(
-    data: InlineData | StoredData, target: str | None, schemas: Sequence[Schema], backend: Backend
+    data: Data,
+    target: str | None,
+    schemas: Sequence[Schema],
+    backend: Backend,
+    model: str | None = None,
+    labelled: bool = False,
 ) -> Table:
-    """New rows for trained models. Inline rows are named and typed by the first that has them."""
-    if isinstance(data, StoredData):
-        table = open_dataset(backend.registry.datasets.contents(data.dataset), backend, True)
-        for schema in schemas:
-            check_options(schema, table.given_options, "when uploading the dataset")
-        return table
+    """New rows for versions of `model`. With `labelled`, logged rows must have an outcome."""
+    if isinstance(data, InlineData):
+        return _inline_scoring_table(data, target, schemas, backend)
+    tables = _open_datasets(data, backend, keep_markers=True)
+    for table, schema in product(tables.values(), schemas):
+        check_options(schema, table.given_options, "when uploading the dataset")
+        levels = {
+            feature.name.casefold(): feature.categories
+            for feature in schema.features
+            if feature.used
+        }
+        for column in table.columns:
+            check_markers_kept(column, levels.get(column.name.casefold()) or [])
+    return concatenate(tables, for_training=False)
+
+
+def _open_datasets(data: Data, backend: Backend, keep_markers: bool) -> dict[str, Table]:
+    """By the words that name each in a message."""
+    tables = {}
+    for dataset_id in dataset_ids(data):
+        contents = backend.registry.datasets.contents(dataset_id)
+        table = open_dataset(contents, backend, keep_markers)
+        source = DatasetSource(id=dataset_id, name=contents.name, checksum=table.checksum)
+        words = f"the dataset {quoted(contents.name)} ({dataset_id})"
+        tables[words] = replace(table, sources=Sources(datasets=[source]))
+    return tables
+
+
+def _inline_scoring_table(
+    data: InlineData, target: str | None, schemas: Sequence[Schema], backend: Backend
+) -> Table:
+    """The rows are named and typed by the first schema that has each column."""
     first, target = schemas[0], target or schemas[0].target
     if data.columns is None and isinstance(data.rows[0], list):
         labelled = target is not None and len(data.rows[0]) == len(first.names) + 1

@@ -15,7 +15,7 @@ from app.api.openapi import BODIES
 from app.api.services import Services
 from app.errors import Invalid, validate_json
 from app.limits import Limit, Limits
-from app.tables.request_data import StoredData
+from app.tables.request_data import dataset_ids
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -23,7 +23,11 @@ Body = TypeVar("Body", bound=BaseModel)
 CHECKED_AT_ONCE_BYTES = 256 << 10
 # A request that names a dataset has no rows, only lists of columns, so it fits in this size.
 SEARCHED_BYTES = 8 << 20
-_STORED_DATA = re.compile(rb'"data"\s*:\s*\{\s*"dataset"\s*:\s*"(\w{1,64})"\s*\}')
+_STORED_DATA = re.compile(
+    rb'"data"\s*:\s*\{\s*(?:"log"\s*:\s*(?:null|\{[^{}]*\})\s*,\s*)?'
+    rb'"datasets?"\s*:\s*("\w{1,64}"|\[[\w\s",]*\])'
+)
+_DATASET_ID = re.compile(rb"\w+")
 
 REMEDIES: dict[Limit, str] = {
     "max_predict_bytes": "Send less at a time.",
@@ -89,12 +93,11 @@ async def spool(request: Request, services: Services, limit: Limit) -> AsyncIter
         yield file
 
 
-def find_dataset_id(body: IO[bytes], shape: type[BaseModel]) -> str | None:
-    """Return the id of the dataset that a spooled body names, if any. Validates a small body."""
+def find_dataset_ids(body: IO[bytes], shape: type[BaseModel]) -> list[str]:
+    """Return the ids of the datasets that a spooled body names. Validates a small body."""
     size = body.tell()
     body.seek(0)
     if size > CHECKED_AT_ONCE_BYTES:
         found = _STORED_DATA.search(body.read(SEARCHED_BYTES))
-        return found[1].decode() if found else None
-    data = dict(validate_json(shape, body.read()))["data"]
-    return data.dataset if isinstance(data, StoredData) else None
+        return [each.decode() for each in _DATASET_ID.findall(found[1])] if found else []
+    return dataset_ids(dict(validate_json(shape, body.read()))["data"])

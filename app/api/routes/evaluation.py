@@ -4,7 +4,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
 from app.api.dependencies import ModelName, Selector
-from app.api.http.bodies import find_dataset_id, spool
+from app.api.http.bodies import find_dataset_ids, spool
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.services import ServicesDep
@@ -32,9 +32,9 @@ async def evaluate(
     """Metrics on labelled rows, and each feature's drift from the training rows."""
     stored = await to_thread.run_sync(services.registry.versions.locate, name, version)
     async with spool(request, services, "max_inline_bytes") as body:
-        dataset = await to_thread.run_sync(find_dataset_id, body, EvaluationRequest)
-        spec = EvaluateJob(model=name, version=stored.version, selector=version, dataset=dataset)
-        job = await submitter.submit(spec, body)
+        datasets = await to_thread.run_sync(find_dataset_ids, body, EvaluationRequest)
+        spec = EvaluateJob(model=name, version=stored.version, selector=version)
+        job = await submitter.submit(spec.reading(datasets), body)
     return await submitter.respond(job)
 
 
@@ -46,6 +46,6 @@ async def compare(
     """Compare two versions: which requests would break, which predictions change, and metrics."""
     await to_thread.run_sync(services.registry.versions.locate, name, None)
     async with spool(request, services, "max_inline_bytes") as body:
-        dataset = await to_thread.run_sync(find_dataset_id, body, ComparisonRequest)
-        job = await submitter.submit(CompareJob(model=name, dataset=dataset), body)
+        datasets = await to_thread.run_sync(find_dataset_ids, body, ComparisonRequest)
+        job = await submitter.submit(CompareJob(model=name).reading(datasets), body)
     return await submitter.respond(job)

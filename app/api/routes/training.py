@@ -4,7 +4,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
 from app.api.dependencies import ModelName
-from app.api.http.bodies import find_dataset_id, spool
+from app.api.http.bodies import find_dataset_ids, spool
 from app.api.http.forms import form_openapi, read_upload_form
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
@@ -39,8 +39,8 @@ async def train(
 ) -> Response:
     """Train a new version from labelled rows. The first version creates the model."""
     async with spool(request, services, "max_inline_bytes") as body:
-        dataset = await to_thread.run_sync(find_dataset_id, body, TrainingRequest)
-        job = await submitter.submit(TrainJob(model=name, dataset=dataset), body)
+        datasets = await to_thread.run_sync(find_dataset_ids, body, TrainingRequest)
+        job = await submitter.submit(TrainJob(model=name).reading(datasets), body)
     return await submitter.respond(job)
 
 

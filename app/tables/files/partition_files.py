@@ -107,6 +107,8 @@ def _column(column: ColumnProfile, profile: Profile) -> Column:
         percent_scale="percent" if column.unit == "%" else column.percent_scale,
         date_order=column.date_order,
         is_boolean=bool(column.levels) and set(column.levels or ()) <= set(BOOLEANS),
+        is_empty=column.missing == profile.rows,
+        levels=list(column.levels or ()),
         markers=profile.markers.get(column.name, {}),
     )
 
