@@ -16,6 +16,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from app.limits import GB, MB, Limits
 from app.locations import parse_prefixes
 from app.roles import parse_keys
+from app.webhook_urls import parse_webhook_prefixes
 
 
 class Settings(BaseSettings, Limits):
@@ -48,6 +49,10 @@ class Settings(BaseSettings, Limits):
     job_keep_seconds: PositiveFloat = 7 * 24 * 3600
     max_queued_jobs: PositiveInt = 1000
 
+    monitoring_buffer_bytes: PositiveInt = 64 * MB
+    alert_check_seconds: PositiveFloat = 10
+    webhook_prefixes: str = ""
+
     dataset_prefixes: str = ""
     dask_scheduler: str | None = None
     dask_min_bytes: NonNegativeInt = 1 * GB
@@ -63,4 +68,10 @@ class Settings(BaseSettings, Limits):
     @classmethod
     def _are_locations(cls, text: str) -> str:
         parse_prefixes(text)
+        return text
+
+    @field_validator("webhook_prefixes")
+    @classmethod
+    def _are_urls(cls, text: str) -> str:
+        parse_webhook_prefixes(text)
         return text

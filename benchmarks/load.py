@@ -93,7 +93,7 @@ class Server:
 
     @contextmanager
     def resumed(self) -> Iterator[None]:
-        _tell(self.family(), psutil.Process.authenticate_session)
+        _tell(self.family(), psutil.Process.resume)
         yield
         # wrk leaves requests in flight; a paused server would finish them in its next turn.
         time.sleep(0.3)

@@ -59,9 +59,9 @@ class ServiceMetrics:
         model, rows, classes = self._series.get(predictor) or self._add_series(predictor)
         for warning in reply.warnings:
             self._warnings.labels(model, warning.code).inc(int(np.count_nonzero(warning.rows)))
-        if reply.choices is not None:
-            rows.inc(len(reply.choices))
-            for position, count in _class_counts(reply.choices):
+        if reply.predictions is not None:
+            rows.inc(len(reply.predictions.choices))
+            for position, count in _class_counts(reply.predictions.choices):
                 classes[position].inc(count)
         return model
 

@@ -1,5 +1,6 @@
 """Running a prediction in any protocol, for both the ordinary routes and the fast path."""
 
+import time
 from functools import partial
 
 from fastapi import Request, Response
@@ -9,6 +10,7 @@ from app.api.auth.keys import caller_of
 from app.api.http import bodies
 from app.api.http.unknown_parameters import request_warnings
 from app.api.services import Services
+from app.monitoring.traffic import Served
 from app.serving.predictor import Predictor
 from app.serving.protocols.call import Call, Protocol, Reply
 from app.serving.protocols.v2_request import JSON_LENGTH
@@ -39,7 +41,25 @@ async def run_protocol(protocol: Protocol, call: Call, services: Services, scope
         without_budget = partial(protocol, call._replace(budget=UNLIMITED))
         reply = await services.prediction_pool.run(without_budget, len(call.body))
     scope["model"] = services.metrics.count_reply(call.predictor, reply)
+    _hand_to_monitoring(call.predictor, reply, services)
     return reply
+
+
+def _hand_to_monitoring(predictor: Predictor, reply: Reply, services: Services) -> None:
+    counted = services.predictors.monitoring(predictor.model).counts
+    if reply.predictions is not None and (counted or reply.record is not None):
+        served = Served(
+            predictor.model,
+            predictor.version,
+            predictor.pipeline,
+            predictor.binner,
+            time.time(),
+            reply.batch,
+            reply.predictions,
+            counted,
+            reply.record,
+        )
+        services.traffic.add(served)
 
 
 def reply_headers(reply: Reply) -> list[tuple[bytes, bytes]]:

@@ -9,6 +9,8 @@ from fastapi import Depends, Request
 from app.api.http.uvicorn_internals import watch_stop_signals
 from app.api.metrics import ServiceMetrics
 from app.jobs.periodic import Periodic
+from app.monitoring.count_writer import CountWriter
+from app.monitoring.traffic import TrafficBuffer
 from app.serving.memory import share_one_heap
 from app.serving.predictor_cache import REFRESH_SECONDS, PredictorCache
 from app.serving.scheduling import PredictionPool
@@ -35,6 +37,10 @@ class Services:
         self.stopping = stack.enter_context(watch_stop_signals())
         self.wake_workers = stack.enter_context(run_workers(backend))
         stack.enter_context(Periodic("refresher", REFRESH_SECONDS, self.predictors.refresh))
+        buffer_bytes = settings.monitoring_buffer_bytes
+        self.counter = CountWriter(backend.database, buffer_bytes)
+        self.traffic = TrafficBuffer([self.counter], buffer_bytes, self.counter.drop_request)
+        stack.enter_context(self.traffic.running())
 
 
 class Lifecycle:

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, delete, exists, select, update
 
 from app.errors import NotFound
+from app.registry.monitoring import Monitoring
 from app.storage.blobs import Blobs
 from app.storage.database import Database
 from app.storage.pagination import Page, Paging
@@ -31,6 +32,7 @@ class ModelState(Value):
     versions: frozenset[int]
     latest: int | None
     aliases: dict[str, int]
+    monitoring: Monitoring
 
     def find(self, selector: str | None = None) -> int | None:
         """Look up a version number, an alias or `latest`. No selector means the serving version."""
@@ -67,14 +69,15 @@ class ModelState(Value):
 
 
 def read_state(connection: Connection, name: str) -> ModelState:
-    revision = connection.scalar(select(models.c.revision).where(models.c.name == name))
+    model = connection.execute(select(models).where(models.c.name == name)).first()
     numbers = connection.scalars(select(versions.c.version).where(versions.c.model == name)).all()
     pointers = connection.execute(
         select(aliases).where(aliases.c.model == name).order_by(aliases.c.alias)
     )
     return ModelState(
         name=name,
-        revision=revision or 0,
+        revision=model.revision if model else 0,
+        monitoring=Monitoring.from_stored(model.monitoring if model else None),
         versions=frozenset(numbers),
         latest=max(numbers, default=None),
         aliases={row.alias: row.version for row in pointers},
@@ -89,6 +92,12 @@ def begin_change(connection: Connection, name: str) -> ModelState:
     return read_state(connection, name)
 
 
+def store_monitoring(connection: Connection, name: str, monitoring: Monitoring | None) -> None:
+    """None restores the defaults, so that a later model of this name does not inherit a log."""
+    text = None if monitoring is None else monitoring.model_dump_json()
+    connection.execute(update(models).where(models.c.name == name).values(monitoring=text))
+
+
 class Models:
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self._database = database
@@ -100,7 +109,7 @@ class Models:
 
     def revisions(self) -> dict[str, int]:
         with self._database.read() as connection:
-            return {row.name: row.revision for row in connection.execute(select(models))}
+            return dict(connection.execute(select(models.c.name, models.c.revision)).all())
 
     def page(self, paging: Paging) -> Page[Model]:
         living = select(models.c.name).where(exists().where(versions.c.model == models.c.name))
@@ -112,9 +121,19 @@ class Models:
                 lambda row: read_state(connection, row.name).describe(),
             )
 
+    def change_monitoring(self, name: str, changes: Monitoring) -> Monitoring:
+        """Apply the fields that were set in `changes`, and return all the settings."""
+        with self._database.write() as connection:
+            state = begin_change(connection, name)
+            state.resolve()
+            monitoring = state.monitoring.model_copy(update=changes.model_dump(exclude_unset=True))
+            store_monitoring(connection, name, monitoring)
+        return monitoring
+
     def delete(self, name: str) -> None:
         with self._database.write() as connection:
             begin_change(connection, name).resolve()
+            store_monitoring(connection, name, None)
             for table in (aliases, alias_moves):
                 connection.execute(delete(table).where(table.c.model == name))
             removal = delete(versions).where(versions.c.model == name)

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, u
 
 from app.errors import Conflict
 from app.notices import Notice
-from app.registry.models import ModelState, begin_change, read_state
+from app.registry.models import ModelState, begin_change, read_state, store_monitoring
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
@@ -133,6 +133,8 @@ class Versions:
                     f"Version {number} of {quoted(name)} has the alias {listed(aliases)}. "
                     "Move or delete the alias first.",
                 )
+            if state.versions == {number}:
+                store_monitoring(connection, name, None)
             removal = (
                 delete(versions)
                 .where(_matches_version(name, number))

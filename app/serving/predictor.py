@@ -9,6 +9,7 @@ from app.classifiers.arrays import Floats
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid
 from app.limits import Limits
+from app.monitoring.counts import Binner
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputBounds, InputWarning
 from app.pipeline.model import Pipeline
@@ -35,6 +36,7 @@ class Predictor:
         self.model, self.version, self.pipeline, self._limits = model, version, pipeline, limits
         schema = pipeline.schema
         self.rows = RowValidator(schema)
+        self.binner = Binner(pipeline)
         self.labels = np.array(pipeline.classes, object)
         self._expectations = InputBounds.of(schema)
         self._admitted = 0  # The most rows that have passed every limit; fewer need no check.

@@ -8,6 +8,7 @@ from anyio import to_thread
 
 from app.errors import NotFound, Unavailable
 from app.registry.models import ModelState
+from app.registry.monitoring import Monitoring
 from app.registry.registry import Registry
 from app.serving.cache import LruCache
 from app.serving.predictor import Predictor
@@ -51,6 +52,11 @@ class PredictorCache:
         state = self._states.get(name)
         version = state.find(selector) if state else None
         return self._loaded.peek((name, version)) if version else None
+
+    def monitoring(self, name: str) -> Monitoring:
+        """Return the settings of a model that has been asked for, without any I/O."""
+        state = self._states.get(name)
+        return state.monitoring if state else Monitoring()
 
     def refresh(self) -> None:
         """Reload the models that changed in the registry. During an outage, keep the cached

@@ -12,6 +12,7 @@ from sqlalchemy import (
     ForeignKeyConstraint,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -49,6 +50,7 @@ models = Table(
     Column("name", Text, primary_key=True),
     Column("last_version", BigInteger, nullable=False),
     Column("revision", BigInteger, nullable=False),
+    Column("monitoring", Text),
 )
 
 versions = Table(
@@ -129,4 +131,57 @@ jobs = Table(
     Column("error", Text),
     Column("result", Text),
     Index(None, "state", "serial"),
+)
+
+
+def _ends_with_its_version() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(
+        ["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"
+    )
+
+
+counts = Table(
+    "counts",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("seconds", Integer, primary_key=True),
+    Column("rows", BigInteger, nullable=False),
+    Column("uncounted", BigInteger, nullable=False),
+    Column("unlogged", BigInteger, nullable=False),
+    Column("histograms", LargeBinary),
+    _ends_with_its_version(),
+    Index(None, "seconds", "start"),
+)
+
+count_writers = Table(
+    "count_writers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("sequence", BigInteger, nullable=False),
+    Column("written_at", Instant, nullable=False),
+)
+
+alert_checks = Table(
+    "alert_checks",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("checked_at", Instant, nullable=False),
+    Column("rows", BigInteger, nullable=False),
+    Column("status", Text),
+    _ends_with_its_version(),
+)
+
+webhook_deliveries = Table(
+    "webhook_deliveries",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", Instant, nullable=False),
+    _ends_with_its_version(),
 )

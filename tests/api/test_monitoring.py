@@ -8,6 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from app.api import metrics
+from app.classifiers.predictions import Predictions
 from app.errors import Unavailable
 from app.serving import predictor_cache
 from app.serving.protocols.call import Reply
@@ -52,7 +53,7 @@ def test_models_and_classes_past_the_bounds_are_pooled(monkeypatch):
     counts = metrics.ServiceMetrics()
     for model, first in (("a", 0), ("a", 100), ("b", 0)):
         version = Loaded(model=model, pipeline=Loaded(classes=range(first, first + 30)))
-        counts.count_reply(version, Reply(b"", [], np.arange(30)))
+        counts.count_reply(version, Reply(b"", [], None, Predictions.of_scores(np.eye(30))))
     value = counts.registry.get_sample_value
     assert value("classifyd_predictions_total", {"model": "a", "class": "(other)"}) == 10 + 30
     assert value("classifyd_rows_total", {"model": "(other)"}) == 30
@@ -116,7 +117,7 @@ def test_the_counts_of_all_workers_are_added_up(two_workers):
         with httpx.Client(base_url=server.client.base_url, trust_env=False, timeout=60) as client:
             sent += len(predict(client, "loans")["predictions"])
             assert totals(client, "rows_total", "model", server.url) == {"loans": sent}
-        resting.authenticate_session()
+        resting.resume()
     assert {line["pid"] for line in log_of(server) if line.get("route") == "predict"} == workers
 
 

@@ -24,9 +24,13 @@ _ROUTES = {
     Role.TRAIN: [
         *("train", "train_file", "evaluate", "compare", "import_version", "export_version"),
         *("upload_dataset", "list_datasets", "get_dataset", "set_alias", "roll_back_alias"),
+        *("get_monitoring", "get_monitor"),
         *("show_datasets", "show_dataset"),
     ],
-    Role.ADMIN: ["delete_model", "delete_version", "delete_alias", "delete_dataset"],
+    Role.ADMIN: [
+        *("delete_model", "delete_version", "delete_alias", "delete_dataset"),
+        "set_monitoring",
+    ],
 }
 
 ROLES = {route: role for role, routes in _ROUTES.items() for route in routes}

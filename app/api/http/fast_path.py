@@ -56,6 +56,7 @@ class FastRoute(NamedTuple):
         reply = await run_protocol(self.protocol, call, services, scope)
         await send({"type": "http.response.start", "status": 200, "headers": reply_headers(reply)})
         await send({"type": "http.response.body", "body": reply.body})
+        services.traffic.drain_if_due()
 
 
 def match_fast_route(scope: Scope, headers: Headers, max_bytes: int) -> FastRoute | None:

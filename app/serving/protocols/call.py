@@ -6,9 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 from pydantic import BaseModel
 
-from app.classifiers.arrays import Ints
+from app.classifiers.predictions import Predictions
 from app.errors import validate_json
+from app.monitoring.traffic import Record
 from app.notices import Notice
+from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
 from app.roles import Role
 from app.serving.number_arrays import NumberArrayParser, ParsedArray
@@ -36,9 +38,11 @@ class Call(NamedTuple):
 class Reply(NamedTuple):
     body: bytes
     warnings: list[InputWarning]
-    choices: Ints | None
-    """The index of each row's predicted class."""
+    batch: Batch
+    predictions: Predictions | None
+    """None if the rows were projected, and not classified."""
     json_length: int | None = None
+    record: Record | None = None
 
 
 Protocol = Callable[[Call], Reply]

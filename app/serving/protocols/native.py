@@ -87,7 +87,7 @@ def reply(call: Call, request: PredictRequest, batch: Batch) -> Reply:
     if request.include:
         extras = Extras(predictor.pipeline, batch, predictions, request.coverage)
         fields |= {extra: getattr(extras, extra)() for extra in dict.fromkeys(request.include)}
-    return Reply(_response_body(call, fields, warnings), warnings, predictions.choices)
+    return Reply(_response_body(call, fields, warnings), warnings, batch, predictions)
 
 
 def project(call: Call) -> Reply:
@@ -98,7 +98,8 @@ def project(call: Call) -> Reply:
         raise Invalid("not_supported", detail)
     _, batch = PROJECTIONS.read(call)
     coordinates, warnings = predictor.coordinates(batch), predictor.warnings(batch)
-    return Reply(_response_body(call, {"coordinates": coordinates}, warnings), warnings, None)
+    body = _response_body(call, {"coordinates": coordinates}, warnings)
+    return Reply(body, warnings, batch, None)
 
 
 def _check_allowed(call: Call, request: ProjectRequest, rows: int) -> None:

@@ -45,7 +45,7 @@ def infer(call: Call) -> Reply:
         | {"parameters": parameters, "outputs": outputs}
     )
     return Reply(
-        b"".join([text, *buffers]), warnings, predictions.choices, len(text) if buffers else None
+        b"".join([text, *buffers]), warnings, batch, predictions, len(text) if buffers else None
     )
 
 

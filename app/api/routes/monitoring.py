@@ -1,0 +1,46 @@
+"""Routes that show and change a model's monitoring settings, and that read its monitor."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+
+from app.api.auth.keys import caller_of
+from app.api.dependencies import ModelName
+from app.api.http import bodies
+from app.api.http.problems import problem_responses
+from app.api.openapi import accepts
+from app.api.services import ServicesDep
+from app.errors import NotFound, TooLarge
+from app.registry.monitoring import Monitoring
+from app.roles import Role
+from app.webhook_urls import WebhookUrl, require_allowed_webhook
+
+router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_responses(NotFound))
+
+
+@router.get("/monitoring")
+def get_monitoring(name: ModelName, request: Request, services: ServicesDep) -> Monitoring:
+    """A model's monitoring settings. A webhook's path may be a secret, so only an admin sees it."""
+    state = services.registry.models.state(name)
+    state.resolve()
+    if state.monitoring.webhook is None or caller_of(request.scope).role >= Role.ADMIN:
+        return state.monitoring
+    origin = WebhookUrl.parse(state.monitoring.webhook).origin
+    return state.monitoring.model_copy(update={"webhook": f"{origin}/…"})
+
+
+async def _changes(request: Request, services: ServicesDep) -> Monitoring:
+    return await bodies.parse(request, services.settings, Monitoring)
+
+
+@router.put("/monitoring", responses=problem_responses(TooLarge))
+@accepts(Monitoring, log={"log": True})
+def set_monitoring(
+    name: ModelName, changes: Annotated[Monitoring, Depends(_changes)], services: ServicesDep
+) -> Monitoring:
+    """Change the settings that the body names, and keep the others."""
+    if changes.webhook is not None:
+        require_allowed_webhook(changes.webhook, services.settings.webhook_prefixes)
+    monitoring = services.registry.models.change_monitoring(name, changes)
+    services.predictors.refresh()
+    return monitoring

@@ -1,0 +1,1 @@
+"""Watching models in production: counts of served rows, the prediction log, and alerts."""

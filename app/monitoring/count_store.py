@@ -1,0 +1,177 @@
+"""Counts in the database: one row for each version and hour, and later for each day.
+
+Every change to a model's counts first locks the model's row, as changes to the registry do.
+"""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, tuple_, update
+
+from app.classifiers.arrays import Floats
+from app.monitoring.counts import Counts
+from app.registry.monitoring import Monitoring
+from app.storage.database import Database
+from app.storage.schema import counts, models, versions
+
+HOUR = 3600
+DAY = 24 * HOUR
+HOURS_KEPT_SECONDS = 8 * DAY
+"""Longer than the monitor's default span, which is therefore exact to the hour."""
+MERGES_A_SWEEP = 200
+
+
+class Slot(NamedTuple):
+    """A version, and a UTC hour or day as seconds since the epoch."""
+
+    model: str
+    version: int
+    start: int
+    seconds: int = HOUR
+
+    @classmethod
+    def at(cls, model: str, version: int, time: float) -> "Slot":
+        return cls(model, version, int(time // HOUR) * HOUR)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What is stored for one slot."""
+
+    rows: int = 0
+    vector: Floats | None = None
+    """The flattened `Counts` of those rows."""
+    uncounted: int = 0
+    """Rows that were served, but dropped before they were counted."""
+    unlogged: int = 0
+
+    @classmethod
+    def of(cls, found: Counts) -> "Totals":
+        return cls(found.rows, found.flatten())
+
+    def __add__(self, other: "Totals") -> "Totals":
+        if self.vector is None or other.vector is None:
+            vector = other.vector if self.vector is None else self.vector
+        else:
+            vector = self.vector + other.vector
+        return Totals(
+            self.rows + other.rows,
+            vector,
+            self.uncounted + other.uncounted,
+            self.unlogged + other.unlogged,
+        )
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.vector is None else self.vector.nbytes
+
+    def counts(self, empty: Counts) -> Counts:
+        """`empty` is the version's `Counts.empty`."""
+        return empty if self.vector is None else Counts.unflatten(self.vector, empty)
+
+
+def add_totals(connection: Connection, additions: Mapping[Slot, Totals]) -> None:
+    """Add to the stored totals. Those of a version that has been deleted are left out."""
+    _lock(connection, {slot.model for slot in additions})
+    key = (versions.c.model, versions.c.version)
+    wanted = tuple_(*key).in_({slot[:2] for slot in additions})
+    living = set(map(tuple, connection.execute(select(*key).where(wanted))))
+    for slot, totals in additions.items():
+        if slot[:2] not in living:
+            continue
+        if (row := connection.execute(select(counts).where(_is(slot))).first()) is None:
+            connection.execute(insert(counts).values(**slot._asdict(), **_columns(totals)))
+        else:
+            merged = _columns(_totals(row) + totals)
+            connection.execute(update(counts).where(_is(slot)).values(merged))
+
+
+def read_totals(
+    connection: Connection, model: str, version: int, since: int, until: int
+) -> Iterator[tuple[Slot, Totals]]:
+    """Yield the slots that start in the span, in order."""
+    query = select(counts).where(_in_span(model, since, until), counts.c.version == version)
+    for row in connection.execute(query.order_by(counts.c.start)):
+        yield Slot(model, version, row.start, row.seconds), _totals(row)
+
+
+def rows_by_version(connection: Connection, model: str, since: int, until: int) -> dict[int, int]:
+    """The rows of each version that served in the span, newest version first."""
+    query = (
+        select(counts.c.version, func.sum(counts.c.rows))
+        .where(_in_span(model, since, until))
+        .group_by(counts.c.version)
+        .order_by(counts.c.version.desc())
+    )
+    return {version: int(rows) for version, rows in connection.execute(query)}
+
+
+def first_whole_hour(now: float) -> int:
+    """Counts from this midnight on are kept by the hour, and earlier ones by the day."""
+    return int((now - HOURS_KEPT_SECONDS) // DAY) * DAY
+
+
+def sweep_counts(database: Database, now: float) -> None:
+    """Delete the counts that are past their model's retention, and merge old hours into days."""
+    _expire(database, now)
+    day = counts.c.start - counts.c.start % DAY
+    old_hours = (counts.c.seconds == HOUR) & (counts.c.start < first_whole_hour(now))
+    query = select(counts.c.model, counts.c.version, day).where(old_hours).distinct()
+    with database.read() as connection:
+        days = connection.execute(query.limit(MERGES_A_SWEEP)).all()
+    for model, version, start in days:
+        with database.write() as connection:
+            _lock(connection, {model})
+            hours = old_hours & _in_span(model, start, start + DAY) & (counts.c.version == version)
+            removed = connection.execute(delete(counts).where(hours).returning(counts)).all()
+            if removed:
+                merged = sum(map(_totals, removed), Totals())
+                add_totals(connection, {Slot(model, version, start, DAY): merged})
+
+
+def _expire(database: Database, now: float) -> None:
+    end = counts.c.start + counts.c.seconds
+    first_end = select(func.min(end)).where(counts.c.model == models.c.name).scalar_subquery()
+    with database.read() as connection:
+        found = connection.execute(select(models.c.name, models.c.monitoring, first_end)).all()
+    for model, stored, oldest in found:
+        cutoff = int(now - Monitoring.from_stored(stored).retention_days * DAY)
+        if oldest is not None and oldest <= cutoff:
+            with database.write() as connection:
+                _lock(connection, {model})
+                connection.execute(delete(counts).where(counts.c.model == model, end <= cutoff))
+
+
+def _lock(connection: Connection, names: set[str]) -> None:
+    """In order of name, so that two writers cannot deadlock."""
+    query = select(models.c.name).where(models.c.name.in_(names)).order_by(models.c.name)
+    connection.execute(query.with_for_update(key_share=True)).all()
+
+
+def _is(slot: Slot) -> ColumnElement[bool]:
+    return tuple_(*(counts.c[field] for field in Slot._fields)) == tuple(slot)
+
+
+def _in_span(model: str, since: int, until: int) -> ColumnElement[bool]:
+    return (counts.c.model == model) & (counts.c.start >= since) & (counts.c.start < until)
+
+
+def _columns(totals: Totals) -> dict[str, Any]:
+    packed = None
+    if totals.vector is not None:
+        # With the numbers' first bytes together, then their second, and so on, most are runs of 0.
+        by_byte = totals.vector.astype("<f8").view(np.uint8).reshape(-1, 8).T
+        packed = zlib.compress(by_byte.tobytes(), level=1)
+    dropped = {"uncounted": totals.uncounted, "unlogged": totals.unlogged}
+    return {"rows": totals.rows, "histograms": packed, **dropped}
+
+
+def _totals(row: Row[*tuple[Any, ...]]) -> Totals:
+    vector = None
+    if row.histograms is not None:
+        by_byte = np.frombuffer(zlib.decompress(row.histograms), np.uint8).reshape(8, -1)
+        vector = np.frombuffer(by_byte.T.tobytes(), "<f8")
+    return Totals(row.rows, vector, row.uncounted, row.unlogged)

@@ -1,0 +1,79 @@
+"""A histogram of each class's scores, which can be added to another.
+
+The bins are of equal width in asinh(log odds / 2): narrow near a probability of one half, and wide
+in the tails, which reach the limits of float64. For a model without probabilities, each class's
+margin over its best rival takes the place of log odds. Histograms are stored, so their bins must
+not change.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints
+from app.classifiers.predictions import Predictions
+from app.pipeline.postprocessing import margins
+
+REACH = 3.6
+"""The outer edge on the scale of the bins, which is log odds of 36.6."""
+
+
+def score_bin_count(n_classes: int) -> int:
+    """Fewer bins for many classes, to keep the histogram small."""
+    return 128 if n_classes <= 16 else 32
+
+
+def score_edges(n_classes: int) -> Floats:
+    """The bins' edges in log odds. The first and last bins also hold all that lies beyond them."""
+    return 2 * np.sinh(np.linspace(-REACH, REACH, score_bin_count(n_classes) + 1))
+
+
+@np.errstate(divide="ignore", over="ignore")
+def score_bins(predictions: Predictions) -> Ints:
+    """Return the bin of each score, as rows by classes. The scores must be finite."""
+    if (probabilities := predictions.probabilities) is None:
+        log_odds = margins(predictions.scores)
+    else:
+        log_odds = np.log(probabilities / abs(1 - probabilities))
+    size = score_bin_count(log_odds.shape[1])
+    positions = np.arcsinh(log_odds / 2) * (size / (2 * REACH)) + size // 2
+    return np.asarray(positions.clip(0, size - 1).astype(np.int64))
+
+
+@dataclass(frozen=True)
+class ScoreHistogram:
+    """Both arrays have the shape (2, classes, bins).
+
+    `[1, k]` is of the rows that were given class k, and `[0, k]` of the others, each binned by its
+    score for k. So the histogram reflects whatever decision rule gave the classes.
+    """
+
+    rows: Floats
+    sums: Floats
+    """The sum of those rows' probabilities of k. Zero for a model without probabilities."""
+
+    @classmethod
+    def empty(cls, n_classes: int) -> Self:
+        shape = (2, n_classes, score_bin_count(n_classes))
+        return cls(np.zeros(shape), np.zeros(shape))
+
+    @classmethod
+    def of(cls, predictions: Predictions) -> Self:
+        n_rows, n_classes = predictions.scores.shape
+        size = score_bin_count(n_classes)
+        cells = (score_bins(predictions).T + size * np.arange(n_classes)[:, None]).ravel()
+        cells[predictions.choices * n_rows + np.arange(n_rows)] += n_classes * size
+        rows = np.bincount(cells, minlength=2 * n_classes * size).astype(np.float64)
+        sums = np.zeros_like(rows)
+        if predictions.probabilities is not None:
+            sums += np.bincount(cells, predictions.probabilities.T.ravel(), len(rows))
+        return cls(rows.reshape(2, n_classes, size), sums.reshape(2, n_classes, size))
+
+    def __add__(self, other: "ScoreHistogram") -> "ScoreHistogram":
+        return ScoreHistogram(self.rows + other.rows, self.sums + other.sums)
+
+    @property
+    def predicted(self) -> Ints:
+        """How many rows were given each class."""
+        return np.asarray(self.rows[1].sum(axis=1), np.int64)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from app.classifiers.predictions import Predictions
+from app.monitoring.counts import Counts
+from app.pipeline.drift import bin_counts
+from app.pipeline.rows import RowFormat
+from app.pipeline.score_histogram import ScoreHistogram, score_edges
+from tests.learning import learn
+
+COLUMNS = ["amount", "visits", "plan", "constant"]
+
+
+def table(rows, seed, spread=1):
+    random = np.random.default_rng(seed)
+    amounts, visits = random.normal(0, spread, rows), random.poisson(0.7, rows)
+    plans = random.choice(["a", "b", "c", None, "new"][: 4 + (spread > 1)], rows)
+    return [
+        [None if random.random() < 0.1 else amount, visit, plan, 7]
+        for amount, visit, plan in zip(amounts.tolist(), visits.tolist(), plans, strict=True)
+    ]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return learn("lda", table(200, 0), [k % 3 for k in range(200)], columns=COLUMNS)
+
+
+def counts_of(model, rows):
+    batch = model.predictor.rows.batch(rows, RowFormat())
+    return Counts.of(model.pipeline, batch, model.pipeline.predict(batch)), batch
+
+
+@pytest.mark.parametrize("size", [1, 2, 511, 513, 3000])
+def test_the_bins_are_those_that_training_uses(model, size):
+    rows, schema = table(size, 1, spread=9), model.pipeline.schema
+    found, batch = counts_of(model, rows)
+    assert found.bins.tolist() == bin_counts(schema, model.pipeline.reference.edges, batch).tolist()
+    low, high = schema.features[0].range
+    amounts = [row[0] for row in rows if row[0] is not None]
+    outside = sum(not 2 * low - high <= amount <= 2 * high - low for amount in amounts)
+    plans = [row[2] for row in rows]
+    assert found.rows == size
+    assert found.out_of_range.tolist() == [outside, 0, 0, 0]
+    assert found.missing(schema).tolist() == [size - len(amounts), 0, plans.count(None), 0]
+    assert found.unseen(schema).tolist() == [0, 0, plans.count("new"), 0]
+
+
+def test_more_rows_than_a_byte_can_count_are_all_counted():
+    x = np.random.default_rng(0).normal(size=(300, 1100))
+    model = learn("nearest_centroid", x[:20], [0, 1] * 10)
+    found, batch = counts_of(model, (x + 9).tolist())
+    expected = bin_counts(model.pipeline.schema, model.pipeline.reference.edges, batch)
+    assert expected.max() == 300
+    assert (found.bins == expected).all()
+
+
+def test_the_counts_of_parts_add_up_to_those_of_the_whole(model):
+    rows = table(300, 2, spread=9)
+    whole, first, second = (counts_of(model, part)[0] for part in (rows, rows[:70], rows[70:]))
+    stored = Counts.unflatten(first.flatten() + second.flatten(), Counts.empty(model.pipeline))
+    for total in (first + second, stored):
+        assert total.flatten() == pytest.approx(whole.flatten())
+
+
+def test_scores_are_binned_by_the_class_that_was_given():
+    random = np.random.default_rng(0)
+    probabilities = np.vstack([random.dirichlet([0.2] * 3, 500), np.eye(3)])
+    choices = random.integers(3, size=503)
+    found = ScoreHistogram.of(Predictions(probabilities, choices, probabilities))
+    edges = [0, *1 / (1 + np.exp(-score_edges(3)[1:-1])), 1]
+    for given, k in np.ndindex(2, 3):
+        chosen = probabilities[(choices == k) == given, k]
+        assert found.rows[given, k].tolist() == np.histogram(chosen, edges)[0].tolist()
+        assert found.sums[given, k] == pytest.approx(np.histogram(chosen, edges, weights=chosen)[0])
+    assert found.predicted.tolist() == np.bincount(choices).tolist()
+
+
+def test_the_stored_bins_do_not_change():
+    assert score_edges(2)[[0, 64, 65]] == pytest.approx([-36.5709, 0, 0.11256], abs=1e-4)
+    assert (len(score_edges(16)), len(score_edges(17))) == (129, 33)
