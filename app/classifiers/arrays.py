@@ -6,7 +6,7 @@ The field's name is the array's name in an artifact, so it must not change once 
 `tests/releases/stored/` lists the released names.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import cache
 from operator import attrgetter
@@ -23,6 +23,7 @@ Matrix: TypeAlias = Any
 """Rows by terms, in float64: an ndarray, or a SciPy CSR array where there are words."""
 
 T = TypeVar("T")
+Array = TypeVar("Array", bound=NDArray[Any])
 
 _DTYPES: dict[Any, type] = {Floats: np.float64, Ints: np.int64, Flags: np.bool_}
 
@@ -49,6 +50,16 @@ def take_rows(x: Matrix, rows: Flags | Ints | slice) -> Matrix:
     if x.strides[0] > x.strides[1]:
         return x.take(positions, axis=0)
     return x.T.take(positions, axis=1).T if x.T.flags.c_contiguous else x[positions]
+
+
+def take_optional(array: Array | None, rows: Flags | Ints | slice) -> Array | None:
+    return None if array is None else cast(Array, array[rows])
+
+
+def stack_optional(parts: Iterable[Array | None]) -> Array | None:
+    """Concatenate arrays that are either all present or all None."""
+    present = [part for part in parts if part is not None]
+    return cast(Array, np.concatenate(present)) if present else None
 
 
 def row_slices(rows: int, width: int, cells: int = 1 << 22) -> Iterator[slice]:

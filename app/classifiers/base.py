@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from app.classifiers.arrays import Floats, Ints, Matrix, dense
 from app.classifiers.design import Design, Encoding
@@ -14,7 +14,7 @@ from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Sample
 from app.errors import Invalid
 from app.notices import Notice
-from app.values import ColumnType, Input, Label, Value, as_text, listed
+from app.values import ColumnType, Input, Label, Value, as_text, listed, quoted
 
 ByClass = dict[str, Annotated[float, Field(ge=1e-12, le=1e12)]]
 
@@ -29,6 +29,13 @@ class Params(Input):
     def reweights_classes(self) -> bool:
         """Whether priors or class weights override the observed class frequencies."""
         return False
+
+    def class_factors(self, classes: Sequence[Label], totals: Floats) -> Floats | None:
+        """Return the factor by which the fit inflates each class's odds, or None if it does not.
+
+        `totals` is each class's weight in the training rows.
+        """
+        return None
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with these settings changed, without validation."""
@@ -59,6 +66,8 @@ class Classifier(ABC):
     passes: ClassVar[int] = 1
     """The approximate number of passes over the data that a fit makes."""
     keeps_rows: ClassVar[bool] = False
+    unweighted_because: ClassVar[str | None] = None
+    """Why row weights have no meaning for the method, if they have none."""
     metric: ClassVar[Literal["accuracy", "log_loss"]] = "accuracy"
     """The default metric for tuning the method's settings."""
     auto_candidates: ClassVar[Sequence[AutoCandidate]] = ()
@@ -147,9 +156,34 @@ def check_class_names(loc: Sequence[str], named: Collection[str], classes: Seque
         raise Invalid.at(loc, "unknown_class", detail)
 
 
+def validate_by_class(
+    given: Any, validate: ValidatorFunctionWrapHandler, words: str, noun: str
+) -> Any:
+    """Validate a setting that is one of some `words` or a `ByClass`, and name the real fault.
+
+    Pydantic would report only that the value is none of the words.
+    """
+    try:
+        return validate(given)
+    except ValidationError as error:
+        if isinstance(given, dict):
+            label = error.errors()[-1]["loc"][-1]
+            fault = f"the {noun} of {quoted(label)} is {quoted(given.get(label))}"
+            raise ValueError(f"{fault}, and must be a number from 1e-12 to 1e12") from None
+        raise ValueError(
+            f"give {words}, or an object that names each class with its {noun}, such as "
+            f'{{"no": 0.7, "yes": 0.3}}; not {quoted(given)}'
+        ) from None
+
+
 class PriorParams(Params):
     priors: Literal["empirical", "uniform"] | ByClass = "empirical"
     """Each class's share of the training rows, equal shares, or a share for every class."""
+
+    @field_validator("priors", mode="wrap")
+    @classmethod
+    def _names_its_forms(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        return validate_by_class(given, validate, "`empirical`, `uniform`", "share")
 
     def check(self, classes: Sequence[Label]) -> None:
         if not isinstance(self.priors, dict):
@@ -163,10 +197,14 @@ class PriorParams(Params):
     def reweights_classes(self) -> bool:
         return self.priors != "empirical"
 
+    def class_factors(self, classes: Sequence[Label], totals: Floats) -> Floats | None:
+        """Shares that are given state how common the classes are, so they inflate nothing."""
+        return 1 / totals if self.priors == "uniform" else None
+
     def shares(self, sample: Sample) -> tuple[Floats, list[Notice]]:
         """Return the priors, normalised to sum to 1, and a warning if they had to be rescaled."""
         if not isinstance(self.priors, dict):
-            sizes = sample.counts if self.priors == "empirical" else np.ones(sample.n_classes)
+            sizes = sample.totals if self.priors == "empirical" else np.ones(sample.n_classes)
             return sizes / sizes.sum(), []
         given = np.array([self.priors[as_text(label)] for label in sample.design.classes])
         message = f"The priors add up to {given.sum():g}, so they were rescaled to sum to 1."

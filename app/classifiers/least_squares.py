@@ -16,6 +16,7 @@ from app.classifiers.base import Linear, Params
 from app.classifiers.degeneracy import independent_terms, redundancy_notices
 from app.classifiers.design import Design, TermKind
 from app.classifiers.sample import Sample
+from app.classifiers.weights import or_ones
 from app.notices import Notice
 from app.values import Value
 
@@ -53,7 +54,7 @@ class LeastSquares(Linear):
             weights, mean, notices = _solve_normal_equations(sample)
         else:
             weights, mean, notices = _solve_minimum_norm(sample)
-        intercepts = sample.counts / sample.n_rows - mean @ weights
+        intercepts = sample.totals / sample.total - mean @ weights
         return cls(params, weights, intercepts, reported | weights.any(axis=1)), notices
 
     def parameters(self, design: Design) -> LeastSquaresParameters:
@@ -76,8 +77,10 @@ def _solve_normal_equations(sample: Sample) -> tuple[Floats, Floats, list[Notice
 
 def _solve_minimum_norm(sample: Sample) -> tuple[Floats, Floats, list[Notice]]:
     block = sample.gather()
-    mean, indicators = block.x.mean(axis=0), np.eye(sample.n_classes)[block.y]
-    weights = np.linalg.lstsq(block.x - mean, indicators - indicators.mean(axis=0), rcond=1e-9)[0]
+    mean = np.average(block.x, axis=0, weights=block.weights)
+    targets = np.eye(sample.n_classes)[block.y] - sample.totals / sample.total
+    roots = np.sqrt(or_ones(block.weights, sample.n_rows))[:, None]
+    weights = np.linalg.lstsq(roots * (block.x - mean), roots * targets, rcond=1e-9)[0]
     message = (
         f"With {sample.n_terms:,} terms for {sample.n_rows:,} rows, many fits are equally good. "
         "The one with the smallest standardised weights was taken."

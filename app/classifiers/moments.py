@@ -10,7 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, dense, take_rows
+from app.classifiers.arrays import Floats, Ints, Matrix, dense, take_optional, take_rows
+from app.classifiers.weights import nonzero, or_ones
 
 Scatter = Literal["diagonal", "pooled", "each"]
 
@@ -18,7 +19,7 @@ Scatter = Literal["diagonal", "pooled", "each"]
 @dataclass(frozen=True)
 class Moments:
     counts: Floats
-    """Non-missing values, classes by terms. Only the `diagonal` kind allows NaN."""
+    """The weight of the known values, classes by terms. Only the `diagonal` kind allows NaN."""
     means: Floats
     squares: Floats
     """Summed squared deviations from the class mean, classes by terms."""
@@ -26,13 +27,15 @@ class Moments:
     """Summed outer products of deviations: one matrix for each class, or one pooled matrix."""
 
     @classmethod
-    def of(cls, x: Matrix, y: Ints, n_classes: int, kind: Scatter) -> "Moments":
+    def of(
+        cls, x: Matrix, y: Ints, n_classes: int, kind: Scatter, weights: Floats | None = None
+    ) -> "Moments":
         width = x.shape[1]
         counts, means, squares = np.zeros((3, n_classes, width))
         groups = {"diagonal": 0, "pooled": 1, "each": n_classes}[kind]
         scatter = np.zeros((groups, width, width))
-        for k, rows in _group_by_class(dense(x), y):
-            counts[k], means[k], deviations = _centre_rows(rows)
+        for k, rows, row_weights in _group_by_class(dense(x), y, weights):
+            counts[k], means[k], deviations = _centre_rows(rows, row_weights)
             squares[k] = np.einsum("ij,ij->j", deviations, deviations)
             if groups:
                 scatter[k % groups] += deviations.T @ deviations
@@ -40,7 +43,7 @@ class Moments:
 
     def __add__(self, other: "Moments") -> "Moments":
         counts = self.counts + other.counts
-        share = other.counts / np.maximum(counts, 1)
+        share = other.counts / nonzero(counts)
         shift = other.means - self.means
         between = shift * np.sqrt(self.counts * share)
         squares = self.squares + other.squares + between**2
@@ -58,7 +61,7 @@ class Moments:
     @property
     def mean(self) -> Floats:
         """The mean of each term over all classes."""
-        return np.asarray((self.counts * self.means).sum(0) / np.maximum(self.counts.sum(0), 1))
+        return np.asarray((self.counts * self.means).sum(0) / nonzero(self.counts.sum(0)))
 
     @property
     def between(self) -> Floats:
@@ -69,7 +72,7 @@ class Moments:
     def variance(self) -> Floats:
         """The variance of each term over all classes, with the divisor N."""
         total = (self.squares + self.between**2).sum(0)
-        return np.asarray(total / np.maximum(self.counts.sum(0), 1))
+        return np.asarray(total / nonzero(self.counts.sum(0)))
 
     @property
     def total_scatter(self) -> Floats:
@@ -77,17 +80,29 @@ class Moments:
         return np.asarray(self.scatter.sum(0) + self.between.T @ self.between)
 
 
-def _group_by_class(x: Floats, y: Ints) -> Iterator[tuple[int, Floats]]:
+def _group_by_class(
+    x: Floats, y: Ints, weights: Floats | None
+) -> Iterator[tuple[int, Floats, Floats | None]]:
     present = np.flatnonzero(np.bincount(y)).tolist()
-    return ((k, x if len(present) == 1 else take_rows(x, y == k)) for k in present)
+    if len(present) == 1:
+        return iter([(present[0], x, weights)])
+    return ((k, take_rows(x, y == k), take_optional(weights, y == k)) for k in present)
 
 
-def _centre_rows(rows: Floats) -> tuple[Ints | int, Floats, Floats]:
-    """Return each column's count and mean, and the deviations. NaN is skipped."""
-    mean = rows.mean(axis=0)
-    if not np.isnan(mean).any():
-        return len(rows), mean, rows - mean
-    known = ~np.isnan(rows)
-    counts = known.sum(axis=0)
-    mean = np.where(known, rows, 0).sum(axis=0) / np.maximum(counts, 1)
-    return counts, mean, np.where(known, rows - mean, 0)
+def _centre_rows(rows: Floats, weights: Floats | None) -> tuple[Floats | float, Floats, Floats]:
+    """Return each column's count and mean, and the deviations. NaN is skipped.
+
+    Each deviation is multiplied by the root of its row's weight, so that its square is weighted.
+    """
+    total: Floats | float = len(rows) if weights is None else float(weights.sum())
+    mean = rows.mean(axis=0) if weights is None else weights @ rows / total
+    if np.isnan(mean).any():
+        known, each = ~np.isnan(rows), or_ones(weights, len(rows))
+        total = known_totals = each @ known
+        mean = each @ np.where(known, rows, 0) / nonzero(known_totals)
+        deviations = np.where(known, rows - mean, 0)
+    else:
+        deviations = rows - mean
+    if weights is not None:
+        deviations *= np.sqrt(weights)[:, None]
+    return total, mean, deviations

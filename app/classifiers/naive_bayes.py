@@ -20,6 +20,7 @@ from app.classifiers.design import Design, Encoding, TermKind, Terms
 from app.classifiers.moments import Moments
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, Sample
+from app.classifiers.weights import degrees_of_freedom, or_ones
 from app.notices import Notice
 from app.values import ColumnType, Value
 
@@ -194,13 +195,16 @@ class _Counts:
     @classmethod
     def of(cls, columns: _Columns, n_levels: int, n_classes: int, block: Block) -> "_Counts":
         numbers, levels, words = columns.split(block.x)
+        weights = or_ones(block.weights, len(block.y))
         cells = np.bincount(
-            (levels * n_classes + block.y[:, None]).ravel(), None, n_levels * n_classes
+            (levels * n_classes + block.y[:, None]).ravel(),
+            weights.repeat(levels.shape[1]),
+            n_levels * n_classes,
         )
         counted = cells.reshape(n_levels, n_classes).astype(float)
         counted[columns.starts - 1] = 0
-        moments = Moments.of(numbers, block.y, n_classes, "diagonal")
-        return cls(moments, counted, words.T @ np.eye(n_classes)[block.y])
+        moments = Moments.of(numbers, block.y, n_classes, "diagonal", block.weights)
+        return cls(moments, counted, words.T @ (np.eye(n_classes)[block.y] * weights[:, None]))
 
     def __add__(self, other: "_Counts") -> "_Counts":
         moments = self.moments + other.moments
@@ -211,7 +215,7 @@ def _fit_gaussians(moments: Moments, divisor: Divisor) -> tuple[Floats, Floats]:
     """Return class means and variances. A class with no value of a feature gets the overall
     ones."""
     known = moments.counts > 0
-    variances = moments.squares / np.maximum(1, moments.counts - (divisor == "unbiased"))
+    variances = moments.squares / degrees_of_freedom(moments.counts, divisor == "unbiased")
     means = np.where(known, moments.means, moments.mean)
     return means, np.where(known, variances, moments.variance)
 

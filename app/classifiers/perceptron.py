@@ -49,6 +49,7 @@ class Perceptron(Linear):
     summary = "The mistake-driven perceptron, averaged if it does not converge. No probabilities."
     Params = PerceptronParams
     Parameters = PerceptronParameters
+    unweighted_because = "it learns from one row at a time, in a random order"
 
     params: PerceptronParams
     epochs: Annotated[Ints, ""]

@@ -9,28 +9,36 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
+from app.classifiers.arrays import Flags, Floats
+from app.classifiers.weights import or_ones
 
 CAPACITY = 1 << 17
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Score bins in ascending order, with the range and the counts of each."""
+    """Score bins in ascending order, with the range and the summed row weights of each."""
 
     lows: Floats
     highs: Floats
-    positives: Ints
-    negatives: Ints
+    positives: Floats
+    negatives: Floats
     capacity: int = CAPACITY
     dropped_bits: int = 0
 
     @classmethod
-    def of(cls, scores: Floats, positive: Flags, capacity: int = CAPACITY) -> "Ranking":
+    def of(
+        cls,
+        scores: Floats,
+        positive: Flags,
+        capacity: int = CAPACITY,
+        weights: Floats | None = None,
+    ) -> "Ranking":
         order = np.argsort(scores)
         # Adding 0.0 turns −0.0 into 0.0, so that both share a bin.
-        scores, hits = scores[order] + 0.0, positive[order].astype(np.int64)
-        return cls(scores, scores, hits, 1 - hits, capacity)._merge_bins()
+        scores, sizes = scores[order] + 0.0, or_ones(weights, len(order))[order]
+        hits = sizes * positive[order]
+        return cls(scores, scores, hits, sizes - hits, capacity)._merge_bins()
 
     def __add__(self, other: "Ranking") -> "Ranking":
         lows = np.concatenate([self.lows, other.lows])
@@ -65,7 +73,7 @@ class Ranking:
 
     def as_percentiles(self) -> "Ranking":
         """Replace each score by its mid-rank percentile, from 0 to 1."""
-        shares = (self.sizes.cumsum() - self.sizes / 2) / max(1, self.sizes.sum())
+        shares = (self.sizes.cumsum() - self.sizes / 2) / (self.sizes.sum() or 1)
         return replace(self, lows=shares, highs=shares, dropped_bits=0)
 
     def mirror(self) -> "Ranking":
@@ -75,7 +83,7 @@ class Ranking:
         return replace(self, lows=lows, highs=highs, positives=positives, negatives=negatives)
 
     @property
-    def sizes(self) -> Ints:
+    def sizes(self) -> Floats:
         return self.positives + self.negatives
 
     @property
@@ -83,7 +91,7 @@ class Ranking:
         """A mask of the bins that hold more than one distinct score."""
         return self.highs > self.lows
 
-    def cumulative_counts(self) -> tuple[Ints, Ints]:
+    def cumulative_counts(self) -> tuple[Floats, Floats]:
         """Return the positives and negatives at or above each bin, each with a trailing 0."""
         tp, fp = np.cumsum([self.positives[::-1], self.negatives[::-1]], axis=1)[:, ::-1]
         return np.append(tp, 0), np.append(fp, 0)
@@ -92,6 +100,11 @@ class Ranking:
         """Return the probability that a positive outranks a negative. A tie counts as one half."""
         beaten = np.cumsum(self.negatives) - self.negatives / 2
         return self._divide_by_pairs(float(self.positives @ beaten))
+
+    def average_precision(self) -> float | None:
+        """Return the mean precision weighted by the gain in recall, or None without positives."""
+        tp, fp = self.cumulative_counts()
+        return float(self.positives @ (tp[:-1] / (tp + fp)[:-1]) / tp[0]) if tp[0] else None
 
     def auc_error(self) -> float | None:
         """Return an upper bound on the error in `auc` that comes from binning."""

@@ -7,10 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, stack_rows
+from app.classifiers.arrays import Floats, Ints, Matrix, stack_optional, stack_rows
 from app.classifiers.design import Design
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.predictions import Predictions
+from app.classifiers.weights import sum_by
 from app.partitions import Partitions
 
 
@@ -33,9 +34,13 @@ class Block:
     y: Ints
     rows: Ints
     """Each row's position in the training table."""
+    weights: Floats | None = None
+    """Each row's weight, which is positive. None means that all are 1."""
+    groups: Ints | None = None
+    """A key that is equal for rows that are not independent of one another."""
 
     def moments(self, n_classes: int, kind: Scatter) -> Moments:
-        return Moments.of(self.x, self.y, n_classes, kind)
+        return Moments.of(self.x, self.y, n_classes, kind, self.weights)
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,17 @@ class Sample:
     """Returns a path's best value, using the validation scheme of this training job."""
     known_moments: Callable[[Scatter], Moments | None] | None = None
     """Returns cached moments, or None if they need a pass over the data."""
+    weight_sums: Floats | None = None
+    """The summed row weights of each class, if the rows are weighted."""
+
+    @property
+    def totals(self) -> Floats:
+        """The weight of each class. It takes the place of `counts` in every estimate."""
+        return self.counts.astype(float) if self.weight_sums is None else self.weight_sums
+
+    @property
+    def total(self) -> float:
+        return float(self.totals.sum())
 
     @property
     def n_rows(self) -> int:
@@ -93,11 +109,12 @@ class Sample:
             stack_rows([block.x for block in blocks]),
             np.concatenate([block.y for block in blocks]),
             np.concatenate([block.rows for block in blocks]),
+            stack_optional(block.weights for block in blocks),
         )
 
     def of(self, block: Block) -> Self:
         """Return training data with the same design that holds only `block`."""
         counts = np.bincount(block.y, minlength=self.n_classes)
-        return replace(
-            self, blocks=Partitions.of([block], self.blocks.tick), counts=counts, known_moments=None
-        )
+        sums = None if block.weights is None else sum_by(block.y, block.weights, len(counts))
+        blocks = Partitions.of([block], self.blocks.tick)
+        return replace(self, blocks=blocks, counts=counts, known_moments=None, weight_sums=sums)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 
@@ -42,6 +42,7 @@ class _Measurements:
     warnings: Counter[tuple[str, str]]
     """Rows, by code and feature."""
     hints: dict[tuple[str, str], str]
+    zero_weights: int = 0
 
     def __add__(self, other: "_Measurements") -> "_Measurements":
         return _Measurements(
@@ -49,6 +50,7 @@ class _Measurements:
             self.bins + other.bins,
             self.warnings + other.warnings,
             other.hints | self.hints,
+            self.zero_weights + other.zero_weights,
         )
 
 
@@ -65,9 +67,13 @@ def evaluate(
     labelled = reader.read(target, features.names, classes.match)
     found = labelled.fold(partial(_measure_chunk, pipeline, rule, features))
     if not (rows := found.stats.rows):
-        raise Invalid("invalid_labels", "No row has a label, so there is nothing to measure.")
+        needed = "a label" if reader.weights is None else "a label and a weight above 0"
+        raise Invalid("invalid_labels", f"No row has {needed}, so there is nothing to measure.")
     method = Method(kind="new_data", description=f"The {rows:,} labelled rows that were sent.")
-    notices = [*unlabelled_notices(reader.rows - rows, target), *features.warnings] + [
+    notices = [
+        *unlabelled_notices(reader.rows - rows - found.zero_weights, target),
+        *features.warnings,
+    ] + [
         Notice(
             code=code,
             message=f"{quoted(name)} {_WARNING_TEXTS[code]} in {count:,} of the rows."
@@ -89,10 +95,9 @@ def _measure_chunk(
 ) -> _Measurements:
     positions = {label: k for k, label in enumerate(pipeline.classes)}
     y = np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
-    batch = features.batch(chunk.columns)
-    return reduce(
-        add, (_measure_batch(pipeline, rule, batch[r], y[r]) for r in batch_slices(pipeline, batch))
-    )
+    batch = replace(features.batch(chunk.columns), weights=chunk.weights)
+    found = (_measure_batch(pipeline, rule, batch[r], y[r]) for r in batch_slices(pipeline, batch))
+    return replace(reduce(add, found), zero_weights=chunk.zero_weights)
 
 
 def _measure_batch(pipeline: Pipeline, rule: DecisionRule, batch: Batch, y: Ints) -> _Measurements:
@@ -104,7 +109,7 @@ def _measure_batch(pipeline: Pipeline, rule: DecisionRule, batch: Batch, y: Ints
         detail = f"This model refuses missing values, and there are some in {listed(gaps)}."
         raise Invalid.at(["data"], "missing_values", detail)
     return _Measurements(
-        PredictionStats.of(pipeline.predict(batch, rule).mask_overflow(), y),
+        PredictionStats.of(pipeline.predict(batch, rule).mask_overflow(), y, batch.weights),
         bin_counts(schema, pipeline.reference.edges, batch),
         Counter(
             {(warning.code, warning.feature.name): int(warning.rows.sum()) for warning in warnings}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.classifiers.arrays import Ints
+from app.classifiers.arrays import Floats, Ints
 from app.classifiers.ranking import Ranking
 from app.evaluation.schemas import (
     Baseline,
@@ -19,7 +19,7 @@ from app.evaluation.schemas import (
     PrecisionRecall,
     Roc,
 )
-from app.evaluation.statistics import PredictionStats, ProbabilityStats
+from app.evaluation.statistics import PredictionStats
 from app.pipeline.postprocessing import DecisionRule
 from app.values import Label
 
@@ -32,12 +32,13 @@ LIFT_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 def compute_metrics(
     folds: Sequence[PredictionStats], classes: Sequence[Label], rule: DecisionRule, method: Method
 ) -> Metrics:
-    """Compute the metrics over the pooled rows of all folds. ROC AUC is averaged over folds."""
+    """Compute the metrics over the pooled rows of all folds. The areas are fold means."""
+    folds = [replace(fold, positive=rule.positive) for fold in folds]
     grouped = method.group_by is not None or method.order_by is not None
     stats = PredictionStats.pool(
         list(map(_convert_to_percentiles, folds)) if grouped and _all_have_auc(folds) else folds
     )
-    support, rows, costs = stats.confusion.sum(axis=1), stats.rows, rule.cost_matrix
+    support, total, costs = stats.confusion.sum(axis=1), stats.total, rule.cost_matrix
     per_class = [_compute_class_metrics(stats, k, label) for k, label in enumerate(classes)]
     positive = None if rule.positive is None else per_class[rule.positive]
     errors = [ranking.auc_error() or 0 for fold in folds for ranking in fold.ranked]
@@ -46,23 +47,33 @@ def compute_metrics(
     )
     return Metrics(
         **dict(stats.headline()),
-        rows=rows,
+        rows=stats.rows,
+        weight=total if stats.is_weighted else None,
         brier=_compute_brier_score(stats),
-        confusion=stats.confusion.tolist(),
+        confusion=_as_counts(stats.confusion, stats).tolist(),
+        weighted_confusion=stats.confusion.tolist() if stats.is_weighted else None,
         per_class=per_class,
-        baseline=Baseline(label=classes[support.argmax()], accuracy=support.max() / rows),
+        baseline=Baseline(label=classes[support.argmax()], accuracy=support.max() / total),
         method=method,
         positive_class=positive.label if positive else None,
         precision=positive.precision if positive else None,
         recall=positive.recall if positive else None,
         f1=positive.f1 if positive else None,
-        mean_cost=None if costs is None else float((costs * stats.confusion).sum() / rows),
+        mean_cost=None if costs is None else float((costs * stats.confusion).sum() / total),
         roc_auc_error=None if stats.score("roc_auc") is None else max(errors),
         spread=_compute_fold_deviations(folds) if len(folds) > 1 else None,
         curves=[
-            compute_curves(stats, k, classes[k]) for k in curve_classes if 0 < support[k] < rows
+            compute_curves(stats, k, classes[k])
+            for k in curve_classes
+            if support[k] and np.count_nonzero(support) > 1
         ],
     )
+
+
+def _as_counts(sums: Floats, stats: PredictionStats) -> Ints:
+    """Round summed weights. If they would vanish or overflow, first scale them to average 1."""
+    unit = 1 if stats.rows <= stats.total < 2**53 else stats.total / stats.rows
+    return np.rint(sums / unit).astype(np.int64)
 
 
 def _all_have_auc(folds: Sequence[PredictionStats]) -> bool:
@@ -78,12 +89,12 @@ def _compute_class_metrics(stats: PredictionStats, k: int, label: Label) -> Clas
     precision, recall, f1 = (None if np.isnan(rate) else rate for rate in stats.rates[:, k])
     return ClassMetrics(
         label=label,
-        support=int(stats.confusion[k].sum()),
+        support=int(_as_counts(stats.confusion[k], stats).sum()),
         precision=precision,
         recall=recall,
         f1=f1,
         roc_auc=stats.auc(k),
-        average_precision=average_precision(stats.rankings[k]),
+        average_precision=stats.average_precision(k),
     )
 
 
@@ -92,7 +103,7 @@ def _compute_brier_score(stats: PredictionStats) -> float | None:
     if stats.probability_stats is None:
         return None
     divisor = 2 if len(stats.confusion) == 2 else 1
-    return max(0.0, stats.probability_stats.squared_error / stats.rows / divisor)
+    return max(0.0, stats.probability_stats.squared_error / stats.total / divisor)
 
 
 def _compute_fold_deviations(folds: Sequence[PredictionStats]) -> Headline:
@@ -115,28 +126,18 @@ def compute_curves(stats: PredictionStats, k: int, label: Label) -> Curves:
             recall=recall[shown[1:]].tolist(),
             precision=(tp[shown[1:]] / (tp + fp)[shown[1:]]).tolist(),
         ),
-        calibration=_compute_calibration_curve(stats.probability_stats, k)
-        if stats.probability_stats
-        else None,
+        calibration=_compute_calibration_curve(stats, k),
         lift=[_compute_lift(tp, fp, share) for share in LIFT_SHARES],
     )
 
 
-def average_precision(ranking: Ranking) -> float | None:
-    """Return the mean precision weighted by the gain in recall, or None without positives."""
-    tp, fp = _count_at_thresholds(ranking)
-    if not tp[-1]:
-        return None
-    return float(np.diff(tp) @ (tp[1:] / (tp + fp)[1:]) / tp[-1])
-
-
-def _count_at_thresholds(ranking: Ranking) -> tuple[Ints, Ints]:
+def _count_at_thresholds(ranking: Ranking) -> tuple[Floats, Floats]:
     """Return cumulative true and false positives, from the highest threshold to the lowest."""
     tp, fp = ranking.cumulative_counts()
     return tp[::-1], fp[::-1]
 
 
-def _compute_lift(tp: Ints, fp: Ints, share: float) -> Lift:
+def _compute_lift(tp: Floats, fp: Floats, share: float) -> Lift:
     """Compute the lift of the top `share` of rows, interpolating among tied scores."""
     rows = tp + fp
     positives = float(np.interp(share * rows[-1], rows, tp))
@@ -149,10 +150,12 @@ def _compute_lift(tp: Ints, fp: Ints, share: float) -> Lift:
     )
 
 
-def _compute_calibration_curve(probability_stats: ProbabilityStats, k: int) -> CalibrationCurve:
+def _compute_calibration_curve(stats: PredictionStats, k: int) -> CalibrationCurve | None:
+    if (probability_stats := stats.probability_stats) is None:
+        return None
     rows, predicted, observed = probability_stats.bins[:, k, probability_stats.bins[0, k] > 0]
     return CalibrationCurve(
         predicted=(predicted / rows).tolist(),
         observed=(observed / rows).tolist(),
-        rows=rows.astype(int).tolist(),
+        rows=_as_counts(rows, stats).tolist(),
     )

@@ -8,7 +8,9 @@ from app.notices import Notice
 from app.tables.request_data import Data
 from app.values import Input, Label, Value
 
-Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss"]
+Metric = Literal[
+    "accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss", "average_precision"
+]
 LabelRenames = Annotated[dict[str, Label], Field(max_length=10_000)]
 
 
@@ -19,6 +21,8 @@ class Headline(Value):
     roc_auc: float | None
     """The mean over the folds. With more than two classes, the one-vs-rest macro average."""
     log_loss: float | None
+    average_precision: float | None = None
+    """Of the positive class, or else the mean over the classes. The mean over the folds."""
 
 
 class ClassMetrics(Value):
@@ -102,9 +106,14 @@ class Importance(Value):
 
 class Metrics(Headline):
     rows: int
+    weight: float | None = None
+    """The summed weight of the rows. Null without `weights`."""
     brier: float | None
     confusion: list[list[int]]
-    """Rows are true classes and columns are predicted classes, in the order of `classes`."""
+    """Rows are true classes and columns are predicted classes, in the order of `classes`.
+    Under `weights`, this and the other counts are summed weights, rounded."""
+    weighted_confusion: list[list[float]] | None = None
+    """The exact summed weights. Null without `weights`."""
     per_class: list[ClassMetrics]
     baseline: Baseline
     method: Method
@@ -132,6 +141,8 @@ class EvaluationRequest(Input):
     """The label column. Default: the one that the model was trained on."""
     label_map: LabelRenames = {}
     """Renames labels before they are used, such as {">50K.": ">50K"}."""
+    weights: str | None = None
+    """A column of row weights. A row of weight 3 counts as three rows."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """In place of the stored decision."""
 
@@ -167,6 +178,8 @@ class ComparisonRequest(Input):
     target: str | None = None
     label_map: LabelRenames = {}
     """Renames labels before they are used, such as {">50K.": ">50K"}."""
+    weights: str | None = None
+    """A column of row weights, for the metrics. A row of weight 3 counts as three rows."""
 
 
 class Transition(Value):

@@ -1,6 +1,6 @@
 """Totals from which metrics are computed. The totals of separate batches can be added."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -10,11 +10,13 @@ import numpy as np
 from app.classifiers.arrays import Floats, Ints
 from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import CAPACITY, Ranking
+from app.classifiers.weights import sum_by, weighted
 from app.evaluation.schemas import Headline, Metric
 from app.pipeline.postprocessing import margins
 
 MIN_PROBABILITY = 1e-15
 BINS = 10
+RANKED_METRICS = ("roc_auc", "average_precision")
 
 
 @dataclass(frozen=True)
@@ -27,21 +29,22 @@ class ProbabilityStats:
     """Row counts, summed probabilities and positives, with shape (3, classes, bins)."""
 
     @classmethod
-    def of(cls, probabilities: Floats, y: Ints) -> "ProbabilityStats":
+    def of(cls, probabilities: Floats, y: Ints, weights: Floats | None) -> "ProbabilityStats":
         n_classes, true_cells = probabilities.shape[1], (np.arange(len(y)), y)
         cells = (probabilities * BINS).astype(int).clip(0, BINS - 1) + BINS * np.arange(n_classes)
         sums = [
-            np.bincount(counted.ravel(), weights, BINS * n_classes)
-            for counted, weights in [
-                (cells, None),
-                (cells, probabilities.ravel()),
-                (cells[true_cells], None),
+            np.bincount(counted.ravel(), amounts, BINS * n_classes)
+            for counted, amounts in [
+                (cells, None if weights is None else weights.repeat(n_classes)),
+                (cells, weighted(probabilities.T, weights).T.ravel()),
+                (cells[true_cells], weights),
             ]
         ]
         true_probabilities = probabilities[true_cells]
+        errors = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * true_probabilities + 1
         return cls(
-            float(-np.log(true_probabilities.clip(MIN_PROBABILITY)).sum()),
-            float(np.vdot(probabilities, probabilities) - 2 * true_probabilities.sum() + len(y)),
+            float(weighted(-np.log(true_probabilities.clip(MIN_PROBABILITY)), weights).sum()),
+            float(weighted(errors, weights).sum()),
             np.reshape(sums, (3, n_classes, BINS)),
         )
 
@@ -56,10 +59,15 @@ class ProbabilityStats:
 class PredictionStats:
     """The confusion matrix, probability totals and score rankings of a set of predictions."""
 
-    confusion: Ints
+    confusion: Floats
+    """Summed row weights, as are all the other totals."""
     probability_stats: ProbabilityStats | None
     ranked: tuple[Ranking, ...]
     """The one-vs-rest ranking of each class. With two classes, only the second is stored."""
+    rows: int
+    is_weighted: bool = False
+    positive: int | None = None
+    """The class whose average precision is reported. None averages over the classes."""
     folds: Sequence["PredictionStats"] = ()
 
     @classmethod
@@ -67,13 +75,24 @@ class PredictionStats:
         return replace(reduce(add, folds), folds=folds)
 
     @classmethod
-    def of(cls, predictions: Predictions, y: Ints, *, ranked: bool = True) -> "PredictionStats":
+    def of(
+        cls,
+        predictions: Predictions,
+        y: Ints,
+        weights: Floats | None = None,
+        *,
+        ranked: bool = True,
+        positive: int | None = None,
+    ) -> "PredictionStats":
         n_classes, probabilities = predictions.scores.shape[1], predictions.probabilities
-        cells = np.bincount(y * n_classes + predictions.choices, minlength=n_classes**2)
+        cells = sum_by(y * n_classes + predictions.choices, weights, n_classes**2)
         return cls(
             cells.reshape(n_classes, n_classes),
-            None if probabilities is None else ProbabilityStats.of(probabilities, y),
-            _rank_scores(predictions, y) if ranked else (),
+            None if probabilities is None else ProbabilityStats.of(probabilities, y, weights),
+            _rank_scores(predictions, y, weights) if ranked else (),
+            len(y),
+            weights is not None,
+            positive,
         )
 
     def __add__(self, other: "PredictionStats") -> "PredictionStats":
@@ -83,11 +102,14 @@ class PredictionStats:
             if self.probability_stats and other.probability_stats
             else None,
             tuple(map(add, self.ranked, other.ranked)),
+            self.rows + other.rows,
+            self.is_weighted,
+            self.positive,
         )
 
     @property
-    def rows(self) -> int:
-        return int(self.confusion.sum())
+    def total(self) -> float:
+        return float(self.confusion.sum())
 
     @cached_property
     def rankings(self) -> tuple[Ranking, ...]:
@@ -102,6 +124,11 @@ class PredictionStats:
         areas = [area for fold in self.folds if (area := fold.auc(k)) is not None]
         return float(np.mean(areas)) if areas else self.rankings[k].auc()
 
+    def average_precision(self, k: int) -> float | None:
+        """Return the average precision of class `k`, averaged over the folds as `auc` is."""
+        areas = [area for fold in self.folds if (area := fold.average_precision(k)) is not None]
+        return float(np.mean(areas)) if areas else self.rankings[k].average_precision()
+
     @cached_property
     def rates(self) -> Floats:
         """Each class's precision, recall and F1; NaN where it is undefined."""
@@ -114,19 +141,19 @@ class PredictionStats:
             return None
         match metric:
             case "accuracy":
-                return float(np.trace(self.confusion) / self.rows)
+                return float(np.trace(self.confusion) / self.total)
             case "balanced_accuracy":
                 return float(np.nanmean(self.rates[1]))
             case "macro_f1":
                 return float(np.nanmean(self.rates[2]))
             case "roc_auc":
-                areas = [
-                    area for k in range(len(self.rankings)) if (area := self.auc(k)) is not None
-                ]
-                return float(np.mean(areas)) if areas else None
+                return _mean_of_defined(map(self.auc, range(len(self.rankings))))
+            case "average_precision":
+                classes = [k for k in range(len(self.rankings)) if self.positive in (None, k)]
+                return _mean_of_defined(map(self.average_precision, classes))
             case "log_loss":
                 return (
-                    self.probability_stats.log_loss / self.rows if self.probability_stats else None
+                    self.probability_stats.log_loss / self.total if self.probability_stats else None
                 )
 
     def headline(self) -> Headline:
@@ -136,7 +163,13 @@ class PredictionStats:
             macro_f1=self.score("macro_f1"),
             roc_auc=self.score("roc_auc"),
             log_loss=self.score("log_loss"),
+            average_precision=self.score("average_precision"),
         )
+
+
+def _mean_of_defined(values: Iterable[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return float(np.mean(defined)) if defined else None
 
 
 def as_loss(metric: Metric, score: float | None) -> float:
@@ -146,7 +179,7 @@ def as_loss(metric: Metric, score: float | None) -> float:
     return score if metric == "log_loss" else 1 - score
 
 
-def _rank_scores(predictions: Predictions, y: Ints) -> tuple[Ranking, ...]:
+def _rank_scores(predictions: Predictions, y: Ints, weights: Floats | None) -> tuple[Ranking, ...]:
     """Rank each class by log odds, which keeps the bins as fine near 1 as near 0."""
     if (probabilities := predictions.probabilities) is None:
         keys = margins(predictions.scores)
@@ -156,4 +189,4 @@ def _rank_scores(predictions: Predictions, y: Ints) -> tuple[Ranking, ...]:
     n_classes = keys.shape[1]
     capacity = int(np.clip(4 * CAPACITY // n_classes, 1_024, CAPACITY))
     classes = range(n_classes) if n_classes > 2 else [1]
-    return tuple(Ranking.of(keys[:, k], y == k, capacity) for k in classes)
+    return tuple(Ranking.of(keys[:, k], y == k, capacity, weights) for k in classes)

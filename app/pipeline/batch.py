@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, Matrix, stack_rows, take_rows
+from app.classifiers.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    Matrix,
+    stack_optional,
+    stack_rows,
+    take_optional,
+    take_rows,
+)
 from app.values import Cell
 
 UNSEEN = -1
@@ -22,15 +31,20 @@ class Batch:
     """The word counts of all text features, concatenated column-wise."""
     unseen: Mapping[str, Sequence[Cell]] = field(default_factory=dict)
     """By feature, a few of the unseen cells, for warnings to name."""
+    weights: Floats | None = None
+    """Each row's weight in fitting and in metrics. None means that all are 1."""
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Flags | Ints | slice) -> "Batch":
         words = None if self.words is None else self.words[rows]
-        return Batch(take_rows(self.values, rows), words, self.unseen)
+        return Batch(
+            take_rows(self.values, rows), words, self.unseen, take_optional(self.weights, rows)
+        )
 
     @classmethod
     def concatenate(cls, batches: list["Batch"]) -> "Batch":
         words = None if batches[0].words is None else stack_rows([batch.words for batch in batches])
-        return cls(np.concatenate([batch.values for batch in batches]), words)
+        weights = stack_optional(batch.weights for batch in batches)
+        return cls(np.concatenate([batch.values for batch in batches]), words, weights=weights)

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, row_slices
+from app.classifiers.arrays import Floats, Ints, Matrix, row_slices, take_optional
 from app.classifiers.design import Design, Scale
 from app.classifiers.moments import Moments
 from app.pipeline import expansion
@@ -22,27 +22,30 @@ from app.values import Label
 class NumericStats:
     """The mean, standard deviation, minimum and maximum of each column. NaN is skipped."""
 
-    rows: int
+    total: float
+    """The summed weight of the rows."""
+    missing: Ints
+    """The number of rows that have no value."""
     moments: Moments
     lows: Floats
     highs: Floats
 
     @classmethod
-    def of(cls, values: Floats) -> "NumericStats":
+    def of(cls, values: Floats, weights: Floats | None = None) -> "NumericStats":
+        moments = Moments.of(values, np.zeros(len(values), np.int64), 1, "diagonal", weights)
+        missing = len(values) - moments.counts[0] if weights is None else np.isnan(values).sum(0)
         return cls(
-            len(values),
-            Moments.of(values, np.zeros(len(values), np.int64), 1, "diagonal"),
+            len(values) if weights is None else float(weights.sum()),
+            missing.astype(np.int64),
+            moments,
             np.fmin.reduce(values, axis=0, initial=np.inf),
             np.fmax.reduce(values, axis=0, initial=-np.inf),
         )
 
     def __add__(self, other: "NumericStats") -> "NumericStats":
         lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
-        return NumericStats(self.rows + other.rows, self.moments + other.moments, lows, highs)
-
-    @property
-    def missing(self) -> Ints:
-        return np.asarray(self.rows - self.moments.counts[0], np.int64)
+        total, missing = self.total + other.total, self.missing + other.missing
+        return NumericStats(total, missing, self.moments + other.moments, lows, highs)
 
     @property
     def means(self) -> Floats:
@@ -51,24 +54,25 @@ class NumericStats:
     @property
     def deviations(self) -> Floats:
         """Standard deviations after mean imputation, with the divisor N."""
-        return np.asarray(np.sqrt(self.moments.squares[0] / self.rows))
+        return np.asarray(np.sqrt(self.moments.squares[0] / self.total))
 
 
 @dataclass(frozen=True)
 class FeatureStats:
     spread: NumericStats
-    frequencies: dict[int, Ints]
-    """For each categorical feature's index, the count of each level and then of missing values."""
+    frequencies: dict[int, Floats]
+    """For each categorical feature's index, the weight of each level and then of the gaps."""
 
     @classmethod
-    def of(cls, values: Floats, n_levels: dict[int, int]) -> "FeatureStats":
+    def of(cls, batch: Batch, n_levels: dict[int, int]) -> "FeatureStats":
+        values, weights = batch.values, batch.weights
         frequencies = {
             position: np.bincount(
-                np.nan_to_num(values[:, position], nan=n).astype(int), None, n + 1
-            )
+                np.nan_to_num(values[:, position], nan=n).astype(int), weights, n + 1
+            ).astype(float)
             for position, n in n_levels.items()
         }
-        return cls(NumericStats.of(values), frequencies)
+        return cls(NumericStats.of(values, weights), frequencies)
 
     def __add__(self, other: "FeatureStats") -> "FeatureStats":
         frequencies = {
@@ -127,10 +131,16 @@ class Encoder:
     def _fit_derived(self, batch: Batch, preprocess: Preprocess) -> None:
         numbers, layout = self._encode_base_terms(batch)[:, self.layout.number_terms], self.layout
         if self.knots.size:
-            self.knots[...] = expansion.place_knots(numbers, self.knots.shape[1])
+            self.knots[...] = expansion.place_knots(numbers, self.knots.shape[1], batch.weights)
         chunks = row_slices(len(numbers), 4 * len(layout.factors))
         spread = reduce(
-            add, (NumericStats.of(self._expand_numbers(numbers[rows])) for rows in chunks)
+            add,
+            (
+                NumericStats.of(
+                    self._expand_numbers(numbers[rows]), take_optional(batch.weights, rows)
+                )
+                for rows in chunks
+            ),
         )
         for array, values in zip(
             self._arrays, _compute_scaling(spread, layout, preprocess, 1e-9), strict=True

@@ -7,7 +7,8 @@ from math import comb
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
+from app.classifiers.arrays import Floats, take_optional
+from app.classifiers.weights import quantiles
 from app.pipeline.preprocess import Expand
 
 
@@ -47,16 +48,16 @@ def products(numbers: Floats, made_of: Sequence[tuple[int, ...]]) -> Floats:
     return derived
 
 
-def place_knots(numbers: Floats, count: int) -> Floats:
+def place_knots(numbers: Floats, count: int, weights: Floats | None = None) -> Floats:
     """Return knots at evenly spaced quantiles, features by knots. If one value spans several
     quantiles, as 0 often does, the quantiles of the distinct values are used instead."""
-    quantiles = np.linspace(0, 1, count)
+    shares = np.linspace(0, 1, count)
     knots = np.zeros((numbers.shape[1], count))
     for column, values in enumerate(numbers.T):
-        if len(known := values[~np.isnan(values)]):
-            knots[column] = np.quantile(known, quantiles, method="nearest")
+        if (known := ~np.isnan(values)).any():
+            knots[column] = quantiles(values[known], shares, take_optional(weights, known))
             if not np.diff(knots[column]).all():
-                knots[column] = np.quantile(np.unique(known), quantiles, method="nearest")
+                knots[column] = quantiles(np.unique(values[known]), shares, None)
     return knots
 
 

@@ -60,6 +60,15 @@ class DecisionRule(Value):
     threshold: float | None = None
     costs: list[list[float]] | None = None
     """The cost matrix: rows are true classes and columns are predicted classes."""
+    correction: list[float] | None = None
+    """For a fit under class weights, the factors that turn its odds back into the true ones."""
+
+    def corrected(self, probabilities: Floats) -> Floats:
+        """Return the probabilities without the effect of class weights."""
+        if self.correction is None:
+            return probabilities
+        odds = probabilities * self.correction
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     @cached_property
     def cost_matrix(self) -> Floats | None:
@@ -74,7 +83,7 @@ class DecisionRule(Value):
             wins = predictions.probabilities[:, self.positive] > self.threshold
             return replace(predictions, choices=np.where(wins, self.positive, 1 - self.positive))
         if self.cost_matrix is not None:
-            expected_costs = predictions.probabilities @ self.cost_matrix
+            expected_costs = self.corrected(predictions.probabilities) @ self.cost_matrix
             cheapest = expected_costs <= expected_costs.min(axis=1, keepdims=True) * (1 + 1e-12)
             keep = cheapest[np.arange(len(expected_costs)), predictions.choices]
             return replace(

@@ -1,19 +1,23 @@
 """A table's labelled rows, partition by partition."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 
-from app.classifiers.arrays import Ints
+from app.classifiers.arrays import Floats, Ints
+from app.errors import Invalid
 from app.notices import Notice
 from app.partitions import IN_PROCESS, Partitions, Runner, Tick, no_tick
 from app.tables import casts
+from app.tables.inline import LABELS
 from app.tables.table import Column, Table
-from app.values import Label, listed
+from app.values import Label, listed, quoted
+
+MIN_WEIGHT, MAX_WEIGHT = 1e-30, 1e30
 
 Relabel = Callable[[Sequence[Label]], Sequence[Label | None]]
 """Gives the class that each distinct label stands for, or None if it is no label."""
@@ -28,6 +32,10 @@ class Chunk:
     """Those that occur here."""
     y: Ints
     """Each row's position in `labels`."""
+    weights: Floats | None = None
+    """Each row's weight, which is positive. None if the table is read without weights."""
+    zero_weights: int = 0
+    """How many labelled rows were left out for having the weight 0."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,8 @@ class TableReader:
     table: Table
     runner: Runner = IN_PROCESS
     tick: Tick = no_tick
+    weights: str | None = None
+    """The column of row weights. A row of weight 0 is read as if it were not there."""
 
     @property
     def rows(self) -> int:
@@ -47,6 +57,9 @@ class TableReader:
     ) -> Partitions[Chunk]:
         """These columns of the rows that have a label; without a target, of all rows."""
         partitions = self.table.partitions
+        if self.weights is not None:
+            self.require_columns(["weights"], [self.weights])
+            names = [*names, self.weights]
         starts = accumulate((partition.rows for partition in partitions), initial=0)
         loaders = [
             partial(
@@ -54,7 +67,17 @@ class TableReader:
             )
             for partition, start in zip(partitions, starts, strict=False)
         ]
-        return Partitions(loaders, self.runner, self.tick)
+        chunks: Partitions[Chunk] = Partitions(loaders, self.runner, self.tick)
+        return chunks if self.weights is None else chunks.map(partial(_weigh, self.weights))
+
+    def require_columns(self, loc: Sequence[str], names: Sequence[str]) -> None:
+        """Refuse the setting at `loc` unless the table has the columns that it names."""
+        present = [column.name for column in self.table.columns if column.name != LABELS]
+        if unknown := [name for name in names if name not in present]:
+            detail = (
+                f"`{loc[-1]}` names {listed(unknown)}, but the columns are {listed(present, 30)}."
+            )
+            raise Invalid.at(loc, "unknown_column", detail)
 
 
 def _load(
@@ -76,6 +99,25 @@ def _load(
         table, rows, y = table.filter(labelled), rows[labelled], y[labelled]
     columns = dict(zip(names, table.columns, strict=True))
     return Chunk(columns, rows, list(codes), y)
+
+
+def _weigh(name: str, chunk: Chunk) -> Chunk:
+    weights, faults = casts.parse_numbers(chunk.columns[name], "numeric")
+    kept = (weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT)
+    if len(bad := np.flatnonzero(~kept & (weights != 0)).tolist()):
+        row, weight = int(chunk.rows[bad[0]]), weights[bad[0]]
+        found = "it is missing" if np.isnan(weight) else f"it is {weight:g}"
+        detail = (
+            f"In row {row} (from 0), the weight {quoted(name)} must be 0 or a positive number from "
+            f"{MIN_WEIGHT:g} to {MAX_WEIGHT:g}, but {faults.get(bad[0], found)}."
+        )
+        raise Invalid.at(["data", "rows", row, name], "invalid_weights", detail)
+    if kept.all():
+        return replace(chunk, weights=weights)
+    columns = {key: cells.filter(kept) for key, cells in chunk.columns.items()}
+    codes, y = np.unique(chunk.y[kept], return_inverse=True)
+    labels = [chunk.labels[k] for k in codes.tolist()] if chunk.labels else []
+    return Chunk(columns, chunk.rows[kept], labels, y, weights[kept], int((~kept).sum()))
 
 
 def unlabelled_notices(dropped: int, target: Column) -> list[Notice]:

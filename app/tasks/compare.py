@@ -1,5 +1,7 @@
 """The `compare` job: the requests that break and the predictions that change between versions."""
 
+from dataclasses import replace
+
 from app.errors import Invalid, validate_json
 from app.evaluation.compare import changed_predictions
 from app.evaluation.compatibility import breaking_changes
@@ -26,8 +28,8 @@ def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
         table = scoring_table(request.data, request.target, schemas, context.backend)
         target = find_target(table, request.target, schemas)
         try:
-            with open_reader(table, 1 if target is None else 3, context) as reader:
-                changed = changed_predictions(*pipelines, reader)
+            with open_reader(table, 1 if target is None else 3, context, request.weights) as reader:
+                changed = changed_predictions(*pipelines, replace(reader, weights=None))
                 if target is not None:
                     metrics = [
                         evaluate(each, each.rule, reader, target, request.label_map)[0]

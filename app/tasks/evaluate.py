@@ -32,7 +32,7 @@ def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
     if (target := find_target(table, request.target, schemas)) is None:
         detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
         raise Invalid.at(["target"], "invalid_labels", detail)
-    with open_reader(table, 1, context) as reader:
+    with open_reader(table, 1, context, request.weights) as reader:
         metrics, drift, warnings = evaluate(pipeline, rule, reader, target, request.label_map)
     return json_commit(
         Evaluation(
@@ -53,11 +53,13 @@ def load_version(model: str, selector: int | str, context: TaskContext) -> tuple
 
 
 @contextmanager
-def open_reader(table: Table, passes: int, context: TaskContext) -> Iterator[TableReader]:
+def open_reader(
+    table: Table, passes: int, context: TaskContext, weights: str | None = None
+) -> Iterator[TableReader]:
     tracker = ProgressTracker(context.progress)
     tracker.begin("scoring", 1, passes * len(table.partitions))
     with runner_for(table, context.backend.settings) as runner:
-        yield TableReader(table, runner, tracker.tick)
+        yield TableReader(table, runner, tracker.tick, weights)
 
 
 def find_target(table: Table, asked: str | None, schemas: Sequence[Schema]) -> Column | None:

@@ -72,6 +72,6 @@ def _column_filter(form: FileTraining) -> Callable[[str], bool]:
 
     def needed(name: str) -> bool:
         is_feature = (name in chosen or not chosen) and name not in left_out
-        return is_feature or name in keys or name.casefold() == target
+        return is_feature or name in (*keys, form.weights) or name.casefold() == target
 
     return needed

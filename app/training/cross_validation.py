@@ -11,7 +11,6 @@ import numpy as np
 from app.errors import Invalid
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Method, Metrics
-from app.evaluation.statistics import PredictionStats
 from app.notices import Notice
 from app.pipeline.postprocessing import Calibrator, Conformal, DecisionRule
 from app.training.data.training_data import Subset, TrainingData
@@ -59,7 +58,7 @@ class CrossValidator:
             return ValidationResult(rule, [], calibrator)
         if self.postprocessor.needs_fit:
             folds = list(self.postprocessor.cross_fit(folds))
-            fold_stats = [PredictionStats.of(fold.predictions, fold.y) for fold in folds]
+            fold_stats = [fold.stats() for fold in folds]
             fold_stats = fold_stats if len(outcomes) > 1 else [reduce(add, fold_stats)]
         method = self._describe_method(self.spec, outcomes, sum(stats.rows for stats in fold_stats))
         metrics = compute_metrics(fold_stats, self.data.classes, rule, method)
@@ -92,9 +91,9 @@ class CrossValidator:
         if absent and self.postprocessor.needs_fit:
             raise Invalid(
                 "too_few_rows",
-                f"`calibration` and `optimize` need each class in both training and test rows, "
-                f"and no split has {listed(absent)} in both. Add rows or groups of that class, "
-                "or omit these settings.",
+                "`calibration` and a tuned threshold need each class in both training and test "
+                f"rows, and no split has {listed(absent)} in both. Add rows or groups of that "
+                "class, or omit these settings.",
             )
 
     def _report_no_folds(self, failures: list[Invalid]) -> ValidationResult:
@@ -105,7 +104,7 @@ class CrossValidator:
             )
         reason = f"no fold could be fitted. {failures[0]}" if failures else reason
         if self.postprocessor.needs_fit:
-            detail = f"`calibration` and `optimize` need held-out rows, but {reason}"
+            detail = f"`calibration` and a tuned threshold need held-out rows, but {reason}"
             raise Invalid("too_few_rows", detail)
         notice = Notice(code="not_validated", message=f"There are no metrics: {reason}")
         return ValidationResult(self.postprocessor.rule, [notice])
@@ -156,5 +155,7 @@ class CrossValidator:
 def _fit_conformal(rows: HeldOut) -> Conformal | None:
     probabilities = rows.predictions.probabilities
     return (
-        None if probabilities is None or not len(rows.y) else fit_conformal(probabilities, rows.y)
+        None
+        if probabilities is None or not len(rows.y)
+        else fit_conformal(probabilities, rows.y, rows.weights)
     )

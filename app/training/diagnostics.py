@@ -153,6 +153,7 @@ def _warn_if_near_baseline(metrics: Metrics, trades_accuracy: bool) -> list[Noti
     """
     support = np.array([each.support for each in metrics.per_class if each.support])
     if trades_accuracy:
+        support = support * metrics.rows / support.sum()
         name, score, base = "balanced accuracy", metrics.balanced_accuracy, 1 / len(support)
         effective_rows = len(support) ** 2 / (1 / support).sum()
     else:

@@ -10,8 +10,9 @@ from app.classifiers.arrays import Flags, Ints
 from app.classifiers.base import Classifier, Params
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, ParamPath, Sample
+from app.errors import Invalid
 from app.evaluation.schemas import Metric
-from app.evaluation.statistics import PredictionStats, as_loss
+from app.evaluation.statistics import RANKED_METRICS, PredictionStats, as_loss
 from app.limits import MB, Limits
 from app.notices import Notice
 from app.pipeline.batch import Batch
@@ -44,7 +45,14 @@ class Candidate:
         return layout_for(self.method, self.params, data.schema, self.expand)
 
     def check_size(self, data: TrainingData, limits: Limits) -> None:
-        """Raise before fitting if the model would exceed the column or memory limit."""
+        """Raise before fitting if the model would exceed the column or memory limit, or if the
+        method cannot take the rows' weights."""
+        if data.is_weighted and (reason := self.method.unweighted_because):
+            detail = (
+                f"`{self.method.name}` cannot take `weights`, since {reason}. Use another method, "
+                "or repeat the rows."
+            )
+            raise Invalid.at(["weights"], "not_supported", detail)
         terms, rows = self.layout(data).n_terms, data.whole.n_rows
         if self.expand:
             remedy = "Lower `expand`, or use fewer features."
@@ -83,6 +91,7 @@ class Candidate:
             lambda max_rows: encode(subset.subsample(max_rows)),
             choose,
             cached_moments,
+            subset.totals[present] if data.is_weighted else None,
         )
 
     def _count_dense_terms(self, data: TrainingData) -> int:
@@ -92,7 +101,13 @@ class Candidate:
 
 
 def _encode_block(encoder: Encoder, class_ids: Ints, examples: Examples) -> Block:
-    return Block(encoder.encode(examples.batch), class_ids[examples.y], examples.rows)
+    return Block(
+        encoder.encode(examples.batch),
+        class_ids[examples.y],
+        examples.rows,
+        examples.batch.weights,
+        examples.groups,
+    )
 
 
 @dataclass(frozen=True)
@@ -154,7 +169,7 @@ def tune(path: ParamPath, candidate: Candidate, subset: Subset, sample: Sample) 
     leave_one_out = path.leave_one_out is not None and subset.data.independent
     max_rows = _limit_test_rows(path, sample, candidate.layout(subset.data).derived.stop)
     if leave_one_out and sample.counts.max() > 1:
-        fold_paths = [_score_leave_one_out(path, sample, max_rows, metric)]
+        fold_paths = [_score_leave_one_out(path, sample, max_rows, metric, subset.data.positive)]
     else:
         fold_paths = [
             _score_split(path, candidate, *split, max_rows, metric) for split in subset.splits()
@@ -184,12 +199,14 @@ def _limit_test_rows(path: ParamPath, sample: Sample, width: int) -> int:
 
 
 def _score_leave_one_out(
-    path: ParamPath, sample: Sample, max_rows: int, metric: Metric
+    path: ParamPath, sample: Sample, max_rows: int, metric: Metric, positive: int | None
 ) -> Iterator[PredictionStats]:
     assert path.leave_one_out is not None
     test_rows = sample.subsample(max_rows)
     for predictions in path.leave_one_out(sample, test_rows):
-        yield PredictionStats.of(predictions, test_rows.y, ranked=metric == "roc_auc")
+        yield PredictionStats.of(
+            predictions, test_rows.y, ranked=metric in RANKED_METRICS, positive=positive
+        )
 
 
 def _score_split(
@@ -206,7 +223,9 @@ def _score_split(
         yield PredictionStats.of(
             predictions.mask_overflow().with_all_classes(train.counts > 0),
             test_rows.y,
-            ranked=metric == "roc_auc",
+            test_rows.batch.weights,
+            ranked=metric in RANKED_METRICS,
+            positive=train.data.positive,
         )
 
 

@@ -1,12 +1,12 @@
 """Predict held-out rows, and collect their metrics and a sample of the predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Ints, row_slices
+from app.classifiers.arrays import Flags, Floats, Ints, row_slices, stack_optional, take_optional
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import hash_uniform
 from app.evaluation.statistics import PredictionStats
@@ -28,13 +28,34 @@ class HeldOut:
     y: Ints
     known: Flags
     """Whether the row's class occurred in the training rows."""
+    weights: Floats | None = None
+    groups: Ints | None = None
+    segments: Ints | None = None
+    """This and `groups` are as in `Examples`."""
 
     def __getitem__(self, chosen: Flags) -> "HeldOut":
-        return HeldOut(self.predictions[chosen], self.y[chosen], self.known[chosen])
+        return HeldOut(
+            self.predictions[chosen],
+            self.y[chosen],
+            self.known[chosen],
+            take_optional(self.weights, chosen),
+            take_optional(self.groups, chosen),
+            take_optional(self.segments, chosen),
+        )
 
     def __add__(self, other: "HeldOut") -> "HeldOut":
         predictions = Predictions.concatenate([self.predictions, other.predictions])
-        return HeldOut(predictions, np.append(self.y, other.y), np.append(self.known, other.known))
+        return HeldOut(
+            predictions,
+            np.append(self.y, other.y),
+            np.append(self.known, other.known),
+            stack_optional([self.weights, other.weights]),
+            stack_optional([self.groups, other.groups]),
+            stack_optional([self.segments, other.segments]),
+        )
+
+    def stats(self, positive: int | None = None) -> PredictionStats:
+        return PredictionStats.of(self.predictions, self.y, self.weights, positive=positive)
 
 
 @dataclass(frozen=True)
@@ -70,8 +91,15 @@ def _evaluate_chunk(
     fitted: FitResult, rule: DecisionRule, share: float, examples: Examples
 ) -> FoldResult:
     predictions = fitted.predict(examples.batch)
-    held_out = HeldOut(predictions, examples.y, fitted.present[examples.y])
+    held_out = HeldOut(
+        predictions,
+        examples.y,
+        fitted.present[examples.y],
+        examples.batch.weights,
+        examples.groups,
+        examples.segments,
+    )
     return FoldResult(
-        PredictionStats.of(rule.decide(predictions), examples.y),
+        replace(held_out, predictions=rule.decide(predictions)).stats(rule.positive),
         held_out[hash_uniform(examples.rows) < share],
     )

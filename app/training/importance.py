@@ -1,10 +1,11 @@
 """Permutation importance of each feature, measured on held-out rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from app.classifiers.arrays import Ints
+from app.classifiers.weights import or_ones
 from app.evaluation.schemas import Importance
 from app.evaluation.statistics import MIN_PROBABILITY
 from app.pipeline.batch import Batch
@@ -26,7 +27,7 @@ class PermutationImportance:
     schema: Schema
     univariate: UnivariateStats
     rises: dict[int, float] = field(default_factory=dict)
-    rows: int = 0
+    total: float = 0
 
     def add(self, fitted: FitResult, test: Subset) -> None:
         """Add one fold. Only the features most associated with the label are shuffled."""
@@ -44,7 +45,7 @@ class PermutationImportance:
                 fitted, self._shuffle_feature(sample.batch, position, order), sample
             )
             self.rises[position] = self.rises.get(position, 0) + shuffled_loss - baseline_loss
-        self.rows += len(sample)
+        self.total += or_ones(sample.batch.weights, len(sample)).sum()
 
     def _shuffle_feature(self, batch: Batch, position: int, order: Ints) -> Batch:
         values, words = batch.values.copy(), batch.words
@@ -54,13 +55,13 @@ class PermutationImportance:
                 [np.full(len(v), key == name) for key, v in self.schema.vocabularies.items()]
             )
             words = (words.multiply(~word_mask) + words[order].multiply(word_mask)).tocsr()
-        return Batch(values, words)
+        return replace(batch, values=values, words=words)
 
     def importances(self) -> list[Importance]:
         importances = [
             Importance(
                 feature=feature.name,
-                importance=self.rises[index] / max(1, self.rows) if index in self.rises else None,
+                importance=self.rises[index] / (self.total or 1) if index in self.rises else None,
                 alone=None
                 if np.isnan(self.univariate.alone[index])
                 else self.univariate.alone[index],
@@ -73,8 +74,8 @@ class PermutationImportance:
 
 def _compute_loss(fitted: FitResult, batch: Batch, examples: Examples) -> float:
     """Return the summed log loss, or the number of errors if there are no probabilities."""
-    predictions = fitted.predict(batch)
+    predictions, weights = fitted.predict(batch), or_ones(batch.weights, len(batch))
     if predictions.probabilities is None:
-        return float((predictions.choices != examples.y).sum())
+        return float(weights @ (predictions.choices != examples.y))
     true_probabilities = predictions.probabilities[np.arange(len(examples)), examples.y]
-    return float(-np.log(true_probabilities.clip(MIN_PROBABILITY)).sum())
+    return float(weights @ -np.log(true_probabilities.clip(MIN_PROBABILITY)))

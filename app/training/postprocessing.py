@@ -5,7 +5,7 @@ Both calibrators use Platt's smoothed targets, (n₊ + 1)/(n₊ + 2) for the row
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 from typing import Self
@@ -13,11 +13,12 @@ from typing import Self
 import numpy as np
 
 from app.classifiers.arrays import Flags, Floats, Ints
-from app.classifiers.base import check_class_names
+from app.classifiers.base import Params, check_class_names
 from app.classifiers.optimisers import LossEvaluation, newton
 from app.classifiers.predictions import Predictions
-from app.classifiers.ranking import Ranking
+from app.classifiers.weights import or_ones
 from app.errors import Invalid
+from app.notices import Notice
 from app.pipeline.postprocessing import (
     Calibration,
     Calibrator,
@@ -30,7 +31,8 @@ from app.pipeline.postprocessing import (
 )
 from app.training.data.columns import find_positive_class
 from app.training.held_out import HeldOut
-from app.training.request import Decision, Goal, TrainingSpec
+from app.training.request import Decision, TrainingSpec
+from app.training.thresholds import find_threshold
 from app.values import Label, as_text, listed
 
 MAX_CUTOFFS = 2_000
@@ -40,7 +42,8 @@ MAX_CUTOFFS = 2_000
 class Postprocessor:
     rule: DecisionRule
     calibration: Calibration | None
-    goal: Goal | None
+    goal: Decision | None
+    """The decision, if its threshold is to be found on held-out rows."""
 
     @classmethod
     def of(cls, spec: TrainingSpec, classes: Sequence[Label], *, probabilistic: bool) -> Self:
@@ -64,7 +67,25 @@ class Postprocessor:
             threshold=decision.threshold,
             costs=_build_cost_matrix(decision, classes),
         )
-        return cls(rule, spec.calibration, decision.optimize)
+        return cls(rule, spec.calibration, decision if decision.is_tuned else None)
+
+    def for_params(self, params: Params, classes: Sequence[Label], totals: Floats) -> Self:
+        """Make the rule undo the class weights of `params`. A calibration does that by itself."""
+        factors = params.class_factors(classes, totals)
+        if factors is None or self.calibration or np.allclose(factors / factors[0], 1):
+            return self
+        correction = (factors.min() / factors).tolist()
+        return replace(self, rule=self.rule.model_copy(update={"correction": correction}))
+
+    @property
+    def notices(self) -> list[Notice]:
+        message = (
+            "The classes were reweighted, so the probabilities overstate the favoured classes, and "
+            "a `threshold` is on that scale. `costs` and the monitor's estimate use corrected "
+            "ones. For true probabilities, add a `calibration`, or drop the class weights or "
+            "uniform priors and set a `decision`."
+        )
+        return [Notice(code="weighted_probabilities", message=message)] * bool(self.rule.correction)
 
     @property
     def has_rule(self) -> bool:
@@ -75,18 +96,25 @@ class Postprocessor:
         """Whether a calibrator or a threshold must be fitted to held-out rows."""
         return self.calibration is not None or self.goal is not None
 
-    def fit(self, rows: HeldOut) -> tuple[Calibrator | None, DecisionRule]:
-        """Fit the calibrator, and then tune the threshold on the calibrated probabilities."""
+    def fit(self, rows: HeldOut, *, strict: bool = True) -> tuple[Calibrator | None, DecisionRule]:
+        """Fit the calibrator, and then tune the threshold on the calibrated probabilities.
+
+        A recall or precision that cannot be reached is refused if `strict`, and else approached.
+        """
         calibrator, rows = None, rows[rows.known]
         if self.calibration is not None:
-            calibrator = fit_calibrator(self.calibration, rows.predictions.scores, rows.y)
+            calibrator = fit_calibrator(
+                self.calibration, rows.predictions.scores, rows.y, rows.weights
+            )
         if self.goal is None:
             return calibrator, self.rule
         probabilities = calibrate(rows.predictions, calibrator).probabilities
         positive = self.rule.positive
         assert probabilities is not None
-        threshold = _find_best_threshold(probabilities[:, positive], rows.y == positive, self.goal)
-        return calibrator, DecisionRule(positive=positive, threshold=threshold)
+        threshold = find_threshold(
+            probabilities[:, positive], rows.y == positive, rows.weights, self.goal, strict=strict
+        )
+        return calibrator, self.rule.model_copy(update={"threshold": threshold})
 
     def cross_fit(self, folds: Sequence[HeldOut]) -> Iterator[HeldOut]:
         """Apply to each fold the calibration and threshold fitted on the other folds.
@@ -98,9 +126,9 @@ class Postprocessor:
             folds = [folds[0][first], folds[0][~first]]
         for fold in folds:
             others = reduce(add, (other for other in folds if other is not fold))
-            calibrator, rule = self.fit(others if others.known.any() else fold)
+            calibrator, rule = self.fit(others if others.known.any() else fold, strict=False)
             predictions: Predictions = rule.decide(calibrate(fold.predictions, calibrator))
-            yield HeldOut(predictions, fold.y, fold.known)
+            yield replace(fold, predictions=predictions)
 
 
 def _invalid_decision(reason: str) -> Invalid:
@@ -119,32 +147,18 @@ def _build_cost_matrix(decision: Decision, classes: Sequence[Label]) -> list[lis
     ]
 
 
-def _find_best_threshold(probabilities: Floats, positive: Flags, goal: Goal) -> float:
-    """Return the threshold that maximises `goal`.
-
-    Candidates lie midway between consecutive distinct probabilities. Ties go to the one nearest
-    0.5.
-    """
-    ranking = Ranking.of(probabilities, positive, len(positive))
-    tp, fp = ranking.cumulative_counts()
-    positives, negatives = max(1, tp[0]), max(1, fp[0])
-    scores = {
-        "f1": 2 * tp / (tp + fp + positives),
-        "accuracy": (tp - fp) / len(positive),
-        "balanced_accuracy": tp / positives - fp / negatives,
-    }[goal]
-    thresholds = (np.append(0, ranking.highs) + np.append(ranking.lows, 1)) / 2
-    # A threshold must lie strictly below its bin, which is impossible at a probability of 0.
-    reachable = np.append(thresholds[:-1] < ranking.lows, True)
-    best = thresholds[reachable & (scores >= scores[reachable].max() - 1e-12)]
-    return float(best[np.abs(best - 0.5).argmin()])
-
-
-def fit_calibrator(kind: Calibration, scores: Floats, y: Ints) -> Calibrator:
+def fit_calibrator(
+    kind: Calibration, scores: Floats, y: Ints, weights: Floats | None = None
+) -> Calibrator:
     """Fit a one-vs-rest calibration curve to each class. `scores` is rows by classes."""
     # Clip the margins so that their squares do not overflow.
     bounded = margins(scores).clip(-1e100, 1e100)
-    classes = [(column, _compute_platt_targets(y == k)) for k, column in enumerate(bounded.T)]
+    weights = or_ones(weights, len(y))
+    weights = weights / min(1, weights.mean())  # Smoothing must not outweigh the rows.
+    classes = [
+        (column, _compute_platt_targets(y == k, weights), weights)
+        for k, column in enumerate(bounded.T)
+    ]
     if kind == "sigmoid":
         return Sigmoid(*np.array([_fit_sigmoid(*each) for each in classes]).T)
     curves = [_fit_isotonic(*each) for each in classes]
@@ -153,28 +167,34 @@ def fit_calibrator(kind: Calibration, scores: Floats, y: Ints) -> Calibrator:
     return Isotonic(*np.stack(padded, axis=1))
 
 
-def fit_conformal(probabilities: Floats, y: Ints) -> Conformal:
-    """Tabulate the quantiles of the probability that each row gave to its true class."""
-    true_probabilities = np.sort(probabilities[np.arange(len(y)), y])
+def fit_conformal(probabilities: Floats, y: Ints, weights: Floats | None = None) -> Conformal:
+    """Tabulate the quantiles of the probability that each row gave to its true class.
+
+    Under weights, the covered share of the weight is expressed as a number of rows.
+    """
+    true_probabilities = probabilities[np.arange(len(y)), y]
+    order = np.argsort(true_probabilities)
+    true_probabilities = true_probabilities[order]
+    above = or_ones(weights, len(y))[order][::-1].cumsum()[::-1]
     ranks = np.linspace(0, len(y) - 1, min(len(y), MAX_CUTOFFS)).round().astype(int)
     cutoffs = np.unique(true_probabilities[ranks])[::-1]
-    return Conformal(cutoffs, len(y) - np.searchsorted(true_probabilities, cutoffs))
+    covered = above[np.searchsorted(true_probabilities, cutoffs)] / above[0] * len(y)
+    return Conformal(cutoffs, (covered + 1e-6).astype(np.int64))
 
 
-def _compute_platt_targets(in_class: Flags) -> Floats:
-    n_positive = int(in_class.sum())
-    return np.where(
-        in_class, (n_positive + 1) / (n_positive + 2), 1 / (len(in_class) - n_positive + 2)
-    )
+def _compute_platt_targets(in_class: Flags, weights: Floats) -> Floats:
+    positives, negatives = weights @ in_class, weights @ ~in_class
+    return np.where(in_class, (positives + 1) / (positives + 2), 1 / (negatives + 2))
 
 
-def _fit_sigmoid(margins: Floats, targets: Floats) -> tuple[float, float]:
+def _fit_sigmoid(margins: Floats, targets: Floats, weights: Floats) -> tuple[float, float]:
     """Return the slope and intercept of Platt scaling. A negative slope is treated as noise and
     replaced by the constant base rate."""
     centre, scale = float(margins.mean()), float(margins.std()) or 1.0
     terms = np.column_stack([(margins - centre) / scale, np.ones(len(margins))])
-    base_log_odds = float(np.log(targets.mean() / (1 - targets.mean())))
-    loss = partial(_compute_cross_entropy, terms, targets)
+    shares = weights / weights.sum()
+    base_log_odds = float(np.log((shares @ targets) / (shares @ (1 - targets))))
+    loss = partial(_compute_cross_entropy, terms, targets, shares)
     slope, intercept = newton(loss, np.array([0, base_log_odds]), tolerance=1e-8).theta
     if slope > 0:
         return slope / scale, intercept - slope * centre / scale
@@ -182,21 +202,22 @@ def _fit_sigmoid(margins: Floats, targets: Floats) -> tuple[float, float]:
 
 
 def _compute_cross_entropy(
-    terms: Floats, targets: Floats, theta: Floats, with_hessian: bool
+    terms: Floats, targets: Floats, shares: Floats, theta: Floats, with_hessian: bool
 ) -> LossEvaluation:
-    logits, n_rows = terms @ theta, len(targets)
+    logits = terms @ theta
     p = np.exp(-np.logaddexp(0, -logits))
-    value = float((np.logaddexp(0, logits) - targets * logits).mean())
+    value = float(shares @ (np.logaddexp(0, logits) - targets * logits))
     return LossEvaluation(
-        value, (p - targets) @ terms / n_rows, (terms.T * (p * (1 - p))) @ terms / n_rows
+        value, (shares * (p - targets)) @ terms, (terms.T * (shares * p * (1 - p))) @ terms
     )
 
 
-def _fit_isotonic(margins: Floats, targets: Floats) -> Floats:
+def _fit_isotonic(margins: Floats, targets: Floats, weights: Floats) -> Floats:
     """Return the margins and fitted probabilities at both ends of each constant segment."""
     from scipy.optimize import isotonic_regression
 
-    distinct, inverse, sizes = np.unique(margins, return_inverse=True, return_counts=True)
-    result = isotonic_regression(np.bincount(inverse, targets) / sizes, weights=sizes)
+    distinct, inverse = np.unique(margins, return_inverse=True)
+    sizes = np.bincount(inverse, weights)
+    result = isotonic_regression(np.bincount(inverse, weights * targets) / sizes, weights=sizes)
     ends = np.union1d(result.blocks[:-1], result.blocks[1:] - 1)
     return np.array([distinct[ends], result.x[ends]])

@@ -65,20 +65,32 @@ class Validation(Input):
 
 
 class Decision(Input):
-    """How a class is chosen from the probabilities. Give one of the three."""
+    """How a class is chosen from the probabilities. Give exactly one field."""
 
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """Two classes: the positive one wins when its probability exceeds this."""
     optimize: Goal | None = None
     """Two classes: take the threshold that does best by this on held-out rows."""
+    min_recall: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Two classes: the most precise threshold that reaches this recall on held-out rows."""
+    min_precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Two classes: the threshold with the most recall that reaches this precision."""
     costs: dict[str, dict[str, Annotated[float, Field(ge=0, le=1e15)]]] | None = None
     """By truth, then prediction. The least expected cost wins; an error not named costs 1."""
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:
-        if sum(rule is not None for rule in (self.threshold, self.optimize, self.costs)) != 1:
-            raise ValueError("give exactly one of `threshold`, `optimize` and `costs`")
+        if sum(rule is not None for _, rule in self) != 1:
+            raise ValueError(
+                "give exactly one of `threshold`, `optimize`, `min_recall`, `min_precision` and "
+                "`costs`"
+            )
         return self
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether the threshold is to be found on held-out rows."""
+        return self.threshold is None and self.costs is None
 
 
 class TrainingSpec(Input):
@@ -95,6 +107,8 @@ class TrainingSpec(Input):
     """Columns to leave out."""
     types: dict[str, ColumnType] = {}
     """By column, a type in place of the inferred one."""
+    weights: str | None = None
+    """A column of row weights. A row of weight 3 counts as three rows. It is no feature."""
     label_map: LabelRenames = {}
     """Renames labels before they are used, such as {">50K.": ">50K"}."""
     preprocess: Preprocess = Preprocess()

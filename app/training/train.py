@@ -36,6 +36,9 @@ def train(
     postprocessor = Postprocessor.of(spec, data.classes, probabilistic=probabilistic)
 
     selection = Selection.of(spec, data, postprocessor.rule, limits, runner, tracker)
+    postprocessor = postprocessor.for_params(
+        selection.candidate.params, data.classes, data.whole.totals
+    )
     passes = selection.candidate.method.passes
     tracker.begin("fitting", 0.65, passes * n_partitions)
     final = fit(selection.candidate, data.whole)
@@ -48,6 +51,7 @@ def train(
 
     trades = postprocessor.has_rule or selection.candidate.params.reweights_classes
     notices += [*final.notices, *final.estimator.classifier.final_warnings(), *result.notices]
+    notices += postprocessor.notices
     notices += model_warnings(data, univariate, result.metrics, trades_accuracy=trades)
     report = _report(spec, data, selection, final, result, notices, table.checksum)
     return _pipeline(data, final, result), report

@@ -14,7 +14,7 @@ from app.classifiers.catalogue import CLASSIFIERS
 from app.limits import Limits
 from app.pipeline.model import Pipeline
 from app.serving.predictor import Predictor
-from tests.learning import Model, clouds, learn, messages, mixed
+from tests.learning import Model, clouds, learn, messages, mixed, refused
 
 FIXED = {
     "perceptron": {"max_epochs": 10},
@@ -182,3 +182,21 @@ def test_a_redundant_column_does_not_change_predictions(method, seed, classes):
     more = np.column_stack([x, 2 * x[:, 0] - x[:, 1] + 5])
     with_it, without = learn(method, more, y).scores(more), learn(method, x, y).scores(x)
     assert_same(np.diff(with_it), np.diff(without))
+
+
+@every_method
+@pytest.mark.parametrize("expand", [None, {"polynomial": 2}, {"splines": 4}])
+def test_whole_weights_give_the_fit_of_repeated_rows_or_are_refused(method, expand):
+    rows, labels = mixed()
+    rows = [row | text for row, text in zip(rows, messages(len(rows))[0], strict=True)]
+    counts = np.random.default_rng(0).integers(0, 4, len(rows)).tolist()
+    weighted = [row | {"count": count} for row, count in zip(rows, counts, strict=True)]
+    params = FIXED.get(method, {"pooling": 0.2} if method == "qda" else None)
+    spec = {"preprocess": {"expand": expand}, "types": {"message": "text"}}
+    if method in ("knn", "perceptron"):
+        error = refused(method, weighted, labels, params, weights="count", **spec)
+        assert (error.code, f"`{method}`" in error.detail) == ("not_supported", True)
+        return
+    repeated = learn(method, np.repeat(rows, counts), np.repeat(labels, counts), params, **spec)
+    model = learn(method, weighted, labels, params, weights="count", cuts=[1, 2, 50], **spec)
+    assert_same(model.scores(weighted), repeated.scores(rows))

@@ -28,6 +28,7 @@ from app.classifiers.degeneracy import (
 from app.classifiers.design import Design, TermKind
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.sample import Block, Sample
+from app.classifiers.weights import degrees_of_freedom, weighted
 from app.errors import Invalid
 from app.notices import Notice
 from app.values import listed, quoted
@@ -227,17 +228,18 @@ class _Scatters:
     def covariances(
         self, divisor: Divisor, pooling: float | None
     ) -> list[FullCovariance | FactoredCovariance]:
-        counts, ddof = self.sample.counts, int(divisor == "unbiased")
-        mixes = np.full((1, len(counts)), 1 / max(1, (counts - ddof).sum()))
+        totals, ddof = self.sample.totals, int(divisor == "unbiased")
+        pooled = degrees_of_freedom(totals.sum(), ddof * len(totals))
+        mixes = np.full((1, len(totals)), 1 / pooled)
         if pooling is not None:
-            mixes = pooling * mixes + np.diag((1 - pooling) / np.maximum(1, counts - ddof))
+            mixes = pooling * mixes + np.diag((1 - pooling) / degrees_of_freedom(totals, ddof))
         if (scatter := self.moments.scatter) is not None:
             return [FullCovariance(np.tensordot(mix[: len(scatter)], scatter, 1)) for mix in mixes]
         block = self.sample.gather()
         residuals = dense(block.x) - self.moments.means[block.y]
         return [
             FactoredCovariance(residuals[w > 0] * np.sqrt(w[w > 0, None]))
-            for w in mixes[:, block.y]
+            for w in weighted(mixes[:, block.y], block.weights)
         ]
 
     def ledoit_wolf(self, pooling: float | None, spectra: list[Spectrum]) -> float:
@@ -255,9 +257,11 @@ class _Scatters:
         fourth_powers = self.sample.blocks.fold(
             partial(_sum_fourth_powers, self.moments.means, inverse_variances)
         )
-        counts = self.sample.counts if pooling == 0 else self.sample.n_rows
+        sample = self.sample
+        totals = sample.totals if pooling == 0 else sample.total
+        counts = np.maximum(totals, sample.counts if pooling == 0 else sample.n_rows)
         norms = np.array([(spectrum.values**2).sum() for spectrum in spectra])
-        noise = ((fourth_powers / counts - norms) / counts).sum()
+        noise = ((fourth_powers / totals - norms) / counts).sum()
         distance = norms.sum() - varying.sum()
         return float(np.clip(noise / distance, 0, 1)) if distance > 1e-9 else 1.0
 
@@ -267,7 +271,9 @@ def _sum_fourth_powers(means: Floats, inverse_variances: Floats, block: Block) -
     lengths = np.einsum(
         "ij,ij->i", (dense(block.x) - means[block.y]) ** 2, inverse_variances[groups]
     )
-    return np.bincount(groups, lengths**2, len(inverse_variances)).astype(float)
+    return np.bincount(groups, weighted(lengths**2, block.weights), len(inverse_variances)).astype(
+        float
+    )
 
 
 def _shrink_covariances(

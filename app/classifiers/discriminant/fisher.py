@@ -23,6 +23,7 @@ from app.classifiers.discriminant.covariance import (
 from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import Ranking
 from app.classifiers.sample import Block, Sample
+from app.classifiers.weights import degrees_of_freedom
 from app.errors import Invalid
 from app.notices import Notice
 from app.values import Value
@@ -96,7 +97,7 @@ class Fisher(Linear):
             axes,
             centres,
             within.reported,
-            np.array(max(1.0, sample.n_rows - n_means)),
+            degrees_of_freedom(sample.totals.sum(), n_means),
         )
         return fitted, notices
 
@@ -141,7 +142,7 @@ def _select_axes(axes: Axes, wanted: int | None) -> Axes:
 
 
 def _rank_projections(axes: Axes, block: Block) -> Ranking:
-    return Ranking.of(axes.project(block.x)[:, 0], block.y == 1)
+    return Ranking.of(axes.project(block.x)[:, 0], block.y == 1, weights=block.weights)
 
 
 def _find_min_error_threshold(ranking: Ranking, midpoint: float) -> tuple[float, list[Notice]]:
@@ -154,14 +155,14 @@ def _find_min_error_threshold(ranking: Ranking, midpoint: float) -> tuple[float,
     if not open_gaps.any():
         return midpoint, []
     fewest = errors[1:-1][open_gaps].min()
-    best = open_gaps & (errors[1:-1] == fewest)
+    best = open_gaps & (errors[1:-1] <= fewest + 1e-12 * (tp[0] + fp[0]))
     best &= gaps >= gaps[best].max() - ROUNDING
     cuts = (ranking.highs[:-1] + gaps / 2)[best]
     cut = float(cuts[np.abs(cuts - midpoint).argmin()])
     lower_bound = (errors[:-1] - ranking.negatives)[ranking.has_mixed_scores].min(initial=fewest)
     message = (
         "The threshold was chosen among binned projections. It makes at most "
-        f"{fewest - lower_bound:,} more training errors than the best cut, out of {fewest:,}."
+        f"{fewest - lower_bound:,.0f} more training errors than the best cut, out of {fewest:,.0f}."
     )
     if lower_bound >= fewest:
         return cut, []

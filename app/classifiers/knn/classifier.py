@@ -64,6 +64,7 @@ class Knn(Classifier):
     Parameters = KnnParameters
     probabilistic = True
     keeps_rows = True
+    unweighted_because = "its k counts rows"
     auto_candidates = (AutoCandidate(9),)
 
     params: KnnParams

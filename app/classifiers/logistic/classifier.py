@@ -6,13 +6,20 @@ weights of the z-scored terms. Word counts share one unit, and are penalised as 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from app.classifiers.arrays import Flags, Floats, Ints, Matrix
-from app.classifiers.base import AutoCandidate, ByClass, Linear, Params, check_class_names
+from app.classifiers.base import (
+    AutoCandidate,
+    ByClass,
+    Linear,
+    Params,
+    check_class_names,
+    validate_by_class,
+)
 from app.classifiers.degeneracy import redundancy_notices
 from app.classifiers.design import Design, Encoding
 from app.classifiers.logistic.coefficients import Coefficient, coefficient_table
@@ -27,6 +34,7 @@ from app.classifiers.logistic.maximum_likelihood import (
 from app.classifiers.logistic.penalised import PenalisedFit
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import ParamPath, Sample
+from app.classifiers.weights import or_ones
 from app.errors import Invalid
 from app.notices import Notice
 from app.values import ColumnType, Label, Value, as_text
@@ -45,6 +53,11 @@ class LogisticParams(Params):
     """`balanced` gives all classes the same total weight. A class not listed has weight 1."""
     reference_class: Label | None = None
     """The class that coefficients are measured against. Default: the first."""
+
+    @field_validator("class_weight", mode="wrap")
+    @classmethod
+    def _names_its_forms(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        return validate_by_class(given, validate, "`balanced`", "weight")
 
     @model_validator(mode="after")
     def _check_penalty_settings(self) -> Self:
@@ -74,11 +87,13 @@ class LogisticParams(Params):
         """Whether this is unpenalised, unweighted maximum likelihood."""
         return self.penalty == "none" and self.class_weight is None
 
+    def class_factors(self, classes: Sequence[Label], totals: Floats) -> Floats | None:
+        if isinstance(named := self.class_weight, dict):
+            return np.array([named.get(as_text(label), 1.0) for label in classes])
+        return None if named is None else 1 / totals
+
     def class_weights(self, sample: Sample) -> Floats:
-        if self.class_weight == "balanced":
-            return 1 / sample.counts
-        named = self.class_weight or {}
-        return np.array([named.get(as_text(label), 1.0) for label in sample.design.classes])
+        return or_ones(self.class_factors(sample.design.classes, sample.totals), sample.n_classes)
 
     def reference(self, classes: Sequence[Label]) -> int:
         texts = list(map(as_text, classes))
@@ -150,7 +165,7 @@ class Logistic(Linear):
             coefficients[:, 0],
             estimate.kept,
             np.asarray(estimate.covariance if has_inference else np.zeros((0, 0))),
-            np.array(-loss * sample.n_rows),
+            np.array(-loss * sample.total),
             np.array(estimate.iterations),
             np.array(estimate.converged),
         )

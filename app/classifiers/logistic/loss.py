@@ -1,9 +1,10 @@
 """The loss, gradient and Hessian of logistic regression.
 
 θ is `vectors` rows of (intercept, weights), flattened. With K vectors each class has one; with
-K − 1 the first class is the reference and scores 0. For class weights c, the loss is
+K − 1 the first class is the reference and scores 0. Where cᵢ is a row's weight times its
+class's weight, the loss is
 
-    Σᵢ c(yᵢ) · −log p(yᵢ | xᵢ) / Σᵢ c(yᵢ)  +  l2 · ‖weights‖²/2
+    Σᵢ cᵢ · −log p(yᵢ | xᵢ) / Σᵢ cᵢ  +  l2 · ‖weights‖²/2
 """
 
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ import numpy as np
 from app.classifiers.arrays import Floats, Ints, Matrix, dense, row_slices
 from app.classifiers.optimisers import LossEvaluation
 from app.classifiers.sample import Block, Sample
+from app.classifiers.weights import weighted
 
 CACHED_CELLS = 1 << 19
 
@@ -44,12 +46,12 @@ class LogisticLoss:
 
     @property
     def shares(self) -> Floats:
-        """The normalised weight of one row of each class."""
-        return np.asarray(self.class_weights / (self.class_weights @ self.sample.counts))
+        """The normalised weight of a row of weight 1, for each class."""
+        return np.asarray(self.class_weights / (self.class_weights @ self.sample.totals))
 
     def start(self) -> Floats:
         """Return the intercept-only fit, as a starting point."""
-        logs = np.log(self.shares * self.sample.counts)
+        logs = np.log(self.shares * self.sample.totals)
         theta = np.zeros((self.vectors, 1 + self.width))
         theta[:, 0] = logs - logs.mean() if self.vectors == len(logs) else logs[1:] - logs[0]
         return theta.ravel()
@@ -97,19 +99,19 @@ def _evaluate_block(
     theta: Floats, shares: Floats, columns: Ints | None, with_hessian: bool, block: Block
 ) -> LossEvaluation:
     x = block.x if columns is None or len(columns) == block.x.shape[1] else block.x[:, columns]
+    y, weights = block.y, weighted(shares[block.y], block.weights)
+    evaluate = partial(_evaluate_rows, theta, len(shares), with_hessian)
     if not with_hessian:
-        return _evaluate_rows(theta, shares, x, block.y, with_hessian)
+        return evaluate(x, y, weights)
     chunks = row_slices(len(block.y), theta.size, max(CACHED_CELLS, 4 * theta.size**2))
-    return reduce(
-        add, (_evaluate_rows(theta, shares, x[r], block.y[r], with_hessian) for r in chunks)
-    )
+    return reduce(add, (evaluate(x[r], y[r], weights[r]) for r in chunks))
 
 
 def _evaluate_rows(
-    theta: Floats, shares: Floats, x: Matrix, y: Ints, with_hessian: bool
+    theta: Floats, n_classes: int, with_hessian: bool, x: Matrix, y: Ints, weights: Floats
 ) -> LossEvaluation:
-    scores, weights = class_scores(theta, x, len(shares)), shares[y]
-    one_hot = y == np.arange(len(shares))[:, None]
+    scores = class_scores(theta, x, n_classes)
+    one_hot = y == np.arange(n_classes)[:, None]
     scores -= scores.max(axis=0)
     p = np.exp(scores)
     total = p.sum(axis=0)
@@ -156,7 +158,7 @@ class FirthLoss:
     plain: LogisticLoss
 
     def __call__(self, theta: Floats, with_hessian: bool) -> LossEvaluation:
-        data_loss, n_rows = self.plain(theta, True), self.plain.sample.n_rows
+        data_loss, n_rows = self.plain(theta, True), self.plain.sample.total
         assert data_loss.hessian is not None
         values, vectors = np.linalg.eigh(data_loss.hessian * n_rows)
         if values[0] <= 0:
@@ -180,5 +182,6 @@ def _compute_firth_adjustment(
     rows = with_ones(block.x, columns)
     excess = np.tanh(rows @ theta / 2) / 2  # p − 1/2
     variances = 0.25 - excess**2
-    leverages = class_weights[block.y] * variances * ((rows @ whitener) ** 2).sum(axis=1)
+    weights = weighted(class_weights[block.y], block.weights)
+    leverages = weights * variances * ((rows @ whitener) ** 2).sum(axis=1)
     return LossEvaluation(0, (leverages * excess) @ rows, (rows.T * (leverages * variances)) @ rows)

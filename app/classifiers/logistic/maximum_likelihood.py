@@ -14,7 +14,7 @@ from app.classifiers.logistic.separation import (
     single_term_separators,
 )
 from app.classifiers.optimisers import Solution, lbfgs, newton
-from app.classifiers.sample import Sample
+from app.classifiers.sample import Block, Sample
 from app.errors import Invalid
 from app.values import listed
 
@@ -51,7 +51,7 @@ class Estimate:
         )
         covariance = None
         if hessian is not None and solution.converged:
-            information = hessian * sample.n_rows
+            information = hessian * sample.total
             covariance = np.linalg.pinv(information, 1e-15, hermitian=True).astype(float)
         value = solution.evaluation.value
         return cls(coefficients, kept, solution.iterations, solution.converged, value, covariance)
@@ -76,7 +76,8 @@ def maximum_likelihood(
         raise _separation_error(sample, lone, "each")
     loss = _build_loss(sample, class_weights, pilot)
     # Below this loss every row's true class has probability above 0.5: complete separation.
-    floor = float(np.log(2) * loss.shares.min())
+    lightest = 1.0 if sample.weight_sums is None else sample.blocks.fold(_least_weight, min)
+    floor = float(np.log(2) * loss.shares.min() * lightest)
     if loss.size <= MAX_NEWTON_SIZE:
         tolerance = TOLERANCE if pilot is None else LARGE_TOLERANCE
         solution = newton(loss, _compute_warm_start(loss, pilot), tolerance=tolerance, floor=floor)
@@ -89,6 +90,10 @@ def maximum_likelihood(
             loss, solution, solution.evaluation.value < floor, allow_unconverged
         )
     return Estimate.of(loss, solution, solution.evaluation.hessian)
+
+
+def _least_weight(block: Block) -> float:
+    return 1.0 if block.weights is None else float(block.weights.min(initial=np.inf))
 
 
 def firth(sample: Sample, class_weights: Floats) -> Estimate:

@@ -62,8 +62,8 @@ def separating_terms(loss: LogisticLoss) -> Ints | None:
     """
     assert loss.columns is not None
     sample, deadline = loss.sample, time.monotonic() + MAX_SECONDS
-    sums = with_ones(sample.moments("diagonal").means, loss.columns) * sample.counts[:, None]
-    mean_margin = (sample.n_classes * sums - sums.sum(axis=0))[1:].ravel() / sample.n_rows
+    sums = with_ones(sample.moments("diagonal").means, loss.columns) * sample.totals[:, None]
+    mean_margin = (sample.n_classes * sums - sums.sum(axis=0))[1:].ravel() / sample.total
     working, batch = np.zeros((0, loss.size)), max(200, 2 * loss.size)
     while (direction := _solve_min_l1_direction(working, mean_margin, deadline)) is not None:
         vectors = np.vstack([np.zeros(1 + loss.width), direction.reshape(loss.vectors, -1)])

@@ -74,13 +74,14 @@ def assign_roles(table: Table, spec: TrainingSpec) -> ColumnRoles:
         ("types",): [name for name in spec.types if name != target.name],
         ("validation", "group_by"): [] if group is None else [group],
         ("validation", "order_by"): [] if order is None else [order],
+        ("weights",): [] if spec.weights is None else [spec.weights],
     }.items():
         if target.name in names:
             detail = f"`{loc[-1]}` names the target, {quoted(target.name)}. Take it out."
             raise Invalid.at(loc, "invalid_request", detail)
         if unknown := [name for name in names if name not in columns]:
             raise _unknown_column_error(loc, unknown, table)
-    left_out = {*spec.exclude, group, order}
+    left_out = {*spec.exclude, group, order, spec.weights}
     chosen = {name: columns[name] for name in spec.features or columns if name not in left_out}
     if not chosen:
         raise Invalid("no_features", "No column is left to be a feature. Add one.")

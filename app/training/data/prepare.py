@@ -1,17 +1,24 @@
 """From a table and a request to `TrainingData`, in two passes over the rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from app.errors import Invalid
 from app.limits import MB, Limits
 from app.notices import Notice
 from app.pipeline.batch import UNSEEN
 from app.pipeline.schema import Schema
 from app.tables.features import FeatureColumns
 from app.tables.reader import Chunk, TableReader, unlabelled_notices
-from app.training.data.columns import assign_roles, check_na_is_no_class, find_classes
+from app.training.data.columns import (
+    assign_roles,
+    check_na_is_no_class,
+    find_classes,
+    find_positive_class,
+)
 from app.training.data.features import complete_schema, draft_schema, schema_notices
 from app.training.data.misreadings import misreading_notices
 from app.training.data.training_data import Examples, FoldStats, TrainingData
@@ -24,15 +31,18 @@ MAX_HELD_BYTES = 360 * MB
 """Rows that take more are read again from storage in every pass."""
 SAMPLE_ROWS = 30_000
 SAMPLE_CELLS = 4_000_000
+SMALL_WEIGHT = 0.4
 
 
 def prepare_data(
     reader: TableReader, spec: TrainingSpec, limits: Limits
 ) -> tuple[TrainingData, list[Notice]]:
     table, asked = reader.table, spec.validation or Validation()
-    roles = assign_roles(table, spec)
+    roles, reader = assign_roles(table, spec), replace(reader, weights=spec.weights)
     value_counts = count_values(reader, roles, limits)
     counts, width = value_counts.label_counts, len(roles.features)
+    if value_counts.zero_weights and not counts:
+        raise Invalid.at(["weights"], "invalid_weights", "Every labelled row has the weight 0.")
     check_class_count(len(counts), limits)
     declared = {roles.target.name, spec.target} & spec.types.keys()
     check_na_is_no_class(roles.target, list(counts))
@@ -58,8 +68,19 @@ def prepare_data(
         draft, stats.summary(splitter.fold_ids).spread, stats.subsample.batch.values
     )
 
-    data = TrainingData(classes, schema, spec.preprocess, splitter, not roles.keys, examples, stats)
-    notices = unlabelled_notices(table.rows - counts.total(), roles.target) + schema_notices(schema)
+    data = TrainingData(
+        classes,
+        schema,
+        spec.preprocess,
+        splitter,
+        not roles.keys,
+        examples,
+        stats,
+        positive=find_positive_class(classes, spec.positive_class),
+    )
+    unlabelled = table.rows - counts.total() - value_counts.zero_weights
+    notices = unlabelled_notices(unlabelled, roles.target) + schema_notices(schema)
+    notices += _warn_of_small_weights(stats)
     return data, notices + misreading_notices(
         schema, stats.subsample.batch.values, value_counts, table, spec.types
     )
@@ -70,12 +91,21 @@ def _examples(
 ) -> Examples:
     positions = {label: k for k, label in enumerate(classes)}
     y = np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
-    batch, schema = features.batch(chunk.columns), features.schema
+    batch, schema = replace(features.batch(chunk.columns), weights=chunk.weights), features.schema
     for name in schema.pooled:  # Categories too rare to be stored by name are pooled too.
         at = schema.names.index(name)
         codes = batch.values[:, at]
         codes[codes == UNSEEN] = len(schema.features[at].categories or ())
     return Examples(batch, y, chunk.rows, assign(chunk, y))
+
+
+def _warn_of_small_weights(stats: FoldStats) -> list[Notice]:
+    mean = stats.totals.sum() / stats.counts.sum()
+    message = (
+        f"The weights average {mean:.3g}, and a weight counts as that many rows. Standard errors, "
+        "smoothing and `firth` therefore see a smaller table. Rescale the weights to average 1."
+    )
+    return [Notice(code="small_weights", message=message)] if mean < SMALL_WEIGHT else []
 
 
 def _bytes(schema: Schema, value_counts: ValueCounts) -> int:

@@ -12,9 +12,17 @@ from operator import add, or_
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Ints, row_slices, take_rows
+from app.classifiers.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    row_slices,
+    stack_optional,
+    take_optional,
+)
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.sample import hash_uniform
+from app.classifiers.weights import sum_by
 from app.partitions import Partitions, Tick
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder, FeatureStats
@@ -39,13 +47,22 @@ class Examples:
     """Each row's position in the table."""
     fold_ids: Ints
     """Each row's fold id."""
+    groups: Ints | None = None
+    """A key that is equal for rows that are not independent: a group's, or a row's copies."""
+    segments: Ints | None = None
+    """Rows by segment columns: the code of each row's value."""
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, chosen: Flags | Ints | slice) -> "Examples":
         return Examples(
-            self.batch[chosen], self.y[chosen], self.rows[chosen], self.fold_ids[chosen]
+            self.batch[chosen],
+            self.y[chosen],
+            self.rows[chosen],
+            self.fold_ids[chosen],
+            take_optional(self.groups, chosen),
+            take_optional(self.segments, chosen),
         )
 
     def __add__(self, other: "Examples") -> "Examples":
@@ -54,6 +71,8 @@ class Examples:
             np.append(self.y, other.y),
             np.append(self.rows, other.rows),
             np.append(self.fold_ids, other.fold_ids),
+            stack_optional([self.groups, other.groups]),
+            stack_optional([self.segments, other.segments]),
         )
 
     def within(self, fold_ids: FoldIds) -> "Examples":
@@ -76,6 +95,8 @@ class FoldStats:
 
     counts: Ints
     """Row counts, fold ids by classes."""
+    totals: Floats
+    """Summed row weights, in the same shape."""
     summaries: Sequence[FeatureStats]
     """One summary for each fold id."""
     subsample: Examples
@@ -91,17 +112,23 @@ class FoldStats:
             for position, feature in enumerate(schema.features)
             if feature.used and feature.type == "categorical"
         }
-        counts = np.bincount(rows.fold_ids * shape[1] + rows.y, minlength=shape[0] * shape[1])
-        folds = (
-            take_rows(rows.batch.values, rows.fold_ids == fold_id) for fold_id in range(shape[0])
-        )
-        summaries = [FeatureStats.of(values, levels) for values in folds]
-        return cls(counts.reshape(shape), summaries, rows.draw(share))
+        cells, size = rows.fold_ids * shape[1] + rows.y, shape[0] * shape[1]
+        counts = np.bincount(cells, minlength=size)
+        totals = sum_by(cells, rows.batch.weights, size)
+        wordless = replace(rows.batch, words=None)
+        folds = (wordless[rows.fold_ids == fold_id] for fold_id in range(shape[0]))
+        summaries = [FeatureStats.of(batch, levels) for batch in folds]
+        return cls(counts.reshape(shape), totals.reshape(shape), summaries, rows.draw(share))
 
     @np.errstate(all="ignore")
     def __add__(self, other: "FoldStats") -> "FoldStats":
         summaries = list(map(add, self.summaries, other.summaries))
-        return FoldStats(self.counts + other.counts, summaries, self.subsample + other.subsample)
+        return FoldStats(
+            self.counts + other.counts,
+            self.totals + other.totals,
+            summaries,
+            self.subsample + other.subsample,
+        )
 
     @np.errstate(all="ignore")
     def summary(self, fold_ids: FoldIds) -> FeatureStats:
@@ -119,10 +146,16 @@ class TrainingData:
     examples: Partitions[Examples]
     stats: FoldStats
     fold_moments: dict[Hashable, tuple[Encoder, list[Moments]]] = field(default_factory=dict)
+    positive: int | None = None
+    """The index of the positive class, if there is one."""
 
     @property
     def whole(self) -> "Subset":
         return Subset(self, self.splitter.fold_ids)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.stats.subsample.batch.weights is not None
 
     def on_subsample(self) -> "TrainingData":
         """Return the same training data, reduced to its in-memory sample."""
@@ -145,6 +178,11 @@ class Subset:
     @cached_property
     def counts(self) -> Ints:
         return np.asarray(self.data.stats.counts[list(self.fold_ids)].sum(axis=0))
+
+    @cached_property
+    def totals(self) -> Floats:
+        """The summed row weights of each class."""
+        return np.asarray(self.data.stats.totals[list(self.fold_ids)].sum(axis=0))
 
     @property
     def n_rows(self) -> int:
@@ -224,7 +262,10 @@ def _compute_chunk_moments(
     encoder: Encoder, shape: tuple[int, int], kind: Scatter, chunk: Examples
 ) -> list[Moments]:
     folds = (chunk.within((fold_id,)) for fold_id in range(shape[0]))
-    return [Moments.of(encoder.encode(rows.batch), rows.y, shape[1], kind) for rows in folds]
+    return [
+        Moments.of(encoder.encode(rows.batch), rows.y, shape[1], kind, rows.batch.weights)
+        for rows in folds
+    ]
 
 
 def _merge_moments(first: list[Moments], second: list[Moments]) -> list[Moments]:

@@ -86,6 +86,8 @@ class ValueCounts:
     """The rows of each group and label; None when there are too many to keep."""
     times: Floats
     """A sample of the `order_by` column."""
+    zero_weights: int
+    """The labelled rows that were left out for their weight."""
 
     def __add__(self, other: "ValueCounts") -> "ValueCounts":
         groups = None
@@ -96,6 +98,7 @@ class ValueCounts:
             {name: mine + other.columns[name] for name, mine in self.columns.items()},
             None if groups is None or len(groups) > MAX_COUNTED else groups,
             np.append(self.times, other.times),
+            self.zero_weights + other.zero_weights,
         )
 
     @property
@@ -134,7 +137,11 @@ def _count_chunk(
     times = np.zeros(0) if roles.order is None else _times(chunk, roles.order, share)
     sizes = np.bincount(chunk.y, minlength=len(chunk.labels)).tolist()
     return ValueCounts(
-        [Counter(dict(zip(chunk.labels, sizes, strict=True)))], columns, groups, times
+        [Counter(dict(zip(chunk.labels, sizes, strict=True)))],
+        columns,
+        groups,
+        times,
+        chunk.zero_weights,
     )
 
 
