@@ -32,7 +32,7 @@ LIFT_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 def compute_metrics(
     folds: Sequence[PredictionStats], classes: Sequence[Label], rule: DecisionRule, method: Method
 ) -> Metrics:
-    """Compute the metrics over the pooled rows of all folds. The areas are fold means."""
+    """Compute the metrics over the pooled rows of all folds. ROC AUC is averaged over folds."""
     folds = [replace(fold, positive=rule.positive) for fold in folds]
     grouped = method.group_by is not None or method.order_by is not None
     stats = PredictionStats.pool(
@@ -94,7 +94,7 @@ def _compute_class_metrics(stats: PredictionStats, k: int, label: Label) -> Clas
         recall=recall,
         f1=f1,
         roc_auc=stats.auc(k),
-        average_precision=stats.average_precision(k),
+        average_precision=stats.rankings[k].average_precision(),
     )
 
 

@@ -124,11 +124,6 @@ class PredictionStats:
         areas = [area for fold in self.folds if (area := fold.auc(k)) is not None]
         return float(np.mean(areas)) if areas else self.rankings[k].auc()
 
-    def average_precision(self, k: int) -> float | None:
-        """Return the average precision of class `k`, averaged over the folds as `auc` is."""
-        areas = [area for fold in self.folds if (area := fold.average_precision(k)) is not None]
-        return float(np.mean(areas)) if areas else self.rankings[k].average_precision()
-
     @cached_property
     def rates(self) -> Floats:
         """Each class's precision, recall and F1; NaN where it is undefined."""
@@ -149,8 +144,8 @@ class PredictionStats:
             case "roc_auc":
                 return _mean_of_defined(map(self.auc, range(len(self.rankings))))
             case "average_precision":
-                classes = [k for k in range(len(self.rankings)) if self.positive in (None, k)]
-                return _mean_of_defined(map(self.average_precision, classes))
+                chosen = (r for k, r in enumerate(self.rankings) if self.positive in (None, k))
+                return _mean_of_defined(map(Ranking.average_precision, chosen))
             case "log_loss":
                 return (
                     self.probability_stats.log_loss / self.total if self.probability_stats else None
