@@ -2,10 +2,12 @@
 
 import re
 from enum import IntEnum
+from typing import NamedTuple
 
 from app.errors import Forbidden
 
-_ENTRY = re.compile(r"(predict|train|admin):([!-~]+)")
+# A name has no colon, so `admin:a=train:b` is a key with no name.
+_ENTRY = re.compile(r"(?:([A-Za-z0-9._@-]{1,64})=)?(predict|train|admin):([!-~]+)")
 
 
 class Role(IntEnum):
@@ -25,16 +27,28 @@ class Role(IntEnum):
             raise Forbidden("role_too_low", detail)
 
 
-def parse_keys(text: str) -> dict[str, Role]:
-    """From `role:key,role:key`. A message names an entry by its position, as it is a secret."""
-    keys: dict[str, Role] = {}
+class Grant(NamedTuple):
+    """What is configured for one key."""
+
+    role: Role
+    name: str | None
+
+
+def parse_keys(text: str) -> dict[str, Grant]:
+    """From `role:key,name=role:key`. A message names an entry by position, as it is a secret."""
+    keys: dict[str, Grant] = {}
     for position, entry in enumerate(text.split(",") if text else [], 1):
         if not (parts := _ENTRY.fullmatch(entry.strip())):
             raise ValueError(
-                f"entry {position} is not ROLE:KEY, with the role predict, train or admin "
-                "and a key of ASCII characters without spaces"
+                f"entry {position} is not ROLE:KEY or NAME=ROLE:KEY, with the role predict, train "
+                "or admin, a key of ASCII characters without spaces, and a name of up to 64 "
+                "letters, digits and `._@-`"
             )
-        if parts[2] in keys:
+        name, role, key = parts.groups()
+        if key in keys:
             raise ValueError(f"entry {position} repeats an earlier key")
-        keys[parts[2]] = Role[parts[1].upper()]
+        keys[key] = Grant(Role[role.upper()], name)
+    for position, grant in enumerate(keys.values(), 1):
+        if grant.name in keys:
+            raise ValueError(f"entry {position} has a key as its name, and names are not secret")
     return keys

@@ -68,7 +68,7 @@ class JobSubmitter:
         require_job_role(caller.role, spec.kind, spec.dataset)
         key = self.idempotency_key and f"{caller.id} {route} {spec.model} {self.idempotency_key}"
         spec = spec.model_copy(update={"notices": request_warnings(self.request.scope)})
-        job = await to_thread.run_sync(self.services.queue.submit, spec, body, key)
+        job = await to_thread.run_sync(self.services.queue.submit, spec, body, key, caller.actor)
         log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})
         self.services.wake_workers()
         return job

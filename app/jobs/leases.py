@@ -30,6 +30,8 @@ class Lease(Value):
     attempt: int
     counted_attempts: int
     """The attempts that count toward the cap, this one included."""
+    actor: str | None
+    """Who submitted the job: the name or fingerprint of an API key."""
 
 
 class Leases:
@@ -65,6 +67,7 @@ class Leases:
                 input=job.input and self._blobs.find(connection, job.input),
                 attempt=job.attempt,
                 counted_attempts=job.attempt - job.handed_back,
+                actor=job.actor,
             )
 
     def extend(self, lease: Lease, progress: Progress) -> bool:

@@ -46,7 +46,11 @@ class Queue:
         self._max_queued = max_queued
 
     def submit(
-        self, spec: JobSpec, body: IO[bytes] | None = None, idempotency_key: str | None = None
+        self,
+        spec: JobSpec,
+        body: IO[bytes] | None = None,
+        idempotency_key: str | None = None,
+        actor: str | None = None,
     ) -> Job:
         """Store a new job, or return the earlier job that has the same idempotency key."""
         key = None if idempotency_key is None else _digest(idempotency_key)
@@ -54,7 +58,7 @@ class Queue:
         blob = None if body is None else self._blobs.put(body)
         try:
             with self._database.write() as connection:
-                job, is_new = _enqueue(connection, spec, blob, key)
+                job, is_new = _enqueue(connection, spec, blob, key, actor)
                 if blob and is_new:
                     self._blobs.keep(connection, blob)
         except (Invalid, NotFound):
@@ -130,7 +134,7 @@ def finish(
 
 
 def _enqueue(
-    connection: Connection, spec: JobSpec, blob: Blob | None, key: str | None
+    connection: Connection, spec: JobSpec, blob: Blob | None, key: str | None, actor: str | None
 ) -> tuple[Job, bool]:
     """Insert the job unless its idempotency key is taken. Return the job and whether it is new."""
     request = spec.model_copy(
@@ -150,6 +154,7 @@ def _enqueue(
         input=blob and blob.key,
         idempotency_key=key,
         fingerprint=fingerprint,
+        actor=actor,
         state="queued",
         attempt=0,
         handed_back=0,

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, delete, exists, select, update
 
 from app.errors import NotFound
+from app.registry.canary import Canary
 from app.registry.monitoring import Monitoring
 from app.storage.blobs import Blobs
 from app.storage.database import Database
@@ -21,6 +22,8 @@ class Model(Value):
     """The version that answers when a request names none: `production`, else the newest."""
     latest: int
     aliases: dict[str, int]
+    canaries: dict[str, Canary]
+    """The canary of each alias that has one."""
 
 
 class ModelState(Value):
@@ -32,6 +35,7 @@ class ModelState(Value):
     versions: frozenset[int]
     latest: int | None
     aliases: dict[str, int]
+    canaries: dict[str, Canary]
     monitoring: Monitoring
 
     def find(self, selector: str | None = None) -> int | None:
@@ -65,7 +69,13 @@ class ModelState(Value):
 
     def describe(self) -> Model:
         serving, latest = self.resolve(), self.resolve(LATEST)
-        return Model(name=self.name, serving=serving, latest=latest, aliases=self.aliases)
+        return Model(
+            name=self.name,
+            serving=serving,
+            latest=latest,
+            aliases=self.aliases,
+            canaries=self.canaries,
+        )
 
 
 def read_state(connection: Connection, name: str) -> ModelState:
@@ -73,7 +83,7 @@ def read_state(connection: Connection, name: str) -> ModelState:
     numbers = connection.scalars(select(versions.c.version).where(versions.c.model == name)).all()
     pointers = connection.execute(
         select(aliases).where(aliases.c.model == name).order_by(aliases.c.alias)
-    )
+    ).all()
     return ModelState(
         name=name,
         revision=model.revision if model else 0,
@@ -81,6 +91,9 @@ def read_state(connection: Connection, name: str) -> ModelState:
         versions=frozenset(numbers),
         latest=max(numbers, default=None),
         aliases={row.alias: row.version for row in pointers},
+        canaries={
+            row.alias: Canary.model_validate_json(row.canary) for row in pointers if row.canary
+        },
     )
 
 

@@ -133,6 +133,12 @@ class Versions:
                     f"Version {number} of {quoted(name)} has the alias {listed(aliases)}. "
                     "Move or delete the alias first.",
                 )
+            if tried := [alias for alias, one in state.canaries.items() if one.version == number]:
+                raise Conflict(
+                    "version_in_use",
+                    f"Version {number} of {quoted(name)} is the canary of {listed(tried)}. "
+                    "End the canary first.",
+                )
             if state.versions == {number}:
                 store_monitoring(connection, name, None)
             removal = (

@@ -70,6 +70,7 @@ aliases = Table(
     Column("model", Text, primary_key=True),
     Column("alias", Text, primary_key=True),
     Column("version", BigInteger, nullable=False),
+    Column("canary", Text),
     ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
 )
 
@@ -84,6 +85,9 @@ alias_moves = Table(
     Column("version", BigInteger),
     Column("undone", Boolean, nullable=False),
     Column("moved_at", Instant, nullable=False),
+    Column("canary", Text),
+    Column("previous_serving", BigInteger),
+    Column("attribution", Text),
     Index(None, "model", "alias", "serial"),
 )
 
@@ -130,6 +134,7 @@ jobs = Table(
     Column("finished_at", Instant),
     Column("error", Text),
     Column("result", Text),
+    Column("actor", Text),
     Index(None, "state", "serial"),
 )
 

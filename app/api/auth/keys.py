@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import time
+from functools import cache
 from typing import NamedTuple
 
 from starlette.types import Scope
@@ -16,7 +17,9 @@ SESSION_SECONDS = 12 * 3600
 class Caller(NamedTuple):
     role: Role
     id: str = ""
-    """A digest of the key, which identifies the caller without revealing the key."""
+    """A digest of the key. It signs session cookies, so it must never be shown."""
+    actor: str | None = None
+    """How records name the caller: the key's name, or else its fingerprint."""
 
 
 GUEST = Caller(Role.GUEST)
@@ -38,8 +41,8 @@ class Keyring:
 
     def __init__(self, api_keys: str) -> None:
         self._callers = {
-            _digest(key.encode()): Caller(role, _digest(key.encode()))
-            for key, role in parse_keys(api_keys).items()
+            _digest(key.encode()): Caller(role, _digest(key.encode()), name or _fingerprint(key))
+            for key, (role, name) in parse_keys(api_keys).items()
         }
 
     def __bool__(self) -> bool:
@@ -62,6 +65,12 @@ class Keyring:
 
 def _digest(key: bytes) -> str:
     return hashlib.sha256(key).hexdigest()
+
+
+@cache
+def _fingerprint(key: str) -> str:
+    """Any caller can read it, so it is unrelated to `Caller.id`, and slow to test guesses on."""
+    return "key:" + hashlib.pbkdf2_hmac("sha256", key.encode(), b"classifyd actor", 50_000, 4).hex()
 
 
 def _session_token(caller: Caller, expiry: str) -> str:
