@@ -74,7 +74,7 @@ def _data() -> tuple[np.ndarray, np.ndarray]:
 
 
 @cache
-def _study() -> TrainingData:
+def _training_data() -> TrainingData:
     """Already profiled, which gives the fit its features' means and scales."""
     return prepare_data(TableReader(in_memory(*_data())), TrainingSpec(target="y"), Limits())[0]
 
@@ -84,7 +84,7 @@ def _candidate(name: str) -> Candidate:
 
 
 def _ours(name: str) -> dict[str, Entrant]:
-    whole, shown, table = _study().whole, Batch(_data()[0][:SHOWN]), in_memory(*_data())
+    whole, shown, table = _training_data().whole, Batch(_data()[0][:SHOWN]), in_memory(*_data())
     spec = TrainingSpec(algorithm=name, target="y", validation=None)
 
     def with_profile() -> np.ndarray:
@@ -106,13 +106,13 @@ def _peers(model: Callable[..., object], *solvers: str) -> dict[str, Entrant]:
 
 
 def _folds(name: str) -> Race:
-    data, candidate = _study(), _candidate(name)
+    data, candidate = _training_data(), _candidate(name)
 
     def once() -> None:
         evaluate_fold(fit(candidate, data.whole), data.whole, DecisionRule())
 
     def five_times() -> None:
-        for seen, unseen in replace(data, slot_moments={}).whole.splits():
+        for seen, unseen in replace(data, fold_moments={}).whole.splits():
             evaluate_fold(fit(candidate, seen), unseen, DecisionRule())
 
     def unmeasured() -> None:

@@ -62,7 +62,11 @@ def test_sigterm_finishes_requests_and_requeues_the_job(tmp_path, workers):
     assert waiting.result().status_code == 202
     with closing(Backend(Settings(data_dir=tmp_path / "classifyd-data"))) as backend:
         lease = backend.leases.claim()
-    assert (lease.job_id, lease.attempt, lease.charged) == (waiting.result().json()["id"], 2, 1)
+    assert (lease.job_id, lease.attempt, lease.counted_attempts) == (
+        waiting.result().json()["id"],
+        2,
+        1,
+    )
 
 
 def test_the_wheel_holds_the_whole_product(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from app.pipeline.postprocessing import DecisionRule
 def random_predictions(classes, rows=500):
     """Return predictions with coarse scores, so that many tie."""
     rng = np.random.default_rng(classes)
-    y = rng.selection(classes, rows, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
+    y = rng.choice(classes, rows, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
     return Predictions.of_log_odds(
         (rng.normal(size=(rows, classes)) + np.eye(classes)[y]).round(1) + 0.01 * np.arange(classes)
     ), y

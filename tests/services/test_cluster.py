@@ -59,7 +59,7 @@ def test_results_come_in_order_from_both_workers(cluster, runner):
 @pytest.mark.parametrize("size", [1, 2, 7, 16, 21])
 def test_results_are_merged_in_order_on_the_workers(cluster, runner, size):
     tasks, ticks = [partial(errands.whereabouts, index) for index in range(size)], count()
-    steps, pids = zip(*runner.reduce_tasks(tasks, errands.concatenate, ticks.__next__), strict=True)
+    steps, pids = zip(*runner.reduce_tasks(tasks, errands.joined, ticks.__next__), strict=True)
     assert [step for step in steps if step != "merge"] == [*range(size)]
     assert (steps.count("merge"), next(ticks)) == (size - 1, size)
     assert set(pids) <= cluster.workers.keys()

@@ -3,18 +3,19 @@ import pickle
 from contextlib import closing
 
 import pytest
-from app.tables.files.retyping import row_loaders
 
 from app.errors import Invalid
 from app.limits import Limits
 from app.partitions import Partitions
 from app.storage.bucket import open_bucket
+from app.tables.features import FeatureColumns
 from app.tables.files import partition_files
 from app.tables.files.options import ReadOptions
+from app.tables.files.scan import dataset_rows
 from app.tables.request_data import StoredData
 from app.tasks.backend import Backend
 from app.tasks.score import ChunkPredictor
-from app.tasks.tables import store_partitions, table_of
+from app.tasks.tables import store_partitions, training_table
 from app.training.request import TrainingSpec
 from app.training.train import train
 from tests.tables.files.reading import holding
@@ -39,7 +40,7 @@ def table(backend):
     profile, parts = convert(ROWS, backend)
     with backend.database.write() as connection:
         dataset = backend.registry.datasets.add(connection, "file", profile, parts)
-    return table_of(StoredData(dataset=dataset.id), None, {}, backend)
+    return training_table(StoredData(dataset=dataset.id), TrainingSpec(target="kind"), backend)
 
 
 def test_a_datasets_loaders_pickle_and_carry_no_rows(table):
@@ -52,9 +53,10 @@ def test_a_datasets_loaders_pickle_and_carry_no_rows(table):
 def test_a_partition_can_be_scored_elsewhere(table):
     spec = TrainingSpec(algorithm="lda", target="kind", validation=None, features=["n"])
     pipeline, _ = train(table, spec, Limits(), lambda *_: None)
-    predict = ChunkPredictor(pipeline, pipeline.rule)
-    scored = Partitions(row_loaders(table, predict.types, ["n"], max_rows=10)).map(predict)
-    rows = [row for piece in pickle.loads(pickle.dumps(scored)) for row in piece.to_pylist()]
+    features = FeatureColumns.match(pipeline.schema, table.columns)
+    loaders = dataset_rows(table, features, ["n"], keep_types=False, max_rows=10)
+    scored = Partitions(loaders).map(ChunkPredictor(pipeline, pipeline.rule, features))
+    rows = [row for chunk in pickle.loads(pickle.dumps(scored)) for row in chunk.result.to_pylist()]
     assert [f"{row['n']},{row['prediction']}" for row in rows] == ROWS.split()[1:]
 
 

@@ -53,8 +53,8 @@ def test_fold_assignment_is_invariant_to_partitioning(validation, monkeypatch):
     assert split_rows([1, 90, 91, 250], **validation) == split_rows(**validation)
 
 
-@pytest.mark.parametrize("part", [lambda whole: whole, lambda whole: whole.splits()[-1][0]])
-@pytest.mark.parametrize("scheme", [{}, {"folds": 2}, {"holdout": 0.25}])
+@pytest.mark.parametrize("subset", [lambda whole: whole, lambda whole: whole.splits()[-1][0]])
+@pytest.mark.parametrize("splitter", [{}, {"folds": 2}, {"holdout": 0.25}])
 class TestInOuterAndInnerSplits:
     @pytest.mark.parametrize("counted", [10, 1_000])
     def test_a_group_is_never_on_both_sides(self, subset, splitter, counted, monkeypatch):

@@ -180,7 +180,7 @@ def test_a_browser_exchanges_its_key_for_a_cookie(browser):
 def test_a_session_holds_on_any_replica_until_it_expires_or_its_key_goes(monkeypatch):
     keyring = keys.Keyring(API_KEYS)
     caller = keyring.authenticate(b"key-of-t")
-    session = keyring.session(caller)
+    session = keyring.create_session(caller)
     assert keys.Keyring("train:key-of-t").authenticate_session(session) == caller
     assert keys.Keyring("train:key-of-u").authenticate_session(session) is None
     assert [

@@ -27,7 +27,9 @@ real_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets a
 
 def model_of(client, name, content):
     version = train_file(client, name, content, "MEMBER", params='{"shrinkage": 0.5}')
-    return version["features"], client.get(f"/models/{name}/parameters").text.lower()
+    as_written = dict.fromkeys(["unit", "percent_scale", "date_order"])  # These differ by design.
+    features = [feature | as_written for feature in version["features"]]
+    return features, client.get(f"/models/{name}/parameters").text.lower()
 
 
 @pytest.fixture(scope="module")
