@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 Label = bool | int | str
 Cell = bool | int | float | str | None
-ColumnType = Literal["numeric", "categorical", "date", "text"]
+ColumnType = Literal["numeric", "categorical", "date", "text", "vector"]
 DateOrder = Literal["day_first", "month_first"]
 PercentScale = Literal["percent", "fraction"]
 

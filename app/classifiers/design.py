@@ -25,6 +25,10 @@ class Encoding:
     categories: Literal["zscored", "indicators", "codes"] = "zscored"
     keeps_missing: bool = False
     sparse: bool = False
+    sparse_levels: bool = False
+    """Whether a category of many levels becomes sparse, unscaled indicators."""
+    angular: bool = False
+    """Whether the method compares the directions of rows, which any scaling changes."""
 
 
 class TermKind(IntEnum):
@@ -34,6 +38,7 @@ class TermKind(IntEnum):
     LEVEL = 3  # the indicator of any other level
     CODE = 4  # an ordinal code: the level's index, or -1 if unseen
     WORD = 5
+    SPARSE_LEVEL = 6  # the unscaled indicator of one of many levels, which needs a penalty
 
 
 @dataclass(frozen=True)

@@ -182,7 +182,8 @@ class _Columns:
         """Split `x` into numeric terms, level indices into one shared table, and word counts."""
         first_word = np.count_nonzero(self.kinds != TermKind.WORD)
         plain = dense(x[:, :first_word])
-        codes = plain[:, self.kinds[:first_word] == TermKind.CODE].astype(np.int64)
+        coded = plain[:, self.kinds[:first_word] == TermKind.CODE]
+        codes = np.fmax(coded, -1).astype(np.int64)  # A gap counts as an unseen level.
         return plain[:, self.gaussian[:first_word]], self.starts + codes, x[:, first_word:]
 
 

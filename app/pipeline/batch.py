@@ -23,7 +23,8 @@ UNSEEN = -1
 @dataclass(frozen=True)
 class Batch:
     values: Floats
-    """Rows by features: a number, a date in days, a category's code or a text's length.
+    """Rows by features: a number, a date in days, a category's code, a text's length or
+    a vector's summary.
 
     NaN marks a missing value, and `UNSEEN` a category level that did not occur in training.
     """
@@ -33,6 +34,8 @@ class Batch:
     """By feature, a few of the unseen cells, for warnings to name."""
     weights: Floats | None = None
     """Each row's weight in fitting and in metrics. None means that all are 1."""
+    vectors: Floats | None = None
+    """The components of all vector features, concatenated column-wise."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -40,11 +43,16 @@ class Batch:
     def __getitem__(self, rows: Flags | Ints | slice) -> "Batch":
         words = None if self.words is None else self.words[rows]
         return Batch(
-            take_rows(self.values, rows), words, self.unseen, take_optional(self.weights, rows)
+            take_rows(self.values, rows),
+            words,
+            self.unseen,
+            take_optional(self.weights, rows),
+            take_optional(self.vectors, rows),
         )
 
     @classmethod
     def concatenate(cls, batches: list["Batch"]) -> "Batch":
         words = None if batches[0].words is None else stack_rows([batch.words for batch in batches])
         weights = stack_optional(batch.weights for batch in batches)
-        return cls(np.concatenate([batch.values for batch in batches]), words, weights=weights)
+        vectors = stack_optional(batch.vectors for batch in batches)
+        return cls(np.concatenate([batch.values for batch in batches]), words, {}, weights, vectors)

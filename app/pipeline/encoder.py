@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, row_slices, take_optional
+from app.classifiers.arrays import Floats, Ints, Matrix, dense, row_slices, take_optional
 from app.classifiers.design import Design, Scale
 from app.classifiers.moments import Moments
 from app.pipeline import expansion
@@ -62,6 +62,8 @@ class FeatureStats:
     spread: NumericStats
     frequencies: dict[int, Floats]
     """For each categorical feature's index, the weight of each level and then of the gaps."""
+    vectors: NumericStats | None = None
+    """Of the components of the vector features."""
 
     @classmethod
     def of(cls, batch: Batch, n_levels: dict[int, int]) -> "FeatureStats":
@@ -72,13 +74,15 @@ class FeatureStats:
             ).astype(float)
             for position, n in n_levels.items()
         }
-        return cls(NumericStats.of(values, weights), frequencies)
+        vectors = None if batch.vectors is None else NumericStats.of(batch.vectors, weights)
+        return cls(NumericStats.of(values, weights), frequencies, vectors)
 
     def __add__(self, other: "FeatureStats") -> "FeatureStats":
         frequencies = {
             key: counts + other.frequencies[key] for key, counts in self.frequencies.items()
         }
-        return FeatureStats(self.spread + other.spread, frequencies)
+        vectors = self.vectors + other.vectors if self.vectors and other.vectors else None
+        return FeatureStats(self.spread + other.spread, frequencies, vectors)
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,8 @@ class Encoder:
             for category in layout.categories:
                 counts = summary.frequencies[category.feature][: len(category.levels)]
                 encoder._fit_indicators(category.terms, counts / counts.sum())
+        if summary.vectors is not None:
+            encoder._fit_vectors(summary.vectors, preprocess)
         if layout.factors:
             encoder._fit_derived(subsample(), preprocess)
         return encoder
@@ -127,6 +133,15 @@ class Encoder:
             deviations = np.sqrt(shares * (1 - shares))
             self.centres[terms] = shares
             self.gains[terms] = 1 / np.where(deviations > 0, deviations, np.inf)
+
+    def _fit_vectors(self, spread: NumericStats, preprocess: Preprocess) -> None:
+        """A vector's components share one unit, so only Gower's distance rescales them."""
+        means, centres, gains = _compute_scaling(spread, self.layout, preprocess)
+        if self.layout.encoding.scale != "minmax":
+            centres, gains = means * self.layout.encoding.centred, np.ones_like(gains)
+        for _, terms, columns in self.layout.vectors:
+            for array, values in zip(self._arrays, (means, centres, gains), strict=True):
+                array[terms] = values[columns]
 
     def _fit_derived(self, batch: Batch, preprocess: Preprocess) -> None:
         numbers, layout = self._encode_base_terms(batch)[:, self.layout.number_terms], self.layout
@@ -148,26 +163,27 @@ class Encoder:
             array[layout.derived] = values
 
     def encode(self, batch: Batch) -> Matrix:
-        """Return the design matrix: numbers and categories, then derived terms, then word
-        counts."""
+        """Return the design matrix, with its terms in the order of the layout."""
         x, derived = self._encode_base_terms(batch), self.layout.derived
         if self.layout.factors:
             expanded = self._expand_numbers(x[:, self.layout.number_terms])
             x = np.hstack([x, (expanded - self.centres[derived]) * self.gains[derived]])
-        if batch.words is None:
+        rest = [_encode_sparse_category(each, batch) for each in self.layout.sparse_categories]
+        rest += [] if batch.words is None else [batch.words]
+        if not rest:
             return x
         if not self.layout.encoding.sparse:
-            return np.hstack([x, batch.words.toarray()])
+            return np.hstack([x, *map(dense, rest)])
         from scipy import sparse
 
-        return sparse.hstack([sparse.csr_array(x), batch.words], format="csr")
+        return sparse.hstack([sparse.csr_array(x), *rest], format="csr")
 
     @cached_property
     def _is_one_to_one(self) -> bool:
         return len(self.layout.number_terms) == len(self.layout.schema.features)
 
     def _encode_base_terms(self, batch: Batch) -> Floats:
-        """Impute, encode and scale the numeric and categorical features."""
+        """Impute, encode and scale the numbers, the categories and the vectors."""
         layout, base, x = self.layout, slice(self.layout.derived.start), batch.values
         if not self._is_one_to_one:
             x = np.empty((len(batch), base.stop), order="F")
@@ -176,6 +192,9 @@ class Encoder:
                 x[:, category.terms] = self._encode_category(
                     category, batch.values[:, category.feature]
                 )
+            for _, terms, columns in layout.vectors:
+                assert batch.vectors is not None
+                x[:, terms] = batch.vectors[:, columns]
         if not layout.encoding.keeps_missing and (missing := np.isnan(x)).any():
             x = np.where(missing, self.means[base], x)
         x = x - self.centres[base]
@@ -186,7 +205,7 @@ class Encoder:
         """Encode a category as ordinal codes or one-hot indicators. The indicators of an unseen
         level are the training frequencies."""
         size = len(category.levels)
-        codes = np.where(np.isnan(codes), size - 1 if category.has_missing else UNSEEN, codes)
+        codes = codes if self.layout.encoding.keeps_missing else _fill_gaps(category, codes)
         if self.layout.encoding.categories == "codes":
             return codes[:, None]
         shares, indicators = self.means[category.terms], codes[:, None] == np.arange(size)
@@ -200,6 +219,21 @@ class Encoder:
     def design(self, classes: Sequence[Label]) -> Design:
         scales = 1 / np.where(self.gains > 0, self.gains, 1)
         return Design(classes, self.layout.terms, self.centres, scales)
+
+
+def _fill_gaps(category: Category, codes: Floats) -> Floats:
+    missing = len(category.levels) - 1 if category.has_missing else UNSEEN
+    return np.where(np.isnan(codes), missing, codes)
+
+
+def _encode_sparse_category(category: Category, batch: Batch) -> Matrix:
+    from scipy import sparse
+
+    codes = _fill_gaps(category, batch.values[:, category.feature]).astype(np.int32)
+    seen = codes != UNSEEN
+    starts = np.append(0, seen.cumsum()).astype(np.int32)
+    shape = len(codes), len(category.levels)
+    return sparse.csr_array((np.ones(starts[-1]), codes[seen], starts), shape)
 
 
 def scale_for(layout: TermLayout, preprocess: Preprocess) -> Scale:

@@ -49,7 +49,7 @@ class Estimator:
     def _values_per_row(self) -> int:
         layout = self.encoder.layout
         dense_terms = layout.derived.stop if layout.encoding.sparse else layout.n_terms
-        return int(dense_terms + 4 * self.classifier.values_per_row)
+        return int(1 + dense_terms + 4 * self.classifier.values_per_row)
 
     def _encode_chunks(self, batch: Batch, width: int) -> Iterator[tuple[slice, Matrix]]:
         return ((r, self.encoder.encode(batch[r])) for r in row_slices(len(batch), width, 1 << 20))
@@ -96,13 +96,18 @@ class _Document(Value):
     rule: DecisionRule
     calibration: Calibration | None
     conformal: bool
+    selected: tuple[int, ...] | None = None
 
 
 def layout_for(
-    method: type[Classifier], params: Any, schema: Schema, expand: Expand | None
+    method: type[Classifier],
+    params: Any,
+    schema: Schema,
+    expand: Expand | None,
+    selected: tuple[int, ...] | None = None,
 ) -> TermLayout:
     types = {feature.type for feature in schema.features if feature.used}
-    return TermLayout(schema, method.encoding(params, types), expand)
+    return TermLayout(schema, method.encoding(params, types), expand, selected)
 
 
 @dataclass(frozen=True)
@@ -166,6 +171,7 @@ class Pipeline:
             rule=self.rule,
             calibration=kinds[0] if kinds else None,
             conformal=self.conformal is not None,
+            selected=self.estimator.encoder.layout.selected,
         )
         return document.model_dump(mode="json"), self.arrays()
 
@@ -198,7 +204,7 @@ class Pipeline:
         if (method := CLASSIFIERS.get(stored.algorithm)) is None:
             raise ValueError(f"this release has no algorithm {quoted(stored.algorithm)}")
         params, schema = method.Params.model_validate(stored.params), stored.inputs
-        layout = layout_for(method, params, schema, stored.expand)
+        layout = layout_for(method, params, schema, stored.expand, stored.selected)
         sizes = {
             "classes": len(stored.classes),
             "features": len(schema.features),
@@ -230,6 +236,10 @@ class Pipeline:
             raise ValueError("the positive class is not one of two")
         if self.rule.costs is not None and np.shape(self.rule.costs) != (len(classes),) * 2:
             raise ValueError("the costs do not fit the classes")
+        if (factors := self.rule.correction) and (
+            len(factors) != len(classes) or min(factors) <= 0
+        ):
+            raise ValueError("the correction does not fit the classes")
         if unknown := arrays.keys() - self.arrays().keys():
             raise ValueError(f"the array {quoted(min(unknown))} belongs to no part")
         self.classifier.check()

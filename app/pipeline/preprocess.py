@@ -25,6 +25,13 @@ class Expand(Input):
         return self
 
 
+class Select(Input):
+    """Keep the features that are most associated with the label, each tested alone."""
+
+    top: int = Field(ge=1)
+    """How many to keep, besides texts and vectors. They are chosen again inside each fold."""
+
+
 class Preprocess(Input):
     """Fitted on the training rows, and stored with the model."""
 
@@ -35,6 +42,7 @@ class Preprocess(Input):
     missing: Literal["impute", "refuse"] = "impute"
     """`impute` uses the mean for a number, and a separate level for a category."""
     expand: Expand | None = None
+    select: Select | None = None
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import PositiveInt, model_validator
 
 from app.classifiers.arrays import Floats, Ints
-from app.pipeline import dates
+from app.pipeline import dates, vectors
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import USUAL_MISSING, Levels, MissingMarkers, clean_text
 from app.pipeline.words import word_counts
@@ -49,6 +49,8 @@ class Feature(Value):
     """How to send a percentage: 12% is 12 under `percent`, and 0.12 under `fraction`."""
     date_order: DateOrder | None = None
     """How the training file wrote dates such as 03/04/2025."""
+    length: PositiveInt | None = None
+    """How many numbers a vector holds."""
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -81,6 +83,8 @@ class Schema(Value):
             raise ValueError("features must have distinct names, and one must be used")
         if list(self.vocabularies) != [feature.name for feature in used if feature.type == "text"]:
             raise ValueError("each text feature needs a vocabulary")
+        if any(feature.type == "vector" and not feature.length for feature in used):
+            raise ValueError("each vector feature needs a length")
         return self
 
     @cached_property
@@ -96,8 +100,26 @@ class Schema(Value):
     def all_numeric(self) -> bool:
         return all(f.type == "numeric" and f.unused_because != "empty" for f in self.features)
 
-    def example(self) -> dict[str, Cell]:
-        return {feature.name: feature.example for feature in self.features if feature.used}
+    @cached_property
+    def vector_columns(self) -> dict[int, slice]:
+        """By a used vector's position, its columns in a batch's `vectors`."""
+        columns, start = {}, 0
+        for position, feature in enumerate(self.features):
+            if feature.used and feature.length:
+                columns[position] = slice(start, start := start + feature.length)
+        return columns
+
+    @cached_property
+    def width(self) -> int:
+        """How many numbers a batch holds for each row, besides its words."""
+        return sum(1 + (feature.length or 0) for feature in self.features)
+
+    def example(self) -> dict[str, Any]:
+        return {
+            feature.name: [0.0] * feature.length if feature.length else feature.example
+            for feature in self.features
+            if feature.used
+        }
 
     def levels(self, feature: Feature) -> list[str]:
         """What each of a category's codes stands for."""
@@ -135,10 +157,10 @@ class Schema(Value):
     def batch(self, columns: Sequence[Any]) -> Batch:
         """Turn one column for each feature into a batch. None and NaN are missing.
 
-        A column holds numbers, days or texts. A category's holds cells, or is `Distinct`.
+        A column holds numbers, days, texts or vectors. A category's holds cells, or is `Distinct`.
         """
         values = np.empty((len(columns[0]), len(columns)), order="F")
-        counts, unseen = [], {}
+        counts, matrices, unseen = [], [], {}
         for position, (feature, cells) in enumerate(zip(self.features, columns, strict=True)):
             if not feature.used:
                 values[:, position] = np.nan
@@ -148,15 +170,19 @@ class Schema(Value):
                 texts = list(map(self._text, cells))
                 values[:, position] = [np.nan if text is None else len(text) for text in texts]
                 counts.append(word_counts(texts, self._positions[feature.name]))
+            elif feature.length:
+                matrices.append(vectors.as_matrix(cells, feature.length))
+                values[:, position] = vectors.summarise(matrices[-1])
             else:
                 values[:, position] = cells
                 if feature.type == "numeric" and self.markers.numbers:
                     values[:, position] = self.mask_markers(values[:, position])
+        components = np.hstack(matrices) if matrices else None
         if not counts:
-            return Batch(values, unseen=unseen)
+            return Batch(values, unseen=unseen, vectors=components)
         from scipy import sparse
 
-        return Batch(values, sparse.hstack(counts, format="csr"), unseen)
+        return Batch(values, sparse.hstack(counts, format="csr"), unseen, vectors=components)
 
     def _codes(
         self, feature: Feature, column: Sequence[Cell] | Distinct

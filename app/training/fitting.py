@@ -19,7 +19,7 @@ from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
 from app.pipeline.model import Estimator, layout_for
-from app.pipeline.preprocess import Expand, Preprocess
+from app.pipeline.preprocess import Expand, Preprocess, Select
 from app.training.data.features import check_powers
 from app.training.data.training_data import Examples, Subset, TrainingData, reusable_moments
 from app.training.report import Tuning
@@ -40,9 +40,14 @@ class Candidate:
     expand: Expand | None
     metric: Metric | None
     """The metric for tuning `auto` settings. None uses the method's default."""
+    select: Select | None = None
+    """In place of the request's own `select`."""
 
     def layout(self, data: TrainingData) -> TermLayout:
-        return layout_for(self.method, self.params, data.schema, self.expand)
+        """Return the layout for the whole table. Each subset selects its features again."""
+        select = self.select or data.preprocess.select
+        selected = data.whole.select(select.top) if select else None
+        return layout_for(self.method, self.params, data.schema, self.expand, selected)
 
     def check_size(self, data: TrainingData, limits: Limits) -> None:
         """Raise before fitting if the model would exceed the column or memory limit, or if the
@@ -149,11 +154,18 @@ def fit(candidate: Candidate, subset: Subset) -> FitResult:
         Estimator(encoder, classifier),
         subset.counts > 0,
         next(iter(tunings), None),
-        notices + not_tuned + _warn_if_scale_ignored(encoder.layout, subset.data.preprocess),
+        notices + not_tuned + _warn_of_scaling(encoder.layout, subset.data.preprocess),
     )
 
 
-def _warn_if_scale_ignored(layout: TermLayout, preprocess: Preprocess) -> list[Notice]:
+def _warn_of_scaling(layout: TermLayout, preprocess: Preprocess) -> list[Notice]:
+    if layout.encoding.angular and preprocess.scale == "auto" and len(layout.number_terms):
+        message = (
+            "The numbers were z-scored before the cosine was taken, which changes the angles "
+            "between rows. For embeddings, send one `vector` column, or set `preprocess.scale` to "
+            "none. To keep the z-scores without this warning, set it to zscore."
+        )
+        return [Notice(code="scaled_before_cosine", message=message)]
     if layout.encoding.scale != "minmax" or preprocess.scale in ("auto", "minmax"):
         return []
     message = (

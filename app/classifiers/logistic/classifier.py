@@ -1,7 +1,8 @@
 """Logistic regression: log p(k | x)/p(reference | x) = w_kᵀx + b_k.
 
 Fitted by maximum likelihood where the maximum exists, and otherwise under a penalty on the
-weights of the z-scored terms. Word counts share one unit, and are penalised as they are.
+weights of the z-scored terms. Word counts, the components of a vector and the indicators of a
+category of many levels each share one unit, and are penalised as they are.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ from app.classifiers.base import (
     validate_by_class,
 )
 from app.classifiers.degeneracy import redundancy_notices
-from app.classifiers.design import Design, Encoding
+from app.classifiers.design import Design, Encoding, TermKind
 from app.classifiers.logistic.coefficients import Coefficient, coefficient_table
 from app.classifiers.logistic.loss import LogisticLoss, class_scores
 from app.classifiers.logistic.maximum_likelihood import (
@@ -44,7 +45,8 @@ class LogisticParams(Params):
     """Settings of `logistic`."""
 
     penalty: Literal["auto", "none", "l2", "l1", "elasticnet", "firth"] = "auto"
-    """`auto` is `none` where the likelihood has a maximum, else `l2`."""
+    """`auto` is `none` where the likelihood has a maximum, else `l2`. A category of over 200
+    levels always gets `l2`."""
     strength: Annotated[float, Field(ge=1e-12, le=1e12)] | Literal["auto"] | None = "auto"
     """The strength of an `l2`, `l1` or `elasticnet` penalty. `auto` is cross-validated."""
     l1_ratio: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -137,7 +139,7 @@ class Logistic(Linear):
 
     @classmethod
     def encoding(cls, params: LogisticParams, types: set[ColumnType]) -> Encoding:
-        return Encoding(sparse=True)
+        return Encoding(sparse=True, sparse_levels=params.penalty not in ("none", "firth"))
 
     @classmethod
     def memory(cls, params: LogisticParams, rows: int, terms: int, classes: int) -> int:
@@ -203,6 +205,8 @@ def _fit_coefficients(
     if params.penalty == "firth":
         return params.replace(strength=None), firth(sample, class_weights), []
     if params.penalty == "auto" and isinstance(params.strength, float):
+        params = params.replace(penalty="l2")
+    if params.penalty == "auto" and sample.design.terms.of_kind(TermKind.SPARSE_LEVEL).any():
         params = params.replace(penalty="l2")
     if params.penalty in ("auto", "none"):
         try:

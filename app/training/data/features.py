@@ -1,6 +1,5 @@
 """A model's schema, from what the passes over its training table found."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,15 @@ from app.classifiers.arrays import Floats
 from app.errors import Invalid
 from app.notices import Notice
 from app.pipeline import dates
-from app.pipeline.encoder import NumericStats
+from app.pipeline.encoder import FeatureStats
 from app.pipeline.schema import Feature, Schema
 from app.tables.table import Column, Table
 from app.training.data.columns import ColumnRoles, is_identifier
+from app.training.data.levels import count_levels
 from app.training.data.value_counts import Frequencies, ValueCounts
+from app.training.request import TrainingSpec
 from app.values import listed, quoted
 
-MAX_LEVELS = 200
 MAX_POOLED = 10_000
 MAX_WORDS = 20_000
 MAX_MAGNITUDE = 1e100
@@ -34,27 +34,29 @@ def draft_schema(
     roles: ColumnRoles,
     value_counts: ValueCounts,
     table: Table,
-    typed: Collection[str],
-    *,
-    strict: bool,
+    spec: TrainingSpec,
 ) -> Schema:
     """Enough to read rows by. What is known of numbers comes later, in `complete_schema`."""
     features, pooled, vocabularies = [], {}, {}
     rows = value_counts.label_counts.total()
+    categories = {
+        c.name: value_counts.columns[c.name] for c in roles.features if c.type == "categorical"
+    }
+    n_levels = count_levels(categories, spec, rows, len(value_counts.label_counts))
     for column in roles.features:
-        found = value_counts.columns.get(column.name)
-        feature = _draft(column, found, rows, may_identify=column.name not in typed)
+        found, kept = value_counts.columns.get(column.name), n_levels.get(column.name, 0)
+        feature = _draft(column, found, rows, kept, may_identify=column.name not in spec.types)
         features.append(feature)
         if found is not None and feature.used and feature.type == "text":
             vocabularies[feature.name] = sorted(found.most_common()[:MAX_WORDS])
-        elif found is not None and feature.categories and found.distinct > MAX_LEVELS:
-            pooled[feature.name] = sorted(found.most_common()[MAX_LEVELS:MAX_POOLED])
+        elif found is not None and feature.categories and found.distinct > kept:
+            pooled[feature.name] = sorted(found.most_common()[kept : kept + MAX_POOLED])
     _require_one_used(features)
     return Schema(
         features=features,
         target=roles.target_name,
         others=roles.others,
-        refuses_missing=strict,
+        refuses_missing=spec.preprocess.missing == "refuse",
         pooled=pooled,
         vocabularies=vocabularies,
         missing_values=list(table.missing_values),
@@ -62,7 +64,9 @@ def draft_schema(
     )
 
 
-def _draft(column: Column, found: Frequencies | None, rows: int, may_identify: bool) -> Feature:
+def _draft(
+    column: Column, found: Frequencies | None, rows: int, n_levels: int, may_identify: bool
+) -> Feature:
     reading: dict[str, dict[str, Any]] = {
         "numeric": {"unit": column.unit, "percent_scale": column.percent_scale},
         "date": {"date_order": column.date_order},
@@ -73,21 +77,28 @@ def _draft(column: Column, found: Frequencies | None, rows: int, may_identify: b
     if not found.cells:
         return _mark_unused(feature, "no_words" if column.type == "text" else "empty")
     ranked = found.most_common()
+    if column.type == "vector":
+        return feature.model_copy(update={"length": int(ranked[0])})
     if may_identify and is_identifier(column, ranked, found.distinct, found.cells):
         return _mark_unused(feature, "identifier")
     if column.type == "text":
         return feature.model_copy(update={"example": " ".join(ranked[:8])})
     if column.type == "numeric":
         return feature
-    facts = {"categories": sorted(ranked[:MAX_LEVELS]), "missing": rows - found.cells}
+    facts = {"categories": sorted(ranked[:n_levels]), "missing": rows - found.cells}
     feature = feature.model_copy(update=facts | {"example": ranked[0]})
     return (
         _mark_unused(feature, "constant") if (found.distinct, found.cells) == (1, rows) else feature
     )
 
 
-def complete_schema(draft: Schema, spread: NumericStats, subsample: Floats) -> Schema:
+def complete_schema(draft: Schema, summary: FeatureStats, subsample: Floats) -> Schema:
     """Adds each number's range and its median in `subsample` rows, and sets constants aside."""
+    spread = summary.spread
+    for position, columns in draft.vector_columns.items():
+        assert summary.vectors is not None
+        low, high = summary.vectors.lows[columns].min(), summary.vectors.highs[columns].max()
+        _check_magnitude(draft.names[position], low, high, MAX_MAGNITUDE)
     ordered, known = np.sort(subsample, axis=0), (~np.isnan(subsample)).sum(axis=0)
     middles = ordered[[(known - 1) // 2, known // 2], np.arange(len(known))]
     medians = np.where(known > 0, middles[0] / 2 + middles[1] / 2, spread.means)
@@ -105,7 +116,7 @@ def _complete_feature(
     if not feature.used or feature.type == "categorical":
         return feature
     feature = feature.model_copy(update={"missing": missing})
-    if feature.type == "text":
+    if feature.type in ("text", "vector"):
         return feature
     if low > high:
         return _mark_unused(feature, "empty")
@@ -153,7 +164,9 @@ def _require_complete(features: list[Feature]) -> None:
 
 def schema_notices(schema: Schema) -> list[Notice]:
     gaps = [feature.name for feature in schema.features if feature.used and feature.missing]
-    pooled = f"All but the {MAX_LEVELS} commonest categories count as one, in {{}}."
+    pooled = (
+        "The rarest categories count as one, in {}. Each feature's `categories` lists the others."
+    )
     return [
         *_unused_notices(schema.features),
         *feature_notice(gaps, "missing_values", "Missing in some rows, and imputed: {}."),

@@ -40,7 +40,7 @@ def prepare_data(
     table, asked = reader.table, spec.validation or Validation()
     roles, reader = assign_roles(table, spec), replace(reader, weights=spec.weights)
     value_counts = count_values(reader, roles, limits)
-    counts, width = value_counts.label_counts, len(roles.features)
+    counts = value_counts.label_counts
     if value_counts.zero_weights and not counts:
         raise Invalid.at(["weights"], "invalid_weights", "Every labelled row has the weight 0.")
     check_class_count(len(counts), limits)
@@ -48,9 +48,9 @@ def prepare_data(
     check_na_is_no_class(roles.target, list(counts))
     classes = find_classes(counts, typed_by_hand=table.from_file and not declared)
     spec.params.check(classes)
-    draft = draft_schema(
-        roles, value_counts, table, spec.types, strict=spec.preprocess.missing == "refuse"
-    )
+    draft = draft_schema(roles, value_counts, table, spec)
+    width = draft.width
+    limits.enforce("max_columns", width, "With its vectors, a row holds {} values", "Send fewer.")
     splitter = Splitter.of(asked, counts.total(), width)
 
     features = FeatureColumns.of_training(draft, roles.features)
@@ -64,9 +64,7 @@ def prepare_data(
     stats = examples.fold(
         partial(FoldStats.of, draft, (len(splitter.fold_ids), len(classes)), share)
     )
-    schema = complete_schema(
-        draft, stats.summary(splitter.fold_ids).spread, stats.subsample.batch.values
-    )
+    schema = complete_schema(draft, stats.summary(splitter.fold_ids), stats.subsample.batch.values)
 
     data = TrainingData(
         classes,
@@ -110,4 +108,4 @@ def _warn_of_small_weights(stats: FoldStats) -> list[Notice]:
 
 def _bytes(schema: Schema, value_counts: ValueCounts) -> int:
     words = sum(value_counts.columns[name].cells for name in schema.vocabularies)
-    return 8 * (len(schema.features) + 3) * value_counts.label_counts.total() + 12 * words
+    return 8 * (schema.width + 3) * value_counts.label_counts.total() + 12 * words

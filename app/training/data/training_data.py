@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from operator import add, or_
+from typing import TypeVar
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from app.pipeline.encoder import Encoder, FeatureStats
 from app.pipeline.layout import TermLayout
 from app.pipeline.preprocess import Preprocess
 from app.pipeline.schema import Schema
+from app.training.data.feature_selection import ClassStats, selectable
 from app.training.folds import FoldIds, Splitter
 from app.values import Label
 
@@ -37,6 +39,8 @@ RUN_CELLS = 1 << 18
 MAX_RUN_CELLS = 1 << 22
 
 MAX_MOMENT_CELLS = 250_000
+
+Stats = TypeVar("Stats", Moments, ClassStats)
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,8 @@ class TrainingData:
     fold_moments: dict[Hashable, tuple[Encoder, list[Moments]]] = field(default_factory=dict)
     positive: int | None = None
     """The index of the positive class, if there is one."""
+    class_stats: list[ClassStats] = field(default_factory=list)
+    """One for each fold id. Filled when features are first selected."""
 
     @property
     def whole(self) -> "Subset":
@@ -161,7 +167,9 @@ class TrainingData:
         """Return the same training data, reduced to its in-memory sample."""
         subsample = self.stats.subsample
         stats = FoldStats.of(self.schema, self.stats.counts.shape, 1, subsample)
-        return replace(self, examples=Partitions.of([subsample]), stats=stats, fold_moments={})
+        return replace(
+            self, examples=Partitions.of([subsample]), stats=stats, fold_moments={}, class_stats=[]
+        )
 
     def with_tick(self, tick: Tick) -> "TrainingData":
         """Return a copy that calls `tick` after each partition."""
@@ -195,7 +203,21 @@ class Subset:
     def encoder(self, layout: TermLayout) -> Encoder:
         """Fit the preprocessing on this subset only."""
         summary = self.data.stats.summary(self.fold_ids)
+        if layout.selected is not None:
+            layout = replace(layout, selected=self.select(len(layout.selected)))
         return Encoder.fit(layout, self.data.preprocess, summary, lambda: self.subsample().batch)
+
+    def select(self, top: int) -> tuple[int, ...] | None:
+        """Return the positions of this subset's `top` features, or None if there are no more."""
+        data = self.data
+        if top >= len(selectable(data.schema)):
+            return None
+        if not data.class_stats:
+            compute = partial(_compute_class_stats, data.schema, data.stats.counts.shape)
+            by_fold = data.examples.fold(compute, _merge_by_fold)
+            data.class_stats[:] = by_fold
+        stats = reduce(add, (data.class_stats[fold_id] for fold_id in self.fold_ids))
+        return stats.best(data.schema, top, min(1, self.totals.sum() / self.n_rows))
 
     @property
     def examples(self) -> Partitions[Examples]:
@@ -238,6 +260,7 @@ def reusable_moments(subset: Subset, encoder: Encoder, kind: Scatter) -> Moments
         subset.is_whole
         or imputes
         or layout.expand
+        or layout.selected
         or cells > MAX_MOMENT_CELLS
         or not subset.counts.all()
     ):
@@ -255,7 +278,7 @@ def _compute_fold_moments(
 ) -> tuple[Encoder, list[Moments]]:
     chunks = data.whole.chunks(encoder.layout.n_terms // 4 + 1)
     compute = partial(_compute_chunk_moments, encoder, data.stats.counts.shape, kind)
-    return encoder, chunks.fold(compute, _merge_moments)
+    return encoder, chunks.fold(compute, _merge_by_fold)
 
 
 def _compute_chunk_moments(
@@ -268,5 +291,12 @@ def _compute_chunk_moments(
     ]
 
 
-def _merge_moments(first: list[Moments], second: list[Moments]) -> list[Moments]:
+def _compute_class_stats(
+    schema: Schema, shape: tuple[int, int], chunk: Examples
+) -> list[ClassStats]:
+    folds = (chunk.within((fold_id,)) for fold_id in range(shape[0]))
+    return [ClassStats.of(schema, shape[1], rows.batch, rows.y) for rows in folds]
+
+
+def _merge_by_fold(first: list[Stats], second: list[Stats]) -> list[Stats]:
     return list(map(add, first, second))

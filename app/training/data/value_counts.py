@@ -16,7 +16,7 @@ from app.classifiers.sample import hash_uniform
 from app.errors import Invalid
 from app.limits import Limits
 from app.pipeline.words import words
-from app.tables import casts
+from app.tables import casts, vectors
 from app.tables.reader import Chunk, TableReader
 from app.tables.table import Column
 from app.training.data.columns import ColumnRoles
@@ -36,14 +36,16 @@ class Frequencies:
     """Exact until some are forgotten; after that, one that recurs may be counted again."""
 
     @classmethod
-    def of_values(cls, column: pa.ChunkedArray) -> "Frequencies":
+    def of_values(cls, column: pa.ChunkedArray, weights: Floats | None = None) -> "Frequencies":
+        """A weighted row counts as so many rows, rounded up, except in `cells`."""
         values, positions = casts.distinct(column)
-        sizes = np.bincount(positions + 1, minlength=len(values) + 1)[1:]
+        copies = None if weights is None else np.ceil(weights.clip(max=1e9))
+        sizes = np.bincount(positions + 1, copies, len(values) + 1)[1:].astype(np.int64)
         top = np.argsort(-sizes, kind="stable")[:MAX_COUNTED]
         counts: Counter[str] = Counter()
         for text, size in zip(casts.texts(values.take(top)), sizes[top].tolist(), strict=True):
             counts[text] += size
-        return cls(counts, int(sizes.sum()), len(counts) + len(values) - len(top))
+        return cls(counts, len(column) - column.null_count, len(counts) + len(values) - len(top))
 
     @classmethod
     def of_words(cls, column: pa.ChunkedArray) -> "Frequencies":
@@ -110,7 +112,7 @@ def count_values(reader: TableReader, roles: ColumnRoles, limits: Limits) -> Val
     counted = [
         column
         for column in roles.features
-        if column.type in ("categorical", "text") or column.name in roles.counters
+        if column.type in ("categorical", "text", "vector") or column.name in roles.counters
     ]
     count = partial(_count_chunk, roles, counted, MAX_TIMES / max(1, reader.rows), limits)
     return reader.read(roles.target, [c.name for c in counted] + roles.keys, roles.relabel).fold(
@@ -127,12 +129,7 @@ def _count_chunk(
     roles: ColumnRoles, counted: list[Column], share: float, limits: Limits, chunk: Chunk
 ) -> ValueCounts:
     check_class_count(len(chunk.labels), limits)
-    columns = {
-        column.name: (Frequencies.of_words if column.type == "text" else Frequencies.of_values)(
-            chunk.columns[column.name]
-        )
-        for column in counted
-    }
+    columns = {column.name: _count_column(column, chunk) for column in counted}
     groups = None if roles.group is None else _groups(chunk, roles.group)
     times = np.zeros(0) if roles.order is None else _times(chunk, roles.order, share)
     sizes = np.bincount(chunk.y, minlength=len(chunk.labels)).tolist()
@@ -143,6 +140,16 @@ def _count_chunk(
         times,
         chunk.zero_weights,
     )
+
+
+def _count_column(column: Column, chunk: Chunk) -> Frequencies:
+    """Count a text's words, a vector's lengths, or any other column's values."""
+    cells = chunk.columns[column.name]
+    if column.type == "text":
+        return Frequencies.of_words(cells)
+    if column.type == "vector":
+        return Frequencies.of_values(vectors.lengths(cells))
+    return Frequencies.of_values(cells, chunk.weights)
 
 
 def _groups(chunk: Chunk, name: str) -> Groups | None:

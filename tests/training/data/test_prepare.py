@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from app.errors import TooLarge
 from app.limits import Limits
 from app.tables.table import Partition
-from app.training.data import features
+from app.training.data import levels
 from app.training.train import train
 from tests.learning import clouds, learn, mixed, refused, request_for, table_of
 
@@ -76,7 +76,9 @@ def test_nulls_and_unseen_levels_are_imputed_with_training_means():
 
 
 def test_rare_levels_are_pooled(monkeypatch):
-    monkeypatch.setattr(features, "MAX_LEVELS", 2)
+    monkeypatch.setattr(levels, "MAX_DENSE_LEVELS", 2)
+    monkeypatch.setattr(levels, "MAX_SPARSE_EXTRA", 0)
+    monkeypatch.setattr(levels, "MAX_DENSE_EXTRA", 0)
     model = with_column("c", ["u", "u", "v", "v", "w", "x"] * 10)
     answer = model.ask([[0, 1, "w"], [0, 1, "x"]])
     assert (answer["probabilities"][0], answer["warnings"]) == (answer["probabilities"][1], [])

@@ -1,0 +1,46 @@
+"""Categories of more levels than get a dense indicator each."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+
+from tests.learning import learn
+
+
+def shops(levels, each, seed=0):
+    """Each shop's rows have its own label 85% of the time, so no model can score above 0.85."""
+    rng = np.random.default_rng(seed)
+    shop = rng.permutation(np.arange(levels * each) % levels)
+    y = (shop % 2) ^ (rng.random(len(shop)) > 0.85)
+    return [[f"shop{k:05}"] for k in shop.tolist()], y
+
+
+@pytest.mark.parametrize("algorithm", ["logistic", "naive_bayes", "lda"])
+def test_the_signal_of_500_levels_is_kept(algorithm):
+    model = learn(algorithm, *shops(500, 20), cuts=[3_000])
+    rows, y = shops(500, 10, seed=1)
+    assert np.mean(model.predict(rows) == y) == pytest.approx(0.85, abs=0.015)
+    assert "rare_categories_pooled" not in model.warnings
+
+
+def test_sparse_levels_are_ridge_on_plain_indicators_and_an_unseen_level_is_the_intercept():
+    rows, y = shops(250, 6)
+    model = learn("logistic", rows, y, {"penalty": "l2", "strength": 1e-3})
+    indicators = np.eye(251, 250)
+    codes = [int(shop[4:]) for [shop] in rows]
+    peer = LogisticRegression(C=1 / (1e-3 * len(y)), tol=1e-10).fit(indicators[codes], y)
+    queries = [[f"shop{k:05}"] for k in range(251)]
+    assert_allclose(model.probabilities(queries), peer.predict_proba(indicators), atol=1e-5)
+    [parts] = model.ask(queries[:1], include=["contributions"])["contributions"]
+    assert abs(parts["values"]["x1"]) == pytest.approx(abs(peer.coef_[0, 0]), abs=1e-4)
+
+
+def test_levels_of_a_few_rows_are_pooled_unless_their_weights_stand_for_more():
+    rows, y = shops(30_000, 2)
+    model = learn("naive_bayes", rows, y)
+    assert len(model.report.features[0].categories) == 200
+    assert "rare_categories_pooled" in model.warnings
+    rows, y = shops(300, 2)
+    model = learn("naive_bayes", [[*row, 30] for row in rows], y, weights="x2")
+    assert len(model.report.features[0].categories) == 300
