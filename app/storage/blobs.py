@@ -62,6 +62,10 @@ class Blobs:
         if not connection.execute(pending.values(state="kept", changed_at=Now())).rowcount:
             raise Unavailable("storage_unavailable", "A file took too long to store. Try again.")
 
+    def is_pending(self, connection: Connection, blob: Blob) -> bool:
+        """False once a transaction has kept or discarded it."""
+        return connection.scalar(select(blobs.c.state).where(blobs.c.key == blob.key)) == "pending"
+
     def discard(self, connection: Connection, keys: Iterable[str]) -> None:
         mark_deleted = update(blobs).values(state="deleted", changed_at=Now())
         for key in keys:

@@ -190,3 +190,73 @@ webhook_deliveries = Table(
     Column("due_at", Instant, nullable=False),
     _ends_with_its_version(),
 )
+
+# The log outlives the versions that answered its rows, so these tables do not refer to them.
+log_layouts = Table(
+    "log_layouts",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("layout", Text, nullable=False),
+)
+
+log_segments = Table(
+    "log_segments",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("blob", Text, ForeignKey("blobs.key"), nullable=False, unique=True),
+    Column("model", Text, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("number", BigInteger),
+    Column("rows", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("oldest", Double, nullable=False),
+    Column("newest", Double, nullable=False),
+    Column("labelled", BigInteger, nullable=False),
+    Column("erased", BigInteger, nullable=False),
+    Column("outcomes", LargeBinary),
+    Index(None, "model", "number"),
+)
+
+log_index = Table(
+    "log_index",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("prefix", Text, primary_key=True),
+    Column("blob", Text, ForeignKey("blobs.key"), nullable=False, index=True),
+    Column("entries", BigInteger, nullable=False),
+)
+
+log_retired = Table(
+    "log_retired",
+    metadata,
+    Column("blob", Text, ForeignKey("blobs.key"), primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("retired_at", Instant, nullable=False),
+)
+
+log_erasures = Table(
+    "log_erasures",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("erased_at", Double, nullable=False),
+    Index(None, "model", "erased_at"),
+)
+
+log_leases = Table(
+    "log_leases",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("until", Instant, nullable=False),
+)
+
+outcome_totals = Table(
+    "outcome_totals",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("stats", LargeBinary, nullable=False),
+)

@@ -79,7 +79,7 @@ def stored_table(profile: Profile, openers: Sequence[Opener], keep_markers: bool
     strings = [column for column in columns if column.type in ("categorical", "text")]
     markers = {} if keep_markers else {c.name: list(c.markers) for c in strings if c.markers}
     partitions = [
-        Partition(rows, _Loader(opener, positions, markers))
+        Partition(rows, PartitionLoader(opener, positions, markers))
         for rows, opener in zip(profile.partition_rows, openers, strict=True)
     ]
     return Table(
@@ -114,7 +114,7 @@ def _column(column: ColumnProfile, profile: Profile) -> Column:
 
 
 @dataclass(frozen=True)
-class _Loader:
+class PartitionLoader:
     opener: Opener
     positions: Mapping[str, int]
     markers: Mapping[str, Sequence[str]]
