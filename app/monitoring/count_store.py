@@ -75,10 +75,7 @@ class Totals:
 
 def add_totals(connection: Connection, additions: Mapping[Slot, Totals]) -> None:
     """Add to the stored totals. Those of a version that has been deleted are left out."""
-    _lock(connection, {slot.model for slot in additions})
-    key = (versions.c.model, versions.c.version)
-    wanted = tuple_(*key).in_({slot[:2] for slot in additions})
-    living = set(map(tuple, connection.execute(select(*key).where(wanted))))
+    living = lock_versions(connection, {slot[:2] for slot in additions})
     for slot, totals in additions.items():
         if slot[:2] not in living:
             continue
@@ -143,6 +140,14 @@ def _expire(database: Database, now: float) -> None:
             with database.write() as connection:
                 _lock(connection, {model})
                 connection.execute(delete(counts).where(counts.c.model == model, end <= cutoff))
+
+
+def lock_versions(connection: Connection, wanted: set[tuple[str, int]]) -> set[tuple[str, int]]:
+    """Return the versions that exist. None of them can be deleted until the transaction ends."""
+    _lock(connection, {model for model, _ in wanted})
+    key = (versions.c.model, versions.c.version)
+    found = connection.execute(select(*key).where(tuple_(*key).in_(wanted)))
+    return {(row.model, row.version) for row in found}
 
 
 def _lock(connection: Connection, names: set[str]) -> None:

@@ -1,6 +1,7 @@
 """The `score` job: predicts every row of a table, one chunk at a time."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,16 +10,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from sqlalchemy import Connection
 
 from app.errors import Invalid
 from app.jobs.job import ErrorCount, FileResult, ScoringSummary
 from app.jobs.leases import Commit
+from app.monitoring.count_store import Slot, Totals, add_totals
+from app.monitoring.counts import Counts
 from app.notices import Notice
 from app.partitions import Partitions
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputBounds, InputWarning
 from app.pipeline.model import Pipeline
 from app.pipeline.postprocessing import DecisionRule
+from app.registry.models import read_state
 from app.tables.features import FeatureColumns, check_options
 from app.tables.files.fileset import open_source
 from app.tables.files.results import write_results
@@ -45,6 +50,8 @@ class ScoredChunk(NamedTuple):
     result: pa.Table
     hints: list[Notice]
     """The unseen categories that are near a known level."""
+    counts: Counts
+    """Of the rows that were predicted, for the monitor."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +107,13 @@ class ChunkPredictor:
             pa.array(errors, pa.string()),
         ]
         names = [*rows.kept.column_names, *self.result_columns]
-        return ScoredChunk(pa.table([*rows.kept.columns, *added], names), _hints(input_warnings))
+        if failed.any():
+            batch, predictions = batch[~failed], predictions[~failed]
+        return ScoredChunk(
+            pa.table([*rows.kept.columns, *added], names),
+            _hints(input_warnings),
+            Counts.of(self.pipeline, batch, predictions),
+        )
 
     def _warn(self, batch: Batch, input_warnings: Sequence[InputWarning], errors: Texts) -> Texts:
         """Each row's warnings. A missing value goes to `errors` if the model refuses those."""
@@ -154,10 +167,12 @@ class ResultCounts:
     examples: dict[str, str] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     hints: dict[str | None, Notice] = field(default_factory=dict)
+    totals: Totals = field(default_factory=Totals)
 
     def add(self, scored: ScoredChunk) -> pa.Table:
         result = scored.result
         self.rows += len(result)
+        self.totals += Totals.of(scored.counts)
         self.warnings += len(result) - result["warnings"].null_count
         for error in result["error"].drop_null().to_pylist():
             self.errors += 1
@@ -199,9 +214,13 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
         blob = backend.blobs.put(file)
     filename = f"{spec.model}-{spec.version}-predictions.{form.format}"
     media_type, summary = MEDIA_TYPES[form.format], counts.summary()
-    return lambda _: FileResult(
-        blob=blob, media_type=media_type, filename=filename, summary=summary
-    )
+
+    def commit(connection: Connection) -> FileResult:
+        if counts.totals.rows and read_state(connection, spec.model).monitoring.counts:
+            add_totals(connection, {Slot.at(spec.model, spec.version, time.time()): counts.totals})
+        return FileResult(blob=blob, media_type=media_type, filename=filename, summary=summary)
+
+    return commit
 
 
 def _score_upload(

@@ -1,5 +1,6 @@
 """The background work of a server or a lone worker: running jobs and sweeping up after them."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -7,6 +8,8 @@ from app.jobs.cores import thread_count
 from app.jobs.periodic import Periodic
 from app.jobs.queue import delete_old_jobs
 from app.jobs.supervisor import Supervisor
+from app.monitoring.count_store import sweep_counts
+from app.monitoring.count_writer import delete_old_writers
 from app.tasks.backend import Backend
 from app.threads import limit_threads
 
@@ -34,4 +37,6 @@ def run_workers(backend: Backend) -> Iterator[Callable[[], None]]:
 
 def _sweep(backend: Backend) -> None:
     delete_old_jobs(backend.database, backend.blobs, backend.settings.job_keep_seconds)
+    sweep_counts(backend.database, time.time())
+    delete_old_writers(backend.database)
     backend.blobs.sweep()

@@ -50,13 +50,19 @@ def test_models_and_classes_past_the_bounds_are_pooled(monkeypatch):
         __hash__ = object.__hash__
 
     monkeypatch.setattr(metrics, "MAX_MODELS", 1)
+    monkeypatch.setattr(metrics, "MAX_VERSIONS", 1)
     counts = metrics.ServiceMetrics()
     for model, first in (("a", 0), ("a", 100), ("b", 0)):
-        version = Loaded(model=model, pipeline=Loaded(classes=range(first, first + 30)))
+        version = Loaded(
+            model=model, version=first, pipeline=Loaded(classes=range(first, first + 30))
+        )
         counts.count_reply(version, Reply(b"", [], None, Predictions.of_scores(np.eye(30))))
     value = counts.registry.get_sample_value
     assert value("classifyd_predictions_total", {"model": "a", "class": "(other)"}) == 10 + 30
     assert value("classifyd_rows_total", {"model": "(other)"}) == 30
+    for version, rows in {"0": 10, "100": None, "(other)": 30}.items():
+        labels = {"model": "a", "version": version, "class": "(other)"}
+        assert value("classifyd_version_predictions_total", labels) == rows
 
 
 def test_queued_jobs_are_counted(tmp_path):
