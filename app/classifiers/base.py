@@ -145,8 +145,12 @@ class Linear(Classifier):
         )
 
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
-        slopes = self.weights.T[chosen] - self.weights.T[rival]
-        return self.intercepts[chosen] - self.intercepts[rival], dense(x) * slopes
+        base = self.intercepts[chosen] - self.intercepts[rival]
+        return base, dense(x) * self.slopes(chosen, rival)
+
+    def slopes(self, chosen: Ints, rival: Ints) -> Floats:
+        """Return each row's weights for its `chosen` class against its `rival`."""
+        return self.weights.T[chosen] - self.weights.T[rival]
 
 
 def check_class_names(loc: Sequence[str], named: Collection[str], classes: Sequence[Label]) -> None:

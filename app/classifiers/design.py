@@ -39,6 +39,7 @@ class TermKind(IntEnum):
     CODE = 4  # an ordinal code: the level's index, or -1 if unseen
     WORD = 5
     SPARSE_LEVEL = 6  # the unscaled indicator of one of many levels, which needs a penalty
+    BASIS = 7  # a score, flag, ramp, product or kernel term of `ramps`, `pairs` and `kernel`
 
 
 @dataclass(frozen=True)

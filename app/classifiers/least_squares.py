@@ -15,17 +15,17 @@ from app.classifiers.arrays import Flags, Floats
 from app.classifiers.base import Linear, Params
 from app.classifiers.degeneracy import independent_terms, redundancy_notices
 from app.classifiers.design import Design, TermKind
+from app.classifiers.effects import LinearParameters
 from app.classifiers.sample import Sample
 from app.classifiers.weights import or_ones
 from app.notices import Notice
-from app.values import Value
 
 
 class LeastSquaresParams(Params):
     """`least_squares` has no settings."""
 
 
-class LeastSquaresParameters(Value):
+class LeastSquaresParameters(LinearParameters):
     """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
 
     terms: list[str]

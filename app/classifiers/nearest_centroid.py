@@ -11,16 +11,17 @@ from typing import Self
 
 from app.classifiers.base import Linear, Params
 from app.classifiers.design import Design, Encoding
+from app.classifiers.effects import LinearParameters
 from app.classifiers.sample import Sample
 from app.notices import Notice
-from app.values import ColumnType, Value
+from app.values import ColumnType
 
 
 class NearestCentroidParams(Params):
     """`nearest_centroid` has no settings."""
 
 
-class NearestCentroidParameters(Value):
+class NearestCentroidParameters(LinearParameters):
     """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
 
     terms: list[str]

@@ -14,9 +14,10 @@ from pydantic import Field
 from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.base import Linear, Params
 from app.classifiers.design import Design, Encoding
+from app.classifiers.effects import LinearParameters
 from app.classifiers.sample import Sample
 from app.notices import Notice
-from app.values import ColumnType, Value
+from app.values import ColumnType
 
 MAX_EPOCHS = 1_000
 MAX_UPDATES = 30_000
@@ -33,7 +34,7 @@ class PerceptronParams(Params):
     """The seed for shuffling the rows."""
 
 
-class PerceptronParameters(Value):
+class PerceptronParameters(LinearParameters):
     """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
 
     terms: list[str]

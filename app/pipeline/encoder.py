@@ -164,10 +164,7 @@ class Encoder:
 
     def encode(self, batch: Batch) -> Matrix:
         """Return the design matrix, with its terms in the order of the layout."""
-        x, derived = self._encode_base_terms(batch), self.layout.derived
-        if self.layout.factors:
-            expanded = self._expand_numbers(x[:, self.layout.number_terms])
-            x = np.hstack([x, (expanded - self.centres[derived]) * self.gains[derived]])
+        x = self.encode_dense(batch)
         rest = [_encode_sparse_category(each, batch) for each in self.layout.sparse_categories]
         rest += [] if batch.words is None else [batch.words]
         if not rest:
@@ -178,23 +175,37 @@ class Encoder:
 
         return sparse.hstack([sparse.csr_array(x), *rest], format="csr")
 
+    def encode_dense(self, batch: Batch) -> Floats:
+        """Return the base and derived terms."""
+        x, derived = self._encode_base_terms(batch), self.layout.derived
+        if not self.layout.factors:
+            return x
+        expanded = self._expand_numbers(x[:, self.layout.number_terms])
+        return np.hstack([x, (expanded - self.centres[derived]) * self.gains[derived]])
+
     @cached_property
     def _is_one_to_one(self) -> bool:
         return len(self.layout.number_terms) == len(self.layout.schema.features)
 
+    def _place_base_terms(self, batch: Batch) -> Floats:
+        """Return the raw numbers and vectors, and the encoded categories. It may be a view."""
+        if self._is_one_to_one:
+            return batch.values
+        layout = self.layout
+        x = np.empty((len(batch), layout.n_base_terms), order="F")
+        x[:, layout.number_terms] = batch.values[:, layout.number_features]
+        for category in layout.categories:
+            codes = batch.values[:, category.feature]
+            x[:, category.terms] = self._encode_category(category, codes)
+        for _, terms, columns in layout.vectors:
+            assert batch.vectors is not None
+            x[:, terms] = batch.vectors[:, columns]
+        return x
+
     def _encode_base_terms(self, batch: Batch) -> Floats:
         """Impute, encode and scale the numbers, the categories and the vectors."""
-        layout, base, x = self.layout, slice(self.layout.derived.start), batch.values
-        if not self._is_one_to_one:
-            x = np.empty((len(batch), base.stop), order="F")
-            x[:, layout.number_terms] = batch.values[:, layout.number_features]
-            for category in layout.categories:
-                x[:, category.terms] = self._encode_category(
-                    category, batch.values[:, category.feature]
-                )
-            for _, terms, columns in layout.vectors:
-                assert batch.vectors is not None
-                x[:, terms] = batch.vectors[:, columns]
+        layout, x = self.layout, self._place_base_terms(batch)
+        base = slice(layout.n_base_terms)
         if not layout.encoding.keeps_missing and (missing := np.isnan(x)).any():
             x = np.where(missing, self.means[base], x)
         x = x - self.centres[base]

@@ -11,10 +11,16 @@ from app.classifiers.arrays import Floats, take_optional
 from app.classifiers.weights import quantiles
 from app.pipeline.preprocess import Expand
 
+TYPICAL_PAIR_TERMS = 20
+
 
 def derived_count(expand: Expand | None, numbers: int) -> int:
+    """Count the derived terms. For `ramps` this is an estimate, since the data decide."""
     if expand is None:
         return 0
+    if expand.ramps:
+        pairs, landmarks = expand.pairs or 0, expand.kernel or 0
+        return numbers * expand.ramps + pairs * TYPICAL_PAIR_TERMS + landmarks
     if expand.splines:
         return numbers * (expand.splines - 2)
     return comb(numbers + (expand.polynomial or 1), numbers) - 1 - numbers

@@ -121,9 +121,13 @@ class TermLayout:
         last = self.sparse_categories[-1].terms if self.sparse_categories else self.derived
         return int(last.stop)
 
+    @property
+    def n_base_terms(self) -> int:
+        return self._base_terms.size
+
     @cached_property
     def derived(self) -> slice:
-        first = self._base_terms.size
+        first = self.n_base_terms
         return slice(first, first + expansion.derived_count(self.expand, len(self.number_terms)))
 
     @cached_property
@@ -136,21 +140,36 @@ class TermLayout:
         return self.first_word + sum(map(len, self.schema.vocabularies.values()))
 
     @cached_property
-    def owners(self) -> Ints:
-        """The index of each term's feature. A product term belongs to its first factor."""
-        owners = np.empty(self.first_word, np.int64)
+    def base_owners(self) -> Ints:
+        owners = np.empty(self.n_base_terms, np.int64)
         owners[self.number_terms] = self.number_features
-        for category in self.categories + self.sparse_categories:
+        for category in self.categories:
             owners[category.terms] = category.feature
         for vector in self.vectors:
             owners[vector.terms] = vector.feature
-        owners[self.derived] = self.number_features[[made_of[0] for made_of in self.factors]]
+        return owners
+
+    def _derived_owners(self) -> Ints:
+        return self.number_features[[made_of[0] for made_of in self.factors]]
+
+    def _derived_names(self, base_names: list[str]) -> list[str]:
+        numbers = [base_names[term] for term in self.number_terms]
+        return expansion.derived_names(self.expand, numbers)
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The index of each term's feature. A product term belongs to its first factor."""
+        levels = [np.full(len(each.levels), each.feature) for each in self.sparse_categories]
+        owners = np.concatenate([self.base_owners, self._derived_owners(), *levels])
         texts = [self.schema.names.index(name) for name in self.schema.vocabularies]
         sizes = [len(vocabulary) for vocabulary in self.schema.vocabularies.values()]
         return np.append(owners, np.repeat(np.array(texts, np.int64), sizes))
 
     @cached_property
     def terms(self) -> Terms:
+        return self._list_terms()
+
+    def _list_terms(self) -> Terms:
         features = [self.schema.names[owner] for owner in self.owners]
         names, kinds, levels = features.copy(), np.full(self.n_terms, TermKind.NUMBER), {}
         for position, terms, level_names, _ in self.categories + self.sparse_categories:
@@ -162,8 +181,7 @@ class TermLayout:
         for position, terms, _ in self.vectors:
             length = terms.stop - terms.start
             names[terms] = [f"{self.schema.names[position]}[{i}]" for i in range(length)]
-        numbers = [names[term] for term in self.number_terms]
-        names[self.derived] = expansion.derived_names(self.expand, numbers)
+        names[self.derived] = self._derived_names(names[: self.n_base_terms])
         names[self.first_word :] = [
             f"{name}:{word}" for name, words in self.schema.vocabularies.items() for word in words
         ]

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from app.classifiers.arrays import Arrays, Floats, Ints, Matrix, from_arrays, row_slices, to_arrays
-from app.classifiers.base import Classifier, SupportsContributions, SupportsProjection
+from app.classifiers.base import Classifier, Linear, SupportsContributions, SupportsProjection
 from app.classifiers.catalogue import CLASSIFIERS
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid
+from app.pipeline.basis_encoder import BasisEncoder, BasisLayout
 from app.pipeline.batch import Batch
 from app.pipeline.drift import DECILES, DriftReference, bin_starts
+from app.pipeline.effects import Effects
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
 from app.pipeline.postprocessing import (
@@ -82,6 +84,10 @@ class Estimator:
         layout, bases, parts = self.encoder.layout, [], []
         for rows, x in self._encode_chunks(batch, layout.n_terms):
             base, by_term = self.classifier.contributions(x, chosen[rows], rival[rows])
+            if isinstance(encoder := self.encoder, BasisEncoder) and encoder.has_kernel:
+                assert isinstance(self.classifier, Linear)
+                slopes = self.classifier.slopes(chosen[rows], rival[rows])
+                base = base + encoder.attribute_kernel(batch[rows], by_term, slopes)
             bases.append(base)
             parts.append(layout.by_feature(by_term))
         return np.concatenate(bases), np.vstack(parts)
@@ -106,6 +112,12 @@ def layout_for(
     expand: Expand | None,
     selected: tuple[int, ...] | None = None,
 ) -> TermLayout:
+    if expand and expand.ramps and not issubclass(method, Linear):
+        detail = (
+            f"`ramps`, `pairs` and `kernel` do not suit `{method.name}`, since their terms overlap "
+            "and are far from Gaussian. Use a linear method, such as `logistic`."
+        )
+        raise Invalid.at(["preprocess", "expand"], "not_supported", detail)
     types = {feature.type for feature in schema.features if feature.used}
     return TermLayout(schema, method.encoding(params, types), expand, selected)
 
@@ -158,7 +170,11 @@ class Pipeline:
         return (rule or self.rule).decide(predictions)
 
     def parameters(self) -> Parameters:
-        return self.classifier.parameters(self.estimator.encoder.design(self.classes))
+        encoder, classifier = self.estimator.encoder, self.classifier
+        parameters = classifier.parameters(encoder.design(self.classes))
+        if isinstance(encoder, BasisEncoder) and isinstance(classifier, Linear):
+            return parameters.model_copy(update=dict(Effects(encoder, classifier).describe()))
+        return parameters
 
     def save(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         kinds = [name for name, kind in CALIBRATORS.items() if isinstance(self.calibrator, kind)]
@@ -205,6 +221,8 @@ class Pipeline:
             raise ValueError(f"this release has no algorithm {quoted(stored.algorithm)}")
         params, schema = method.Params.model_validate(stored.params), stored.inputs
         layout = layout_for(method, params, schema, stored.expand, stored.selected)
+        if stored.expand and stored.expand.ramps:
+            layout = BasisLayout.restore(layout, arrays, "encoder.layout")
         sizes = {
             "classes": len(stored.classes),
             "features": len(schema.features),
@@ -218,7 +236,9 @@ class Pipeline:
         def part(kind: type[Any], name: str, **rest: Any) -> Any:
             return from_arrays(kind, arrays, name, dict(sizes), **rest)
 
-        encoder = part(Encoder, "encoder", layout=layout)
+        encoder = part(
+            BasisEncoder if isinstance(layout, BasisLayout) else Encoder, "encoder", layout=layout
+        )
         return cls(
             stored.classes,
             Estimator(encoder, part(method, "classifier", params=params)),

@@ -1,27 +1,51 @@
 """Preprocessing settings."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from app.classifiers.design import Scale
 from app.values import Input
 
+DEFAULT_RAMPS = 12
+
 _RangeBound = Annotated[float, Field(ge=-1e6, le=1e6)]
 
 
 class Expand(Input):
-    """Expand the numeric features, for non-linear boundaries. Give `polynomial` or `splines`."""
+    """Derive more terms from the features, for non-linear boundaries.
+
+    Give `polynomial`, or `splines`, or any of `ramps`, `pairs` and `kernel`.
+    """
 
     polynomial: Annotated[int, Field(ge=1, le=5)] | None = None
     """All powers and products up to this degree."""
     splines: Annotated[int, Field(ge=3, le=20)] | None = None
     """A natural cubic spline with this many knots, at quantiles."""
+    ramps: Annotated[int, Field(ge=1, le=50)] | None = None
+    """Up to this many linear pieces for each number. Default with `pairs` or `kernel`: 12."""
+    pairs: Annotated[int, Field(ge=1, le=100)] | None = None
+    """Interactions of this many pairs of features, chosen from the data."""
+    kernel: Annotated[int, Field(ge=1, le=2_000)] | None = None
+    """A Gaussian kernel on this many training rows, which the model then holds."""
+    gamma: Annotated[float, Field(ge=0.01, le=100)] | None = None
+    """The kernel's γ, where its inputs have a total variance of 1. Default: 1."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_ramps(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (given.get("pairs") or given.get("kernel")):
+            return given | {"ramps": DEFAULT_RAMPS} if given.get("ramps") is None else given
+        return given
 
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:
-        if (self.polynomial is None) == (self.splines is None):
-            raise ValueError("give either `polynomial` or `splines`")
+        if [self.polynomial, self.splines, self.ramps].count(None) != 2:
+            raise ValueError(
+                "give either `polynomial`, or `splines`, or any of `ramps`, `pairs` and `kernel`"
+            )
+        if self.gamma is not None and self.kernel is None:
+            raise ValueError("`gamma` needs a `kernel`")
         return self
 
 

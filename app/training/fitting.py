@@ -20,6 +20,7 @@ from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
 from app.pipeline.model import Estimator, layout_for
 from app.pipeline.preprocess import Expand, Preprocess, Select
+from app.training.basis.fitting import fit_encoder
 from app.training.data.features import check_powers
 from app.training.data.training_data import Examples, Subset, TrainingData, reusable_moments
 from app.training.report import Tuning
@@ -62,7 +63,10 @@ class Candidate:
         if self.expand:
             remedy = "Lower `expand`, or use fewer features."
             limits.enforce(
-                "max_columns", self._count_dense_terms(data), "There would be {} terms", remedy
+                "max_columns",
+                _count_dense_terms(self.layout(data)),
+                "There would be {} terms",
+                remedy,
             )
             check_powers(data.schema, self.expand.polynomial or 1)
         self.check_memory(rows, terms, len(data.classes), limits)
@@ -81,7 +85,7 @@ class Candidate:
         """Encode a subset of the rows for fitting. Classes absent from the subset are dropped,
         and the others are renumbered from 0."""
         data, present = subset.data, subset.counts > 0
-        width = self._count_dense_terms(data) + 2 * len(data.classes)
+        width = _count_dense_terms(encoder.layout) + 2 * len(data.classes)
         encode = partial(_encode_block, encoder, present.cumsum() - 1)
         blocks = subset.chunks(width).map(encode)
         if self.method.passes > 1 and 8 * subset.n_rows * width <= MAX_HELD_BYTES:
@@ -99,10 +103,10 @@ class Candidate:
             subset.totals[present] if data.is_weighted else None,
         )
 
-    def _count_dense_terms(self, data: TrainingData) -> int:
-        """Count the terms that are stored densely, which excludes sparse word counts."""
-        layout = self.layout(data)
-        return int(layout.derived.stop if layout.encoding.sparse else layout.n_terms)
+
+def _count_dense_terms(layout: TermLayout) -> int:
+    """Count the terms that are stored densely, which excludes sparse word counts."""
+    return int(layout.derived.stop if layout.encoding.sparse else layout.n_terms)
 
 
 def _encode_block(encoder: Encoder, class_ids: Ints, examples: Examples) -> Block:
@@ -145,7 +149,7 @@ def fit(candidate: Candidate, subset: Subset) -> FitResult:
         tunings.append(tuning)
         return tuning.chosen
 
-    encoder = subset.encoder(candidate.layout(subset.data))
+    encoder = fit_encoder(subset, candidate.layout(subset.data))
     sample = candidate.sample(subset, encoder, choose)
     classifier, notices = candidate.method.fit(sample, candidate.params)
     fixed = candidate.params.replace(**{tuning.setting: tuning.chosen for tuning in tunings})
@@ -166,12 +170,15 @@ def _warn_of_scaling(layout: TermLayout, preprocess: Preprocess) -> list[Notice]
             "none. To keep the z-scores without this warning, set it to zscore."
         )
         return [Notice(code="scaled_before_cosine", message=message)]
-    if layout.encoding.scale != "minmax" or preprocess.scale in ("auto", "minmax"):
+    if layout.expand and layout.expand.ramps and preprocess.scale != "auto":
+        message = f"`ramps` have a scale of their own, so `{preprocess.scale}` does not apply."
+    elif layout.encoding.scale == "minmax" and preprocess.scale not in ("auto", "minmax"):
+        message = (
+            f"Gower's distance divides each number by its range, so the scale `{preprocess.scale}` "
+            "does not apply. Choose another `metric` to use it."
+        )
+    else:
         return []
-    message = (
-        f"Gower's distance divides each number by its range, so the scale `{preprocess.scale}` "
-        "does not apply. Choose another `metric` to use it."
-    )
     return [Notice(code="scale_ignored", message=message)]
 
 
@@ -229,7 +236,7 @@ def _score_split(
     max_rows: int,
     metric: Metric,
 ) -> Iterator[PredictionStats]:
-    encoder, test_rows = train.encoder(candidate.layout(train.data)), test.subsample(max_rows)
+    encoder, test_rows = fit_encoder(train, candidate.layout(train.data)), test.subsample(max_rows)
     sample = candidate.sample(train, encoder, lambda path: path.fallback)
     for predictions in path.predict_each(sample, encoder.encode(test_rows.batch)):
         yield PredictionStats.of(

@@ -20,13 +20,13 @@ from app.classifiers.discriminant.covariance import (
     covariance_memory,
     estimate_covariance,
 )
+from app.classifiers.effects import LinearParameters
 from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import Ranking
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import degrees_of_freedom
 from app.errors import Invalid
 from app.notices import Notice
-from app.values import Value
 
 ROUNDING = 1e-9
 """Projections closer than this, in within-class standard deviations, are treated as equal."""
@@ -41,7 +41,7 @@ class FisherParams(CovarianceParams):
     """How many axes to keep. Default: all, which is at most one fewer than the classes."""
 
 
-class FisherParameters(Value):
+class FisherParameters(LinearParameters):
     terms: list[str]
     directions: list[list[float]]
     """One list over `terms` for each axis, scaled to unit variance within the classes."""

@@ -20,16 +20,16 @@ from app.classifiers.discriminant.covariance import (
     estimate_covariance,
     in_user_units,
 )
+from app.classifiers.effects import LinearParameters
 from app.classifiers.sample import Sample
 from app.notices import Notice
-from app.values import Value
 
 
 class LdaParams(CovarianceParams, PriorParams):
     """Settings of `lda`."""
 
 
-class LdaParameters(Value):
+class LdaParameters(LinearParameters):
     """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
 
     terms: list[str]

@@ -23,6 +23,7 @@ from app.classifiers.base import (
 )
 from app.classifiers.degeneracy import redundancy_notices
 from app.classifiers.design import Design, Encoding, TermKind
+from app.classifiers.effects import LinearParameters
 from app.classifiers.logistic.coefficients import Coefficient, coefficient_table
 from app.classifiers.logistic.loss import LogisticLoss, class_scores
 from app.classifiers.logistic.maximum_likelihood import (
@@ -38,15 +39,15 @@ from app.classifiers.sample import ParamPath, Sample
 from app.classifiers.weights import or_ones
 from app.errors import Invalid
 from app.notices import Notice
-from app.values import ColumnType, Label, Value, as_text
+from app.values import ColumnType, Label, as_text
 
 
 class LogisticParams(Params):
     """Settings of `logistic`."""
 
     penalty: Literal["auto", "none", "l2", "l1", "elasticnet", "firth"] = "auto"
-    """`auto` is `none` where the likelihood has a maximum, else `l2`. A category of over 200
-    levels always gets `l2`."""
+    """`auto` is `none` where the likelihood has a maximum, else `l2`. `ramps`, or a category of
+    over 200 levels, always get `l2`."""
     strength: Annotated[float, Field(ge=1e-12, le=1e12)] | Literal["auto"] | None = "auto"
     """The strength of an `l2`, `l1` or `elasticnet` penalty. `auto` is cross-validated."""
     l1_ratio: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -103,7 +104,7 @@ class LogisticParams(Params):
         return texts.index(wanted) if wanted in texts else 0
 
 
-class LogisticParameters(Value):
+class LogisticParameters(LinearParameters):
     reference_class: Label
     coefficients: list[Coefficient]
     log_likelihood: float
@@ -204,9 +205,10 @@ def _fit_coefficients(
     class_weights, notices = params.class_weights(sample), []
     if params.penalty == "firth":
         return params.replace(strength=None), firth(sample, class_weights), []
-    if params.penalty == "auto" and isinstance(params.strength, float):
-        params = params.replace(penalty="l2")
-    if params.penalty == "auto" and sample.design.terms.of_kind(TermKind.SPARSE_LEVEL).any():
+    needs_penalty = np.isin(
+        sample.design.terms.kinds, [TermKind.BASIS, TermKind.SPARSE_LEVEL]
+    ).any()
+    if params.penalty == "auto" and (needs_penalty or isinstance(params.strength, float)):
         params = params.replace(penalty="l2")
     if params.penalty in ("auto", "none"):
         try:
@@ -238,8 +240,12 @@ def _build_strength_path(sample: Sample, params: LogisticParams) -> ParamPath:
     strengths = _build_penalised_fit(sample, params).strengths()
 
     def predict_each(train: Sample, x: Matrix) -> Iterator[Predictions]:
-        penalised = replace(_build_penalised_fit(train, params), tolerance=1e-5)
+        penalised = replace(_build_penalised_fit(train, params), rough=True)
         for estimate in penalised.fit_path(strengths):
             yield Predictions.of_log_odds(class_scores(estimate.coefficients, x, train.n_classes).T)
 
-    return ParamPath("strength", strengths, min(0.1, 1 / sample.n_rows), predict_each, patience=3)
+    # On a basis the path has one clear minimum, and each step beyond it is slower than the last.
+    patience = 1 if sample.design.terms.of_kind(TermKind.BASIS).any() else 3
+    return ParamPath(
+        "strength", strengths, min(0.1, 1 / sample.n_rows), predict_each, patience=patience
+    )

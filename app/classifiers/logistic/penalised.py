@@ -11,12 +11,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.classifiers.arrays import Floats, dense
+from app.classifiers.design import TermKind
 from app.classifiers.logistic.loss import LogisticLoss
 from app.classifiers.logistic.maximum_likelihood import Estimate
+from app.classifiers.logistic.ridge import RidgeSolver
 from app.classifiers.optimisers import Solution, lbfgs, newton
 from app.classifiers.sample import Sample
 
 MAX_NEWTON_SIZE = 300
+MAX_RIDGE_NEWTON_SIZE = 100
 MAX_SPANNED_ROWS = 1_000
 
 
@@ -25,12 +28,15 @@ class PenalisedFit:
     sample: Sample
     class_weights: Floats
     l1_ratio: float
-    tolerance: float = 1e-8
+    rough: bool = False
+    """Whether to stop early, once the fit is good enough to compare with others."""
 
     def strengths(self) -> list[float]:
         """Return a decreasing geometric grid that starts where the weights are almost zero."""
         if not self.l1_ratio:
             top = np.ceil(np.log10(10 * max(1, self.sample.n_terms / self.sample.n_rows)))
+            if self.sample.design.terms.of_kind(TermKind.BASIS).any():
+                top = max(-4, np.ceil(np.log10(100 / self.sample.n_rows) * 2) / 2)
             exponents = np.arange(top, -7.1, -0.5)
         else:
             loss = self._build_loss(self.sample, self.sample.n_terms)
@@ -54,11 +60,15 @@ class PenalisedFit:
         return LogisticLoss(sample, vectors, self.class_weights, width)
 
     def _solve_path(self, loss: LogisticLoss, strengths: Iterable[float]) -> Iterator[Solution]:
-        theta = loss.start()
+        theta, is_large = loss.start(), loss.size > MAX_RIDGE_NEWTON_SIZE
+        ridge = RidgeSolver.of(loss) if is_large and not self.l1_ratio else None
+        solve = self._minimise_on_working_set if self.l1_ratio else self._minimise
         for strength in strengths:
             smooth = replace(loss, l2=strength * (1 - self.l1_ratio))
-            solve = self._minimise_on_working_set if self.l1_ratio else self._minimise
-            solution = solve(smooth, theta, strength * self.l1_ratio)
+            if ridge is None:
+                solution = solve(smooth, theta, strength * self.l1_ratio)
+            else:
+                solution = ridge.minimise(smooth, theta, 1e-5 if self.rough else 1e-16)
             theta = solution.theta
             yield solution
 
@@ -75,12 +85,13 @@ class PenalisedFit:
             yield Estimate.of(loss, replace(solution, theta=theta))
 
     def _minimise(self, loss: LogisticLoss, start: Floats, l1: float) -> Solution:
+        tolerance = 1e-5 if self.rough else 1e-8
         if loss.size > MAX_NEWTON_SIZE:
             return lbfgs(
-                loss, start, loss.curvatures(), tolerance=self.tolerance, l1=l1 * loss.penalised
+                loss, start, loss.curvatures(), tolerance=tolerance, l1=l1 * loss.penalised
             )
         # A Newton step leaves an error of about its own square.
-        solution = newton(loss, start, tolerance=self.tolerance**0.6, l1=l1 * loss.penalised)
+        solution = newton(loss, start, tolerance=tolerance**0.6, l1=l1 * loss.penalised)
         return replace(solution, converged=solution.converged or solution.flat)
 
     def _minimise_on_working_set(self, loss: LogisticLoss, start: Floats, l1: float) -> Solution:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from operator import add, or_
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -152,6 +152,8 @@ class TrainingData:
     fold_moments: dict[Hashable, tuple[Encoder, list[Moments]]] = field(default_factory=dict)
     positive: int | None = None
     """The index of the positive class, if there is one."""
+    pilots: dict[Hashable, Any] = field(default_factory=dict)
+    """The additive fits from which expansions are chosen, cached by subset."""
     class_stats: list[ClassStats] = field(default_factory=list)
     """One for each fold id. Filled when features are first selected."""
 
@@ -167,9 +169,8 @@ class TrainingData:
         """Return the same training data, reduced to its in-memory sample."""
         subsample = self.stats.subsample
         stats = FoldStats.of(self.schema, self.stats.counts.shape, 1, subsample)
-        return replace(
-            self, examples=Partitions.of([subsample]), stats=stats, fold_moments={}, class_stats=[]
-        )
+        rows = Partitions.of([subsample])
+        return replace(self, examples=rows, stats=stats, fold_moments={}, class_stats=[], pilots={})
 
     def with_tick(self, tick: Tick) -> "TrainingData":
         """Return a copy that calls `tick` after each partition."""

@@ -1,0 +1,55 @@
+"""What `parameters` says about a linear method on `ramps`, `pairs` or `kernel`.
+
+A class's score is its `base`, plus each feature's shape, each pair's surface and the kernel's part.
+"""
+
+from typing import Any
+
+from pydantic import Field
+
+from app.values import Value
+
+Points = list[float | str | None]
+"""A number's knots (a date's in days since 1970) or a category's levels. Null means missing."""
+
+
+class Shape(Value):
+    """What one feature adds to each class's score: linear between knots, and flat beyond them."""
+
+    feature: str
+    values: Points
+    effects: list[list[float]]
+    """Classes by values."""
+    size: float
+    """The typical effect on the difference between two classes' scores."""
+
+
+class Surface(Value):
+    """What two features add to each class's score together, beyond their shapes."""
+
+    features: tuple[str, str]
+    values: tuple[Points, Points]
+    effects: list[list[list[float]]]
+    """Classes by the first feature's values by the second's."""
+    size: float
+
+
+class KernelSummary(Value):
+    landmarks: int
+    """How many training rows the model holds."""
+    shares: dict[str, float]
+    """Each feature's share of the kernel's squared distances."""
+
+
+def _omitted_if_null() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class LinearParameters(Value):
+    base: list[float] | None = _omitted_if_null()
+    """With `ramps`: each class's score where all shapes, pairs and kernel terms are 0."""
+    shapes: list[Shape] | None = _omitted_if_null()
+    """With `ramps`: each number's and category's shape, the largest first."""
+    pairs: list[Surface] | None = _omitted_if_null()
+    """With `pairs`: the largest first."""
+    kernel: KernelSummary | None = _omitted_if_null()

@@ -1,0 +1,1 @@
+"""Fitting the expansions `ramps`, `pairs` and `kernel`."""
