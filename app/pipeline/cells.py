@@ -10,30 +10,44 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import cached_property
+from typing import Literal
+
+import numpy as np
 
 from app.errors import Invalid
+from app.pipeline import dates
 from app.pipeline.batch import UNSEEN
 from app.values import Cell, Label, as_text, listed, quoted
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", r"\N")
-BLANKS = " \t\n\r\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
+# From U+2000 to U+200B are the typographic spaces; U+200E and U+200F mark the text's direction.
+BLANKS = " \t\n\r\0\u00a0\u200e\u200f\u202f\u205f\u2060\u3000\ufeff" + "".join(
+    map(chr, range(0x2000, 0x200C))
+)
 BOOLEANS = ("true", "false")
 
-# A zero in front makes a code, such as 007, which is no spelling of the number 7.
-_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{0,30})?|\.[0-9]{1,30})")
+# A leading zero (007) or an exponent with no sign (1E5) makes a code, and not a number.
+_NUMBER = re.compile(
+    r"[-+]?(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+][0-9]{1,3})?"
+)
+_DECIMAL_COMMA = re.compile(r"-?[0-9]+,(?![0-9]{3}$)[0-9]+")  # 9,999 may be thousands
+_FULL_WIDTH_NUMBER = re.compile(r"[-+.,%0-9\uff05\uff0b-\uff0e\uff10-\uff19]+")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _MAX_COMPARED_LEVELS = 30
 _MAX_COMPARED_LENGTH = 100
 
 
 def clean_text(text: str) -> str:
-    """Trim blanks, compose accents (macOS saves them apart), and make no-break spaces plain."""
+    """Trim blanks, compose accents, and make no-break spaces and full-width numbers plain."""
     text = text.strip(BLANKS)
     if text.isascii():
         return text
-    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
+    form: Literal["NFC", "NFKC"] = "NFKC" if _FULL_WIDTH_NUMBER.fullmatch(text) else "NFC"
+    return unicodedata.normalize(form, text).replace("\u00a0", " ").replace("\u202f", " ")
 
 
 def clean_category(cell: bool | int | float | str) -> str:
@@ -60,22 +74,34 @@ def _key(cell: bool | int | float | str) -> str | Decimal:
 
 
 class MissingMarkers:
-    """The cells that mean "no value". A marker that is a number matches by value."""
+    """The cells that mean "no value". A number or an ISO 8601 date matches by value."""
 
     def __init__(self, markers: Iterable[str]) -> None:
         self.texts = ["", *map(clean_text, markers)]
-        self.numbers = sorted({float(text) for text in self.texts if _is_float(text)})
+        self.numbers = sorted({number for text in self.texts for number in _numbers_of(text)})
+        self.microseconds: list[int] = []
+        for text in filter(_ISO_DATE.match, self.texts):
+            with suppress(ValueError):
+                self.microseconds.append(dates.microseconds(text))
         self._keys = set(map(_key, self.texts))
 
     def __contains__(self, cell: bool | int | float | str) -> bool:
         return _key(cell) in self._keys
 
 
-def _is_float(text: str) -> bool:
+def _numbers_of(marker: str) -> list[float]:
+    """The marker's value. One such as -99.9 has a second, which it takes when sent as float32."""
     try:
-        return not math.isnan(float(text))
+        number = float(marker.replace(",", ".") if _DECIMAL_COMMA.fullmatch(marker) else marker)
     except ValueError:
-        return False
+        return []
+    if math.isnan(number):
+        return []
+    with np.errstate(over="ignore"):
+        single = float(np.float32(number))
+    # 999999999 would become 1000000000, which may be a real value.
+    is_ordinary = math.isinf(single) or (single.is_integer() and abs(single) < 2**63)
+    return [number] if is_ordinary else [number, single]
 
 
 class Levels:

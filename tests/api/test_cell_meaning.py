@@ -187,6 +187,7 @@ def test_a_marker_is_refused_where_missing_values_are(client, name):
         ([-999, *range(20, 80), -999], True),
         ([-999, *range(0, 900_000, 9_000), -999], True),
         ([9999, *range(20, 80), 9999], True),
+        (["9999-12-31", *(date(2024, 3, day) for day in range(1, 21)), "9999-12-31"], True),
         ([99, *range(99), 99], False),
         ([-1, 0, 1] * 9, False),
     ],
@@ -301,6 +302,15 @@ def test_a_month_is_its_first_day(client, name, spelling):
     assert first == second
     rows = [{"x": month, "y": at // 6} for at, month in enumerate(months)]
     assert created(train_json(client, name, {"rows": rows}))["features"] == [feature]
+
+
+@pytest.mark.parametrize("spelling", ["%b-%y", "%m.%Y", "%Y%m", "%Y%m%d"])
+def test_dates_that_need_a_format_are_warned_of_with_a_remedy_that_works(client, name, spelling):
+    months = halves([date(2020, month, 1).strftime(spelling) for month in range(1, 13)] * 2)
+    warning = warnings_of(train_file(client, name, months, "y"))["possible_dates"]
+    assert warning.endswith(f"`date_format` to {spelling}.")
+    version = train_file(client, name, months, "y", types='{"x": "date"}', date_format=spelling)
+    assert version["features"][0]["range"] == ["2020-01-01", "2020-12-01"]
 
 
 def test_serial_dates_are_warned_of_and_read_where_a_date_belongs(client, name):

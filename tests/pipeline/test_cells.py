@@ -16,9 +16,9 @@ LEVELS = Levels({name: code for code, name in enumerate(NAMES)}, MissingMarkers(
 @pytest.mark.parametrize(
     ("level", "cells"),
     [
-        ("a", ["a", "a ", "\u00a0a"]),
+        ("a", ["a", "a ", "\u00a0a", "\u2003a\u200e"]),
         (" a", [" a"]),
-        ("2", [2, 2.0, "2", "2.0", " +2"]),
+        ("2", [2, 2.0, "2", "2.0", " +2", "2.000000000000000000e+00", "\uff12"]),
         ("2.50", [2.5, "2.5"]),
         ("NA", ["NA", " NA"]),
         ("True", [True, "true", "TRUE"]),
@@ -34,12 +34,26 @@ def test_blanks_and_markers_are_missing(cell):
     assert math.isnan(LEVELS.code(cell))
 
 
-@pytest.mark.parametrize("cell", ["A", 7, "02", 1, "12345678901234567891", "null"])
+@pytest.mark.parametrize("cell", ["A", 7, "02", "2E0", 1, "12345678901234567891", "null"])
 def test_a_cell_that_only_resembles_a_level_is_unseen(cell):
     assert LEVELS.code(cell) == UNSEEN
 
 
-PIECES = st.sampled_from([*BLANKS, "a", "e\u0300", "è", "TRUE", "false", "1.0", "\x1f", "\u2003"])
+@pytest.mark.parametrize(
+    ("marker", "numbers"),
+    [
+        ("-999,0", [-999]),
+        ("9,999", []),
+        ("-99.9", [-99.90000152587890625, -99.9]),
+        ("999999999", [999999999]),
+        ("1e300", [1e300]),
+    ],
+)
+def test_a_marker_stands_for_its_number_in_double_and_single_precision(marker, numbers):
+    assert MissingMarkers([marker]).numbers == numbers
+
+
+PIECES = st.sampled_from([*BLANKS, "a", "e\u0300", "è", "TRUE", "false", "1.0", "\x1f", "\uff11"])
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)

@@ -1,6 +1,7 @@
 """Warnings about features that were probably not read as they were meant."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 
 import numpy as np
@@ -13,7 +14,7 @@ from app.pipeline.schema import Feature, Schema
 from app.tables.table import Table
 from app.training.data.features import feature_notice
 from app.training.data.value_counts import ValueCounts
-from app.values import as_text, listed, quoted
+from app.values import as_text, quoted
 
 MAX_SENTINELS = 10
 MIN_OTHER_VALUES = 5
@@ -21,6 +22,15 @@ MIN_OTHER_VALUES = 5
 _SENTINEL = re.compile(r"-1|-9|-?9{2,}(\.9+|[78])?")
 _DATE_NAME = re.compile(r"(?i)date|datum|fecha|dob|birth|_(at|on|dt)$|(^|_|\b)(day|time|since)\b")
 _RECENT_SERIALS = 40_179, 49_310  # 2010 to 2034
+_DATE_SENTINELS = ("0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "9999-12-31")
+_YEAR, _MONTH = r"(19|20)\d\d", r"(0[1-9]|1[0-2])"
+# By `date_format`, the dates that are not recognised without it.
+_UNREAD_DATES = {
+    "%b-%y": re.compile(rf"(?i){dates.MONTH_NAME}-\d\d"),
+    "%m.%Y": re.compile(rf"([1-9]|1[0-2])\.{_YEAR}"),
+    "%Y%m": re.compile(rf"{_YEAR}{_MONTH}"),
+    "%Y%m%d": re.compile(rf"{_YEAR}{_MONTH}(0[1-9]|[12]\d|3[01])"),
+}
 
 
 def misreading_notices(
@@ -38,6 +48,7 @@ def misreading_notices(
             "Read as numbers, but they look like Excel's serial dates: {}. If they are, name the "
             "column as date in `types`.",
         ),
+        *(_date_format_notices(schema, sample, typed) if table.from_file else []),
         *feature_notice(
             strings,
             "numbers_as_strings",
@@ -64,19 +75,50 @@ def _are_serials(feature: Feature) -> bool:
     return _RECENT_SERIALS[0] <= low and high <= _RECENT_SERIALS[1]
 
 
+def _date_format_notices(schema: Schema, sample: Floats, typed: Collection[str]) -> list[Notice]:
+    names = defaultdict(list)
+    for feature, values in zip(schema.features, sample.T, strict=True):
+        if feature.used and feature.name not in typed:
+            for date_format, pattern in _UNREAD_DATES.items():
+                if _all_match(pattern, feature, values):
+                    names[date_format].append(feature.name)
+    return [
+        notice
+        for date_format, found in names.items()
+        for notice in feature_notice(
+            found,
+            "possible_dates",
+            "Not read as dates, though they look like them: {}. If they are, name the column as "
+            f"date in `types`, and set `date_format` to {date_format}.",
+        )
+    ]
+
+
+def _all_match(pattern: re.Pattern[str], feature: Feature, values: Floats) -> bool:
+    def matches(number: float) -> bool:
+        return bool(pattern.fullmatch(f"{number:.4f}".removesuffix(".0000")))
+
+    if feature.type == "categorical":
+        return all(map(pattern.fullmatch, feature.categories or [""]))
+    if feature.type != "numeric" or not all(map(matches, feature.bounds or [0])):
+        return False
+    distinct = np.unique(values[~np.isnan(values)])
+    return len(distinct) >= MIN_OTHER_VALUES and all(map(matches, distinct))
+
+
 def _sentinel_notices(schema: Schema, sample: Floats, from_file: bool) -> list[Notice]:
     remedy = "list it in `missing_values`" if from_file else "send null in its place"
     return [
         Notice(
             code="possible_sentinel",
-            message=f"In {quoted(feature.name)}, {listed([int(end) if end == int(end) else end])} "
+            message=f"In {quoted(feature.name)}, {text} "
             f"recurs far from the other values. If it stands for no value, {remedy}.",
             feature=feature.name,
         )
         for feature, values in zip(schema.features, sample.T, strict=True)
-        if feature.used and feature.type == "numeric"
-        for end in feature.bounds or ()
-        if _SENTINEL.fullmatch(as_text(end)) and _stands_apart(end, values)
+        if feature.used and feature.type in ("numeric", "date")
+        for end, text in zip(feature.bounds or (), map(as_text, feature.range or ()), strict=True)
+        if (_SENTINEL.fullmatch(text) or text in _DATE_SENTINELS) and _stands_apart(end, values)
     ]
 
 

@@ -35,6 +35,7 @@ _DECLARATION = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t]*\n', re.IGNORECASE)
 _QUOTED_NAMES = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')  # as R's write.table has them
 # A single column of amounts, whose commas are decimal marks and no delimiters.
 _AMOUNTS_UNDER_A_NAME = re.compile(r"[^,;\t|\n]+\n(?=[^,]*+,)(?:(?:-?[\d.]++(?:,\d++)?|NA)?\n)++")
+_NUMBER_WITH_COMMAS = re.compile(r"[-+$€£]?[\d.]++(?:,\d++)++(?:\.\d++)?[%€]?")
 _GAP = re.compile(r"(?:[^\s.!?]|\d\.)[ \t]{2,}\S")  # not the two spaces after a sentence
 _SPACED_NUMBERS = re.compile(r"(?:\A|\n) *[-+.\d]+ {2,}[-+.\d]+ +[-+.\d]+ ")
 
@@ -191,7 +192,11 @@ def find_delimiter(sample: str, quote: str | None) -> str:
     fits = {mark: _fit(sample, Dialect(mark, quote)) for mark in marks}
     best = max(fits.values(), default=0)
     # Aligned columns may have a tab in one of their gaps.
-    may_be_aligned = not best or (fits.get("\t") == best and _SPACED_NUMBERS.search(sample))
+    may_be_aligned = (
+        not best
+        or (fits.get("\t") == best and _SPACED_NUMBERS.search(sample))
+        or (fits.get(",") == best and _are_decimal_commas(sample))
+    )
     if may_be_aligned and _is_aligned(sample, quote):
         return " "
     if not best:
@@ -203,6 +208,13 @@ def find_delimiter(sample: str, quote: str | None) -> str:
             f"The lines split as well at {first!r} as at {rivals[0]!r}. Set `delimiter`.",
         )
     return first
+
+
+def _are_decimal_commas(sample: str) -> bool:
+    """Whether the first line has no comma, and the other lines have them only inside numbers."""
+    names, *rows = _table_lines(sample) or [""]
+    words = (word for row in rows for word in row.split() if "," in word)
+    return "," not in names and all(map(_NUMBER_WITH_COMMAS.fullmatch, words))
 
 
 def find_gutters(sample: str) -> list[int]:

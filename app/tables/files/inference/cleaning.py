@@ -21,7 +21,7 @@ def clean_cells(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
 def clean_texts(cells: pa.Array) -> pa.Array:
     if not pa.types.is_string(cells.type):
         return cells
-    # One look at the bytes spares most blocks of numbers all work cell by cell.
+    # Most blocks of numbers have no blanks or accents, which one scan of their bytes shows.
     data = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
     if data.max(initial=0) > 127:
         encoded = cells.dictionary_encode()
@@ -46,7 +46,11 @@ def mask_markers(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
 def mask_number_markers(values: pa.Array, missing_values: Sequence[str]) -> pa.Array:
     """Null where a value that has been read equals a marker by value, as -999.0 equals -999."""
     markers = MissingMarkers(missing_values)
-    if not markers.numbers or pa.types.is_timestamp(values.type):
+    if pa.types.is_timestamp(values.type):
+        return pc.if_else(
+            pc.is_in(values, pa.array(markers.microseconds, values.type)), None, values
+        )
+    if not markers.numbers:
         return values
     if pa.types.is_string(values.type):
         spelled = [text for text in values.unique().drop_null().to_pylist() if text in markers]

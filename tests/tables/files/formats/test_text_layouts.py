@@ -113,6 +113,20 @@ def test_columns_aligned_with_spaces_are_read(content, header_row):
 @pytest.mark.parametrize(
     "content",
     [
+        "x1     x2    x3\n1,5    1200  a\n-2,25     7  b\n",
+        "x1 x2 x3\n1,5 1200,0 a\n-2,25 7,0 b\n",
+        "x1     x2        x3\n1.5    1,200.00  a\n-2.25      7.00  b\n",
+        "x1,x2,x3\n\uff11\uff0e\uff15,\uff11\uff12\uff10\uff10,a\n\uff0d\uff12.25,7,b\n",
+    ],
+    ids=["decimal commas", "single spaces", "thousands", "full-width digits"],
+)
+def test_numbers_keep_their_commas_and_may_be_full_width(content):
+    assert read(content).values == {"x1": [1.5, -2.25], "x2": [1200, 7], "x3": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
         "city       age  kind\nNew York   31   a\nSan Jose        b\nLos Altos  22   a\n",
         "       city age kind\n1  New York  31    a\n2  San Jose  NA    b\n3 Los Altos  22    a\n",
     ],
