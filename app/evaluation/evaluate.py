@@ -8,15 +8,16 @@ from operator import add
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, row_slices
+from app.classifiers.arrays import Ints, row_slices
 from app.errors import Invalid
+from app.evaluation.drift import DriftTest
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Drift, Method, Metrics
 from app.evaluation.statistics import PredictionStats
 from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.cells import ClassMatcher
-from app.pipeline.drift import bin_counts, bin_starts
+from app.pipeline.drift import bin_counts
 from app.pipeline.input_warnings import InputBounds
 from app.pipeline.model import Pipeline
 from app.pipeline.postprocessing import DecisionRule
@@ -26,7 +27,6 @@ from app.tables.table import Column
 from app.values import Label, as_text, listed, quoted
 
 MAX_WARNINGS = 50
-MODERATE, LARGE = 0.1, 0.25
 
 _WARNING_TEXTS = {
     "imputed": "has no value",
@@ -83,7 +83,7 @@ def evaluate(
         for (code, name), count in found.warnings.most_common(MAX_WARNINGS)
     ]
     metrics = compute_metrics([found.stats], pipeline.classes, rule, method)
-    return metrics, _drift(pipeline, found.bins, rows), notices
+    return metrics, _drift(pipeline, found), notices
 
 
 def batch_slices(pipeline: Pipeline, batch: Batch) -> Iterator[slice]:
@@ -122,19 +122,7 @@ def _measure_batch(pipeline: Pipeline, rule: DecisionRule, batch: Batch, y: Ints
     )
 
 
-def _drift(pipeline: Pipeline, bins: Ints, rows: int) -> list[Drift]:
-    indexes = pipeline.reference.indexes(pipeline.schema, bins)
-    levels = np.digitize(indexes - _by_chance(pipeline, rows), [MODERATE, LARGE]).tolist()
-    drift = [
-        Drift(feature=feature.name, psi=psi, level=("stable", "moderate", "large")[level])
-        for feature, psi, level in zip(pipeline.schema.features, indexes, levels, strict=True)
-        if feature.used
-    ]
-    return sorted(drift, key=lambda each: -each.psi)
-
-
-def _by_chance(pipeline: Pipeline, rows: int) -> Floats:
-    """Two samples of one population, of m and n rows in B bins, have about (B − 1)(1/m + 1/n)."""
-    counts, starts = pipeline.reference.counts, bin_starts(pipeline.schema)
-    filled = np.add.reduceat(np.sign(counts), starts[:-1])
-    return np.asarray((filled - 1) * (1 / counts[: starts[1]].sum() + 1 / rows))
+def _drift(pipeline: Pipeline, found: _Measurements) -> list[Drift]:
+    out_of_range = [found.warnings["out_of_range", name] for name in pipeline.schema.names]
+    test = DriftTest(pipeline.schema, pipeline.reference)
+    return test.measure(found.bins, np.array(out_of_range)).entries(test.used)

@@ -38,11 +38,11 @@ class DriftReference:
         edges[repeated] = np.nextafter(edges[repeated], -np.inf)
         return cls(edges, bin_counts(schema, edges, batch))
 
-    def indexes(self, schema: Schema, counts: Ints) -> Floats:
-        """Return each feature's PSI, given the bin counts of the new rows."""
-        starts = bin_starts(schema)
-        old, new = ((c / c[: starts[1]].sum()).clip(MIN_SHARE) for c in (self.counts, counts))
-        return np.asarray(np.add.reduceat((new - old) * np.log(new / old), starts[:-1]))
+
+def psi_terms(new: Floats, old: Floats) -> Floats:
+    """Return each bin's term of the PSI, given its shares of the new and training rows."""
+    new, old = new.clip(MIN_SHARE), old.clip(MIN_SHARE)
+    return np.asarray((new - old) * np.log(new / old))
 
 
 def bin_starts(schema: Schema) -> Ints:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import entropy
 
+from app.evaluation.drift import DriftTest
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.drift import DriftReference, bin_counts
 from app.pipeline.schema import Feature, Schema
@@ -17,7 +18,8 @@ def batch(*columns):
 def psi(features, old, new):
     schema = Schema(features=features)
     reference = DriftReference.of(schema, old)
-    return reference.indexes(schema, bin_counts(schema, reference.edges, new))
+    counts = bin_counts(schema, reference.edges, new)
+    return DriftTest(schema, reference).measure(counts, np.zeros(len(features))).psi
 
 
 def test_a_number_has_a_bin_for_missing_values_and_one_for_each_decile():

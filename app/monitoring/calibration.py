@@ -1,0 +1,111 @@
+"""How a version's probabilities compared with the outcomes of held-out rows.
+
+Each class's probabilities are cut into groups. Within a group they are corrected by the linear map
+that takes the held-out rows' mean probability to the share of them that were positive, and keeps
+probabilities between 0 and 1. A model that was right is left as it is. One that was overconfident,
+or was fitted with class weights, is put right.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints
+from app.classifiers.predictions import Predictions
+from app.evaluation.schemas import CalibrationCurve, Metrics
+from app.evaluation.statistics import BINS
+from app.pipeline.score_histogram import ScoreHistogram, score_bins
+
+MAX_GROUPS = 24
+
+
+@dataclass(frozen=True)
+class HeldOutCalibration:
+    """The arrays are classes by groups, in rising order of probability."""
+
+    rows: Floats
+    sums: Floats
+    """The sum of those rows' probabilities."""
+    positives: Floats
+    groups: Ints | None
+    """The group of each score bin, as classes by bins. None if the groups are tenths."""
+
+    @classmethod
+    def of(cls, held_out: Predictions, y: Ints) -> Self:
+        """The groups are equal steps along the ROC curve, so a rare class gets its share."""
+        histogram = ScoreHistogram.of(held_out)
+        rows, sums = histogram.rows.sum(axis=0), histogram.sums.sum(axis=0)
+        positives = np.zeros_like(rows)
+        np.add.at(positives, (y, score_bins(held_out)[np.arange(len(y)), y]), 1)
+        steps = np.mean(group_shares(positives, rows), axis=0)
+        size = int(np.clip(np.sqrt(len(y)) / 2, 3, MAX_GROUPS))
+        groups = ((np.cumsum(steps, axis=1) - steps / 2) * size).astype(np.int64).clip(0, size - 1)
+        rows, sums, positives = _add_by_group(np.array([rows, sums, positives]), groups, size)
+        return cls(rows, sums, positives, groups)
+
+    @classmethod
+    def of_curves(cls, metrics: Metrics) -> Self | None:
+        """From the calibration curves, which are all that a version of release 0.1.0 stored.
+
+        A class without a curve gets the mean of the others, or of two classes the mirror image.
+        """
+        tables = {c.label: _tabulate(c.calibration) for c in metrics.curves if c.calibration}
+        if not tables:
+            return None
+        other: Floats = np.mean(list(tables.values()), axis=0)
+        if len(metrics.per_class) == 2:
+            rows, sums, positives = next(iter(tables.values()))[:, ::-1]
+            other = np.array([rows, rows - sums, rows - positives])
+        by_class = [tables.get(each.label, other) for each in metrics.per_class]
+        rows, sums, positives = np.stack(by_class, axis=1)
+        return cls(rows, sums, positives, None)
+
+    @classmethod
+    def unknown(cls, n_classes: int, n_bins: int) -> Self:
+        """No held-out rows: each bin is a group, and nothing is corrected."""
+        nothing = np.zeros((n_classes, n_bins))
+        return cls(nothing, nothing, nothing, np.tile(np.arange(n_bins), (n_classes, 1)))
+
+    def group(self, scores: ScoreHistogram) -> tuple[Floats, Floats]:
+        """The histogram's rows and sums by group, with the shape (2, classes, groups)."""
+        groups, size = self.groups, self.rows.shape[1]
+        if groups is None:
+            means = scores.sums / scores.rows.clip(1)
+            groups = (means * BINS + 1e-9).astype(np.int64).clip(0, BINS - 1)
+        return _add_by_group(scores.rows, groups, size), _add_by_group(scores.sums, groups, size)
+
+    def correct(self, rows: Floats, sums: Floats) -> Floats:
+        """How many of these rows, with these sums of probabilities, are expected to be positive."""
+        excess = self.positives - self.sums
+        raised = (rows - sums) * excess.clip(0) / (self.rows - self.sums).clip(1e-300)
+        lowered = sums * (-excess).clip(0) / self.sums.clip(1e-300)
+        return np.asarray((sums + raised - lowered).clip(0, rows))
+
+    @property
+    def variances(self) -> Floats:
+        """Of each group's share of positives, under Jeffreys' prior."""
+        shares = (self.positives + 0.5) / (self.rows + 1)
+        return np.asarray(shares * (1 - shares) / (self.rows + 1))
+
+
+def group_shares(positives: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    """Each group's share of its class's positives, and of its negatives."""
+    ups, downs = (
+        side / side.sum(axis=1, keepdims=True).clip(1e-12) for side in (positives, rows - positives)
+    )
+    return ups, downs
+
+
+def _add_by_group(values: Floats, groups: Ints, size: int) -> Floats:
+    """Add up the last axis into `size` groups."""
+    lines = np.arange(values[..., 0].size).reshape(*values.shape[:-1], 1)
+    totals = np.bincount((lines * size + groups).ravel(), values.ravel(), lines.size * size)
+    return totals.astype(float).reshape(*values.shape[:-1], size)
+
+
+def _tabulate(curve: CalibrationCurve) -> Floats:
+    """A curve's rows, sums and positives in each tenth, the empty ones included."""
+    rows, predicted = np.array(curve.rows), np.array(curve.predicted)
+    tenths = (predicted * BINS + 1e-9).astype(np.int64).clip(0, BINS - 1)
+    return _add_by_group(np.array([rows, rows * predicted, rows * curve.observed]), tenths, BINS)

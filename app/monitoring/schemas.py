@@ -1,0 +1,87 @@
+"""What served rows say about a version, as the monitor and the `drift` job answer it."""
+
+from pydantic import Field
+
+from app.evaluation.drift import DriftLevel
+from app.evaluation.schemas import Drift
+from app.notices import Notice
+from app.tables.request_data import Data
+from app.values import Input, Label, Value
+
+
+class ClassShare(Value):
+    label: Label
+    share: float
+    """The share of the rows that were given this class."""
+    training_share: float | None
+    """The share of the training rows that belong to it. Null without validation."""
+    held_out_share: float | None
+    """The share of the validation's held-out rows that were given it."""
+
+
+class ScoreDrift(Value):
+    """The drift of the probabilities from those of held-out rows, or else of the classes given."""
+
+    psi: float
+    level: DriftLevel
+
+
+class Predicted(Value):
+    classes: list[ClassShare]
+    scores: ScoreDrift | None
+    """Null without validation."""
+
+
+class EstimatedFigure(Value):
+    """A figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Estimated(Value):
+    """The performance that the probabilities imply. It follows a change in which rows are sent,
+    and cannot see a change in how their outcomes arise."""
+
+    accuracy: EstimatedFigure
+    roc_auc: EstimatedFigure | None
+    """Null if the rows are expected to be all of one class."""
+    corrected: bool
+    """Whether the probabilities were corrected by held-out rows. Without validation they cannot
+    be, and the intervals run from 0 to 1."""
+
+
+class Distribution(Value):
+    """The shares of rows in a feature's bins."""
+
+    feature: str
+    bins: list[str]
+    training: list[float]
+    live: list[float]
+
+
+class Summary(Value):
+    rows: int
+    drift: list[Drift]
+    """Largest first. A period of a model with over 50 features lists only the leading ones."""
+    predicted: Predicted | None
+    """Null without rows."""
+    estimated: Estimated | None
+    """Null without rows, or without probabilities."""
+    alerts: list[Notice]
+    """Those about features are ordered by how much the model relies on the feature."""
+    distributions: list[Distribution] = Field(default=[], exclude_if=lambda found: not found)
+    """Of up to 24 features: those that drifted, then those that the model relies on most. Absent
+    from a period."""
+
+
+class DriftRequest(Input):
+    data: Data
+    """Labels are not needed, and are ignored. Arrays follow the model's features."""
+
+
+class DriftReport(Summary):
+    model: str
+    version: int
+    warnings: list[Notice]

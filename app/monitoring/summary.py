@@ -1,0 +1,120 @@
+"""From counts to what they mean: drift, the classes given, expected performance and alerts."""
+
+import numpy as np
+
+from app.classifiers.arrays import Ints
+from app.evaluation.drift import DriftTest, FeatureDrift
+from app.evaluation.schemas import Metrics
+from app.monitoring import alerts
+from app.monitoring.calibration import HeldOutCalibration
+from app.monitoring.counts import Counts
+from app.monitoring.distributions import distribution
+from app.monitoring.estimation import PerformanceEstimator
+from app.monitoring.predicted import held_out_classes, score_drift
+from app.monitoring.schemas import ClassShare, Distribution, Estimated, Predicted, Summary
+from app.pipeline.score_histogram import ScoreHistogram, score_bin_count
+from app.registry.artifact import Artifact
+
+MAX_DISTRIBUTIONS = 24
+MAX_PERIOD_FEATURES = 50
+
+
+class Summarizer:
+    """Summarises the counts of one version. It reads nothing but the artifact."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self._pipeline = pipeline = artifact.pipeline
+        self._validation = validation = artifact.report.metrics
+        self._test = DriftTest(pipeline.schema, pipeline.reference)
+        self._positions = {name: at for at, name in enumerate(pipeline.schema.names)}
+        importances = (validation.importance if validation else None) or []
+        relied_on = [each.feature for each in importances if (each.importance or 0) > 0]
+        self._ranks = {name: rank for rank, name in enumerate(relied_on, 1)}
+        self._rank_array = np.array([self._ranks.get(name, np.inf) for name in self._positions])
+
+        self._calibration = HeldOutCalibration.of_curves(validation) if validation else None
+        n_classes = len(pipeline.classes)
+        self._estimator = PerformanceEstimator.of(
+            self._calibration or HeldOutCalibration.unknown(n_classes, score_bin_count(n_classes)),
+            validation if self._calibration else None,
+        )
+
+    def summarize(
+        self, counts: Counts, metrics: Metrics | None = None, keep: Summary | None = None
+    ) -> Summary:
+        """`metrics` are those of the rows with an outcome. For a period, `keep` is the summary of
+        the whole span: its leading features are listed, and no distributions are."""
+        validation = self._validation
+        found = [*alerts.measured_drop(metrics, validation)] if metrics and validation else []
+        if not counts.rows:
+            return Summary(rows=0, drift=[], predicted=None, estimated=None, alerts=found)
+
+        drift = self._test.measure(counts.bins, counts.out_of_range)
+        order = self._by_importance(drift)
+        drifted = order[drift.levels[order] > 0]
+        bad_cells = alerts.bad_cells(self._test, drift)
+        predicted = self._predicted(counts.scores)
+        estimated = self._estimated(counts.scores, unfamiliar=bad_cells.max())
+        leading = np.append(drifted, order[drift.levels[order] == 0])[:MAX_DISTRIBUTIONS]
+        n_alerts = min(len(drifted), alerts.MAX_FEATURES)
+        shown = [self._distribution(counts, at) for at in (leading[:n_alerts] if keep else leading)]
+
+        if estimated and validation:
+            found += alerts.estimated_drop(estimated, validation)
+        found += alerts.data_quality(self._test, drift, bad_cells, order)
+        found += alerts.feature_drift(shown[:n_alerts], len(drifted), self._ranks)
+        found += alerts.prediction_drift(predicted)
+        return Summary(
+            rows=counts.rows,
+            drift=drift.entries(self._listed(drift, leading, keep)),
+            predicted=predicted,
+            estimated=estimated,
+            alerts=found,
+            distributions=[] if keep else shown,
+        )
+
+    def _by_importance(self, drift: FeatureDrift) -> Ints:
+        """The positions of the used features. Those of no known importance go by their PSI."""
+        used = self._test.used
+        return np.asarray(used[np.lexsort([-drift.psi[used], self._rank_array[used]])])
+
+    def _listed(self, drift: FeatureDrift, leading: Ints, span: Summary | None) -> list[int]:
+        used = self._test.used
+        if span is None or len(used) <= MAX_PERIOD_FEATURES:
+            return list(used.tolist())
+        kept = {self._positions[each.feature] for each in span.distributions}
+        return sorted(kept.union(leading[drift.levels[leading] > 0].tolist()))
+
+    def _distribution(self, counts: Counts, at: int) -> Distribution:
+        schema, reference = self._pipeline.schema, self._pipeline.reference
+        bins = slice(*self._test.bounds[at : at + 2])
+        return distribution(
+            schema,
+            schema.features[at],
+            reference.edges[at],
+            reference.counts[bins],
+            counts.bins[bins],
+        )
+
+    def _predicted(self, scores: ScoreHistogram) -> Predicted:
+        classes, validation = self._pipeline.classes, self._validation
+        training = held_out = [None] * len(classes)
+        if validation is not None:
+            support = np.array([each.support for each in validation.per_class])
+            training = (support / support.sum()).tolist()
+            held_out = (held_out_classes(validation) / validation.rows).tolist()
+        shares = scores.predicted / scores.predicted.sum()
+        return Predicted(
+            classes=[
+                ClassShare(label=label, share=share, training_share=true, held_out_share=given)
+                for label, share, true, given in zip(
+                    classes, shares, training, held_out, strict=True
+                )
+            ],
+            scores=score_drift(scores, validation, self._calibration) if validation else None,
+        )
+
+    def _estimated(self, scores: ScoreHistogram, unfamiliar: float) -> Estimated | None:
+        if not self._pipeline.probabilistic:
+            return None
+        return self._estimator.estimate(scores, unfamiliar)
