@@ -58,6 +58,7 @@ def _hand_to_monitoring(predictor: Predictor, reply: Reply, services: Services) 
             reply.predictions,
             counted,
             reply.record,
+            not reply.warnings,
         )
         services.traffic.add(served)
 

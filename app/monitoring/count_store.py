@@ -95,6 +95,11 @@ def read_totals(
         yield Slot(model, version, row.start, row.seconds), _totals(row)
 
 
+def sum_totals(connection: Connection, model: str, version: int, since: int, until: int) -> Totals:
+    slots = read_totals(connection, model, version, since, until)
+    return sum((totals for _, totals in slots), Totals())
+
+
 def rows_by_version(connection: Connection, model: str, since: int, until: int) -> dict[int, int]:
     """The rows of each version that served in the span, newest version first."""
     query = (

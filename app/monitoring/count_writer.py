@@ -9,7 +9,6 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from uuid import uuid4
 
-import numpy as np
 from sqlalchemy import delete, update
 
 from app.classifiers.predictions import Predictions
@@ -42,12 +41,12 @@ class CountWriter:
                 groups[request.model, request.version, request.time // HOUR].append(request)
         for group in groups.values():
             first = group[0]
-            values, predictions = first.batch.values, first.predictions
-            if len(group) > 1:
-                values = np.concatenate([request.batch.values for request in group])
-                predictions = Predictions.concatenate([request.predictions for request in group])
-            totals = Totals.of(first.binner.count(values, predictions))
-            self._add(Slot.at(first.model, first.version, first.time), totals)
+            found = first.binner.count(
+                [request.batch.values for request in group],
+                Predictions.concatenate([request.predictions for request in group]),
+                ordinary=all(request.ordinary for request in group),
+            )
+            self._add(Slot.at(first.model, first.version, first.time), Totals.of(found))
 
     def drop(
         self, model: str, version: int, time: float, *, uncounted: int = 0, unlogged: int = 0

@@ -1,5 +1,6 @@
 """Histograms of the rows that a version predicted. Those of separate batches can be added."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,8 +15,10 @@ from app.pipeline.model import Pipeline
 from app.pipeline.schema import Schema
 from app.pipeline.score_histogram import ScoreHistogram
 
+MIN_PART_CELLS = 8192
+"""Smaller batches cost less to concatenate than to count one at a time."""
 LINE_CELLS = 1024
-LINES_AT_ONCE = 128
+LINES_AT_ONCE = 48
 """At most 255, so that a sum over the lines fits in a byte."""
 
 
@@ -29,7 +32,7 @@ class Counts:
 
     @classmethod
     def of(cls, pipeline: Pipeline, batch: Batch, predictions: Predictions) -> "Counts":
-        return Binner(pipeline).count(batch.values, predictions)
+        return Binner(pipeline).count([batch.values], predictions)
 
     @classmethod
     def empty(cls, pipeline: Pipeline) -> Self:
@@ -93,48 +96,63 @@ class Binner:
         self._number_bins = starts[numbers] + np.arange(len(DECILES) + 2)[:, None]
         self._cuts = np.vstack(
             [
-                np.full(len(numbers), -np.inf),
                 np.sort(pipeline.reference.edges[numbers]).T,
+                np.full(len(numbers), -np.inf),
                 np.nextafter(bounds.lows[numbers], -np.inf),
                 bounds.highs[numbers],
             ]
         )
 
-    def count(self, values: Floats, predictions: Predictions) -> Counts:
-        """`values` are those of a `Batch`."""
+    def count(
+        self, parts: Sequence[Floats], predictions: Predictions, *, ordinary: bool = False
+    ) -> Counts:
+        """`parts` are the values of batches. `ordinary` says that none of them drew an input
+        warning, which saves looking for missing and out-of-range numbers."""
+        n_rows = len(predictions.choices)
+        if n_rows * self._n_features < MIN_PART_CELLS * len(parts):
+            parts = [np.concatenate(parts)]
         bins, outside = np.zeros(self._n_bins, np.int64), np.zeros(self._n_features, np.int64)
-        if len(self._categories):
+        bins[self._unused_bins] = n_rows
+        for part in parts if len(self._categories) else ():
             # A missing value goes to its feature's first bin, and an unseen one (-1) to the second.
-            cells = np.fmax(values[:, self._categories] + 2, 0) + self._category_starts
+            cells = np.fmax(part[:, self._categories] + 2, 0) + self._category_starts
             bins += np.bincount(cells.astype(np.int64).ravel("K"), minlength=self._n_bins)
         if len(self._numbers):
-            only_numbers = len(self._numbers) == self._n_features
-            above = _count_above(values if only_numbers else values[:, self._numbers], self._cuts)
+            if len(self._numbers) < self._n_features:
+                parts = [part.take(self._numbers, axis=1) for part in parts]
+            above = _count_above(parts, self._cuts[: len(DECILES)] if ordinary else self._cuts)
+            present, from_low, past_high = (n_rows, n_rows, 0) if ordinary else above[-3:]
+            outside[self._numbers] = present - from_low + past_high
             # The rows in each bin or a later one: all of them, those with a value, and so on.
-            bins[self._number_bins[0]] = len(values)
-            bins[self._number_bins[1:]] = above[:-2]
-            bins[self._number_bins[:-1]] -= above[:-2]
-            outside[self._numbers] = above[0] - above[-2] + above[-1]
-        bins[self._unused_bins] = len(values)
+            onward = np.zeros((len(DECILES) + 3, len(self._numbers)), np.int64)
+            onward[0], onward[1], onward[2:-1] = n_rows, present, above[: len(DECILES)]
+            bins[self._number_bins] = onward[:-1] - onward[1:]
         return Counts(bins, outside, ScoreHistogram.of(predictions))
 
 
 @np.errstate()  # Restores the buffer size.
-def _count_above(values: Floats, cuts: Floats) -> Ints:
+def _count_above(parts: Sequence[Floats], cuts: Floats) -> Ints:
     """Count the values of each column that exceed each of its cuts. Returns cuts by columns.
 
     NumPy is fast only along a long, contiguous axis, so several rows are compared as one line.
     """
-    # With its usual buffer, NumPy would copy the operands before comparing them.
-    np.setbufsize(64)
+    # With a buffer longer than a line, NumPy would copy the operands before comparing them.
+    np.setbufsize(LINE_CELLS // 4)
     n_cuts, width = cuts.shape
-    rows_a_line = max(1, min(LINE_CELLS // width, len(values)))
-    rest = len(values) % rows_a_line
-    lines = values[rest:].reshape(-1, 1, rows_a_line * width)
+    rows_a_line = max(1, LINE_CELLS // width)
     line_cuts = np.tile(cuts, rows_a_line)
-    above = np.zeros(line_cuts.shape, np.int64)
-    above[:, : rest * width] = values[:rest].ravel() > line_cuts[:, : rest * width]
-    for start in range(0, len(lines), LINES_AT_ONCE):
-        exceeds = lines[start : start + LINES_AT_ONCE] > line_cuts
-        above += exceeds.view(np.uint8).sum(axis=0, dtype=np.uint8)
-    return np.asarray(above.reshape(n_cuts, rows_a_line, width).sum(axis=1))
+    above = np.zeros(line_cuts.shape, np.uint32)
+    for part in _in_whole_lines(parts, rows_a_line):
+        lines = part.reshape(-1, 1, rows_a_line * width)
+        for start in range(0, len(lines), LINES_AT_ONCE):
+            exceeds = lines[start : start + LINES_AT_ONCE] > line_cuts
+            above += np.add.reduce(exceeds.view(np.uint8), axis=0, dtype=np.uint8)
+    return np.asarray(above.reshape(n_cuts, rows_a_line, width).sum(axis=1, dtype=np.uint32), int)
+
+
+def _in_whole_lines(parts: Sequence[Floats], rows_a_line: int) -> Iterator[Floats]:
+    """The same rows. Those left over come last, padded with NaN, which exceeds no cut."""
+    left_over = [part[: len(part) % rows_a_line] for part in parts]
+    yield from (part[len(rest) :] for part, rest in zip(parts, left_over, strict=True))
+    padding = np.full((-sum(map(len, left_over)) % rows_a_line, parts[0].shape[1]), np.nan)
+    yield np.concatenate([*left_over, padding])

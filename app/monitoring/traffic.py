@@ -19,10 +19,10 @@ DRAIN_SECONDS = 1
 FLUSH_SECONDS = 2
 REQUEST_BYTES = 2_000
 """What a request's objects take besides their arrays' contents."""
-# Enough rows to share NumPy's overhead, and few enough to be still in the processor's cache.
-DRAIN_BYTES = 640 << 10
-# More than this would hold up the event loop for over a millisecond.
-MAX_LOOP_DRAIN_BYTES = 2 << 20
+# Either is enough to share NumPy's overhead, and is counted in a millisecond or two.
+DRAIN_BYTES = 2 << 20
+DRAIN_REQUESTS = 256
+MAX_LOOP_DRAIN_BYTES = 2 * DRAIN_BYTES
 
 
 class Record(Protocol):
@@ -46,6 +46,8 @@ class Served(NamedTuple):
     counted: bool
     record: Record | None
     """None unless the log is on."""
+    ordinary: bool = False
+    """True if the rows are known to have drawn no input warning."""
 
 
 class Consumer(Protocol):
@@ -67,7 +69,7 @@ class TrafficBuffer:
     ) -> None:
         self._consumers, self._max_bytes, self._on_overflow = consumers, max_bytes, on_overflow
         self._served: list[Served] = []
-        self._bytes = 0
+        self._bytes, self._drain_bytes = 0, min(DRAIN_BYTES, max_bytes // 2)
         self._lock, self._drain_lock = threading.Lock(), threading.RLock()
         self._drainer = Periodic("traffic", DRAIN_SECONDS, self.drain)
 
@@ -91,8 +93,9 @@ class TrafficBuffer:
 
         Under load this costs less than a thread does, which must contend for the interpreter.
         """
-        is_due = min(DRAIN_BYTES, self._max_bytes // 2) <= self._bytes <= MAX_LOOP_DRAIN_BYTES
-        if is_due and self._drain_lock.acquire(blocking=False):
+        if self._bytes < self._drain_bytes and len(self._served) < DRAIN_REQUESTS:
+            return
+        if self._bytes <= MAX_LOOP_DRAIN_BYTES and self._drain_lock.acquire(blocking=False):
             try:
                 self.drain()
             finally:

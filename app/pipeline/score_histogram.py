@@ -35,7 +35,7 @@ def score_bins(predictions: Predictions) -> Ints:
     if (probabilities := predictions.probabilities) is None:
         log_odds = margins(predictions.scores)
     else:
-        log_odds = np.log(probabilities / abs(1 - probabilities))
+        log_odds = np.log((probabilities / abs(1 - probabilities)).astype(np.float32))
     size = score_bin_count(log_odds.shape[1])
     positions = np.arcsinh(log_odds / 2) * (size / (2 * REACH)) + size // 2
     return np.asarray(positions.clip(0, size - 1).astype(np.int64))

@@ -7,6 +7,8 @@ validators.
 import ctypes
 import platform
 
+import numpy as np
+
 from app.pipeline.model import Pipeline
 
 BYTES_PER_VERSION = 48_000
@@ -17,6 +19,7 @@ BYTES_PER_KNN_VALUE = 4
 BYTES_PER_KNN_ROW = 32
 
 M_ARENA_MAX = -8
+HEAP_BLOCK_BYTES = 4 << 20
 
 
 def overhead_bytes(pipeline: Pipeline) -> int:
@@ -40,3 +43,6 @@ def share_one_heap() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+        # glibc keeps free heap of up to twice the largest block freed so far. With less than this,
+        # the batches that wait to be counted would fault in new pages, time after time.
+        np.empty(HEAP_BLOCK_BYTES, np.uint8)

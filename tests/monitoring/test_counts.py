@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from app.classifiers.predictions import Predictions
-from app.monitoring.counts import Counts
+from app.monitoring.counts import Binner, Counts
+from app.pipeline.batch import Batch
 from app.pipeline.drift import bin_counts
 from app.pipeline.rows import RowFormat
 from app.pipeline.score_histogram import ScoreHistogram, score_edges
@@ -61,6 +62,17 @@ def test_the_counts_of_parts_add_up_to_those_of_the_whole(model):
     stored = Counts.unflatten(first.flatten() + second.flatten(), Counts.empty(model.pipeline))
     for total in (first + second, stored):
         assert total.flatten() == pytest.approx(whole.flatten())
+
+
+@pytest.mark.parametrize("cuts", [[1, 2, 900], [9000, 9001, 20_000]])
+@pytest.mark.parametrize("ordinary", [True, False])
+def test_several_batches_are_counted_as_one(cuts, ordinary):
+    x = np.random.default_rng(0).poisson(2, size=(30_000, 3)).astype(float)
+    model = learn("lda", x[:500], [0, 1] * 250)
+    pipeline, batch = model.pipeline, Batch(x)
+    found = Binner(pipeline).count(np.split(x, cuts), pipeline.predict(batch), ordinary=ordinary)
+    assert (found.bins == bin_counts(pipeline.schema, pipeline.reference.edges, batch)).all()
+    assert not found.out_of_range.any()
 
 
 def test_scores_are_binned_by_the_class_that_was_given():
