@@ -87,7 +87,7 @@ def learn(algorithm, rows, labels, params=None, *, cuts=(), limits=None, runner=
     """Without validation, unless it is asked for."""
     request = request_for(rows, labels, algorithm=algorithm, params=params or {}, **spec)
     limits = limits or Limits()
-    pipeline, report = train(table_of(request, cuts), request, limits, lambda *_: None, runner)
+    pipeline, report, *_ = train(table_of(request, cuts), request, limits, lambda *_: None, runner)
     return Model(Predictor("model", 1, pipeline, limits), report)
 
 

@@ -19,6 +19,7 @@ from app.api.http.unknown_parameters import request_warnings
 from app.api.services import Services, ServicesDep
 from app.errors import Conflict, TooLarge, Unavailable
 from app.jobs.job import FileResult, Job, JobSpec, JobStatus, ScoringSummary
+from app.tasks.specs import CompareJob
 
 log = logging.getLogger(__name__)
 
@@ -105,9 +106,10 @@ def _result_response(request: Request, services: Services, job: Job) -> Response
         source = services.blobs.open(result.blob, f"The result of the job {job.id}")
         return download(source, result.blob.size, result.media_type, result.filename)
     result = result.with_notices(request_warnings(request.scope))
+    if result.created is not None or job.kind == CompareJob.kind:  # Its gate may move an alias.
+        services.predictors.refresh()
     if result.created is None:
         return Response(result.text, media_type="application/json")
-    services.predictors.refresh()
     return Response(result.text, 201, _location(request, result.created), "application/json")
 
 

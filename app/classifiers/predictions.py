@@ -48,7 +48,7 @@ class Predictions:
             Neighbours(*map(np.concatenate, zip(*neighbours, strict=True))) if neighbours else None,
         )
 
-    def __getitem__(self, rows: Flags) -> "Predictions":
+    def __getitem__(self, rows: Flags | Ints) -> "Predictions":
         """Select rows. The neighbours are dropped."""
         probabilities = None if self.probabilities is None else self.probabilities[rows]
         return Predictions(self.scores[rows], self.choices[rows], probabilities)

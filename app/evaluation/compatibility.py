@@ -1,4 +1,4 @@
-"""Detect breaking changes: requests valid for one version that fail or differ on another."""
+"""What differs between two versions: requests that would break, and how they decide."""
 
 from collections.abc import Iterator
 
@@ -48,6 +48,39 @@ def breaking_changes(old: Pipeline, new: Pipeline) -> list[Notice]:
     ]:
         warnings += [Notice(code=code, message=message)] * applies
     return warnings
+
+
+def decision_changes(old: Pipeline, new: Pipeline) -> list[Notice]:
+    """Return a warning for each of the threshold, the costs and the calibration that differs."""
+    before, after = (
+        {
+            "threshold": each.rule.threshold,
+            "costs": each.rule.costs,
+            "calibration": each.calibrator and type(each.calibrator).__name__.lower(),
+        }
+        for each in (old, new)
+    )
+    return [
+        Notice(
+            code=f"{name}_changed",
+            message=f"`{name}` is {_format_setting(after[name])} in the new version, and "
+            f"{_format_setting(before[name])} in the old one.",
+        )
+        for name in before
+        if before[name] != after[name]
+    ]
+
+
+def loses_decision(old: Pipeline, new: Pipeline) -> bool:
+    """Whether `old` has a threshold or costs, and `new` has neither."""
+    had, has = ((each.rule.threshold, each.rule.costs) != (None, None) for each in (old, new))
+    return had and not has
+
+
+def _format_setting(value: object) -> str:
+    if value is None:
+        return "not set"
+    return f"{value:.4g}" if isinstance(value, float) else quoted(value)
 
 
 def _format_positive_class(pipeline: Pipeline) -> str | None:

@@ -20,6 +20,7 @@ from app.evaluation.schemas import (
     Roc,
 )
 from app.evaluation.statistics import PredictionStats
+from app.evaluation.thresholds import operating_points, thresholds_at
 from app.pipeline.postprocessing import DecisionRule
 from app.values import Label
 
@@ -34,10 +35,11 @@ def compute_metrics(
 ) -> Metrics:
     """Compute the metrics over the pooled rows of all folds. ROC AUC is averaged over folds."""
     folds = [replace(fold, positive=rule.positive) for fold in folds]
+    scored = PredictionStats.pool(folds)
     grouped = method.group_by is not None or method.order_by is not None
-    stats = PredictionStats.pool(
-        list(map(_convert_to_percentiles, folds)) if grouped and _all_have_auc(folds) else folds
-    )
+    stats = scored
+    if grouped and _all_have_auc(folds):
+        stats = PredictionStats.pool(list(map(_convert_to_percentiles, folds)))
     support, total, costs = stats.confusion.sum(axis=1), stats.total, rule.cost_matrix
     per_class = [_compute_class_metrics(stats, k, label) for k, label in enumerate(classes)]
     positive = None if rule.positive is None else per_class[rule.positive]
@@ -62,8 +64,11 @@ def compute_metrics(
         mean_cost=None if costs is None else float((costs * stats.confusion).sum() / total),
         roc_auc_error=None if stats.score("roc_auc") is None else max(errors),
         spread=_compute_fold_deviations(folds) if len(folds) > 1 else None,
+        thresholds=operating_points(scored.rankings[rule.positive], rule.positive, costs)
+        if rule.positive is not None and stats.probability_stats and support.all()
+        else None,
         curves=[
-            compute_curves(stats, k, classes[k])
+            compute_curves(stats, k, classes[k], scored)
             for k in curve_classes
             if support[k] and np.count_nonzero(support) > 1
         ],
@@ -114,20 +119,38 @@ def _compute_fold_deviations(folds: Sequence[PredictionStats]) -> Headline:
     return Headline(**deviations)
 
 
-def compute_curves(stats: PredictionStats, k: int, label: Label) -> Curves:
-    """Compute class `k`'s one-vs-rest curves. It needs both positive and negative rows."""
+def compute_curves(
+    stats: PredictionStats, k: int, label: Label, scored: PredictionStats | None = None
+) -> Curves:
+    """Compute class `k`'s one-vs-rest curves. It needs both positive and negative rows.
+
+    If `stats` ranks the rows by percentile, the thresholds come from their probabilities, `scored`.
+    """
     tp, fp = _count_at_thresholds(stats.rankings[k])
     recall, fpr = tp / tp[-1], fp / fp[-1]
     shown = np.unique(np.searchsorted(recall + fpr, np.linspace(0, 2, POINTS + 1)))
+    cuts, lift = None, [_compute_lift(tp, fp, share) for share in LIFT_SHARES]
+    if stats.probability_stats is not None:
+        ranking = (scored or stats).rankings[k]
+        cuts = thresholds_at(ranking, (tp + fp)[shown] / (tp + fp)[-1])
+        lift = [
+            row.model_copy(update={"threshold": cut})
+            for row, cut in zip(lift, thresholds_at(ranking, np.array(LIFT_SHARES)), strict=True)
+        ]
     return Curves(
         label=label,
-        roc=Roc(false_positive_rate=fpr[shown].tolist(), true_positive_rate=recall[shown].tolist()),
+        roc=Roc(
+            false_positive_rate=fpr[shown].tolist(),
+            true_positive_rate=recall[shown].tolist(),
+            thresholds=cuts,
+        ),
         precision_recall=PrecisionRecall(
             recall=recall[shown[1:]].tolist(),
             precision=(tp[shown[1:]] / (tp + fp)[shown[1:]]).tolist(),
+            thresholds=cuts and cuts[1:],
         ),
         calibration=_compute_calibration_curve(stats, k),
-        lift=[_compute_lift(tp, fp, share) for share in LIFT_SHARES],
+        lift=lift,
     )
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from app.evaluation.verdict import ComparedMetric, Difference, Gate, Margin, Promotion, Verdict
 from app.notices import Notice
 from app.tables.request_data import Data
 from app.values import Input, Label, Value
@@ -60,11 +61,14 @@ class Method(Value):
 class Roc(Value):
     false_positive_rate: list[float]
     true_positive_rate: list[float]
+    thresholds: list[float] | None = None
+    """For each point, the probability that a row must exceed. Null without probabilities."""
 
 
 class PrecisionRecall(Value):
     recall: list[float]
     precision: list[float]
+    thresholds: list[float] | None = None
 
 
 class CalibrationCurve(Value):
@@ -83,6 +87,24 @@ class Lift(Value):
     """The share of the class's rows that are among these top rows."""
     precision: float
     lift: float
+    threshold: float | None = None
+    """The probability that these rows exceed. Null without probabilities."""
+
+
+class OperatingPoint(Value):
+    """What a threshold does. The rates are of the positive class."""
+
+    threshold: float
+    share: float
+    """Of the rows that are predicted positive."""
+    precision: float | None
+    recall: float
+    f1: float
+    accuracy: float
+    false_positives: float
+    false_negatives: float
+    mean_cost: float | None
+    """Under the decision's `costs`, if it has any."""
 
 
 class Curves(Value):
@@ -130,6 +152,8 @@ class Metrics(Headline):
     """The standard deviation of each metric over the folds."""
     curves: list[Curves]
     """The curves of the positive class if there is one, or else of the 20 largest classes."""
+    thresholds: list[OperatingPoint] | None = None
+    """From 0 to 1 in steps of 0.01. Null without a positive class or probabilities."""
     importance: list[Importance] | None = None
     """Permutation importances, largest first."""
 
@@ -165,13 +189,13 @@ class Evaluation(Value):
     warnings: list[Notice]
 
 
-_Selector = (
+VersionSelector = (
     Annotated[int, Field(ge=1, le=2**53)] | Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,63}$")]
 )
 
 
 class ComparisonRequest(Input):
-    versions: Annotated[list[_Selector], Field(min_length=2, max_length=2)]
+    versions: Annotated[list[VersionSelector], Field(min_length=2, max_length=2)]
     """The one in use, then its successor: numbers, aliases or `latest`."""
     data: Data | None = None
     """Rows to put to both, with or without labels. Arrays follow the first one's features."""
@@ -180,6 +204,16 @@ class ComparisonRequest(Input):
     """Renames labels before they are used, such as {">50K.": ">50K"}."""
     weights: str | None = None
     """A column of row weights, for the metrics. A row of weight 3 counts as three rows."""
+    metric: ComparedMetric | None = None
+    """Default: mean cost under `costs`; else log loss, or accuracy without probabilities."""
+    margin: Margin | None = None
+    """The largest loss that does not matter. Default: 2% of the first version's loss or error."""
+    group_by: str | None = None
+    """A column whose rows are not independent. Default: that of the versions' validation."""
+    order_by: str | None = None
+    """A column of times, for rows that depend on their neighbours. The default is as above."""
+    promote: Gate | None = None
+    """Move an alias from the first version to the second, if the verdict allows it."""
 
 
 class Transition(Value):
@@ -213,4 +247,9 @@ class Comparison(Value):
     """Null without `data`, or if a version cannot read it."""
     metrics: list[Metrics | None]
     """One for each version: on `data` if it has labels, or else from the version's validation."""
+    difference: Difference | None = None
+    """Null without labels, or if too few rows are new to both versions."""
+    verdict: Verdict | None = None
+    """On the second version. Null without labels."""
+    promotion: Promotion | None = None
     warnings: list[Notice]

@@ -174,13 +174,16 @@ def as_loss(metric: Metric, score: float | None) -> float:
     return score if metric == "log_loss" else 1 - score
 
 
-def _rank_scores(predictions: Predictions, y: Ints, weights: Floats | None) -> tuple[Ranking, ...]:
-    """Rank each class by log odds, which keeps the bins as fine near 1 as near 0."""
+def ranking_keys(predictions: Predictions) -> Floats:
+    """Each class is ranked by log odds, which keeps the bins as fine near 1 as near 0."""
     if (probabilities := predictions.probabilities) is None:
-        keys = margins(predictions.scores)
-    else:
-        with np.errstate(divide="ignore"):
-            keys = np.log(probabilities) - np.log1p(-probabilities.clip(0, 1))
+        return margins(predictions.scores)
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(probabilities) - np.log1p(-probabilities.clip(0, 1)))
+
+
+def _rank_scores(predictions: Predictions, y: Ints, weights: Floats | None) -> tuple[Ranking, ...]:
+    keys = ranking_keys(predictions)
     n_classes = keys.shape[1]
     capacity = int(np.clip(4 * CAPACITY // n_classes, 1_024, CAPACITY))
     classes = range(n_classes) if n_classes > 2 else [1]

@@ -1,7 +1,7 @@
 """The artifact: a trained model as one data-only zip, which is both stored and exported.
 
     manifest.json       format version, pipeline settings, training report, arrays' checksums
-    arrays/NAME.npy     numbers only; nothing is ever unpickled
+    arrays/NAME.npy     the pipeline's and the training record's; nothing is ever unpickled
 
 The container is a plain zip, whose own CRC covers the manifest.
 """
@@ -26,6 +26,7 @@ from app.registry.versions import StoredVersion
 from app.settings import Settings
 from app.storage.blobs import Blob, Blobs
 from app.storage.disk import FileCache, sha256
+from app.training.record import TrainingRecord
 from app.training.report import Report
 from app.values import Value, listed, quoted
 
@@ -84,10 +85,13 @@ class Manifest(FormatHeader, Value):
 class Artifact:
     pipeline: Pipeline
     report: Report
+    record: TrainingRecord | None = None
+    """Release 0.1.0 kept none."""
 
 
 def write_artifact(artifact: Artifact, file: IO[bytes]) -> None:
     document, arrays = artifact.pipeline.save()
+    arrays |= artifact.record.arrays() if artifact.record else {}
     with zipfile.ZipFile(file, "w") as archive:
         manifest = Manifest(
             format="classifyd",
@@ -108,7 +112,10 @@ def read_artifact(file: IO[bytes], settings: Settings) -> Artifact:
                 name: _read_array(archive, name, entry, settings)
                 for name, entry in manifest.arrays.items()
             }
-        artifact = Artifact(Pipeline.restore(manifest.pipeline, arrays), manifest.report)
+        record = TrainingRecord.restore(arrays, len(manifest.report.classes))
+        recorded = record.arrays() if record else {}
+        fitted = {name: array for name, array in arrays.items() if name not in recorded}
+        artifact = Artifact(Pipeline.restore(manifest.pipeline, fitted), manifest.report, record)
         _check_agreement(artifact)
     except UnsupportedFormat:
         raise

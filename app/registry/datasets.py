@@ -50,10 +50,15 @@ class Datasets:
         self._blobs = blobs
 
     def add(
-        self, connection: Connection, name: str, profile: Profile, parts: Sequence[Blob]
+        self,
+        connection: Connection,
+        name: str,
+        profile: Profile,
+        parts: Sequence[Blob],
+        dataset_id: str | None = None,
     ) -> Dataset:
         """Register stored partitions as a new dataset, in the caller's transaction."""
-        dataset_id = uuid4().hex
+        dataset_id = dataset_id or new_dataset_id()
         connection.execute(
             insert(datasets).values(
                 id=dataset_id,
@@ -81,6 +86,14 @@ class Datasets:
         profile = upgrade_profile(Profile.model_validate_json(row.profile))
         return StoredDataset(profile, keys, row.name)
 
+    def find(self, checksum: str) -> str | None:
+        """The id of the oldest dataset with this checksum."""
+        field = f'"checksum":"{checksum}"'
+        query = select(datasets.c.id).where(datasets.c.profile.contains(field, autoescape=True))
+        with self._database.read() as connection:
+            found: str | None = connection.scalar(query.order_by(datasets.c.serial).limit(1))
+        return found
+
     def page(self, paging: Paging) -> Page[DatasetSummary]:
         shown = DatasetSummary.model_fields
         query = select(datasets.c.serial, *(datasets.c[name] for name in shown))
@@ -107,6 +120,10 @@ class Datasets:
             self._blobs.discard(connection, _partition_keys(connection, dataset_id))
             connection.execute(delete(partitions).where(partitions.c.dataset == dataset_id))
             connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
+
+
+def new_dataset_id() -> str:
+    return uuid4().hex
 
 
 def lock_dataset(connection: Connection, dataset_id: str) -> None:

@@ -1,5 +1,6 @@
 """The registry's versions: their database rows, and how the API shows them."""
 
+import logging
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
@@ -8,13 +9,15 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, u
 
 from app.errors import Conflict
 from app.notices import Notice
-from app.registry.models import ModelState, begin_change, read_state, store_monitoring
+from app.registry.models import PRODUCTION, ModelState, begin_change, read_state, store_monitoring
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
 from app.storage.schema import models, versions
 from app.training.report import Report
 from app.values import Value, listed, quoted
+
+log = logging.getLogger(__name__)
 
 
 class VersionStatus(Value):
@@ -79,9 +82,11 @@ class Versions:
 
     def add(self, connection: Connection, name: str, artifact: Blob, report: Report) -> Version:
         """Register an artifact as the model's next version, in the caller's transaction."""
-        insert_if_absent(connection, models, name=name, last_version=0, revision=0)
-        if (serving := begin_change(connection, name).find()) is not None:
-            report = _with_order_warning(report, _get(connection, name, str(serving)))
+        state = begin_addition(connection, name)
+        if (serving := state.find()) is not None:
+            report = _with_order_warning(report, read_version(connection, name, str(serving)))
+        if PRODUCTION not in state.aliases:
+            report = _with_weak_version_warning(report, state)
         count = update(models).where(models.c.name == name).returning(models.c.last_version)
         number = connection.scalar(count.values(last_version=models.c.last_version + 1))
         self._blobs.keep(connection, artifact)
@@ -95,11 +100,11 @@ class Versions:
                 report=report.model_dump_json(),
             )
         )
-        return _get(connection, name, str(number))
+        return read_version(connection, name, str(number))
 
     def get(self, name: str, selector: str | None) -> Version:
         with self._database.read() as connection:
-            return _get(connection, name, selector)
+            return read_version(connection, name, selector)
 
     def locate(self, name: str, selector: str | None) -> StoredVersion:
         with self._database.read() as connection:
@@ -149,11 +154,17 @@ class Versions:
             self._blobs.discard(connection, connection.scalars(removal).all())
 
 
+def begin_addition(connection: Connection, name: str) -> ModelState:
+    """`begin_change`, for a model that may not exist yet."""
+    insert_if_absent(connection, models, name=name, last_version=0, revision=0)
+    return begin_change(connection, name)
+
+
 def _matches_version(name: str, number: int) -> ColumnElement[bool]:
     return (versions.c.model == name) & (versions.c.version == number)
 
 
-def _get(connection: Connection, name: str, selector: str | None) -> Version:
+def read_version(connection: Connection, name: str, selector: str | None) -> Version:
     state = read_state(connection, name)
     row = connection.execute(
         select(versions).where(_matches_version(name, state.resolve(selector)))
@@ -173,6 +184,23 @@ def _placement(state: ModelState, row: Row[*tuple[Any, ...]]) -> VersionStatus:
         serving=row.version == state.find(),
         aliases=_aliases_of(state, row.version),
     )
+
+
+def _with_weak_version_warning(report: Report, state: ModelState) -> Report:
+    """For a version that is about to serve only because it is the newest."""
+    if not report.is_no_better_than_baseline:
+        return report
+    message = "This version is no better than the baseline, and it is NOW SERVING"
+    if state.latest is None:
+        message += ", since it is the model's only version."
+    else:
+        message += (
+            f" in place of version {state.latest}, since the alias `production` is not set. Point "
+            f"`production` at version {state.latest} to go back, and train with `promote`."
+        )
+    log.warning(message, extra={"fields": {"model": state.name}})
+    warning = Notice(code="weak_version_serving", message=message)
+    return report.model_copy(update={"warnings": [warning, *report.warnings]})
 
 
 def _with_order_warning(report: Report, serving: Version) -> Report:

@@ -47,6 +47,7 @@ class DatasetSource(Value):
     id: str
     name: str
     checksum: str
+    rows: int
 
 
 class LogSource(Value):

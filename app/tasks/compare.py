@@ -1,14 +1,21 @@
-"""The `compare` job: the requests that break and the predictions that change between versions."""
+"""The `compare` job: what breaks and what changes between two versions, and which is better."""
 
 from dataclasses import replace
 
+from sqlalchemy import Connection
+
 from app.errors import Invalid, validate_json
 from app.evaluation.compare import changed_predictions
-from app.evaluation.compatibility import breaking_changes
+from app.evaluation.compatibility import breaking_changes, decision_changes
 from app.evaluation.evaluate import evaluate
+from app.evaluation.judgement import PASSES, Criterion, judge
 from app.evaluation.schemas import Comparison, ComparisonRequest
+from app.evaluation.verdict import Judgement
+from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
 from app.notices import Notice
+from app.registry.promotion import carry_out
+from app.tasks.challenge import make_challenge, make_side
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import find_target, json_commit, load_version, open_reader
 from app.tasks.specs import CompareJob
@@ -22,31 +29,64 @@ def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
         load_version(spec.model, each, context) for each in request.versions
     )
     pipelines = old.pipeline, new.pipeline
-    metrics, changed, warnings = [old.report.metrics, new.report.metrics], None, []
+    metrics, changed = [old.report.metrics, new.report.metrics], None
+    judgement = Judgement(None, None, "A verdict needs `data` with labels.")
     if request.data is not None:
         schemas = [pipeline.schema for pipeline in pipelines]
-        table = scoring_table(request.data, request.target, schemas, context.backend)
+        table = scoring_table(request.data, request.target, schemas, context.backend, spec.model)
         target = find_target(table, request.target, schemas)
+        passes = 1 if target is None else 3 + PASSES
         try:
-            with open_reader(table, 1 if target is None else 3, context, request.weights) as reader:
+            with open_reader(table, passes, context, request.weights) as reader:
                 changed = changed_predictions(*pipelines, replace(reader, weights=None))
                 if target is not None:
                     metrics = [
                         evaluate(each, each.rule, reader, target, request.label_map)[0]
                         for each in pipelines
                     ]
+                    judgement = judge(
+                        make_side(f"version {first}", old, table),
+                        make_side(f"version {second}", new, table),
+                        reader,
+                        target,
+                        request.label_map,
+                        _criterion(request),
+                    )
         except Invalid as error:
             if not breaking_changes(*pipelines):
                 raise
             message = f"The data does not suit both versions. {error.detail}"
-            warnings.append(Notice(code="data_unsuitable", message=message))
-    return json_commit(
-        Comparison(
-            model=spec.model,
-            versions=[first, second],
-            breaks=breaking_changes(*pipelines),
-            changes=changed,
-            metrics=metrics,
-            warnings=warnings,
-        )
+            warning = Notice(code="data_unsuitable", message=message)
+            judgement = Judgement("inconclusive" if target else None, None, message, [warning])
+    comparison = Comparison(
+        model=spec.model,
+        versions=[first, second],
+        breaks=breaking_changes(*pipelines),
+        changes=changed,
+        metrics=metrics,
+        difference=judgement.difference,
+        verdict=judgement.verdict,
+        warnings=[*judgement.warnings, *decision_changes(*pipelines)],
     )
+    if request.promote is None:
+        return json_commit(comparison)
+    challenge, actor = (
+        make_challenge(request.promote, first, old, new, judgement),
+        context.lease.actor,
+    )
+
+    def commit(connection: Connection) -> JsonResult:
+        promotion = challenge.decide(connection, spec.model, actor, second)
+        carry_out(connection, spec.model, promotion, second, actor)
+        answer = comparison.model_copy(update={"promotion": promotion})
+        return JsonResult(text=answer.model_dump_json())
+
+    return commit
+
+
+def _criterion(request: ComparisonRequest) -> Criterion:
+    """The gate may name the metric and the margin too, as it does in a training request."""
+    metric, margin = request.metric, request.margin
+    if gate := request.promote:
+        metric, margin = metric or gate.metric, gate.margin if margin is None else margin
+    return Criterion(metric, margin, request.group_by, request.order_by)

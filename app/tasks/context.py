@@ -11,6 +11,8 @@ from app.jobs.job import JsonResult
 from app.jobs.leases import Commit, Lease
 from app.jobs.process import OnProgress
 from app.registry.artifact import Artifact
+from app.registry.promotion import Challenge, carry_out
+from app.registry.versions import read_version
 from app.tasks.backend import Backend
 
 
@@ -29,14 +31,22 @@ class TaskContext:
         self.progress(start, name)
         return lambda done: self.progress(start + (end - start) * done, name)
 
-    def publish(self, name: str, artifact: Artifact) -> Commit:
-        """Store an artifact now, and make it a version when the job commits."""
+    def publish(self, name: str, artifact: Artifact, challenge: Challenge | None = None) -> Commit:
+        """Store an artifact now. When the job commits, make it a version and apply its gate."""
         self.progress(1, "saving")
         registry = self.backend.registry
         blob = registry.artifacts.put(artifact)
 
         def commit(connection: Connection) -> JsonResult:
-            version = registry.versions.add(connection, name, blob, artifact.report)
+            report, actor = artifact.report, self.lease.actor
+            if challenge is not None:
+                promotion = challenge.decide(connection, name, actor)
+                warnings = [*report.warnings, *challenge.judgement.warnings]
+                report = report.model_copy(update={"promotion": promotion, "warnings": warnings})
+            version = registry.versions.add(connection, name, blob, report)
+            if challenge is not None:
+                carry_out(connection, name, promotion, version.version, actor)
+                version = read_version(connection, name, str(version.version))
             path = f"/models/{name}/versions/{version.version}"
             return JsonResult(text=version.model_dump_json(), created=path)
 

@@ -1,5 +1,7 @@
 """Adding an exported model as a version."""
 
+from dataclasses import replace
+
 from app.jobs.leases import Commit
 from app.registry.artifact import read_artifact
 from app.tasks.context import TaskContext
@@ -10,4 +12,7 @@ def import_version(spec: ImportJob, context: TaskContext) -> Commit:
     context.progress(0, "checking")
     with context.open_input() as file:
         artifact = read_artifact(file, context.backend.settings)
-    return context.publish(spec.model, artifact)
+    # Version numbers belong to the model that it was exported from.
+    origin = {"parent": None, "promotion": None, "created_by": context.lease.actor}
+    report = artifact.report.model_copy(update=origin)
+    return context.publish(spec.model, replace(artifact, report=report))

@@ -3,11 +3,12 @@
 from operator import not_
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from app.jobs.job import JobSpec
 from app.tables.files.options import ReadOptions, ResultFormat
-from app.training.request import TrainingSpec
+from app.tables.request_data import LogSelection
+from app.training.request import TrainingSpec, lacks_like
 
 MEDIA_TYPES: dict[ResultFormat, str] = {
     "csv": "text/csv",
@@ -21,8 +22,24 @@ class FileDataset(ReadOptions):
 
 
 class FileTraining(ReadOptions, TrainingSpec):
-    target: str
-    """The label column."""
+    target: str | None = Field(default=None, validate_default=True)
+    """The label column. Required, unless `like` supplies it."""
+    keep_dataset: bool = False
+    """Store the file as a dataset, so that a later version can `append` to it."""
+    log: LogSelection | None = None
+    """Train also on this model's logged predictions that have outcomes."""
+
+    @property
+    def keeps_file(self) -> bool:
+        """A version names either all of its data or none, so a file among other sources stays."""
+        return self.keep_dataset or self.append or self.log is not None
+
+    @field_validator("target")
+    @classmethod
+    def _is_given(cls, target: str | None, info: ValidationInfo) -> str | None:
+        if target is None and lacks_like(info):
+            raise ValueError("Field required, unless `like` names a version")
+        return target
 
 
 class FileScoring(ReadOptions):
@@ -50,6 +67,8 @@ class TrainJob(JobSpec):
     model: str
     form: str | None = None
     """A `FileTraining` as JSON, which keeps what was given apart from the defaults."""
+    filename: str = Field(default="", exclude_if=not_)
+    """The name of the dataset, if the file is to be kept."""
 
 
 class ImportJob(JobSpec):

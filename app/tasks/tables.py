@@ -1,7 +1,6 @@
 """The tables that jobs work on. Each partition's loader pickles, and reads storage by itself."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -29,12 +28,19 @@ from app.values import quoted
 
 
 def training_table(
-    data: Data, spec: TrainingSpec, backend: Backend, model: str | None = None
+    data: Data,
+    spec: TrainingSpec,
+    backend: Backend,
+    model: str | None = None,
+    pending: Mapping[str, StoredDataset] = {},
 ) -> Table:
-    """The spec's `target` and `types` type inline rows; a dataset was typed on upload."""
+    """The spec's `target` and `types` type inline rows; a dataset was typed on upload.
+
+    `pending` has, by id, the datasets that the job has yet to register.
+    """
     if isinstance(data, InlineData):
         return inline_table(data, spec.target, spec.types, backend.settings)
-    tables = _open_datasets(data, backend, keep_markers=False)
+    tables = _open_datasets(data, backend, keep_markers=False, pending=pending)
     return concatenate(tables, for_training=True)
 
 
@@ -62,13 +68,17 @@ def scoring_table(
     return concatenate(tables, for_training=False)
 
 
-def _open_datasets(data: Data, backend: Backend, keep_markers: bool) -> dict[str, Table]:
+def _open_datasets(
+    data: Data, backend: Backend, keep_markers: bool, pending: Mapping[str, StoredDataset] = {}
+) -> dict[str, Table]:
     """By the words that name each in a message."""
     tables = {}
     for dataset_id in dataset_ids(data):
-        contents = backend.registry.datasets.contents(dataset_id)
+        contents = pending.get(dataset_id) or backend.registry.datasets.contents(dataset_id)
         table = open_dataset(contents, backend, keep_markers)
-        source = DatasetSource(id=dataset_id, name=contents.name, checksum=table.checksum)
+        source = DatasetSource(
+            id=dataset_id, name=contents.name, checksum=table.checksum, rows=table.rows
+        )
         words = f"the dataset {quoted(contents.name)} ({dataset_id})"
         tables[words] = replace(table, sources=Sources(datasets=[source]))
     return tables
@@ -110,20 +120,11 @@ def store_partitions(
     try:
         return convert(files, options, backend.settings, write, progress, needed), parts
     except Exception:
-        _remove(parts, backend)
+        remove_partitions(parts, backend)
         raise
 
 
-@contextmanager
-def temporary_table(profile: Profile, parts: Sequence[Blob], backend: Backend) -> Iterator[Table]:
-    """The table in pending blobs, which are removed after this one use."""
-    try:
-        yield open_dataset(StoredDataset(profile, [blob.key for blob in parts]), backend)
-    finally:
-        _remove(parts, backend)
-
-
-def _remove(parts: Sequence[Blob], backend: Backend) -> None:
+def remove_partitions(parts: Sequence[Blob], backend: Backend) -> None:
     """No row has ever referred to these, so their bytes need no period of grace."""
     with backend.database.write() as connection:
         backend.blobs.discard(connection, [blob.key for blob in parts])

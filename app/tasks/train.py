@@ -1,68 +1,193 @@
-"""Training a version."""
+"""The `train` job: from a request or a file to a version, and through its gate."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
 
-from app.errors import validate_json
+from sqlalchemy import Connection
+
+from app.errors import Invalid, validate_json
+from app.evaluation.judgement import PASSES
+from app.jobs.job import JobResult
 from app.jobs.leases import Commit
+from app.notices import Notice
 from app.registry.artifact import Artifact
+from app.registry.datasets import StoredDataset, new_dataset_id
+from app.registry.models import LATEST
+from app.registry.promotion import Challenge, find_incumbent
+from app.tables.reader import TableReader
+from app.tables.request_data import CombinedData, dataset_ids
 from app.tables.table import Table
+from app.tasks.challenge import challenge_with_new_version
 from app.tasks.context import TaskContext
+from app.tasks.evaluate import load_version
+from app.tasks.lineage import Lineage
 from app.tasks.runners import runner_for
 from app.tasks.specs import FileTraining, TrainJob
-from app.tasks.tables import store_partitions, temporary_table, training_table
+from app.tasks.tables import open_dataset, remove_partitions, store_partitions, training_table
+from app.training.decision_change import CHANGEABLE, change_decision
+from app.training.held_out import HeldOut
+from app.training.like import INHERITED
+from app.training.progress import ProgressTracker
 from app.training.request import TrainingRequest, TrainingSpec
 from app.training.train import train
+from app.values import listed, quoted
 
 READING = 0.2
 """The share of the job's progress that goes to reading an uploaded file."""
+JUDGING = 0.1
+"""The share that goes to the gate's comparison."""
 
 
-def train_version(spec: TrainJob, context: TaskContext) -> Commit:
-    if spec.form is None:
-        return context.publish(spec.model, _fit_artifact(*_read_request(context), context, 0))
-    form = FileTraining.model_validate_json(spec.form)
-    with _read_upload(form, context) as table:
-        artifact = _fit_artifact(table, form, context, READING)
-    return context.publish(spec.model, artifact)
-
-
-def _fit_artifact(table: Table, spec: TrainingSpec, context: TaskContext, start: float) -> Artifact:
-    def progress(done: float, stage: str) -> None:
-        context.progress(start + (1 - start) * done, stage)
-
-    settings = context.backend.settings
-    with runner_for(table, settings) as runner:
-        pipeline, report = train(table, spec, settings, progress, runner)
-    used = {None, report.target, *(feature.name for feature in report.features if feature.used)}
-    warnings = [warning for warning in table.warnings if warning.feature in used]
-    return Artifact(pipeline, report.model_copy(update={"warnings": warnings + report.warnings}))
-
-
-def _read_request(context: TaskContext) -> tuple[Table, TrainingSpec]:
-    """The spec leaves the parsed rows behind, so that their memory is free for the fit."""
+def train_version(job: TrainJob, context: TaskContext) -> Commit:
     context.progress(0, "reading")
+    if job.form is not None:
+        form = FileTraining.model_validate_json(job.form)
+        training = _Training.start(job.model, form, context)
+        return training.from_file(training.lineage.complete(form), job.filename)
     with context.open_input() as file:
         request = validate_json(TrainingRequest, file.read())
-    table = training_table(request.data, request, context.backend)
-    fields = {name: getattr(request, name) for name in TrainingSpec.model_fields}
-    spec = TrainingSpec.model_construct(request.model_fields_set - {"data"}, **fields)
-    return table, spec
+    training = _Training.start(job.model, request, context)
+    if request.data is None:
+        return training.from_parent(request)
+    request = training.lineage.complete(request)
+    table, origin = training.open_table(request), training.describe(request)
+    request = request.model_copy(update={"data": None})  # Frees inline rows for the fit.
+    return training.fit(table, request, origin, 0)
 
 
-@contextmanager
-def _read_upload(form: FileTraining, context: TaskContext) -> Iterator[Table]:
-    backend, progress = context.backend, context.stage("reading", 0, READING)
-    with context.open_input() as file:
-        profile, parts = store_partitions(
-            {"file": file}, form, backend, progress, _column_filter(form)
+@dataclass(frozen=True)
+class _Training:
+    model: str
+    lineage: Lineage
+    incumbent: int | None
+    """The version that a gate compares with: its alias's, when the job starts."""
+    context: TaskContext
+
+    @classmethod
+    def start(cls, model: str, spec: TrainingSpec, context: TaskContext) -> "_Training":
+        registry = context.backend.registry
+        state = registry.models.state(model)
+        incumbent = find_incumbent(state, spec.promote.alias) if spec.promote else None
+        return cls(model, Lineage.of(spec, state, registry), incumbent, context)
+
+    def describe(self, request: TrainingRequest | FileTraining) -> dict[str, Any]:
+        return self.lineage.describe(request) | {"created_by": self.context.lease.actor}
+
+    def open_table(self, request: TrainingRequest) -> Table:
+        data, backend = request.data, self.context.backend
+        assert data is not None
+        if request.append:
+            log = data.log if isinstance(data, CombinedData) else None
+            new = {each: backend.registry.datasets.contents(each) for each in dataset_ids(data)}
+            data = CombinedData(datasets=self._append(new, log is not None), log=log)
+        return training_table(data, request, backend, self.model)
+
+    def from_file(self, form: FileTraining, name: str) -> Commit:
+        """A file that is kept becomes a dataset in the transaction that adds the version."""
+        backend, progress = self.context.backend, self.context.stage("reading", 0, READING)
+        with self.context.open_input() as file:
+            profile, parts = store_partitions(
+                {"file": file}, form, backend, progress, _column_filter(form)
+            )
+        dataset_id, upload = new_dataset_id(), StoredDataset(profile, [p.key for p in parts], name)
+        with ExitStack() as cleanup:
+            cleanup.callback(remove_partitions, parts, backend)
+            if form.keeps_file:
+                new = {dataset_id: upload}
+                ids = self._append(new, form.log is not None) if form.append else [dataset_id]
+                data = CombinedData(datasets=ids, log=form.log)
+                table = training_table(data, form, backend, self.model, new)
+            else:
+                ids, table = [], open_dataset(upload, backend)
+            add_version = self.fit(table, form, self.describe(form), READING)
+            if dataset_id not in ids:
+                return add_version
+            cleanup.pop_all()
+
+        def commit(connection: Connection) -> JobResult:
+            backend.registry.datasets.add(connection, name, profile, parts, dataset_id)
+            return add_version(connection)
+
+        return commit
+
+    def from_parent(self, request: TrainingRequest) -> Commit:
+        """The parent's fit, under another decision or with other notes."""
+        assert self.lineage.parent is not None
+        spec = self.lineage.complete(request)
+        unchanged = self.lineage.complete(TrainingRequest(like=request.like))
+        changed = [n for n in INHERITED & request.model_fields_set if n not in CHANGEABLE]
+        if refit := sorted(n for n in changed if getattr(spec, n) != getattr(unchanged, n)):
+            detail = (
+                f"A change of {listed(refit)} needs a new fit, so give `data`. Without it, only "
+                f"{listed(CHANGEABLE)} can change."
+            )
+            raise Invalid.at(refit[:1], "invalid_request", detail)
+        _, parent = load_version(self.model, self.lineage.parent, self.context)
+        pipeline, report = parent.pipeline, parent.report
+        if request.model_fields_set & {"decision", "positive_class"}:
+            pipeline, report = change_decision(pipeline, report, parent.record, spec)
+        warnings = [*self.lineage.warnings, *report.warnings]
+        notes = {"description": spec.description, "tags": spec.tags, "warnings": warnings}
+        report = report.model_copy(update=notes | self.describe(spec))
+        artifact = Artifact(pipeline, report, parent.record)
+        return self.context.publish(self.model, artifact, self._challenge(artifact, (), None, spec))
+
+    def fit(self, table: Table, spec: TrainingSpec, origin: dict[str, Any], start: float) -> Commit:
+        end, settings = 1 - JUDGING * bool(spec.promote), self.context.backend.settings
+
+        def progress(done: float, stage: str) -> None:
+            self.context.progress(start + (end - start) * done, stage)
+
+        with runner_for(table, settings) as runner:
+            pipeline, report, record, held_out = train(table, spec, settings, progress, runner)
+            used = {None, report.target, *(each.name for each in report.features if each.used)}
+            warnings = [warning for warning in table.warnings if warning.feature in used]
+            warnings = [*self.lineage.warnings, *warnings, *report.warnings]
+            changes = origin | {"data": table.sources, "warnings": warnings}
+            artifact = Artifact(pipeline, report.model_copy(update=changes), record)
+            tracker = ProgressTracker(lambda done, stage: progress(1 + done * JUDGING, stage))
+            if spec.promote:
+                tracker.begin("comparing", 1, PASSES * len(table.partitions))
+            reader = TableReader(table, runner, tracker.tick, spec.weights)
+            challenge = self._challenge(artifact, held_out, reader, spec)
+        return self.context.publish(self.model, artifact, challenge)
+
+    def _challenge(
+        self,
+        artifact: Artifact,
+        held_out: Sequence[HeldOut],
+        reader: TableReader | None,
+        spec: TrainingSpec,
+    ) -> Challenge | None:
+        if spec.promote is None:
+            return None
+        return challenge_with_new_version(
+            self.model, self.incumbent, artifact, held_out, reader, spec, self.context
         )
-    with temporary_table(profile, parts, backend) as table:
-        yield table
+
+    def _append(self, new: dict[str, StoredDataset], with_log: bool) -> list[str]:
+        """The ids of the parent's datasets, and then of those in `new` that are not among them."""
+        registry, lineage = self.context.backend.registry, self.lineage
+        ids = {
+            source.checksum: source.id
+            for source in lineage.find_datasets(registry.datasets, with_log)
+        }
+        for dataset_id, dataset in new.items():
+            if dataset.profile.checksum in ids:
+                message = (
+                    f"The rows of {quoted(dataset.name)} are there already, so they count once."
+                )
+                lineage.warnings.append(Notice(code="already_included", message=message))
+            ids.setdefault(dataset.profile.checksum, dataset_id)
+        lineage.warn_of_later_data(registry.versions.get(self.model, LATEST), ids.keys())
+        return list(ids.values())
 
 
 def _column_filter(form: FileTraining) -> Callable[[str], bool]:
     """Whether training reads a column. No fault in any other is a reason to refuse the file."""
+    assert form.target is not None
     keys = {form.validation.group_by, form.validation.order_by} if form.validation else set()
     target, chosen, left_out = (
         form.target.strip().casefold(),

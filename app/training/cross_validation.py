@@ -1,6 +1,6 @@
 """Cross-validate a model, and fit its calibration and threshold on the held-out predictions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -34,6 +34,10 @@ class ValidationResult:
     calibrator: Calibrator | None = None
     conformal: Conformal | None = None
     metrics: Metrics | None = None
+    held_out: Sequence[HeldOut] = ()
+    """By fold, before calibration and the decision rule."""
+    decided: Sequence[HeldOut] = ()
+    """The same rows, as the metrics count them."""
 
 
 @dataclass(frozen=True)
@@ -56,17 +60,15 @@ class CrossValidator:
         calibrator, rule = self.postprocessor.fit(reduce(add, folds))
         if self.spec is None:
             return ValidationResult(rule, [], calibrator)
+        decided = self.postprocessor.apply(folds)
         if self.postprocessor.needs_fit:
-            folds = list(self.postprocessor.cross_fit(folds))
-            fold_stats = [fold.stats() for fold in folds]
-            fold_stats = fold_stats if len(outcomes) > 1 else [reduce(add, fold_stats)]
+            fold_stats = [fold.stats() for fold in decided]
         method = self._describe_method(self.spec, outcomes, sum(stats.rows for stats in fold_stats))
         metrics = compute_metrics(fold_stats, self.data.classes, rule, method)
         metrics = metrics.model_copy(update={"importance": importance.importances()})
         notices = self._collect_warnings(self.spec, failures)
-        return ValidationResult(
-            rule, notices, calibrator, _fit_conformal(reduce(add, folds)), metrics
-        )
+        conformal = _fit_conformal(reduce(add, decided))
+        return ValidationResult(rule, notices, calibrator, conformal, metrics, folds, decided)
 
     def _run_folds(
         self, importance: PermutationImportance

@@ -112,7 +112,7 @@ def model_warnings(
     notices = _warn_of_leakage(data, univariate.alone)
     if metrics is not None:
         notices += _warn_of_duplicates(univariate.copies) if data.independent else []
-        notices += _warn_if_near_baseline(metrics, trades_accuracy)
+        notices += warn_if_near_baseline(metrics, trades_accuracy)
     return notices
 
 
@@ -145,7 +145,7 @@ def _warn_of_leakage(data: TrainingData, univariate_scores: Floats) -> list[Noti
     ]
 
 
-def _warn_if_near_baseline(metrics: Metrics, trades_accuracy: bool) -> list[Notice]:
+def warn_if_near_baseline(metrics: Metrics, trades_accuracy: bool) -> list[Notice]:
     """Warn unless the model beats the majority class in a one-sided test at the 5% level.
 
     A decision rule or class weights trade accuracy away on purpose, so such a model is compared on

@@ -32,6 +32,8 @@ class HeldOut:
     groups: Ints | None = None
     segments: Ints | None = None
     """This and `groups` are as in `Examples`."""
+    rows: Ints | None = None
+    """Each row's position in the table."""
 
     def __getitem__(self, chosen: Flags) -> "HeldOut":
         return HeldOut(
@@ -41,6 +43,7 @@ class HeldOut:
             take_optional(self.weights, chosen),
             take_optional(self.groups, chosen),
             take_optional(self.segments, chosen),
+            take_optional(self.rows, chosen),
         )
 
     def __add__(self, other: "HeldOut") -> "HeldOut":
@@ -52,6 +55,7 @@ class HeldOut:
             stack_optional([self.weights, other.weights]),
             stack_optional([self.groups, other.groups]),
             stack_optional([self.segments, other.segments]),
+            stack_optional([self.rows, other.rows]),
         )
 
     def stats(self, positive: int | None = None) -> PredictionStats:
@@ -98,6 +102,7 @@ def _evaluate_chunk(
         examples.batch.weights,
         examples.groups,
         examples.segments,
+        examples.rows,
     )
     return FoldResult(
         replace(held_out, predictions=rule.decide(predictions)).stats(rule.positive),

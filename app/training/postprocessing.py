@@ -116,6 +116,13 @@ class Postprocessor:
         )
         return calibrator, self.rule.model_copy(update={"threshold": threshold})
 
+    def apply(self, folds: Sequence[HeldOut]) -> list[HeldOut]:
+        """Return each fold as it is decided, by nothing that was fitted to its own rows."""
+        if not self.needs_fit:
+            return [replace(fold, predictions=self.rule.decide(fold.predictions)) for fold in folds]
+        decided = list(self.cross_fit(folds))
+        return decided if len(folds) > 1 else [reduce(add, decided)]
+
     def cross_fit(self, folds: Sequence[HeldOut]) -> Iterator[HeldOut]:
         """Apply to each fold the calibration and threshold fitted on the other folds.
 

@@ -3,10 +3,12 @@
 from typing import Any, Literal
 
 from app.evaluation.schemas import Headline, Metric, Metrics
+from app.evaluation.verdict import Promotion
 from app.notices import Notice
 from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Expand, Preprocess
 from app.pipeline.schema import Feature
+from app.tables.table import Sources
 from app.training.request import Decision
 from app.values import Label, Value
 
@@ -63,3 +65,19 @@ class Report(Value):
     """Of the training table."""
     description: str | None
     tags: dict[str, str] | list[str]
+    request: dict[str, Any] | None = None
+    """As asked, with its defaults and without inline rows. Null for a version of 0.1.0."""
+    given_params: list[str] = []
+    """Those of the request's `params` that were given, and are not mere defaults."""
+    data: Sources | None = None
+    """The stored data that it was trained on. Null for a version of 0.1.0."""
+    parent: int | None = None
+    """The version that `like` named."""
+    created_by: str | None = None
+    """The name or fingerprint of the API key. Null if the service has no keys."""
+    promotion: Promotion | None = None
+    """What the request's gate decided."""
+
+    @property
+    def is_no_better_than_baseline(self) -> bool:
+        return any(warning.code == "no_better_than_baseline" for warning in self.warnings)

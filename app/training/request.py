@@ -6,11 +6,19 @@ from math import prod
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_serializer, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from app.classifiers.base import Params
 from app.classifiers.catalogue import CLASSIFIERS
-from app.evaluation.schemas import LabelRenames, Metric
+from app.evaluation.schemas import LabelRenames, Metric, VersionSelector
+from app.evaluation.verdict import Gate
 from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Preprocess
 from app.tables.request_data import Data, InlineData
@@ -25,6 +33,12 @@ class AutoParams(Params):
 
     seconds: float = Field(default=15, gt=0, le=86_400)
     """The time budget: candidates that it cuts short are left out."""
+
+
+class _UncheckedParams(Params):
+    """Under `like`, the algorithm may be known only once the version has been read."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 ALGORITHMS: dict[str, tuple[str, type[Params]]] = {
@@ -96,6 +110,8 @@ class Decision(Input):
 class TrainingSpec(Input):
     """What to train, on whatever data."""
 
+    like: VersionSelector | None = None
+    """A version or alias whose request supplies every field that is not given here."""
     algorithm: Algorithm = "auto"
     params: Params = Field(default={}, validate_default=True)
     """The algorithm's own settings: see `/algorithms`."""
@@ -127,12 +143,18 @@ class TrainingSpec(Input):
         | Annotated[list[Annotated[str, Field(max_length=500)]], Field(max_length=100)]
     ) = {}
     """Your own notes: a list, or an object of strings."""
+    append: bool = False
+    """Train on the datasets that `like` names, followed by the new data."""
+    promote: Gate | None = None
+    """Keep the new version from serving, unless it beats the one that an alias points to."""
 
     @field_validator("params", mode="plain", json_schema_input_type=AnyParams)
     @classmethod
     def _of_the_algorithm(cls, params: Any, info: ValidationInfo) -> Params:
         if "algorithm" not in info.data:  # It is invalid, so `params` cannot be checked.
             return Params()
+        if info.data.get("like") is not None:
+            return _UncheckedParams.model_validate(params)
         return ALGORITHMS[info.data["algorithm"]][1].model_validate(params)
 
     @field_serializer("params")
@@ -144,6 +166,8 @@ class TrainingSpec(Input):
     def _names_params(cls, search: Any, info: ValidationInfo) -> Any:
         if not search or "params" not in info.data or "algorithm" not in info.data:
             return search
+        if info.data.get("like") is not None:
+            return search
         if info.data["algorithm"] == "auto":
             raise ValueError("`search` needs an `algorithm`; `auto` runs searches of its own")
         if (size := prod(map(len, search.values()))) > MAX_SEARCH:
@@ -151,14 +175,40 @@ class TrainingSpec(Input):
         combinations(info.data["params"], search)
         return search
 
+    @field_validator("append")
+    @classmethod
+    def _has_a_base(cls, append: bool, info: ValidationInfo) -> bool:
+        if append and lacks_like(info):
+            raise ValueError("`append` needs `like`, the version whose datasets come first")
+        return append
+
+
+def lacks_like(info: ValidationInfo) -> bool:
+    """False too if `like` was given but is invalid, which is then the one fault to report."""
+    return "like" in info.data and info.data["like"] is None
+
 
 class TrainingRequest(TrainingSpec):
-    data: Data
+    data: Data | None = Field(default=None, validate_default=True)
+    """Without it, `like` keeps its version's fit, and takes only a new decision or notes."""
+
+    @property
+    def has_inline_labels(self) -> bool:
+        return isinstance(self.data, InlineData) and self.data.labels is not None
+
+    @field_validator("data")
+    @classmethod
+    def _is_given(cls, data: Data | None, info: ValidationInfo) -> Data | None:
+        if data is None and lacks_like(info):
+            raise ValueError("Field required, unless `like` names a version")
+        if info.data.get("append") and (data is None or isinstance(data, InlineData)):
+            raise ValueError("`append` needs datasets or the log. Send a file to train/file")
+        return data
 
     @model_validator(mode="after")
     def _has_labels(self) -> Self:
-        labelled = isinstance(self.data, InlineData) and self.data.labels is not None
-        if labelled == (self.target is not None):
+        named = self.target is not None
+        if self.has_inline_labels == named and (named or self.like is None):
             raise ValueError("give either `target`, the label column, or `data.labels`")
         return self
 

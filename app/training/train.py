@@ -1,5 +1,8 @@
 """From a table and a request to a validated pipeline and its report."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from app.classifiers.catalogue import CLASSIFIERS
 from app.limits import Limits
 from app.notices import Notice
@@ -14,11 +17,22 @@ from app.training.data.prepare import prepare_data
 from app.training.data.training_data import TrainingData
 from app.training.diagnostics import UnivariateStats, model_warnings
 from app.training.fitting import FitResult, fit
+from app.training.held_out import HeldOut
 from app.training.postprocessing import Postprocessor
 from app.training.progress import OnProgress, ProgressTracker
+from app.training.record import TrainingRecord
+from app.training.recording import record_training
 from app.training.report import Report
 from app.training.request import Decision, TrainingSpec
 from app.training.selection import Selection, check_stored_rows
+
+
+class Trained(NamedTuple):
+    pipeline: Pipeline
+    report: Report
+    record: TrainingRecord
+    held_out: Sequence[HeldOut]
+    """By fold, the predictions that the metrics count. Empty without validation."""
 
 
 def train(
@@ -27,11 +41,12 @@ def train(
     limits: Limits,
     progress: OnProgress,
     runner: Runner = IN_PROCESS,
-) -> tuple[Pipeline, Report]:
+) -> Trained:
     check_stored_rows(spec, table, limits)
     tracker, n_partitions = ProgressTracker(progress), len(table.partitions)
     tracker.begin("profiling", 0.2, 2 * n_partitions)
-    data, notices = prepare_data(TableReader(table, runner, tracker.tick), spec, limits)
+    reader = TableReader(table, runner, tracker.tick)
+    data, notices = prepare_data(reader, spec, limits)
     probabilistic = spec.algorithm == "auto" or CLASSIFIERS[spec.algorithm].probabilistic
     postprocessor = Postprocessor.of(spec, data.classes, probabilistic=probabilistic)
 
@@ -54,7 +69,9 @@ def train(
     notices += postprocessor.notices
     notices += model_warnings(data, univariate, result.metrics, trades_accuracy=trades)
     report = _report(spec, data, selection, final, result, notices, table.checksum)
-    return _pipeline(data, final, result), report
+    group = spec.validation.group_by if spec.validation else None
+    record = record_training(data, reader, group, result.held_out)
+    return Trained(_pipeline(data, final, result), report, record, result.decided)
 
 
 def _report(

@@ -13,7 +13,7 @@ from tests.service import LOANS
 def artifact():
     request = TrainingRequest.model_validate(LOANS | {"algorithm": "knn", "params": {"k": 3}})
     table = inline_table(request.data, request.target, request.types, Limits())
-    return Artifact(*train(table, request, Limits(), lambda *_: None))
+    return Artifact(*train(table, request, Limits(), lambda *_: None)[:3])
 
 
 @pytest.fixture

@@ -52,7 +52,7 @@ def test_a_datasets_loaders_pickle_and_carry_no_rows(table):
 
 def test_a_partition_can_be_scored_elsewhere(table):
     spec = TrainingSpec(algorithm="lda", target="kind", validation=None, features=["n"])
-    pipeline, _ = train(table, spec, Limits(), lambda *_: None)
+    pipeline, *_ = train(table, spec, Limits(), lambda *_: None)
     features = FeatureColumns.match(pipeline.schema, table.columns)
     loaders = dataset_rows(table, features, ["n"], keep_types=False, max_rows=10)
     scored = Partitions(loaders).map(ChunkPredictor(pipeline, pipeline.rule, features))

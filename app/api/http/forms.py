@@ -61,7 +61,8 @@ async def read_upload_form(
         if not (parts.filename or size):
             yield UploadForm(fields, text)
             return
-        if size <= SCREENED_AT_ONCE_BYTES:
+        # Under `like`, the file's encoding may be a version's, which only the job looks up.
+        if size <= SCREENED_AT_ONCE_BYTES and dict(fields).get("like") is None:
             await to_thread.run_sync(detect_format, parts.file, fields.encoding, services.settings)
         yield UploadForm(fields, text, parts.file, (parts.filename or "")[:MAX_FILENAME])
 

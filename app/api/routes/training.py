@@ -48,15 +48,17 @@ async def train(
     "/models/{name}/train/file",
     status_code=201,
     response_model=Version,
-    responses=JOB_RESPONSES,
-    openapi_extra=form_openapi(FileTraining, "target", "algorithm", required=["file", "target"]),
+    responses=JOB_RESPONSES | problem_responses(NotFound),
+    openapi_extra=form_openapi(FileTraining, "target", "algorithm", "like", required=["file"]),
 )
 async def train_file(
     name: ModelName, request: Request, services: ServicesDep, submitter: SubmitterDep
 ) -> Response:
     """Train a new version from a CSV, TSV, Parquet, JSON or xlsx file, as it is."""
     async with read_upload_form(request, services, FileTraining) as form:
-        job = await submitter.submit(TrainJob(model=name, form=form.text), form.require_file())
+        filename = form.filename if form.fields.keeps_file else ""
+        spec = TrainJob(model=name, form=form.text, filename=filename)
+        job = await submitter.submit(spec, form.require_file())
     return await submitter.respond(job)
 
 

@@ -1,0 +1,230 @@
+"""The difference of a metric between two versions on the same rows, and its interval.
+
+Each metric is written as a weighted mean of one term for each row: the row's loss or, for a metric
+that is no such mean, its value plus the row's influence (the delta method; for ROC AUC, DeLong's
+placements). The two versions' terms are subtracted row by row and summed by independent unit: a
+row, a group or a period. The interval is Student's, with the jackknife's standard error over units.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import stdtrit
+
+from app.classifiers.arrays import Flags, Floats, Ints
+from app.classifiers.predictions import Predictions
+from app.classifiers.ranking import Ranking
+from app.evaluation.statistics import MIN_PROBABILITY, PredictionStats, ranking_keys
+from app.evaluation.verdict import LOSSES, ComparedMetric, Difference
+from app.partitions import Partitions
+
+TAIL = 0.025
+DEFAULT_MARGIN = 0.02
+"""As a share of the first version's loss, or of what its score falls short of 1."""
+MIN_ROWS = 30
+MIN_UNITS = 5
+MAX_PERIODS = 20
+BUCKETS = 1 << 16
+"""Units are summed in this many buckets. Units that share one form a larger, independent unit."""
+
+_ROW_MEANS = ("accuracy", *LOSSES)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Both versions' predictions for the same labelled rows, with the classes in one order."""
+
+    first: Predictions
+    second: Predictions
+    y: Ints
+    weights: Floats
+    units: Ints
+    """Each row's position in the table, or a hash of its group."""
+    times: Floats | None = None
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """What the rows' terms and periods depend on, where they depend on other rows."""
+
+    first: PredictionStats
+    second: PredictionStats
+    times: Floats
+    """Evenly spaced quantiles of each chunk's times."""
+
+    @classmethod
+    def of(cls, metric: ComparedMetric, pairs: Pairs) -> "_Summary":
+        first, second = (
+            PredictionStats.of(each, pairs.y, pairs.weights, ranked=metric == "roc_auc")
+            for each in (pairs.first, pairs.second)
+        )
+        times = np.zeros(0) if pairs.times is None else np.sort(pairs.times)
+        return cls(first, second, times[:: 1 + len(times) // 1_000].copy())
+
+    def __add__(self, other: "_Summary") -> "_Summary":
+        times = np.append(self.times, other.times)
+        return _Summary(self.first + other.first, self.second + other.second, times)
+
+    def period_starts(self) -> Floats:
+        """Cut the times into about ∛n periods. Equal times stay together."""
+        if not len(self.times):
+            return self.times
+        periods = int(np.clip(np.cbrt(self.first.rows), MIN_UNITS + 1, MAX_PERIODS))
+        return np.sort(self.times)[len(self.times) * np.arange(1, periods) // periods]
+
+
+@dataclass(frozen=True)
+class _Sums:
+    units: Floats
+    """The weighted differences and the weights, with shape (2, buckets)."""
+    periods: Floats
+    """The same by period."""
+    rows: int
+    first: float
+    """The first version's weighted terms."""
+    stakes: float
+    """The sum over the rows of the squared difference that the least lucky label would make."""
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        return _Sums(
+            self.units + other.units,
+            self.periods + other.periods,
+            self.rows + other.rows,
+            self.first + other.first,
+            self.stakes + other.stakes,
+        )
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    metric: ComparedMetric
+    margin: float | None = None
+    costs: Floats | None = None
+    """Both versions' errors are priced by this one matrix."""
+    ordered: bool = False
+    """Whether the pairs have times."""
+    candidates: int = 1
+    """Among how many the second version was chosen on these same rows."""
+
+    def run(self, pairs: Partitions[Pairs]) -> Difference | None:
+        """None if there are too few rows or groups, or if the metric is undefined on them."""
+        summary = None
+        if self.ordered or self.metric not in _ROW_MEANS:
+            summary = pairs.fold(partial(_Summary.of, self.metric))
+            classes = np.count_nonzero(summary.first.confusion.sum(axis=1))
+            if classes < (1 if self.metric in _ROW_MEANS else 2):
+                return None
+        sums = pairs.fold(partial(self._sum, summary))
+        if sums.rows < MIN_ROWS or np.count_nonzero(sums.units[1]) < MIN_UNITS:
+            return None
+        difference, weight = sums.units.sum(axis=1)
+        value, first = difference / weight, sums.first / weight
+        # The winner of several is flattered, so its side of the interval is Bonferroni's.
+        tails = np.array([TAIL / self.candidates, TAIL])[:: -1 if self.metric in LOSSES else 1]
+        below, above = np.max(
+            [
+                _half_widths(each, sums, tails)
+                for each in (sums.units, sums.periods)
+                if np.count_nonzero(each[1]) >= MIN_UNITS
+            ],
+            axis=0,
+        )
+        loss = max(0.0, first if self.metric in LOSSES else 1 - first)
+        return Difference(
+            metric=self.metric,
+            value=value,
+            low=value - below,
+            high=value + above,
+            rows=sums.rows,
+            margin=DEFAULT_MARGIN * loss if self.margin is None else self.margin,
+        )
+
+    def _sum(self, summary: _Summary | None, pairs: Pairs) -> _Sums:
+        if self.metric in _ROW_MEANS:
+            tables = [self._by_label(each) for each in (pairs.first, pairs.second)]
+            first, second = (table[np.arange(len(pairs.y)), pairs.y] for table in tables)
+            stakes = np.abs(tables[1] - tables[0]).max(axis=1)
+        else:
+            assert summary is not None
+            first = self._influences(summary.first, pairs.first, pairs.y)
+            second = self._influences(summary.second, pairs.second, pairs.y)
+        if self.metric not in ("log_loss", "brier"):
+            # Versions that happen to agree on these rows may still disagree on the next.
+            differ = (pairs.first.scores != pairs.second.scores).any(axis=1)
+            differ |= pairs.first.choices != pairs.second.choices
+            stakes = differ * self._largest_term(summary)
+        both = pairs.weights * (second - first), pairs.weights
+        periods = np.zeros_like(pairs.y)
+        if summary is not None and pairs.times is not None:
+            periods = np.searchsorted(summary.period_starts(), pairs.times, side="right")
+        return _Sums(
+            np.array([np.bincount(pairs.units % BUCKETS, each, BUCKETS) for each in both]),
+            np.array([np.bincount(periods, each, MAX_PERIODS) for each in both]),
+            len(pairs.y),
+            float(pairs.weights @ first),
+            float(stakes @ stakes),
+        )
+
+    def _by_label(self, predictions: Predictions) -> Floats:
+        """Each row's term under each label that it might have."""
+        if self.metric == "accuracy":
+            return np.eye(predictions.scores.shape[1])[predictions.choices]
+        if self.metric == "mean_cost":
+            assert self.costs is not None
+            return self.costs.T[predictions.choices]
+        p = predictions.probabilities
+        assert p is not None
+        if self.metric == "log_loss":
+            return np.asarray(-np.log(p.clip(MIN_PROBABILITY)))
+        squared_errors = np.square(p).sum(axis=1, keepdims=True) - 2 * p + 1
+        return np.asarray(squared_errors / (2 if p.shape[1] == 2 else 1))
+
+    def _influences(self, stats: PredictionStats, predictions: Predictions, y: Ints) -> Floats:
+        true, predicted = (stats.confusion.sum(axis=a) / stats.confusion.sum() for a in (1, 0))
+        choices, (_, recall, f1) = predictions.choices, stats.rates
+        right = 1.0 * (choices == y)
+        if self.metric == "balanced_accuracy":
+            spread = (right - recall[y]) / true[y] / np.count_nonzero(true)
+            return np.asarray(np.nanmean(recall) + spread)
+        if self.metric == "macro_f1":
+            sizes = true + predicted
+            spread = (2 * right - f1[y]) / sizes[y] - f1[choices] / sizes[choices]
+            return np.asarray(np.nanmean(f1) + spread / np.count_nonzero(sizes))
+        keys = ranking_keys(predictions)
+        classes = np.flatnonzero(true) if len(true) > 2 else [1]
+        terms = sum(_placements(stats.rankings[k], keys[:, k], y == k) for k in classes)
+        return np.asarray(terms / len(classes))
+
+    def _largest_term(self, summary: _Summary | None) -> float:
+        """About how far one row's term can move. A row of a rare class counts for more."""
+        if self.metric == "mean_cost":
+            assert self.costs is not None
+            return float(np.ptp(self.costs, axis=1).max())
+        if self.metric == "accuracy" or summary is None:
+            return 1
+        sizes = summary.first.confusion.sum(axis=1)
+        return float(sizes[sizes > 0].mean() / sizes[sizes > 0].min())
+
+
+def _placements(ranking: Ranking, keys: Floats, positive: Flags) -> Floats:
+    """Each row's term of one class's ROC AUC, from the share of the other side that it outranks."""
+    bins = (np.searchsorted(ranking.lows, keys, side="right") - 1).clip(0)
+    positives, negatives, area = ranking.positives, ranking.negatives, ranking.auc() or 0
+    share = positives.sum() / ranking.sizes.sum()
+    below = (negatives.cumsum() - negatives / 2) / negatives.sum()
+    above = 1 - (positives.cumsum() - positives / 2) / positives.sum()
+    spread = np.where(positive, (below[bins] - area) / share, (above[bins] - area) / (1 - share))
+    return np.asarray(area + spread)
+
+
+def _half_widths(units: Floats, sums: _Sums, tails: Floats) -> Floats:
+    """The variance counts two more rows, one for each version, at the typical stakes.
+
+    Otherwise a version that is rarely but badly wrong would win whenever a sample missed that.
+    """
+    differences, weights = units[:, units[1] > 0]
+    n, total = len(weights), weights.sum()
+    shifts = (differences - weights * differences.sum() / total) / (total - weights)
+    variance = (n - 1) / n * (shifts @ shifts) + 2 * sums.stakes / sums.rows**3
+    return np.asarray(stdtrit(n - 1, 1 - tails) * np.sqrt(variance))

@@ -1,0 +1,247 @@
+"""Pairing two versions' predictions on the labelled rows that neither was fitted on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntFlag, auto
+from functools import cached_property, partial
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from app.classifiers.arrays import Flags, Ints
+from app.classifiers.predictions import Predictions
+from app.evaluation.difference import Pairs
+from app.evaluation.evaluate import batch_slices
+from app.evaluation.fingerprints import HASHES, Fingerprints, TrainingRows, hash_rows
+from app.notices import Notice
+from app.partitions import Partitions
+from app.pipeline.batch import Batch
+from app.pipeline.cells import ClassMatcher, clean_category
+from app.pipeline.model import Pipeline
+from app.tables import casts
+from app.tables.features import FeatureColumns
+from app.tables.reader import Chunk, TableReader
+from app.tables.table import Column
+from app.values import Label, quoted
+
+
+@dataclass(frozen=True)
+class HeldOutPredictions:
+    """A new version's predictions for rows of its own table, each by a fit that left it out."""
+
+    rows: Ints
+    """Positions in the table, ascending."""
+    predictions: Predictions
+    candidates: int
+    """Among how many the version was chosen on these same rows."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of the two versions of a comparison."""
+
+    name: str
+    """As a message calls it, such as "version 3"."""
+    pipeline: Pipeline
+    fitted_on: TrainingRows | None
+    """Null if it is not known."""
+    spans: Sequence[range] = ()
+    """The parts of the table that are datasets on which it was trained."""
+    group_by: str | None = None
+    order_by: str | None = None
+    held_out: HeldOutPredictions | None = None
+    """If given, these are its only predictions."""
+
+
+class _Flag(IntFlag):
+    """Why a row may have to be left out."""
+
+    NOT_HELD_OUT = auto()
+    IN_DATASET = auto()
+    FIRST_HAS_ROW = auto()
+    SECOND_HAS_ROW = auto()
+    FIRST_CANNOT_TELL = auto()
+    SECOND_CANNOT_TELL = auto()
+    ONLY_SECOND_HAS_GROUP = auto()
+
+
+_HAS_ROW = _Flag.FIRST_HAS_ROW, _Flag.SECOND_HAS_ROW
+_CANNOT_TELL = _Flag.FIRST_CANNOT_TELL, _Flag.SECOND_CANNOT_TELL
+_ALL = ~_Flag(0)
+
+
+@dataclass(frozen=True)
+class _RowCounts:
+    by_flags: Ints
+    """The rows that have each combination of flags."""
+    fingerprints: Sequence[Fingerprints]
+    """Of the table's rows as each version sees them, if its features are coarse."""
+
+    def __add__(self, other: "_RowCounts") -> "_RowCounts":
+        merged = [a + b for a, b in zip(self.fingerprints, other.fingerprints, strict=True)]
+        return _RowCounts(self.by_flags + other.by_flags, merged)
+
+    def count(self, any_of: int, none_of: int) -> int:
+        flags = np.arange(len(self.by_flags))
+        return int(self.by_flags[(flags & any_of > 0) & (flags & none_of == 0)].sum())
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Two versions with the same classes, and the columns of a table that their pairs need."""
+
+    sides: tuple[Side, Side]
+    inputs: Sequence[FeatureColumns]
+    """For each side."""
+    group: Column | None
+    order: Column | None
+
+    def read(
+        self, reader: TableReader, target: Column, label_map: Mapping[str, Label]
+    ) -> tuple[Partitions[Pairs], list[Notice]]:
+        """The pairs, in the second version's order of classes, and warnings of rows left out."""
+        second = self.sides[1].pipeline
+        classes = ClassMatcher(second.classes, second.schema.missing_values, label_map)
+        names = [name for features in self.inputs for name in features.names]
+        keys = [column.name for column in (self.group, self.order) if column]
+        chunks = reader.read(target, names + keys, classes.match)
+        counts, by_chance = chunks.fold(self._count), _Flag(0)
+        for at, side in enumerate(self.sides):
+            known = side.fitted_on
+            if known and known.coarse and not known.rows.overlap(counts.fingerprints[at]):
+                by_chance |= _HAS_ROW[at] | _CANNOT_TELL[at]
+        pairs = chunks.flat_map(partial(self._pairs, _ALL & ~by_chance))
+        return pairs, list(self._warnings(counts, by_chance))
+
+    @cached_property
+    def _class_positions(self) -> Ints:
+        """For each of the second version's classes, its position among the first's."""
+        first, second = (side.pipeline.classes for side in self.sides)
+        return np.array(list(map(ClassMatcher(first).find, second)))
+
+    def _labels(self, chunk: Chunk) -> Ints:
+        positions = {label: k for k, label in enumerate(self.sides[1].pipeline.classes)}
+        return np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
+
+    def _batches(self, chunk: Chunk) -> list[Batch | None]:
+        return [
+            None if side.held_out else features.batch(chunk.columns)
+            for side, features in zip(self.sides, self.inputs, strict=True)
+        ]
+
+    def _hashes(self, batches: Sequence[Batch | None]) -> list[Ints | None]:
+        return [
+            None if batch is None else hash_rows(side.pipeline.schema, batch)
+            for side, batch in zip(self.sides, batches, strict=True)
+        ]
+
+    def _units(self, chunk: Chunk) -> Ints:
+        return chunk.rows if self.group is None else hash_groups(self.group.name, chunk)
+
+    def _flags(self, chunk: Chunk, hashes: Sequence[Ints | None], units: Ints) -> Ints:
+        flags = np.zeros(len(chunk.rows), np.int64)
+        for at, (side, rows) in enumerate(zip(self.sides, hashes, strict=True)):
+            for span in side.spans:
+                flags[slice(*np.searchsorted(chunk.rows, [span.start, span.stop]))] |= (
+                    _Flag.IN_DATASET
+                )
+            if side.held_out:
+                flags[~np.isin(chunk.rows, side.held_out.rows)] |= _Flag.NOT_HELD_OUT
+            elif side.fitted_on and rows is not None:
+                flags[side.fitted_on.rows.contains(rows)] |= _HAS_ROW[at]
+                flags[~side.fitted_on.rows.covers(rows)] |= _CANNOT_TELL[at]
+        first, second = (self._has_group(side, units) for side in self.sides)
+        flags[second & ~first] |= _Flag.ONLY_SECOND_HAS_GROUP
+        return flags
+
+    def _has_group(self, side: Side, groups: Ints) -> Flags:
+        if side.fitted_on and self.group and side.group_by == self.group.name:
+            return side.fitted_on.groups.contains(groups)
+        return np.zeros(len(groups), bool)
+
+    def _count(self, chunk: Chunk) -> _RowCounts:
+        hashes, y = self._hashes(self._batches(chunk)), self._labels(chunk)
+        flags = self._flags(chunk, hashes, self._units(chunk))
+        unsure, fingerprints = flags & _Flag.IN_DATASET == 0, []
+        for side, rows, own in zip(self.sides, hashes, (self._class_positions[y], y), strict=True):
+            if side.fitted_on and side.fitted_on.coarse and rows is not None:
+                fingerprints.append(Fingerprints.of(rows[unsure], own[unsure]))
+            else:
+                fingerprints.append(Fingerprints.of(y[:0]))
+        return _RowCounts(np.bincount(flags, minlength=_ALL + 1), fingerprints)
+
+    def _pairs(self, excluded: _Flag, chunk: Chunk) -> Iterator[Pairs]:
+        batches, units, y = self._batches(chunk), self._units(chunk), self._labels(chunk)
+        kept = np.flatnonzero(self._flags(chunk, self._hashes(batches), units) & excluded == 0)
+        weights = np.ones(len(y)) if chunk.weights is None else chunk.weights
+        times = None
+        if self.order is not None:
+            times, _ = casts.parse_numbers(chunk.columns[self.order.name], self.order.type)
+        assert batches[0] is not None
+        for run in batch_slices(self.sides[0].pipeline, batches[0]):
+            rows = kept[slice(*np.searchsorted(kept, [run.start, run.stop]))]
+            first, second = (
+                _predict(side, batch, rows, chunk.rows)
+                for side, batch in zip(self.sides, batches, strict=True)
+            )
+            first = _reorder_classes(first, self._class_positions)
+            at = None if times is None else times[rows]
+            yield Pairs(first, second, y[rows], weights[rows], units[rows], at)
+
+    def _warnings(self, counts: _RowCounts, by_chance: _Flag) -> Iterator[Notice]:
+        first, second = (side.name for side in self.sides)
+        whose = first if self.sides[1].held_out else f"{first} or {second}"
+        matched = _HAS_ROW[0] | _HAS_ROW[1]
+        trained = _Flag.IN_DATASET | matched & ~by_chance
+        unchecked = (_CANNOT_TELL[0] | _CANNOT_TELL[1]) & ~by_chance
+        group = quoted(self.group.name) if self.group else ""
+        for code, rows, text in [
+            (
+                "training_rows",
+                counts.count(trained, 0),
+                f"are training rows of {whose}, so the verdict leaves them out.",
+            ),
+            (
+                "unchecked_rows",
+                counts.count(unchecked, trained),
+                "are left out of the verdict, since a version that was fitted on a large table "
+                "can recognise its rows in only a share of any data.",
+            ),
+            (
+                "training_groups",
+                counts.count(_Flag.ONLY_SECOND_HAS_GROUP, trained | unchecked),
+                f"have a value of {group} that {second} was trained on, so the verdict leaves "
+                "them out.",
+            ),
+            (
+                "equal_rows",
+                counts.count(matched & by_chance, _ALL & ~by_chance),
+                "equal training rows. The features have so few values that chance explains it, "
+                "so the verdict counts them as new.",
+            ),
+        ]:
+            if rows:
+                yield Notice(code=code, message=f"{rows:,} of the labelled rows {text}")
+
+
+def hash_groups(name: str, chunk: Chunk) -> Ints:
+    """Hash each row's group by its text. The rows that lack one form a group."""
+    values, positions = casts.distinct(chunk.columns[name])
+    texts = [*map(clean_category, casts.texts(values)), ""]
+    return np.array([xxh3_64_intdigest(text.encode()) % HASHES for text in texts])[positions]
+
+
+def _predict(side: Side, batch: Batch | None, rows: Ints, positions: Ints) -> Predictions:
+    if side.held_out:
+        return side.held_out.predictions[np.searchsorted(side.held_out.rows, positions[rows])]
+    assert batch is not None
+    return side.pipeline.predict(batch[rows]).mask_overflow()
+
+
+def _reorder_classes(predictions: Predictions, positions: Ints) -> Predictions:
+    probabilities = predictions.probabilities
+    return Predictions(
+        predictions.scores[:, positions],
+        np.argsort(positions)[predictions.choices],
+        None if probabilities is None else probabilities[:, positions],
+    )

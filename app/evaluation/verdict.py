@@ -1,0 +1,115 @@
+"""The verdict on two versions, and the gate that moves an alias on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, field_validator
+
+from app.notices import Notice
+from app.values import Input, Value
+
+ComparedMetric = Literal[
+    "log_loss", "brier", "mean_cost", "accuracy", "balanced_accuracy", "macro_f1", "roc_auc"
+]
+Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+Margin = Annotated[float, Field(ge=0, le=1e15)]
+
+LOSSES: tuple[ComparedMetric, ...] = ("log_loss", "brier", "mean_cost")
+"""The metrics of which less is better."""
+
+
+class Difference(Value):
+    """The second version's metric less the first's, on the same rows, with a 95% interval."""
+
+    metric: ComparedMetric
+    value: float
+    low: float
+    high: float
+    rows: int
+    """The labelled rows that neither version was fitted on."""
+    margin: float
+    """The largest loss that does not matter."""
+
+    @property
+    def gains(self) -> tuple[float, float]:
+        """The interval, turned so that a positive number favours the second version."""
+        return (-self.high, -self.low) if self.metric in LOSSES else (self.low, self.high)
+
+    @property
+    def not_worse(self) -> bool:
+        return self.gains[0] >= -self.margin
+
+    @property
+    def verdict(self) -> Verdict:
+        least, most = self.gains
+        if least > 0:
+            return "better"
+        if self.not_worse and most <= self.margin:
+            return "equivalent"
+        return "worse" if most < 0 else "inconclusive"
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict | None
+    difference: Difference | None
+    reason: str
+    """The evidence, or why there is none, in whole sentences."""
+    warnings: Sequence[Notice] = ()
+    not_worse: bool = False
+    """Whether a loss greater than the margin is ruled out, on rows that are known to be new."""
+
+    @classmethod
+    def of(cls, difference: Difference, warnings: Sequence[Notice]) -> Self:
+        reason = describe(difference)
+        return cls(difference.verdict, difference, reason, warnings, difference.not_worse)
+
+    @classmethod
+    def inconclusive(cls, reason: str, warnings: Sequence[Notice] = ()) -> Self:
+        notice = Notice(code="no_verdict", message=reason)
+        return cls("inconclusive", None, reason, [*warnings, notice])
+
+
+class Gate(Input):
+    """Move an alias to the new version, but only if it proves itself against the alias's own."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    alias: str = Field(default="production", pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")
+    condition: Literal["better", "not_worse"] = Field(default="better", alias="if")
+    """`not_worse`: the interval rules out a loss greater than the margin."""
+    metric: ComparedMetric | None = None
+    """Default: mean cost under `costs`; else log loss, or accuracy without probabilities."""
+    margin: Margin | None = None
+    """In the metric's units. Default: 2% of the older version's loss or error."""
+
+    @field_validator("alias")
+    @classmethod
+    def _is_no_version(cls, alias: str) -> str:
+        if alias.isdecimal() or alias == "latest":
+            raise ValueError("an alias is neither a number nor `latest`")
+        return alias
+
+
+class Promotion(Value):
+    """What a gate decided."""
+
+    alias: str
+    moved: bool
+    verdict: Verdict | None
+    """Null for a model's first version, and for a comparison without labels."""
+    reason: str
+    compared_with: int | None
+    """The version that had to be beaten."""
+    difference: Difference | None
+    breaks: list[Notice]
+
+
+def describe(difference: Difference) -> str:
+    """The difference and its interval, as a sentence."""
+    name = difference.metric.replace("_", " ").replace("roc auc", "ROC AUC").replace("f1", "F1")
+    return (
+        f"On {difference.rows:,} rows, {name.replace('brier', 'the Brier score')} changes by "
+        f"{difference.value:+.3g} (95% interval {difference.low:+.3g} to {difference.high:+.3g})."
+    )

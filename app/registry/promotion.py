@@ -1,0 +1,108 @@
+"""The gate: moving an alias on a verdict, in the transaction that records a job's result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from app.evaluation.verdict import Gate, Judgement, Promotion
+from app.notices import Notice
+from app.registry.aliases import Attribution, move_alias
+from app.registry.models import PRODUCTION, ModelState
+from app.registry.versions import begin_addition
+from app.values import listed, quoted
+
+_FINDINGS = {
+    "better": "is better than",
+    "worse": "is worse than",
+    "equivalent": "is equivalent to",
+    "inconclusive": "is not shown to be better than",
+}
+
+
+def find_incumbent(state: ModelState, alias: str) -> int | None:
+    """The version that the alias points to, or would be pinned to."""
+    return state.aliases.get(alias, state.find())
+
+
+@dataclass(frozen=True)
+class Challenge:
+    """A candidate's case for taking an alias."""
+
+    gate: Gate
+    incumbent: int | None
+    """The version that it was compared with. None if the model had no version."""
+    judgement: Judgement
+    breaks: Sequence[Notice] = ()
+    obstacle: str | None = None
+    """Why it must be held back whatever the verdict, as the end of a sentence about it."""
+
+    def decide(
+        self, connection: Connection, name: str, actor: str | None, candidate: int | None = None
+    ) -> Promotion:
+        """Lock the model, pin its unset aliases, and say whether the alias is to move.
+
+        A `candidate` of None is a version that the transaction is about to add. Once the aliases
+        are pinned, it cannot serve by being the newest.
+        """
+        state, alias = begin_addition(connection, name), self.gate.alias
+        if (serving := state.find()) is not None:
+            by = Attribution(actor=actor, reason="Pinned to the serving version by a gate.")
+            for unset in sorted({PRODUCTION, alias} - state.aliases.keys()):
+                move_alias(connection, name, unset, serving, by=by)
+        subject = "the new version" if candidate is None else f"version {candidate}"
+        refusal = self._conflict(state, candidate) or self._shortcoming(subject)
+        outcome = f"Not promoted: {refusal}" if refusal else f"Promoted: {self._merit(subject)}"
+        return Promotion(
+            alias=alias,
+            moved=refusal is None,
+            verdict=self.judgement.verdict,
+            reason=f"{outcome}. {self.judgement.reason}".strip(),
+            compared_with=self.incumbent,
+            difference=self.judgement.difference,
+            breaks=list(self.breaks),
+        )
+
+    def _conflict(self, state: ModelState, candidate: int | None) -> str | None:
+        alias, current = quoted(self.gate.alias), find_incumbent(state, self.gate.alias)
+        if candidate is not None and candidate not in state.versions:
+            return f"version {candidate} has been deleted"
+        if current is not None and current == candidate:
+            return f"version {candidate} already answers for {alias}, whatever the verdict"
+        if current == self.incumbent:
+            return None
+        if current is None:
+            return f"version {self.incumbent}, which was compared, has been deleted"
+        return f"{alias} now points to version {current}, which is not the one that was compared"
+
+    def _shortcoming(self, subject: str) -> str | None:
+        if self.breaks:
+            codes = listed(dict.fromkeys(each.code for each in self.breaks))
+            return f"{subject} would break requests that suit version {self.incumbent} ({codes})"
+        if self.obstacle:
+            return f"{subject} {self.obstacle}"
+        if self.incumbent is None:
+            return None
+        if (verdict := self.judgement.verdict) is None:
+            return "there is no verdict"
+        if verdict == "better" or (self.gate.condition == "not_worse" and self.judgement.not_worse):
+            return None
+        if self.gate.condition == "not_worse" and verdict == "inconclusive":
+            return f"{subject} may be worse than version {self.incumbent} by more than the margin"
+        return f"{subject} {_FINDINGS[verdict]} version {self.incumbent}"
+
+    def _merit(self, subject: str) -> str:
+        if self.incumbent is None:
+            return f"{subject} is the model's first, so there was none to beat"
+        if self.judgement.verdict == "better":
+            return f"{subject} is better than version {self.incumbent}"
+        return f"{subject} is not worse than version {self.incumbent} by more than the margin"
+
+
+def carry_out(
+    connection: Connection, name: str, promotion: Promotion, version: int, actor: str | None
+) -> None:
+    """Move the alias if `Challenge.decide` said so, earlier in the same transaction."""
+    if promotion.moved:
+        by = Attribution(actor=actor, reason=promotion.reason)
+        move_alias(connection, name, promotion.alias, version, promotion.compared_with or 0, by)

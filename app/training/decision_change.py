@@ -1,0 +1,80 @@
+"""The same fit under another decision rule, measured on its stored held-out scores."""
+
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+from app.errors import Invalid
+from app.evaluation.metrics import compute_metrics
+from app.evaluation.schemas import Metrics
+from app.notices import Notice
+from app.pipeline.model import Pipeline
+from app.pipeline.postprocessing import DecisionRule, calibrate
+from app.training.diagnostics import warn_if_near_baseline
+from app.training.held_out import HeldOut
+from app.training.postprocessing import Postprocessor
+from app.training.record import TrainingRecord
+from app.training.recording import restore_folds
+from app.training.report import Report
+from app.training.request import Decision, TrainingSpec
+
+CHANGEABLE = ("decision", "positive_class", "description", "tags")
+"""The fields of a request that need no new fit."""
+
+
+def change_decision(
+    pipeline: Pipeline, report: Report, record: TrainingRecord | None, spec: TrainingSpec
+) -> tuple[Pipeline, Report]:
+    asked = Postprocessor.of(spec, pipeline.classes, probabilistic=pipeline.probabilistic)
+    rule = asked.rule.model_copy(update={"correction": pipeline.rule.correction})
+    postprocessor = replace(asked, rule=rule)
+    folds = restore_folds(record.held_out) if record else []
+    if postprocessor.goal is not None:
+        rule = _tune_threshold(pipeline, postprocessor, folds)
+    warnings = [each for each in report.warnings if each.code != "no_better_than_baseline"]
+    metrics = None
+    if report.metrics is not None and folds:
+        metrics = _measure(pipeline, postprocessor, rule, folds, report.metrics)
+        trades = postprocessor.has_rule or pipeline.classifier.params.reweights_classes
+        warnings += warn_if_near_baseline(metrics, trades)
+    elif report.metrics is not None:
+        message = "There are no metrics: release 0.1.0 kept no held-out scores. Use `evaluate`."
+        warnings.append(Notice(code="not_validated", message=message))
+    changes = {
+        "decision": spec.decision if rule.threshold is None else Decision(threshold=rule.threshold),
+        "positive_class": None if rule.positive is None else pipeline.classes[rule.positive],
+        "metrics": metrics,
+        "warnings": warnings,
+    }
+    return replace(pipeline, rule=rule), report.model_copy(update=changes)
+
+
+def _tune_threshold(
+    pipeline: Pipeline, postprocessor: Postprocessor, folds: list[HeldOut]
+) -> DecisionRule:
+    """On the probabilities that the stored calibrator gives, since that one goes on serving."""
+    if not folds:
+        detail = (
+            "`decision` cannot apply: the version has no held-out scores to find a threshold on. "
+            "Give a `threshold`, or give `data` to fit it again."
+        )
+        raise Invalid.at(["decision"], "invalid_decision", detail)
+    rows = reduce(add, folds)
+    calibrated = replace(rows, predictions=calibrate(rows.predictions, pipeline.calibrator))
+    return replace(postprocessor, calibration=None).fit(calibrated)[1]
+
+
+def _measure(
+    pipeline: Pipeline,
+    postprocessor: Postprocessor,
+    rule: DecisionRule,
+    folds: list[HeldOut],
+    before: Metrics,
+) -> Metrics:
+    stats = [fold.stats() for fold in postprocessor.apply(folds)]
+    method, rows = before.method, sum(each.rows for each in stats)
+    if rows < before.rows:
+        description = f"{method.description} These metrics are of a sample of {rows:,} of them."
+        method = method.model_copy(update={"description": description})
+    metrics = compute_metrics(stats, pipeline.classes, rule, method)
+    return metrics.model_copy(update={"importance": before.importance})

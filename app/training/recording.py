@@ -1,0 +1,73 @@
+"""Making a `TrainingRecord`, and reading its held-out scores back."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from app.classifiers.predictions import Predictions
+from app.classifiers.sample import hash_uniform
+from app.evaluation.fingerprints import Fingerprints, TrainingRows, hash_rows
+from app.evaluation.pairing import hash_groups
+from app.pipeline.schema import Schema
+from app.tables.reader import Chunk, TableReader
+from app.training.data.training_data import Examples, TrainingData
+from app.training.held_out import HeldOut
+from app.training.record import HeldOutScores, TrainingRecord
+
+MAX_SCORED_ROWS = 50_000
+MAX_SCORES = 400_000
+
+
+def record_training(
+    data: TrainingData, reader: TableReader, group: str | None, folds: Sequence[HeldOut]
+) -> TrainingRecord:
+    rows = data.examples.fold(partial(_row_fingerprints, data.schema))
+    groups = Fingerprints.of(np.zeros(0, np.int64))
+    if group is not None:
+        groups = reader.read(None, [group]).fold(partial(_group_fingerprints, group))
+    coarse = rows.repeat_by_chance(data.stats.subsample.batch, data.whole.n_rows)
+    fitted_on = TrainingRows(rows, groups, np.array(coarse))
+    return TrainingRecord(fitted_on, _sample_scores(folds, len(data.classes)))
+
+
+def restore_folds(stored: HeldOutScores) -> list[HeldOut]:
+    probabilities = stored.probabilities if len(stored.probabilities) else None
+    rows = HeldOut(
+        Predictions(stored.scores, stored.choices, probabilities),
+        stored.y,
+        stored.known,
+        weights=stored.weights if len(stored.weights) else None,
+        groups=stored.groups if len(stored.groups) else None,
+    )
+    return [rows[stored.folds == fold] for fold in np.unique(stored.folds)]
+
+
+def _row_fingerprints(schema: Schema, examples: Examples) -> Fingerprints:
+    return Fingerprints.of(hash_rows(schema, examples.batch), examples.y)
+
+
+def _group_fingerprints(name: str, chunk: Chunk) -> Fingerprints:
+    return Fingerprints.of(hash_groups(name, chunk))
+
+
+def _sample_scores(folds: Sequence[HeldOut], n_classes: int) -> HeldOutScores:
+    none, no_scores = np.zeros(0, np.int64), np.zeros((0, n_classes))
+    if not (total := sum(len(fold.y) for fold in folds)):
+        return HeldOutScores(none, no_scores, no_scores, none, none, none > 0, np.zeros(0), none)
+    share = min(MAX_SCORED_ROWS, MAX_SCORES / n_classes) / total
+    # Negative keys make this sample independent of the earlier ones, which hash row positions.
+    chosen = hash_uniform(-1 - np.arange(total)) < share
+    rows = reduce(add, folds)[chosen]
+    predictions = rows.predictions.mask_overflow()
+    return HeldOutScores(
+        np.repeat(np.arange(len(folds)), [len(fold.y) for fold in folds])[chosen],
+        predictions.scores,
+        no_scores if predictions.probabilities is None else predictions.probabilities,
+        predictions.choices,
+        rows.y,
+        rows.known,
+        np.zeros(0) if rows.weights is None else rows.weights,
+        none if rows.groups is None else rows.groups,
+    )
