@@ -103,7 +103,7 @@ def _singly(search: Search, queries: np.ndarray) -> np.ndarray:
 def _ours(x: np.ndarray, y: np.ndarray, metric: str) -> dict[str, Search]:
     params = {"k": K, "metric": metric}
     spec = TrainingSpec(algorithm="knn", params=params, target="y", preprocess=RAW, validation=None)
-    pipeline, _ = train(in_memory(x, y), spec, Limits(), lambda *_: None)
+    pipeline, *_ = train(in_memory(x, y), spec, Limits(), lambda *_: None)
     return {OURS: lambda queries: pipeline.predict(Batch(queries)).neighbours.distances}
 
 
