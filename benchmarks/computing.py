@@ -15,38 +15,38 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks import fits, searches
+from benchmarks.case import OURS, Case
 from benchmarks.figures import Figures, show
-from benchmarks.race import OURS, Race
 from tests.servers import Server
 
-RACES = {race.__name__: race for race in (*searches.RACES, *fits.RACES)}
+CASES = {case.__name__: case for case in (*searches.CASES, *fits.CASES)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", nargs="*", choices=RACES, default=list(RACES))
+    parser.add_argument("--only", nargs="*", choices=CASES, default=list(CASES))
     options = parser.parse_args()
     _install_peers()
     print(f"Medians, with the least and greatest, of {options.rounds} interleaved rounds.")
     with TemporaryDirectory() as folder, Server(Path(folder), job_idle_seconds=3600) as server:
         for name in options.only:
-            race = RACES[name](server.client)
-            show(race.title, run(race, options.rounds))
+            case = CASES[name](server.client)
+            show(case.title, run(case, options.rounds))
 
 
-def run(race: Race, rounds: int) -> Figures:
-    """The first round warms each entrant and checks its answer, and is not timed."""
-    answers = {name: entrant() for name, entrant in race.entrants.items()}
+def run(case: Case, rounds: int) -> Figures:
+    """The first round is not timed. It warms up each implementation and checks its answer."""
+    answers = {name: implementation() for name, implementation in case.implementations.items()}
     for name, answer in answers.items():
-        race.check(answer, answers[OURS], name)
+        case.check(answer, answers[OURS], name)
     figures: Figures = defaultdict(list)
-    for name, entrant in [*race.entrants.items()] * rounds:
-        time.sleep(0.2)  # The last entrant's idle threads spin for a while.
+    for name, implementation in [*case.implementations.items()] * rounds:
+        time.sleep(0.2)  # The previous run's idle threads spin for a while.
         started = time.perf_counter()
-        entrant()
+        implementation()
         figures[name, "Milliseconds"].append(1000 * (time.perf_counter() - started))
-    for name in race.entrants:
+    for name in case.implementations:
         ratios = np.divide(figures[name, "Milliseconds"], figures[OURS, "Milliseconds"])
         figures[name, "To classifyd"] = list(ratios)
     return figures

@@ -1,4 +1,4 @@
-"""Fits on a million rows of 40 features. Every entrant gives its probabilities for a few rows."""
+"""Fits on a million rows of 40 features. Each gives its probabilities for a few rows."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,51 +21,52 @@ from app.training.fitting import Candidate, FitResult, fit
 from app.training.held_out import evaluate_fold
 from app.training.request import TrainingSpec
 from app.training.train import train
-from benchmarks.race import OURS, Race, in_memory, trained, uploaded
+from benchmarks.arrays import in_memory, train_over_http, upload
+from benchmarks.case import OURS, Case
 
 SHOWN = 1_000
-Entrant = Callable[[], np.ndarray | None]
+Implementation = Callable[[], np.ndarray | None]
 
 
-def logistic(client: httpx.Client) -> Race:
+def logistic(client: httpx.Client) -> Case:
     from glum import GeneralizedLinearRegressor
 
-    (x, y), data = _data(), uploaded(client, *_data())
+    (x, y), data = _data(), upload(client, *_data())
 
     def glum() -> np.ndarray:
         model = GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=1e-8)
         return model.fit(x, y).predict(x[:SHOWN])
 
     def whole_job() -> np.ndarray:
-        trained(client, "logistic", algorithm="logistic", data=data)
+        train_over_http(client, "logistic", algorithm="logistic", data=data)
         answer = client.post("/models/logistic/predict", json={"rows": x[:SHOWN].tolist()})
         return np.array(answer.json()["probabilities"])[:, 1]
 
     peer = partial(LogisticRegression, C=np.inf, tol=1e-8, max_iter=1_000)
-    entrants = _ours("logistic") | _peers(peer, "lbfgs", "newton-cg", "newton-cholesky")
-    entrants |= {"glum": glum, "classifyd, from stored dataset to version": whole_job}
-    return Race("Logistic regression, 1,000,000 × 40", entrants, 1e-5)
+    implementations = _ours("logistic") | _peers(peer, "lbfgs", "newton-cg", "newton-cholesky")
+    implementations |= {"glum": glum, "classifyd, from stored dataset to version": whole_job}
+    return Case("Logistic regression, 1,000,000 × 40", implementations, 1e-5)
 
 
-def lda(_: httpx.Client) -> Race:
-    entrants = _ours("lda") | _peers(LinearDiscriminantAnalysis, "lsqr", "eigen", "svd")
-    return Race("LDA, 1,000,000 × 40", entrants, 1e-5)
+def lda(_: httpx.Client) -> Case:
+    implementations = _ours("lda") | _peers(LinearDiscriminantAnalysis, "lsqr", "eigen", "svd")
+    return Case("LDA, 1,000,000 × 40", implementations, 1e-5)
 
 
-def qda(_: httpx.Client) -> Race:
-    entrants = _ours("qda") | _peers(QuadraticDiscriminantAnalysis, "eigen", "svd")
-    return Race("QDA, 1,000,000 × 40", entrants, 1e-5)
+def qda(_: httpx.Client) -> Case:
+    implementations = _ours("qda") | _peers(QuadraticDiscriminantAnalysis, "eigen", "svd")
+    return Case("QDA, 1,000,000 × 40", implementations, 1e-5)
 
 
-def lda_folds(_: httpx.Client) -> Race:
+def lda_folds(_: httpx.Client) -> Case:
     return _folds("lda")
 
 
-def qda_folds(_: httpx.Client) -> Race:
+def qda_folds(_: httpx.Client) -> Case:
     return _folds("qda")
 
 
-RACES = logistic, lda, qda, lda_folds, qda_folds
+CASES = logistic, lda, qda, lda_folds, qda_folds
 
 
 @cache
@@ -83,7 +84,7 @@ def _candidate(name: str) -> Candidate:
     return Candidate(CLASSIFIERS[name], CLASSIFIERS[name].Params(), None, None)
 
 
-def _ours(name: str) -> dict[str, Entrant]:
+def _ours(name: str) -> dict[str, Implementation]:
     whole, shown, table = _training_data().whole, Batch(_data()[0][:SHOWN]), in_memory(*_data())
     spec = TrainingSpec(algorithm=name, target="y", validation=None)
 
@@ -96,7 +97,7 @@ def _ours(name: str) -> dict[str, Entrant]:
     }
 
 
-def _peers(model: Callable[..., object], *solvers: str) -> dict[str, Entrant]:
+def _peers(model: Callable[..., object], *solvers: str) -> dict[str, Implementation]:
     x, y = _data()
 
     def fitted(solver: str) -> np.ndarray:
@@ -105,7 +106,7 @@ def _peers(model: Callable[..., object], *solvers: str) -> dict[str, Entrant]:
     return {f"scikit-learn, {solver}": partial(fitted, solver) for solver in solvers}
 
 
-def _folds(name: str) -> Race:
+def _folds(name: str) -> Case:
     data, candidate = _training_data(), _candidate(name)
 
     def once() -> None:
@@ -119,7 +120,7 @@ def _folds(name: str) -> Race:
         list(data.examples.map(partial(_choices, fit(candidate, data.whole))))
 
     title = f"{name.upper()}, 1,000,000 × 40: one fit, and one pass that tallies all metrics"
-    return Race(
+    return Case(
         title, {OURS: once, "the same without metrics": unmeasured, "five folds": five_times}, 0
     )
 

@@ -89,11 +89,11 @@ class Server:
 
     def pause(self) -> None:
         """So that its background threads take nothing from the server being timed."""
-        _tell(self.family(), psutil.Process.suspend)
+        _signal_all(self.family(), psutil.Process.suspend)
 
     @contextmanager
     def resumed(self) -> Iterator[None]:
-        _tell(self.family(), psutil.Process.resume)
+        _signal_all(self.family(), psutil.Process.resume)
         yield
         # wrk leaves requests in flight; a paused server would finish them in its next turn.
         time.sleep(0.3)
@@ -118,11 +118,11 @@ def launched(
             yield server
         finally:
             with suppress(psutil.NoSuchProcess):
-                _tell(server.family(), psutil.Process.kill)
+                _signal_all(server.family(), psutil.Process.kill)
             process.wait()
 
 
-def _tell(processes: list[psutil.Process], signal: Callable[[psutil.Process], None]) -> None:
+def _signal_all(processes: list[psutil.Process], signal: Callable[[psutil.Process], None]) -> None:
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             signal(process)

@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.gauges import Gauge
+from benchmarks.resources import ResourceMonitor
 from tests.clusters import Cluster
 from tests.servers import Process, Server
 
@@ -61,7 +61,7 @@ def upload(folder: Path, rows: int, methods: list[str]) -> None:
 
 
 def register(folder: Path, rows: int, methods: list[str]) -> None:
-    with _registered(folder, rows) as (bench, dataset):
+    with _register(folder, rows) as (bench, dataset):
         bench.train(dataset, methods)
 
 
@@ -69,7 +69,7 @@ def dask(folder: Path, rows: int, methods: list[str]) -> None:
     with Cluster(folder) as cluster:
         others = [cluster.scheduler, *cluster.workers.values()]
         settings = {"dask_scheduler": cluster.address, "dask_min_bytes": 0}
-        with _registered(folder, rows, *others, **settings) as (bench, dataset):
+        with _register(folder, rows, *others, **settings) as (bench, dataset):
             bench.train(dataset, methods)
             passes = cluster.passes()
     print(f"\n{passes} passes sent {bench.sent / passes / 1e6:,.2f} MB each over loopback.")
@@ -81,9 +81,9 @@ def peer(folder: Path, rows: int, methods: list[str]) -> None:
     for method in (method for method in methods if method != "fisher"):
         command = [sys.executable, Path(__file__).parent / "peers" / "in_memory.py", path, method]
         process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        with Gauge([process.pid]) as gauge:
+        with ResourceMonitor([process.pid]) as monitor:
             reading, fitting = map(float, process.communicate()[0].split())
-        _report(method, rows, reading + fitting, {"reading": reading, "fitting": fitting}, gauge)
+        _report(method, rows, reading + fitting, {"reading": reading, "fitting": fitting}, monitor)
 
 
 def _partition_bytes(folder: Path) -> int:
@@ -97,7 +97,7 @@ def _partition_bytes(folder: Path) -> int:
 
 
 @contextmanager
-def _registered(
+def _register(
     folder: Path, rows: int, *others: Process, **settings: object
 ) -> Iterator[tuple["Bench", str]]:
     (source := folder.resolve() / "source").mkdir()
@@ -121,7 +121,7 @@ class Bench:
 
     def job(self, step: str, path: str, **request: object) -> dict:
         started = time.perf_counter()
-        with Gauge(self._pids) as gauge:
+        with ResourceMonitor(self._pids) as monitor:
             response = self._client.post(path, params={"wait": 0}, timeout=None, **request)
             assert response.status_code == 202, response.text
             job = f"/jobs/{response.json()['id']}"
@@ -129,9 +129,9 @@ class Bench:
         seconds = time.perf_counter() - started
         response = self._client.get(f"{job}/result")
         assert response.status_code == 201, response.text
-        self.sent += gauge.sent
+        self.sent += monitor.sent
         accuracy = response.json().get("metrics", {}).get("accuracy")
-        _report(step, self._rows, seconds, stages, gauge, accuracy)
+        _report(step, self._rows, seconds, stages, monitor, accuracy)
         return response.json()
 
     def _stages(self, job: str) -> Counter[str]:
@@ -146,11 +146,16 @@ class Bench:
 
 
 def _report(
-    step: str, rows: int, seconds: float, stages: dict, gauge: Gauge, accuracy: float | None = None
+    step: str,
+    rows: int,
+    seconds: float,
+    stages: dict,
+    monitor: ResourceMonitor,
+    accuracy: float | None = None,
 ) -> None:
     rates = [f"{rows / stages[s]:,.0f}" if stages.get(s, 0) > 0.3 else "" for s in STAGES]
-    cells = [step, f"{seconds:.1f}", f"{rows / seconds:,.0f}", *rates, f"{gauge.peak / 1e6:,.0f}"]
-    cells += [f"{gauge.sent / 1e6:,.1f}", f"{accuracy:.4f}" if accuracy else ""]
+    cells = [step, f"{seconds:.1f}", f"{rows / seconds:,.0f}", *rates, f"{monitor.peak / 1e6:,.0f}"]
+    cells += [f"{monitor.sent / 1e6:,.1f}", f"{accuracy:.4f}" if accuracy else ""]
     print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Exact nearest neighbours. Every entrant gives the distances of each query's five nearest rows."""
+"""Exact nearest neighbours. Each search gives the distances of each query's five nearest rows."""
 
 import gzip
 import os
@@ -16,7 +16,8 @@ from app.limits import Limits
 from app.pipeline.batch import Batch
 from app.training.request import TrainingSpec
 from app.training.train import train
-from benchmarks.race import OURS, Race, in_memory, trained, uploaded
+from benchmarks.arrays import in_memory, train_over_http, upload
+from benchmarks.case import OURS, Case
 
 K = 5
 RAW = {"scale": "none"}
@@ -24,10 +25,10 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")
 Search = Callable[[np.ndarray], np.ndarray]
 
 
-def euclidean(client: httpx.Client) -> Race:
+def euclidean(client: httpx.Client) -> Case:
     x, y, queries = _gaussian(200_000, 40, 2_000)
-    trained(
-        client, "knn", algorithm="knn", params={"k": K}, preprocess=RAW, data=uploaded(client, x, y)
+    train_over_http(
+        client, "knn", algorithm="knn", params={"k": K}, preprocess=RAW, data=upload(client, x, y)
     )
 
     def over_http(queries: np.ndarray) -> np.ndarray:
@@ -38,10 +39,10 @@ def euclidean(client: httpx.Client) -> Race:
         return np.array([[neighbour["distance"] for neighbour in line] for line in lines])
 
     searches = {OURS: over_http, **_scikit_learn(x, y, "euclidean", "brute"), "faiss": _faiss(x)}
-    return _race("Euclidean, 2,000 queries on 200,000 × 40, ours through HTTP", searches, queries)
+    return _case("Euclidean, 2,000 queries on 200,000 × 40, ours through HTTP", searches, queries)
 
 
-def fashion_mnist(_: httpx.Client) -> Race:
+def fashion_mnist(_: httpx.Client) -> Case:
     x, queries = (
         _idx(f"{part}-images-idx3", 16).reshape(-1, 784) / 255 for part in ("train", "t10k")
     )
@@ -49,41 +50,41 @@ def fashion_mnist(_: httpx.Client) -> Race:
     searches = (
         _ours(x, y, "euclidean") | _scikit_learn(x, y, "euclidean", "brute") | {"faiss": _faiss(x)}
     )
-    return _race("Euclidean, 2,000 queries on Fashion-MNIST", searches, queries[:2_000])
+    return _case("Euclidean, 2,000 queries on Fashion-MNIST", searches, queries[:2_000])
 
 
-def three_dimensions(_: httpx.Client) -> Race:
+def three_dimensions(_: httpx.Client) -> Case:
     x, y, queries = _gaussian(1_000_000, 3, 20_000)
     searches = _ours(x, y, "euclidean") | _scikit_learn(x, y, "euclidean", "kd_tree")
-    return _race("Euclidean, 20,000 queries on 1,000,000 × 3", searches, queries)
+    return _case("Euclidean, 20,000 queries on 1,000,000 × 3", searches, queries)
 
 
-def manhattan(_: httpx.Client) -> Race:
+def manhattan(_: httpx.Client) -> Case:
     x, y, queries = _gaussian(100_000, 40, 1_000)
     searches = _ours(x, y, "manhattan") | _scikit_learn(x, y, "manhattan", "brute")
-    return _race("Manhattan, 1,000 queries on 100,000 × 40", searches, queries)
+    return _case("Manhattan, 1,000 queries on 100,000 × 40", searches, queries)
 
 
-def hamming(_: httpx.Client) -> Race:
+def hamming(_: httpx.Client) -> Case:
     x, y, queries = _gaussian(100_000, 40, 1_000)
     x, queries = (np.digitize(rows, [-1, 0, 1]).astype(float) for rows in (x, queries))
     searches = _ours(x, y, "hamming") | _scikit_learn(x, y, "hamming", "brute")
-    return _race("Hamming, 1,000 queries on 100,000 × 40", searches, queries)
+    return _case("Hamming, 1,000 queries on 100,000 × 40", searches, queries)
 
 
-def one_at_a_time(_: httpx.Client) -> Race:
+def one_at_a_time(_: httpx.Client) -> Case:
     x, y, queries = _gaussian(200_000, 40, 200)
     searches = _ours(x, y, "euclidean") | _scikit_learn(x, y, "euclidean", "brute")
     singly = {name: partial(_singly, search) for name, search in searches.items()}
-    return _race("Euclidean, 200 single queries on 200,000 × 40", singly, queries)
+    return _case("Euclidean, 200 single queries on 200,000 × 40", singly, queries)
 
 
-RACES = euclidean, fashion_mnist, three_dimensions, manhattan, hamming, one_at_a_time
+CASES = euclidean, fashion_mnist, three_dimensions, manhattan, hamming, one_at_a_time
 
 
-def _race(title: str, searches: dict[str, Search], queries: np.ndarray) -> Race:
+def _case(title: str, searches: dict[str, Search], queries: np.ndarray) -> Case:
     """The tolerance is that of faiss's float32."""
-    return Race(title, {name: partial(search, queries) for name, search in searches.items()}, 1e-4)
+    return Case(title, {name: partial(search, queries) for name, search in searches.items()}, 1e-4)
 
 
 def _gaussian(rows: int, features: int, queries: int) -> tuple[np.ndarray, ...]:

@@ -18,10 +18,10 @@ import httpx
 import numpy as np
 
 from benchmarks import contestants
+from benchmarks.arrays import upload
 from benchmarks.contestants import BINARY, MANY, ONE, Contestant, as_rows, training
 from benchmarks.figures import Figures, show
 from benchmarks.load import CLIENT_CORE, Request, Server
-from benchmarks.race import uploaded
 
 PEERS = ("onnx_runtime", "scikit_learn", "mlserver", "bentoml")
 
@@ -35,22 +35,22 @@ def main() -> None:
     os.sched_setaffinity(0, {CLIENT_CORE})
     with TemporaryDirectory() as scratch:
         names = ("yardstick", "classifyd", *options.peers)
-        field = [getattr(contestants, name)(Path(mkdtemp(dir=scratch))) for name in names]
+        compared = [getattr(contestants, name)(Path(mkdtemp(dir=scratch))) for name in names]
         print(f"Medians, with the least and greatest, of {options.rounds} interleaved rounds.")
-        rates = throughput(field, options.rounds, options.seconds)
+        rates = throughput(compared, options.rounds, options.seconds)
         show("Requests a second", rates)
-        show("To the yardstick", ratios(rates, field[0].name))
-        show("From launch", footprint(field, options.rounds))
-        show("One row's p99", latency(field[1], options.rounds, options.seconds))
+        show("To the yardstick", ratios(rates, compared[0].name))
+        show("From launch", footprint(compared, options.rounds))
+        show("One row's p99", latency(compared[1], options.rounds, options.seconds))
 
 
-def throughput(field: Sequence[Contestant], rounds: int, seconds: int) -> Figures:
-    """Each round times every contestant, so that the machine's drift falls on all alike."""
+def throughput(compared: Sequence[Contestant], rounds: int, seconds: int) -> Figures:
+    """Each round times every contestant, so that changes in the machine's speed affect all."""
     rates: Figures = defaultdict(list)
     with ExitStack() as stack:
-        servers = [_warmed(stack, contestant) for contestant in field]
+        servers = [_launch_and_warm_up(stack, contestant) for contestant in compared]
         for case in [ONE, MANY, BINARY] * rounds:
-            for contestant, server in zip(field, servers, strict=True):
+            for contestant, server in zip(compared, servers, strict=True):
                 request = contestant.requests.get(case)
                 with server.resumed():
                     if request and (case != BINARY or server.ask(request).is_success):
@@ -60,7 +60,7 @@ def throughput(field: Sequence[Contestant], rounds: int, seconds: int) -> Figure
     return rates
 
 
-def _warmed(stack: ExitStack, contestant: Contestant) -> Server:
+def _launch_and_warm_up(stack: ExitStack, contestant: Contestant) -> Server:
     server = stack.enter_context(contestant.launch())
     server.first_answer(contestant.requests[ONE])
     for case in (ONE, MANY):
@@ -78,9 +78,9 @@ def ratios(rates: Figures, yardstick: str) -> Figures:
     }
 
 
-def footprint(field: Sequence[Contestant], rounds: int) -> Figures:
+def footprint(compared: Sequence[Contestant], rounds: int) -> Figures:
     figures: Figures = defaultdict(list)
-    for contestant in [*field] * rounds:
+    for contestant in [*compared] * rounds:
         with contestant.launch() as server:
             seconds = server.first_answer(contestant.requests[ONE])
             for case in (ONE, MANY):
@@ -96,24 +96,24 @@ def latency(classifyd: Contestant, rounds: int, seconds: int) -> Figures:
     request = classifyd.requests[ONE]
     with classifyd.launch() as server:
         server.first_answer(request)
-        burdens = _burdens(server)
-        for name, burden in [*burdens.items()] * rounds:
+        background = _background_requests(server)
+        for name, other in [*background.items()] * rounds:
             idle = server.load(request, seconds).p99_ms
-            with _repeating(server, burden):
+            with _repeat_in_background(server, other):
                 busy = server.load(request, seconds).p99_ms
             for column, value in {"Idle, ms": idle, "Busy, ms": busy, "Ratio": busy / idle}.items():
                 figures[name, column].append(value)
     return figures
 
 
-def _burdens(server: Server) -> dict[str, Request]:
+def _background_requests(server: Server) -> dict[str, Request]:
     random = np.random.default_rng(0)
     x = random.normal(size=(200_000, 40)).round(2)
     y = (x[:, 0] + random.normal(size=len(x)) > 0).astype(int)
     knn = training("knn", x, y, params={"k": 5, "metric": "euclidean"}, validation=None)
     server.ask(Request("/api/v1/models/knn/train?wait=300", knn)).raise_for_status()
     with httpx.Client(base_url=server.client.base_url.join("/api/v1"), trust_env=False) as client:
-        fit = {"algorithm": "logistic", "target": "y", "data": uploaded(client, x, y)}
+        fit = {"algorithm": "logistic", "target": "y", "data": upload(client, x, y)}
     return {
         "During a logistic fit, 200,000 × 40": Request(
             "/api/v1/models/fit/train?wait=300", json.dumps(fit).encode()
@@ -125,7 +125,7 @@ def _burdens(server: Server) -> dict[str, Request]:
 
 
 @contextmanager
-def _repeating(server: Server, request: Request) -> Iterator[None]:
+def _repeat_in_background(server: Server, request: Request) -> Iterator[None]:
     stop = threading.Event()
 
     def repeat() -> None:

@@ -35,7 +35,7 @@ def figure(value: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """Never rounds to 100% or to 0%."""
     if share is None:
         return UNDEFINED
     return ">99.9%" if 0.999 < share < 1 else "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"

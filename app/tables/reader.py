@@ -40,7 +40,7 @@ class Chunk:
 
 @dataclass(frozen=True)
 class TableReader:
-    """A table, and who reads it."""
+    """A table, with the runner that loads its partitions."""
 
     table: Table
     runner: Runner = IN_PROCESS

@@ -1,4 +1,4 @@
-"""Where a job's passes over a table run."""
+"""Choosing whether a job's passes over a table run locally or on Dask."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

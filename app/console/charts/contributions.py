@@ -10,7 +10,7 @@ from app.values import Label, as_text
 LARGEST = 1e300
 """Beyond this, the length of the axis would overflow."""
 NOISE = 1e-9
-"""A base below this share of the lead is rounding: balanced classes start level."""
+"""A base value below this share of the margin is rounding error, as with balanced classes."""
 
 
 def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart | None:

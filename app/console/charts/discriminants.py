@@ -16,23 +16,23 @@ from app.console.charts.svg import Chart, colour
 from app.pipeline.model import Pipeline
 from app.values import as_text
 
-MOST = 30
-FEW = 5
+MAX_CLASSES = 30
+FEW_CLASSES = 5
 
 
 def discriminants(pipeline: Pipeline) -> Chart | None:
     model, names = pipeline.classifier, list(map(as_text, pipeline.classes))
-    if not isinstance(model, Fisher | Lda) or len(names) > MOST:
+    if not isinstance(model, Fisher | Lda) or len(names) > MAX_CLASSES:
         return None
     means = model.centres if isinstance(model, Fisher) else model.project(model.means)
     if means.shape[1] > 1:
-        return _in_the_plane(names, means[:, :2], model.axes.explained)
+        return _chart_2d(names, means[:, :2], model.axes.explained)
     design = pipeline.estimator.encoder.design(pipeline.classes)
     cut = model.parameters(design).cut if isinstance(model, Fisher) else None
-    return _on_a_line(names, means[:, 0], cut)
+    return _chart_1d(names, means[:, 0], cut)
 
 
-def _on_a_line(names: Sequence[str], means: Floats, cut: float | None) -> Chart:
+def _chart_1d(names: Sequence[str], means: Floats, cut: float | None) -> Chart:
     ends = [means.min() - 3.5, means.max() + 3.5, *([] if cut is None else [cut])]
     plot = Plot(Axis.around("Discriminant axis", ends, 0.02), Axis("Density", 0, 0.5))
     steps = np.linspace(-3.5, 3.5, 57)
@@ -49,10 +49,13 @@ def _on_a_line(names: Sequence[str], means: Floats, cut: float | None) -> Chart:
     return Chart("discriminants", "Classes on the discriminant axis", caption, plot.svg())
 
 
-def _in_the_plane(names: Sequence[str], means: Floats, explained: Floats) -> Chart:
-    shares = (0.95, 0.5) if len(names) <= FEW else (0.5,)
+def _chart_2d(names: Sequence[str], means: Floats, explained: Floats) -> Chart:
+    shares = (0.95, 0.5) if len(names) <= FEW_CLASSES else (0.5,)
     radii = [math.sqrt(-2 * math.log(1 - share)) for share in shares]
-    plot, turn = _to_scale(means, radii[0] + 0.3, explained), np.linspace(0, 2 * math.pi, 49)
+    plot, turn = (
+        _equal_aspect_plot(means, radii[0] + 0.3, explained),
+        np.linspace(0, 2 * math.pi, 49),
+    )
     for k, (x, y) in enumerate(means):
         for radius in radii:
             ring = x + radius * np.cos(turn), y + radius * np.sin(turn)
@@ -64,7 +67,7 @@ def _in_the_plane(names: Sequence[str], means: Floats, explained: Floats) -> Cha
     return Chart("discriminants", "Classes on the discriminant axes", caption, plot.svg())
 
 
-def _to_scale(means: Floats, room: float, explained: Floats) -> Plot:
+def _equal_aspect_plot(means: Floats, room: float, explained: Floats) -> Plot:
     """A unit is as long on both axes, so that distances can be read."""
     sides = np.array([RIGHT - LEAST_LEFT, BOTTOM - TOP])
     middles = (means.max(axis=0) + means.min(axis=0)) / 2

@@ -1,4 +1,4 @@
-"""The features on which the model leans."""
+"""A bar chart of feature importances."""
 
 from app.console.charts.bars import MOST, Bar, bar_chart
 from app.console.charts.svg import Chart

@@ -1,4 +1,4 @@
-"""The model's answers over two numbers, with every other feature at its example value."""
+"""Decision regions over two numeric features, with the others at their example values."""
 
 import math
 from collections.abc import Sequence
@@ -16,17 +16,17 @@ from app.serving.predictor import Predictor
 from app.values import as_text
 
 MICROSECONDS = 300_000
-"""The work that a page may spend on the grid, which is as fine as that allows."""
+"""The time budget for predicting the grid, which sets its resolution."""
 COARSEST, FINEST = 16, 150
-SURE = (0.7, 0.9)
-MOST_OPTIONS = 200
-MOST_NAMED = 12
+PROBABILITY_BANDS = (0.7, 0.9)
+MAX_OPTIONS = 200
+MAX_NAMED = 12
 
 
 def regions(
     predictor: Predictor, ranked: Sequence[Feature], x: str | None, y: str | None
 ) -> Chart | None:
-    """A name that is absent, or is no number's, gives way to the most important number."""
+    """An axis that names no numeric feature gets the most important one."""
     spans = {f.name: f.bounds for f in ranked if f.type == "numeric" and f.bounds}
     spans = {name: (low, high) for name, (low, high) in spans.items() if 1e-99 < high - low < 1e99}
     cost = predictor.microseconds(1) + predictor.pipeline.estimator.encoder.layout.n_terms / 50
@@ -36,14 +36,14 @@ def regions(
     x = x if x in spans else next(name for name in spans if name != y)
     y = y if y in spans and y != x else next(name for name in spans if name != x)
     across, up = Axis(x, *spans[x]), Axis(y, *spans[y])
-    classes, sureness = _answers(predictor, across, up, side)
+    classes, sureness = _predict_grid(predictor, across, up, side)
     plot, names = Plot(across, up), list(map(as_text, predictor.pipeline.classes))
-    plot.marks += _patches(plot, classes, sureness, names)
-    shown = np.argsort(-np.bincount(classes.ravel()))[: min(MOST_NAMED, len(np.unique(classes)))]
+    plot.marks += _region_paths(plot, classes, sureness, names)
+    shown = np.argsort(-np.bincount(classes.ravel()))[: min(MAX_NAMED, len(np.unique(classes)))]
     for k in shown:
-        row, column = _heart(classes == k)
-        plot.label(_steps(across, side)[column], _steps(up, side)[row], names[k])
-    options = list(dict.fromkeys([*list(spans)[:MOST_OPTIONS], x, y]))
+        row, column = _central_cell(classes == k)
+        plot.label(_cell_centres(across, side)[column], _cell_centres(up, side)[row], names[k])
+    options = list(dict.fromkeys([*list(spans)[:MAX_OPTIONS], x, y]))
     choices = [ChartOption("x", "Across", options, x), ChartOption("y", "Up", options, y)]
     legend = [LegendEntry(colour(k), names[k]) for k in sorted(shown)]
     caption = _caption(predictor, len(ranked) > 2, len(shown) == 1)
@@ -60,28 +60,30 @@ def _caption(predictor: Predictor, has_others: bool, one_answer: bool) -> str:
     )
 
 
-def _steps(axis: Axis, side: int) -> Floats:
+def _cell_centres(axis: Axis, side: int) -> Floats:
     return axis.low + (np.arange(side) + 0.5) / side * (axis.high - axis.low)
 
 
-def _answers(predictor: Predictor, across: Axis, up: Axis, side: int) -> tuple[Ints, Ints]:
+def _predict_grid(predictor: Predictor, across: Axis, up: Axis, side: int) -> tuple[Ints, Ints]:
     """Each cell's class and band of probability. A line at a time, as a row may be very wide."""
     schema, classes, bands = predictor.pipeline.schema, [], []
     line = predictor.rows.batch([schema.example()], RowFormat())[np.zeros(side, np.int64)]
-    line.values[:, schema.names.index(across.label)] = _steps(across, side)
-    for height in _steps(up, side):
+    line.values[:, schema.names.index(across.label)] = _cell_centres(across, side)
+    for height in _cell_centres(up, side):
         line.values[:, schema.names.index(up.label)] = height
         predictions = predictor.pipeline.predict(line)
         chances = predictions.probabilities
         sure = (
-            np.full(side, SURE[0]) if chances is None else chances[range(side), predictions.choices]
+            np.full(side, PROBABILITY_BANDS[0])
+            if chances is None
+            else chances[range(side), predictions.choices]
         )
         classes.append(predictions.choices)
-        bands.append(np.digitize(sure, SURE))
+        bands.append(np.digitize(sure, PROBABILITY_BANDS))
     return np.array(classes), np.array(bands)
 
 
-def _patches(plot: Plot, classes: Ints, bands: Ints, names: Sequence[str]) -> list[Markup]:
+def _region_paths(plot: Plot, classes: Ints, bands: Ints, names: Sequence[str]) -> list[Markup]:
     """One path for each class and band, made of the runs of its cells in each line."""
     runs: dict[tuple[int, int], list[str]] = {}
     for row, cells in enumerate(np.dstack([classes, bands]).tolist()):
@@ -98,7 +100,7 @@ def _patches(plot: Plot, classes: Ints, bands: Ints, names: Sequence[str]) -> li
     return [tag("g", *paths, transform=f"matrix({wide:.4f} 0 0 {tall:.4f} {plot.left} {BOTTOM})")]
 
 
-def _heart(region: Ints) -> Ints:
+def _central_cell(region: Ints) -> Ints:
     """The region's own cell that is nearest to its centre, which may lie outside it."""
     cells = np.argwhere(region)
     return np.asarray(cells[((cells - cells.mean(axis=0)) ** 2).sum(axis=1).argmin()])

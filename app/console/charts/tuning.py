@@ -16,7 +16,7 @@ def tuning(curve: Tuning) -> Chart | None:
     if len(scores) < 2:
         return None
     measure = "Error rate" if as_error else METRICS[curve.metric]
-    plot = Plot(_across(curve.setting, list(scores)), Axis.around(measure, scores.values(), 0.12))
+    plot = Plot(_x_axis(curve.setting, list(scores)), Axis.around(measure, scores.values(), 0.12))
     plot.line(scores.keys(), scores.values(), "line c0")
     for value, score in scores.items():
         plot.dot(value, score, "line point c0", f"{curve.setting} = {value:g}: {score:.3f}", 2.5)
@@ -28,7 +28,7 @@ def tuning(curve: Tuning) -> Chart | None:
     return Chart("tuning", f"{measure} against {curve.setting}", caption, plot.svg())
 
 
-def _across(setting: str, values: list[float]) -> Axis:
+def _x_axis(setting: str, values: list[float]) -> Axis:
     if values[0] > 0 and values[-1] > 60 * values[0]:
         return Axis(f"{setting} (log scale)", values[0] / 1.3, values[-1] * 1.3, logarithmic=True)
     return Axis.around(setting, values)

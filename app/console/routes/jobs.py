@@ -1,4 +1,4 @@
-"""Long work: its progress, and then what came of it."""
+"""The pages of jobs: their progress and their results."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse

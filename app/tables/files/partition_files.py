@@ -1,4 +1,4 @@
-"""Partitions as files, and the way back from them to a table.
+"""Writing partitions as Arrow files, and opening those files as a table.
 
 A partition is an uncompressed Arrow IPC file followed by each column's XXH3 hash, so that a few
 columns can be fetched, and checked, without the rest.
@@ -29,7 +29,7 @@ _MOST_FETCHED_APART = 20
 
 
 def repartition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """The same rows, cut by their content alone: a table's partitions ignore how it was saved."""
+    """Split the rows by their size alone, so that partitions do not depend on the file format."""
     held: list[pa.RecordBatch] = []
     room = PARTITION_BYTES
     for batch in batches:

@@ -29,10 +29,10 @@ def write_results(chunks: Iterator[pa.Table], file: IO[bytes], result_format: Re
 
 def _escape_formulas(batch: pa.Table) -> pa.Table:
     columns = [
-        _escaped(cells.cast(pa.string())) if _is_text(cells.type) else cells
+        _escape_column(cells.cast(pa.string())) if _is_text(cells.type) else cells
         for cells in batch.columns
     ]
-    return pa.table(columns, names=_escaped(pa.array(batch.schema.names)).to_pylist())
+    return pa.table(columns, names=_escape_column(pa.array(batch.schema.names)).to_pylist())
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -43,7 +43,7 @@ def _is_text(kind: pa.DataType) -> bool:
     )
 
 
-def _escaped(texts: pa.Array) -> pa.Array:
+def _escape_column(texts: pa.Array) -> pa.Array:
     is_formula = pc.and_not(
         pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _HARMLESS)
     )

@@ -45,7 +45,7 @@ class ScannedRows:
     kept: pa.Table
     """The `keep` columns."""
     errors: pa.Array
-    """Why a row must not be used, naming its line. Null for a sound row."""
+    """Why a row must not be used, naming its line. Null for a valid row."""
     first: int = 1
     """The first row's number in its dataset."""
 
@@ -71,7 +71,7 @@ class FileScan:
         progress: OnFraction = lambda done: None,
     ) -> None:
         self._source, self._options, self._progress = source, options, progress
-        # Markers given with the file always mean missing. The model's give way to its levels.
+        # Markers given with the file always mean missing. The model's do unless they are levels.
         self._given = (
             options.missing_values if "missing_values" in options.interpretations() else []
         )
@@ -79,25 +79,25 @@ class FileScan:
         used = {feature.name: feature for feature in schema.features if feature.used}
         positions = find_columns(used, source.names, "which the model needs")
         self._features = dict(zip(positions, used.values(), strict=True))
-        self._counted = BlockWarnings()
-        self._tallies, self._totals_line = self._survey()
+        self._block_warnings = BlockWarnings()
+        self._stats, self._totals_line = self._gather_stats()
         self._types = [
             self._features[at].type if at in self._features else infer_type(stats)
-            for at, stats in enumerate(self._tallies)
+            for at, stats in enumerate(self._stats)
         ]
-        columns = zip(self._types, self._tallies, strict=True)
+        columns = zip(self._types, self._stats, strict=True)
         self._conventions = Conventions.of(columns, options, source.layout)
-        self._readers = [self._reader(at, f.date_order) for at, f in self._features.items()]
-        matched = FeatureColumns.match(schema, list(map(self._column, positions, self._readers)))
+        self._parsers = [self._parser(at, f.date_order) for at, f in self._features.items()]
+        matched = FeatureColumns.match(schema, list(map(self._column, positions, self._parsers)))
         self.features = replace(matched, warnings=[*matched.warnings, *self._date_warnings()])
 
     @property
     def warnings(self) -> list[Notice]:
-        return [*self._source.warnings, *self._counted.notices(), *self.features.warnings]
+        return [*self._source.warnings, *self._block_warnings.notices(), *self.features.warnings]
 
     def rows(self, keep: Sequence[str] = (), keep_types: bool = False) -> Iterator[ScannedRows]:
         kept = find_columns(dict.fromkeys(keep), self._source.names, "named in `keep`")
-        parsers = {at: self._lossless_reader(at) if keep_types else to_text for at in kept}
+        parsers = {at: self._lossless_parser(at) if keep_types else to_text for at in kept}
         for block in filter(len, self._source.blocks()):
             if block.lines[-1] == self._totals_line:
                 faults = {**block.faults, int(block.lines[-1]): "is a row of totals."}
@@ -110,27 +110,25 @@ class FileScan:
             yield ScannedRows(values, pa.table(copies, names=list(dict.fromkeys(keep))), errors)
             self._progress((1 + block.done) / 2)
 
-    def _survey(self) -> tuple[list[ColumnStats], int | None]:
+    def _gather_stats(self) -> tuple[list[ColumnStats], int | None]:
         """Every column is counted, since any of them may show the file's conventions."""
         options = self._options.model_copy(update={"missing_values": self._markers})
         column_stats, last = [ColumnStats() for _ in self._source.names], None
         for block in self._source.blocks():
             update_stats(column_stats, block.filter(block.sound()), self._source, options)
-            self._counted.add(block, self._source)
+            self._block_warnings.add(block, self._source)
             last = block or last
             self._progress(block.done / 2)
         if last is None:
             raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
         return column_stats, int(last.lines[-1]) if ends_in_totals(last, self._source) else None
 
-    def _reader(self, at: int, trained_order: DateOrder | None = None) -> ColumnParser:
+    def _parser(self, at: int, trained_order: DateOrder | None = None) -> ColumnParser:
         conventions = replace(self._conventions, trained_order=trained_order)
-        return choose_parser(
-            self._source.names[at], self._types[at], self._tallies[at], conventions
-        )
+        return choose_parser(self._source.names[at], self._types[at], self._stats[at], conventions)
 
     def _column(self, at: int, parser: ColumnParser) -> Column:
-        feature, stats = self._features[at], self._tallies[at]
+        feature, stats = self._features[at], self._stats[at]
         unit, bounds = parser.unit if isinstance(parser, NumberParser) else None, None
         scale = percent_scale(parser, stats)
         if feature.type == "numeric" and (scale or feature.percent_scale):
@@ -144,7 +142,7 @@ class FileScan:
 
     def _date_warnings(self) -> Iterator[Notice]:
         for at, feature in self._features.items():
-            if feature.type == "date" and self._conventions.leaves_order_open(self._tallies[at]):
+            if feature.type == "date" and self._conventions.leaves_order_open(self._stats[at]):
                 yield _date_order_notice(feature)
 
     def _read(self, block: RawBlock) -> tuple[pa.Table, pa.Array]:
@@ -153,19 +151,19 @@ class FileScan:
         errors: list[str | None] = [None] * len(block)
         if block.faults:
             sound = block.sound()
-            columns = [_only(sound, column) for column in columns]
+            columns = [_null_except(sound, column) for column in columns]
             for row in (~sound).nonzero()[0]:
                 line = block.lines[row]
                 errors[row] = f"{source.place(line).capitalize()} {block.faults[line]}"
-        typed, bad_cells = parse_columns(columns, self._readers, self._markers, self._given)
+        typed, bad_cells = parse_columns(columns, self._parsers, self._markers, self._given)
         for bad_cell in bad_cells:
-            fault = bad_cell.describe(names[bad_cell.column], self._readers[bad_cell.column])
+            fault = bad_cell.describe(names[bad_cell.column], self._parsers[bad_cell.column])
             errors[bad_cell.row] = f"In {source.place(block.lines[bad_cell.row])}, {fault}."
         return pa.table(typed, names=names), pa.array(errors, pa.string())
 
-    def _lossless_reader(self, at: int) -> Callable[[pa.Array], pa.Array]:
-        """Types a kept column, unless that would lose a cell or needs a guess."""
-        stats, kind = self._tallies[at], self._types[at]
+    def _lossless_parser(self, at: int) -> Callable[[pa.Array], pa.Array]:
+        """The parser of a kept column. It stays text if typing would lose a cell or be a guess."""
+        stats, kind = self._stats[at], self._types[at]
         present = stats.count(CellKind.NUMBER | CellKind.DATE | CellKind.WORD)
         only_words = 0 < stats.count(CellKind.WORD) == present + stats.count(CellKind.PLACEHOLDER)
         if only_words and all(word.lower() in BOOLEANS for word in stats.words):
@@ -173,22 +171,22 @@ class FileScan:
         is_json_text = self._source.layout.format in ("json", "jsonl") and stats.has_text
         if kind == "date" or (kind == "numeric" and not is_json_text and len(stats.units) < 2):
             with suppress(Invalid):
-                if stats.count(_form_read_by(parser := self._reader(at))) == present:
+                if stats.count(_kind_read_by(parser := self._parser(at))) == present:
                     return partial(_parse_column, parser, self._markers)
         return to_text
 
 
-def _only(rows: NDArray[np.bool_], column: pa.Array) -> pa.Array:
+def _null_except(rows: NDArray[np.bool_], column: pa.Array) -> pa.Array:
     return pc.if_else(pa.array(rows), column, None)
 
 
 def _copy(block: RawBlock, at: int, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """The cells of a broken line took no part in inference, so they are kept only as text."""
     column = block.columns[at]
-    return read(column if read is to_text else _only(block.sound(), column))
+    return read(column if read is to_text else _null_except(block.sound(), column))
 
 
-def _form_read_by(parser: ColumnParser) -> CellKind:
+def _kind_read_by(parser: ColumnParser) -> CellKind:
     if isinstance(parser, DateParser):
         return CellKind.DAY_FIRST if parser.order == "day_first" else CellKind.MONTH_FIRST
     return (

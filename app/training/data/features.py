@@ -36,7 +36,7 @@ def draft_schema(
     table: Table,
     spec: TrainingSpec,
 ) -> Schema:
-    """Enough to read rows by. What is known of numbers comes later, in `complete_schema`."""
+    """A schema that can read rows. `complete_schema` adds the numeric statistics later."""
     features, pooled, vocabularies = [], {}, {}
     rows = value_counts.label_counts.total()
     categories = {
@@ -93,7 +93,7 @@ def _draft(
 
 
 def complete_schema(draft: Schema, summary: FeatureStats, subsample: Floats) -> Schema:
-    """Adds each number's range and its median in `subsample` rows, and sets constants aside."""
+    """Adds each number's range and its median in `subsample` rows, and marks constants unused."""
     spread = summary.spread
     for position, columns in draft.vector_columns.items():
         assert summary.vectors is not None

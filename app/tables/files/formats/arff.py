@@ -65,7 +65,7 @@ def _attributes(text: TextReader, limits: Limits) -> tuple[list[str], list[bool]
         if attribute["type"].lower() == "relational":
             detail = f"Line {number} declares a relational ARFF attribute. Send a flat table."
             raise Invalid("unsupported_file", detail)
-        names.append(_unquoted(attribute["name"]))
+        names.append(_unquote(attribute["name"]))
         nominal.append(attribute["type"] == "{")
         enforce_width(len(names), limits)
     raise Invalid("empty_file", "The ARFF file has no @data line. Export it again.")
@@ -113,14 +113,14 @@ def _values(line: str) -> list[str]:
         if token.startswith("%"):
             break
         if token != ",":
-            cells.append(_unquoted(token))
+            cells.append(_unquote(token))
         elif previous == ",":
             cells.append("")
         previous = token
     return [*cells, ""] if previous == "," else cells
 
 
-def _unquoted(token: str) -> str:
+def _unquote(token: str) -> str:
     if token[0] not in "'\"":
         return token
     return _ESCAPE.sub(lambda escape: _CONTROLS.get(escape[1], escape[1]), token[1:-1])

@@ -43,7 +43,7 @@ _SPACED_NUMBERS = re.compile(r"(?:\A|\n) *[-+.\d]+ {2,}[-+.\d]+ +[-+.\d]+ ")
 def open_delimited(input_file: InputFile, options: ReadOptions, limits: Limits) -> FileSource:
     dialect = _find_dialect(input_file, options)
     with input_file.text(options.encoding) as text:
-        sample = _sample(_start(text, options)[0], text, dialect, options)
+        sample = _read_sample(_read_start(text, options)[0], text, dialect, options)
     header = find_header(sample, options.header_row)
     naming = name_columns(header.names, limits)
     body = _Body.below(header, sample, dialect)
@@ -66,7 +66,7 @@ def open_delimited(input_file: InputFile, options: ReadOptions, limits: Limits) 
 def _find_dialect(input_file: InputFile, options: ReadOptions) -> Dialect:
     quote = None if options.quote == "none" else options.quote or '"'
     with input_file.text(options.encoding) as text:
-        start, declared = _start(text, options)
+        start, declared = _read_start(text, options)
         dialect = Dialect(options.delimiter or declared or find_delimiter(start, quote), quote)
         if dialect.delimiter == quote:
             raise Invalid("invalid_option", f"`quote` is {quote!r}, which is the delimiter too.")
@@ -74,11 +74,11 @@ def _find_dialect(input_file: InputFile, options: ReadOptions) -> Dialect:
             dialect = replace(dialect, gutters=find_gutters(start))
         if options.quote:
             return dialect
-        check = QuoteCheck.from_sample(dialect, start, _sample(start, text, dialect, options))
+        check = QuoteCheck.from_sample(dialect, start, _read_sample(start, text, dialect, options))
     return replace(dialect, is_stray=check.is_stray)
 
 
-def _start(text: TextReader, options: ReadOptions) -> tuple[str, str | None]:
+def _read_start(text: TextReader, options: ReadOptions) -> tuple[str, str | None]:
     """The first lines, and the delimiter that they declare. Its declaration is left blank."""
     start = "".join(text.line() for _ in range(options.header_row or 0))
     start += text.lines(_SAMPLE_CHARS) + text.line() + text.line()
@@ -86,7 +86,7 @@ def _start(text: TextReader, options: ReadOptions) -> tuple[str, str | None]:
     return start[start.index("\n") :] if declared else start, declared
 
 
-def _sample(
+def _read_sample(
     start: str, text: TextReader, dialect: Dialect, options: ReadOptions
 ) -> list[TextRecord]:
     records = RecordSplitter(dialect, text.line).records(start)
@@ -117,13 +117,13 @@ class _Body:
             text.line()
         splitter = RecordSplitter(self.dialect, text.line, self.first_line)
         while lines := text.lines(block_bytes(self.n_cells)):
-            if columns := self._regular(lines):
+            if columns := self._parse_with_arrow(lines):
                 first, splitter.line = splitter.line, splitter.line + len(columns[0])
                 yield RawBlock(columns, np.arange(first, splitter.line), text.done())
             else:
-                yield self._irregular(list(splitter.records(lines)), text.done())
+                yield self._block_from_records(list(splitter.records(lines)), text.done())
 
-    def _regular(self, lines: str) -> list[pa.Array] | None:
+    def _parse_with_arrow(self, lines: str) -> list[pa.Array] | None:
         """The columns by Arrow's parser, provided that each line is one whole row."""
         delimiter, quote = self.dialect.delimiter, self.dialect.quote
         if delimiter == " " or (quote and quote in lines and f"{delimiter} {quote}" in lines):
@@ -150,7 +150,7 @@ class _Body:
             return None
         return list(table.combine_chunks().to_batches()[0].columns)
 
-    def _irregular(self, records: Sequence[TextRecord], done: float) -> RawBlock:
+    def _block_from_records(self, records: Sequence[TextRecord], done: float) -> RawBlock:
         width = len(self.header.names)
         records = [record for record in records if record.extent or record.fault]
         faults = {
@@ -189,7 +189,7 @@ def find_delimiter(sample: str, quote: str | None) -> str:
     if _QUOTED_NAMES.match(sample):
         return " "
     marks = [mark for mark in _CANDIDATES if mark in sample and mark != quote]
-    fits = {mark: _fit(sample, Dialect(mark, quote)) for mark in marks}
+    fits = {mark: _count_regular_rows(sample, Dialect(mark, quote)) for mark in marks}
     best = max(fits.values(), default=0)
     # Aligned columns may have a tab in one of their gaps.
     may_be_aligned = (
@@ -247,7 +247,7 @@ def _table_lines(sample: str) -> list[str]:
     return [line for line in sample.split("\n") if line.strip()[:1] not in ("", "#")][:SAMPLE_ROWS]
 
 
-def _fit(sample: str, dialect: Dialect) -> int:
+def _count_regular_rows(sample: str, dialect: Dialect) -> int:
     """How many rows have the commonest number of cells, if that is more than one."""
     count, width = _commonest_width(_rows(sample, dialect))
     return count if width > 1 else 0

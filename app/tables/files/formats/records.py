@@ -111,21 +111,21 @@ class RecordSplitter:
                 yield TextRecord(self.line - 1, self._dialect.split_fixed(line))
             return
         if self._dialect.delimiter == " ":
-            lines = _single_spaced(lines)
+            lines = _collapse_blanks(lines)
         self._pending.extend(line + "\n" for line in lines.split("\n")[:-1])
         while self._pending:
             taken = [self._pending.popleft()]
             cells = self._dialect.split(taken)
             is_open = bool(cells) and cells[-1].endswith("\n")
-            record = self._continued(taken, cells) if is_open else TextRecord(self.line, cells)
+            record = self._read_multiline(taken, cells) if is_open else TextRecord(self.line, cells)
             self.line += len(taken)
             yield record
 
-    def _continued(self, taken: list[str], start: list[str]) -> TextRecord:
+    def _read_multiline(self, taken: list[str], start: list[str]) -> TextRecord:
         """The record whose first line leaves a quote open. Its lines are left in `taken`."""
         dialect = self._dialect
         try:
-            cells = dialect.split(self._following(taken), strict=True)
+            cells = dialect.split(self._next_lines(taken), strict=True)
         except csv.Error:
             cells = None
         is_stray = dialect.is_stray is not None and dialect.is_stray(self.line, taken, cells)
@@ -137,14 +137,14 @@ class RecordSplitter:
             return TextRecord(self.line, dialect.split_unquoted(taken[0]), has_stray_quote=True)
         return TextRecord(self.line, start, _OPEN_QUOTE)
 
-    def _following(self, taken: list[str]) -> Iterator[str]:
+    def _next_lines(self, taken: list[str]) -> Iterator[str]:
         yield taken[0]
         while line := self._pending.popleft() if self._pending else self._next_line():
             taken.append(line)
             yield line
 
 
-def _single_spaced(lines: str) -> str:
+def _collapse_blanks(lines: str) -> str:
     """Outside quotes, replace each run of blanks by one space, or by nothing at a line's end."""
     return _QUOTED_OR_BLANKS.sub(lambda found: found[1] or found[2] or " ", lines)
 

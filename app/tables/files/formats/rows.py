@@ -31,26 +31,28 @@ def fit_to_header(blocks: Iterable[RawBlock], header: Header) -> Iterator[RawBlo
     """
     notes = [header.line] * header.n_notes
     for block in blocks:
-        yield _fitted(replace(block, unnamed_cells=[*notes, *block.unnamed_cells]), header)
+        yield _fit_block(replace(block, unnamed_cells=[*notes, *block.unnamed_cells]), header)
         notes = []
 
 
-def _fitted(block: RawBlock, header: Header) -> RawBlock:
+def _fit_block(block: RawBlock, header: Header) -> RawBlock:
     n_names = len(header.names)
-    faults = dict.fromkeys(_repeats(block, header.names), _REPEAT) | dict(block.faults)
+    faults = dict.fromkeys(_repeated_header_lines(block, header.names), _REPEAT) | dict(
+        block.faults
+    )
     unnamed_cells = list(block.unnamed_cells)
     for position in range(n_names, len(block.columns)):
-        lines = block.lines[~_blank([block.columns[position]])].tolist()
+        lines = block.lines[~_blank_rows([block.columns[position]])].tolist()
         if position < header.n_slots:
             unnamed_cells += lines
         else:
             faults |= dict.fromkeys(lines, ragged_message(position + 1, n_names))
     named = block.columns[:n_names]
     block = replace(block, columns=named, faults=faults, unnamed_cells=unnamed_cells)
-    return block.filter(~_blank(named) | ~block.sound())
+    return block.filter(~_blank_rows(named) | ~block.sound())
 
 
-def _repeats(block: RawBlock, names: Sequence[str]) -> list[int]:
+def _repeated_header_lines(block: RawBlock, names: Sequence[str]) -> list[int]:
     """The lines that repeat the header, as in files that were concatenated."""
     same = np.full(len(block), len(names) > 1)
     for name, cells in zip(names, block.columns, strict=False):
@@ -60,7 +62,7 @@ def _repeats(block: RawBlock, names: Sequence[str]) -> list[int]:
     return list(block.lines[same].tolist())
 
 
-def _blank(columns: Sequence[pa.Array]) -> NDArray[np.bool_]:
+def _blank_rows(columns: Sequence[pa.Array]) -> NDArray[np.bool_]:
     """The rows with nothing in any of the columns."""
     blank = np.ones(len(columns[0]), bool)
     for cells in columns:

@@ -57,7 +57,9 @@ def _open(content: bytes, options: ReadOptions, limits: Limits) -> FileSource:
 
     def block_at(start: int) -> RawBlock:
         rows = slice(start, min(height, start + step))
-        columns = [_typed(t[rows], n[rows]) for t, n in zip(texts, numbers, strict=True)]
+        columns = [
+            _merge_text_and_numbers(t[rows], n[rows]) for t, n in zip(texts, numbers, strict=True)
+        ]
         return RawBlock(columns, np.arange(rows.start, rows.stop) + 1, rows.stop / height)
 
     def blocks() -> Iterator[RawBlock]:
@@ -123,7 +125,7 @@ def _are_most(rows: Sequence[int], numbers: pa.Array) -> bool:
     return bool(2 * np.isin(filled, rows).sum() > len(filled))
 
 
-def _typed(texts: pa.Array, numbers: pa.Array) -> pa.Array:
+def _merge_text_and_numbers(texts: pa.Array, numbers: pa.Array) -> pa.Array:
     if numbers.null_count > texts.null_count:
         return pc.if_else(numbers.is_valid(), disambiguate(texts), texts)
     is_whole = pc.all(pc.equal(pc.floor(numbers), numbers), min_count=0).as_py()
@@ -134,7 +136,7 @@ def choose_sheet(workbook: ExcelReader, wanted: str | int | None) -> tuple[str, 
     """The wanted sheet, or else the only one that is more than a column or a row of notes."""
     names = workbook.sheet_names
     if wanted is not None:
-        return _named(names, wanted), []
+        return _find_sheet(names, wanted), []
     if len(names) == 1:
         return names[0], []
     sizes = {name: _shorter_side(workbook, name) for name in names}
@@ -149,7 +151,7 @@ def choose_sheet(workbook: ExcelReader, wanted: str | int | None) -> tuple[str, 
     return tables[0], [Notice(code="skipped_sheets", message=message)] if len(filled) > 1 else []
 
 
-def _named(names: Sequence[str], wanted: str | int) -> str:
+def _find_sheet(names: Sequence[str], wanted: str | int) -> str:
     by_position = {str(position): name for position, name in enumerate(names, 1)}
     if found := str(wanted) if wanted in names else by_position.get(str(wanted)):
         return found

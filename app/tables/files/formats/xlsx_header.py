@@ -35,8 +35,8 @@ def find_sheet_header(
         header_row = max(ends, default=header_row)
     header = find_header(_records(rows), header_row)
     at = header.line - 1
-    names = _numbered(header.names, _spans(merges, at), rows[at + 1 :])
-    names = _qualified(names, _spans(merges, at - 1), rows[at - 1])
+    names = _number_merged_names(header.names, _spans(merges, at), rows[at + 1 :])
+    names = _prefix_group_names(names, _spans(merges, at - 1), rows[at - 1])
     n_slots = header.n_slots if len(names) == len(header.names) else len(rows[0])
     return replace(header, names=names, n_slots=n_slots)
 
@@ -66,7 +66,9 @@ def _lower_ungrouped_names(rows: list[list[str]], top: int, groups: Sequence[ran
             _move_down(rows, column, top, top + 1)
 
 
-def _numbered(names: list[str], spans: Sequence[range], body: Sequence[list[str]]) -> list[str]:
+def _number_merged_names(
+    names: list[str], spans: Sequence[range], body: Sequence[list[str]]
+) -> list[str]:
     """A name that is merged across several filled columns gives `size`, `size 2`, and so on."""
     by_column = dict(enumerate(names))
     for first, *others in spans:
@@ -76,7 +78,7 @@ def _numbered(names: list[str], spans: Sequence[range], body: Sequence[list[str]
     return [by_column.get(column, "") for column in range(max(by_column) + 1)]
 
 
-def _qualified(names: list[str], groups: Sequence[range], above: list[str]) -> list[str]:
+def _prefix_group_names(names: list[str], groups: Sequence[range], above: list[str]) -> list[str]:
     """Where names repeat from group to group, put the group's name first: `2024 min`."""
     counts = Counter(name for name in names if name.strip())
     prefixes = {column: above[group.start].strip() for group in groups for column in group}

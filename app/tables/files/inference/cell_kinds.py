@@ -50,7 +50,7 @@ _PLAIN_INTEGER = CellKind.NUMBER | CellKind.PLAIN | CellKind.INTEGER
 
 
 def classify_cells(cells: pa.Array, date_format: str | None) -> CellKinds:
-    """The forms of cleaned cells. Plain numbers, the bulk of large files, are told first."""
+    """Classify cleaned cells. Plain numbers, the bulk of large files, take a fast path."""
     present = np.asarray(cells.is_valid())
     if not pa.types.is_string(cells.type):
         is_integer = pa.types.is_integer(cells.type)
@@ -65,7 +65,7 @@ def classify_cells(cells: pa.Array, date_format: str | None) -> CellKinds:
 
 
 def _classify_plain(texts: pa.Array) -> CellKinds:
-    """A pattern is slow, so each sees only the cells whose point is where it needs it."""
+    """Regular expressions are slow, so cells are first filtered by the position of their point."""
     point = np.asarray(pc.find_substring(texts, ".").fill_null(-1))
     decimals = np.asarray(pc.binary_length(texts).fill_null(0)) - point - 1
     is_decimal = _among(point >= 0, texts, _DECIMAL)

@@ -33,12 +33,12 @@ class ExampleCell(NamedTuple):
 
 @dataclass
 class ColumnStats:
-    """One column. Distinct texts are kept, in order, until there is one too many to be few."""
+    """Statistics of one column. Distinct texts are kept in order, up to a limit."""
 
     counts: Counter[int] = field(default_factory=Counter)
     """Cells by their `CellKind`."""
     ambiguous: dict[int, ExampleCell] = field(default_factory=dict)
-    """The first cell of each form that reads two ways."""
+    """The first ambiguous cell of each kind."""
     values: dict[str, None] = field(default_factory=dict)
     """The distinct numbers and dates."""
     words: dict[str, None] = field(default_factory=dict)
@@ -147,7 +147,7 @@ def infer_type(stats: ColumnStats) -> ColumnType:
     words = stats.count(CellKind.WORD)
     if not numbers + dates + words:
         return "categorical" if stats.count(CellKind.PLACEHOLDER) else "numeric"
-    # 2011-12 is no month where 2012-13 stands beside it.
+    # 2011-12 is a season, and not a month, in a column that also holds 2012-13.
     are_seasons = words + numbers and stats.count(CellKind.MONTH) == dates
     if dates > numbers and not are_seasons and _are_strays(stats, words + numbers, dates):
         return "date"
@@ -165,7 +165,7 @@ def _are_codes(stats: ColumnStats) -> bool:
 
 
 def _are_strays(stats: ColumnStats, others: int, values: int) -> bool:
-    """Whether the `others` are slips among the `values`, and not categories beside them."""
+    """Whether the `others` are typos among the `values`, and not categories of their own."""
     if not others:
         return True
     few_words = len(stats.words) <= MAX_STRAY_WORDS

@@ -40,20 +40,20 @@ class Conventions:
         orders: set[CellKind] = set()
         for kind, stats in columns:
             if kind == "numeric":
-                marks.update(_proofs(stats, CellKind.POINT, CellKind.COMMA))
+                marks.update(_proven_conventions(stats, CellKind.POINT, CellKind.COMMA))
             elif kind == "date":
-                orders.update(_proofs(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST))
+                orders.update(_proven_conventions(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST))
         is_continental, has_own_numbers = layout.delimiter == ";", layout.format != "csv"
         return cls(options, frozenset(marks), frozenset(orders), is_continental, has_own_numbers)
 
     def decimal(self, name: str, stats: ColumnStats) -> Decimal:
-        if self.has_own_numbers and _proofs(stats, CellKind.POINT, CellKind.COMMA) == [
+        if self.has_own_numbers and _proven_conventions(stats, CellKind.POINT, CellKind.COMMA) == [
             CellKind.POINT
         ]:
             return "."
         if self.options.decimal:
             return self.options.decimal
-        proofs = _proofs(stats, CellKind.POINT, CellKind.COMMA) or self.marks
+        proofs = _proven_conventions(stats, CellKind.POINT, CellKind.COMMA) or self.marks
         ambiguous_cells = _ambiguous_cells(stats, CellKind.NUMBER)
         if not proofs and not self.is_continental:
             ambiguous_cells = [
@@ -63,15 +63,15 @@ class Conventions:
             ]
         if ambiguous_cells and len(proofs) != 1:
             remedy = 'Its mark may be a decimal or a thousands mark. Set `decimal` to "." or ",".'
-            raise _ambiguous("ambiguous_number", name, ambiguous_cells[0], remedy)
-        prevailing = _prevailing(
+            raise _ambiguity_error("ambiguous_number", name, ambiguous_cells[0], remedy)
+        prevailing = _majority_convention(
             stats, CellKind.POINT, CellKind.COMMA, proofs if ambiguous_cells else ()
         )
         return "." if prevailing == CellKind.POINT else ","
 
     def leaves_order_open(self, stats: ColumnStats) -> bool:
         """True if some dates read two ways, and neither an option nor another cell settles it."""
-        proofs = _proofs(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST) or self.orders
+        proofs = _proven_conventions(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST) or self.orders
         return (
             not self._given_order
             and bool(_ambiguous_cells(stats, CellKind.DATE))
@@ -88,27 +88,27 @@ class Conventions:
     def date_order(self, name: str, stats: ColumnStats) -> DateOrder:
         if self._given_order:
             return self._given_order
-        own = _proofs(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST)
+        own = _proven_conventions(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST)
         proofs = own or self.orders
         if self.leaves_order_open(stats):
             if self.trained_order and not own:
                 return self.trained_order
             remedy = "Day or month may come first. Set `date_format`, like %d/%m/%Y or %m/%d/%Y."
-            raise _ambiguous(
+            raise _ambiguity_error(
                 "ambiguous_date", name, _ambiguous_cells(stats, CellKind.DATE)[0], remedy
             )
-        prevailing = _prevailing(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST, proofs)
+        prevailing = _majority_convention(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST, proofs)
         return "day_first" if prevailing == CellKind.DAY_FIRST else "month_first"
 
 
-def _proofs(stats: ColumnStats, one: CellKind, other: CellKind) -> list[CellKind]:
-    """The conventions that cells need. A slip or two among many is a stray, and proves nothing."""
+def _proven_conventions(stats: ColumnStats, one: CellKind, other: CellKind) -> list[CellKind]:
+    """The conventions that some cells require. One or two such cells among many are ignored."""
     needs = {one: stats.count(one, but_not=other), other: stats.count(other, but_not=one)}
     slips = min(MAX_SLIPS, max(needs.values()) // 10)
     return [cell_kind for cell_kind, count in needs.items() if count > slips]
 
 
-def _prevailing(
+def _majority_convention(
     stats: ColumnStats, one: CellKind, other: CellKind, proofs: Iterable[CellKind]
 ) -> CellKind:
     """The convention that reads more cells; in a tie the proven one, else `one`."""
@@ -120,6 +120,6 @@ def _ambiguous_cells(stats: ColumnStats, kind: CellKind) -> list[ExampleCell]:
     return [example for cell_kind, example in stats.ambiguous.items() if cell_kind & kind]
 
 
-def _ambiguous(code: str, name: str, cell: ExampleCell, remedy: str) -> Invalid:
+def _ambiguity_error(code: str, name: str, cell: ExampleCell, remedy: str) -> Invalid:
     detail = f"In {cell.place}, column {quoted(name)}: {quoted(cell.text)} reads two ways. {remedy}"
     return Invalid(code, detail)

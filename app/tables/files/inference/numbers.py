@@ -52,7 +52,7 @@ def count_units(texts: pa.Array) -> dict[str, int]:
 
 
 def disambiguate(texts: pa.Array) -> pa.Array:
-    """A format's own numbers, written among text: 1.234 could pass for a thousand, 1.2340 not."""
+    """Pad a stored number such as 1.234 to 1.2340, so that its point is not read as thousands."""
     return pc.replace_substring_regex(texts, LIKE_THOUSANDS, r"\00")
 
 

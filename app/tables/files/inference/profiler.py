@@ -181,7 +181,7 @@ def _category_codes(column: ColumnProfiler, options: ReadOptions) -> Iterator[st
 
 
 def needed_options(columns: Sequence[ColumnProfiler], conventions: Conventions) -> dict[str, str]:
-    """The options without which the file would not be refused, but read otherwise."""
+    """The given options without which the file would be misread with no error."""
     options, needed = conventions.options, {}
     unaided = replace(conventions, options=ReadOptions())
     if options.decimal and any(_needs_decimal(column, unaided) for column in columns):

@@ -10,7 +10,7 @@ import psutil
 EVERY_SECONDS = 0.05
 
 
-class Gauge:
+class ResourceMonitor:
     """`peak` sums resident sets, children's included, so shared pages count once a process."""
 
     def __init__(self, pids: Sequence[int]) -> None:
@@ -31,8 +31,10 @@ class Gauge:
         before = _loopback_bytes()
         while not self._over.wait(EVERY_SECONDS):
             with suppress(psutil.NoSuchProcess):
-                family = [p for root in self._roots for p in (root, *root.children(recursive=True))]
-                self.peak = max(self.peak, sum(each.memory_info().rss for each in family))
+                processes = [
+                    p for root in self._roots for p in (root, *root.children(recursive=True))
+                ]
+                self.peak = max(self.peak, sum(each.memory_info().rss for each in processes))
         self.sent = _loopback_bytes() - before
 
 
