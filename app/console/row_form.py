@@ -3,7 +3,9 @@
 import math
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
 import orjson
 
@@ -26,8 +28,11 @@ class FormField:
     text: str
 
     @property
-    def value(self) -> Cell:
+    def value(self) -> Cell | list[float]:
         """What is no number stays text, for the model's own validation to refuse."""
+        if self.feature.type == "vector":
+            with suppress(orjson.JSONDecodeError):
+                return cast(list[float], orjson.loads(self.text))
         if not self.text or self.feature.type != "numeric":
             return self.text or None
         try:
@@ -41,7 +46,9 @@ def form_fields(report: Report, typed: Mapping[str, str]) -> list[FormField]:
     """The most important features, in the table's order, each as typed or else as its example."""
     offered = {feature.name for feature in by_importance(report)[:MOST_FIELDS]}
     return [
-        FormField(f"f{n}", f, _match_category(typed.get(f"f{n}", _format_example(f.example)), f))
+        FormField(
+            f"f{n}", f, _match_category(typed.get(f"f{n}", _format_example(f.example_cell)), f)
+        )
         for n, f in enumerate(report.features)
         if f.name in offered
     ]
@@ -53,8 +60,10 @@ def _match_category(text: str, feature: Feature) -> str:
     return alike[0] if alike and text not in alike else text
 
 
-def _format_example(example: Cell) -> str:
+def _format_example(example: Cell | list[float]) -> str:
     """A median of two middle values can end in rounding noise."""
+    if isinstance(example, list):
+        return orjson.dumps(example).decode()
     if isinstance(example, float) and not example.is_integer():
         return f"{example:.15g}"
     return "" if example is None else as_text(example)

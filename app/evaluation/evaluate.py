@@ -95,7 +95,7 @@ def _measure_chunk(
 ) -> _Measurements:
     positions = {label: k for k, label in enumerate(pipeline.classes)}
     y = np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
-    batch = replace(features.batch(chunk.columns), weights=chunk.weights)
+    batch = replace(features.batch(chunk.columns, chunk.rows), weights=chunk.weights)
     found = (_measure_batch(pipeline, rule, batch[r], y[r]) for r in batch_slices(pipeline, batch))
     return replace(reduce(add, found), zero_weights=chunk.zero_weights)
 

@@ -76,6 +76,6 @@ class InputBounds:
 
 def _bounds(feature: Feature) -> tuple[float, float]:
     if feature.bounds is None:
-        return 0, np.inf
+        return -np.inf if feature.length else 0, np.inf
     low, high = feature.bounds
     return low - (high - low), high + (high - low)

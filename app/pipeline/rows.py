@@ -113,10 +113,13 @@ class RowValidator:
         return feature.used and (self.schema.refuses_missing or not form.imputes_missing)
 
     def _cell(self, feature: Feature) -> CoreSchema:
-        cell = self._types["categorical" if feature.unused_because == "empty" else feature.type]
+        if feature.type == "vector":
+            cell = _vector(feature.length)
+        else:
+            cell = self._types["categorical" if feature.unused_because == "empty" else feature.type]
         if not (feature.used and self.schema.refuses_missing):
             cell = core.nullable_schema(cell)
-        return _describe(cell, description=_description(feature), examples=[feature.example])
+        return _describe(cell, description=_description(feature), examples=[feature.example_cell])
 
     def _check_columns(self, columns: Sequence[str], form: RowFormat) -> None:
         counts, known = Counter(columns), {*self.schema.names, *self.schema.ignored}
@@ -154,7 +157,9 @@ class RowValidator:
 def _fault(error: ErrorDetails, row: int, names: Sequence[str]) -> Fault:
     key = error["loc"][2]
     name = names[key] if isinstance(key, int) else key
-    fault = _REMEDIES.get(error["type"]) or f"must be {error['msg']}, not {quoted(error['input'])}"
+    given = error["input"]
+    found = f"{len(given):,} values, {quoted(given, 40)}" if type(given) is list else quoted(given)
+    fault = _REMEDIES.get(error["type"]) or f"must be {error['msg']}, not {found}"
     return Fault(loc=["rows", row, name], message=f"{quoted(name)} {fault}.")
 
 
@@ -168,6 +173,8 @@ def _description(feature: Feature) -> str:
         return f"Not used ({feature.unused_because})."
     if feature.categories is not None:
         return f"Trained on {listed(feature.categories, 30)}."
+    if feature.length:
+        return f"A vector of {feature.length:,} numbers."
     if feature.range is None:
         return "Text."
     scale = {"percent": " Send 12% as 12.", "fraction": " Send 12% as 0.12.", None: ""}
@@ -180,6 +187,11 @@ def _days(markers: MissingMarkers, text: str) -> float | None:
 
 def _expecting(schema: CoreSchema, what: str) -> CoreSchema:
     return core.custom_error_schema(schema, "unexpected", custom_error_message=what)
+
+
+def _vector(length: int | None) -> CoreSchema:
+    numbers = core.list_schema(_NUMBER, min_length=length, max_length=length, fail_fast=True)
+    return _expecting(numbers, f"an array of {length or 'some'} finite numbers")
 
 
 _NUMBER = core.float_schema(strict=True, allow_inf_nan=False)

@@ -53,6 +53,10 @@ class Feature(Value):
     """How many numbers a vector holds."""
 
     @property
+    def example_cell(self) -> Cell | list[float]:
+        return [0.0] * self.length if self.length else self.example
+
+    @property
     def bounds(self) -> tuple[float, float] | None:
         """The range in numbers."""
         if self.range is None:
@@ -115,11 +119,7 @@ class Schema(Value):
         return sum(1 + (feature.length or 0) for feature in self.features)
 
     def example(self) -> dict[str, Any]:
-        return {
-            feature.name: [0.0] * feature.length if feature.length else feature.example
-            for feature in self.features
-            if feature.used
-        }
+        return {feature.name: feature.example_cell for feature in self.features if feature.used}
 
     def levels(self, feature: Feature) -> list[str]:
         """What each of a category's codes stands for."""

@@ -41,7 +41,7 @@ class Predictor:
         self._expectations = InputBounds.of(schema)
         self._admitted = 0  # The most rows that have passed every limit; fewer need no check.
         self._one_row = OneRowPredictor.of(pipeline, self._expectations)
-        self._width = len(schema.features)
+        self._width = schema.width
         stored = sum(array.nbytes for array in pipeline.arrays().values())
         products = max(stored // 8, pipeline.classifier.search_work)
         self._microseconds_a_row = products / PRODUCTS_A_MICROSECOND + len(self.labels) / 20

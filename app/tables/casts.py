@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from app.errors import Invalid
 from app.pipeline import dates
@@ -41,6 +42,13 @@ def strings(cells: pa.ChunkedArray) -> list[str | None]:
     values, positions = distinct(cells)
     known = [*texts(values), None]
     return [known[position] for position in positions.tolist()]
+
+
+def hashes(cells: pa.ChunkedArray) -> NDArray[np.int64]:
+    """A 64-bit hash of each row's text, the same in every partition; 0 where it is missing."""
+    values, positions = distinct(cells)
+    known = [*(xxh3_64_intdigest(text.encode()) for text in texts(values)), 0]
+    return np.array(known, np.uint64).view(np.int64)[positions]
 
 
 def labels(values: pa.Array, column: Column) -> list[Label]:

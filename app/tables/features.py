@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from app.classifiers.arrays import Ints
 from app.errors import Invalid
 from app.notices import Notice
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.schema import Distinct, Feature, Schema
-from app.tables import casts
+from app.tables import casts, vectors
 from app.tables.files.formats.header import find_columns
 from app.tables.table import Column
 from app.values import PercentScale, quoted
@@ -63,12 +64,16 @@ class FeatureColumns:
         """The columns to load."""
         return [column.name for column in self.columns.values()]
 
-    def batch(self, data: Mapping[str, pa.ChunkedArray]) -> Batch:
-        """Refuses a cell that is not of its feature's type."""
+    def batch(self, data: Mapping[str, pa.ChunkedArray], rows: Ints | None = None) -> Batch:
+        """Refuses a cell that is not of its feature's type. `rows` gives the rows' positions."""
         batch, faults = self.read(data)
-        if faults:
-            raise Invalid("invalid_data", f"In {next(iter(faults.values()))}.")
-        return batch
+        if not faults:
+            return batch
+        first = min(faults)
+        if rows is None:
+            raise Invalid("invalid_data", f"In {faults[first]}.")
+        detail = f"In row {rows[first]} (from 0), {faults[first]}."
+        raise Invalid.at(["data", "rows", int(rows[first])], "invalid_data", detail)
 
     def read(self, data: Mapping[str, pa.ChunkedArray]) -> tuple[Batch, dict[int, str]]:
         """The batch, and by row the first cell that is not of its feature's type."""
@@ -88,7 +93,10 @@ class FeatureColumns:
             return casts.strings(data[column.name])
         if feature.type == "categorical":
             return self._categories(feature, column, data[column.name])
-        numbers, unread = casts.parse_numbers(data[column.name], feature.type)
+        if feature.length:
+            numbers, unread = vectors.parse(data[column.name], feature.length)
+        else:
+            numbers, unread = casts.parse_numbers(data[column.name], feature.type)
         for row, fault in unread.items():
             faults.setdefault(row, f"column {quoted(column.name)}: {fault}")
         if (scale := self.rescaled.get(feature.name)) is None:

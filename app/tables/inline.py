@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -127,6 +128,9 @@ class _Cells:
     def feature(
         self, wanted: ColumnType | None, model: Schema | None
     ) -> tuple[ColumnType, pa.Array]:
+        if wanted == "vector":
+            texts = self._convert(_vector, "is not an array of finite numbers.")
+            return wanted, pa.array(texts, pa.string())
         kinds = self._kinds()
         kind = wanted or self._infer_type(kinds)
         if kind == "numeric":
@@ -148,7 +152,11 @@ class _Cells:
         found = set(map(type, self.cells)) - {type(None)}
         if found - _KINDS.keys():
             row = next(i for i, cell in enumerate(self.cells) if isinstance(cell, list | dict))
-            raise self._fault(row, "is not a number, a string, a boolean or null.")
+            hint = " For an embedding, name the column as vector in `types`."
+            is_array = isinstance(self.cells[row], list) and self.name != LABELS
+            raise self._fault(
+                row, f"is not a number, a string, a boolean or null.{hint * is_array}"
+            )
         return {_KINDS[kind] for kind in found}
 
     def _infer_type(self, kinds: set[str]) -> ColumnType:
@@ -202,6 +210,14 @@ def _number(cell: Any) -> float:
     if isinstance(cell, bool) or not math.isfinite(cell):
         raise ValueError(cell)
     return float(cell)
+
+
+def _vector(cell: Any) -> str:
+    if not (isinstance(cell, list) and cell and set(map(type, cell)) <= {int, float}):
+        raise TypeError(cell)
+    if not all(map(math.isfinite, cell)):
+        raise ValueError(cell)
+    return orjson.dumps(list(map(float, cell))).decode()
 
 
 def _whole(cell: float) -> int:

@@ -228,7 +228,9 @@ def _score_upload(
 ) -> Iterator[ScoredChunk]:
     check_options(pipeline.schema, form.interpretations(), "with the file")
     with context.open_input() as file:
-        source = open_source(file, form, context.backend.settings)
+        vectors = {f.name: f.type for f in pipeline.schema.features if f.length}
+        options = form.model_copy(update={"types": form.types | vectors})
+        source = open_source(file, options, context.backend.settings)
         scan = FileScan(source, form, pipeline.schema, context.stage("scoring", 0, 1))
         predictor = ChunkPredictor(pipeline, pipeline.rule_with(form.threshold), scan.features)
         for rows in scan.rows(predictor.columns_to_keep(form.keep, source.names), form.types_kept):

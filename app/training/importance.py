@@ -34,7 +34,7 @@ class PermutationImportance:
         used = np.flatnonzero([feature.used for feature in self.schema.features])
         tried = used[np.argsort(-self.univariate.association[used], kind="stable")]
         tried, work = tried[:MAX_SHUFFLED].tolist(), fitted.estimator.classifier.search_work
-        max_predictions = min(MAX_WORK // max(1, work), MAX_CELLS // len(self.schema.features))
+        max_predictions = min(MAX_WORK // max(1, work), MAX_CELLS // self.schema.width)
         affordable = max_predictions // len(tried)
         share = test.n_rows / test.data.whole.n_rows
         sample = test.subsample(max(30, int(min(MAX_ROWS, affordable) * share)))
@@ -55,7 +55,11 @@ class PermutationImportance:
                 [np.full(len(v), key == name) for key, v in self.schema.vocabularies.items()]
             )
             words = (words.multiply(~word_mask) + words[order].multiply(word_mask)).tocsr()
-        return replace(batch, values=values, words=words)
+        vectors = batch.vectors
+        if vectors is not None and (columns := self.schema.vector_columns.get(position)):
+            vectors = vectors.copy()
+            vectors[:, columns] = vectors[order, columns]
+        return replace(batch, values=values, words=words, vectors=vectors)
 
     def importances(self) -> list[Importance]:
         importances = [

@@ -51,9 +51,14 @@ def infer(call: Call) -> Reply:
 
 def metadata(predictor: Predictor) -> Json:
     pipeline = predictor.pipeline
-    datatypes = {
-        f.name: "FP64" if f.type == "numeric" else "BYTES" for f in pipeline.schema.features
-    }
+    inputs = [
+        {
+            "name": feature.name,
+            "datatype": "FP64" if feature.type in ("numeric", "vector") else "BYTES",
+            "shape": [-1, feature.length] if feature.length else [-1],
+        }
+        for feature in pipeline.schema.features
+    ]
     outputs = [
         {"name": "predict", "datatype": _label_type(predictor), "shape": [-1]},
         {"name": "predict_proba", "datatype": "FP64", "shape": [-1, len(pipeline.classes)]},
@@ -62,7 +67,7 @@ def metadata(predictor: Predictor) -> Json:
         "name": predictor.model,
         "versions": [str(predictor.version)],
         "platform": f"classifyd_{pipeline.algorithm}",
-        "inputs": [{"name": n, "datatype": d, "shape": [-1]} for n, d in datatypes.items()],
+        "inputs": inputs,
         "outputs": outputs[: 1 + pipeline.probabilistic],
         "parameters": {"classes": as_json(pipeline.classes).decode()},
     }

@@ -75,8 +75,14 @@ def parse_general(call: Call, text: bytes, binary: memoryview) -> tuple[InferReq
         if np.isfinite(numbers).all() and (batch := call.predictor.as_batch(numbers, form)):
             return request, batch
     call.budget.allow(sum(array.size for array in arrays) / CELLS_PER_MICROSECOND)
-    columns = (array.ravel().tolist() for array in arrays)
-    rows = list(map(list, zip(*columns, strict=True))) if names else arrays[0].tolist()
+    if names is None:
+        return request, call.predictor.validate(arrays[0].tolist(), form, call.budget)
+    vectors = _vector_names(call)
+    columns = (
+        (array if name in vectors else array.ravel()).tolist()
+        for name, array in zip(names, arrays, strict=True)
+    )
+    rows = list(map(list, zip(*columns, strict=True)))
     return request, call.predictor.validate(rows, form, call.budget)
 
 
@@ -132,17 +138,27 @@ def _arrays(call: Call, tensors: list[Tensor], binary: memoryview) -> Iterator[A
             binary = binary[size:]
 
 
+def _vector_names(call: Call) -> set[str]:
+    schema = call.predictor.rows.schema
+    return {schema.names[position] for position in schema.vector_columns}
+
+
 def _feature_names(call: Call, tensors: list[Tensor]) -> tuple[str, ...] | None:
     """The feature that each tensor holds, or None for one tensor that holds them all."""
     features, first = call.predictor.rows.schema.names, tensors[0]
-    n = first.shape[0]
-    are_columns = all(tensor.shape in ([n], [n, 1]) for tensor in tensors)
+    n, vectors = first.shape[0], _vector_names(call)
+    are_columns = all(
+        tensor.shape[0] == n and (tensor.shape[1:] in ([], [1]) or tensor.name in vectors)
+        for tensor in tensors
+    )
     if are_columns and (len(tensors) > 1 or first.name in features):
         return tuple(tensor.name for tensor in tensors)
     if len(tensors) == 1 and len(first.shape) == 2:
-        return None
+        return tuple(features) if vectors == {*features} and len(features) == 1 else None
     raise Invalid(
         "invalid_request",
         f"The inputs' shapes are {listed(tensor.shape for tensor in tensors)}. Send one tensor of "
-        f"shape [rows, {len(features)}], or one of shape [rows] for each of {listed(features)}.",
+        f"shape [rows, {len(features)}], or one of shape [rows] for each of {listed(features)}."
+        + " A vector takes the shape [rows, length]."
+        * bool(vectors),
     )

@@ -23,7 +23,7 @@ def open_source(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileSo
     """Find the file's format, layout and column names, or refuse it."""
     found, input_file = detect_format(file, options.encoding, limits)
     if found == "parquet":
-        return open_parquet(file, limits)
+        return open_parquet(file, options, limits)
     if found == "xlsx":
         return open_workbook(file, options, limits)
     if found == "csv":

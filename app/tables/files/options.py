@@ -40,6 +40,11 @@ class ReadOptions(Input):
     types: dict[str, ColumnType] = Field(default_factory=dict)
     """Types by column, in place of the inferred ones."""
 
+    def names_vector(self, written: str) -> bool:
+        """Whether `types` names this column as a vector, in whatever letter case."""
+        vectors = (name for name, kind in self.types.items() if kind == "vector")
+        return written.strip().casefold() in (name.strip().casefold() for name in vectors)
+
     def interpretations(self) -> list[str]:
         """The options in force that change what a cell means."""
         changed = self.model_dump(include=set(_INTERPRETING), exclude_defaults=True)

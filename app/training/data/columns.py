@@ -107,6 +107,8 @@ def _orderable(column: Column) -> Column:
 def _unknown_column_error(loc: Sequence[str], names: Iterable[str], table: Table) -> Invalid:
     columns = listed((column.name for column in table.columns if column.name != LABELS), 30)
     detail = f"`{loc[-1]}` names {listed(names)}, but the columns are {columns}."
+    if any(warning.code == "nested_column" for warning in table.warnings):
+        detail += " A column of lists is kept only if `types` names it as vector at the upload."
     return Invalid.at(loc, "unknown_column", detail)
 
 

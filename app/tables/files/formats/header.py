@@ -228,7 +228,10 @@ def _left_out(unnamed: Sequence[int], nested: Collection[str]) -> list[Notice]:
         )
         warnings.append(Notice(code="unnamed_column", message=message))
     if nested:
-        message = f"Left out for holding lists, objects or bytes: {listed(sorted(nested))}."
+        message = (
+            f"Left out for holding lists, objects or bytes: {listed(sorted(nested))}. To use lists "
+            "of numbers, such as embeddings, upload the file with the column as vector in `types`."
+        )
         warnings.append(Notice(code="nested_column", message=message))
     return warnings
 

@@ -137,7 +137,7 @@ def open_json(
     entries = line_entries if shape == "jsonl" else array_entries
     with input_file.text(options.encoding) as text:
         keys, nested = _keys(entries(text), limits)
-    naming = name_columns(keys, limits, nested)
+    naming = name_columns(keys, limits, {key for key in nested if not options.names_vector(key)})
     kept = [keys[position] for position in naming.positions]
 
     def blocks() -> Iterator[RawBlock]:

@@ -10,16 +10,23 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from app.limits import MB, Limits
+from app.tables import vectors
 from app.tables.files.formats.header import name_columns
 from app.tables.files.formats.streams import damaged_error, enforce_size, reopen
+from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
 from app.tables.files.source import FileSource, RawBlock, block_bytes
 
 
-def open_parquet(file: IO[bytes], limits: Limits) -> FileSource:
+def open_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileSource:
     with _opened(file) as table:
         schema, metadata = table.schema_arrow, table.metadata
-    nested = {field.name for field in schema if not _is_flat(field.type)}
+    nested = {
+        field.name
+        for field in schema
+        if not _is_flat(field.type)
+        and not (_is_list_of_numbers(field.type) and options.names_vector(field.name))
+    }
     naming = name_columns(schema.names, limits, nested)
     kept = [schema.field(position).name for position in naming.positions]
     rows = metadata.num_rows
@@ -65,10 +72,18 @@ def _is_flat(kind: pa.DataType) -> bool:
     return kind == pa.uuid() or not (pa.types.is_nested(kind) or is_bytes)
 
 
+def _is_list_of_numbers(kind: pa.DataType) -> bool:
+    if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return False
+    return bool(pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
+
+
 def _plain(cells: pa.Array) -> pa.Array:
     kind = cells.type
     if pa.types.is_dictionary(kind):
         return _plain(cells.dictionary_decode())
+    if _is_list_of_numbers(kind):
+        return vectors.from_lists(cells)
     if pa.types.is_floating(kind):
         return cells.cast(pa.float64())
     if pa.types.is_integer(kind) and kind != pa.uint64():

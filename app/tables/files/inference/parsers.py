@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from app.errors import Invalid
 from app.pipeline.cells import BOOLEANS
+from app.tables import vectors
 from app.tables.casts import NO_NUMBER
 from app.tables.files.inference.cell_kinds import CellKind
 from app.tables.files.inference.cleaning import (
@@ -74,7 +75,16 @@ class TextParser:
         return to_text(cells)
 
 
-ColumnParser = IntegerParser | NumberParser | DateParser | CategoryParser | TextParser
+@dataclass(frozen=True)
+class VectorParser:
+    def parse(self, cells: pa.Array) -> pa.Array:
+        texts = to_text(cells)
+        return pc.if_else(vectors.are_arrays(texts), texts, None)
+
+
+ColumnParser = (
+    IntegerParser | NumberParser | DateParser | CategoryParser | TextParser | VectorParser
+)
 """Reads cleaned cells, and gives null for one that it cannot read."""
 
 
@@ -83,6 +93,8 @@ def choose_parser(
 ) -> ColumnParser:
     if kind == "date":
         return DateParser(conventions.date_order(name, stats), conventions.options.date_format)
+    if kind == "vector":
+        return VectorParser()
     if kind != "numeric":
         return CategoryParser() if kind == "categorical" else TextParser()
     readable = CellKind.NUMBER | CellKind.DATE | CellKind.WORD
@@ -118,6 +130,8 @@ class BadCell(NamedTuple):
     text: str
 
     def describe(self, name: str, parser: ColumnParser) -> str:
+        if isinstance(parser, VectorParser):
+            return f"column {quoted(name)}: {quoted(self.text)} is not an array of finite numbers"
         wanted = "a date" if isinstance(parser, DateParser) else "a finite number"
         return f"column {quoted(name)}: {quoted(self.text)} is not {wanted} like the others"
 
