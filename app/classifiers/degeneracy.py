@@ -78,9 +78,14 @@ def floor_variances(variances: Floats, total: Floats) -> Floats:
 def flat_notices(flat: Flags, design: Design) -> list[Notice]:
     """Warn about terms that are constant within a class. `flat` has one row for each class, or a
     single row for a pooled covariance."""
+    terms = design.terms
     classes: dict[str, set[int]] = {}
+    features = {}
     for term, k in np.argwhere(flat.T).tolist():
-        classes.setdefault(design.terms.features[term], set()).add(k)
+        is_derived = terms.kinds[term] == TermKind.DERIVED
+        name = terms.features[term] if is_derived else terms.names[term]
+        classes.setdefault(name, set()).add(k)
+        features[name] = terms.features[term]
     consequence = (
         f"variance there is floored at {FLOOR:g} of the total, so it can decide the class alone."
     )
@@ -92,5 +97,7 @@ def flat_notices(flat: Flags, design: Design) -> list[Notice]:
         within = f"class {listed(design.classes[k] for k in sorted(where))}"
         within = within if len(flat) > 1 else "any class"
         message = f"{quoted(name)} is constant within {within}. Its {consequence}"
-        notices.append(Notice(code="constant_within_class", message=message, feature=name))
+        notices.append(
+            Notice(code="constant_within_class", message=message, feature=features[name])
+        )
     return notices

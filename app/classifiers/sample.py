@@ -15,15 +15,20 @@ from app.classifiers.weights import sum_by
 from app.partitions import Partitions
 
 
-def hash_uniform(keys: Ints) -> Floats:
-    """Hash each key to a pseudo-random number in [0, 1), with the SplitMix64 finaliser.
-
-    Sampling rows by the hash of their position gives the same sample for any partitioning.
-    """
+def hash_keys(keys: Ints) -> Ints:
+    """Hash each key to 64 pseudo-random bits, with the SplitMix64 finaliser."""
     mixed = keys.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return np.asarray(((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(11)) / float(1 << 53))
+    return np.asarray(mixed ^ (mixed >> np.uint64(31))).view(np.int64)
+
+
+def hash_uniform(keys: Ints) -> Floats:
+    """Hash each key to a pseudo-random number in [0, 1).
+
+    Sampling rows by the hash of their position gives the same sample for any partitioning.
+    """
+    return np.asarray((hash_keys(keys).view(np.uint64) >> np.uint64(11)) / float(1 << 53))
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,8 @@ class Sample:
     """Returns cached moments, or None if they need a pass over the data."""
     weight_sums: Floats | None = None
     """The summed row weights of each class, if the rows are weighted."""
+    clustered: bool = False
+    """Whether the request named groups, which standard errors must then allow for."""
 
     @property
     def totals(self) -> Floats:

@@ -1,6 +1,7 @@
 """Reading what earlier releases stored.
 
-Release 0.1.0 (artifact format 1) kept how a file was read only in the text of its warnings.
+Release 0.1.0 (artifact format 1) kept how a file was read only in the text of its warnings, and
+its Gower distance imputed gaps.
 """
 
 import json
@@ -21,6 +22,8 @@ def upgrade_format_1(pipeline: dict[str, Any], report: Report) -> tuple[dict[str
     features = [f.model_copy(update=scale) if f.name in percentages else f for f in report.features]
     inputs = pipeline["inputs"] | _read_options(report.warnings)
     inputs["features"] = [f | scale if f["name"] in percentages else f for f in inputs["features"]]
+    if pipeline["algorithm"] == "knn":
+        pipeline = pipeline | {"params": pipeline["params"] | {"gaps": "impute"}}
     return pipeline | {"inputs": inputs}, report.model_copy(update={"features": features})
 
 

@@ -1,4 +1,4 @@
-"""Statistics of each feature alone, and warnings about leakage, duplicates and weak models."""
+"""Statistics of each feature alone, and warnings about leakage and weak models."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -19,19 +19,16 @@ MIN_DISTINCT = 20
 LEAKAGE_THRESHOLD = 0.95
 MIN_BASELINE_ERRORS = 10
 MAX_LEAKS = 5
-DUPLICATE_SHARE_THRESHOLD = 0.05
 ONE_SIDED_95 = 1.645
 
 
 @dataclass(frozen=True)
 class UnivariateStats:
     alone: Floats
-    """The share of the baseline's errors that each feature avoids alone. NaN if unused or text."""
+    """The share of the baseline's errors that each feature avoids alone. NaN without one value."""
     association: Floats
-    """Each feature's association with the label, for ranking only. Infinite for text."""
-    copies: float
-    """The share of duplicate rows, or 0 if the features are so coarse that duplicates are
-    normal."""
+    """Each feature's association with the label, for ranking only. Infinite for a text or a
+    vector."""
 
     @classmethod
     def of(cls, data: TrainingData) -> Self:
@@ -43,11 +40,10 @@ class UnivariateStats:
             [_count_univariate_errors(columns[chunk], unique.y, n_classes) for chunk in chunks]
         )
         scores = (1 - errors / max(1, len(unique) - np.bincount(unique.y).max())).clip(0)
-        is_text = np.array([feature.type == "text" for feature in schema.features])
+        is_compound = np.array([feature.type in ("text", "vector") for feature in schema.features])
         return cls(
-            np.where([feature.used for feature in schema.features] & ~is_text, scores, np.nan),
-            np.where(is_text, np.inf, _compute_association(unique, schema, n_classes)),
-            1 - len(unique) / len(sample),
+            np.where([feature.used for feature in schema.features] & ~is_compound, scores, np.nan),
+            np.where(is_compound, np.inf, _compute_association(unique, schema, n_classes)),
         )
 
 
@@ -111,21 +107,8 @@ def model_warnings(
 ) -> list[Notice]:
     notices = _warn_of_leakage(data, univariate.alone)
     if metrics is not None:
-        notices += _warn_of_duplicates(univariate.copies) if data.independent else []
         notices += warn_if_near_baseline(metrics, trades_accuracy)
     return notices
-
-
-def _warn_of_duplicates(share: float) -> list[Notice]:
-    message = (
-        f"At least {share:.0%} of the rows are exact duplicates. A duplicate in the training folds "
-        "inflates the metrics. Remove them, or keep them together with `group_by`."
-    )
-    return (
-        [Notice(code="duplicate_rows", message=message)]
-        if share >= DUPLICATE_SHARE_THRESHOLD
-        else []
-    )
 
 
 def _warn_of_leakage(data: TrainingData, univariate_scores: Floats) -> list[Notice]:

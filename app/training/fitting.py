@@ -101,6 +101,7 @@ class Candidate:
             choose,
             cached_moments,
             subset.totals[present] if data.is_weighted else None,
+            data.clustered,
         )
 
 

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from pydantic import ValidationError
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import log_loss
 
 from app.pipeline.batch import Batch
 from tests.learning import clouds, learn, refused
@@ -123,3 +125,43 @@ def test_least_squares_is_regression_on_indicators():
     x, y = clouds()
     expected = LinearRegression().fit(x, np.eye(3)[y]).predict(x)
     assert_allclose(learn("least_squares", x, y).scores(x), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("method", ["lda", "fisher"])
+def test_collinear_class_means_have_one_axis(method):
+    spread = np.random.default_rng(0).normal(size=(20, 3))
+    x = np.vstack([spread + step * np.array([0.1, 2.3, -0.7]) for step in (0, 1, 3)])
+    model = learn(method, x, np.arange(60) // 20)
+    assert (len(model.parameters.directions), model.parameters.explained) == (1, [1])
+
+
+def with_a_rare_level(seed):
+    """The category says nothing, and a few hundred rows leave some class without a rare level."""
+    x, y = clouds(300 + 3_000 * seed, 3, 3, seed, apart=0.5)
+    kinds = np.random.default_rng(seed).choice(list("abcde"), len(y), p=[0.5, 0.47, *[0.01] * 3])
+    return [[*row, kind] for row, kind in zip(x.tolist(), kinds.tolist(), strict=True)], y
+
+
+def test_qda_pools_by_validation_when_a_class_lacks_a_level():
+    training, (rows, y) = with_a_rare_level(0), with_a_rare_level(1)
+    qda, plain = learn("qda", *training), learn("qda", *training, {"pooling": 0})
+    losses = [log_loss(y, m.probabilities(rows)) for m in (qda, plain, learn("lda", *training))]
+    assert losses[0] < 1.05 * losses[2] < losses[1] / 1.2
+    assert qda.report.params["pooling"] == qda.report.tuning.chosen > 0
+    assert "'x4=e'" in qda.warnings["pooling_applied"]
+    assert "'x4=e'" in plain.warnings["constant_within_class"]
+    sound = learn("qda", rows, y)
+    assert (sound.report.params["pooling"], sound.warnings) == (0, {})
+
+
+@pytest.mark.parametrize(
+    ("priors", "cause"),
+    [
+        ([0.2, 0.3, 0.5], "an object that names each class with its share"),
+        (0.5, "an object that names each class with its share"),
+        ({"0": 0.5, "1": -1, "2": 0.5}, "the share of '1' is -1"),
+    ],
+)
+def test_priors_of_the_wrong_shape_name_the_cause(priors, cause):
+    with pytest.raises(ValidationError, match=cause):
+        learn("lda", *clouds(), {"priors": priors})

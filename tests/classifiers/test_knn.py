@@ -104,3 +104,17 @@ def test_the_dimensionality_warning_needs_many_dimensions():
     noise, y = np.random.default_rng(0).normal(size=(100, 300)), [0, 1] * 50
     assert "high_dimensionality" in learn("knn", noise, y).warnings
     assert "high_dimensionality" not in learn("knn", noise[:, :3], y).warnings
+
+
+def test_gower_leaves_out_a_feature_that_either_row_lacks():
+    rows = [[0, 10, "a"], [4, None, "b"], [None, 30, None], [8, 20, "a"]]
+    model = learn("knn", rows, [0, 1, 0, 1], {"k": 4})
+    queries = [[2, None, "a"], [None, None, "new"], [None, 15, None]]
+    expected = [[1 / 8, 3 / 8, 5 / 8, 1], [1, 1, 1, 1], [1 / 4, 1 / 4, 3 / 4, 1]]
+    assert_allclose(distances(model, queries), expected)
+
+
+@pytest.mark.parametrize(("scale", "warned"), [("auto", True), ("zscore", False), ("none", False)])
+def test_cosine_warns_of_a_scaling_that_was_not_asked_for(scale, warned):
+    model = learn("knn", *clouds(30), {"k": 1, "metric": "cosine"}, preprocess={"scale": scale})
+    assert ("scaled_before_cosine" in model.warnings) == warned

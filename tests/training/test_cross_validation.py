@@ -136,7 +136,7 @@ def test_importance_finds_a_rare_class_predictor_among_many_columns():
 def test_duplicate_rows_are_reported_as_duplicates_not_leakage():
     x, y = np.random.default_rng(0).normal(size=(150, 4)), [0, 1] * 150
     twice = learn("knn", np.tile(x, (2, 1)), y, {"k": 1}, validation={})
-    assert list(twice.warnings) == ["duplicate_rows"]
+    assert list(twice.warnings) == ["duplicate_rows", "no_better_than_baseline"]
     assert (
         "duplicate_rows" not in learn("lda", np.tile(x, (2, 1)).round(), y, validation={}).warnings
     )

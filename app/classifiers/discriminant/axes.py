@@ -12,6 +12,9 @@ import numpy as np
 from app.classifiers.arrays import Floats, Matrix
 from app.classifiers.discriminant.covariance import CovarianceEstimate
 
+ROUNDING = 1e-14
+"""An eigenvalue below this share of the largest is rounding error."""
+
 
 @dataclass(frozen=True)
 class Axes:
@@ -25,15 +28,16 @@ class Axes:
         """Compute the axes from the class means and the within-class covariance.
 
         Signs are fixed: with two classes the second class projects higher, and with more, each
-        axis's largest standardised loading is positive. An axis along which the class means do not
-        differ is zero.
+        axis's largest standardised loading is positive. Only axes along which the class means
+        differ are kept; if the means are all equal, there is one axis of zeros.
         """
         between = within.moments.between
         solved = within.precisions.times(between)
         values, vectors = np.linalg.eigh(between @ solved.T)
-        count = max(1, min(len(between) - 1, int(within.kept.sum())))
+        values = np.where(values > max(1e-20, ROUNDING * values[-1]), values, 0)
+        rank = min(len(between) - 1, int(within.kept.sum()), int(np.count_nonzero(values)))
+        count = max(1, rank)
         values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
-        values = np.where(values > max(1e-20, 1e-14 * values[0]), values, 0)
         directions = solved.T @ (vectors / np.sqrt(np.where(values > 0, values, np.inf)))
         if len(between) == 2:
             signs = between[1] @ directions

@@ -15,7 +15,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from app.classifiers.arrays import Flags, Floats, dense
+from app.classifiers.arrays import Flags, Floats, Ints, dense
 from app.classifiers.base import Params
 from app.classifiers.degeneracy import (
     Divisor,
@@ -53,6 +53,12 @@ class Spectrum:
     @property
     def singular(self) -> bool:
         return int((self.values > SINGULAR).sum()) < int(self.varying.sum())
+
+    @property
+    def dependent_terms(self) -> Ints:
+        """The terms that take part in the linear dependencies of a singular matrix."""
+        unspanned = 1 - (self.vectors[:, self.values > 1e-9] ** 2).sum(axis=1)
+        return np.compress(unspanned > 1e-3 * unspanned.max(), np.flatnonzero(self.varying))
 
 
 @dataclass(frozen=True)
@@ -204,6 +210,26 @@ def estimate_covariance(
     )
 
 
+def degenerate_indicators(sample: Sample) -> Flags:
+    """Return a mask of the indicators that leave some class's own covariance without an inverse.
+
+    They are constant within the class, or there they are combinations of the other terms.
+    """
+    terms, scatters = sample.design.terms, _Scatters(sample, "each")
+    indicators = terms.of_kind(TermKind.BASELINE) | terms.of_kind(TermKind.LEVEL)
+    if not indicators.any() or scatters.wide:
+        return indicators
+    covariances, moments = scatters.covariances("mle", 0), scatters.moments
+    flat = is_flat(np.array([each.variances for each in covariances]), moments.variance)
+    degenerate = np.asarray(flat.any(axis=0))
+    if not (degenerate & indicators).any():
+        kept = independent_terms(moments.total_scatter, terms)
+        for covariance, constant in zip(covariances, flat, strict=True):
+            if (spectrum := covariance.spectrum(kept & ~constant)).singular:
+                degenerate[spectrum.dependent_terms] = True
+    return np.asarray(degenerate & indicators)
+
+
 def in_user_units(covariances: Floats, reported: Flags, design: Design) -> list[list[list[float]]]:
     return [design.covariance(each)[np.ix_(reported, reported)].tolist() for each in covariances]
 
@@ -293,9 +319,7 @@ def _describe_singularity(spectra: list[Spectrum], sample: Sample) -> str:
     where = "the classes"
     if len(spectra) > 1:
         where = f"class {quoted(sample.design.classes[k])} ({sample.counts[k]:,} rows)"
-    unspanned = 1 - (spectrum.vectors[:, spectrum.values > 1e-9] ** 2).sum(axis=1)
-    involved = np.flatnonzero(spectrum.varying)[unspanned > 1e-3 * unspanned.max()]
-    features = sample.design.terms.features_of(involved)
+    features = sample.design.terms.features_of(spectrum.dependent_terms)
     return f"within {where}, {listed(features)} are linear combinations of one another"
 
 

@@ -3,8 +3,10 @@
 score_k(x) = −(x − μ_k)ᵀΣ_k⁻¹(x − μ_k)/2 − log|Σ_k|/2 + log π_k
 """
 
-from dataclasses import dataclass
-from typing import Annotated, Self
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -16,21 +18,25 @@ from app.classifiers.discriminant.covariance import (
     CovarianceParams,
     Precisions,
     covariance_memory,
+    degenerate_indicators,
     estimate_covariance,
     in_user_units,
 )
 from app.classifiers.predictions import Predictions
-from app.classifiers.sample import Sample
+from app.classifiers.sample import ParamPath, Sample
 from app.errors import Invalid
 from app.notices import Notice
 from app.values import Value, listed
+
+POOLINGS = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.03)
 
 
 class QdaParams(CovarianceParams, PriorParams):
     """Settings of `qda`."""
 
-    pooling: float = Field(default=0, ge=0, le=1)
-    """How far each class's covariance moves towards the shared one. 1 is LDA."""
+    pooling: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
+    """How far each class's covariance moves towards the shared one. 1 is LDA. `auto` is 0, unless
+    a category's indicators make a class's covariance degenerate; then it is cross-validated."""
 
 
 class QdaParameters(Value):
@@ -69,24 +75,25 @@ class Qda(Classifier):
 
     @classmethod
     def fit(cls, sample: Sample, params: QdaParams) -> tuple[Self, list[Notice]]:
+        pooling, pooled = _resolve_pooling(sample, params)
         singletons = [sample.design.classes[k] for k in np.flatnonzero(sample.counts == 1).tolist()]
-        if singletons and not params.pooling:
+        if singletons and not pooling:
             raise Invalid(
                 "class_too_small",
                 f"Class {listed(singletons)} has one row, so its covariance cannot be estimated. "
                 "Add rows, set `pooling` above 0, or use `lda`.",
             )
         priors, notices = params.shares(sample)
-        within = estimate_covariance(sample, params, params.pooling)
+        within = estimate_covariance(sample, params, pooling)
         fitted = cls(
-            params.replace(shrinkage=within.shrinkage),
+            params.replace(pooling=pooling, shrinkage=within.shrinkage),
             priors,
             within.moments.means,
             within.covariances,
             within.reported,
             within.precisions,
         )
-        return fitted, notices + within.notices
+        return fitted, notices + pooled + within.notices
 
     def predict(self, x: Matrix) -> Predictions:
         lengths = [
@@ -114,3 +121,27 @@ class Qda(Classifier):
             means=design.points(self.means)[:, self.reported].tolist(),
             covariances=in_user_units(self.covariances, self.reported, design) or None,
         )
+
+
+def _resolve_pooling(sample: Sample, params: QdaParams) -> tuple[float, list[Notice]]:
+    if params.pooling != "auto":
+        return params.pooling, []
+    if not (degenerate := degenerate_indicators(sample)).any():
+        return 0.0, []
+
+    def predict_each(train: Sample, x: Matrix) -> Iterator[Predictions]:
+        train = replace(train, known_moments=cache(train.moments))
+        # A fold may lack the inverse that a given `shrinkage` of 0 insists on.
+        lenient = params.replace(shrinkage=params.shrinkage or "auto")
+        return (Qda.fit(train, lenient.replace(pooling=each))[0].predict(x) for each in POOLINGS)
+
+    pooling = sample.choose(ParamPath("pooling", POOLINGS, 0.5, predict_each))
+    terms = sample.design.terms
+    message = (
+        f"Within some class, {listed(terms.names_where(degenerate))} never varies or follows from "
+        "other terms, which would make that class overconfident. The covariances were moved "
+        f"towards the shared one by a `pooling` of {pooling:g}."
+    )
+    features = terms.features_of(np.flatnonzero(degenerate))
+    feature = features[0] if len(features) == 1 else None
+    return pooling, [Notice(code="pooling_applied", message=message, feature=feature)]

@@ -15,7 +15,7 @@ from pydantic import Field, model_validator
 from app.classifiers.arrays import Flags, Floats, Ints, Matrix
 from app.classifiers.base import AutoCandidate, Classifier, Params
 from app.classifiers.design import Design, Encoding, TermKind
-from app.classifiers.knn.distances import Distance, DistanceMetric, on_unit_sphere
+from app.classifiers.knn.distances import GAP, Distance, DistanceMetric, on_unit_sphere
 from app.classifiers.knn.neighbourhood import Neighbourhood, Weights
 from app.classifiers.knn.search import NeighbourIndex
 from app.classifiers.predictions import Neighbours, Predictions
@@ -39,6 +39,8 @@ class KnnParams(Params):
     """The exponent of `minkowski`. Default: 2."""
     weights: Weights = "uniform"
     """`distance` weighs each vote by 1/distance."""
+    gaps: Literal["skip", "impute"] = "skip"
+    """Under `gower`: leave out a feature that either row lacks, or impute it as the others do."""
 
     @model_validator(mode="after")
     def _q_needs_minkowski(self) -> Self:
@@ -77,10 +79,13 @@ class Knn(Classifier):
     @classmethod
     def encoding(cls, params: KnnParams, types: set[ColumnType]) -> Encoding:
         if params.metric == "gower" or (params.metric == "auto" and "categorical" in types):
-            return Encoding(scale="minmax", centred=False, categories="codes")
+            skips = params.gaps == "skip"
+            return Encoding(scale="minmax", centred=False, categories="codes", keeps_missing=skips)
         if params.metric == "hamming":
             return Encoding(scale="none", centred=False, categories="codes")
-        return Encoding(scale=None, centred=False, categories="indicators")
+        return Encoding(
+            scale=None, centred=False, categories="indicators", angular=params.metric == "cosine"
+        )
 
     @classmethod
     def memory(cls, params: KnnParams, rows: int, terms: int, classes: int) -> int:
@@ -103,7 +108,7 @@ class Knn(Classifier):
     @classmethod
     def _store_rows(cls, sample: Sample, params: KnnParams) -> Self:
         block = sample.gather()
-        points = on_unit_sphere(block.x, queries=False) if params.metric == "cosine" else block.x
+        points = _as_points(block.x, params, queries=False)
         coded = sample.design.terms.of_kind(TermKind.CODE)
         return cls(params, np.ascontiguousarray(points), block.y, block.rows, sample.counts, coded)
 
@@ -125,8 +130,7 @@ class Knn(Classifier):
         return NeighbourIndex(self.points, self.labels, len(self.counts), distance)
 
     def _find_neighbours(self, x: Matrix, k: int) -> Neighbourhood:
-        queries = on_unit_sphere(x, queries=True) if self.params.metric == "cosine" else x
-        return self._index.nearest(queries, k)
+        return self._index.nearest(_as_points(x, self.params, queries=True), k)
 
     def _vote(self, neighbours: Neighbourhood, k: int) -> Predictions:
         shares, winners = neighbours.vote(k, self.params.weights, self.labels, self.counts)
@@ -172,6 +176,12 @@ class Knn(Classifier):
             class_counts=self.counts.tolist(),
             distance_ratio=self._compute_distance_ratio(),
         )
+
+
+def _as_points(x: Floats, params: KnnParams, *, queries: bool) -> Floats:
+    if params.metric == "cosine":
+        return on_unit_sphere(x, queries=queries)
+    return np.where(np.isnan(x), GAP, x) if params.metric == "gower" else x
 
 
 def _build_k_path(params: KnnParams, n_rows: int) -> ParamPath:

@@ -34,6 +34,7 @@ from app.classifiers.logistic.maximum_likelihood import (
     maximum_likelihood,
 )
 from app.classifiers.logistic.penalised import PenalisedFit
+from app.classifiers.logistic.sandwich import cluster_robust
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import ParamPath, Sample
 from app.classifiers.weights import or_ones
@@ -161,13 +162,15 @@ class Logistic(Linear):
         if not params.is_plain:
             plain = LogisticLoss(sample, len(classes) - 1, np.ones(len(classes)), sample.n_terms)
             loss = plain((coefficients[1:] - coefficients[0]).ravel(), False).value
-        has_inference = estimate.covariance is not None and params.class_weight is None
+        covariance = estimate.covariance if params.class_weight is None else None
+        if covariance is not None and sample.clustered:
+            covariance = cluster_robust(sample, coefficients, estimate.kept, covariance)
         fitted = cls(
             params.replace(reference_class=classes[params.reference(classes)]),
             coefficients[:, 1:].T,
             coefficients[:, 0],
             estimate.kept,
-            np.asarray(estimate.covariance if has_inference else np.zeros((0, 0))),
+            np.zeros((0, 0)) if covariance is None else covariance,
             np.array(-loss * sample.total),
             np.array(estimate.iterations),
             np.array(estimate.converged),

@@ -1,4 +1,4 @@
-"""From a table and a request to `TrainingData`, in two passes over the rows."""
+"""From a table and a request to `TrainingData`, in two passes, or three if rows repeat."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,14 +11,17 @@ from app.limits import MB, Limits
 from app.notices import Notice
 from app.pipeline.batch import UNSEEN
 from app.pipeline.schema import Schema
+from app.tables import casts
 from app.tables.features import FeatureColumns
 from app.tables.reader import Chunk, TableReader, unlabelled_notices
 from app.training.data.columns import (
+    ColumnRoles,
     assign_roles,
     check_na_is_no_class,
     find_classes,
     find_positive_class,
 )
+from app.training.data.copies import Copies
 from app.training.data.features import complete_schema, draft_schema, schema_notices
 from app.training.data.misreadings import misreading_notices
 from app.training.data.training_data import Examples, FoldStats, TrainingData
@@ -55,46 +58,62 @@ def prepare_data(
 
     features = FeatureColumns.of_training(draft, roles.features)
     examples = reader.read(roles.target, features.names + roles.keys, roles.relabel).map_each(
-        partial(_examples, features, classes, assign)
+        partial(_examples, features, roles, classes, assign)
         for assign in fold_assigners(splitter, roles, value_counts, classes, asked.seed)
     )
-    if _bytes(draft, value_counts) <= min(MAX_HELD_BYTES, limits.job_memory_bytes // 4):
-        examples = examples.cache()
+    fits = _bytes(draft, value_counts) <= min(MAX_HELD_BYTES, limits.job_memory_bytes // 4)
+    examples = examples.cache() if fits else examples
     share = min(SAMPLE_ROWS, SAMPLE_CELLS / width) / counts.total()
-    stats = examples.fold(
-        partial(FoldStats.of, draft, (len(splitter.fold_ids), len(classes)), share)
-    )
+    summarise = partial(FoldStats.of, draft, (len(splitter.fold_ids), len(classes)), share)
+    stats = examples.fold(summarise)
     schema = complete_schema(draft, stats.summary(splitter.fold_ids), stats.subsample.batch.values)
+    copies = None
+    if not roles.keys:
+        copies = Copies.find(schema, stats.subsample, counts.total(), splitter, asked.seed)
+    if copies is not None:
+        examples = examples.map(copies.regroup)
+        examples = examples.cache() if fits else examples
+        stats = examples.fold(summarise)
 
     data = TrainingData(
         classes,
         schema,
         spec.preprocess,
         splitter,
-        not roles.keys,
+        not roles.keys and copies is None,
         examples,
         stats,
         positive=find_positive_class(classes, spec.positive_class),
+        clustered=roles.group is not None,
     )
     unlabelled = table.rows - counts.total() - value_counts.zero_weights
     notices = unlabelled_notices(unlabelled, roles.target) + schema_notices(schema)
     notices += _warn_of_small_weights(stats)
+    notices += [copies.notice()] if copies and spec.validation else []
     return data, notices + misreading_notices(
         schema, stats.subsample.batch.values, value_counts, table, spec.types
     )
 
 
 def _examples(
-    features: FeatureColumns, classes: Sequence[Label], assign: FoldAssigner, chunk: Chunk
+    features: FeatureColumns,
+    roles: ColumnRoles,
+    classes: Sequence[Label],
+    assign: FoldAssigner,
+    chunk: Chunk,
 ) -> Examples:
     positions = {label: k for k, label in enumerate(classes)}
     y = np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
-    batch, schema = replace(features.batch(chunk.columns), weights=chunk.weights), features.schema
+    batch, schema = (
+        replace(features.batch(chunk.columns, chunk.rows), weights=chunk.weights),
+        features.schema,
+    )
     for name in schema.pooled:  # Categories too rare to be stored by name are pooled too.
         at = schema.names.index(name)
         codes = batch.values[:, at]
         codes[codes == UNSEEN] = len(schema.features[at].categories or ())
-    return Examples(batch, y, chunk.rows, assign(chunk, y))
+    groups = None if roles.group is None else casts.hashes(chunk.columns[roles.group])
+    return Examples(batch, y, chunk.rows, assign(chunk, y), groups)
 
 
 def _warn_of_small_weights(stats: FoldStats) -> list[Notice]:

@@ -156,6 +156,8 @@ class TrainingData:
     """The additive fits from which expansions are chosen, cached by subset."""
     class_stats: list[ClassStats] = field(default_factory=list)
     """One for each fold id. Filled when features are first selected."""
+    clustered: bool = False
+    """Whether the rows' `groups` come from `group_by`."""
 
     @property
     def whole(self) -> "Subset":
