@@ -25,7 +25,7 @@ DRAIN_REQUESTS = 256
 MAX_LOOP_DRAIN_BYTES = 2 * DRAIN_BYTES
 
 
-class Record(Protocol):
+class LogRecord(Protocol):
     """What the prediction log keeps of a request."""
 
     @property
@@ -44,7 +44,7 @@ class Served(NamedTuple):
     batch: Batch
     predictions: Predictions
     counted: bool
-    record: Record | None
+    record: LogRecord | None
     """None unless the log is on."""
     ordinary: bool = False
     """True if the rows are known to have drawn no input warning."""

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from app.classifiers.predictions import Predictions
 from app.errors import validate_json
-from app.monitoring.traffic import Record
+from app.monitoring.traffic import LogRecord
 from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
@@ -42,7 +42,7 @@ class Reply(NamedTuple):
     predictions: Predictions | None
     """None if the rows were projected, and not classified."""
     json_length: int | None = None
-    record: Record | None = None
+    record: LogRecord | None = None
 
 
 Protocol = Callable[[Call], Reply]
