@@ -10,17 +10,14 @@ trivial shift stays `stable` on any number of rows.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from app.classifiers.arrays import Flags, Floats, Ints
-from app.evaluation.schemas import Drift
+from app.evaluation.schemas import Drift, DriftLevel
 from app.pipeline.drift import DriftReference, bin_starts, psi_terms
 from app.pipeline.schema import Schema
-
-DriftLevel = Literal["stable", "moderate", "large"]
 
 FALSE_ALARM_RATE = 0.04
 """The most often that a batch from the training population has any feature above `stable`."""
@@ -90,6 +87,9 @@ class FeatureDrift:
                 feature=self.schema.names[at],
                 psi=self.psi[at],
                 level=LEVELS[self.levels[at]],
+                missing=self.missing[at] / self.rows,
+                unseen=self.unseen[at] / self.rows,
+                out_of_range=self.out_of_range[at] / self.rows,
             )
             for at in positions
         ]

@@ -12,6 +12,7 @@ from app.values import Input, Label, Value
 Metric = Literal[
     "accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss", "average_precision"
 ]
+DriftLevel = Literal["stable", "moderate", "large"]
 LabelRenames = Annotated[dict[str, Label], Field(max_length=10_000)]
 
 
@@ -175,8 +176,16 @@ class Drift(Value):
     feature: str
     psi: float
     """The population stability index against the training rows."""
-    level: Literal["stable", "moderate", "large"]
-    """Beyond what chance gives so few rows: under 0.1, under 0.25, or more."""
+    level: DriftLevel
+    """`stable` unless the change is beyond chance. Then, less what sampling adds to the index:
+    under 0.1, under 0.25, or more."""
+    missing: float | None = None
+    """The share of the rows with no value. This and the next two are null in a result that
+    release 0.1.0 stored."""
+    unseen: float | None = None
+    """The share with a category that training never met."""
+    out_of_range: float | None = None
+    """The share with a number or date outside the training range by more than its width."""
 
 
 class Evaluation(Value):

@@ -12,10 +12,10 @@ from typing import Self
 import numpy as np
 
 from app.classifiers.arrays import Floats, Ints
-from app.classifiers.predictions import Predictions
 from app.evaluation.schemas import CalibrationCurve, Metrics
 from app.evaluation.statistics import BINS
-from app.pipeline.score_histogram import ScoreHistogram, score_bins
+from app.pipeline.score_histogram import ScoreHistogram
+from app.pipeline.score_reference import ScoreReference
 
 MAX_GROUPS = 24
 
@@ -32,14 +32,11 @@ class HeldOutCalibration:
     """The group of each score bin, as classes by bins. None if the groups are tenths."""
 
     @classmethod
-    def of(cls, held_out: Predictions, y: Ints) -> Self:
+    def of_reference(cls, reference: ScoreReference) -> Self:
         """The groups are equal steps along the ROC curve, so a rare class gets its share."""
-        histogram = ScoreHistogram.of(held_out)
-        rows, sums = histogram.rows.sum(axis=0), histogram.sums.sum(axis=0)
-        positives = np.zeros_like(rows)
-        np.add.at(positives, (y, score_bins(held_out)[np.arange(len(y)), y]), 1)
+        rows, sums, positives = reference.rows, reference.sums, reference.positives
         steps = np.mean(group_shares(positives, rows), axis=0)
-        size = int(np.clip(np.sqrt(len(y)) / 2, 3, MAX_GROUPS))
+        size = int(np.clip(np.sqrt(rows[0].sum()) / 2, 3, MAX_GROUPS))
         groups = ((np.cumsum(steps, axis=1) - steps / 2) * size).astype(np.int64).clip(0, size - 1)
         rows, sums, positives = _add_by_group(np.array([rows, sums, positives]), groups, size)
         return cls(rows, sums, positives, groups)

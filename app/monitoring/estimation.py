@@ -19,7 +19,7 @@ import numpy as np
 from app.classifiers.arrays import Floats
 from app.evaluation.schemas import Metrics
 from app.monitoring.calibration import HeldOutCalibration, group_shares
-from app.monitoring.schemas import EstimatedFigure, Estimated
+from app.monitoring.schemas import Estimated, EstimatedFigure
 from app.pipeline.score_histogram import ScoreHistogram
 
 Z = 1.96

@@ -2,8 +2,7 @@
 
 from pydantic import Field
 
-from app.evaluation.drift import DriftLevel
-from app.evaluation.schemas import Drift
+from app.evaluation.schemas import Drift, DriftLevel
 from app.notices import Notice
 from app.tables.request_data import Data
 from app.values import Input, Label, Value

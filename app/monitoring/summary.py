@@ -32,7 +32,11 @@ class Summarizer:
         self._ranks = {name: rank for rank, name in enumerate(relied_on, 1)}
         self._rank_array = np.array([self._ranks.get(name, np.inf) for name in self._positions])
 
-        self._calibration = HeldOutCalibration.of_curves(validation) if validation else None
+        self._calibration = None
+        if validation is not None and pipeline.score_reference is not None:
+            self._calibration = HeldOutCalibration.of_reference(pipeline.score_reference)
+        elif validation is not None:
+            self._calibration = HeldOutCalibration.of_curves(validation)
         n_classes = len(pipeline.classes)
         self._estimator = PerformanceEstimator.of(
             self._calibration or HeldOutCalibration.unknown(n_classes, score_bin_count(n_classes)),

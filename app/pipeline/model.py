@@ -32,6 +32,8 @@ from app.pipeline.postprocessing import (
 from app.pipeline.preprocess import Expand
 from app.pipeline.rows import RowFormat, RowValidator
 from app.pipeline.schema import Schema
+from app.pipeline.score_histogram import score_bin_count
+from app.pipeline.score_reference import ScoreReference
 from app.values import Label, Value, quoted
 
 if TYPE_CHECKING:
@@ -102,6 +104,7 @@ class _Document(Value):
     rule: DecisionRule
     calibration: Calibration | None
     conformal: bool
+    score_reference: bool = False
     selected: tuple[int, ...] | None = None
 
 
@@ -130,6 +133,7 @@ class Pipeline:
     reference: DriftReference
     calibrator: Calibrator | None = None
     conformal: Conformal | None = None
+    score_reference: ScoreReference | None = None
 
     @property
     def classifier(self) -> Classifier:
@@ -187,6 +191,7 @@ class Pipeline:
             rule=self.rule,
             calibration=kinds[0] if kinds else None,
             conformal=self.conformal is not None,
+            score_reference=self.score_reference is not None,
             selected=self.estimator.encoder.layout.selected,
         )
         return document.model_dump(mode="json"), self.arrays()
@@ -198,6 +203,7 @@ class Pipeline:
             "reference": self.reference,
             "calibrator": self.calibrator,
             "conformal": self.conformal,
+            "score_reference": self.score_reference,
         }
         return reduce(or_, (to_arrays(part, name) for name, part in parts.items() if part))
 
@@ -229,6 +235,7 @@ class Pipeline:
             "terms": layout.n_terms,
             "numbers": len(layout.number_terms),
             "knots": (stored.expand.splines or 0) if stored.expand else 0,
+            "score_bins": score_bin_count(len(stored.classes)),
             "edges": len(DECILES),
             "bins": int(bin_starts(schema)[-1]),
         }
@@ -246,6 +253,7 @@ class Pipeline:
             part(DriftReference, "reference"),
             part(CALIBRATORS[stored.calibration], "calibrator") if stored.calibration else None,
             part(Conformal, "conformal") if stored.conformal else None,
+            part(ScoreReference, "score_reference") if stored.score_reference else None,
         )
 
     def _check(self, arrays: Arrays) -> None:
@@ -263,6 +271,8 @@ class Pipeline:
         if unknown := arrays.keys() - self.arrays().keys():
             raise ValueError(f"the array {quoted(min(unknown))} belongs to no part")
         self.classifier.check()
+        if self.score_reference is not None:
+            self.score_reference.check()
         example = RowValidator(self.schema).batch([self.schema.example()], RowFormat())
         scores = self.predict(example).scores
         if not np.isfinite(scores).all():

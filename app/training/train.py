@@ -1,6 +1,8 @@
 """From a table and a request to a validated pipeline and its report."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 from app.classifiers.catalogue import CLASSIFIERS
@@ -10,6 +12,7 @@ from app.partitions import IN_PROCESS, Runner
 from app.pipeline.drift import DriftReference
 from app.pipeline.encoder import scale_for
 from app.pipeline.model import Pipeline
+from app.pipeline.score_reference import ScoreReference
 from app.tables.reader import TableReader
 from app.tables.table import Table
 from app.training.cross_validation import CrossValidator, ValidationResult
@@ -121,5 +124,13 @@ def _pipeline(data: TrainingData, final: FitResult, result: ValidationResult) ->
         reference,
         result.calibrator,
         result.conformal,
+        _score_reference(result.decided),
     )
     return Pipeline.restore(*pipeline.save())
+
+
+def _score_reference(folds: Sequence[HeldOut]) -> ScoreReference | None:
+    rows = reduce(add, folds) if folds else None
+    if rows is None or rows.predictions.probabilities is None or not len(rows.y):
+        return None
+    return ScoreReference.of(rows.predictions.mask_overflow(), rows.y)
