@@ -177,6 +177,9 @@ class Schema(Value):
                 values[:, position] = cells
                 if feature.type == "numeric" and self.markers.numbers:
                     values[:, position] = self.mask_markers(values[:, position])
+                elif feature.type == "date" and self.markers.microseconds:
+                    days = np.divide(self.markers.microseconds, dates.MICROSECONDS_A_DAY)
+                    values[np.isin(values[:, position], days), position] = np.nan
         components = np.hstack(matrices) if matrices else None
         if not counts:
             return Batch(values, unseen=unseen, vectors=components)

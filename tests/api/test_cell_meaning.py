@@ -174,6 +174,16 @@ def test_a_declared_number_is_missing_however_it_is_written(client, name):
         assert second_class(rows) == pytest.approx([expected] * 2)
 
 
+def test_a_declared_date_is_missing_however_it_is_written(client, name):
+    content = halves([*(date(2024, 3, day) for day in range(1, 20)), "9999-12-31 00:00:00"])
+    version = train_file(client, name, content, "y", missing_values="9999-12-31")
+    assert version["features"][0]["range"] == ["2024-03-01", "2024-03-19"]
+    expected, sent = predict(client, name, [[None], ["9999-12-31T00:00"]])["probabilities"]
+    assert sent == expected
+    for rows in score_both_ways(client, name, "x\n9999-12-31\n31/12/9999\n"):
+        assert second_class(rows) == pytest.approx([expected[1]] * 2)
+
+
 def test_a_marker_is_refused_where_missing_values_are(client, name):
     train_file(client, name, halves("ab" * 4 + "bb" * 4), "y", preprocess='{"missing": "refuse"}')
     response = client.post(f"/models/{name}/predict", json={"rows": [["a"], ["?"]]})
@@ -400,3 +410,12 @@ def test_kept_columns_can_keep_their_types(client, name):
     typed = pa.table(KEPT | {"id": pa.array([7, None], pa.int16()), "code": ["12", "13"]})
     content = parquet({"x": [1, 2], **dict(zip(KEPT, typed.columns, strict=True))})
     assert kept_by(score(client, name, content, **fields)).equals(typed)
+
+
+def test_a_marker_that_leaves_one_class_is_named(client, name):
+    content = halves(range(20), labels=("null", "alternative"))
+    response = upload(client, f"/models/{name}/train/file", content, target="y")
+    assert refusal(response) == (422, "too_few_classes")
+    assert "10 rows have the label 'null'" in response.json()["detail"]
+    version = train_file(client, name, content, "y", missing_values="[]")
+    assert version["classes"] == ["alternative", "null"]

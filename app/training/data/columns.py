@@ -179,14 +179,20 @@ def _check_spellings(counts: Counter[Label]) -> None:
 
 
 def check_na_is_no_class(target: Column, classes: Sequence[Label]) -> None:
-    """Among labels such as EMEA and APAC, NA is as likely to be a class as a missing value."""
+    """Refuse a missing marker that may be a class: NA among EMEA and APAC, or beside one class."""
     if "NA" in target.markers and are_short_codes([as_text(label) for label in classes]):
-        detail = (
-            f"{target.markers['NA']:,} rows have the label 'NA', which may mean no label or be a "
-            f"class like {listed(classes, 3)}. To keep it, give `missing_values` without it, such "
-            'as []. To leave those rows out, give ["NA"].'
-        )
-        raise Invalid.at(["missing_values"], "ambiguous_labels", detail)
+        code, marker = "ambiguous_labels", "NA"
+        other_remedy = ' To leave those rows out, give ["NA"].'
+    elif target.markers and len(classes) == 1:
+        code, marker, other_remedy = "too_few_classes", next(iter(target.markers)), ""
+    else:
+        return
+    detail = (
+        f"{target.markers[marker]:,} rows have the label {quoted(marker)}, which may mean no label "
+        f"or be a class like {listed(classes, 3)}. To keep it, give `missing_values` without it, "
+        f"such as [].{other_remedy}"
+    )
+    raise Invalid.at(["missing_values"], code, detail)
 
 
 def find_positive_class(classes: Sequence[Label], wanted: Label | None) -> int | None:
