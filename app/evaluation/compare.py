@@ -23,7 +23,7 @@ MAX_EXAMPLES = 100
 class _Differences:
     transitions: Counter[tuple[int, int]]
     examples: list[tuple[int, int, int]]
-    """Each a row, and its classes before and after."""
+    """Changed rows: each one's position, and its class before and after."""
 
     def __add__(self, other: "_Differences") -> "_Differences":
         examples = (self.examples + other.examples)[:MAX_EXAMPLES]

@@ -209,7 +209,7 @@ class Pipeline:
 
     @classmethod
     def restore(cls, document: dict[str, Any], arrays: Arrays) -> Self:
-        """Raises `Invalid` unless the parts fit together into a model that answers."""
+        """Raises `Invalid` unless the parts fit together into a model that can predict."""
         try:
             pipeline = cls._assemble(_Document.model_validate(document), arrays)
             pipeline._check(arrays)

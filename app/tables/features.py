@@ -114,7 +114,7 @@ class FeatureColumns:
 
 
 def check_options(schema: Schema, given: Sequence[str], where: str) -> None:
-    """Refuse a file that comes without an option that the training file was misread without."""
+    """Refuse a file that lacks a read option which the training file needed."""
     for name, value in schema.needed_options.items():
         if name not in given:
             detail = (
@@ -126,7 +126,7 @@ def check_options(schema: Schema, given: Sequence[str], where: str) -> None:
 
 
 def check_markers_kept(column: Column, levels: Sequence[str]) -> None:
-    """A dataset's column of numbers or dates has no place for a cell such as NA."""
+    """Refuse a numeric or date column that lost a cell, such as NA, which is a model's level."""
     if column.type in ("numeric", "date") and (lost := sorted(column.markers.keys() & levels)):
         detail = (
             f"The dataset's column {quoted(column.name)} is {column.type}, so {quoted(lost[0])} "

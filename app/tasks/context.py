@@ -1,4 +1,4 @@
-"""What a task has to work with."""
+"""The context that a task is given: its input, storage and progress reporting."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager

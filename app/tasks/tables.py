@@ -71,7 +71,7 @@ def scoring_table(
 def _open_datasets(
     data: Data, backend: Backend, keep_markers: bool, pending: Mapping[str, StoredDataset] = {}
 ) -> dict[str, Table]:
-    """By the words that name each in a message."""
+    """The datasets as tables, keyed by how messages name them."""
     tables = {}
     for dataset_id in dataset_ids(data):
         contents = pending.get(dataset_id) or backend.registry.datasets.contents(dataset_id)
@@ -125,7 +125,7 @@ def store_partitions(
 
 
 def remove_partitions(parts: Sequence[Blob], backend: Backend) -> None:
-    """No row has ever referred to these, so their bytes need no period of grace."""
+    """No database row has referred to these blobs, so they need no grace period."""
     with backend.database.write() as connection:
         backend.blobs.discard(connection, [blob.key for blob in parts])
     backend.blobs.remove(blob.key for blob in parts)

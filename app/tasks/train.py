@@ -186,7 +186,7 @@ class _Training:
 
 
 def _column_filter(form: FileTraining) -> Callable[[str], bool]:
-    """Whether training reads a column. No fault in any other is a reason to refuse the file."""
+    """Whether training reads a column. A bad cell in any other does not refuse the file."""
     assert form.target is not None
     keys = {form.validation.group_by, form.validation.order_by} if form.validation else set()
     target, chosen, left_out = (

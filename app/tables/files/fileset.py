@@ -54,7 +54,7 @@ class FileSet:
             order = self._order(source)
             for warning in source.warnings:
                 self.warnings.setdefault(warning.code, warning)
-            for block in self._observations(source, counted):
+            for block in self._data_blocks(source, counted):
                 done = (index + block.done) / len(self._files)
                 yield source, replace(block.select(order), done=done)
         self.warnings |= {warning.code: warning for warning in counted.notices()}
@@ -78,7 +78,7 @@ class FileSet:
             )
         return [positions[name] for name in self.first.names]
 
-    def _observations(self, source: FileSource, counted: BlockWarnings) -> Iterator[RawBlock]:
+    def _data_blocks(self, source: FileSource, counted: BlockWarnings) -> Iterator[RawBlock]:
         """The file's rows without a last row of totals. Refuses a line that has a fault."""
         held = None
         for block in source.blocks():

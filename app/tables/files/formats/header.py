@@ -46,7 +46,7 @@ def find_header(sample: Sequence[TextRecord], header_row: int | None) -> Header:
     if header_row == 0:
         width = max(row.extent for row in rows if len(row.cells) == len(rows[0].cells))
         return Header(0, [f"x{i + 1}" for i in range(width)], width, [])
-    at = _below_titles(rows) if header_row is None else _on_line(rows, header_row)
+    at = _skip_titles(rows) if header_row is None else _position_of_line(rows, header_row)
     header, body = rows[at], rows[at + 1 :]
     if header.fault:
         raise Invalid("broken_line", f"Line {header.line} {header.fault}")
@@ -58,9 +58,9 @@ def find_header(sample: Sequence[TextRecord], header_row: int | None) -> Header:
             f"Line {header.line} looks like data, not column names: {listed(header.cells, 5)}. Set "
             "`header_row` to the line that has the names, or to 0 if there is none.",
         )
-    warnings = [_skipped(header)] if at and header_row is None else []
+    warnings = [_skipped_lines_notice(header)] if at and header_row is None else []
     if recurring:
-        warnings.append(_doubtful(header, recurring))
+        warnings.append(_doubtful_header_notice(header, recurring))
     if _has_row_names(header, body):
         names = ["", *header.cells[: header.extent]]
         return Header(header.line, names, len(names), [*warnings, _SHORT_HEADER])
@@ -70,14 +70,14 @@ def find_header(sample: Sequence[TextRecord], header_row: int | None) -> Header:
     return Header(header.line, names, _n_slots(header, body, width), warnings, n_notes)
 
 
-def _on_line(rows: Sequence[TextRecord], line: int) -> int:
+def _position_of_line(rows: Sequence[TextRecord], line: int) -> int:
     for at, row in enumerate(rows):
         if row.line == line:
             return at
     raise Invalid("invalid_option", f"`header_row` is {line}, but that line holds no names.")
 
 
-def _below_titles(rows: Sequence[TextRecord]) -> int:
+def _skip_titles(rows: Sequence[TextRecord]) -> int:
     """The position of the first row that is no title or note.
 
     A title leaves half of the columns empty, or leaves some empty and is set apart from the table.
@@ -113,7 +113,7 @@ def _is_data(header: TextRecord, below: TextRecord) -> bool:
     pairs = zip(map(str.strip, header.cells), map(value_kind, below.cells), strict=False)
     above = [(name, kind) for name, kind in pairs if name and kind]
     alike = bool(above) and all(value_kind(name) == kind for name, kind in above)
-    return alike and not _count_up([name for name, _ in above])
+    return alike and not _are_consecutive_numbers([name for name, _ in above])
 
 
 def _recurring_names(header: TextRecord, body: Sequence[TextRecord]) -> list[str]:
@@ -149,7 +149,7 @@ def _n_slots(header: TextRecord, body: Sequence[TextRecord], n_names: int) -> in
     return n_names if 2 * overruns > len(body) else len(header.cells)
 
 
-def _count_up(names: Sequence[str]) -> bool:
+def _are_consecutive_numbers(names: Sequence[str]) -> bool:
     if not all(name.isdecimal() and len(name) < 10 for name in names):
         return False
     steps = {int(after) - int(before) for before, after in pairwise(names)}
@@ -166,7 +166,7 @@ def _has_row_names(header: TextRecord, body: Sequence[TextRecord]) -> bool:
     )
 
 
-def _skipped(header: TextRecord) -> Notice:
+def _skipped_lines_notice(header: TextRecord) -> Notice:
     return Notice(
         code="skipped_lines",
         message=f"The column names were taken from line {header.line}, and the lines above it were "
@@ -174,7 +174,7 @@ def _skipped(header: TextRecord) -> Notice:
     )
 
 
-def _doubtful(header: TextRecord, recurring: Sequence[str]) -> Notice:
+def _doubtful_header_notice(header: TextRecord, recurring: Sequence[str]) -> Notice:
     return Notice(
         code="doubtful_header",
         message=f"Line {header.line} was taken as the column names, but the rows below it also "
@@ -216,10 +216,10 @@ def name_columns(
     if not kept:
         detail = "The file has no named column of plain values. Send one flat record for each row."
         raise Invalid("empty_file", detail)
-    return ColumnNames(list(kept), list(kept.values()), _left_out(unnamed, nested))
+    return ColumnNames(list(kept), list(kept.values()), _left_out_notices(unnamed, nested))
 
 
-def _left_out(unnamed: Sequence[int], nested: Collection[str]) -> list[Notice]:
+def _left_out_notices(unnamed: Sequence[int], nested: Collection[str]) -> list[Notice]:
     warnings = []
     if unnamed:
         message = (

@@ -19,7 +19,7 @@ from app.tables.files.source import FileSource, RawBlock, block_bytes
 
 
 def open_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileSource:
-    with _opened(file) as table:
+    with _open(file) as table:
         schema, metadata = table.schema_arrow, table.metadata
     nested = {
         field.name
@@ -36,19 +36,19 @@ def open_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileS
     step = max(1, min(1 << 15, 4 * block_bytes(len(kept)) // row_bytes))
 
     def blocks() -> Iterator[RawBlock]:
-        with _opened(file) as table:
+        with _open(file) as table:
             end = 0
             for batch in table.iter_batches(step, columns=kept, use_threads=False):
                 start, end = end, end + len(batch)
                 native = batch.select(kept).columns
-                columns = [_plain(cells) for cells in native]
+                columns = [_to_numbers_or_text(cells) for cells in native]
                 yield RawBlock(columns, np.arange(start, end) + 1, end / rows, native=native)
 
     return FileSource(naming.names, Layout(format="parquet"), blocks, naming.warnings)
 
 
 @contextmanager
-def _opened(file: IO[bytes]) -> Iterator[pq.ParquetFile]:
+def _open(file: IO[bytes]) -> Iterator[pq.ParquetFile]:
     # Without a buffer size, Arrow holds a whole row group in memory, however large.
     with reopen(file) as stream:
         try:
@@ -78,10 +78,10 @@ def _is_list_of_numbers(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
 
 
-def _plain(cells: pa.Array) -> pa.Array:
+def _to_numbers_or_text(cells: pa.Array) -> pa.Array:
     kind = cells.type
     if pa.types.is_dictionary(kind):
-        return _plain(cells.dictionary_decode())
+        return _to_numbers_or_text(cells.dictionary_decode())
     if _is_list_of_numbers(kind):
         return vectors.from_lists(cells)
     if pa.types.is_floating(kind):

@@ -47,9 +47,8 @@ def mask_number_markers(values: pa.Array, missing_values: Sequence[str]) -> pa.A
     """Null where a value that has been read equals a marker by value, as -999.0 equals -999."""
     markers = MissingMarkers(missing_values)
     if pa.types.is_timestamp(values.type):
-        return pc.if_else(
-            pc.is_in(values, pa.array(markers.microseconds, values.type)), None, values
-        )
+        missing = pc.is_in(values, pa.array(markers.microseconds, values.type))
+        return pc.if_else(missing, None, values) if missing.true_count else values
     if not markers.numbers:
         return values
     if pa.types.is_string(values.type):

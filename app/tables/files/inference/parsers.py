@@ -123,7 +123,7 @@ def percent_scale(parser: ColumnParser, stats: ColumnStats) -> PercentScale | No
 
 
 class BadCell(NamedTuple):
-    """A cell that its column's reader cannot read."""
+    """A cell that its column's parser cannot read."""
 
     row: int
     column: int
@@ -156,11 +156,13 @@ def parse_columns(
         present = mask_number_markers(values, markers)
         typed |= {position: present[span] for position, span in spans.items()}
         if values.null_count > cells.null_count:
-            bad_cells = _misfits(cells, values, list(spans)) | bad_cells
+            bad_cells = _find_bad_cells(cells, values, list(spans)) | bad_cells
     return [typed[position] for position in range(len(columns))], sorted(bad_cells.values())
 
 
-def _misfits(cells: pa.Array, values: pa.Array, positions: Sequence[int]) -> dict[int, BadCell]:
+def _find_bad_cells(
+    cells: pa.Array, values: pa.Array, positions: Sequence[int]
+) -> dict[int, BadCell]:
     lost = np.asarray(pc.and_(cells.is_valid(), values.is_null())).reshape(len(positions), -1)
     rows = np.flatnonzero(lost.any(axis=0))
     firsts = lost.argmax(axis=0)[rows]
