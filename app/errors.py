@@ -78,6 +78,10 @@ class Unavailable(ClassifydError):
     """The request is valid, but the service cannot answer it now."""
 
 
+class NeedsOperator(Unavailable):
+    """Trying again will not help until an operator mends the service, so a job fails at once."""
+
+
 def validate_json(shape: type[Shape], text: bytes) -> Shape:
     """Parse and validate JSON that a caller wrote, or raise `Invalid`."""
     try:

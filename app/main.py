@@ -11,6 +11,7 @@ from app.api.dependencies import API
 from app.api.http.application import Application
 from app.api.http.error_handlers import HANDLERS
 from app.api.http.problems import Unauthorized, problem_responses
+from app.api.http.uvicorn_internals import ConnectionState, stop_with_parent
 from app.api.routes import ROUTERS, docs, health, kserve, login, metrics, model_docs
 from app.api.services import Lifecycle
 from app.console import pages
@@ -55,12 +56,13 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 @asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, ConnectionState]]:
     lifecycle: Lifecycle = app.state.lifecycle
     configure_logs(lifecycle.settings.log_level)
     try:
         lifecycle.start()
-        yield
+        stop_with_parent()
+        yield {"connections": ConnectionState(lifecycle.settings)}
     finally:
         lifecycle.stop()
 

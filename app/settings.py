@@ -30,8 +30,12 @@ class Settings(BaseSettings, Limits):
     root_path: str = Field(default="", pattern=r"^(/[A-Za-z0-9._~-]+)*$")
     api_keys: str = Field(default="", repr=False)
     no_auth: bool = False
+    allowed_hosts: str = ""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     shutdown_seconds: PositiveFloat = 25
+    request_timeout_seconds: PositiveFloat = 30
+    max_unfinished_body_bytes: PositiveInt = 256 * MB
+    database_timeout_seconds: PositiveFloat = 5
     threads: PositiveInt | None = None
 
     max_queued_predictions: PositiveInt = 256
@@ -48,6 +52,7 @@ class Settings(BaseSettings, Limits):
     job_idle_seconds: NonNegativeFloat = 30
     job_keep_seconds: PositiveFloat = 7 * 24 * 3600
     max_queued_jobs: PositiveInt = 1000
+    max_key_bytes: PositiveInt = 20 * GB
 
     monitoring_buffer_bytes: PositiveInt = 64 * MB
     alert_check_seconds: PositiveFloat = 10

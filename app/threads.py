@@ -4,6 +4,7 @@ Running many small matrix products one per thread is faster than letting BLAS pa
 it also parallelises the NumPy work between them.
 """
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -43,6 +44,10 @@ class _BlasLimiter:
     def __init__(self) -> None:
         self._lock, self._restore = threading.Lock(), ExitStack()
         self._active, self._threads = 0, 1
+        self.uncontrolled_threads = int(
+            os.environ.get("VECLIB_MAXIMUM_THREADS") or os.cpu_count() or 1
+        )
+        """For a BLAS that threadpoolctl cannot see, such as Apple's Accelerate."""
 
     @cached_property
     def _library(self) -> Any:
@@ -52,7 +57,8 @@ class _BlasLimiter:
     def limit_to_one(self) -> Iterator[int]:
         with self._lock:
             if not self._active:
-                self._threads = max((lib["num_threads"] for lib in self._library.info()), default=1)
+                counts = [library["num_threads"] for library in self._library.info()]
+                self._threads = max(counts, default=self.uncontrolled_threads)
                 self._restore.enter_context(limit_threads(1, self._library))
             self._active += 1
         try:

@@ -8,7 +8,7 @@ changes nothing.
 from collections.abc import Callable
 from contextlib import suppress
 
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from app.errors import ClassifydError, Invalid, TooLarge, Unavailable
 from app.jobs.job import Failure, FileResult, JobResult, JobSpec, Progress
@@ -33,6 +33,10 @@ class Lease(Value):
     actor: str | None
     """Who submitted the job: the name or fingerprint of an API key."""
 
+    @property
+    def name(self) -> str:
+        return f"{self.job_id}/{self.attempt}"
+
 
 class Leases:
     def __init__(self, database: Database, blobs: Blobs, seconds: float) -> None:
@@ -41,12 +45,17 @@ class Leases:
         self._expiry = Now() + seconds
 
     def claim(self) -> Lease | None:
-        """Lease the oldest job that is queued or whose lease has expired."""
+        """Lease a job that is queued or whose lease has expired.
+
+        Keys take turns: it is the oldest job of the key whose last job started longest ago.
+        """
+        same_key = jobs.alias()
+        last_turn = select(func.max(same_key.c.started_at)).where(same_key.c.actor == jobs.c.actor)
         expired = (jobs.c.state == "running") & (jobs.c.leased_until < Now())
         oldest = (
             select(jobs.c.serial)
             .where((jobs.c.state == "queued") | expired)
-            .order_by(jobs.c.serial)
+            .order_by(func.coalesce(last_turn.scalar_subquery(), 0), jobs.c.serial)
             .limit(1)
             .with_for_update(skip_locked=True)
         )
@@ -80,6 +89,11 @@ class Leases:
         handed_back = jobs.c.handed_back + (0 if charge else 1)
         self._update_if_held(lease, state="queued", progress=0, stage=None, handed_back=handed_back)
 
+    def clean_up(self, lease: Lease) -> None:
+        """Remove the files that an attempt left, once its process has stopped working on it."""
+        with suppress(Unavailable):  # The sweep removes them later.
+            self._blobs.remove_pending(lease.name)
+
     def refund_attempt(self, lease: Lease) -> bool:
         """If storage is down, do not count this attempt toward the cap, and return True."""
         if self._blobs.writable():
@@ -93,6 +107,7 @@ class Leases:
                 result = commit(connection).with_notices(notices)
                 if isinstance(result, FileResult):
                     self._blobs.keep(connection, result.blob)
+                    _record(connection, lease, result_bytes=result.blob.size)
                 _record(connection, lease, progress=1, result=result.model_dump_json())
 
     def fail(self, lease: Lease, error: ClassifydError) -> None:

@@ -21,7 +21,7 @@ from typing import NoReturn, Protocol
 
 import psutil
 
-from app.errors import ClassifydError, TooLarge, Unavailable
+from app.errors import ClassifydError, NeedsOperator, TooLarge, Unavailable
 from app.jobs.cores import thread_count
 from app.jobs.job import Progress
 from app.jobs.leases import Commit, Lease, Leases
@@ -31,7 +31,12 @@ DONE = b""
 # Gives predictions priority, while a job still gets a quarter of a core on a saturated server.
 NICENESS = 5
 # Read at import by BLAS and by PyArrow, which otherwise count the host's cores.
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +65,7 @@ class JobProcess:
         with suppress(psutil.NoSuchProcess):  # If the process died, `wait` will raise.
             self._process.nice(self._process.nice() + NICENESS)
         self._baseline_bytes: int | None = None
+        self._earlier_bytes = 0
         self.progress = Progress()
         self._send(settings.model_dump_json())
 
@@ -68,7 +74,7 @@ class JobProcess:
         return self._process.poll() is None
 
     def start(self, lease: Lease) -> None:
-        self.progress = Progress(stage="starting")
+        self.progress, self._earlier_bytes = Progress(stage="starting"), self.retained_bytes()
         self._send(lease.model_dump_json())
 
     def wait(self, seconds: float) -> bool:
@@ -86,6 +92,10 @@ class JobProcess:
         return message == DONE
 
     def memory(self) -> int:
+        """The bytes that the running job has added to the process."""
+        return self.retained_bytes() - self._earlier_bytes
+
+    def retained_bytes(self) -> int:
         """The bytes that the process uses, less what it used before its first job."""
         return 0 if self._baseline_bytes is None else self._private_bytes() - self._baseline_bytes
 
@@ -146,6 +156,8 @@ def _attempt(runner: TaskRunner, lease: Lease, progress: OnProgress, *, last: bo
     try:
         progress(0, "starting")
         leases.succeed(lease, runner.perform(lease, progress))
+    except NeedsOperator as error:
+        leases.fail(lease, error)
     except Unavailable as error:
         if not leases.refund_attempt(lease) and last:
             leases.fail(lease, error)

@@ -1,13 +1,15 @@
-"""The durable queue: submitting, reading and cancelling jobs, and deleting old ones."""
+"""The durable queue: submitting, reading, cancelling and deleting jobs."""
 
 import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import IO, Any
 from uuid import uuid4
 
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, Row, case, delete, func, select, update
 
-from app.errors import Conflict, Invalid, NotFound, Unavailable
+from app.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
 from app.jobs.job import (
     SCORING_KIND,
     UNFINISHED,
@@ -23,6 +25,7 @@ from app.registry.datasets import lock_dataset
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
+from app.storage.schema import blobs as blob_rows
 from app.storage.schema import jobs
 from app.values import quoted
 
@@ -35,15 +38,20 @@ JOBS = select(
     case((jobs.c.kind == SCORING_KIND, jobs.c.result)).label("file"),
     *(jobs.c[name] for name in JobStatus.model_fields),
 )
+VISIBLE_JOBS = JOBS.where(jobs.c.deleted_at.is_(None))
+"""A deleted job's row stays for a while, so that its idempotency key starts nothing."""
 
 DELETE_BATCH = 200
 
 
 class Queue:
-    def __init__(self, database: Database, blobs: Blobs, max_queued: int) -> None:
+    def __init__(
+        self, database: Database, blobs: Blobs, max_queued: int, max_key_bytes: int
+    ) -> None:
         self._database = database
         self._blobs = blobs
         self._max_queued = max_queued
+        self._max_key_bytes = max_key_bytes
 
     def submit(
         self,
@@ -54,32 +62,63 @@ class Queue:
     ) -> Job:
         """Store a new job, or return the earlier job that has the same idempotency key."""
         key = None if idempotency_key is None else _digest(idempotency_key)
-        self._check_capacity(key)
+        if not self._is_known(key):
+            self._check_capacity(spec.kind, actor)
         blob = None if body is None else self._blobs.put(body)
         try:
             with self._database.write() as connection:
                 job, is_new = _enqueue(connection, spec, blob, key, actor)
                 if blob and is_new:
                     self._blobs.keep(connection, blob)
-        except (Invalid, NotFound):
+        except (Conflict, Invalid, NotFound):
             self._discard(blob)
             raise
         if not is_new:
             self._discard(blob)
         return job
 
-    def _check_capacity(self, key: str | None) -> None:
+    def _is_known(self, key: str | None) -> bool:
+        if key is None:
+            return False
+        with self._database.read() as connection:
+            return bool(connection.scalar(select(jobs.c.id).where(jobs.c.idempotency_key == key)))
+
+    def _check_capacity(self, kind: str, actor: str | None) -> None:
         """Refuse a new job if the queue is full. With no lock, racing requests may all pass."""
         waiting = select(func.count()).where(jobs.c.state == "queued")
-        with_key = select(jobs.c.id).where(jobs.c.idempotency_key == key)
+        scoring = waiting.where(jobs.c.kind == SCORING_KIND, jobs.c.actor == actor)
+        limits = {"The queue is at its limit": (waiting, self._max_queued)}
+        if kind == SCORING_KIND and actor:
+            limits["This key is at its limit"] = scoring, -(-self._max_queued // 2)
         with self._database.read() as connection:
-            full = connection.scalars(waiting).one() >= self._max_queued
-            if full and not (key and connection.scalar(with_key)):
-                raise Unavailable(
-                    "overloaded",
-                    f"The queue is at its limit of {self._max_queued:,} waiting jobs "
-                    "(CLASSIFYD_MAX_QUEUED_JOBS). Try again later, or start more workers.",
-                )
+            for what, (count, most) in limits.items():
+                if connection.scalars(count).one() >= most:
+                    raise Unavailable(
+                        "overloaded",
+                        f"{what} of {most:,} waiting jobs (CLASSIFYD_MAX_QUEUED_JOBS). Try again "
+                        "later, or start more workers.",
+                    )
+        self.check_quota(kind, actor, with_uploads=True)
+
+    def check_quota(self, kind: str, actor: str | None, *, with_uploads: bool = False) -> None:
+        """Refuse to score a file for a key whose earlier files already fill its quota."""
+        if kind != SCORING_KIND or actor is None:
+            return
+        own = (jobs.c.kind == SCORING_KIND) & (jobs.c.actor == actor)
+        results = select(func.sum(jobs.c.result_bytes)).where(own)
+        uploads = select(func.sum(blob_rows.c.size)).where(
+            own, jobs.c.state.in_(UNFINISHED), jobs.c.input == blob_rows.c.key
+        )
+        with self._database.read() as connection:
+            queries = [results, uploads] if with_uploads else [results]
+            stored = sum(int(connection.scalar(query) or 0) for query in queries)
+        if stored >= self._max_key_bytes:
+            raise TooLarge(
+                "quota_exceeded",
+                f"This key's scoring jobs hold {stored:,} bytes, and its quota is "
+                f"{self._max_key_bytes:,} (CLASSIFYD_MAX_KEY_BYTES). Delete finished jobs with "
+                "DELETE /jobs/{id}.",
+            )
 
     def _discard(self, blob: Blob | None) -> None:
         if blob:
@@ -93,7 +132,7 @@ class Queue:
     def page(
         self, paging: Paging, state: JobState | None = None, model: str | None = None
     ) -> Page[Job]:
-        query = JOBS.where(jobs.c.state == state) if state else JOBS
+        query = VISIBLE_JOBS.where(jobs.c.state == state) if state else VISIBLE_JOBS
         query = query.where(jobs.c.model == model) if model else query
         with self._database.read() as connection:
             return paging.page(connection, query, jobs.c.serial, _job)
@@ -106,6 +145,7 @@ class Queue:
             raise Conflict("job_cancelled", f"The job {job.id} was cancelled. Submit it again.")
         with self._database.read() as connection:
             query = select(jobs.c.result).where(jobs.c.id == job.id)
+            _get(connection, job.id)  # It may have been deleted since.
             return RESULT.validate_json(connection.execute(query).scalar_one())
 
     def cancel(self, job_id: str) -> Job:
@@ -113,9 +153,32 @@ class Queue:
         with self._database.write() as connection:
             finish(connection, self._blobs, jobs.c.id == job_id, "cancelled")
             job = _get(connection, job_id)
+            upload = connection.scalar(select(jobs.c.input).where(jobs.c.id == job_id))
         if job.state != "cancelled":
             raise Conflict("job_finished", f"The job {job.id} has already {job.state}.")
+        self._remove([upload])
         return job
+
+    def delete(self, job_id: str) -> None:
+        """Delete a finished job and its files. A version or dataset that it made stays."""
+        with self._database.write() as connection:
+            this = jobs.c.id == job_id
+            row = connection.execute(
+                JOBS.add_columns(jobs.c.input).where(this).with_for_update()
+            ).first()
+            if not _get(connection, job_id).finished or row is None:
+                raise Conflict(
+                    "job_unfinished", f"The job {job_id} has not finished. Cancel it first."
+                )
+            files = [FileResult.model_validate_json(row.file).blob.key] if row.file else []
+            self._blobs.discard(connection, files)
+            emptied = {"result": None, "result_bytes": None, "error": None, "arguments": "{}"}
+            connection.execute(update(jobs).where(this).values(deleted_at=Now(), **emptied))
+        self._remove([row.input, *files])
+
+    def _remove(self, keys: Sequence[str | None]) -> None:
+        with suppress(Unavailable):  # The sweep removes them later.
+            self._blobs.remove(filter(None, keys))
 
 
 def finish(
@@ -167,7 +230,9 @@ def _enqueue(
                 lock_dataset(connection, dataset)
             connection.execute(update(jobs).where(jobs.c.id == job_id).values(dataset=spec.dataset))
         return _get(connection, job_id), True
-    with_key = JOBS.add_columns(jobs.c.fingerprint).where(jobs.c.idempotency_key == key)
+    with_key = JOBS.add_columns(jobs.c.fingerprint, jobs.c.deleted_at).where(
+        jobs.c.idempotency_key == key
+    )
     first = connection.execute(with_key).one()
     if first.fingerprint != fingerprint:
         raise Invalid(
@@ -175,6 +240,9 @@ def _enqueue(
             f"This Idempotency-Key started the job {first.id} with another body. "
             "Send the same body, or a new key.",
         )
+    if first.deleted_at:
+        detail = f"This Idempotency-Key started the job {first.id}, which was deleted."
+        raise Conflict("job_deleted", f"{detail} Send a new key to do the work again.")
     return _job(first), False
 
 
@@ -186,7 +254,7 @@ def _release_if_expired(connection: Connection, key: str) -> None:
 
 
 def _get(connection: Connection, job_id: str) -> Job:
-    row = connection.execute(JOBS.where(jobs.c.id == job_id)).first()
+    row = connection.execute(VISIBLE_JOBS.where(jobs.c.id == job_id)).first()
     if row is None:
         raise NotFound("job_not_found", f"There is no job {quoted(job_id)}. GET /jobs lists them.")
     return _job(row)

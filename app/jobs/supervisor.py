@@ -9,6 +9,7 @@ from app.errors import TooLarge, Unavailable
 from app.jobs.leases import Lease, Leases
 from app.jobs.periodic import Periodic
 from app.jobs.process import JobProcess, ProcessDiedError
+from app.limits import MB
 from app.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.5
 WATCH_SECONDS = 0.05
 HEARTBEAT_SECONDS = 0.25
+MAX_RETAINED_BYTES = 256 * MB
+"""A process that holds more than this after its jobs is replaced, to give the memory back."""
 
 
 class Supervisor:
@@ -43,6 +46,9 @@ class Supervisor:
     def _run_queued(self) -> None:
         while not self._loop.stopping and (lease := self._leases.claim()):
             self._run(lease)
+            self._leases.clean_up(lease)
+            if self._process and self._process.retained_bytes() > MAX_RETAINED_BYTES:
+                self._stop_process()
             self._idle_since = time.monotonic()
         if time.monotonic() - self._idle_since >= self._settings.job_idle_seconds:
             self._stop_process()

@@ -42,6 +42,8 @@ class Blobs:
         self._database = database
         self._bucket = open_bucket(settings)
         self._settings = settings
+        self.writer: str | None = None
+        """In a job process, the attempt that is running. It is recorded with each new blob."""
 
     def scratch(self) -> AbstractContextManager[IO[bytes]]:
         """A file in which to assemble a blob."""
@@ -52,7 +54,9 @@ class Blobs:
         blob = Blob(key=uuid4().hex, sha256=sha256(file), size=file.tell())
         with self._database.write() as connection:
             connection.execute(
-                insert(blobs).values(**blob.model_dump(), state="pending", changed_at=Now())
+                insert(blobs).values(
+                    **blob.model_dump(), state="pending", changed_at=Now(), writer=self.writer
+                )
             )
         self._bucket.write(blob.key, file)
         return blob
@@ -64,7 +68,8 @@ class Blobs:
 
     def is_pending(self, connection: Connection, blob: Blob) -> bool:
         """False once a transaction has kept or discarded it."""
-        return connection.scalar(select(blobs.c.state).where(blobs.c.key == blob.key)) == "pending"
+        state = connection.scalar(select(blobs.c.state).where(blobs.c.key == blob.key))
+        return bool(state == "pending")
 
     def discard(self, connection: Connection, keys: Iterable[str]) -> None:
         mark_deleted = update(blobs).values(state="deleted", changed_at=Now())
@@ -77,6 +82,14 @@ class Blobs:
             self._bucket.delete(key)
             with self._database.write() as connection:
                 connection.execute(delete(blobs).where(blobs.c.key == key))
+
+    def remove_pending(self, writer: str) -> None:
+        """Delete what an attempt at a job wrote and did not commit. The attempt must be over."""
+        left = (blobs.c.state == "pending") & (blobs.c.writer == writer)
+        with self._database.write() as connection:
+            discard = update(blobs).where(left).values(state="deleted", changed_at=Now())
+            keys = connection.scalars(discard.returning(blobs.c.key)).all()
+        self.remove(keys)
 
     def find(self, connection: Connection, key: str) -> Blob:
         query = select(blobs.c.key, blobs.c.size, blobs.c.sha256).where(blobs.c.key == key)

@@ -1,13 +1,16 @@
 """Bytes under keys, in a folder or an object store, with the same guarantees in both."""
 
+import fcntl
 import io
 import logging
 import mmap
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Protocol
 from urllib.parse import unquote
@@ -15,7 +18,7 @@ from urllib.parse import unquote
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from app.errors import Invalid, Unavailable
+from app.errors import Invalid, NeedsOperator, Unavailable
 from app.limits import MB
 from app.settings import Settings
 from app.storage.disk import chunks, translate_disk_errors
@@ -23,6 +26,20 @@ from app.storage.disk import chunks, translate_disk_errors
 log = logging.getLogger(__name__)
 
 PART_BYTES = 8 * MB
+PARTS_AT_ONCE = 4
+SMALL_BYTES = MB // 8
+STALL_SECONDS = 20
+SLOWEST_BYTES_A_SECOND = 16 << 10
+
+_PERMANENT_FAULTS = {
+    re.compile("NoSuchBucket"): "does not exist. Create it, or correct CLASSIFYD_STORAGE_URL",
+    re.compile("InvalidAccessKeyId|SignatureDoesNotMatch|AccessDenied|403 Forbidden|401 Unauth"): (
+        "refuses the service's credentials. Check the AWS_* variables and the bucket's policy"
+    ),
+    re.compile("PermanentRedirect|AuthorizationHeaderMalformed|redirect without LOCATION"): (
+        "is in another region. Check AWS_REGION"
+    ),
+}
 
 
 class RangeReader(io.RawIOBase):
@@ -123,27 +140,49 @@ class FolderBucket:
 
 
 class S3Bucket:
+    """Every call starts with a small request, which fails soon if the bucket stalls."""
+
     def __init__(self, url: str) -> None:
-        self._store = s3_store(url)
+        self._url, self._store = url, s3_store(url)
+
+    @cached_property
+    def _uploads(self) -> S3Store:
+        """An upload gets no answer until it has been sent, which on a slow link takes long."""
+        seconds = PARTS_AT_ONCE * PART_BYTES // SLOWEST_BYTES_A_SECOND
+        return s3_store(self._url, answer_seconds=seconds, is_large=True)
+
+    @cached_property
+    def _downloads(self) -> S3Store:
+        return s3_store(self._url, is_large=True)
 
     def write(self, key: str, file: IO[bytes]) -> None:
-        large = file.seek(0, os.SEEK_END) > PART_BYTES
+        size = file.seek(0, os.SEEK_END)
         with translate_s3_errors():
-            self._store.put(
-                key, chunks(file), use_multipart=large, chunk_size=PART_BYTES, max_concurrency=4
+            if size > SMALL_BYTES:
+                self._store.put(key, b"")
+            (self._uploads if size > SMALL_BYTES else self._store).put(
+                key,
+                chunks(file),
+                use_multipart=size > PART_BYTES,
+                chunk_size=PART_BYTES,
+                max_concurrency=PARTS_AT_ONCE,
             )
 
     def read(self, key: str, into: IO[bytes]) -> None:
-        with translate_disk_errors(), translate_s3_errors(), suppress(FileNotFoundError):
-            for chunk in self._store.get(key):
+        with translate_disk_errors(), translate_s3_errors(), _suppress_missing_key():
+            response = self._store.get(key)
+            if response.meta["size"] > PART_BYTES:
+                response = self._downloads.get(key)
+            for chunk in response:
                 into.write(chunk)
 
     def open(self, key: str) -> RangeReader:
         def fetch(span: slice) -> memoryview:
+            store = self._downloads if span.stop - span.start > PART_BYTES else self._store
             with translate_s3_errors():
-                return memoryview(self._store.get_range(key, start=span.start, end=span.stop))
+                return memoryview(store.get_range(key, start=span.start, end=span.stop))
 
-        with translate_s3_errors(), suppress(FileNotFoundError):
+        with translate_s3_errors(), _suppress_missing_key():
             return RangeReader(self._store.head(key)["size"], fetch)
         return RangeReader(0, fetch)
 
@@ -152,18 +191,22 @@ class S3Bucket:
             self._store.delete(key)
 
 
-def s3_store(url: str) -> S3Store:
-    # The defaults retry an outage for three minutes, and cut off a healthy download at 30 s.
+def s3_store(url: str, answer_seconds: int = STALL_SECONDS, *, is_large: bool = False) -> S3Store:
+    """obstore's defaults retry an outage for three minutes, and end a healthy transfer at 30 s.
+
+    It retries only within `retry_timeout` of a transfer's start, so a large one gets longer.
+    """
+    retry_timeout = timedelta(days=1) if is_large else timedelta(seconds=5)
     try:
         return S3Store.from_url(
             url,
             client_options={
                 "allow_http": True,  # Only an endpoint that is given as http:// uses it.
                 "connect_timeout": "3s",
-                "read_timeout": "20s",
+                "read_timeout": f"{answer_seconds}s",
                 "timeout": "1d",
             },
-            retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=5)},
+            retry_config={"max_retries": 3, "retry_timeout": retry_timeout},
         )
     except (BaseError, ValueError) as error:
         detail = f"CLASSIFYD_STORAGE_URL or an AWS_* variable is wrong: {_short_message(error)}"
@@ -174,8 +217,20 @@ def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if command := getattr(fcntl, "F_FULLFSYNC", None):  # On macOS, fsync stops at the cache.
+            with suppress(OSError):  # Network file systems lack it.
+                fcntl.fcntl(descriptor, command)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _suppress_missing_key() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        if "NoSuchBucket" in str(error):
+            raise
 
 
 @contextmanager
@@ -184,10 +239,12 @@ def translate_s3_errors() -> Iterator[None]:
         yield
     except (BaseError, FileNotFoundError) as error:  # The latter is a bucket that does not exist.
         log.warning("The bucket failed: %s", _short_message(error))
+        for sign, fault in _PERMANENT_FAULTS.items():
+            if sign.search(str(error)):
+                raise NeedsOperator("storage_misconfigured", f"The bucket {fault}.") from error
         raise Unavailable(
             "storage_unavailable",
-            "The bucket is unreachable, missing or full; the server's log says which. "
-            "Try again shortly.",
+            "The bucket is unreachable or full; the server's log says which. Try again shortly.",
         ) from error
 
 

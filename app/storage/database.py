@@ -7,8 +7,8 @@ SQLite and PostgreSQL, and no time zone can be dropped.
 import logging
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 
 from sqlalchemy import (
@@ -42,23 +42,24 @@ BEGIN = {
         "SET LOCAL idle_in_transaction_session_timeout = '30s'",
     },
 }
-# Without these, a connection to a host that has vanished waits for a quarter of an hour or more.
-LIBPQ_DEFAULTS = {
-    "application_name": "classifyd",
-    "connect_timeout": "5",
-    "tcp_user_timeout": "10000",
-    "keepalives_idle": "5",
-    "keepalives_interval": "2",
-}
+MIN_SQLITE = (3, 35)  # The first with RETURNING.
 # psycopg raises InternalError for a write to a standby, as in the middle of a failover.
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
 class Database:
     def __init__(self, settings: Settings) -> None:
-        url = _url(settings)
-        self._begin = BEGIN[url.get_backend_name()]
-        self._engine = _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url)
+        self._begin_guard: Callable[[], AbstractContextManager[None]] = nullcontext
+        scheme, _, address = (settings.database_url or "").partition("://")
+        if scheme in ("postgres", "postgresql", "postgresql+psycopg"):
+            from app.storage.postgresql import StallBreaker, create_postgresql_engine
+
+            breaker, seconds = StallBreaker(), settings.database_timeout_seconds
+            self._engine = create_postgresql_engine(address, seconds, breaker)
+            self._begin_guard = breaker.guard
+        else:
+            self._engine = _sqlite(_sqlite_url(settings))
+        self._begin = BEGIN[self._engine.name]
 
     def read(self) -> AbstractContextManager[Connection]:
         """A transaction that sees one snapshot."""
@@ -74,8 +75,10 @@ class Database:
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
         try:
-            with self._engine.begin() as connection:
-                connection.exec_driver_sql(begin)
+            with ExitStack() as stack:
+                with self._begin_guard():
+                    connection = stack.enter_context(self._engine.begin())
+                    connection.exec_driver_sql(begin)
                 yield connection
         except OUTAGES as error:
             cause = getattr(error, "orig", error)
@@ -100,12 +103,10 @@ def _outage_message(cause: object) -> str:
     return "The database is unreachable or busy; the server's log says why. Try again shortly."
 
 
-def _url(settings: Settings) -> URL:
+def _sqlite_url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.data_dir.resolve() / "classifyd.db"))
     scheme, _, rest = settings.database_url.partition("://")
-    if scheme in ("postgres", "postgresql", "postgresql+psycopg"):
-        return make_url(f"postgresql+psycopg://{rest}")
     if scheme == "sqlite" and rest.removeprefix("/") not in ("", ":memory:"):
         return make_url(settings.database_url)
     raise Invalid(
@@ -114,12 +115,13 @@ def _url(settings: Settings) -> URL:
     )
 
 
-def _postgresql(url: URL) -> Engine:
-    url = url.set(query={**LIBPQ_DEFAULTS, **url.query})
-    return create_engine(url, pool_pre_ping=True, pool_timeout=10, hide_parameters=True)
-
-
 def _sqlite(url: URL) -> Engine:
+    if sqlite3.sqlite_version_info < MIN_SQLITE:
+        raise Invalid(
+            "invalid_setting",
+            f"This Python has SQLite {sqlite3.sqlite_version}, and classifyd needs 3.35 or later. "
+            "Use a newer Python, or set CLASSIFYD_DATABASE_URL to PostgreSQL.",
+        )
     engine = create_engine(
         url, hide_parameters=True, connect_args={"timeout": 30, "isolation_level": None}
     )
@@ -127,7 +129,10 @@ def _sqlite(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         _enable_wal(connection)
-        connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+        # `fullfsync` matters on macOS only, where a plain fsync does not reach the disk.
+        connection.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON"
+        )
 
     return engine
 

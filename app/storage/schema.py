@@ -20,6 +20,8 @@ from sqlalchemy import (
 
 from app.storage.database import Instant
 
+VERSION_TABLE = "classifyd_schema_version"
+
 metadata = MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -40,6 +42,7 @@ blobs = Table(
     Column("size", BigInteger, nullable=False),
     Column("sha256", Text, nullable=False),
     Column("changed_at", Instant, nullable=False),
+    Column("writer", Text),
     Index(None, "state", "changed_at"),
 )
 
@@ -135,7 +138,10 @@ jobs = Table(
     Column("error", Text),
     Column("result", Text),
     Column("actor", Text),
+    Column("result_bytes", BigInteger),
+    Column("deleted_at", Instant),
     Index(None, "state", "serial"),
+    Index(None, "actor", "started_at"),
 )
 
 

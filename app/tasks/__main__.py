@@ -36,6 +36,8 @@ class Dispatcher:
 
     def perform(self, lease: Lease, progress: OnProgress) -> Commit:
         (spec,) = (spec for spec in TASKS if spec.kind == lease.kind)
+        self._backend.blobs.writer = lease.name
+        self._backend.queue.check_quota(lease.kind, lease.actor)
         context = TaskContext(self._backend, lease, progress)
         return TASKS[spec](spec.model_validate_json(lease.arguments), context)
 

@@ -17,7 +17,9 @@ class Backend:
         self.database = Database(settings)
         self.blobs = Blobs(self.database, settings)
         self.registry = Registry(self.database, self.blobs, settings)
-        self.queue = Queue(self.database, self.blobs, settings.max_queued_jobs)
+        self.queue = Queue(
+            self.database, self.blobs, settings.max_queued_jobs, settings.max_key_bytes
+        )
         self.leases = Leases(self.database, self.blobs, settings.job_lease_seconds)
         migrate(self.database)
 

@@ -24,7 +24,7 @@ import dask
 from distributed import Client, Future, KilledWorker
 from distributed.versions import VersionMismatchWarning
 
-from app.errors import Conflict, TooLarge, Unavailable
+from app.errors import Conflict, NeedsOperator, TooLarge
 from app.partitions import Tick
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ WATCH_SECONDS = 1
 class DaskConnection:
     def __init__(self, address: str, seconds: float) -> None:
         """`seconds` is how long to wait for the scheduler, and for its first worker."""
-        self._address, self._seconds = address, seconds
+        self._address, self.seconds = address, seconds
         self._checked: set[str] = set()
         try:
             with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
@@ -55,8 +55,8 @@ class DaskConnection:
             log.warning("The Dask scheduler cannot be reached: %s", error)
             raise self.unreachable_error() from error
 
-    def unreachable_error(self) -> Unavailable:
-        return Unavailable(
+    def unreachable_error(self) -> NeedsOperator:
+        return NeedsOperator(
             "cluster_unavailable",
             f"The Dask scheduler at {self._address} does not answer. Start it, or unset "
             "CLASSIFYD_DASK_SCHEDULER to run large jobs locally.",
@@ -80,11 +80,11 @@ class DaskConnection:
 
     def _await_worker(self) -> None:
         try:
-            self.client.wait_for_workers(1, self._seconds)
+            self.client.wait_for_workers(1, self.seconds)
         except TimeoutError:
             detail = f"The Dask cluster has no workers. Start one: dask worker {self._address}"
             log.warning(detail)
-            raise Unavailable("cluster_unavailable", detail) from None
+            raise NeedsOperator("cluster_unavailable", detail) from None
 
     def _check(self, workers: list[str]) -> None:
         for name, probe in PROBES.items():
@@ -159,7 +159,7 @@ class DaskRunner:
     def run(self, tasks: Sequence[Callable[[], T]], tick: Tick) -> Iterator[T]:
         with self._send(Plan(tasks)) as plan:
             for finished in self._run_tasks(plan, len(tasks)):
-                yield finished.result()
+                yield self._result(finished)
                 tick()
 
     def reduce_tasks(
@@ -174,8 +174,7 @@ class DaskRunner:
                 while len(subtrees) > (1 if count == len(tasks) else count.bit_count()):
                     subtrees[-2:] = [self._submit(merge_pair, plan, *subtrees[-2:], priority=1)]
                 tick()
-            result: T = self._wait_for(subtrees[0]).result()
-            return result
+            return self._result(subtrees[0])
 
     @contextmanager
     def _send(self, plan: Plan[T]) -> Iterator[Future[Any]]:
@@ -215,5 +214,17 @@ class DaskRunner:
                 break
             self.scheduler.threads()
         if future.status != "finished":
-            future.result()
+            self._result(future)
         return future
+
+    def _result(self, future: Future[T]) -> T:
+        """A finished task's result dies with its worker, so fetching it is watched too."""
+        while True:
+            try:
+                result: T = future.result(self.scheduler.seconds)
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+                self.scheduler.threads()
+            else:
+                return result

@@ -6,7 +6,7 @@ from app.jobs.queue import Queue
 
 @pytest.fixture
 def queue(database, blobs, settings):
-    return Queue(database, blobs, settings.max_queued_jobs)
+    return Queue(database, blobs, settings.max_queued_jobs, settings.max_key_bytes)
 
 
 @pytest.fixture

@@ -87,7 +87,7 @@ def test_other_jobs_and_the_first_releases_have_no_summary(queue, leases, blobs,
 
 
 def test_a_full_queue_refuses_new_jobs_but_not_retries(database, blobs, leases, settings):
-    queue = Queue(database, blobs, max_queued=2)
+    queue = Queue(database, blobs, max_queued=2, max_key_bytes=100)
     first, _ = queue.submit(Script(), idempotency_key="k"), queue.submit(Script())
     for key in (None, "another"):
         with pytest.raises(Unavailable, match="CLASSIFYD_MAX_QUEUED_JOBS"):

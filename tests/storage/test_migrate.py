@@ -2,19 +2,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
 
 from app.errors import Conflict
 from app.storage.database import Database
-from app.storage.migrate import migrate
-from app.storage.schema import metadata
+from app.storage.migrate import MIGRATIONS, migrate
+from app.storage.schema import VERSION_TABLE, metadata
 
 
 def test_the_migrations_build_the_declared_schema(database):
     with database.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        assert (
+            compare_metadata(
+                MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE}),
+                metadata,
+            )
+            == []
+        )
 
 
 def test_replicas_that_start_together_migrate_once(settings):
@@ -30,6 +38,49 @@ def test_replicas_that_start_together_migrate_once(settings):
 
 def test_a_schema_from_a_later_release_is_refused(database):
     with database.write() as connection:
-        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+        connection.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
     with pytest.raises(Conflict, match="schema 9999"):
         migrate(database)
+
+
+def run(database, *statements):
+    with database.write() as connection:
+        return [connection.execute(text(statement)) for statement in statements][-1]
+
+
+def tables_of(database):
+    with database.read() as connection:
+        return set(inspect(connection).get_table_names())
+
+
+def test_another_applications_version_table_is_left_alone(settings):
+    with closing(Database(settings)) as database:
+        run(database, "CREATE TABLE alembic_version (version_num TEXT)")
+        run(database, "INSERT INTO alembic_version VALUES ('0001')")
+        migrate(database)
+        migrate(database)
+        with database.read() as connection:
+            assert connection.scalars(text("SELECT * FROM alembic_version")).all() == ["0001"]
+        assert tables_of(database) > set(metadata.tables)
+
+
+def test_another_applications_table_of_the_same_name_is_named(settings):
+    with closing(Database(settings)) as database:
+        run(database, "CREATE TABLE jobs (title TEXT)")
+        with pytest.raises(Conflict, match="another application's table 'jobs'"):
+            migrate(database)
+        assert tables_of(database) == {"jobs"}
+
+
+def test_the_first_releases_version_table_is_moved(settings):
+    with closing(Database(settings)) as database:
+        with database.write() as connection:
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(MIGRATIONS))
+            command.upgrade(config, "0001")
+        run(database, f"CREATE TABLE alembic_version AS SELECT * FROM {VERSION_TABLE}")
+        run(database, f"DROP TABLE {VERSION_TABLE}", "INSERT INTO models VALUES ('kept', 1, 1)")
+        migrate(database)
+        assert tables_of(database) == {VERSION_TABLE, *metadata.tables}
+        with database.read() as connection:
+            assert connection.scalars(text("SELECT name FROM models")).all() == ["kept"]

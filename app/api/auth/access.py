@@ -32,6 +32,7 @@ class AccessControl:
         self._keyring = Keyring(settings.api_keys)
         self._has_keys = bool(self._keyring)
         self._has_gateway = settings.no_auth
+        self._hosts = frozenset(map(_host_name, settings.allowed_hosts.replace(",", " ").split()))
 
     def authorize(self, scope: Scope, headers: Headers, route: str | None) -> Caller:
         """Return the caller, or raise if it may not call `route`. None means no route matched."""
@@ -43,11 +44,22 @@ class AccessControl:
         if (required := ROLES.get(route) if route else Role.PREDICT) is None:
             detail = f"No role may call `{route}` until app/api/auth/permissions.py names one."
             raise Forbidden("route_closed", detail)
-        if self._has_keys:
-            return self._check_key(headers, required)
-        if not self._has_gateway:
-            _require_local(scope, headers)
-        return OPERATOR
+        is_local_only = not (self._has_keys or self._has_gateway)
+        if is_local_only:
+            _require_local_client(scope)
+        if is_local_only or self._hosts:
+            self._check_host(scope, headers)
+        return self._check_key(headers, required) if self._has_keys else OPERATOR
+
+    def _check_host(self, scope: Scope, headers: Headers) -> None:
+        """A web page can point its own host name at this service (DNS rebinding)."""
+        host, server = headers.get(b"host", b"localhost").decode("latin-1"), scope.get("server")
+        if not _is_allowed_host(host, server[0] if server else None, self._hosts):
+            detail = (
+                f"The service does not answer as {quoted(host)}. Call it as localhost, or add that "
+                "name to CLASSIFYD_ALLOWED_HOSTS."
+            )
+            raise Forbidden("foreign_host", detail)
 
     def _check_key(self, headers: Headers, required: Role) -> Caller:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
@@ -73,14 +85,10 @@ def _is_cross_site(headers: Headers) -> bool:
     return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
 
 
-def _require_local(scope: Scope, headers: Headers) -> None:
+def _require_local_client(scope: Scope) -> None:
     if (client := scope.get("client")) and not _is_local_client(client[0]):
         detail = f"Without keys, the service answers its own machine only. {REMEDY}"
         raise Forbidden("remote_client", detail)
-    host, server = headers.get(b"host", b"localhost").decode("latin-1"), scope.get("server")
-    if not _is_local_host(host, server[0] if server else None):
-        detail = f"Without keys, the service does not answer as {quoted(host)}. {REMEDY}"
-        raise Forbidden("foreign_host", detail)
 
 
 @lru_cache(maxsize=256)
@@ -89,13 +97,15 @@ def _is_local_client(address: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _is_local_host(host: str, server: str | None) -> bool:
-    """Check the Host header, to prevent DNS rebinding.
+def _is_allowed_host(host: str, server: str | None, allowed: frozenset[str]) -> bool:
+    """`server` is the socket's address, or the host in an in-process client's base URL."""
+    name = _host_name(host)
+    return name in allowed or name in ("localhost", "0.0.0.0", server) or _is_loopback(name)
 
-    `server` is the socket's address, or the host in an in-process client's base URL.
-    """
-    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower()
-    return name in ("localhost", "0.0.0.0", server) or _is_loopback(name)
+
+def _host_name(host: str) -> str:
+    """Without its port, or an IPv6 address's brackets."""
+    return (host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]).lower()
 
 
 def _is_loopback(text: str) -> bool:

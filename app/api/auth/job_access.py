@@ -2,6 +2,7 @@
 
 from sqlalchemy import select
 
+from app.api.auth.keys import Caller
 from app.api.services import Services
 from app.jobs.job import Job, JobState
 from app.roles import Role
@@ -25,13 +26,22 @@ def get_visible_job(services: Services, role: Role, job_id: str) -> Job:
     return services.queue.get(job_id)
 
 
+def require_own_job(services: Services, caller: Caller, job_id: str) -> None:
+    with services.database.read() as connection:
+        actor = connection.scalar(select(jobs.c.actor).where(jobs.c.id == job_id))
+    if actor is None or actor != caller.actor:
+        caller.role.require(Role.ADMIN, "Deleting another key's job")
+
+
 def list_visible_jobs(
     services: Services, role: Role, paging: Paging, state: JobState | None, model: str | None
 ) -> Page[Job]:
     if role >= Role.TRAIN:
         return services.queue.page(paging, state, model)
     given = {name: value for name, value in (("state", state), ("model", model)) if value}
-    query = select(jobs.c.serial, jobs.c.id).filter_by(kind=ScoreJob.kind, dataset=None, **given)
+    query = select(jobs.c.serial, jobs.c.id).filter_by(
+        kind=ScoreJob.kind, dataset=None, deleted_at=None, **given
+    )
     with services.database.read() as connection:
         ids = paging.page(connection, query, jobs.c.serial, lambda row: row.id)
     return Page(items=list(map(services.queue.get, ids.items)), next=ids.next)

@@ -16,7 +16,7 @@ _ROUTES = {
         *("list_algorithms", "list_models", "get_model", "list_versions", "get_version"),
         *("list_moves", "get_parameters", "get_row_schema", "get_model_openapi", "get_model_docs"),
         # `job_access` also checks the role that each job requires.
-        *("list_jobs", "get_job", "get_result", "cancel_job"),
+        *("list_jobs", "get_job", "get_result", "cancel_job", "delete_job"),
         *("v1_list_models", "v1_model_ready", "v1_predict"),
         *("show_model", "show_versions", "try_model", "show_jobs", "show_job"),
         *("v2_server", "v2_model", "v2_model_ready", "v2_infer"),

@@ -62,13 +62,17 @@ class Problem(Value):
             errors=error.errors,
         )
 
+    @property
+    def _headers(self) -> dict[str, str] | None:
+        return None if self.code == "storage_misconfigured" else _HEADERS.get(self.status)
+
     def response(self) -> Response:
-        return Response(self.model_dump_json(), self.status, _HEADERS.get(self.status), MEDIA_TYPE)
+        return Response(self.model_dump_json(), self.status, self._headers, MEDIA_TYPE)
 
     def kserve_response(self) -> Response:
         """The KServe protocols have their own error format, and use 400 for invalid input."""
         status = HTTPStatus.BAD_REQUEST if self.status == STATUSES[Invalid] else self.status
-        return JSONResponse({"error": self.detail}, status, _HEADERS.get(status))
+        return JSONResponse({"error": self.detail}, status, self._headers)
 
 
 def problem_responses(*errors: type[ClassifydError]) -> dict[int | str, dict[str, Any]]:

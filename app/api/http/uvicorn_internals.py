@@ -1,29 +1,216 @@
 """Everything that relies on uvicorn's internals, each under a test that fails if they change.
 
-`Connection` relies on the HTTP protocol class writing through its `transport` attribute.
+`Connection` relies on the HTTP protocol class: its parser callbacks, its `cycle` and `flow`, and
+its writing through its `transport` attribute.
 `watch_stop_signals` relies on the server installing its handlers with `signal.signal` before
 start-up.
 """
 
 import asyncio
+import multiprocessing
+import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain
 from types import FrameType
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from app.api.http.problems import Problem
+from app.errors import ClassifydError
+from app.limits import MB
+from app.settings import Settings
+
 MAX_BUFFERED_BYTES = 16 << 10
+MAX_HEADER_BYTES = 64 << 10
+SLOWEST_BYTES_A_SECOND = 1 << 10
+SPOOLED_BYTES = 2 * MB
+"""The memory that a body takes if it is too long for a prediction, and so goes to disk."""
+LINGER_SECONDS = 5
+
+
+@dataclass
+class ConnectionState:
+    """What the connections of one server process share."""
+
+    settings: Settings
+    unfinished_bytes: int = 0
 
 
 class Connection(HttpToolsProtocol):
-    """An HTTP/1.1 connection that sends a small response's headers and body in one system call."""
+    """HTTP/1.1 with bounds on a request's headers and time, and on all unfinished bodies together.
+
+    It ignores an offer to upgrade, and sends a small response in one system call.
+    """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _BufferedTransport(transport, self.loop))
+        self._shared: ConnectionState = self.app_state["connections"]
+        self._timer: asyncio.TimerHandle | None = None
+        self._head_without_upgrade = b""
+        self._is_refused = self._in_body = False
+        self._body_bytes = self._counted_bytes = self._header_bytes = 0
+        self._is_unfinished = True
+        self._extend_deadline(0)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_tracking()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_refused:
+            return
+        self._unset_keepalive_if_required()
+        # A read that only continues the headers counts as headers. So do trailers and padding.
+        self._header_bytes += len(data)
+        self._is_unfinished = True
+        self._parse(data)
+        if self._is_unfinished and not self._is_refused:
+            self._extend_deadline(len(data))
+            self._check_sizes()
+
+    def _parse(self, data: bytes) -> None:
+        while True:
+            try:
+                return self.parser.feed_data(data)
+            except httptools.HttpParserError:
+                return self._refuse(400, "invalid_request", "The request is not valid HTTP/1.1.")
+            except httptools.HttpParserUpgrade as upgrade:
+                # The parser skips the body of such a request, so it is parsed again without it.
+                if not (head := self._head_without_upgrade):
+                    return self._refuse(400, "invalid_request", "The service is no proxy.")
+                self._head_without_upgrade, data = b"", head + data[upgrade.args[0] :]
+                self.parser = httptools.HttpRequestParser(self)
+
+    def on_message_begin(self) -> None:
+        self._is_unfinished = True
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        if len(self.url) + sum(map(len, chain.from_iterable(self.headers))) > MAX_HEADER_BYTES:
+            self._refuse_headers()
+        elif self.parser.should_upgrade():
+            self._head_without_upgrade = self._write_head_without_upgrade()
+        elif not self._is_refused:
+            self._in_body, self._header_bytes = True, 0
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        if self._in_body:
+            self._body_bytes, self._header_bytes = self._body_bytes + len(body), 0
+            super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if self._in_body:
+            self._in_body = self._is_unfinished = False
+            self._body_bytes = self._header_bytes = 0
+            if self._timer:
+                self._stop_tracking()
+            super().on_message_complete()
+
+    def _write_head_without_upgrade(self) -> bytes:
+        """Empty for CONNECT, which the parser also reports as an upgrade."""
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        lines = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+        head = b"%s %s HTTP/%s\r\n%s\r\n" % (method, self.url, version, b"".join(lines))
+        return b"" if method == b"CONNECT" else head
+
+    def _extend_deadline(self, size: int) -> None:
+        """Each read earns the time that it would take on the slowest link, up to the timeout."""
+        latest = self.loop.time() + self._shared.settings.request_timeout_seconds
+        if self._timer is None:
+            self._due = latest
+            self._timer = self.loop.call_at(latest, self._check_deadline)
+        else:
+            self._due = min(latest, self._due + size / SLOWEST_BYTES_A_SECOND)
+
+    def _check_deadline(self) -> None:
+        seconds = self._shared.settings.request_timeout_seconds
+        if self.flow.read_paused or (self._in_body and self.cycle.waiting_for_100_continue):
+            self._due = self.loop.time() + seconds  # The client is waiting for the server.
+        if self.loop.time() < self._due - 0.01:
+            self._timer = self.loop.call_at(self._due, self._check_deadline)
+        elif self.scope is None:  # The client has sent nothing.
+            self.transport.close()
+        else:
+            detail = (
+                f"The request stalled for {seconds:g} seconds (CLASSIFYD_REQUEST_TIMEOUT_SECONDS). "
+                "Send it again."
+            )
+            self._refuse(408, "request_timeout", detail)
+
+    def _check_sizes(self) -> None:
+        if self._header_bytes > MAX_HEADER_BYTES + MB:  # One read may also hold an earlier request.
+            return self._refuse_headers()
+        shared, held = self._shared, self._body_bytes
+        if not self._in_body or self.cycle.response_complete:
+            held = 0
+        elif max(held, self._declared_length()) > shared.settings.max_predict_bytes:
+            held = min(held, SPOOLED_BYTES)
+        shared.unfinished_bytes += held - self._counted_bytes
+        self._counted_bytes = held
+        if held and shared.unfinished_bytes > max(held, shared.settings.max_unfinished_body_bytes):
+            detail = (
+                "Too many request bodies are arriving at once "
+                "(CLASSIFYD_MAX_UNFINISHED_BODY_BYTES). Try again shortly."
+            )
+            self._refuse(503, "overloaded", detail)
+        return None
+
+    def _declared_length(self) -> int:
+        return next((int(value) for name, value in self.headers if name == b"content-length"), 0)
+
+    def _stop_tracking(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._shared.unfinished_bytes -= self._counted_bytes
+        self._timer, self._counted_bytes = None, 0
+
+    def _refuse_headers(self) -> None:
+        detail = f"The URL and headers take more than {MAX_HEADER_BYTES:,} bytes. Send fewer."
+        self._refuse(431, "limit_exceeded", detail)
+
+    def _refuse(self, status: int, code: str, detail: str) -> None:
+        """Answer at once. What the client still sends is discarded, so that it can read that."""
+        if self._is_refused:
+            return
+        is_answered = self.cycle is not None and (
+            self.cycle.response_started if self._in_body else not self.cycle.response_complete
+        )
+        self._is_refused, self._in_body = True, False
+        self._stop_tracking()
+        if self.cycle is not None:
+            self.cycle.disconnected = True
+            self.cycle.message_event.set()
+        if not (is_answered or self.pipeline):
+            self.transport.write(_raw_response(Problem.of(ClassifydError(code, detail), status)))
+        self.flow.resume_reading()
+        self.transport.write_eof()
+        self._timer = self.loop.call_later(LINGER_SECONDS, self.transport.close)
+
+    def shutdown(self) -> None:
+        if self._is_refused:
+            self.transport.close()
+        else:
+            super().shutdown()
+
+
+def _raw_response(problem: Problem) -> bytes:
+    response = problem.response()
+    headers = [*response.raw_headers, (b"connection", b"close")]
+    lines = b"".join(b"%s: %s\r\n" % header for header in headers)
+    return b"HTTP/1.1 %d %s\r\n%s\r\n%s" % (
+        problem.status,
+        problem.title.encode(),
+        lines,
+        response.body,
+    )
 
 
 class _BufferedTransport:
@@ -45,6 +232,11 @@ class _BufferedTransport:
             self._loop.call_soon(self._flush)
         self._buffer += data
 
+    def write_eof(self) -> None:
+        self._flush()
+        if not self.is_closing() and self._transport.can_write_eof():
+            self._transport.write_eof()
+
     def close(self) -> None:
         self._flush()
         self._transport.close()
@@ -56,6 +248,17 @@ class _BufferedTransport:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
+
+
+def stop_with_parent() -> None:
+    """Stop a process of `--workers` when its parent dies. It would otherwise keep the port."""
+
+    def watch(parent: multiprocessing.process.BaseProcess) -> None:
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=watch, args=[parent], name="parent", daemon=True).start()
 
 
 @contextmanager

@@ -1,11 +1,11 @@
-"""Routes that list, inspect and cancel jobs."""
+"""Routes that list, inspect, cancel and delete jobs."""
 
 from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
-from app.api.auth.job_access import get_visible_job, list_visible_jobs
+from app.api.auth.job_access import get_visible_job, list_visible_jobs, require_own_job
 from app.api.auth.keys import caller_of
 from app.api.dependencies import PageNewestFirst
 from app.api.http.problems import problem_responses
@@ -52,6 +52,13 @@ def get_job(job: JobDep, services: ServicesDep) -> JobView:
 def cancel_job(job: JobDep, services: ServicesDep) -> JobView:
     """Stop a job that has not finished. It leaves nothing behind."""
     return JobView.of(services.queue.cancel(job.id))
+
+
+@router.delete("/{id}", status_code=204, responses=problem_responses(NotFound, Conflict))
+def delete_job(job: JobDep, request: Request, services: ServicesDep) -> None:
+    """Delete a finished job and its files. Only the key that submitted it, or an admin, may."""
+    require_own_job(services, caller_of(request.scope), job.id)
+    services.queue.delete(job.id)
 
 
 @router.get(

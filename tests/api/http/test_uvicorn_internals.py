@@ -15,7 +15,8 @@ from starlette.responses import Response
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
-from app.api.http.uvicorn_internals import Connection, watch_stop_signals
+from app.api.http.uvicorn_internals import Connection, ConnectionState, watch_stop_signals
+from app.settings import Settings
 from tests.service import train
 
 
@@ -25,7 +26,9 @@ async def writes_of(protocol, body):
     transport.is_closing.return_value = False
     transport.get_extra_info.return_value = None
     config, state = uvicorn.Config(Response(body), log_config=None), ServerState()
-    connection = protocol(config=config, server_state=state, app_state={})
+    connection = protocol(
+        config=config, server_state=state, app_state={"connections": ConnectionState(Settings())}
+    )
     connection.connection_made(transport)
     connection.data_received(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
     await asyncio.gather(*state.tasks)
