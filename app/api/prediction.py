@@ -33,6 +33,9 @@ async def respond(
 
 async def run_protocol(protocol: Protocol, call: Call, services: Services, scope: Scope) -> Reply:
     """Run on the event loop or, if that would take too long, in the prediction pool."""
+    monitoring = services.predictors.monitoring(call.predictor.model)
+    if monitoring.log:
+        call = call._replace(logs=True)
     try:
         reply = protocol(call)
     except OverBudget:
@@ -41,12 +44,13 @@ async def run_protocol(protocol: Protocol, call: Call, services: Services, scope
         without_budget = partial(protocol, call._replace(budget=UNLIMITED))
         reply = await services.prediction_pool.run(without_budget, len(call.body))
     scope["model"] = services.metrics.count_reply(call.predictor, reply)
-    _hand_to_monitoring(call.predictor, reply, services)
+    _hand_to_monitoring(call.predictor, reply, monitoring.counts, services)
     return reply
 
 
-def _hand_to_monitoring(predictor: Predictor, reply: Reply, services: Services) -> None:
-    counted = services.predictors.monitoring(predictor.model).counts
+def _hand_to_monitoring(
+    predictor: Predictor, reply: Reply, counted: bool, services: Services
+) -> None:
     if reply.predictions is not None and (counted or reply.record is not None):
         served = Served(
             predictor.model,

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, u
 from app.errors import Conflict
 from app.notices import Notice
 from app.registry.models import PRODUCTION, ModelState, begin_change, read_state, store_monitoring
+from app.registry.monitoring import delete_log
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
@@ -146,6 +147,7 @@ class Versions:
                 )
             if state.versions == {number}:
                 store_monitoring(connection, name, None)
+                delete_log(connection, self._blobs, name)
             removal = (
                 delete(versions)
                 .where(_matches_version(name, number))

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from app.monitoring.log.record import RowId, RowIds
 from app.notices import Notice
 from app.pipeline.rows import RowFormat
 from app.tables.request_data import Row
@@ -27,6 +28,8 @@ class ProjectRequest(Input):
 
 
 class PredictRequest(ProjectRequest):
+    ids: RowIds | None = None
+    """One for each row. The response repeats them, and the log keeps each row under its id."""
     include: list[Extra] = Field(default_factory=list, fail_fast=True)
     """Optional outputs to add to the response, each with one entry per row."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -74,6 +77,8 @@ class PredictResponse(_Response):
     predictions: list[Label]
     probabilities: list[list[float]] | None
     """One column for each of `classes`. Null if the model gives no probabilities."""
+    ids: list[RowId] | None = None
+    """Those of the request or, if it has none and the log is on, ones made by the service."""
     records: list[Record] | None = None
     scores: list[list[float]] | None = None
     neighbors: list[list[Neighbor]] | None = None

@@ -153,7 +153,7 @@ def _merge(parts: Sequence[_Part]) -> _Merged:
         merged = _merge_numbers(filled)
     elif types == {"date"}:
         merged = _Merged(filled[0].column.model_copy(update={"spellings": _spellings(filled)}))
-    elif "date" in types:
+    elif len(types) > 1 and types & {"date", "vector"}:
         raise _mismatch(filled[0], _types_of(filled), "Upload the files with the same `types`.")
     else:
         merged = _merge_strings(filled)
@@ -162,7 +162,11 @@ def _merge(parts: Sequence[_Part]) -> _Merged:
         if part.column.is_empty and part.column.type != kind:
             conversions[part.source] = partial(_nulls, kind)
     markers = sum((Counter(part.column.markers) for part in parts), Counter[str]())
-    facts = {"name": parts[0].column.name, "markers": dict(markers)}
+    facts = {
+        "name": parts[0].column.name,
+        "markers": dict(markers),
+        "is_identifier": any(part.column.is_identifier for part in parts),
+    }
     return _Merged(merged.column.model_copy(update=facts), conversions, merged.warnings)
 
 
@@ -209,6 +213,8 @@ def _spellings(parts: Sequence[_Part]) -> dict[str, str] | None:
 
 def _merge_strings(parts: Sequence[_Part]) -> _Merged:
     """Numbers among categories are codes. A value keeps the spelling that it first had."""
+    if all(part.column.is_boolean and not part.table.from_file for part in parts):
+        return _Merged(parts[0].column)
     strings = [part for part in parts if part.column.type != "numeric"]
     if amounts := [p for p in parts if p.column.unit or p.column.percent_scale]:
         fault = _types_of([amounts[0], strings[0]])

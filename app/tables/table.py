@@ -36,6 +36,8 @@ class Column(Value):
     is_boolean: bool = False
     is_empty: bool = False
     """True if the column is known to have no value."""
+    is_identifier: bool = False
+    """True if it is known to identify rows, even though its values may repeat."""
     levels: list[str] = []
     """A column's categories, where they are few and known."""
     markers: dict[str, int] = {}

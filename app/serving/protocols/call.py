@@ -7,8 +7,8 @@ import orjson
 from pydantic import BaseModel
 
 from app.classifiers.predictions import Predictions
-from app.errors import validate_json
-from app.monitoring.traffic import LogRecord
+from app.errors import Invalid, validate_json
+from app.monitoring.log.record import RequestRecord, RowId, SentRows, make_ids
 from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
@@ -33,6 +33,8 @@ class Call(NamedTuple):
     budget: TimeBudget = UNLIMITED
     notices: Sequence[Notice] = ()
     """Warnings about the request itself, which the response lists before those about its rows."""
+    logs: bool = False
+    """Whether the model's prediction log is on."""
 
 
 class Reply(NamedTuple):
@@ -42,7 +44,7 @@ class Reply(NamedTuple):
     predictions: Predictions | None
     """None if the rows were projected, and not classified."""
     json_length: int | None = None
-    record: LogRecord | None = None
+    record: RequestRecord | None = None
 
 
 Protocol = Callable[[Call], Reply]
@@ -56,6 +58,19 @@ def parse_array(parser: NumberArrayParser, text: bytes, budget: TimeBudget) -> P
 def parse_message(shape: type[Message], text: bytes, budget: TimeBudget) -> Message:
     budget.allow(len(text) / JSON_BYTES_PER_MICROSECOND)
     return validate_json(shape, text)
+
+
+def identify_rows(
+    call: Call, ids: Sequence[RowId] | None, sent: SentRows | None, batch: Batch
+) -> tuple[Sequence[RowId] | None, RequestRecord | None]:
+    """Return the ids to answer with, and what the log keeps of the request if it is on."""
+    if ids is not None and len(ids) != len(batch):
+        detail = f"There are {len(batch):,} rows but {len(ids):,} `ids`. Send one for each row."
+        raise Invalid.at(["ids"], "invalid_request", detail)
+    if not call.logs:
+        return ids, None
+    ids = ids or make_ids(len(batch))
+    return ids, RequestRecord.of(ids, sent, batch.values, len(call.body))
 
 
 def format_warnings(call: Call, warnings: list[InputWarning]) -> list[dict[str, Any]]:

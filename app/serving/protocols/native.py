@@ -7,6 +7,7 @@ import numpy as np
 
 from app.classifiers.base import SupportsProjection
 from app.errors import Invalid
+from app.monitoring.log.record import SentRows
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
 from app.pipeline.rows import RowFormat
@@ -18,10 +19,11 @@ from app.serving.protocols.call import (
     Reply,
     as_json,
     format_warnings,
+    identify_rows,
     parse_array,
     parse_message,
 )
-from app.serving.scheduling import UNLIMITED
+from app.serving.scheduling import UNLIMITED, TimeBudget
 from app.serving.schemas import PredictRequest, ProjectRequest
 
 Request = TypeVar("Request", bound=ProjectRequest)
@@ -49,20 +51,27 @@ class RequestParser(Generic[Request]):
     def parse_fast(self, call: Call) -> tuple[Request, Batch] | None:
         if not call.predictor.rows.schema.all_numeric:
             return None
-        found = parse_array(self._parser, call.body, call.budget)
-        if found is None or len(found.envelope) > SHORT_ENVELOPE_BYTES:
+        if (found := parse_array(self._parser, call.body, call.budget)) is None:
             return None
-        if (cached := self._envelope(found.envelope)) is None:
+        if b'"ids"' in found.envelope:  # No two such envelopes are alike, so none is cached.
+            parsed = self._read_envelope(found.envelope, call.budget)
+        elif len(found.envelope) <= SHORT_ENVELOPE_BYTES:
+            parsed = self._envelope(found.envelope)
+        else:
             return None
-        request, form = cached
+        if parsed is None:
+            return None
+        request, form = parsed
         if (batch := call.predictor.as_batch(found.numbers, form)) is None:
             return None
         _check_allowed(call, request, len(found.numbers))
         return request, batch
 
-    def _read_envelope(self, envelope: bytes) -> tuple[Request, RowFormat] | None:
+    def _read_envelope(
+        self, envelope: bytes, budget: TimeBudget = UNLIMITED
+    ) -> tuple[Request, RowFormat] | None:
         try:
-            request = parse_message(self._shape, envelope, UNLIMITED)
+            request = parse_message(self._shape, envelope, budget)
         except Invalid:
             return None
         return (request, request.form) if request.rows == PLACEHOLDER else None
@@ -75,19 +84,27 @@ def predict(call: Call) -> Reply:
     return reply(call, *PREDICTIONS.read(call))
 
 
-def reply(call: Call, request: PredictRequest, batch: Batch) -> Reply:
+def reply(call: Call, request: PredictRequest, batch: Batch, sent: SentRows | None = None) -> Reply:
+    """`sent` is for rows that came in another form than the request's `rows`."""
     predictor = call.predictor
+    if call.logs and request.rows != PLACEHOLDER:
+        sent = SentRows(request.rows, request.columns)
+    ids, record = identify_rows(call, request.ids, sent, batch)
     predictions, warnings = predictor.answer(batch, request.threshold)
     probabilities = predictions.probabilities
-    fields = {
+    fields: dict[str, Any] = {
         "classes": predictor.pipeline.classes,
         "predictions": predictor.labels[predictions.choices].tolist(),
         "probabilities": None if probabilities is None else np.ascontiguousarray(probabilities),
     }
+    if ids is not None:
+        fields["ids"] = ids
     if request.include:
         extras = Extras(predictor.pipeline, batch, predictions, request.coverage)
         fields |= {extra: getattr(extras, extra)() for extra in dict.fromkeys(request.include)}
-    return Reply(_response_body(call, fields, warnings), warnings, batch, predictions)
+    return Reply(
+        _response_body(call, fields, warnings), warnings, batch, predictions, record=record
+    )
 
 
 def project(call: Call) -> Reply:

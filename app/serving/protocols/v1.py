@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from app.serving.number_arrays import PLACEHOLDER
 from app.serving.protocols import native, v2_request
 from app.serving.protocols.call import Call, Reply
 from app.serving.schemas import PredictRequest
@@ -19,6 +20,10 @@ def predict(call: Call) -> Reply:
     if call.json_length is None:
         return native.reply(call, *_INSTANCES.read(call))
     # The kserve client, left on its defaults, sends its binary tensors to this route too.
-    request, batch = v2_request.read(call)
-    options = PredictRequest.model_construct(rows=[], threshold=request.options.threshold)
-    return native.reply(call, options, batch)
+    request, batch, sent = v2_request.read(call)
+    options = PredictRequest.model_construct(
+        rows=PLACEHOLDER,
+        threshold=request.options.threshold,
+        ids=request.row_ids(len(batch), call.logs),
+    )
+    return native.reply(call, options, batch, sent)

@@ -7,7 +7,7 @@ import numpy as np
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid
 from app.serving.predictor import Predictor
-from app.serving.protocols.call import Call, Reply, as_json, format_warnings
+from app.serving.protocols.call import Call, Reply, as_json, format_warnings, identify_rows
 from app.serving.protocols.tensors import Array, pack_string
 from app.serving.protocols.v2_request import InferRequest, read
 from app.values import as_text
@@ -19,7 +19,8 @@ _LABEL_TYPES = {bool: "BOOL", int: "INT64", str: "BYTES"}
 
 def infer(call: Call) -> Reply:
     predictor = call.predictor
-    request, batch = read(call)
+    request, batch, sent = read(call)
+    ids, record = identify_rows(call, request.row_ids(len(batch), call.logs), sent, batch)
     requested = _requested_outputs(predictor, request)
     predictions, warnings = predictor.answer(batch, request.options.threshold)
     outputs, buffers = [], []
@@ -39,13 +40,20 @@ def infer(call: Call) -> Reply:
         "warnings": as_json(format_warnings(call, warnings)).decode() if count else "[]",
         "warning_count": count,
     }
+    if ids is not None:
+        parameters["ids"] = as_json(ids).decode()
     text = as_json(
         {"model_name": predictor.model, "model_version": str(predictor.version)}
         | ({} if request.id is None else {"id": request.id})
         | {"parameters": parameters, "outputs": outputs}
     )
     return Reply(
-        b"".join([text, *buffers]), warnings, batch, predictions, len(text) if buffers else None
+        b"".join([text, *buffers]),
+        warnings,
+        batch,
+        predictions,
+        len(text) if buffers else None,
+        record,
     )
 
 

@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, Json
 
 from app.errors import Invalid
+from app.monitoring.log.record import MAX_ID_LENGTH, RowId, RowIds, SentRows
 from app.pipeline.batch import Batch
 from app.pipeline.rows import RowFormat
 from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
@@ -38,6 +39,8 @@ class InferOptions(V2Message):
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     unknown_keys: Literal["refuse", "ignore"] = "refuse"
     missing_keys: Literal["refuse", "impute"] = "refuse"
+    ids: Json[RowIds] | None = None
+    """One id for each row, as a JSON array in a string, since parameters hold only scalars."""
 
     def form(self, columns: tuple[str, ...] | None) -> RowFormat:
         return RowFormat(columns, self.unknown_keys == "ignore", self.missing_keys == "impute")
@@ -53,16 +56,25 @@ class InferRequest(V2Message):
     def options(self) -> InferOptions:
         return self.parameters or _DEFAULTS
 
+    def row_ids(self, rows: int, logs: bool) -> list[RowId] | None:
+        """Without `ids`, a single row is logged under the request's own `id`."""
+        if self.options.ids is None and logs and rows == 1 and self.id:
+            return [self.id] if len(self.id) <= MAX_ID_LENGTH else None
+        return self.options.ids
+
 
 _DEFAULTS = InferOptions()
 
+ParsedRequest = tuple[InferRequest, Batch, SentRows | None]
+"""The rows as they were sent are None if the batch holds them unchanged."""
 
-def read(call: Call) -> tuple[InferRequest, Batch]:
+
+def read(call: Call) -> ParsedRequest:
     text, binary = _split(call)
     return (None if binary else parse_fast(call, text)) or parse_general(call, text, binary)
 
 
-def parse_general(call: Call, text: bytes, binary: memoryview) -> tuple[InferRequest, Batch]:
+def parse_general(call: Call, text: bytes, binary: memoryview) -> ParsedRequest:
     request = parse_message(InferRequest, text, call.budget)
     _check_size(call, request.inputs[0].shape[0])
     arrays = list(_arrays(call, request.inputs, binary))
@@ -73,20 +85,21 @@ def parse_general(call: Call, text: bytes, binary: memoryview) -> tuple[InferReq
         with np.errstate(invalid="ignore"):
             numbers = np.column_stack(arrays).astype(np.float64, copy=False)
         if np.isfinite(numbers).all() and (batch := call.predictor.as_batch(numbers, form)):
-            return request, batch
+            return request, batch, None
     call.budget.allow(sum(array.size for array in arrays) / CELLS_PER_MICROSECOND)
     if names is None:
-        return request, call.predictor.validate(arrays[0].tolist(), form, call.budget)
-    vectors = _vector_names(call)
-    columns = (
-        (array if name in vectors else array.ravel()).tolist()
-        for name, array in zip(names, arrays, strict=True)
-    )
-    rows = list(map(list, zip(*columns, strict=True)))
-    return request, call.predictor.validate(rows, form, call.budget)
+        rows = arrays[0].tolist()
+    else:
+        vectors = _vector_names(call)
+        columns = (
+            (array if name in vectors else array.ravel()).tolist()
+            for name, array in zip(names, arrays, strict=True)
+        )
+        rows = list(map(list, zip(*columns, strict=True)))
+    return request, call.predictor.validate(rows, form, call.budget), SentRows(rows, names)
 
 
-def parse_fast(call: Call, text: bytes) -> tuple[InferRequest, Batch] | None:
+def parse_fast(call: Call, text: bytes) -> ParsedRequest | None:
     """Parse a request of one [n, d] tensor of JSON numbers quickly. Return None for any other."""
     if not (found := parse_array(_ARRAY_PARSER, text, call.budget)):
         return None
@@ -104,7 +117,7 @@ def parse_fast(call: Call, text: bytes) -> tuple[InferRequest, Batch] | None:
             batch := call.predictor.as_batch(numbers.reshape(n, d), RowFormat())
         ):
             _check_size(call, n)
-            return request, batch
+            return request, batch, None
     return None
 
 

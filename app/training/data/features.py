@@ -79,7 +79,9 @@ def _draft(
     ranked = found.most_common()
     if column.type == "vector":
         return feature.model_copy(update={"length": int(ranked[0])})
-    if may_identify and is_identifier(column, ranked, found.distinct, found.cells):
+    if may_identify and (
+        column.is_identifier or is_identifier(column, ranked, found.distinct, found.cells)
+    ):
         return _mark_unused(feature, "identifier")
     if column.type == "text":
         return feature.model_copy(update={"example": " ".join(ranked[:8])})

@@ -75,7 +75,7 @@ def predictor(client):
 
 def outcome(read, *arguments):
     try:
-        request, batch = read(*arguments)
+        request, batch, *_ = read(*arguments)
     except ClassifydError as error:
         return error.code, error.detail
     return request.model_dump(exclude={"rows", "inputs"}), repr((batch.values + 0.0).tolist())
@@ -101,6 +101,13 @@ def test_json_rows_are_accepted_and_refused_as_by_the_schema(predictor, body):
 def test_json_tensors_are_accepted_and_refused_as_by_the_schema(predictor, body):
     call = Call(predictor, body, Role.ADMIN)
     assert outcome(v2_request.read, call) == outcome(v2_request.parse_general, call, body, NO_BYTES)
+
+
+def test_ids_keep_a_request_on_the_shortcut(predictor):
+    ids = [f'"rows":[{n}]' for n in range(2_000)]
+    body = json.dumps({"ids": ids, "rows": [[1, 2]] * len(ids)}).encode()
+    request, batch = native.PREDICTIONS.parse_fast(Call(predictor, body, Role.ADMIN))
+    assert (request.ids, len(batch)) == (ids, len(ids))
 
 
 @pytest.mark.parametrize("indent", [None, 2])

@@ -1,0 +1,195 @@
+"""Which segments may hold an id: a trie of sorted files, so that a lookup reads only a few.
+
+An entry is 64 bits: the id's 32-bit hash, then its segment's number. A node's name is a prefix of
+the hash in hexadecimal, and its file holds some of the entries that start so. New entries go to the
+root, and a node that grows too large passes its entries to its 16 children. A lookup reads the
+nodes along one path, of which there is one more for every 16 times the rows.
+
+Entries of deleted segments are dropped whenever their node is written again.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from xxhash import xxh32_intdigest
+
+from app.classifiers.arrays import Ints
+from app.monitoring.log.segment_files import read_file, read_segment
+from app.monitoring.log.store import LogStore, Segment, Superseded, reread
+from app.storage.blobs import Blob
+from app.storage.database import Now
+from app.storage.schema import blobs, log_index, log_segments
+from app.tables.files.partition_files import serialize
+
+Entries = NDArray[np.uint64]
+
+NODE_ENTRIES = 1 << 18
+PRUNE_SECONDS = 600
+"""A node is left alone for this long after it was written."""
+HASH_DIGITS = 8
+DIGITS = "0123456789abcdef"
+_NUMBER_BITS = 32
+_NUMBER_MASK = (1 << _NUMBER_BITS) - 1
+
+
+class Snapshot(NamedTuple):
+    nodes: Mapping[str, str]
+    """Each node's blob key, by its prefix."""
+    numbers: Sequence[int]
+    """Of the segments that exist."""
+
+
+def hash_ids(ids: pa.Array | pa.ChunkedArray) -> Entries:
+    """The least entry that each id can have."""
+    hashes = map(xxh32_intdigest, ids.cast(pa.binary()).to_pylist())
+    return np.fromiter(hashes, np.uint64, len(ids)) << np.uint64(_NUMBER_BITS)
+
+
+def nodes_for(connection: Connection, model: str, hashes: Entries) -> dict[str, str]:
+    """At least the nodes that are on the paths of these hashes."""
+    first_digits = ["", *(DIGITS[digit] for digit in np.unique(hashes >> 60))]
+    return _nodes(connection, model, func.substr(log_index.c.prefix, 1, 1).in_(first_digits))
+
+
+def search(store: LogStore, nodes: Mapping[str, str], hashes: Entries) -> dict[int, Ints]:
+    """By segment number, the positions in `hashes` of the ids that the segment may hold."""
+    order = np.argsort(hashes)
+    ordered, found = hashes[order], defaultdict(list)
+    for prefix, key in nodes.items():
+        if not len(wanted := order[_span(ordered, prefix)]):
+            continue
+        entries = _read(store, key)
+        starts = entries.searchsorted(hashes[wanted])
+        counts = entries.searchsorted(hashes[wanted] | _NUMBER_MASK, "right") - starts
+        hits = np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
+        numbers, positions = entries[hits] & _NUMBER_MASK, np.repeat(wanted, counts)
+        by_number = np.argsort(numbers)
+        distinct, firsts = np.unique(numbers[by_number], return_index=True)
+        groups = np.split(positions[by_number], firsts[1:])
+        for number, group in zip(distinct.tolist(), groups, strict=False):
+            found[number].append(group)
+    return {number: np.concatenate(groups) for number, groups in found.items()}
+
+
+def index_segments(store: LogStore, segments: Sequence[Segment]) -> None:
+    """Give open segments their numbers, and add their ids to the root."""
+    model = segments[0].model
+    before = _snapshot(store, model)
+    numbered = dict(enumerate(segments, max(before.numbers, default=0) + 1))
+    added = []
+    for number, segment in numbered.items():
+        layout = store.layout(model, segment.version)
+        ids = read_segment(store.bucket, segment.blob, layout, ["id"])["id"]
+        added.append(hash_ids(ids) | np.uint64(number))
+    written = {"": _put(store, [_live_entries(store, before, ""), *added])}
+    with _replacing_nodes(store, model, before, written) as connection:
+        for number, segment in numbered.items():
+            if reread(connection, segment).number is not None:
+                raise Superseded
+            this = log_segments.c.blob == segment.blob
+            connection.execute(update(log_segments).where(this).values(number=number))
+
+
+def find_full_node(connection: Connection, model: str) -> str | None:
+    """The deepest one, so that no node takes in entries while it is too large."""
+    depth = func.length(log_index.c.prefix)
+    full = (log_index.c.entries > NODE_ENTRIES) & (depth < HASH_DIGITS)
+    query = select(log_index.c.prefix).where(log_index.c.model == model, full)
+    return connection.scalars(query.order_by(depth.desc()).limit(1)).first()
+
+
+def spill(store: LogStore, model: str, prefix: str) -> None:
+    """Pass a node's entries to its children."""
+    before = _snapshot(store, model)
+    entries = _live_entries(store, before, prefix)
+    written: dict[str, _Node | None] = {prefix: None}
+    for child in (prefix + digit for digit in DIGITS):
+        if len(share := entries[_span(entries, child)]):
+            written[child] = _put(store, [_live_entries(store, before, child), share])
+    with _replacing_nodes(store, model, before, written):
+        pass
+
+
+def find_stale_node(connection: Connection, model: str) -> str | None:
+    """A node to prune, if most of the index is of deleted rows, as after the cap is lowered."""
+    entries = connection.scalar(select(func.sum(log_index.c.entries)).filter_by(model=model))
+    rows = connection.scalar(select(func.sum(log_segments.c.rows)).filter_by(model=model))
+    if (entries or 0) <= 2 * (rows or 0):
+        return None
+    query = select(log_index.c.prefix).join(blobs).where(log_index.c.model == model)
+    return connection.scalars(query.where(Now() - blobs.c.changed_at >= PRUNE_SECONDS)).first()
+
+
+def prune(store: LogStore, model: str, prefix: str) -> None:
+    before = _snapshot(store, model)
+    entries = _live_entries(store, before, prefix)
+    written = {prefix: _put(store, [entries]) if len(entries) else None}
+    with _replacing_nodes(store, model, before, written):
+        pass
+
+
+class _Node(NamedTuple):
+    blob: Blob
+    entries: int
+
+
+def _nodes(connection: Connection, model: str, *where: ColumnElement[bool]) -> dict[str, str]:
+    query = select(log_index.c.prefix, log_index.c.blob).where(log_index.c.model == model, *where)
+    return {row.prefix: row.blob for row in connection.execute(query)}
+
+
+def _snapshot(store: LogStore, model: str) -> Snapshot:
+    number = log_segments.c.number
+    numbers = select(number).where(log_segments.c.model == model, number.is_not(None))
+    with store.database.read() as connection:
+        return Snapshot(_nodes(connection, model), connection.scalars(numbers).all())
+
+
+def _span(ordered: Entries, prefix: str) -> slice:
+    """Where the entries that start with `prefix` are."""
+    low, high = (np.uint64(int(prefix.ljust(16, filler), 16)) for filler in "0f")
+    return slice(ordered.searchsorted(low), ordered.searchsorted(high, "right"))
+
+
+def _read(store: LogStore, key: str) -> Entries:
+    return np.asarray(read_file(store.bucket, key, ["entry"], ["entry"])["entry"].chunk(0))
+
+
+def _live_entries(store: LogStore, snapshot: Snapshot, prefix: str) -> Entries:
+    if prefix not in snapshot.nodes:
+        return np.empty(0, np.uint64)
+    entries = _read(store, snapshot.nodes[prefix])
+    numbers = (entries & _NUMBER_MASK).view(np.int64)
+    return entries[np.isin(numbers, np.array(snapshot.numbers, np.int64))]
+
+
+def _put(store: LogStore, parts: Iterable[Entries]) -> _Node:
+    entries = np.sort(np.concatenate(list(parts)))
+    entries = entries[np.append(True, entries[1:] != entries[:-1])]
+    content = serialize(pa.record_batch([entries], names=["entry"]))
+    return _Node(store.blobs.put(pa.BufferReader(content)), len(entries))
+
+
+@contextmanager
+def _replacing_nodes(
+    store: LogStore, model: str, before: Snapshot, written: Mapping[str, _Node | None]
+) -> Iterator[Connection]:
+    """Any change to the index since `before` voids this one, so no number is given twice."""
+    with store.changing(model, [node.blob for node in written.values() if node]) as connection:
+        if _nodes(connection, model) != before.nodes:
+            raise Superseded
+        for prefix, node in written.items():
+            if prefix in before.nodes:
+                connection.execute(delete(log_index).filter_by(model=model, prefix=prefix))
+                store.blobs.discard(connection, [before.nodes[prefix]])
+            if node is not None:
+                store.blobs.keep(connection, node.blob)
+                values = {"prefix": prefix, "blob": node.blob.key, "entries": node.entries}
+                connection.execute(insert(log_index).values(model=model, **values))
+        yield connection

@@ -1,0 +1,156 @@
+"""A segment's file, in the format of a dataset's partitions.
+
+Its columns are `id` (as text), `integer_id`, `time`, `choice`, `scores` (probabilities, where the
+version has them), and one for each of the layout's names. A numeric feature is float64, with NaN
+for null. Any other column is of strings, where a cell that is no plain string is NUL and its JSON.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.classifiers.arrays import Floats, Ints
+from app.classifiers.predictions import Predictions
+from app.monitoring.log.record import AnsweredRequest, RowId, SentRows
+from app.monitoring.log.store import LogLayout, SegmentFile
+from app.storage.blobs import Blobs, Damaged
+from app.storage.bucket import Bucket
+from app.tables.files.partition_files import PartitionLoader, serialize
+
+OWN_COLUMNS = ("id", "integer_id", "time", "choice", "scores")
+_JSON = "\0"
+
+
+def cell_column(position: int) -> str:
+    """Users' names are not used, as they could clash with the segment's own."""
+    return f"cell {position}"
+
+
+def column_names(layout: LogLayout) -> list[str]:
+    return [*OWN_COLUMNS, *map(cell_column, range(len(layout.names)))]
+
+
+def encode_requests(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.RecordBatch:
+    runs = groupby(requests, lambda request: isinstance(request.record.cells, SentRows))
+    batches = [_encode_alike(layout, list(run)) for _, run in runs]
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+
+def _encode_alike(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.RecordBatch:
+    moments, records, answers = zip(*requests, strict=True)
+    times = np.repeat(moments, [len(record.ids) for record in records])
+    sent = [record.cells for record in records]
+    if isinstance(sent[0], SentRows):
+        columns = _columns_of_rows(layout, sent)
+    else:
+        by_feature = np.empty((sent[0].shape[1], len(times)))
+        np.concatenate([numbers.T for numbers in sent], axis=1, out=by_feature)
+        absent = [pa.nulls(len(times), pa.string())] * len(layout.inputs.others)
+        columns = [*map(pa.array, by_feature), *absent]
+    ids = list(chain.from_iterable(record.ids for record in records))
+    return encode(layout, ids, times, Predictions.concatenate(list(answers)), columns)
+
+
+def _columns_of_rows(layout: LogLayout, sent: Sequence[SentRows]) -> list[pa.Array]:
+    names = layout.names
+    padding = [None] * len(layout.inputs.others)
+    table: list[Sequence[Any]] = []
+    for rows, given in sent:
+        if given is not None:
+            rows = [r if type(r) is dict else dict(zip(given, r, strict=True)) for r in rows]
+        table += [[*map(r.get, names)] if type(r) is dict else [*r, *padding] for r in rows]
+    return [
+        pa.array(np.array(cells, np.float64)) if name in layout.numeric else encode_cells(cells)
+        for name, cells in zip(names, zip(*table, strict=True), strict=True)
+    ]
+
+
+def encode(
+    layout: LogLayout,
+    ids: Sequence[RowId],
+    times: Floats,
+    predictions: Predictions,
+    columns: Sequence[pa.Array],
+) -> pa.RecordBatch:
+    try:
+        texts, are_integers = pa.array(ids, pa.string()), np.zeros(len(ids), bool)
+    except pa.ArrowTypeError:
+        texts, are_integers = pa.array(map(str, ids)), np.array([type(x) is int for x in ids])
+    scores = predictions.scores if predictions.probabilities is None else predictions.probabilities
+    own = [
+        texts,
+        pa.array(are_integers),
+        pa.array(times, pa.float64()),
+        pa.array(predictions.choices.astype(np.int32)),
+        pa.FixedSizeListArray.from_arrays(pa.array(scores.ravel(), pa.float64()), scores.shape[1]),
+    ]
+    return pa.record_batch([*own, *columns], names=column_names(layout))
+
+
+def encode_cells(cells: Sequence[Any]) -> pa.Array:
+    try:
+        if not pc.starts_with(strings := pa.array(cells, pa.string()), _JSON).true_count:
+            return strings
+    except pa.ArrowException:
+        pass
+    return pa.array(map(_encode_cell, cells), pa.string(), size=len(cells))
+
+
+def _encode_cell(cell: Any) -> str | None:
+    if cell is None or (type(cell) is str and not cell.startswith(_JSON)):
+        return cell
+    return _JSON + (str(cell) if type(cell) is int else json.dumps(cell))
+
+
+def decode_cell(stored: str | float | None) -> Any:
+    if isinstance(stored, float):
+        is_whole = stored.is_integer() and abs(stored) < 2**53
+        return None if np.isnan(stored) else int(stored) if is_whole else stored
+    return json.loads(stored[1:]) if stored and stored.startswith(_JSON) else stored
+
+
+def decode_predictions(layout: LogLayout, table: pa.Table, rows: Ints) -> Predictions:
+    """`table` has `choice` and `scores`."""
+    flat = table["scores"].chunk(0).flatten().to_numpy()
+    scores = flat.reshape(-1, len(layout.classes))[rows]
+    choices = table["choice"].to_numpy()[rows].astype(np.int64)
+    return Predictions(scores, choices, scores if layout.probabilistic else None)
+
+
+def split(batch: pa.RecordBatch, max_bytes: int) -> Iterator[pa.RecordBatch]:
+    """Equal parts of up to about `max_bytes`, so that none is much too small."""
+    parts = max(1, round(batch.get_total_buffer_size() / max_bytes))
+    step = -(-len(batch) // parts)
+    return (batch.slice(start, step) for start in range(0, len(batch), step))
+
+
+def put_segment(blobs: Blobs, batch: pa.RecordBatch) -> SegmentFile:
+    times = batch["time"].to_numpy()
+    blob = blobs.put(pa.BufferReader(serialize(batch)))
+    return SegmentFile(blob=blob, rows=len(batch), oldest=times.min(), newest=times.max())
+
+
+def read_segment(
+    bucket: Bucket, key: str, layout: LogLayout, names: Sequence[str] | None = None
+) -> pa.Table:
+    """The named columns, or all."""
+    stored = column_names(layout)
+    return read_file(bucket, key, stored, stored if names is None else names)
+
+
+def read_file(bucket: Bucket, key: str, stored: Sequence[str], names: Sequence[str]) -> pa.Table:
+    positions = {name: position for position, name in enumerate(stored)}
+    try:
+        return PartitionLoader(partial(bucket.open, key), positions, {})(names)
+    except Damaged as error:
+        detail = (
+            f"A file of the prediction log is missing or damaged. Restore the blob {key} from a "
+            "backup."
+        )
+        raise Damaged(error.code, detail) from error

@@ -1,0 +1,118 @@
+"""The consumer that takes served requests to the log."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from app.errors import Unavailable
+from app.jobs.periodic import Periodic
+from app.monitoring.count_writer import CountWriter
+from app.monitoring.log.record import AnsweredRequest, RequestRecord
+from app.monitoring.log.store import SEGMENT_BYTES, LogLayout, LogStore, SegmentFile, segment_bytes
+from app.monitoring.traffic import FLUSH_SECONDS, REQUEST_BYTES, Served
+from app.registry.monitoring import Monitoring
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Batch:
+    """Requests to one version, on their way: first encoded, then stored, then listed."""
+
+    model: str
+    version: int
+    layout: LogLayout
+    requests: list[AnsweredRequest] = field(default_factory=list)
+    nbytes: int = 0
+    encoded: "deque[pa.RecordBatch]" = field(default_factory=deque)
+    files: list[SegmentFile] = field(default_factory=list)
+
+
+class LogWriter:
+    """Holds up to `max_bytes` of unwritten requests, or one larger. `counter` is told of others."""
+
+    def __init__(
+        self,
+        store: LogStore,
+        max_bytes: int,
+        settings_of: Callable[[str], Monitoring],
+        counter: CountWriter,
+    ) -> None:
+        self._store, self._max_bytes = store, max_bytes
+        self._settings_of, self._counter = settings_of, counter
+        self._filling: dict[tuple[str, int], _Batch] = {}
+        self._waiting: deque[_Batch] = deque()
+        self._bytes = 0
+        self._lock, self._flush_lock = threading.Lock(), threading.Lock()
+        # The traffic buffer flushes by the clock. This thread does as soon as a batch is full.
+        self._flusher = Periodic("log", 30 * FLUSH_SECONDS, self._write_waiting)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self._flusher:
+            yield
+
+    def take(self, served: Sequence[Served]) -> None:
+        for one in served:
+            if isinstance(one.record, RequestRecord) and not self._hold(one, one.record):
+                self._counter.drop(one.model, one.version, one.time, unlogged=len(one.batch))
+
+    def flush(self) -> None:
+        with self._lock:
+            self._waiting += self._filling.values()
+            self._filling = {}
+        self._write_waiting()
+
+    def _hold(self, served: Served, record: RequestRecord) -> bool:
+        size = REQUEST_BYTES + record.nbytes + 3 * served.predictions.scores.nbytes
+        key = served.model, served.version
+        with self._lock:
+            if self._bytes and self._bytes + size > self._max_bytes:
+                return False
+            if (batch := self._filling.get(key)) is None:
+                batch = self._filling[key] = _Batch(*key, LogLayout.of(served.pipeline))
+            batch.requests.append(AnsweredRequest(served.time, record, served.predictions))
+            batch.nbytes += size
+            self._bytes += size
+            if batch.nbytes >= min(3 * SEGMENT_BYTES // 2, self._max_bytes // 4):
+                self._waiting.append(self._filling.pop(key))
+                self._flusher.wake()
+        return True
+
+    def _write_waiting(self) -> None:
+        with self._flush_lock:
+            for _ in range(len(self._waiting)):
+                batch = self._waiting[0]
+                try:
+                    self._write(batch)
+                except Unavailable:
+                    raise
+                except Exception:
+                    log.exception("Rows of %s could not be logged, and were dropped.", batch.model)
+                    for time, record, _ in batch.requests:
+                        self._counter.drop(
+                            batch.model, batch.version, time, unlogged=len(record.ids)
+                        )
+                with self._lock:
+                    self._bytes -= self._waiting.popleft().nbytes
+
+    def _write(self, batch: _Batch) -> None:
+        """After an outage this goes on from where it failed, so no row is stored twice."""
+        from app.monitoring.log.appending import append
+        from app.monitoring.log.segment_files import encode_requests, put_segment, split
+
+        if not (batch.encoded or batch.files):
+            rows = encode_requests(batch.layout, batch.requests)
+            batch.encoded += split(rows, segment_bytes(self._settings_of(batch.model)))
+        while batch.encoded:
+            batch.files.append(put_segment(self._store.blobs, batch.encoded[0]))
+            batch.encoded.popleft()
+        with self._store.database.write() as connection:
+            append(self._store, connection, batch.model, batch.version, batch.layout, batch.files)
