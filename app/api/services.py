@@ -9,7 +9,9 @@ from fastapi import Depends, Request
 from app.api.http.uvicorn_internals import watch_stop_signals
 from app.api.metrics import ServiceMetrics
 from app.jobs.periodic import Periodic
+from app.monitoring.alert_checks import checking_alerts
 from app.monitoring.count_writer import CountWriter
+from app.monitoring.monitor import Monitor
 from app.monitoring.traffic import TrafficBuffer
 from app.serving.memory import share_one_heap
 from app.serving.predictor_cache import REFRESH_SECONDS, PredictorCache
@@ -37,6 +39,12 @@ class Services:
         self.stopping = stack.enter_context(watch_stop_signals())
         self.wake_workers = stack.enter_context(run_workers(backend))
         stack.enter_context(Periodic("refresher", REFRESH_SECONDS, self.predictors.refresh))
+        self.monitor = Monitor(
+            backend.database,
+            backend.registry,
+            lambda name, version: self.predictors._load(name, str(version)).pipeline,
+        )
+        stack.enter_context(checking_alerts(backend.database, self.monitor, settings))
         buffer_bytes = settings.monitoring_buffer_bytes
         self.counter = CountWriter(backend.database, buffer_bytes)
         self.traffic = TrafficBuffer([self.counter], buffer_bytes, self.counter.drop_request)

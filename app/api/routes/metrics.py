@@ -9,8 +9,9 @@ import psutil
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest, multiprocess
 from prometheus_client.core import GaugeMetricFamily
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
+from app.api.alert_metrics import alert_gauges
 from app.api.multiprocess_metrics import FOLDER
 from app.api.services import Services, ServicesDep
 from app.errors import Unavailable
@@ -33,20 +34,21 @@ class _Collector:
         folder = os.environ.get(FOLDER)
         yield from _collect_workers(folder) if folder else self.services.metrics.registry.collect()
         try:
-            depths = [self._job_counts()]
+            with self.services.database.read() as connection:
+                stored = [_job_counts(connection), *alert_gauges(connection)]
         except Unavailable:
-            depths = []
-        yield GaugeMetricFamily("classifyd_database_up", "1 if the database is up.", len(depths))
-        yield from depths
+            stored = []
+        yield GaugeMetricFamily("classifyd_database_up", "1 if the database is up.", bool(stored))
+        yield from stored
 
-    def _job_counts(self) -> Metric:
-        query = select(jobs.c.state, func.count()).where(jobs.c.state.in_(UNFINISHED))
-        with self.services.database.read() as connection:
-            counts = dict(connection.execute(query.group_by(jobs.c.state)).all())
-        gauge = GaugeMetricFamily("classifyd_jobs", "Jobs of all replicas.", labels=["state"])
-        for state in UNFINISHED:
-            gauge.add_metric([state], counts.get(state, 0))
-        return gauge
+
+def _job_counts(connection: Connection) -> Metric:
+    query = select(jobs.c.state, func.count()).where(jobs.c.state.in_(UNFINISHED))
+    counts = dict(connection.execute(query.group_by(jobs.c.state)).all())
+    gauge = GaugeMetricFamily("classifyd_jobs", "Jobs of all replicas.", labels=["state"])
+    for state in UNFINISHED:
+        gauge.add_metric([state], counts.get(state, 0))
+    return gauge
 
 
 def _collect_workers(folder: str) -> Iterator[Metric]:

@@ -1,21 +1,46 @@
 """Routes that show and change a model's monitoring settings, and that read its monitor."""
 
+from contextlib import suppress
+from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Query, Request
 
 from app.api.auth.keys import caller_of
-from app.api.dependencies import ModelName
+from app.api.dependencies import ModelName, Selector
 from app.api.http import bodies
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.services import ServicesDep
-from app.errors import NotFound, TooLarge
+from app.errors import NotFound, TooLarge, Unavailable
+from app.monitoring.monitor import MonitorReport
+from app.monitoring.periods import PeriodLength
 from app.registry.monitoring import Monitoring
 from app.roles import Role
 from app.webhook_urls import WebhookUrl, require_allowed_webhook
 
 router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_responses(NotFound))
+
+
+@router.get("/monitor")
+def get_monitor(
+    name: ModelName,
+    services: ServicesDep,
+    version: Selector = None,
+    since: Annotated[
+        datetime | None,
+        Query(
+            description="A date or a time, in UTC unless it has an offset. Default: 7 days back."
+        ),
+    ] = None,
+    until: Annotated[datetime | None, Query(description="Exclusive. Default: now.")] = None,
+    by: Annotated[PeriodLength, Query(description="The length of each period.")] = "day",
+) -> MonitorReport:
+    """What a version has served: its drift, its expected and measured performance, and alerts."""
+    services.traffic.drain()
+    with suppress(Unavailable):  # A full disk can still be read.
+        services.counter.flush()
+    return services.monitor.report(name, version, since, until, by)
 
 
 @router.get("/monitoring")

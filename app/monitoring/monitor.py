@@ -1,0 +1,155 @@
+"""The monitor: what a version's stored counts and outcomes say, for a span and for its periods."""
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import reduce
+from itertools import pairwise
+from operator import add
+
+from sqlalchemy import Connection
+
+from app.evaluation.metrics import compute_metrics
+from app.evaluation.schemas import Method, Metrics
+from app.evaluation.statistics import PredictionStats
+from app.monitoring.count_store import DAY, HOUR, rows_by_version, sum_totals
+from app.monitoring.counts import Counts
+from app.monitoring.outcome_totals import measure
+from app.monitoring.periods import PeriodLength, as_datetime, period_boundaries
+from app.monitoring.schemas import Summary
+from app.monitoring.summary import Summarizer
+from app.pipeline.model import Pipeline
+from app.registry.artifact import Artifact
+from app.registry.registry import Registry
+from app.storage.database import Database
+from app.values import Value
+
+# Outcomes come late, so recent rows seldom have one.
+RECENT_OUTCOMES_SECONDS = 30 * DAY
+
+
+class Dropped(Value):
+    """Rows that were served, but lost to an outage or an overload before they were stored."""
+
+    counts: int
+    """Missing from `rows`, `drift`, `predicted` and `estimated`."""
+    log: int
+    """Missing from the prediction log."""
+
+
+class Period(Summary):
+    """A summary of the rows that were predicted from `since` until just before `until`."""
+
+    since: datetime
+    until: datetime
+    outcomes: int
+    """How many logged rows have a true label."""
+    metrics: Metrics | None
+    """On those rows. Only the whole span's have `curves`."""
+    dropped: Dropped
+
+
+class VersionTraffic(Value):
+    version: int
+    rows: int
+
+
+class MonitorReport(Period):
+    model: str
+    version: int
+    by: PeriodLength
+    versions: list[VersionTraffic]
+    """Every version that served in the span, newest first. The other fields are of `version`."""
+    periods: list[Period]
+    """Oldest first, including those without rows."""
+
+
+class Monitor:
+    """`load` gives the pipeline of a model's version."""
+
+    def __init__(
+        self, database: Database, registry: Registry, load: Callable[[str, int], Pipeline]
+    ) -> None:
+        self._database, self._registry, self._load = database, registry, load
+
+    def report(
+        self,
+        name: str,
+        selector: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        by: PeriodLength = "day",
+    ) -> MonitorReport:
+        boundaries = period_boundaries(since, until, by, time.time())
+        reader = self._reader(name, selector)
+        outcomes = reader.outcomes(boundaries)
+        start, end = boundaries[0], boundaries[-1]
+        # One snapshot, so that the periods add up to the span. Each reads its counts again, since
+        # holding all of a wide model's would take hundreds of megabytes.
+        with self._database.read() as connection:
+            span = reader.summarize(connection, start, end, _pool(outcomes))
+            periods = [
+                reader.summarize(connection, *bounds, stats, within=span)
+                for bounds, stats in zip(pairwise(boundaries), outcomes, strict=True)
+            ]
+            served = rows_by_version(connection, name, start, end)
+        return MonitorReport(
+            **dict(span),
+            model=name,
+            version=reader.version,
+            by=by,
+            versions=[VersionTraffic(version=number, rows=rows) for number, rows in served.items()],
+            periods=periods,
+        )
+
+    def recent(self, name: str, version: int, since: int) -> Period:
+        """Summarise the counts from `since` on, with the outcomes of a longer time."""
+        reader, end = self._reader(name, str(version)), (int(time.time()) // HOUR + 1) * HOUR
+        (outcomes,) = reader.outcomes([end - RECENT_OUTCOMES_SECONDS, end])
+        with self._database.read() as connection:
+            return reader.summarize(connection, since, end, outcomes)
+
+    def _reader(self, name: str, selector: str | None) -> "_VersionReader":
+        version = self._registry.versions.get(name, selector)
+        artifact = Artifact(self._load(name, version.version), version)
+        return _VersionReader(self._database, name, version.version, artifact)
+
+
+class _VersionReader:
+    def __init__(self, database: Database, model: str, version: int, artifact: Artifact) -> None:
+        self._database, self._model, self.version = database, model, version
+        self._pipeline, self._summarizer = artifact.pipeline, Summarizer(artifact)
+        self._empty = Counts.empty(artifact.pipeline)
+
+    def outcomes(self, boundaries: Sequence[int]) -> list[PredictionStats | None]:
+        return measure(self._database, self._model, self.version, boundaries)
+
+    def summarize(
+        self,
+        connection: Connection,
+        since: int,
+        until: int,
+        outcomes: PredictionStats | None,
+        within: Period | None = None,
+    ) -> Period:
+        totals = sum_totals(connection, self._model, self.version, since, until)
+        metrics = None if outcomes is None else self._metrics(outcomes, curves=within is None)
+        return Period(
+            **dict(self._summarizer.summarize(totals.counts(self._empty), metrics, within)),
+            since=as_datetime(since),
+            until=as_datetime(until),
+            outcomes=metrics.rows if metrics else 0,
+            metrics=metrics,
+            dropped=Dropped(counts=totals.uncounted, log=totals.unlogged),
+        )
+
+    def _metrics(self, outcomes: PredictionStats, *, curves: bool) -> Metrics:
+        description = f"The {outcomes.rows:,} logged rows that have an outcome."
+        method = Method(kind="new_data", description=description)
+        metrics = compute_metrics([outcomes], self._pipeline.classes, self._pipeline.rule, method)
+        return metrics if curves else metrics.model_copy(update={"curves": []})
+
+
+def _pool(outcomes: Sequence[PredictionStats | None]) -> PredictionStats | None:
+    found = [stats for stats in outcomes if stats is not None]
+    return reduce(add, found) if found else None
