@@ -13,10 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from app.monitoring.traffic import DRAIN_SECONDS, FLUSH_SECONDS
-from benchmarks import contestants
-from benchmarks.contestants import ROWS, as_rows
+from benchmarks import services
 from benchmarks.figures import Figures, show
 from benchmarks.load import CLIENT_CORE, Request, Server
+from benchmarks.services import ROWS, as_rows
 
 SETTINGS = {"off": {"counts": False}, "counts": {}, "log": {"log": True}}
 
@@ -31,7 +31,7 @@ def main() -> None:
     options = parser.parse_args()
     names = ["off", *options.settings]
     os.sched_setaffinity(0, {CLIENT_CORE})
-    with TemporaryDirectory() as scratch, contestants.classifyd(Path(scratch)).launch() as server:
+    with TemporaryDirectory() as scratch, services.classifyd(Path(scratch)).launch() as server:
         _add_models(server, names)
         rates, costs = measure(server, names, options.rounds, options.seconds)
         print(f"Medians, with the least and greatest, of {options.rounds} interleaved rounds.")

@@ -17,11 +17,11 @@ from tempfile import TemporaryDirectory, mkdtemp
 import httpx
 import numpy as np
 
-from benchmarks import contestants
+from benchmarks import services
 from benchmarks.arrays import upload
-from benchmarks.contestants import BINARY, MANY, ONE, Contestant, as_rows, training
 from benchmarks.figures import Figures, show
 from benchmarks.load import CLIENT_CORE, Request, Server
+from benchmarks.services import BINARY, MANY, ONE, Service, as_rows, training
 
 PEERS = ("onnx_runtime", "scikit_learn", "mlserver", "bentoml")
 
@@ -35,7 +35,7 @@ def main() -> None:
     os.sched_setaffinity(0, {CLIENT_CORE})
     with TemporaryDirectory() as scratch:
         names = ("yardstick", "classifyd", *options.peers)
-        compared = [getattr(contestants, name)(Path(mkdtemp(dir=scratch))) for name in names]
+        compared = [getattr(services, name)(Path(mkdtemp(dir=scratch))) for name in names]
         print(f"Medians, with the least and greatest, of {options.rounds} interleaved rounds.")
         rates = throughput(compared, options.rounds, options.seconds)
         show("Requests a second", rates)
@@ -44,27 +44,25 @@ def main() -> None:
         show("One row's p99", latency(compared[1], options.rounds, options.seconds))
 
 
-def throughput(compared: Sequence[Contestant], rounds: int, seconds: int) -> Figures:
-    """Each round times every contestant, so that changes in the machine's speed affect all."""
+def throughput(compared: Sequence[Service], rounds: int, seconds: int) -> Figures:
+    """Each round times every service, so that changes in the machine's speed affect all."""
     rates: Figures = defaultdict(list)
     with ExitStack() as stack:
-        servers = [_launch_and_warm_up(stack, contestant) for contestant in compared]
+        servers = [_launch_and_warm_up(stack, service) for service in compared]
         for case in [ONE, MANY, BINARY] * rounds:
-            for contestant, server in zip(compared, servers, strict=True):
-                request = contestant.requests.get(case)
+            for service, server in zip(compared, servers, strict=True):
+                request = service.requests.get(case)
                 with server.resumed():
                     if request and (case != BINARY or server.ask(request).is_success):
-                        rates[case, contestant.name].append(
-                            server.load(request, seconds).per_second
-                        )
+                        rates[case, service.name].append(server.load(request, seconds).per_second)
     return rates
 
 
-def _launch_and_warm_up(stack: ExitStack, contestant: Contestant) -> Server:
-    server = stack.enter_context(contestant.launch())
-    server.first_answer(contestant.requests[ONE])
+def _launch_and_warm_up(stack: ExitStack, service: Service) -> Server:
+    server = stack.enter_context(service.launch())
+    server.first_answer(service.requests[ONE])
     for case in (ONE, MANY):
-        server.load(contestant.requests[case], 1)
+        server.load(service.requests[case], 1)
     server.pause()
     return server
 
@@ -78,19 +76,19 @@ def ratios(rates: Figures, yardstick: str) -> Figures:
     }
 
 
-def footprint(compared: Sequence[Contestant], rounds: int) -> Figures:
+def footprint(compared: Sequence[Service], rounds: int) -> Figures:
     figures: Figures = defaultdict(list)
-    for contestant in [*compared] * rounds:
-        with contestant.launch() as server:
-            seconds = server.first_answer(contestant.requests[ONE])
+    for service in [*compared] * rounds:
+        with service.launch() as server:
+            seconds = server.first_answer(service.requests[ONE])
             for case in (ONE, MANY):
-                server.load(contestant.requests[case], 1)
-            figures["First answer, s", contestant.name].append(seconds)
-            figures["Memory after load, MB", contestant.name].append(server.megabytes())
+                server.load(service.requests[case], 1)
+            figures["First answer, s", service.name].append(seconds)
+            figures["Memory after load, MB", service.name].append(server.megabytes())
     return figures
 
 
-def latency(classifyd: Contestant, rounds: int, seconds: int) -> Figures:
+def latency(classifyd: Service, rounds: int, seconds: int) -> Figures:
     """The other work shares the server's one core."""
     figures: Figures = defaultdict(list)
     request = classifyd.requests[ONE]

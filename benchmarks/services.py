@@ -30,7 +30,7 @@ ROWS = {ONE: X[:1], MANY: np.resize(X, (1000, X.shape[1]))}
 
 
 @dataclass(frozen=True)
-class Contestant:
+class Service:
     name: str
     folder: Path
     command: Callable[[int], list[str]]
@@ -68,35 +68,35 @@ def training(algorithm: str, x: np.ndarray, y: np.ndarray, **rest: object) -> by
     return json.dumps({"algorithm": algorithm, "data": data, **rest}).encode()
 
 
-def classifyd(folder: Path) -> Contestant:
+def classifyd(folder: Path) -> Service:
     def command(port: int) -> list[str]:
         return [str(VENV / "bin/classifyd"), "serve", f"--port={port}"]
 
     requests = _row_requests("/api/v1/models/cancer/predict") | {BINARY: _binary_request()}
-    contestant = Contestant("classifyd", folder, command, requests)
-    with contestant.launch() as server:
+    service = Service("classifyd", folder, command, requests)
+    with service.launch() as server:
         server.first_answer(Request("/health/ready", b""))
         path = "/api/v1/models/cancer/train?wait=300"
         server.ask(Request(path, training("logistic", X, Y))).raise_for_status()
-    return contestant
+    return service
 
 
-def yardstick(folder: Path) -> Contestant:
+def yardstick(folder: Path) -> Service:
     """On the very FastAPI and uvicorn that classifyd runs on."""
     return _on_uvicorn("Yardstick", folder, VENV / "bin", "yardstick")
 
 
-def onnx_runtime(folder: Path) -> Contestant:
+def onnx_runtime(folder: Path) -> Service:
     programs = _installed("fastapi", folder, "--onnx")
     return _on_uvicorn("FastAPI + ONNX Runtime", folder, programs, "onnx_runtime")
 
 
-def scikit_learn(folder: Path) -> Contestant:
+def scikit_learn(folder: Path) -> Service:
     programs = _installed("fastapi", folder)
     return _on_uvicorn("FastAPI + scikit-learn", folder, programs, "scikit_learn")
 
 
-def mlserver(folder: Path) -> Contestant:
+def mlserver(folder: Path) -> Service:
     programs = _installed("mlserver", folder)
     model = {
         "implementation": "mlserver_sklearn.SKLearnModel",
@@ -116,12 +116,12 @@ def mlserver(folder: Path) -> Contestant:
         return Request("/v2/models/cancer/infer", json.dumps(body).encode())
 
     requests = {case: request(rows) for case, rows in ROWS.items()} | {BINARY: _binary_request()}
-    return Contestant("MLServer", folder, command, requests)
+    return Service("MLServer", folder, command, requests)
 
 
-def bentoml(folder: Path) -> Contestant:
+def bentoml(folder: Path) -> Service:
     serve = [str(_installed("bentoml", folder) / "bentoml"), "serve", "on_bentoml:Cancer"]
-    return Contestant(
+    return Service(
         "BentoML",
         folder,
         lambda port: [*serve, f"--host={HOST}", f"--port={port}"],
@@ -129,9 +129,9 @@ def bentoml(folder: Path) -> Contestant:
     )
 
 
-def _on_uvicorn(name: str, folder: Path, programs: Path, factory: str) -> Contestant:
+def _on_uvicorn(name: str, folder: Path, programs: Path, factory: str) -> Service:
     serve = [str(programs / "uvicorn"), f"on_fastapi:{factory}", "--factory", "--no-access-log"]
-    return Contestant(
+    return Service(
         name,
         folder,
         lambda port: [*serve, f"--host={HOST}", f"--port={port}"],
