@@ -49,9 +49,15 @@ class AutoCandidate:
     complexity: float
     """When two configurations score within noise of each other, the less complex one wins."""
     params: Mapping[str, Any] | None = None
-    expand: Mapping[str, int] | None = None
+    expand: Mapping[str, float] | None = None
     suits_wide: bool = True
     """Whether to try this configuration when there are more features than rows."""
+    top: int | None = None
+    """How many features to select. Such a configuration is tried only on wide data."""
+    interpretable: bool = True
+    """Whether its scores are a sum of a few curves and surfaces that can each be read."""
+    cost: float = 0
+    """The work of an iterative fit for each value of the data, where a ridge fit takes 1."""
 
 
 @dataclass(frozen=True)

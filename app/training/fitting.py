@@ -1,12 +1,13 @@
 """Fitting one candidate to one subset, and tuning any setting that was left at `auto`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Ints
+from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.base import Classifier, Params
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, ParamPath, Sample
@@ -43,6 +44,10 @@ class Candidate:
     """The metric for tuning `auto` settings. None uses the method's default."""
     select: Select | None = None
     """In place of the request's own `select`."""
+
+    @property
+    def tuning_metric(self) -> Metric:
+        return self.metric or self.method.metric
 
     def layout(self, data: TrainingData) -> TermLayout:
         """Return the layout for the whole table. Each subset selects its features again."""
@@ -135,13 +140,21 @@ class FitResult:
         return self.estimator.predict(batch).mask_overflow().with_all_classes(self.present)
 
 
-def fit(candidate: Candidate, subset: Subset) -> FitResult:
-    """Fit the preprocessing and the classifier, using only the given rows."""
+def fit(
+    candidate: Candidate,
+    subset: Subset,
+    tuner: Callable[[ParamPath, Sample], Tuning | None] | None = None,
+) -> FitResult:
+    """Fit the preprocessing and the classifier, using only the given rows.
+
+    A `tuner` takes the place of `tune` for a setting that is left at `auto`.
+    """
+    tuner = tuner or partial(tune, candidate, subset)
     tunings: list[Tuning] = []
     not_tuned: list[Notice] = []
 
     def choose(path: ParamPath) -> float:
-        if (tuning := tune(path, candidate, subset, sample)) is None:
+        if (tuning := tuner(path, sample)) is None:
             message = (
                 f"There are too few rows to tune `{path.setting}`, so it is {path.fallback:g}."
             )
@@ -183,18 +196,51 @@ def _warn_of_scaling(layout: TermLayout, preprocess: Preprocess) -> list[Notice]
     return [Notice(code="scale_ignored", message=message)]
 
 
-def tune(path: ParamPath, candidate: Candidate, subset: Subset, sample: Sample) -> Tuning | None:
+class Step(NamedTuple):
+    """The predictions of one fold's test rows, at one value of a path."""
+
+    predictions: Predictions
+    y: Ints
+    weights: Floats | None
+
+    def stats(self, positive: int | None, *, ranked: bool = True) -> PredictionStats:
+        return PredictionStats.of(*self, ranked=ranked, positive=positive)
+
+
+Curve = Iterable[tuple[Step, PredictionStats]]
+"""One fold's steps along a path, with their totals. Each is fitted only when it is asked for."""
+
+
+def tune(candidate: Candidate, subset: Subset, path: ParamPath, sample: Sample) -> Tuning | None:
     """Score the path's values and choose the best. Return None if there are too few rows."""
-    metric = candidate.metric or candidate.method.metric
-    leave_one_out = path.leave_one_out is not None and subset.data.independent
+    return choose_value(candidate, subset, path, trace_path(candidate, subset, path, sample))
+
+
+def leaves_one_out(path: ParamPath, subset: Subset) -> bool:
+    return path.leave_one_out is not None and subset.data.independent
+
+
+def trace_path(
+    candidate: Candidate, subset: Subset, path: ParamPath, sample: Sample
+) -> list[Curve]:
+    """Return a curve for each fold, or the one curve of leave-one-out predictions."""
     max_rows = _limit_test_rows(path, sample, candidate.layout(subset.data).derived.stop)
-    if leave_one_out and sample.counts.max() > 1:
-        fold_paths = [_score_leave_one_out(path, sample, max_rows, metric, subset.data.positive)]
+    if leaves_one_out(path, subset) and sample.counts.max() > 1:
+        folds = [_predict_left_out(path, sample, max_rows)]
     else:
-        fold_paths = [
-            _score_split(path, candidate, *split, max_rows, metric) for split in subset.splits()
-        ]
-    steps = (PredictionStats.pool(fold_stats) for fold_stats in zip(*fold_paths, strict=True))
+        folds = [_predict_split(path, candidate, *split, max_rows) for split in subset.splits()]
+    ranked, positive = candidate.tuning_metric in RANKED_METRICS, subset.data.positive
+    return [((step, step.stats(positive, ranked=ranked)) for step in steps) for steps in folds]
+
+
+def choose_value(
+    candidate: Candidate, subset: Subset, path: ParamPath, curves: Sequence[Curve]
+) -> Tuning | None:
+    """Follow the curves together for as long as they improve, and choose the best value."""
+    metric = candidate.tuning_metric
+    steps = (
+        PredictionStats.pool([stats for _, stats in folds]) for folds in zip(*curves, strict=True)
+    )
     scores = [stats.score(metric) for stats in _stop_early(steps, path.patience)]
     if all(score is None for score in scores):
         return None
@@ -202,7 +248,7 @@ def tune(path: ParamPath, candidate: Candidate, subset: Subset, sample: Sample) 
     return Tuning(
         setting=path.setting,
         metric=metric,
-        method="leave_one_out" if leave_one_out else "folds",
+        method="leave_one_out" if leaves_one_out(path, subset) else "folds",
         values=list(path.values[: len(scores)]),
         scores=scores,
         chosen=path.values[int(np.argmax(losses <= losses.min() + 1e-12))],
@@ -218,35 +264,21 @@ def _limit_test_rows(path: ParamPath, sample: Sample, width: int) -> int:
     return max(MIN_TEST_ROWS, max_rows)
 
 
-def _score_leave_one_out(
-    path: ParamPath, sample: Sample, max_rows: int, metric: Metric, positive: int | None
-) -> Iterator[PredictionStats]:
+def _predict_left_out(path: ParamPath, sample: Sample, max_rows: int) -> Iterator[Step]:
     assert path.leave_one_out is not None
     test_rows = sample.subsample(max_rows)
     for predictions in path.leave_one_out(sample, test_rows):
-        yield PredictionStats.of(
-            predictions, test_rows.y, ranked=metric in RANKED_METRICS, positive=positive
-        )
+        yield Step(predictions, test_rows.y, None)
 
 
-def _score_split(
-    path: ParamPath,
-    candidate: Candidate,
-    train: Subset,
-    test: Subset,
-    max_rows: int,
-    metric: Metric,
-) -> Iterator[PredictionStats]:
+def _predict_split(
+    path: ParamPath, candidate: Candidate, train: Subset, test: Subset, max_rows: int
+) -> Iterator[Step]:
     encoder, test_rows = fit_encoder(train, candidate.layout(train.data)), test.subsample(max_rows)
     sample = candidate.sample(train, encoder, lambda path: path.fallback)
     for predictions in path.predict_each(sample, encoder.encode(test_rows.batch)):
-        yield PredictionStats.of(
-            predictions.mask_overflow().with_all_classes(train.counts > 0),
-            test_rows.y,
-            test_rows.batch.weights,
-            ranked=metric in RANKED_METRICS,
-            positive=train.data.positive,
-        )
+        widened = predictions.mask_overflow().with_all_classes(train.counts > 0)
+        yield Step(widened, test_rows.y, test_rows.batch.weights)
 
 
 def _stop_early(

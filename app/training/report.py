@@ -6,7 +6,7 @@ from app.evaluation.schemas import Headline, Metric, Metrics
 from app.evaluation.verdict import Promotion
 from app.notices import Notice
 from app.pipeline.postprocessing import Calibration
-from app.pipeline.preprocess import Expand, Preprocess
+from app.pipeline.preprocess import Expand, Preprocess, Select
 from app.pipeline.schema import Feature
 from app.tables.table import Sources
 from app.training.request import Decision
@@ -30,6 +30,7 @@ class Entry(Value):
     algorithm: str
     params: dict[str, Any]
     expand: Expand | None
+    select: Select | None = None
     chosen: bool
     metric: Metric
     score: float | None
@@ -37,7 +38,7 @@ class Entry(Value):
     metrics: Headline | None
     """On the folds that chose the winner, and so a little optimistic."""
     error: str | None
-    """Why the candidate was not fitted."""
+    """Why the candidate was not fitted, or was dropped before its last fold."""
 
 
 class Report(Value):

@@ -31,8 +31,10 @@ Goal = Literal["f1", "accuracy", "balanced_accuracy"]
 class AutoParams(Params):
     """Settings of `auto`."""
 
-    seconds: float = Field(default=15, gt=0, le=86_400)
-    """The time budget: candidates that it cuts short are left out."""
+    seconds: Annotated[float, Field(gt=0, le=86_400)] | None = None
+    """A cap on the search's time. Without it, the same data always get the same search."""
+    interpretable: bool = False
+    """Keep to models that are a sum over single features and pairs of them."""
 
 
 class _UncheckedParams(Params):

@@ -1,25 +1,50 @@
-"""Model search: cross-validate the candidates on the same folds and select one."""
+"""Model search: cross-validate the candidates on the same folds and select one.
+
+The search of `auto` is a race. It runs in rounds, and a candidate is dropped as soon as its folds
+so far trail those of the best candidate of the earlier rounds. Nothing but a time budget that the
+caller sets depends on the clock.
+"""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby, islice, tee
 
 import numpy as np
 
+from app.classifiers.sample import ParamPath, Sample
 from app.errors import ClassifydError, Invalid
 from app.evaluation.schemas import Metric
 from app.evaluation.statistics import PredictionStats, as_loss
+from app.notices import Notice
 from app.partitions import IN_PROCESS, Runner, Tick
 from app.pipeline.postprocessing import DecisionRule
 from app.training.data.training_data import Subset
-from app.training.fitting import Candidate, fit
+from app.training.fitting import (
+    Candidate,
+    Curve,
+    FitResult,
+    choose_value,
+    fit,
+    leaves_one_out,
+    trace_path,
+    tune,
+)
 from app.training.held_out import evaluate_fold
-from app.training.report import Entry
+from app.training.report import Entry, Tuning
 
 SCORE_TOLERANCE = 1e-4
 MAX_TIME_SHARE = 2 / 3
 """The largest share of the remaining time budget that one candidate may use."""
+
+SIMPLER_MARGIN = 15, 0.05
+"""A candidate is dropped when its summed log loss trails the leader's by this much, and by this
+share. Between models that are close, a sum G has a standard deviation of about √(2G)."""
+COMPLEX_MARGIN = 5, 0.01
+"""The same for a candidate that is more complex than the leader, and so must beat it to win."""
+NEGLIGIBLE_LOSS = 10, 0.1
+"""A summed and a mean log loss below which no improvement could be told from noise."""
 
 
 class OutOfTime(ClassifydError):
@@ -37,6 +62,7 @@ class CandidateResult:
     """The settings after `auto` values were resolved."""
     folds: Sequence[PredictionStats] = ()
     error: ClassifydError | None = None
+    tuning: Tuning | None = None
 
     @classmethod
     def failed(cls, candidate: Candidate, error: ClassifydError) -> "CandidateResult":
@@ -50,6 +76,10 @@ class CandidateResult:
     def fold_losses(self, metric: Metric) -> list[float]:
         return [as_loss(metric, fold.score(metric)) for fold in self.folds]
 
+    def refit(self, subset: Subset) -> FitResult:
+        """Fit to all the rows that were searched, without tuning again."""
+        return fit(self.candidate, subset, (lambda *_: self.tuning) if self.tuning else None)
+
 
 @dataclass(frozen=True)
 class ModelSearch:
@@ -57,8 +87,8 @@ class ModelSearch:
     """Ordered from simplest to most complex."""
     metric: Metric
     rule: DecisionRule
-    prefers_simple: bool
-    """Whether to select the simplest candidate whose score is within noise of the best."""
+    is_auto: bool
+    """Whether to race the candidates, and select the simplest that is within noise of the best."""
     seconds: float = np.inf
     rejected: Sequence[CandidateResult] = field(default_factory=list)
     """Candidates that were rejected before fitting. They still appear in the leaderboard."""
@@ -66,23 +96,39 @@ class ModelSearch:
     def run(
         self, subset: Subset, runner: Runner = IN_PROCESS, tick: Tick | None = None
     ) -> "CVResults":
-        """Cross-validate the candidates, fastest methods first. The first one has no deadline."""
-        queue = sorted(self.candidates, key=lambda c: c.method.passes > 1 or c.method.keeps_rows)
-        deadlines = [np.inf, *[time.time() + self.seconds] * (len(queue) - 1)]
-        pairs = zip(queue, deadlines, strict=True)
-        tasks = [
-            partial(_cross_validate, candidate, subset, self.rule, end) for candidate, end in pairs
-        ]
-        results = list(runner.run(tasks, tick or subset.data.examples.tick))
+        """Cross-validate the candidates. The first one has no deadline."""
+        deadline = time.time() + self.seconds
+        results: list[CandidateResult] = []
+        for _, entrants in groupby(sorted(self.candidates, key=self._round), self._round):
+            leader = min(results, key=lambda result: result.loss(self.metric), default=None)
+            trials = [self._plan_trial(each, subset, leader, deadline) for each in entrants]
+            tasks = [trial.run for trial in trials]
+            results += runner.run(tasks, tick or subset.data.examples.tick)
         results.sort(key=lambda result: self.candidates.index(result.candidate))
         return CVResults(self, results, self._select_best(results))
+
+    def _round(self, candidate: Candidate) -> int:
+        """The quick candidates run first, and then those most likely to set a high bar."""
+        if not self.is_auto or candidate is self.candidates[0]:
+            return 0
+        if candidate.method.passes == 1 and not candidate.method.keeps_rows:
+            return 0
+        return 1 if candidate.expand and candidate.expand.kernel else 2
+
+    def _plan_trial(
+        self, candidate: Candidate, subset: Subset, leader: CandidateResult | None, deadline: float
+    ) -> "_Trial":
+        deadline = np.inf if candidate is self.candidates[0] else deadline
+        if leader is None or not leader.folds or self.metric != "log_loss":
+            return _Trial(candidate, subset, self.rule, deadline, self.is_auto)
+        is_simpler = self.candidates.index(candidate) < self.candidates.index(leader.candidate)
+        margin = SIMPLER_MARGIN if is_simpler else COMPLEX_MARGIN
+        return _Trial(candidate, subset, self.rule, deadline, self.is_auto, leader.folds, margin)
 
     def _select_best(self, results: Sequence[CandidateResult]) -> CandidateResult:
         best = min(results, key=lambda result: result.loss(self.metric))
         if np.isfinite(best.loss(self.metric)):
-            comparable = (
-                r for r in results if self.prefers_simple and self._is_within_noise(r, best)
-            )
+            comparable = (r for r in results if self.is_auto and self._is_within_noise(r, best))
             return next(comparable, best)
         untried = (r for r in results if r.error is None or isinstance(r.error, OutOfTime))
         if (first := next(untried, None)) is None:
@@ -114,9 +160,18 @@ class CVResults:
     winner: CandidateResult
 
     def for_inner_folds(self) -> ModelSearch:
-        """Return a search over the candidates that finished, for use inside an outer fold."""
-        finished = [r.candidate for r in self.results if r.folds or r is self.winner]
-        return replace(self.search, candidates=finished, seconds=np.inf)
+        """Return the search to repeat inside an outer fold, without what ran out of time."""
+        timely = [r for r in self.results if r is self.winner or not isinstance(r.error, OutOfTime)]
+        return replace(self.search, candidates=[r.candidate for r in timely], seconds=np.inf)
+
+    def notices(self) -> list[Notice]:
+        if not (late := sum(isinstance(result.error, OutOfTime) for result in self.results)):
+            return []
+        message = (
+            f"`params.seconds` cut the search short: {late} of {len(self.results)} candidates did "
+            "not finish, so another run may choose another model. Raise it, or leave it out."
+        )
+        return [Notice(code="search_cut_short", message=message)]
 
     def leaderboard(self) -> list[Entry]:
         results = [*self.results, *self.search.rejected]
@@ -132,6 +187,7 @@ class CVResults:
             algorithm=result.candidate.method.name,
             params=result.params,
             expand=result.candidate.expand,
+            select=result.candidate.select,
             chosen=result is self.winner,
             metric=metric,
             score=stats.score(metric) if stats else None,
@@ -141,30 +197,95 @@ class CVResults:
         )
 
 
-def _cross_validate(
-    candidate: Candidate, subset: Subset, rule: DecisionRule, deadline: float
-) -> CandidateResult:
-    """Tune and cross-validate one candidate within its share of the time budget."""
-    tick, start = subset.data.examples.tick, time.time()
+class _Scored(Exception):
+    """Ends a fit whose tuning has already given the predictions of every fold."""
 
-    def check_deadline() -> None:
-        tick()
-        if time.time() - start > MAX_TIME_SHARE * (deadline - start):
-            raise OutOfTime
+    def __init__(self, result: CandidateResult) -> None:
+        self.result = result
 
-    subset = Subset(subset.data.with_tick(check_deadline), subset.fold_ids)
-    try:
-        check_deadline()
-        full_fit = fit(candidate, subset)
-        folds = [
-            evaluate_fold(fit(full_fit.candidate, train), test, rule).stats
-            for train, test in subset.splits()
-        ]
-    except (Invalid, OutOfTime) as error:
-        return CandidateResult.failed(candidate, error.with_traceback(None))
-    return CandidateResult(
-        candidate, full_fit.estimator.classifier.params.model_dump(mode="json"), folds
-    )
+
+@dataclass(frozen=True)
+class _Trial:
+    """The cross-validation of one candidate, as a task for any worker."""
+
+    candidate: Candidate
+    subset: Subset
+    rule: DecisionRule
+    deadline: float
+    reuses_path: bool
+    """Whether to score the folds by the rough fits of tuning, which saves fitting them again."""
+    leader: Sequence[PredictionStats] = ()
+    """The folds to keep up with, if there is a race."""
+    margin: tuple[float, float] = COMPLEX_MARGIN
+
+    def run(self) -> CandidateResult:
+        data, start = self.subset.data, time.time()
+
+        def check_deadline() -> None:
+            data.examples.tick()
+            if time.time() - start > MAX_TIME_SHARE * (self.deadline - start):
+                raise OutOfTime
+
+        try:
+            self._check_room_to_improve()
+            check_deadline()
+            return self._validate(replace(self.subset, data=data.with_tick(check_deadline)))
+        except _Scored as scored:
+            return scored.result
+        except (Invalid, OutOfTime) as error:
+            return CandidateResult.failed(self.candidate, error.with_traceback(None))
+
+    def _validate(self, subset: Subset) -> CandidateResult:
+        full_fit = fit(self.candidate, subset, partial(self._tune, subset))
+        folds: list[PredictionStats] = []
+        for train, test in subset.splits():
+            folds.append(evaluate_fold(fit(full_fit.candidate, train), test, self.rule).stats)
+            self._check_pace(PredictionStats.pool(folds).score("log_loss"), len(folds))
+        params = full_fit.estimator.classifier.params.model_dump(mode="json")
+        return CandidateResult(self.candidate, params, folds, tuning=full_fit.tuning)
+
+    def _tune(self, subset: Subset, path: ParamPath, sample: Sample) -> Tuning | None:
+        """Tune on one more fold at a time, and raise `_Scored` after the last."""
+        if not self.reuses_path or leaves_one_out(path, subset):
+            return tune(self.candidate, subset, path, sample)
+        curves = trace_path(self.candidate, subset, path, sample)
+
+        def replay(count: int) -> list[Curve]:
+            copies = [tee(curve) for curve in curves[:count]]
+            curves[:count] = [kept for kept, _ in copies]
+            return [copy for _, copy in copies]
+
+        for count in range(1, len(self.leader)):
+            if so_far := choose_value(self.candidate, subset, path, replay(count)):
+                self._check_pace(so_far.scores[path.values.index(so_far.chosen)], count)
+        if (tuning := choose_value(self.candidate, subset, path, replay(len(curves)))) is None:
+            return None
+        steps = [next(islice(c, path.values.index(tuning.chosen), None))[0] for c in curves]
+        decided = [step._replace(predictions=self.rule.decide(step.predictions)) for step in steps]
+        folds = [step.stats(self.rule.positive) for step in decided]
+        params = self.candidate.params.model_dump(mode="json") | {path.setting: tuning.chosen}
+        raise _Scored(CandidateResult(self.candidate, params, folds, tuning=tuning))
+
+    def _check_room_to_improve(self) -> None:
+        if not self.leader or self.candidate.method.passes == 1:
+            return
+        pooled, (total, mean) = PredictionStats.pool(self.leader), NEGLIGIBLE_LOSS
+        if as_loss("log_loss", pooled.score("log_loss")) < min(total / pooled.rows, mean):
+            detail = "Not tried: a quicker candidate leaves too little error to improve on."
+            raise Invalid("dropped", detail)
+
+    def _check_pace(self, loss: float | None, n_folds: int) -> None:
+        """Raise if the log loss of the first folds is too far behind the leader's."""
+        if loss is None or n_folds >= len(self.leader):
+            return
+        pooled, (total, share) = PredictionStats.pool(self.leader[:n_folds]), self.margin
+        bar = as_loss("log_loss", pooled.score("log_loss"))
+        if loss - bar > max(total / max(1, pooled.rows), share * bar):
+            raise Invalid(
+                "dropped",
+                f"Dropped after {n_folds} of {len(self.leader)} folds, with a log loss of "
+                f"{loss:.3f} against the leader's {bar:.3f}.",
+            )
 
 
 def _compute_standard_error(values: Sequence[float]) -> float | None:

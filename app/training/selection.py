@@ -1,19 +1,21 @@
 """Model selection: the candidates that a request calls for, and the choice of one to fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-from app.classifiers.base import AutoCandidate, Classifier
+import numpy as np
+
 from app.classifiers.catalogue import CLASSIFIERS
 from app.errors import ClassifydError, Invalid
 from app.evaluation.schemas import Metric
 from app.limits import Limits
+from app.notices import Notice
 from app.partitions import IN_PROCESS, Runner, no_tick
 from app.pipeline.postprocessing import DecisionRule
-from app.pipeline.preprocess import Expand
 from app.tables.table import Table
+from app.training.auto import check_work, count_search_rows, list_candidates
 from app.training.cross_validation import TuningMode
 from app.training.data.columns import assign_roles
 from app.training.data.training_data import Subset, TrainingData
@@ -26,10 +28,6 @@ MAX_NESTED_ROWS = 1_000
 NESTED_COST = 4
 """Roughly how many times longer a search takes when it is repeated in every fold."""
 
-MAX_DERIVED_TERMS = 400
-MAX_DENSE_WORDS = 300
-MAX_STORED_CELLS = 20_000_000
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -37,6 +35,8 @@ class Selection:
     cv_results: CVResults | None
     nested: bool
     """Whether the data is small enough for nested cross-validation."""
+    searched_share: float = 1
+    """The share of the rows on which the search ran."""
 
     @classmethod
     def of(
@@ -56,12 +56,34 @@ class Selection:
         if (search := build_search(spec, data, rule, limits)) is None:
             return cls(sole_candidate(spec, data, limits), None, nested)
         tracker.begin("choosing", 0.5, len(search.candidates))
-        if spec.algorithm == "auto":
+        if search.is_auto:
             search = replace(search, seconds=search.seconds / (NESTED_COST if nested else 1))
-            cv_results = search.run(data.on_subsample().whole, runner, tracker.tick)
+            widest = max(candidate.layout(data).derived.stop for candidate in search.candidates)
+            searched = data.on_subsample(count_search_rows(widest)).whole
         else:
-            cv_results = search.run(data.with_tick(no_tick).whole, IN_PROCESS, tracker.tick)
-        return cls(cv_results.winner.candidate, cv_results, nested)
+            searched, runner = data.with_tick(no_tick).whole, IN_PROCESS
+        cv_results = search.run(searched, runner, tracker.tick)
+        share = searched.n_rows / data.whole.n_rows
+        return cls(cv_results.winner.candidate, cv_results, nested, share)
+
+    @property
+    def notices(self) -> list[Notice]:
+        return self.cv_results.notices() if self.cv_results else []
+
+    def fit(self, whole: Subset) -> FitResult:
+        """Fit the chosen candidate to all rows."""
+        if self.cv_results is None:
+            return fit(self.candidate, whole)
+        winner, expand = self.cv_results.winner, self.candidate.expand
+        if self.searched_share == 1:
+            return winner.refit(whole)
+        if not (expand and expand.ramps and winner.tuning):
+            return fit(self.candidate, whole)
+        # Tuning again on every row would cost many fits. The same prior on the weights is a
+        # strength in inverse proportion to the rows.
+        strength = float(f"{winner.tuning.chosen * self.searched_share:.3g}")
+        params = self.candidate.params.replace(**{winner.tuning.setting: strength})
+        return fit(replace(self.candidate, params=params), whole)
 
     def in_folds(self, final: FitResult) -> tuple[Callable[[Subset], FitResult], TuningMode]:
         """Return the function that fits each validation fold, and how it treats tuning."""
@@ -75,7 +97,7 @@ class Selection:
 
 
 def _search_and_fit(search: ModelSearch, subset: Subset) -> FitResult:
-    return fit(search.run(subset).winner.candidate, subset)
+    return search.run(subset).winner.refit(subset)
 
 
 def check_stored_rows(spec: TrainingSpec, table: Table, limits: Limits) -> None:
@@ -99,10 +121,9 @@ def build_search(
     """Return the search for `auto` or `search`, or None if the request names a single model."""
     if isinstance(spec.params, AutoParams):
         metric = _get_metric(spec) or "log_loss"
-        accepted, rejected = _screen_candidates(
-            _list_auto_candidates(spec, data, metric), data, limits, skip_slow=True
-        )
-        return ModelSearch(accepted, metric, rule, True, spec.params.seconds, rejected)
+        candidates = list_candidates(spec.params, data, metric)
+        accepted, rejected = _screen_candidates(candidates, data, limits)
+        return ModelSearch(accepted, metric, rule, True, spec.params.seconds or np.inf, rejected)
     if not spec.search:
         return None
     method = CLASSIFIERS[spec.algorithm]
@@ -111,8 +132,8 @@ def build_search(
         detail = f"`{method.name}` gives no probabilities, and so no log loss to search by."
         raise Invalid.at(["validation", "metric"], "invalid_request", detail)
     settings = combinations(spec.params, spec.search)
-    candidates = [Candidate(method, params, spec.preprocess.expand, metric) for params in settings]
-    accepted, rejected = _screen_candidates(candidates, data, limits, skip_slow=False)
+    combined = [Candidate(method, params, spec.preprocess.expand, metric) for params in settings]
+    accepted, rejected = _screen_candidates([(each, None) for each in combined], data, limits)
     return ModelSearch(accepted, metric, rule, False, rejected=rejected)
 
 
@@ -120,43 +141,19 @@ def _get_metric(spec: TrainingSpec) -> Metric | None:
     return spec.validation.metric if spec.validation else None
 
 
-def _list_auto_candidates(
-    spec: TrainingSpec, data: TrainingData, metric: Metric
-) -> list[Candidate]:
-    """List the candidates of `auto`, simplest first. A requested `expand` replaces their own."""
-    given = spec.preprocess.expand
-    numeric = any(f.used and f.type in ("numeric", "date") for f in data.schema.features)
-    wide = len(data.schema.features) >= data.whole.n_rows
-
-    def candidate(method: type[Classifier], auto_candidate: AutoCandidate) -> Candidate:
-        expand = Expand.model_validate(auto_candidate.expand) if auto_candidate.expand else given
-        return Candidate(
-            method, method.Params.model_validate(auto_candidate.params or {}), expand, metric
-        )
-
-    auto_candidates = [
-        (method, auto_candidate)
-        for method in CLASSIFIERS.values()
-        for auto_candidate in method.auto_candidates
-    ]
-    return [
-        candidate(method, auto_candidate)
-        for method, auto_candidate in sorted(auto_candidates, key=lambda entry: entry[1].complexity)
-        if (not auto_candidate.expand or (numeric and not given))
-        and (auto_candidate.suits_wide or not wide)
-    ]
-
-
 def _screen_candidates(
-    candidates: list[Candidate], data: TrainingData, limits: Limits, *, skip_slow: bool
+    candidates: Sequence[tuple[Candidate, float | None]], data: TrainingData, limits: Limits
 ) -> tuple[list[Candidate], list[CandidateResult]]:
-    """Split the candidates into accepted and rejected. Raise if none is accepted."""
+    """Split the candidates into accepted and rejected. Raise if none is accepted.
+
+    One that comes with a cost must also be within the work that `auto` allows.
+    """
     accepted, rejected = [], []
-    for candidate in candidates:
+    for candidate, cost in candidates:
         try:
             candidate.params.check(data.classes)
-            if skip_slow:
-                _check_suitable(candidate, data)
+            if cost is not None:
+                check_work(candidate, cost, data)
             candidate.check_size(data, limits)
             accepted.append(candidate)
         except ClassifydError as error:
@@ -164,19 +161,3 @@ def _screen_candidates(
     if not accepted:
         raise rejected[0].error or AssertionError
     return accepted, rejected
-
-
-def _check_suitable(candidate: Candidate, data: TrainingData) -> None:
-    """Raise if a candidate is valid but too slow to fit or serve for `auto` to try it."""
-    layout = candidate.layout(data)
-    derived = layout.derived.stop - layout.derived.start
-    words = layout.n_terms - layout.derived.stop
-    if derived > MAX_DERIVED_TERMS and not data.preprocess.expand:
-        reason = f"it would add {derived:,} terms"
-    elif words > MAX_DENSE_WORDS and not layout.encoding.sparse:
-        reason = f"it does not support sparse counts of {words:,} words"
-    elif candidate.method.keeps_rows and data.whole.n_rows * layout.n_terms > MAX_STORED_CELLS:
-        reason = f"it would search {data.whole.n_rows:,} rows for every prediction"
-    else:
-        return
-    raise Invalid("unsuitable", f"Not tried: {reason}.")

@@ -19,7 +19,7 @@ from app.training.cross_validation import CrossValidator, ValidationResult
 from app.training.data.prepare import prepare_data
 from app.training.data.training_data import TrainingData
 from app.training.diagnostics import UnivariateStats, model_warnings
-from app.training.fitting import FitResult, fit
+from app.training.fitting import FitResult
 from app.training.held_out import HeldOut
 from app.training.postprocessing import Postprocessor
 from app.training.progress import OnProgress, ProgressTracker
@@ -59,7 +59,7 @@ def train(
     )
     passes = selection.candidate.method.passes
     tracker.begin("fitting", 0.65, passes * n_partitions)
-    final = fit(selection.candidate, data.whole)
+    final = selection.fit(data.whole)
 
     tracker.begin("validating", 0.98, len(data.whole.splits()) * (passes + 1) * n_partitions)
     univariate = UnivariateStats.of(data)
@@ -69,7 +69,7 @@ def train(
 
     trades = postprocessor.has_rule or selection.candidate.params.reweights_classes
     notices += [*final.notices, *final.estimator.classifier.final_warnings(), *result.notices]
-    notices += postprocessor.notices
+    notices += [*selection.notices, *postprocessor.notices]
     notices += model_warnings(data, univariate, result.metrics, trades_accuracy=trades)
     report = _report(spec, data, selection, final, result, notices, table.checksum)
     group = spec.validation.group_by if spec.validation else None
@@ -91,7 +91,11 @@ def _report(
         final.estimator.classifier,
         result.rule,
     )
-    resolved = {"scale": scale_for(layout, spec.preprocess), "expand": layout.expand}
+    resolved = {
+        "scale": scale_for(layout, spec.preprocess),
+        "expand": layout.expand,
+        "select": selection.candidate.select or spec.preprocess.select,
+    }
     return Report(
         algorithm=classifier.name,
         params=classifier.params.model_dump(mode="json"),

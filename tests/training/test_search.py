@@ -1,34 +1,111 @@
-import numpy as np
+import itertools
 
+import numpy as np
+import pytest
+
+from app.training import auto, search
 from tests.learning import clouds, learn, messages, refused
 
 
+def ring(rows=500):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 3))
+    return x, np.hypot(x[:, 0], x[:, 1] - x[:, 2]) + 0.2 * rng.normal(size=rows) > 1.4
+
+
+def checkerboard(rows=500):
+    x = np.random.default_rng(0).uniform(-1.5, 1.5, size=(rows, 2))
+    return x, (abs(x[:, 0]) > 0.75) ^ (x[:, 1] > 0)
+
+
+def errors(report, phrase):
+    return [entry for entry in report.leaderboard if phrase in (entry.error or "")]
+
+
 def test_auto_prefers_a_linear_model_when_it_is_sufficient():
-    report = learn("auto", *clouds(1_200, classes=2), {"seconds": 600}).report
+    report = learn("auto", *clouds(600, classes=2)).report
     assert (report.algorithm in ("logistic", "lda"), report.preprocess.expand) == (True, None)
-    assert [entry.chosen for entry in report.leaderboard] == [True] + [False] * 9
+    assert [entry.chosen for entry in report.leaderboard].count(True) == 1
 
 
-def test_auto_finds_a_nonlinear_boundary():
-    x = np.random.default_rng(0).normal(size=(1_200, 2))
-    assert (
-        learn("auto", x, x[:, 0] * x[:, 1] > 0, {"seconds": 600}, validation={}).metrics.accuracy
-        > 0.95
-    )
+def test_auto_finds_a_nonlinear_boundary_and_drops_the_hopeless_early():
+    x, y = checkerboard(1_100)
+    model = learn("auto", x, y, validation={})
+    assert model.metrics.accuracy > 0.95
+    assert model.report.leaderboard[0].score == pytest.approx(model.metrics.log_loss, rel=0.05)
+    assert "l1" in [entry.params.get("penalty") for entry in errors(model.report, "after 1 of 5")]
+
+
+def test_racing_and_reusing_the_path_choose_the_strength_that_plain_tuning_does():
+    raced = learn("auto", *checkerboard()).report
+    expand = raced.preprocess.expand.model_dump()
+    plain = learn("logistic", *checkerboard(), preprocess={"expand": expand}).report
+    assert (raced.tuning, raced.params) == (plain.tuning, plain.params)
+
+
+def test_interpretable_keeps_to_ramps_and_pairs():
+    report = learn("auto", *checkerboard(), {"interpretable": True}).report
+    expands = [
+        entry.expand.model_dump(exclude_none=True) for entry in report.leaderboard if entry.expand
+    ]
+    assert {key for expand in expands for key in expand} == {"ramps", "pairs"}
+    assert {entry.algorithm for entry in report.leaderboard} == {"logistic", "lda", "naive_bayes"}
+    assert report.preprocess.expand.pairs
+    kernel = {"expand": {"kernel": 9}}
+    assert "`kernel`" in refused("auto", *ring(), {"interpretable": True}, preprocess=kernel).detail
+
+
+def test_a_slow_clock_changes_nothing_unless_seconds_are_given(monkeypatch):
+    expected = learn("auto", *ring(150)).report
+    monkeypatch.setattr(search.time, "time", itertools.count(step=1_000).__next__)
+    model = learn("auto", *ring(150))
+    assert model.report.leaderboard == expected.leaderboard
+    assert "search_cut_short" not in model.warnings
+
+
+def test_the_first_candidate_finishes_despite_the_time_budget_and_a_warning_says_so():
+    model = learn("auto", *clouds(), {"seconds": 1e-9})
+    first, *others = model.report.leaderboard
+    assert first.score is not None
+    assert all("time budget" in entry.error for entry in others)
+    assert f"{len(others)} of {len(others) + 1} candidates" in model.warnings["search_cut_short"]
+
+
+def test_nothing_slow_is_tried_once_the_classes_are_told_apart():
+    report = learn("auto", *clouds(apart=9)).report
+    assert [e for e in report.leaderboard if e.expand] == [
+        e for e in errors(report, "too little error") if e.expand
+    ]
+    assert errors(report, "too little error")
+
+
+def test_candidates_beyond_the_work_limit_are_listed_and_not_tried(monkeypatch):
+    monkeypatch.setattr(auto, "MAX_WORK", 20_000)
+    skipped = errors(learn("auto", *ring(150)).report, "would take too long")
+    assert [bool(e.expand.pairs or e.expand.kernel) for e in skipped] == [True] * 3
+
+
+def test_a_search_on_a_sample_keeps_its_prior_for_the_whole_table(monkeypatch):
+    monkeypatch.setattr(auto, "MAX_SEARCH_CELLS", 0)
+    monkeypatch.setattr(auto, "MIN_SEARCH_ROWS", 400)
+    report = learn("auto", *checkerboard(1_600), {"interpretable": True}).report
+    searched = report.leaderboard[0].params["strength"]
+    assert report.params["strength"] == pytest.approx(searched / 4, rel=0.15)
+
+
+def test_auto_selects_features_on_wide_data():
+    x = np.random.default_rng(0).normal(size=(60, 400))
+    y = np.arange(60) % 2
+    x[:, :10] += 1.2 * y[:, None]
+    report = learn("auto", x, y).report
+    assert {entry.select.top for entry in report.leaderboard if entry.select} == {10, 50}
+    assert report.preprocess.select == report.leaderboard[0].select
 
 
 def test_a_failed_candidate_reports_its_error_and_the_search_continues():
     x, y = clouds(60)
-    board = learn("auto", x, [7, *y[1:].tolist()], {"seconds": 600}).report.leaderboard
-    [failed] = [entry for entry in board if entry.error]
+    [failed] = errors(learn("auto", x, [7, *y[1:].tolist()]).report, "Class 7 has one row")
     assert (failed.algorithm, failed.score) == ("qda", None)
-    assert "Class 7 has one row" in failed.error
-
-
-def test_the_first_candidate_finishes_despite_the_time_budget():
-    first, *others = learn("auto", *clouds(), {"seconds": 1e-9}).report.leaderboard
-    assert first.score is not None
-    assert all("time budget" in entry.error for entry in others)
 
 
 def test_auto_classifies_text_messages():

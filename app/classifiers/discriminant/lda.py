@@ -52,7 +52,7 @@ class Lda(Linear):
     Parameters = LdaParameters
     probabilistic = True
     metric = "log_loss"
-    auto_candidates = (AutoCandidate(2),)
+    auto_candidates = (AutoCandidate(2), AutoCandidate(3.3, top=50))
 
     params: LdaParams
     priors: Annotated[Floats, "classes"]

@@ -58,7 +58,7 @@ class Qda(Classifier):
     probabilistic = True
     metric = "log_loss"
     auto_candidates = tuple(
-        AutoCandidate(5 - pooling, {"pooling": pooling}, suits_wide=False)
+        AutoCandidate(5 - pooling, {"pooling": pooling}, suits_wide=False, interpretable=False)
         for pooling in (0, 0.1, 0.5)
     )
 

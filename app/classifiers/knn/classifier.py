@@ -67,7 +67,7 @@ class Knn(Classifier):
     probabilistic = True
     keeps_rows = True
     unweighted_because = "its k counts rows"
-    auto_candidates = (AutoCandidate(9),)
+    auto_candidates = (AutoCandidate(10, interpretable=False),)
 
     params: KnnParams
     points: Annotated[Floats, "rows", "width"]

@@ -116,6 +116,15 @@ class LogisticParameters(LinearParameters):
     converged: bool
 
 
+_RIDGE = {"penalty": "l2"}
+
+
+def _expanded(
+    complexity: float, expand: dict[str, float], *, interpretable: bool = True
+) -> AutoCandidate:
+    return AutoCandidate(complexity, _RIDGE, expand, False, interpretable=interpretable, cost=1)
+
+
 @dataclass(frozen=True)
 class Logistic(Linear):
     name = "logistic"
@@ -126,10 +135,15 @@ class Logistic(Linear):
     passes = 5
     metric = "log_loss"
     auto_candidates = (
-        AutoCandidate(1, {"penalty": "l2"}),
-        AutoCandidate(3, {"penalty": "l1"}),
-        AutoCandidate(6, {"penalty": "l2"}, {"splines": 5}),
-        AutoCandidate(8, {"penalty": "l2"}, {"polynomial": 2}),
+        AutoCandidate(1, _RIDGE),
+        AutoCandidate(3, {"penalty": "l1"}, cost=20),
+        AutoCandidate(3.1, _RIDGE, top=10),
+        AutoCandidate(3.2, _RIDGE, top=50),
+        _expanded(6, {"ramps": 12}),
+        _expanded(7, {"pairs": 20}),
+        _expanded(8, {"polynomial": 2}, interpretable=False),
+        _expanded(8.5, {"kernel": 300, "gamma": 0.5}, interpretable=False),
+        _expanded(9, {"pairs": 20, "kernel": 300, "gamma": 2}, interpretable=False),
     )
 
     params: LogisticParams

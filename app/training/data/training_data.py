@@ -167,12 +167,16 @@ class TrainingData:
     def is_weighted(self) -> bool:
         return self.stats.subsample.batch.weights is not None
 
-    def on_subsample(self) -> "TrainingData":
-        """Return the same training data, reduced to its in-memory sample."""
-        subsample = self.stats.subsample
+    def on_subsample(self, max_rows: int) -> "TrainingData":
+        """Return the same training data, reduced to a sample in memory. If that holds every row,
+        the two share their pilots."""
+        subsample = self.whole.subsample(max_rows)
+        pilots = self.pilots if len(subsample) == self.whole.n_rows else {}
         stats = FoldStats.of(self.schema, self.stats.counts.shape, 1, subsample)
         rows = Partitions.of([subsample])
-        return replace(self, examples=rows, stats=stats, fold_moments={}, class_stats=[], pilots={})
+        return replace(
+            self, examples=rows, stats=stats, fold_moments={}, class_stats=[], pilots=pilots
+        )
 
     def with_tick(self, tick: Tick) -> "TrainingData":
         """Return a copy that calls `tick` after each partition."""

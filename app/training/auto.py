@@ -1,0 +1,118 @@
+"""The candidates of `auto`, and the limits on their work.
+
+The limits count values and never seconds, so the same table always gets the same candidates.
+"""
+
+from app.classifiers.base import AutoCandidate
+from app.classifiers.catalogue import CLASSIFIERS
+from app.errors import Invalid
+from app.evaluation.schemas import Metric
+from app.pipeline.layout import TermLayout
+from app.pipeline.preprocess import Expand, Select
+from app.training.data.training_data import TrainingData
+from app.training.fitting import Candidate
+from app.training.request import AutoParams
+
+MAX_SEARCH_CELLS = 9_000_000
+MIN_SEARCH_ROWS = 5_000
+MAX_WORK = 80_000_000
+"""A candidate's cost, times the searched rows, its terms and its weight vectors."""
+SPARSE_COST = 8
+"""How many times slower an expansion is fitted beside sparse terms."""
+MAX_PRODUCTS = 400
+MAX_BASIS_TERMS = 2_000
+MAX_INTERACTION_CELLS = 100_000_000
+"""Rows times terms, beyond which the final fit of pairs or a kernel would take too long."""
+MAX_DENSE_LEVELS = 1_000
+MAX_DENSE_WORDS = 300
+MAX_FACTORISED = 20_000_000_000
+MAX_STORED_CELLS = 20_000_000
+
+
+def list_candidates(
+    params: AutoParams, data: TrainingData, metric: Metric
+) -> list[tuple[Candidate, float]]:
+    """List the candidates and their costs, simplest first. A requested `expand` or `select`
+    replaces their own."""
+    given = data.preprocess.expand
+    if params.interpretable and given and given.kernel:
+        detail = "A `kernel` is not a sum over features and pairs. Omit it, or `interpretable`."
+        raise Invalid.at(["params", "interpretable"], "invalid_params", detail)
+    entries = [(method, each) for method in CLASSIFIERS.values() for each in method.auto_candidates]
+    return [
+        (
+            Candidate(
+                method,
+                method.Params.model_validate(entry.params or {}),
+                Expand.model_validate(entry.expand) if entry.expand else given,
+                metric,
+                Select(top=entry.top) if entry.top else None,
+            ),
+            entry.cost,
+        )
+        for method, entry in sorted(entries, key=lambda pair: pair[1].complexity)
+        if _applies(entry, data) and (entry.interpretable or not params.interpretable)
+    ]
+
+
+def _applies(entry: AutoCandidate, data: TrainingData) -> bool:
+    types = [feature.type for feature in data.schema.features if feature.used]
+    numbers, select = types.count("numeric") + types.count("date"), data.preprocess.select
+    scalars = numbers + types.count("categorical")
+    wide = (select.top if select else len(data.schema.features)) >= data.whole.n_rows
+    if entry.top:
+        return wide and not select and scalars > entry.top
+    if wide and not entry.suits_wide:
+        return False
+    if not entry.expand:
+        return True
+    interacts = "pairs" in entry.expand or "kernel" in entry.expand
+    return not data.preprocess.expand and (scalars > 1 if interacts else numbers > 0)
+
+
+def count_search_rows(terms: int) -> int:
+    """Return on how many rows to search, so that a candidate's encoded rows can be cached."""
+    return max(MIN_SEARCH_ROWS, MAX_SEARCH_CELLS // max(1, terms))
+
+
+def check_work(candidate: Candidate, cost: float, data: TrainingData) -> None:
+    """Raise if a candidate is valid but too slow to fit or serve for `auto` to try it."""
+    layout, rows, method = candidate.layout(data), data.whole.n_rows, candidate.method
+    searched = min(len(data.stats.subsample), count_search_rows(layout.derived.stop))
+    words = layout.n_terms - layout.first_word
+    levels = sum(each.terms.stop - each.terms.start for each in layout.categories)
+    factorises = not (layout.encoding.sparse or method.keeps_rows)
+    if reason := None if data.preprocess.expand else _explain_large_expansion(layout, rows):
+        pass
+    elif words > MAX_DENSE_WORDS and not layout.encoding.sparse:
+        reason = f"it does not support sparse counts of {words:,} words"
+    elif levels > MAX_DENSE_LEVELS and not layout.encoding.sparse:
+        reason = f"it does not support sparse indicators of {levels:,} levels"
+    elif method.keeps_rows and rows * layout.n_terms > MAX_STORED_CELLS:
+        reason = f"it would search {rows:,} rows for every prediction"
+    elif cost * searched * _count_row_work(layout, data) > MAX_WORK or (
+        factorises and min(searched, layout.n_terms) ** 2 * layout.n_terms > MAX_FACTORISED
+    ):
+        reason = f"{layout.n_terms:,} terms and {len(data.classes):,} classes would take too long"
+    else:
+        return
+    raise Invalid("unsuitable", f"Not tried: {reason}.")
+
+
+def _explain_large_expansion(layout: TermLayout, rows: int) -> str | None:
+    expand, derived = layout.expand, layout.derived.stop - layout.derived.start
+    if expand is None:
+        return None
+    if layout.derived.stop > MAX_BASIS_TERMS if expand.ramps else derived > MAX_PRODUCTS:
+        return f"it would add about {derived:,} terms"
+    if (expand.pairs or expand.kernel) and rows * layout.derived.stop > MAX_INTERACTION_CELLS:
+        return f"fitting about {derived:,} more terms to {rows:,} rows would take too long"
+    return None
+
+
+def _count_row_work(layout: TermLayout, data: TrainingData) -> float:
+    """Return the products that scoring one row takes."""
+    sample, vectors = data.stats.subsample, len(data.classes) if len(data.classes) > 2 else 1
+    words = 0 if sample.batch.words is None else sample.batch.words.nnz / max(1, len(sample))
+    slowdown = SPARSE_COST if layout.expand and layout.n_terms > layout.derived.stop else 1
+    return float(vectors * slowdown * (layout.derived.stop + words))
