@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Path, Query
+from fastapi import Depends, Path, Query, Request
 from pydantic import AfterValidator
 
 from app.api.services import ServicesDep
@@ -13,6 +13,13 @@ from app.storage.pagination import Paging
 API = "/api/v1"
 KSERVE = ("/v1/", "/v2/")
 MAX_VERSION = 2**53
+ROUTING_KEY = b"x-routing-key"
+ROUTING_KEY_PARAMETER = {
+    "name": "X-Routing-Key",
+    "in": "header",
+    "description": "Under a canary, requests with equal keys get the same version.",
+    "schema": {"type": "string"},
+}
 
 
 def _check_alias(alias: str) -> str:
@@ -67,6 +74,20 @@ async def _predictor(services: ServicesDep, name: ModelName, version: Selector =
     return await services.predictors.get(name, version)
 
 
+def routing_key(request: Request) -> bytes | None:
+    """Read as the fast path reads it, so that both choose the same version."""
+    headers: dict[bytes, bytes] = dict(request.scope["headers"])
+    return headers.get(ROUTING_KEY)
+
+
+async def _routed_predictor(
+    request: Request, services: ServicesDep, name: ModelName, version: Selector = None
+) -> Predictor:
+    return await services.predictors.route(name, version, routing_key(request))
+
+
 PageByName = Annotated[Paging, Depends(_paging_by_name)]
 PageNewestFirst = Annotated[Paging, Depends(_paging_by_number)]
 PredictorDep = Annotated[Predictor, Depends(_predictor)]
+RoutedPredictorDep = Annotated[Predictor, Depends(_routed_predictor)]
+"""For routes that predict, where an alias's canary may answer."""

@@ -48,7 +48,9 @@ def with_bodies(document: Json) -> Json:
         for operation in path.values():
             if body := BODIES.get(operation["operationId"]):
                 schema = references[body.shape, "validation"]
-                operation["requestBody"] = request_body(schema, body.examples)
+                operation["requestBody"] = request_body(schema, body.examples) | operation.get(
+                    "requestBody", {}
+                )
     _document_results([one for path in document["paths"].values() for one in path.values()])
     return document
 

@@ -7,11 +7,9 @@ from pydantic import Field
 
 from app.values import Value
 
-MAX_VERSION = 2**53
-
 
 class Canary(Value):
-    version: int = Field(ge=1, le=MAX_VERSION, strict=True)
+    version: int = Field(ge=1, strict=True)
     share: float = Field(ge=0, le=1, strict=True)
     """The share of requests that this version answers, from 0 to 1."""
 

@@ -46,6 +46,15 @@ class ModelState(Value):
             return int(selector) if int(selector) in self.versions else None
         return self.latest if selector == LATEST else self.aliases.get(selector)
 
+    def canary(self, selector: str | None = None) -> Canary | None:
+        """The canary of the alias that the selector names. No selector means `production`."""
+        return self.canaries.get(selector or PRODUCTION)
+
+    def route(self, selector: str | None, routing_key: bytes | None) -> str | None:
+        """The selector that answers one prediction: the canary's version, or else `selector`."""
+        canary = self.canary(selector)
+        return str(canary.version) if canary and canary.takes(self.name, routing_key) else selector
+
     def resolve(self, selector: str | None = None) -> int:
         if (version := self.find(selector)) is not None:
             return version

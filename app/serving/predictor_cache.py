@@ -45,12 +45,28 @@ class PredictorCache:
         return bool(self._loaded)
 
     async def get(self, name: str, selector: str | None) -> Predictor:
-        return self.warm(name, selector) or await to_thread.run_sync(self._load, name, selector)
-
-    def warm(self, name: str, selector: str | None) -> Predictor | None:
-        """Return the predictor if it is already in memory, without any I/O."""
+        """Return the version that the selector names, whether or not it has a canary."""
         state = self._states.get(name)
         version = state.find(selector) if state else None
+        loaded = self._loaded.peek((name, version)) if version else None
+        return loaded or await to_thread.run_sync(self._load, name, selector)
+
+    async def route(self, name: str, selector: str | None, routing_key: bytes | None) -> Predictor:
+        """Return the version that answers one prediction, which may be a canary."""
+        state = self._states.get(name)
+        if state is None or state.find(selector) is None:
+            state = await to_thread.run_sync(self._reload_state, name)
+            state.resolve(selector)
+        try:
+            return await self.get(name, state.route(selector, routing_key))
+        except NotFound:
+            # The version was deleted after it was chosen. The miss has reloaded the state.
+            return await self.route(name, selector, routing_key)
+
+    def warm(self, name: str, selector: str | None) -> Predictor | None:
+        """A shortcut for `route`, if the predictor is in memory and the model has no canary."""
+        state = self._states.get(name)
+        version = state.find(selector) if state and not state.canaries else None
         return self._loaded.peek((name, version)) if version else None
 
     def monitoring(self, name: str) -> Monitoring:

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from app.api.auth.access import Headers
-from app.api.dependencies import API
+from app.api.dependencies import API, ROUTING_KEY
 from app.api.prediction import JSON_LENGTH_HEADER, reply_headers, run_protocol
 from app.api.services import Services
 from app.registry.models import NAME
@@ -41,8 +41,8 @@ class FastRoute(NamedTuple):
         self, services: Services, headers: Headers, scope: Scope, receive: Receive, send: Send
     ) -> None:
         predictors = services.predictors
-        predictor = predictors.warm(self.model, self.selector) or await predictors.get(
-            self.model, self.selector
+        predictor = predictors.warm(self.model, self.selector) or await predictors.route(
+            self.model, self.selector, headers.get(ROUTING_KEY)
         )
         declared = headers.get(JSON_LENGTH_HEADER)
         json_length = None if declared is None else declared.decode("latin-1")

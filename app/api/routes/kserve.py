@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from app.api.dependencies import ModelName, PredictorDep, Selector
+from app.api.dependencies import ModelName, PredictorDep, RoutedPredictorDep, Selector, routing_key
 from app.api.prediction import respond
 from app.api.routes.health import check_readiness
 from app.api.services import ServicesDep
@@ -22,12 +22,17 @@ MAX_LISTED = 10_000
 router = APIRouter(include_in_schema=False)
 
 
-async def _predictor(
-    request: Request, services: ServicesDep, name: ModelName, version: Selector = None
-) -> Predictor:
+async def _selector(request: Request, version: Selector = None) -> str | None:
     if (in_path := request.path_params.get("selector")) and not re.fullmatch(NAME, in_path):
         raise Invalid("invalid_request", "The version must be a number, an alias or `latest`.")
-    return await services.predictors.get(name, in_path or version)
+    return in_path or version
+
+
+PathSelector = Annotated[str | None, Depends(_selector)]
+
+
+async def _predictor(services: ServicesDep, name: ModelName, selector: PathSelector) -> Predictor:
+    return await services.predictors.get(name, selector)
 
 
 VersionedPredictorDep = Annotated[Predictor, Depends(_predictor)]
@@ -40,7 +45,9 @@ def v1_list_models(services: ServicesDep) -> Json:
 
 
 @router.post("/v1/models/{name}:predict")
-async def v1_predict(request: Request, services: ServicesDep, predictor: PredictorDep) -> Response:
+async def v1_predict(
+    request: Request, services: ServicesDep, predictor: RoutedPredictorDep
+) -> Response:
     return await respond(v1.predict, request, services, predictor)
 
 
@@ -80,6 +87,7 @@ async def v2_model_ready(predictor: VersionedPredictorDep) -> Json:
 @router.post("/v2/models/{name}/infer")
 @router.post("/v2/models/{name}/versions/{selector}/infer")
 async def v2_infer(
-    request: Request, services: ServicesDep, predictor: VersionedPredictorDep
+    request: Request, services: ServicesDep, name: ModelName, selector: PathSelector
 ) -> Response:
+    predictor = await services.predictors.route(name, selector, routing_key(request))
     return await respond(v2.infer, request, services, predictor)

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.dependencies import PredictorDep
+from app.api.dependencies import ROUTING_KEY_PARAMETER, PredictorDep, RoutedPredictorDep
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.prediction import respond
@@ -18,9 +18,16 @@ EXAMPLE = {"rows": [{"age": 48, "loan": 142_000}, [31, 40_000]]}
 router = APIRouter(prefix="/models/{name}", tags=["Predict"], responses=problem_responses(NotFound))
 
 
-@router.post("/predict", response_model=PredictResponse, responses=problem_responses(TooLarge))
+@router.post(
+    "/predict",
+    response_model=PredictResponse,
+    responses=problem_responses(TooLarge),
+    openapi_extra={"parameters": [ROUTING_KEY_PARAMETER]},
+)
 @accepts(PredictRequest, demo=EXAMPLE)
-async def predict(request: Request, services: ServicesDep, predictor: PredictorDep) -> Response:
+async def predict(
+    request: Request, services: ServicesDep, predictor: RoutedPredictorDep
+) -> Response:
     """Classify rows, sent as arrays or objects. `/models/{name}/docs` has a model's features."""
     return await respond(native.predict, request, services, predictor)
 

@@ -3,7 +3,7 @@
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
-from app.api.dependencies import ModelName, Selector
+from app.api.dependencies import ROUTING_KEY_PARAMETER, ModelName, Selector, routing_key
 from app.api.http.forms import UploadForm, form_openapi, read_upload_form
 from app.api.http.problems import problem_responses
 from app.api.services import ServicesDep
@@ -36,7 +36,8 @@ router = APIRouter(tags=["Predict"])
     responses={200: TABLE, **JOB_RESPONSES, **problem_responses(NotFound)},
     openapi_extra=form_openapi(
         FileScoring, "dataset", "keep", "keep_types", "format", "threshold", required=[]
-    ),
+    )
+    | {"parameters": [ROUTING_KEY_PARAMETER]},
 )
 async def predict_file(
     name: ModelName,
@@ -46,12 +47,14 @@ async def predict_file(
     version: Selector = None,
 ) -> Response:
     """Score an uploaded `file` or a stored `dataset` of any length, in input order."""
-    stored = await to_thread.run_sync(services.registry.versions.locate, name, version)
+    state = await to_thread.run_sync(services.registry.models.state, name)
+    # A whole file is too much to send to a canary by chance, so only a key can send it there.
+    number = state.resolve(state.route(version, key) if (key := routing_key(request)) else version)
     async with read_upload_form(request, services, FileScoring) as form:
         _check_source(form)
         spec = ScoreJob(
             model=name,
-            version=stored.version,
+            version=number,
             selector=version,
             dataset=form.fields.dataset,
             form=form.fields,
