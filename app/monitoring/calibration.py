@@ -38,6 +38,8 @@ class HeldOutCalibration:
         steps = np.mean(group_shares(positives, rows), axis=0)
         size = int(np.clip(np.sqrt(rows[0].sum()) / 2, 3, MAX_GROUPS))
         groups = ((np.cumsum(steps, axis=1) - steps / 2) * size).astype(np.int64).clip(0, size - 1)
+        # An empty bin joins the nearest filled one, so that no score falls in an empty group.
+        groups = np.take_along_axis(groups, np.array([_nearest_filled(r) for r in rows]), axis=1)
         rows, sums, positives = _add_by_group(np.array([rows, sums, positives]), groups, size)
         return cls(rows, sums, positives, groups)
 
@@ -52,8 +54,8 @@ class HeldOutCalibration:
             return None
         other: Floats = np.mean(list(tables.values()), axis=0)
         if len(metrics.per_class) == 2:
-            rows, sums, positives = next(iter(tables.values()))[:, ::-1]
-            other = np.array([rows, rows - sums, rows - positives])
+            rows, sums, positives = next(iter(tables.values()))
+            other = _add_by_tenth(rows, rows - sums, rows - positives)
         by_class = [tables.get(each.label, other) for each in metrics.per_class]
         rows, sums, positives = np.stack(by_class, axis=1)
         return cls(rows, sums, positives, None)
@@ -68,8 +70,10 @@ class HeldOutCalibration:
         """The histogram's rows and sums by group, with the shape (2, classes, groups)."""
         groups, size = self.groups, self.rows.shape[1]
         if groups is None:
-            means = scores.sums / scores.rows.clip(1)
-            groups = (means * BINS + 1e-9).astype(np.int64).clip(0, BINS - 1)
+            # Rounding put a vote such as 1/5 on either side of its edge, so take the fuller side.
+            below, above = (_tenths(scores.rows, scores.sums, by) for by in (-1e-3, 1e-3))
+            classes = np.arange(len(self.rows))[:, None]
+            groups = np.where(self.rows[classes, below] > self.rows[classes, above], below, above)
         return _add_by_group(scores.rows, groups, size), _add_by_group(scores.sums, groups, size)
 
     def correct(self, rows: Floats, sums: Floats) -> Floats:
@@ -94,6 +98,11 @@ def group_shares(positives: Floats, rows: Floats) -> tuple[Floats, Floats]:
     return ups, downs
 
 
+def _nearest_filled(rows: Floats) -> Ints:
+    filled = np.flatnonzero(rows)
+    return filled[np.searchsorted((filled[:-1] + filled[1:]) / 2, np.arange(len(rows)))]
+
+
 def _add_by_group(values: Floats, groups: Ints, size: int) -> Floats:
     """Add up the last axis into `size` groups."""
     lines = np.arange(values[..., 0].size).reshape(*values.shape[:-1], 1)
@@ -101,8 +110,16 @@ def _add_by_group(values: Floats, groups: Ints, size: int) -> Floats:
     return totals.astype(float).reshape(*values.shape[:-1], size)
 
 
+def _tenths(rows: Floats, sums: Floats, offset: float = 1e-9) -> Ints:
+    """The tenth that holds each mean probability."""
+    return np.asarray((sums / rows.clip(1) + offset) * BINS, np.int64).clip(0, BINS - 1)
+
+
+def _add_by_tenth(rows: Floats, sums: Floats, positives: Floats) -> Floats:
+    return _add_by_group(np.array([rows, sums, positives]), _tenths(rows, sums), BINS)
+
+
 def _tabulate(curve: CalibrationCurve) -> Floats:
     """A curve's rows, sums and positives in each tenth, the empty ones included."""
-    rows, predicted = np.array(curve.rows), np.array(curve.predicted)
-    tenths = (predicted * BINS + 1e-9).astype(np.int64).clip(0, BINS - 1)
-    return _add_by_group(np.array([rows, rows * predicted, rows * curve.observed]), tenths, BINS)
+    rows = np.array(curve.rows, float)
+    return _add_by_tenth(rows, rows * curve.predicted, rows * curve.observed)

@@ -23,7 +23,7 @@ def score_drift(
     also needs a change beyond chance in a class's share, or in its mean probability.
     """
     given, held_out = scores.rows[1].sum(axis=1), held_out_classes(validation)
-    totals = [(given, held_out)]
+    totals = [(given, held_out)] if validation.weight is None else []
     new, old = given[None], held_out[None]
     if calibration is not None:
         new, old = calibration.group(scores)[0].sum(axis=0), calibration.rows
@@ -37,8 +37,7 @@ def score_drift(
 
 def held_out_classes(validation: Metrics) -> Floats:
     """How many of the held-out rows were given each class."""
-    confusion = np.array(validation.confusion, float)
-    return np.asarray(confusion.sum(axis=0) * validation.rows / confusion.sum())
+    return np.asarray(np.sum(validation.confusion, axis=0), float)
 
 
 def _p_value(new: Floats, old: Floats) -> float:

@@ -12,6 +12,7 @@ from app.monitoring.distributions import distribution
 from app.monitoring.estimation import PerformanceEstimator
 from app.monitoring.predicted import held_out_classes, score_drift
 from app.monitoring.schemas import ClassShare, Distribution, Estimated, Predicted, Summary
+from app.pipeline.model import Pipeline
 from app.pipeline.score_histogram import ScoreHistogram, score_bin_count
 from app.registry.artifact import Artifact
 
@@ -24,10 +25,11 @@ class Summarizer:
 
     def __init__(self, artifact: Artifact) -> None:
         self._pipeline = pipeline = artifact.pipeline
-        self._validation = validation = artifact.report.metrics
+        reported = artifact.report.metrics
+        self._validation = validation = reported and _unweighted(reported, pipeline)
         self._test = DriftTest(pipeline.schema, pipeline.reference)
         self._positions = {name: at for at, name in enumerate(pipeline.schema.names)}
-        importances = (validation.importance if validation else None) or []
+        importances = (reported.importance if reported else None) or []
         relied_on = [each.feature for each in importances if (each.importance or 0) > 0]
         self._ranks = {name: rank for rank, name in enumerate(relied_on, 1)}
         self._rank_array = np.array([self._ranks.get(name, np.inf) for name in self._positions])
@@ -41,6 +43,7 @@ class Summarizer:
         self._estimator = PerformanceEstimator.of(
             self._calibration or HeldOutCalibration.unknown(n_classes, score_bin_count(n_classes)),
             validation if self._calibration else None,
+            _votes(pipeline),
         )
 
     def summarize(
@@ -106,6 +109,7 @@ class Summarizer:
         if validation is not None:
             support = np.array([each.support for each in validation.per_class])
             training = (support / support.sum()).tolist()
+        if validation is not None and validation.weight is None:
             held_out = (held_out_classes(validation) / validation.rows).tolist()
         shares = scores.predicted / scores.predicted.sum()
         return Predicted(
@@ -122,3 +126,28 @@ class Summarizer:
         if not self._pipeline.probabilistic:
             return None
         return self._estimator.estimate(scores, unfamiliar)
+
+
+def _votes(pipeline: Pipeline) -> int | None:
+    if pipeline.algorithm != "knn" or pipeline.calibrator is not None:
+        return None
+    return int(pipeline.classifier.params.model_dump()["k"])
+
+
+def _unweighted(validation: Metrics, pipeline: Pipeline) -> Metrics | None:
+    """Served rows have no weights, so they cannot be compared with weighted metrics. The histogram
+    of held-out scores gives each class's rows and ROC AUC without them, but not the accuracy."""
+    if validation.weight is None:
+        return validation
+    if (reference := pipeline.score_reference) is None:
+        return None
+    per_class = [
+        each.model_copy(update={"support": int(support), "roc_auc": area})
+        for each, support, area in zip(
+            validation.per_class, reference.positives.sum(axis=1), reference.areas(), strict=True
+        )
+    ]
+    areas = [each.roc_auc for each in per_class if each.roc_auc is not None]
+    rows, area = int(reference.rows[0].sum()), float(np.mean(areas)) if areas else None
+    changes = {"rows": rows, "per_class": per_class, "roc_auc": area, "accuracy": None}
+    return validation.model_copy(update=changes)

@@ -30,6 +30,13 @@ class ScoreReference:
         np.add.at(positives, (y, score_bins(held_out)[np.arange(len(y)), y]), 1)
         return cls(histogram.rows.sum(axis=0), histogram.sums.sum(axis=0), positives)
 
+    def areas(self) -> list[float | None]:
+        """Each class's ROC AUC, with the rows of one bin tied."""
+        negatives = self.rows - self.positives
+        ordered = (self.positives * (np.cumsum(negatives, axis=1) - negatives / 2)).sum(axis=1)
+        pairs = self.positives.sum(axis=1) * negatives.sum(axis=1)
+        return [float(a / b) if b else None for a, b in zip(ordered, pairs, strict=True)]
+
     def check(self) -> None:
         parts = np.array([self.sums, self.positives])
         if not (self.rows.sum(axis=1).all() and ((parts >= 0) & (parts <= self.rows * 1.01)).all()):

@@ -11,11 +11,20 @@ from app.settings import Settings
 from app.tasks.backend import Backend
 from app.tasks.compare import compare_versions
 from app.tasks.context import TaskContext
+from app.tasks.drift import measure_drift
 from app.tasks.evaluate import evaluate_version
 from app.tasks.import_version import import_version
 from app.tasks.ingest import ingest_dataset
 from app.tasks.score import score_table
-from app.tasks.specs import CompareJob, EvaluateJob, ImportJob, IngestJob, ScoreJob, TrainJob
+from app.tasks.specs import (
+    CompareJob,
+    DriftJob,
+    EvaluateJob,
+    ImportJob,
+    IngestJob,
+    ScoreJob,
+    TrainJob,
+)
 from app.tasks.train import train_version
 
 TASKS: dict[type[JobSpec], Callable[[Any, TaskContext], Commit]] = {
@@ -24,6 +33,7 @@ TASKS: dict[type[JobSpec], Callable[[Any, TaskContext], Commit]] = {
     IngestJob: ingest_dataset,
     ScoreJob: score_table,
     EvaluateJob: evaluate_version,
+    DriftJob: measure_drift,
     CompareJob: compare_versions,
 }
 

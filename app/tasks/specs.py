@@ -113,6 +113,12 @@ class EvaluateJob(JobSpec):
         return self.model_dump_json(exclude={"version"})
 
 
+class DriftJob(EvaluateJob):
+    """Summarise for a version the rows that the job's input names."""
+
+    kind = "drift"
+
+
 class CompareJob(JobSpec):
     """Compare the versions that the job's input names."""
 

@@ -24,7 +24,7 @@ _ROUTES = {
     Role.TRAIN: [
         *("train", "train_file", "evaluate", "compare", "import_version", "export_version"),
         *("upload_dataset", "list_datasets", "get_dataset", "set_alias", "roll_back_alias"),
-        *("get_monitoring", "get_monitor"),
+        *("get_monitoring", "get_monitor", "measure_drift", "show_monitor"),
         *("show_datasets", "show_dataset"),
     ],
     Role.ADMIN: [

@@ -11,7 +11,8 @@ from app.api.services import ServicesDep
 from app.api.submission import JOB_RESPONSES, SubmitterDep
 from app.errors import NotFound
 from app.evaluation.schemas import Comparison, ComparisonRequest, Evaluation, EvaluationRequest
-from app.tasks.specs import CompareJob, EvaluateJob
+from app.monitoring.schemas import DriftReport, DriftRequest
+from app.tasks.specs import CompareJob, DriftJob, EvaluateJob
 from app.training.request import EXAMPLES
 
 RESPONSES = JOB_RESPONSES | problem_responses(NotFound)
@@ -34,6 +35,24 @@ async def evaluate(
     async with spool(request, services, "max_inline_bytes") as body:
         datasets = await to_thread.run_sync(find_dataset_ids, body, EvaluationRequest)
         spec = EvaluateJob(model=name, version=stored.version, selector=version)
+        job = await submitter.submit(spec.reading(datasets), body)
+    return await submitter.respond(job)
+
+
+@router.post("/models/{name}/drift", response_model=DriftReport, responses=RESPONSES)
+@accepts(DriftRequest, applicants={"data": APPLICANTS})
+async def measure_drift(
+    name: ModelName,
+    request: Request,
+    services: ServicesDep,
+    submitter: SubmitterDep,
+    version: Selector = None,
+) -> Response:
+    """Drift, expected performance and alerts for rows without labels, as the monitor gives them."""
+    stored = await to_thread.run_sync(services.registry.versions.locate, name, version)
+    async with spool(request, services, "max_inline_bytes") as body:
+        datasets = await to_thread.run_sync(find_dataset_ids, body, DriftRequest)
+        spec = DriftJob(model=name, version=stored.version, selector=version)
         job = await submitter.submit(spec.reading(datasets), body)
     return await submitter.respond(job)
 

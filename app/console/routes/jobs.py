@@ -12,7 +12,8 @@ from app.api.submission import JobView
 from app.console.pages import CONSOLE, page
 from app.evaluation.schemas import Comparison, Evaluation
 from app.jobs.job import JsonResult
-from app.tasks.specs import CompareJob
+from app.monitoring.schemas import DriftReport
+from app.tasks.specs import CompareJob, DriftJob, EvaluateJob
 
 router = APIRouter(prefix=f"{CONSOLE}/jobs")
 
@@ -36,7 +37,17 @@ def show_job(job: JobDep, request: Request, services: ServicesDep) -> Response:
         comparison = Comparison.model_validate_json(result.text)
         state = services.registry.models.state(comparison.model)
         return page(request, "comparison", comparison=comparison, model=state.describe())
-    return _evaluation(request, Evaluation.model_validate_json(result.text))
+    if job.kind == DriftJob.kind:
+        return _drift(request, DriftReport.model_validate_json(result.text))
+    if job.kind == EvaluateJob.kind:
+        return _evaluation(request, Evaluation.model_validate_json(result.text))
+    return page(request, "job", job=JobView.of(job), file=None)
+
+
+def _drift(request: Request, report: DriftReport) -> Response:
+    from app.console.charts.distributions import distribution_charts
+
+    return page(request, "drift", report=report, distributions=distribution_charts(report))
 
 
 def _evaluation(request: Request, evaluation: Evaluation) -> Response:

@@ -1,0 +1,59 @@
+"""A version's Monitor tab."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal, NamedTuple
+
+from fastapi import APIRouter, Request, Response
+
+from app.api.dependencies import ModelName, Selector
+from app.api.services import ServicesDep
+from app.console.pages import CONSOLE, page
+from app.monitoring.periods import PeriodLength
+
+router = APIRouter(prefix=f"{CONSOLE}/models/{{name}}")
+
+
+class _Span(NamedTuple):
+    words: str
+    back: timedelta
+    """How long before now its first period is under way."""
+    by: PeriodLength
+
+
+SPANS = {
+    "day": _Span("24 hours", timedelta(hours=23), "hour"),
+    "week": _Span("7 days", timedelta(days=6), "day"),
+    "month": _Span("30 days", timedelta(days=29), "day"),
+    "quarter": _Span("13 weeks", timedelta(weeks=12), "week"),
+}
+
+
+@router.get("/monitor")
+def show_monitor(
+    name: ModelName,
+    request: Request,
+    services: ServicesDep,
+    version: Selector = None,
+    span: Literal["day", "week", "month", "quarter"] = "week",
+) -> Response:
+    from app.console.charts.distributions import distribution_charts
+    from app.console.charts.monitor import period_charts
+
+    shown, state = (
+        services.registry.versions.get(name, version),
+        services.registry.models.state(name),
+    )
+    since = datetime.now(UTC) - SPANS[span].back
+    report = services.monitor.report(name, str(shown.version), since, None, SPANS[span].by)
+    return page(
+        request,
+        "monitor",
+        version=shown,
+        model=state.describe(),
+        monitoring=state.monitoring,
+        spans=SPANS,
+        span=span,
+        report=report,
+        charts=period_charts(report, shown.metrics),
+        distributions=distribution_charts(report),
+    )
