@@ -48,9 +48,10 @@ def with_bodies(document: Json) -> Json:
         for operation in path.values():
             if body := BODIES.get(operation["operationId"]):
                 schema = references[body.shape, "validation"]
-                operation["requestBody"] = request_body(schema, body.examples) | operation.get(
-                    "requestBody", {}
-                )
+                documented = request_body(schema, body.examples)
+                extra = operation.get("requestBody", {})
+                content = documented["content"] | extra.get("content", {})
+                operation["requestBody"] = documented | extra | {"content": content}
     _document_results([one for path in document["paths"].values() for one in path.values()])
     return document
 

@@ -11,8 +11,9 @@ from app.api.metrics import ServiceMetrics
 from app.jobs.periodic import Periodic
 from app.monitoring.alert_checks import checking_alerts
 from app.monitoring.count_writer import CountWriter
+from app.monitoring.log.writer import LogWriter
 from app.monitoring.monitor import Monitor
-from app.monitoring.traffic import TrafficBuffer
+from app.monitoring.traffic import Consumer, TrafficBuffer
 from app.serving.memory import share_one_heap
 from app.serving.predictor_cache import REFRESH_SECONDS, PredictorCache
 from app.serving.scheduling import PredictionPool
@@ -32,6 +33,7 @@ class Services:
         self.blobs = backend.blobs
         self.registry = backend.registry
         self.queue = backend.queue
+        self.log = backend.log
         self.predictors = PredictorCache(backend.registry, settings)
         self.metrics = metrics
         self.prediction_pool = PredictionPool(settings, metrics.queued_predictions.set)
@@ -47,7 +49,12 @@ class Services:
         stack.enter_context(checking_alerts(backend.database, self.monitor, settings))
         buffer_bytes = settings.monitoring_buffer_bytes
         self.counter = CountWriter(backend.database, buffer_bytes)
-        self.traffic = TrafficBuffer([self.counter], buffer_bytes, self.counter.drop_request)
+        self.log_writer = LogWriter(
+            self.log, buffer_bytes, self.predictors.monitoring, self.counter
+        )
+        stack.enter_context(self.log_writer.running())
+        consumers: list[Consumer] = [self.counter, self.log_writer]
+        self.traffic = TrafficBuffer(consumers, buffer_bytes, self.counter.drop_request)
         stack.enter_context(self.traffic.running())
 
 

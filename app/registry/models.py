@@ -4,7 +4,7 @@ from sqlalchemy import Connection, delete, exists, select, update
 
 from app.errors import NotFound
 from app.registry.canary import Canary
-from app.registry.monitoring import Monitoring
+from app.registry.monitoring import Monitoring, delete_log
 from app.storage.blobs import Blobs
 from app.storage.database import Database
 from app.storage.pagination import Page, Paging
@@ -156,6 +156,7 @@ class Models:
         with self._database.write() as connection:
             begin_change(connection, name).resolve()
             store_monitoring(connection, name, None)
+            delete_log(connection, self._blobs, name)
             for table in (aliases, alias_moves):
                 connection.execute(delete(table).where(table.c.model == name))
             removal = delete(versions).where(versions.c.model == name)

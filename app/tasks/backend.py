@@ -2,6 +2,7 @@
 
 from app.jobs.leases import Leases
 from app.jobs.queue import Queue
+from app.monitoring.log.store import LogStore
 from app.registry.registry import Registry
 from app.settings import Settings
 from app.storage.blobs import Blobs
@@ -21,6 +22,7 @@ class Backend:
             self.database, self.blobs, settings.max_queued_jobs, settings.max_key_bytes
         )
         self.leases = Leases(self.database, self.blobs, settings.job_lease_seconds)
+        self.log = LogStore(self.database, self.blobs, settings)
         migrate(self.database)
 
     def close(self) -> None:

@@ -33,7 +33,9 @@ def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
     judgement = Judgement(None, None, "A verdict needs `data` with labels.")
     if request.data is not None:
         schemas = [pipeline.schema for pipeline in pipelines]
-        table = scoring_table(request.data, request.target, schemas, context.backend, spec.model)
+        table = scoring_table(
+            request.data, request.target, schemas, context.backend, spec.model, request.label_map
+        )
         target = find_target(table, request.target, schemas)
         passes = 1 if target is None else 3 + PASSES
         try:

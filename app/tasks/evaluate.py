@@ -28,7 +28,15 @@ def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
     _, artifact = load_version(spec.model, spec.version, context)
     pipeline, schemas = artifact.pipeline, [artifact.pipeline.schema]
     rule = pipeline.rule_with(request.threshold)
-    table = scoring_table(request.data, request.target, schemas, context.backend)
+    table = scoring_table(
+        request.data,
+        request.target,
+        schemas,
+        context.backend,
+        spec.model,
+        request.label_map,
+        labelled=True,
+    )
     if (target := find_target(table, request.target, schemas)) is None:
         detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
         raise Invalid.at(["target"], "invalid_labels", detail)

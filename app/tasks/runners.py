@@ -30,4 +30,6 @@ def runner_for(table: Table, settings: Settings) -> Iterator[Runner]:
 def _is_worth_spreading(table: Table, settings: Settings) -> bool:
     """Inline rows are in this process already, and one partition cannot be shared out."""
     large = 8 * table.rows * len(table.columns) >= settings.dask_min_bytes
-    return large and table.from_file and len(table.partitions) > 1
+    return (
+        large and (table.from_file or table.sources.log is not None) and len(table.partitions) > 1
+    )

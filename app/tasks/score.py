@@ -4,7 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ from app.tables.files.scan import FileScan, ScannedRows, dataset_rows
 from app.tables.request_data import StoredData
 from app.tasks.context import TaskContext
 from app.tasks.runners import runner_for
+from app.tasks.score_log import RowEncoder, ScoreLog
 from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
 from app.tasks.tables import scoring_table
 from app.values import as_text, listed, quoted
@@ -52,6 +53,7 @@ class ScoredChunk(NamedTuple):
     """The unseen categories that are near a known level."""
     counts: Counts
     """Of the rows that were predicted, for the monitor."""
+    logged: pa.RecordBatch | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class ChunkPredictor:
     pipeline: Pipeline
     rule: DecisionRule
     features: FeatureColumns
+    encoder: RowEncoder | None = None
+    """None unless the log is on."""
 
     @property
     def max_rows(self) -> int:
@@ -106,13 +110,17 @@ class ChunkPredictor:
             pa.array(warnings, pa.string(), mask=failed | (warnings == "")),
             pa.array(errors, pa.string()),
         ]
-        names = [*rows.kept.column_names, *self.result_columns]
+        kept, logged = rows.kept, None
+        if self.encoder is not None:
+            kept, logged = self.encoder(rows, self.features, batch, predictions, ~failed)
+        names = [*kept.column_names, *self.result_columns]
         if failed.any():
             batch, predictions = batch[~failed], predictions[~failed]
         return ScoredChunk(
-            pa.table([*rows.kept.columns, *added], names),
+            pa.table([*kept.columns, *added], names),
             _hints(input_warnings),
             Counts.of(self.pipeline, batch, predictions),
+            logged,
         )
 
     def _warn(self, batch: Batch, input_warnings: Sequence[InputWarning], errors: Texts) -> Texts:
@@ -208,14 +216,26 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
     pipeline, counts = backend.registry.artifacts.load(stored).pipeline, ResultCounts()
     pipeline.rule_with(form.threshold)  # Refused before the table is read.
     score = _score_upload if spec.dataset is None else _score_dataset
+    log = ScoreLog(
+        backend.log, spec, pipeline, backend.registry.models.state(spec.model).monitoring
+    )
+
+    def add_chunk(scored: ScoredChunk) -> pa.Table:
+        log.add(scored.logged)
+        return counts.add(scored)
+
     with backend.blobs.scratch() as file:
-        write_results(map(counts.add, score(pipeline, form, counts, context)), file, form.format)
+        write_results(
+            map(add_chunk, score(pipeline, spec, counts, log, context)), file, form.format
+        )
+        log.store_held()
         context.progress(1, "saving")
         blob = backend.blobs.put(file)
     filename = f"{spec.model}-{spec.version}-predictions.{form.format}"
     media_type, summary = MEDIA_TYPES[form.format], counts.summary()
 
     def commit(connection: Connection) -> FileResult:
+        log.commit(connection)
         if counts.totals.rows and read_state(connection, spec.model).monitoring.counts:
             add_totals(connection, {Slot.at(spec.model, spec.version, time.time()): counts.totals})
         return FileResult(blob=blob, media_type=media_type, filename=filename, summary=summary)
@@ -223,31 +243,49 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
     return commit
 
 
+def _prepare(
+    pipeline: Pipeline,
+    form: FileScoring,
+    features: FeatureColumns,
+    names: Sequence[str],
+    log: ScoreLog,
+) -> tuple[ChunkPredictor, list[str]]:
+    """The predictor, and the columns that it needs besides the features."""
+    predictor = ChunkPredictor(pipeline, pipeline.rule_with(form.threshold), features)
+    keep = predictor.columns_to_keep(form.keep, names)
+    if (encoder := log.encoder(keep, names)) is None:
+        return predictor, keep
+    return replace(predictor, encoder=encoder), encoder.needs
+
+
 def _score_upload(
-    pipeline: Pipeline, form: FileScoring, counts: ResultCounts, context: TaskContext
+    pipeline: Pipeline, spec: ScoreJob, counts: ResultCounts, log: ScoreLog, context: TaskContext
 ) -> Iterator[ScoredChunk]:
+    form = spec.form
     check_options(pipeline.schema, form.interpretations(), "with the file")
     with context.open_input() as file:
         vectors = {f.name: f.type for f in pipeline.schema.features if f.length}
         options = form.model_copy(update={"types": form.types | vectors})
         source = open_source(file, options, context.backend.settings)
         scan = FileScan(source, form, pipeline.schema, context.stage("scoring", 0, 1))
-        predictor = ChunkPredictor(pipeline, pipeline.rule_with(form.threshold), scan.features)
-        for rows in scan.rows(predictor.columns_to_keep(form.keep, source.names), form.types_kept):
+        predictor, keep = _prepare(pipeline, form, scan.features, source.names, log)
+        for rows in scan.rows(keep, form.types_kept):
             yield from map(predictor, rows.cut(predictor.max_rows))
         counts.notices += scan.warnings
 
 
 def _score_dataset(
-    pipeline: Pipeline, form: FileScoring, counts: ResultCounts, context: TaskContext
+    pipeline: Pipeline, spec: ScoreJob, counts: ResultCounts, log: ScoreLog, context: TaskContext
 ) -> Iterator[ScoredChunk]:
+    form = spec.form
     assert form.dataset is not None
     progress, schema = context.stage("scoring", 0, 1), pipeline.schema
-    table = scoring_table(StoredData(dataset=form.dataset), None, [schema], context.backend)
+    table = scoring_table(
+        StoredData(dataset=form.dataset), None, [schema], context.backend, spec.model
+    )
     features = FeatureColumns.match(schema, table.columns)
     counts.notices += features.warnings
-    predictor = ChunkPredictor(pipeline, pipeline.rule_with(form.threshold), features)
-    keep = predictor.columns_to_keep(form.keep, [column.name for column in table.columns])
+    predictor, keep = _prepare(pipeline, form, features, [c.name for c in table.columns], log)
     loaders = dataset_rows(table, features, keep, form.types_kept, predictor.max_rows)
     with runner_for(table, context.backend.settings) as runner:
         for done, result in enumerate(Partitions(loaders, runner).map(predictor), 1):

@@ -8,6 +8,9 @@ from typing import IO
 
 import pyarrow as pa
 
+from app.errors import Invalid
+from app.monitoring.log.table import LoggedRows
+from app.notices import Notice
 from app.pipeline.schema import Schema
 from app.registry.datasets import StoredDataset
 from app.storage.blobs import Blob
@@ -19,19 +22,19 @@ from app.tables.files.options import ReadOptions
 from app.tables.files.partition_files import stored_table
 from app.tables.files.profile import Profile
 from app.tables.files.source import OnFraction
-from app.tables.inline import inline_table
-from app.tables.request_data import Data, InlineData, dataset_ids
+from app.tables.inline import LABELS, inline_table
+from app.tables.request_data import CombinedData, Data, InlineData, dataset_ids
 from app.tables.table import DatasetSource, Sources, Table
 from app.tasks.backend import Backend
 from app.training.request import TrainingSpec
-from app.values import quoted
+from app.values import Label, quoted
 
 
 def training_table(
     data: Data,
     spec: TrainingSpec,
     backend: Backend,
-    model: str | None = None,
+    model: str,
     pending: Mapping[str, StoredDataset] = {},
 ) -> Table:
     """The spec's `target` and `types` type inline rows; a dataset was typed on upload.
@@ -41,7 +44,8 @@ def training_table(
     if isinstance(data, InlineData):
         return inline_table(data, spec.target, spec.types, backend.settings)
     tables = _open_datasets(data, backend, keep_markers=False, pending=pending)
-    return concatenate(tables, for_training=True)
+    log = _open_log(data, model, backend, labelled=True)
+    return _combine(tables, log, spec.target or LABELS, spec.label_map, for_training=True)
 
 
 def scoring_table(
@@ -49,7 +53,9 @@ def scoring_table(
     target: str | None,
     schemas: Sequence[Schema],
     backend: Backend,
-    model: str | None = None,
+    model: str,
+    label_map: Mapping[str, Label] = {},
+    *,
     labelled: bool = False,
 ) -> Table:
     """New rows for versions of `model`. With `labelled`, logged rows must have an outcome."""
@@ -65,7 +71,36 @@ def scoring_table(
         }
         for column in table.columns:
             check_markers_kept(column, levels.get(column.name.casefold()) or [])
-    return concatenate(tables, for_training=False)
+    log = _open_log(data, model, backend, labelled)
+    target = target or schemas[0].target or LABELS
+    columns = {column.name.casefold() for table in tables.values() for column in table.columns}
+    has_labels = target.casefold() in columns or (log is not None and log.has_labels)
+    return _combine(tables, log, target if has_labels else None, label_map, for_training=False)
+
+
+def _open_log(data: Data, model: str, backend: Backend, labelled: bool) -> LoggedRows | None:
+    if not isinstance(data, CombinedData) or data.log is None:
+        return None
+    return LoggedRows(backend.log, backend.registry.models.state(model), data.log, labelled)
+
+
+def _combine(
+    datasets: Mapping[str, Table],
+    log: LoggedRows | None,
+    target: str | None,
+    label_map: Mapping[str, Label],
+    for_training: bool,
+) -> Table:
+    """The datasets, and then the logged rows with their outcomes as `target`."""
+    if log is None:
+        return concatenate(datasets, for_training=for_training)
+    warnings = [] if log.source.rows else [Notice(code="empty_log", message=log.why_empty)]
+    if warnings and not datasets:
+        raise Invalid.at(["data", "log"], "empty_log", log.why_empty)
+    tables = {**datasets, **log.tables(target, label_map, for_training)}
+    table = concatenate(tables, for_training=for_training)
+    sources = Sources(datasets=table.sources.datasets, log=log.source)
+    return replace(table, sources=sources, warnings=[*table.warnings, *warnings])
 
 
 def _open_datasets(

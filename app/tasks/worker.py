@@ -10,6 +10,7 @@ from app.jobs.queue import delete_old_jobs
 from app.jobs.supervisor import Supervisor
 from app.monitoring.count_store import sweep_counts
 from app.monitoring.count_writer import delete_old_writers
+from app.monitoring.log.upkeep import compactor
 from app.tasks.backend import Backend
 from app.threads import limit_threads
 
@@ -23,6 +24,7 @@ def run_workers(backend: Backend) -> Iterator[Callable[[], None]]:
     with ExitStack() as stack:
         stack.enter_context(limit_threads(thread_count(settings)))
         stack.enter_context(Periodic("sweeper", SWEEP_SECONDS, lambda: _sweep(backend)))
+        stack.enter_context(compactor(backend.log))
         supervisors = [
             stack.enter_context(Supervisor(backend.leases, settings, module="app.tasks"))
             for _ in range(settings.job_slots)

@@ -40,7 +40,7 @@ def table(backend):
     profile, parts = convert(ROWS, backend)
     with backend.database.write() as connection:
         dataset = backend.registry.datasets.add(connection, "file", profile, parts)
-    return training_table(StoredData(dataset=dataset.id), TrainingSpec(target="kind"), backend)
+    return training_table(StoredData(dataset=dataset.id), TrainingSpec(target="kind"), backend, "m")
 
 
 def test_a_datasets_loaders_pickle_and_carry_no_rows(table):
