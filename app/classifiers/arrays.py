@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
+Bytes: TypeAlias = NDArray[np.uint8]
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Matrix: TypeAlias = Any
 """Rows by terms, in float64: an ndarray, or a SciPy CSR array where there are words."""
@@ -25,7 +26,7 @@ Matrix: TypeAlias = Any
 T = TypeVar("T")
 Array = TypeVar("Array", bound=NDArray[Any])
 
-_DTYPES: dict[Any, type] = {Floats: np.float64, Ints: np.int64, Flags: np.bool_}
+_DTYPES: dict[Any, type] = {Floats: np.float64, Ints: np.int64, Flags: np.bool_, Bytes: np.uint8}
 
 
 def dense(x: Matrix) -> Floats:

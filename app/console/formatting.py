@@ -13,6 +13,7 @@ METRICS = {
     "balanced_accuracy": "Balanced accuracy",
     "macro_f1": "Macro F1",
     "roc_auc": "ROC AUC",
+    "average_precision": "Average precision",
     "log_loss": "Log loss",
 }
 _METHODS = {

@@ -1,18 +1,22 @@
 """A stored model on new labelled rows: its metrics, and how far the rows have drifted."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Ints, row_slices
+from app.classifiers.arrays import Flags, Ints, row_slices, take_optional
+from app.classifiers.sample import hash_uniform
 from app.errors import Invalid
 from app.evaluation.drift import DriftTest
 from app.evaluation.metrics import compute_metrics
-from app.evaluation.schemas import Drift, Method, Metrics
+from app.evaluation.schemas import Drift, Method, Metrics, SegmentResult
+from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
+from app.evaluation.segments import Segmentation, SegmentStats
 from app.evaluation.statistics import PredictionStats
 from app.notices import Notice
 from app.pipeline.batch import Batch
@@ -38,6 +42,8 @@ _WARNING_TEXTS = {
 @dataclass(frozen=True)
 class _Measurements:
     stats: PredictionStats
+    segments: SegmentStats
+    sample: ScoredRows
     bins: Ints
     warnings: Counter[tuple[str, str]]
     """Rows, by code and feature."""
@@ -47,11 +53,20 @@ class _Measurements:
     def __add__(self, other: "_Measurements") -> "_Measurements":
         return _Measurements(
             self.stats + other.stats,
+            self.segments + other.segments,
+            self.sample + other.sample,
             self.bins + other.bins,
             self.warnings + other.warnings,
             other.hints | self.hints,
             self.zero_weights + other.zero_weights,
         )
+
+
+class Measured(NamedTuple):
+    metrics: Metrics
+    drift: list[Drift]
+    warnings: list[Notice]
+    segments: list[SegmentResult] | None
 
 
 def evaluate(
@@ -60,12 +75,15 @@ def evaluate(
     reader: TableReader,
     target: Column,
     label_map: Mapping[str, Label],
-) -> tuple[Metrics, list[Drift], list[Notice]]:
+    segments: Sequence[str] = (),
+) -> Measured:
+    segmentation = Segmentation.read(reader, segments, ["segments"])
     features = FeatureColumns.match(pipeline.schema, reader.table.columns)
     check_markers_kept(target, [as_text(label) for label in pipeline.classes])
     classes = ClassMatcher(pipeline.classes, pipeline.schema.missing_values, label_map)
-    labelled = reader.read(target, features.names, classes.match)
-    found = labelled.fold(partial(_measure_chunk, pipeline, rule, features))
+    labelled = reader.read(target, features.names + segmentation.columns, classes.match)
+    share = MAX_KEPT_CELLS / len(pipeline.classes) / max(1, reader.rows)
+    found = labelled.fold(partial(_measure_chunk, pipeline, rule, features, segmentation, share))
     if not (rows := found.stats.rows):
         needed = "a label" if reader.weights is None else "a label and a weight above 0"
         raise Invalid("invalid_labels", f"No row has {needed}, so there is nothing to measure.")
@@ -82,25 +100,42 @@ def evaluate(
         )
         for (code, name), count in found.warnings.most_common(MAX_WARNINGS)
     ]
-    metrics = compute_metrics([found.stats], pipeline.classes, rule, method)
-    return metrics, _drift(pipeline, found), notices
+    metrics = compute_metrics([found.stats], pipeline.classes, rule, method, found.sample)
+    by_segment, weak = segmentation.report(found.segments, found.sample, metrics, rule.positive)
+    return Measured(metrics, _drift(pipeline, found), notices + weak, by_segment)
 
 
 def batch_slices(pipeline: Pipeline, batch: Batch) -> Iterator[slice]:
-    return row_slices(len(batch), 8 * len(pipeline.classes) + len(pipeline.schema.names))
+    return row_slices(len(batch), 8 * len(pipeline.classes) + pipeline.schema.width)
 
 
 def _measure_chunk(
-    pipeline: Pipeline, rule: DecisionRule, features: FeatureColumns, chunk: Chunk
+    pipeline: Pipeline,
+    rule: DecisionRule,
+    features: FeatureColumns,
+    segmentation: Segmentation,
+    share: float,
+    chunk: Chunk,
 ) -> _Measurements:
     positions = {label: k for k, label in enumerate(pipeline.classes)}
     y = np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
     batch = replace(features.batch(chunk.columns, chunk.rows), weights=chunk.weights)
-    found = (_measure_batch(pipeline, rule, batch[r], y[r]) for r in batch_slices(pipeline, batch))
+    keys, kept = segmentation.keys(chunk), hash_uniform(chunk.rows) < share
+    found = (
+        _measure_batch(pipeline, rule, batch[r], y[r], take_optional(keys, r), kept[r])
+        for r in batch_slices(pipeline, batch)
+    )
     return replace(reduce(add, found), zero_weights=chunk.zero_weights)
 
 
-def _measure_batch(pipeline: Pipeline, rule: DecisionRule, batch: Batch, y: Ints) -> _Measurements:
+def _measure_batch(
+    pipeline: Pipeline,
+    rule: DecisionRule,
+    batch: Batch,
+    y: Ints,
+    segments: Ints | None,
+    kept: Flags,
+) -> _Measurements:
     schema = pipeline.schema
     warnings = InputBounds.of(schema).warnings(batch)
     if schema.refuses_missing and (
@@ -108,8 +143,12 @@ def _measure_batch(pipeline: Pipeline, rule: DecisionRule, batch: Batch, y: Ints
     ):
         detail = f"This model refuses missing values, and there are some in {listed(gaps)}."
         raise Invalid.at(["data"], "missing_values", detail)
+    predictions = pipeline.predict(batch, rule).mask_overflow()
+    scored = ScoredRows(predictions, y, weights=batch.weights, segments=segments)
     return _Measurements(
-        PredictionStats.of(pipeline.predict(batch, rule).mask_overflow(), y, batch.weights),
+        scored.stats(),
+        SegmentStats.of(scored),
+        scored[kept],
         bin_counts(schema, pipeline.reference.edges, batch),
         Counter(
             {(warning.code, warning.feature.name): int(warning.rows.sum()) for warning in warnings}

@@ -7,6 +7,7 @@ import numpy as np
 
 from app.classifiers.arrays import Floats, Ints
 from app.classifiers.ranking import Ranking
+from app.evaluation.intervals import intervals, measure_uncertainty
 from app.evaluation.schemas import (
     Baseline,
     CalibrationCurve,
@@ -19,6 +20,7 @@ from app.evaluation.schemas import (
     PrecisionRecall,
     Roc,
 )
+from app.evaluation.scored_rows import ScoredRows
 from app.evaluation.statistics import PredictionStats
 from app.evaluation.thresholds import operating_points, thresholds_at
 from app.pipeline.postprocessing import DecisionRule
@@ -31,9 +33,16 @@ LIFT_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
 def compute_metrics(
-    folds: Sequence[PredictionStats], classes: Sequence[Label], rule: DecisionRule, method: Method
+    folds: Sequence[PredictionStats],
+    classes: Sequence[Label],
+    rule: DecisionRule,
+    method: Method,
+    sample: ScoredRows | None = None,
 ) -> Metrics:
-    """Compute the metrics over the pooled rows of all folds. ROC AUC is averaged over folds."""
+    """Compute the metrics over the pooled rows of all folds. ROC AUC is averaged over folds.
+
+    The intervals come from `sample`, which holds those rows or a random part of them.
+    """
     folds = [replace(fold, positive=rule.positive) for fold in folds]
     scored = PredictionStats.pool(folds)
     grouped = method.group_by is not None or method.order_by is not None
@@ -47,20 +56,21 @@ def compute_metrics(
     curve_classes = (
         np.sort(np.argsort(-support)[:MAX_CURVES]) if rule.positive is None else [rule.positive]
     )
+    values = (
+        dict(stats.headline()) | stats.positive_rates() | {"brier": _compute_brier_score(stats)}
+    )
+    known = None if sample is None else measure_uncertainty(sample, stats.rows, rule.positive)
     return Metrics(
-        **dict(stats.headline()),
+        **values,
+        intervals=None if known is None else intervals(values, known),
         rows=stats.rows,
         weight=total if stats.is_weighted else None,
-        brier=_compute_brier_score(stats),
         confusion=_as_counts(stats.confusion, stats).tolist(),
         weighted_confusion=stats.confusion.tolist() if stats.is_weighted else None,
         per_class=per_class,
         baseline=Baseline(label=classes[support.argmax()], accuracy=support.max() / total),
         method=method,
         positive_class=positive.label if positive else None,
-        precision=positive.precision if positive else None,
-        recall=positive.recall if positive else None,
-        f1=positive.f1 if positive else None,
         mean_cost=None if costs is None else float((costs * stats.confusion).sum() / total),
         roc_auc_error=None if stats.score("roc_auc") is None else max(errors),
         spread=_compute_fold_deviations(folds) if len(folds) > 1 else None,

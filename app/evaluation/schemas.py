@@ -14,6 +14,7 @@ Metric = Literal[
 ]
 DriftLevel = Literal["stable", "moderate", "large"]
 LabelRenames = Annotated[dict[str, Label], Field(max_length=10_000)]
+SegmentColumns = Annotated[list[str], Field(max_length=10)]
 
 
 class Headline(Value):
@@ -24,7 +25,14 @@ class Headline(Value):
     """The mean over the folds. With more than two classes, the one-vs-rest macro average."""
     log_loss: float | None
     average_precision: float | None = None
-    """Of the positive class, or else the mean over the classes. The mean over the folds."""
+    """Of the positive class, or else the mean over the classes."""
+
+
+class Interval(Value):
+    """A 95% confidence interval."""
+
+    low: float
+    high: float
 
 
 class ClassMetrics(Value):
@@ -145,6 +153,10 @@ class Metrics(Headline):
     """The precision of the positive class. `recall` and `f1` refer to the same class."""
     recall: float | None
     f1: float | None
+    predicted_positive: float | None = None
+    """The share of the rows that are predicted positive."""
+    intervals: dict[str, Interval] | None = None
+    """By the name of each metric that is defined. Null for a version of 0.1.0."""
     mean_cost: float | None
     """The mean cost per row, under the decision's `costs`."""
     roc_auc_error: float | None
@@ -159,6 +171,29 @@ class Metrics(Headline):
     """Permutation importances, largest first."""
 
 
+class SegmentMetrics(Headline):
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    predicted_positive: float | None
+    """The share of the rows that are predicted positive. Null without a positive class."""
+    actual: list[float]
+    """The share of each class among the labels, in the order of `classes`."""
+    predicted: list[float]
+    """The same among the predictions."""
+    intervals: dict[str, Interval]
+
+
+class SegmentResult(Value):
+    """The rows that have one value of a column."""
+
+    column: str
+    value: str | None
+    """As the text of a category. Null for the rows that have no value."""
+    rows: int
+    metrics: SegmentMetrics
+
+
 class EvaluationRequest(Input):
     data: Data
     """Arrays without `columns` follow the model's features, with the label last or in `labels`."""
@@ -170,6 +205,8 @@ class EvaluationRequest(Input):
     """A column of row weights. A row of weight 3 counts as three rows."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """In place of the stored decision."""
+    segments: SegmentColumns = []
+    """Columns for each of whose values the metrics are given apart. They need not be features."""
 
 
 class Drift(Value):
@@ -195,6 +232,7 @@ class Evaluation(Value):
     metrics: Metrics
     drift: list[Drift]
     """Largest first."""
+    segments: list[SegmentResult] | None = None
     warnings: list[Notice]
 
 

@@ -83,13 +83,14 @@ class PredictionStats:
         *,
         ranked: bool = True,
         positive: int | None = None,
+        capacity: int = CAPACITY,
     ) -> "PredictionStats":
         n_classes, probabilities = predictions.scores.shape[1], predictions.probabilities
         cells = sum_by(y * n_classes + predictions.choices, weights, n_classes**2)
         return cls(
             cells.reshape(n_classes, n_classes),
             None if probabilities is None else ProbabilityStats.of(probabilities, y, weights),
-            _rank_scores(predictions, y, weights) if ranked else (),
+            _rank_scores(predictions, y, weights, capacity) if ranked else (),
             len(y),
             weights is not None,
             positive,
@@ -151,6 +152,17 @@ class PredictionStats:
                     self.probability_stats.log_loss / self.total if self.probability_stats else None
                 )
 
+    def positive_rates(self) -> dict[str, float | None]:
+        """Return the metrics of the positive class by name. One that is undefined is None."""
+        names, k = ("precision", "recall", "f1", "predicted_positive"), self.positive
+        if k is None:
+            return dict.fromkeys(names)
+        rates = [*self.rates[:, k], self.confusion[:, k].sum() / self.total]
+        return {
+            name: None if np.isnan(rate) else float(rate)
+            for name, rate in zip(names, rates, strict=True)
+        }
+
     def headline(self) -> Headline:
         return Headline(
             accuracy=self.score("accuracy"),
@@ -182,9 +194,11 @@ def ranking_keys(predictions: Predictions) -> Floats:
         return np.asarray(np.log(probabilities) - np.log1p(-probabilities.clip(0, 1)))
 
 
-def _rank_scores(predictions: Predictions, y: Ints, weights: Floats | None) -> tuple[Ranking, ...]:
+def _rank_scores(
+    predictions: Predictions, y: Ints, weights: Floats | None, capacity: int
+) -> tuple[Ranking, ...]:
     keys = ranking_keys(predictions)
     n_classes = keys.shape[1]
-    capacity = int(np.clip(4 * CAPACITY // n_classes, 1_024, CAPACITY))
+    capacity = int(np.clip(4 * capacity // n_classes, 1_024, capacity))
     classes = range(n_classes) if n_classes > 2 else [1]
     return tuple(Ranking.of(keys[:, k], y == k, capacity, weights) for k in classes)

@@ -1,7 +1,7 @@
 """A fitted pipeline, and its stored form: a JSON document with named arrays."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import or_
 from typing import TYPE_CHECKING, Any, Self
@@ -20,11 +20,13 @@ from app.pipeline.batch import Batch
 from app.pipeline.drift import DECILES, DriftReference, bin_starts
 from app.pipeline.effects import Effects
 from app.pipeline.encoder import Encoder
+from app.pipeline.identifiers import Identifiers
 from app.pipeline.layout import TermLayout
 from app.pipeline.postprocessing import (
     CALIBRATORS,
     Calibration,
     Calibrator,
+    ClassConformal,
     Conformal,
     DecisionRule,
     calibrate,
@@ -104,6 +106,8 @@ class _Document(Value):
     rule: DecisionRule
     calibration: Calibration | None
     conformal: bool
+    class_conformal: bool = False
+    identifiers: bool = False
     score_reference: bool = False
     selected: tuple[int, ...] | None = None
 
@@ -133,6 +137,9 @@ class Pipeline:
     reference: DriftReference
     calibrator: Calibrator | None = None
     conformal: Conformal | None = None
+    class_conformal: ClassConformal | None = field(default=None, kw_only=True)
+    identifiers: Identifiers | None = field(default=None, kw_only=True)
+    """Of the training table's rows, where the classifier keeps them."""
     score_reference: ScoreReference | None = None
 
     @property
@@ -191,6 +198,8 @@ class Pipeline:
             rule=self.rule,
             calibration=kinds[0] if kinds else None,
             conformal=self.conformal is not None,
+            class_conformal=self.class_conformal is not None,
+            identifiers=self.identifiers is not None,
             score_reference=self.score_reference is not None,
             selected=self.estimator.encoder.layout.selected,
         )
@@ -203,6 +212,8 @@ class Pipeline:
             "reference": self.reference,
             "calibrator": self.calibrator,
             "conformal": self.conformal,
+            "class_conformal": self.class_conformal,
+            "identifiers": self.identifiers,
             "score_reference": self.score_reference,
         }
         return reduce(or_, (to_arrays(part, name) for name, part in parts.items() if part))
@@ -254,6 +265,10 @@ class Pipeline:
             part(CALIBRATORS[stored.calibration], "calibrator") if stored.calibration else None,
             part(Conformal, "conformal") if stored.conformal else None,
             part(ScoreReference, "score_reference") if stored.score_reference else None,
+            class_conformal=part(ClassConformal, "class_conformal")
+            if stored.class_conformal
+            else None,
+            identifiers=part(Identifiers, "identifiers") if stored.identifiers else None,
         )
 
     def _check(self, arrays: Arrays) -> None:
@@ -277,5 +292,6 @@ class Pipeline:
         scores = self.predict(example).scores
         if not np.isfinite(scores).all():
             raise ValueError("it cannot score its own example row")
-        if self.conformal is not None:
-            self.conformal.sets(scores, 0.9)
+        for table in self.conformal, self.class_conformal:
+            if table is not None:
+                table.sets(scores, 0.9)

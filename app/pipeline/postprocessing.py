@@ -116,3 +116,18 @@ class Conformal:
         needed = np.ceil((self.covered[-1] + 1) * coverage - 1e-9)
         cutoff = np.append(self.cutoffs, 0)[np.searchsorted(self.covered, needed)]
         return np.asarray(probabilities >= cutoff - 1e-12)
+
+
+@dataclass(frozen=True)
+class ClassConformal:
+    """One conformal table for each class. A shorter one is padded with its last entry."""
+
+    cutoffs: Annotated[Floats, "classes", "cutoffs"]
+    covered: Annotated[Ints, "classes", "cutoffs"]
+
+    def sets(self, probabilities: Floats, coverage: float) -> Flags:
+        """Return a mask of the classes in each row's set, which covers every class's own rows."""
+        tables = map(Conformal, self.cutoffs, self.covered)
+        return np.column_stack(
+            [table.sets(probabilities[:, k], coverage) for k, table in enumerate(tables)]
+        )

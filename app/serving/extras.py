@@ -1,8 +1,8 @@
 """The optional prediction outputs that a request selects with `include`."""
 
 from dataclasses import dataclass
-from itertools import compress
-from typing import Any
+from itertools import chain, compress
+from typing import Any, Literal
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def extra_width(pipeline: Pipeline, extra: Extra) -> int:
             ["include"], "not_supported", f"This model cannot give `{extra}`: {reason}."
         )
     if extra == "neighbors":
-        return 3 * classifier.values_per_row
+        return (3 if pipeline.identifiers is None else 4) * classifier.values_per_row
     return 3 + len(pipeline.schema.features) if extra == "contributions" else len(pipeline.classes)
 
 
@@ -45,6 +45,7 @@ class Extras:
     batch: Batch
     predictions: Predictions
     coverage: float
+    coverage_by: Literal["all", "class"] = "all"
 
     def scores(self) -> Any:
         return np.ascontiguousarray(self.predictions.scores)
@@ -60,11 +61,15 @@ class Extras:
 
     def neighbors(self) -> list[list[dict[str, Any]]]:
         assert self.predictions.neighbours is not None
-        classes = self.pipeline.classes
-        return [
+        classes, identifiers = self.pipeline.classes, self.pipeline.identifiers
+        lines = [
             [{"row": r, "label": classes[k], "distance": d} for r, k, d in zip(*line, strict=True)]
             for line in zip(*(part.tolist() for part in self.predictions.neighbours), strict=True)
         ]
+        if identifiers is not None:
+            for neighbour in chain.from_iterable(lines):
+                neighbour["id"] = identifiers[neighbour["row"]]
+        return lines
 
     def contributions(self) -> list[dict[str, Any]]:
         classes, schema = self.pipeline.classes, self.pipeline.schema
@@ -84,7 +89,11 @@ class Extras:
         ]
 
     def sets(self) -> list[list[Any]]:
-        assert self.pipeline.conformal is not None
+        by_class = self.coverage_by == "class"
+        table = self.pipeline.class_conformal if by_class else self.pipeline.conformal
+        if table is None:
+            detail = "This version is of release 0.1.0, which kept no table by class. Train again."
+            raise Invalid.at(["coverage_by"], "not_supported", detail)
         assert self.predictions.probabilities is not None
-        members = self.pipeline.conformal.sets(self.predictions.probabilities, self.coverage)
+        members = table.sets(self.predictions.probabilities, self.coverage)
         return [list(compress(self.pipeline.classes, row)) for row in members.tolist()]

@@ -8,7 +8,7 @@ from app.monitoring.log.record import RowId, RowIds
 from app.notices import Notice
 from app.pipeline.rows import RowFormat
 from app.tables.request_data import Row
-from app.values import Input, Label, Value
+from app.values import Cell, Input, Label, Value
 
 Extra = Literal["records", "scores", "neighbors", "contributions", "sets"]
 
@@ -37,6 +37,8 @@ class PredictRequest(ProjectRequest):
     decision."""
     coverage: float = Field(default=0.9, gt=0, lt=1)
     """The target rate at which `sets` contain the true label."""
+    coverage_by: Literal["all", "class"] = "all"
+    """Whether that rate holds over all rows, or for the rows of each class."""
 
 
 class Record(Value):
@@ -47,6 +49,8 @@ class Record(Value):
 class Neighbor(Value):
     row: int
     """The row's index in the training table, from 0."""
+    id: Cell = None
+    """The row's value in the training table's identifier column. Absent if it has none."""
     label: Label
     distance: float
 

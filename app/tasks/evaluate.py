@@ -40,16 +40,14 @@ def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
     if (target := find_target(table, request.target, schemas)) is None:
         detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
         raise Invalid.at(["target"], "invalid_labels", detail)
-    with open_reader(table, 1, context, request.weights) as reader:
-        metrics, drift, warnings = evaluate(pipeline, rule, reader, target, request.label_map)
+    with open_reader(table, 1 + bool(request.segments), context, request.weights) as reader:
+        measured = evaluate(pipeline, rule, reader, target, request.label_map, request.segments)
     return json_commit(
         Evaluation(
             model=spec.model,
             version=spec.version,
             classes=list(pipeline.classes),
-            metrics=metrics,
-            drift=drift,
-            warnings=warnings,
+            **measured._asdict(),
         )
     )
 

@@ -189,6 +189,7 @@ def _column_filter(form: FileTraining) -> Callable[[str], bool]:
     """Whether training reads a column. A bad cell in any other does not refuse the file."""
     assert form.target is not None
     keys = {form.validation.group_by, form.validation.order_by} if form.validation else set()
+    keys |= set(form.validation.segments if form.validation else ())
     target, chosen, left_out = (
         form.target.strip().casefold(),
         set(form.features or ()),

@@ -10,15 +10,16 @@ import numpy as np
 
 from app.errors import Invalid
 from app.evaluation.metrics import compute_metrics
-from app.evaluation.schemas import Method, Metrics
+from app.evaluation.schemas import Method, Metrics, SegmentResult
+from app.evaluation.segments import SegmentStats
 from app.notices import Notice
-from app.pipeline.postprocessing import Calibrator, Conformal, DecisionRule
+from app.pipeline.postprocessing import Calibrator, ClassConformal, Conformal, DecisionRule
 from app.training.data.training_data import Subset, TrainingData
 from app.training.diagnostics import UnivariateStats
 from app.training.fitting import FitResult
 from app.training.held_out import FoldResult, HeldOut, evaluate_fold
 from app.training.importance import PermutationImportance
-from app.training.postprocessing import Postprocessor, fit_conformal
+from app.training.postprocessing import Postprocessor, fit_class_conformal, fit_conformal
 from app.training.request import Validation
 from app.values import listed, quoted
 
@@ -38,6 +39,8 @@ class ValidationResult:
     """By fold, before calibration and the decision rule."""
     decided: Sequence[HeldOut] = ()
     """The same rows, as the metrics count them."""
+    segments: list[SegmentResult] | None = None
+    class_conformal: ClassConformal | None = None
 
 
 @dataclass(frozen=True)
@@ -61,14 +64,18 @@ class CrossValidator:
         if self.spec is None:
             return ValidationResult(rule, [], calibrator)
         decided = self.postprocessor.apply(folds)
+        rows, by_segment = reduce(add, decided), reduce(add, (o.segments for o in outcomes))
         if self.postprocessor.needs_fit:
-            fold_stats = [fold.stats() for fold in decided]
+            fold_stats, by_segment = [fold.stats() for fold in decided], SegmentStats.of(rows)
         method = self._describe_method(self.spec, outcomes, sum(stats.rows for stats in fold_stats))
-        metrics = compute_metrics(fold_stats, self.data.classes, rule, method)
+        metrics = compute_metrics(fold_stats, self.data.classes, rule, method, rows)
         metrics = metrics.model_copy(update={"importance": importance.importances()})
-        notices = self._collect_warnings(self.spec, failures)
-        conformal = _fit_conformal(reduce(add, decided))
-        return ValidationResult(rule, notices, calibrator, conformal, metrics, folds, decided)
+        segments, weak = self.data.segmentation.report(by_segment, rows, metrics, rule.positive)
+        notices = self._collect_warnings(self.spec, failures) + weak
+        conformal, by_class = _fit_conformal(rows)
+        return ValidationResult(
+            rule, notices, calibrator, conformal, metrics, folds, decided, segments, by_class
+        )
 
     def _run_folds(
         self, importance: PermutationImportance
@@ -154,10 +161,8 @@ class CrossValidator:
         )
 
 
-def _fit_conformal(rows: HeldOut) -> Conformal | None:
-    probabilities = rows.predictions.probabilities
-    return (
-        None
-        if probabilities is None or not len(rows.y)
-        else fit_conformal(probabilities, rows.y, rows.weights)
-    )
+def _fit_conformal(rows: HeldOut) -> tuple[Conformal | None, ClassConformal | None]:
+    if (probabilities := rows.predictions.probabilities) is None or not len(rows.y):
+        return None, None
+    arguments = probabilities, rows.y, rows.weights
+    return fit_conformal(*arguments), fit_class_conformal(*arguments)

@@ -7,6 +7,7 @@ from operator import add
 from app.errors import Invalid
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Metrics
+from app.evaluation.segments import Segmentation, SegmentStats
 from app.notices import Notice
 from app.pipeline.model import Pipeline
 from app.pipeline.postprocessing import DecisionRule, calibrate
@@ -20,6 +21,8 @@ from app.training.request import Decision, TrainingSpec
 
 CHANGEABLE = ("decision", "positive_class", "description", "tags")
 """The fields of a request that need no new fit."""
+MEASURED = ("no_better_than_baseline", "weak_segment")
+"""The warnings that depend on the decision."""
 
 
 def change_decision(
@@ -31,12 +34,15 @@ def change_decision(
     folds = restore_folds(record.held_out) if record else []
     if postprocessor.goal is not None:
         rule = _tune_threshold(pipeline, postprocessor, folds)
-    warnings = [each for each in report.warnings if each.code != "no_better_than_baseline"]
-    metrics = None
+    warnings = [each for each in report.warnings if each.code not in MEASURED]
+    metrics = segments = None
     if report.metrics is not None and folds:
-        metrics = _measure(pipeline, postprocessor, rule, folds, report.metrics)
+        decided = postprocessor.apply(folds)
+        metrics, rows = _measure(pipeline, rule, decided, report.metrics), reduce(add, decided)
+        segmentation = Segmentation([(each.column, each.value) for each in report.segments or ()])
+        segments, weak = segmentation.report(SegmentStats.of(rows), rows, metrics, rule.positive)
         trades = postprocessor.has_rule or pipeline.classifier.params.reweights_classes
-        warnings += warn_if_near_baseline(metrics, trades)
+        warnings += weak + warn_if_near_baseline(metrics, trades)
     elif report.metrics is not None:
         message = "There are no metrics: release 0.1.0 kept no held-out scores. Use `evaluate`."
         warnings.append(Notice(code="not_validated", message=message))
@@ -44,6 +50,7 @@ def change_decision(
         "decision": spec.decision if rule.threshold is None else Decision(threshold=rule.threshold),
         "positive_class": None if rule.positive is None else pipeline.classes[rule.positive],
         "metrics": metrics,
+        "segments": segments,
         "warnings": warnings,
     }
     return replace(pipeline, rule=rule), report.model_copy(update=changes)
@@ -65,16 +72,12 @@ def _tune_threshold(
 
 
 def _measure(
-    pipeline: Pipeline,
-    postprocessor: Postprocessor,
-    rule: DecisionRule,
-    folds: list[HeldOut],
-    before: Metrics,
+    pipeline: Pipeline, rule: DecisionRule, decided: list[HeldOut], before: Metrics
 ) -> Metrics:
-    stats = [fold.stats() for fold in postprocessor.apply(folds)]
+    stats = [fold.stats() for fold in decided]
     method, rows = before.method, sum(each.rows for each in stats)
     if rows < before.rows:
         description = f"{method.description} These metrics are of a sample of {rows:,} of them."
         method = method.model_copy(update={"description": description})
-    metrics = compute_metrics(stats, pipeline.classes, rule, method)
+    metrics = compute_metrics(stats, pipeline.classes, rule, method, reduce(add, decided))
     return metrics.model_copy(update={"importance": before.importance})

@@ -4,62 +4,28 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 
-import numpy as np
-
-from app.classifiers.arrays import Flags, Floats, Ints, row_slices, stack_optional, take_optional
-from app.classifiers.predictions import Predictions
+from app.classifiers.arrays import Flags, Ints, row_slices
 from app.classifiers.sample import hash_uniform
+from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
+from app.evaluation.segments import SegmentStats
 from app.evaluation.statistics import PredictionStats
 from app.partitions import Partitions
 from app.pipeline.postprocessing import DecisionRule
 from app.training.data.training_data import Examples, Subset
 from app.training.fitting import FitResult
 
-MAX_KEPT_CELLS = 1_000_000
 MIN_TESTED = 2_000
 MAX_SEARCH_WORK = 50_000_000_000
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOut(ScoredRows):
     """Raw predictions for held-out rows, before any calibration or decision rule."""
 
-    predictions: Predictions
-    y: Ints
     known: Flags
     """Whether the row's class occurred in the training rows."""
-    weights: Floats | None = None
-    groups: Ints | None = None
-    segments: Ints | None = None
-    """This and `groups` are as in `Examples`."""
     rows: Ints | None = None
     """Each row's position in the table."""
-
-    def __getitem__(self, chosen: Flags) -> "HeldOut":
-        return HeldOut(
-            self.predictions[chosen],
-            self.y[chosen],
-            self.known[chosen],
-            take_optional(self.weights, chosen),
-            take_optional(self.groups, chosen),
-            take_optional(self.segments, chosen),
-            take_optional(self.rows, chosen),
-        )
-
-    def __add__(self, other: "HeldOut") -> "HeldOut":
-        predictions = Predictions.concatenate([self.predictions, other.predictions])
-        return HeldOut(
-            predictions,
-            np.append(self.y, other.y),
-            np.append(self.known, other.known),
-            stack_optional([self.weights, other.weights]),
-            stack_optional([self.groups, other.groups]),
-            stack_optional([self.segments, other.segments]),
-            stack_optional([self.rows, other.rows]),
-        )
-
-    def stats(self, positive: int | None = None) -> PredictionStats:
-        return PredictionStats.of(self.predictions, self.y, self.weights, positive=positive)
 
 
 @dataclass(frozen=True)
@@ -68,9 +34,12 @@ class FoldResult:
 
     stats: PredictionStats
     kept: HeldOut
+    segments: SegmentStats
 
     def __add__(self, other: "FoldResult") -> "FoldResult":
-        return FoldResult(self.stats + other.stats, self.kept + other.kept)
+        return FoldResult(
+            self.stats + other.stats, self.kept + other.kept, self.segments + other.segments
+        )
 
 
 def evaluate_fold(fitted: FitResult, test: Subset, rule: DecisionRule) -> FoldResult:
@@ -99,12 +68,14 @@ def _evaluate_chunk(
         predictions,
         examples.y,
         fitted.present[examples.y],
-        examples.batch.weights,
-        examples.groups,
-        examples.segments,
         examples.rows,
+        weights=examples.batch.weights,
+        groups=examples.groups,
+        segments=examples.segments,
     )
+    decided = replace(held_out, predictions=rule.decide(predictions))
     return FoldResult(
-        replace(held_out, predictions=rule.decide(predictions)).stats(rule.positive),
+        decided.stats(rule.positive),
         held_out[hash_uniform(examples.rows) < share],
+        SegmentStats.of(decided),
     )

@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
+from app.classifiers.arrays import Flags, Floats, Ints, take_optional
 from app.classifiers.base import Params, check_class_names
 from app.classifiers.optimisers import LossEvaluation, newton
 from app.classifiers.predictions import Predictions
@@ -22,6 +22,7 @@ from app.notices import Notice
 from app.pipeline.postprocessing import (
     Calibration,
     Calibrator,
+    ClassConformal,
     Conformal,
     DecisionRule,
     Isotonic,
@@ -187,6 +188,22 @@ def fit_conformal(probabilities: Floats, y: Ints, weights: Floats | None = None)
     cutoffs = np.unique(true_probabilities[ranks])[::-1]
     covered = above[np.searchsorted(true_probabilities, cutoffs)] / above[0] * len(y)
     return Conformal(cutoffs, (covered + 1e-6).astype(np.int64))
+
+
+def fit_class_conformal(probabilities: Floats, y: Ints, weights: Floats | None) -> ClassConformal:
+    """Tabulate each class from its own rows. A class that has none is in every set."""
+    tables = [
+        fit_conformal(probabilities[rows], y[rows], take_optional(weights, rows))
+        if (rows := y == k).any()
+        else Conformal(np.zeros(1), np.zeros(1, np.int64))
+        for k in range(probabilities.shape[1])
+    ]
+    width = max(len(table.cutoffs) for table in tables)
+    padded = [np.minimum(np.arange(width), len(table.cutoffs) - 1) for table in tables]
+    return ClassConformal(
+        np.array([table.cutoffs[at] for table, at in zip(tables, padded, strict=True)]),
+        np.array([table.covered[at] for table, at in zip(tables, padded, strict=True)]),
+    )
 
 
 def _compute_platt_targets(in_class: Flags, weights: Floats) -> Floats:

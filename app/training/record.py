@@ -27,6 +27,7 @@ class HeldOutScores:
     known: Annotated[Flags, "rows"]
     weights: Annotated[Floats, "weights"]
     groups: Annotated[Ints, "groups"]
+    segments: Annotated[Ints, "rows", "segment_columns"]
 
     def check(self) -> None:
         labels, classes = np.append(self.y, self.choices), np.arange(self.scores.shape[1])

@@ -40,6 +40,7 @@ def restore_folds(stored: HeldOutScores) -> list[HeldOut]:
         stored.known,
         weights=stored.weights if len(stored.weights) else None,
         groups=stored.groups if len(stored.groups) else None,
+        segments=stored.segments if stored.segments.size else None,
     )
     return [rows[stored.folds == fold] for fold in np.unique(stored.folds)]
 
@@ -55,7 +56,9 @@ def _group_fingerprints(name: str, chunk: Chunk) -> Fingerprints:
 def _sample_scores(folds: Sequence[HeldOut], n_classes: int) -> HeldOutScores:
     none, no_scores = np.zeros(0, np.int64), np.zeros((0, n_classes))
     if not (total := sum(len(fold.y) for fold in folds)):
-        return HeldOutScores(none, no_scores, no_scores, none, none, none > 0, np.zeros(0), none)
+        return HeldOutScores(
+            none, no_scores, no_scores, none, none, none > 0, np.zeros(0), none, none[:, None]
+        )
     share = min(MAX_SCORED_ROWS, MAX_SCORES / n_classes) / total
     # Negative keys make this sample independent of the earlier ones, which hash row positions.
     chosen = hash_uniform(-1 - np.arange(total)) < share
@@ -70,4 +73,5 @@ def _sample_scores(folds: Sequence[HeldOut], n_classes: int) -> HeldOutScores:
         rows.known,
         np.zeros(0) if rows.weights is None else rows.weights,
         none if rows.groups is None else rows.groups,
+        np.zeros((len(rows.y), 0), np.int64) if rows.segments is None else rows.segments,
     )

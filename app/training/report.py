@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from app.evaluation.schemas import Headline, Metric, Metrics
+from app.evaluation.schemas import Headline, Metric, Metrics, SegmentResult
 from app.evaluation.verdict import Promotion
 from app.notices import Notice
 from app.pipeline.postprocessing import Calibration
@@ -56,6 +56,10 @@ class Report(Value):
     missing_values: list[str] | None = None
     """The cells that mean "no value", unless they are a level. Null for a version of 0.1.0."""
     metrics: Metrics | None
+    segments: list[SegmentResult] | None = None
+    """The held-out metrics for each value of the validation's `segments`."""
+    selected: list[str] | None = None
+    """The features that `select` kept. Null if it left none out."""
     tuning: Tuning | None
     leaderboard: list[Entry] | None
     """The chosen one, and then the others, best first."""

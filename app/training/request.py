@@ -17,7 +17,7 @@ from pydantic import (
 
 from app.classifiers.base import Params
 from app.classifiers.catalogue import CLASSIFIERS
-from app.evaluation.schemas import LabelRenames, Metric, VersionSelector
+from app.evaluation.schemas import LabelRenames, Metric, SegmentColumns, VersionSelector
 from app.evaluation.verdict import Gate
 from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Preprocess
@@ -70,6 +70,8 @@ class Validation(Input):
     """A column of numbers or dates: train on earlier rows, test on later. It is no feature."""
     metric: Metric | None = None
     """What a search optimises. Default: log loss; for `knn` or without probabilities, accuracy."""
+    segments: SegmentColumns = []
+    """Columns for each of whose values the metrics are given apart. They need not be features."""
 
     @model_validator(mode="after")
     def _is_one_scheme(self) -> Self:

@@ -16,6 +16,7 @@ from app.pipeline.score_reference import ScoreReference
 from app.tables.reader import TableReader
 from app.tables.table import Table
 from app.training.cross_validation import CrossValidator, ValidationResult
+from app.training.data.identifiers import read_identifiers
 from app.training.data.prepare import prepare_data
 from app.training.data.training_data import TrainingData
 from app.training.diagnostics import UnivariateStats, model_warnings
@@ -74,7 +75,7 @@ def train(
     report = _report(spec, data, selection, final, result, notices, table.checksum)
     group = spec.validation.group_by if spec.validation else None
     record = record_training(data, reader, group, result.held_out)
-    return Trained(_pipeline(data, final, result), report, record, result.decided)
+    return Trained(_pipeline(data, reader, final, result), report, record, result.decided)
 
 
 def _report(
@@ -108,6 +109,8 @@ def _report(
         features=data.schema.features,
         missing_values=data.schema.missing_values,
         metrics=result.metrics,
+        segments=result.segments,
+        selected=None if layout.selected is None else layout.feature_names,
         tuning=final.tuning,
         leaderboard=selection.cv_results.leaderboard() if selection.cv_results else None,
         warnings=notices,
@@ -118,7 +121,9 @@ def _report(
     )
 
 
-def _pipeline(data: TrainingData, final: FitResult, result: ValidationResult) -> Pipeline:
+def _pipeline(
+    data: TrainingData, reader: TableReader, final: FitResult, result: ValidationResult
+) -> Pipeline:
     """It goes through its stored form, so that one which could not be loaded is refused now."""
     reference = DriftReference.of(data.schema, data.stats.subsample.batch)
     pipeline = Pipeline(
@@ -129,6 +134,10 @@ def _pipeline(data: TrainingData, final: FitResult, result: ValidationResult) ->
         result.calibrator,
         result.conformal,
         _score_reference(result.decided),
+        class_conformal=result.class_conformal,
+        identifiers=read_identifiers(reader, data.schema)
+        if final.estimator.classifier.keeps_rows
+        else None,
     )
     return Pipeline.restore(*pipeline.save())
 

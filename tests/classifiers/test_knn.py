@@ -118,3 +118,14 @@ def test_gower_leaves_out_a_feature_that_either_row_lacks():
 def test_cosine_warns_of_a_scaling_that_was_not_asked_for(scale, warned):
     model = learn("knn", *clouds(30), {"k": 1, "metric": "cosine"}, preprocess={"scale": scale})
     assert ("scaled_before_cosine" in model.warnings) == warned
+
+
+@pytest.mark.parametrize("ids", [[f"Kö-{i}" for i in range(30)], list(range(700, 730))])
+@pytest.mark.parametrize("exclude", [[], ["customer_id"]])
+def test_neighbours_carry_the_identifier_of_their_row(ids, exclude):
+    rows = [{"customer_id": key, "x": i} for i, key in enumerate(ids)]
+    model = learn("knn", rows, [None, 0, 1] * 10, {"k": 2}, cuts=[1, 12], exclude=exclude)
+    [found] = model.ask([{"x": 13.1}], include=["neighbors"])["neighbors"]
+    assert repr([(each["row"], each["id"]) for each in found]) == repr(
+        [(13, ids[13]), (14, ids[14])]
+    )

@@ -53,7 +53,12 @@ def precision_recall(metrics: Metrics) -> Chart | None:
     for name, style, curves, figures in class_series(metrics):
         recall, precision = curves.precision_recall.recall, curves.precision_recall.precision
         if len(metrics.curves) == 1:
-            plot.line([0, 1], [figures.support / metrics.rows] * 2, "guide", "Guessing")
+            plot.line(
+                [0, 1],
+                [figures.support / sum(each.support for each in metrics.per_class)] * 2,
+                "guide",
+                "Guessing",
+            )
         plot.line([0, *recall], [*precision[:1], *precision], style, name)
         legend.append(LegendEntry(style, f"{name} ({figure(figures.average_precision)})"))
     if not legend:

@@ -100,7 +100,9 @@ def reply(call: Call, request: PredictRequest, batch: Batch, sent: SentRows | No
     if ids is not None:
         fields["ids"] = ids
     if request.include:
-        extras = Extras(predictor.pipeline, batch, predictions, request.coverage)
+        extras = Extras(
+            predictor.pipeline, batch, predictions, request.coverage, request.coverage_by
+        )
         fields |= {extra: getattr(extras, extra)() for extra in dict.fromkeys(request.include)}
     return Reply(
         _response_body(call, fields, warnings), warnings, batch, predictions, record=record

@@ -116,6 +116,10 @@ def _tokens(name: str) -> set[str]:
     return {token.lower() for token in _TOKEN.findall(name)} or {"" if name in "#" else name}
 
 
+def is_named_as_key(name: str) -> bool:
+    return bool(_tokens(name) & _KEYS)
+
+
 def possible_counters(features: Sequence[Column], table: Table) -> set[str]:
     """The numeric columns whose values are worth counting, to see if they number the rows."""
     return {
@@ -150,7 +154,7 @@ def is_identifier(column: Column, values: Collection[str], distinct: int, cells:
     if not all(map(_WHOLE.fullmatch, values)):
         return False
     numbers = list(map(int, values))
-    return bool(_tokens(column.name) & _KEYS) or max(numbers) - min(numbers) < 1.5 * cells
+    return is_named_as_key(column.name) or max(numbers) - min(numbers) < 1.5 * cells
 
 
 def find_classes(counts: Counter[Label], *, typed_by_hand: bool) -> list[Label]:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from app.errors import Invalid
+from app.evaluation.segments import Segmentation
 from app.limits import MB, Limits
 from app.notices import Notice
 from app.pipeline.batch import UNSEEN
@@ -57,8 +58,10 @@ def prepare_data(
     splitter = Splitter.of(asked, counts.total(), width)
 
     features = FeatureColumns.of_training(draft, roles.features)
-    examples = reader.read(roles.target, features.names + roles.keys, roles.relabel).map_each(
-        partial(_examples, features, roles, classes, assign)
+    segmentation = Segmentation.read(reader, asked.segments, ["validation", "segments"])
+    names = features.names + roles.keys + segmentation.columns
+    examples = reader.read(roles.target, names, roles.relabel).map_each(
+        partial(_examples, features, roles, segmentation, classes, assign)
         for assign in fold_assigners(splitter, roles, value_counts, classes, asked.seed)
     )
     fits = _bytes(draft, value_counts) <= min(MAX_HELD_BYTES, limits.job_memory_bytes // 4)
@@ -85,6 +88,7 @@ def prepare_data(
         stats,
         positive=find_positive_class(classes, spec.positive_class),
         clustered=roles.group is not None,
+        segmentation=segmentation,
     )
     unlabelled = table.rows - counts.total() - value_counts.zero_weights
     notices = unlabelled_notices(unlabelled, roles.target) + schema_notices(schema)
@@ -98,22 +102,21 @@ def prepare_data(
 def _examples(
     features: FeatureColumns,
     roles: ColumnRoles,
+    segmentation: Segmentation,
     classes: Sequence[Label],
     assign: FoldAssigner,
     chunk: Chunk,
 ) -> Examples:
     positions = {label: k for k, label in enumerate(classes)}
     y = np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
-    batch, schema = (
-        replace(features.batch(chunk.columns, chunk.rows), weights=chunk.weights),
-        features.schema,
-    )
+    schema = features.schema
+    batch = replace(features.batch(chunk.columns, chunk.rows), weights=chunk.weights)
     for name in schema.pooled:  # Categories too rare to be stored by name are pooled too.
         at = schema.names.index(name)
         codes = batch.values[:, at]
         codes[codes == UNSEEN] = len(schema.features[at].categories or ())
     groups = None if roles.group is None else casts.hashes(chunk.columns[roles.group])
-    return Examples(batch, y, chunk.rows, assign(chunk, y), groups)
+    return Examples(batch, y, chunk.rows, assign(chunk, y), groups, segmentation.keys(chunk))
 
 
 def _warn_of_small_weights(stats: FoldStats) -> list[Notice]:

@@ -24,6 +24,7 @@ from app.classifiers.arrays import (
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.sample import hash_uniform
 from app.classifiers.weights import sum_by
+from app.evaluation.segments import Segmentation
 from app.partitions import Partitions, Tick
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder, FeatureStats
@@ -54,7 +55,7 @@ class Examples:
     groups: Ints | None = None
     """A key that is equal for rows that are not independent: a group's, or a row's copies."""
     segments: Ints | None = None
-    """Rows by segment columns: the code of each row's value."""
+    """Rows by segment columns: the key of each row's segment."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -158,6 +159,7 @@ class TrainingData:
     """One for each fold id. Filled when features are first selected."""
     clustered: bool = False
     """Whether the rows' `groups` come from `group_by`."""
+    segmentation: Segmentation = field(default_factory=Segmentation)
 
     @property
     def whole(self) -> "Subset":

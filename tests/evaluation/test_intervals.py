@@ -1,0 +1,99 @@
+"""Confidence intervals, against statsmodels and against populations whose truth is known."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from statsmodels.stats.proportion import proportion_confint
+
+from app.classifiers.predictions import Predictions
+from app.evaluation import intervals
+from app.evaluation.intervals import measure_uncertainty
+from app.evaluation.metrics import compute_metrics
+from app.evaluation.schemas import Method
+from app.evaluation.scored_rows import ScoredRows
+from app.pipeline.postprocessing import DecisionRule
+
+
+def draw(rng, rows, classes=2):
+    scores = 1.3 * rng.normal(size=(rows, classes)) - 0.7 * np.arange(classes)
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    return ScoredRows(Predictions.of_log_odds(scores), y)
+
+
+def measure(rows):
+    classes = list(range(rows.predictions.scores.shape[1]))
+    rule = DecisionRule(positive=1 if len(classes) == 2 else None)
+    method = Method(kind="new_data", description="")
+    return compute_metrics([rows.stats()], classes, rule, method, rows)
+
+
+def ends(interval):
+    return [interval.low, interval.high]
+
+
+def test_proportions_get_wilsons_interval():
+    found = measure(draw(np.random.default_rng(0), 200))
+    (tn, fp), (fn, tp) = found.confusion
+    for name, (count, rows) in {
+        "accuracy": (tp + tn, 200),
+        "precision": (tp, tp + fp),
+        "recall": (tp, tp + fn),
+        "predicted_positive": (tp + fp, 200),
+    }.items():
+        assert_allclose(
+            ends(found.intervals[name]), proportion_confint(count, rows, method="wilson")
+        )
+
+
+def test_a_perfect_score_still_has_a_wide_interval():
+    y = np.arange(20) % 2
+    found = measure(ScoredRows(Predictions.of_scores(np.eye(2)[y]), y)).intervals
+    assert_allclose(ends(found["accuracy"]), proportion_confint(20, 20, method="wilson"))
+    assert all(found[name].low < 0.9 for name in ("roc_auc", "balanced_accuracy", "macro_f1"))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_each_variance_is_that_of_the_numerical_derivatives_by_the_weights(classes):
+    rng, positive = np.random.default_rng(0), 1 if classes == 2 else None
+    plain, weights = draw(rng, 40, classes), rng.uniform(0.5, 2, 40)
+
+    def weighted(weights):
+        return ScoredRows(plain.predictions, plain.y, weights=weights)
+
+    base = dict(weighted(weights).stats(positive).headline())
+    nudged = [
+        dict(weighted(weights * (1 + 1e-6 * i)).stats(positive).headline()) for i in np.eye(40)
+    ]
+    found = measure_uncertainty(weighted(weights), 40, positive)
+    for name, value in base.items():
+        variance = sum(((each[name] - value) / 1e-6) ** 2 for each in nudged)
+        assert found[name].variance == pytest.approx(variance, rel=1e-3), name
+
+
+@pytest.mark.parametrize("design", ["independent", "groups", "weights"])
+def test_intervals_hold_the_truth_95_times_in_100(design):
+    rng = np.random.default_rng(0)
+    population = draw(rng, 200_000).stats(1)
+    truth, held = dict(population.headline()) | population.positive_rates(), []
+    for _ in range(150):
+        rows = draw(rng, 400)
+        if design == "groups":
+            copies = rng.integers(0, 150, 600)
+            rows = ScoredRows(rows.predictions[copies], rows.y[copies], groups=copies)
+        elif design == "weights":
+            rows = rows[(rows.y == 1) | (rng.random(400) < 0.25)]
+            rows = ScoredRows(rows.predictions, rows.y, weights=np.where(rows.y, 1.0, 4))
+        found = measure_uncertainty(rows, len(rows.y), 1)
+        values = dict((stats := rows.stats(1)).headline()) | stats.positive_rates()
+        found = intervals.intervals(values, found)
+        held.append([found[name].low <= value <= found[name].high for name, value in truth.items()])
+    assert np.mean(held) == pytest.approx(0.95, abs=0.025)
+    assert np.mean(held, axis=0).min() > 0.88
+
+
+def test_a_sample_of_the_rows_gives_the_width_for_all_of_them(monkeypatch):
+    rows = draw(np.random.default_rng(0), 20_000)
+    whole = measure(rows).intervals
+    monkeypatch.setattr(intervals, "MAX_CELLS", 8_000)
+    for name, interval in measure(rows).intervals.items():
+        assert np.ptp(ends(interval)) == pytest.approx(np.ptp(ends(whole[name])), rel=0.1)
