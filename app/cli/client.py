@@ -44,6 +44,18 @@ class Client:
         ):
             files = {"file": (file.name, content)}
             job = self.call("POST", path, params=params, data=fields, files=files)
+        return self._follow(job)
+
+    def run(self, path: str, body: object, **query: str | None) -> Job:
+        """Send a JSON request, wait for its job to end, and return the job."""
+        params = {"wait": "0", **{name: value for name, value in query.items() if value}}
+        return self._follow(self.call("POST", path, params=params, json=body))
+
+    def result(self, job: Job) -> Any:
+        return self.call("GET", f"/jobs/{job['id']}/result")
+
+    def _follow(self, job: Job) -> Job:
+        """Wait for a job, and cancel it on Ctrl-C."""
         try:
             return self._wait_for(job)
         except KeyboardInterrupt:

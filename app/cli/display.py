@@ -27,7 +27,7 @@ def show_version(version: dict[str, Any]) -> None:
         f"{version['rows']:,} rows, {used:,} features and {len(version['classes']):,} classes."
     )
     if metrics := version["metrics"]:
-        _table(METRICS, [[metrics[name] for name in METRICS]])
+        show_table(METRICS, [[metrics[name] for name in METRICS]])
     for warning in version["warnings"]:
         print(f"Warning: {printable(warning['message'])}")
     if not version["serving"]:
@@ -37,10 +37,10 @@ def show_version(version: dict[str, Any]) -> None:
 def show_summary(summary: dict[str, Any]) -> None:
     """Print a scoring job's summary to standard error, apart from the scored table."""
     lines = [
-        f"Scored {_rows(summary['rows'])}: {summary['errors']:,} with an error, "
+        f"Scored {counted_rows(summary['rows'])}: {summary['errors']:,} with an error, "
         f"{summary['warnings']:,} with a warning.",
         *(
-            f"Error in {_rows(one['rows'])}: {one['message']}"
+            f"Error in {counted_rows(one['rows'])}: {one['message']}"
             for one in summary["commonest_errors"]
         ),
         *(f"Warning: {notice['message']}" for notice in summary["notices"]),
@@ -48,7 +48,7 @@ def show_summary(summary: dict[str, Any]) -> None:
     print(*map(printable, lines), sep="\n", file=sys.stderr)
 
 
-def _rows(count: int) -> str:
+def counted_rows(count: int) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
 
 
@@ -60,7 +60,7 @@ def show_models(models: Sequence[dict[str, Any]]) -> None:
         [m["name"], m["serving"], m["latest"], [f"{a}={v}" for a, v in m["aliases"].items()]]
         for m in models
     ]
-    _table(["model", "serving", "latest", "aliases"], rows)
+    show_table(["model", "serving", "latest", "aliases"], rows)
 
 
 def show_versions(versions: Sequence[dict[str, Any]]) -> None:
@@ -72,10 +72,10 @@ def show_versions(versions: Sequence[dict[str, Any]]) -> None:
         ]
         for v in versions
     ]
-    _table(["version", "algorithm", "rows", "accuracy", "aliases", "created (UTC)"], rows)
+    show_table(["version", "algorithm", "rows", "accuracy", "aliases", "created (UTC)"], rows)
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     columns = (Column(heading, overflow="fold") for heading in headings)
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:

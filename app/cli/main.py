@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli.remote import models, predict, promote, train
+from app.cli.remote import evaluate, models, monitor, outcomes, predict, promote, train
 from app.cli.service import serve, worker
 
 cli = typer.Typer(
@@ -11,5 +11,5 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, worker, train, predict, models, promote):
+for command in (serve, worker, train, predict, models, promote, evaluate, monitor, outcomes):
     cli.command()(command)

@@ -1,5 +1,6 @@
 """The commands that talk to a server."""
 
+import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from urllib import parse
 
 from typer import Argument, BadParameter, Context, Exit, Option
 
-from app.cli import display
+from app.cli import display, monitor_display
 
 if TYPE_CHECKING:
     from app.cli.client import Client
@@ -23,6 +24,8 @@ Table = Annotated[
     Path, Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, JSON or xlsx.")
 ]
 Spec = Annotated[str | None, Option(help="Other request fields, as a JSON object.")]
+VersionOption = Annotated[str | None, Option(help="A number, an alias or `latest`.")]
+Target = Annotated[str | None, Option(help="The label column. Default: the model's target.")]
 
 READING = "Reading the file"
 Delimiter = Annotated[str | None, Option(help="The cell separator.", rich_help_panel=READING)]
@@ -61,7 +64,7 @@ def train(
     """Train a new version of a model from a file."""
     with _connect(url, key) as client:
         job = client.submit(f"{_path(name)}/train/file", file, _fields(context))
-        version = client.call("GET", f"/jobs/{job['id']}/result")
+        version = client.result(job)
     (display.show_json if as_json else display.show_version)(version)
 
 
@@ -72,7 +75,7 @@ def predict(
     output: Annotated[
         Path | None, Option("--output", "-o", dir_okay=False, help="A .csv or .parquet file.")
     ] = None,
-    version: Annotated[str | None, Option(help="A number, an alias or `latest`.")] = None,
+    version: VersionOption = None,
     keep: Annotated[list[str] | None, Option(help="Columns to copy into the result.")] = None,
     keep_types: Annotated[
         bool | None, Option("--keep-types", help="Kept columns keep their types in Parquet.")
@@ -142,17 +145,101 @@ def promote(
         print(f"The alias {alias} of {model} now points to version {number}.")
 
 
+def evaluate(
+    context: Context,
+    model: str,
+    file: Annotated[
+        Path | None, Argument(exists=True, dir_okay=False, help="It is stored as a dataset.")
+    ] = None,
+    dataset: Annotated[list[str] | None, Option(help="The id of a stored table.")] = None,
+    log: Annotated[bool, Option("--log", help="The logged rows that have an outcome.")] = False,
+    version: VersionOption = None,
+    target: Target = None,
+    threshold: Annotated[float | None, Option(help="Cut-off for the positive class.")] = None,
+    delimiter: Delimiter = None,
+    quote: Quote = None,
+    decimal: Decimal = None,
+    header_row: HeaderRow = None,
+    sheet: Sheet = None,
+    date_format: DateFormat = None,
+    missing_values: Missing = None,
+    encoding: Encoding = None,
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a version on labelled rows, and find the features that drifted."""
+    if not (file or dataset or log):
+        raise BadParameter("Give a FILE, a --dataset or --log.")
+    ids = list(dataset or ())
+    with _connect(url, key) as client:
+        client.call("GET", _path(model))  # So that a wrong name stores nothing.
+        if file:
+            fields = _fields(context, "dataset", "log", "target", "threshold")
+            ids.append(client.result(client.submit("/datasets", file, fields))["id"])
+            print(f"Stored the file as the dataset {ids[-1]}.", file=sys.stderr)
+        data = {"datasets": ids, "log": {} if log else None}
+        body = {"data": data, "target": target, "threshold": threshold}
+        evaluation = client.result(client.run(f"{_path(model)}/evaluate", body, version=version))
+    (display.show_json if as_json else monitor_display.show_evaluation)(evaluation)
+
+
+def monitor(
+    model: str,
+    version: VersionOption = None,
+    since: Annotated[str | None, Option(help="A date or time. Default: 7 days back.")] = None,
+    until: Annotated[str | None, Option(help="Default: now.")] = None,
+    by: Annotated[str | None, Option(help="hour, day or week.")] = None,
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a version's traffic, drift and performance. Exit with 1 if it has an alert."""
+    query = {"version": version, "since": since, "until": until, "by": by}
+    with _connect(url, key) as client:
+        given = {name: value for name, value in query.items() if value}
+        report = client.call("GET", f"{_path(model)}/monitor", params=given)
+    (display.show_json if as_json else monitor_display.show_monitor)(report)
+    if report["alerts"]:
+        raise Exit(1)
+
+
+def outcomes(
+    context: Context,
+    model: str,
+    file: Table,
+    id_column: Annotated[str | None, Option(help="The column of prediction ids.")] = None,
+    target: Target = None,
+    label_map: Annotated[str | None, Option(help='Such as {"Y": "Yes"}.')] = None,
+    delimiter: Delimiter = None,
+    quote: Quote = None,
+    decimal: Decimal = None,
+    header_row: HeaderRow = None,
+    sheet: Sheet = None,
+    date_format: DateFormat = None,
+    missing_values: Missing = None,
+    encoding: Encoding = None,
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give logged predictions their true labels, from a file of ids and labels."""
+    with _connect(url, key) as client:
+        receipt = client.result(client.submit(f"{_path(model)}/outcomes", file, _fields(context)))
+    (display.show_json if as_json else monitor_display.show_outcomes)(receipt)
+
+
 def _connect(url: str, key: str | None) -> AbstractContextManager["Client"]:
     from app.cli.client import connect
 
     return connect(url, key)
 
 
-def _fields(context: Context) -> dict[str, object]:
+def _fields(context: Context, *others: str) -> dict[str, object]:
     """The form fields to send: every option that was given, except those the client handles."""
     client_side = {"file", "name", "model", "version", "output", "strict", "url", "key", "as_json"}
     given = {name: value for name, value in context.params.items() if value is not None}
-    return {name: value for name, value in given.items() if name not in client_side}
+    return {name: value for name, value in given.items() if name not in {*client_side, *others}}
 
 
 def _path(model: str) -> str:

@@ -1,0 +1,72 @@
+"""Printing how a version does on new rows: an evaluation, the monitor, and outcomes."""
+
+from typing import Any
+
+from app.cli.display import METRICS, counted_rows, printable, show_table
+
+MAX_FEATURES = 10
+
+
+def show_evaluation(evaluation: dict[str, Any]) -> None:
+    metrics = evaluation["metrics"]
+    print(f"{_title(evaluation)}, on {counted_rows(metrics['rows'])} with a label.")
+    show_table(METRICS, [[metrics[name] for name in METRICS]])
+    _show_drift(evaluation["drift"])
+    _show_notices("Warning", evaluation["warnings"])
+
+
+def show_monitor(report: dict[str, Any]) -> None:
+    print(
+        f"{_title(report)}: {counted_rows(report['rows'])} from {_time(report['since'])} until "
+        f"{_time(report['until'])} UTC, {report['outcomes']:,} with an outcome."
+    )
+    if periods := [each for each in report["periods"] if each["rows"] or each["outcomes"]]:
+        rows = [[_time(each["since"]), *_figures(each)] for each in periods]
+        headings = ["from (UTC)", "rows", "expected accuracy", "measured", "alerts"]
+        show_table(headings, [*rows, ["all", *_figures(report)]])
+        _show_drift(report["drift"])
+    for kind, where in ("counts", "these figures"), ("log", "the log"):
+        if dropped := report["dropped"][kind]:
+            print(f"Warning: {counted_rows(dropped)} got an answer, but did not reach {where}.")
+    _show_notices("Alert", report["alerts"])
+    if not report["alerts"]:
+        print("No alerts.")
+
+
+def show_outcomes(receipt: dict[str, Any]) -> None:
+    print(
+        f"Matched {receipt['matched']:,} of {receipt['matched'] + receipt['unmatched']:,} ids, "
+        f"and changed the outcome of {counted_rows(receipt['changed'])}."
+    )
+    if unmatched := receipt["unmatched_ids"]:
+        print(printable(f"Among those not in the log: {', '.join(map(str, unmatched))}"))
+    _show_notices("Warning", receipt["warnings"])
+
+
+def _figures(period: dict[str, Any]) -> list[object]:
+    expected, estimated, metrics = None, period["estimated"], period["metrics"]
+    if estimated and estimated["corrected"]:
+        expected = "{value:.3f} ({low:.3f} to {high:.3f})".format(**estimated["accuracy"])
+    return [f"{period['rows']:,}", expected, metrics and metrics["accuracy"], len(period["alerts"])]
+
+
+def _show_drift(drift: list[dict[str, Any]]) -> None:
+    drifted = [each for each in drift if each["level"] != "stable"]
+    print(f"Features that drifted: {len(drifted):,} of {len(drift):,}.")
+    columns = ["level", "psi", "missing", "unseen", "out_of_range"]
+    if shown := drifted[:MAX_FEATURES]:
+        rows = [[printable(each["feature"]), *map(each.get, columns)] for each in shown]
+        show_table(["feature", *columns], rows)
+
+
+def _show_notices(kind: str, notices: list[dict[str, Any]]) -> None:
+    for notice in notices:
+        print(f"{kind}: {printable(notice['message'])}")
+
+
+def _title(answer: dict[str, Any]) -> str:
+    return f"Version {answer['version']} of {answer['model']}"
+
+
+def _time(text: str) -> str:
+    return text[:16].replace("T", " ")

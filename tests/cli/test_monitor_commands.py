@@ -1,0 +1,50 @@
+import csv
+import json
+
+import pytest
+
+from tests.cli.test_remote import TRAIN, run
+from tests.uploads import PENGUINS
+
+BIRDS = list(csv.DictReader(PENGUINS.read_text().splitlines()))
+
+
+@pytest.fixture
+def command(server, name):
+    run(server.url, *TRAIN, name)
+    return lambda verb, *arguments: run(server.url, verb, name, *arguments)
+
+
+def save(path, rows):
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def in_kilograms(tmp_path):
+    weighed = [bird for bird in BIRDS if bird["body_mass_g"].isdigit()]
+    rows = [bird | {"body_mass_g": int(bird["body_mass_g"]) / 1000} for bird in weighed]
+    return save(tmp_path / "kilograms.csv", rows)
+
+
+def test_monitor_exits_with_1_only_once_there_is_an_alert(command, tmp_path):
+    assert command("monitor").exit_code == 0
+    command("predict", PENGUINS)
+    calm = command("monitor")
+    assert (calm.exit_code, "344 rows" in calm.stdout) == (0, True)
+    command("predict", in_kilograms(tmp_path))
+    alerted = command("monitor")
+    assert alerted.exit_code == 1
+    assert "Alert: 'body_mass_g' has drifted" in alerted.stdout
+    past = command("monitor", "--since", "2020-01-01", "--until", "2020-01-03", "--json")
+    assert (past.exit_code, len(json.loads(past.stdout)["periods"])) == (0, 2)
+
+
+def test_evaluate_gives_metrics_and_names_what_drifted(command, tmp_path):
+    assert json.loads(command("evaluate", PENGUINS, "--json").stdout)["metrics"]["rows"] == 344
+    printed = command("evaluate", in_kilograms(tmp_path), "--delimiter", ",").stdout
+    assert "Features that drifted: 1 of 7." in printed
+    assert "body_mass_g" in printed
+    assert command("evaluate").exit_code == 2
