@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
 MAX_FAULTS = 20
+MAX_LISTED_ERRORS = 2_000
+"""Pydantic lists all errors or none, and a list of a million would stall the process."""
 
 Shape = TypeVar("Shape", bound=BaseModel)
 Location = tuple[str | int, ...]
@@ -44,6 +46,9 @@ class Invalid(ClassifydError):
         cls, error: ValidationError, given: object, within: Sequence[str | int] = ()
     ) -> Self:
         """`given` is what was validated, as JSON text or as Python objects."""
+        if (count := error.error_count()) > MAX_LISTED_ERRORS:
+            detail = f"The body has {count:,} unknown or invalid fields. Check its shape."
+            return cls("invalid_request", detail)
         found = error.errors(include_url=False, include_context=False)[:MAX_FAULTS]
         if isinstance(given, str | bytes) and any(len(one["loc"]) > 1 for one in found):
             given = from_json(given)

@@ -13,6 +13,7 @@ Limit = Literal[
     "max_predict_bytes",
     "max_predict_rows",
     "max_answer_values",
+    "max_answer_bytes",
     "max_knn_work",
     "max_inline_bytes",
     "max_upload_bytes",
@@ -26,6 +27,7 @@ class Limits(BaseModel):
     max_predict_bytes: PositiveInt = 16 * MB
     max_predict_rows: PositiveInt = 100_000
     max_answer_values: PositiveInt = 5_000_000
+    max_answer_bytes: PositiveInt = 128 * MB
     max_knn_work: PositiveInt = 50_000_000_000
     max_inline_bytes: PositiveInt = 64 * MB
     max_upload_bytes: PositiveInt = 20 * GB

@@ -101,8 +101,7 @@ class Postgres(Daemon):
             "-Ddata",
             "-h127.0.0.1",
             f"-p{self.port}",
-            "-k",
-            "",
+            f"-k{self.folder}",
         ]
 
     def answers(self):
@@ -117,6 +116,35 @@ class Postgres(Daemon):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+class PgBouncer(Daemon):
+    """In transaction mode, with fewer sessions than the service has connections."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self, postgres):
+        super().__init__()
+        self.postgres = postgres
+
+    def prepare(self):
+        (self.port,) = free_ports(1)
+        self.folder.chmod(0o755)
+        (self.folder / "users.txt").write_text('"postgres" ""\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users.txt\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+
+    def command(self):
+        return [*self.postgres.user, program("pgbouncer"), "pgbouncer.ini"]
+
+    def answers(self):
+        url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        with suppress(psycopg.OperationalError), psycopg.connect(url):
+            return True
 
 
 class S3(Daemon):

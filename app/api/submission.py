@@ -19,6 +19,7 @@ from app.api.http.unknown_parameters import request_warnings
 from app.api.services import Services, ServicesDep
 from app.errors import Conflict, TooLarge, Unavailable
 from app.jobs.job import FileResult, Job, JobSpec, JobStatus, ScoringSummary
+from app.storage.offload import in_storage_thread
 from app.tasks.specs import CompareJob
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ class JobSubmitter:
         require_job_role(caller.role, spec.kind, spec.dataset)
         key = self.idempotency_key and f"{caller.id} {route} {spec.model} {self.idempotency_key}"
         spec = spec.model_copy(update={"notices": request_warnings(self.request.scope)})
-        job = await to_thread.run_sync(self.services.queue.submit, spec, body, key, caller.actor)
+        job = await in_storage_thread(self.services.queue.submit)(spec, body, key, caller.actor)
         log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})
         self.services.wake_workers()
         return job
@@ -92,7 +93,7 @@ async def wait_for_result(request: Request, services: Services, job: Job, wait: 
         with suppress(Unavailable):  # A 503 would make the caller submit the job a second time.
             job = await to_thread.run_sync(services.queue.get, job.id)
     if job.finished:
-        response = await to_thread.run_sync(_result_response, request, services, job)
+        response = await in_storage_thread(_result_response)(request, services, job)
     else:
         location = _location(request, f"/jobs/{job.id}")
         response = Response(JobView.of(job).model_dump_json(), 202, location, "application/json")

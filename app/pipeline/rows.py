@@ -20,6 +20,8 @@ from app.pipeline.cells import MissingMarkers
 from app.pipeline.schema import Feature, Schema
 from app.values import listed, quoted
 
+MAX_UNKNOWN_NAME_CHARS = 2_000
+
 _REMEDIES = {
     "missing": 'is missing. Send it, or set "missing_keys": "impute"',
     "extra_forbidden": 'is not a feature of this model. Remove it, or set "unknown_keys": "ignore"',
@@ -41,6 +43,7 @@ class RowValidator:
         date = core.no_info_after_validator_function(partial(_days, schema.markers), _TEXT)
         self._types = _CELLS | {"date": _expecting(date, "an ISO 8601 date")}
         self._cells = {feature.name: self._cell(feature) for feature in schema.features}
+        self._name_chars = sum(map(len, [*schema.names, *schema.ignored]))
         # Through a proxy, so that an evicted model is freed at once, and not by the collector.
         self._validator = lru_cache(maxsize=4)(partial(RowValidator._build, weakref.proxy(self)))
 
@@ -48,7 +51,8 @@ class RowValidator:
         """Raises `Invalid` at the first bad row."""
         names = self.schema.names
         try:
-            valid = self._validator(form).validate_python(rows)
+            build = self._validator if self._is_worth_keeping(form) else self._build
+            valid = build(form).validate_python(rows)
         except ValidationError as error:
             raise self._refusal(error, rows, form.columns or names) from None
         if form.columns is not None:
@@ -63,6 +67,10 @@ class RowValidator:
         if self.schema.refuses_missing:
             self._refuse_markers(batch)
         return batch
+
+    def _is_worth_keeping(self, form: RowFormat) -> bool:
+        """A kept validator's size must depend on the model, not on a caller's `columns`."""
+        return sum(map(len, form.columns or ())) <= self._name_chars + MAX_UNKNOWN_NAME_CHARS
 
     def _refuse_markers(self, batch: Batch) -> None:
         """The row schema has refused nulls already, but knows nothing of missing markers."""

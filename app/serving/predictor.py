@@ -1,9 +1,11 @@
 """One loaded version, and the one path from rows to its answers. Knows no protocol."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from app.classifiers.arrays import Floats
 from app.classifiers.predictions import Predictions
@@ -19,6 +21,7 @@ from app.serving.memory import overhead_bytes
 from app.serving.one_row import OneRowPredictor
 from app.serving.scheduling import TimeBudget
 from app.serving.schemas import Extra, PredictRequest
+from app.values import as_text
 
 PRODUCTS_A_MICROSECOND = 2_000
 CELLS_PER_MICROSECOND = 4
@@ -39,6 +42,7 @@ class Predictor:
         self.binner = Binner(pipeline)
         self.labels = np.array(pipeline.classes, object)
         self._expectations = InputBounds.of(schema)
+        self._name_bytes = _name_bytes(pipeline)
         self._admitted = 0  # The most rows that have passed every limit; fewer need no check.
         self._one_row = OneRowPredictor.of(pipeline, self._expectations)
         self._width = schema.width
@@ -60,6 +64,8 @@ class Predictor:
         cells = rows * self._width
         limits.enforce("max_predict_bytes", cells, "The rows would hold {} values", _TO_FILE)
         limits.enforce("max_answer_values", values, "The answer would hold {} values", _TO_FILE)
+        size = rows * sum(map(self._name_bytes.__getitem__, {"predictions", *include}))
+        limits.enforce("max_answer_bytes", size, "The answer's names could take {} bytes", _TO_FILE)
         work = rows * self.pipeline.classifier.search_work
         limits.enforce("max_knn_work", work, "The search would compare {} values", _TO_FILE)
         self._admitted = max(self._admitted, rows)
@@ -74,6 +80,9 @@ class Predictor:
     def validate(self, rows: Sequence[Any], form: RowFormat, budget: TimeBudget) -> Batch:
         """Cell by cell. A new `form` builds its own validator, at the cost of about 20 rows."""
         budget.allow((len(rows) + 20) * self._width / CELLS_PER_MICROSECOND)
+        widest = max((len(row) for row in rows if type(row) is dict), default=0)
+        if (widest := max(widest, len(form.columns or ()))) > self._width:
+            self._limits.enforce("max_columns", widest, "A row has {} values", "Send fewer.")
         return self.rows.batch(rows, form)
 
     def as_batch(self, numbers: Floats, form: RowFormat) -> Batch | None:
@@ -118,6 +127,19 @@ class Predictor:
         forms = [self.row_schema(), self.rows.json_schema(array=True)]
         request["properties"]["rows"]["items"] = {"anyOf": forms}
         return request | {"examples": [{"rows": [self.pipeline.schema.example()]}]}
+
+
+def _name_bytes(pipeline: Pipeline) -> Counter[str]:
+    """By output, the most bytes that class and feature names can take in one row's entry."""
+    classes = [len(orjson.dumps(as_text(label))) for label in pipeline.classes]
+    longest, features = max(classes), len(orjson.dumps(pipeline.schema.names))
+    return Counter(
+        predictions=longest,
+        records=longest + sum(classes),
+        neighbors=longest * pipeline.classifier.values_per_row,
+        contributions=2 * longest + features,
+        sets=sum(classes),
+    )
 
 
 def _require_finite(results: Floats) -> Floats:

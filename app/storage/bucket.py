@@ -191,7 +191,7 @@ class S3Bucket:
             self._store.delete(key)
 
 
-def s3_store(url: str, answer_seconds: int = STALL_SECONDS, *, is_large: bool = False) -> S3Store:
+def s3_store(url: str, answer_seconds: int | None = None, *, is_large: bool = False) -> S3Store:
     """obstore's defaults retry an outage for three minutes, and end a healthy transfer at 30 s.
 
     It retries only within `retry_timeout` of a transfer's start, so a large one gets longer.
@@ -203,7 +203,7 @@ def s3_store(url: str, answer_seconds: int = STALL_SECONDS, *, is_large: bool = 
             client_options={
                 "allow_http": True,  # Only an endpoint that is given as http:// uses it.
                 "connect_timeout": "3s",
-                "read_timeout": f"{answer_seconds}s",
+                "read_timeout": f"{answer_seconds or STALL_SECONDS}s",
                 "timeout": "1d",
             },
             retry_config={"max_retries": 3, "retry_timeout": retry_timeout},

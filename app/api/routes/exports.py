@@ -10,6 +10,7 @@ from app.api.services import ServicesDep
 from app.api.submission import JOB_RESPONSES, SubmitterDep
 from app.errors import NotFound
 from app.registry.versions import Version
+from app.storage.offload import in_storage_thread
 from app.tasks.specs import ImportJob
 
 ZIP = "application/zip"
@@ -25,6 +26,7 @@ router = APIRouter(prefix="/models/{name}", tags=["Export and import"])
     response_class=Response,
     responses={200: {"content": {ZIP: {"schema": BINARY}}}, **problem_responses(NotFound)},
 )
+@in_storage_thread
 def export_version(name: ModelName, services: ServicesDep, version: Selector = None) -> Response:
     """One version as a zip of JSON and plain arrays. A `knn` model holds its training rows."""
     stored = services.registry.versions.locate(name, version)

@@ -15,6 +15,7 @@ from app.errors import Conflict, NotFound
 from app.jobs.job import Job, JobState
 from app.registry.models import NAME
 from app.registry.versions import Version
+from app.storage.offload import in_storage_thread
 from app.storage.pagination import Page
 
 JobId = Annotated[str, Path(alias="id", pattern="^[A-Za-z0-9_-]{1,64}$")]
@@ -49,12 +50,14 @@ def get_job(job: JobDep, services: ServicesDep) -> JobView:
 
 
 @router.post("/{id}/cancel", responses=problem_responses(NotFound, Conflict))
+@in_storage_thread
 def cancel_job(job: JobDep, services: ServicesDep) -> JobView:
     """Stop a job that has not finished. It leaves nothing behind."""
     return JobView.of(services.queue.cancel(job.id))
 
 
 @router.delete("/{id}", status_code=204, responses=problem_responses(NotFound, Conflict))
+@in_storage_thread
 def delete_job(job: JobDep, request: Request, services: ServicesDep) -> None:
     """Delete a finished job and its files. Only the key that submitted it, or an admin, may."""
     require_own_job(services, caller_of(request.scope), job.id)

@@ -1,7 +1,7 @@
 """Excel workbooks: choosing the sheet that holds the table, and reading it whole."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import IO
 from xml.etree.ElementTree import ParseError
 
@@ -18,13 +18,15 @@ from app.tables.files.formats.header import SAMPLE_ROWS, enforce_width, name_col
 from app.tables.files.formats.rows import fit_to_header
 from app.tables.files.formats.streams import damaged_error, reopen
 from app.tables.files.formats.xlsx_header import find_sheet_header
-from app.tables.files.formats.xlsx_parts import SheetFormats, with_known_errors
+from app.tables.files.formats.xlsx_parts import SheetFormats, far_corner, with_known_errors
 from app.tables.files.inference.cleaning import to_text
 from app.tables.files.inference.numbers import LIKE_THOUSANDS, disambiguate
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
 from app.tables.files.source import FileSource, RawBlock, block_bytes
 from app.values import listed, quoted
+
+BYTES_A_CELL = 64
 
 _AS_A_NUMBER_PRINTS = r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9])?$"
 # fastexcel prints a time of day on day zero of the workbook's calendar, and a date with midnight.
@@ -47,7 +49,9 @@ def open_workbook(file: IO[bytes], options: ReadOptions, limits: Limits) -> File
 
 def _open(content: bytes, options: ReadOptions, limits: Limits) -> FileSource:
     workbook = fastexcel.read_excel(content)
-    sheet, warnings = choose_sheet(workbook, options.sheet)
+    check = cache(partial(_check_area, content, limits))
+    sheet, warnings = choose_sheet(workbook, options.sheet, check)
+    check(sheet)
     texts, numbers, formats = _cells(workbook, content, sheet, limits)
     top = [cells[: SAMPLE_ROWS + (options.header_row or 0)].fill_null("") for cells in texts]
     sample = [list(row) for row in zip(*(cells.to_pylist() for cells in top), strict=True)]
@@ -74,6 +78,17 @@ def _open(content: bytes, options: ReadOptions, limits: Limits) -> FileSource:
     layout = Layout(format="xlsx", sheet=sheet, header_row=header.line)
     warnings += header.warnings + naming.warnings
     return FileSource(naming.names, layout, blocks, warnings, percent_columns=percent_columns)
+
+
+def _check_area(content: bytes, limits: Limits, sheet: str) -> None:
+    """fastexcel allocates every cell up to the last filled one, and aborts if it cannot."""
+    try:
+        corner, cells = far_corner(content, sheet) or ("", 0)
+    except (KeyError, ParseError):
+        raise damaged_error("xlsx") from None
+    what = f"The sheet {quoted(sheet)} reaches {corner}, so reading it would take {{}} bytes"
+    remedy = "Delete the cells far from the table, or save the sheet as CSV."
+    limits.enforce("job_memory_bytes", BYTES_A_CELL * cells, what, remedy)
 
 
 def _cells(
@@ -132,13 +147,17 @@ def _merge_text_and_numbers(texts: pa.Array, numbers: pa.Array) -> pa.Array:
     return numbers.cast(pa.int64()) if is_whole else numbers
 
 
-def choose_sheet(workbook: ExcelReader, wanted: str | int | None) -> tuple[str, list[Notice]]:
+def choose_sheet(
+    workbook: ExcelReader, wanted: str | int | None, check: Callable[[str], None]
+) -> tuple[str, list[Notice]]:
     """The wanted sheet, or else the only one that is more than a column or a row of notes."""
     names = workbook.sheet_names
     if wanted is not None:
         return _find_sheet(names, wanted), []
     if len(names) == 1:
         return names[0], []
+    for name in names:
+        check(name)
     sizes = {name: _shorter_side(workbook, name) for name in names}
     filled = [name for name in names if sizes[name]]
     tables = [name for name in filled if sizes[name] > 1] or filled

@@ -14,6 +14,8 @@ _FORMAT_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[\$[^]]*]')
 _PERCENT = re.compile("%")
 _ELAPSED_TIME = re.compile(r"\[(?:h+|m+|s+)]", re.IGNORECASE)
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})"')
+_FAR_CELL = re.compile(rb"""r=["'](?:[A-Za-z]{2}|[A-Za-z]\d{6})""")
+_FILLED_CELL = re.compile(rb"""r=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>]*(?<!/)>\s*<[^/]""")
 _ERROR_VALUE = re.compile(
     rb'( t="e"[^<>]*>\s*(?:<(?:\w+:)?f\b[^<>]*>(?:[^<]*</(?:\w+:)?f>)?\s*)?<(?:\w+:)?v>)#[^<]*'
 )
@@ -57,6 +59,21 @@ class SheetFormats:
             _cells_in_format(xml, formats, _ELAPSED_TIME, left),
             merges,
         )
+
+
+def far_corner(content: bytes, sheet: str) -> tuple[str, int] | None:
+    """The corner of a sheet's filled cells and the area up to it, if any lies past Z99999."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        xml = archive.read(_sheet_path(archive, workbook, sheet))
+    if not _FAR_CELL.search(xml):
+        return None
+    letters, row = b"A", 1
+    for cell in _FILLED_CELL.finditer(xml):
+        if (len(cell[1]), cell[1].upper()) > (len(letters), letters):
+            letters = cell[1].upper()
+        row = max(row, int(cell[2]))
+    return f"{letters.decode()}{row}", (_column(letters) + 1) * row
 
 
 def with_known_errors(content: bytes) -> bytes:
