@@ -13,7 +13,7 @@ from app.monitoring.alert_checks import checking_alerts
 from app.monitoring.count_writer import CountWriter
 from app.monitoring.log.writer import LogWriter
 from app.monitoring.monitor import Monitor
-from app.monitoring.traffic import Consumer, TrafficBuffer
+from app.monitoring.traffic import TrafficBuffer
 from app.serving.memory import share_one_heap
 from app.serving.predictor_cache import REFRESH_SECONDS, PredictorCache
 from app.serving.scheduling import PredictionPool
@@ -44,7 +44,7 @@ class Services:
         self.monitor = Monitor(
             backend.database,
             backend.registry,
-            lambda name, version: self.predictors._load(name, str(version)).pipeline,
+            lambda name, version: self.predictors.load(name, str(version)).pipeline,
         )
         stack.enter_context(checking_alerts(backend.database, self.monitor, settings))
         buffer_bytes = settings.monitoring_buffer_bytes
@@ -53,8 +53,7 @@ class Services:
             self.log, buffer_bytes, self.predictors.monitoring, self.counter
         )
         stack.enter_context(self.log_writer.running())
-        consumers: list[Consumer] = [self.counter, self.log_writer]
-        self.traffic = TrafficBuffer(consumers, buffer_bytes, self.counter.drop_request)
+        self.traffic = TrafficBuffer(self.counter, self.log_writer, buffer_bytes)
         stack.enter_context(self.traffic.running())
 
 

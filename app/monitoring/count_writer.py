@@ -1,4 +1,4 @@
-"""Counts the rows that one process serves, and adds them to the database exactly once.
+"""Adds the counts of one process to the database exactly once.
 
 Each write has the next sequence number of its writer, which is stored in the same transaction. A
 write whose outcome is unknown is repeated unchanged, and does nothing if its number is stored.
@@ -6,14 +6,11 @@ write whose outcome is unknown is repeated unchanged, and does nothing if its nu
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Sequence
 from uuid import uuid4
 
 from sqlalchemy import delete, update
 
-from app.classifiers.predictions import Predictions
-from app.monitoring.count_store import DAY, HOUR, Slot, Totals, add_totals
-from app.monitoring.traffic import Served
+from app.monitoring.count_store import DAY, Slot, Totals, add_totals
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.schema import count_writers
 
@@ -23,7 +20,7 @@ WRITER_KEPT_SECONDS = 30 * DAY
 
 
 class CountWriter:
-    """A `Consumer` of traffic. Rows whose histograms would exceed `max_bytes` are dropped."""
+    """Rows whose histograms would exceed `max_bytes` are dropped."""
 
     def __init__(self, database: Database, max_bytes: int) -> None:
         self._database, self._max_bytes = database, max_bytes
@@ -34,30 +31,19 @@ class CountWriter:
         self._bytes = 0
         self._lock, self._flush_lock = threading.Lock(), threading.Lock()
 
-    def take(self, served: Sequence[Served]) -> None:
-        groups = defaultdict(list)
-        for request in served:
-            if request.counted:
-                groups[request.model, request.version, request.time // HOUR].append(request)
-        for group in groups.values():
-            first = group[0]
-            found = first.binner.count(
-                [request.batch.values for request in group],
-                Predictions.concatenate([request.predictions for request in group]),
-                ordinary=all(request.ordinary for request in group),
-            )
-            self._add(Slot.at(first.model, first.version, first.time), Totals.of(found))
+    def add(self, slot: Slot, totals: Totals) -> None:
+        with self._lock:
+            if self._open[slot].vector is None:
+                if self._bytes and self._bytes + totals.nbytes > self._max_bytes and totals.rows:
+                    totals = Totals(uncounted=totals.rows)
+                self._bytes += totals.nbytes
+            self._open[slot] += totals
 
     def drop(
         self, model: str, version: int, time: float, *, uncounted: int = 0, unlogged: int = 0
     ) -> None:
         """Record that served rows will be missing from the counts, or from the log."""
-        self._add(Slot.at(model, version, time), Totals(uncounted=uncounted, unlogged=unlogged))
-
-    def drop_request(self, served: Served) -> None:
-        rows = len(served.batch)
-        uncounted, unlogged = rows * served.counted, rows * (served.record is not None)
-        self.drop(served.model, served.version, served.time, uncounted=uncounted, unlogged=unlogged)
+        self.add(Slot.at(model, version, time), Totals(uncounted=uncounted, unlogged=unlogged))
 
     def flush(self) -> None:
         with self._flush_lock:
@@ -68,14 +54,6 @@ class CountWriter:
             for start in range(0, len(slots), SLOTS_A_WRITE):
                 self._sealed.append(dict(slots[start : start + SLOTS_A_WRITE]))
             self._write_sealed()
-
-    def _add(self, slot: Slot, totals: Totals) -> None:
-        with self._lock:
-            if self._open[slot].vector is None:
-                if self._bytes and self._bytes + totals.nbytes > self._max_bytes and totals.rows:
-                    totals = Totals(uncounted=totals.rows)
-                self._bytes += totals.nbytes
-            self._open[slot] += totals
 
     def _write_sealed(self) -> None:
         while self._sealed:

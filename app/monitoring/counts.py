@@ -15,8 +15,6 @@ from app.pipeline.model import Pipeline
 from app.pipeline.schema import Schema
 from app.pipeline.score_histogram import ScoreHistogram
 
-MIN_PART_CELLS = 8192
-"""Smaller batches cost less to concatenate than to count one at a time."""
 LINE_CELLS = 1024
 LINES_AT_ONCE = 48
 """At most 255, so that a sum over the lines fits in a byte."""
@@ -109,8 +107,6 @@ class Binner:
         """`parts` are the values of batches. `ordinary` says that none of them drew an input
         warning, which saves looking for missing and out-of-range numbers."""
         n_rows = len(predictions.choices)
-        if n_rows * self._n_features < MIN_PART_CELLS * len(parts):
-            parts = [np.concatenate(parts)]
         bins, outside = np.zeros(self._n_bins, np.int64), np.zeros(self._n_features, np.int64)
         bins[self._unused_bins] = n_rows
         for part in parts if len(self._categories) else ():

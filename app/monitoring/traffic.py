@@ -6,9 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from app.classifiers.arrays import Floats
 from app.classifiers.predictions import Predictions
 from app.errors import Unavailable
 from app.jobs.periodic import Periodic
+from app.monitoring.count_store import HOUR, Slot, Totals
+from app.monitoring.count_writer import CountWriter
 from app.monitoring.counts import Binner
 from app.pipeline.batch import Batch
 from app.pipeline.model import Pipeline
@@ -17,12 +22,10 @@ log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 1
 FLUSH_SECONDS = 2
-REQUEST_BYTES = 2_000
-"""What a request's objects take besides their arrays' contents."""
-# Either is enough to share NumPy's overhead, and is counted in a millisecond or two.
-DRAIN_BYTES = 2 << 20
-DRAIN_REQUESTS = 256
-MAX_LOOP_DRAIN_BYTES = 2 * DRAIN_BYTES
+DRAIN_BYTES = 4 << 20
+"""Enough to share NumPy's overhead among many requests, and counted in about two milliseconds."""
+MAX_LOOP_VERSIONS = 8
+MAX_COPIED_BYTES = 64 << 10
 
 
 class LogRecord(Protocol):
@@ -50,42 +53,84 @@ class Served(NamedTuple):
     """True if the rows are known to have drawn no input warning."""
 
 
-class Consumer(Protocol):
-    """Turns served requests into something stored. Its two methods run in different threads."""
+class RequestLog(Protocol):
+    """The prediction log's writer, which bounds what it holds."""
 
     def take(self, served: Sequence[Served]) -> None:
-        """Receive the requests since the last call. This may run on the event loop, so it must be
-        quick, and do no I/O."""
+        """This runs on the event loop, so it must be quick, and do no I/O."""
 
     def flush(self) -> None:
         """Store what was taken. What an outage prevents is kept for the next call."""
 
 
-class TrafficBuffer:
-    """Holds up to `max_bytes` of requests, or one larger request. Others go to `on_overflow`."""
+class _Unbinned:
+    """The rows of one version and hour that wait to be counted.
 
-    def __init__(
-        self, consumers: Sequence[Consumer], max_bytes: int, on_overflow: Callable[[Served], None]
-    ) -> None:
-        self._consumers, self._max_bytes, self._on_overflow = consumers, max_bytes, on_overflow
-        self._served: list[Served] = []
+    Small arrays are appended as bytes. Keeping each request's objects would cost several times
+    as much, in garbage collection and in joining them later.
+    """
+
+    def __init__(self, first: Served) -> None:
+        self._binner, self._probabilistic = (
+            first.binner,
+            first.predictions.probabilities is not None,
+        )
+        self._width = first.batch.values.shape[1]
+        self._large: list[Floats] = []
+        self._values, self._scores, self._choices = bytearray(), bytearray(), bytearray()
+        self._ordinary = True
+
+    def add(self, served: Served) -> None:
+        values, predictions = served.batch.values, served.predictions
+        if values.nbytes > MAX_COPIED_BYTES:
+            self._large.append(values)
+        else:
+            self._values += values.tobytes()
+        scores = predictions.probabilities
+        self._scores += (predictions.scores if scores is None else scores).tobytes()
+        self._choices += predictions.choices.tobytes()
+        self._ordinary &= served.ordinary
+
+    def count(self) -> Totals:
+        choices = np.frombuffer(self._choices, np.int64)
+        try:
+            scores = np.frombuffer(self._scores).reshape(len(choices), -1)
+            predictions = Predictions(scores, choices, scores if self._probabilistic else None)
+            # Features are counted apart from scores, so the rows' order does not matter.
+            parts = [*self._large, np.frombuffer(self._values).reshape(-1, self._width)]
+            return Totals.of(self._binner.count(parts, predictions, ordinary=self._ordinary))
+        except Exception:
+            log.exception("Served rows could not be counted, and were dropped.")
+            return Totals(uncounted=len(choices))
+
+
+class TrafficBuffer:
+    """Holds up to `max_bytes` of rows to count, or one larger request, and reports any others as
+    dropped. Requests with a record also go to the log."""
+
+    def __init__(self, counter: CountWriter, request_log: RequestLog, max_bytes: int) -> None:
+        self._counter, self._log, self._max_bytes = counter, request_log, max_bytes
+        self._unbinned: dict[tuple[str, int, float], _Unbinned] = {}
         self._bytes, self._drain_bytes = 0, min(DRAIN_BYTES, max_bytes // 2)
         self._lock, self._drain_lock = threading.Lock(), threading.RLock()
         self._drainer = Periodic("traffic", DRAIN_SECONDS, self.drain)
 
     def add(self, served: Served) -> None:
-        size = REQUEST_BYTES + served.batch.values.nbytes + 3 * served.predictions.scores.nbytes
-        if served.batch.words is not None:
-            size += 2 * served.batch.words.data.nbytes
         if served.record is not None:
-            size += served.record.nbytes
+            self._log.take([served])
+        if not served.counted:
+            return
+        size = served.batch.values.nbytes + 2 * served.predictions.scores.nbytes
+        key = served.model, served.version, served.time // HOUR
         with self._lock:
-            if fits := not self._served or self._bytes + size <= self._max_bytes:
-                self._served.append(served)
+            if fits := not self._bytes or self._bytes + size <= self._max_bytes:
+                if (rows := self._unbinned.get(key)) is None:
+                    rows = self._unbinned[key] = _Unbinned(served)
+                rows.add(served)
                 self._bytes += size
         if not fits:
-            self._on_overflow(served)
-        if not fits or self._bytes > MAX_LOOP_DRAIN_BYTES:
+            self._counter.drop(*key[:2], served.time, uncounted=len(served.batch))
+        if not fits or self._bytes > self._drain_bytes * 2:
             self._drainer.wake()
 
     def drain_if_due(self) -> None:
@@ -93,45 +138,40 @@ class TrafficBuffer:
 
         Under load this costs less than a thread does, which must contend for the interpreter.
         """
-        if self._bytes < self._drain_bytes and len(self._served) < DRAIN_REQUESTS:
+        if not self._drain_bytes <= self._bytes <= 2 * self._drain_bytes:
             return
-        if self._bytes <= MAX_LOOP_DRAIN_BYTES and self._drain_lock.acquire(blocking=False):
+        if len(self._unbinned) <= MAX_LOOP_VERSIONS and self._drain_lock.acquire(blocking=False):
             try:
                 self.drain()
             finally:
                 self._drain_lock.release()
 
     def drain(self) -> None:
-        """Hand everything to the consumers."""
+        """Bin the waiting rows, and hand their counts to the writer."""
         with self._drain_lock:
             with self._lock:
-                served, self._served, self._bytes = self._served, [], 0
-            for consumer in self._consumers if served else ():
-                try:
-                    consumer.take(served)
-                except Exception:
-                    log.exception("%s failed to take served rows.", type(consumer).__name__)
+                unbinned, self._unbinned, self._bytes = self._unbinned, {}, 0
+            for (model, version, hour), rows in unbinned.items():
+                self._counter.add(Slot(model, version, int(hour) * HOUR), rows.count())
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Drain and flush in the background, and once more at the end.
 
-        Each consumer has a thread of its own, so that a hung bucket does not stop the counts. The
-        first consumer is flushed last, so it can store what the others report.
+        Each writer has a thread of its own, so that a hung bucket does not stop the counts. The
+        counts are flushed last, since they include what the log has dropped.
         """
         with ExitStack() as stack:
-            for consumer in self._consumers:
-                stack.callback(_last_flush, consumer)
-                name = type(consumer).__name__
-                stack.enter_context(Periodic(name, FLUSH_SECONDS, consumer.flush))
+            for name, flush in {"counts": self._counter.flush, "log": self._log.flush}.items():
+                stack.callback(_last_flush, name, flush)
+                stack.enter_context(Periodic(name, FLUSH_SECONDS, flush))
             stack.callback(self.drain)
             stack.enter_context(self._drainer)
             yield
 
 
-def _last_flush(consumer: Consumer) -> None:
+def _last_flush(name: str, flush: Callable[[], None]) -> None:
     try:
-        consumer.flush()
+        flush()
     except Unavailable as error:
-        name = type(consumer).__name__
-        log.error("The server is stopping, and %s could not store its last rows. %s", name, error)
+        log.error("The server is stopping, and the last rows are lost to the %s. %s", name, error)

@@ -19,7 +19,7 @@ BYTES_PER_KNN_VALUE = 4
 BYTES_PER_KNN_ROW = 32
 
 M_ARENA_MAX = -8
-HEAP_BLOCK_BYTES = 4 << 20
+HEAP_BLOCK_BYTES = 8 << 20
 
 
 def overhead_bytes(pipeline: Pipeline) -> int:

@@ -49,7 +49,7 @@ class PredictorCache:
         state = self._states.get(name)
         version = state.find(selector) if state else None
         loaded = self._loaded.peek((name, version)) if version else None
-        return loaded or await to_thread.run_sync(self._load, name, selector)
+        return loaded or await to_thread.run_sync(self.load, name, selector)
 
     async def route(self, name: str, selector: str | None, routing_key: bytes | None) -> Predictor:
         """Return the version that answers one prediction, which may be a canary."""
@@ -86,13 +86,14 @@ class PredictorCache:
                 if state.revision != revisions.get(state.name):
                     self._reload_state(state.name)
 
-    def _load(self, name: str, selector: str | None) -> Predictor:
+    def load(self, name: str, selector: str | None) -> Predictor:
+        """Like `get`, for a thread. It always asks the database what the selector names."""
         version = self._reload_state(name).resolve(selector)
         try:
             return self._loaded.get((name, version), lambda: self._build(name, version))
         except NotFound:
             # The version was deleted after it was resolved, so resolve the selector again.
-            return self._load(name, selector)
+            return self.load(name, selector)
 
     def _build(self, name: str, version: int) -> Predictor:
         artifact = self._registry.artifacts.load(self._registry.versions.locate(name, str(version)))

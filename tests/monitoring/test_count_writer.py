@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -60,6 +61,13 @@ def total(database, version=1):
     return sum(stored(database, version).values(), Totals())
 
 
+def take(writer, requests):
+    buffer = TrafficBuffer(writer, None, PLENTY)
+    for request in requests:
+        buffer.add(request)
+    buffer.drain()
+
+
 class Failing:
     """A database whose writes fail, either before their commit or just after it."""
 
@@ -82,7 +90,7 @@ def test_writers_that_flush_at_once_add_up_to_the_training_counts(database, serv
     def serve(part):
         writer = CountWriter(database, PLENTY)
         for rows in np.split(part, 5):
-            writer.take([served(rows[:1]), served(rows[1:])])
+            take(writer, [served(rows[:1]), served(rows[1:])])
             writer.flush()
 
     with ThreadPoolExecutor(4) as pool:
@@ -92,12 +100,20 @@ def test_writers_that_flush_at_once_add_up_to_the_training_counts(database, serv
     assert found.scores.sums.sum(axis=(0, 2)) == pytest.approx(model.probabilities(X).sum(axis=0))
 
 
+def test_large_and_small_requests_are_counted_together(database, served, model):
+    writer = CountWriter(database, PLENTY)
+    take(writer, [served(X[:1]), served(np.tile(X, (9, 1))), served(np.asfortranarray(X[1:]))])
+    writer.flush()
+    found = total(database).counts(Counts.empty(model.pipeline))
+    assert found.bins.tolist() == (10 * model.pipeline.reference.counts).tolist()
+
+
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_a_write_that_is_tried_again_counts_once(database, served, when):
     failing = Failing(database, when)
     writer = CountWriter(failing, PLENTY)
     for rows in (X[:1], X[:10], X[:100]):
-        writer.take([served(rows)])
+        take(writer, [served(rows)])
         with pytest.raises(Unavailable):
             writer.flush()
     assert total(database).rows == (when == "after")
@@ -110,32 +126,32 @@ def test_an_outage_holds_bounded_counts_and_reports_the_rest(database, served, m
     failing = Failing(database, "before")
     writer = CountWriter(failing, 3 * Counts.empty(model.pipeline).flatten().nbytes)
     for hour in range(30):
-        writer.take([served(X[:10], MIDNIGHT + hour * HOUR)])
+        take(writer, [served(X[:10], MIDNIGHT + hour * HOUR)])
         with pytest.raises(Unavailable):
             writer.flush()
     failing.when = None
     writer.flush()
     assert (total(database).rows, total(database).uncounted) == (30, 270)
-    writer.take([served(X[:5], MIDNIGHT - hour * HOUR) for hour in range(3)])
+    take(writer, [served(X[:5], MIDNIGHT - hour * HOUR) for hour in range(3)])
     writer.flush()
     assert (total(database).rows, total(database).uncounted) == (45, 270)
 
 
 def test_a_full_buffer_reports_what_it_drops_and_a_stop_stores_the_rest(database, served):
-    writer = CountWriter(database, PLENTY)
-    buffer = TrafficBuffer([writer], 100, writer.drop_request)
+    writer, logged = CountWriter(database, PLENTY), []
+    buffer = TrafficBuffer(writer, SimpleNamespace(take=logged.extend, flush=list), 100)
     buffer.add(served(X))
     buffer.add(served(X[:7]))
     buffer.add(served(X[:2])._replace(counted=False, record=X[:2]))
     with buffer.running():
         pass
     found = total(database)
-    assert (found.rows, found.uncounted, found.unlogged) == (400, 7, 2)
+    assert (found.rows, found.uncounted, len(logged)) == (400, 7, 1)
 
 
 def test_old_hours_become_days_and_then_expire(database, served, registry):
     writer = CountWriter(database, PLENTY)
-    writer.take([served(X[: hour + 1], MIDNIGHT + hour * HOUR) for hour in (0, 5, 23, 24, 30)])
+    take(writer, [served(X[: hour + 1], MIDNIGHT + hour * HOUR) for hour in (0, 5, 23, 24, 30)])
     writer.flush()
     before = total(database)
 
@@ -147,7 +163,7 @@ def test_old_hours_become_days_and_then_expire(database, served, registry):
     assert len(after(8.9)) == 5
     assert after(9) == {(0, DAY): 31, (DAY, HOUR): 25, (30 * HOUR, HOUR): 31}
     assert total(database).vector == pytest.approx(before.vector)
-    writer.take([served(X[:100], MIDNIGHT)])
+    take(writer, [served(X[:100], MIDNIGHT)])
     writer.flush()
     assert after(10) == after(90.9) == {(0, DAY): 131, (DAY, DAY): 56}
     assert after(91) == {(DAY, DAY): 56}
@@ -158,9 +174,9 @@ def test_old_hours_become_days_and_then_expire(database, served, registry):
 def test_counts_end_with_their_version_even_if_more_were_on_the_way(database, served, registry):
     writer = CountWriter(database, PLENTY)
     both = [served(X, time.time(), version) for version in (1, 2)]
-    writer.take(both)
+    take(writer, both)
     writer.flush()
-    writer.take(both)
+    take(writer, both)
     registry.versions.delete("m", 1)
     writer.flush()
     assert (total(database, 1).rows, total(database, 2).rows) == (0, 800)

@@ -24,7 +24,7 @@ def test_rows_of_every_protocol_and_of_files_are_counted(client, name):
     train(client, name)
     empty = monitor(client, name)
     assert (empty["rows"], empty["alerts"], empty["versions"]) == (0, [], [])
-    tensor = {"name": "x", "datatype": "FP64", "shape": [4, 2], "data": [21, 2000] * 4}
+    tensor = {"name": "x", "datatype": "INT32", "shape": [4, 2], "data": [21, 2000] * 4}
     for path, body in {
         f"/models/{name}/predict": ROWS,
         f"/models/{name}/predict?not_the=fast_path": {"rows": [[None, 1e9]]},

@@ -13,13 +13,16 @@ from app.jobs.periodic import Periodic
 from app.monitoring.count_writer import CountWriter
 from app.monitoring.log.record import AnsweredRequest, RequestRecord
 from app.monitoring.log.store import SEGMENT_BYTES, LogLayout, LogStore, SegmentFile, segment_bytes
-from app.monitoring.traffic import FLUSH_SECONDS, REQUEST_BYTES, Served
+from app.monitoring.traffic import FLUSH_SECONDS, Served
 from app.registry.monitoring import Monitoring
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 log = logging.getLogger(__name__)
+
+REQUEST_BYTES = 2_000
+"""What a request's objects take besides their arrays' contents."""
 
 
 @dataclass
