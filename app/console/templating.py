@@ -6,9 +6,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.console import formatting
 from app.console.charts.svg import colour
+from app.evaluation.verdict import describe
 from app.roles import Role
 
 FILTERS = (
+    describe,
     *(formatting.cell, formatting.counted, formatting.figure, formatting.method, formatting.metric),
     *(formatting.moment, formatting.percent, formatting.prose, formatting.settings, colour),
 )

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
+from tests import replacing
 from tests.browser import chromium
 from tests.servers import Server
 from tests.service import LOANS, train
@@ -186,3 +187,46 @@ def test_no_page_is_wider_than_a_phone(page, site):
     for path in ("/", "/console/jobs", "/console/datasets", "/console/absent", *tabs):
         page.goto(f"{site.url}/ml{path}")
         assert page.locator("html").evaluate("html => html.scrollWidth") == 360, path
+
+
+def test_a_stale_page_does_not_undo_a_move_that_it_never_showed(page, site):
+    for version in (1, 2, 3):
+        train(site.client, "loans")
+        site.client.put("/models/loans/aliases/production", json={"version": version})
+        if version == 2:
+            page.goto(f"{site.url}/ml/console/models/loans/versions")
+    press(page, "Roll back to version 1")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was changed")
+    expect(page.get_by_text("Version 3 is in production")).to_be_visible()
+    assert site.client.get("/models/loans").json()["serving"] == 3
+
+
+def test_retraining_moving_the_threshold_and_trying_a_canary(page, site, tmp_path):
+    weak = replacing.as_csv(replacing.scrambled(replacing.month(1, 60)))
+    replacing.post_file(site.client, "churn", weak, keep_dataset=True, positive_class="yes")
+    (december := tmp_path / "december.csv").write_text(replacing.as_csv(replacing.month(2)))
+    page.goto(f"{site.url}/ml/console/models/churn/versions")
+    page.get_by_label("New labelled rows").set_input_files(december)
+    press(page, "Retrain")
+    verdict = page.locator(".verdict")
+    expect(verdict).to_contain_text(re.compile("is better than version 1.*95% interval"))
+    expect(verdict).to_contain_text("month.csv (60 rows), december.csv (400 rows)")
+
+    page.wait_for_load_state()
+    page.get_by_role("slider").fill("0.2")
+    page.get_by_label("A miss costs").fill("5")
+    shown = page.locator(".readings output").all_inner_texts()
+    press(page, "Save as a new version")
+    expect(page.locator("h1")).to_contain_text("version 3")
+    saved = site.client.get("/models/churn/versions/3").json()
+    metrics, ((_, alarms), (misses, _)) = saved["metrics"], saved["metrics"]["confusion"]
+    assert saved["decision"]["threshold"] == 0.2
+    assert shown[:2] == [f"{metrics[name]:.1%}" for name in ("precision", "recall")]
+    assert shown[3] == f"{(alarms + 5 * misses) / 460:.3f}"
+
+    page.get_by_label("Share").select_option(label="25.0%")
+    press(page, "Start the canary")
+    expect(page.get_by_text("Version 3, its canary, takes 25.0%")).to_be_visible()
+    press(page, "End the canary")
+    expect(page.get_by_text("Ended the canary")).to_be_visible()
+    assert site.client.get("/models/churn").json()["canaries"] == {}

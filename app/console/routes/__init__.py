@@ -1,5 +1,5 @@
 """One module for each part of the console, each with a `router`."""
 
-from app.console.routes import datasets, home, jobs, models, monitor, predict
+from app.console.routes import datasets, home, jobs, models, monitor, predict, versions
 
-PAGES = [routes.router for routes in (home, models, predict, monitor, datasets, jobs)]
+PAGES = [routes.router for routes in (home, models, predict, versions, monitor, datasets, jobs)]

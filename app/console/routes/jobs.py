@@ -1,5 +1,7 @@
 """The pages of jobs: their progress and their results."""
 
+import json
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
@@ -31,7 +33,9 @@ def show_job(job: JobDep, request: Request, services: ServicesDep) -> Response:
         return page(request, "job", job=JobView.of(job), file=result)
     if result.created:
         services.predictors.refresh()
-        path = "?version=".join(result.created.rsplit("/versions/", 1))
+        # A retrained version opens beside the others, with its verdict.
+        tab = "/versions" if json.loads(result.text).get("parent") else ""
+        path = f"{tab}?version=".join(result.created.rsplit("/versions/", 1))
         return RedirectResponse(request.scope.get("root_path", "") + CONSOLE + path, 303)
     if job.kind == CompareJob.kind:
         comparison = Comparison.model_validate_json(result.text)

@@ -7,10 +7,11 @@ const POLL_MILLISECONDS = 400;
 const all = (selector) => document.querySelectorAll(selector);
 
 /** `a.b` nests, `a[]` makes a list, `spec` is JSON to merge in, and a blank is absent. */
-function asJson(fields, fixed) {
-  const body = JSON.parse(fixed);
-  for (const [name, value] of fields) {
-    if (value === "") continue;
+function asJson(fields, form) {
+  const body = JSON.parse(form.dataset.json);
+  for (const [name, text] of fields) {
+    if (text === "") continue;
+    const value = form.elements[name].matches?.("[data-number]") ? Number(text) : text;
     const [outer, inner] = name.split(".");
     if (name === "spec") Object.assign(body, JSON.parse(value));
     else if (name.endsWith("[]")) (body[name.slice(0, -2)] ??= []).push(value);
@@ -31,7 +32,8 @@ function send(method, address, body, bar) {
     request.onload = () => {
       if (request.status < 400) return resolve(request);
       if (request.status === 401) return location.reload(); // which shows the login form
-      reject(new Error(request.response?.detail ?? `The server answered ${request.status}.`));
+      const detail = request.response?.detail ?? `The server answered ${request.status}.`;
+      reject(new Error(detail, { cause: request.response?.code }));
     };
     request.send(body);
   });
@@ -46,13 +48,26 @@ async function submit(form) {
   });
   const address = new URL(path, location.href);
   address.searchParams.set("wait", "0");
-  const body = form.dataset.json ? asJson(fields, form.dataset.json) : fields;
+  const body = form.dataset.json ? asJson(fields, form) : fields;
   const answer = await send(form.dataset.method ?? "POST", address, body, form.querySelector("progress"));
   if (answer.status === 202) location.assign(`${document.body.dataset.console}/jobs/${answer.response.id}`);
   else location.reload();
 }
 
+/** A move from a page that is out of date is refused. The page then reloads, and says why. */
+function showPresentState(refusal) {
+  sessionStorage.setItem("stale", refusal.message);
+  location.reload();
+}
+
+if (sessionStorage.getItem("stale")) {
+  const message = `Nothing was changed: the page was out of date, and now shows the present state. ${sessionStorage.getItem("stale")}`;
+  sessionStorage.removeItem("stale");
+  complain(document.querySelector(".head") ?? document.querySelector("main"), new Error(message));
+}
+
 function complain(place, error) {
+  if (error.cause === "alias_moved") return showPresentState(error);
   const notice = Object.assign(document.createElement("p"), { className: "notice failure", role: "alert" });
   const lead = error instanceof SyntaxError ? "The settings are not JSON: " : "";
   notice.textContent = lead + error.message;
@@ -84,6 +99,26 @@ for (const input of all(".drop input")) {
   input.addEventListener("dragenter", highlight(true));
   input.addEventListener("dragleave", highlight(false));
   input.addEventListener("drop", highlight(false));
+}
+
+/** The threshold slider: shows the stored figures of the threshold nearest to its position. */
+for (const form of all("[data-points]")) {
+  const points = JSON.parse(form.dataset.points);
+  const percent = (share) => (share === null ? "–" : `${(100 * share).toFixed(1)}%`);
+  const show = () => {
+    const point = points[Math.round(form.elements["decision.threshold"].value * (points.length - 1))];
+    const costs = [...form.querySelectorAll("[data-cost]")].map((input) => input.value * point[input.dataset.cost]);
+    const figures = {
+      threshold: point.threshold.toFixed(2),
+      precision: percent(point.precision),
+      recall: percent(point.recall),
+      share: percent(point.share),
+      cost: (point.mean_cost ?? costs[0] + costs[1]).toFixed(3),
+    };
+    for (const output of form.querySelectorAll("output")) output.value = figures[output.dataset.shows];
+  };
+  form.addEventListener("input", show);
+  show();
 }
 
 async function follow(panel) {
