@@ -15,6 +15,7 @@ from app.tasks.drift import measure_drift
 from app.tasks.evaluate import evaluate_version
 from app.tasks.import_version import import_version
 from app.tasks.ingest import ingest_dataset
+from app.tasks.outcomes import join_outcomes
 from app.tasks.score import score_table
 from app.tasks.specs import (
     CompareJob,
@@ -22,6 +23,7 @@ from app.tasks.specs import (
     EvaluateJob,
     ImportJob,
     IngestJob,
+    OutcomesJob,
     ScoreJob,
     TrainJob,
 )
@@ -35,6 +37,7 @@ TASKS: dict[type[JobSpec], Callable[[Any, TaskContext], Commit]] = {
     EvaluateJob: evaluate_version,
     DriftJob: measure_drift,
     CompareJob: compare_versions,
+    OutcomesJob: join_outcomes,
 }
 
 

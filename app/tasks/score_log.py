@@ -120,7 +120,7 @@ class ScoreLog:
 
     def encoder(self, shown: Sequence[str], present: Sequence[str]) -> RowEncoder | None:
         """For a table with these columns. None if the log is off."""
-        encoder = RowEncoder.of(self._layout, shown, None, present)
+        encoder = RowEncoder.of(self._layout, shown, self._spec.form.id_column, present)
         return encoder if self._monitoring.log else None
 
     def add(self, rows: pa.RecordBatch | None) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field, ValidationInfo, field_validator
 
 from app.jobs.job import JobSpec
+from app.monitoring.log.schemas import FileOutcomes
 from app.tables.files.options import ReadOptions, ResultFormat
 from app.tables.request_data import LogSelection
 from app.training.request import TrainingSpec, lacks_like
@@ -49,6 +50,9 @@ class FileScoring(ReadOptions):
     """The columns to copy into the result. Default: those that training found to be identifiers."""
     keep_types: bool = Field(default=False, exclude_if=not_)
     """Whether kept columns stay numbers, dates and booleans in a Parquet result, not text."""
+    id_column: str | None = Field(default=None, exclude_if=not_)
+    """With the log on, the column of the rows' ids. Default: the model's identifier column. With
+    neither, the service makes ids, and adds them to the result as `prediction_id`."""
     format: ResultFormat = "csv"
     """Of the result."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -124,3 +128,11 @@ class CompareJob(JobSpec):
 
     kind = "compare"
     model: str
+
+
+class OutcomesJob(JobSpec):
+    """Join to the model's log the labels in the file that is the job's input."""
+
+    kind = "outcomes"
+    model: str
+    form: FileOutcomes

@@ -24,12 +24,19 @@ _ROUTES = {
     Role.TRAIN: [
         *("train", "train_file", "evaluate", "compare", "import_version", "export_version"),
         *("upload_dataset", "list_datasets", "get_dataset", "set_alias", "roll_back_alias"),
-        *("get_monitoring", "get_monitor", "measure_drift", "show_monitor"),
+        *(
+            "get_monitoring",
+            "get_monitor",
+            "get_prediction",
+            "add_outcomes",
+            "measure_drift",
+            "show_monitor",
+        ),
         *("show_datasets", "show_dataset"),
     ],
     Role.ADMIN: [
         *("delete_model", "delete_version", "delete_alias", "delete_dataset"),
-        "set_monitoring",
+        *("set_monitoring", "erase_prediction"),
     ],
 }
 

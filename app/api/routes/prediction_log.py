@@ -1,0 +1,112 @@
+"""Routes that read and erase logged predictions, and join outcomes to them.
+
+The log's files need PyArrow, so those modules are imported when a route is first used.
+"""
+
+from contextlib import suppress
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Path, Request, Response
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from app.api.dependencies import ModelName
+from app.api.http import bodies
+from app.api.http.forms import form_openapi, read_upload_form
+from app.api.http.problems import problem_responses
+from app.api.openapi import accepts
+from app.api.services import Services, ServicesDep
+from app.api.submission import JOB_RESPONSES, SubmitterDep
+from app.errors import NotFound, Unavailable, validate_json
+from app.monitoring.log.record import MAX_ID_LENGTH
+from app.monitoring.log.schemas import (
+    Erasure,
+    FileOutcomes,
+    LoggedPrediction,
+    OutcomesReceipt,
+    OutcomesRequest,
+)
+from app.monitoring.log.store import LogLayout
+from app.registry.models import ModelState
+from app.tasks.specs import OutcomesJob
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.+)"  # Starlette's `path` stops at a line break.
+
+
+register_url_convertor("any_text", _AnyText())
+
+PredictionId = Annotated[
+    str,
+    Path(
+        alias="id",
+        max_length=MAX_ID_LENGTH,
+        description="The row's id, percent-encoded. It may hold slashes.",
+    ),
+]
+
+router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_responses(NotFound))
+
+
+@router.get("/predictions/{id:any_text}")
+def get_prediction(
+    name: ModelName, row_id: PredictionId, services: ServicesDep
+) -> LoggedPrediction:
+    """The latest logged row with this id, with its answer and its outcome."""
+    from app.monitoring.log import lookup
+
+    return lookup.get_prediction(services.log, _state(services, name), row_id)
+
+
+@router.delete("/predictions/{id:any_text}")
+def erase_prediction(name: ModelName, row_id: PredictionId, services: ServicesDep) -> Erasure:
+    """Erase every logged row with this id, and its outcome. Repeating it does no harm."""
+    from app.monitoring.log.erasure import erase
+
+    return erase(services.log, _state(services, name).name, row_id)
+
+
+@router.post(
+    "/outcomes",
+    response_model=OutcomesReceipt,
+    responses=JOB_RESPONSES,
+    openapi_extra=form_openapi(FileOutcomes, "id_column", "target", "label_map", required=["file"]),
+)
+@accepts(OutcomesRequest, demo={"ids": ["a-1", "a-2"], "labels": ["yes", "no"]})
+async def add_outcomes(
+    name: ModelName, request: Request, services: ServicesDep, submitter: SubmitterDep
+) -> Response:
+    """Give logged rows their true labels, by id: from JSON at once, or from a file as a job."""
+    state = await to_thread.run_sync(_state, services, name)
+    if bodies.is_multipart(request):
+        async with read_upload_form(request, services, FileOutcomes) as form:
+            spec = OutcomesJob(model=name, form=form.fields)
+            job = await submitter.submit(spec, form.require_file())
+        return await submitter.respond(job)
+    body = await bodies.read(request, services.settings)
+    serving = LogLayout.of((await services.predictors.get(name, str(state.resolve()))).pipeline)
+    receipt = await to_thread.run_sync(_join, services, state, serving, body)
+    return Response(receipt.model_dump_json(), media_type="application/json")
+
+
+def _join(
+    services: Services, state: ModelState, serving: LogLayout, body: bytes
+) -> OutcomesReceipt:
+    from app.monitoring.log.outcomes import OutcomeJoin
+
+    request = validate_json(OutcomesRequest, body)
+    join = OutcomeJoin(services.log, state, serving, request.label_map)
+    join.check_labels(request.labels)
+    join.add(request.ids, request.labels)
+    return join.receipt()
+
+
+def _state(services: Services, name: str) -> ModelState:
+    """The model, once this process has stored the rows it holds, so that they are found at once."""
+    state = services.registry.models.state(name)
+    state.resolve()
+    services.traffic.drain()
+    with suppress(Unavailable):
+        services.log_writer.flush()
+    return state

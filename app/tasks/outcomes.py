@@ -1,0 +1,82 @@
+"""The `outcomes` job: joins the labels in a file to the logged rows with its ids."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from app.errors import Invalid
+from app.jobs.leases import Commit
+from app.monitoring.log.outcomes import OutcomeJoin
+from app.monitoring.log.record import MADE_ID_COLUMN
+from app.monitoring.log.schemas import FileOutcomes
+from app.monitoring.log.store import LogLayout
+from app.pipeline.schema import Schema
+from app.tables.files.fileset import open_source
+from app.tables.files.formats.header import find_columns
+from app.tables.files.inference.cleaning import clean_cells, to_text
+from app.tables.files.source import FileSource, OnFraction
+from app.tasks.context import TaskContext
+from app.tasks.evaluate import json_commit, load_version
+from app.tasks.specs import OutcomesJob
+from app.values import listed
+
+BATCH_ROWS = 500_000
+"""Each batch may touch every segment, so a few large ones cost least."""
+MAX_DISTINCT_LABELS = 10_000
+
+
+def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:
+    """The whole file is checked first, so that a refusal changes nothing."""
+    backend, form = context.backend, spec.form
+    state = backend.registry.models.state(spec.model)
+    serving = LogLayout.of(load_version(spec.model, state.resolve(), context)[1].pipeline)
+    join = OutcomeJoin(backend.log, state, serving, form.label_map)
+    with context.open_input() as file:
+        source = open_source(file, form, backend.settings)
+        positions = _find_id_and_label(source.names, form, serving.inputs)
+        labels: set[str | None] = set()
+        for table in _read(source, positions, form, context.stage("reading", 0, 0.2)):
+            labels.update(table["label"].unique().to_pylist())
+            if len(labels) > MAX_DISTINCT_LABELS:
+                break  # These are no classes, and the check below says so.
+        join.check_labels(labels)
+        for table in _read(source, positions, form, context.stage("joining", 0.2, 1)):
+            join.add(table["id"].fill_null("").to_pylist(), table["label"].to_pylist())
+    receipt = join.receipt()
+    warnings = [*source.warnings, *receipt.warnings]
+    return json_commit(receipt.model_copy(update={"warnings": warnings}))
+
+
+def _find_id_and_label(names: Sequence[str], form: FileOutcomes, schema: Schema) -> list[int]:
+    identifiers = [f.name for f in schema.features if f.unused_because == "identifier"]
+    present, positions = {name.casefold() for name in names}, []
+    for field, given, usual in (
+        ("id_column", form.id_column, [MADE_ID_COLUMN, *identifiers, "id"]),
+        ("target", form.target, [schema.target] if schema.target else []),
+    ):
+        if (name := given or next((n for n in usual if n.casefold() in present), None)) is None:
+            detail = f"Name the file's `{field}`. Its columns are {listed(names)}."
+            raise Invalid.at([field], "missing_column", detail)
+        positions += find_columns([name], names, f"named as `{field}`")
+    if positions[0] == positions[1]:
+        raise Invalid.at(["target"], "invalid_request", "`id_column` and `target` are one column.")
+    return positions
+
+
+def _read(
+    source: FileSource, positions: Sequence[int], form: FileOutcomes, progress: OnFraction
+) -> Iterator[pa.Table]:
+    """Ids stay text, so 007 is not 7. The model's own markers give way to its classes later."""
+    markers = form.missing_values if "missing_values" in form.interpretations() else []
+    held: list[pa.Table] = []
+    for block in source.blocks():
+        for line, fault in block.faults.items():
+            raise Invalid("invalid_data", f"{source.place(line).capitalize()} {fault}")
+        ids, labels = (to_text(block.columns[at]) for at in positions)
+        held.append(pa.table({"id": clean_cells(ids, []), "label": clean_cells(labels, markers)}))
+        if sum(map(len, held)) >= BATCH_ROWS:
+            yield pa.concat_tables(held)
+            held = []
+        progress(block.done)
+    if held:
+        yield pa.concat_tables(held)

@@ -1,0 +1,284 @@
+"""The prediction log as a client sees it: ids, lookups, outcomes, erasure, and the log as data."""
+
+import io
+import json
+from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
+
+import numpy as np
+import pytest
+from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
+from sqlalchemy import select
+
+from app.storage.bucket import open_bucket
+from app.storage.schema import blobs
+from tests.service import ROOT, ROWS, refusal, running, services, train
+from tests.uploads import created, records, train_file, upload
+
+CUSTOMERS = "customer,age,plan,joined,note,site,churn\n" + "".join(
+    f"c-{i},{20 + i},{['basic', 'gold', '3'][i % 3]},2024-01-{1 + i % 28:02},"
+    f"{['late', 'paid'][i % 2]} bill number {i} of this year,{i % 5},{int(i * 7 % 10 < i / 5)}\n"
+    for i in range(40)
+)
+ROW = {"age": 33, "plan": "gold", "joined": "2024-02-01", "note": "paid"}
+
+
+def log_on(client, name, **settings):
+    response = client.put(f"/models/{name}/monitoring", json={"log": True, **settings})
+    assert response.status_code == 200, response.text
+
+
+@pytest.fixture
+def loans(client, name):
+    train(client, name)
+    log_on(client, name)
+    return f"/models/{name}"
+
+
+@pytest.fixture
+def customers(client, name):
+    train_file(client, name, CUSTOMERS, "churn", exclude="site", types='{"note": "text"}')
+    log_on(client, name)
+    return f"/models/{name}"
+
+
+def post(client, path, **body):
+    response = client.post(path, json=body)
+    assert response.status_code in (200, 201), response.text
+    return response.json()
+
+
+def logged(client, model, row_id):
+    return client.get(f"{model}/predictions/{quote(str(row_id), safe='')}")
+
+
+def stored_bytes(client):
+    service, content = services(client), io.BytesIO()
+    with service.database.read() as connection:
+        for key in connection.scalars(select(blobs.c.key)):
+            open_bucket(service.settings).read(key, content)
+    return content.getvalue()
+
+
+def test_ids_are_answered_back_but_not_kept_while_the_log_is_off(client, name):
+    train(client, name)
+    model = f"/models/{name}"
+    assert "ids" not in post(client, f"{model}/predict", **ROWS)
+    assert post(client, f"{model}/predict", rows=[[1, 2], [3, 4]], ids=[7, "x"])["ids"] == [7, "x"]
+    assert refusal(response := logged(client, model, "x")) == (404, "prediction_not_found")
+    assert "The log is off" in response.json()["detail"]
+    for ids in (
+        [1],
+        [1, 2, 3],
+        [1, 1.5],
+        [1, True],
+        [1, None],
+        [1, ""],
+        [1, "x" * 257],
+        [1, 2**64],
+    ):
+        response = client.post(f"{model}/predict", json={"rows": [[1, 2], [3, 4]], "ids": ids})
+        assert refusal(response) == (422, "invalid_request")
+
+
+def test_a_row_is_found_under_any_id_with_its_answer(server, name):
+    """On a real server, since the in-process client decodes a path twice."""
+    client, loans = server.client, f"/models/{name}"
+    train(client, name)
+    log_on(client, name)
+    ids = [7, "007", "a/b//c/", "größe 😀", "a?b#c%20", "x\ny", "x", "x\n", "nul\0", -(2**63)]
+    rows = [[20 + i, 1000.5 * i] for i in range(len(ids))]
+    answer = post(client, f"{loans}/predict", rows=rows, ids=ids)
+    for i, row_id in enumerate(ids):
+        found = logged(client, loans, row_id).json()
+        assert abs(datetime.fromisoformat(found.pop("time")) - datetime.now(UTC)).seconds < 60
+        assert found == {
+            "id": row_id,
+            "version": 1,
+            "row": {"age": rows[i][0], "loan": rows[i][1]},
+            "classes": ["N", "Y"],
+            "prediction": answer["predictions"][i],
+            "probabilities": answer["probabilities"][i],
+            "outcome": None,
+        }
+
+
+def test_the_latest_row_with_an_id_wins_and_takes_the_outcome(client, loans):
+    post(client, f"{loans}/predict", rows=[[1, 1]], ids=[7])
+    post(client, f"{loans}/outcomes", ids=["7"], labels=["N"])
+    post(client, f"{loans}/predict", rows=[[2, 2], [3, None]], ids=["7", "7"])
+    found = logged(client, loans, 7).json()
+    assert (found["id"], found["row"], found["outcome"]) == ("7", {"age": 3, "loan": None}, None)
+    post(client, f"{loans}/outcomes", ids=[7], labels=["Y"])
+    metrics = post(client, f"{loans}/evaluate", data={"log": {}})["metrics"]
+    assert [each["support"] for each in metrics["per_class"]] == [1, 1]
+    assert client.delete(f"{loans}/predictions/7").json()["erased"] == 3
+
+
+def test_every_protocol_is_logged(client, loans, name):
+    tensor = {"name": "x", "datatype": "FP64", "shape": [1, 2], "data": [5, 6]}
+    infer = f"{ROOT}/v2/models/{name}/infer"
+    answers = [
+        post(client, f"{loans}/predict", rows=[[6, 5]], columns=["loan", "age"])["ids"],
+        post(client, f"{ROOT}/v1/models/{name}:predict", instances=[[5, 6]], ids=["one"])["ids"],
+        *(
+            json.loads(post(client, infer, inputs=[tensor], **more)["parameters"]["ids"])
+            for more in ({}, {"id": "two"}, {"parameters": {"ids": "[3]"}})
+        ),
+    ]
+    assert [answers[1], *answers[3:]] == [["one"], ["two"], [3]]
+    for (row_id,) in answers:
+        assert logged(client, loans, row_id).json()["row"] == {"age": 5, "loan": 6}
+
+
+def test_cells_are_kept_as_they_were_sent(client, customers):
+    rows = [
+        ROW | {"plan": " platinum", "note": "Unheard-of words\0", "customer": "c-9", "site": 4},
+        ROW | {"plan": 3.0, "joined": "NA"},
+        ROW | {"plan": True, "site": ["a"], "age": None},
+        ROW | {"plan": "\0true"},
+    ]
+    ids = post(client, f"{customers}/predict", rows=[r | {"churn": 1} for r in rows])["ids"]
+    assert [logged(client, customers, each).json()["row"] for each in ids] == rows
+
+
+def test_outcomes_are_matched_repeated_and_replaced(client, customers):
+    post(client, f"{customers}/predict", rows=[ROW] * 3, ids=["a", "b", 3])
+
+    def send(ids, labels, **more):
+        receipt = post(client, f"{customers}/outcomes", ids=ids, labels=labels, **more)
+        return [receipt[k] for k in ("matched", "unmatched_ids", "skipped", "changed")]
+
+    assert send(["a", "b", "3", 4], [1.0, " 0", "NA", "1"]) == [2, [4], 1, 2]
+    assert send(["a", "b", "3", 4], [1, 0, None, 1]) == [2, [4], 1, 0]
+    assert send(["a", "a"], [1, "stayed"], label_map={"stayed": 0}) == [2, [], 0, 1]
+    response = client.post(f"{customers}/outcomes", json={"ids": ["a", "b"], "labels": [1, "?!"]})
+    assert refusal(response) == (422, "unknown_class")
+    assert [logged(client, customers, x).json()["outcome"] for x in "ab3"] == [0, 0, None]
+
+
+def test_outcomes_come_from_a_file_as_people_save_it(client, customers):
+    post(client, f"{customers}/predict", rows=[ROW] * 3, ids=["007", 7, "ü"])
+    content = "\ufeffRef;Churn\r\n007;1.0\r\n7; 0\r\nü;\r\n8;1\r\n;1\r\n"
+    receipt = upload(client, f"{customers}/outcomes", content, id_column="ref").json()
+    assert (receipt["matched"], receipt["unmatched_ids"], receipt["skipped"]) == (2, ["8"], 2)
+    assert [logged(client, customers, x).json()["outcome"] for x in ("007", 7)] == [1, 0]
+    assert refusal(upload(client, f"{customers}/outcomes", content)) == (422, "missing_column")
+    wrong = upload(client, f"{customers}/outcomes", "id,churn\n7,1\n007,maybe\n")
+    assert refusal(wrong) == (422, "unknown_class")
+    assert logged(client, customers, 7).json()["outcome"] == 0
+
+
+def test_the_monitor_and_evaluate_measure_the_rows_that_have_outcomes(client, loans):
+    random = np.random.default_rng(0)
+    rows = random.normal([25.5, 9_500], [1, 1_500], (300, 2)).tolist()
+    answer = post(client, f"{loans}/predict", rows=rows, ids=list(range(300)))
+    scores = np.array(answer["probabilities"])[1:200, 1]
+    labels = np.where(random.random(199) < scores, "Y", "N").tolist()
+    post(client, f"{loans}/outcomes", ids=list(range(200)), labels=["Y"] * 200)
+    post(client, f"{loans}/outcomes", ids=list(range(1, 200)), labels=labels)
+    client.delete(f"{loans}/predictions/0")
+    expected = {
+        "rows": 199,
+        "accuracy": accuracy_score(labels, answer["predictions"][1:200]),
+        "roc_auc": roc_auc_score(labels, scores),
+        "log_loss": log_loss(labels, scores),
+    }
+    monitor = client.get(f"{loans}/monitor").json()
+    evaluation = post(client, f"{loans}/evaluate", data={"log": {"version": 1}})
+    assert (monitor["outcomes"], evaluation["warnings"]) == (199, [])
+    for metrics in (monitor["metrics"], evaluation["metrics"]):
+        assert {name: metrics[name] for name in expected} == pytest.approx(expected)
+
+
+def test_compare_is_a_shadow_test_on_the_selected_rows(client, loans, name):
+    post(client, f"{loans}/predict", rows=[[20, 0]] * 3, ids=[1, 2, 3])
+    train(client, name, algorithm="nearest_centroid")
+    post(client, f"{loans}/predict", rows=[[30, 20_000]] * 2, ids=[4, 5])
+    middle = logged(client, loans, 4).json()["time"]
+    for selection, rows in [
+        ({}, 5),
+        ({"version": 1}, 3),
+        ({"since": middle}, 2),
+        ({"until": middle}, 3),
+    ]:
+        found = post(client, f"{loans}/compare", versions=[1, 2], data={"log": selection})
+        assert found["changes"]["rows"] == rows
+    later = {"since": (datetime.now(UTC) + timedelta(days=1)).date().isoformat()}
+    response = client.post(f"{loans}/compare", json={"versions": [1, 2], "data": {"log": later}})
+    assert refusal(response) == (422, "empty_log")
+    assert refusal(client.post(f"{loans}/evaluate", json={"data": {"log": {}}})) == (
+        422,
+        "empty_log",
+    )
+
+
+def test_retraining_learns_what_the_old_version_had_not_seen(client, customers):
+    plans = ["platinum ", 3.0, "NA", "gold"]
+    rows = [ROW | {"age": i, "plan": plans[i % 4], "customer": "c-1"} for i in range(30)]
+    post(client, f"{customers}/predict", rows=rows, ids=list(range(30)))
+    post(client, f"{customers}/outcomes", ids=list(range(24)), labels=[0, 0, 1] * 8)
+    dataset = created(upload(client, "/datasets", CUSTOMERS, types='{"note": "text"}'))["id"]
+    quick = {"algorithm": "naive_bayes", "validation": None, "target": "churn", "exclude": ["site"]}
+    alone = post(client, f"{customers}/train", data={"log": {}}, **quick)
+    both = post(client, f"{customers}/train", data={"datasets": [dataset], "log": {}}, **quick)
+    assert [(v["rows"], v["classes"]) for v in (alone, both)] == [(24, [0, 1]), (64, [0, 1])]
+    features = {feature["name"]: feature for feature in both["features"]}
+    assert features["plan"]["categories"] == ["3", "basic", "gold", "platinum"]
+    assert (features["plan"]["missing"], features["customer"]["used"]) == (6, False)
+    assert features["joined"]["range"] == ["2024-01-01", "2024-02-01"]
+    assert client.delete(f"{customers}/predictions/3").json()["trained_versions"] == [2, 3]
+
+
+def test_a_label_map_does_not_rename_outcomes_a_second_time(client, name):
+    content, renamed = "x,y\n" + "".join(f"{i},{1 + i // 5}\n" for i in range(10)), {"1": 0, "2": 1}
+    train_file(client, name, content, "y", label_map=json.dumps(renamed))
+    log_on(client, name)
+    model = f"/models/{name}"
+    post(client, f"{model}/predict", rows=[[i] for i in range(7)], ids=list(range(7)))
+    post(client, f"{model}/outcomes", ids=list(range(7)), labels=[0] * 5 + [1] * 2)
+    found = post(client, f"{model}/evaluate", data={"log": {}}, label_map=renamed)
+    assert found["metrics"]["confusion"] == [[5, 0], [0, 2]]
+
+
+def test_a_scored_files_rows_are_logged_under_its_ids(client, customers):
+    content = CUSTOMERS.replace("c-2,22", "c-2,old")
+    scored = records(upload(client, f"{customers}/predict/file", content, keep="age"))
+    assert list(scored[1])[:2] == ["age", "prediction"]
+    found = logged(client, customers, "c-1").json()
+    assert found["probabilities"][1] == pytest.approx(float(scored[1]["probability_1"]))
+    assert found["row"] == {
+        "customer": "c-1",
+        "age": 21,
+        "plan": "gold",
+        "joined": "2024-01-02",
+        "note": "paid bill number 1 of this year",
+        "site": "1",
+    }
+    assert logged(client, customers, "c-2").status_code == 404
+    dataset = created(upload(client, "/datasets", CUSTOMERS))["id"]
+    client.post(f"{customers}/predict/file", json={"dataset": dataset, "id_column": "age"})
+    assert logged(client, customers, 22).json()["row"]["customer"] == "c-2"
+
+
+def test_a_file_without_ids_gets_them_in_its_result(client, loans):
+    scored = records(upload(client, f"{loans}/predict/file", "age,loan\n1,2\n3,4\n"))
+    assert logged(client, loans, scored[1]["prediction_id"]).json()["row"] == {"age": 3, "loan": 4}
+
+
+def test_erasure_and_deletion_reach_the_stored_files(tmp_path, new_backend):
+    with running(tmp_path, blob_grace_seconds=0, **new_backend()) as client:
+        train(client, "m")
+        log_on(client, "m")
+        post(client, "/models/m/predict", rows=[[1, 2]] * 2, ids=["forget-me", "keep-me"])
+        erased = client.delete("/models/m/predictions/forget-me").json()
+        assert erased == {"id": "forget-me", "erased": 1, "trained_versions": []}
+        assert logged(client, "/models/m", "forget-me").status_code == 404
+        services(client).blobs.sweep()
+        assert [x in stored_bytes(client) for x in (b"forget-me", b"keep-me")] == [False, True]
+        post(client, "/models/m/predict", rows=[[1, 2]], ids=["late"])
+        client.delete("/models/m")
+        train(client, "m")
+        assert logged(client, "/models/m", "late").status_code == 404
+        services(client).blobs.sweep()
+        assert b"keep-me" not in stored_bytes(client)
