@@ -51,6 +51,12 @@ class Client:
         params = {"wait": "0", **{name: value for name, value in query.items() if value}}
         return self._follow(self.call("POST", path, params=params, json=body))
 
+    def store(self, file: Path, fields: Mapping[str, Any]) -> str:
+        """Upload a file as a dataset, and return its id."""
+        dataset_id: str = self.result(self.submit("/datasets", file, fields))["id"]
+        print(f"Stored the file as the dataset {dataset_id}.", file=sys.stderr)
+        return dataset_id
+
     def result(self, job: Job) -> Any:
         return self.call("GET", f"/jobs/{job['id']}/result")
 

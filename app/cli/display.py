@@ -30,8 +30,38 @@ def show_version(version: dict[str, Any]) -> None:
         show_table(METRICS, [[metrics[name] for name in METRICS]])
     for warning in version["warnings"]:
         print(f"Warning: {printable(warning['message'])}")
-    if not version["serving"]:
+    if promotion := version.get("promotion"):
+        print(printable(promotion["reason"]))
+    elif not version["serving"]:
         print(f"To serve it: classifyd promote {version['model']} {version['version']}")
+
+
+def show_comparison(comparison: dict[str, Any]) -> None:
+    first, second = comparison["versions"]
+    verdict = comparison["verdict"] or "no verdict without labelled rows"
+    print(f"Version {second} of {comparison['model']} against version {first}: {verdict}.")
+    if difference := comparison["difference"]:
+        print(
+            "On {rows:,} rows, {metric} changes by {value:+.3g} "
+            "(95% interval {low:+.3g} to {high:+.3g}).".format(**difference)
+        )
+    pairs = zip(comparison["versions"], comparison["metrics"], strict=True)
+    rows = [[number, *map((metrics or {}).get, METRICS)] for number, metrics in pairs]
+    show_table(["version", *METRICS], rows)
+    if changes := comparison["changes"]:
+        print(f"The answer changes for {changes['changed']:,} of {counted_rows(changes['rows'])}.")
+    for kind, notices in ("Breaks", comparison["breaks"]), ("Warning", comparison["warnings"]):
+        for notice in notices:
+            print(f"{kind}: {printable(notice['message'])}")
+    if promotion := comparison["promotion"]:
+        print(printable(promotion["reason"]))
+
+
+def show_alias(alias: dict[str, Any]) -> None:
+    print("The alias {alias} of {model} now points to version {version}.".format(**alias))
+    if canary := alias.get("canary"):
+        share = f"{100 * canary['share']:g}%"
+        print(f"Version {canary['version']}, its canary, takes {share} of the predictions.")
 
 
 def show_summary(summary: dict[str, Any]) -> None:

@@ -2,7 +2,8 @@
 
 import typer
 
-from app.cli.remote import evaluate, models, monitor, outcomes, predict, promote, train
+from app.cli.remote import evaluate, models, monitor, outcomes, predict, train
+from app.cli.replacing import compare, promote, retrain, rollback
 from app.cli.service import serve, worker
 
 cli = typer.Typer(
@@ -11,5 +12,8 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, worker, train, predict, models, promote, evaluate, monitor, outcomes):
+for command in (
+    *(serve, worker, train, predict, models, evaluate, monitor, outcomes),
+    *(retrain, compare, promote, rollback),
+):
     cli.command()(command)

@@ -1,6 +1,5 @@
 """The commands that talk to a server."""
 
-import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -45,6 +44,9 @@ def train(
     name: Annotated[str, Option(help="The model's name.")],
     algorithm: Annotated[str | None, Option(help="Default: the best by validation.")] = None,
     exclude: Annotated[list[str] | None, Option(help="Columns to leave out.")] = None,
+    keep_dataset: Annotated[
+        bool, Option(help="Store the file as a dataset, for `retrain --append`.")
+    ] = True,
     spec: Spec = None,
     types: Annotated[
         str | None, Option(help='Such as {"zip": "categorical"}.', rich_help_panel=READING)
@@ -62,8 +64,8 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a new version of a model from a file."""
-    with _connect(url, key) as client:
-        job = client.submit(f"{_path(name)}/train/file", file, _fields(context))
+    with connect(url, key) as client:
+        job = client.submit(f"{model_path(name)}/train/file", file, form_fields(context))
         version = client.result(job)
     (display.show_json if as_json else display.show_version)(version)
 
@@ -79,6 +81,14 @@ def predict(
     keep: Annotated[list[str] | None, Option(help="Columns to copy into the result.")] = None,
     keep_types: Annotated[
         bool | None, Option("--keep-types", help="Kept columns keep their types in Parquet.")
+    ] = None,
+    top: Annotated[
+        str | None, Option(help="Only the likeliest rows, ranked: a count, or a share such as 0.1.")
+    ] = None,
+    top_class: Annotated[str | None, Option(help="The class that --top ranks by.")] = None,
+    reasons: Annotated[int | None, Option(help="Add this many largest contributions.")] = None,
+    add_version: Annotated[
+        bool | None, Option("--add-version", help="Add the version to each row.")
     ] = None,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if a row has an error.")] = False,
     threshold: Annotated[float | None, Option(help="Cut-off for the positive class.")] = None,
@@ -100,9 +110,9 @@ def predict(
 
     if output and (fault := output_problem(output, file, as_json)):
         raise BadParameter(f"{fault} Choose another --output.")
-    fields = _fields(context) | {"format": format_for(output, as_json)}
-    with _connect(url, key) as client:
-        job = client.submit(f"{_path(model)}/predict/file", file, fields, version=version)
+    fields = form_fields(context) | {"format": format_for(output, as_json)}
+    with connect(url, key) as client:
+        job = client.submit(f"{model_path(model)}/predict/file", file, fields, version=version)
         with client.download(f"/jobs/{job['id']}/result") as chunks:
             write_output(chunks, output, as_json)
     if summary := job.get("summary"):
@@ -120,29 +130,10 @@ def models(
     as_json: AsJson = False,
 ) -> None:
     """List the models, or one model's versions."""
-    with _connect(url, key) as client:
-        items = client.items(f"{_path(model)}/versions" if model else "/models")
+    with connect(url, key) as client:
+        items = client.items(f"{model_path(model)}/versions" if model else "/models")
     show = display.show_versions if model else display.show_models
     (display.show_json if as_json else show)(items)
-
-
-def promote(
-    model: str,
-    version: Annotated[str, Argument(help="A number, an alias or `latest`.")] = "latest",
-    alias: Annotated[str, Option(help="The alias to move.")] = "production",
-    url: Url = LOCAL,
-    key: Key = None,
-    as_json: AsJson = False,
-) -> None:
-    """Point an alias at a version. `production` answers the requests that name none."""
-    with _connect(url, key) as client:
-        number = client.call("GET", f"{_path(model)}/versions/{_segment(version)}")["version"]
-        path = f"{_path(model)}/aliases/{_segment(alias)}"
-        moved = client.call("PUT", path, json={"version": number})
-    if as_json:
-        display.show_json(moved)
-    else:
-        print(f"The alias {alias} of {model} now points to version {number}.")
 
 
 def evaluate(
@@ -172,15 +163,16 @@ def evaluate(
     if not (file or dataset or log):
         raise BadParameter("Give a FILE, a --dataset or --log.")
     ids = list(dataset or ())
-    with _connect(url, key) as client:
-        client.call("GET", _path(model))  # So that a wrong name stores nothing.
+    with connect(url, key) as client:
+        client.call("GET", model_path(model))  # So that a wrong name stores nothing.
         if file:
-            fields = _fields(context, "dataset", "log", "target", "threshold")
-            ids.append(client.result(client.submit("/datasets", file, fields))["id"])
-            print(f"Stored the file as the dataset {ids[-1]}.", file=sys.stderr)
+            fields = form_fields(context, "dataset", "log", "target", "threshold")
+            ids.append(client.store(file, fields))
         data = {"datasets": ids, "log": {} if log else None}
         body = {"data": data, "target": target, "threshold": threshold}
-        evaluation = client.result(client.run(f"{_path(model)}/evaluate", body, version=version))
+        evaluation = client.result(
+            client.run(f"{model_path(model)}/evaluate", body, version=version)
+        )
     (display.show_json if as_json else monitor_display.show_evaluation)(evaluation)
 
 
@@ -196,9 +188,9 @@ def monitor(
 ) -> None:
     """Show a version's traffic, drift and performance. Exit with 1 if it has an alert."""
     query = {"version": version, "since": since, "until": until, "by": by}
-    with _connect(url, key) as client:
+    with connect(url, key) as client:
         given = {name: value for name, value in query.items() if value}
-        report = client.call("GET", f"{_path(model)}/monitor", params=given)
+        report = client.call("GET", f"{model_path(model)}/monitor", params=given)
     (display.show_json if as_json else monitor_display.show_monitor)(report)
     if report["alerts"]:
         raise Exit(1)
@@ -224,28 +216,30 @@ def outcomes(
     as_json: AsJson = False,
 ) -> None:
     """Give logged predictions their true labels, from a file of ids and labels."""
-    with _connect(url, key) as client:
-        receipt = client.result(client.submit(f"{_path(model)}/outcomes", file, _fields(context)))
+    with connect(url, key) as client:
+        receipt = client.result(
+            client.submit(f"{model_path(model)}/outcomes", file, form_fields(context))
+        )
     (display.show_json if as_json else monitor_display.show_outcomes)(receipt)
 
 
-def _connect(url: str, key: str | None) -> AbstractContextManager["Client"]:
-    from app.cli.client import connect
+def connect(url: str, key: str | None) -> AbstractContextManager["Client"]:
+    from app.cli import client
 
-    return connect(url, key)
+    return client.connect(url, key)
 
 
-def _fields(context: Context, *others: str) -> dict[str, object]:
+def form_fields(context: Context, *others: str) -> dict[str, object]:
     """The form fields to send: every option that was given, except those the client handles."""
     client_side = {"file", "name", "model", "version", "output", "strict", "url", "key", "as_json"}
     given = {name: value for name, value in context.params.items() if value is not None}
     return {name: value for name, value in given.items() if name not in {*client_side, *others}}
 
 
-def _path(model: str) -> str:
-    return f"/models/{_segment(model)}"
+def model_path(model: str) -> str:
+    return f"/models/{segment(model)}"
 
 
-def _segment(text: str) -> str:
+def segment(text: str) -> str:
     """Escape text as one path segment, including its slashes and dots."""
     return parse.quote(text, safe="", errors="replace").replace(".", "%2E")

@@ -1,0 +1,213 @@
+"""The commands that replace a model: retrain, compare, promote and roll back."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Context, Exit, Option
+
+from app.cli import display
+from app.cli.remote import (
+    LOCAL,
+    AsJson,
+    DateFormat,
+    Decimal,
+    Delimiter,
+    Encoding,
+    HeaderRow,
+    Key,
+    Missing,
+    Quote,
+    Sheet,
+    Spec,
+    Target,
+    Url,
+    connect,
+    form_fields,
+    model_path,
+    segment,
+)
+
+HELD_BACK = 3
+"""The exit code when all went well, but the gate did not promote. 1 and 2 are failures."""
+
+
+class Condition(StrEnum):
+    better = "better"
+    not_worse = "not_worse"
+
+
+Alias = Annotated[str, Option(help="The alias to move.")]
+Reason = Annotated[str | None, Option(help="Why, for the alias's history.")]
+Log = Annotated[bool, Option("--log", help="Use the model's logged predictions.")]
+Promote = Annotated[Condition | None, Option(help="Move the alias on this verdict.")]
+Metric = Annotated[str | None, Option(help="For the verdict. Default: usually log_loss.")]
+Margin = Annotated[float | None, Option(help="The largest loss that does not matter.")]
+OptionalTable = Annotated[
+    Path | None, Argument(exists=True, dir_okay=False, help="It is stored as a dataset.")
+]
+_GATE_OPTIONS = ("promote", "alias", "metric", "margin")
+
+
+def retrain(
+    context: Context,
+    model: str,
+    file: OptionalTable = None,
+    append: Annotated[bool, Option("--append", help="Keep the earlier rows too.")] = False,
+    log: Log = False,
+    promote: Promote = None,
+    alias: Alias = "production",
+    metric: Metric = None,
+    margin: Margin = None,
+    like: Annotated[str | None, Option(help="A version to copy. Default: the alias's.")] = None,
+    spec: Spec = None,
+    delimiter: Delimiter = None,
+    quote: Quote = None,
+    decimal: Decimal = None,
+    header_row: HeaderRow = None,
+    sheet: Sheet = None,
+    date_format: DateFormat = None,
+    missing_values: Missing = None,
+    encoding: Encoding = None,
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train like the serving version, on new rows. Exit with 3 if --promote holds it back."""
+    if not (file or log):
+        raise BadParameter("Give a FILE, or --log.")
+    if not promote and (metric or margin is not None):
+        raise BadParameter("--metric and --margin apply only with --promote.")
+    path, logged = model_path(model), {"log": {}} if log else {}
+    with connect(url, key) as client:
+        request = _parse_spec(spec) | {
+            "like": like or _answering(client.call("GET", path), alias),
+            "append": append,
+        }
+        if promote:
+            request["promote"] = {"alias": alias, "if": promote, "metric": metric, "margin": margin}
+        if file:
+            fields = form_fields(context, "append", "log", "like", *_GATE_OPTIONS)
+            fields["spec"] = json.dumps({"keep_dataset": True} | request | logged)
+            job = client.submit(f"{path}/train/file", file, fields)
+        else:
+            job = client.run(f"{path}/train", request | {"data": logged})
+        version = client.result(job)
+    (display.show_json if as_json else display.show_version)(version)
+    _exit_if_held_back(version)
+
+
+def compare(
+    context: Context,
+    model: str,
+    file: OptionalTable = None,
+    first: Annotated[str | None, Option("--from", help="Default: the alias's version.")] = None,
+    second: Annotated[str, Option("--to", help="A number, an alias or `latest`.")] = "latest",
+    dataset: Annotated[list[str] | None, Option(help="The id of a stored table.")] = None,
+    log: Log = False,
+    target: Target = None,
+    promote: Promote = None,
+    alias: Alias = "production",
+    metric: Metric = None,
+    margin: Margin = None,
+    delimiter: Delimiter = None,
+    quote: Quote = None,
+    decimal: Decimal = None,
+    header_row: HeaderRow = None,
+    sheet: Sheet = None,
+    date_format: DateFormat = None,
+    missing_values: Missing = None,
+    encoding: Encoding = None,
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the serving version with the newest. Exit with 3 if --promote holds it back."""
+    path, ids = model_path(model), list(dataset or ())
+    with connect(url, key) as client:
+        state = client.call("GET", path)
+        versions = [
+            client.call("GET", f"{path}/versions/{segment(selector)}")["version"]
+            for selector in (first or str(_answering(state, alias)), second)
+        ]
+        if versions[0] == versions[1]:
+            raise BadParameter(f"Both are version {versions[0]}. Name another with --from or --to.")
+        if file:
+            own = "first", "second", "dataset", "log", "target", *_GATE_OPTIONS
+            ids.append(client.store(file, form_fields(context, *own)))
+        request = {
+            "versions": versions,
+            "data": {"datasets": ids, "log": {} if log else None} if ids or log else None,
+            "target": target,
+            "metric": metric,
+            "margin": margin,
+            "promote": promote and {"alias": alias, "if": promote},
+        }
+        comparison = client.result(client.run(f"{path}/compare", request))
+    (display.show_json if as_json else display.show_comparison)(comparison)
+    _exit_if_held_back(comparison)
+
+
+def promote(
+    model: str,
+    version: Annotated[str, Argument(help="A number, an alias or `latest`.")] = "latest",
+    alias: Alias = "production",
+    canary: Annotated[
+        float | None, Option(min=0, max=1, help="Give the version only this share, such as 0.1.")
+    ] = None,
+    reason: Reason = None,
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Point an alias at a version. `production` answers the requests that name none."""
+    path = model_path(model)
+    with connect(url, key) as client:
+        number = client.call("GET", f"{path}/versions/{segment(version)}")["version"]
+        target = {"version": number} | ({"reason": reason} if reason else {})
+        if canary is not None:
+            state = client.call("GET", path)
+            target |= {
+                "version": _answering(state, alias),
+                "expected_version": state["aliases"].get(alias, 0),
+                "canary": {"version": number, "share": canary},
+            }
+        moved = client.call("PUT", f"{path}/aliases/{segment(alias)}", json=target)
+    (display.show_json if as_json else display.show_alias)(moved)
+
+
+def rollback(
+    model: str,
+    alias: Alias = "production",
+    expected_version: Annotated[
+        int | None, Option(help="Fail unless the alias still points here.")
+    ] = None,
+    reason: Reason = None,
+    url: Url = LOCAL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """End an alias's canary or, without one, undo its last move."""
+    request = {"expected_version": expected_version, "reason": reason}
+    with connect(url, key) as client:
+        path = f"{model_path(model)}/aliases/{segment(alias)}/rollback"
+        moved = client.call("POST", path, json=request)
+    (display.show_json if as_json else display.show_alias)(moved)
+
+
+def _answering(state: dict[str, Any], alias: str) -> int:
+    """The alias's version, or the serving one if the alias is not set."""
+    return int(state["aliases"].get(alias, state["serving"]))
+
+
+def _parse_spec(text: str | None) -> dict[str, object]:
+    try:
+        return {**json.loads(text or "{}")}
+    except (ValueError, TypeError):
+        raise BadParameter('--spec must be a JSON object, such as {"algorithm": "lda"}.') from None
+
+
+def _exit_if_held_back(answer: dict[str, Any]) -> None:
+    if answer["promotion"] and not answer["promotion"]["moved"]:
+        raise Exit(HELD_BACK)
