@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: serve test test-services drill benchmarks check format lock
+.PHONY: serve test test-services drill fuzz benchmarks check format lock
 
 serve: .venv/runtime.installed
 	$(BIN)/classifyd serve $(ARGS)
@@ -10,12 +10,18 @@ serve: .venv/runtime.installed
 test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-# These two need PostgreSQL, SeaweedFS, nginx, docker-compose and Chromium, as .ci/run installs them.
+# These two need PostgreSQL, SeaweedFS and the other programs that .ci/run installs.
 test-services: .venv/dev.installed .venv/clients/installed
 	CLASSIFYD_TEST_SERVICES=1 $(BIN)/pytest $(addprefix tests/,storage registry jobs api services) $(ARGS)
 
 drill: .venv/dev.installed
 	$(BIN)/python -m tests.drill $(ARGS)
+
+# Ten minutes for each parser, and then 100,000 generated requests.
+fuzz: .venv/dev.installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python atheris==3.0.0
+	for target in files rows tensors imports; do $(BIN)/python -m tests.fuzz $$target $(ARGS) || exit; done
+	$(BIN)/python -m tests.fuzz.routes
 
 # Needs two idle cores, and Debian's wrk and dataset-fashion-mnist.
 benchmarks: .venv/dev.installed
@@ -37,6 +43,7 @@ lock: $(BIN)/uv
 	$(COMPILE) pyproject.toml --all-extras --group dev -c requirements/runtime.lock -o requirements/dev.lock $(ARGS)
 	$(COMPILE) pyproject.toml --extra dask -c requirements/dev.lock -o requirements/dask.lock $(ARGS)
 	$(COMPILE) --group clients -o requirements/clients.lock $(ARGS)
+	$(COMPILE) --group mlserver -o requirements/mlserver.lock $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -46,7 +53,7 @@ $(BIN)/uv:
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement $< --editable .
 	touch $@
 
-.venv/clients/installed: requirements/clients.lock | $(BIN)/uv
+.venv/%/installed: requirements/%.lock | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirement $<
 	touch $@

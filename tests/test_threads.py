@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy  # noqa: F401 (loads BLAS)
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController, threadpool_info
 
+from app import threads
 from app.threads import limit_threads, run_in_threads
 
 pytestmark = pytest.mark.skipif(
@@ -31,3 +32,12 @@ def test_the_last_borrower_restores_what_another_took():
         assert blas_threads() == 1
         second.submit(list, late).result()
         assert blas_threads() == 2
+
+
+def test_a_blas_that_cannot_be_seen_still_gets_the_configured_threads(monkeypatch):
+    """As Apple's Accelerate cannot."""
+    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "3")
+    limiter = threads._BlasLimiter()
+    limiter._library = ThreadpoolController().select(internal_api="none")
+    with limiter.limit_to_one() as count:
+        assert count == 3

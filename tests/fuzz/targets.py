@@ -131,12 +131,12 @@ def tensors():
             ("mass", "INT16", [1, 1], struct.pack("<h", 2)),
             ("shade", "BYTES", [1], b"\3\0\0\0mid"),
         ),
-        b'{"id": "a", "inputs": [{"name": "x", "datatype": "FP64", "shape": [1, 2], "data": [1, 2]}]}',
+        b'{"inputs": [{"name": "x", "datatype": "FP64", "shape": [1, 2], "data": [1, 2]}]}',
     ], run
 
 
 def imports():
-    """The first bytes choose an export and a member, which the rest replaces under a right checksum."""
+    """Two bytes choose an export and a member. The rest replaces it, under a right checksum."""
     trained = [
         learn("knn", *mixed(30), {"k": 2}),
         learn(

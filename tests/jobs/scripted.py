@@ -1,5 +1,6 @@
 """A job process for tests, whose jobs succeed, fail or hang as their `act` says."""
 
+import io
 import os
 import signal
 import sys
@@ -24,7 +25,8 @@ class ScriptedRunner:
             outage.rename(settings.data_dir / f"met by {os.getpid()}")
             raise Unavailable("database_unavailable", "Later.")
         database = Database(settings)
-        self.leases = Leases(database, Blobs(database, settings), settings.job_lease_seconds)
+        self.blobs = Blobs(database, settings)
+        self.leases = Leases(database, self.blobs, settings.job_lease_seconds)
 
     def perform(self, lease, progress):
         match Script.model_validate_json(lease.arguments).act, lease.attempt:
@@ -42,6 +44,15 @@ class ScriptedRunner:
             case "garble its progress once", 1:
                 os.write(int(sys.argv[1]), b"\0\0\0\1?")
                 time.sleep(600)
+            case "write and hang", _:
+                self.blobs.writer = lease.name
+                self.blobs.put(io.BytesIO(b"a part of a dataset"))
+                progress(0.5, str(os.getpid()))
+                time.sleep(600)
+            case "keep memory", _:
+                time.sleep(0.2)
+                self.kept = [getattr(self, "kept", None), b"x" * (30 << 20)]
+                time.sleep(0.2)
             case "hoard", _:
                 progress(0, "hoarding")
                 time.sleep(0.2)

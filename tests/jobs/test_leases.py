@@ -95,3 +95,11 @@ def test_an_attempt_is_refunded_only_while_storage_is_down(queue, database, sett
     assert expiring.refund_attempt(expiring.claim())
     lease = expiring.claim()
     assert (lease.attempt, lease.counted_attempts) == (3, 2)
+
+
+def test_keys_take_turns_and_each_keeps_its_order(queue, leases):
+    submitted = [queue.submit(Script(), actor=actor).id for actor in "aaabc"]
+    claimed = []
+    while lease := leases.claim():
+        claimed.append(submitted.index(lease.job_id))
+    assert claimed == [0, 3, 4, 1, 2]

@@ -1,9 +1,12 @@
+import io
+
 import psutil
 import pytest
 
 from app.errors import Invalid
 from app.jobs.leases import Leases
 from app.jobs.supervisor import Supervisor
+from tests.backends import stored_keys
 from tests.jobs.scripted import Script
 from tests.servers import eventually, has_ended
 
@@ -73,6 +76,22 @@ def test_cancelling_kills_the_process(queue, supervise):
         queue.cancel(job.id)
         eventually(lambda: has_ended(process))
     assert queue.get(job.id).state == "cancelled"
+
+
+def test_a_cancelled_job_leaves_no_file(queue, supervise, settings):
+    job = queue.submit(Script(act="write and hang"), io.BytesIO(b"an upload"))
+    with supervise():
+        hanging_process(queue, job)
+        assert len(stored_keys(settings)) == 2
+        queue.cancel(job.id)
+        eventually(lambda: not stored_keys(settings))
+
+
+def test_a_job_is_not_charged_for_the_memory_of_earlier_jobs(queue, supervise):
+    jobs = [queue.submit(Script(act="keep memory")) for _ in range(3)]
+    with supervise(job_memory_bytes=50 << 20):
+        processes = {queue.result(wait_until_finished(queue, job)).text for job in jobs}
+    assert len(processes) == 1
 
 
 def test_stopping_requeues_the_job_without_counting_the_attempt(queue, supervise, leases):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from app.classifiers.catalogue import CLASSIFIERS
-from app.errors import Conflict, Invalid, Unavailable
+from app.errors import Conflict, Invalid, NeedsOperator, Unavailable
 from app.limits import Limits
 from app.partitions import no_tick
 from app.tasks.cluster import DaskRunner, connect
@@ -166,6 +166,16 @@ def test_a_cluster_that_has_or_is_left_with_nobody_says_so(tmp_path):
         cluster.client.close()
         with pytest.raises(Unavailable, match="does not answer"):
             one_pass(cluster.address, 2, cluster.scheduler.kill)
+
+
+def test_results_that_die_with_the_last_worker_are_not_waited_for(tmp_path):
+    with Cluster(tmp_path, workers=1) as cluster, connect(cluster.address, 2) as scheduler:
+        results = DaskRunner(scheduler).run([partial(errands.whereabouts, 0)] * 3, no_tick)
+        next(results)
+        eventually(lambda: sum(cluster.executed().values()) == 4)  # The plan and its three tasks.
+        next(iter(cluster.workers.values())).kill()
+        with pytest.raises(NeedsOperator, match="has no workers"):
+            list(results)
 
 
 @pytest.mark.parametrize("package", ["classifyd", "numpy", "dask"])

@@ -39,6 +39,20 @@ def test_tritonclient_works_unchanged(keyed):
     assert learnt["keyless"] == ["401", "Send a key, as `Authorization: Bearer KEY`."]
 
 
+def test_mlservers_codecs_read_the_outputs_that_they_name(server, name):
+    subprocess.run(["make", "--silent", ".venv/mlserver/installed"], cwd=PROJECT, check=True)
+    train(server.client, name)
+    command = [PROJECT / ".venv/mlserver/bin/python", HERE / "mlserver_client.py"]
+    learnt = subprocess.check_output([*command, f"{server.url}/v2/models/{name}/infer"], env={})
+    probabilities = predict(server.client, name)["probabilities"]
+    assert json.loads(learnt) == {
+        "frame": ["N", "Y"],
+        "labels": ["N", "Y"],
+        "probabilities": probabilities,
+        "each output": [["N", "Y"], probabilities],
+    }
+
+
 def test_the_kserve_client_works_unchanged_in_both_protocols(keyed):
     learnt = learnt_by("kserve", keyed)
     assert learnt["probes"] == [True] * 5 + [False]

@@ -1,3 +1,5 @@
+import fcntl
+import io
 from io import SEEK_END, BytesIO
 
 import pytest
@@ -6,7 +8,7 @@ from sqlalchemy import delete, update
 from app.errors import Unavailable
 from app.storage import schema
 from app.storage.blobs import Blobs, Damaged
-from app.storage.bucket import open_bucket
+from app.storage.bucket import FolderBucket, open_bucket
 from app.storage.database import Now
 from tests.backends import stored_keys
 
@@ -69,3 +71,12 @@ def test_a_bucket_gives_any_range_of_a_key_and_nothing_of_a_missing_one(settings
         assert (file.seek(-7, SEEK_END), bytes(file.read(2)), file.tell()) == (3, b"34", 5)
         assert (bytes(file.read(99)), bytes(file.read(1))) == (b"56789", b"")
     assert bytes(bucket.open("absent").read()) == b""
+
+
+def test_a_file_and_its_folder_are_fully_synced_where_the_system_needs_that(tmp_path, monkeypatch):
+    """As macOS does."""
+    commands = []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda _, command: commands.append(command))
+    FolderBucket(tmp_path).write("key", io.BytesIO(b"content"))
+    assert commands == [51, 51]

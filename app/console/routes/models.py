@@ -1,6 +1,5 @@
 """A version's report."""
 
-
 from fastapi import APIRouter, Request, Response
 
 from app.api.dependencies import PredictorDep
