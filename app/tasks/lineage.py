@@ -60,7 +60,7 @@ class Lineage:
         }
         if isinstance(request, TrainingRequest) and request.has_inline_labels:
             fields["target"] = None
-        elif fields.get("target") is None and getattr(request, "data", True) is not None:
+        elif fields.get("target") is None and _needs_target(request):
             detail = (
                 f"Version {self.parent} was given `labels`, so name the label column, `target`."
             )
@@ -129,3 +129,9 @@ class Lineage:
 def _as_source(datasets: Datasets, dataset_id: str) -> DatasetSource:
     dataset = datasets.get(dataset_id)
     return DatasetSource.model_validate(dataset, from_attributes=True)
+
+
+def _needs_target(request: TrainingRequest | FileTraining) -> bool:
+    if isinstance(request, FileTraining):
+        return True
+    return request.data is not None and not request.reads_only_the_log

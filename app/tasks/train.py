@@ -52,6 +52,9 @@ def train_version(job: TrainJob, context: TaskContext) -> Commit:
     if request.data is None:
         return training.from_parent(request)
     request = training.lineage.complete(request)
+    if request.target is None and request.reads_only_the_log:
+        serving = context.backend.registry.versions.get(job.model, None)
+        request = request.model_copy(update={"target": serving.target})
     table, origin = training.open_table(request), training.describe(request)
     request = request.model_copy(update={"data": None})  # Frees inline rows for the fit.
     return training.fit(table, request, origin, 0)

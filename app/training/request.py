@@ -21,7 +21,7 @@ from app.evaluation.schemas import LabelRenames, Metric, SegmentColumns, Version
 from app.evaluation.verdict import Gate
 from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Preprocess
-from app.tables.request_data import Data, InlineData
+from app.tables.request_data import CombinedData, Data, InlineData
 from app.values import Cell, ColumnType, Input, Label
 
 MAX_SEARCH = 200
@@ -200,6 +200,11 @@ class TrainingRequest(TrainingSpec):
     def has_inline_labels(self) -> bool:
         return isinstance(self.data, InlineData) and self.data.labels is not None
 
+    @property
+    def reads_only_the_log(self) -> bool:
+        """Its outcomes are the labels then, and need no `target`."""
+        return isinstance(self.data, CombinedData) and not self.data.datasets
+
     @field_validator("data")
     @classmethod
     def _is_given(cls, data: Data | None, info: ValidationInfo) -> Data | None:
@@ -212,7 +217,8 @@ class TrainingRequest(TrainingSpec):
     @model_validator(mode="after")
     def _has_labels(self) -> Self:
         named = self.target is not None
-        if self.has_inline_labels == named and (named or self.like is None):
+        is_implied = self.like is not None or self.reads_only_the_log
+        if self.has_inline_labels == named and (named or not is_implied):
             raise ValueError("give either `target`, the label column, or `data.labels`")
         return self
 

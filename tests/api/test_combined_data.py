@@ -45,6 +45,12 @@ def test_files_that_differ_in_form_train_as_one_clean_file_does(client, name):
     assert measured["metrics"]["rows"] == 40
 
 
+def test_ids_that_come_again_in_each_dataset_are_still_no_feature(client, name):
+    months = (csv("customer,x,y", lambda i, m=m: f"c-{i},{i * m % 7},{i % 2}") for m in (1, 2))
+    version = created(train(client, name, store(client, *months)))
+    assert version["features"][0]["unused_because"] == "identifier"
+
+
 def test_percentages_follow_the_first_datasets_scale(client, name):
     fractions = csv("rate,y", lambda i: f"{i / 100},{i % 2}")
     percents = csv("rate,y", lambda i: f"{i}%,{i % 2}", range(20, 51))

@@ -106,7 +106,6 @@ def _state(services: Services, name: str) -> ModelState:
     """The model, once this process has stored the rows it holds, so that they are found at once."""
     state = services.registry.models.state(name)
     state.resolve()
-    services.traffic.drain()
     with suppress(Unavailable):
         services.log_writer.flush()
     return state

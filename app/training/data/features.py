@@ -45,7 +45,8 @@ def draft_schema(
     n_levels = count_levels(categories, spec, rows, len(value_counts.label_counts))
     for column in roles.features:
         found, kept = value_counts.columns.get(column.name), n_levels.get(column.name, 0)
-        feature = _draft(column, found, rows, kept, may_identify=column.name not in spec.types)
+        identifies = column.name not in spec.types and _identifies(column, found, table)
+        feature = _draft(column, found, rows, kept, identifies)
         features.append(feature)
         if found is not None and feature.used and feature.type == "text":
             vocabularies[feature.name] = sorted(found.most_common()[:MAX_WORDS])
@@ -64,8 +65,17 @@ def draft_schema(
     )
 
 
+def _identifies(column: Column, found: Frequencies | None, table: Table) -> bool:
+    """The same ids may come again in each of several datasets, so only the largest counts."""
+    if column.is_identifier or found is None or column.type not in ("numeric", "categorical"):
+        return column.is_identifier
+    most = max((dataset.rows for dataset in table.sources.datasets), default=0)
+    cells = min(found.cells, most) if len(table.sources.datasets) > 1 else found.cells
+    return is_identifier(column, found.most_common(), found.distinct, cells)
+
+
 def _draft(
-    column: Column, found: Frequencies | None, rows: int, n_levels: int, may_identify: bool
+    column: Column, found: Frequencies | None, rows: int, n_levels: int, identifies: bool
 ) -> Feature:
     reading: dict[str, dict[str, Any]] = {
         "numeric": {"unit": column.unit, "percent_scale": column.percent_scale},
@@ -79,9 +89,7 @@ def _draft(
     ranked = found.most_common()
     if column.type == "vector":
         return feature.model_copy(update={"length": int(ranked[0])})
-    if may_identify and (
-        column.is_identifier or is_identifier(column, ranked, found.distinct, found.cells)
-    ):
+    if identifies:
         return _mark_unused(feature, "identifier")
     if column.type == "text":
         return feature.model_copy(update={"example": " ".join(ranked[:8])})

@@ -12,7 +12,7 @@ from sqlalchemy import select
 
 from app.storage.bucket import open_bucket
 from app.storage.schema import blobs
-from tests.service import ROOT, ROWS, refusal, running, services, train
+from tests.service import LOANS, ROOT, ROWS, refusal, running, services, train
 from tests.uploads import created, records, train_file, upload
 
 CUSTOMERS = "customer,age,plan,joined,note,site,churn\n" + "".join(
@@ -219,10 +219,17 @@ def test_retraining_learns_what_the_old_version_had_not_seen(client, customers):
     post(client, f"{customers}/predict", rows=rows, ids=list(range(30)))
     post(client, f"{customers}/outcomes", ids=list(range(24)), labels=[0, 0, 1] * 8)
     dataset = created(upload(client, "/datasets", CUSTOMERS, types='{"note": "text"}'))["id"]
-    quick = {"algorithm": "naive_bayes", "validation": None, "target": "churn", "exclude": ["site"]}
+    quick = {"algorithm": "naive_bayes", "validation": None, "exclude": ["site"]}
     alone = post(client, f"{customers}/train", data={"log": {}}, **quick)
-    both = post(client, f"{customers}/train", data={"datasets": [dataset], "log": {}}, **quick)
+    both = post(
+        client,
+        f"{customers}/train",
+        data={"datasets": [dataset], "log": {}},
+        target="churn",
+        **quick,
+    )
     assert [(v["rows"], v["classes"]) for v in (alone, both)] == [(24, [0, 1]), (64, [0, 1])]
+    assert (alone["target"], alone["data"]["log"]["rows"]) == ("churn", 24)
     features = {feature["name"]: feature for feature in both["features"]}
     assert features["plan"]["categories"] == ["3", "basic", "gold", "platinum"]
     assert (features["plan"]["missing"], features["customer"]["used"]) == (6, False)
@@ -264,6 +271,34 @@ def test_a_scored_files_rows_are_logged_under_its_ids(client, customers):
 def test_a_file_without_ids_gets_them_in_its_result(client, loans):
     scored = records(upload(client, f"{loans}/predict/file", "age,loan\n1,2\n3,4\n"))
     assert logged(client, loans, scored[1]["prediction_id"]).json()["row"] == {"age": 3, "loan": 4}
+
+
+def test_a_model_of_inline_labels_retrains_on_its_log_with_their_type(client, name):
+    train(client, name, data=LOANS["data"] | {"labels": [False] * 6 + [True] * 6})
+    log_on(client, name)
+    model, rows = f"/models/{name}", LOANS["data"]["rows"]
+    for version in (2, 3):
+        ids = post(client, f"{model}/predict", rows=rows)["ids"]
+        post(client, f"{model}/outcomes", ids=ids, labels=["TRUE", False] * 6)
+        new = post(client, f"{model}/train", like="latest", data={"log": {}})
+        assert (new["rows"], repr(new["classes"])) == (12 * (version - 1), "[False, True]")
+
+
+def test_reading_the_log_needs_the_train_role_and_erasing_admin(tmp_path, new_backend):
+    keys = {role: f"{role}-{'k' * 32}" for role in ("predict", "train", "admin")}
+    listed = ",".join(f"{role}:{key}" for role, key in keys.items())
+    with running(tmp_path, api_keys=listed, **new_backend()) as client:
+        allowed = [
+            client.request(method, path, headers={"Authorization": f"Bearer {key}"}).status_code
+            != 403
+            for method, path in [
+                ("GET", "/models/m/predictions/a/b"),
+                ("POST", "/models/m/outcomes"),
+                ("DELETE", "/models/m/predictions/a/b"),
+            ]
+            for key in keys.values()
+        ]
+    assert allowed == [False, True, True] * 2 + [False, False, True]
 
 
 def test_erasure_and_deletion_reach_the_stored_files(tmp_path, new_backend):
