@@ -108,12 +108,12 @@ class ModelSearch:
         return CVResults(self, results, self._select_best(results))
 
     def _round(self, candidate: Candidate) -> int:
-        """The quick candidates run first, and then those most likely to set a high bar."""
+        """The quick candidates run first, and then the one most likely to set a high bar."""
         if not self.is_auto or candidate is self.candidates[0]:
             return 0
         if candidate.method.passes == 1 and not candidate.method.keeps_rows:
             return 0
-        return 1 if candidate.expand and candidate.expand.kernel else 2
+        return 1 if candidate.expand and candidate.expand.kernel and candidate.expand.pairs else 2
 
     def _plan_trial(
         self, candidate: Candidate, subset: Subset, leader: CandidateResult | None, deadline: float

@@ -91,7 +91,8 @@ def with_ones(x: Matrix, columns: Ints | None = None) -> Floats:
 def class_scores(theta: Floats, x: Matrix, n_classes: int) -> Floats:
     """Return the scores as classes by rows, which keeps each class's scores contiguous."""
     scores = np.zeros((n_classes, x.shape[0]))
-    scores[-len(theta) :] = (x @ theta[:, 1:].T).T + theta[:, :1]
+    products = theta[:, 1:] @ x.T if isinstance(x, np.ndarray) else (x @ theta[:, 1:].T).T
+    scores[-len(theta) :] = products + theta[:, :1]
     return scores
 
 

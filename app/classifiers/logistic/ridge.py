@@ -1,52 +1,66 @@
 """Minimise a ridge-penalised logistic loss of many dense terms, by preconditioned L-BFGS.
 
 Newton's method needs the Hessian of all classes together in every step, and plain L-BFGS needs
-hundreds of steps where terms are correlated, as neighbouring ramps are. Here L-BFGS starts from the
-inverse of each class's own block of the Hessian. The blocks are computed seldom, in float32 and on
-a sample of the rows. They only steer the steps, so the minimum is still that of all rows.
+hundreds of steps where terms are correlated, as neighbouring ramps are. Here L-BFGS starts from an
+approximate inverse of each class's own block of the Hessian. In the principal axes of the rows,
+that block is kept whole for the leading axes, and as a diagonal for the others. It is computed
+seldom, in float32 and on a sample. It only steers the steps, so the minimum is that of all rows.
 """
 
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.classifiers.arrays import Floats
-from app.classifiers.logistic.loss import LogisticLoss, class_scores
+from app.classifiers.logistic.loss import LogisticLoss
 from app.classifiers.optimisers import Solution
 from app.classifiers.weights import weighted
 
-MAX_BLOCK_CELLS = 30_000_000
 MAX_WIDTH = 2_500
+LEADING_AXES = 180
 ROWS_PER_TERM = 6
 MIN_ROWS = 3_000
 MEMORY = 20
 """How many steps are remembered. After as many, the blocks are computed again."""
+STALE_RATIO = 1.5
+"""They are also computed again when the loss has fallen by this factor."""
 MAX_ITERATIONS = 1_000
+
+Singles = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
 class RidgeSolver:
-    x: Any
-    """The sampled rows in float32, after a column of ones."""
+    axes: Singles
+    """The principal axes of the terms and the intercept, as columns. The leading ones are first."""
+    rows: Singles
+    """The sampled rows, on those axes."""
     shares: Floats
     """Each sampled row's weight. They sum to 1."""
 
     @classmethod
     def of(cls, loss: LogisticLoss) -> Self | None:
-        """Return None if the blocks would be too large."""
+        """Return None for sparse terms, or for too many."""
+        from scipy.linalg import eigh
+
         sample, max_rows = loss.sample, max(MIN_ROWS, ROWS_PER_TERM * loss.width)
-        if loss.width > MAX_WIDTH or loss.vectors * loss.width**2 > MAX_BLOCK_CELLS:
+        if loss.width > MAX_WIDTH:
             return None
         block = sample.gather() if sample.n_rows <= max_rows else sample.subsample(max_rows)
         if not isinstance(block.x, np.ndarray) or not len(block.y):
             return None
-        x = np.ones((len(block.y), 1 + loss.width), np.float32)
-        x[:, 1:] = block.x
+        x = np.ones((len(block.y), 1 + loss.width), np.float32, order="F")
+        with np.errstate(over="ignore", invalid="ignore"):
+            x[:, 1:] = block.x
+            if not np.isfinite(scatter := x.T @ x).all():
+                return None
+        axes = np.ascontiguousarray(eigh(scatter, driver="evd")[1][:, ::-1])
         shares = weighted(loss.shares[block.y], block.weights)
-        return cls(x, shares / shares.sum())
+        return cls(axes, x @ axes, shares / shares.sum())
 
     def minimise(self, loss: LogisticLoss, start: Floats, tolerance: float) -> Solution:
         """Stop when the next step is expected to lower the loss by less than `tolerance`."""
@@ -54,7 +68,7 @@ class RidgeSolver:
         history: deque[tuple[Floats, Floats]] = deque()
         precondition, loss_then = self._invert_blocks(loss, theta), current.value
         for iteration in range(MAX_ITERATIONS):
-            if len(history) == MEMORY or current.value < loss_then / 2:
+            if len(history) == MEMORY or current.value < loss_then / STALE_RATIO:
                 precondition, loss_then = self._invert_blocks(loss, theta), current.value
                 history.clear()
             step = -_apply_inverse_hessian(current.gradient, history, precondition)
@@ -74,28 +88,36 @@ class RidgeSolver:
 
     def _invert_blocks(self, loss: LogisticLoss, theta: Floats) -> Callable[[Floats], Floats]:
         """Return a function that multiplies by the inverse of the Hessian's diagonal blocks."""
-        from scipy.linalg.lapack import spotrf, spotrs
+        from scipy.linalg.blas import strsv
+        from scipy.linalg.lapack import spotrf
 
-        rows, n_classes = theta.reshape(loss.vectors, -1), loss.sample.n_classes
-        scores = class_scores(rows.astype(np.float32), self.x[:, 1:], n_classes)
+        def rotate(vectors: Floats) -> Singles:
+            return np.asarray(vectors.reshape(loss.vectors, -1).astype(np.float32) @ self.axes)
+
+        scores = np.zeros((loss.sample.n_classes, len(self.rows)))
+        scores[-loss.vectors :] = rotate(theta) @ self.rows.T
         odds = np.exp(scores - scores.max(axis=0))
-        factors = []
-        for p in (odds / odds.sum(axis=0))[-loss.vectors :]:
-            curvatures = self.shares * p * (1 - p)
-            uncertain = curvatures > 0.05 * curvatures.mean()
-            scaled = self.x[uncertain]
-            scaled *= np.sqrt(curvatures[uncertain, None]).astype(np.float32)
+        p = (odds / odds.sum(axis=0))[-loss.vectors :]
+        curvatures = (self.shares * p * (1 - p)).astype(np.float32)
+        diagonals, factors = curvatures @ self.rows**2 + np.float32(loss.l2), []
+        for by_row, diagonal in zip(curvatures, diagonals[:, :LEADING_AXES], strict=True):
+            uncertain = by_row > 0.05 * by_row.mean()
+            scaled = self.rows[uncertain, :LEADING_AXES] * np.sqrt(by_row[uncertain, None])
             block = scaled.T @ scaled
             # The margin keeps the block positive definite in spite of rounding.
-            block.flat[:: len(block) + 1] += loss.l2 + 1e-4 * block.diagonal() + 1e-10
+            np.fill_diagonal(block, 1.0001 * diagonal)
             factor, failed = spotrf(block.T, lower=True, clean=False)
-            factors.append(np.diag(np.sqrt(block.diagonal())) if failed else factor)
+            factors.append(np.diag(np.sqrt(diagonal)) if failed else factor)
 
         def precondition(gradient: Floats) -> Floats:
-            parts = zip(factors, gradient.reshape(rows.shape), strict=True)
-            step = np.array([spotrs(f, part, lower=True)[0] for f, part in parts], np.float64)
+            parts = rotate(gradient)
+            rotated = parts / diagonals
+            for k, factor in enumerate(factors):
+                half = strsv(factor, parts[k, :LEADING_AXES], lower=True)
+                rotated[k, :LEADING_AXES] = strsv(factor, half, lower=True, trans=True)
+            step = (rotated @ self.axes.T).astype(np.float64)
             # With a vector for each class, the vectors sum to zero at the minimum.
-            return np.ravel(step - step.mean(axis=0) * (loss.vectors == n_classes))
+            return np.ravel(step - step.mean(axis=0) * (loss.vectors == len(scores)))
 
         return precondition
 
