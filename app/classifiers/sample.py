@@ -81,6 +81,8 @@ class Sample:
     """The summed row weights of each class, if the rows are weighted."""
     clustered: bool = False
     """Whether the request named groups, which standard errors must then allow for."""
+    is_fold: bool = False
+    """Whether the fit will only be tested, and not stored."""
 
     @property
     def totals(self) -> Floats:

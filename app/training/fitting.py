@@ -107,6 +107,7 @@ class Candidate:
             cached_moments,
             subset.totals[present] if data.is_weighted else None,
             data.clustered,
+            is_fold=not subset.is_whole,
         )
 
 

@@ -128,14 +128,14 @@ class ModelSearch:
     def _select_best(self, results: Sequence[CandidateResult]) -> CandidateResult:
         best = min(results, key=lambda result: result.loss(self.metric))
         if np.isfinite(best.loss(self.metric)):
-            comparable = (r for r in results if self.is_auto and self._is_within_noise(r, best))
+            comparable = (r for r in results if self.is_auto and self.is_within_noise(r, best))
             return next(comparable, best)
         untried = (r for r in results if r.error is None or isinstance(r.error, OutOfTime))
         if (first := next(untried, None)) is None:
             raise results[0].error or AssertionError
         return first
 
-    def _is_within_noise(self, result: CandidateResult, best: CandidateResult) -> bool:
+    def is_within_noise(self, result: CandidateResult, best: CandidateResult) -> bool:
         """Return whether `result` is statistically tied with `best`.
 
         It may trail by two standard errors of the per-fold differences. The gap is also capped at
@@ -160,9 +160,15 @@ class CVResults:
     winner: CandidateResult
 
     def for_inner_folds(self) -> ModelSearch:
-        """Return the search to repeat inside an outer fold, without what ran out of time."""
-        timely = [r for r in self.results if r is self.winner or not isinstance(r.error, OutOfTime)]
-        return replace(self.search, candidates=[r.candidate for r in timely], seconds=np.inf)
+        """Return the search to repeat inside an outer fold, without what ran out of time.
+
+        Where almost no error is left, only the candidates that tied with the winner are repeated.
+        """
+        results = [r for r in self.results if not isinstance(r.error, OutOfTime)]
+        if self.search.is_auto and _is_negligible(self.winner.folds):
+            results = [r for r in results if self.search.is_within_noise(r, self.winner)]
+        candidates = [r.candidate for r in results or [self.winner]]
+        return replace(self.search, candidates=candidates, seconds=np.inf)
 
     def notices(self) -> list[Notice]:
         if not (late := sum(isinstance(result.error, OutOfTime) for result in self.results)):
@@ -267,10 +273,7 @@ class _Trial:
         raise _Scored(CandidateResult(self.candidate, params, folds, tuning=tuning))
 
     def _check_room_to_improve(self) -> None:
-        if not self.leader or self.candidate.method.passes == 1:
-            return
-        pooled, (total, mean) = PredictionStats.pool(self.leader), NEGLIGIBLE_LOSS
-        if as_loss("log_loss", pooled.score("log_loss")) < min(total / pooled.rows, mean):
+        if self.candidate.method.passes > 1 and _is_negligible(self.leader):
             detail = "Not tried: a quicker candidate leaves too little error to improve on."
             raise Invalid("dropped", detail)
 
@@ -286,6 +289,13 @@ class _Trial:
                 f"Dropped after {n_folds} of {len(self.leader)} folds, with a log loss of "
                 f"{loss:.3f} against the leader's {bar:.3f}.",
             )
+
+
+def _is_negligible(folds: Sequence[PredictionStats]) -> bool:
+    if not folds:
+        return False
+    pooled, (total, mean) = PredictionStats.pool(folds), NEGLIGIBLE_LOSS
+    return as_loss("log_loss", pooled.score("log_loss")) < min(total / max(1, pooled.rows), mean)
 
 
 def _compute_standard_error(values: Sequence[float]) -> float | None:

@@ -20,6 +20,7 @@ from app.classifiers.sample import Sample
 
 MAX_NEWTON_SIZE = 300
 MAX_RIDGE_NEWTON_SIZE = 100
+ROUGH_DECREASE = 1e-5
 MAX_SPANNED_ROWS = 1_000
 
 
@@ -31,11 +32,15 @@ class PenalisedFit:
     rough: bool = False
     """Whether to stop early, once the fit is good enough to compare with others."""
 
+    @property
+    def _has_basis(self) -> bool:
+        return bool(self.sample.design.terms.of_kind(TermKind.BASIS).any())
+
     def strengths(self) -> list[float]:
         """Return a decreasing geometric grid that starts where the weights are almost zero."""
         if not self.l1_ratio:
             top = np.ceil(np.log10(10 * max(1, self.sample.n_terms / self.sample.n_rows)))
-            if self.sample.design.terms.of_kind(TermKind.BASIS).any():
+            if self._has_basis:
                 top = max(-4, np.ceil(np.log10(100 / self.sample.n_rows) * 2) / 2)
             exponents = np.arange(top, -7.1, -0.5)
         else:
@@ -62,13 +67,15 @@ class PenalisedFit:
     def _solve_path(self, loss: LogisticLoss, strengths: Iterable[float]) -> Iterator[Solution]:
         theta, is_large = loss.start(), loss.size > MAX_RIDGE_NEWTON_SIZE
         ridge = RidgeSolver.of(loss) if is_large and not self.l1_ratio else None
+        # The last digits of a fit on a basis take most of its time, and change no metric.
+        rough = self.rough or (self.sample.is_fold and self._has_basis)
         solve = self._minimise_on_working_set if self.l1_ratio else self._minimise
         for strength in strengths:
             smooth = replace(loss, l2=strength * (1 - self.l1_ratio))
             if ridge is None:
                 solution = solve(smooth, theta, strength * self.l1_ratio)
             else:
-                solution = ridge.minimise(smooth, theta, 1e-5 if self.rough else 1e-16)
+                solution = ridge.minimise(smooth, theta, ROUGH_DECREASE if rough else 1e-16)
             theta = solution.theta
             yield solution
 
@@ -85,13 +92,14 @@ class PenalisedFit:
             yield Estimate.of(loss, replace(solution, theta=theta))
 
     def _minimise(self, loss: LogisticLoss, start: Floats, l1: float) -> Solution:
-        tolerance = 1e-5 if self.rough else 1e-8
         if loss.size > MAX_NEWTON_SIZE:
+            tolerance = 1e-5 if self.rough else 1e-8
             return lbfgs(
                 loss, start, loss.curvatures(), tolerance=tolerance, l1=l1 * loss.penalised
             )
         # A Newton step leaves an error of about its own square.
-        solution = newton(loss, start, tolerance=tolerance**0.6, l1=l1 * loss.penalised)
+        tolerance = 0.03 if self.rough else 1.5e-5
+        solution = newton(loss, start, tolerance=tolerance, l1=l1 * loss.penalised)
         return replace(solution, converged=solution.converged or solution.flat)
 
     def _minimise_on_working_set(self, loss: LogisticLoss, start: Floats, l1: float) -> Solution:
