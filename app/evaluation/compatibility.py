@@ -110,6 +110,9 @@ def _find_feature_changes(old: Schema, new: Schema) -> Iterator[Notice]:
         elif old_feature and old_feature.type != feature.type:
             message = f"{quoted(name)} is now {feature.type}, not {old_feature.type}."
             yield Notice(code="type_changed", message=message, feature=name)
+        elif old_feature and old_feature.length != feature.length:
+            message = f"{quoted(name)} now has {feature.length} numbers, not {old_feature.length}."
+            yield Notice(code="type_changed", message=message, feature=name)
     for name in old.names:
         if name not in accepted:
             message = f"{quoted(name)} is now refused as an unknown key."

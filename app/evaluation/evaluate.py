@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Ints, row_slices, take_optional
+from app.classifiers.arrays import Flags, Floats, Ints, row_slices, take_optional
 from app.classifiers.sample import hash_uniform
+from app.classifiers.weights import or_ones
 from app.errors import Invalid
 from app.evaluation.drift import DriftTest
 from app.evaluation.metrics import compute_metrics
@@ -21,7 +22,7 @@ from app.evaluation.statistics import PredictionStats
 from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.cells import ClassMatcher
-from app.pipeline.drift import bin_counts
+from app.pipeline.drift import bin_weights, effective_counts
 from app.pipeline.input_warnings import InputBounds
 from app.pipeline.model import Pipeline
 from app.pipeline.postprocessing import DecisionRule
@@ -44,7 +45,8 @@ class _Measurements:
     stats: PredictionStats
     segments: SegmentStats
     sample: ScoredRows
-    bins: Ints
+    bins: Floats
+    squared_weights: float
     warnings: Counter[tuple[str, str]]
     """Rows, by code and feature."""
     hints: dict[tuple[str, str], str]
@@ -56,6 +58,7 @@ class _Measurements:
             self.segments + other.segments,
             self.sample + other.sample,
             self.bins + other.bins,
+            self.squared_weights + other.squared_weights,
             self.warnings + other.warnings,
             other.hints | self.hints,
             self.zero_weights + other.zero_weights,
@@ -149,7 +152,8 @@ def _measure_batch(
         scored.stats(),
         SegmentStats.of(scored),
         scored[kept],
-        bin_counts(schema, pipeline.reference.edges, batch),
+        bin_weights(schema, pipeline.reference.edges, batch),
+        float(np.square(or_ones(batch.weights, len(y))).sum()),
         Counter(
             {(warning.code, warning.feature.name): int(warning.rows.sum()) for warning in warnings}
         ),
@@ -164,4 +168,8 @@ def _measure_batch(
 def _drift(pipeline: Pipeline, found: _Measurements) -> list[Drift]:
     out_of_range = [found.warnings["out_of_range", name] for name in pipeline.schema.names]
     test = DriftTest(pipeline.schema, pipeline.reference)
-    return test.measure(found.bins, np.array(out_of_range)).entries(test.used)
+    counts = effective_counts(found.bins, found.stats.total, found.squared_weights)
+    kept = counts.sum() / len(out_of_range) / found.stats.rows
+    return test.measure(counts, np.rint(kept * np.array(out_of_range)).astype(np.int64)).entries(
+        test.used
+    )

@@ -13,6 +13,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from app.classifiers.arrays import Floats, Ints
+from app.classifiers.weights import or_ones, sum_by
 from app.pipeline.batch import Batch
 from app.pipeline.schema import Schema
 
@@ -36,7 +37,9 @@ class DriftReference:
         # Give a value that spans several deciles its own bin, so that a shift below it is detected.
         repeated = np.diff(edges, append=np.inf) == 0
         edges[repeated] = np.nextafter(edges[repeated], -np.inf)
-        return cls(edges, bin_counts(schema, edges, batch))
+        weights = or_ones(batch.weights, len(batch))
+        sums = bin_weights(schema, edges, batch)
+        return cls(edges, effective_counts(sums, weights.sum(), weights @ weights))
 
 
 def psi_terms(new: Floats, old: Floats) -> Floats:
@@ -66,3 +69,17 @@ def bins(schema: Schema, edges: Floats, batch: Batch) -> Ints:
 
 def bin_counts(schema: Schema, edges: Floats, batch: Batch) -> Ints:
     return np.bincount(bins(schema, edges, batch).ravel(), minlength=bin_starts(schema)[-1])
+
+
+def bin_weights(schema: Schema, edges: Floats, batch: Batch) -> Floats:
+    weights = None if batch.weights is None else batch.weights.repeat(len(schema.features))
+    return sum_by(bins(schema, edges, batch).ravel(), weights, bin_starts(schema)[-1])
+
+
+def effective_counts(sums: Floats, total: float, squares: float) -> Ints:
+    """Turn the bins' summed weights into counts of as many plain rows as would be as informative.
+
+    That is Kish's total²/squares. Rounding the running sum keeps every feature at that many rows.
+    """
+    rows = round(total**2 / squares)
+    return np.diff(np.rint(sums.cumsum() * (rows / total)), prepend=0).astype(np.int64)

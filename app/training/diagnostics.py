@@ -19,7 +19,7 @@ MIN_DISTINCT = 20
 LEAKAGE_THRESHOLD = 0.95
 MIN_BASELINE_ERRORS = 10
 MAX_LEAKS = 5
-ONE_SIDED_95 = 1.645
+ONE_SIDED_95, TWO_SIDED_95 = 1.645, 1.96
 
 
 @dataclass(frozen=True)
@@ -128,6 +128,15 @@ def _warn_of_leakage(data: TrainingData, univariate_scores: Floats) -> list[Noti
     ]
 
 
+def _count_independent_rows(metrics: Metrics) -> float:
+    """Weights, groups and copies make rows worth fewer. Wilson's interval says how many."""
+    interval, accuracy = (metrics.intervals or {}).get("accuracy"), metrics.accuracy
+    if interval is None or accuracy is None or accuracy <= interval.low:
+        return metrics.rows
+    rows = TWO_SIDED_95**2 * interval.low * (1 - interval.low) / (accuracy - interval.low) ** 2
+    return min(metrics.rows, max(1, rows))
+
+
 def warn_if_near_baseline(metrics: Metrics, trades_accuracy: bool) -> list[Notice]:
     """Warn unless the model beats the majority class in a one-sided test at the 5% level.
 
@@ -135,13 +144,14 @@ def warn_if_near_baseline(metrics: Metrics, trades_accuracy: bool) -> list[Notic
     balanced accuracy.
     """
     support = np.array([each.support for each in metrics.per_class if each.support])
+    rows = _count_independent_rows(metrics)
     if trades_accuracy:
-        support = support * metrics.rows / support.sum()
+        support = support * rows / support.sum()
         name, score, base = "balanced accuracy", metrics.balanced_accuracy, 1 / len(support)
         effective_rows = len(support) ** 2 / (1 / support).sum()
     else:
         name, score, base = "accuracy", metrics.accuracy, metrics.baseline.accuracy
-        effective_rows = metrics.rows
+        effective_rows = rows
     if score is None or score > base + ONE_SIDED_95 * np.sqrt(base * (1 - base) / effective_rows):
         return []
     message = (

@@ -200,3 +200,47 @@ def test_whole_weights_give_the_fit_of_repeated_rows_or_are_refused(method, expa
     repeated = learn(method, np.repeat(rows, counts), np.repeat(labels, counts), params, **spec)
     model = learn(method, weighted, labels, params, weights="count", cuts=[1, 2, 50], **spec)
     assert_same(model.scores(weighted), repeated.scores(rows))
+
+
+@every_method
+def test_a_vector_fits_as_its_numbers_do_without_scaling(method):
+    x, y = clouds(60, 4, 3)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    rows = [[vector] for vector in x.tolist()]
+    model = fixed(method, rows, y, types={"x1": "vector"}, cuts=[1, 20])
+    assert_same(model.scores(rows), fixed(method, x, y).scores(x))
+    assert model.ask([[None]])["warnings"][0]["code"] == "imputed"
+
+
+@every_method
+def test_selecting_gives_the_fit_on_the_selected_features_alone(method):
+    rows, labels = mixed()
+    rows = [
+        row | {"shade": row["shade"] and label[i % 2]}
+        for i, (row, label) in enumerate(zip(rows, labels, strict=True))
+    ]
+    noise = np.random.default_rng(5).normal(size=(len(rows), 2)).tolist()
+    wide = [{"a": a, **row, "b": str(b > 0)} for row, (a, b) in zip(rows, noise, strict=True)]
+    model = fixed(method, wide, labels, preprocess={"select": {"top": 3}}, cuts=[1, 50])
+    assert model.report.selected == ["size", "mass", "shade"]
+    assert_same(model.scores(wide), fixed(method, rows, labels).scores(rows))
+
+
+@pytest.mark.parametrize("expand", [None, {"splines": 4}, {"ramps": 4, "pairs": 2, "kernel": 20}])
+def test_every_kind_of_term_combines_in_one_model(expand):
+    (rows, labels), rng = mixed(1_100), np.random.default_rng(0)
+    for i, (row, text) in enumerate(zip(rows, messages(len(rows))[0], strict=True)):
+        place = (rng.normal(size=3) + (labels[i] == "oak")).tolist() if i % 13 else None
+        row |= text | {
+            "place": place,
+            "noise": rng.normal(),
+            "shop": f"{labels[i]}{labels[:i].count(labels[i]) // 5}",
+        }
+    preprocess = {"expand": expand, "select": {"top": 4}}
+    model = fixed("logistic", rows, labels, types={"place": "vector"}, preprocess=preprocess)
+    assert model.report.selected == ["size", "mass", "shade", "message", "place", "shop"]
+    assert len(model.pipeline.estimator.encoder.layout.sparse_categories) == 1
+    answer = model.ask(rows[:20], include=["scores", "contributions"])
+    leads = np.diff(np.sort(answer["scores"]))[:, -1]
+    assert_same([p["base"] + sum(p["values"].values()) for p in answer["contributions"]], leads)
+    assert model.parameters.model_dump_json()

@@ -150,7 +150,7 @@ def test_qda_pools_by_validation_when_a_class_lacks_a_level():
     assert qda.report.params["pooling"] == qda.report.tuning.chosen > 0
     assert "'x4=e'" in qda.warnings["pooling_applied"]
     assert "'x4=e'" in plain.warnings["constant_within_class"]
-    sound = learn("qda", rows, y)
+    sound = learn("qda", [[*row[:3], "a" if row[3] == "a" else "b"] for row in rows], y)
     assert (sound.report.params["pooling"], sound.warnings) == (0, {})
 
 

@@ -10,8 +10,11 @@ from sklearn.naive_bayes import GaussianNB
 
 from app.classifiers.predictions import Predictions
 from app.classifiers.weights import quantiles
+from app.evaluation.evaluate import evaluate
 from app.evaluation.statistics import PredictionStats
-from tests.learning import clouds, learn, refused
+from app.tables.reader import TableReader
+from app.training.data.columns import target_column
+from tests.learning import clouds, learn, refused, request_for, table_of
 
 
 def weigh(algorithm, x, y, weights, params=None, by=learn, **spec):
@@ -110,3 +113,19 @@ def test_auto_leaves_out_the_methods_that_cannot_take_weights():
     board = weigh("auto", x, y, [1, 2] * 20).report.leaderboard
     assert all("`weights`" in entry.error for entry in board if entry.algorithm == "knn")
     assert board[0].score is not None
+
+
+def test_drift_is_measured_against_the_population_that_the_weights_restore():
+    def sampled(seed, share):
+        x, y = clouds(3_000, 2, 2, seed, apart=3)
+        kept = (y == 1) | (np.arange(len(y)) % round(1 / share) == 0)
+        return np.column_stack([x, np.where(y, 1, 1 / share)])[kept], y[kept]
+
+    def levels(rows, y, weights):
+        table = table_of(request_for(rows, y))
+        reader, target = TableReader(table, weights=weights), target_column(table, None)
+        return {each.level for each in evaluate(pipeline, pipeline.rule, reader, target, {}).drift}
+
+    pipeline = learn("lda", *sampled(0, 0.1), weights="x3").pipeline
+    assert levels(*sampled(1, 1), None) == levels(*sampled(1, 0.1), "x3") == {"stable"}
+    assert "large" in levels(*sampled(1, 0.1), None)

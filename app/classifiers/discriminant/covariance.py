@@ -39,6 +39,7 @@ SINGULAR = 1e-12
 MIN_SHRINKAGE = 1e-3
 """Used when the matrix is singular but Ledoit-Wolf gives 0, as with two rows per class."""
 MAX_REPORTED_CELLS = 250_000
+FEW_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -211,9 +212,9 @@ def estimate_covariance(
 
 
 def degenerate_indicators(sample: Sample) -> Flags:
-    """Return a mask of the indicators that leave some class's own covariance without an inverse.
+    """Return a mask of the indicators that leave some class's own covariance degenerate.
 
-    They are constant within the class, or there they are combinations of the other terms.
+    Within the class, they vary in too few rows to give a variance, or follow from other terms.
     """
     terms, scatters = sample.design.terms, _Scatters(sample, "each")
     indicators = terms.of_kind(TermKind.BASELINE) | terms.of_kind(TermKind.LEVEL)
@@ -221,7 +222,10 @@ def degenerate_indicators(sample: Sample) -> Flags:
         return indicators
     covariances, moments = scatters.covariances("mle", 0), scatters.moments
     flat = is_flat(np.array([each.variances for each in covariances]), moments.variance)
-    degenerate = np.asarray(flat.any(axis=0))
+    # An indicator's summed squares are n·p·(1 − p): about the rows that have its rarer value.
+    unit = min(1, sample.total / sample.n_rows)
+    rare = moments.squares * sample.design.scale**2 < FEW_ROWS * unit
+    degenerate = np.asarray(rare.any(axis=0) & (moments.variance > 0))
     if not (degenerate & indicators).any():
         kept = independent_terms(moments.total_scatter, terms)
         for covariance, constant in zip(covariances, flat, strict=True):

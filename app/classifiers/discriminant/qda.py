@@ -138,9 +138,9 @@ def _resolve_pooling(sample: Sample, params: QdaParams) -> tuple[float, list[Not
     pooling = sample.choose(ParamPath("pooling", POOLINGS, 0.5, predict_each))
     terms = sample.design.terms
     message = (
-        f"Within some class, {listed(terms.names_where(degenerate))} never varies or follows from "
-        "other terms, which would make that class overconfident. The covariances were moved "
-        f"towards the shared one by a `pooling` of {pooling:g}."
+        f"The covariances were moved towards the shared one by a `pooling` of {pooling:g}. Without "
+        "it a class would be overconfident, since within it these levels hardly vary or follow "
+        f"from other terms: {listed(terms.names_where(degenerate))}."
     )
     features = terms.features_of(np.flatnonzero(degenerate))
     feature = features[0] if len(features) == 1 else None

@@ -19,6 +19,7 @@ def test_noise_three_times_over_shows_no_skill(values, sampled, monkeypatch):
     x, y, rows = rng.integers(0, values, (500, 8)), rng.integers(0, 2, 500), np.arange(1_500) % 500
     model = validated(x[rows], y[rows], cuts=[200, 900])
     assert model.metrics.roc_auc == pytest.approx(0.5, abs=0.07)
+    assert "no_better_than_baseline" in model.warnings
     assert "kept in one fold" in model.warnings["duplicate_rows"]
     assert model.metrics.confusion == validated(x[rows], y[rows]).metrics.confusion
 
