@@ -16,7 +16,7 @@ from app.jobs.periodic import Periodic
 from app.monitoring.count_store import DAY, HOUR, lock_versions
 from app.monitoring.monitor import Dropped, Monitor, Period
 from app.monitoring.schemas import Estimated
-from app.monitoring.webhooks import POLL_SECONDS, Webhooks
+from app.monitoring.webhooks import POLL_SECONDS, Webhooks, alert_key
 from app.notices import Notice
 from app.registry.models import read_state
 from app.settings import Settings
@@ -27,12 +27,20 @@ from app.values import Value
 WINDOW_SECONDS = DAY
 IDLE_CHECK_SECONDS = 300
 """How often a version with no new rows is checked, since its window moves and outcomes arrive."""
+QUIET_CHECKS = 30
+"""An alert's end is announced after this many intervals without it, so that a figure that hovers
+at its limit does not send a message at every check."""
 LEASE_SECONDS = 60
 WORK_SHARE = 0.05
 """The share of a process's time that checks may take."""
 MAX_FEATURES = 10
 
 _CHECKED_AT = type_coerce(alert_checks.c.checked_at, Double)
+
+
+class AnnouncedAlert(Value):
+    alert: Notice
+    last_seen: float
 
 
 class AlertStatus(Value):
@@ -47,18 +55,20 @@ class AlertStatus(Value):
     estimated: Estimated | None
     dropped: Dropped
     webhook: str | None
-    """The URL that has been told of `alerts`."""
+    announced: list[AnnouncedAlert]
+    """The alerts that `webhook` has been told are on."""
 
     @classmethod
-    def of(cls, recent: Period, webhook: str | None) -> Self:
+    def of(cls, recent: Period, webhook: str | None, announced: list[AnnouncedAlert]) -> Self:
         return cls(
             rows=recent.rows,
-            alerts=recent.alerts if recent.rows else [],
+            alerts=recent.alerts,
             psi={each.feature: each.psi for each in recent.drift[:MAX_FEATURES]},
             drifted=sum(each.level != "stable" for each in recent.drift),
             estimated=recent.estimated,
             dropped=recent.dropped,
             webhook=webhook,
+            announced=announced,
         )
 
 
@@ -136,16 +146,26 @@ class AlertChecker:
             ) is None:
                 return
             webhook = self._webhooks.allowed(read_state(connection, due.model).monitoring)
-            status = AlertStatus.of(recent, webhook)
+            last = row.status and AlertStatus.model_validate_json(row.status)
+            before, after = last.announced if last and last.webhook == webhook else [], []
             if webhook is not None:
-                last = row.status and AlertStatus.model_validate_json(row.status)
-                told = last.alerts if last and last.webhook == webhook else []
-                self._webhooks.announce(connection, due.model, due.version, told, status.alerts)
+                after = self._still_on(before, recent.alerts) if due.rows else []
+                old, new = ([each.alert for each in alerts] for alerts in (before, after))
+                self._webhooks.announce(connection, due.model, due.version, old, new)
+            status = AlertStatus.of(recent, webhook, after)
             if due.rows:
                 stored = {"checked_at": Now(), "rows": due.rows, "status": status.model_dump_json()}
                 connection.execute(update(alert_checks).where(held).values(stored))
             else:
                 connection.execute(delete(alert_checks).where(held))
+
+    def _still_on(self, before: list[AnnouncedAlert], found: list[Notice]) -> list[AnnouncedAlert]:
+        """The alerts just found, and those that have not been gone for long."""
+        now, keys = time.time(), set(map(alert_key, found))
+        recently = now - QUIET_CHECKS * self._interval
+        gone = [each for each in before if alert_key(each.alert) not in keys]
+        seen = [AnnouncedAlert(alert=alert, last_seen=now) for alert in found]
+        return seen + [each for each in gone if each.last_seen > recently]
 
 
 @contextmanager

@@ -4,15 +4,19 @@ Each write has the next sequence number of its writer, which is stored in the sa
 write whose outcome is unknown is repeated unchanged, and does nothing if its number is stored.
 """
 
+import logging
 import threading
 from collections import defaultdict, deque
 from uuid import uuid4
 
 from sqlalchemy import delete, update
 
+from app.errors import Unavailable
 from app.monitoring.count_store import DAY, Slot, Totals, add_totals
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.schema import count_writers
+
+log = logging.getLogger(__name__)
 
 # A transaction locks its models, so it is kept short.
 SLOTS_A_WRITE = 20
@@ -57,7 +61,14 @@ class CountWriter:
 
     def _write_sealed(self) -> None:
         while self._sealed:
-            self._write(self._sequence + 1, self._sealed[0])
+            try:
+                self._write(self._sequence + 1, self._sealed[0])
+            except Unavailable:
+                raise
+            except Exception:  # Trying again would fail too, and hold up every later write.
+                log.exception("Counts could not be stored, and were dropped.")
+                for slot, lost in self._sealed[0].items():
+                    self.add(slot, Totals(0, None, lost.rows + lost.uncounted, lost.unlogged))
             self._sequence += 1
             written = self._sealed.popleft()
             with self._lock:

@@ -124,10 +124,14 @@ class Webhooks:
             return delivery, self.allowed(read_state(connection, delivery.model).monitoring)
 
 
-def _only_in(alerts: Sequence[Notice], others: Sequence[Notice]) -> list[Notice]:
+def alert_key(alert: Notice) -> tuple[str, str | None]:
     """An alert stays the same one while the figures in its message change."""
-    known = {(alert.code, alert.feature) for alert in others}
-    return [alert for alert in alerts if (alert.code, alert.feature) not in known]
+    return alert.code, alert.feature
+
+
+def _only_in(alerts: Sequence[Notice], others: Sequence[Notice]) -> list[Notice]:
+    known = set(map(alert_key, others))
+    return [alert for alert in alerts if alert_key(alert) not in known]
 
 
 def _message(event: AlertEvent, model: str, version: int, alerts: list[Notice]) -> WebhookMessage:

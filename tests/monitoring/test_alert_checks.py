@@ -115,6 +115,24 @@ def test_an_alert_is_announced_once_when_it_starts_and_once_when_it_ends(
     assert "&lt;signal&gt;" in receiver.received[0][1]["text"]
 
 
+def test_an_alert_that_has_only_just_gone_is_not_yet_announced_as_ended(
+    replicas, receiver, path, name, monkeypatch
+):
+    monkeypatch.setattr(alert_checks, "QUIET_CHECKS", 10_000)
+    client, usual = replicas[0], {"rows": X.tolist() * 20}
+
+    def serve_until(body, drifted):
+        client.post(f"{path}/predict", json=body).raise_for_status()
+        key = ("classifyd_drifted_features", "1")
+        eventually(lambda: gauges(client, name).get(key) == drifted and all_sent(client))
+        return [message["event"] for _, message in receiver.received]
+
+    assert serve_until(SHIFTED, 1) == serve_until(usual, 0) == ["alert_started"]
+    monkeypatch.setattr(alert_checks, "QUIET_CHECKS", 0)
+    client.post(f"{path}/predict", json=usual)
+    eventually(lambda: receiver.received[-1][1]["event"] == "alert_ended")
+
+
 def test_a_failure_or_a_redirect_is_tried_again_at_the_same_address(replicas, receiver, path):
     receiver.statuses = [500, 307]
     replicas[0].post(f"{path}/predict", json=SHIFTED)

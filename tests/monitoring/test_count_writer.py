@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import select
 
 from app.errors import Unavailable
-from app.monitoring.count_store import DAY, HOUR, Totals, read_totals, sweep_counts
+from app.monitoring.count_store import DAY, HOUR, Slot, Totals, read_totals, sweep_counts
 from app.monitoring.count_writer import CountWriter
 from app.monitoring.counts import Counts
 from app.monitoring.traffic import Served, TrafficBuffer
@@ -120,6 +120,17 @@ def test_a_write_that_is_tried_again_counts_once(database, served, when):
     failing.when = None
     writer.flush()
     assert total(database).rows == 111
+
+
+def test_a_write_that_can_never_succeed_is_dropped_and_holds_up_no_other(database, served):
+    writer = CountWriter(database, PLENTY)
+    take(writer, [served(X[:3])])
+    writer.flush()
+    writer.add(Slot("m", 1, MIDNIGHT), Totals(5, np.zeros(2)))
+    writer.flush()
+    take(writer, [served(X[:4])])
+    writer.flush()
+    assert (total(database).rows, total(database).uncounted) == (7, 5)
 
 
 def test_an_outage_holds_bounded_counts_and_reports_the_rest(database, served, model):
