@@ -26,6 +26,7 @@ fuzz: .venv/dev.installed
 # Needs two idle cores, and Debian's wrk and dataset-fashion-mnist.
 benchmarks: .venv/dev.installed
 	$(BIN)/python -m benchmarks.serving $(ARGS)
+	$(BIN)/python -m benchmarks.monitoring $(ARGS)
 	$(BIN)/python -m benchmarks.computing $(ARGS)
 
 check: .venv/dev.installed
