@@ -219,12 +219,12 @@ def _placements(ranking: Ranking, keys: Floats, positive: Flags) -> Floats:
 
 
 def _half_widths(units: Floats, sums: _Sums, tails: Floats) -> Floats:
-    """The variance counts two more rows, one for each version, at the typical stakes.
+    """As in Agresti and Coull's interval, the variance counts four more rows, at typical stakes.
 
     Otherwise a version that is rarely but badly wrong would win whenever a sample missed that.
     """
     differences, weights = units[:, units[1] > 0]
     n, total = len(weights), weights.sum()
     shifts = (differences - weights * differences.sum() / total) / (total - weights)
-    variance = (n - 1) / n * (shifts @ shifts) + 2 * sums.stakes / sums.rows**3
+    variance = (n - 1) / n * (shifts @ shifts) + 4 * sums.stakes / sums.rows**3
     return np.asarray(stdtrit(n - 1, 1 - tails) * np.sqrt(variance))

@@ -53,6 +53,8 @@ class Challenge:
         subject = "the new version" if candidate is None else f"version {candidate}"
         refusal = self._conflict(state, candidate) or self._shortcoming(subject)
         outcome = f"Not promoted: {refusal}" if refusal else f"Promoted: {self._merit(subject)}"
+        if not refusal and (canary := state.canaries.get(alias)):
+            outcome += f". This ends the canary of version {canary.version}"
         return Promotion(
             alias=alias,
             moved=refusal is None,
