@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Annotated
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from app.classifiers.arrays import Flags, Ints, row_slices
@@ -21,28 +22,46 @@ CAPACITY = 1 << 17
 HASHES = 1 << 46
 CLASSES = 1 << 16
 
-MIN_REPEATED_SHARE = 0.25
-MIN_CHANCE_MATCHES = 0.05
 COMMON_ROWS = 20
-OVERLAP_ERRORS = 3
+"""Distinct rows that occur this often on average are cells of a table, and not copies."""
+MIN_CHANCE_MATCHES = 0.002
+MAX_DEPENDENCE = 20
+"""How many times more often rows may repeat by chance than independent features would."""
+RUN = 64
+"""Rows that are too coarse to recognise one by one are recognised in runs of this length."""
+MAX_REPEATED_RUNS = 0.01
 
 
 def hash_rows(schema: Schema, batch: Batch) -> Ints:
     """Hash each row's features. Numbers are rounded to float32, as some formats round them."""
-    width = batch.values.shape[1]
+    vectors = np.zeros((len(batch), 0)) if batch.vectors is None else batch.vectors
+    width = batch.values.shape[1] + vectors.shape[1]
     pooled = [schema.names.index(name) for name in schema.pooled]
     other_codes = [len(schema.features[at].categories or ()) for at in pooled]
     sums = np.empty(len(batch), np.uint64)
     for rows in row_slices(len(batch), width, 1 << 18):
         with np.errstate(over="ignore", under="ignore"):
-            # Adding zero turns −0 into 0.
-            cells = batch.values[rows].astype(np.float32) + np.float32(0)
+            cells = np.hstack([batch.values[rows], vectors[rows]], dtype=np.float32)
+        cells += 0  # This turns −0 into 0.
+        cells[np.isnan(cells)] = np.nan  # NaN has many bit patterns.
+        cells[:, list(schema.vector_columns)] = 0  # A summary comes from unrounded components.
         # Training pools a category that is too rare to name, and scoring finds it unseen.
         cells[:, pooled] = np.where(cells[:, pooled] == UNSEEN, other_codes, cells[:, pooled])
-        cells[np.isnan(cells)] = np.nan  # NaN has many bit patterns.
         sums[rows] = cells.view(np.uint32) @ _multipliers(0, width)
     if batch.words is not None:
         sums += batch.words.astype(np.uint64) @ _multipliers(width, batch.words.shape[1])
+    return _spread(sums)
+
+
+def hash_runs(hashes: Ints, y: Ints) -> Ints:
+    """Hash each run of consecutive rows, with their classes."""
+    if len(y) < RUN:
+        return hashes[:0]
+    rows = (hashes * CLASSES + y).view(np.uint64)
+    return _spread(sliding_window_view(rows, RUN) @ _multipliers(0, RUN))
+
+
+def _spread(sums: NDArray[np.uint64]) -> Ints:
     return (hash_uniform(sums.view(np.int64)) * HASHES).astype(np.int64)
 
 
@@ -63,6 +82,10 @@ class Fingerprints:
     def of(cls, hashes: Ints, y: Ints | int = 0) -> "Fingerprints":
         keys, counts = np.unique(hashes * CLASSES + y % CLASSES, return_counts=True)
         return cls(keys, counts, np.array(HASHES))._below(HASHES)
+
+    @classmethod
+    def empty(cls) -> "Fingerprints":
+        return cls.of(np.zeros(0, np.int64))
 
     def __add__(self, other: "Fingerprints") -> "Fingerprints":
         keys, inverse = np.unique(np.append(self.keys, other.keys), return_inverse=True)
@@ -86,6 +109,11 @@ class Fingerprints:
         """With a last entry that matches nothing, so that every search finds an entry."""
         return np.append(self.keys // CLASSES, HASHES)
 
+    @property
+    def are_distinct(self) -> bool:
+        """False for the runs of a sorted or nearly constant table, which new rows may repeat."""
+        return bool(self.counts[self.counts > 1].sum() <= MAX_REPEATED_RUNS * self.counts.sum())
+
     def covers(self, hashes: Ints) -> Flags:
         """Whether `contains` has an answer for each hash."""
         return hashes < self.cutoff
@@ -95,20 +123,22 @@ class Fingerprints:
         return np.asarray(self._hashes[np.searchsorted(self._hashes, hashes)] == hashes)
 
     def repeat_by_chance(self, sample: Batch, rows: int) -> bool:
-        """Whether the features are so coarse that new rows will often equal training rows.
+        """Whether the features are so coarse that some new rows will equal training rows.
 
-        Many of the `rows` must repeat, and not merely because they were copied: either independent
-        features with the values of this `sample` would repeat too, or there are few distinct rows.
+        Repeats alone do not show it, since they may be copies. Independent features with the
+        values of this `sample` of the `rows` must repeat too, or else the distinct rows be few.
         """
         counts = np.bincount(np.unique(self._hashes[:-1], return_inverse=True)[1], self.counts)
-        if not len(counts) or counts[counts > 1].sum() < MIN_REPEATED_SHARE * counts.sum():
+        if len(sample) < 2 or not len(counts):
             return False
         if counts.mean() >= COMMON_ROWS:
             return True
-        matches = float(rows)
+        repeated = counts[counts > 1].sum() / counts.sum()
+        matches, needed = float(rows), max(MIN_CHANCE_MATCHES, repeated / MAX_DEPENDENCE)
         for column in sample.values.T:
-            matches *= np.square(np.unique(column, return_counts=True)[1] / len(column)).sum()
-            if matches < MIN_CHANCE_MATCHES:
+            ties = np.unique(column, return_counts=True)[1]
+            matches *= ties @ (ties - 1) / (len(column) * (len(column) - 1))
+            if matches < needed:
                 return False
         return sample.words is None
 
@@ -128,7 +158,8 @@ class Fingerprints:
         novel = theirs.counts[~np.isin(theirs.keys, mine.keys)].sum()
         share = (single + novel) / (n + m)
         error = np.sqrt(share * (1 - share) * (2 / n + 1 / m))
-        return bool(single / n - novel / m > OVERLAP_ERRORS * error)
+        # Where most rows are novel, a false alarm leaves out only a few, so less evidence will do.
+        return bool(single / n - novel / m > (2 if share > 0.75 else 3.5) * error)
 
 
 @dataclass(frozen=True)
@@ -138,5 +169,14 @@ class TrainingRows:
     rows: Fingerprints
     groups: Fingerprints
     """Of the values of `group_by`. Empty without it."""
+    runs: Fingerprints
+    """Of `hash_runs`. Empty unless the rows are coarse and their runs are distinct."""
     coarse: Annotated[Flags, ""]
-    """Whether new rows often equal training rows by chance."""
+    """Whether new rows may equal training rows by chance."""
+
+    def find_runs(self, hashes: Ints, y: Ints) -> Flags:
+        """Which of these consecutive rows are in a run that the training table had too."""
+        if not len(self.runs.keys) or len(y) < RUN:
+            return np.zeros(len(y), bool)
+        starts = self.runs.contains(hash_runs(hashes, y))
+        return np.convolve(starts, np.ones(RUN)) > 0

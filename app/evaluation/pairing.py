@@ -6,7 +6,6 @@ from enum import IntFlag, auto
 from functools import cached_property, partial
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from app.classifiers.arrays import Flags, Ints
 from app.classifiers.predictions import Predictions
@@ -16,7 +15,7 @@ from app.evaluation.fingerprints import HASHES, Fingerprints, TrainingRows, hash
 from app.notices import Notice
 from app.partitions import Partitions
 from app.pipeline.batch import Batch
-from app.pipeline.cells import ClassMatcher, clean_category
+from app.pipeline.cells import ClassMatcher
 from app.pipeline.model import Pipeline
 from app.tables import casts
 from app.tables.features import FeatureColumns
@@ -57,7 +56,8 @@ class _Flag(IntFlag):
     """Why a row may have to be left out."""
 
     NOT_HELD_OUT = auto()
-    IN_DATASET = auto()
+    TRAINED_ON = auto()
+    """For certain: it is in a dataset, or in a run of rows, that a version was trained on."""
     FIRST_HAS_ROW = auto()
     SECOND_HAS_ROW = auto()
     FIRST_CANNOT_TELL = auto()
@@ -109,7 +109,7 @@ class Pairing:
         for at, side in enumerate(self.sides):
             known = side.fitted_on
             if known and known.coarse and not known.rows.overlap(counts.fingerprints[at]):
-                by_chance |= _HAS_ROW[at] | _CANNOT_TELL[at]
+                by_chance |= _HAS_ROW[at]
         pairs = chunks.flat_map(partial(self._pairs, _ALL & ~by_chance))
         return pairs, list(self._warnings(counts, by_chance))
 
@@ -122,6 +122,10 @@ class Pairing:
     def _labels(self, chunk: Chunk) -> Ints:
         positions = {label: k for k, label in enumerate(self.sides[1].pipeline.classes)}
         return np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
+
+    def _own_labels(self, chunk: Chunk, at: int) -> Ints:
+        """In the order of classes of the side `at`."""
+        return self._labels(chunk) if at else self._class_positions[self._labels(chunk)]
 
     def _batches(self, chunk: Chunk) -> list[Batch | None]:
         return [
@@ -136,18 +140,23 @@ class Pairing:
         ]
 
     def _units(self, chunk: Chunk) -> Ints:
-        return chunk.rows if self.group is None else hash_groups(self.group.name, chunk)
+        if self.group is None:
+            return chunk.rows
+        return casts.hashes(chunk.columns[self.group.name]) % HASHES
 
     def _flags(self, chunk: Chunk, hashes: Sequence[Ints | None], units: Ints) -> Ints:
         flags = np.zeros(len(chunk.rows), np.int64)
         for at, (side, rows) in enumerate(zip(self.sides, hashes, strict=True)):
             for span in side.spans:
                 flags[slice(*np.searchsorted(chunk.rows, [span.start, span.stop]))] |= (
-                    _Flag.IN_DATASET
+                    _Flag.TRAINED_ON
                 )
             if side.held_out:
                 flags[~np.isin(chunk.rows, side.held_out.rows)] |= _Flag.NOT_HELD_OUT
             elif side.fitted_on and rows is not None:
+                flags[side.fitted_on.find_runs(rows, self._own_labels(chunk, at))] |= (
+                    _Flag.TRAINED_ON
+                )
                 flags[side.fitted_on.rows.contains(rows)] |= _HAS_ROW[at]
                 flags[~side.fitted_on.rows.covers(rows)] |= _CANNOT_TELL[at]
         first, second = (self._has_group(side, units) for side in self.sides)
@@ -160,14 +169,16 @@ class Pairing:
         return np.zeros(len(groups), bool)
 
     def _count(self, chunk: Chunk) -> _RowCounts:
-        hashes, y = self._hashes(self._batches(chunk)), self._labels(chunk)
+        hashes = self._hashes(self._batches(chunk))
         flags = self._flags(chunk, hashes, self._units(chunk))
-        unsure, fingerprints = flags & _Flag.IN_DATASET == 0, []
-        for side, rows, own in zip(self.sides, hashes, (self._class_positions[y], y), strict=True):
+        unsure, fingerprints = flags & _Flag.TRAINED_ON == 0, []
+        for at, (side, rows) in enumerate(zip(self.sides, hashes, strict=True)):
             if side.fitted_on and side.fitted_on.coarse and rows is not None:
-                fingerprints.append(Fingerprints.of(rows[unsure], own[unsure]))
+                fingerprints.append(
+                    Fingerprints.of(rows[unsure], self._own_labels(chunk, at)[unsure])
+                )
             else:
-                fingerprints.append(Fingerprints.of(y[:0]))
+                fingerprints.append(Fingerprints.empty())
         return _RowCounts(np.bincount(flags, minlength=_ALL + 1), fingerprints)
 
     def _pairs(self, excluded: _Flag, chunk: Chunk) -> Iterator[Pairs]:
@@ -192,8 +203,8 @@ class Pairing:
         first, second = (side.name for side in self.sides)
         whose = first if self.sides[1].held_out else f"{first} or {second}"
         matched = _HAS_ROW[0] | _HAS_ROW[1]
-        trained = _Flag.IN_DATASET | matched & ~by_chance
-        unchecked = (_CANNOT_TELL[0] | _CANNOT_TELL[1]) & ~by_chance
+        trained = _Flag.TRAINED_ON | matched & ~by_chance
+        unchecked = _CANNOT_TELL[0] | _CANNOT_TELL[1]
         group = quoted(self.group.name) if self.group else ""
         for code, rows, text in [
             (
@@ -222,13 +233,6 @@ class Pairing:
         ]:
             if rows:
                 yield Notice(code=code, message=f"{rows:,} of the labelled rows {text}")
-
-
-def hash_groups(name: str, chunk: Chunk) -> Ints:
-    """Hash each row's group by its text. The rows that lack one form a group."""
-    values, positions = casts.distinct(chunk.columns[name])
-    texts = [*map(clean_category, casts.texts(values)), ""]
-    return np.array([xxh3_64_intdigest(text.encode()) % HASHES for text in texts])[positions]
 
 
 def _predict(side: Side, batch: Batch | None, rows: Ints, positions: Ints) -> Predictions:

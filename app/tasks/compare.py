@@ -21,6 +21,9 @@ from app.tasks.evaluate import find_target, json_commit, load_version, open_read
 from app.tasks.specs import CompareJob
 from app.tasks.tables import scoring_table
 
+_SETTINGS = [["metric"], ["group_by"], ["order_by"], ["weights"]]
+"""A fault in one of these fields is the request's own, whatever breaks between the versions."""
+
 
 def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
     with context.open_input() as file:
@@ -29,6 +32,7 @@ def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
         load_version(spec.model, each, context) for each in request.versions
     )
     pipelines = old.pipeline, new.pipeline
+    breaks = breaking_changes(*pipelines)
     metrics, changed = [old.report.metrics, new.report.metrics], None
     judgement = Judgement(None, None, "A verdict needs `data` with labels.")
     if request.data is not None:
@@ -55,7 +59,7 @@ def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
                         _criterion(request),
                     )
         except Invalid as error:
-            if not breaking_changes(*pipelines):
+            if not breaks or any(fault.loc in _SETTINGS for fault in error.errors):
                 raise
             message = f"The data does not suit both versions. {error.detail}"
             warning = Notice(code="data_unsuitable", message=message)
@@ -63,7 +67,7 @@ def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
     comparison = Comparison(
         model=spec.model,
         versions=[first, second],
-        breaks=breaking_changes(*pipelines),
+        breaks=breaks,
         changes=changed,
         metrics=metrics,
         difference=judgement.difference,
@@ -72,10 +76,8 @@ def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
     )
     if request.promote is None:
         return json_commit(comparison)
-    challenge, actor = (
-        make_challenge(request.promote, first, old, new, judgement),
-        context.lease.actor,
-    )
+    challenge = make_challenge(request.promote, first, old, new, judgement)
+    actor = context.lease.actor
 
     def commit(connection: Connection) -> JsonResult:
         promotion = challenge.decide(connection, spec.model, actor, second)

@@ -58,9 +58,11 @@ class TrainingRecord:
         def part(kind: type[Any], name: str, **rest: Any) -> Any:
             return from_arrays(kind, arrays, f"{PREFIX}.{name}", {"classes": n_classes}, **rest)
 
-        rows, groups = (part(Fingerprints, f"fitted_on.{name}") for name in ("rows", "groups"))
-        fitted_on = part(TrainingRows, "fitted_on", rows=rows, groups=groups)
+        sets = {
+            name: part(Fingerprints, f"fitted_on.{name}") for name in ("rows", "groups", "runs")
+        }
+        fitted_on = part(TrainingRows, "fitted_on", **sets)
         record = cls(fitted_on, part(HeldOutScores, "held_out"))
-        for each in rows, groups, record.held_out:
+        for each in *sets.values(), record.held_out:
             each.check()
         return record

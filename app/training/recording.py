@@ -8,9 +8,9 @@ import numpy as np
 
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import hash_uniform
-from app.evaluation.fingerprints import Fingerprints, TrainingRows, hash_rows
-from app.evaluation.pairing import hash_groups
+from app.evaluation.fingerprints import HASHES, Fingerprints, TrainingRows, hash_rows, hash_runs
 from app.pipeline.schema import Schema
+from app.tables import casts
 from app.tables.reader import Chunk, TableReader
 from app.training.data.training_data import Examples, TrainingData
 from app.training.held_out import HeldOut
@@ -24,11 +24,12 @@ def record_training(
     data: TrainingData, reader: TableReader, group: str | None, folds: Sequence[HeldOut]
 ) -> TrainingRecord:
     rows = data.examples.fold(partial(_row_fingerprints, data.schema))
-    groups = Fingerprints.of(np.zeros(0, np.int64))
+    groups = none = Fingerprints.empty()
     if group is not None:
         groups = reader.read(None, [group]).fold(partial(_group_fingerprints, group))
     coarse = rows.repeat_by_chance(data.stats.subsample.batch, data.whole.n_rows)
-    fitted_on = TrainingRows(rows, groups, np.array(coarse))
+    runs = data.examples.fold(partial(_run_fingerprints, data.schema)) if coarse else none
+    fitted_on = TrainingRows(rows, groups, runs if runs.are_distinct else none, np.array(coarse))
     return TrainingRecord(fitted_on, _sample_scores(folds, len(data.classes)))
 
 
@@ -49,8 +50,12 @@ def _row_fingerprints(schema: Schema, examples: Examples) -> Fingerprints:
     return Fingerprints.of(hash_rows(schema, examples.batch), examples.y)
 
 
+def _run_fingerprints(schema: Schema, examples: Examples) -> Fingerprints:
+    return Fingerprints.of(hash_runs(hash_rows(schema, examples.batch), examples.y))
+
+
 def _group_fingerprints(name: str, chunk: Chunk) -> Fingerprints:
-    return Fingerprints.of(hash_groups(name, chunk))
+    return Fingerprints.of(casts.hashes(chunk.columns[name]) % HASHES)
 
 
 def _sample_scores(folds: Sequence[HeldOut], n_classes: int) -> HeldOutScores:

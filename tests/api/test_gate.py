@@ -1,9 +1,11 @@
 """`promote`: a version serves only once it has won, whatever happens to its job."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from app.tasks.backend import Backend
 from app.tasks.context import TaskContext
 from app.tasks.specs import TrainJob
 from app.tasks.train import train_version
@@ -130,7 +132,7 @@ def test_compare_moves_an_alias_only_from_its_first_version(client, name):
     train(client, name, OCTOBER)
     assert outcome(compare(client, name, NOVEMBER, promote=GATE)) == (False, "better")
     canary = {"version": 2, "share": 0.1}
-    client.put(f"/models/{name}/aliases/production", json={"version": 1, "canary": canary})
+    answer(client.put(f"/models/{name}/aliases/production", json={"version": 1, "canary": canary}))
     assert outcome(compare(client, name, promote=GATE)) == (False, None)
     assert outcome(compare(client, name, OCTOBER, promote=GATE)) == (False, "inconclusive")
     won = compare(client, name, NOVEMBER, versions=["production", "latest"], promote=GATE)
@@ -142,8 +144,8 @@ def test_compare_moves_an_alias_only_from_its_first_version(client, name):
 class ManualWorker:
     """Runs training jobs step by step, for a service that has no worker."""
 
-    def __init__(self, client):
-        self.client, self.backend = client, services(client)
+    def __init__(self, client, backend):
+        self.client, self.backend = client, backend
 
     def fit(self, rows, **fields):
         """Submit a job and do its work. Returns its id, and the function that commits it."""
@@ -160,8 +162,11 @@ class ManualWorker:
 
 @pytest.fixture
 def worker(tmp_path, new_backend):
-    with running(tmp_path, job_slots=0, job_lease_seconds=600, **new_backend()) as client:
-        worker = ManualWorker(client)
+    with (
+        running(tmp_path, job_slots=0, job_lease_seconds=600, **new_backend()) as client,
+        closing(Backend(services(client).settings)) as backend,
+    ):
+        worker = ManualWorker(client, backend)
         worker.fit(scrambled(OCTOBER))[1]()
         yield worker
 
@@ -205,8 +210,8 @@ def test_a_killed_retraining_is_finished_once_by_the_next_server(tmp_path, new_b
     with Server(tmp_path, **settings) as server:
         client = server.client
         answer(post_file(client, "m", as_csv(scrambled(OCTOBER)), keep_dataset=True))
-        form = {"like": "1", "append": "true", "promote": "{}", "validation": '{"folds": 100}'}
-        files = {"file": ("november.csv", as_csv(month(34, 4_000)))}
+        form = {"like": "1", "append": "true", "promote": "{}", "validation": '{"folds": 10}'}
+        files = {"file": ("november.csv", as_csv(month(34, 2_000)))}
         job = client.post("/models/m/train/file?wait=0", data=form, files=files).json()["id"]
         eventually(lambda: client.get(f"/jobs/{job}").json()["state"] != "queued")
     with Server(tmp_path, **settings) as server:

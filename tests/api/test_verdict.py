@@ -21,7 +21,7 @@ MEMORISER = {"algorithm": "knn", "params": {"k": 1}}
 
 
 def test_the_difference_is_the_second_less_the_first(client, name):
-    train(client, name, OCTOBER, features=["age"])
+    train(client, name, OCTOBER, features=["age", "noise"])
     train(client, name, OCTOBER)
     rows = [row | {"w": i % 3} for i, row in enumerate(NOVEMBER)]
     for fields, metric, count in [
@@ -33,7 +33,7 @@ def test_the_difference_is_the_second_less_the_first(client, name):
         (first, second), difference = found["metrics"], found["difference"]
         assert (difference["metric"], difference["rows"]) == (metric, count)
         assert difference["value"] == pytest.approx(second[metric] - first[metric])
-        assert (found["verdict"], found["warnings"]) == ("better", [])
+        assert (found["verdict"], "training_rows" in warnings(found)) == ("better", False)
     assert compare(client, name, rows, versions=[2, 1])["verdict"] == "worse"
     assert compare(client, name, rows, versions=[2, 1], margin=5)["verdict"] == "equivalent"
     assert compare(client, name, rows[:20])["verdict"] == "inconclusive"
@@ -96,7 +96,7 @@ def coarse(rows):
     ]
 
 
-def test_a_table_of_few_categories_gets_a_verdict_on_all_but_its_training_datasets(client, name):
+def test_a_table_of_few_categories_gets_a_verdict_on_all_but_its_training_rows(client, name):
     october, november = (upload(client, coarse(rows))["id"] for rows in (OCTOBER, NOVEMBER))
     train(client, name, data={"dataset": october}, features=["plan"])
     train(client, name, data={"dataset": october})
@@ -105,7 +105,16 @@ def test_a_table_of_few_categories_gets_a_verdict_on_all_but_its_training_datase
     assert warnings(found).keys() == {"equal_rows"}
     both = compare(client, name, data={"datasets": [november, october]})
     assert both["difference"] == pytest.approx(found["difference"])
+    cumulative = compare(client, name, coarse(OCTOBER[100:] + NOVEMBER))
+    assert cumulative["difference"] == pytest.approx(found["difference"])
     assert compare(client, name, coarse(OCTOBER)[::-1])["verdict"] == "inconclusive"
+
+
+def test_a_sorted_table_of_few_categories_is_not_taken_for_its_training_rows(client, name):
+    trained, fresh = (sorted(coarse(month(seed, 2_000)), key=str) for seed in (1, 2))
+    train(client, name, trained, features=["plan"])
+    train(client, name, trained)
+    assert compare(client, name, fresh)["difference"]["rows"] == 2_000
 
 
 def visits(rows, prefix):

@@ -56,8 +56,9 @@ def test_only_coarse_features_repeat_by_chance():
         "few categories": (rng.integers(0, 4, (1_000, 4)), True),
         "rare flags": (rng.random((1_000, 30)) < 0.02, True),
         "categories that go together": (rng.integers(0, 12, (1_000, 1)).repeat(8, axis=1), True),
+        "one rounded measurement": (rng.normal(size=(1_000, 1)).round(4), True),
         "measurements": (rng.normal(size=(1_000, 3)), False),
-        "many categories": (rng.integers(0, 4, (1_000, 10)), False),
+        "many categories": (rng.integers(0, 4, (1_000, 12)), False),
         "copied measurements": (rng.normal(size=(300, 3)).repeat(3, axis=0), False),
         "copied small integers": (rng.integers(0, 5, (300, 8)).repeat(3, axis=0), False),
     }
