@@ -10,10 +10,12 @@ from tests.replacing import (
     month,
     post_compare,
     post_file,
+    scrambled,
     train,
     upload,
     warnings,
 )
+from tests.servers import eventually
 from tests.service import refusal
 
 OCTOBER, NOVEMBER, DECEMBER = month(20), month(21), month(22)
@@ -154,3 +156,32 @@ def test_order_by_treats_neighbouring_rows_as_dependent(client, name):
     rows = month(6, 900) + upside_down
     assert compare(client, name, rows)["verdict"] == "better"
     assert compare(client, name, dated(rows))["verdict"] == "inconclusive"
+
+
+def test_the_log_is_a_shadow_test_and_its_rows_are_recognised_too(client, name):
+    first, served = messy(scrambled(OCTOBER), 0), messy(NOVEMBER, 1)
+    answer(post_file(client, name, as_csv(first), keep_dataset=True))
+    answer(client.put(f"/models/{name}/monitoring", json={"log": True}))
+    rows = [{k: v for k, v in row.items() if k != "churn"} for row in served]
+    ids = list(range(len(rows)))
+    answer(client.post(f"/models/{name}/predict", json={"rows": rows, "ids": ids}))
+    eventually(lambda: client.get(f"/models/{name}/predictions/0").is_success)
+    train(client, name, messy(DECEMBER, 2), like=1, promote={"alias": "shadow"})
+    train(client, name, served, like=1, **MEMORISER)
+
+    log = {"log": {}}
+    unlabelled = compare(client, name, data=log)
+    assert (unlabelled["changes"]["rows"], unlabelled["verdict"]) == (400, None)
+    outcomes = {"ids": ids[:300], "labels": [row["churn"] for row in served[:300]]}
+    answer(client.post(f"/models/{name}/outcomes?wait=120", json=outcomes))
+    shadow = compare(client, name, data=log)
+    assert shadow["difference"] == pytest.approx(compare(client, name, served[:300])["difference"])
+    memorised = compare(client, name, data=log, versions=[1, 3])
+    assert (memorised["verdict"], memorised["difference"]) == ("inconclusive", None)
+
+    content = as_csv(messy(DECEMBER, 2))
+    new = answer(post_file(client, name, content, like=1, append=True, log={}, promote={}))
+    assert (new["rows"], new["data"]["log"]["rows"]) == (1_100, 300)
+    assert new["promotion"]["difference"]["rows"] == 700
+    again = answer(post_file(client, name, as_csv(messy(month(23), 3)), like=4, append=True))
+    assert (again["rows"], "log_left_out" in warnings(again)) == (1_200, True)
