@@ -137,7 +137,7 @@ class Fingerprints:
         matches, needed = float(rows), max(MIN_CHANCE_MATCHES, repeated / MAX_DEPENDENCE)
         for column in sample.values.T:
             ties = np.unique(column, return_counts=True)[1]
-            matches *= ties @ (ties - 1) / (len(column) * (len(column) - 1))
+            matches *= int(ties @ (ties - 1)) / (len(column) * (len(column) - 1))
             if matches < needed:
                 return False
         return sample.words is None
