@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from app.classifiers.arrays import Floats
 from app.errors import Invalid
 from app.jobs.job import ErrorCount, FileResult, ScoringSummary
 from app.jobs.leases import Commit
@@ -32,6 +33,7 @@ from app.tables.request_data import StoredData
 from app.tasks.context import TaskContext
 from app.tasks.runners import runner_for
 from app.tasks.score_log import RowEncoder, ScoreLog
+from app.tasks.score_options import RANK_COLUMNS, ScoreOptions, top_rows
 from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
 from app.tasks.tables import scoring_table
 from app.values import as_text, listed, quoted
@@ -54,6 +56,8 @@ class ScoredChunk(NamedTuple):
     counts: Counts
     """Of the rows that were predicted, for the monitor."""
     logged: pa.RecordBatch | None
+    strengths: Floats | None
+    """What the rows are ranked by, if they are."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class ChunkPredictor:
     pipeline: Pipeline
     rule: DecisionRule
     features: FeatureColumns
+    options: ScoreOptions
     encoder: RowEncoder | None = None
     """None unless the log is on."""
 
@@ -75,16 +80,18 @@ class ChunkPredictor:
     def result_columns(self) -> list[str]:
         """The result's own columns."""
         classes = self.pipeline.classes if self.pipeline.probabilistic else []
-        return ["prediction", *(f"probability_{as_text(c)}" for c in classes), "warnings", "error"]
+        probabilities = [f"probability_{as_text(label)}" for label in classes]
+        return ["prediction", *probabilities, *self.options.names, "warnings", "error"]
 
     def columns_to_keep(self, asked: Sequence[str] | None, present: Sequence[str]) -> list[str]:
         """The columns to copy: those asked for, or else the identifiers that are present."""
+        own = {*self.result_columns, *(() if self.options.ranked_class is None else RANK_COLUMNS)}
         if asked is None:
             features = self.pipeline.schema.features
-            usable = {name.casefold() for name in present} - set(self.result_columns)
+            usable = {name.casefold() for name in present} - own
             identifiers = [f.name for f in features if f.unused_because == "identifier"]
             return [name for name in identifiers if name.casefold() in usable]
-        if taken := sorted(set(asked) & set(self.result_columns)):
+        if taken := sorted(set(asked) & own):
             detail = f"`keep` names {listed(taken)}, which the result has itself. Leave it out."
             raise Invalid.at(["keep"], "invalid_request", detail)
         return list(dict.fromkeys(asked))
@@ -107,6 +114,7 @@ class ChunkPredictor:
         added = [
             pa.array(self.pipeline.classes).take(pa.array(predictions.choices, mask=failed)),
             *(pa.array(column, mask=failed) for column in probabilities),
+            *self.options.columns(batch, predictions, failed),
             pa.array(warnings, pa.string(), mask=failed | (warnings == "")),
             pa.array(errors, pa.string()),
         ]
@@ -114,6 +122,7 @@ class ChunkPredictor:
         if self.encoder is not None:
             kept, logged = self.encoder(rows, self.features, batch, predictions, ~failed)
         names = [*kept.column_names, *self.result_columns]
+        strengths = self.options.strengths(predictions)
         if failed.any():
             batch, predictions = batch[~failed], predictions[~failed]
         return ScoredChunk(
@@ -121,6 +130,7 @@ class ChunkPredictor:
             _hints(input_warnings),
             Counts.of(self.pipeline, batch, predictions),
             logged,
+            strengths,
         )
 
     def _warn(self, batch: Batch, input_warnings: Sequence[InputWarning], errors: Texts) -> Texts:
@@ -215,6 +225,7 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
     stored = backend.registry.versions.locate(spec.model, str(spec.version))
     pipeline, counts = backend.registry.artifacts.load(stored).pipeline, ResultCounts()
     pipeline.rule_with(form.threshold)  # Refused before the table is read.
+    options = ScoreOptions.of(form, pipeline, spec.version)
     score = _score_upload if spec.dataset is None else _score_dataset
     log = ScoreLog(
         backend.log, spec, pipeline, backend.registry.models.state(spec.model).monitoring
@@ -224,10 +235,13 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
         log.add(scored.logged)
         return counts.add(scored)
 
+    chunks = score(options, spec, counts, log, context)
+    results: Iterator[pa.Table] = map(add_chunk, chunks)
+    if form.top:
+        ranked = ((add_chunk(chunk), chunk.strengths) for chunk in chunks)
+        results = top_rows(ranked, form.top, backend.blobs.scratch)
     with backend.blobs.scratch() as file:
-        write_results(
-            map(add_chunk, score(pipeline, spec, counts, log, context)), file, form.format
-        )
+        write_results(results, file, form.format)
         log.store_held()
         context.progress(1, "saving")
         blob = backend.blobs.put(file)
@@ -244,14 +258,15 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
 
 
 def _prepare(
-    pipeline: Pipeline,
+    options: ScoreOptions,
     form: FileScoring,
     features: FeatureColumns,
     names: Sequence[str],
     log: ScoreLog,
 ) -> tuple[ChunkPredictor, list[str]]:
     """The predictor, and the columns that it needs besides the features."""
-    predictor = ChunkPredictor(pipeline, pipeline.rule_with(form.threshold), features)
+    pipeline = options.pipeline
+    predictor = ChunkPredictor(pipeline, pipeline.rule_with(form.threshold), features, options)
     keep = predictor.columns_to_keep(form.keep, names)
     if (encoder := log.encoder(keep, names)) is None:
         return predictor, keep
@@ -259,25 +274,25 @@ def _prepare(
 
 
 def _score_upload(
-    pipeline: Pipeline, spec: ScoreJob, counts: ResultCounts, log: ScoreLog, context: TaskContext
+    options: ScoreOptions, spec: ScoreJob, counts: ResultCounts, log: ScoreLog, context: TaskContext
 ) -> Iterator[ScoredChunk]:
-    form = spec.form
+    form, pipeline = spec.form, options.pipeline
     check_options(pipeline.schema, form.interpretations(), "with the file")
     with context.open_input() as file:
         vectors = {f.name: f.type for f in pipeline.schema.features if f.length}
-        options = form.model_copy(update={"types": form.types | vectors})
-        source = open_source(file, options, context.backend.settings)
+        reading = form.model_copy(update={"types": form.types | vectors})
+        source = open_source(file, reading, context.backend.settings)
         scan = FileScan(source, form, pipeline.schema, context.stage("scoring", 0, 1))
-        predictor, keep = _prepare(pipeline, form, scan.features, source.names, log)
+        predictor, keep = _prepare(options, form, scan.features, source.names, log)
         for rows in scan.rows(keep, form.types_kept):
             yield from map(predictor, rows.cut(predictor.max_rows))
         counts.notices += scan.warnings
 
 
 def _score_dataset(
-    pipeline: Pipeline, spec: ScoreJob, counts: ResultCounts, log: ScoreLog, context: TaskContext
+    options: ScoreOptions, spec: ScoreJob, counts: ResultCounts, log: ScoreLog, context: TaskContext
 ) -> Iterator[ScoredChunk]:
-    form = spec.form
+    form, pipeline = spec.form, options.pipeline
     assert form.dataset is not None
     progress, schema = context.stage("scoring", 0, 1), pipeline.schema
     table = scoring_table(
@@ -285,7 +300,7 @@ def _score_dataset(
     )
     features = FeatureColumns.match(schema, table.columns)
     counts.notices += features.warnings
-    predictor, keep = _prepare(pipeline, form, features, [c.name for c in table.columns], log)
+    predictor, keep = _prepare(options, form, features, [c.name for c in table.columns], log)
     loaders = dataset_rows(table, features, keep, form.types_kept, predictor.max_rows)
     with runner_for(table, context.backend.settings) as runner:
         for done, result in enumerate(Partitions(loaders, runner).map(predictor), 1):

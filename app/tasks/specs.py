@@ -10,6 +10,7 @@ from app.monitoring.log.schemas import FileOutcomes
 from app.tables.files.options import ReadOptions, ResultFormat
 from app.tables.request_data import LogSelection
 from app.training.request import TrainingSpec, lacks_like
+from app.values import Label
 
 MEDIA_TYPES: dict[ResultFormat, str] = {
     "csv": "text/csv",
@@ -57,6 +58,23 @@ class FileScoring(ReadOptions):
     """Of the result."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """Two classes: the positive one wins when its probability exceeds this."""
+    top: Annotated[int, Field(ge=1)] | Annotated[float, Field(gt=0, le=1)] | None = Field(
+        default=None, exclude_if=not_
+    )
+    """Only the likeliest rows, ranked: a count such as 500, or a share such as 0.1."""
+    top_class: Label | None = Field(default=None, exclude_if=lambda label: label is None)
+    """The class that `top` ranks by. Default: the positive one."""
+    reasons: int | None = Field(default=None, ge=1, le=100, exclude_if=not_)
+    """How many of each row's largest contributions to add, as `reason_N` and `contribution_N`."""
+    add_version: bool = Field(default=False, exclude_if=not_)
+    """Whether each row gets the version that scored it."""
+
+    @field_validator("top_class")
+    @classmethod
+    def _has_top(cls, label: Label | None, info: ValidationInfo) -> Label | None:
+        if label is not None and info.data.get("top", True) is None:
+            raise ValueError("It applies only with `top`")
+        return label
 
     @property
     def types_kept(self) -> bool:

@@ -15,6 +15,7 @@ from app.tables.files.scan import dataset_rows
 from app.tables.request_data import StoredData
 from app.tasks.backend import Backend
 from app.tasks.score import ChunkPredictor
+from app.tasks.score_options import ScoreOptions
 from app.tasks.tables import store_partitions, training_table
 from app.training.request import TrainingSpec
 from app.training.train import train
@@ -55,7 +56,9 @@ def test_a_partition_can_be_scored_elsewhere(table):
     pipeline, *_ = train(table, spec, Limits(), lambda *_: None)
     features = FeatureColumns.match(pipeline.schema, table.columns)
     loaders = dataset_rows(table, features, ["n"], keep_types=False, max_rows=10)
-    scored = Partitions(loaders).map(ChunkPredictor(pipeline, pipeline.rule, features))
+    scored = Partitions(loaders).map(
+        ChunkPredictor(pipeline, pipeline.rule, features, ScoreOptions(pipeline))
+    )
     rows = [row for chunk in pickle.loads(pickle.dumps(scored)) for row in chunk.result.to_pylist()]
     assert [f"{row['n']},{row['prediction']}" for row in rows] == ROWS.split()[1:]
 

@@ -35,7 +35,17 @@ router = APIRouter(tags=["Predict"])
     response_class=Response,
     responses={200: TABLE, **JOB_RESPONSES, **problem_responses(NotFound)},
     openapi_extra=form_openapi(
-        FileScoring, "dataset", "keep", "keep_types", "format", "threshold", required=[]
+        FileScoring,
+        "dataset",
+        "keep",
+        "keep_types",
+        "format",
+        "threshold",
+        "top",
+        "top_class",
+        "reasons",
+        "add_version",
+        required=[],
     )
     | {"parameters": [ROUTING_KEY_PARAMETER]},
 )
@@ -46,7 +56,7 @@ async def predict_file(
     submitter: SubmitterDep,
     version: Selector = None,
 ) -> Response:
-    """Score an uploaded `file` or a stored `dataset` of any length, in input order."""
+    """Score an uploaded `file` or a stored `dataset` of any length, in input order or ranked."""
     state = await to_thread.run_sync(services.registry.models.state, name)
     # A whole file is too much to send to a canary by chance, so only a key can send it there.
     number = state.resolve(state.route(version, key) if (key := routing_key(request)) else version)

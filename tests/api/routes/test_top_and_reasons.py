@@ -1,0 +1,129 @@
+import csv
+import io
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.replacing import WAIT, as_csv, month, train, upload
+from tests.service import refusal
+
+NEW = [{"id": f"c-{n}"} | row for n, row in enumerate(month(2, 100))]
+FEATURES = [{name: row[name] for name in ("usage", "age", "noise", "plan")} for row in NEW]
+
+
+@pytest.fixture(scope="module")
+def model(client):
+    return train(client, "ranked", month(1), positive_class="yes")["model"]
+
+
+def post(client, model, content=None, **fields):
+    files = None if "dataset" in fields else {"file": ("new", content or as_csv(NEW))}
+    return client.post(f"/models/{model}/predict/file", params=WAIT, data=fields, files=files)
+
+
+def score(client, model, content=None, **fields):
+    response = post(client, model, content, **fields)
+    assert response.status_code == 200, response.text
+    return list(csv.DictReader(response.text.splitlines()))
+
+
+def predict(client, model, *include):
+    body = {"rows": FEATURES, "include": list(include)}
+    return client.post(f"/models/{model}/predict", json=body).json()
+
+
+@pytest.mark.parametrize(("top", "count"), [("1", 1), ("0.07", 7), ("1.0", 100), ("500", 100)])
+def test_top_gives_a_count_or_a_share_of_the_likeliest_rows(client, model, top, count):
+    chances = [row[1] for row in predict(client, model)["probabilities"]]
+    expected = sorted(range(100), key=lambda n: -chances[n])[:count]
+    rows = score(client, model, top=top, keep="id")
+    assert [(row["rank"], row["input_row"], row["id"]) for row in rows] == [
+        (str(rank), str(n + 1), f"c-{n}") for rank, n in enumerate(expected, 1)
+    ]
+
+
+def test_a_dataset_is_ranked_as_its_file_is(client, model):
+    fields = {"top": "0.1", "reasons": "2", "add_version": "true", "keep": "id"}
+    rows = score(client, model, dataset=upload(client, NEW)["id"], **fields)
+    assert rows == score(client, model, **fields)
+    assert {row["version"] for row in rows} == {"1"}
+
+
+def test_rows_with_errors_are_counted_and_not_ranked(client, model):
+    bad = NEW[0] | {"usage": "heavy"}
+    response = post(client, model, as_csv([bad, NEW[1], NEW[1]]), top="5")
+    assert [row["input_row"] for row in csv.DictReader(response.text.splitlines())] == ["2", "3"]
+    summary = client.get(f"/jobs/{response.headers['x-job-id']}").json()["summary"]
+    assert (summary["rows"], summary["errors"]) == (3, 1)
+    assert score(client, model, as_csv([bad]), top="0.5", reasons="1") == []
+
+
+def test_a_model_without_probabilities_is_ranked_by_its_scores(client, name):
+    train(client, name, month(1), algorithm="perceptron", validation=None)
+    margins = [no - yes for no, yes in predict(client, name, "scores")["scores"]]
+    (first,) = score(client, name, top="1", top_class="no")
+    assert int(first["input_row"]) == margins.index(max(margins)) + 1
+
+
+def test_several_classes_need_the_one_to_rank_by(client, name):
+    train(client, name, month(1), target="plan", validation=None)
+    assert "`top_class`" in post(client, name, top="3").json()["detail"]
+    assert refusal(post(client, name, top="3", top_class="gold")) == (422, "unknown_class")
+    chances = sorted(float(row["probability_plus"]) for row in score(client, name))
+    rows = score(client, name, top="3", top_class="plus")
+    assert [float(row["probability_plus"]) for row in rows] == chances[:-4:-1]
+
+
+def test_kept_columns_keep_their_types_through_the_ranking(client, model):
+    kept = {
+        "seen": pa.array([date(2026, 1, 1)] * 100),
+        "team": pa.array(["a", "b"] * 50).dictionary_encode(),
+        "note": pa.array(["=1+1"] * 100, pa.string_view()),
+    }
+    table = pa.Table.from_pylist(NEW)
+    pq.write_table(
+        pa.table(dict(zip(table.schema.names, table.columns, strict=True)) | kept),
+        file := io.BytesIO(),
+    )
+    fields = {"keep": list(kept), "keep_types": "true", "format": "parquet", "top": "1"}
+    response = post(client, model, file.getvalue(), **fields)
+    assert response.status_code == 200, response.text
+    (row,) = pq.read_table(io.BytesIO(response.content)).to_pylist()
+    assert (row["seen"], row["note"]) == (date(2026, 1, 1), "=1+1")
+
+
+def test_reasons_are_the_largest_contributions(client, model):
+    explained = predict(client, model, "contributions")["contributions"]
+    for row, one in zip(score(client, model, reasons="9"), explained, strict=True):
+        expected = sorted(one["values"].items(), key=lambda pair: -pair[1])
+        found = [(row[f"reason_{n}"], float(row[f"contribution_{n}"])) for n in range(1, 5)]
+        assert found == [(name, pytest.approx(value)) for name, value in expected]
+        assert "reason_5" not in row
+
+
+def test_a_ranked_rows_reasons_are_for_the_ranked_class(client, model):
+    last = score(client, model, top="1.0", reasons="4")[-1]
+    assert (last["prediction"], last["reason_4"]) == ("no", "usage")
+    assert float(last["contribution_4"]) < 0
+
+
+def test_a_reason_that_looks_like_a_formula_stays_text(client, name):
+    rows = [{"=cmd()": row["usage"], "churn": row["churn"]} for row in month(1, 40)]
+    train(client, name, rows, validation=None)
+    assert {row["reason_1"] for row in score(client, name, as_csv(rows), reasons="1")} == {
+        "'=cmd()"
+    }
+
+
+def test_what_cannot_apply_is_refused(client, model, name):
+    for fields in (
+        {"top": "0"},
+        {"top": "1.5"},
+        {"top_class": "yes"},
+        {"top": "3", "keep": "rank"},
+    ):
+        assert refusal(post(client, model, **fields)) == (422, "invalid_request")
+    train(client, name, month(1, 40), algorithm="knn", params={"k": 1}, validation=None)
+    assert refusal(post(client, name, reasons="1")) == (422, "not_supported")

@@ -1,0 +1,87 @@
+import csv
+import json
+
+import pytest
+
+from tests.cli.test_remote import run
+from tests.replacing import as_csv, month, scrambled
+
+
+@pytest.fixture
+def classifyd(server, name):
+    return lambda command, *words: run(server.url, command, name, *words)
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(filename, rows):
+        (tmp_path / filename).write_text(as_csv(rows))
+        return tmp_path / filename
+
+    return write
+
+
+@pytest.fixture
+def train(server, name, table):
+    def train(rows, *words):
+        options = "--target", "churn", "--algorithm", "lda", "--name", name, *words
+        assert run(server.url, "train", table("first.csv", rows), *options).exit_code == 0
+
+    return train
+
+
+def test_a_version_that_is_held_back_exits_with_3(classifyd, train, table, server, name):
+    train(month(1))
+    weaker = "--spec", '{"params": {"priors": {"no": 0.01, "yes": 0.99}}}'
+    result = classifyd("retrain", table("new.csv", month(2)), "--promote", "better", *weaker)
+    assert result.exit_code == 3, result.output
+    assert "Not promoted: the new version is worse than version 1" in result.stdout
+    assert server.client.get(f"/models/{name}").json()["serving"] == 1
+
+
+def test_append_needs_the_first_file_to_have_been_kept(classifyd, train, table):
+    train(month(1, 60), "--no-keep-dataset")
+    result = classifyd("retrain", table("new.csv", month(2, 60)), "--append")
+    assert (result.exit_code, result.stdout) == (1, "")
+
+
+@pytest.mark.parametrize("words", [[], ["--log", "--margin", "0.1"], ["--log", "--promote", "yes"]])
+def test_wrong_arguments_exit_with_2(classifyd, words):
+    assert classifyd("retrain", *words).exit_code == 2
+
+
+def test_compare_gives_the_verdict_and_can_promote_on_it(classifyd, train, table):
+    train(scrambled(month(1, 60)))
+    assert classifyd("compare").exit_code == 2
+    classifyd("promote"), train(month(2))
+    assert "no verdict" in classifyd("compare").stdout
+    result = classifyd("compare", table("new.csv", month(3)), "--promote", "better")
+    assert result.exit_code == 0, result.output
+    assert "against version 1: better.\nOn 400 rows, log_loss changes by -" in result.stdout
+    assert classifyd("compare", "--to", "1", "--promote", "better").exit_code == 3
+
+
+def test_a_canary_is_started_promoted_and_rolled_back(classifyd, train, server, name):
+    train(month(1, 60)), classifyd("promote"), train(month(2, 60))
+    assert "Version 2, its canary, takes 7%" in classifyd("promote", "--canary", "0.07").stdout
+    classifyd("promote", "2", "--reason", "It held up")
+    assert classifyd("rollback", "--expected-version", "1").exit_code == 1
+    assert (
+        json.loads(classifyd("rollback", "--reason", "It did not", "--json").stdout)["version"] == 1
+    )
+    moves = server.client.get(f"/models/{name}/aliases/production/history").json()["items"]
+    assert [(move["version"], move["reason"]) for move in moves] == [
+        (1, "It did not"),
+        (2, "It held up"),
+        (1, None),
+        (1, None),
+    ]
+
+
+def test_predict_ranks_and_explains(classifyd, train, table):
+    train(month(1, 60))
+    words = "--top", "0.1", "--top-class", "yes", "--reasons", "1", "--add-version"
+    result = classifyd("predict", table("new.csv", month(2, 50)), *words)
+    rows = list(csv.DictReader(result.stdout.splitlines()))
+    assert [(row["rank"], row["version"]) for row in rows] == [(rank, "1") for rank in "12345"]
+    assert rows[0]["reason_1"] == "usage"
