@@ -29,7 +29,8 @@ def show_monitor(report: dict[str, Any]) -> None:
         if dropped := report["dropped"][kind]:
             print(f"Warning: {counted_rows(dropped)} got an answer, but did not reach {where}.")
     _show_notices("Alert", report["alerts"])
-    if not report["alerts"]:
+    _show_notices(f"Alert, in the latest {report['by']}", report["recent_alerts"])
+    if not report["alerts"] + report["recent_alerts"]:
         print("No alerts.")
 
 

@@ -29,7 +29,7 @@ _FAULTS = (
 _ADVICE = (
     "Check that it is still being sent.",
     "Check its spelling at the source, or retrain.",
-    "Check its unit.",
+    "Check its unit: the answers for those rows cannot be trusted, however sure they look.",
 )
 
 

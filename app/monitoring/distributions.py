@@ -44,7 +44,7 @@ def _range_labels(feature: Feature, edges: Floats) -> list[str]:
     labels = [f"under {texts[0]}" if just_under[0] else f"up to {texts[0]}"]
     for low, high, under in zip(texts, texts[1:], just_under[1:], strict=False):
         labels.append(high if low == high else f"{low} to {'under ' * bool(under)}{high}")
-    unit = " characters" if feature.type == "text" else ""
+    unit = {"text": " characters", "vector": " in norm"}.get(feature.type, "")
     return [label + unit for label in [*labels, f"over {texts[-1]}"]]
 
 

@@ -18,6 +18,7 @@ from app.monitoring.outcome_totals import measure
 from app.monitoring.periods import PeriodLength, as_datetime, period_boundaries
 from app.monitoring.schemas import Summary
 from app.monitoring.summary import Summarizer
+from app.notices import Notice
 from app.pipeline.model import Pipeline
 from app.registry.artifact import Artifact
 from app.registry.registry import Registry
@@ -62,6 +63,9 @@ class MonitorReport(Period):
     """Every version that served in the span, newest first. The other fields are of `version`."""
     periods: list[Period]
     """Oldest first, including those without rows."""
+    recent_alerts: list[Notice]
+    """Those of the latest period with rows that are not among `alerts`. A change that began
+    lately may be too small a part of the span to show there."""
 
 
 class Monitor:
@@ -100,6 +104,7 @@ class Monitor:
             by=by,
             versions=[VersionTraffic(version=number, rows=rows) for number, rows in served.items()],
             periods=periods,
+            recent_alerts=_recent_alerts(span, periods),
         )
 
     def recent(self, name: str, version: int, since: int) -> Period:
@@ -148,6 +153,12 @@ class _VersionReader:
         method = Method(kind="new_data", description=description)
         metrics = compute_metrics([outcomes], self._pipeline.classes, self._pipeline.rule, method)
         return metrics if curves else metrics.model_copy(update={"curves": []})
+
+
+def _recent_alerts(span: Period, periods: Sequence[Period]) -> list[Notice]:
+    latest = next((period.alerts for period in reversed(periods) if period.rows), [])
+    known = {(alert.code, alert.feature) for alert in span.alerts}
+    return [alert for alert in latest if (alert.code, alert.feature) not in known]
 
 
 def _pool(outcomes: Sequence[PredictionStats | None]) -> PredictionStats | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.classifiers.arrays import Ints
+from app.classifiers.arrays import Floats, Ints
 from app.evaluation.drift import DriftTest, FeatureDrift
 from app.evaluation.schemas import Metrics
 from app.monitoring import alerts
@@ -18,6 +18,8 @@ from app.registry.artifact import Artifact
 
 MAX_DISTRIBUTIONS = 24
 MAX_PERIOD_FEATURES = 50
+MIN_RELIANCE = 0.02
+"""A feature with less of the leading one's importance can go missing without harm."""
 
 
 class Summarizer:
@@ -33,6 +35,9 @@ class Summarizer:
         relied_on = [each.feature for each in importances if (each.importance or 0) > 0]
         self._ranks = {name: rank for rank, name in enumerate(relied_on, 1)}
         self._rank_array = np.array([self._ranks.get(name, np.inf) for name in self._positions])
+        least = MIN_RELIANCE * max((each.importance or 0 for each in importances), default=0)
+        ignored = {each.feature for each in importances if (each.importance or 0) < least}
+        self._matters = np.array([name not in ignored for name in self._positions])
 
         self._calibration = None
         if validation is not None and pipeline.score_reference is not None:
@@ -61,7 +66,7 @@ class Summarizer:
         drifted = order[drift.levels[order] > 0]
         bad_cells = alerts.bad_cells(self._test, drift)
         predicted = self._predicted(counts.scores)
-        estimated = self._estimated(counts.scores, unfamiliar=bad_cells.max())
+        estimated = self._estimated(counts.scores, self._unfamiliar(bad_cells))
         leading = np.append(drifted, order[drift.levels[order] == 0])[:MAX_DISTRIBUTIONS]
         n_alerts = min(len(drifted), alerts.MAX_FEATURES)
         shown = [self._distribution(counts, at) for at in (leading[:n_alerts] if keep else leading)]
@@ -121,6 +126,12 @@ class Summarizer:
             ],
             scores=score_drift(scores, validation, self._calibration) if validation else None,
         )
+
+    def _unfamiliar(self, bad_cells: Floats) -> float:
+        """The share of rows that the model cannot be trusted on. A number far out of range counts
+        in any feature, since it can outweigh a coefficient however small."""
+        missing, unseen, out_of_range = bad_cells
+        return float(np.maximum((missing + unseen) * self._matters, out_of_range).max())
 
     def _estimated(self, scores: ScoreHistogram, unfamiliar: float) -> Estimated | None:
         if not self._pipeline.probabilistic:

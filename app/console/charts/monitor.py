@@ -94,7 +94,7 @@ def _performance(
         size = {"width": plot.x(at + 0.4) - left, "height": plot.y(each.low) - top}
         tip = f"{across.names[at]}: {metric(each.low, name)} to {metric(each.high, name)}"
         plot.marks.append(tag("rect", x=left, y=top, rx=2, style="area c0", tip=tip, **size))
-    values = {at: each.value for at, each in expected.items()}
+    values = {at: each.value for at, each in expected.items() if each.high - each.low < 0.5}
     for words, style, series in ("Expected", "c0", values), ("Measured", "c1", measured):
         legend += [LegendEntry(style, words)] if series else []
         for run in _runs(list(series)):
@@ -103,7 +103,8 @@ def _performance(
             tip = f"{across.names[at]}: {words.lower()} {metric(value, name)}"
             plot.dot(at, value, f"line point {style}", tip, 3.5)
     caption = (
-        "Expected comes from the probabilities, with its 95% interval shaded. "
+        "Expected comes from the probabilities, with its 95% interval shaded, and no point "
+        "where that is too wide to tell. "
         "Measured comes from outcomes, by the time of the prediction."
     )
     return Chart(name, f"{METRICS[name]} over time", caption, plot.svg(), legend)

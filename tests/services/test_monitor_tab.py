@@ -1,0 +1,49 @@
+"""The Monitor tab in Chromium, behind a prefix and with keys on."""
+
+import csv
+
+from playwright.sync_api import expect
+
+from tests.services.test_console import browser, follow, page, site  # noqa: F401
+from tests.uploads import PENGUINS, train_file
+
+BIRDS = [
+    bird
+    for bird in csv.DictReader(PENGUINS.read_text().splitlines())
+    if bird["body_mass_g"].isdigit()
+]
+
+
+def test_from_an_empty_tab_through_drift_to_outcomes(page, site):  # noqa: F811
+    train_file(site.client, "birds", PENGUINS.read_text(), "species", validation="{}")
+    page.goto(f"{site.url}/ml/console/models/birds")
+    follow(page, "Monitor")
+    expect(page.locator("#empty")).to_contain_text("No predictions by version 1")
+
+    lengths = ("bill_length_mm", "bill_depth_mm", "flipper_length_mm", "year")
+    rows = [
+        bird | {name: float(bird[name]) for name in lengths} | {"body_mass_g": 4.2}
+        for bird in BIRDS
+    ]
+
+    def serve():
+        site.client.post("/models/birds/predict", json={"rows": rows, "ids": [*range(len(rows))]})
+        assert site.client.get("/models/birds/monitor").json()["rows"]
+        page.reload()
+
+    serve()
+    expect(page.locator("#alerts")).to_contain_text("'body_mass_g' has drifted")
+    expect(page.locator("#feature-0 h3")).to_have_text("body_mass_g")
+    expect(page.locator("#drift-map rect.c3")).to_have_count(1)
+
+    page.get_by_role("button", name="Turn on the log").click()
+    expect(page.locator("#no-outcomes")).to_contain_text("classifyd outcomes birds")
+    serve()
+    outcomes = {"ids": [*range(100)], "labels": [bird["species"] for bird in BIRDS[:100]]}
+    assert site.client.post("/models/birds/outcomes", json=outcomes).json()["matched"] == 100
+    follow(page, "24 hours")
+    expect(page.locator(".tiles")).to_contain_text("On 100 outcomes")
+    expect(page.locator("#accuracy .legend")).to_contain_text("Measured")
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
