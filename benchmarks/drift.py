@@ -184,7 +184,8 @@ def report(repeats: int) -> Iterator[str]:
     yield _line("False alarms, 20 features", "Training rows", *(f"{n:,} rows" for n in sizes))
     for kind in COLUMNS:
         for training in 30, 2_000:
-            rates = (flagged(kind, training, rows, repeats) for rows in sizes)
+            times = repeats // 4 if kind == "rare levels" and training > 30 else repeats  # slow
+            rates = (flagged(kind, training, rows, times) for rows in sizes)
             yield _line(kind, training, *(f"{rate:.1%}" for rate in rates))
     wide = flagged("numbers", 40, 20, repeats // 10, features=5_000)
     yield f"\n5,000 features, 40 training rows, 20 rows: {wide:.1%} false alarms"
@@ -196,7 +197,7 @@ def report(repeats: int) -> Iterator[str]:
         yield f"0.05 sigma in a million rows, {training:,} training rows: {trivial:.1%} flagged"
     yield "\n" + _line("Method", "Stored", "Rows", "Covered", "Bias", "Half-width", "Any alert")
     for method in METHODS:
-        for case, found in trials(method, repeats // 10).items():
+        for case, found in trials(method, repeats // 20).items():
             covered = _pair([each.covered for each in found], ".0%")
             bias = _pair([each.errors for each in found], "+.3f")
             widths = _pair([each.widths for each in found], ".3f")

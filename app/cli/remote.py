@@ -192,7 +192,7 @@ def monitor(
         given = {name: value for name, value in query.items() if value}
         report = client.call("GET", f"{model_path(model)}/monitor", params=given)
     (display.show_json if as_json else monitor_display.show_monitor)(report)
-    if report["alerts"]:
+    if report["alerts"] or report["recent_alerts"]:
         raise Exit(1)
 
 

@@ -85,17 +85,14 @@ def _remainder(code: str, count: int, what: str) -> Iterator[Notice]:
 def prediction_drift(predicted: Predicted) -> Iterator[Notice]:
     if predicted.scores is None or predicted.scores.level == "stable":
         return
-    before = [
-        (each.training_share if each.held_out_share is None else each.held_out_share) or 0
-        for each in predicted.classes
-    ]
+    before = [each.held_out_share or 0 for each in predicted.classes]
     moves = np.array([each.share for each in predicted.classes]) - before
     at = int(np.argmax(moves if len(moves) == 2 else np.abs(moves)))
     moved = predicted.classes[at]
     message = (
         f"The model's scores have shifted (PSI {predicted.scores.psi:.2f}). It answers "
         f"{quoted(moved.label)} for {_percent(moved.share)} of the rows, against "
-        f"{_percent(before[at])} in {'training' if moved.held_out_share is None else 'validation'}."
+        f"{_percent(before[at])} in validation."
     )
     yield Notice(code="prediction_drift", message=message)
 

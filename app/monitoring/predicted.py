@@ -23,7 +23,7 @@ def score_drift(
     also needs a change beyond chance in a class's share, or in its mean probability.
     """
     given, held_out = scores.rows[1].sum(axis=1), held_out_classes(validation)
-    totals = [(given, held_out)] if validation.weight is None else []
+    totals = [(given, held_out)]
     new, old = given[None], held_out[None]
     if calibration is not None:
         new, old = calibration.group(scores)[0].sum(axis=0), calibration.rows

@@ -15,7 +15,7 @@ class ClassShare(Value):
     training_share: float | None
     """The share of the training rows that belong to it. Null without validation."""
     held_out_share: float | None
-    """The share of the validation's held-out rows that were given it. Null under `weights`."""
+    """The share of the validation's held-out rows that were given it."""
 
 
 class ScoreDrift(Value):

@@ -28,7 +28,7 @@ class Summarizer:
     def __init__(self, artifact: Artifact) -> None:
         self._pipeline = pipeline = artifact.pipeline
         reported = artifact.report.metrics
-        self._validation = validation = reported and _unweighted(reported, pipeline)
+        self._validation = validation = reported and _in_effective_rows(reported, pipeline)
         self._test = DriftTest(pipeline.schema, pipeline.reference)
         self._positions = {name: at for at, name in enumerate(pipeline.schema.names)}
         importances = (reported.importance if reported else None) or []
@@ -114,7 +114,6 @@ class Summarizer:
         if validation is not None:
             support = np.array([each.support for each in validation.per_class])
             training = (support / support.sum()).tolist()
-        if validation is not None and validation.weight is None:
             held_out = (held_out_classes(validation) / validation.rows).tolist()
         shares = scores.predicted / scores.predicted.sum()
         return Predicted(
@@ -145,20 +144,16 @@ def _votes(pipeline: Pipeline) -> int | None:
     return int(pipeline.classifier.params.model_dump()["k"])
 
 
-def _unweighted(validation: Metrics, pipeline: Pipeline) -> Metrics | None:
-    """Served rows have no weights, so they cannot be compared with weighted metrics. The histogram
-    of held-out scores gives each class's rows and ROC AUC without them, but not the accuracy."""
-    if validation.weight is None:
+def _in_effective_rows(validation: Metrics, pipeline: Pipeline) -> Metrics:
+    """Scale summed weights to the number of rows that they are worth as evidence."""
+    if validation.weighted_confusion is None:
         return validation
-    if (reference := pipeline.score_reference) is None:
-        return None
+    reference, confusion = pipeline.score_reference, np.array(validation.weighted_confusion)
+    rows = validation.rows if reference is None else reference.rows[0].sum()
+    counts = np.ceil(confusion * rows / confusion.sum()).astype(int)
     per_class = [
-        each.model_copy(update={"support": int(support), "roc_auc": area})
-        for each, support, area in zip(
-            validation.per_class, reference.positives.sum(axis=1), reference.areas(), strict=True
-        )
+        each.model_copy(update={"support": int(support)})
+        for each, support in zip(validation.per_class, counts.sum(axis=1), strict=True)
     ]
-    areas = [each.roc_auc for each in per_class if each.roc_auc is not None]
-    rows, area = int(reference.rows[0].sum()), float(np.mean(areas)) if areas else None
-    changes = {"rows": rows, "per_class": per_class, "roc_auc": area, "accuracy": None}
+    changes = {"rows": int(counts.sum()), "confusion": counts.tolist(), "per_class": per_class}
     return validation.model_copy(update=changes)

@@ -7,14 +7,15 @@ import numpy as np
 
 from app.classifiers.arrays import Floats, Ints
 from app.classifiers.predictions import Predictions
-from app.pipeline.score_histogram import ScoreHistogram, score_bins
+from app.classifiers.weights import or_ones
+from app.pipeline.score_histogram import score_bin_count, score_bins
 
 
 @dataclass(frozen=True)
 class ScoreReference:
     """Held-out probabilities with their outcomes, in the bins of `ScoreHistogram`.
 
-    It does not depend on the decision rule. Each row counts once, as a served row does.
+    It does not depend on the decision rule. Weighted rows are scaled to their effective number.
     """
 
     rows: Annotated[Floats, "classes", "score_bins"]
@@ -24,18 +25,15 @@ class ScoreReference:
     """How many of those rows belong to the class."""
 
     @classmethod
-    def of(cls, held_out: Predictions, y: Ints) -> Self:
-        histogram = ScoreHistogram.of(held_out)
-        positives = np.zeros(histogram.rows.shape[1:])
-        np.add.at(positives, (y, score_bins(held_out)[np.arange(len(y)), y]), 1)
-        return cls(histogram.rows.sum(axis=0), histogram.sums.sum(axis=0), positives)
-
-    def areas(self) -> list[float | None]:
-        """Each class's ROC AUC, with the rows of one bin tied."""
-        negatives = self.rows - self.positives
-        ordered = (self.positives * (np.cumsum(negatives, axis=1) - negatives / 2)).sum(axis=1)
-        pairs = self.positives.sum(axis=1) * negatives.sum(axis=1)
-        return [float(a / b) if b else None for a, b in zip(ordered, pairs, strict=True)]
+    def of(cls, held_out: Predictions, y: Ints, weights: Floats | None) -> Self:
+        assert held_out.probabilities is not None
+        n_classes, weights = held_out.scores.shape[1], or_ones(weights, len(y))
+        size = score_bin_count(n_classes)
+        cells = (score_bins(held_out) + size * np.arange(n_classes)).ravel()
+        scaled = (weights * (weights.sum() / (weights @ weights)))[:, None]
+        parts = np.ones(n_classes), held_out.probabilities, y[:, None] == np.arange(n_classes)
+        totals = [np.bincount(cells, (scaled * part).ravel(), n_classes * size) for part in parts]
+        return cls(*np.reshape(totals, (3, n_classes, size)))
 
     def check(self) -> None:
         parts = np.array([self.sums, self.positives])

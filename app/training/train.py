@@ -146,4 +146,4 @@ def _score_reference(folds: Sequence[HeldOut]) -> ScoreReference | None:
     rows = reduce(add, folds) if folds else None
     if rows is None or rows.predictions.probabilities is None or not len(rows.y):
         return None
-    return ScoreReference.of(rows.predictions.mask_overflow(), rows.y)
+    return ScoreReference.of(rows.predictions.mask_overflow(), rows.y, rows.weights)

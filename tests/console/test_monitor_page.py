@@ -49,7 +49,7 @@ def test_the_tab_says_what_can_be_known_of_each_kind_of_version(client, name, sp
 
 def test_a_change_since_yesterday_and_dropped_rows_are_shown(client, name):
     train(client, name, algorithm="lda")
-    services = client.app.state.lifecycle.services
+    services = client.app.state.lifecycle.start()
     pipeline = services.registry.artifacts.load(
         services.registry.versions.locate(name, "1")
     ).pipeline

@@ -134,13 +134,13 @@ def test_without_probabilities_the_classes_given_still_drift():
     assert ("prediction_drift", None) in alerts(found)
 
 
-def test_row_weights_in_training_raise_no_alert_on_unweighted_traffic():
-    (x, y), names = rows(2_000, seed=0), list("abcdef")
-    easy = version().pipeline.predict(Batch(x)).probabilities.max(axis=1) > 0.9
-    table = np.column_stack([x, 1 + 30 * easy])
-    model = learn("logistic", table, y, columns=[*names, "w"], weights="w", validation={})
-    assert model.metrics.accuracy > version().report.metrics.accuracy + 0.05
-    assert alerts(summarize(Artifact(model.pipeline, model.report), *rows(2_000))) == []
+def test_weights_stand_for_the_population_that_was_sampled():
+    x, y = rows(12_000, seed=0)
+    kept = (y == 1) | (np.arange(len(y)) % 6 == 0)
+    table = np.column_stack([x, np.where(y == 1, 0.01, 0.06)])[kept]
+    model = learn("logistic", table, y[kept], columns=[*"abcdefw"], weights="w", validation={})
+    trial = Trial.of(Artifact(model.pipeline, model.report), *rows(5_000))
+    assert (trial.covered, trial.alerted) == ([True, True], False)
 
 
 def test_bins_are_named_in_the_features_own_terms():
