@@ -7,6 +7,7 @@ from pydantic import Field
 from app.evaluation.verdict import ComparedMetric, Difference, Gate, Margin, Promotion, Verdict
 from app.notices import Notice
 from app.tables.request_data import Data
+from app.tables.table import Sources
 from app.values import Input, Label, Value
 
 Metric = Literal[
@@ -290,6 +291,8 @@ class Comparison(Value):
     versions: list[int]
     breaks: list[Notice]
     """How requests that suit the first version would fail, or mislead, with the second."""
+    data: Sources | None = None
+    """The stored data that was put to both. Null without `data`."""
     changes: Changes | None
     """Null without `data`, or if a version cannot read it."""
     metrics: list[Metrics | None]

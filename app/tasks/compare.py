@@ -68,6 +68,7 @@ def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
         model=spec.model,
         versions=[first, second],
         breaks=breaks,
+        data=None if request.data is None else table.sources,
         changes=changed,
         metrics=metrics,
         difference=judgement.difference,

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.console.reading import buttons, by_id, text, visit
-from tests.replacing import answer, as_csv, month, post_file, scrambled
+from tests.replacing import answer, as_csv, month, post_compare, post_file, scrambled, upload
 from tests.service import train
 
 MARKUP = "<em>'&amp"
@@ -68,3 +68,15 @@ def test_a_gated_version_shows_its_verdict_and_its_data(client, name):
     half = json.loads(by_id(page, "threshold").get("data-points"))[50]
     errors = half["false_positives"] + half["false_negatives"]
     assert errors == pytest.approx(1 - second["metrics"]["accuracy"])
+
+
+def test_a_comparison_shows_its_verdict_and_its_data(client, name):
+    for rows in (scrambled(month(1, 60)), month(2)):
+        answer(post_file(client, name, as_csv(rows)))
+    compared = post_compare(
+        client, name, data={"dataset": upload(client, month(3), "new.csv")["id"]}
+    )
+    page = visit(client, f"/console/jobs/{compared.headers['x-job-id']}")
+    shown = text(page.find(".//*[@class='card verdict']"))
+    assert shown.startswith("Version 2 against version 1 better On 400 rows, log loss changes by -")
+    assert shown.endswith("Data: new.csv (400 rows).")
