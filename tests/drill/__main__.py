@@ -7,10 +7,11 @@ from pathlib import Path
 from random import Random
 
 from tests.backends import S3, Postgres
-from tests.drill import scenes
+from tests.drill import monitoring, scenes
 from tests.drill.cluster import Cluster
 
 SCENES = ["models", "kills", "promotions", "database", "bucket", "disk"]
+SCENES += ["counts-stops", "counts-kills", "counts-database", "counts-bucket"]
 
 
 def drill(folder, chosen, seed):
@@ -24,6 +25,10 @@ def drill(folder, chosen, seed):
                 "database": lambda: scenes.outage(cluster, postgres, "database_unavailable", 30),
                 "bucket": lambda: scenes.outage(cluster, s3, "storage_unavailable", 30),
                 "disk": lambda: scenes.full_disk(folder / "alone", steps=20),
+                "counts-stops": lambda: monitoring.graceful_stops(cluster, 2),
+                "counts-kills": lambda: monitoring.hard_kills(cluster, 2, Random(seed)),
+                "counts-database": lambda: monitoring.outage(cluster, postgres, 15),
+                "counts-bucket": lambda: monitoring.outage(cluster, s3, 15),
             }
             for scene in chosen:
                 print(f"{scene}: {json.dumps(plays[scene]())}", flush=True)

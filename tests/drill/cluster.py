@@ -22,6 +22,11 @@ class Member:
     def wait(self):
         self.running.wait_for(self._ready)
 
+    def restart(self):
+        self.running.process.terminate()
+        self.running.process.wait(60)
+        self.running = self._start()
+
     def crash(self):
         """`kill -9` of this process alone, so that its job process may still try to commit."""
         self.running.process.kill()

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from tests.drill import scenes
+from tests.drill import monitoring, scenes
 from tests.drill.cluster import Cluster
 
 
@@ -34,6 +34,14 @@ def test_loaded_models_outlast_the_database(cluster, postgres):
 
 def test_loaded_models_outlast_the_bucket(cluster, s3):
     scenes.outage(cluster, s3, "storage_unavailable", seconds=2)
+
+
+def test_a_graceful_stop_loses_no_counted_or_logged_row(cluster):
+    monitoring.graceful_stops(cluster, 1)
+
+
+def test_a_hard_kill_loses_only_the_last_rows_and_doubles_none(cluster):
+    monitoring.hard_kills(cluster, 1, Random(0))
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a small disk")
