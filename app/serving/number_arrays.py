@@ -7,10 +7,11 @@ whole by Pydantic. Otherwise Pydantic validates the body with the array replaced
 import re
 import secrets
 import threading
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
-import simdjson
+import orjson
 
 from app.classifiers.arrays import Floats
 
@@ -49,18 +50,15 @@ class NumberArrayParser:
         return ParsedArray(numbers, body[:start] + _PLACEHOLDER_TEXT + body[end:])
 
 
-class _ThreadParser(threading.local):
-    """One parser per thread: a parser reuses its buffers, but holds one document at a time."""
-
-    def __init__(self) -> None:
-        self.parser = simdjson.Parser()
+_THREAD = threading.local()
 
 
-_THREAD_PARSER = _ThreadParser()
+def _parse_with_simdjson(text: bytes) -> Floats | None:
+    import simdjson
 
-
-def _parse_numbers(text: bytes) -> Floats | None:
-    parser = _THREAD_PARSER.parser if len(text) <= _MAX_REUSED_PARSER_BYTES else simdjson.Parser()
+    # A parser reuses its buffers, but holds one document at a time.
+    parser = getattr(_THREAD, "parser", None) or simdjson.Parser()
+    _THREAD.parser = parser if len(text) <= _MAX_REUSED_PARSER_BYTES else None
     try:
         array: Any = parser.parse(text)
         flat = np.frombuffer(array.as_buffer(of_type="d"))
@@ -72,3 +70,18 @@ def _parse_numbers(text: bytes) -> Floats | None:
     except (ValueError, TypeError, RuntimeError):
         pass
     return None
+
+
+def _parse_with_orjson(text: bytes) -> Floats | None:
+    """Slower, since it makes a Python object of each number."""
+    if b"u" in text or b"l" in text:  # true, false or null, which NumPy would take for numbers
+        return None
+    try:
+        numbers = np.array(orjson.loads(text), np.float64)
+    except (ValueError, TypeError):
+        return None
+    return numbers if numbers.ndim <= 2 and numbers.size else None
+
+
+# pysimdjson has no wheels from Python 3.14 on.
+_parse_numbers = _parse_with_simdjson if find_spec("simdjson") else _parse_with_orjson

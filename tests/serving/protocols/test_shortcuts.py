@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from app.errors import ClassifydError
 from app.roles import Role
+from app.serving import number_arrays
 from app.serving.protocols import native, v2_request
 from app.serving.protocols.call import Call
 from tests.service import ROWS, services, train
 
-PROPERTY = settings(max_examples=400, derandomize=True, deadline=None, database=None)
+PROPERTY = settings(max_examples=200, derandomize=True, deadline=None, database=None)
 NO_BYTES = memoryview(b"")
 
 numbers = st.one_of(
@@ -65,6 +66,14 @@ def tensor_bodies(draw):
     return (
         f'{{{before}"inputs":[{",".join([tensor] * draw(st.sampled_from([1, 1, 2])))}]}}'.encode()
     )
+
+
+@pytest.fixture(scope="module", autouse=True, params=["installed", "orjson"])
+def _number_parser(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "orjson":
+            patch.setattr(number_arrays, "_parse_numbers", number_arrays._parse_with_orjson)
+        yield
 
 
 @pytest.fixture(scope="module")
