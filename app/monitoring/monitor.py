@@ -21,6 +21,7 @@ from app.monitoring.summary import Summarizer
 from app.notices import Notice
 from app.pipeline.model import Pipeline
 from app.registry.artifact import Artifact
+from app.registry.models import PRODUCTION
 from app.registry.registry import Registry
 from app.storage.database import Database
 from app.values import Value
@@ -55,12 +56,26 @@ class VersionTraffic(Value):
     rows: int
 
 
+class CanarySide(Period):
+    version: int
+    share: float
+    """The share of the alias's requests that it is set to answer."""
+
+
+class CanaryReport(Value):
+    alias: str
+    versions: list[CanarySide]
+    """The alias's own version and then its canary, each over the whole span."""
+
+
 class MonitorReport(Period):
     model: str
     version: int
     by: PeriodLength
     versions: list[VersionTraffic]
     """Every version that served in the span, newest first. The other fields are of `version`."""
+    canary: CanaryReport | None
+    """Null unless `version` has a canary, or is one."""
     periods: list[Period]
     """Oldest first, including those without rows."""
     recent_alerts: list[Notice]
@@ -103,9 +118,32 @@ class Monitor:
             version=reader.version,
             by=by,
             versions=[VersionTraffic(version=number, rows=rows) for number, rows in served.items()],
+            canary=self._canary(name, selector, reader.version, span, (start, end)),
             periods=periods,
             recent_alerts=_recent_alerts(span, periods),
         )
+
+    def _canary(
+        self, name: str, selector: str | None, version: int, span: Period, bounds: tuple[int, int]
+    ) -> CanaryReport | None:
+        """Set the `span` of `version` beside that of the other version in its canary."""
+        state = self._registry.models.state(name)
+        for alias in sorted(state.canaries, key=lambda alias: alias != (selector or PRODUCTION)):
+            canary = state.canaries[alias]
+            shares = {state.aliases[alias]: 1 - canary.share, canary.version: canary.share}
+            if version not in shares:
+                continue
+            (other,) = shares.keys() - {version}
+            reader = self._reader(name, str(other))
+            (outcomes,) = reader.outcomes(bounds)
+            with self._database.read() as connection:
+                spans = {version: span, other: reader.summarize(connection, *bounds, outcomes)}
+            sides = [
+                CanarySide(**dict(spans[number]), version=number, share=share)
+                for number, share in shares.items()
+            ]
+            return CanaryReport(alias=alias, versions=sides)
+        return None
 
     def recent(self, name: str, version: int, since: int) -> Period:
         """Summarise the counts from `since` on, with the outcomes of a longer time."""

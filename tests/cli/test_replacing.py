@@ -85,3 +85,20 @@ def test_predict_ranks_and_explains(classifyd, train, table):
     rows = list(csv.DictReader(result.stdout.splitlines()))
     assert [(row["rank"], row["version"]) for row in rows] == [(rank, "1") for rank in "12345"]
     assert rows[0]["reason_1"] == "usage"
+
+
+@pytest.mark.parametrize("with_file", [False, True])
+def test_retrain_adds_the_logged_rows_that_have_outcomes(
+    classifyd, train, table, server, name, with_file
+):
+    train(month(1, 60))
+    at, rows, ids = f"/models/{name}", month(2, 30), list(range(30))
+    labels = [row.pop("churn") for row in rows]
+    server.client.put(f"{at}/monitoring", json={"log": True})
+    server.client.post(f"{at}/predict", json={"rows": rows, "ids": ids})
+    outcomes = {"ids": ids[:20], "labels": labels[:20]}
+    assert server.client.post(f"{at}/outcomes?wait=120", json=outcomes).json()["matched"] == 20
+    file = [table("new.csv", month(3, 40))] * with_file
+    result = classifyd("retrain", *file, "--append", "--log", "--json")
+    assert result.exit_code == 0, result.output
+    assert json.loads(result.stdout)["rows"] == 60 + 20 + 40 * with_file

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.console.reading import text, visit
 from tests.service import LOANS, ROOT, ROWS, predict, refusal, running, train
 
 KEYS = [f"customer-{n}" for n in range(200)]
@@ -139,3 +140,19 @@ def test_a_rollback_takes_an_expected_version_and_a_reason(client, pair):
         (None, None, 2),
     ]
     assert refusal(client.post(f"{alias}/rollback")) == (409, "cannot_roll_back")
+
+
+def test_the_monitor_shows_both_versions_side_by_side(client, pair):
+    assert client.get(f"/models/{pair}/monitor").json()["canary"] is None
+    put(client, pair, 0.25)
+    answers = [answering(client, pair, key) for key in KEYS[:40]]
+    expected = [(1, 0.75, 2 * answers.count(1)), (2, 0.25, 2 * answers.count(2))]
+    for query in ({}, {"version": 2}):
+        canary = client.get(f"/models/{pair}/monitor", params=query).json()["canary"]
+        assert [
+            (one["version"], one["share"], one["rows"]) for one in canary["versions"]
+        ] == expected
+    table = visit(client, f"/console/models/{pair}/monitor").find(".//table")
+    assert f"Rows {expected[0][2]} {expected[1][2]}" in [
+        " ".join(map(text, row)) for row in table.iter("tr")
+    ]
