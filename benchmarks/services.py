@@ -139,14 +139,20 @@ def _on_uvicorn(name: str, folder: Path, programs: Path, factory: str) -> Servic
     )
 
 
-def _installed(peer: str, folder: Path, *options: str) -> Path:
-    """The programs of the peer's own environment, with which its model is fitted in `folder`."""
+def install(peer: str) -> Path:
+    """Install a peer's pinned packages in an environment of its own, and return its Python."""
     uv, home = VENV / "bin/uv", VENV / "peers" / peer
     python, requirements = home / "bin/python", PEERS / f"{peer}.txt"
     for command in (
         [uv, "venv", "-q", "--allow-existing", "--python", sys.executable, home],
         [uv, "pip", "install", "-q", "--compile-bytecode", "--python", python, "-r", requirements],
-        [python, PEERS / "fit.py", *options],
     ):
-        subprocess.run(command, cwd=folder, env=ENVIRONMENT, check=True)
-    return home / "bin"
+        subprocess.run(command, env=ENVIRONMENT, check=True)
+    return python
+
+
+def _installed(peer: str, folder: Path, *options: str) -> Path:
+    """The programs of the peer's own environment, with which its model is fitted in `folder`."""
+    python = install(peer)
+    subprocess.run([python, PEERS / "fit.py", *options], cwd=folder, env=ENVIRONMENT, check=True)
+    return python.parent

@@ -169,3 +169,22 @@ def test_a_trial_at_the_edge_of_float64_is_answered_or_refused(report, client, n
 )
 def test_ticks_are_round(axis, ticks):
     assert list(axis.ticks().values()) == ticks
+
+
+def test_a_model_on_ramps_gets_its_shapes_and_pairs_in_place_of_coefficients(report, client, name):
+    page = report("logistic", params={"strength": 0.01}, preprocess={"expand": {"pairs": 1}})
+    assert charts(page) == {"regions", "shape-1", "shape-2", "pair-1"}
+    fitted = client.get(f"/models/{name}/parameters").json()
+    shape, chart = fitted["shapes"][0], by_id(page, "shape-1")
+    x, y = scale(chart, "middle", "x"), scale(chart, "end", "y", 4)
+    dots = np.array([[x(float(d.get("cx"))), y(float(d.get("cy")))] for d in chart.iter("circle")])
+    assert (
+        pytest.approx(
+            np.array([shape["values"], shape["effects"][1]])[:, :-1].astype(float), abs=0.01
+        )
+        == dots.T
+    )
+    drawn = [float(tip.rpartition(": ")[2]) for tip in tips(by_id(page, "pair-1")) if ": " in tip]
+    assert drawn == pytest.approx(
+        np.array(fitted["pairs"][0]["effects"][1])[:-1, :-1].ravel(), 0.01
+    )

@@ -12,12 +12,14 @@ from app.classifiers.logistic.classifier import Logistic
 from app.classifiers.logistic.coefficients import Coefficient
 from app.console.charts.bars import Z_95, Bar, bar_chart, largest, truncation_note
 from app.console.charts.svg import Chart, ChartOption, LegendEntry, colour
+from app.pipeline.basis_encoder import BasisEncoder
 from app.pipeline.model import Pipeline
 from app.values import as_text
 
 
 def coefficients(pipeline: Pipeline, asked: str | None) -> Chart | None:
-    if not isinstance(pipeline.classifier, Linear):
+    has_shapes = isinstance(pipeline.estimator.encoder, BasisEncoder)
+    if has_shapes or not isinstance(pipeline.classifier, Linear):
         return None
     names = list(map(as_text, pipeline.classes))
     base, rows = _inference(pipeline)

@@ -8,6 +8,7 @@ from app.console.charts.curves import calibration, gains, precision_recall, roc
 from app.console.charts.discriminants import discriminants
 from app.console.charts.importance import importance
 from app.console.charts.regions import regions
+from app.console.charts.shapes import shapes
 from app.console.charts.svg import Chart
 from app.console.charts.tuning import tuning
 from app.console.features import by_importance
@@ -26,6 +27,7 @@ def model_charts(version: Version, predictor: Predictor, chosen: Mapping[str, st
         regions(predictor, by_importance(version), chosen.get("x"), chosen.get("y")),
         discriminants(predictor.pipeline),
         coefficients(predictor.pipeline, chosen.get("class")),
+        *shapes(predictor.pipeline, chosen.get("class")),
         importance(version.metrics) if version.metrics else None,
         tuning(version.tuning) if version.tuning else None,
     ]

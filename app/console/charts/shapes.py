@@ -1,0 +1,138 @@
+"""The largest shapes and pairs of a model on ramps, for one class against the others."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from markupsafe import Markup
+
+from app.classifiers.arrays import Floats
+from app.classifiers.base import Linear
+from app.classifiers.effects import Points, Shape, Surface
+from app.console.charts.bars import Bar, bar_chart, largest, truncation_note
+from app.console.charts.plot import Axis, Plot
+from app.console.charts.svg import WIDTH, Chart, ChartOption, LegendEntry, drawing, shorten, tag
+from app.pipeline.basis_encoder import BasisEncoder
+from app.pipeline.dates import iso_text
+from app.pipeline.effects import Effects
+from app.pipeline.model import Pipeline
+from app.pipeline.schema import Feature
+from app.values import as_text
+
+MAX_SHAPES = 6
+MAX_PAIRS = 3
+LEFT, BOTTOM = 92, 225
+TOWARDS, AWAY = "c1", "c0"
+
+
+def shapes(pipeline: Pipeline, asked: str | None) -> list[Chart]:
+    encoder, classifier = pipeline.estimator.encoder, pipeline.classifier
+    if not (isinstance(encoder, BasisEncoder) and isinstance(classifier, Linear)):
+        return []
+    names, effects = list(map(as_text, pipeline.classes)), Effects(encoder, classifier)
+    k = names.index(asked) if asked in names else 1
+    rival = names[1 - k] if len(names) == 2 else "the other classes"
+    unit = "Log odds" if classifier.probabilistic else "Score"
+    features = dict(zip(pipeline.schema.names, pipeline.schema.features, strict=True))
+    view = _View(k, f"{unit} of {names[k]} against {rival}", features)
+    curves = effects.shapes()[:MAX_SHAPES]
+    if not curves:
+        return []
+    reach = max(np.abs(view.contrast(shape.effects)).max() for shape in curves)
+    first, *others = (view.draw_shape(rank, shape, reach) for rank, shape in enumerate(curves, 1))
+    caption = first.caption + " The kernel's part is not drawn." * encoder.has_kernel
+    choices = [ChartOption("class", "Class", names, names[k])] * (len(names) > 2)
+    pairs = enumerate(effects.surfaces()[:MAX_PAIRS], 1)
+    return [
+        replace(first, caption=caption, choices=choices),
+        *others,
+        *(view.draw_pair(rank, surface) for rank, surface in pairs),
+    ]
+
+
+@dataclass(frozen=True)
+class _View:
+    k: int
+    label: str
+    features: dict[str, Feature]
+
+    def contrast(self, effects: list[list[float]] | list[list[list[float]]]) -> Floats:
+        """Return the effect on class `k`, less the mean effect on the others."""
+        by_class = np.array(effects)
+        return np.asarray(by_class[self.k] - np.delete(by_class, self.k, axis=0).mean(axis=0))
+
+    def draw_shape(self, rank: int, shape: Shape, reach: float) -> Chart:
+        feature, heights = self.features[shape.feature], self.contrast(shape.effects).tolist()
+        caption = "What this feature adds by itself."
+        if feature.type == "categorical":
+            points = zip(self._name_points(shape.feature, shape.values), heights, strict=True)
+            bars = [Bar(name, height, TOWARDS if height > 0 else AWAY) for name, height in points]
+            svg, caption = bar_chart(self.label, largest(bars)), caption + truncation_note(bars)
+        else:
+            svg = self._draw_curve(feature, np.array(shape.values[:-1]), heights[:-1], reach)
+            caption += " Dots mark quantiles, and the curve is flat beyond them."
+            caption += f" A missing value adds {heights[-1]:.2f}." * bool(feature.missing)
+        return Chart(f"shape-{rank}", f"Effect of {shape.feature}", caption, svg)
+
+    def _draw_curve(
+        self, feature: Feature, knots: Floats, heights: list[float], reach: float
+    ) -> Markup:
+        names, across = self._name_points(feature.name, knots.tolist()), feature.name
+        if feature.type == "date":
+            knots, across = knots - knots[0], f"{feature.name}, in days from {names[0]}"
+        plot = Plot(Axis.around(across, knots.tolist()), Axis.around(self.label, [-reach, reach]))
+        plot.line(knots.tolist(), heights, f"line {TOWARDS}")
+        for name, knot, height in zip(names, knots.tolist(), heights, strict=True):
+            plot.dot(knot, height, f"line point {TOWARDS}", f"{name}: {height:.3g}", 2.5)
+        return plot.svg()
+
+    def draw_pair(self, rank: int, surface: Surface) -> Chart:
+        heights = self.contrast(surface.effects)
+        axes = []
+        for axis, (name, values) in enumerate(zip(surface.features, surface.values, strict=True)):
+            if values[-1] is None and not self.features[name].missing:
+                values, heights = values[:-1], np.delete(heights, -1, axis)
+            axes.append(self._name_points(name, values))
+        title = " and ".join(surface.features)
+        marks = _draw_cells(heights, surface.features, *axes)
+        caption = (
+            f"What the two add together, beyond their own effects. {self.label}; the deepest "
+            f"shade is {np.abs(heights).max():.2f}."
+        )
+        legend = [LegendEntry(TOWARDS, "Higher"), LegendEntry(AWAY, "Lower")]
+        return Chart(f"pair-{rank}", title, caption, drawing(title, BOTTOM + 75, marks), legend)
+
+    def _name_points(self, feature: str, values: Points) -> list[str]:
+        def name(value: float | str | None) -> str:
+            if value is None or isinstance(value, str):
+                return "(missing)" if value is None else value
+            return iso_text(value)[:10] if self.features[feature].type == "date" else f"{value:.4g}"
+
+        return list(map(name, values))
+
+
+def _draw_cells(
+    heights: Floats, titles: tuple[str, str], across: list[str], up: list[str]
+) -> Iterator[Markup]:
+    width, height = (WIDTH - LEFT - 4) / len(across), BOTTOM / len(up)
+    depths = np.abs(heights) / (np.abs(heights).max() or 1)
+    for (column, row), value in np.ndenumerate(heights):
+        yield tag(
+            "rect",
+            style=f"solid {TOWARDS if value > 0 else AWAY}",
+            tip=f"{titles[0]} {across[column]}, {titles[1]} {up[row]}: {value:.3g}",
+            x=LEFT + column * width,
+            y=BOTTOM - (row + 1) * height,
+            width=width - 1,
+            height=height - 1,
+            fill_opacity=0.04 + 0.86 * float(depths[column, row]),
+        )
+    for column, name in enumerate(across):
+        place = f"translate({LEFT + (column + 0.6) * width:.1f} {BOTTOM + 10}) rotate(-45)"
+        yield tag("text", shorten(name, 10), transform=place, style="end", tip=name)
+    for row, name in enumerate(up):
+        middle = BOTTOM - (row + 0.5) * height + 4
+        yield tag("text", shorten(name, 10), x=LEFT - 5, y=middle, style="end", tip=name)
+    centre, turned = (LEFT + WIDTH) / 2, f"translate(11 {BOTTOM / 2}) rotate(-90)"
+    yield tag("text", shorten(titles[0], 40), x=centre, y=BOTTOM + 70, style="axis middle")
+    yield tag("text", shorten(titles[1], 34), transform=turned, style="axis middle")
