@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from app.errors import Invalid
 from app.pipeline import dates
-from app.pipeline.cells import USUAL_MISSING, is_number
+from app.pipeline.cells import USUAL_MISSING, clean_category, is_number
 from app.tables.table import Column
 from app.values import ColumnType, Label, as_text, quoted
 
@@ -45,9 +45,9 @@ def strings(cells: pa.ChunkedArray) -> list[str | None]:
 
 
 def hashes(cells: pa.ChunkedArray) -> NDArray[np.int64]:
-    """A 64-bit hash of each row's text, the same in every partition; 0 where it is missing."""
+    """A 64-bit hash of each row's text, as a category. The missing cells share one."""
     values, positions = distinct(cells)
-    known = [*(xxh3_64_intdigest(text.encode()) for text in texts(values)), 0]
+    known = [xxh3_64_intdigest(text.encode()) for text in [*map(clean_category, texts(values)), ""]]
     return np.array(known, np.uint64).view(np.int64)[positions]
 
 

@@ -41,7 +41,7 @@ def parse(cells: pa.ChunkedArray, length: int) -> tuple[Floats, dict[int, str]]:
     bad = (sizes > 0) & ~np.isfinite(matrix).all(axis=1)
     matrix[bad] = np.nan
     return matrix, {
-        row: f"the vector has {sizes[row]:,} numbers, and needs {length:,}"
+        row: f"the vector's length is {sizes[row]:,}, and must be {length:,}"
         if is_array[row] and not sound[row]
         else f"{quoted(texts[row].as_py())} is not an array of finite numbers"
         for row in np.flatnonzero(bad).tolist()

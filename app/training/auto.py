@@ -7,7 +7,7 @@ from app.classifiers.base import AutoCandidate
 from app.classifiers.catalogue import CLASSIFIERS
 from app.errors import Invalid
 from app.evaluation.schemas import Metric
-from app.pipeline.layout import TermLayout
+from app.pipeline.layout import MAX_DENSE_LEVELS, TermLayout
 from app.pipeline.preprocess import Expand, Select
 from app.training.data.training_data import TrainingData
 from app.training.fitting import Candidate
@@ -23,7 +23,7 @@ MAX_PRODUCTS = 400
 MAX_BASIS_TERMS = 2_000
 MAX_INTERACTION_CELLS = 100_000_000
 """Rows times terms, beyond which the final fit of pairs or a kernel would take too long."""
-MAX_DENSE_LEVELS = 1_000
+MAX_INDICATORS = 1_000
 MAX_DENSE_WORDS = 300
 MAX_FACTORISED = 20_000_000_000
 MAX_STORED_CELLS = 20_000_000
@@ -81,12 +81,16 @@ def check_work(candidate: Candidate, cost: float, data: TrainingData) -> None:
     searched = min(len(data.stats.subsample), count_search_rows(layout.derived.stop))
     words = layout.n_terms - layout.first_word
     levels = sum(each.terms.stop - each.terms.start for each in layout.categories)
+    has_large_category = layout.encoding.categories != "codes" and any(
+        len(data.schema.features[each.feature].categories or ()) > MAX_DENSE_LEVELS
+        for each in layout.categories
+    )
     factorises = not (layout.encoding.sparse or method.keeps_rows)
     if reason := None if data.preprocess.expand else _explain_large_expansion(layout, rows):
         pass
     elif words > MAX_DENSE_WORDS and not layout.encoding.sparse:
         reason = f"it does not support sparse counts of {words:,} words"
-    elif levels > MAX_DENSE_LEVELS and not layout.encoding.sparse:
+    elif (levels > MAX_INDICATORS or has_large_category) and not layout.encoding.sparse:
         reason = f"it does not support sparse indicators of {levels:,} levels"
     elif method.keeps_rows and rows * layout.n_terms > MAX_STORED_CELLS:
         reason = f"it would search {rows:,} rows for every prediction"

@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.neighbors import KNeighborsClassifier
 
+from tests.console.reading import text, visit
+from tests.servers import eventually
 from tests.service import ROOT
 from tests.uploads import created, records, upload
 
@@ -100,7 +102,7 @@ def test_a_scored_file_loses_only_its_bad_rows(client, version):
     content = parquet([*QUERIES, [1.0], [1, 2, None, 4, 5], None], pa.list_(pa.float64()))
     *sound, short, holed, gap = records(upload(client, "/models/vectors/predict/file", content))
     assert_allclose([float(row["probability_1"]) for row in sound], EXPECTED[:, 1])
-    assert "has 1 numbers, and needs 5" in short["error"]
+    assert "length is 1, and must be 5" in short["error"]
     assert "not an array of finite numbers" in holed["error"]
     assert (gap["error"], gap["warnings"]) == ("", "imputed: text")
 
@@ -112,3 +114,22 @@ def test_kserve_takes_a_vector_as_one_tensor(client, version, tensor):
     inputs = [{"name": tensor, "shape": [10, 5], "datatype": "FP64", "data": QUERIES}]
     outputs = client.post(f"{url}/infer", json={"inputs": inputs}).json()["outputs"]
     assert_allclose(outputs[1]["data"], EXPECTED.ravel())
+
+
+def test_logged_vectors_are_looked_up_and_trained_on(client, name):
+    model, ids = f"/models/{name}", list(range(60))
+    created(train(client, name, {"rows": ROWS}))
+    client.put(f"{model}/monitoring", json={"log": True})
+    client.post(f"{model}/predict", json={"rows": [[x] for x in X.tolist()], "ids": ids})
+    eventually(lambda: client.get(f"{model}/predictions/59").status_code == 200)
+    assert client.get(f"{model}/predictions/59").json()["row"] == {"text": X[59].tolist()}
+    client.post(f"{model}/outcomes", json={"ids": ids, "labels": Y.tolist()})
+    created(client.post(f"{model}/train?wait=120", json={"like": 1, "data": {"log": {}}}))
+    assert_allclose(probabilities(client, name), EXPECTED)
+    assert client.get(f"{model}/monitor?version=1").json()["drift"][0]["level"] == "stable"
+
+
+def test_the_console_shows_the_model_and_tries_a_vector(client, version):
+    assert "Accuracy" in text(visit(client, "/console/models/vectors"))
+    page = visit(client, "/console/models/vectors/try", form={"f0": json.dumps(X[41].tolist())})
+    assert "Row 41" in text(page)
