@@ -81,7 +81,7 @@ def check_work(candidate: Candidate, cost: float, data: TrainingData) -> None:
     searched = min(len(data.stats.subsample), count_search_rows(layout.derived.stop))
     words = layout.n_terms - layout.first_word
     levels = sum(each.terms.stop - each.terms.start for each in layout.categories)
-    has_large_category = layout.encoding.categories != "codes" and any(
+    has_large_category = any(
         len(data.schema.features[each.feature].categories or ()) > MAX_DENSE_LEVELS
         for each in layout.categories
     )
@@ -91,7 +91,8 @@ def check_work(candidate: Candidate, cost: float, data: TrainingData) -> None:
     elif words > MAX_DENSE_WORDS and not layout.encoding.sparse:
         reason = f"it does not support sparse counts of {words:,} words"
     elif (levels > MAX_INDICATORS or has_large_category) and not layout.encoding.sparse:
-        reason = f"it does not support sparse indicators of {levels:,} levels"
+        n_levels = sum(len(each.levels) for each in layout.categories)
+        reason = f"it does not support sparse indicators of {n_levels:,} levels"
     elif method.keeps_rows and rows * layout.n_terms > MAX_STORED_CELLS:
         reason = f"it would search {rows:,} rows for every prediction"
     elif cost * searched * _count_row_work(layout, data) > MAX_WORK or (

@@ -131,5 +131,5 @@ def test_logged_vectors_are_looked_up_and_trained_on(client, name):
 
 def test_the_console_shows_the_model_and_tries_a_vector(client, version):
     assert "Accuracy" in text(visit(client, "/console/models/vectors"))
-    page = visit(client, "/console/models/vectors/try", form={"f0": json.dumps(X[41].tolist())})
+    page = visit(client, "/console/models/vectors/predict", form={"f0": json.dumps(X[41].tolist())})
     assert "Row 41" in text(page)

@@ -115,6 +115,22 @@ def test_an_expansion_equals_that_of_one_process(runner):
     )
 
 
+@pytest.mark.parametrize("group_by", [None, "site"])
+def test_weights_copies_selection_and_segments_equal_those_of_one_process(runner, group_by):
+    rows, labels = mixed()
+    rows = [row | {"site": i % 30, "w": 1 + i % 3, "half": i % 2} for i, row in enumerate(rows)]
+    spec = {
+        "weights": "w",
+        "preprocess": {"select": {"top": 2}},
+        "validation": {"group_by": group_by, "segments": ["half"]},
+    }
+    there = learn("logistic", rows * 2, labels * 2, cuts=(40, 99), runner=runner, **spec)
+    here = learn("logistic", rows * 2, labels * 2, **spec)
+    assert_same(there.pipeline, here.pipeline, ITERATIVE["logistic"])
+    for mine, theirs in zip(there.report.segments, here.report.segments, strict=True):
+        assert mine.metrics.log_loss == pytest.approx(theirs.metrics.log_loss, 1e-6)
+
+
 def trained(algorithm, runner, wrap, progress=lambda *_: None):
     request = request_for(X, Y, algorithm=algorithm)
     table = table_of(request, range(50, 600, 50))
