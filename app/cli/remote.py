@@ -168,7 +168,7 @@ def evaluate(
         if file:
             fields = form_fields(context, "dataset", "log", "target", "threshold")
             ids.append(client.store(file, fields))
-        data = {"datasets": ids, "log": {} if log else None}
+        data: dict[str, object] = {"datasets": ids, "log": {} if log else None}
         body = {"data": data, "target": target, "threshold": threshold}
         evaluation = client.result(
             client.run(f"{model_path(model)}/evaluate", body, version=version)
