@@ -12,8 +12,8 @@ from sqlalchemy import Connection
 from app.classifiers.arrays import Flags
 from app.classifiers.predictions import Predictions
 from app.monitoring.log.appending import append
-from app.monitoring.log.record import MADE_ID_COLUMN, MAX_ID_LENGTH, make_ids
-from app.monitoring.log.segment_files import encode, encode_cells, put_segment, split
+from app.monitoring.log.record import MADE_ID_COLUMN, MAX_ID_LENGTH, MadeIds
+from app.monitoring.log.segment_files import encode, encode_cells, encode_ids, put_segment, split
 from app.monitoring.log.store import LogLayout, LogStore, SegmentFile, segment_bytes
 from app.pipeline.batch import Batch
 from app.pipeline.cells import clean_text
@@ -75,12 +75,12 @@ class RowEncoder:
         if self.id_column is None:
             kept[MADE_ID_COLUMN] = pa.array(ids, mask=~answered)
         times, cells = np.full(len(batch), self.time), self._cells(rows, features, batch)
-        logged = encode(self.layout, ids, times, predictions, cells)
+        logged = encode(self.layout, encode_ids(ids), times, predictions, cells)
         return pa.table(kept), logged.filter(pa.array(answered))
 
     def _ids(self, rows: ScannedRows) -> list[str]:
         """A row whose id is blank or too long is still logged, under a made one."""
-        made = make_ids(len(rows.errors))
+        made = MadeIds.draw(len(rows.errors)).as_list()
         if self.id_column is None:
             return made
         given = (clean_text(text or "") for text in casts.strings(rows.kept[self.id_column]))

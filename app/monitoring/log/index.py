@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
-from xxhash import xxh32_intdigest
 
 from app.classifiers.arrays import Ints
 from app.monitoring.log.segment_files import read_file, read_segment
@@ -34,6 +34,7 @@ PRUNE_SECONDS = 600
 """A node is left alone for this long after it was written."""
 HASH_DIGITS = 8
 DIGITS = "0123456789abcdef"
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 _NUMBER_BITS = 32
 _NUMBER_MASK = (1 << _NUMBER_BITS) - 1
 
@@ -45,10 +46,25 @@ class Snapshot(NamedTuple):
     """Of the segments that exist."""
 
 
-def hash_ids(ids: pa.Array | pa.ChunkedArray) -> Entries:
-    """The least entry that each id can have."""
-    hashes = map(xxh32_intdigest, ids.cast(pa.binary()).to_pylist())
-    return np.fromiter(hashes, np.uint64, len(ids)) << np.uint64(_NUMBER_BITS)
+def hash_ids(ids: pa.Array) -> Entries:
+    """The least entry that each id can have. Indexes are stored, so this must never change.
+
+    Ids of one length are hashed together, eight bytes at a time, with no call for each id.
+    """
+    lengths, hashes = pc.binary_length(ids).to_numpy(), np.empty(len(ids), np.uint64)
+    for length in np.flatnonzero(np.bincount(lengths)).tolist():
+        rows = np.flatnonzero(lengths == length)
+        content = np.frombuffer(ids.take(rows).buffers()[2], np.uint8, len(rows) * length)
+        padded = np.zeros((len(rows), -(-length // 8) * 8), np.uint8)
+        padded[:, :length] = content.reshape(len(rows), length)
+        mixed = np.full(len(rows), length, np.uint64)
+        for word in padded.view("<u8").T:
+            mixed ^= word
+            for _ in range(2):
+                mixed *= _MULTIPLIER
+                mixed ^= mixed >> np.uint64(32)
+        hashes[rows] = mixed
+    return hashes & ~np.uint64(_NUMBER_MASK)
 
 
 def nodes_for(connection: Connection, model: str, hashes: Entries) -> dict[str, str]:
@@ -85,7 +101,7 @@ def index_segments(store: LogStore, segments: Sequence[Segment]) -> None:
     added = []
     for number, segment in numbered.items():
         layout = store.layout(model, segment.version)
-        ids = read_segment(store.bucket, segment.blob, layout, ["id"])["id"]
+        ids = read_segment(store.bucket, segment.blob, layout, ["id"])["id"].chunk(0)
         added.append(hash_ids(ids) | np.uint64(number))
     written = {"": _put(store, [_live_entries(store, before, ""), *added])}
     with _replacing_nodes(store, model, before, written) as connection:

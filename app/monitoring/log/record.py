@@ -1,6 +1,7 @@
 """What a request hands to the log: its ids, and its rows as they were sent."""
 
 import os
+from binascii import hexlify
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -12,7 +13,8 @@ from app.classifiers.predictions import Predictions
 
 MAX_ID_LENGTH = 256
 MADE_ID_COLUMN = "prediction_id"
-_MADE_ID_BYTES = 12
+MADE_ID_LENGTH = 24
+MADE_ID_GAP = b'","'
 _OBJECT_BYTES = 80
 """Roughly what a cell or an id takes in memory, besides its text."""
 
@@ -29,6 +31,24 @@ RowId = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
 RowIds = Annotated[list[RowId], Field(fail_fast=True)]
 
 
+class MadeIds(bytes):
+    """Random ids of hexadecimal digits, joined by `MADE_ID_GAP`. They go into a response and into
+    the log with no Python object for each."""
+
+    __slots__ = ()
+
+    @classmethod
+    def draw(cls, count: int) -> "MadeIds":
+        size = MADE_ID_LENGTH // 2
+        return cls(hexlify(os.urandom(count * size), b" ", size).replace(b" ", MADE_ID_GAP))
+
+    def as_json(self) -> bytes:
+        return b'["%b"]' % self
+
+    def as_list(self) -> list[str]:
+        return self.decode().split(MADE_ID_GAP.decode())
+
+
 class SentRows(NamedTuple):
     """Valid rows, as the request had them."""
 
@@ -38,27 +58,24 @@ class SentRows(NamedTuple):
 
 
 class RequestRecord(NamedTuple):
-    ids: Sequence[RowId]
+    ids: list[RowId] | MadeIds
+    rows: int
     cells: SentRows | Floats
     """An array holds every feature of a numeric model, in order."""
     nbytes: int
 
     @classmethod
     def of(
-        cls, ids: Sequence[RowId], sent: SentRows | None, numbers: Floats, body_bytes: int
+        cls, ids: list[RowId] | MadeIds, sent: SentRows | None, numbers: Floats, body_bytes: int
     ) -> "RequestRecord":
         """Without `sent`, the request was parsed straight into `numbers`."""
+        rows = len(numbers)
         if sent is None:
-            return cls(ids, numbers, numbers.nbytes + _OBJECT_BYTES * len(ids))
-        return cls(ids, sent, body_bytes + _OBJECT_BYTES * (numbers.size + 2 * len(ids)))
+            return cls(ids, rows, numbers, numbers.nbytes + _OBJECT_BYTES * rows)
+        return cls(ids, rows, sent, body_bytes + _OBJECT_BYTES * (numbers.size + 2 * rows))
 
 
 class AnsweredRequest(NamedTuple):
     time: float
     record: RequestRecord
     predictions: Predictions
-
-
-def make_ids(count: int) -> list[str]:
-    """Random ids of 24 hexadecimal digits."""
-    return os.urandom(count * _MADE_ID_BYTES).hex(" ", _MADE_ID_BYTES).split()

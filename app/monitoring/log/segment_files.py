@@ -15,9 +15,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.classifiers.arrays import Floats, Ints
+from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.predictions import Predictions
-from app.monitoring.log.record import AnsweredRequest, RowId, SentRows
+from app.monitoring.log.record import (
+    MADE_ID_GAP,
+    MADE_ID_LENGTH,
+    AnsweredRequest,
+    MadeIds,
+    RowId,
+    SentRows,
+)
 from app.monitoring.log.store import LogLayout, SegmentFile
 from app.storage.blobs import Blobs, Damaged
 from app.storage.bucket import Bucket
@@ -37,23 +44,26 @@ def column_names(layout: LogLayout) -> list[str]:
 
 
 def encode_requests(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.RecordBatch:
-    runs = groupby(requests, lambda request: isinstance(request.record.cells, SentRows))
+    runs = groupby(requests, lambda request: (type(request.record.cells), type(request.record.ids)))
     batches = [_encode_alike(layout, list(run)) for _, run in runs]
     return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
 
 def _encode_alike(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.RecordBatch:
     moments, records, answers = zip(*requests, strict=True)
-    times = np.repeat(moments, [len(record.ids) for record in records])
+    times = np.repeat(moments, [record.rows for record in records])
     sent = [record.cells for record in records]
     if isinstance(sent[0], SentRows):
         columns = _columns_of_rows(layout, sent)
     else:
         by_feature = np.empty((sent[0].shape[1], len(times)))
-        np.concatenate([numbers.T for numbers in sent], axis=1, out=by_feature)
+        # Blocks are transposed while they fit the cache, but single rows are joined first.
+        blocks = sent if len(times) > 16 * len(sent) else [np.concatenate(sent)]
+        np.concatenate([numbers.T for numbers in blocks], axis=1, out=by_feature)
         absent = [pa.nulls(len(times), pa.string())] * len(layout.inputs.others)
         columns = [*map(pa.array, by_feature), *absent]
-    ids = list(chain.from_iterable(record.ids for record in records))
+    given = [record.ids for record in records]
+    ids = _encode_made_ids(given) if isinstance(given[0], MadeIds) else encode_ids([*chain(*given)])
     return encode(layout, ids, times, Predictions.concatenate(list(answers)), columns)
 
 
@@ -71,17 +81,30 @@ def _columns_of_rows(layout: LogLayout, sent: Sequence[SentRows]) -> list[pa.Arr
     ]
 
 
+def encode_ids(ids: Sequence[RowId]) -> tuple[pa.Array, Flags]:
+    """Their texts, and which of them were integers."""
+    try:
+        return pa.array(ids, pa.string()), np.zeros(len(ids), bool)
+    except pa.ArrowTypeError:
+        return pa.array(map(str, ids)), np.array([type(each) is int for each in ids])
+
+
+def _encode_made_ids(made: Sequence[MadeIds]) -> tuple[pa.Array, Flags]:
+    spaced = np.frombuffer(MADE_ID_GAP.join([*made, b""]), np.uint8)
+    digits = spaced.reshape(-1, MADE_ID_LENGTH + len(MADE_ID_GAP))[:, :MADE_ID_LENGTH].copy()
+    offsets = np.arange(0, digits.size + 1, MADE_ID_LENGTH, dtype=np.int32)
+    texts = pa.StringArray.from_buffers(len(digits), pa.py_buffer(offsets), pa.py_buffer(digits))
+    return texts, np.zeros(len(digits), bool)
+
+
 def encode(
     layout: LogLayout,
-    ids: Sequence[RowId],
+    ids: tuple[pa.Array, Flags],
     times: Floats,
     predictions: Predictions,
     columns: Sequence[pa.Array],
 ) -> pa.RecordBatch:
-    try:
-        texts, are_integers = pa.array(ids, pa.string()), np.zeros(len(ids), bool)
-    except pa.ArrowTypeError:
-        texts, are_integers = pa.array(map(str, ids)), np.array([type(x) is int for x in ids])
+    texts, are_integers = ids
     scores = predictions.scores if predictions.probabilities is None else predictions.probabilities
     own = [
         texts,

@@ -100,9 +100,7 @@ class LogWriter:
                 except Exception:
                     log.exception("Rows of %s could not be logged, and were dropped.", batch.model)
                     for time, record, _ in batch.requests:
-                        self._counter.drop(
-                            batch.model, batch.version, time, unlogged=len(record.ids)
-                        )
+                        self._counter.drop(batch.model, batch.version, time, unlogged=record.rows)
                 with self._lock:
                     self._bytes -= self._waiting.popleft().nbytes
 

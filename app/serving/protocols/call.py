@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid, validate_json
-from app.monitoring.log.record import RequestRecord, RowId, SentRows, make_ids
+from app.monitoring.log.record import MadeIds, RequestRecord, RowId, SentRows
 from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
@@ -61,16 +61,20 @@ def parse_message(shape: type[Message], text: bytes, budget: TimeBudget) -> Mess
 
 
 def identify_rows(
-    call: Call, ids: Sequence[RowId] | None, sent: SentRows | None, batch: Batch
-) -> tuple[Sequence[RowId] | None, RequestRecord | None]:
+    call: Call, ids: list[RowId] | None, sent: SentRows | None, batch: Batch
+) -> tuple[list[RowId] | orjson.Fragment | None, RequestRecord | None]:
     """Return the ids to answer with, and what the log keeps of the request if it is on."""
     if ids is not None and len(ids) != len(batch):
         detail = f"There are {len(batch):,} rows but {len(ids):,} `ids`. Send one for each row."
         raise Invalid.at(["ids"], "invalid_request", detail)
     if not call.logs:
         return ids, None
-    ids = ids or make_ids(len(batch))
-    return ids, RequestRecord.of(ids, sent, batch.values, len(call.body))
+    if ids is not None:
+        return ids, RequestRecord.of(ids, sent, batch.values, len(call.body))
+    made = MadeIds.draw(len(batch))
+    return orjson.Fragment(made.as_json()), RequestRecord.of(
+        made, sent, batch.values, len(call.body)
+    )
 
 
 def format_warnings(call: Call, warnings: list[InputWarning]) -> list[dict[str, Any]]:

@@ -133,6 +133,15 @@ def test_rows_and_outcomes_survive_merging_and_indexing(log):
     assert [log.get(n).row["age"] for n in (0, 999, 1_999)] == [0, 999, 1_999]
 
 
+@pytest.mark.parametrize("form", ["{}", "customer-{:012}", "{}/é"])
+def test_hashes_spread_evenly_and_depend_on_the_id_alone(form):
+    ids = pa.array([form.format(n) for n in range(16_000)])
+    hashes = index.hash_ids(ids)
+    assert len(np.unique(hashes)) > 15_995
+    assert np.bincount((hashes >> 60).astype(int)) == pytest.approx([1_000] * 16, abs=130)
+    assert index.hash_ids(ids[777:778]).tolist() == [hashes[777]]
+
+
 def test_a_lookup_reads_one_indexed_segment_of_many(log, monkeypatch):
     log.write(log.served(range(3_000)))
     log.compact()
@@ -220,6 +229,7 @@ def test_what_happens_during_a_merge_is_not_lost(log, monkeypatch):
 
 def test_replicas_that_all_compact_at_once_lose_and_double_nothing(log, monkeypatch):
     monkeypatch.setattr(compaction, "_take_lease", lambda *_: True)
+    monkeypatch.setattr(index, "NODE_ENTRIES", 400)
 
     def replica(first):
         writer = log.new_writer(1 << 20)
