@@ -79,7 +79,8 @@ def retrain(
         raise BadParameter("Give a FILE, or --log.")
     if not promote and (metric or margin is not None):
         raise BadParameter("--metric and --margin apply only with --promote.")
-    path, logged = model_path(model), {"log": {}} if log else {}
+    path = model_path(model)
+    logged: dict[str, object] = {"log": {}} if log else {}
     with connect(url, key) as client:
         request = _parse_spec(spec) | {
             "like": like or _answering(client.call("GET", path), alias),
@@ -136,7 +137,7 @@ def compare(
         if file:
             own = "first", "second", "dataset", "log", "target", *_GATE_OPTIONS
             ids.append(client.store(file, form_fields(context, *own)))
-        request = {
+        request: dict[str, object] = {
             "versions": versions,
             "data": {"datasets": ids, "log": {} if log else None} if ids or log else None,
             "target": target,

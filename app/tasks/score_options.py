@@ -108,7 +108,7 @@ def top_rows(
 
     `top` is a count, or a share of the rows that have a prediction. Ties keep the input's order.
     """
-    read, predicted, empty = 0, 0, None
+    read, predicted, empty = 0, 0, pa.table({})
 
     def keyed() -> Iterator[pa.Table]:
         nonlocal read, predicted, empty
