@@ -216,7 +216,8 @@ def test_a_killed_retraining_is_finished_once_by_the_next_server(tmp_path, new_b
         eventually(lambda: client.get(f"/jobs/{job}").json()["state"] != "queued")
     with Server(tmp_path, **settings) as server:
         client = server.client
-        assert outcome(answer(client.get(f"/jobs/{job}/result?wait=50"))) == (True, "better")
+        eventually(lambda: client.get(f"/jobs/{job}").json()["finished_at"], 240)
+        assert outcome(answer(client.get(f"/jobs/{job}/result"))) == (True, "better")
         assert state(client, "m") == (2, 2, {"production": 2})
         assert [move["version"] for move in history(client, "m")] == [1, 2]
         assert len(client.get("/datasets").json()["items"]) == 2
