@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,18 +20,22 @@ pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not in
 
 
 @pytest.fixture
-def follow(server):
+def follow(server, tmp_path):
     def follow(heading, file=None):
         [section] = [text for text in GUIDE.split("\n## ") if text.startswith(heading)]
         setup, answers = commands(GUIDE)[0], []
-        folder = data_file(file).parent if file else None
+        for table in data_file(file).parent.glob("*.csv") if file else ():
+            (tmp_path / table.name).symlink_to(table)
         for command in commands(section):
             if "DATASET_ID" in command:
                 command = command.replace("DATASET_ID", json.loads(answers[-1])["id"])
             script = (setup + command).replace("localhost:8000", server.url)
-            environment = os.environ | {"no_proxy": "*"}
+            path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+            environment = os.environ | {"no_proxy": "*", "PATH": path, "CLASSIFYD_URL": server.url}
             answers.append(
-                subprocess.check_output(script, shell=True, cwd=folder, env=environment, text=True)
+                subprocess.check_output(
+                    script, shell=True, cwd=tmp_path, env=environment, text=True
+                )
             )
         return answers
 
@@ -49,6 +54,26 @@ def test_churn(follow):
     lift = {each["share"]: each["captured"] for each in version["metrics"]["curves"][0]["lift"]}
     assert lift[0.1] > 0.25
     assert (len(rows), rows[0]["customerID"]) == (7_043, "7590-VHVEG")
+
+
+def test_production(follow, server):
+    _, _, march, april, outcomes, _, monthly = follow("In production", "telco_churn.csv")
+    assert "No alerts." in march
+    assert float(re.search(r"all +1,500 +(\S+)", march)[1]) == pytest.approx(0.8, abs=0.015)
+    assert "'tenure' is far outside its training range" in april
+    assert "'tenure' has drifted" in april
+    assert april.endswith("Call someone.\n")
+    assert "Matched 1,500 of 1,500 ids" in outcomes
+    assert "on 3,043 rows with a label" in outcomes
+    report = server.client.get("/models/renewals/monitor").json()
+    assert report["metrics"]["roc_auc"] < 0.8
+    assert report["estimated"]["accuracy"]["low"] < report["metrics"]["accuracy"]
+    validation = server.client.get("/models/renewals/versions/1").json()["metrics"]
+    assert validation["roc_auc"] == pytest.approx(0.85, abs=0.01)
+    assert "measured_drop" in [alert["code"] for alert in report["alerts"]]
+    monthly = json.loads(monthly)
+    assert monthly["estimated"]["accuracy"]["value"] == pytest.approx(0.7, abs=0.02)
+    assert "estimated_drop" in [alert["code"] for alert in monthly["alerts"]]
 
 
 def test_loans(follow):
