@@ -3,6 +3,8 @@
 The limits count values and never seconds, so the same table always gets the same candidates.
 """
 
+import math
+
 from app.classifiers.base import AutoCandidate
 from app.classifiers.catalogue import CLASSIFIERS
 from app.errors import Invalid
@@ -26,6 +28,7 @@ MAX_INTERACTION_CELLS = 100_000_000
 MAX_INDICATORS = 1_000
 MAX_DENSE_WORDS = 300
 MAX_FACTORISED = 20_000_000_000
+MAX_TIED_ROWS = 100
 MAX_STORED_CELLS = 20_000_000
 
 
@@ -95,6 +98,8 @@ def check_work(candidate: Candidate, cost: float, data: TrainingData) -> None:
         reason = f"it does not support sparse indicators of {n_levels:,} levels"
     elif method.keeps_rows and rows * layout.n_terms > MAX_STORED_CELLS:
         reason = f"it would search {rows:,} rows for every prediction"
+    elif method.keeps_rows and rows > MAX_TIED_ROWS * _count_distinct_rows(layout):
+        reason = "the categories allow so few distinct rows that very many neighbours would tie"
     elif cost * searched * _count_row_work(layout, data) > MAX_WORK or (
         factorises and min(searched, layout.n_terms) ** 2 * layout.n_terms > MAX_FACTORISED
     ):
@@ -113,6 +118,13 @@ def _explain_large_expansion(layout: TermLayout, rows: int) -> str | None:
     if (expand.pairs or expand.kernel) and rows * layout.derived.stop > MAX_INTERACTION_CELLS:
         return f"fitting about {derived:,} more terms to {rows:,} rows would take too long"
     return None
+
+
+def _count_distinct_rows(layout: TermLayout) -> float:
+    """Return how many rows can differ, which only a table of categories alone limits."""
+    if len(layout.categories) < len(layout.feature_names):
+        return math.inf
+    return math.prod(float(len(each.levels)) for each in layout.categories)
 
 
 def _count_row_work(layout: TermLayout, data: TrainingData) -> float:

@@ -93,6 +93,12 @@ def test_a_search_on_a_sample_keeps_its_prior_for_the_whole_table(monkeypatch):
     assert report.params["strength"] == pytest.approx(searched / 4, rel=0.15)
 
 
+def test_knn_is_not_tried_where_hundreds_of_neighbours_tie():
+    rows, labels = [["ab"[i % 2]] for i in range(300)], [i % 2 or i % 3 == 0 for i in range(300)]
+    [skipped] = errors(learn("auto", rows, list(map(bool, labels))).report, "would tie")
+    assert skipped.algorithm == "knn"
+
+
 def test_auto_selects_features_on_wide_data():
     x = np.random.default_rng(0).normal(size=(60, 400))
     y = np.arange(60) % 2
