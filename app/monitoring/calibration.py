@@ -30,6 +30,8 @@ class HeldOutCalibration:
     positives: Floats
     groups: Ints | None
     """The group of each score bin, as classes by bins. None if the groups are tenths."""
+    odds: Floats | None = None
+    """Without held-out rows, the factor on each class's odds that undoes its class weight."""
 
     @classmethod
     def of_reference(cls, reference: ScoreReference) -> Self:
@@ -61,10 +63,16 @@ class HeldOutCalibration:
         return cls(rows, sums, positives, None)
 
     @classmethod
-    def unknown(cls, n_classes: int, n_bins: int) -> Self:
-        """No held-out rows: each bin is a group, and nothing is corrected."""
-        nothing = np.zeros((n_classes, n_bins))
-        return cls(nothing, nothing, nothing, np.tile(np.arange(n_bins), (n_classes, 1)))
+    def unknown(cls, n_classes: int, n_bins: int, correction: list[float] | None = None) -> Self:
+        """No held-out rows: each bin is a group, and only class weights are corrected.
+
+        A bin does not say which rivals its rows had, so a class is set against their mean.
+        """
+        nothing, odds = np.zeros((n_classes, n_bins)), None
+        if correction is not None:
+            factors = np.array(correction)[:, None]
+            odds = factors * (n_classes - 1) / (factors.sum() - factors).clip(1e-300)
+        return cls(nothing, nothing, nothing, np.tile(np.arange(n_bins), (n_classes, 1)), odds)
 
     def group(self, scores: ScoreHistogram) -> tuple[Floats, Floats]:
         """The histogram's rows and sums by group, with the shape (2, classes, groups)."""
@@ -78,6 +86,10 @@ class HeldOutCalibration:
 
     def correct(self, rows: Floats, sums: Floats) -> Floats:
         """How many of these rows, with these sums of probabilities, are expected to be positive."""
+        if self.odds is not None:
+            return np.asarray(
+                rows * sums * self.odds / (sums * self.odds + rows - sums).clip(1e-300)
+            )
         excess = self.positives - self.sums
         raised = (rows - sums) * excess.clip(0) / (self.rows - self.sums).clip(1e-300)
         lowered = sums * (-excess).clip(0) / self.sums.clip(1e-300)

@@ -46,7 +46,10 @@ class Summarizer:
             self._calibration = HeldOutCalibration.of_curves(validation)
         n_classes = len(pipeline.classes)
         self._estimator = PerformanceEstimator.of(
-            self._calibration or HeldOutCalibration.unknown(n_classes, score_bin_count(n_classes)),
+            self._calibration
+            or HeldOutCalibration.unknown(
+                n_classes, score_bin_count(n_classes), pipeline.rule.correction
+            ),
             validation if self._calibration else None,
             _votes(pipeline),
         )

@@ -55,6 +55,12 @@ def test_the_estimate_is_near_the_truth_however_miscalibrated_the_model(method, 
     assert (alike.alerted, harder.alerted) == (False, True)
 
 
+def test_class_weights_are_undone_without_validation_too():
+    model = learn("logistic", *rows(3_000, seed=0), {"class_weight": {"1": 9}})
+    trial = Trial.of(Artifact(model.pipeline, model.report), *rows(8_000))
+    assert trial.errors == pytest.approx([0, 0], abs=0.025)
+
+
 @pytest.mark.parametrize("decision", [{"threshold": 0.23}, {"costs": {"1": {"0": 6}}}])
 def test_the_estimate_follows_the_decision_rule(decision):
     artifact = fit(*rows(3_000, seed=0), algorithm="lda", decision=decision, positive_class=1)

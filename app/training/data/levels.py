@@ -20,7 +20,7 @@ def count_levels(
     Each keeps its commonest `MAX_DENSE_LEVELS`. The further levels of all features share one
     allowance, commonest first, which is far larger where a level costs no dense column.
     """
-    if _has_cheap_levels(spec):
+    if cheap := _has_cheap_levels(spec):
         min_rows, allowance = MIN_SPARSE_ROWS, min(MAX_SPARSE_EXTRA, MAX_SPARSE_WEIGHTS // classes)
     else:
         min_rows, allowance = MIN_DENSE_ROWS, min(MAX_DENSE_EXTRA, MAX_DENSE_CELLS // rows)
@@ -28,8 +28,9 @@ def count_levels(
     further = sorted(
         (-count, name)
         for name, found in categories.items()
-        for count in sorted(found.counts.values(), reverse=True)[MAX_DENSE_LEVELS:]
-        if count >= min_rows
+        for rank, count in enumerate(sorted(found.counts.values(), reverse=True)[MAX_DENSE_LEVELS:])
+        # One further level, however rare, spares a category its hundreds of dense columns.
+        if count >= min_rows or (cheap and rank == 0)
     )
     granted = Counter(name for _, name in further[:allowance])
     return {name: MAX_DENSE_LEVELS + granted[name] for name in categories}

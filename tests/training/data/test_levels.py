@@ -38,8 +38,8 @@ def test_sparse_levels_are_ridge_on_plain_indicators_and_an_unseen_level_is_the_
 
 def test_levels_of_a_few_rows_are_pooled_unless_their_weights_stand_for_more():
     rows, y = shops(30_000, 2)
-    model = learn("naive_bayes", rows, y)
-    assert len(model.report.features[0].categories) == 200
+    model = learn("logistic", rows, y, {"strength": 1e-4})
+    assert len(model.report.features[0].categories) == 201
     assert "rare_categories_pooled" in model.warnings
     rows, y = shops(300, 2)
     model = learn("naive_bayes", [[*row, 30] for row in rows], y, weights="x2")
