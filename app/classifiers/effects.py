@@ -3,10 +3,7 @@
 A class's score is its `base`, plus each feature's shape, each pair's surface and the kernel's part.
 """
 
-from typing import Any
-
-from pydantic import Field
-
+from app.arithmetic import FittedParameters, omitted_if_null
 from app.values import Value
 
 Points = list[float | str | None]
@@ -41,15 +38,11 @@ class KernelSummary(Value):
     """Each feature's share of the kernel's squared distances."""
 
 
-def _omitted_if_null() -> Any:
-    return Field(default=None, exclude_if=lambda value: value is None)
-
-
-class LinearParameters(Value):
-    base: list[float] | None = _omitted_if_null()
+class LinearParameters(FittedParameters):
+    base: list[float] | None = omitted_if_null()
     """With `ramps`: each class's score where all shapes, pairs and kernel terms are 0."""
-    shapes: list[Shape] | None = _omitted_if_null()
+    shapes: list[Shape] | None = omitted_if_null()
     """With `ramps`: each number's and category's shape, the largest first."""
-    pairs: list[Surface] | None = _omitted_if_null()
+    pairs: list[Surface] | None = omitted_if_null()
     """With `pairs`: the largest first."""
-    kernel: KernelSummary | None = _omitted_if_null()
+    kernel: KernelSummary | None = omitted_if_null()

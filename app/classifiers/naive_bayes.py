@@ -13,6 +13,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
+from app.arithmetic import FittedParameters
 from app.classifiers.arrays import Flags, Floats, Ints, Matrix, dense
 from app.classifiers.base import AutoCandidate, Classifier, PriorParams
 from app.classifiers.degeneracy import Divisor, flat_notices, floor_variances, is_flat
@@ -44,7 +45,7 @@ class FrequencyTable(Value):
     probabilities: list[list[float]]
 
 
-class NaiveBayesParameters(Value):
+class NaiveBayesParameters(FittedParameters):
     """Outer lists are in the order of `classes`, and inner lists of `terms` or `levels`."""
 
     priors: list[float]

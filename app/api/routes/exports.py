@@ -1,20 +1,34 @@
 """Routes that export and import a version as one file."""
 
-from fastapi import APIRouter, Request, Response
+from io import BytesIO
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
 
 from app.api.dependencies import ModelName, Selector
 from app.api.http.downloads import download
 from app.api.http.multipart import read_upload
 from app.api.http.problems import problem_responses
+from app.api.http.unknown_parameters import warning_header
 from app.api.services import ServicesDep
 from app.api.submission import JOB_RESPONSES, SubmitterDep
 from app.errors import NotFound
+from app.export.description import describe
+from app.export.process import export_slot, print_in_process
+from app.export.request import Export, ExportFormat, SqlDialect, SqlOptions
+from app.notices import Notice
 from app.registry.versions import Version
 from app.storage.offload import in_storage_thread
 from app.tasks.specs import ImportJob
 
 ZIP = "application/zip"
 BINARY = {"type": "string", "format": "binary"}
+FILE_TYPES: dict[ExportFormat, tuple[str, str]] = {
+    "sql": ("text/plain", ".sql"),
+    "onnx": ("application/octet-stream", ".onnx"),
+    "scorecard": ("text/csv", ".csv"),
+}
+DOWNLOADS = {kind: {"schema": BINARY} for kind in [ZIP, *(kind for kind, _ in FILE_TYPES.values())]}
 FORM = {"type": "object", "properties": {"file": BINARY}, "required": ["file"]}
 UPLOAD = {"multipart/form-data": {"schema": FORM}, "application/octet-stream": {"schema": BINARY}}
 
@@ -24,14 +38,42 @@ router = APIRouter(prefix="/models/{name}", tags=["Export and import"])
 @router.get(
     "/export",
     response_class=Response,
-    responses={200: {"content": {ZIP: {"schema": BINARY}}}, **problem_responses(NotFound)},
+    responses={200: {"content": DOWNLOADS}, **problem_responses(NotFound)},
 )
 @in_storage_thread
-def export_version(name: ModelName, services: ServicesDep, version: Selector = None) -> Response:
-    """One version as a zip of JSON and plain arrays. A `knn` model holds its training rows."""
+def export_version(
+    name: ModelName,
+    services: ServicesDep,
+    version: Selector = None,
+    format: Annotated[ExportFormat | None, Query(description="Default: the zip.")] = None,
+    dialect: Annotated[SqlDialect, Query(description="For `sql`.")] = "postgresql",
+    table: Annotated[str, Query(description="For `sql`: the table to score.")] = "input",
+    schema: Annotated[str | None, Query(description="For `sql`: the table's schema.")] = None,
+    keep: Annotated[
+        tuple[str, ...], Query(description="For `sql`: a column to pass through. Repeat for more.")
+    ] = (),
+) -> Response:
+    """One version as a zip that can be imported, or as SQL, ONNX or a scorecard.
+
+    A `knn` model holds its training rows, and a model with a `kernel` holds some of them.
+    """
     stored = services.registry.versions.locate(name, version)
-    source = services.registry.artifacts.open(stored)
-    return download(source, stored.blob.size, ZIP, f"{name}-{stored.version}.zip")
+    if format is None:
+        source = services.registry.artifacts.open(stored)
+        return download(source, stored.blob.size, ZIP, f"{name}-{stored.version}.zip")
+    sql = SqlOptions(dialect=dialect, table=table, table_schema=schema, keep=keep)
+    with export_slot():
+        scoring = describe(services.registry.artifacts.load(stored).pipeline)
+        export = Export(format=format, model=name, version=stored.version, scoring=scoring, sql=sql)
+        content = print_in_process(export)
+    media_type, suffix = FILE_TYPES[format]
+    response = download(
+        BytesIO(content), len(content), media_type, f"{name}-{stored.version}{suffix}"
+    )
+    if export.disclosure:
+        notice = Notice(code="holds_training_rows", message=export.disclosure)
+        response.raw_headers.append(warning_header(notice))
+    return response
 
 
 @router.post(

@@ -2,12 +2,14 @@
 
 from fastapi import APIRouter, Request, Response
 
+from app.api.auth.keys import caller_of
 from app.api.dependencies import ROUTING_KEY_PARAMETER, PredictorDep, RoutedPredictorDep
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.prediction import respond
 from app.api.services import ServicesDep
 from app.errors import NotFound, TooLarge
+from app.export.description import complete_parameters
 from app.pipeline.model import Parameters
 from app.serving.protocols import native
 from app.serving.schemas import PredictRequest, PredictResponse, ProjectRequest, ProjectResponse
@@ -40,8 +42,7 @@ async def project(request: Request, services: ServicesDep, predictor: PredictorD
 
 
 @router.get("/parameters", response_model=Parameters)
-def get_parameters(predictor: PredictorDep) -> Response:
-    """The fitted parameters, in the features' own units."""
-    return Response(
-        predictor.pipeline.parameters().model_dump_json(), media_type="application/json"
-    )
+def get_parameters(request: Request, predictor: PredictorDep) -> Response:
+    """The fitted parameters in the features' own units, and in `scoring` all that scores a row."""
+    parameters = complete_parameters(predictor.pipeline, caller_of(request.scope).role)
+    return Response(parameters.model_dump_json(), media_type="application/json")

@@ -11,6 +11,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from app.arithmetic import FittedParameters
 from app.classifiers.arrays import Flags, Floats, Ints, Matrix
 from app.classifiers.base import AutoCandidate, Classifier, PriorParams
 from app.classifiers.design import Design
@@ -26,7 +27,7 @@ from app.classifiers.predictions import Predictions
 from app.classifiers.sample import ParamPath, Sample
 from app.errors import Invalid
 from app.notices import Notice
-from app.values import Value, listed
+from app.values import listed
 
 POOLINGS = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.03)
 
@@ -39,7 +40,7 @@ class QdaParams(CovarianceParams, PriorParams):
     a category's indicators make a class's covariance degenerate; then it is cross-validated."""
 
 
-class QdaParameters(Value):
+class QdaParameters(FittedParameters):
     """Outer lists are in the order of `classes`, and inner lists in the order of `terms`."""
 
     terms: list[str]

@@ -12,6 +12,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from app.arithmetic import FittedParameters
 from app.classifiers.arrays import Flags, Floats, Ints, Matrix
 from app.classifiers.base import AutoCandidate, Classifier, Params
 from app.classifiers.design import Design, Encoding, TermKind
@@ -22,7 +23,7 @@ from app.classifiers.predictions import Neighbours, Predictions
 from app.classifiers.sample import Block, ParamPath, Sample
 from app.errors import Invalid
 from app.notices import Notice
-from app.values import ColumnType, Value
+from app.values import ColumnType
 
 HIGH_DISTANCE_RATIO = 0.7
 """A ratio of nearest to mean distance above this gives the high-dimensionality warning."""
@@ -49,7 +50,7 @@ class KnnParams(Params):
         return self
 
 
-class KnnParameters(Value):
+class KnnParameters(FittedParameters):
     terms: list[str]
     rows: int
     class_counts: list[int]

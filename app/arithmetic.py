@@ -1,0 +1,208 @@
+"""A fitted pipeline as arithmetic on named values, which `parameters` shows and exports print.
+
+The inputs turn a row's cells into numbers. Each step then computes its `results` from earlier
+values. A value may be missing, and arithmetic on a missing value gives a missing one.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from app.values import Label, Value
+
+LEAST_EXPONENT = -600.0
+"""Below this, `exp` is 0. PostgreSQL raises an error if `exp`, or a later product, underflows."""
+
+Column = NDArray[np.float64]
+Columns = Mapping[str, Column]
+Operation = Literal[
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "square",
+    "exp",
+    "standardise",
+    "coalesce",
+    "if_less",
+    "if_equal",
+]
+
+
+class NumberInput(Value):
+    """A number, or a date in days since 1970 in UTC."""
+
+    name: str
+    feature: str
+    type: Literal["numeric", "date"]
+    markers: list[float]
+    """The values that count as missing."""
+    if_missing: float | None
+    """The imputed value. Null leaves the value missing."""
+    negligible: float
+    """A value of a smaller magnitude than this scores as 0 does."""
+
+
+class CategoryInput(Value):
+    """A category as a code: its level's index, or one of two more for a gap and an unseen level."""
+
+    name: str
+    feature: str
+    type: Literal["categorical"]
+    levels: dict[str, int]
+    """Each level's code. Pooled levels share one."""
+    spellings: dict[str, int]
+    """Other ways to write some levels, such as 2.0 for 2 and TRUE for true."""
+    if_missing: int | None
+    if_unseen: int
+
+    @property
+    def codes(self) -> dict[str, int]:
+        return self.levels | self.spellings
+
+
+class VectorInput(Value):
+    """A vector, as one value for each component."""
+
+    names: list[str]
+    feature: str
+    type: Literal["vector"]
+    if_missing: list[float] | None
+
+
+class TextInput(Value):
+    """A text, as the count of each of some words."""
+
+    names: list[str]
+    feature: str
+    type: Literal["text"]
+    words: list[str]
+
+
+ScalarInput = NumberInput | CategoryInput
+ScoringInput = ScalarInput | VectorInput | TextInput
+
+
+class Elementwise(Value):
+    """Result i is the operation on item i of each argument. An item is a name or a constant.
+
+    `standardise` is (a − b)·c, and `coalesce` is a, or b if a is missing. `if_less` is c if a < b
+    and otherwise d, and `if_equal` likewise. `add` and `multiply` take any number of arguments.
+    """
+
+    op: Operation
+    results: list[str]
+    arguments: list[list[str | float]]
+
+    def evaluate(self, values: Columns, rows: int) -> Column:
+        arguments = [
+            np.array([values[x] if isinstance(x, str) else np.full(rows, x) for x in argument])
+            for argument in self.arguments
+        ]
+        return np.asarray(_OPERATIONS[self.op](*arguments))
+
+
+_OPERATIONS: dict[Operation, Callable[..., Any]] = {
+    "add": lambda *terms: reduce(np.add, terms),
+    "subtract": np.subtract,
+    "multiply": lambda *factors: reduce(np.multiply, factors),
+    "divide": np.divide,
+    "square": np.square,
+    "exp": lambda a: np.where(a < LEAST_EXPONENT, 0, np.exp(a)),
+    "standardise": lambda a, b, c: (a - b) * c,
+    "coalesce": lambda a, b: np.where(np.isnan(a), b, a),
+    "if_less": lambda a, b, c, d: np.where(a < b, c, d),
+    "if_equal": lambda a, b, c, d: np.where(a == b, c, d),
+}
+
+
+class Reduction(Value):
+    """One result: the sum, the maximum, or the index of the first maximum."""
+
+    op: Literal["sum", "max", "argmax"]
+    results: list[str]
+    of: list[str]
+
+    def evaluate(self, values: Columns, rows: int) -> Column:
+        reduced = getattr(np, self.op)([values[name] for name in self.of], axis=0, keepdims=True)
+        return np.asarray(reduced, np.float64)
+
+
+class WeightedSum(Value):
+    """Result i is intercepts[i] + Σ_j weights[i][j]·(of[j] − centres[j])."""
+
+    op: Literal["linear"]
+    results: list[str]
+    of: list[str]
+    centres: list[float]
+    weights: list[list[float]]
+    intercepts: list[float]
+
+    def evaluate(self, values: Columns, rows: int) -> Column:
+        x = np.array([values[name] for name in self.of]).reshape(-1, rows).T - self.centres
+        return np.asarray((x @ np.array(self.weights).T + self.intercepts).T)
+
+
+class Lookup(Value):
+    """Result i is table[i][code], for the code of a category."""
+
+    op: Literal["lookup"]
+    results: list[str]
+    of: str
+    table: list[list[float]]
+
+    def evaluate(self, values: Columns, rows: int) -> Column:
+        return np.asarray(np.array(self.table)[:, values[self.of].astype(np.int64)])
+
+
+class Interpolation(Value):
+    """Result i is table[i][j] at knots[j]. It is linear between the knots, and flat beyond them."""
+
+    op: Literal["interpolate"]
+    results: list[str]
+    of: str
+    knots: list[float]
+    table: list[list[float]]
+    if_missing: list[float] | None
+
+    def evaluate(self, values: Columns, rows: int) -> Column:
+        x = values[self.of]
+        curves = np.array([np.interp(x, self.knots, heights) for heights in self.table])
+        return np.where(np.isnan(x), np.c_[self.if_missing or [np.nan]], curves)
+
+
+Step = Elementwise | Reduction | WeightedSum | Lookup | Interpolation
+
+
+class Scoring(Value):
+    """All that is needed to score a row: imputation, encoding, the method and the decision."""
+
+    classes: list[Label]
+    missing_values: list[str]
+    """The texts that count as missing, unless they are a category's level."""
+    inputs: list[ScoringInput]
+    steps: list[Step]
+    scores: list[str]
+    probabilities: list[str] | None
+    choice: str
+    """The value that holds the index of the predicted class."""
+    required: list[str]
+    """A row is refused unless these values are present and finite."""
+    training_rows: int
+    """How many training rows the steps hold, as the landmarks of a kernel."""
+
+
+def omitted_if_null() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class FittedParameters(Value):
+    """What the `parameters` of every method have."""
+
+    scoring: Scoring | None = omitted_if_null()
+    scoring_omitted: str | None = omitted_if_null()
+    """Why there is no `scoring`."""

@@ -1,0 +1,115 @@
+"""Collects the steps of a `Scoring`, and names their results."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from app.arithmetic import (
+    Elementwise,
+    Interpolation,
+    Lookup,
+    Operation,
+    Reduction,
+    Step,
+    WeightedSum,
+)
+from app.classifiers.arrays import Floats
+from app.errors import Invalid
+
+MAX_NUMBERS = 2_000_000
+
+Names = list[str]
+
+
+def not_supported(why: str) -> Invalid:
+    return Invalid.at(["format"], "not_supported", why)
+
+
+class StepBuilder:
+    """Each method adds one step, and returns the names of its results, which start with `name`.
+
+    A matrix has one column for each result.
+    """
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._counts: Counter[str] = Counter()
+        self._numbers = 0
+
+    def names(self, name: str, count: int, numbers_each: int = 0) -> Names:
+        self._numbers += count * numbers_each
+        if self._numbers > MAX_NUMBERS:
+            raise not_supported(
+                f"The model's arithmetic holds over {MAX_NUMBERS:,} numbers. Train a smaller one, "
+                "such as with `preprocess.select`."
+            )
+        self._counts[name] += count
+        return [f"{name}_{i}" for i in range(self._counts[name] - count, self._counts[name])]
+
+    def _add(self, step: Step) -> Names:
+        self.steps.append(step)
+        return step.results
+
+    def apply(self, name: str, op: Operation, *arguments: Sequence[str] | Floats | float) -> Names:
+        """An argument of one item is repeated for every result."""
+        lists = [
+            np.atleast_1d(each).astype(float).tolist()
+            if isinstance(each, np.ndarray | float | int)
+            else list(each)
+            for each in arguments
+        ]
+        if not all(lists):
+            return []
+        width = max(map(len, lists))
+        lists = [each * width if len(each) == 1 else each for each in lists]
+        results = self.names(name, width, len(lists))
+        return self._add(Elementwise(op=op, results=results, arguments=lists))
+
+    def total(self, name: str, of: Names) -> Names:
+        return self._add(Reduction(op="sum", results=self.names(name, 1), of=of))
+
+    def maximum(self, name: str, of: Names) -> Names:
+        return self._add(Reduction(op="max", results=self.names(name, 1), of=of))
+
+    def argmax(self, name: str, of: Names) -> Names:
+        return self._add(Reduction(op="argmax", results=self.names(name, 1), of=of))
+
+    def linear(
+        self,
+        name: str,
+        of: Names,
+        weights: Floats,
+        intercepts: ArrayLike = 0,
+        centres: ArrayLike = 0,
+    ) -> Names:
+        width = weights.shape[1]
+        step = WeightedSum(
+            op="linear",
+            results=self.names(name, width, len(of)),
+            of=of,
+            centres=np.broadcast_to(centres, len(of)).tolist(),
+            weights=weights.T.tolist(),
+            intercepts=np.broadcast_to(intercepts, width).tolist(),
+        )
+        return self._add(step)
+
+    def lookup(self, name: str, of: str, table: Floats) -> Names:
+        results = self.names(name, table.shape[1], len(table))
+        return self._add(Lookup(op="lookup", results=results, of=of, table=table.T.tolist()))
+
+    def interpolate(
+        self, name: str, of: str, knots: Floats, table: Floats, if_missing: Floats | None = None
+    ) -> Names:
+        """Leaves out the repeats of the last knot with which stored curves are padded."""
+        kept = np.append(True, (np.diff(knots) > 0) | np.diff(table, axis=0).any(axis=1))
+        step = Interpolation(
+            op="interpolate",
+            results=self.names(name, table.shape[1], int(kept.sum())),
+            of=of,
+            knots=knots[kept].tolist(),
+            table=table[kept].T.tolist(),
+            if_missing=None if if_missing is None else if_missing.tolist(),
+        )
+        return self._add(step)

@@ -1,0 +1,125 @@
+"""Describe a fitted pipeline as arithmetic: its scores, its probabilities and its decision."""
+
+import numpy as np
+
+from app.arithmetic import ScalarInput, Scoring
+from app.classifiers.discriminant.fisher import Fisher
+from app.errors import Forbidden, Invalid
+from app.export.agreement import check_agreement
+from app.export.builder import Names, StepBuilder
+from app.export.inputs import describe_inputs, missing_texts
+from app.export.scores import describe_scores
+from app.pipeline.basis_encoder import BasisLayout
+from app.pipeline.model import Parameters, Pipeline
+from app.pipeline.postprocessing import Calibrator, DecisionRule, Isotonic
+from app.roles import Role
+
+
+def describe(pipeline: Pipeline) -> Scoring:
+    """Raises `Invalid` unless the description gives the pipeline's own answers."""
+    build, encoder = StepBuilder(), pipeline.estimator.encoder
+    inputs = list(describe_inputs(encoder))
+    scores, probabilities = describe_scores(build, encoder, pipeline.classifier), None
+    if pipeline.calibrator is not None:
+        probabilities = _calibrate(build, scores, pipeline.calibrator)
+    elif pipeline.probabilistic:
+        behind = build.apply("behind", "subtract", scores, build.maximum("best", scores))
+        probabilities = _normalise(build, "probability", build.apply("odds", "exp", behind))
+    choice = _decide(build, pipeline, scores, probabilities)
+    cells = [each.name for each in inputs if isinstance(each, ScalarInput)]
+    scoring = Scoring(
+        classes=list(pipeline.classes),
+        missing_values=missing_texts(pipeline.schema),
+        inputs=inputs,
+        steps=build.steps,
+        scores=scores,
+        probabilities=probabilities,
+        choice=choice[0],
+        required=scores + cells if pipeline.schema.refuses_missing else scores,
+        training_rows=_count_landmarks(pipeline),
+    )
+    check_agreement(scoring, pipeline)
+    return scoring
+
+
+def complete_parameters(pipeline: Pipeline, role: Role) -> Parameters:
+    """The method's parameters, with `scoring` or the reason why there is none."""
+    added: dict[str, Scoring | str]
+    try:
+        if _count_landmarks(pipeline):
+            role.require(Role.TRAIN, "A kernel's landmarks are training rows, so `scoring`")
+        added = {"scoring": describe(pipeline)}
+    except (Forbidden, Invalid) as error:
+        added = {"scoring_omitted": error.detail}
+    return pipeline.parameters().model_copy(update=added)
+
+
+def _count_landmarks(pipeline: Pipeline) -> int:
+    layout = pipeline.estimator.encoder.layout
+    return len(layout.kernel.landmarks) if isinstance(layout, BasisLayout) else 0
+
+
+def _normalise(build: StepBuilder, name: str, odds: Names) -> Names:
+    return build.apply(name, "divide", odds, build.total("total", odds))
+
+
+def _margins(build: StepBuilder, scores: Names) -> Names:
+    if len(scores) == 2:
+        return build.apply("margin", "subtract", scores, scores[::-1])
+    best, first = build.maximum("best", scores), build.argmax("first", scores)
+    indices, lowest = np.arange(len(scores), dtype=float), float(np.finfo(float).min)
+    second = build.maximum(
+        "second", build.apply("rest", "if_equal", first, indices, lowest, scores)
+    )
+    rivals = build.apply("rival", "if_less", scores, best, best, second)
+    return build.apply("margin", "subtract", scores, rivals)
+
+
+def _calibrate(build: StepBuilder, scores: Names, calibrator: Calibrator) -> Names:
+    margins, apply = _margins(build, scores), build.apply
+    if isinstance(calibrator, Isotonic):
+        curves = [
+            build.interpolate("calibrated", margin, knots, shares[:, None])[0]
+            for margin, knots, shares in zip(
+                margins, calibrator.margins, calibrator.shares, strict=True
+            )
+        ]
+    else:
+        sloped = apply("sloped", "multiply", margins, -calibrator.slopes)
+        against = apply("against", "subtract", sloped, calibrator.intercepts)
+        # Past 40, the curve is under its floor anyway.
+        odds = apply("odds", "exp", apply("capped", "if_less", against, 40, against, 40))
+        curves = apply("calibrated", "divide", 1, apply("odds_and_one", "add", odds, 1))
+    floored = apply("floored", "if_less", curves, 1e-12, 1e-12, curves)
+    return _normalise(build, "probability", floored)
+
+
+def _decide(
+    build: StepBuilder, pipeline: Pipeline, scores: Names, probabilities: Names | None
+) -> Names:
+    rule = pipeline.rule
+    if probabilities and rule.threshold is not None and (positive := rule.positive) is not None:
+        chance = [probabilities[positive]]
+        return build.apply("choice", "if_less", rule.threshold, chance, positive, 1 - positive)
+    if probabilities and pipeline.calibrator is not None:
+        choice = build.argmax("choice", probabilities)
+    elif isinstance(pipeline.classifier, Fisher) and len(scores) == 2:
+        choice = build.apply("choice", "if_less", scores[1:], -1e-12, 0, 1)
+    else:
+        choice = build.argmax("choice", scores)
+    return _minimise_cost(build, rule, probabilities, choice) if probabilities else choice
+
+
+def _minimise_cost(
+    build: StepBuilder, rule: DecisionRule, probabilities: Names, choice: Names
+) -> Names:
+    """Follows `DecisionRule.decide`: of the cheapest classes, `choice` wins, or else the first."""
+    if rule.cost_matrix is None:
+        return choice
+    if rule.correction is not None:
+        odds = build.apply("odds", "multiply", probabilities, np.array(rule.correction))
+        probabilities = _normalise(build, "corrected", odds)
+    gains = build.linear("gain", probabilities, -rule.cost_matrix)
+    bound = build.apply("bound", "multiply", build.maximum("best", gains), 1 + 1e-12)
+    ranks = build.apply("rank", "if_equal", choice, np.arange(len(gains), dtype=float), 2, 1)
+    return build.argmax("choice", build.apply("rank", "if_less", gains, bound, 0, ranks))

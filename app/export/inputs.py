@@ -1,0 +1,112 @@
+"""Describe how each feature's cell becomes a number."""
+
+import math
+import unicodedata
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.arithmetic import CategoryInput, NumberInput, ScoringInput, TextInput, VectorInput
+from app.pipeline import dates
+from app.pipeline.basis_encoder import BasisLayout
+from app.pipeline.cells import BOOLEANS, clean_category, is_number
+from app.pipeline.encoder import Encoder
+from app.pipeline.schema import Feature, Schema
+from app.values import as_text
+
+NEGLIGIBLE = 1e-40
+"""As a share of a feature's magnitude. Its fifth power is still far from underflow."""
+
+
+def input_name(position: int) -> str:
+    return f"input_{position}"
+
+
+def component_names(position: int, count: int) -> list[str]:
+    """For a vector's components, or a text's words."""
+    return [f"{input_name(position)}_{i}" for i in range(count)]
+
+
+def describe_inputs(encoder: Encoder) -> Iterator[ScoringInput]:
+    schema = encoder.layout.schema
+    numbers = {feature: n for n, feature in enumerate(encoder.layout.number_features.tolist())}
+    for position, feature in enumerate(schema.features):
+        if not feature.used:
+            continue
+        if feature.type == "categorical":
+            yield _describe_category(schema, position, feature)
+        elif feature.type in ("numeric", "date"):
+            yield _describe_number(encoder, position, feature, numbers.get(position))
+        elif feature.type == "vector":
+            yield _describe_vector(encoder, position, feature)
+        else:
+            words = schema.vocabularies[feature.name]
+            names = component_names(position, len(words))
+            yield TextInput(names=names, feature=feature.name, type=feature.type, words=words)
+
+
+def _imputes(encoder: Encoder) -> bool:
+    return not (encoder.layout.encoding.keeps_missing or encoder.layout.schema.refuses_missing)
+
+
+def _describe_vector(encoder: Encoder, position: int, feature: Feature) -> VectorInput:
+    means = next(encoder.means[v.terms] for v in encoder.layout.vectors if v.feature == position)
+    return VectorInput(
+        names=component_names(position, len(means)),
+        feature=feature.name,
+        type="vector",
+        if_missing=means.tolist() if _imputes(encoder) else None,
+    )
+
+
+def _describe_number(
+    encoder: Encoder, position: int, feature: Feature, number: int | None
+) -> NumberInput:
+    """`number` is the feature's index among the layout's numbers, if it was selected."""
+    layout, markers = encoder.layout, encoder.layout.schema.markers
+    magnitudes, imputed = [max(map(abs, feature.bounds or (1,)))], None
+    if number is not None and isinstance(layout, BasisLayout):
+        magnitudes += np.abs(layout.ramps.knots[number]).tolist()
+    elif number is not None and _imputes(encoder):
+        imputed = float(encoder.means[layout.number_terms[number]])
+    is_date = feature.type == "date"
+    days = [marker / dates.MICROSECONDS_A_DAY for marker in markers.microseconds]
+    return NumberInput(
+        name=input_name(position),
+        feature=feature.name,
+        type="date" if is_date else "numeric",
+        markers=days if is_date else list(filter(math.isfinite, markers.numbers)),
+        if_missing=imputed,
+        negligible=NEGLIGIBLE * min(filter(None, magnitudes), default=1),
+    )
+
+
+def _describe_category(schema: Schema, position: int, feature: Feature) -> CategoryInput:
+    levels, matcher = schema.levels(feature), schema.matchers[feature.name]
+    known = [*(feature.categories or []), *schema.pooled.get(feature.name, [])]
+    codes = {text: matcher.code(text) for level in known for text in spellings(level)}
+    return CategoryInput(
+        name=input_name(position),
+        feature=feature.name,
+        type="categorical",
+        levels={level: int(codes.pop(level)) for level in known},
+        spellings={text: int(code) for text, code in codes.items() if code >= 0},
+        if_missing=None if schema.refuses_missing else len(levels),
+        if_unseen=len(levels) + 1,
+    )
+
+
+def missing_texts(schema: Schema) -> list[str]:
+    texts = (text for marker in schema.markers.texts for text in spellings(marker))
+    return [text for text in dict.fromkeys(texts) if text in schema.markers]
+
+
+def spellings(level: str) -> list[str]:
+    """How a database or a data frame may write a level. The caller checks what each one means."""
+    clean = clean_category(level)
+    texts = [level, level.strip(" "), clean, unicodedata.normalize("NFD", clean)]
+    if clean in BOOLEANS:
+        texts += [clean.upper(), clean.title()]
+    elif is_number(clean) and math.isfinite(number := float(clean)):
+        texts += [as_text(number), repr(number), f"{number:.2f}"]
+    return texts

@@ -1,0 +1,46 @@
+"""What to export, and in which format."""
+
+from typing import Literal
+
+from app.arithmetic import ScalarInput, Scoring
+from app.export.builder import not_supported
+from app.values import Value, quoted
+
+ExportFormat = Literal["sql", "onnx", "scorecard"]
+SqlDialect = Literal["postgresql", "sqlite", "duckdb", "bigquery", "snowflake"]
+
+
+class SqlOptions(Value):
+    dialect: SqlDialect = "postgresql"
+    table: str = "input"
+    table_schema: str | None = None
+    keep: tuple[str, ...] = ()
+
+
+class Export(Value):
+    format: ExportFormat
+    model: str
+    version: int
+    scoring: Scoring
+    sql: SqlOptions = SqlOptions()
+
+    @property
+    def inputs(self) -> list[ScalarInput]:
+        for each in self.scoring.inputs:
+            if not isinstance(each, ScalarInput):
+                raise not_supported(
+                    f"{quoted(each.feature)} is a {each.type} feature, and `{self.format}` takes "
+                    "only numbers, dates and categories. Train without it, or export the zip."
+                )
+        return [each for each in self.scoring.inputs if isinstance(each, ScalarInput)]
+
+    @property
+    def disclosure(self) -> str | None:
+        rows = self.scoring.training_rows
+        return f"This file holds {rows:,} training rows, as kernel landmarks." if rows else None
+
+    @property
+    def notes(self) -> list[str]:
+        """The sentences at the head of the file. A model's name is safe in any comment."""
+        title = f"Version {self.version} of the classifyd model {self.model}."
+        return [title, self.disclosure] if self.disclosure else [title]

@@ -1,0 +1,232 @@
+"""Print a `Scoring` as one SELECT. Users' text enters it only as sqlglot quotes it."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from statistics import mode
+
+from app.arithmetic import (
+    LEAST_EXPONENT,
+    CategoryInput,
+    Elementwise,
+    Interpolation,
+    Lookup,
+    Operation,
+    Reduction,
+    ScalarInput,
+    Step,
+    WeightedSum,
+)
+from app.export.builder import not_supported
+from app.export.request import Export
+from app.export.sql_dialects import DIALECTS
+from app.export.sql_stages import Expression, arrange
+from app.values import as_text
+
+GROUP = 32
+"""Longer sums are nested, since databases limit expression depth and function arguments."""
+MARK = "\0"
+"""Surrounds the name of a value within SQL. No quoted text can hold it."""
+NOT_A_NUMBER = ["NaN", "nan", "-nan"]
+
+_TEMPLATES: dict[Operation, str] = {
+    "subtract": "{0} - {1}",
+    "divide": "{0} / {1}",
+    "square": "POWER({0}, 2)",
+    "exp": f"CASE WHEN {{0}} < {LEAST_EXPONENT:.0f} THEN 0 ELSE EXP({{0}}) END",
+    "standardise": "({0} - {1}) * {2}",
+    "coalesce": "COALESCE({0}, {1})",
+    "if_less": "CASE WHEN {0} < {1} THEN {2} ELSE {3} END",
+    "if_equal": "CASE WHEN {0} = {1} THEN {2} ELSE {3} END",
+}
+
+
+def print_sql(export: Export) -> bytes:
+    return _Query(export).text().encode()
+
+
+def _value(name: str) -> str:
+    return f"{MARK}{name}{MARK}"
+
+
+def _named(name: str, sql: str, is_cheap: bool = False) -> Expression:
+    return Expression(name, sql.split(MARK), is_cheap)
+
+
+def _nest(items: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
+    if len(items) <= GROUP:
+        return join(items) if len(items) > 1 else items[0]
+    groups = (items[start : start + GROUP] for start in range(0, len(items), GROUP))
+    return _nest([f"({_nest(group, join)})" for group in groups], join)
+
+
+class _Query:
+    def __init__(self, export: Export) -> None:
+        self.export, self.scoring, self.options = export, export.scoring, export.sql
+        self.dialect = DIALECTS[export.sql.dialect]
+
+    def text(self) -> str:
+        dialect, inputs = self.dialect, self.export.inputs
+        dialect.check_distinct(each.feature for each in inputs)
+        cells = [_named(f"{each.name}_cell", self._read(each)) for each in inputs]
+        kept = [_named(f"keep_{i}", self._cell(name)) for i, name in enumerate(self.options.keep)]
+        steps = [
+            kept + cells,
+            [_named(each.name, self._impute(each)) for each in inputs],
+            *(list(self._step(step)) for step in self.scoring.steps),
+            [_named("is_scored", self._is_scored())],
+        ]
+        stages = arrange(steps, list(self._outputs()))
+        if (width := max(map(len, stages))) > dialect.max_columns:
+            raise not_supported(
+                f"The query would need {width:,} columns at once, and {self.options.dialect} "
+                f"allows {dialect.max_columns:,}. Train on fewer terms, or export `onnx`."
+            )
+        notes = filter(None, [*self.export.notes, dialect.advice])
+        text = "".join(f"-- {note}\n" for note in notes) + self._chain(stages)
+        if (limit := dialect.max_query_bytes) and (size := len(text.encode())) > limit:
+            raise not_supported(
+                f"The query would have {size:,} bytes, and {self.options.dialect} allows "
+                f"{limit:,}. Train on fewer terms, or export `onnx`."
+            )
+        return text
+
+    def _chain(self, stages: list[list[str]]) -> str:
+        # A subquery must not hide the table.
+        prefix = "part" if self.options.table.lower().startswith("stage") else "stage"
+        source = f"{self.dialect.identifier(self.options.table)} AS t"
+        if self.options.table_schema is not None:
+            source = f"{self.dialect.identifier(self.options.table_schema)}.{source}"
+        subqueries = []
+        for number, columns in enumerate(stages[:-1], 1):
+            listed = ",\n    ".join(columns or ["1 AS one"])
+            select = f"  SELECT\n    {listed}\n  FROM {source}{self.dialect.fence}"
+            subqueries.append(f"{(source := f'{prefix}_{number}')} AS (\n{select}\n)")
+        outputs = ",\n  ".join(stages[-1])
+        return f"WITH {', '.join(subqueries)}\nSELECT\n  {outputs}\nFROM {source}\n"
+
+    def _outputs(self) -> Iterator[Expression]:
+        scoring, dialect = self.scoring, self.dialect
+        labels = (f"WHEN {k} THEN {dialect.literal(c)}" for k, c in enumerate(scoring.classes))
+        answers = [("prediction", f"CASE {_value(scoring.choice)} {' '.join(labels)} END")]
+        for label, name in zip(scoring.classes, scoring.probabilities or [], strict=False):
+            answers.append((f"probability_{as_text(label)}", _value(name)))
+        dialect.check_distinct([*self.options.keep, *(name for name, _ in answers)])
+        for i, name in enumerate(self.options.keep):
+            yield _named(dialect.identifier(name), _value(f"keep_{i}"))
+        for name, sql in answers:
+            yield _named(
+                dialect.identifier(name), f"CASE WHEN {_value('is_scored')} THEN {sql} END"
+            )
+
+    def _is_scored(self) -> str:
+        largest = self._constant(sys.float_info.max)
+        tests = [f"ABS({_value(name)}) <= {largest}" for name in self.scoring.required]
+        return _nest(tests, " AND ".join)
+
+    def _constant(self, number: float) -> str:
+        text = repr(float(number))
+        text = self.dialect.constant.format(text if "e" in text else f"{text}e0")
+        return f"({text})" if text.startswith("-") else text
+
+    def _cell(self, column: str) -> str:
+        # Unqualified, SQLite would take the name of an absent column for a string.
+        return f"t.{self.dialect.identifier(column)}"
+
+    def _read(self, read: ScalarInput) -> str:
+        """Return a category's text, or else a number that is NULL for a missing text."""
+        dialect, cell = self.dialect, self._cell(read.feature)
+        text = f"TRIM({dialect.text(cell)})"
+        if isinstance(read, CategoryInput):
+            padded = [dialect.literal(level) for level in read.codes if level != level.strip(" ")]
+            if padded:
+                whole = dialect.text(cell)
+                text = f"CASE WHEN {whole} IN ({', '.join(padded)}) THEN {whole} ELSE {text} END"
+            return f"COALESCE({text}, '')"
+        if read.type == "date":
+            seconds = dialect.seconds.format(cell=cell, text=text)
+            number = f"CAST({seconds} AS {dialect.double}) / 86400"
+        else:
+            number = dialect.number.format(cell=cell, text=text, double=dialect.double)
+        gaps = map(dialect.literal, dict.fromkeys(self.scoring.missing_values + NOT_A_NUMBER))
+        return f"CASE WHEN {text} NOT IN ({', '.join(gaps)}) THEN {number} END"
+
+    def _impute(self, read: ScalarInput) -> str:
+        cell = _value(f"{read.name}_cell")
+        if isinstance(read, CategoryInput):
+            codes = dict.fromkeys(self.scoring.missing_values, read.if_missing) | read.codes
+            if not self.dialect.has_booleans:
+                digits = {"1": "true", "0": "false"}
+                codes = {d: codes[word] for d, word in digits.items() if word in codes} | codes
+            cases = " ".join(
+                f"WHEN {self.dialect.literal(text)} THEN {'NULL' if code is None else code}"
+                for text, code in codes.items()
+            )
+            return f"CASE {cell} {cases} ELSE {read.if_unseen} END"
+        markers = ", ".join(map(self._constant, read.markers))
+        marked = f"WHEN {cell} IN ({markers}) THEN NULL " if markers else ""
+        small = f"WHEN ABS({cell}) < {self._constant(read.negligible)} THEN 0"
+        number = f"CASE {marked}{small} ELSE {cell} END"
+        if read.if_missing is None:
+            return number
+        return f"COALESCE({number}, {self._constant(read.if_missing)})"
+
+    def _step(self, step: Step) -> Iterator[Expression]:
+        for i, name in enumerate(step.results):
+            match step:
+                case Elementwise():
+                    sql = self._elementwise(step.op, [argument[i] for argument in step.arguments])
+                case Reduction():
+                    sql = self._reduction(step)
+                case WeightedSum():
+                    sql = self._weighted_sum(step, i)
+                case Lookup():
+                    sql = self._lookup(step.of, step.table[i])
+                case Interpolation():
+                    sql = self._interpolation(step, i)
+            yield _named(name, sql, is_cheap=step.op == "multiply")
+
+    def _elementwise(self, op: Operation, items: list[str | float]) -> str:
+        operands = [_value(x) if isinstance(x, str) else self._constant(x) for x in items]
+        if op in ("add", "multiply"):
+            return _nest(operands, (" + " if op == "add" else " * ").join)
+        return _TEMPLATES[op].format(*operands)
+
+    def _reduction(self, step: Reduction) -> str:
+        values = list(map(_value, step.of))
+        if step.op == "sum":
+            return _nest(values, " + ".join)
+        greatest = _nest(values, lambda group: f"{self.dialect.greatest}({', '.join(group)})")
+        if step.op == "max":
+            return greatest
+        cases = " ".join(f"WHEN {value} THEN {k}" for k, value in enumerate(values))
+        return f"CASE {greatest} {cases} END"
+
+    def _weighted_sum(self, step: WeightedSum, i: int) -> str:
+        terms = [self._constant(step.intercepts[i])]
+        for name, centre, weight in zip(step.of, step.centres, step.weights[i], strict=True):
+            if weight:
+                value = f"({_value(name)} - {self._constant(centre)})" if centre else _value(name)
+                terms.append(f"{value} * {self._constant(weight)}")
+        return _nest(terms, " + ".join)
+
+    def _lookup(self, code: str, table: list[float]) -> str:
+        usual = mode(table)
+        cases = [f"WHEN {k} THEN {self._constant(x)}" for k, x in enumerate(table) if x != usual]
+        if not cases:
+            return self._constant(usual)
+        return f"CASE {_value(code)} {' '.join(cases)} ELSE {self._constant(usual)} END"
+
+    def _interpolation(self, step: Interpolation, i: int) -> str:
+        x, constant, knots, heights = _value(step.of), self._constant, step.knots, step.table[i]
+        gap = None if step.if_missing is None else step.if_missing[i]
+        if {*heights} == {gap}:
+            return constant(heights[0])
+        cases = [f"WHEN {x} < {constant(knots[0])} THEN {constant(heights[0])}"]
+        for start, end, low, high in zip(knots, knots[1:], heights, heights[1:], strict=False):
+            if start < end:
+                rise = f" + ({x} - {constant(start)}) * {constant((high - low) / (end - start))}"
+                cases.append(
+                    f"WHEN {x} < {constant(end)} THEN {constant(low)}{rise * (low != high)}"
+                )
+        cases.append(f"WHEN {x} IS NOT NULL THEN {constant(heights[-1])}")
+        return f"CASE {' '.join(cases)}{'' if gap is None else f' ELSE {constant(gap)}'} END"

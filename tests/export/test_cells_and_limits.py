@@ -1,0 +1,185 @@
+"""How exports read cells, and what they refuse."""
+
+import csv
+import io
+import sqlite3
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from app.errors import Invalid
+from app.export import builder
+from app.export.description import describe
+from app.pipeline.encoder import Encoder
+from tests.exporting import (
+    assert_same_answers,
+    check_dates,
+    check_hostile_names,
+    connect,
+    export,
+    model_for,
+    model_with,
+    model_with_many_landmarks,
+    run_onnx,
+    run_scorecard,
+    run_sql,
+)
+from tests.learning import clouds, learn, messages
+
+ENGINES = ["sqlite", "duckdb"]
+
+
+def answers(model, engine, rows, types=None):
+    if engine == "onnx":
+        return run_onnx(export(model, "onnx"), rows)
+    if engine == "scorecard":
+        return run_scorecard(export(model, "scorecard"), rows)
+    with connect(engine) as connection:
+        return run_sql(connection, export(model, "sql", dialect=engine), rows, types)
+
+
+def with_markers(model, markers):
+    pipeline = model.pipeline
+    document, arrays = pipeline.save()
+    document["inputs"]["missing_values"] = markers
+    restored = type(pipeline).restore(document, arrays)
+    return replace(
+        model, predictor=type(model.predictor)("m", 1, restored, model.predictor._limits)
+    )
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_names_stay_text(dialect):
+    with connect(dialect) as connection:
+        check_hostile_names(connection, dialect)
+
+
+def test_dates_in_sqlite():
+    with connect("sqlite") as connection:
+        check_dates(connection, "sqlite", ["TEXT"])
+
+
+def test_dates_in_duckdb_do_not_depend_on_the_session():
+    with connect("duckdb") as connection:
+        connection.execute("SET TimeZone = 'Asia/Tokyo'")
+        check_dates(connection, "duckdb", ["TEXT", "DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+
+
+@pytest.mark.parametrize("engine", [*ENGINES, "onnx"])
+def test_missing_markers_are_missing(engine):
+    numbers = with_markers(model_with([1.0, 2.0, 4.0]), ["-999", "-99.9"])
+    rows = [{"x": x} for x in (-999.0, -99.9, float(np.float32(-99.9)), -998.0, None)]
+    assert_same_answers(numbers, rows, answers(numbers, engine, rows))
+    levels = with_markers(model_with(["a", "b", None, "c"]), ["none"])
+    rows = [{"x": x} for x in ("none", "NA", "", "a")]
+    assert_same_answers(levels, rows, answers(levels, engine, rows))
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_a_text_column_may_hold_numbers_and_gaps(dialect):
+    model = model_with([1.0, 2.0, 4.0])
+    found = answers(model, dialect, [{"x": x} for x in ("1.5", " 3 ", "", "NA", "NaN")])
+    assert_same_answers(model, [{"x": x} for x in (1.5, 3, None, None, None)], found)
+
+
+@pytest.mark.parametrize(("kind", "cell"), [("numeric", "1,5"), ("date", "03/04/2024")])
+def test_sqlite_does_not_guess_at_a_cell_that_it_cannot_read(kind, cell):
+    cells = {"numeric": [1, 2, 4], "date": ["2024-01-01", "2024-01-02", "2024-01-04"]}
+    with pytest.raises(sqlite3.OperationalError, match=f"cannot read the cell {cell}"):
+        answers(model_with(cells[kind], types={"x": kind}), "sqlite", [{"x": cell}])
+
+
+def test_sqlite_does_not_take_an_absent_column_for_a_level():
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        answers(model_with(["a", "b"]), "sqlite", [{"y": "a"}])
+
+
+@pytest.mark.parametrize("engine", [*ENGINES, "onnx"])
+@pytest.mark.parametrize("labels", [(3, -7), (False, True)])
+def test_labels_keep_their_type_and_codes_match_by_value(labels, engine):
+    model, rows = (
+        model_with([1, 2, 4], labels, types={"x": "categorical"}),
+        [{"x": 1.0}, {"x": 4.0}],
+    )
+    found = answers(model, engine, rows)
+    assert_same_answers(model, rows, found)
+    assert all(isinstance(label, int) for label in found[0])
+
+
+@pytest.mark.parametrize("engine", [*ENGINES, "onnx", "scorecard"])
+@pytest.mark.parametrize("algorithm", ["logistic", "naive_bayes", "nearest_centroid"])
+def test_many_levels_and_pooled_ones(algorithm, engine):
+    levels = [f"level{i}" for i in range(230) for _ in range(6 if i < 215 else 1)]
+    labels = np.random.default_rng(0).choice(["no", "yes"], len(levels))
+    params = {"penalty": "l2", "strength": 0.01} if algorithm == "logistic" else {}
+    model = learn(algorithm, [{"x": x} for x in levels], labels, params, types={"x": "categorical"})
+    assert "level229" in model.pipeline.schema.pooled["x"]
+    rows = [{"x": x} for x in ("level0", "level214", "level229", "(other)", "new", None)]
+    assert_same_answers(model, rows, answers(model, engine, rows))
+
+
+def test_a_sum_may_have_more_terms_than_sqlite_nests():
+    model, rows = model_with_many_landmarks()
+    assert_same_answers(model, rows, answers(model, "sqlite", rows))
+
+
+@pytest.mark.parametrize(
+    ("cells", "cell", "spec"),
+    [
+        ([1.0, 2.0], None, {"preprocess": {"missing": "refuse"}}),
+        (["a", "b"], None, {"preprocess": {"missing": "refuse"}}),
+        ([1.0, 2.0], 1e300, {"algorithm": "qda"}),
+    ],
+)
+def test_a_row_that_the_service_refuses_gets_no_answer(cells, cell, spec):
+    model, rows = model_with(cells, **spec), [{"x": cells[0]}, {"x": cell}]
+    with pytest.raises(Invalid):
+        model.ask(rows)
+    predictions, probabilities = answers(model, "sqlite", rows)
+    assert (predictions, probabilities[1]) == ([*model.predict(rows[:1]), None], (None, None))
+    with pytest.raises(Exception, match="out of data bounds"):
+        answers(model, "onnx", rows)
+
+
+def test_a_scorecard_holds_no_formula_that_a_spreadsheet_would_run():
+    model = model_with(["=A1", "@B(2)", "c"], ["+cmd|x", "no"], name="-x+1")
+    cells = {c for row in csv.reader(io.StringIO(export(model, "scorecard").decode())) for c in row}
+    assert {"'=A1", "'@B(2)", "'+cmd|x", "'-x+1"} <= cells
+    assert not cells & {"=A1", "@B(2)", "+cmd|x", "-x+1"}
+
+
+def wide_model():
+    return learn("nearest_centroid", *clouds(6, 1_700, 2))
+
+
+@pytest.mark.parametrize(
+    ("model", "format_", "options", "why"),
+    [
+        (lambda: model_with([1, 2], algorithm="knn"), "sql", {}, "`knn`"),
+        (lambda: learn("naive_bayes", *messages()), "onnx", {}, "'message' is a text feature"),
+        (lambda: model_with([1, 2], name="label"), "onnx", {}, "cannot be named 'label'"),
+        (lambda: model_with([1, 2], ["a", "A"]), "sql", {"dialect": "duckdb"}, "same column"),
+        (lambda: model_with([1, 2], ["a" * 60, "a" * 61]), "sql", {}, "same column"),
+        (lambda: model_with([1, 2]), "sql", {"keep": ["prediction"]}, "same column"),
+        (lambda: model_with([1, 2]), "sql", {"table": "a\0b"}, "NUL"),
+        (wide_model, "sql", {}, "1,700 columns at once"),
+    ],
+)
+def test_what_cannot_be_exported_is_refused_with_the_reason(model, format_, options, why):
+    with pytest.raises(Invalid, match=why) as raised:
+        export(model(), format_, **options)
+    assert raised.value.code == "not_supported"
+
+
+def test_a_model_that_is_too_large_is_refused(monkeypatch):
+    monkeypatch.setattr(builder, "MAX_NUMBERS", 100)
+    with pytest.raises(Invalid, match="over 100 numbers"):
+        describe(model_for("kernel").pipeline)
+
+
+def test_an_encoding_that_the_description_does_not_know_is_refused(monkeypatch):
+    pipeline, encode = model_for("logistic").pipeline, Encoder.encode
+    monkeypatch.setattr(Encoder, "encode", lambda *args: encode(*args).clip(-1, 1))
+    with pytest.raises(Invalid, match="cannot be written exactly"):
+        describe(pipeline)

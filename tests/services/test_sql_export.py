@@ -1,0 +1,59 @@
+"""The exported SQL on a real PostgreSQL."""
+
+import psycopg
+import pytest
+
+from tests.exporting import (
+    CASES,
+    assert_same_answers,
+    check_dates,
+    check_hostile_names,
+    export,
+    hard_rows,
+    model_for,
+    model_with,
+    model_with_many_landmarks,
+    run_sql,
+)
+
+
+@pytest.fixture(scope="module")
+def connection(postgres):
+    with psycopg.connect(postgres.new_database(), autocommit=True) as connection:
+        yield connection
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_postgresql_gives_the_services_answers(case, connection):
+    model, rows = model_for(case), hard_rows()
+    assert_same_answers(model, rows, run_sql(connection, export(model, "sql"), rows))
+
+
+def test_dates_do_not_depend_on_the_session(connection):
+    connection.execute("SET TimeZone = 'Asia/Tokyo'; SET DateStyle = 'German'")
+    check_dates(connection, "postgresql", ["TEXT", "DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+    connection.execute("RESET ALL")
+
+
+def test_names_stay_text(connection):
+    check_hostile_names(connection, "postgresql")
+
+
+def test_a_kernel_may_have_more_landmarks_than_a_query_has_columns(connection):
+    model, rows = model_with_many_landmarks()
+    assert_same_answers(model, rows, run_sql(connection, export(model, "sql"), rows))
+
+
+@pytest.mark.parametrize("kind", ["INTEGER", "NUMERIC(6, 2)", "REAL", "TEXT"])
+def test_numbers_and_codes_may_have_any_type(kind, connection):
+    rows = [{"x": 1}, {"x": 4}, {"x": None}]
+    for types in ({"x": "numeric"}, {"x": "categorical"}):
+        model = model_with([1, 2, 4], types=types)
+        found = run_sql(connection, export(model, "sql"), rows, {"x": kind})
+        assert_same_answers(model, rows, found)
+
+
+def test_nan_is_missing(connection):
+    model = model_with([1.0, 2.0, 4.0])
+    found = run_sql(connection, export(model, "sql"), [{"x": float("nan")}])
+    assert_same_answers(model, [{"x": None}], found)
