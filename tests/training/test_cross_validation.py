@@ -163,4 +163,5 @@ def test_class_weights_make_the_baseline_check_use_balanced_accuracy():
     y = rng.random(600) < 0.1
     x = rng.normal(size=(600, 2)) + y[:, None]
     model = learn("logistic", x, y, {"class_weight": "balanced"}, validation={})
-    assert (model.metrics.accuracy < model.metrics.baseline.accuracy, model.warnings) == (True, {})
+    assert model.metrics.accuracy < model.metrics.baseline.accuracy
+    assert list(model.warnings) == ["weighted_probabilities"]
