@@ -17,8 +17,10 @@ class Shape(Value):
     values: Points
     effects: list[list[float]]
     """Classes by values."""
+    overall: list[list[float]]
+    """`effects`, plus the kernel's mean response to this feature: its partial dependence."""
     size: float
-    """The typical effect on the difference between two classes' scores."""
+    """The typical overall effect on the difference between two classes' scores."""
 
 
 class Surface(Value):

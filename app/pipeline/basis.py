@@ -22,7 +22,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
+from app.classifiers.arrays import Flags, Floats, Ints
 
 
 def ramp(values: Floats, lows: Floats, highs: Floats) -> Floats:
@@ -118,6 +118,16 @@ class Kernel:
 
     def terms(self, inputs: Floats) -> Floats:
         return np.exp(self.exponents(inputs)) @ self.whitening
+
+    def average_terms(self, inputs: Floats, varied: Flags, rows: int) -> Floats:
+        """Return the mean terms of the first landmarks, once their `varied` inputs are set to
+        those of each given row. The kernel is a product over the inputs, so this factorises."""
+        own = Kernel(self.weights[varied], self.landmarks[:, varied], self.whitening)
+        rest = Kernel(
+            np.ones(np.count_nonzero(~varied)), self.landmarks[:, ~varied], self.whitening
+        )
+        others = np.exp(rest.exponents(rest.landmarks[:rows])).mean(axis=0)
+        return np.asarray((np.exp(own.exponents(inputs[:, varied])) * others) @ self.whitening)
 
     def attribute(self, inputs: Floats, origin: Floats, slopes: Floats) -> Floats:
         """Split (terms(u) − terms(origin)) · slopes among the inputs of each row u.

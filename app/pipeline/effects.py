@@ -15,6 +15,7 @@ from app.pipeline.batch import Batch
 from app.pipeline.layout import Category
 
 MAX_PAIR_VALUES = 14
+AVERAGED_ROWS = 100
 
 
 class _Grid(NamedTuple):
@@ -55,12 +56,24 @@ class Effects:
         return sorted(shapes, key=lambda shape: -shape.size)
 
     def _build_shape(self, feature: int, grid: _Grid, effects: Floats) -> Shape:
+        overall = effects + self._average_kernel(feature, grid)
         return Shape(
             feature=self.encoder.layout.schema.names[feature],
             values=grid.values,
             effects=effects.tolist(),
-            size=_measure_size(effects, grid.shares),
+            overall=overall.tolist(),
+            size=_measure_size(overall, grid.shares),
         )
+
+    def _average_kernel(self, feature: int, grid: _Grid) -> Floats:
+        """Return the centred partial dependence of the kernel's part, as classes by values."""
+        layout = self.encoder.layout
+        varied, block = layout.input_owners == feature, layout.blocks.kernel
+        if not (self.encoder.has_kernel and varied.any()):
+            return np.zeros(1)
+        terms = layout.kernel.average_terms(self._inputs[: len(grid.values)], varied, AVERAGED_ROWS)
+        parts = (terms * self.encoder.gains[block]) @ self.classifier.weights[block]
+        return np.asarray((parts - grid.shares @ parts).T)
 
     def surfaces(self) -> list[Surface]:
         pairs = dict.fromkeys(zip(*self.encoder.layout.pair_owners, strict=True))
@@ -121,8 +134,12 @@ class Effects:
         return Batch(values, vectors=np.zeros((length, width)))
 
     @cached_property
+    def _inputs(self) -> Floats:
+        return self.encoder.inputs(self._probe)
+
+    @cached_property
     def _factors(self) -> Floats:
-        return self.encoder.layout.pairs.factors(self.encoder.inputs(self._probe))
+        return self.encoder.layout.pairs.factors(self._inputs)
 
 
 def _list_levels(category: Category, shares: Floats) -> _Grid:

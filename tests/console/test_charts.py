@@ -188,3 +188,16 @@ def test_a_model_on_ramps_gets_its_shapes_and_pairs_in_place_of_coefficients(rep
     assert drawn == pytest.approx(
         np.array(fitted["pairs"][0]["effects"][1])[:-1, :-1].ravel(), 0.01
     )
+
+
+def test_shapes_of_levels_and_dates_are_drawn_for_the_chosen_class(report):
+    days = [f"2024-{1 + i % 12:02}-05" for i in range(150)]
+    levels = np.where(LEAD > 0, "high", "low")
+    rows = np.array([*zip(levels.tolist(), days, strict=True)], object)
+    expand = {"expand": {"pairs": 1, "kernel": 5}}
+    page = report(
+        "logistic", rows, THREE, "?class=top", params={"strength": 0.01}, preprocess=expand
+    )
+    bars = dict(tip.split(": ") for tip in tips(by_id(page, "shape-1")) if ": " in tip)
+    assert float(bars["high"]) > 0 > float(bars["low"])
+    assert "in days from 2024-01-05" in text(by_id(page, "shape-2"))

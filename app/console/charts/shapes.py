@@ -38,9 +38,12 @@ def shapes(pipeline: Pipeline, asked: str | None) -> list[Chart]:
     curves = effects.shapes()[:MAX_SHAPES]
     if not curves:
         return []
-    reach = max(np.abs(view.contrast(shape.effects)).max() for shape in curves)
+    reach = max(np.abs(view.contrast(shape.overall)).max() for shape in curves)
     first, *others = (view.draw_shape(rank, shape, reach) for rank, shape in enumerate(curves, 1))
-    caption = first.caption + " The kernel's part is not drawn." * encoder.has_kernel
+    caption = (
+        first.caption
+        + " The kernel's part is averaged over the other features." * encoder.has_kernel
+    )
     choices = [ChartOption("class", "Class", names, names[k])] * (len(names) > 2)
     pairs = enumerate(effects.surfaces()[:MAX_PAIRS], 1)
     return [
@@ -62,7 +65,7 @@ class _View:
         return np.asarray(by_class[self.k] - np.delete(by_class, self.k, axis=0).mean(axis=0))
 
     def draw_shape(self, rank: int, shape: Shape, reach: float) -> Chart:
-        feature, heights = self.features[shape.feature], self.contrast(shape.effects).tolist()
+        feature, heights = self.features[shape.feature], self.contrast(shape.overall).tolist()
         caption = "What this feature adds by itself."
         if feature.type == "categorical":
             points = zip(self._name_points(shape.feature, shape.values), heights, strict=True)

@@ -156,6 +156,17 @@ def test_shapes_and_pairs_alone_give_the_scores():
     assert_allclose(scores, model.scores(x)[:, 1], atol=1e-9)
 
 
+def test_a_shape_includes_the_part_of_its_effect_that_the_kernel_took():
+    model = expanded(*simulate(lambda a, b, *_: 2 * a + b), {"kernel": 60})
+    shape = model.parameters.shapes[0]
+    ends = np.array([[-1, 1], [0, 0], [0, 0], [0, 0]]).T
+    low, high = np.interp(ends[:, 0], shape.values[:-1], shape.overall[1][:-1])
+    rows = np.random.default_rng(1).normal(size=(300, 4)) * [0, 1, 1, 1]
+    means = [model.scores(rows + end)[:, 1].mean() for end in ends]
+    assert high - low == pytest.approx(means[1] - means[0], abs=0.15)
+    assert high - low == pytest.approx(4, rel=0.2)
+
+
 def test_parameters_hold_no_landmark():
     x, y = simulate(lambda a, b, *_: a * b, 200)
     model = expanded(x, y, {"ramps": 2, "kernel": 50})
@@ -191,11 +202,11 @@ def test_text_is_kept_beside_the_expansion(beside):
     assert model.parameters.base
 
 
-def test_selection_combines_with_the_expansion():
-    x, y = simulate(lambda a, b, c, *_: 4 * c, 300, 5)
-    rows = [{"c": row[2], "d": row[3], "e": row[4]} for row in x.tolist()]
+def test_vectors_and_selection_combine_with_the_expansion():
+    x, y = simulate(lambda a, b, c, *_: 3 * a + 3 * c, 300, 5)
+    rows = [{"v": row[:2], "c": row[2], "d": row[3], "e": row[4]} for row in x.tolist()]
     preprocess = {"expand": ALL, "select": {"top": 1}}
-    model = learn("logistic", rows, y, RIDGE, preprocess=preprocess)
+    model = learn("logistic", rows, y, RIDGE, preprocess=preprocess, types={"v": "vector"})
     assert [shape.feature for shape in model.parameters.shapes] == ["c"]
     assert np.mean(model.predict(rows) == y) > 0.8
 
