@@ -1,7 +1,8 @@
 """Collects the steps of a `Scoring`, and names their results."""
 
-from collections import Counter
-from collections.abc import Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,20 +34,22 @@ class StepBuilder:
     A matrix has one column for each result.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, features: Sequence[str]) -> None:
+        """No result takes a feature's name, since a scorecard shows both in one column."""
+        self._features = set(features)
         self.steps: list[Step] = []
-        self._counts: Counter[str] = Counter()
+        self._counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
         self._numbers = 0
 
-    def names(self, name: str, count: int, numbers_each: int = 0) -> Names:
+    def _names(self, name: str, count: int, numbers_each: int = 0) -> Names:
         self._numbers += count * numbers_each
         if self._numbers > MAX_NUMBERS:
             raise not_supported(
                 f"The model's arithmetic holds over {MAX_NUMBERS:,} numbers. Train a smaller one, "
                 "such as with `preprocess.select`."
             )
-        self._counts[name] += count
-        return [f"{name}_{i}" for i in range(self._counts[name] - count, self._counts[name])]
+        numbered = (f"{name}_{i}" for i in self._counters[name])
+        return list(itertools.islice((n for n in numbered if n not in self._features), count))
 
     def _add(self, step: Step) -> Names:
         self.steps.append(step)
@@ -64,17 +67,17 @@ class StepBuilder:
             return []
         width = max(map(len, lists))
         lists = [each * width if len(each) == 1 else each for each in lists]
-        results = self.names(name, width, len(lists))
+        results = self._names(name, width, len(lists))
         return self._add(Elementwise(op=op, results=results, arguments=lists))
 
     def total(self, name: str, of: Names) -> Names:
-        return self._add(Reduction(op="sum", results=self.names(name, 1), of=of))
+        return self._add(Reduction(op="sum", results=self._names(name, 1), of=of))
 
     def maximum(self, name: str, of: Names) -> Names:
-        return self._add(Reduction(op="max", results=self.names(name, 1), of=of))
+        return self._add(Reduction(op="max", results=self._names(name, 1), of=of))
 
     def argmax(self, name: str, of: Names) -> Names:
-        return self._add(Reduction(op="argmax", results=self.names(name, 1), of=of))
+        return self._add(Reduction(op="argmax", results=self._names(name, 1), of=of))
 
     def linear(
         self,
@@ -87,7 +90,7 @@ class StepBuilder:
         width = weights.shape[1]
         step = WeightedSum(
             op="linear",
-            results=self.names(name, width, len(of)),
+            results=self._names(name, width, len(of)),
             of=of,
             centres=np.broadcast_to(centres, len(of)).tolist(),
             weights=weights.T.tolist(),
@@ -96,7 +99,7 @@ class StepBuilder:
         return self._add(step)
 
     def lookup(self, name: str, of: str, table: Floats) -> Names:
-        results = self.names(name, table.shape[1], len(table))
+        results = self._names(name, table.shape[1], len(table))
         return self._add(Lookup(op="lookup", results=results, of=of, table=table.T.tolist()))
 
     def interpolate(
@@ -106,7 +109,7 @@ class StepBuilder:
         kept = np.append(True, (np.diff(knots) > 0) | np.diff(table, axis=0).any(axis=1))
         step = Interpolation(
             op="interpolate",
-            results=self.names(name, table.shape[1], int(kept.sum())),
+            results=self._names(name, table.shape[1], int(kept.sum())),
             of=of,
             knots=knots[kept].tolist(),
             table=table[kept].T.tolist(),

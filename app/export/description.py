@@ -17,7 +17,7 @@ from app.roles import Role
 
 def describe(pipeline: Pipeline) -> Scoring:
     """Raises `Invalid` unless the description gives the pipeline's own answers."""
-    build, encoder = StepBuilder(), pipeline.estimator.encoder
+    build, encoder = StepBuilder(pipeline.schema.names), pipeline.estimator.encoder
     inputs = list(describe_inputs(encoder))
     scores, probabilities = describe_scores(build, encoder, pipeline.classifier), None
     if pipeline.calibrator is not None:

@@ -30,7 +30,9 @@ INSTRUCTIONS = [
     "Work from top to bottom. Each line that applies adds its amount to its result.",
     "Lines whose result is score add points to each class. Their totals are named {scores}.",
     "Of an input's 'at' lines, interpolate between the two nearest; past the ends, use the end.",
+    "In a formula, x is the line's input, and argmax is the place of the first maximum, from 0.",
     "A date counts as its days since 1970-01-01. Arithmetic on a missing value is missing.",
+    "A text that counts as missing does not do so for a feature that lists it as a level.",
 ]
 _FORMULAS: dict[Operation, str] = {
     "subtract": "{0} - {1}",

@@ -59,7 +59,20 @@ def _nest(items: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
     return _nest([f"({_nest(group, join)})" for group in groups], join)
 
 
+def _maximum_for(argmax: Reduction) -> Reduction:
+    return Reduction(op="max", results=[f"{argmax.results[0]}_max"], of=argmax.of)
+
+
+def _with_maxima(steps: list[Step]) -> Iterator[Step]:
+    for step in steps:
+        if isinstance(step, Reduction) and step.op == "argmax":
+            yield _maximum_for(step)
+        yield step
+
+
 class _Query:
+    """`CASE x WHEN` is used only on a column, since DuckDB copies x into every branch."""
+
     def __init__(self, export: Export) -> None:
         self.export, self.scoring, self.options = export, export.scoring, export.sql
         self.dialect = DIALECTS[export.sql.dialect]
@@ -72,7 +85,7 @@ class _Query:
         steps = [
             kept + cells,
             [_named(each.name, self._impute(each)) for each in inputs],
-            *(list(self._step(step)) for step in self.scoring.steps),
+            *(list(self._step(step)) for step in _with_maxima(self.scoring.steps)),
             [_named("is_scored", self._is_scored())],
         ]
         stages = arrange(steps, list(self._outputs()))
@@ -106,8 +119,11 @@ class _Query:
 
     def _outputs(self) -> Iterator[Expression]:
         scoring, dialect = self.scoring, self.dialect
-        labels = (f"WHEN {k} THEN {dialect.literal(c)}" for k, c in enumerate(scoring.classes))
-        answers = [("prediction", f"CASE {_value(scoring.choice)} {' '.join(labels)} END")]
+        labels = " ".join(
+            f"WHEN {_value(scoring.choice)} = {k} THEN {dialect.literal(label)}"
+            for k, label in enumerate(scoring.classes)
+        )
+        answers = [("prediction", f"CASE {labels} END")]
         for label, name in zip(scoring.classes, scoring.probabilities or [], strict=False):
             answers.append((f"probability_{as_text(label)}", _value(name)))
         dialect.check_distinct([*self.options.keep, *(name for name, _ in answers)])
@@ -195,11 +211,11 @@ class _Query:
         values = list(map(_value, step.of))
         if step.op == "sum":
             return _nest(values, " + ".join)
-        greatest = _nest(values, lambda group: f"{self.dialect.greatest}({', '.join(group)})")
         if step.op == "max":
-            return greatest
-        cases = " ".join(f"WHEN {value} THEN {k}" for k, value in enumerate(values))
-        return f"CASE {greatest} {cases} END"
+            return _nest(values, lambda group: f"{self.dialect.greatest}({', '.join(group)})")
+        greatest = _value(_maximum_for(step).results[0])
+        cases = " ".join(f"WHEN {value} = {greatest} THEN {k}" for k, value in enumerate(values))
+        return f"CASE {cases} END"
 
     def _weighted_sum(self, step: WeightedSum, i: int) -> str:
         terms = [self._constant(step.intercepts[i])]
@@ -209,12 +225,22 @@ class _Query:
                 terms.append(f"{value} * {self._constant(weight)}")
         return _nest(terms, " + ".join)
 
-    def _lookup(self, code: str, table: list[float]) -> str:
+    def _lookup(self, code: str, table: list[float], first: int = 0) -> str:
+        """A binary search, since a category may have thousands of levels."""
+        if len(set(table)) == 1:
+            return self._constant(table[0])
+        if len(table) > GROUP:
+            half = len(table) // 2
+            low = self._lookup(code, table[:half], first)
+            high = self._lookup(code, table[half:], first + half)
+            return f"CASE WHEN {_value(code)} < {first + half} THEN {low} ELSE {high} END"
         usual = mode(table)
-        cases = [f"WHEN {k} THEN {self._constant(x)}" for k, x in enumerate(table) if x != usual]
-        if not cases:
-            return self._constant(usual)
-        return f"CASE {_value(code)} {' '.join(cases)} ELSE {self._constant(usual)} END"
+        cases = " ".join(
+            f"WHEN {_value(code)} = {k} THEN {self._constant(x)}"
+            for k, x in enumerate(table, first)
+            if x != usual
+        )
+        return f"CASE {cases} ELSE {self._constant(usual)} END"
 
     def _interpolation(self, step: Interpolation, i: int) -> str:
         x, constant, knots, heights = _value(step.of), self._constant, step.knots, step.table[i]

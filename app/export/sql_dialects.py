@@ -20,7 +20,7 @@ _SQLITE_FRACTION = (
 
 
 @dataclass(frozen=True)
-class Dialect:
+class DialectSyntax:
     """In the templates, `cell` is a column of the table and `text` is that column as text."""
 
     sqlglot_name: str
@@ -79,8 +79,8 @@ def _check_text(text: str) -> str:
     return text
 
 
-DIALECTS: dict[SqlDialect, Dialect] = {
-    "postgresql": Dialect(
+DIALECTS: dict[SqlDialect, DialectSyntax] = {
+    "postgresql": DialectSyntax(
         "postgres",
         # JSON writes a time in ISO 8601, whatever the session's DateStyle.
         seconds=f"CASE WHEN TRIM(TO_JSON({{cell}}) #>> '{{{{}}}}') ~ {_HAS_ZONE} "
@@ -93,7 +93,7 @@ DIALECTS: dict[SqlDialect, Dialect] = {
         ignores_case=False,
         advice="Run SET jit = off first: compiling a long query takes longer than running it.",
     ),
-    "sqlite": Dialect(
+    "sqlite": DialectSyntax(
         "sqlite",
         # JULIANDAY keeps milliseconds only, so the fraction of a second is read apart.
         seconds="CASE WHEN {text} LIKE '____-__-__%' AND JULIANDAY({text}) IS NOT NULL "
@@ -106,18 +106,18 @@ DIALECTS: dict[SqlDialect, Dialect] = {
         max_columns=2_000,
         has_booleans=False,
     ),
-    "duckdb": Dialect(
+    "duckdb": DialectSyntax(
         "duckdb",
         seconds=f"CASE WHEN REGEXP_MATCHES({{text}}, {_HAS_ZONE}) "
         "THEN EPOCH_US(CAST({text} AS TIMESTAMPTZ)) "
         "ELSE EPOCH_US(CAST({text} AS TIMESTAMP)) END / 1e6",
     ),
-    "bigquery": Dialect(
+    "bigquery": DialectSyntax(
         "bigquery",
         seconds="UNIX_MICROS(CAST({cell} AS TIMESTAMP)) / 1e6",
         max_query_bytes=1_024_000,
     ),
-    "snowflake": Dialect(
+    "snowflake": DialectSyntax(
         "snowflake",
         seconds=f"CASE WHEN REGEXP_INSTR({{text}}, {_HAS_ZONE}) > 0 "
         "THEN DATE_PART(EPOCH_MICROSECOND, CAST({cell} AS TIMESTAMP_TZ)) "

@@ -149,6 +149,14 @@ def test_a_scorecard_holds_no_formula_that_a_spreadsheet_would_run():
     assert not cells & {"=A1", "@B(2)", "+cmd|x", "-x+1"}
 
 
+def test_a_scorecard_tells_a_feature_from_a_term_of_the_same_name():
+    expand, rows = {"expand": {"polynomial": 2}}, [{"product_0": 3.0}]
+    model = model_with([1.0, 2.0, 4.0], name="product_0", preprocess=expand)
+    lines = csv.DictReader(io.StringIO(export(model, "scorecard").decode()))
+    assert "product_0" not in [line["result"] for line in lines]
+    assert_same_answers(model, rows, answers(model, "scorecard", rows))
+
+
 def wide_model():
     return learn("nearest_centroid", *clouds(6, 1_700, 2))
 
