@@ -91,7 +91,7 @@ DIALECTS: dict[SqlDialect, DialectSyntax] = {
         max_columns=1_664,
         max_name_bytes=63,
         ignores_case=False,
-        advice="Run SET jit = off first: compiling a long query takes longer than running it.",
+        advice="Run SET jit = off first, or PostgreSQL may spend time compiling the query.",
     ),
     "sqlite": DialectSyntax(
         "sqlite",
