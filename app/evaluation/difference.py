@@ -32,7 +32,7 @@ _ROW_MEANS = ("accuracy", *LOSSES)
 
 
 @dataclass(frozen=True)
-class Pairs:
+class PairedRows:
     """Both versions' predictions for the same labelled rows, with the classes in one order."""
 
     first: Predictions
@@ -54,7 +54,7 @@ class _Summary:
     """Evenly spaced quantiles of each chunk's times."""
 
     @classmethod
-    def of(cls, metric: ComparedMetric, pairs: Pairs) -> "_Summary":
+    def of(cls, metric: ComparedMetric, pairs: PairedRows) -> "_Summary":
         first, second = (
             PredictionStats.of(each, pairs.y, pairs.weights, ranked=metric == "roc_auc")
             for each in (pairs.first, pairs.second)
@@ -107,7 +107,7 @@ class PairedTest:
     candidates: int = 1
     """Among how many the second version was chosen on these same rows."""
 
-    def run(self, pairs: Partitions[Pairs]) -> Difference | None:
+    def run(self, pairs: Partitions[PairedRows]) -> Difference | None:
         """None if there are too few rows or groups, or if the metric is undefined on them."""
         summary = None
         if self.ordered or self.metric not in _ROW_MEANS:
@@ -140,7 +140,7 @@ class PairedTest:
             margin=DEFAULT_MARGIN * loss if self.margin is None else self.margin,
         )
 
-    def _sum(self, summary: _Summary | None, pairs: Pairs) -> _Sums:
+    def _sum(self, summary: _Summary | None, pairs: PairedRows) -> _Sums:
         if self.metric in _ROW_MEANS:
             tables = [self._by_label(each) for each in (pairs.first, pairs.second)]
             first, second = (table[np.arange(len(pairs.y)), pairs.y] for table in tables)

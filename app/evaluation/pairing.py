@@ -9,7 +9,7 @@ import numpy as np
 
 from app.classifiers.arrays import Flags, Ints
 from app.classifiers.predictions import Predictions
-from app.evaluation.difference import Pairs
+from app.evaluation.difference import PairedRows
 from app.evaluation.evaluate import batch_slices
 from app.evaluation.fingerprints import HASHES, Fingerprints, TrainingRows, hash_rows
 from app.notices import Notice
@@ -98,7 +98,7 @@ class Pairing:
 
     def read(
         self, reader: TableReader, target: Column, label_map: Mapping[str, Label]
-    ) -> tuple[Partitions[Pairs], list[Notice]]:
+    ) -> tuple[Partitions[PairedRows], list[Notice]]:
         """The pairs, in the second version's order of classes, and warnings of rows left out."""
         second = self.sides[1].pipeline
         classes = ClassMatcher(second.classes, second.schema.missing_values, label_map)
@@ -181,7 +181,7 @@ class Pairing:
                 fingerprints.append(Fingerprints.empty())
         return _RowCounts(np.bincount(flags, minlength=_ALL + 1), fingerprints)
 
-    def _pairs(self, excluded: _Flag, chunk: Chunk) -> Iterator[Pairs]:
+    def _pairs(self, excluded: _Flag, chunk: Chunk) -> Iterator[PairedRows]:
         batches, units, y = self._batches(chunk), self._units(chunk), self._labels(chunk)
         kept = np.flatnonzero(self._flags(chunk, self._hashes(batches), units) & excluded == 0)
         weights = np.ones(len(y)) if chunk.weights is None else chunk.weights
@@ -197,7 +197,7 @@ class Pairing:
             )
             first = _reorder_classes(first, self._class_positions)
             at = None if times is None else times[rows]
-            yield Pairs(first, second, y[rows], weights[rows], units[rows], at)
+            yield PairedRows(first, second, y[rows], weights[rows], units[rows], at)
 
     def _warnings(self, counts: _RowCounts, by_chance: _Flag) -> Iterator[Notice]:
         first, second = (side.name for side in self.sides)

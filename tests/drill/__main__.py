@@ -2,16 +2,33 @@
 
 import argparse
 import json
+import os
 import tempfile
 from pathlib import Path
 from random import Random
+from unittest.mock import patch
 
 from tests.backends import S3, Postgres
 from tests.drill import monitoring, scenes
 from tests.drill.cluster import Cluster
+from tests.proxies import Link
 
 SCENES = ["models", "kills", "promotions", "database", "bucket", "disk"]
-SCENES += ["counts-stops", "counts-kills", "counts-database", "counts-bucket"]
+SCENES += ["counts-stops", "counts-kills", "counts-database", "counts-bucket", "stalls"]
+
+
+def stalls(folder, postgres, s3):
+    """A cluster of its own reaches both back ends through links that stop passing bytes on."""
+    with Link(postgres.port) as to_database, Link(s3.ports["s3.port"]) as to_bucket:
+        database_url = postgres.new_database().replace(str(postgres.port), str(to_database.port))
+        with (
+            patch.dict(os.environ, AWS_ENDPOINT_URL=f"http://127.0.0.1:{to_bucket.port}"),
+            Cluster(folder, database_url=database_url, storage_url=s3.new_storage()) as cluster,
+        ):
+            return {
+                "database": scenes.outage(cluster, to_database, "database_unavailable", 30),
+                "bucket": scenes.outage(cluster, to_bucket, "storage_unavailable", 30),
+            }
 
 
 def drill(folder, chosen, seed):
@@ -20,7 +37,7 @@ def drill(folder, chosen, seed):
         with Cluster(folder / "shared", model_cache_bytes=scenes.CACHE_BYTES, **backend) as cluster:
             plays = {
                 "models": lambda: scenes.many_models(cluster, 1000),
-                "kills": lambda: scenes.kills(cluster, 50, Random(seed)),
+                "kills": lambda: scenes.kills(cluster, 200, Random(seed)),
                 "promotions": lambda: scenes.promotions(cluster, 100),
                 "database": lambda: scenes.outage(cluster, postgres, "database_unavailable", 30),
                 "bucket": lambda: scenes.outage(cluster, s3, "storage_unavailable", 30),
@@ -29,6 +46,7 @@ def drill(folder, chosen, seed):
                 "counts-kills": lambda: monitoring.hard_kills(cluster, 2, Random(seed)),
                 "counts-database": lambda: monitoring.outage(cluster, postgres, 15),
                 "counts-bucket": lambda: monitoring.outage(cluster, s3, 15),
+                "stalls": lambda: stalls(folder / "stalled", postgres, s3),
             }
             for scene in chosen:
                 print(f"{scene}: {json.dumps(plays[scene]())}", flush=True)

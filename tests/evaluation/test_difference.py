@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn import metrics
 
 from app.classifiers.predictions import Predictions
-from app.evaluation.difference import PairedTest, Pairs
+from app.evaluation.difference import PairedRows, PairedTest
 from app.evaluation.verdict import Difference
 from app.partitions import Partitions
 from benchmarks import verdicts
@@ -35,11 +35,11 @@ def draw(rows=1_500, weighted=False):
         Predictions.of_log_odds(shared + noise * rng.normal(size=(rows, 3))) for noise in (0.8, 0.4)
     )
     weights = rng.uniform(0.2, 3, rows) if weighted else np.ones(rows)
-    return Pairs(first, second, y, weights, np.arange(rows))
+    return PairedRows(first, second, y, weights, np.arange(rows))
 
 
 def take(pairs, rows):
-    return Pairs(*(each if each is None else each[rows] for each in vars(pairs).values()))
+    return PairedRows(*(each if each is None else each[rows] for each in vars(pairs).values()))
 
 
 def run(pairs, metric="log_loss", **settings):
