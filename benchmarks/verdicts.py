@@ -15,10 +15,10 @@ import numpy as np
 
 from app.classifiers.arrays import Floats
 from app.classifiers.predictions import Predictions
-from app.evaluation.difference import PairedTest, Pairs
+from app.evaluation.difference import PairedRows, PairedTest
 from app.partitions import Partitions
 
-Draw = Callable[[np.random.Generator], tuple[PairedTest, Pairs]]
+Draw = Callable[[np.random.Generator], tuple[PairedTest, PairedRows]]
 LOG_LOSS = PairedTest("log_loss")
 GROUP_SIZE = 20
 AUTOCORRELATION = 0.9
@@ -28,11 +28,11 @@ def predictions(log_odds: Floats) -> Predictions:
     return Predictions.of_log_odds(np.column_stack([np.zeros_like(log_odds), log_odds]))
 
 
-def pairs(features: Floats, noise: Floats, slopes: tuple[float, float] = (1, 1)) -> Pairs:
+def pairs(features: Floats, noise: Floats, slopes: tuple[float, float] = (1, 1)) -> PairedRows:
     """`features` is 2 by rows, and `noise` is logistic."""
     y = (np.array(slopes) @ features + noise > 0).astype(np.int64)
     first, second = (predictions(slope * x) for slope, x in zip(slopes, features, strict=True))
-    return Pairs(first, second, y, np.ones(len(y)), np.arange(len(y)))
+    return PairedRows(first, second, y, np.ones(len(y)), np.arange(len(y)))
 
 
 def independent(test: PairedTest, rows: int, slopes: tuple[float, float] = (1, 1)) -> Draw:
@@ -42,7 +42,7 @@ def independent(test: PairedTest, rows: int, slopes: tuple[float, float] = (1, 1
 def grouped(rows: int, *, declared: bool) -> Draw:
     """The rows of a group have nearly the same features and label."""
 
-    def draw(rng: np.random.Generator) -> tuple[PairedTest, Pairs]:
+    def draw(rng: np.random.Generator) -> tuple[PairedTest, PairedRows]:
         groups = np.arange(rows) // GROUP_SIZE
         features = rng.normal(size=(2, rows))[:, groups] + 0.2 * rng.normal(size=(2, rows))
         drawn = pairs(features, rng.logistic(size=rows)[groups])
@@ -55,7 +55,7 @@ def ordered(rows: int, *, declared: bool) -> Draw:
     """Which feature decides the label wanders in time."""
     from scipy.signal import lfilter
 
-    def draw(rng: np.random.Generator) -> tuple[PairedTest, Pairs]:
+    def draw(rng: np.random.Generator) -> tuple[PairedTest, PairedRows]:
         steps = np.sqrt(1 - AUTOCORRELATION**2) * rng.normal(size=rows)
         tilt, features = lfilter([1], [1, -AUTOCORRELATION], steps), rng.normal(size=(2, rows))
         drawn = pairs(features, rng.logistic(size=rows) + tilt * (features[0] - features[1]))
@@ -68,12 +68,12 @@ def ordered(rows: int, *, declared: bool) -> Draw:
 def winner(rows: int, candidates: int, *, allowed_for: bool) -> Draw:
     """The second version is the best on these very rows of several equally good candidates."""
 
-    def draw(rng: np.random.Generator) -> tuple[PairedTest, Pairs]:
+    def draw(rng: np.random.Generator) -> tuple[PairedTest, PairedRows]:
         signal = rng.normal(size=rows)
         y = (2 * signal + rng.logistic(size=rows) > 0).astype(np.int64)
         first, *others = 2 * signal + 0.5 * rng.normal(size=(1 + candidates, rows))
         best = min(others, key=lambda odds: np.logaddexp(0, (1 - 2 * y) * odds).sum())
-        drawn = Pairs(predictions(first), predictions(best), y, np.ones(rows), np.arange(rows))
+        drawn = PairedRows(predictions(first), predictions(best), y, np.ones(rows), np.arange(rows))
         return replace(LOG_LOSS, candidates=candidates if allowed_for else 1), drawn
 
     return draw
@@ -82,10 +82,10 @@ def winner(rows: int, candidates: int, *, allowed_for: bool) -> Draw:
 def overconfident(rows: int) -> Draw:
     """The second version is certain, and wrong in 1 row of 100. Both lose 0.345 on average."""
 
-    def draw(rng: np.random.Generator) -> tuple[PairedTest, Pairs]:
+    def draw(rng: np.random.Generator) -> tuple[PairedTest, PairedRows]:
         y = (rng.random(rows) < 0.99).astype(np.int64)
         first, second = (predictions(np.full(rows, odds)) for odds in (0.917, 40.0))
-        return LOG_LOSS, Pairs(first, second, y, np.ones(rows), np.arange(rows))
+        return LOG_LOSS, PairedRows(first, second, y, np.ones(rows), np.arange(rows))
 
     return draw
 
