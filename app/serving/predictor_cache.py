@@ -13,6 +13,7 @@ from app.registry.registry import Registry
 from app.serving.cache import LruCache
 from app.serving.predictor import Predictor
 from app.settings import Settings
+from app.storage.offload import in_storage_thread
 
 # Changes must reach every replica within a second, and loading takes most of that time.
 REFRESH_SECONDS = 0.25
@@ -49,7 +50,7 @@ class PredictorCache:
         state = self._states.get(name)
         version = state.find(selector) if state else None
         loaded = self._loaded.peek((name, version)) if version else None
-        return loaded or await to_thread.run_sync(self.load, name, selector)
+        return loaded or await in_storage_thread(self.load)(name, selector)
 
     async def route(self, name: str, selector: str | None, routing_key: bytes | None) -> Predictor:
         """Return the version that answers one prediction, which may be a canary."""

@@ -6,7 +6,6 @@ The log's files need PyArrow, so those modules are imported when a route is firs
 from contextlib import suppress
 from typing import Annotated
 
-from anyio import to_thread
 from fastapi import APIRouter, Path, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
@@ -28,6 +27,7 @@ from app.monitoring.log.schemas import (
 )
 from app.monitoring.log.store import LogLayout
 from app.registry.models import ModelState
+from app.storage.offload import in_storage_thread
 from app.tasks.specs import OutcomesJob
 
 
@@ -50,6 +50,7 @@ router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_
 
 
 @router.get("/predictions/{id:any_text}")
+@in_storage_thread
 def get_prediction(
     name: ModelName, row_id: PredictionId, services: ServicesDep
 ) -> LoggedPrediction:
@@ -60,6 +61,7 @@ def get_prediction(
 
 
 @router.delete("/predictions/{id:any_text}")
+@in_storage_thread
 def erase_prediction(name: ModelName, row_id: PredictionId, services: ServicesDep) -> Erasure:
     """Erase every logged row with this id, and its outcome. Repeating it does no harm."""
     from app.monitoring.log.erasure import erase
@@ -78,7 +80,7 @@ async def add_outcomes(
     name: ModelName, request: Request, services: ServicesDep, submitter: SubmitterDep
 ) -> Response:
     """Give logged rows their true labels, by id: from JSON at once, or from a file as a job."""
-    state = await to_thread.run_sync(_state, services, name)
+    state = await in_storage_thread(_state)(services, name)
     if bodies.is_multipart(request):
         async with read_upload_form(request, services, FileOutcomes) as form:
             spec = OutcomesJob(model=name, form=form.fields)
@@ -86,7 +88,7 @@ async def add_outcomes(
         return await submitter.respond(job)
     body = await bodies.read(request, services.settings)
     serving = LogLayout.of((await services.predictors.get(name, str(state.resolve()))).pipeline)
-    receipt = await to_thread.run_sync(_join, services, state, serving, body)
+    receipt = await in_storage_thread(_join)(services, state, serving, body)
     return Response(receipt.model_dump_json(), media_type="application/json")
 
 

@@ -9,6 +9,7 @@ from app.api.dependencies import ModelName, Selector
 from app.api.services import ServicesDep
 from app.console.pages import CONSOLE, page
 from app.monitoring.periods import PeriodLength
+from app.storage.offload import in_storage_thread
 
 router = APIRouter(prefix=f"{CONSOLE}/models/{{name}}")
 
@@ -29,6 +30,7 @@ SPANS = {
 
 
 @router.get("/monitor")
+@in_storage_thread
 def show_monitor(
     name: ModelName,
     request: Request,
