@@ -130,13 +130,15 @@ class Predictor:
 
 
 def _name_bytes(pipeline: Pipeline) -> Counter[str]:
-    """By output, the most bytes that class and feature names can take in one row's entry."""
+    """By output, the most bytes that names and identifiers can take in one row's entry."""
     classes = [len(orjson.dumps(as_text(label))) for label in pipeline.classes]
     longest, features = max(classes), len(orjson.dumps(pipeline.schema.names))
+    known = pipeline.identifiers
+    identifier = 0 if known is None else int(np.diff(known.offsets).max(initial=0))
     return Counter(
         predictions=longest,
         records=longest + sum(classes),
-        neighbors=longest * pipeline.classifier.values_per_row,
+        neighbors=(longest + identifier) * pipeline.classifier.values_per_row,
         contributions=2 * longest + features,
         sets=sum(classes),
     )

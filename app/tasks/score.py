@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from app.classifiers.arrays import Floats
-from app.errors import Invalid
+from app.errors import Invalid, TooLarge
 from app.jobs.job import ErrorCount, FileResult, ScoringSummary
 from app.jobs.leases import Commit
 from app.monitoring.count_store import Slot, Totals, add_totals
@@ -241,6 +241,8 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
         ranked = ((add_chunk(chunk), chunk.strengths) for chunk in chunks)
         results = top_rows(ranked, form.top, backend.blobs.scratch)
     with backend.blobs.scratch() as file:
+        if context.lease.actor is not None:
+            results = _within_quota(results, file, backend.settings.max_key_bytes)
         write_results(results, file, form.format)
         log.store_held()
         context.progress(1, "saving")
@@ -255,6 +257,18 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
         return FileResult(blob=blob, media_type=media_type, filename=filename, summary=summary)
 
     return commit
+
+
+def _within_quota(results: Iterator[pa.Table], file: IO[bytes], quota: int) -> Iterator[pa.Table]:
+    """A small compressed upload can have a result of any size, so it is watched as it grows."""
+    for result in results:
+        if file.tell() >= quota:
+            raise TooLarge(
+                "quota_exceeded",
+                f"The result alone passes this key's quota of {quota:,} bytes "
+                "(CLASSIFYD_MAX_KEY_BYTES). Score fewer rows at a time, or raise the quota.",
+            )
+        yield result
 
 
 def _prepare(

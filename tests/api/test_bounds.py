@@ -1,13 +1,18 @@
 """Requests that could swell a server are refused, and what a key stores can be deleted."""
 
+import gzip
 import io
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import openpyxl
 import pytest
+from anyio import to_thread
 from fastapi.testclient import TestClient
 
 from app.errors import Invalid
+from app.storage.blobs import Blobs
 from app.storage.database import Database
 from tests.backends import stored_keys
 from tests.service import LOANS, ROOT, refusal, running, services, train
@@ -50,6 +55,37 @@ def test_an_answer_is_limited_in_bytes(client, name):
     assert refusal(response) == (413, "limit_exceeded")
     assert "CLASSIFYD_MAX_ANSWER_BYTES" in response.text
     assert client.post(path, json={"rows": rows[:1000], "include": ["records"]}).is_success
+
+
+def test_the_identifiers_of_neighbours_count_toward_an_answers_bytes(client, name):
+    rows = [{"id": f"{n}-{'x' * 1000}", "age": n % 30, "y": "NY"[n % 30 > 14]} for n in range(60)]
+    train(client, name, algorithm="knn", params={"k": 5}, data={"rows": rows}, target="y")
+    path, body = f"/models/{name}/predict", {"include": ["neighbors"]}
+    few = client.post(path, json=body | {"rows": [{"age": 3}]}).json()
+    assert len(few["neighbors"][0][0]["id"]) > 1000
+    many = client.post(path, json=body | {"rows": [{"age": 3}] * 30_000})
+    assert refusal(many) == (413, "limit_exceeded")
+
+
+@pytest.mark.parametrize("route", ["schema"])
+def test_a_request_that_waits_for_storage_takes_no_thread_from_others(
+    client, name, route, monkeypatch
+):
+    train(client, name)
+    began, resumed, original = threading.Event(), threading.Event(), Blobs.open
+
+    def stall(*arguments):
+        began.set()
+        resumed.wait(60)
+        return original(*arguments)
+
+    monkeypatch.setattr(Blobs, "open", stall)
+    shared = client.portal.call(to_thread.current_default_thread_limiter)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(client.get, f"/models/{name}/{route}")
+        found = began.wait(60), shared.borrowed_tokens
+        resumed.set()
+    assert (*found, waiting.result().status_code) == (True, 0, 200)
 
 
 @pytest.mark.parametrize("corner", ["XFD1048576", "CZ900000"])
@@ -98,6 +134,15 @@ def test_a_key_has_a_quota_and_frees_it_by_deleting_its_jobs(tmp_path, new_backe
         )
         assert refusal(call("p", "POST", path, **once)) == (409, "job_deleted")
         assert call("p", "POST", path).status_code == 200
+
+
+def test_one_result_cannot_outgrow_the_quota(tmp_path):
+    with running(tmp_path, api_keys="admin:a", max_key_bytes=100_000) as client:
+        client.headers["authorization"] = "Bearer a"
+        train(client, "loans")
+        table = gzip.compress(b"age,loan\n" + b"21,2000\n" * 1_200_000)
+        response = client.post("/models/loans/predict/file?wait=120", files={"file": table})
+        assert refusal(response) == (413, "quota_exceeded")
 
 
 @pytest.mark.parametrize("access", [{"no_auth": True}, {"api_keys": "admin:a"}, {}])

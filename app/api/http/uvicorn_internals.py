@@ -146,7 +146,7 @@ class Connection(HttpToolsProtocol):
             self._refuse(408, "request_timeout", detail)
 
     def _check_sizes(self) -> None:
-        if self._header_bytes > MAX_HEADER_BYTES + MB:  # One read may also hold an earlier request.
+        if self._header_bytes > 2 * MAX_HEADER_BYTES:  # Separators count here too.
             return self._refuse_headers()
         shared, held = self._shared, self._body_bytes
         if not self._in_body or self.cycle.response_complete:

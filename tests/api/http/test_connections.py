@@ -66,6 +66,12 @@ def test_headers_have_a_limit(strict, size, status):
         assert answer(link)[0] == status
 
 
+def test_headers_that_never_end_are_refused_before_their_deadline(strict):
+    with connect(strict) as link:
+        link.sendall(head(10, "a: b\r\n" * 30_000)[:-2])
+        assert answer(link)[0] == 431
+
+
 def test_requests_that_stall_are_answered_and_a_silent_connection_is_closed(strict):
     with connect(strict) as in_head, connect(strict) as in_body, connect(strict) as silent:
         in_head.sendall(head(10)[:-5])
