@@ -14,7 +14,7 @@ Metric = Literal[
     "accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss", "average_precision"
 ]
 DriftLevel = Literal["stable", "moderate", "large"]
-LabelRenames = Annotated[dict[str, Label], Field(max_length=10_000)]
+LabelRenames = Annotated[dict[str, Label], Field(max_length=10_000, fail_fast=True)]
 SegmentColumns = Annotated[list[str], Field(max_length=10)]
 
 

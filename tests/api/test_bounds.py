@@ -39,6 +39,14 @@ def test_a_body_of_unknown_keys_is_refused_without_listing_them(client, name):
     assert (*refusal(response), "5,000" in response.text) == (422, "invalid_request", True)
 
 
+def test_a_label_map_is_refused_at_its_first_bad_entry(client, name):
+    train(client, name)
+    body = {"ids": [1], "labels": ["N"], "label_map": {f"k{n}": [] for n in range(5_000)}}
+    response = client.post(f"/models/{name}/outcomes", json=body)
+    assert refusal(response) == (422, "invalid_request")
+    assert {tuple(error["loc"]) for error in response.json()["errors"]} == {("label_map", "k0")}
+
+
 def test_a_validator_for_many_unknown_columns_is_not_kept(client, name):
     train(client, name)
     columns = ["age", "loan", *(f"column {n}" for n in range(5_000))]
