@@ -40,7 +40,7 @@ class PairedRows:
     y: Ints
     weights: Floats
     units: Ints
-    """Each row's position in the table, or a hash of its group."""
+    """Each row's position in the table, or a hash of its group or, among copies, of itself."""
     times: Floats | None = None
 
 
@@ -81,6 +81,8 @@ class _Sums:
     periods: Floats
     """The same by period."""
     rows: int
+    classes: frozenset[int]
+    """Those that some row has."""
     first: float
     """The first version's weighted terms."""
     stakes: float
@@ -91,6 +93,7 @@ class _Sums:
             self.units + other.units,
             self.periods + other.periods,
             self.rows + other.rows,
+            self.classes | other.classes,
             self.first + other.first,
             self.stakes + other.stakes,
         )
@@ -108,15 +111,15 @@ class PairedTest:
     """Among how many the second version was chosen on these same rows."""
 
     def run(self, pairs: Partitions[PairedRows]) -> Difference | None:
-        """None if there are too few rows or groups, or if the metric is undefined on them."""
+        """None with too few rows or groups, or with one class, on which any bias to it wins."""
         summary = None
         if self.ordered or self.metric not in _ROW_MEANS:
             summary = pairs.fold(partial(_Summary.of, self.metric))
-            classes = np.count_nonzero(summary.first.confusion.sum(axis=1))
-            if classes < (1 if self.metric in _ROW_MEANS else 2):
+            if np.count_nonzero(summary.first.confusion.sum(axis=1)) < 2:
                 return None
         sums = pairs.fold(partial(self._sum, summary))
-        if sums.rows < MIN_ROWS or np.count_nonzero(sums.units[1]) < MIN_UNITS:
+        units = np.count_nonzero(sums.units[1])
+        if sums.rows < MIN_ROWS or units < MIN_UNITS or len(sums.classes) < 2:
             return None
         difference, weight = sums.units.sum(axis=1)
         value, first = difference / weight, sums.first / weight
@@ -162,6 +165,7 @@ class PairedTest:
             np.array([np.bincount(pairs.units % BUCKETS, each, BUCKETS) for each in both]),
             np.array([np.bincount(periods, each, MAX_PERIODS) for each in both]),
             len(pairs.y),
+            frozenset(np.unique(pairs.y).tolist()),
             float(pairs.weights @ first),
             float(stakes @ stakes),
         )

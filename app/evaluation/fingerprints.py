@@ -29,7 +29,7 @@ MAX_DEPENDENCE = 20
 """How many times more often rows may repeat by chance than independent features would."""
 RUN = 64
 """Rows that are too coarse to recognise one by one are recognised in runs of this length."""
-MAX_REPEATED_RUNS = 0.01
+MAX_REPEATED = 0.01
 
 
 def hash_rows(schema: Schema, batch: Batch) -> Ints:
@@ -111,8 +111,8 @@ class Fingerprints:
 
     @property
     def are_distinct(self) -> bool:
-        """False for the runs of a sorted or nearly constant table, which new rows may repeat."""
-        return bool(self.counts[self.counts > 1].sum() <= MAX_REPEATED_RUNS * self.counts.sum())
+        """False if over 1 in 100 repeat, as the runs of a sorted or nearly constant table do."""
+        return bool(self.counts[self.counts > 1].sum() <= MAX_REPEATED * self.counts.sum())
 
     def covers(self, hashes: Ints) -> Flags:
         """Whether `contains` has an answer for each hash."""
@@ -154,10 +154,13 @@ class Fingerprints:
             return False
         if np.array_equal(mine.keys, theirs.keys) and np.array_equal(mine.counts, theirs.counts):
             return True
-        single = np.count_nonzero(mine.counts == 1)
+        single, double = (np.count_nonzero(mine.counts == times) for times in (1, 2))
         novel = theirs.counts[~np.isin(theirs.keys, mine.keys)].sum()
         share = (single + novel) / (n + m)
-        error = np.sqrt(share * (1 - share) * (2 / n + 1 / m))
+        # Beside a much larger table the pooled share is near 0, and hides the estimate's own
+        # variance, which is Esty's.
+        own = (single * (1 - single / n) + 2 * double) / n**2
+        error = np.sqrt(max(share * (1 - share) * (2 / n + 1 / m), own))
         # Where most rows are novel, a false alarm leaves out only a few, so less evidence will do.
         return bool(single / n - novel / m > (2 if share > 0.75 else 3.5) * error)
 

@@ -75,7 +75,7 @@ class _RowCounts:
     by_flags: Ints
     """The rows that have each combination of flags."""
     fingerprints: Sequence[Fingerprints]
-    """Of the table's rows as each version sees them, if its features are coarse."""
+    """Of the table's rows as each version sees them. Empty for one without fingerprints."""
 
     def __add__(self, other: "_RowCounts") -> "_RowCounts":
         merged = [a + b for a, b in zip(self.fingerprints, other.fingerprints, strict=True)]
@@ -106,11 +106,14 @@ class Pairing:
         keys = [column.name for column in (self.group, self.order) if column]
         chunks = reader.read(target, names + keys, classes.match)
         counts, by_chance = chunks.fold(self._count), _Flag(0)
-        for at, side in enumerate(self.sides):
+        sees_copies = None
+        for at, (side, rows) in enumerate(zip(self.sides, counts.fingerprints, strict=True)):
             known = side.fitted_on
-            if known and known.coarse and not known.rows.overlap(counts.fingerprints[at]):
+            if known and known.coarse and not known.rows.overlap(rows):
                 by_chance |= _HAS_ROW[at]
-        pairs = chunks.flat_map(partial(self._pairs, _ALL & ~by_chance))
+            if known and not known.coarse and not rows.are_distinct and self.group is None:
+                sees_copies = at
+        pairs = chunks.flat_map(partial(self._pairs, _ALL & ~by_chance, sees_copies))
         return pairs, list(self._warnings(counts, by_chance))
 
     @cached_property
@@ -173,7 +176,7 @@ class Pairing:
         flags = self._flags(chunk, hashes, self._units(chunk))
         unsure, fingerprints = flags & _Flag.TRAINED_ON == 0, []
         for at, (side, rows) in enumerate(zip(self.sides, hashes, strict=True)):
-            if side.fitted_on and side.fitted_on.coarse and rows is not None:
+            if side.fitted_on and rows is not None:
                 fingerprints.append(
                     Fingerprints.of(rows[unsure], self._own_labels(chunk, at)[unsure])
                 )
@@ -181,9 +184,15 @@ class Pairing:
                 fingerprints.append(Fingerprints.empty())
         return _RowCounts(np.bincount(flags, minlength=_ALL + 1), fingerprints)
 
-    def _pairs(self, excluded: _Flag, chunk: Chunk) -> Iterator[PairedRows]:
+    def _pairs(
+        self, excluded: _Flag, sees_copies: int | None, chunk: Chunk
+    ) -> Iterator[PairedRows]:
+        """Rows that are equal for the side `sees_copies` are one observation, given repeatedly."""
         batches, units, y = self._batches(chunk), self._units(chunk), self._labels(chunk)
-        kept = np.flatnonzero(self._flags(chunk, self._hashes(batches), units) & excluded == 0)
+        hashes = self._hashes(batches)
+        kept = np.flatnonzero(self._flags(chunk, hashes, units) & excluded == 0)
+        if sees_copies is not None and (rows_by_value := hashes[sees_copies]) is not None:
+            units = rows_by_value
         weights = np.ones(len(y)) if chunk.weights is None else chunk.weights
         times = None
         if self.order is not None:

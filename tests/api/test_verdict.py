@@ -44,6 +44,15 @@ def test_the_difference_is_the_second_less_the_first(client, name):
         assert (found["difference"], found["verdict"]) == (None, None)
 
 
+def test_copies_do_not_narrow_the_interval_and_one_class_gives_no_verdict(client, name):
+    train(client, name, OCTOBER, features=["age", "noise"])
+    train(client, name, OCTOBER)
+    once, thrice = (compare(client, name, NOVEMBER * n)["difference"] for n in (1, 3))
+    assert thrice["high"] - thrice["low"] == pytest.approx(once["high"] - once["low"], rel=0.03)
+    found = compare(client, name, [row for row in NOVEMBER if row["churn"] == "yes"])
+    assert (found["verdict"], found["difference"]) == ("inconclusive", None)
+
+
 def test_the_default_metric_and_the_warnings_follow_the_versions(client, name):
     train(client, name, OCTOBER, decision={"threshold": 0.3})
     train(client, name, OCTOBER, algorithm="fisher")

@@ -77,3 +77,11 @@ def test_training_rows_are_told_from_rows_that_are_equal_by_chance():
     values, y = coarse_table(rng, 1_000, levels=2)
     assert remember(values, y).overlap(remember(values[::-1], y[::-1]))
     assert not remember(values, y).overlap(remember(*coarse_table(rng, 1_000, levels=2)))
+
+
+def test_a_large_new_table_is_not_taken_for_a_small_training_table():
+    rng = np.random.default_rng(0)
+    for small, cells in (40, 12), (300, 100), (1_000, 250):
+        for _ in range(30):
+            known, new = (Fingerprints.of(rng.integers(0, cells, n)) for n in (small, 100 * small))
+            assert not known.overlap(new)
