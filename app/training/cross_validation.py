@@ -23,7 +23,8 @@ from app.training.postprocessing import Postprocessor, fit_class_conformal, fit_
 from app.training.request import Validation
 from app.values import listed, quoted
 
-TuningMode = Literal["none", "nested", "same_folds"]
+TuningMode = Literal["none", "nested", "nested_shortlist", "same_folds"]
+"""`nested_shortlist` repeats the search among only some of its candidates."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,10 @@ class CrossValidator:
         tuning_note = {
             "none": "",
             "nested": " Every choice was made again inside each fold.",
+            "nested_shortlist": (
+                " The candidates were narrowed down on all rows, so the winner may do a little "
+                "worse. Tuning and the choice among the rest were made again inside each fold."
+            ),
             "same_folds": " The same folds chose the winner, so it may do a little worse.",
         }[self.tuned]
         return Method(
@@ -157,7 +162,7 @@ class CrossValidator:
             seed=validation.seed,
             group_by=validation.group_by,
             order_by=validation.order_by,
-            tuning=self.tuned,
+            tuning="nested" if self.tuned == "nested_shortlist" else self.tuned,
         )
 
 

@@ -93,7 +93,9 @@ class Selection:
             return partial(fit, final.candidate), "same_folds"
         if self.cv_results is None:
             return partial(fit, self.candidate), "nested"
-        return partial(_search_and_fit, self.cv_results.for_inner_folds()), "nested"
+        inner = self.cv_results.for_inner_folds()
+        repeats_all = len(inner.candidates) == len(self.cv_results.results)
+        return partial(_search_and_fit, inner), "nested" if repeats_all else "nested_shortlist"
 
 
 def _search_and_fit(search: ModelSearch, subset: Subset) -> FitResult:

@@ -64,6 +64,15 @@ def test_tuning_is_nested_on_small_tables_and_reuses_folds_on_large_ones():
     assert kinds == ["nested", "same_folds"]
 
 
+def test_the_description_says_whether_nested_validation_repeats_every_candidate():
+    x, y = clouds(60, classes=2, apart=8)
+    searched = learn("lda", x, y, search={"shrinkage": [0, 0.5]}, validation={}).metrics.method
+    narrowed = learn("auto", x, y, validation={}).metrics.method
+    assert searched.tuning == narrowed.tuning == "nested"
+    assert "Every choice was made again" in searched.description
+    assert "narrowed down on all rows" in narrowed.description
+
+
 def test_grouping_vowels_by_speaker_scores_far_below_random_folds():
     table = np.loadtxt(data_file("vowel_train.csv"), delimiter=",", dtype=str)
     target = [name.strip('"') for name in table[0]].index("vowel")
