@@ -21,6 +21,7 @@ from app.evaluation.scored_rows import ScoredRows
 from app.evaluation.statistics import MIN_PROBABILITY, ranking_keys
 
 MAX_CELLS = 200_000
+NO_VARIANCE = 1e-24
 
 
 class Uncertainty(NamedTuple):
@@ -33,7 +34,7 @@ class Uncertainty(NamedTuple):
 
     def around_share(self, value: float) -> Interval:
         spread = value * (1 - value)
-        n = spread / self.variance if min(spread, self.variance) > 1e-24 else self.rows
+        n = spread / self.variance if min(spread, self.variance) > NO_VARIANCE else self.rows
         shrink = self.quantile**2 / n
         centre, half = value + shrink / 2, np.sqrt(shrink * (max(0, spread) + shrink / 4))
         low, high = np.clip(np.array([centre - half, centre + half]) / (1 + shrink), 0, 1).tolist()
@@ -80,11 +81,15 @@ def measure_uncertainty(
 def intervals(
     values: Mapping[str, object], known: Mapping[str, Uncertainty]
 ) -> dict[str, Interval]:
-    """Return an interval around each of the metrics in `values` that is defined."""
+    """Return an interval around each of the metrics in `values` that is defined.
+
+    Log loss has none if every row's loss is the same, since nothing then shows how much it varies.
+    """
     return {
         name: (each.around_loss if name == "log_loss" else each.around_share)(value)
         for name, each in known.items()
         if isinstance(value := values.get(name), float)
+        and (name != "log_loss" or each.variance > NO_VARIANCE)
     }
 
 

@@ -52,6 +52,14 @@ def test_a_perfect_score_still_has_a_wide_interval():
     assert all(found[name].low < 0.9 for name in ("roc_auc", "balanced_accuracy", "macro_f1"))
 
 
+def test_one_row_gives_log_loss_no_interval_rather_than_one_of_no_width():
+    rng = np.random.default_rng(0)
+    one, many = (measure(draw(rng, rows)).intervals for rows in (1, 20))
+    assert "accuracy" in one
+    assert "log_loss" not in one
+    assert many["log_loss"].low < many["log_loss"].high
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_each_variance_is_that_of_the_numerical_derivatives_by_the_weights(classes):
     rng, positive = np.random.default_rng(0), 1 if classes == 2 else None
