@@ -54,6 +54,11 @@ class InputBounds:
     def warnings(self, batch: Batch) -> list[InputWarning]:
         """One for each code and feature."""
         ordinary = (batch.values >= self.lows) & (batch.values <= self.highs) | self.unused
+        for position, columns in self.schema.vector_columns.items():
+            assert batch.vectors is not None
+            if (trained := self.schema.features[position].bounds) is not None:
+                components, (low, high) = batch.vectors[:, columns], _widen(*trained)
+                ordinary[:, position] &= ((components >= low) & (components <= high)).all(axis=1)
         if ordinary.all():
             return []
         found = []
@@ -75,7 +80,10 @@ class InputBounds:
 
 
 def _bounds(feature: Feature) -> tuple[float, float]:
-    if feature.bounds is None:
-        return -np.inf if feature.length else 0, np.inf
-    low, high = feature.bounds
+    if feature.length:  # A vector's range is that of its components, not of its summary.
+        return -np.inf, np.inf
+    return (0, np.inf) if feature.bounds is None else _widen(*feature.bounds)
+
+
+def _widen(low: float, high: float) -> tuple[float, float]:
     return low - (high - low), high + (high - low)

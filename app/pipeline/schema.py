@@ -36,7 +36,7 @@ class Feature(Value):
     used: bool = True
     unused_because: Literal["constant", "identifier", "empty", "no_words"] | None = None
     range: tuple[float, float] | tuple[str, str] | None = None
-    """The least and greatest training value of a number or date."""
+    """The least and greatest training value of a number, a date or a vector's components."""
     categories: list[str] | None = None
     """Sorted. Rare ones that were pooled are not listed."""
     missing: int = 0

@@ -66,6 +66,16 @@ def test_a_vector_is_one_feature_and_is_not_scaled(client, version):
     assert '"maxItems":5' in client.get("/models/vectors/schema").text
 
 
+def test_a_vector_on_another_scale_is_out_of_range(client, version):
+    assert version["features"][0]["range"] == [X.min(), X.max()]
+    rows = [[X[0].tolist()], [(100 * X[0]).tolist()], [None]]
+    warnings = client.post("/models/vectors/predict", json={"rows": rows}).json()["warnings"]
+    assert {each["code"]: each["rows"] for each in warnings} == {
+        "out_of_range": [1],
+        "imputed": [2],
+    }
+
+
 @pytest.mark.parametrize("kind", FILES)
 def test_every_kind_of_file_gives_the_same_model(client, name, kind):
     created(upload(client, f"/models/{name}/train/file", FILES[kind], **FORM))

@@ -105,14 +105,16 @@ def _draft(
 def complete_schema(draft: Schema, summary: FeatureStats, subsample: Floats) -> Schema:
     """Adds each number's range and its median in `subsample` rows, and marks constants unused."""
     spread = summary.spread
+    lows, highs = spread.lows.copy(), spread.highs.copy()
     for position, columns in draft.vector_columns.items():
         assert summary.vectors is not None
         low, high = summary.vectors.lows[columns].min(), summary.vectors.highs[columns].max()
         _check_magnitude(draft.names[position], low, high, MAX_MAGNITUDE)
+        lows[position], highs[position] = low, high
     ordered, known = np.sort(subsample, axis=0), (~np.isnan(subsample)).sum(axis=0)
     middles = ordered[[(known - 1) // 2, known // 2], np.arange(len(known))]
     medians = np.where(known > 0, middles[0] / 2 + middles[1] / 2, spread.means)
-    facts = (each.tolist() for each in (spread.lows, spread.highs, medians, spread.missing))
+    facts = (each.tolist() for each in (lows, highs, medians, spread.missing))
     features = [_complete_feature(*each) for each in zip(draft.features, *facts, strict=True)]
     _require_one_used(features)
     if draft.refuses_missing:
@@ -126,6 +128,8 @@ def _complete_feature(
     if not feature.used or feature.type == "categorical":
         return feature
     feature = feature.model_copy(update={"missing": missing})
+    if feature.type == "vector" and low <= high:
+        return feature.model_copy(update={"range": (low, high)})
     if feature.type in ("text", "vector"):
         return feature
     if low > high:
@@ -140,7 +144,7 @@ def _complete_feature(
 def check_powers(schema: Schema, degree: int) -> None:
     """The parameters of a polynomial are reported for the user's own powers, which must fit too."""
     for feature in schema.features:
-        if feature.used and feature.bounds:
+        if feature.used and feature.bounds and not feature.length:
             _check_magnitude(feature.name, *feature.bounds, MAX_MAGNITUDE ** (1 / degree))
 
 
