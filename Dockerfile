@@ -7,6 +7,7 @@ COPY ${LOCK} /src/requirements.lock
 RUN /opt/classifyd/bin/pip install --no-cache-dir --no-deps --requirement /src/requirements.lock
 COPY pyproject.toml README.md /src/
 COPY app /src/app
+COPY classifyd /src/classifyd
 RUN /opt/classifyd/bin/pip install --no-cache-dir --no-deps /src \
     && /opt/classifyd/bin/pip uninstall --yes pip setuptools \
     && cd /opt/classifyd/lib/python3*/site-packages \

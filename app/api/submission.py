@@ -13,6 +13,7 @@ from fastapi import Depends, Header, Query, Request, Response
 from app.api.auth.job_access import require_job_role
 from app.api.auth.keys import caller_of
 from app.api.dependencies import API
+from app.api.fields import FieldsQuery, json_response
 from app.api.http.downloads import download
 from app.api.http.problems import Problem, problem_responses
 from app.api.http.unknown_parameters import request_warnings
@@ -55,6 +56,7 @@ class JobSubmitter:
     request: Request
     services: ServicesDep
     wait: WaitSeconds = 25
+    fields: FieldsQuery = None
     idempotency_key: Annotated[
         str | None,
         Header(
@@ -76,13 +78,15 @@ class JobSubmitter:
         return job
 
     async def respond(self, job: Job) -> Response:
-        return await wait_for_result(self.request, self.services, job, self.wait)
+        return await wait_for_result(self.request, self.services, job, self.wait, self.fields)
 
 
 SubmitterDep = Annotated[JobSubmitter, Depends()]
 
 
-async def wait_for_result(request: Request, services: Services, job: Job, wait: float) -> Response:
+async def wait_for_result(
+    request: Request, services: Services, job: Job, wait: float, fields: str | None
+) -> Response:
     """Wait up to `wait` seconds for the job's result or error. If it is unfinished, answer 202."""
     started = time.monotonic()
     while not job.finished and (waited := time.monotonic() - started) < wait:
@@ -93,7 +97,7 @@ async def wait_for_result(request: Request, services: Services, job: Job, wait: 
         with suppress(Unavailable):  # A 503 would make the caller submit the job a second time.
             job = await to_thread.run_sync(services.queue.get, job.id)
     if job.finished:
-        response = await in_storage_thread(_result_response)(request, services, job)
+        response = await in_storage_thread(_result_response)(request, services, job, fields)
     else:
         location = _location(request, f"/jobs/{job.id}")
         response = Response(JobView.of(job).model_dump_json(), 202, location, "application/json")
@@ -101,7 +105,9 @@ async def wait_for_result(request: Request, services: Services, job: Job, wait: 
     return response
 
 
-def _result_response(request: Request, services: Services, job: Job) -> Response:
+def _result_response(
+    request: Request, services: Services, job: Job, fields: str | None
+) -> Response:
     result = services.queue.result(job)
     if isinstance(result, FileResult):
         source = services.blobs.open(result.blob, f"The result of the job {job.id}")
@@ -110,8 +116,10 @@ def _result_response(request: Request, services: Services, job: Job) -> Response
     if result.created is not None or job.kind == CompareJob.kind:  # Its gate may move an alias.
         services.predictors.refresh()
     if result.created is None:
-        return Response(result.text, media_type="application/json")
-    return Response(result.text, 201, _location(request, result.created), "application/json")
+        return json_response(result.text, fields)
+    response = json_response(result.text, fields, 201)
+    response.headers.update(_location(request, result.created))
+    return response
 
 
 def _location(request: Request, path: str) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli.remote import evaluate, models, monitor, outcomes, predict, train
+from app.cli.remote import evaluate, export, models, monitor, outcomes, predict, train
 from app.cli.replacing import compare, promote, retrain, rollback
 from app.cli.service import serve, worker
 
@@ -14,6 +14,6 @@ cli = typer.Typer(
 )
 for command in (
     *(serve, worker, train, predict, models, evaluate, monitor, outcomes),
-    *(retrain, compare, promote, rollback),
+    *(retrain, compare, promote, rollback, export),
 ):
     cli.command()(command)

@@ -1,16 +1,18 @@
 """The commands that talk to a server."""
 
-from contextlib import AbstractContextManager
+import json
+import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-from urllib import parse
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Context, Exit, Option
 
 from app.cli import display, monitor_display
+from app.cli.connection import connect, fail
 
 if TYPE_CHECKING:
-    from app.cli.client import Client
+    from classifyd import Client
 
 LOCAL = "http://localhost:8000"
 
@@ -35,6 +37,12 @@ Sheet = Annotated[str | None, Option(help="A name, or a position.", rich_help_pa
 DateFormat = Annotated[str | None, Option(help="Such as %d/%m/%Y.", rich_help_panel=READING)]
 Missing = Annotated[list[str] | None, Option(help="Such as NA,-999.", rich_help_panel=READING)]
 Encoding = Annotated[str | None, Option(help="Default: UTF-8.", rich_help_panel=READING)]
+
+
+class ExportFormat(StrEnum):
+    sql = "sql"
+    onnx = "onnx"
+    scorecard = "scorecard"
 
 
 def train(
@@ -65,8 +73,7 @@ def train(
 ) -> None:
     """Train a new version of a model from a file."""
     with connect(url, key) as client:
-        job = client.submit(f"{model_path(name)}/train/file", file, form_fields(context))
-        version = client.result(job)
+        version = client.train(name, file, **request_fields(context))
     (display.show_json if as_json else display.show_version)(version)
 
 
@@ -105,16 +112,13 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict every row of a file. Without --output, the result is printed as CSV."""
-    from app.cli.client import fail
-    from app.cli.results import format_for, output_problem, write_output
+    from app.cli.results import format_for, output_problem, result_file
 
     if output and (fault := output_problem(output, file, as_json)):
         raise BadParameter(f"{fault} Choose another --output.")
-    fields = form_fields(context) | {"format": format_for(output, as_json)}
-    with connect(url, key) as client:
-        job = client.submit(f"{model_path(model)}/predict/file", file, fields, version=version)
-        with client.download(f"/jobs/{job['id']}/result") as chunks:
-            write_output(chunks, output, as_json)
+    fields = request_fields(context) | {"format": format_for(output, as_json)}
+    with connect(url, key) as client, result_file(output, as_json) as result:
+        job = client.score(model, file, result, version=version, **fields)
     if summary := job.get("summary"):
         display.show_summary(summary)
     if strict and not summary:
@@ -131,7 +135,7 @@ def models(
 ) -> None:
     """List the models, or one model's versions."""
     with connect(url, key) as client:
-        items = client.items(f"{model_path(model)}/versions" if model else "/models")
+        items = client.versions(model) if model else client.models()
     show = display.show_versions if model else display.show_models
     (display.show_json if as_json else show)(items)
 
@@ -164,14 +168,16 @@ def evaluate(
         raise BadParameter("Give a FILE, a --dataset or --log.")
     ids = list(dataset or ())
     with connect(url, key) as client:
-        client.call("GET", model_path(model))  # So that a wrong name stores nothing.
+        client.model(model)  # So that a wrong name stores nothing.
         if file:
-            fields = form_fields(context, "dataset", "log", "target", "threshold")
-            ids.append(client.store(file, fields))
-        data: dict[str, object] = {"datasets": ids, "log": {} if log else None}
-        body = {"data": data, "target": target, "threshold": threshold}
-        evaluation = client.result(
-            client.run(f"{model_path(model)}/evaluate", body, version=version)
+            ids.append(
+                store(
+                    client, file, request_fields(context, "dataset", "log", "target", "threshold")
+                )
+            )
+        data: dict[str, Any] = {"datasets": ids, "log": {} if log else None}
+        evaluation = client.evaluate(
+            model, data, version=version, target=target, threshold=threshold
         )
     (display.show_json if as_json else monitor_display.show_evaluation)(evaluation)
 
@@ -187,10 +193,8 @@ def monitor(
     as_json: AsJson = False,
 ) -> None:
     """Show a version's traffic, drift and performance. Exit with 1 if it has an alert."""
-    query = {"version": version, "since": since, "until": until, "by": by}
     with connect(url, key) as client:
-        given = {name: value for name, value in query.items() if value}
-        report = client.call("GET", f"{model_path(model)}/monitor", params=given)
+        report = client.monitor(model, version=version, since=since, until=until, by=by)
     (display.show_json if as_json else monitor_display.show_monitor)(report)
     if report["alerts"] or report["recent_alerts"]:
         raise Exit(1)
@@ -217,29 +221,62 @@ def outcomes(
 ) -> None:
     """Give logged predictions their true labels, from a file of ids and labels."""
     with connect(url, key) as client:
-        receipt = client.result(
-            client.submit(f"{model_path(model)}/outcomes", file, form_fields(context))
-        )
+        receipt = client.outcomes(model, file, **request_fields(context))
     (display.show_json if as_json else monitor_display.show_outcomes)(receipt)
 
 
-def connect(url: str, key: str | None) -> AbstractContextManager["Client"]:
-    from app.cli import client
+def export(
+    model: str,
+    output: Annotated[
+        Path | None, Option("--output", "-o", dir_okay=False, help="Default: standard output.")
+    ] = None,
+    format: Annotated[ExportFormat | None, Option(help="Default: the zip.")] = None,
+    version: VersionOption = None,
+    dialect: Annotated[str | None, Option(help="Of the SQL. Default: postgresql.")] = None,
+    table: Annotated[str | None, Option(help="The table that the SQL scores.")] = None,
+    schema: Annotated[str | None, Option(help="That table's schema.")] = None,
+    keep: Annotated[list[str] | None, Option(help="A column that the SQL passes through.")] = None,
+    url: Url = LOCAL,
+    key: Key = None,
+) -> None:
+    """Write a version as a zip that can be imported, or as SQL, ONNX or a scorecard."""
+    if output is None and format in (None, ExportFormat.onnx) and sys.stdout.isatty():
+        raise BadParameter("That export is binary. Name a file with --output.")
+    query = {"dialect": dialect, "table": table, "schema": schema, "keep": keep}
+    with connect(url, key, warn=True) as client:
+        kind: Any = format.value if format else None
+        client.export(model, output or sys.stdout.buffer, format=kind, version=version, **query)
 
-    return client.connect(url, key)
+
+def store(client: "Client", file: Path, options: dict[str, Any]) -> str:
+    """Upload a file as a dataset, and return its id."""
+    dataset = client.upload(file, **options)
+    print(f"Stored the file as the dataset {dataset.id}.", file=sys.stderr)
+    return dataset.id
 
 
-def form_fields(context: Context, *others: str) -> dict[str, object]:
-    """The form fields to send: every option that was given, except those the client handles."""
-    client_side = {"file", "name", "model", "version", "output", "strict", "url", "key", "as_json"}
-    given = {name: value for name, value in context.params.items() if value is not None}
-    return {name: value for name, value in given.items() if name not in {*client_side, *others}}
+def request_fields(context: Context, *others: str) -> dict[str, Any]:
+    """Every option that was given is the field of that name, but for those that stay here."""
+    local = {"file", "name", "model", "version", "output", "strict", "url", "key", "as_json"}
+    fields = {}
+    for name, value in context.params.items():
+        if value not in (None, (), []) and name not in {*local, *others, "spec"}:
+            # As text, a lone item may be a list with commas, which the service splits.
+            fields[name] = (
+                value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
+            )
+    spec = _parse_spec(context.params.get("spec"))
+    for name in spec.keys() & {"self", "model", "data"}:
+        fail(f"--spec cannot hold the field {name!r}.")
+    for name in fields.keys() & spec.keys():
+        is_default = context.get_parameter_source(name).name == "DEFAULT"  # type: ignore[union-attr]
+        if not is_default and fields[name] != spec[name]:
+            fail(f"The field {name!r} has another value inside --spec. Give it once.")
+    return fields | spec
 
 
-def model_path(model: str) -> str:
-    return f"/models/{segment(model)}"
-
-
-def segment(text: str) -> str:
-    """Escape text as one path segment, including its slashes and dots."""
-    return parse.quote(text, safe="", errors="replace").replace(".", "%2E")
+def _parse_spec(text: str | None) -> dict[str, Any]:
+    try:
+        return {**json.loads(text or "{}")}
+    except (ValueError, TypeError):
+        raise BadParameter('--spec must be a JSON object, such as {"algorithm": "lda"}.') from None

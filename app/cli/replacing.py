@@ -1,6 +1,5 @@
 """The commands that replace a model: retrain, compare, promote and roll back."""
 
-import json
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Context, Exit, Option
 
 from app.cli import display
+from app.cli.connection import connect
 from app.cli.remote import (
     LOCAL,
     AsJson,
@@ -23,10 +23,8 @@ from app.cli.remote import (
     Spec,
     Target,
     Url,
-    connect,
-    form_fields,
-    model_path,
-    segment,
+    request_fields,
+    store,
 )
 
 HELD_BACK = 3
@@ -79,22 +77,8 @@ def retrain(
         raise BadParameter("Give a FILE, or --log.")
     if not promote and (metric or margin is not None):
         raise BadParameter("--metric and --margin apply only with --promote.")
-    path = model_path(model)
-    logged: dict[str, object] = {"log": {}} if log else {}
     with connect(url, key) as client:
-        request = _parse_spec(spec) | {
-            "like": like or _answering(client.call("GET", path), alias),
-            "append": append,
-        }
-        if promote:
-            request["promote"] = {"alias": alias, "if": promote, "metric": metric, "margin": margin}
-        if file:
-            fields = form_fields(context, "append", "log", "like", *_GATE_OPTIONS)
-            fields["spec"] = json.dumps({"keep_dataset": True} | request | logged)
-            job = client.submit(f"{path}/train/file", file, fields)
-        else:
-            job = client.run(f"{path}/train", request | {"data": logged})
-        version = client.result(job)
+        version = client.retrain(model, file, **request_fields(context))
     (display.show_json if as_json else display.show_version)(version)
     _exit_if_held_back(version)
 
@@ -125,27 +109,25 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare the serving version with the newest. Exit with 3 if --promote holds it back."""
-    path, ids = model_path(model), list(dataset or ())
+    ids = list(dataset or ())
     with connect(url, key) as client:
-        state = client.call("GET", path)
-        versions = [
-            client.call("GET", f"{path}/versions/{segment(selector)}")["version"]
-            for selector in (first or str(_answering(state, alias)), second)
-        ]
+        state = client.model(model)
+        selectors = first or state.aliases.get(alias, state.serving), second
+        versions = [client.version(model, selector).version for selector in selectors]
         if versions[0] == versions[1]:
             raise BadParameter(f"Both are version {versions[0]}. Name another with --from or --to.")
         if file:
             own = "first", "second", "dataset", "log", "target", *_GATE_OPTIONS
-            ids.append(client.store(file, form_fields(context, *own)))
-        request: dict[str, object] = {
-            "versions": versions,
-            "data": {"datasets": ids, "log": {} if log else None} if ids or log else None,
-            "target": target,
-            "metric": metric,
-            "margin": margin,
-            "promote": promote and {"alias": alias, "if": promote},
-        }
-        comparison = client.result(client.run(f"{path}/compare", request))
+            ids.append(store(client, file, request_fields(context, *own)))
+        comparison = client.compare(
+            model,
+            versions,
+            {"datasets": ids, "log": {} if log else None} if ids or log else None,
+            target=target,
+            metric=metric,
+            margin=margin,
+            promote=promote and {"alias": alias, "if": promote},
+        )
     (display.show_json if as_json else display.show_comparison)(comparison)
     _exit_if_held_back(comparison)
 
@@ -163,18 +145,9 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Point an alias at a version. `production` answers the requests that name none."""
-    path = model_path(model)
     with connect(url, key) as client:
-        number = client.call("GET", f"{path}/versions/{segment(version)}")["version"]
-        target = {"version": number} | ({"reason": reason} if reason else {})
-        if canary is not None:
-            state = client.call("GET", path)
-            target |= {
-                "version": _answering(state, alias),
-                "expected_version": state["aliases"].get(alias, 0),
-                "canary": {"version": number, "share": canary},
-            }
-        moved = client.call("PUT", f"{path}/aliases/{segment(alias)}", json=target)
+        why: dict[str, Any] = {"reason": reason} if reason else {}
+        moved = client.promote(model, version, alias=alias, canary=canary, **why)
     (display.show_json if as_json else display.show_alias)(moved)
 
 
@@ -190,23 +163,11 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """End an alias's canary or, without one, undo its last move."""
-    request = {"expected_version": expected_version, "reason": reason}
     with connect(url, key) as client:
-        path = f"{model_path(model)}/aliases/{segment(alias)}/rollback"
-        moved = client.call("POST", path, json=request)
+        moved = client.rollback(
+            model, alias=alias, expected_version=expected_version, reason=reason
+        )
     (display.show_json if as_json else display.show_alias)(moved)
-
-
-def _answering(state: dict[str, Any], alias: str) -> int:
-    """The alias's version, or the serving one if the alias is not set."""
-    return int(state["aliases"].get(alias, state["serving"]))
-
-
-def _parse_spec(text: str | None) -> dict[str, object]:
-    try:
-        return {**json.loads(text or "{}")}
-    except (ValueError, TypeError):
-        raise BadParameter('--spec must be a JSON object, such as {"algorithm": "lda"}.') from None
 
 
 def _exit_if_held_back(answer: dict[str, Any]) -> None:

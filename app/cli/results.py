@@ -3,7 +3,8 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -27,10 +28,11 @@ def format_for(output: Path | None, as_json: bool) -> str:
     return "parquet" if as_json or (output and output.suffix.lower() == ".parquet") else "csv"
 
 
-def write_output(chunks: Iterable[bytes], output: Path | None, as_json: bool) -> None:
-    """Download the whole result first, so that a failed download leaves `output` as it was."""
+@contextmanager
+def result_file(output: Path | None, as_json: bool) -> Iterator[IO[bytes]]:
+    """A file to download into. Once it is whole, it goes to `output` or to standard output."""
     with tempfile.TemporaryFile(dir=output and output.parent) as result:
-        result.writelines(chunks)
+        yield result
         result.seek(0)
         write = _write_json if as_json else shutil.copyfileobj
         if output is None:

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from app.api.auth.job_access import get_visible_job, list_visible_jobs, require_own_job
 from app.api.auth.keys import caller_of
 from app.api.dependencies import PageNewestFirst
+from app.api.fields import FieldsQuery
 from app.api.http.problems import problem_responses
 from app.api.services import Services, ServicesDep
 from app.api.submission import JOB_RESPONSES, JobView, WaitSeconds, wait_for_result
@@ -71,10 +72,14 @@ def delete_job(job: JobDep, request: Request, services: ServicesDep) -> None:
     responses=JOB_RESPONSES | problem_responses(NotFound),
 )
 async def get_result(
-    job: JobDep, request: Request, services: ServicesDep, wait: WaitSeconds = 0
+    job: JobDep,
+    request: Request,
+    services: ServicesDep,
+    wait: WaitSeconds = 0,
+    fields: FieldsQuery = None,
 ) -> Response:
     """The job's result: the response that the request which started it gets if it waits."""
-    return await wait_for_result(request, services, job, wait)
+    return await wait_for_result(request, services, job, wait, fields)
 
 
 def _views(services: Services, jobs: Sequence[Job]) -> list[JobView]:

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Response
 
 from app.api.dependencies import MAX_VERSION, ModelName, PageByName, PageNewestFirst
+from app.api.fields import FieldsQuery, json_response
 from app.api.http.problems import problem_responses
 from app.api.services import ServicesDep
 from app.errors import Conflict, NotFound
@@ -42,14 +43,18 @@ def list_versions(
     return services.registry.versions.page(name, paging)
 
 
-@router.get("/{name}/versions/{version}", responses=problem_responses(NotFound))
+@router.get(
+    "/{name}/versions/{version}", response_model=Version, responses=problem_responses(NotFound)
+)
 def get_version(
     name: ModelName,
     version: Annotated[str, Path(pattern=NAME, description="A number, an alias or `latest`.")],
     services: ServicesDep,
-) -> Version:
+    fields: FieldsQuery = None,
+) -> Response:
     """A version's settings, features, metrics and warnings."""
-    return services.registry.versions.get(name, version)
+    found = services.registry.versions.get(name, version)
+    return json_response(found.model_dump_json(by_alias=True), fields)
 
 
 @router.delete(

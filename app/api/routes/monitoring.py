@@ -4,10 +4,11 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from app.api.auth.keys import caller_of
 from app.api.dependencies import ModelName, Selector
+from app.api.fields import FieldsQuery, json_response
 from app.api.http import bodies
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
@@ -22,7 +23,7 @@ from app.webhook_urls import WebhookUrl, require_allowed_webhook
 router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_responses(NotFound))
 
 
-@router.get("/monitor")
+@router.get("/monitor", response_model=MonitorReport)
 def get_monitor(
     name: ModelName,
     services: ServicesDep,
@@ -35,12 +36,14 @@ def get_monitor(
     ] = None,
     until: Annotated[datetime | None, Query(description="Exclusive. Default: now.")] = None,
     by: Annotated[PeriodLength, Query(description="The length of each period.")] = "day",
-) -> MonitorReport:
+    fields: FieldsQuery = None,
+) -> Response:
     """What a version has served: its drift, its expected and measured performance, and alerts."""
     services.traffic.drain()
     with suppress(Unavailable):  # A full disk can still be read.
         services.counter.flush()
-    return services.monitor.report(name, version, since, until, by)
+    report = services.monitor.report(name, version, since, until, by)
+    return json_response(report.model_dump_json(by_alias=True), fields)
 
 
 @router.get("/monitoring")

@@ -1,0 +1,6 @@
+"""The Python client of a classifyd service. It imports nothing of the server."""
+
+from classifyd.answers import Answer, Dataset, Problem, ServiceWarning, Version
+from classifyd.client import Client
+
+__all__ = ["Answer", "Client", "Dataset", "Problem", "ServiceWarning", "Version"]

@@ -1,0 +1,343 @@
+"""A model's whole life, from Python."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
+from typing import IO, Any, Literal, Self, TypeAlias
+
+from classifyd import predictions, tables
+from classifyd.answers import Answer, Dataset, Problem, Version
+from classifyd.session import Session, segment
+from classifyd.tables import Table
+
+Selector: TypeAlias = int | str | None
+"""A version's number, an alias or `latest`. None is the serving version."""
+Data: TypeAlias = Table | Dataset | Sequence[Dataset] | Mapping[str, Any]
+"""A table, stored datasets, or the API's own `data`, such as `{"log": {}}`."""
+Condition: TypeAlias = Literal["better", "not_worse"]
+
+
+class Client:
+    """Keywords that a method does not name are sent as fields of the API's request.
+
+    A failure raises `Problem`. The service's warnings become `ServiceWarning`s, unless `warn` is
+    false. With `progress`, a terminal or a notebook shows a bar for each job.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://localhost:8000",
+        key: str | None = None,
+        *,
+        retries: int = 3,
+        timeout: float = 600,
+        progress: bool = True,
+        warn: bool = True,
+    ) -> None:
+        self._session = Session(
+            url, key, retries=retries, timeout=timeout, progress=progress, warn=warn
+        )
+
+    def close(self) -> None:
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def upload(self, data: Table, **options: Any) -> Dataset:
+        """Store a table as a dataset."""
+        with tables.as_file(data) as file:
+            job = self._session.run("/datasets", _merge(tables.read_options(data), options), file)
+        return Dataset(self._session.result(job))
+
+    def datasets(self) -> list[Dataset]:
+        return list(map(Dataset, self._session.items("/datasets")))
+
+    def dataset(self, dataset_id: str) -> Dataset:
+        return Dataset(self._session.call("GET", f"/datasets/{segment(dataset_id)}"))
+
+    def delete_dataset(self, dataset: Dataset | str) -> None:
+        dataset_id = dataset if isinstance(dataset, str) else dataset.id
+        self._session.call("DELETE", f"/datasets/{segment(dataset_id)}")
+
+    def train(
+        self, model: str, data: Data | None = None, target: str | None = None, **fields: Any
+    ) -> Version:
+        """Train a new version, and wait for it. With `like`, `data` and `target` may be absent."""
+        fields |= {} if target is None else {"target": target}
+        if isinstance(fields.get("promote"), str):
+            fields["promote"] = {"if": fields["promote"]}
+        if data is None or _stored(data):
+            body = fields if data is None else fields | {"data": _stored(data)}
+            return Version(self._session.result(self._session.run(_path(model, "train"), body)))
+        defaults = tables.read_options(data, target)
+        if "like" in fields:
+            defaults.pop("types", None)  # The earlier version's types hold.
+        if isinstance(tables.first_label(data, target), bool):  # A file's labels are text.
+            defaults["label_map"] = {"true": True, "false": False}
+        with tables.as_file(data) as file:
+            job = self._session.run(_path(model, "train/file"), _merge(defaults, fields), file)
+        return Version(self._session.result(job))
+
+    def retrain(
+        self,
+        model: str,
+        data: Data | None = None,
+        *,
+        append: bool = False,
+        log: bool = False,
+        promote: Condition | Mapping[str, Any] | None = None,
+        alias: str = "production",
+        metric: str | None = None,
+        margin: float | None = None,
+        **fields: Any,
+    ) -> Version:
+        """Train like the alias's version, on new rows. With `promote`, move it on that verdict."""
+        if data is None and not log:
+            raise ValueError("Give new data, or log=True.")
+        fields = {"like": fields.pop("like", None) or self._answering(model, alias), **fields}
+        if isinstance(promote, str):
+            promote = {"alias": alias, "if": promote, "metric": metric, "margin": margin}
+        fields |= {"promote": promote} if promote else {}
+        logged: dict[str, Any] = {"log": {}} if log else {}
+        if data is None or _stored(data):
+            return self.train(model, _stored(data) | logged, append=append, **fields)
+        fields = {"keep_dataset": True, **logged, **fields}
+        return self.train(model, data, append=append, **fields)
+
+    def predict(
+        self,
+        model: str,
+        data: Table,
+        *,
+        version: Selector = None,
+        threshold: float | None = None,
+        id_column: str | None = None,
+        **options: Any,
+    ) -> Any:
+        """The same kind of table, with `prediction` and `probability_<class>` for each row.
+
+        A small table goes as JSON, and a large one as Parquet, through a job. A row that cannot be
+        predicted raises `Problem`; `score` writes its error beside it instead.
+        """
+        if not (tables.is_path(data) or options) and predictions.is_small(data):
+            columns, path = tables.columns_of(data), _path(model, "predict")
+            body = predictions.request_for(columns, threshold, id_column)
+            try:
+                answer = self._session.call("POST", path, body, safe=True, version=version)
+            except Problem as problem:
+                if not predictions.needs_file_reader(problem, columns):
+                    raise
+            else:
+                self._session.warn(answer.warnings)
+                return tables.like(data, predictions.from_answer(answer, with_ids=not id_column))
+        fields = {"keep": [], "threshold": threshold, "id_column": id_column, **options}
+        with tempfile.TemporaryFile() as file:
+            fields |= {"keep_types": True, "format": "parquet"}
+            job = self.score(model, data, file, version=version, **fields)
+            with suppress(Problem):  # Its result would count toward the key's quota.
+                self._session.call("DELETE", f"/jobs/{job.id}")
+            columns, warnings = predictions.from_file(file)
+        self._session.warn(warnings)
+        return tables.like(data, columns)
+
+    def score(
+        self,
+        model: str,
+        data: Table | Dataset,
+        output: str | os.PathLike[str] | IO[bytes],
+        *,
+        version: Selector = None,
+        **fields: Any,
+    ) -> Answer:
+        """Write the scored table, as CSV or Parquet, and return the job with its `summary`."""
+        if isinstance(output, str | os.PathLike) and Path(output).suffix.lower() == ".parquet":
+            fields = {"format": "parquet", **fields}
+        path = _path(model, "predict/file")
+        if isinstance(data, Dataset):
+            job = self._session.run(path, fields | {"dataset": data.id}, version=version)
+        else:
+            with tables.as_file(data) as file:
+                job = self._session.run(path, fields, file, version=version)
+        self._save(f"/jobs/{job.id}/result", output)
+        self._session.warn(job.summary.notices if job.get("summary") else ())
+        return job
+
+    def evaluate(
+        self, model: str, data: Data, *, version: Selector = None, **fields: Any
+    ) -> Answer:
+        """Metrics on labelled rows, and each feature's drift."""
+        return self._measure(_path(model, "evaluate"), data, fields, version)
+
+    def drift(self, model: str, data: Data, *, version: Selector = None, **fields: Any) -> Answer:
+        """Drift and expected performance on rows without labels."""
+        return self._measure(_path(model, "drift"), data, fields, version)
+
+    def compare(
+        self, model: str, versions: Sequence[int | str], data: Data | None = None, **fields: Any
+    ) -> Answer:
+        """Whether the second version is better than the first."""
+        if isinstance(fields.get("promote"), str):
+            fields["promote"] = {"if": fields["promote"]}
+        return self._measure(_path(model, "compare"), data, fields | {"versions": list(versions)})
+
+    def promote(
+        self,
+        model: str,
+        version: int | str = "latest",
+        *,
+        alias: str = "production",
+        canary: float | None = None,
+        **fields: Any,
+    ) -> Answer:
+        """Point the alias at a version or, with `canary`, give the version that share of it."""
+        number = self.version(model, version).version
+        target: dict[str, Any] = {"version": number}
+        if canary is not None:
+            state = self.model(model)
+            target = {
+                "version": state.aliases.get(alias, state.serving),
+                "expected_version": state.aliases.get(alias, 0),
+                "canary": {"version": number, "share": canary},
+            }
+        body, path = target | fields, _path(model, f"aliases/{segment(alias)}")
+        return self._session.call("PUT", path, body, safe="expected_version" not in body)
+
+    def rollback(self, model: str, *, alias: str = "production", **fields: Any) -> Answer:
+        """End the alias's canary or, without one, undo its last move."""
+        path = _path(model, f"aliases/{segment(alias)}/rollback")
+        return self._session.call("POST", path, fields)
+
+    def monitor(self, model: str, **query: Any) -> Answer:
+        """Traffic, drift, performance and alerts. Takes `version`, `since`, `until` and `by`."""
+        return self._session.call("GET", _path(model, "monitor"), **query)
+
+    def monitoring(self, model: str, **changes: Any) -> Answer:
+        """A model's monitoring settings, after the given changes, such as `log=True`."""
+        path = _path(model, "monitoring")
+        return self._session.call("PUT" if changes else "GET", path, changes or None, safe=True)
+
+    def outcomes(
+        self,
+        model: str,
+        data: Table | None = None,
+        *,
+        ids: Sequence[int | str] = (),
+        labels: Sequence[Any] = (),
+        **fields: Any,
+    ) -> Answer:
+        """Give logged predictions their true labels: `ids` and `labels`, or a table of both."""
+        path = _path(model, "outcomes")
+        if data is None:
+            pairs = [{"ids": i, "labels": label} for i, label in zip(ids, labels, strict=True)]
+            return self._session.call("POST", path, tables.columns_of(pairs) | fields, safe=True)
+        with tables.as_file(data) as file:
+            return self._session.result(self._session.run(path, fields, file))
+
+    def prediction(self, model: str, prediction_id: int | str) -> Answer:
+        """The latest logged row with this id."""
+        return self._session.call("GET", _path(model, f"predictions/{segment(prediction_id)}"))
+
+    def erase(self, model: str, prediction_id: int | str) -> Answer:
+        """Erase every logged row with this id."""
+        return self._session.call("DELETE", _path(model, f"predictions/{segment(prediction_id)}"))
+
+    def export(
+        self,
+        model: str,
+        output: str | os.PathLike[str] | IO[bytes] | None = None,
+        *,
+        format: Literal["sql", "onnx", "scorecard"] | None = None,
+        **query: Any,
+    ) -> Any:
+        """Write a version to `output`. Without one, return text (SQL, a scorecard) or bytes."""
+        self._save(_path(model, "export"), output or (kept := BytesIO()), format=format, **query)
+        if output:
+            return None
+        return kept.getvalue().decode() if format in ("sql", "scorecard") else kept.getvalue()
+
+    def import_version(self, model: str, file: str | os.PathLike[str]) -> Version:
+        """Add an exported zip as a new version."""
+        job = self._session.run(_path(model, "import"), {}, Path(file))
+        return Version(self._session.result(job))
+
+    def models(self) -> list[Answer]:
+        return self._session.items("/models")
+
+    def model(self, model: str) -> Answer:
+        """The model's `serving` and `latest` versions, and its `aliases`."""
+        return self._session.call("GET", _path(model))
+
+    def versions(self, model: str) -> list[Answer]:
+        return self._session.items(_path(model, "versions"))
+
+    def version(self, model: str, version: Selector = None) -> Version:
+        selector = self.model(model).serving if version is None else version
+        return Version(self._session.call("GET", _path(model, f"versions/{segment(selector)}")))
+
+    def delete_model(self, model: str) -> None:
+        self._session.call("DELETE", _path(model))
+
+    def _answering(self, model: str, alias: str) -> int:
+        """The alias's version, or the serving one if the alias is not set."""
+        state = self.model(model)
+        return int(state.aliases.get(alias, state.serving))
+
+    def _measure(
+        self, path: str, data: Data | None, fields: dict[str, Any], version: Selector = None
+    ) -> Answer:
+        with self._as_stored(data) as stored:
+            job = self._session.run(path, fields | {"data": stored or None}, version=version)
+            return self._session.result(job)
+
+    @contextmanager
+    def _as_stored(self, data: Data | None) -> Iterator[dict[str, Any]]:
+        """A table is a dataset for as long as it is needed. Only an admin's key can delete it."""
+        if data is None or _stored(data):
+            yield _stored(data)
+            return
+        dataset = self.upload(data)
+        try:
+            yield _stored(dataset)
+        finally:
+            with suppress(Problem):
+                self.delete_dataset(dataset)
+
+    def _save(self, path: str, output: str | os.PathLike[str] | IO[bytes], **query: Any) -> None:
+        """The download is whole before `output` is touched."""
+        with tempfile.TemporaryFile() as file:
+            self._session.download(path, file, **query)
+            if isinstance(output, str | os.PathLike):
+                with Path(output).open("wb") as target:
+                    shutil.copyfileobj(file, target)
+            else:
+                shutil.copyfileobj(file, output)
+
+
+def _path(model: str, route: str = "") -> str:
+    return f"/models/{segment(model)}/{route}".rstrip("/")
+
+
+def _stored(data: Data | None) -> dict[str, Any]:
+    """The API's `data` for what needs no upload. Empty for a table."""
+    datasets = [data] if isinstance(data, Dataset) else data
+    if isinstance(datasets, list | tuple) and datasets and isinstance(datasets[0], Dataset):
+        return {"datasets": [dataset["id"] for dataset in datasets]}
+    return dict(data) if isinstance(data, Mapping) else {}
+
+
+def _merge(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The given fields win. Within an object such as `types`, they win key by key."""
+    both = {
+        name: defaults[name] | given[name]
+        for name in defaults.keys() & given.keys()
+        if isinstance(defaults[name], dict) and isinstance(given[name], dict)
+    }
+    return defaults | given | both

@@ -1,0 +1,21 @@
+import pandas as pd
+import pytest
+
+from classifyd import Client
+from tests.uploads import PENGUINS
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture
+def api(server):
+    with Client(server.url, warn=False) as api:
+        yield api
+
+
+@pytest.fixture
+def penguins():
+    return pd.read_csv(PENGUINS)

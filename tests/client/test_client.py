@@ -1,0 +1,69 @@
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from classifyd import Client, Problem, ServiceWarning
+from tests.uploads import PENGUINS
+
+
+def test_a_models_whole_life(api, name, penguins, tmp_path):
+    old, new = penguins.iloc[::2], penguins.iloc[1::2]
+    dataset = api.upload(old)
+    assert api.dataset(dataset.id).rows == 172
+    assert dataset.id in [each.id for each in api.datasets()]
+    first = api.train(name, dataset, target="species", algorithm="lda")
+    assert (first.version, first.classes) == (1, ["Adelie", "Chinstrap", "Gentoo"])
+    assert api.promote(name, first.version).version == 1
+
+    assert api.monitoring(name, log=True).log
+    scored = api.predict(name, new)
+    accuracy = (scored.prediction == new.species).mean()
+    assert accuracy > 0.95
+    assert api.evaluate(name, new).metrics.accuracy == pytest.approx(accuracy)
+    assert api.monitor(name).version == 1
+    assert api.outcomes(name, ids=scored.prediction_id, labels=new.species).matched == 172
+
+    assert api.retrain(name, old.iloc[::2]).version == 2
+    assert api.compare(name, [1, 2], new).verdict
+    assert api.promote(name, 2, canary=0.25).canary.share == 0.25
+    assert api.rollback(name).canary is None
+    assert [version.version for version in api.versions(name)] == [2, 1]
+
+    with closing(sqlite3.connect(":memory:")) as database:
+        new.to_sql("birds", database)
+        cursor = database.execute(api.export(name, format="sql", dialect="sqlite", table="birds"))
+        position = [column[0] for column in cursor.description].index("prediction")
+        assert [row[position] for row in cursor] == list(scored.prediction)
+    api.export(name, tmp_path / "model.zip")
+    api.delete_model(name)
+    assert name not in [model.name for model in api.models()]
+    api.import_version(name, tmp_path / "model.zip")
+    assert list(api.predict(name, new).prediction) == list(scored.prediction)
+
+
+def test_a_refusal_and_a_failed_job_raise_problems(api, name):
+    with pytest.raises(Problem) as absent:
+        api.predict(name, [{"x": 1}])
+    assert (absent.value.status, absent.value.code) == (404, "model_not_found")
+    with pytest.raises(Problem, match="`target` names 'kind'") as failed:
+        api.train(name, PENGUINS, target="kind")
+    assert failed.value.status == 422
+
+
+def test_warnings_become_pythons_and_point_at_the_caller(server, api, name, penguins):
+    api.train(name, penguins, target="species", algorithm="lda", validation=None)
+    with Client(server.url) as client, pytest.warns(ServiceWarning, match="island") as caught:
+        client.predict(name, penguins.head(1).assign(island="Atlantis"))
+    assert {warning.filename for warning in caught} == {__file__}
+    assert "unseen_category" in [warning.message.code for warning in caught]
+
+
+def test_importing_loads_nothing_of_the_server():
+    code = "import sys; from classifyd import Client; Client(); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "classifyd.client" in loaded
+    heavy = {"app", "fastapi", "pydantic", "sqlalchemy", "numpy", "pyarrow", "pandas", "polars"}
+    assert loaded & heavy == set()

@@ -1,0 +1,107 @@
+import csv
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from classifyd import Problem, predictions
+from tests.uploads import PENGUINS
+
+QUICK = {"algorithm": "lda", "validation": None}
+
+
+def records():
+    with PENGUINS.open() as file:
+        rows = list(csv.DictReader(file))
+    number = lambda text: float(text) if text[0].isdigit() else text  # noqa: E731
+    return [{k: None if v in ("NA", "") else number(v) for k, v in row.items()} for row in rows]
+
+
+@pytest.fixture(params=["json", "parquet"])
+def route(request, monkeypatch):
+    if request.param == "parquet":
+        monkeypatch.setattr(predictions, "MAX_JSON_ROWS", 0)
+
+
+@pytest.mark.parametrize(
+    ("read", "kind"),
+    [
+        (lambda: pd.read_csv(PENGUINS), pd.DataFrame),
+        (lambda: pd.read_csv(PENGUINS).convert_dtypes(), pd.DataFrame),
+        (lambda: pl.read_csv(PENGUINS, null_values="NA"), pl.DataFrame),
+        (records, list),
+    ],
+    ids=["pandas", "nullable", "polars", "records"],
+)
+def test_every_kind_of_table_gives_what_its_file_gives(api, name, read, kind):
+    api.train(name, PENGUINS, target="species", **QUICK)
+    expected = api.predict(name, PENGUINS)
+    api.train(name, read(), target="species", **QUICK)
+    scored = api.predict(name, read(), version=2)
+    assert isinstance(scored, kind)
+    found = pd.DataFrame(scored.to_dicts() if kind is pl.DataFrame else scored)
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def awkward():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "size": random.normal(size=90),
+            "count": pd.array(random.integers(9, size=90), "Int64"),
+            "seen": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(random.integers(999, size=90), "h"),
+            "zone": pd.Categorical(random.choice([10, 20, 30], 90)),
+            "country": random.choice(["NA", "DE", "FR"], 90),
+        },
+        index=[f"row {number}" for number in range(90)],
+    )
+    frame["left"] = frame["size"] + random.normal(size=90) > 0
+    frame.iloc[0, :5] = [np.nan, pd.NA, pd.NaT, np.nan, None]
+    return frame
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_gaps_timestamps_and_categoricals_keep_their_meaning(server, api, name, route, library):
+    frame = awkward()
+    frame.loc["row 1"] = [0.5, 3, datetime(2024, 1, 20, 6), 20, "NA", True]
+    if library == "polars":
+        frame = pl.from_pandas(frame.astype({"zone": "Int64"}), nan_to_null=False)
+        frame = frame.with_columns(pl.col("zone").cast(str).cast(pl.Categorical))
+    version = api.train(name, frame, target="left", **QUICK)
+    features = {feature.name: feature for feature in version.features}
+    assert version.classes == [False, True]
+    assert features["country"].categories == ["DE", "FR", "NA"]
+    assert list(map(str, features["zone"].categories)) == ["10", "20", "30"]
+
+    by_hand = {
+        "columns": ["size", "count", "seen", "zone", "country"],
+        "rows": [[None] * 5, [0.5, 3, "2024-01-20T06:00:00", "20", "NA"]],
+    }
+    expected = server.client.post(f"/models/{name}/predict", json=by_hand).json()
+    scored = api.predict(name, frame.head(2))
+    assert list(scored.columns) == ["prediction", "probability_false", "probability_true"]
+    assert list(scored["prediction"]) == expected["predictions"]
+    assert list(scored["probability_true"]) == pytest.approx(
+        [row[1] for row in expected["probabilities"]]
+    )
+    if library == "pandas":
+        assert list(scored.index) == ["row 0", "row 1"]
+
+
+def test_a_large_frame_goes_through_a_job(api, name, penguins, monkeypatch):
+    api.train(name, penguins, target="species", **QUICK)
+    jobs, score = [], api.score
+    monkeypatch.setattr(api, "score", lambda *a, **k: jobs.append(score(*a, **k)) or jobs[-1])
+    expected = pd.concat([api.predict(name, penguins)] * 30)
+    pd.testing.assert_frame_equal(api.predict(name, pd.concat([penguins] * 30)), expected)
+    assert [job.summary.rows for job in jobs] == [10_320]
+
+
+def test_a_bad_cell_is_named_by_its_row(api, name, penguins, route):
+    api.train(name, penguins, target="species", **QUICK)
+    with pytest.raises(Problem, match="body_mass_g") as raised:
+        api.predict(name, penguins.head(2).assign(body_mass_g=[3_500, "heavy"]))
+    assert (raised.value.status, raised.value.errors[0].loc[:2]) == (422, ["rows", 1])
