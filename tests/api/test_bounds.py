@@ -75,7 +75,7 @@ def test_the_identifiers_of_neighbours_count_toward_an_answers_bytes(client, nam
     assert refusal(many) == (413, "limit_exceeded")
 
 
-@pytest.mark.parametrize("route", ["schema"])
+@pytest.mark.parametrize("route", ["schema", "monitor"])
 def test_a_request_that_waits_for_storage_takes_no_thread_from_others(
     client, name, route, monkeypatch
 ):

@@ -18,12 +18,14 @@ from app.monitoring.monitor import MonitorReport
 from app.monitoring.periods import PeriodLength
 from app.registry.monitoring import Monitoring
 from app.roles import Role
+from app.storage.offload import in_storage_thread
 from app.webhook_urls import WebhookUrl, require_allowed_webhook
 
 router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_responses(NotFound))
 
 
 @router.get("/monitor", response_model=MonitorReport)
+@in_storage_thread
 def get_monitor(
     name: ModelName,
     services: ServicesDep,
