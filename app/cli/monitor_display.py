@@ -25,6 +25,10 @@ def show_monitor(report: dict[str, Any]) -> None:
         headings = ["from (UTC)", "rows", "expected accuracy", "measured", "alerts"]
         show_table(headings, [*rows, ["all", *_figures(report)]])
         _show_drift(report["drift"])
+    for other in report["versions"]:
+        if other["version"] != report["version"]:
+            served, number = counted_rows(other["rows"]), other["version"]
+            print(f"Version {number} served {served} in this time. See --version {number}.")
     for kind, where in ("counts", "these figures"), ("log", "the log"):
         if dropped := report["dropped"][kind]:
             print(f"Warning: {counted_rows(dropped)} got an answer, but did not reach {where}.")
@@ -39,6 +43,8 @@ def show_outcomes(receipt: dict[str, Any]) -> None:
         f"Matched {receipt['matched']:,} of {receipt['matched'] + receipt['unmatched']:,} ids, "
         f"and changed the outcome of {counted_rows(receipt['changed'])}."
     )
+    if skipped := receipt["skipped"]:
+        print(f"Skipped {counted_rows(skipped)} with no id or no usable label.")
     if unmatched := receipt["unmatched_ids"]:
         print(printable(f"Among those not in the log: {', '.join(map(str, unmatched))}"))
     _show_notices("Warning", receipt["warnings"])

@@ -48,3 +48,15 @@ def test_evaluate_gives_metrics_and_names_what_drifted(command, tmp_path):
     assert "Features that drifted: 1 of 7." in printed
     assert "body_mass_g" in printed
     assert command("evaluate").exit_code == 2
+
+
+def test_monitor_names_the_other_versions_that_served(command, server, name):
+    command("predict", PENGUINS)
+    run(server.url, *TRAIN, name)
+    assert "Version 1 served 344 rows" in command("monitor", "--version", "2").stdout
+
+
+def test_outcomes_says_how_many_rows_it_skipped(command, tmp_path):
+    rows = [{"id": "a", "truth": "Adelie"}, {"id": "b", "truth": ""}]
+    printed = command("outcomes", save(tmp_path / "late.csv", rows), "--target", "truth").stdout
+    assert "Skipped 1 row " in printed
