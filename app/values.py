@@ -1,10 +1,12 @@
 """The base of the typed values that cross layers, and the scalars that tables hold."""
 
+import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from itertools import islice
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 Label = bool | int | str
 Cell = bool | int | float | str | None
@@ -25,6 +27,26 @@ class Input(Value):
     """A value written by a user: nothing is coerced."""
 
     model_config = ConfigDict(strict=True)
+
+
+def _refuse_number(given: object) -> object:
+    """Pydantic would read 20260301 as seconds since 1970."""
+    if re.fullmatch(r"[-+]?[\d.]+", str(given)):
+        raise ValueError("write a date as 2026-03-01, or a time as 2026-03-01T09:30:00Z")
+    return given
+
+
+def _in_utc_by_default(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Moment = Annotated[
+    datetime,
+    Field(strict=False),
+    BeforeValidator(_refuse_number),
+    AfterValidator(_in_utc_by_default),
+]
+"""A date or a time that a user wrote."""
 
 
 def as_text(cell: bool | int | float | str) -> str:

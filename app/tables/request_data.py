@@ -1,11 +1,10 @@
 """The ways in which a request names its data."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, WithJsonSchema, model_validator
+from pydantic import Discriminator, Field, Tag, WithJsonSchema, model_validator
 
-from app.values import Input
+from app.values import Input, Moment
 
 MAX_DATASETS = 1_000
 
@@ -36,19 +35,12 @@ class StoredData(Input):
     dataset: str
 
 
-def _in_utc_by_default(moment: datetime) -> datetime:
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-_Moment = Annotated[datetime, Field(strict=False), AfterValidator(_in_utc_by_default)]
-
-
 class LogSelection(Input):
     """Which of the model's logged predictions to read. Default: all."""
 
-    since: _Moment | None = None
+    since: Moment | None = None
     """The earliest time, in ISO 8601. A time with no zone is in UTC."""
-    until: _Moment | None = None
+    until: Moment | None = None
     """Rows from this time on are left out."""
     version: Annotated[int, Field(ge=1, le=2**53)] | str | None = None
     """Only the rows that this version answered: a number, an alias or `latest`."""

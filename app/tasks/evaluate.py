@@ -8,11 +8,12 @@ from app.evaluation.evaluate import evaluate
 from app.evaluation.schemas import Evaluation, EvaluationRequest
 from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
+from app.notices import Notice
 from app.pipeline.schema import Schema
 from app.registry.artifact import Artifact
 from app.tables.inline import LABELS
 from app.tables.reader import TableReader
-from app.tables.table import Column, Table
+from app.tables.table import Column, LogSource, Table
 from app.tasks.context import TaskContext
 from app.tasks.runners import runner_for
 from app.tasks.specs import EvaluateJob
@@ -42,6 +43,8 @@ def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
         raise Invalid.at(["target"], "invalid_labels", detail)
     with open_reader(table, 1 + bool(request.segments), context, request.weights) as reader:
         measured = evaluate(pipeline, rule, reader, target, request.label_map, request.segments)
+    if (asked := table.sources.log) and (data := artifact.report.data) and data.log:
+        measured.warnings.extend(_log_overlap(asked, data.log, spec, context))
     return json_commit(
         Evaluation(
             model=spec.model,
@@ -50,6 +53,27 @@ def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
             **measured._asdict(),
         )
     )
+
+
+def _log_overlap(
+    asked: LogSource, trained: LogSource, spec: EvaluateJob, context: TaskContext
+) -> Iterator[Notice]:
+    """Warn if the logged rows being measured may be those that the version was trained on."""
+    created = context.backend.registry.versions.get(spec.model, str(spec.version)).created_at
+    end = min(filter(None, [created, trained.until, asked.until]))
+    if not (asked.rows and trained.rows) or any(
+        x.since and x.since >= end for x in (asked, trained)
+    ):
+        return
+    if asked.version and (
+        asked.version >= spec.version or trained.version not in (None, asked.version)
+    ):
+        return
+    message = (
+        f"Version {spec.version} was trained on the log, so these figures may flatter it. For the "
+        f'rows that it served itself, select `"log": {{"version": {spec.version}}}`.'
+    )
+    yield Notice(code="trained_on_log", message=message)
 
 
 def load_version(model: str, selector: int | str, context: TaskContext) -> tuple[int, Artifact]:

@@ -2,11 +2,13 @@
 
 import io
 import json
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import numpy as np
 import pytest
+from anyio import from_thread, to_thread
 from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 from sqlalchemy import select
 
@@ -101,6 +103,26 @@ def test_a_row_is_found_under_any_id_with_its_answer(server, name):
             "probabilities": answer["probabilities"][i],
             "outcome": None,
         }
+
+
+def test_the_routes_wait_for_storage_outside_the_shared_threads(client, loans, monkeypatch):
+    """Otherwise a stalled bucket would leave no thread for the routes that do not need it."""
+    post(client, f"{loans}/predict", rows=[[1, 1]], ids=[7])
+    log, taken = services(client).log, []
+    layout = log.layout
+
+    def watched(*args):
+        with suppress(RuntimeError):  # The background threads belong to no event loop.
+            shared = from_thread.run_sync(to_thread.current_default_thread_limiter)
+            taken.append(shared.borrowed_tokens)
+        return layout(*args)
+
+    monkeypatch.setattr(log, "layout", watched)
+    for method, path in ("GET", "predictions/7"), ("POST", "outcomes"), ("DELETE", "predictions/7"):
+        taken.clear()
+        body = {"ids": [7], "labels": ["N"]} if method == "POST" else None
+        assert client.request(method, f"{loans}/{path}", json=body).status_code == 200
+        assert set(taken) == {0}
 
 
 def test_the_latest_row_with_an_id_wins_and_takes_the_outcome(client, loans):
@@ -211,6 +233,27 @@ def test_compare_is_a_shadow_test_on_the_selected_rows(client, loans, name):
         422,
         "empty_log",
     )
+
+
+@pytest.mark.parametrize("time", ["20260301", "2026", 20260301])
+def test_a_date_of_bare_digits_is_not_taken_for_seconds_since_1970(client, loans, time):
+    response = client.post(f"{loans}/drift", json={"data": {"log": {"since": time}}})
+    assert refusal(response) == (422, "invalid_request")
+    assert "2026-03-01" in response.json()["detail"]
+
+
+def test_evaluate_warns_of_logged_rows_that_the_version_was_trained_on(client, loans, name):
+    def serve(ids):
+        post(client, f"{loans}/predict", rows=LOANS["data"]["rows"], ids=ids)
+        post(client, f"{loans}/outcomes", ids=ids, labels=LOANS["data"]["labels"])
+
+    serve(list(range(12)))
+    train(client, name, data={"log": {}})
+    serve(list(range(12, 24)))
+    later = logged(client, loans, 12).json()["time"]
+    for selection, warned in [({}, True), ({"version": 2}, False), ({"since": later}, False)]:
+        warnings = post(client, f"{loans}/evaluate", data={"log": selection})["warnings"]
+        assert ("trained_on_log" in [each["code"] for each in warnings]) == warned
 
 
 def test_retraining_learns_what_the_old_version_had_not_seen(client, customers):
