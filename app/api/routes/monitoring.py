@@ -1,7 +1,6 @@
 """Routes that show and change a model's monitoring settings, and that read its monitor."""
 
 from contextlib import suppress
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -19,6 +18,7 @@ from app.monitoring.periods import PeriodLength
 from app.registry.monitoring import Monitoring
 from app.roles import Role
 from app.storage.offload import in_storage_thread
+from app.values import Moment
 from app.webhook_urls import WebhookUrl, require_allowed_webhook
 
 router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_responses(NotFound))
@@ -31,12 +31,12 @@ def get_monitor(
     services: ServicesDep,
     version: Selector = None,
     since: Annotated[
-        datetime | None,
+        Moment | None,
         Query(
             description="A date or a time, in UTC unless it has an offset. Default: 7 days back."
         ),
     ] = None,
-    until: Annotated[datetime | None, Query(description="Exclusive. Default: now.")] = None,
+    until: Annotated[Moment | None, Query(description="Exclusive. Default: now.")] = None,
     by: Annotated[PeriodLength, Query(description="The length of each period.")] = "day",
     fields: FieldsQuery = None,
 ) -> Response:

@@ -239,6 +239,8 @@ def test_compare_is_a_shadow_test_on_the_selected_rows(client, loans, name):
 def test_a_date_of_bare_digits_is_not_taken_for_seconds_since_1970(client, loans, time):
     response = client.post(f"{loans}/drift", json={"data": {"log": {"since": time}}})
     assert refusal(response) == (422, "invalid_request")
+    response = client.get(f"{loans}/monitor", params={"until": time})
+    assert refusal(response) == (422, "invalid_request")
     assert "2026-03-01" in response.json()["detail"]
 
 
