@@ -127,6 +127,8 @@ class Client:
         A small table goes as JSON, and a large one as Parquet, through a job. A row that cannot be
         predicted raises `Problem`; `score` writes its error beside it instead.
         """
+        if options.get("top") is not None:
+            raise ValueError("`top` reorders the rows, which `predict` never does. Use `score`.")
         if not (tables.is_path(data) or options) and predictions.is_small(data):
             columns, path = tables.columns_of(data), _path(model, "predict")
             body = predictions.request_for(columns, threshold, id_column)

@@ -80,5 +80,6 @@ def test_the_wheel_holds_the_whole_product(tmp_path, monkeypatch):
         train(server.client, "m")
         assert predict(server.client, "m")["predictions"] == ["N", "Y"]
     assert list(tmp_path.glob("site/app/storage/migrations/versions/0001_*.py"))
+    assert list(tmp_path.glob("site/classifyd/py.typed"))
     assert list(tmp_path.glob("site/app/console/templates/base.html"))
     assert list(tmp_path.glob("site/app/console/static/console.css"))

@@ -105,3 +105,8 @@ def test_a_bad_cell_is_named_by_its_row(api, name, penguins, route):
     with pytest.raises(Problem, match="body_mass_g") as raised:
         api.predict(name, penguins.head(2).assign(body_mass_g=[3_500, "heavy"]))
     assert (raised.value.status, raised.value.errors[0].loc[:2]) == (422, ["rows", 1])
+
+
+def test_ranked_rows_are_never_put_on_the_frames_index(api, penguins):
+    with pytest.raises(ValueError, match="Use `score`"):
+        api.predict("m", penguins, top=344)
