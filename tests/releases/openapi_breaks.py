@@ -1,5 +1,6 @@
 """The changes to an OpenAPI document that would break a client written against the older one."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 UPPER = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
@@ -17,6 +18,8 @@ class Documents:
         for path, operations in self.old["paths"].items():
             for method, old in operations.items():
                 new = self.new["paths"].get(path, {}).get(method)
+                if new and new["operationId"] == "get_result":
+                    new = self._for_released_jobs(new)
                 faults = self._of_operation(old, new) if new else ["is gone"]
                 yield from (f"{method} {path} {fault}" for fault in faults)
 
@@ -26,6 +29,24 @@ class Documents:
             new = self.new["documents"].get(name)
             faults = self._of_schema(old, new, sent=True) if new else ["is gone"]
             yield from (f"{name}: {fault}" for fault in faults)
+
+    def _for_released_jobs(self, get_result):
+        """`get_result` without the answers that only a new route's job gives.
+
+        A client of the release cannot start such a job. An answer that a released route gives
+        too stays, and so does one that no route explains.
+        """
+        released = {operation["operationId"] for operation in _submitters(self.old)}
+        before, added = [], []
+        for operation in _submitters(self.new):
+            (before if operation["operationId"] in released else added).extend(_answers(operation))
+        get_result = deepcopy(get_result)
+        for answer in _answers(get_result):
+            if "anyOf" in answer:
+                answer["anyOf"] = [
+                    one for one in answer["anyOf"] if one in before or one not in added
+                ]
+        return get_result
 
     def _of_operation(self, old, new):
         if old["operationId"] != new["operationId"]:
@@ -72,6 +93,20 @@ class Documents:
                 yield from self._of_schema(old[key], new[key], sent)
         if sent:
             yield from _narrowings(old, new)
+
+
+def _submitters(document):
+    return [
+        operation
+        for operations in document["paths"].values()
+        for operation in operations.values()
+        if "202" in operation["responses"] and operation["operationId"] != "get_result"
+    ]
+
+
+def _answers(operation):
+    responses = operation["responses"].values()
+    return [body["schema"] for one in responses for body in one.get("content", {}).values()]
 
 
 def _badness(faults):

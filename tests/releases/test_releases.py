@@ -97,6 +97,30 @@ def test_breaking_changes_are_told_from_additions(release, change, breaks):
     assert any(Documents(load(release, "openapi.json"), changed).breaks()) == breaks
 
 
+@pytest.mark.parametrize(
+    ("route", "breaks"),
+    [("/new", False), ("/api/v1/models/{name}/evaluate", True), (None, True)],
+)
+def test_only_a_new_routes_job_may_have_a_new_result(release, route, breaks):
+    changed, shape = load(release, "openapi.json"), {"type": "array"}
+    paths = changed["paths"]
+    (result,) = (paths[path]["get"] for path in paths if path.endswith("/result"))
+    result["responses"]["200"]["content"]["application/json"]["schema"]["anyOf"].append(shape)
+    if route:
+        new = {"post": {"operationId": "new", "responses": {"202": {}}}}
+        responses = paths.setdefault(route, new)["post"]["responses"]
+        responses["200"] = {"content": {"application/json": {"schema": shape}}}
+    found = Documents(load(release, "openapi.json"), changed).breaks()
+    assert any("/result 200" in fault for fault in found) == breaks
+
+
+def test_a_released_jobs_result_is_still_checked(release, client):
+    current = client.get(f"{ROOT}/openapi.json").json()
+    del current["components"]["schemas"]["Evaluation"]["properties"]["metrics"]
+    found = Documents(load(release, "openapi.json"), current).breaks()
+    assert any(fault.endswith("/result 200 metrics is gone") for fault in found)
+
+
 def test_a_renamed_schema_is_a_break(release):
     text = (release / "openapi.json").read_text()
     renamed = text.replace('"Metrics"', '"Scores"').replace('/Metrics"', '/Scores"')
