@@ -4,14 +4,14 @@ from pydantic.json_schema import models_json_schema
 
 from app.api.dependencies import API
 from app.api.http.problems import MEDIA_TYPE, Problem
-from app.api.openapi import COMPONENTS, Json, request_body
+from app.api.openapi import COMPONENTS, Json, request_body, with_described_defaults
 from app.classifiers.base import SupportsProjection
 from app.serving.predictor import Predictor
 from app.serving.schemas import PredictResponse, ProjectRequest, ProjectResponse
 
 
 def model_document(predictor: Predictor, root_path: str) -> Json:
-    request = predictor.request_schema()
+    request = with_described_defaults(predictor.request_schema())
     operations = [_operation(predictor, "predict", request, PredictResponse.__name__)]
     if isinstance(predictor.pipeline.classifier, SupportsProjection):
         fields = {name: request["properties"][name] for name in ProjectRequest.model_fields}

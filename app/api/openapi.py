@@ -1,5 +1,6 @@
 """The service's OpenAPI document, with the request bodies that routes parse themselves."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -43,7 +44,9 @@ def with_bodies(document: Json) -> Json:
         ref_template=COMPONENTS + "{model}Input",
     )
     schemas = document["components"]["schemas"]
-    schemas |= {f"{name}Input": schema for name, schema in definitions["$defs"].items()}
+    for name, schema in definitions["$defs"].items():
+        # Client generators name a class by its title, so the titles must differ too.
+        schemas[f"{name}Input"] = with_described_defaults(schema) | {"title": f"{name}Input"}
     for path in document["paths"].values():
         for operation in path.values():
             if body := BODIES.get(operation["operationId"]):
@@ -54,6 +57,21 @@ def with_bodies(document: Json) -> Json:
                 operation["requestBody"] = documented | extra | {"content": content}
     _document_results([one for path in document["paths"].values() for one in path.values()])
     return document
+
+
+def with_described_defaults(schema: Json) -> Json:
+    """Move each field's `default` to its description, so that generated clients omit the field.
+
+    They would send the default, which overrides a `like` version or a stored setting.
+    """
+    if "properties" not in schema:
+        return schema
+    fields = {name: dict(field) for name, field in schema["properties"].items()}
+    for field in fields.values():
+        if (default := field.pop("default", None)) is not None:
+            text = f"{field.get('description', '')} Default: `{json.dumps(default)}`."
+            field.update(description=text.lstrip(), examples=field.get("examples", [default]))
+    return schema | {"properties": fields}
 
 
 def _document_results(operations: list[Json]) -> None:
