@@ -84,17 +84,24 @@ class Estimator:
     @np.errstate(all="ignore")
     def contributions(self, batch: Batch, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         """Return each row's base value, and the contributions as rows by features."""
+        bases, parts = [], []
+        for _, base, by_term in self.term_contributions(batch, chosen, rival):
+            bases.append(base)
+            parts.append(self.encoder.layout.by_feature(by_term))
+        return np.concatenate(bases), np.vstack(parts)
+
+    def term_contributions(
+        self, batch: Batch, chosen: Ints, rival: Ints
+    ) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield chunks of rows, with their base values and their contributions as rows by terms."""
         assert isinstance(self.classifier, SupportsContributions)
-        layout, bases, parts = self.encoder.layout, [], []
-        for rows, x in self._encode_chunks(batch, layout.n_terms):
+        for rows, x in self._encode_chunks(batch, self.encoder.layout.n_terms):
             base, by_term = self.classifier.contributions(x, chosen[rows], rival[rows])
             if isinstance(encoder := self.encoder, BasisEncoder) and encoder.has_kernel:
                 assert isinstance(self.classifier, Linear)
                 slopes = self.classifier.slopes(chosen[rows], rival[rows])
                 base = base + encoder.attribute_kernel(batch[rows], by_term, slopes)
-            bases.append(base)
-            parts.append(layout.by_feature(by_term))
-        return np.concatenate(bases), np.vstack(parts)
+            yield rows, base, by_term
 
 
 class _Document(Value):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from app.classifiers.arrays import Floats, Ints, dense
 from app.classifiers.base import SupportsContributions
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid
@@ -46,6 +47,7 @@ class Extras:
     predictions: Predictions
     coverage: float
     coverage_by: Literal["all", "class"] = "all"
+    contributions_by: Literal["feature", "word"] = "feature"
 
     def scores(self) -> Any:
         return np.ascontiguousarray(self.predictions.scores)
@@ -72,21 +74,43 @@ class Extras:
         return lines
 
     def contributions(self) -> list[dict[str, Any]]:
-        classes, schema = self.pipeline.classes, self.pipeline.schema
+        classes = self.pipeline.classes
         chosen, rivals = self.predictions.choices, self.predictions.runners_up()
+        split = self._by_word if self.contributions_by == "word" else self._by_feature
+        parts = split(chosen, rivals)
+        return [
+            {"class": classes[k], "against": classes[rival], **part}
+            for k, rival, part in zip(chosen.tolist(), rivals.tolist(), parts, strict=True)
+        ]
+
+    def _by_feature(self, chosen: Ints, rivals: Ints) -> list[dict[str, Any]]:
+        schema = self.pipeline.schema
         bases, parts = self.pipeline.estimator.contributions(self.batch, chosen, rivals)
         used = [feature.used for feature in schema.features]
         names = list(compress(schema.names, used))
-        columns = (array.tolist() for array in (chosen, rivals, bases, parts[:, used]))
         return [
-            {
-                "class": classes[k],
-                "against": classes[rival],
-                "base": base,
-                "values": dict(zip(names, values, strict=True)),
-            }
-            for k, rival, base, values in zip(*columns, strict=True)
+            {"base": base, "values": dict(zip(names, values, strict=True))}
+            for base, values in zip(bases.tolist(), parts[:, used].tolist(), strict=True)
         ]
+
+    @np.errstate(all="ignore")
+    def _by_word(self, chosen: Ints, rivals: Ints) -> list[dict[str, Any]]:
+        estimator, schema = self.pipeline.estimator, self.pipeline.schema
+        layout, entries = estimator.encoder.layout, []
+        vocabulary = [(text, word) for text, words in schema.vocabularies.items() for word in words]
+        for rows, bases, by_term in estimator.term_contributions(self.batch, chosen, rivals):
+            by_word = by_term[:, layout.first_word :]
+            if (counts := self.batch[rows].words) is not None:
+                # A method that centres its terms gives absent words a part. It joins the base.
+                absent = dense(counts) == 0
+                bases = bases + by_word.sum(axis=1, where=absent)
+                by_word[absent] = 0
+            by_feature = layout.by_feature(by_term).tolist()
+            for base, values, parts in zip(bases.tolist(), by_feature, by_word, strict=True):
+                nonzero = dict(compress(zip(schema.names, values, strict=True), values))
+                words = _nonzero_words(vocabulary, parts)
+                entries.append({"base": base, "values": nonzero, "words": words})
+        return entries
 
     def sets(self) -> list[list[Any]]:
         by_class = self.coverage_by == "class"
@@ -97,3 +121,13 @@ class Extras:
         assert self.predictions.probabilities is not None
         members = table.sets(self.predictions.probabilities, self.coverage)
         return [list(compress(self.pipeline.classes, row)) for row in members.tolist()]
+
+
+def _nonzero_words(vocabulary: list[tuple[str, str]], parts: Floats) -> dict[str, dict[str, float]]:
+    """Group one row's contributions by text feature, the largest in size first."""
+    texts: dict[str, dict[str, float]] = {}
+    terms = np.flatnonzero(parts)
+    for term in terms[np.argsort(-np.abs(parts[terms]), kind="stable")].tolist():
+        text, word = vocabulary[term]
+        texts.setdefault(text, {})[word] = float(parts[term])
+    return texts

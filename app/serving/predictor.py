@@ -70,6 +70,16 @@ class Predictor:
         limits.enforce("max_knn_work", work, "The search would compare {} values", _TO_FILE)
         self._admitted = max(self._admitted, rows)
 
+    def check_word_limit(self, batch: Batch) -> None:
+        """Refuse to list more words than an answer may hold. Only the parsed rows tell how many."""
+        words = 0 if batch.words is None else int((batch.words > 0).sum())
+        self._limits.enforce(
+            "max_answer_values",
+            words,
+            "The answer would hold {} words",
+            "Send fewer rows at a time.",
+        )
+
     def microseconds(self, rows: int, include: Sequence[Extra] = ()) -> float:
         """Roughly how long it takes to answer these rows and write the answer."""
         return rows * (self._microseconds_a_row + self._extra_width(include) / 2)

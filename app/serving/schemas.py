@@ -39,6 +39,8 @@ class PredictRequest(ProjectRequest):
     """The target rate at which `sets` contain the true label."""
     coverage_by: Literal["all", "class"] = "all"
     """Whether that rate holds over all rows, or for the rows of each class."""
+    contributions_by: Literal["feature", "word"] = "feature"
+    """With `word`, each of `contributions` gains `words`, and lists only what is not zero."""
 
 
 class Record(Value):
@@ -62,6 +64,9 @@ class Contribution(Value):
     against: Label
     base: float
     values: dict[str, float]
+    words: dict[str, dict[str, float]] | None = None
+    """With `"contributions_by": "word"`: each text's value, split over the words that it holds.
+    The largest in size comes first."""
 
 
 class _Response(Value):

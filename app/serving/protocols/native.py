@@ -100,8 +100,15 @@ def reply(call: Call, request: PredictRequest, batch: Batch, sent: SentRows | No
     if ids is not None:
         fields["ids"] = ids
     if request.include:
+        if request.contributions_by == "word" and "contributions" in request.include:
+            predictor.check_word_limit(batch)
         extras = Extras(
-            predictor.pipeline, batch, predictions, request.coverage, request.coverage_by
+            predictor.pipeline,
+            batch,
+            predictions,
+            request.coverage,
+            request.coverage_by,
+            request.contributions_by,
         )
         fields |= {extra: getattr(extras, extra)() for extra in dict.fromkeys(request.include)}
     return Reply(
