@@ -4,6 +4,7 @@
 // part, and otherwise as it is. A `{field}` in the address takes that field out of the body.
 
 const POLL_MILLISECONDS = 400;
+const DOUBLE_CLICK_MILLISECONDS = 500;
 const all = (selector) => document.querySelectorAll(selector);
 
 /** `a.b` nests, `a[]` makes a list, `spec` is JSON to merge in, and a blank is absent. */
@@ -49,7 +50,10 @@ async function submit(form) {
   const address = new URL(path, location.href);
   address.searchParams.set("wait", "0");
   const body = form.dataset.json ? asJson(fields, form) : fields;
-  const answer = await send(form.dataset.method ?? "POST", address, body, form.querySelector("progress"));
+  // The page stays until a double click is over, or its second click would land on the next page.
+  const doubleClick = new Promise((resolve) => setTimeout(resolve, DOUBLE_CLICK_MILLISECONDS));
+  const sent = send(form.dataset.method ?? "POST", address, body, form.querySelector("progress"));
+  const answer = await sent.finally(() => doubleClick);
   if (answer.status === 202) location.assign(`${document.body.dataset.console}/jobs/${answer.response.id}`);
   else location.reload();
 }
@@ -86,10 +90,15 @@ for (const form of all("form[data-api]")) {
     if (form.ariaBusy === "true" || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
     for (const old of all(".failure")) old.remove();
     setBusy(form, true);
-    await submit(form).catch((error) => complain(form, error));
-    setBusy(form, false);
+    // After a success the form stays busy, until the next page replaces it.
+    await submit(form).catch((error) => {
+      setBusy(form, false);
+      complain(form, error);
+    });
   });
 }
+
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 // The input lies over the whole zone, so the browser itself handles the drop.
 for (const input of all(".drop input")) {
