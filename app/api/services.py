@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from app.api.auth.logouts import Logouts
 from app.api.http.uvicorn_internals import watch_stop_signals
 from app.api.metrics import ServiceMetrics
 from app.jobs.periodic import Periodic
@@ -40,7 +41,9 @@ class Services:
         stack.callback(self.prediction_pool.close)
         self.stopping = stack.enter_context(watch_stop_signals())
         self.wake_workers = stack.enter_context(run_workers(backend))
-        stack.enter_context(Periodic("refresher", REFRESH_SECONDS, self.predictors.refresh))
+        self.logouts = Logouts(backend.database)
+        self._refresh()
+        stack.enter_context(Periodic("refresher", REFRESH_SECONDS, self._refresh))
         self.monitor = Monitor(
             backend.database,
             backend.registry,
@@ -55,6 +58,12 @@ class Services:
         stack.enter_context(self.log_writer.running())
         self.traffic = TrafficBuffer(self.counter, self.log_writer, buffer_bytes)
         stack.enter_context(self.traffic.running())
+
+    def _refresh(self) -> None:
+        """Learn what the other replicas have changed."""
+        if self.settings.api_keys:
+            self.logouts.refresh()
+        self.predictors.refresh()
 
 
 class Lifecycle:

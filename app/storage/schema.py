@@ -266,3 +266,11 @@ outcome_totals = Table(
     Column("start", BigInteger, primary_key=True),
     Column("stats", LargeBinary, nullable=False),
 )
+
+logouts = Table(
+    "logouts",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("actor", Text, nullable=False),
+    Column("expiry", BigInteger, nullable=False),
+)

@@ -3,6 +3,7 @@
 Without keys, only local clients are allowed. Cross-site writes from a browser are always refused.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from ipaddress import ip_address
 
@@ -10,6 +11,7 @@ from starlette.requests import cookie_parser
 from starlette.types import Scope
 
 from app.api.auth.keys import COOKIE, GUEST, OPERATOR, Caller, Keyring
+from app.api.auth.logouts import Logouts
 from app.api.auth.permissions import PROBES, ROLES
 from app.api.http.problems import Unauthorized
 from app.errors import Forbidden
@@ -28,7 +30,8 @@ REMEDY = (
 
 
 class AccessControl:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, logouts: Callable[[], Logouts]) -> None:
+        self._logouts = logouts
         self._keyring = Keyring(settings.api_keys)
         self._has_keys = bool(self._keyring)
         self._has_gateway = settings.no_auth
@@ -66,8 +69,7 @@ class AccessControl:
         if sent_key := scheme.lower() == b"bearer":
             caller = self._keyring.authenticate(key.strip())
         else:
-            cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
-            caller = self._keyring.authenticate_session(cookies.get(COOKIE, ""))
+            caller = self._check_cookie(headers, required)
         if caller is None and required > Role.GUEST:
             if sent_key:
                 raise Unauthorized("unknown_key", "This key is not one of CLASSIFYD_API_KEYS.")
@@ -75,6 +77,15 @@ class AccessControl:
         caller = caller or GUEST
         caller.role.require(required, "This route")
         return caller
+
+    def _check_cookie(self, headers: Headers, required: Role) -> Caller | None:
+        cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
+        session = self._keyring.read_session(cookies.get(COOKIE, ""))
+        if session is None or (logouts := self._logouts()).has_ended(session):
+            return None
+        if required > Role.GUEST:
+            logouts.require_current()
+        return session.caller
 
 
 def _is_cross_site(headers: Headers) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import secrets
 import time
 from functools import cache
 from typing import NamedTuple
@@ -27,6 +28,12 @@ OPERATOR = Caller(Role.ADMIN)
 """The caller of every permitted request when no keys are configured."""
 
 
+class Session(NamedTuple):
+    caller: Caller
+    id: str
+    expiry: int
+
+
 def caller_of(scope: Scope) -> Caller:
     caller: Caller = scope["caller"]
     return caller
@@ -35,8 +42,8 @@ def caller_of(scope: Scope) -> Caller:
 class Keyring:
     """The configured API keys, and the session cookies made from them.
 
-    A session is `EXPIRY.SIGNATURE`, signed with its key. Every replica can therefore verify it
-    with nothing stored, and removing the key ends the session.
+    A cookie is `EXPIRY.ID.SIGNATURE`, signed with its key. Logging in therefore stores nothing,
+    every replica can verify the cookie at once, and removing the key ends the session.
     """
 
     def __init__(self, api_keys: str) -> None:
@@ -53,13 +60,18 @@ class Keyring:
         return self._callers.get(_digest(key))
 
     def create_session(self, caller: Caller) -> str:
-        return _session_token(caller, str(int(time.time()) + SESSION_SECONDS))
+        return _signed(caller, f"{int(time.time()) + SESSION_SECONDS}.{secrets.token_hex(16)}")
 
-    def authenticate_session(self, session: str) -> Caller | None:
-        expiry = session.partition(".")[0]
+    def read_session(self, cookie: str) -> Session | None:
+        """The session, if its cookie is genuine and has not expired. It may be logged out."""
+        if cookie.count(".") != 2:
+            return None
+        expiry, session_id, _ = cookie.split(".")
         for caller in self._callers.values():
-            if hmac.compare_digest(_session_token(caller, expiry).encode(), session.encode()):
-                return caller if time.time() < int(expiry) else None
+            expected = _signed(caller, f"{expiry}.{session_id}")
+            if hmac.compare_digest(expected.encode(), cookie.encode()):
+                session = Session(caller, session_id, int(expiry))
+                return session if time.time() < session.expiry else None
         return None
 
 
@@ -73,5 +85,5 @@ def _fingerprint(key: str) -> str:
     return "key:" + hashlib.pbkdf2_hmac("sha256", key.encode(), b"classifyd actor", 50_000, 4).hex()
 
 
-def _session_token(caller: Caller, expiry: str) -> str:
-    return f"{expiry}.{hmac.digest(caller.id.encode(), expiry.encode(), 'sha256').hex()}"
+def _signed(caller: Caller, text: str) -> str:
+    return f"{text}.{hmac.digest(caller.id.encode(), text.encode(), 'sha256').hex()}"

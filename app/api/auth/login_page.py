@@ -14,13 +14,16 @@ _PAGE = """<!doctype html>
 <link rel="stylesheet" href="{root}/static/console/console.css">
 <form class="card login" method="post" action="{root}/login">
   <h1>classifyd</h1>
-  <label for="key">{prompt}</label>
-  <input id="key" name="key" type="password" autocomplete="current-password" required autofocus>
+  {error}
+  <label for="key">Your API key</label>
+  <input id="key" name="key" type="password" autocomplete="current-password" required autofocus
+    {described}>
   <input name="next" type="hidden" value="{next}">
   <button class="primary">Log in</button>
 </form>
 </html>
 """
+_ERROR = '<p id="error" class="notice failure" role="alert">{}</p>'
 _HEADERS = {
     "WWW-Authenticate": "Bearer",
     "Cache-Control": "no-store",
@@ -36,8 +39,12 @@ def is_browser(request: Request) -> bool:
 
 
 def login_page(
-    request: Request, next_path: str, prompt: str = "Your API key", status: int = 401
+    request: Request, next_path: str, error: str = "", status: int = 401
 ) -> HTMLResponse:
-    root = request.scope.get("root_path", "")
-    page = _PAGE.format(root=escape(root), next=escape(next_path), prompt=escape(prompt))
+    page = _PAGE.format(
+        root=escape(request.scope.get("root_path", "")),
+        next=escape(next_path),
+        error=error and _ERROR.format(escape(error)),
+        described=error and 'aria-describedby="error"',
+    )
     return HTMLResponse(page, status, _HEADERS)

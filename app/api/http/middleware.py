@@ -53,7 +53,7 @@ class RequestMiddleware:
     def __init__(self, inner: ASGIApp, app: FastAPI, settings: Settings) -> None:
         self._inner, self._app, self._settings = inner, app, settings
         self._lifecycle: Lifecycle = app.state.lifecycle
-        self._access = AccessControl(settings)
+        self._access = AccessControl(settings, lambda: self._lifecycle.start().logouts)
         self._id_prefix, self._counter = token_hex(8).encode(), count(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

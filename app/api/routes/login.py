@@ -1,18 +1,25 @@
 """Exchanging a key for a cookie, since a browser's address bar cannot send a header."""
 
 import re
+from contextlib import suppress
 from urllib.parse import parse_qsl
 
+from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from app.api.auth.keys import COOKIE, SESSION_SECONDS, Keyring
 from app.api.auth.login_page import login_page
-from app.api.services import ServicesDep
-from app.errors import TooLarge
+from app.api.services import Services, ServicesDep
+from app.errors import TooLarge, Unavailable
 
 MAX_FORM_BYTES = 16 << 10
 OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+UNKNOWN_KEY = "That key is not known. Check it and try again."
+NOT_RECORDED = (
+    "This browser is logged out. But the database does not answer, so a copy of its cookie "
+    f"would stay valid for up to {SESSION_SECONDS // 3600} hours."
+)
 
 router = APIRouter(include_in_schema=False)
 
@@ -29,13 +36,27 @@ async def log_in(request: Request, services: ServicesDep) -> Response:
     if not keyring:
         return _redirect(request, next_path)
     if (caller := keyring.authenticate(form.get("key", "").strip().encode())) is None:
-        return login_page(request, next_path, "That key is not known. Your API key")
-    return _with_cookie(request, next_path, keyring.create_session(caller), SESSION_SECONDS)
+        return login_page(request, next_path, UNKNOWN_KEY)
+    with suppress(Unavailable):  # Once its cookie is replaced, nobody could log it out.
+        await _end_session(request, services)
+    cookie = keyring.create_session(caller)
+    return _with_cookie(request, _redirect(request, next_path), cookie, SESSION_SECONDS)
 
 
 @router.post("/logout")
-async def log_out(request: Request) -> Response:
-    return _with_cookie(request, "/login", "", 0)
+async def log_out(request: Request, services: ServicesDep) -> Response:
+    try:
+        await _end_session(request, services)
+        response = _redirect(request, "/login")
+    except Unavailable:
+        response = login_page(request, "/", NOT_RECORDED, status=503)
+    return _with_cookie(request, response, "", 0)
+
+
+async def _end_session(request: Request, services: Services) -> None:
+    keyring = Keyring(services.settings.api_keys)
+    if session := keyring.read_session(request.cookies.get(COOKIE, "")):
+        await to_thread.run_sync(services.logouts.add, session)
 
 
 async def _read_form(request: Request) -> dict[str, str]:
@@ -52,11 +73,10 @@ def _redirect(request: Request, path: str) -> Response:
     return RedirectResponse(request.scope.get("root_path", "") + path, 303)
 
 
-def _with_cookie(request: Request, next_path: str, session: str, seconds: int) -> Response:
-    response = _redirect(request, next_path)
+def _with_cookie(request: Request, response: Response, cookie: str, seconds: int) -> Response:
     response.set_cookie(
         COOKIE,
-        session,
+        cookie,
         max_age=seconds,
         path=request.scope.get("root_path") or "/",
         secure="https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto")),

@@ -38,11 +38,11 @@ def test_an_actor_cannot_sign_a_session():
     caller, expiry = keyring.authenticate(b"secret"), str(int(time.time()) + 60)
 
     def signed_with(text):
-        signature = hmac.digest(text.encode(), expiry.encode(), "sha256").hex()
-        return keyring.authenticate_session(f"{expiry}.{signature}")
+        signature = hmac.digest(text.encode(), f"{expiry}.id".encode(), "sha256").hex()
+        return keyring.read_session(f"{expiry}.id.{signature}")
 
     fingerprint = caller.actor.removeprefix("key:")
-    assert signed_with(caller.id) == caller
+    assert signed_with(caller.id).caller == caller
     for guess in (caller.actor, fingerprint, hashlib.sha256(fingerprint.encode()).hexdigest()):
         assert signed_with(guess) is None
     assert fingerprint not in caller.id

@@ -181,14 +181,14 @@ def test_a_session_holds_on_any_replica_until_it_expires_or_its_key_goes(monkeyp
     keyring = keys.Keyring(API_KEYS)
     caller = keyring.authenticate(b"key-of-t")
     session = keyring.create_session(caller)
-    assert keys.Keyring("train:key-of-t").authenticate_session(session) == caller
-    assert keys.Keyring("train:key-of-u").authenticate_session(session) is None
-    assert [
-        keyring.authenticate_session(text) for text in (f"9{session}", session[:-1], "é.é", "")
-    ] == [None] * 4
+    assert keys.Keyring("train:key-of-t").read_session(session).caller == caller
+    assert keys.Keyring("train:key-of-u").read_session(session) is None
+    assert [keyring.read_session(text) for text in (f"9{session}", session[:-1], "é.é.é", "")] == [
+        None
+    ] * 4
     later = time.time() + keys.SESSION_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
-    assert keyring.authenticate_session(session) is None
+    assert keyring.read_session(session) is None
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
@@ -207,6 +207,8 @@ def test_a_failed_login_shows_the_form_again_with_its_text_escaped(browser):
     response = browser.post("/login", data={"key": "wrong", "next": '/"><script>'})
     assert (response.status_code, "set-cookie" in response.headers) == (401, False)
     assert "<script>" not in response.text
+    assert 'role="alert">That key is not known' in response.text
+    assert 'role="alert"' not in browser.get("/login").text
     assert refusal(browser.post("/login", content=b"k" * 20_000)) == (413, "limit_exceeded")
 
 
