@@ -6,12 +6,22 @@ from app.api.dependencies import API
 from app.api.http.problems import MEDIA_TYPE, Problem
 from app.api.openapi import COMPONENTS, Json, request_body, with_described_defaults
 from app.classifiers.base import SupportsProjection
+from app.pipeline.schema import Schema
 from app.serving.predictor import Predictor
-from app.serving.schemas import PredictResponse, ProjectRequest, ProjectResponse
+from app.serving.schemas import PredictRequest, PredictResponse, ProjectRequest, ProjectResponse
+
+MAX_LISTED_COLUMNS = 200
+"""Swagger UI slows with each property of a schema, and freezes at some thousands."""
+ABRIDGED_EXAMPLE = 10
 
 
-def model_document(predictor: Predictor, root_path: str) -> Json:
-    request = with_described_defaults(predictor.request_schema())
+def model_document(predictor: Predictor, root_path: str, abridged: bool) -> Json:
+    schema = predictor.pipeline.schema
+    if abridged and len(schema.names) + len(schema.ignored) > MAX_LISTED_COLUMNS:
+        request, note = _abridged_request(schema), _abridged_note(predictor, root_path)
+    else:
+        request, note = predictor.request_schema(), ""
+    request = with_described_defaults(request)
     operations = [_operation(predictor, "predict", request, PredictResponse.__name__)]
     if isinstance(predictor.pipeline.classifier, SupportsProjection):
         fields = {name: request["properties"][name] for name in ProjectRequest.model_fields}
@@ -26,7 +36,8 @@ def model_document(predictor: Predictor, root_path: str) -> Json:
         "info": {
             "title": predictor.model,
             "version": str(predictor.version),
-            "description": f"A `{predictor.pipeline.algorithm}` classifier, served by classifyd.",
+            "description": f"A `{predictor.pipeline.algorithm}` classifier, served by classifyd."
+            + note,
         },
         "servers": [{"url": root_path or "/"}],
         "paths": {
@@ -35,6 +46,26 @@ def model_document(predictor: Predictor, root_path: str) -> Json:
         },
         "components": {"schemas": responses["$defs"]},
     }
+
+
+def _abridged_request(schema: Schema) -> Json:
+    """Rows of any shape, with a short example if the model can impute the other features."""
+    typical = schema.example()
+    example: Json = {"rows": [typical]}
+    if not schema.refuses_missing and len(typical) > ABRIDGED_EXAMPLE:
+        first = dict(list(typical.items())[:ABRIDGED_EXAMPLE])
+        example = {"rows": [first], "missing_keys": "impute"}
+    request = PredictRequest.model_json_schema()
+    request["properties"]["rows"]["items"] = {"type": ["object", "array"]}
+    return request | {"examples": [example]}
+
+
+def _abridged_note(predictor: Predictor, root_path: str) -> str:
+    path, query = f"{root_path}{API}/models/{predictor.model}", f"?version={predictor.version}"
+    return (
+        f" Its {len(predictor.pipeline.schema.names):,} features are not listed here: see the "
+        f"[row schema]({path}/schema{query}), or the [whole document]({path}/openapi.json{query})."
+    )
 
 
 def _operation(predictor: Predictor, name: str, request: Json, answer: str) -> Json:

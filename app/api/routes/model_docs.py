@@ -1,16 +1,22 @@
 """Each model's own schema, OpenAPI document and docs page."""
 
-from fastapi import APIRouter, Request
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from app.api.dependencies import API, ModelName, PredictorDep, Selector
 from app.api.http.problems import problem_responses
-from app.api.model_openapi import model_document
+from app.api.model_openapi import MAX_LISTED_COLUMNS, model_document
 from app.api.services import ServicesDep
 from app.errors import NotFound
 
 STATIC = "/static/swagger"
+
+Abridged = Annotated[
+    bool, Query(description=f"Do not list the columns if there are over {MAX_LISTED_COLUMNS}.")
+]
 
 router = APIRouter(prefix="/models/{name}", tags=["Predict"], responses=problem_responses(NotFound))
 
@@ -22,9 +28,11 @@ def get_row_schema(predictor: PredictorDep) -> JSONResponse:
 
 
 @router.get("/openapi.json", response_model=dict[str, object])
-def get_model_openapi(request: Request, predictor: PredictorDep) -> JSONResponse:
+def get_model_openapi(
+    request: Request, predictor: PredictorDep, abridged: Abridged = False
+) -> JSONResponse:
     """An OpenAPI document for this version alone, from which to generate a typed client."""
-    return JSONResponse(model_document(predictor, request.scope.get("root_path", "")))
+    return JSONResponse(model_document(predictor, request.scope.get("root_path", ""), abridged))
 
 
 @router.get("/docs", response_class=HTMLResponse)
@@ -35,7 +43,7 @@ def get_model_docs(
     number = services.registry.models.state(name).resolve(version)
     root = request.scope.get("root_path", "")
     return get_swagger_ui_html(
-        openapi_url=f"{root}{API}/models/{name}/openapi.json?version={number}",
+        openapi_url=f"{root}{API}/models/{name}/openapi.json?version={number}&abridged=true",
         title=f"{name}, version {number}",
         swagger_js_url=f"{root}{STATIC}/swagger-ui-bundle.js",
         swagger_css_url=f"{root}{STATIC}/swagger-ui.css",
