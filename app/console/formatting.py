@@ -58,15 +58,21 @@ def counted(count: int, noun: str = "", plural: str = "s") -> str:
 
 def settings(params: Mapping[str, object]) -> str:
     return ", ".join(
-        f"{name} {_setting(value)}" for name, value in params.items() if value is not None
+        f"{name} {_nested(value)}" for name, value in params.items() if value is not None
     )
 
 
-def _setting(value: object) -> str:
+def _nested(value: object) -> str:
+    return f"({setting(value)})" if isinstance(value, Mapping | list) else setting(value)
+
+
+def setting(value: object) -> str:
     if isinstance(value, Mapping):
-        return f"({settings(value)})"
+        return settings(value)
+    if value is None or isinstance(value, list):
+        return ", ".join(map(_nested, value or [])) or "none"
     if isinstance(value, float):
-        return f"{value:.3g}"
+        return f"{value:.4g}"
     return as_text(value) if isinstance(value, bool) else str(value)
 
 

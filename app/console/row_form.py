@@ -10,14 +10,12 @@ from typing import cast
 import orjson
 
 from app.classifiers.base import SupportsContributions
-from app.console.features import by_importance
+from app.console.features import leading
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature
 from app.roles import Role
 from app.training.report import Report
 from app.values import Cell, as_text
-
-MOST_FIELDS = 30
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,9 @@ class FormField:
         return number if math.isfinite(number) else self.text
 
 
-def form_fields(report: Report, typed: Mapping[str, str]) -> list[FormField]:
-    """The most important features, in the table's order, each as typed or else as its example."""
-    offered = {feature.name for feature in by_importance(report)[:MOST_FIELDS]}
+def form_fields(report: Report, pipeline: Pipeline, typed: Mapping[str, str]) -> list[FormField]:
+    """The leading features, in the table's order, each as typed or else as its example."""
+    offered = {feature.name for feature in leading(report, pipeline)}
     return [
         FormField(
             f"f{n}", f, _match_category(typed.get(f"f{n}", _format_example(f.example_cell)), f)
@@ -76,8 +74,10 @@ def request_body(pipeline: Pipeline, fields: list[FormField], role: Role) -> byt
         "contributions": isinstance(pipeline.classifier, SupportsContributions),
         "neighbors": pipeline.classifier.keeps_rows and role >= Role.TRAIN,
     }
-    include = [extra for extra, given in extras.items() if given]
-    return orjson.dumps({"rows": [row], "include": include}, option=orjson.OPT_INDENT_2)
+    body = {"rows": [row], "include": [extra for extra, given in extras.items() if given]}
+    by_word = extras["contributions"] and pipeline.schema.vocabularies
+    split = {"contributions_by": "word"} if by_word else {}
+    return orjson.dumps(body | split, option=orjson.OPT_INDENT_2)
 
 
 def curl_command(url: str, body: bytes, has_keys: bool) -> str:

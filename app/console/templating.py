@@ -5,12 +5,15 @@ from importlib.metadata import version
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.console import formatting
-from app.console.charts.svg import colour
+from app.console.abbreviation import abbreviate
+from app.console.charts.svg import COLOURS, colour
+from app.console.features import in_use
 from app.evaluation.verdict import describe
 from app.roles import Role
+from app.values import as_text
 
 FILTERS = (
-    describe,
+    *(abbreviate, as_text, describe, in_use, formatting.setting),
     *(formatting.cell, formatting.counted, formatting.figure, formatting.method, formatting.metric),
     *(formatting.moment, formatting.percent, formatting.prose, formatting.settings, colour),
 )
@@ -24,4 +27,4 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters |= {write.__name__: write for write in FILTERS}
 TEMPLATES.globals |= {"METRICS": formatting.METRICS, "Role": Role, "enumerate": enumerate}
-TEMPLATES.globals["release"] = version("classifyd")
+TEMPLATES.globals |= {"COLOURS": COLOURS, "release": version("classifyd")}

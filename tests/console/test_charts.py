@@ -134,9 +134,9 @@ def test_the_confusion_matrix_has_truth_by_row(report, client, name):
 
 
 def test_a_wide_model_of_many_classes_is_cut_down_and_says_so(report):
-    rows, labels = np.random.default_rng(1).normal(size=(100, 300)), np.arange(100) % 25
+    rows, labels = np.random.default_rng(1).normal(size=(100, 300)), np.arange(100) % 50
     page = report("nearest_centroid", rows, labels, "?class=7&x=x300", validation={"folds": 2})
-    assert "The largest 20 of 25 classes" in text(by_id(page, "confusion"))
+    assert "The largest 40 of 50 classes" in text(by_id(page, "confusion"))
     assert "The largest 12 of 300" in text(by_id(page, "coefficients"))
     assert "7 against 0" in text(by_id(page, "coefficients"))
     assert by_id(page, "regions").find(".//svg").get("aria-label").endswith("against x300")

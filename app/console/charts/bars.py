@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from app.console.abbreviation import abbreviate, shorten
 from app.console.charts.plot import Axis
-from app.console.charts.svg import LETTER, WIDTH, drawing, shorten, tag
+from app.console.charts.svg import WIDTH, drawing, room_for, tag
 
 MOST = 12
 LETTERS = 27
@@ -32,7 +33,8 @@ def truncation_note(bars: Sequence[Bar]) -> str:
 def bar_chart(label: str, bars: Sequence[Bar]) -> Markup:
     ends = [bar.value + side * (bar.margin or 0) for bar in bars for side in (-1, 1)]
     axis, pitch = Axis.around(label, [0, *ends]), min(40, 252 / len(bars))
-    left = 10 + LETTER * min(LETTERS, max(len(bar.name) for bar in bars))
+    short = abbreviate((bar.name for bar in bars), LETTERS)
+    left = 10 + room_for(short.values())
     bottom = pitch * len(bars) + 6
 
     def x(value: float) -> float:
@@ -44,10 +46,11 @@ def bar_chart(label: str, bars: Sequence[Bar]) -> Markup:
             yield tag("line", x1=x(value), x2=x(value), y1=0, y2=bottom, style=rule)
             yield tag("text", text, x=x(value), y=bottom + 16, style="middle")
         for row, bar in enumerate(bars):
-            y, name = pitch * (row + 0.5) + 2, shorten(bar.name, LETTERS)
+            y, name = pitch * (row + 0.5) + 2, short[bar.name]
             yield tag("text", name, x=left - 6, y=y + 4, style="name end", tip=bar.name)
             yield _mark(bar, x(0), x(bar.value), x(bar.margin or 0) - x(0), y)
-        yield tag("text", shorten(label, 56), x=WIDTH - 12, y=bottom + 36, style="axis end")
+        title = shorten(label, 60)
+        yield tag("text", title, x=WIDTH - 12, y=bottom + 36, style="axis end", tip=label)
 
     return drawing(label, bottom + 42, marks())
 

@@ -1,40 +1,38 @@
-"""A linear model's weights for one class against another, on a scale that they share.
+"""A linear model's weights for one class against another, on the scale of `term_effects`."""
 
-Weights in the features' own units cannot be compared, so each is drawn as the change across its
-feature's training range. A category's level is measured from the first level.
-"""
+import numpy as np
 
-from collections.abc import Iterator
-
-from app.classifiers.base import Linear
-from app.classifiers.design import TermKind
 from app.classifiers.logistic.classifier import Logistic
 from app.classifiers.logistic.coefficients import Coefficient
 from app.console.charts.bars import Z_95, Bar, bar_chart, largest, truncation_note
-from app.console.charts.svg import Chart, ChartOption, LegendEntry, colour
-from app.pipeline.basis_encoder import BasisEncoder
+from app.console.charts.svg import Chart, ChartOption, class_names, colour_pair, towards
+from app.console.features import term_effects, term_ranges
 from app.pipeline.model import Pipeline
-from app.values import as_text
 
 
 def coefficients(pipeline: Pipeline, asked: str | None) -> Chart | None:
-    has_shapes = isinstance(pipeline.estimator.encoder, BasisEncoder)
-    if has_shapes or not isinstance(pipeline.classifier, Linear):
+    if (effects := term_effects(pipeline)) is None:
         return None
-    names = list(map(as_text, pipeline.classes))
+    names, layout = class_names(pipeline.classes), pipeline.estimator.encoder.layout
     base, rows = _inference(pipeline)
-    others = [name for k, name in enumerate(names) if k != base]
-    k = names.index(asked if asked in others else others[0])
+    others = {name.full: k for k, name in enumerate(names) if k != base}
+    k = others.get(asked or "", min(others.values()))
     errors = {r.term: r.std_error for r in rows if r.std_error and r.label == pipeline.classes[k]}
-    if not (bars := list(_bars(pipeline, pipeline.classifier, k, base, errors))):
+    contrast, ranges = effects[:, k] - effects[:, base], term_ranges(pipeline)
+    (away, style), bars = colour_pair(base, k), []
+    for term in np.flatnonzero(contrast):
+        name, effect = layout.terms.names[term], float(contrast[term])
+        margin = Z_95 * errors[name] * ranges[term] if name in errors else None
+        bars.append(Bar(name, effect, style if effect > 0 else away, margin))
+    if not bars:
         return None
-    unit = "log odds" if pipeline.classifier.probabilistic else "score"
+    unit = "Log odds" if pipeline.classifier.probabilistic else "Score"
     caption = "The effect of a number's whole range, or of a category against its first level."
     caption += " Lines are 95% intervals." * bool(errors) + truncation_note(bars)
-    caption += " Expanded numbers are left out." * bool(pipeline.estimator.encoder.layout.factors)
-    svg = bar_chart(f"Change in {unit}, {names[k]} against {names[base]}", largest(bars))
-    legend = [LegendEntry(colour(side), f"Towards {names[side]}") for side in (base, k)]
-    choices = [ChartOption("class", "Class", others, names[k])] * (len(others) > 1)
+    caption += " Expanded numbers are left out." * bool(layout.factors)
+    svg = bar_chart(f"{unit} of {names[k].short} against {names[base].short}", largest(bars))
+    legend = [towards(away, names[base]), towards(style, names[k])]
+    choices = [ChartOption("class", "Class", list(others), names[k].full)] * (len(others) > 1)
     return Chart("coefficients", "Coefficients", caption, svg, legend, choices)
 
 
@@ -44,23 +42,3 @@ def _inference(pipeline: Pipeline) -> tuple[int, list[Coefficient]]:
         return 0, []
     fitted = model.parameters(pipeline.estimator.encoder.design(pipeline.classes))
     return pipeline.classes.index(fitted.reference_class), fitted.coefficients
-
-
-def _bars(
-    pipeline: Pipeline, model: Linear, k: int, base: int, errors: dict[str, float]
-) -> Iterator[Bar]:
-    encoder = pipeline.estimator.encoder
-    weights, _ = encoder.design(pipeline.classes).weights(model.weights, model.intercepts)
-    terms, first_level = encoder.layout.terms, 0.0
-    bounds = {feature.name: feature.bounds or (0, 1) for feature in pipeline.schema.features}
-    for term, slope in enumerate((weights[:, k] - weights[:, base]).tolist()):
-        name, kind = terms.names[term], terms.kinds[term]
-        if kind == TermKind.BASELINE:
-            first_level = slope
-        # A number with powers or splines has no one slope.
-        elif not (encoder.layout.factors and kind in (TermKind.NUMBER, TermKind.DERIVED)):
-            low, high = bounds[terms.features[term]]
-            effect = slope - first_level if kind == TermKind.LEVEL else slope * (high - low)
-            margin = Z_95 * errors[name] * (high - low) if name in errors else None
-            if effect:
-                yield Bar(name, effect, colour(k if effect > 0 else base), margin)

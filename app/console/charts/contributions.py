@@ -1,11 +1,11 @@
 """Why one row got its class and not the runner-up."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from app.console.charts.bars import Bar, bar_chart, largest, truncation_note
-from app.console.charts.svg import Chart, LegendEntry, colour
+from app.console.charts.svg import Chart, class_names, colour_pair, towards
 from app.serving.schemas import Contribution
-from app.values import Label, as_text
+from app.values import Label
 
 LARGEST = 1e300
 """Beyond this, the length of the axis would overflow."""
@@ -14,15 +14,24 @@ NOISE = 1e-9
 
 
 def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart | None:
-    if max(map(abs, parts.values.values())) > LARGEST:
+    if not parts.values or max(map(abs, parts.values.values())) > LARGEST:
         return None
-    winner, rival = as_text(parts.label), as_text(parts.against)
-    pro, contra = colour(classes.index(parts.label)), colour(classes.index(parts.against))
-    bars = [Bar(name, value, pro if value > 0 else contra) for name, value in parts.values.items()]
+    names, k, j = class_names(classes), classes.index(parts.label), classes.index(parts.against)
+    (pro, contra), winner, rival = colour_pair(k, j), names[k].short, names[j].short
+    bars = [Bar(name, value, pro if value > 0 else contra) for name, value in _named_parts(parts)]
     total = parts.base + sum(parts.values.values())
     base = parts.base if abs(parts.base) > NOISE * abs(total) else 0
     caption = f"From a base of {base:.3g}, the features bring the lead to {total:.3g}."
-    svg = bar_chart(f"Lead in score of {winner} over {rival}", largest(bars))
-    legend = [LegendEntry(contra, f"Towards {rival}"), LegendEntry(pro, f"Towards {winner}")]
-    title = f"Why {winner} and not {rival}"
-    return Chart("contributions", title, caption + truncation_note(bars), svg, legend)
+    caption += " Words are in quotes." * bool(parts.words) + truncation_note(bars)
+    svg = bar_chart(f"Lead of {winner} over {rival}", largest(bars))
+    legend = [towards(contra, names[j]), towards(pro, names[k])]
+    return Chart("contributions", f"Why {winner} and not {rival}", caption, svg, legend)
+
+
+def _named_parts(parts: Contribution) -> Iterator[tuple[str, float]]:
+    """Each feature's part, but a text's split over its words."""
+    texts = parts.words or {}
+    yield from ((name, value) for name, value in parts.values.items() if name not in texts)
+    for name, words in texts.items():
+        place = f" in {name}" * (len(texts) > 1)
+        yield from ((f"“{word}”{place}", value) for word, value in words.items())

@@ -1,27 +1,27 @@
 """The curves of each class: ROC, precision-recall, calibration and gains."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from app.console.charts.bars import Z_95
 from app.console.charts.plot import Axis, Plot
-from app.console.charts.svg import Chart, LegendEntry, colour
+from app.console.charts.svg import COLOURS, GREY, Chart, ClassName, LegendEntry, class_names, colour
 from app.console.formatting import figure
 from app.evaluation.schemas import ClassMetrics, Curves, Metrics
-from app.values import as_text
 
 PLAIN = 6
 """Past this many, colour alone no longer tells lines apart."""
 
-CAPTION = "Nearer the top right is better. In brackets, the average precision."
+WEAKEST = 5
+"""How many classes are coloured, once there are more classes than colours."""
 
 BINS = 10
 
 
 class Series(NamedTuple):
-    name: str
+    name: ClassName
     style: str
     curves: Curves
     figures: ClassMetrics
@@ -30,40 +30,56 @@ class Series(NamedTuple):
 def class_series(metrics: Metrics) -> Iterator[Series]:
     """A class has the same colour in every chart."""
     positions = {figures.label: k for k, figures in enumerate(metrics.per_class)}
+    names = class_names(positions)
     for curves in sorted(metrics.curves, key=lambda curves: positions[curves.label]):
         k = positions[curves.label]
         style = f"line {colour(k)}" + " dashed" * (k // PLAIN % 2)
         style += " thin" * (len(metrics.curves) > PLAIN)
-        yield Series(as_text(curves.label), style, curves, metrics.per_class[k])
+        yield Series(names[k], style, curves, metrics.per_class[k])
 
 
 def roc(metrics: Metrics) -> Chart | None:
-    plot, legend = Plot(Axis("False positive rate"), Axis("True positive rate")), []
+    if not metrics.curves:
+        return None
+    plot = Plot(Axis("False positive rate"), Axis("True positive rate"))
     plot.line([0, 1], [0, 1], "guide")
-    for name, style, curves, figures in class_series(metrics):
-        plot.line(curves.roc.false_positive_rate, curves.roc.true_positive_rate, style, name)
-        legend.append(LegendEntry(style, f"{name} ({figure(figures.roc_auc)})"))
+    series, legend, note = _with_legend(metrics, lambda figures: figures.roc_auc)
+    for name, style, curves, _ in series:
+        plot.line(curves.roc.false_positive_rate, curves.roc.true_positive_rate, style, name.full)
     caption = "Nearer the top left is better, and the diagonal is guessing. In brackets, the area."
-    return Chart("roc", "ROC curve", caption, plot.svg(), legend) if legend else None
+    return Chart("roc", "ROC curve", caption + note, plot.svg(), legend)
 
 
 def precision_recall(metrics: Metrics) -> Chart | None:
-    plot = Plot(Axis("Recall: share of the class found"), Axis("Precision: share of calls right"))
-    legend = []
-    for name, style, curves, figures in class_series(metrics):
-        recall, precision = curves.precision_recall.recall, curves.precision_recall.precision
-        if len(metrics.curves) == 1:
-            plot.line(
-                [0, 1],
-                [figures.support / sum(each.support for each in metrics.per_class)] * 2,
-                "guide",
-                "Guessing",
-            )
-        plot.line([0, *recall], [*precision[:1], *precision], style, name)
-        legend.append(LegendEntry(style, f"{name} ({figure(figures.average_precision)})"))
-    if not legend:
+    if not metrics.curves:
         return None
-    return Chart("precision-recall", "Precision and recall", CAPTION, plot.svg(), legend)
+    plot = Plot(Axis("Recall: share of the class found"), Axis("Precision: share of calls right"))
+    series, legend, note = _with_legend(metrics, lambda figures: figures.average_precision)
+    if len(series) == 1:
+        share = series[0].figures.support / sum(each.support for each in metrics.per_class)
+        plot.line([0, 1], [share] * 2, "guide", "Guessing")
+    for name, style, curves, _ in series:
+        recall, precision = curves.precision_recall.recall, curves.precision_recall.precision
+        plot.line([0, *recall], [*precision[:1], *precision], style, name.full)
+    caption = "Nearer the top right is better. In brackets, the average precision."
+    return Chart("precision-recall", "Precision and recall", caption + note, plot.svg(), legend)
+
+
+def _with_legend(
+    metrics: Metrics, area: Callable[[ClassMetrics], float | None]
+) -> tuple[list[Series], list[LegendEntry], str]:
+    """The lines from back to front, their legend, and what the caption must add."""
+    named, others, note = list(class_series(metrics)), [], ""
+    if len(metrics.per_class) > COLOURS and len(named) > WEAKEST:
+        ranked = sorted(named, key=lambda one: area(one.figures) or 0)
+        named = [one._replace(style=f"line {colour(n)}") for n, one in enumerate(ranked[:WEAKEST])]
+        others = [one._replace(style=f"line thin faint {GREY}") for one in ranked[WEAKEST:]]
+        note = f" In colour, the weakest {WEAKEST} of the {len(ranked)} largest classes."
+    legend = [
+        LegendEntry(style, f"{name.short} ({figure(area(figures))})", name.full)
+        for name, style, _, figures in named
+    ]
+    return others + named, legend, note
 
 
 def calibration(metrics: Metrics) -> Chart | None:
@@ -76,7 +92,7 @@ def calibration(metrics: Metrics) -> Chart | None:
     sums = np.array([np.bincount(bins, rows * each) for each in (1, said, came)])
     rows, said, came = sums[:, sums[0] > 0]
     only = found[0][0] if len(found) == 1 else None
-    subject, style = (only.name, only.style) if only else ("a class", "line c0")
+    subject, style = (only.name.short, only.style) if only else ("a class", "line c0")
     plot = Plot(Axis(f"Predicted probability of {subject}"), Axis("How often it came true"))
     plot.line([0, 1], [0, 1], "guide")
     for x, y, count in zip(said / rows, came / rows, rows, strict=True):
@@ -96,7 +112,7 @@ def _wilson(share: float, count: float) -> list[float]:
 def gains(metrics: Metrics) -> Chart | None:
     if len(metrics.curves) != 1:
         return None
-    name, style, curves, _ = next(class_series(metrics))
+    (name, _), style, curves, _ = next(class_series(metrics))
     plot = Plot(Axis("Share of rows, highest scores first"), Axis(f"Share of {name} found"))
     plot.line([0, 1], [0, 1], "guide")
     shares, captured = [t.share for t in curves.lift], [t.captured for t in curves.lift]

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from app.console.charts.svg import LETTER, WIDTH, Chart, LegendEntry, drawing, shorten, tag
+from app.console.abbreviation import abbreviate
+from app.console.charts.svg import WIDTH, Chart, LegendEntry, drawing, room_for, tag
 from app.console.formatting import percent
 from app.evaluation.schemas import Drift
 from app.monitoring.schemas import Distribution, Summary
@@ -30,15 +31,16 @@ def _caption(drift: Drift) -> str:
 
 
 def _draw(found: Distribution) -> Markup:
-    left = 10 + LETTER * min(LETTERS, max(map(len, found.bins)))
+    short = abbreviate(found.bins, LETTERS)
+    left = 10 + room_for(short.values())
     scale, height = (WIDTH - 44 - left) / max(*found.training, *found.live), PITCH * len(found.bins)
 
     def marks() -> Iterator[Markup]:
         for row, (name, *shares) in enumerate(
             zip(found.bins, found.training, found.live, strict=True)
         ):
-            y, short = row * PITCH + 2, shorten(name, LETTERS)
-            yield tag("text", short, x=left - 6, y=y + 13, style="name end", tip=name)
+            y = row * PITCH + 2
+            yield tag("text", short[name], x=left - 6, y=y + 13, style="name end", tip=name)
             for side, (key, share) in enumerate(zip(LEGEND, shares, strict=True)):
                 box = {"x": left, "y": y + 9 * side, "width": share * scale, "height": 8, "rx": 2}
                 tip = f"{key.text}, {name}: {percent(share)}"

@@ -6,8 +6,9 @@ from itertools import groupby
 
 from markupsafe import Markup
 
+from app.console.abbreviation import abbreviate
 from app.console.charts.plot import Axis, Plot
-from app.console.charts.svg import LETTER, WIDTH, Chart, LegendEntry, drawing, shorten, tag
+from app.console.charts.svg import WIDTH, Chart, LegendEntry, drawing, room_for, tag
 from app.console.formatting import METRICS, counted, metric
 from app.evaluation.schemas import Metrics
 from app.monitoring.monitor import MonitorReport, Period
@@ -128,13 +129,14 @@ def _drift_map(report: MonitorReport, across: PeriodAxis) -> Chart | None:
     drifted.sort(key=lambda name: leading.index(name) if name in leading else len(leading))
     if not (names := list(dict.fromkeys([*drifted, *leading]))[:MAX_FEATURES]):
         return None
-    left, pitch = 10 + LETTER * min(LETTERS, max(map(len, names))), min(34, 258 / len(names))
+    labels = abbreviate(names, LETTERS)
+    left, pitch = 10 + room_for(labels.values()), min(34, 258 / len(names))
     width, bottom = (WIDTH - 12 - left) / len(cells), pitch * len(names)
 
     def marks() -> Iterator[Markup]:
         size = {"width": width - min(2, width / 6), "height": pitch - 2, "rx": 2}
         for row, name in enumerate(names):
-            y, short = row * pitch, shorten(name, LETTERS)
+            y, short = row * pitch, labels[name]
             yield tag("text", short, x=left - 6, y=y + pitch / 2 + 3, style="name end", tip=name)
             for at, one in enumerate(cells):
                 if found := one.get(name):

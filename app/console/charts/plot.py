@@ -7,11 +7,13 @@ from typing import Self
 
 from markupsafe import Markup
 
-from app.console.charts.svg import LETTER, WIDTH, drawing, shorten, tag
+from app.console.abbreviation import abbreviate
+from app.console.charts.svg import LETTER, WIDTH, drawing, room_for, tag
 
 HEIGHT = 300
 TOP, RIGHT, BOTTOM = 10, WIDTH - 12, HEIGHT - 42
 LEAST_LEFT = 48
+LINE = 12
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Plot:
         self._across, self._up = across, up
         self.left = max(LEAST_LEFT, 26 + LETTER * max(map(len, up.ticks().values())))
         self.marks: list[Markup] = []
+        self._labelled: list[tuple[float, float, float]] = []
+        """The centre and half the width of each label."""
 
     def x(self, value: float) -> float:
         return self.left + self._across.share(value) * (RIGHT - self.left)
@@ -68,13 +72,20 @@ class Plot:
     def dot(self, x: float, y: float, style: str, tip: str = "", radius: float = 3) -> None:
         self.marks.append(tag("circle", cx=self.x(x), cy=self.y(y), r=radius, style=style, tip=tip))
 
-    def label(self, x: float, y: float, text: str, above: float = -4) -> None:
-        """Centred on the point, as far as the frame allows."""
-        shown = shorten(text, 18)
-        half = LETTER * len(shown) / 2 + 4
+    def label(self, x: float, y: float, text: str, tip: str = "", above: float = -4) -> None:
+        """Centred on the point, as far as the frame allows. To keep clear of earlier labels it
+        moves by a line, or else is left out."""
+        half = room_for([text]) / 2 + 4
         across = min(max(self.x(x), self.left + half), RIGHT - half)
-        down = min(max(self.y(y) - above, TOP + 12), BOTTOM - 4)
-        self.marks.append(tag("text", shown, x=across, y=down, style="label middle", tip=text))
+        taken = [down for at, down, reach in self._labelled if abs(at - across) < half + reach]
+        for shift in (0, -LINE, LINE):
+            down = min(max(self.y(y) - above + shift, TOP + LINE), BOTTOM - 4)
+            if all(abs(down - other) >= LINE for other in taken):
+                self._labelled.append((across, down, half))
+                self.marks.append(
+                    tag("text", text, x=across, y=down, style="label middle", tip=tip)
+                )
+                return
 
     def svg(self) -> Markup:
         description = f"{self._up.label}, against {self._across.label}"
@@ -93,7 +104,8 @@ class Plot:
         yield tag("path", d=f"M{self.left:.1f},{TOP}V{BOTTOM}H{RIGHT}", style="frame")
 
     def _titles(self) -> Iterator[Markup]:
-        across, up = shorten(self._across.label, 48), shorten(self._up.label, 42)
-        yield tag("text", across, x=(self.left + RIGHT) / 2, y=HEIGHT - 6, style="axis middle")
+        across, up = self._across.label, self._up.label
+        short, middle = abbreviate([across, up], 44), (self.left + RIGHT) / 2
+        yield tag("text", short[across], x=middle, y=HEIGHT - 6, style="axis middle", tip=across)
         turned = f"translate(11 {(TOP + BOTTOM) / 2}) rotate(-90)"
-        yield tag("text", up, transform=turned, style="axis middle")
+        yield tag("text", short[up], transform=turned, style="axis middle", tip=up)

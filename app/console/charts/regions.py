@@ -9,18 +9,28 @@ from markupsafe import Markup
 
 from app.classifiers.arrays import Floats, Ints
 from app.console.charts.plot import BOTTOM, RIGHT, TOP, Axis, Plot
-from app.console.charts.svg import Chart, ChartOption, LegendEntry, colour, tag
+from app.console.charts.svg import (
+    COLOURS,
+    GREY,
+    Chart,
+    ChartOption,
+    ClassName,
+    LegendEntry,
+    class_names,
+    colour,
+    tag,
+)
 from app.pipeline.rows import RowFormat
 from app.pipeline.schema import Feature
 from app.serving.predictor import Predictor
-from app.values import as_text
 
 MICROSECONDS = 300_000
 """The time budget for predicting the grid, which sets its resolution."""
 COARSEST, FINEST = 16, 150
 PROBABILITY_BANDS = (0.7, 0.9)
 MAX_OPTIONS = 200
-MAX_NAMED = 12
+MAX_COLOURED = 10
+"""Of more classes than there are colours, so many are coloured, and the rest are grey."""
 
 
 def regions(
@@ -37,15 +47,19 @@ def regions(
     y = y if y in spans and y != x else next(name for name in spans if name != x)
     across, up = Axis(x, *spans[x]), Axis(y, *spans[y])
     classes, sureness = _predict_grid(predictor, across, up, side)
-    plot, names = Plot(across, up), list(map(as_text, predictor.pipeline.classes))
-    plot.marks += _region_paths(plot, classes, sureness, names)
-    shown = np.argsort(-np.bincount(classes.ravel()))[: min(MAX_NAMED, len(np.unique(classes)))]
-    for k in shown:
+    plot, names = Plot(across, up), class_names(predictor.pipeline.classes)
+    shown = np.argsort(-np.bincount(classes.ravel()))[: len(np.unique(classes))].tolist()
+    styles = {k: colour(k) for k in shown}
+    if len(names) > COLOURS:
+        styles = {k: colour(rank) for rank, k in enumerate(shown[:MAX_COLOURED])}
+    plot.marks += _region_paths(plot, classes, sureness, names, styles)
+    for k in styles:
         row, column = _central_cell(classes == k)
-        plot.label(_cell_centres(across, side)[column], _cell_centres(up, side)[row], names[k])
+        plot.label(_cell_centres(across, side)[column], _cell_centres(up, side)[row], *names[k])
     options = list(dict.fromkeys([*list(spans)[:MAX_OPTIONS], x, y]))
     choices = [ChartOption("x", "Across", options, x), ChartOption("y", "Up", options, y)]
-    legend = [LegendEntry(colour(k), names[k]) for k in sorted(shown)]
+    legend = [LegendEntry(styles[k], *names[k]) for k in sorted(styles)]
+    legend += [LegendEntry(GREY, "Other classes")] * (len(shown) > len(styles))
     caption = _caption(predictor, len(ranked) > 2, len(shown) == 1)
     return Chart("regions", "Decision regions", caption, plot.svg(), legend, choices)
 
@@ -83,7 +97,9 @@ def _predict_grid(predictor: Predictor, across: Axis, up: Axis, side: int) -> tu
     return np.array(classes), np.array(bands)
 
 
-def _region_paths(plot: Plot, classes: Ints, bands: Ints, names: Sequence[str]) -> list[Markup]:
+def _region_paths(
+    plot: Plot, classes: Ints, bands: Ints, names: Sequence[ClassName], styles: dict[int, str]
+) -> list[Markup]:
     """One path for each class and band, made of the runs of its cells in each line."""
     runs: dict[tuple[int, int], list[str]] = {}
     for row, cells in enumerate(np.dstack([classes, bands]).tolist()):
@@ -93,7 +109,12 @@ def _region_paths(plot: Plot, classes: Ints, bands: Ints, names: Sequence[str]) 
             runs.setdefault((k, band), []).append(f"M{column} {row}h{length}v1h-{length}z")
             column += length
     paths = [
-        tag("path", d="".join(parts), style=f"region sure{band} {colour(k)}", tip=names[k])
+        tag(
+            "path",
+            d="".join(parts),
+            style=f"region sure{band} {styles.get(k, GREY)}",
+            tip=names[k].full,
+        )
         for (k, band), parts in runs.items()
     ]
     wide, tall = (RIGHT - plot.left) / len(classes), (TOP - BOTTOM) / len(classes)

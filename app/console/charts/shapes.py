@@ -1,6 +1,6 @@
 """The largest shapes and pairs of a model on ramps, for one class against the others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,9 +9,10 @@ from markupsafe import Markup
 from app.classifiers.arrays import Floats
 from app.classifiers.base import Linear
 from app.classifiers.effects import Points, Shape, Surface
+from app.console.abbreviation import abbreviate
 from app.console.charts.bars import Bar, bar_chart, largest, truncation_note
 from app.console.charts.plot import Axis, Plot
-from app.console.charts.svg import WIDTH, Chart, ChartOption, LegendEntry, drawing, shorten, tag
+from app.console.charts.svg import WIDTH, Chart, ChartOption, LegendEntry, class_names, drawing, tag
 from app.pipeline.basis_encoder import BasisEncoder
 from app.pipeline.dates import iso_text
 from app.pipeline.effects import Effects
@@ -31,10 +32,11 @@ def shapes(pipeline: Pipeline, asked: str | None) -> list[Chart]:
         return []
     names, effects = list(map(as_text, pipeline.classes)), Effects(encoder, classifier)
     k = names.index(asked) if asked in names else 1
-    rival = names[1 - k] if len(names) == 2 else "the other classes"
+    short = [name.short for name in class_names(pipeline.classes)]
+    rival = short[1 - k] if len(names) == 2 else "the other classes"
     unit = "Log odds" if classifier.probabilistic else "Score"
     features = dict(zip(pipeline.schema.names, pipeline.schema.features, strict=True))
-    view = _View(k, f"{unit} of {names[k]} against {rival}", features)
+    view = _View(k, f"{unit} of {short[k]} against {rival}", features)
     curves = effects.shapes()[:MAX_SHAPES]
     if not curves:
         return []
@@ -130,12 +132,18 @@ def _draw_cells(
             height=height - 1,
             fill_opacity=0.04 + 0.86 * float(depths[column, row]),
         )
-    for column, name in enumerate(across):
+    for column, (name, short) in enumerate(_with_short_forms(across, 11)):
         place = f"translate({LEFT + (column + 0.6) * width:.1f} {BOTTOM + 10}) rotate(-45)"
-        yield tag("text", shorten(name, 10), transform=place, style="end", tip=name)
-    for row, name in enumerate(up):
+        yield tag("text", short, transform=place, style="end", tip=name)
+    for row, (name, short) in enumerate(_with_short_forms(up, 11)):
         middle = BOTTOM - (row + 0.5) * height + 4
-        yield tag("text", shorten(name, 10), x=LEFT - 5, y=middle, style="end", tip=name)
+        yield tag("text", short, x=LEFT - 5, y=middle, style="end", tip=name)
     centre, turned = (LEFT + WIDTH) / 2, f"translate(11 {BOTTOM / 2}) rotate(-90)"
-    yield tag("text", shorten(titles[0], 40), x=centre, y=BOTTOM + 70, style="axis middle")
-    yield tag("text", shorten(titles[1], 34), transform=turned, style="axis middle")
+    (first, below), (second, beside) = _with_short_forms(titles, 36)
+    yield tag("text", below, x=centre, y=BOTTOM + 70, style="axis middle", tip=first)
+    yield tag("text", beside, transform=turned, style="axis middle", tip=second)
+
+
+def _with_short_forms(names: Sequence[str], letters: int) -> list[tuple[str, str]]:
+    short = abbreviate(names, letters)
+    return [(name, short[name]) for name in names]

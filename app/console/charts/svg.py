@@ -6,11 +6,16 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from app.console.abbreviation import abbreviate, width
+from app.values import Label, as_text
+
 WIDTH = 360
 """About a phone's width in pixels, so that type keeps its size there."""
 LETTER = 6.3
 """The mean width of a letter."""
 COLOURS = 12
+GREY = "c10"
+CLASS_LETTERS = 20
 
 
 class LegendEntry(NamedTuple):
@@ -18,6 +23,14 @@ class LegendEntry(NamedTuple):
 
     style: str
     text: str
+    tip: str = ""
+
+
+class ClassName(NamedTuple):
+    """A class as charts write it, in the open and in a tooltip."""
+
+    short: str
+    full: str
 
 
 class ChartOption(NamedTuple):
@@ -37,6 +50,8 @@ class Chart:
     svg: Markup
     legend: Sequence[LegendEntry] = field(default=())
     choices: Sequence[ChartOption] = field(default=())
+    large: bool = False
+    """Whether it takes a row of its own, and scrolls where it does not fit."""
 
 
 def tag(name: str, *children: str, style: str = "", tip: str = "", **values: str | float) -> Markup:
@@ -49,17 +64,32 @@ def tag(name: str, *children: str, style: str = "", tip: str = "", **values: str
     return Markup("<{0}{1}>{2}</{0}>").format(name, attributes, content)
 
 
-def drawing(description: str, height: float, marks: Iterable[Markup]) -> Markup:
-    box = f"0 0 {WIDTH} {height:.0f}"
-    return tag("svg", *marks, viewBox=box, role="img", aria_label=description)
+def drawing(
+    description: str, height: float, marks: Iterable[Markup], across: float = WIDTH
+) -> Markup:
+    box = f"0 0 {across:.0f} {height:.0f}"
+    return tag("svg", *marks, viewBox=box, width=across, role="img", aria_label=description)
+
+
+def room_for(texts: Iterable[str]) -> float:
+    """How wide the longest is drawn."""
+    return LETTER * max(map(width, texts))
 
 
 def colour(position: int) -> str:
     return f"c{position % COLOURS}"
 
 
-def shorten(text: str, letters: int) -> str:
-    """Cut in the middle, since long names often differ only at their ends."""
-    if len(text) <= letters:
-        return text
-    return f"{text[: letters // 2]}…{text[len(text) - (letters - 1) // 2 :]}"
+def colour_pair(first: int, second: int) -> tuple[str, str]:
+    """The colours of two classes, which differ even where the palette repeats."""
+    return colour(first), colour(second + (colour(first) == colour(second)))
+
+
+def class_names(labels: Iterable[Label], letters: int = CLASS_LETTERS) -> list[ClassName]:
+    names = list(map(as_text, labels))
+    short = abbreviate(names, letters)
+    return [ClassName(short[name], name) for name in names]
+
+
+def towards(style: str, name: ClassName) -> LegendEntry:
+    return LegendEntry(style, f"Towards {name.short}", name.full)

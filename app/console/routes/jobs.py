@@ -13,7 +13,7 @@ from app.api.services import ServicesDep
 from app.api.submission import JobView
 from app.console.pages import CONSOLE, page
 from app.evaluation.schemas import Comparison, Evaluation
-from app.jobs.job import JsonResult
+from app.jobs.job import FileResult
 from app.monitoring.schemas import DriftReport
 from app.tasks.specs import CompareJob, DriftJob, EvaluateJob
 
@@ -29,8 +29,10 @@ def show_jobs(request: Request, services: ServicesDep, paging: PageNewestFirst) 
 @router.get("/{id}")
 def show_job(job: JobDep, request: Request, services: ServicesDep) -> Response:
     result = services.queue.result(job) if job.state == "succeeded" else None
-    if not isinstance(result, JsonResult):
-        return page(request, "job", job=JobView.of(job), file=result)
+    if result is None:
+        return page(request, "job", job=JobView.of(job))
+    if isinstance(result, FileResult):
+        return page(request, "scored", job=JobView.of(job), file=result)
     if result.created:
         services.predictors.refresh()
         # A retrained version opens beside the others, with its verdict.
@@ -45,7 +47,7 @@ def show_job(job: JobDep, request: Request, services: ServicesDep) -> Response:
         return _drift(request, DriftReport.model_validate_json(result.text))
     if job.kind == EvaluateJob.kind:
         return _evaluation(request, Evaluation.model_validate_json(result.text))
-    return page(request, "job", job=JobView.of(job), file=None)
+    return page(request, "job", job=JobView.of(job))
 
 
 def _drift(request: Request, report: DriftReport) -> Response:

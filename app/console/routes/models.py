@@ -4,7 +4,9 @@ from fastapi import APIRouter, Request, Response
 
 from app.api.dependencies import PredictorDep
 from app.api.services import ServicesDep
+from app.console.features import leading
 from app.console.pages import CONSOLE, page
+from app.console.training_choices import given_settings, left_out
 
 router = APIRouter(prefix=f"{CONSOLE}/models/{{name}}")
 
@@ -19,6 +21,10 @@ def show_model(request: Request, services: ServicesDep, predictor: PredictorDep)
         "model",
         version=version,
         model=services.registry.models.state(predictor.model).describe(),
+        schema=predictor.pipeline.schema,
+        given=given_settings(version),
+        left_out=left_out(version, predictor.pipeline.schema),
+        features=leading(version, predictor.pipeline),
         performance=gallery.performance_charts(version.metrics),
         workings=gallery.model_charts(version, predictor, request.query_params),
     )

@@ -11,6 +11,7 @@ from app.api.dependencies import API, PredictorDep
 from app.api.http import bodies
 from app.api.http.problems import Problem
 from app.api.services import ServicesDep
+from app.classifiers.base import SupportsContributions
 from app.console.pages import CONSOLE, page
 from app.console.row_form import curl_command, form_fields, request_body
 from app.errors import Invalid
@@ -42,7 +43,7 @@ def try_model(
     from app.console.charts.contributions import contributions
 
     version = services.registry.versions.get(predictor.model, str(predictor.version))
-    role, fields = caller_of(request.scope).role, form_fields(version, typed)
+    role, fields = caller_of(request.scope).role, form_fields(version, predictor.pipeline, typed)
     body = request_body(predictor.pipeline, fields, role)
     answer = problem = why = None
     try:
@@ -57,6 +58,8 @@ def try_model(
         problem.status if problem else 200,
         version=version,
         model=services.registry.models.state(predictor.model).describe(),
+        schema=predictor.pipeline.schema,
+        has_reasons=isinstance(predictor.pipeline.classifier, SupportsContributions),
         fields=fields,
         answer=answer,
         problem=problem,

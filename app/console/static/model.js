@@ -1,0 +1,52 @@
+// A model's tabs: the trial of one row, the columns to keep, and the exports.
+
+const all = (selector) => document.querySelectorAll(selector);
+
+/** Submits a form with `fetch`. `action` may throw, and its message is then shown in the form. */
+function onSubmit(form, action) {
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (form.ariaBusy === "true") return;
+    form.querySelector(".failure")?.remove();
+    form.ariaBusy = true;
+    await action(new URLSearchParams(new FormData(form))).catch((error) => {
+      const textContent = error instanceof TypeError ? "The server cannot be reached. Try again." : error.message;
+      form.append(Object.assign(document.createElement("p"), { className: "notice failure", role: "alert", textContent }));
+    });
+    form.ariaBusy = false;
+  });
+}
+
+// The answer replaces the last one in place, so neither the row nor a POST enters the history.
+for (const form of all("[data-trial]")) {
+  onSubmit(form, async (body) => {
+    const response = await fetch(form.action, { method: "POST", body, headers: { Accept: "text/html" } });
+    if (response.status === 401) return location.reload(); // which shows the login form
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (!page.getElementById("answer")) throw new Error(page.querySelector("[role=alert]")?.textContent ?? `The server answered ${response.status}.`);
+    for (const id of ["answer", "command"]) document.getElementById(id).replaceChildren(...page.getElementById(id).childNodes);
+    document.querySelector("#answer > *").scrollIntoView({ block: "nearest" });
+  });
+}
+
+for (const lines of all("[data-lines]")) {
+  lines.form.addEventListener("formdata", ({ formData }) => {
+    const name = lines.dataset.lines;
+    for (const line of lines.value.split("\n")) if (line.trim()) formData.append(name, line.trim());
+    // An upload would split a lone name at its commas, so there the list goes as JSON.
+    if (formData.has("file") && formData.has(name)) formData.set(name, JSON.stringify(formData.getAll(name)));
+  });
+}
+
+// Not a link, which would show a refusal as a page of JSON.
+for (const form of all("[data-download]")) {
+  onSubmit(form, async (fields) => {
+    const response = await fetch(`${form.action}?${new URLSearchParams([...fields].filter(([, value]) => value))}`);
+    if (response.status === 401) return location.reload();
+    if (!response.ok) throw new Error((await response.json().catch(() => ({}))).detail ?? `The server answered ${response.status}.`);
+    const [, download] = response.headers.get("Content-Disposition").match(/filename="(.*)"/);
+    const href = URL.createObjectURL(await response.blob());
+    Object.assign(document.createElement("a"), { href, download }).click();
+    URL.revokeObjectURL(href);
+  });
+}
