@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from app.console.abbreviation import abbreviate, shorten
+from app.console.abbreviation import abbreviate
 from app.console.charts.plot import Axis
 from app.console.charts.svg import WIDTH, drawing, room_for, tag
 
@@ -49,8 +49,7 @@ def bar_chart(label: str, bars: Sequence[Bar]) -> Markup:
             y, name = pitch * (row + 0.5) + 2, short[bar.name]
             yield tag("text", name, x=left - 6, y=y + 4, style="name end", tip=bar.name)
             yield _mark(bar, x(0), x(bar.value), x(bar.margin or 0) - x(0), y)
-        title = shorten(label, 60)
-        yield tag("text", title, x=WIDTH - 12, y=bottom + 36, style="axis end", tip=label)
+        yield tag("text", label, x=WIDTH - 12, y=bottom + 36, style="axis end")
 
     return drawing(label, bottom + 42, marks())
 

@@ -32,8 +32,8 @@ def shapes(pipeline: Pipeline, asked: str | None) -> list[Chart]:
         return []
     names, effects = list(map(as_text, pipeline.classes)), Effects(encoder, classifier)
     k = names.index(asked) if asked in names else 1
-    short = [name.short for name in class_names(pipeline.classes)]
-    rival = short[1 - k] if len(names) == 2 else "the other classes"
+    short = [name.short for name in class_names(pipeline.classes, 11)]
+    rival = short[1 - k] if len(names) == 2 else "the others"
     unit = "Log odds" if classifier.probabilistic else "Score"
     features = dict(zip(pipeline.schema.names, pipeline.schema.features, strict=True))
     view = _View(k, f"{unit} of {short[k]} against {rival}", features)
