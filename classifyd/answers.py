@@ -33,6 +33,8 @@ class Version(Answer):
     version: int
     algorithm: str
     classes: list[bool | int | str]
+    features: list[Answer]
+    warnings: list[Answer]
     serving: bool
     metrics: Metrics
     """None if it was trained without validation."""
@@ -47,7 +49,7 @@ class Dataset(Answer):
 
 
 class Problem(Exception):
-    """A refusal or a failure. `status` is 0 if the service could not be reached."""
+    """A refusal or a failure. `status` is 0 if the service did not answer or was not asked."""
 
     def __init__(self, status: int, code: str, detail: str, errors: Sequence[Answer] = ()) -> None:
         super().__init__(status, code, detail, errors)

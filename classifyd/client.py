@@ -19,6 +19,9 @@ Selector: TypeAlias = int | str | None
 Data: TypeAlias = Table | Dataset | Sequence[Dataset] | Mapping[str, Any]
 """A table, stored datasets, or the API's own `data`, such as `{"log": {}}`."""
 Condition: TypeAlias = Literal["better", "not_worse"]
+ExportFormat: TypeAlias = Literal["sql", "onnx", "scorecard"]
+
+_FORMAT_OF_SUFFIX: dict[str, ExportFormat] = {".sql": "sql", ".onnx": "onnx", ".csv": "scorecard"}
 
 
 class Client:
@@ -68,12 +71,14 @@ class Client:
         self._session.call("DELETE", f"/datasets/{segment(dataset_id)}")
 
     def train(
-        self, model: str, data: Data | None = None, target: str | None = None, **fields: Any
+        self, model: str, data: Data | None = None, target: str | int | None = None, **fields: Any
     ) -> Version:
         """Train a new version, and wait for it. With `like`, `data` and `target` may be absent."""
-        fields |= {} if target is None else {"target": target}
-        if isinstance(fields.get("promote"), str):
-            fields["promote"] = {"if": fields["promote"]}
+        if target is not None:
+            # Rows in the API's own `data` keep their names as they are.
+            target = str(target) if "rows" in _stored(data) else tables.stored_name(target)
+            fields["target"] = target
+        fields = _with_gate(fields)
         if data is None or _stored(data):
             body = fields if data is None else fields | {"data": _stored(data)}
             return Version(self._session.result(self._session.run(_path(model, "train"), body)))
@@ -102,7 +107,10 @@ class Client:
         """Train like the alias's version, on new rows. With `promote`, move it on that verdict."""
         if data is None and not log:
             raise ValueError("Give new data, or log=True.")
-        fields = {"like": fields.pop("like", None) or self._answering(model, alias), **fields}
+        fields = {
+            "like": fields.pop("like", None) or _answering(self.model(model), alias),
+            **fields,
+        }
         if isinstance(promote, str):
             promote = {"alias": alias, "if": promote, "metric": metric, "margin": margin}
         fields |= {"promote": promote} if promote else {}
@@ -115,7 +123,7 @@ class Client:
     def predict(
         self,
         model: str,
-        data: Table,
+        data: Table | Dataset,
         *,
         version: Selector = None,
         threshold: float | None = None,
@@ -129,7 +137,8 @@ class Client:
         """
         if options.get("top") is not None:
             raise ValueError("`top` reorders the rows, which `predict` never does. Use `score`.")
-        if not (tables.is_path(data) or options) and predictions.is_small(data):
+        is_file = isinstance(data, Dataset) or tables.is_path(data)
+        if not (is_file or options) and predictions.is_small(data):
             columns, path = tables.columns_of(data), _path(model, "predict")
             body = predictions.request_for(columns, threshold, id_column)
             try:
@@ -148,7 +157,7 @@ class Client:
                 self._session.call("DELETE", f"/jobs/{job.id}")
             columns, warnings = predictions.from_file(file)
         self._session.warn(warnings)
-        return tables.like(data, columns)
+        return tables.like(None if is_file else data, columns)
 
     def score(
         self,
@@ -160,7 +169,7 @@ class Client:
         **fields: Any,
     ) -> Answer:
         """Write the scored table, as CSV or Parquet, and return the job with its `summary`."""
-        if isinstance(output, str | os.PathLike) and Path(output).suffix.lower() == ".parquet":
+        if _suffix(output) == ".parquet":
             fields = {"format": "parquet", **fields}
         path = _path(model, "predict/file")
         if isinstance(data, Dataset):
@@ -176,19 +185,18 @@ class Client:
         self, model: str, data: Data, *, version: Selector = None, **fields: Any
     ) -> Answer:
         """Metrics on labelled rows, and each feature's drift."""
-        return self._measure(_path(model, "evaluate"), data, fields, version)
+        return self._measure(model, "evaluate", data, fields, version)
 
     def drift(self, model: str, data: Data, *, version: Selector = None, **fields: Any) -> Answer:
         """Drift and expected performance on rows without labels."""
-        return self._measure(_path(model, "drift"), data, fields, version)
+        return self._measure(model, "drift", data, fields, version)
 
     def compare(
         self, model: str, versions: Sequence[int | str], data: Data | None = None, **fields: Any
     ) -> Answer:
         """Whether the second version is better than the first."""
-        if isinstance(fields.get("promote"), str):
-            fields["promote"] = {"if": fields["promote"]}
-        return self._measure(_path(model, "compare"), data, fields | {"versions": list(versions)})
+        fields = _with_gate(fields) | {"versions": list(versions)}
+        return self._measure(model, "compare", data, fields)
 
     def promote(
         self,
@@ -205,7 +213,7 @@ class Client:
         if canary is not None:
             state = self.model(model)
             target = {
-                "version": state.aliases.get(alias, state.serving),
+                "version": _answering(state, alias),
                 "expected_version": state.aliases.get(alias, 0),
                 "canary": {"version": number, "share": canary},
             }
@@ -256,10 +264,14 @@ class Client:
         model: str,
         output: str | os.PathLike[str] | IO[bytes] | None = None,
         *,
-        format: Literal["sql", "onnx", "scorecard"] | None = None,
+        format: ExportFormat | None = None,
         **query: Any,
     ) -> Any:
-        """Write a version to `output`. Without one, return text (SQL, a scorecard) or bytes."""
+        """Write a version to `output`. Without one, return text (SQL, a scorecard) or bytes.
+
+        The default format is that of a name ending in .sql, .onnx or .csv, and otherwise the zip.
+        """
+        format = format or _FORMAT_OF_SUFFIX.get(_suffix(output))
         self._save(_path(model, "export"), output or (kept := BytesIO()), format=format, **query)
         if output:
             return None
@@ -287,25 +299,32 @@ class Client:
     def delete_model(self, model: str) -> None:
         self._session.call("DELETE", _path(model))
 
-    def _answering(self, model: str, alias: str) -> int:
-        """The alias's version, or the serving one if the alias is not set."""
-        state = self.model(model)
-        return int(state.aliases.get(alias, state.serving))
-
     def _measure(
-        self, path: str, data: Data | None, fields: dict[str, Any], version: Selector = None
+        self,
+        model: str,
+        route: str,
+        data: Data | None,
+        fields: dict[str, Any],
+        version: Selector = None,
     ) -> Answer:
-        with self._as_stored(data) as stored:
-            job = self._session.run(path, fields | {"data": stored or None}, version=version)
-            return self._session.result(job)
+        with self._as_stored(data, model, fields.get("versions", [version])) as stored:
+            body = fields | {"data": stored or None}
+            return self._session.result(
+                self._session.run(_path(model, route), body, version=version)
+            )
 
     @contextmanager
-    def _as_stored(self, data: Data | None) -> Iterator[dict[str, Any]]:
+    def _as_stored(
+        self, data: Data | None, model: str, versions: Sequence[Selector]
+    ) -> Iterator[dict[str, Any]]:
         """A table is a dataset for as long as it is needed. Only an admin's key can delete it."""
         if data is None or _stored(data):
             yield _stored(data)
             return
-        dataset = self.upload(data)
+        # An upload leaves out a column of lists unless it is declared.
+        features = [each for version in versions for each in self.version(model, version).features]
+        vectors = {each.name: "vector" for each in features if each.type == "vector" and each.used}
+        dataset = self.upload(data, **({"types": vectors} if vectors else {}))
         try:
             yield _stored(dataset)
         finally:
@@ -325,6 +344,21 @@ class Client:
 
 def _path(model: str, route: str = "") -> str:
     return f"/models/{segment(model)}/{route}".rstrip("/")
+
+
+def _suffix(output: object) -> str:
+    return Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
+
+
+def _answering(model: Answer, alias: str) -> int:
+    """The alias's version, or the serving one if the alias is not set."""
+    return int(model.aliases.get(alias, model.serving))
+
+
+def _with_gate(fields: dict[str, Any]) -> dict[str, Any]:
+    """`promote="better"` is short for the API's `{"if": "better"}`."""
+    condition = fields.get("promote")
+    return fields | {"promote": {"if": condition}} if isinstance(condition, str) else fields
 
 
 def _stored(data: Data | None) -> dict[str, Any]:

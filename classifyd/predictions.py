@@ -15,6 +15,8 @@ Columns = dict[str, list[Any]]
 
 
 def request_for(columns: Columns, threshold: float | None, id_column: str | None) -> dict[str, Any]:
+    if id_column and id_column not in columns:
+        raise ValueError(f"`id_column` names {id_column!r}, which the table lacks.")
     return {
         "columns": list(columns),
         "rows": list(zip(*columns.values(), strict=True)),
@@ -41,19 +43,28 @@ def from_file(file: IO[bytes]) -> tuple[Columns, list[Answer]]:
         faults = [Answer(loc=["rows", row], message=e) for row, e in errors[:MAX_LISTED_ERRORS]]
         detail = f"{len(errors):,} of the rows cannot be predicted. {errors[0][1]}"
         raise Problem(422, "invalid_rows", detail, faults)
+    if "prediction_id" in columns:  # It comes last in `from_answer` too.
+        columns["prediction_id"] = columns.pop("prediction_id")
     return columns, _row_warnings(columns.pop("warnings"))
 
 
 def is_small(data: Any) -> bool:
+    tables.require_table(data)
     width = len(data.columns) if tables.library_of(data) else len(data[0]) if data else 0
     return len(data) <= MAX_JSON_ROWS and len(data) * width <= MAX_JSON_CELLS
 
 
 def needs_file_reader(problem: Problem, columns: Mapping[str, list[Any]]) -> bool:
-    """JSON refuses a large body, and a column of numbers or dates that a frame holds as text."""
+    """Whether a file may be taken where JSON was refused, so that size makes no difference.
+
+    JSON refuses a large body, a column's name with other case or spacing than the feature's, and a
+    column of numbers or dates that a frame holds as text.
+    """
+    if problem.status == 413 or any(error.loc[0] == "columns" for error in problem.errors):
+        return True
     named = [columns.get(str(error.loc[-1])) for error in problem.errors if error.loc[0] == "rows"]
     are_text = [cells and all(c is None or isinstance(c, str) for c in cells) for cells in named]
-    return problem.status == 413 or (bool(named) and all(are_text))
+    return bool(named) and all(are_text)
 
 
 def _row_warnings(cells: Sequence[str | None]) -> list[Answer]:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -43,6 +44,7 @@ class Session:
             )
         except httpx.InvalidURL as error:
             raise self._unreachable(error) from error
+        weakref.finalize(self, self._http.close)
 
     def close(self) -> None:
         self._http.close()
@@ -97,10 +99,8 @@ class Session:
                 into.writelines(response.iter_bytes() if response.is_success else [response.read()])
             return response
 
-        response = self._retry(attempt, safe=True)
+        self._retry(attempt, safe=True)
         into.seek(0)
-        headers = (text.partition(": ") for text in response.headers.get_list("x-warning"))
-        self.warn(Answer(code=code, message=message) for code, _, message in headers)
 
     def warn(self, notices: Iterable[Answer]) -> None:
         """Each warning points at the line that called the client."""
@@ -112,13 +112,22 @@ class Session:
 
     def _wait(self, job_id: str, bars: "Progress") -> Answer:
         bar, pause = bars.add_task("queued", total=1), 0.01
-        while (job := self.call("GET", f"/jobs/{job_id}")).state in ("queued", "running"):
+        while (job := self._poll(job_id)).state in ("queued", "running"):
             stage = job.stage or job.state
             bars.update(bar, completed=job.progress, description=ascii(stage)[1:-1])
             time.sleep(pause := min(1.5 * pause, POLL_SECONDS))
         if job.error:
             raise Problem.of(job.error)
         return job
+
+    def _poll(self, job_id: str) -> Answer:
+        try:
+            return self.call("GET", f"/jobs/{job_id}")
+        except Problem as problem:
+            if 400 <= problem.status < 500:
+                raise
+            detail = f"{problem.detail} The job {job_id} was accepted, and may still finish."
+            raise Problem(problem.status, problem.code, detail) from problem
 
     def _send(self, method: str, path: str, query: Json, safe: bool, **rest: Any) -> httpx.Response:
         params = _given(query)
@@ -142,7 +151,10 @@ class Session:
                 asked = response.headers.get("retry-after", "")
                 pause = int(asked) if asked.isdecimal() else pause
             time.sleep(min(pause, MAX_PAUSE_SECONDS))
-        return _check(response)
+        _check(response)
+        headers = (text.partition(": ") for text in response.headers.get_list("x-warning"))
+        self.warn(Answer(code=code, message=message) for code, _, message in headers)
+        return response
 
     def _unreachable(self, error: Exception) -> Problem:
         return Problem(0, "no_answer", f"No answer from {self._url}: {error}.")
@@ -164,6 +176,8 @@ class Session:
 
 def segment(text: object) -> str:
     """Escape text as one segment of a path, including its slashes and dots."""
+    if text == "":  # The path would be another route's.
+        raise Problem(0, "invalid_request", "A name or an id is empty.")
     return quote(str(text), safe="", errors="replace").replace(".", "%2E")
 
 
@@ -199,7 +213,7 @@ def _may_pass(response: httpx.Response) -> bool:
     )
 
 
-def _check(response: httpx.Response) -> httpx.Response:
+def _check(response: httpx.Response) -> None:
     media_type = response.headers.get("content-type", "")
     if media_type == "application/problem+json":
         raise Problem.of(_parse(response))
@@ -207,7 +221,6 @@ def _check(response: httpx.Response) -> httpx.Response:
         status = f"{response.status_code} {response.reason_phrase}"
         detail = f"{response.url} answered {status}, which is not a classifyd response."
         raise Problem(response.status_code, "unexpected_answer", detail)
-    return response
 
 
 def _parse(response: httpx.Response) -> Answer:

@@ -3,9 +3,10 @@
 import math
 import os
 import tempfile
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import date, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,16 +24,30 @@ def is_path(data: object) -> bool:
 
 def library_of(data: object) -> str | None:
     """`pandas` or `polars` for a frame of that library, found without importing either."""
-    found = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
+    frames = (kind for kind in type(data).__mro__ if kind.__name__ == "DataFrame")
+    found = (kind.__module__.partition(".")[0] for kind in frames)
     return next((name for name in found if name in ("pandas", "polars")), None)
+
+
+def require_table(data: object) -> None:
+    is_records = isinstance(data, Sequence) and all(isinstance(row, Mapping) for row in data)
+    if not (is_path(data) or library_of(data) or is_records):
+        raise TypeError(
+            "A table is a pandas or polars DataFrame, a list of dicts, or a path. "
+            f"This {type(data).__name__} is none of them."
+        )
+
+
+def stored_name(column: object) -> str:
+    """The name that the service gives to a file's column."""
+    visible = str(column).replace("\0", "").replace("\ufeff", "")
+    return unicodedata.normalize("NFC", visible.strip())
 
 
 def columns_of(data: Frame | Records) -> dict[str, list[Any]]:
     """The cells as JSON holds them."""
     if library_of(data):
         return {name: _cells(column.to_list()) for name, column in _series(data).items()}
-    if not isinstance(data, Sequence) or not all(isinstance(row, Mapping) for row in data):
-        raise TypeError("A table is a pandas or polars frame, a path, or a list of dicts.")
     names = dict.fromkeys(name for row in data for name in row)
     return {str(name): _cells([row.get(name) for row in data]) for name in names}
 
@@ -54,6 +69,8 @@ def _cell(value: Any) -> Any:
         return None
     if isinstance(value, float | Decimal):
         return None if math.isnan(value) else float(value)
+    if isinstance(value, datetime):
+        return _timestamp(value)
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, timedelta):
@@ -66,9 +83,17 @@ def _cell(value: Any) -> Any:
     return value if isinstance(value, str | int) else str(value)
 
 
+def _timestamp(moment: datetime) -> str:
+    """Spelled as the service spells a Parquet file's, so that both give the same category."""
+    in_utc = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    text = in_utc.isoformat(" ", "microseconds")
+    return text.removesuffix(".000000").removesuffix(" 00:00:00")
+
+
 @contextmanager
 def as_file(data: Table) -> Iterator[Path]:
     """A path as it is. A frame or records become a temporary Parquet file."""
+    require_table(data)
     if is_path(data):
         yield Path(data)  # type: ignore[arg-type]
         return
@@ -84,8 +109,10 @@ def _arrow_table(data: Frame | Records) -> Any:
 
     def column(values: Any) -> Any:
         try:
-            array = values.to_arrow() if library_of(values) == "polars" else pa.array(values)
-            if not isinstance(array.type, pa.BaseExtensionType):  # pandas's periods and intervals
+            array = values.to_arrow() if library_of(data) == "polars" else pa.array(values)
+            kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+            # Times of day, and pandas's periods and intervals, go as the text that JSON carries.
+            if not (isinstance(kind, pa.BaseExtensionType) or pa.types.is_time(kind)):
                 return array
         except (pa.ArrowException, OverflowError):  # Numbers among strings, for one.
             pass
@@ -104,34 +131,36 @@ def read_options(data: Table, target: str | None = None) -> dict[str, Any]:
     """
     if is_path(data):
         return {}
+    require_table(data)
     series = _series(data) if library_of(data) else {}
     types = {
-        name: "categorical"
+        stored_name(name): "categorical"
         for name, column in series.items()
-        if name != target and str(column.dtype).lower().startswith(("categor", "enum"))
+        if stored_name(name) != target and str(column.dtype).lower().startswith(("categor", "enum"))
     }
     if isinstance(first_label(data, target), str):
         types[str(target)] = "categorical"
     return {"missing_values": [], **({"types": types} if types else {})}
 
 
-def first_label(data: Table, target: str | None) -> Any:
+def first_label(data: Any, target: str | None) -> Any:
+    """The first cell of the target that is not missing. A path has none."""
     if target is None or is_path(data):
         return None
     if library_of(data):
-        values = _series(data).get(target, ())
+        values = next((data[name] for name in data.columns if stored_name(name) == target), ())
     else:
-        values = (row.get(target) for row in data)  # type: ignore[union-attr]
+        values = (row[name] for row in data for name in row if stored_name(name) == target)
     return next((cell for cell in map(_cell, values) if cell is not None), None)
 
 
-def like(data: Table, columns: Mapping[str, Any]) -> Any:
-    """The columns as the kind of table that `data` is. For a path, pandas's if it is installed."""
-    library = "pandas" if is_path(data) and find_spec("pandas") else library_of(data)
+def like(data: Frame | Records | None, columns: Mapping[str, Any]) -> Any:
+    """The columns as the kind of table that `data` is. For None, pandas's if it is installed."""
+    library = "pandas" if data is None and find_spec("pandas") else library_of(data)
     if library == "pandas":
         import pandas
 
-        return pandas.DataFrame(columns, index=None if is_path(data) else data.index)  # type: ignore[union-attr]
+        return pandas.DataFrame(columns, index=getattr(data, "index", None))
     if library == "polars":
         import polars
 

@@ -230,7 +230,9 @@ def export(
     output: Annotated[
         Path | None, Option("--output", "-o", dir_okay=False, help="Default: standard output.")
     ] = None,
-    format: Annotated[ExportFormat | None, Option(help="Default: the zip.")] = None,
+    format: Annotated[
+        ExportFormat | None, Option(help="Default: by the suffix of --output, else the zip.")
+    ] = None,
     version: VersionOption = None,
     dialect: Annotated[str | None, Option(help="Of the SQL. Default: postgresql.")] = None,
     table: Annotated[str | None, Option(help="The table that the SQL scores.")] = None,

@@ -65,6 +65,8 @@ class DialectSyntax:
             key = (name.encode().lower() if self.ignores_case else name.encode())[
                 : self.max_name_bytes
             ]
+            if seen.get(key) == name:
+                raise not_supported(f"The query would give the column {quoted(name)} twice.")
             if key in seen:
                 raise not_supported(
                     f"This dialect takes {quoted(seen[key])} and {quoted(name)} for the same "

@@ -61,6 +61,33 @@ def test_warnings_become_pythons_and_point_at_the_caller(server, api, name, peng
     assert "unseen_category" in [warning.message.code for warning in caught]
 
 
+def test_a_warning_in_a_header_becomes_pythons_too(server, api, name, penguins):
+    api.train(name, penguins, target="species", algorithm="lda", validation=None)
+    with Client(server.url) as client:
+        with pytest.warns(ServiceWarning, match="Did you mean 'since'"):
+            client.monitor(name, sinse="2024-01-01")
+        with pytest.warns(ServiceWarning, match="unused_parameter: .* takes 'dialect'"):
+            assert client.export(name, dialect="sqlite").startswith(b"PK")
+
+
+def test_an_export_has_the_format_of_its_files_name(api, name, penguins, tmp_path):
+    api.train(name, penguins, target="species", algorithm="lda", validation=None)
+    api.export(name, tmp_path / "model.SQL")
+    assert "SELECT" in (tmp_path / "model.SQL").read_text()
+
+
+def test_an_empty_name_reaches_no_other_route(api):
+    with pytest.raises(Problem, match="empty"):
+        api.model("")
+
+
+def test_a_client_that_is_dropped_closes_its_connections(server):
+    client = Client(server.url)
+    http = client._session._http
+    del client
+    assert http.is_closed
+
+
 def test_importing_loads_nothing_of_the_server():
     code = "import sys; from classifyd import Client; Client(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())

@@ -59,6 +59,22 @@ def test_the_last_refusal_is_raised(api, link):
     assert link.pauses == [7, 7, 7]
 
 
+def test_a_job_that_is_lost_from_sight_is_named(server, api, name, link, monkeypatch):
+    def refuse(*_):
+        raise httpx.ConnectError("Connection refused")
+
+    def accept_and_go_down(send):
+        response = send()
+        patch.setattr(httpx.HTTPTransport, "handle_request", refuse)
+        return response
+
+    link.faults.append(accept_and_go_down)
+    with monkeypatch.context() as patch, pytest.raises(Problem, match="no_answer") as raised:
+        api.train(name, PENGUINS, target="species", algorithm="lda", validation=None)
+    (job,) = server.client.get(f"/jobs?model={name}").json()["items"]
+    assert f"The job {job['id']} was accepted" in raised.value.detail
+
+
 def test_a_rollback_is_not_repeated(api, name, link):
     link.faults.append(lose_the_answer)
     with pytest.raises(Problem, match="no_answer"):

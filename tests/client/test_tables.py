@@ -1,12 +1,12 @@
 import csv
-from datetime import datetime
+from datetime import datetime, time
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
-from classifyd import Problem, predictions
+from classifyd import Client, Problem, predictions
 from tests.uploads import PENGUINS
 
 QUICK = {"algorithm": "lda", "validation": None}
@@ -110,3 +110,62 @@ def test_a_bad_cell_is_named_by_its_row(api, name, penguins, route):
 def test_ranked_rows_are_never_put_on_the_frames_index(api, penguins):
     with pytest.raises(ValueError, match="Use `score`"):
         api.predict("m", penguins, top=344)
+
+
+def test_a_level_is_spelled_alike_in_training_and_prediction(server, api, name, route):
+    """The frame is its own reference: none of its cells may be unseen, which would warn."""
+    frame, turn = awkward().iloc[1:][["size", "left"]], np.arange(89)
+    moments = pd.to_datetime(["2024-01-01 05:30", "2024-01-01 09:15:00.25"], format="ISO8601")
+    frame = frame.assign(
+        band=pd.cut(turn, 3),
+        month=pd.period_range("2024-01", periods=5, freq="M")[turn % 5],
+        opens=[time(9), time(9, 30), time(10, 0, 1, 5)] * 29 + [time(9)] * 2,
+        wave=pd.Categorical(moments.tz_localize("Asia/Kolkata")[turn % 2]),
+    )
+    types = {"month": "categorical"}
+    version = api.train(name, frame, target="left", types=types, **QUICK)
+    levels = {feature.name: feature.categories for feature in version.features}
+    assert levels["wave"] == ["2024-01-01", "2024-01-01 03:45:00.250000"]
+    assert [len(levels[column]) for column in ("band", "month", "opens")] == [3, 5, 3]
+    with Client(server.url) as strict:
+        assert len(strict.predict(name, frame)) == 89
+
+
+def test_a_frames_column_names_may_be_padded_or_numbers(api, name, route):
+    frame = awkward()[["size", "zone", "left"]]
+    api.train(name, frame, target="left", **QUICK)
+    expected = api.predict(name, frame)
+    for names in [" size ", "\ufeffzone\u0301", "left "], [0, 1, 2]:
+        renamed = frame.set_axis(names, axis=1)
+        version = api.train(name, renamed, target=names[2], **QUICK)
+        assert [feature.type for feature in version.features] == ["numeric", "categorical"]
+        pd.testing.assert_frame_equal(api.predict(name, renamed), expected)
+
+
+def test_a_model_of_vectors_is_evaluated_on_a_frame(api, name):
+    frame = awkward().iloc[1:]
+    frame = frame[["left"]].assign(both=[[size, size**2] for size in frame["size"]])
+    api.train(name, frame, target="left", types={"both": "vector"}, **QUICK)
+    accuracy = (api.predict(name, frame).prediction == frame.left).mean()
+    assert api.evaluate(name, frame).metrics.accuracy == pytest.approx(accuracy)
+
+
+def test_logged_predictions_have_the_same_columns_by_every_route(api, name, penguins):
+    api.train(name, dataset := api.upload(penguins), target="species", **QUICK)
+    api.monitoring(name, log=True)
+    small, stored = api.predict(name, penguins), api.predict(name, dataset)
+    assert list(small) == list(stored)
+    assert list(small.pop("prediction_id")) != list(stored.pop("prediction_id"))
+    pd.testing.assert_frame_equal(small, stored)
+
+
+@pytest.mark.parametrize("data", [np.ones((2, 2)), pd.Series([1]), pl.LazyFrame({"x": [1]}), [[1]]])
+def test_what_is_no_table_is_refused_by_its_type(api, data):
+    for call in api.predict, api.train, lambda _, data: api.upload(data):
+        with pytest.raises(TypeError, match=f"This {type(data).__name__} is none"):
+            call("m", data)
+
+
+def test_an_absent_id_column_is_named(api, penguins):
+    with pytest.raises(ValueError, match="`id_column` names 'tag'"):
+        api.predict("m", penguins, id_column="tag")

@@ -169,7 +169,7 @@ def wide_model():
         (lambda: model_with([1, 2], name="label"), "onnx", {}, "cannot be named 'label'"),
         (lambda: model_with([1, 2], ["a", "A"]), "sql", {"dialect": "duckdb"}, "same column"),
         (lambda: model_with([1, 2], ["a" * 60, "a" * 61]), "sql", {}, "same column"),
-        (lambda: model_with([1, 2]), "sql", {"keep": ["prediction"]}, "same column"),
+        (lambda: model_with([1, 2]), "sql", {"keep": ["prediction"]}, "'prediction' twice"),
         (lambda: model_with([1, 2]), "sql", {"table": "a\0b"}, "NUL"),
         (wide_model, "sql", {}, "1,700 columns at once"),
     ],

@@ -1,5 +1,6 @@
 """Routes that export and import a version as one file."""
 
+from collections.abc import Iterator
 from io import BytesIO
 from typing import Annotated
 
@@ -20,8 +21,10 @@ from app.notices import Notice
 from app.registry.versions import Version
 from app.storage.offload import in_storage_thread
 from app.tasks.specs import ImportJob
+from app.values import listed
 
 ZIP = "application/zip"
+SQL_PARAMETERS = ("dialect", "table", "schema", "keep")
 BINARY = {"type": "string", "format": "binary"}
 FILE_TYPES: dict[ExportFormat, tuple[str, str]] = {
     "sql": ("text/plain", ".sql"),
@@ -43,6 +46,7 @@ router = APIRouter(prefix="/models/{name}", tags=["Export and import"])
 @in_storage_thread
 def export_version(
     name: ModelName,
+    request: Request,
     services: ServicesDep,
     version: Selector = None,
     format: Annotated[ExportFormat | None, Query(description="Default: the zip.")] = None,
@@ -58,9 +62,11 @@ def export_version(
     A `knn` model holds its training rows, and a model with a `kernel` holds some of them.
     """
     stored = services.registry.versions.locate(name, version)
+    warnings = [] if format == "sql" else list(_unused_sql_options(request))
     if format is None:
         source = services.registry.artifacts.open(stored)
-        return download(source, stored.blob.size, ZIP, f"{name}-{stored.version}.zip")
+        response = download(source, stored.blob.size, ZIP, f"{name}-{stored.version}.zip")
+        return _with_warnings(response, warnings)
     sql = SqlOptions(dialect=dialect, table=table, table_schema=schema, keep=keep)
     with export_slot():
         scoring = describe(services.registry.artifacts.load(stored).pipeline)
@@ -71,8 +77,18 @@ def export_version(
         BytesIO(content), len(content), media_type, f"{name}-{stored.version}{suffix}"
     )
     if export.disclosure:
-        notice = Notice(code="holds_training_rows", message=export.disclosure)
-        response.raw_headers.append(warning_header(notice))
+        warnings.append(Notice(code="holds_training_rows", message=export.disclosure))
+    return _with_warnings(response, warnings)
+
+
+def _unused_sql_options(request: Request) -> Iterator[Notice]:
+    if given := [name for name in SQL_PARAMETERS if name in request.query_params]:
+        message = f"Only `format=sql` takes {listed(given)}, and this export is not SQL."
+        yield Notice(code="unused_parameter", message=message)
+
+
+def _with_warnings(response: Response, warnings: list[Notice]) -> Response:
+    response.raw_headers += map(warning_header, warnings)
     return response
 
 
