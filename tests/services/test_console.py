@@ -94,7 +94,6 @@ def test_from_a_file_to_a_promoted_model_and_back(page, site):
     for feature, value in GENTOO.items():
         page.get_by_label(feature).fill(value)
     page.keyboard.press("Enter")
-    page.wait_for_url("**#answer")
     expect(page.locator("#prediction")).to_have_text("Gentoo")
     shell = os.environ | {"KEY": "secret", "no_proxy": "*"}
     answer = subprocess.check_output(page.locator("#command").text_content(), shell=True, env=shell)

@@ -4,7 +4,7 @@ import csv
 
 from playwright.sync_api import expect
 
-from tests.services.test_console import browser, follow, page, site  # noqa: F401
+from tests.services.test_console import browser, drop, follow, page, site  # noqa: F401
 from tests.uploads import PENGUINS, train_file
 
 BIRDS = [
@@ -37,10 +37,15 @@ def test_from_an_empty_tab_through_drift_to_outcomes(page, site):  # noqa: F811
     expect(page.locator("#drift-map rect.c3")).to_have_count(1)
 
     page.get_by_role("button", name="Turn on the log").click()
-    expect(page.locator("#no-outcomes")).to_contain_text("classifyd outcomes birds")
+    expect(page.locator("#outcomes")).to_contain_text("Drop ids and true labels")
     serve()
-    outcomes = {"ids": [*range(100)], "labels": [bird["species"] for bird in BIRDS[:100]]}
-    assert site.client.post("/models/birds/outcomes", json=outcomes).json()["matched"] == 100
+    outcomes = "".join(f"{n},{bird['species']}\n" for n, bird in enumerate(BIRDS[:100]))
+    content = f"ring,species\n{outcomes}lost,Gentoo\n".encode()
+    page.get_by_label("Column of ids").fill("ring")
+    drop(page, {"name": "outcomes.csv", "mimeType": "text/csv", "buffer": content})
+    expect(page.locator("#counts .figure")).to_have_text(["100", "1", "0"])
+    expect(page.get_by_text("Not in the log: lost.")).to_be_visible()
+    follow(page, "See them under Monitor")
     follow(page, "24 hours")
     expect(page.locator(".tiles")).to_contain_text("On 100 outcomes")
     expect(page.locator("#accuracy .legend")).to_contain_text("Measured")

@@ -14,8 +14,9 @@ from app.api.submission import JobView
 from app.console.pages import CONSOLE, page
 from app.evaluation.schemas import Comparison, Evaluation
 from app.jobs.job import FileResult
+from app.monitoring.log.schemas import OutcomesReceipt
 from app.monitoring.schemas import DriftReport
-from app.tasks.specs import CompareJob, DriftJob, EvaluateJob
+from app.tasks.specs import CompareJob, DriftJob, EvaluateJob, OutcomesJob
 
 router = APIRouter(prefix=f"{CONSOLE}/jobs")
 
@@ -47,6 +48,9 @@ def show_job(job: JobDep, request: Request, services: ServicesDep) -> Response:
         return _drift(request, DriftReport.model_validate_json(result.text))
     if job.kind == EvaluateJob.kind:
         return _evaluation(request, Evaluation.model_validate_json(result.text))
+    if job.kind == OutcomesJob.kind:
+        receipt = OutcomesReceipt.model_validate_json(result.text)
+        return page(request, "outcomes", model=job.model, receipt=receipt)
     return page(request, "job", job=JobView.of(job))
 
 
