@@ -1,6 +1,7 @@
 """The errors that a caller can act on. Clients branch on `code`, so a code never changes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import not_
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
@@ -14,11 +15,26 @@ Shape = TypeVar("Shape", bound=BaseModel)
 Location = tuple[str | int, ...]
 
 
+class Choice(BaseModel):
+    """One way to settle a fault: what to add when the request is sent again."""
+
+    label: str = Field(examples=["3 April 2025: the day comes first"])
+    read_options: dict[str, Any] = Field(
+        default={},
+        description="Options with which to read the file.",
+        examples=[{"date_format": "%d/%m/%Y"}],
+    )
+    fields: dict[str, Any] = Field(default={}, description="Other fields of the request.")
+
+
 class Fault(BaseModel):
     """One thing wrong with the input, and where it is."""
 
     loc: list[str | int] = Field(examples=[["rows", 3, "age"]])
     message: str
+    choices: list[Choice] = Field(
+        default=[], description="Where the input leaves a doubt, the answers.", exclude_if=not_
+    )
 
 
 class ClassifydError(Exception):
@@ -38,8 +54,16 @@ class Invalid(ClassifydError):
     """The input cannot be used as it is."""
 
     @classmethod
-    def at(cls, loc: Sequence[str | int], code: str, detail: str) -> Self:
-        return cls(code, detail, [Fault(loc=list(loc), message=detail)])
+    def at(
+        cls, loc: Sequence[str | int], code: str, detail: str, choices: Iterable[Choice] = ()
+    ) -> Self:
+        return cls(code, detail, [Fault(loc=list(loc), message=detail, choices=list(choices))])
+
+    @classmethod
+    def asking(cls, option: str, code: str, detail: str, values: Mapping[str, object]) -> Self:
+        """A doubt that one read option settles. `values` has its possible values, by label."""
+        choices = (Choice(label=label, read_options={option: values[label]}) for label in values)
+        return cls.at([option], code, detail, choices)
 
     @classmethod
     def from_validation(

@@ -67,12 +67,13 @@ class JobSubmitter:
         ),
     ] = None
 
-    async def submit(self, spec: JobSpec, body: IO[bytes] | None = None) -> Job:
+    async def submit(self, spec: JobSpec, body: IO[bytes] | None = None, filename: str = "") -> Job:
         caller, route = caller_of(self.request.scope), self.request.scope["route"].name
         require_job_role(caller.role, spec.kind, spec.dataset)
         key = self.idempotency_key and f"{caller.id} {route} {spec.model} {self.idempotency_key}"
         spec = spec.model_copy(update={"notices": request_warnings(self.request.scope)})
-        job = await in_storage_thread(self.services.queue.submit)(spec, body, key, caller.actor)
+        submit = in_storage_thread(self.services.queue.submit)
+        job = await submit(spec, body, key, caller.actor, filename or None)
         log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})
         self.services.wake_workers()
         return job

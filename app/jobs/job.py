@@ -144,6 +144,8 @@ class JobStatus(Value):
     id: str
     kind: str
     model: str | None
+    filename: str | None
+    """The name of the file or location that the job reads."""
     state: JobState
     progress: float
     """From 0 to 1."""

@@ -59,6 +59,7 @@ class Queue:
         body: IO[bytes] | None = None,
         idempotency_key: str | None = None,
         actor: str | None = None,
+        filename: str | None = None,
     ) -> Job:
         """Store a new job, or return the earlier job that has the same idempotency key."""
         key = None if idempotency_key is None else _digest(idempotency_key)
@@ -67,7 +68,7 @@ class Queue:
         blob = None if body is None else self._blobs.put(body)
         try:
             with self._database.write() as connection:
-                job, is_new = _enqueue(connection, spec, blob, key, actor)
+                job, is_new = _enqueue(connection, spec, blob, key, actor, filename)
                 if blob and is_new:
                     self._blobs.keep(connection, blob)
         except (Conflict, Invalid, NotFound):
@@ -172,8 +173,10 @@ class Queue:
                 )
             files = [FileResult.model_validate_json(row.file).blob.key] if row.file else []
             self._blobs.discard(connection, files)
-            emptied = {"result": None, "result_bytes": None, "error": None, "arguments": "{}"}
-            connection.execute(update(jobs).where(this).values(deleted_at=Now(), **emptied))
+            emptied = dict.fromkeys(["result", "result_bytes", "error", "filename"])
+            connection.execute(
+                update(jobs).where(this).values(deleted_at=Now(), arguments="{}", **emptied)
+            )
         self._remove([row.input, *files])
 
     def _remove(self, keys: Sequence[str | None]) -> None:
@@ -197,7 +200,12 @@ def finish(
 
 
 def _enqueue(
-    connection: Connection, spec: JobSpec, blob: Blob | None, key: str | None, actor: str | None
+    connection: Connection,
+    spec: JobSpec,
+    blob: Blob | None,
+    key: str | None,
+    actor: str | None,
+    filename: str | None,
 ) -> tuple[Job, bool]:
     """Insert the job unless its idempotency key is taken. Return the job and whether it is new."""
     request = spec.model_copy(
@@ -218,6 +226,7 @@ def _enqueue(
         idempotency_key=key,
         fingerprint=fingerprint,
         actor=actor,
+        filename=filename,
         state="queued",
         attempt=0,
         handed_back=0,

@@ -1,21 +1,26 @@
 """The registry's datasets: a profile each, and the blobs that hold its partitions."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import Connection, Row, Select, delete, insert, select
+from pydantic import JsonValue
+from sqlalchemy import Connection, Row, Select, delete, exists, insert, select
 
 from app.errors import Conflict, NotFound
 from app.registry.upgrade import upgrade_profile
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now
 from app.storage.pagination import Page, Paging
-from app.storage.schema import datasets, jobs, partitions
+from app.storage.schema import dataset_files, datasets, jobs, partitions
+from app.tables.files.options import ReadOptions
 from app.tables.files.profile import FileProfile, Profile
 from app.values import Value, listed, quoted
+
+_HAS_FILE = exists().where(dataset_files.c.dataset == datasets.c.id).label("has_file")
 
 
 class DatasetIdentity(Value):
@@ -23,6 +28,10 @@ class DatasetIdentity(Value):
     name: str
     """The uploaded file's name, or the location that was read."""
     created_at: datetime
+    options: dict[str, JsonValue]
+    """The read options that were given, where they differ from the defaults."""
+    has_file: bool
+    """Whether the file was kept, and so can be read again."""
 
 
 class Dataset(FileProfile, DatasetIdentity):
@@ -55,9 +64,14 @@ class Datasets:
         name: str,
         profile: Profile,
         parts: Sequence[Blob],
+        options: ReadOptions,
         dataset_id: str | None = None,
+        file: Blob | None = None,
     ) -> Dataset:
         """Register stored partitions as a new dataset, in the caller's transaction."""
+        given = options.model_dump_json(
+            include=set(ReadOptions.model_fields), exclude_defaults=True
+        )
         dataset_id = dataset_id or new_dataset_id()
         connection.execute(
             insert(datasets).values(
@@ -67,12 +81,16 @@ class Datasets:
                 rows=profile.rows,
                 n_columns=len(profile.columns),
                 profile=profile.model_dump_json(),
+                options=given,
             )
         )
         for position, blob in enumerate(parts):
             self._blobs.keep(connection, blob)
             place = {"dataset": dataset_id, "position": position, "blob": blob.key}
             connection.execute(insert(partitions).values(place))
+        if file is not None:
+            self._blobs.keep(connection, file)
+            connection.execute(insert(dataset_files).values(dataset=dataset_id, blob=file.key))
         return _as_dataset(_row(connection, dataset_id))
 
     def get(self, dataset_id: str) -> Dataset:
@@ -86,6 +104,19 @@ class Datasets:
         profile = upgrade_profile(Profile.model_validate_json(row.profile))
         return StoredDataset(profile, keys, row.name)
 
+    def kept_file(self, dataset_id: str) -> tuple[str, Blob]:
+        """The name and the blob of the file that the dataset was read from."""
+        query = select(datasets.c.name, dataset_files.c.blob).outerjoin(dataset_files)
+        with self._database.read() as connection:
+            row = _fetch_row(connection, query, dataset_id)
+            if row.blob is None:
+                raise Conflict(
+                    "file_not_kept",
+                    f"The dataset {dataset_id} was uploaded without `keep_file`, so it cannot be "
+                    "read again. Upload the file again.",
+                )
+            return row.name, self._blobs.find(connection, row.blob)
+
     def find(self, checksum: str) -> str | None:
         """The id of the oldest dataset with this checksum."""
         field = f'"checksum":"{checksum}"'
@@ -95,14 +126,15 @@ class Datasets:
         return found
 
     def page(self, paging: Paging) -> Page[DatasetSummary]:
-        shown = DatasetSummary.model_fields
-        query = select(datasets.c.serial, *(datasets.c[name] for name in shown))
+        query = select(*(column for column in datasets.c if column.name != "profile"), _HAS_FILE)
         with self._database.read() as connection:
             return paging.page(
                 connection,
                 query,
                 datasets.c.serial,
-                lambda row: DatasetSummary(**{name: getattr(row, name) for name in shown}),
+                lambda row: DatasetSummary(
+                    **_identity(row), rows=row.rows, n_columns=row.n_columns
+                ),
             )
 
     def delete(self, dataset_id: str) -> None:
@@ -117,8 +149,9 @@ class Datasets:
                     f"The dataset {dataset_id} is used by the unfinished job {listed(users)}. "
                     "Wait for the job, or cancel it.",
                 )
-            self._blobs.discard(connection, _partition_keys(connection, dataset_id))
-            connection.execute(delete(partitions).where(partitions.c.dataset == dataset_id))
+            for table in (partitions, dataset_files):
+                removal = delete(table).where(table.c.dataset == dataset_id).returning(table.c.blob)
+                self._blobs.discard(connection, connection.scalars(removal).all())
             connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
 
 
@@ -132,7 +165,7 @@ def lock_dataset(connection: Connection, dataset_id: str) -> None:
 
 
 def _row(connection: Connection, dataset_id: str) -> Row[*tuple[Any, ...]]:
-    return _fetch_row(connection, select(datasets), dataset_id)
+    return _fetch_row(connection, select(datasets, _HAS_FILE), dataset_id)
 
 
 def _fetch_row(
@@ -154,4 +187,9 @@ def _partition_keys(connection: Connection, dataset_id: str) -> Sequence[str]:
 def _as_dataset(row: Row[*tuple[Any, ...]]) -> Dataset:
     profile = Profile.model_validate_json(row.profile)
     fields = {name: getattr(profile, name) for name in FileProfile.model_fields}
-    return Dataset(id=row.id, name=row.name, created_at=row.created_at, **fields)
+    return Dataset(**_identity(row), **fields)
+
+
+def _identity(row: Row[*tuple[Any, ...]]) -> dict[str, Any]:
+    stored = {name: getattr(row, name) for name in DatasetIdentity.model_fields}
+    return stored | {"options": json.loads(row.options or "{}")}

@@ -104,6 +104,14 @@ datasets = Table(
     Column("rows", BigInteger, nullable=False),
     Column("n_columns", Integer, nullable=False),
     Column("profile", Text, nullable=False),
+    Column("options", Text),
+)
+
+dataset_files = Table(
+    "dataset_files",
+    metadata,
+    Column("dataset", Text, ForeignKey("datasets.id"), primary_key=True),
+    Column("blob", Text, ForeignKey("blobs.key"), nullable=False, index=True),
 )
 
 partitions = Table(
@@ -140,6 +148,7 @@ jobs = Table(
     Column("actor", Text),
     Column("result_bytes", BigInteger),
     Column("deleted_at", Instant),
+    Column("filename", Text),
     Index(None, "state", "serial"),
     Index(None, "actor", "started_at"),
 )

@@ -122,7 +122,10 @@ def check_options(schema: Schema, given: Sequence[str], where: str) -> None:
                 f"needs that option too. Give it {where}, with that value or the one that suits "
                 "this file."
             )
-            raise Invalid.at([name], "missing_option", detail)
+            others = {"decimal": [".", ","]}.get(name, [])
+            values = {f"{quoted(value)}, as in training": value}
+            values |= {quoted(other): other for other in others if other != value}
+            raise Invalid.asking(name, "missing_option", detail, values)
 
 
 def check_markers_kept(column: Column, levels: Sequence[str]) -> None:
@@ -133,7 +136,8 @@ def check_markers_kept(column: Column, levels: Sequence[str]) -> None:
             "was read as missing, but to the model it is a category. Upload the file again, naming "
             "the column as categorical in `types`."
         )
-        raise Invalid.at(["types"], "missing_option", detail)
+        answer = {f"Read {quoted(column.name)} as categories": {column.name: "categorical"}}
+        raise Invalid.asking("types", "missing_option", detail, answer)
 
 
 def scale_to_convert_to(feature: Feature, column: Column) -> PercentScale | None:

@@ -21,6 +21,10 @@ MEDIA_TYPES: dict[ResultFormat, str] = {
 class FileDataset(ReadOptions):
     location: Annotated[str, Field(max_length=2_000)] | None = None
     """In place of `file`: a file or folder that the service may read, as a path or an s3:// URL."""
+    dataset: str | None = None
+    """In place of `file`: a dataset whose kept file is to be read again, under these options."""
+    keep_file: bool = False
+    """Store the file beside the table, so that it can be read again under other options."""
 
 
 class FileTraining(ReadOptions, TrainingSpec):
@@ -101,12 +105,13 @@ class ImportJob(JobSpec):
 
 
 class IngestJob(JobSpec):
-    """Store as a dataset the files at `location`, or else the one that is the job's input."""
+    """Store as a dataset the files at `location`, the file of `dataset`, or the job's input."""
 
     kind = "ingest"
     name: str
     location: str | None = None
     options: ReadOptions
+    keep_file: bool = Field(default=False, exclude_if=not_)
 
 
 class ScoreJob(JobSpec):

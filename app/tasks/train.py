@@ -110,7 +110,7 @@ class _Training:
             cleanup.pop_all()
 
         def commit(connection: Connection) -> JobResult:
-            backend.registry.datasets.add(connection, name, profile, parts, dataset_id)
+            backend.registry.datasets.add(connection, name, profile, parts, form, dataset_id)
             return add_version(connection)
 
         return commit

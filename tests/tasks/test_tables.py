@@ -40,7 +40,7 @@ def convert(content, backend):
 def table(backend):
     profile, parts = convert(ROWS, backend)
     with backend.database.write() as connection:
-        dataset = backend.registry.datasets.add(connection, "file", profile, parts)
+        dataset = backend.registry.datasets.add(connection, "file", profile, parts, ReadOptions())
     return training_table(StoredData(dataset=dataset.id), TrainingSpec(target="kind"), backend, "m")
 
 

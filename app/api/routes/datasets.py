@@ -2,17 +2,17 @@
 
 from typing import Annotated
 
+from anyio import to_thread
 from fastapi import APIRouter, Path, Request, Response
 
 from app.api.dependencies import PageNewestFirst
 from app.api.http.forms import UploadForm, form_openapi, read_upload_form
 from app.api.http.problems import problem_responses
-from app.api.services import ServicesDep
+from app.api.services import Services, ServicesDep
 from app.api.submission import JOB_RESPONSES, SubmitterDep
 from app.errors import Conflict, Forbidden, Invalid, NotFound
 from app.locations import require_allowed
 from app.registry.datasets import Dataset, DatasetSummary
-from app.settings import Settings
 from app.storage.pagination import Page
 from app.tasks.specs import FileDataset, IngestJob
 
@@ -25,8 +25,8 @@ router = APIRouter(prefix="/datasets", tags=["Datasets"])
     "",
     status_code=201,
     response_model=Dataset,
-    responses=JOB_RESPONSES | problem_responses(Forbidden),
-    openapi_extra=form_openapi(FileDataset, "location", required=[]),
+    responses=JOB_RESPONSES | problem_responses(Forbidden, NotFound),
+    openapi_extra=form_openapi(FileDataset, "location", "dataset", "keep_file", required=[]),
 )
 async def upload_dataset(
     request: Request, services: ServicesDep, submitter: SubmitterDep
@@ -34,21 +34,38 @@ async def upload_dataset(
     """Store a CSV, TSV, Parquet, JSON or xlsx file as a typed table, and see its profile.
 
     Data that is in storage already is named by `location`, in the form or in a JSON body.
+    `dataset` reads again a file that was uploaded with `keep_file`, and makes a new dataset.
     """
     async with read_upload_form(request, services, FileDataset) as form:
-        job = await submitter.submit(_job_spec(form, services.settings), form.file)
+        spec = await to_thread.run_sync(_job_spec, form, services)
+        job = await submitter.submit(spec, form.file, spec.name)
     return await submitter.respond(job)
 
 
-def _job_spec(form: UploadForm[FileDataset], settings: Settings) -> IngestJob:
-    location = form.fields.location
-    if location is None:
-        form.require_file()
-    elif form.file is not None:
-        raise Invalid.at(["location"], "invalid_request", "Give `file` or `location`, not both.")
+def _job_spec(form: UploadForm[FileDataset], services: Services) -> IngestJob:
+    fields, name = form.fields, form.filename
+    if fields.location is not None:
+        if form.file is not None or fields.dataset is not None:
+            other = "dataset" if form.file is None else "file"
+            detail = f"Give `{other}` or `location`, not both."
+            raise Invalid.at(["location"], "invalid_request", detail)
+        if fields.keep_file:
+            detail = "`keep_file` is for an upload. A location can be read again where it is."
+            raise Invalid.at(["keep_file"], "invalid_request", detail)
+        require_allowed(name := fields.location, services.settings.dataset_prefixes)
+    elif fields.dataset is not None:
+        if form.file is not None:
+            raise Invalid.at(["dataset"], "invalid_request", "Give `file` or `dataset`, not both.")
+        name, _ = services.registry.datasets.kept_file(fields.dataset)
     else:
-        require_allowed(location, settings.dataset_prefixes)
-    return IngestJob(name=location or form.filename, location=location, options=form.fields)
+        form.require_file()
+    return IngestJob(
+        name=name,
+        location=fields.location,
+        dataset=fields.dataset,
+        options=fields,
+        keep_file=fields.keep_file,
+    )
 
 
 @router.get("")

@@ -84,7 +84,7 @@ async def add_outcomes(
     if bodies.is_multipart(request):
         async with read_upload_form(request, services, FileOutcomes) as form:
             spec = OutcomesJob(model=name, form=form.fields)
-            job = await submitter.submit(spec, form.require_file())
+            job = await submitter.submit(spec, form.require_file(), form.filename)
         return await submitter.respond(job)
     body = await bodies.read(request, services.settings)
     serving = LogLayout.of((await services.predictors.get(name, str(state.resolve()))).pipeline)

@@ -69,7 +69,7 @@ async def predict_file(
             dataset=form.fields.dataset,
             form=form.fields,
         )
-        job = await submitter.submit(spec, form.file)
+        job = await submitter.submit(spec, form.file, form.filename)
     return await submitter.respond(job)
 
 

@@ -58,7 +58,7 @@ async def train_file(
     async with read_upload_form(request, services, FileTraining) as form:
         filename = form.filename if form.fields.keeps_file else ""
         spec = TrainJob(model=name, form=form.text, filename=filename)
-        job = await submitter.submit(spec, form.require_file())
+        job = await submitter.submit(spec, form.require_file(), form.filename)
     return await submitter.respond(job)
 
 

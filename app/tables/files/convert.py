@@ -6,7 +6,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from app.errors import Invalid
+from app.errors import Choice, Invalid
 from app.limits import Limits
 from app.tables.casts import NO_NUMBER
 from app.tables.files.fileset import FileSet
@@ -25,7 +25,7 @@ from app.tables.files.partition_files import repartition, serialize
 from app.tables.files.profile import Profile
 from app.tables.files.source import FileSource, OnFraction
 from app.threads import prefetch
-from app.values import ColumnType
+from app.values import ColumnType, quoted
 
 
 def convert(
@@ -123,7 +123,8 @@ def _parse_blocks(
         typed, bad_cells = parse_columns(block.columns, parsers, options.missing_values, given)
         if bad_cells:
             first = bad_cells[0]
-            raise _bad_cell_error(first, columns[first.column], source, int(block.lines[first.row]))
+            line = int(block.lines[first.row])
+            raise _bad_cell_error(first, columns[first.column], source, line, options)
         yield pa.record_batch(typed, names=files.first.names)
         progress(block.done)
 
@@ -138,15 +139,25 @@ def _profile_partitions(
 
 
 def _bad_cell_error(
-    bad_cell: BadCell, column: ColumnProfiler, source: FileSource, line: int
+    bad_cell: BadCell, column: ColumnProfiler, source: FileSource, line: int, options: ReadOptions
 ) -> Invalid:
     is_first = line - 1 == source.layout.header_row
     convention = "date_format" if isinstance(column.parser, DateParser) else "decimal"
-    return Invalid(
+    as_missing = Choice(
+        label=f"{quoted(bad_cell.text)} means no value",
+        read_options={"missing_values": [*options.missing_values, bad_cell.text]},
+    )
+    as_categories = Choice(
+        label=f"Read {quoted(column.name)} as categories",
+        read_options={"types": {column.name: "categorical"}},
+    )
+    return Invalid.at(
+        ["missing_values"],
         "stray_value",
         f"In {source.place(line)}, {bad_cell.describe(column.name, column.parser)}. Mend the cell, "
         f"list it in `missing_values`, set `{convention}`, or name the column as categorical in "
         f"`types`.{' If the names are on this line, set `header_row`.' * is_first}",
+        [as_missing, as_categories],
     )
 
 

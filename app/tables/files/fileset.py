@@ -65,7 +65,7 @@ class FileSet:
         try:
             source = open_source(self._files[name], self._options, self._limits)
         except Invalid as error:
-            raise Invalid(error.code, f"In {quoted(name)}: {error.detail}") from None
+            raise Invalid(error.code, f"In {quoted(name)}: {error.detail}", error.errors) from None
         return replace(source, file_name=quoted(name))
 
     def _order(self, source: FileSource) -> list[int]:

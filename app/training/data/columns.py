@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from app.classifiers.base import check_class_names
-from app.errors import Invalid
+from app.errors import Choice, Invalid
 from app.pipeline.cells import ClassMatcher, LabelMap, are_short_codes, check_one_type
 from app.tables.inline import LABELS
 from app.tables.reader import Relabel
@@ -157,32 +157,43 @@ def is_identifier(column: Column, values: Collection[str], distinct: int, cells:
     return is_named_as_key(column.name) or max(numbers) - min(numbers) < 1.5 * cells
 
 
-def find_classes(counts: Counter[Label], *, typed_by_hand: bool) -> list[Label]:
+def find_classes(counts: Counter[Label], target: Column, *, typed_by_hand: bool) -> list[Label]:
     check_one_type(counts)
     classes = sorted(counts)
     if len(classes) < 2:
         found = f"every label is {quoted(classes[0])}" if classes else "no row has a label"
         raise Invalid("too_few_classes", f"Training needs two or more classes, but {found}.")
     if typed_by_hand:
-        _check_spellings(counts)
+        _check_spellings(counts, target)
     return classes
 
 
-def _check_spellings(counts: Counter[Label]) -> None:
+def _check_spellings(counts: Counter[Label], target: Column) -> None:
     """Single letters are left alone: `a` and `A` may well be two classes."""
     spellings = defaultdict(list)
     for label in sorted(counts):
         if isinstance(label, str) and len(label) > 1:
-            spellings[label.casefold()].append(f"{quoted(label)} ({counts[label]:,} rows)")
-    if alike := next((found for found in spellings.values() if len(found) > 1), None):
-        raise Invalid(
-            "ambiguous_labels",
-            f"The labels {' and '.join(alike)} differ only in letter case. Spell them alike, or "
-            "if they are different classes, name the target as categorical in `types`.",
-        )
+            spellings[label.casefold()].append(label)
+    if not (groups := [alike for alike in spellings.values() if len(alike) > 1]):
+        return
+    commonest = {label: max(alike, key=counts.__getitem__) for alike in groups for label in alike}
+    renames = {label: usual for label, usual in commonest.items() if label != usual}
+    named = " and ".join(f"{quoted(label)} ({counts[label]:,} rows)" for label in groups[0])
+    raise Invalid.at(
+        ["target"],
+        "ambiguous_labels",
+        f"The labels {named} differ only in letter case. Spell them alike, or if they are "
+        "different classes, name the target as categorical in `types`.",
+        [
+            Choice(label="Letter case makes no difference", fields={"label_map": renames}),
+            Choice(
+                label="They are different classes", fields={"types": {target.name: "categorical"}}
+            ),
+        ],
+    )
 
 
-def check_na_is_no_class(target: Column, classes: Sequence[Label]) -> None:
+def check_na_is_no_class(target: Column, classes: Sequence[Label], markers: Sequence[str]) -> None:
     """Refuse a missing marker that may be a class: NA among EMEA and APAC, or beside one class."""
     if "NA" in target.markers and are_short_codes([as_text(label) for label in classes]):
         code, marker = "ambiguous_labels", "NA"
@@ -196,7 +207,11 @@ def check_na_is_no_class(target: Column, classes: Sequence[Label]) -> None:
         f"or be a class like {listed(classes, 3)}. To keep it, give `missing_values` without it, "
         f"such as [].{other_remedy}"
     )
-    raise Invalid.at(["missing_values"], code, detail)
+    others = [other for other in markers if other != marker]
+    answers = {f"{quoted(marker)} is a class": others}
+    if other_remedy:  # The default list would count as not given, so the marker moves to its end.
+        answers[f"{quoted(marker)} means no label"] = [*others, marker]
+    raise Invalid.asking("missing_values", code, detail, answers)
 
 
 def find_positive_class(classes: Sequence[Label], wanted: Label | None) -> int | None:

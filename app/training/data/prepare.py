@@ -49,8 +49,8 @@ def prepare_data(
         raise Invalid.at(["weights"], "invalid_weights", "Every labelled row has the weight 0.")
     check_class_count(len(counts), limits)
     declared = {roles.target.name, spec.target} & spec.types.keys()
-    check_na_is_no_class(roles.target, list(counts))
-    classes = find_classes(counts, typed_by_hand=table.from_file and not declared)
+    check_na_is_no_class(roles.target, list(counts), table.missing_values)
+    classes = find_classes(counts, roles.target, typed_by_hand=table.from_file and not declared)
     spec.params.check(classes)
     draft = draft_schema(roles, value_counts, table, spec)
     width = draft.width

@@ -203,9 +203,11 @@ def find_delimiter(sample: str, quote: str | None) -> str:
         return ","
     first, *rivals = (mark for mark, fit in fits.items() if fit == best)
     if rivals:
-        raise Invalid(
+        raise Invalid.asking(
+            "delimiter",
             "ambiguous_delimiter",
             f"The lines split as well at {first!r} as at {rivals[0]!r}. Set `delimiter`.",
+            {f"Split at {mark!r}": mark for mark in (first, *rivals)},
         )
     return first
 

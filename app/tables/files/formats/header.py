@@ -53,10 +53,12 @@ def find_header(sample: Sequence[TextRecord], header_row: int | None) -> Header:
     recurring = _recurring_names(header, body) if header_row is None else []
     all_recur = len(recurring) == header.filled > 1
     if header_row is None and body and (all_recur or _is_data(header, body[0])):
-        raise Invalid(
+        raise Invalid.asking(
+            "header_row",
             "ambiguous_header",
             f"Line {header.line} looks like data, not column names: {listed(header.cells, 5)}. Set "
             "`header_row` to the line that has the names, or to 0 if there is none.",
+            {"The columns have no names": 0, f"Line {header.line} has the names": header.line},
         )
     warnings = [_skipped_lines_notice(header)] if at and header_row is None else []
     if recurring:

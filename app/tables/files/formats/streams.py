@@ -15,6 +15,15 @@ from app.limits import MB, Limits
 
 MAX_RECORD_CHARS = 16 * MB
 
+_ENCODINGS = {
+    "utf-8": "Unicode",
+    "cp1252": "Western European",
+    "cp1250": "Central European",
+    "cp1251": "Cyrillic",
+    "cp932": "Japanese",
+    "gb18030": "Simplified Chinese",
+}
+
 
 def damaged_error(kind: str) -> Invalid:
     return Invalid("damaged_file", f"The {kind} file is cut short or damaged. Send it again.")
@@ -106,10 +115,12 @@ def _decoding_refusal(error: UnicodeError, raw: io.BufferedIOBase, encoding: str
         offset = raw.tell() - len(error.object) + error.start
         raw.seek(0)
         line += sum(raw.read(min(MB, offset - at)).count(b"\n") for at in range(0, offset, MB))
-    return Invalid(
+    return Invalid.asking(
+        "encoding",
         "wrong_encoding",
         f"Line {line} is not {encoding} text. Save the file as UTF-8, or set `encoding` to the one "
         "it has, such as cp1252 or utf-16.",
+        {f"{what} ({name})": name for name, what in _ENCODINGS.items() if name != encoding},
     )
 
 

@@ -165,7 +165,7 @@ def choose_sheet(
         raise Invalid("empty_file", "The workbook is empty. Export it again.")
     if len(tables) > 1:
         detail = f"The workbook has several sheets: {listed(tables)}. Choose one with `sheet`."
-        raise Invalid("ambiguous_sheet", detail)
+        raise Invalid.asking("sheet", "ambiguous_sheet", detail, {name: name for name in tables})
     message = f"Of the sheets {listed(filled)}, {quoted(tables[0])} was read. `sheet` chooses."
     return tables[0], [Notice(code="skipped_sheets", message=message)] if len(filled) > 1 else []
 
@@ -175,7 +175,7 @@ def _find_sheet(names: Sequence[str], wanted: str | int) -> str:
     if found := str(wanted) if wanted in names else by_position.get(str(wanted)):
         return found
     detail = f"`sheet` is {quoted(wanted)}, but the workbook's sheets are {listed(names)}."
-    raise Invalid("invalid_option", detail)
+    raise Invalid.asking("sheet", "invalid_option", detail, {name: name for name in names})
 
 
 def _shorter_side(workbook: ExcelReader, name: str) -> int:

@@ -5,9 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+import pyarrow as pa
+
 from app.errors import Invalid
 from app.tables.files.inference.cell_kinds import CellKind
 from app.tables.files.inference.column_types import ColumnStats, ExampleCell
+from app.tables.files.inference.date_parsing import read_dates
 from app.tables.files.options import Decimal, ReadOptions
 from app.tables.files.profile import Layout
 from app.values import ColumnType, DateOrder, quoted
@@ -16,6 +19,10 @@ MAX_SLIPS = 3
 
 # Where nothing points to a decimal comma, 1.234 and $1.234 are small; 1.234 € may not be.
 _AT_FACE_VALUE = re.compile(r"[-+−()\d.$£%eE ]+")
+_DATE_FORMATS: dict[DateOrder, tuple[str, str]] = {
+    "day_first": ("day", "%d/%m/%Y"),
+    "month_first": ("month", "%m/%d/%Y"),
+}
 
 
 @dataclass(frozen=True)
@@ -62,8 +69,7 @@ class Conventions:
                 if not _AT_FACE_VALUE.fullmatch(ambiguous.text)
             ]
         if ambiguous_cells and len(proofs) != 1:
-            remedy = 'Its mark may be a decimal or a thousands mark. Set `decimal` to "." or ",".'
-            raise _ambiguity_error("ambiguous_number", name, ambiguous_cells[0], remedy)
+            raise _ambiguous_number(name, ambiguous_cells[0])
         prevailing = _majority_convention(
             stats, CellKind.POINT, CellKind.COMMA, proofs if ambiguous_cells else ()
         )
@@ -93,10 +99,7 @@ class Conventions:
         if self.leaves_order_open(stats):
             if self.trained_order and not own:
                 return self.trained_order
-            remedy = "Day or month may come first. Set `date_format`, like %d/%m/%Y or %m/%d/%Y."
-            raise _ambiguity_error(
-                "ambiguous_date", name, _ambiguous_cells(stats, CellKind.DATE)[0], remedy
-            )
+            raise _ambiguous_date(name, _ambiguous_cells(stats, CellKind.DATE)[0])
         prevailing = _majority_convention(stats, CellKind.DAY_FIRST, CellKind.MONTH_FIRST, proofs)
         return "day_first" if prevailing == CellKind.DAY_FIRST else "month_first"
 
@@ -120,6 +123,23 @@ def _ambiguous_cells(stats: ColumnStats, kind: CellKind) -> list[ExampleCell]:
     return [example for cell_kind, example in stats.ambiguous.items() if cell_kind & kind]
 
 
-def _ambiguity_error(code: str, name: str, cell: ExampleCell, remedy: str) -> Invalid:
-    detail = f"In {cell.place}, column {quoted(name)}: {quoted(cell.text)} reads two ways. {remedy}"
-    return Invalid(code, detail)
+def _ambiguous_number(name: str, cell: ExampleCell) -> Invalid:
+    remedy = 'Its mark may be a decimal or a thousands mark. Set `decimal` to "." or ",".'
+    mark, other = (",", ".") if "," in cell.text else (".", ",")
+    whole = cell.text.replace(mark, "", 1)
+    marks = {f"{cell.text} has decimals": mark, f"{cell.text} is {whole}": other}
+    return Invalid.asking("decimal", "ambiguous_number", _two_ways(name, cell, remedy), marks)
+
+
+def _ambiguous_date(name: str, cell: ExampleCell) -> Invalid:
+    remedy = "Day or month may come first. Set `date_format`, like %d/%m/%Y or %m/%d/%Y."
+    formats = {}
+    for order, (first, codes) in _DATE_FORMATS.items():
+        date = read_dates(pa.array([cell.text]), order, None)[0].as_py()
+        example = f"{date.day} {date:%B %Y}: the" if date else "The"
+        formats[f"{example} {first} comes first"] = codes
+    return Invalid.asking("date_format", "ambiguous_date", _two_ways(name, cell, remedy), formats)
+
+
+def _two_ways(name: str, cell: ExampleCell, remedy: str) -> str:
+    return f"In {cell.place}, column {quoted(name)}: {quoted(cell.text)} reads two ways. {remedy}"
