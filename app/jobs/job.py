@@ -104,6 +104,14 @@ class ScoringSummary(Value):
     """Warnings about the file or the request as a whole."""
 
 
+class ResultPreview(Value):
+    """The first rows of a result, as text."""
+
+    columns: list[str]
+    hidden_columns: int
+    rows: list[list[str | None]]
+
+
 class FileResult(Value):
     """A result to download."""
 
@@ -111,6 +119,7 @@ class FileResult(Value):
     media_type: str
     filename: str
     summary: ScoringSummary | None = None
+    preview: ResultPreview | None = None
 
     def with_notices(self, notices: Sequence[Notice]) -> Self:
         """A copy whose summary's `notices` start with these, if the file has a summary."""

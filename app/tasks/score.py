@@ -34,6 +34,7 @@ from app.tasks.context import TaskContext
 from app.tasks.runners import runner_for
 from app.tasks.score_log import RowEncoder, ScoreLog
 from app.tasks.score_options import RANK_COLUMNS, ScoreOptions, top_rows
+from app.tasks.score_preview import PreviewCollector
 from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
 from app.tasks.tables import scoring_table
 from app.values import as_text, listed, quoted
@@ -240,10 +241,11 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
     if form.top:
         ranked = ((add_chunk(chunk), chunk.strengths) for chunk in chunks)
         results = top_rows(ranked, form.top, backend.blobs.scratch)
+    head = PreviewCollector()
     with backend.blobs.scratch() as file:
         if context.lease.actor is not None:
             results = _within_quota(results, file, backend.settings.max_key_bytes)
-        write_results(results, file, form.format)
+        write_results(head.watch(results), file, form.format)
         log.store_held()
         context.progress(1, "saving")
         blob = backend.blobs.put(file)
@@ -254,7 +256,13 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
         log.commit(connection)
         if counts.totals.rows and read_state(connection, spec.model).monitoring.counts:
             add_totals(connection, {Slot.at(spec.model, spec.version, time.time()): counts.totals})
-        return FileResult(blob=blob, media_type=media_type, filename=filename, summary=summary)
+        return FileResult(
+            blob=blob,
+            media_type=media_type,
+            filename=filename,
+            summary=summary,
+            preview=head.preview(),
+        )
 
     return commit
 
