@@ -20,17 +20,18 @@ from benchmarks.figures import Figures, show
 from tests.servers import Server
 
 CASES = {case.__name__: case for case in (*searches.CASES, *fits.CASES)}
+GROUPS = {"knn": [case.__name__ for case in searches.CASES]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", nargs="*", choices=CASES, default=list(CASES))
+    parser.add_argument("--only", nargs="*", choices=[*CASES, *GROUPS], default=list(CASES))
     options = parser.parse_args()
     _install_peers()
     print(f"Medians, with the least and greatest, of {options.rounds} interleaved rounds.")
     with TemporaryDirectory() as folder, Server(Path(folder), job_idle_seconds=3600) as server:
-        for name in options.only:
+        for name in [name for asked in options.only for name in GROUPS.get(asked, [asked])]:
             case = CASES[name](server.client)
             show(case.title, run(case, options.rounds))
 

@@ -22,35 +22,27 @@ from benchmarks.case import OURS, Case
 K = 5
 RAW = {"scale": "none"}
 FASHION = Path("/usr/share/datasets/fashion-mnist")
-Search = Callable[[np.ndarray], np.ndarray]
+Search = Callable[[np.ndarray], np.ndarray | None]
 
 
-def euclidean(client: httpx.Client) -> Case:
-    x, y, queries = _gaussian(200_000, 40, 2_000)
-    train_over_http(
-        client, "knn", algorithm="knn", params={"k": K}, preprocess=RAW, data=upload(client, x, y)
-    )
-
-    def over_http(queries: np.ndarray) -> np.ndarray:
-        body = orjson.dumps(
-            {"rows": queries, "include": ["neighbors"]}, option=orjson.OPT_SERIALIZE_NUMPY
-        )
-        lines = orjson.loads(client.post("/models/knn/predict", content=body).content)["neighbors"]
-        return np.array([[neighbour["distance"] for neighbour in line] for line in lines])
-
-    searches = {OURS: over_http, **_scikit_learn(x, y, "euclidean", "brute"), "faiss": _faiss(x)}
-    return _case("Euclidean, 2,000 queries on 200,000 × 40, ours through HTTP", searches, queries)
-
-
-def fashion_mnist(_: httpx.Client) -> Case:
+def fashion_mnist(client: httpx.Client) -> Case:
+    """The default limit on a search's work allows 1,000 of these queries in a request."""
     x, queries = (
         _idx(f"{part}-images-idx3", 16).reshape(-1, 784) / 255 for part in ("train", "t10k")
     )
     y = _idx("train-labels-idx1", 8).astype(int)
-    searches = (
-        _ours(x, y, "euclidean") | _scikit_learn(x, y, "euclidean", "brute") | {"faiss": _faiss(x)}
-    )
-    return _case("Euclidean, 2,000 queries on Fashion-MNIST", searches, queries[:2_000])
+    return _euclidean("Fashion-MNIST", client, x, y, queries[:2_000], 1_000)
+
+
+def correlated(client: httpx.Client) -> Case:
+    x, y, queries = _gaussian(200_000, 40, 2_000)
+    mixing = np.random.default_rng(1).normal(size=(40, 40))
+    return _euclidean("200,000 × 40, correlated", client, x @ mixing, y, queries @ mixing, 2_000)
+
+
+def uncorrelated(client: httpx.Client) -> Case:
+    """No axis matters more than another, so a projection rules out nothing."""
+    return _euclidean("200,000 × 40, uncorrelated", client, *_gaussian(200_000, 40, 2_000), 2_000)
 
 
 def three_dimensions(_: httpx.Client) -> Case:
@@ -74,12 +66,38 @@ def hamming(_: httpx.Client) -> Case:
 
 def one_at_a_time(_: httpx.Client) -> Case:
     x, y, queries = _gaussian(200_000, 40, 200)
-    searches = _ours(x, y, "euclidean") | _scikit_learn(x, y, "euclidean", "brute")
+    searches = _ours(x, y, "euclidean") | _scikit_learn(x, y, "euclidean", "brute", jobs=1)
     singly = {name: partial(_singly, search) for name, search in searches.items()}
     return _case("Euclidean, 200 single queries on 200,000 × 40", singly, queries)
 
 
-CASES = euclidean, fashion_mnist, three_dimensions, manhattan, hamming, one_at_a_time
+CASES = fashion_mnist, correlated, uncorrelated, three_dimensions, manhattan, hamming, one_at_a_time
+
+
+def _euclidean(
+    table: str, client: httpx.Client, x: np.ndarray, y: np.ndarray, queries: np.ndarray, batch: int
+) -> Case:
+    """Our time includes the client's, which writes each request and parses its answer."""
+    data = upload(client, x, y)
+    train_over_http(client, "knn", algorithm="knn", params={"k": K}, preprocess=RAW, data=data)
+
+    def post(rows: np.ndarray) -> list[list[float]]:
+        request = {"rows": rows, "include": ["neighbors"]}
+        body = orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
+        response = client.post("/models/knn/predict", content=body, timeout=60).raise_for_status()
+        lines = orjson.loads(response.content)["neighbors"]
+        return [[neighbour["distance"] for neighbour in line] for line in lines]
+
+    def over_http(queries: np.ndarray) -> np.ndarray:
+        return np.vstack([post(rows) for rows in np.split(queries, len(queries) // batch)])
+
+    searches = {
+        OURS: over_http,
+        "The bare float32 product": _product(x, queries),
+        **_faiss(x, queries),
+        **_scikit_learn(x, y, "euclidean", "brute"),
+    }
+    return _case(f"Euclidean, 2,000 queries on {table}, ours through HTTP", searches, queries)
 
 
 def _case(title: str, searches: dict[str, Search], queries: np.ndarray) -> Case:
@@ -108,27 +126,43 @@ def _ours(x: np.ndarray, y: np.ndarray, metric: str) -> dict[str, Search]:
     return {OURS: lambda queries: pipeline.predict(Batch(queries)).neighbours.distances}
 
 
-def _scikit_learn(x: np.ndarray, y: np.ndarray, metric: str, algorithm: str) -> dict[str, Search]:
+def _scikit_learn(
+    x: np.ndarray, y: np.ndarray, metric: str, algorithm: str, jobs: int = -1
+) -> dict[str, Search]:
     """Its Hamming distance is a share of the features."""
-
-    def search(model: KNeighborsClassifier, queries: np.ndarray) -> np.ndarray:
-        return model.kneighbors(queries)[0] * (x.shape[1] if metric == "hamming" else 1)
-
-    return {
-        f"scikit-learn, {algorithm}, n_jobs={jobs}": partial(
-            search,
-            KNeighborsClassifier(K, metric=metric, algorithm=algorithm, n_jobs=jobs).fit(x, y),
-        )
-        for jobs in (1, -1)
-    }
+    model = KNeighborsClassifier(K, metric=metric, algorithm=algorithm, n_jobs=jobs).fit(x, y)
+    scale = x.shape[1] if metric == "hamming" else 1
+    name = f"scikit-learn, {algorithm}, n_jobs={jobs}"
+    return {name: lambda queries: model.kneighbors(queries)[0] * scale}
 
 
-def _faiss(x: np.ndarray) -> Search:
-    """Its old OpenBLAS takes newer processors for a Pentium 4, unless it is told otherwise."""
+def _product(x: np.ndarray, queries: np.ndarray) -> Search:
+    """What a brute-force search computes before it looks for any neighbour."""
+    left, right = queries.astype(np.float32), x.astype(np.float32).T
+    products = np.empty((len(queries), len(x)), np.float32)
+
+    def multiply(_: np.ndarray) -> None:
+        np.matmul(left, right, out=products)
+
+    return multiply
+
+
+def _faiss(x: np.ndarray, queries: np.ndarray) -> dict[str, Search]:
+    """Its old OpenBLAS takes newer processors for a Pentium 4, unless it is told otherwise. It uses
+    no matrix product for queries of fewer values than a threshold, so that is also tried at 0."""
     numpys = next(blas for blas in threadpool_info() if "numpy" in blas["filepath"])
     os.environ["OPENBLAS_CORETYPE"] = numpys["architecture"]
     import faiss
 
     index = faiss.IndexFlatL2(x.shape[1])
     index.add(x)
-    return lambda queries: np.sqrt(index.search(queries, K)[0])
+    default = faiss.cvar.distance_compute_blas_threshold
+
+    def search(threshold: int, queries: np.ndarray) -> np.ndarray:
+        faiss.cvar.distance_compute_blas_threshold = threshold
+        squared, _ = index.search(queries, K)
+        faiss.cvar.distance_compute_blas_threshold = default
+        return np.sqrt(squared)
+
+    forced = {"faiss, made to use BLAS": partial(search, 0)} if queries.size < default else {}
+    return {"faiss": partial(search, default), **forced}

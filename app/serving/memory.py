@@ -14,8 +14,9 @@ from app.pipeline.model import Pipeline
 BYTES_PER_VERSION = 48_000
 BYTES_PER_FEATURE = 11_000
 BYTES_PER_WORD = 250
-# A nearest-neighbour search keeps a float32 copy of its rows, and in few dimensions a tree.
-BYTES_PER_KNN_VALUE = 4
+# A nearest-neighbour search keeps a float32 copy of its rows, their projection on at most two
+# thirds as many axes, and in few dimensions a tree.
+BYTES_PER_KNN_VALUE = 7
 BYTES_PER_KNN_ROW = 32
 
 M_ARENA_MAX = -8

@@ -60,7 +60,7 @@ def test_all_rows_tied_with_the_kth_neighbour_vote(seed, k, features, offset, me
     between = cdist(queries, x, metric.replace("manhattan", "cityblock"))
     votes = (between <= np.sort(between)[:, k - 1, None] * (1 + 1e-9)) @ np.eye(3)[y]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "TILE_CELLS", 4_000)
+        patch.setattr(search, "NARROW", search.Tiling(512, 4_000))
         found = learn("knn", x, y, {"k": k, "metric": metric}, preprocess=RAW).probabilities(
             queries
         )

@@ -128,7 +128,9 @@ class Knn(Classifier):
     def _index(self) -> NeighbourIndex:
         assert self.params.metric != "auto"
         distance = Distance(self.params.metric, self.params.q, self.coded)
-        return NeighbourIndex(self.points, self.labels, len(self.counts), distance)
+        return NeighbourIndex(
+            self.points, self.labels, len(self.counts), distance, int(self.params.k)
+        )
 
     def _find_neighbours(self, x: Matrix, k: int) -> Neighbourhood:
         return self._index.nearest(_as_points(x, self.params, queries=True), k)
@@ -164,7 +166,7 @@ class Knn(Classifier):
 
     def _compute_distance_ratio(self) -> float:
         queries, others = (self.points[:: -(-len(self.points) // n)] for n in (64, 256))
-        nearest = self._index.nearest(queries, 2).distances[:, 1].mean()
+        nearest = self._index.brute_force(queries, 2).distances[:, 1].mean()
         distances = self._index.distance.between(queries, others)
         # Exclude each row's zero distance to itself.
         mean = distances.mean() * len(self.points) / (len(self.points) - 1)
@@ -192,12 +194,12 @@ def _build_k_path(params: KnnParams, n_rows: int) -> ParamPath:
     ks = [k for k in [*range(1, 25), *(round(25 * 1.2**i) for i in range(12))] if k <= max_k]
 
     def predict_each(sample: Sample, x: Matrix) -> Iterator[Predictions]:
-        model = Knn._store_rows(sample, params)
+        model = Knn._store_rows(sample, params.replace(k=ks[-1]))
         neighbours = model._find_neighbours(x, min(ks[-1], sample.n_rows))
         return (model._vote(neighbours, min(k, sample.n_rows)) for k in ks)
 
     def leave_one_out(sample: Sample, test_rows: Block) -> Iterator[Predictions]:
-        model = Knn._store_rows(sample, params)
+        model = Knn._store_rows(sample, params.replace(k=ks[-1]))
         positions = np.searchsorted(model.rows, test_rows.rows)
         with_self = model._index.nearest(model.points[positions], ks[-1] + 1)
         neighbours = with_self.without(positions, model.labels)
