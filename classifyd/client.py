@@ -54,10 +54,17 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def upload(self, data: Table, **options: Any) -> Dataset:
-        """Store a table as a dataset."""
+    def upload(self, data: Table, *, to_measure: Sequence[Version] = (), **options: Any) -> Dataset:
+        """Store a table as a dataset.
+
+        A column of lists is left out unless `types` says `vector`, or it is a vector feature of a
+        version in `to_measure`.
+        """
+        features = [feature for version in to_measure for feature in version.features]
+        vectors = {each.name: "vector" for each in features if each.type == "vector" and each.used}
+        defaults = _merge(tables.read_options(data), {"types": vectors} if vectors else {})
         with tables.as_file(data) as file:
-            job = self._session.run("/datasets", _merge(tables.read_options(data), options), file)
+            job = self._session.run("/datasets", _merge(defaults, options), file)
         return Dataset(self._session.result(job))
 
     def datasets(self) -> list[Dataset]:
@@ -321,10 +328,7 @@ class Client:
         if data is None or _stored(data):
             yield _stored(data)
             return
-        # An upload leaves out a column of lists unless it is declared.
-        features = [each for version in versions for each in self.version(model, version).features]
-        vectors = {each.name: "vector" for each in features if each.type == "vector" and each.used}
-        dataset = self.upload(data, **({"types": vectors} if vectors else {}))
+        dataset = self.upload(data, to_measure=[self.version(model, each) for each in versions])
         try:
             yield _stored(dataset)
         finally:

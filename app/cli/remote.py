@@ -12,7 +12,7 @@ from app.cli import display, monitor_display
 from app.cli.connection import connect, fail
 
 if TYPE_CHECKING:
-    from classifyd import Client
+    from classifyd import Client, Version
 
 LOCAL = "http://localhost:8000"
 
@@ -168,13 +168,9 @@ def evaluate(
         raise BadParameter("Give a FILE, a --dataset or --log.")
     ids = list(dataset or ())
     with connect(url, key) as client:
-        client.model(model)  # So that a wrong name stores nothing.
         if file:
-            ids.append(
-                store(
-                    client, file, request_fields(context, "dataset", "log", "target", "threshold")
-                )
-            )
+            options = request_fields(context, "dataset", "log", "target", "threshold")
+            ids.append(store(client, file, [client.version(model, version)], options))
         data: dict[str, Any] = {"datasets": ids, "log": {} if log else None}
         evaluation = client.evaluate(
             model, data, version=version, target=target, threshold=threshold
@@ -250,9 +246,9 @@ def export(
         client.export(model, output or sys.stdout.buffer, format=kind, version=version, **query)
 
 
-def store(client: "Client", file: Path, options: dict[str, Any]) -> str:
-    """Upload a file as a dataset, and return its id."""
-    dataset = client.upload(file, **options)
+def store(client: "Client", file: Path, versions: list["Version"], options: dict[str, Any]) -> str:
+    """Upload a file as a dataset on which to measure the versions, and return its id."""
+    dataset = client.upload(file, to_measure=versions, **options)
     print(f"Stored the file as the dataset {dataset.id}.", file=sys.stderr)
     return dataset.id
 

@@ -113,15 +113,16 @@ def compare(
     with connect(url, key) as client:
         state = client.model(model)
         selectors = first or state.aliases.get(alias, state.serving), second
-        versions = [client.version(model, selector).version for selector in selectors]
-        if versions[0] == versions[1]:
-            raise BadParameter(f"Both are version {versions[0]}. Name another with --from or --to.")
+        versions = [client.version(model, selector) for selector in selectors]
+        numbers = [each.version for each in versions]
+        if numbers[0] == numbers[1]:
+            raise BadParameter(f"Both are version {numbers[0]}. Name another with --from or --to.")
         if file:
             own = "first", "second", "dataset", "log", "target", *_GATE_OPTIONS
-            ids.append(store(client, file, request_fields(context, *own)))
+            ids.append(store(client, file, versions, request_fields(context, *own)))
         comparison = client.compare(
             model,
-            versions,
+            numbers,
             {"datasets": ids, "log": {} if log else None} if ids or log else None,
             target=target,
             metric=metric,

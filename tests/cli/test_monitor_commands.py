@@ -1,6 +1,8 @@
 import csv
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.cli.test_remote import TRAIN, run
@@ -60,3 +62,12 @@ def test_outcomes_says_how_many_rows_it_skipped(command, tmp_path):
     rows = [{"id": "a", "truth": "Adelie"}, {"id": "b", "truth": ""}]
     printed = command("outcomes", save(tmp_path / "late.csv", rows), "--target", "truth").stdout
     assert "Skipped 1 row " in printed
+
+
+def test_a_parquet_file_keeps_the_vectors_that_the_model_needs(server, name, tmp_path):
+    points = [[i % 3, 9.0 * (i % 2) + i / 20] for i in range(20)]
+    pq.write_table(pa.table({"v": points, "y": ["a", "b"] * 10}), file := tmp_path / "v.parquet")
+    options = ("--target", "y", "--algorithm", "lda", "--types", '{"v": "vector"}')
+    assert run(server.url, "train", file, "--name", name, *options).exit_code == 0
+    evaluation = run(server.url, "evaluate", name, file, "--json")
+    assert json.loads(evaluation.stdout)["metrics"]["accuracy"] == 1
