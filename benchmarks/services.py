@@ -68,12 +68,14 @@ def training(algorithm: str, x: np.ndarray, y: np.ndarray, **rest: object) -> by
     return json.dumps({"algorithm": algorithm, "data": data, **rest}).encode()
 
 
-def classifyd(folder: Path) -> Service:
-    def command(port: int) -> list[str]:
-        return [str(VENV / "bin/classifyd"), "serve", f"--port={port}"]
+def untrained_classifyd(folder: Path, requests: dict[str, Request]) -> Service:
+    serve = [str(VENV / "bin/classifyd"), "serve"]
+    return Service("classifyd", folder, lambda port: [*serve, f"--port={port}"], requests)
 
+
+def classifyd(folder: Path) -> Service:
     requests = _row_requests("/api/v1/models/cancer/predict") | {BINARY: _binary_request()}
-    service = Service("classifyd", folder, command, requests)
+    service = untrained_classifyd(folder, requests)
     with service.launch() as server:
         server.first_answer(Request("/health/ready", b""))
         path = "/api/v1/models/cancer/train?wait=300"
@@ -83,26 +85,38 @@ def classifyd(folder: Path) -> Service:
 
 def yardstick(folder: Path) -> Service:
     """On the very FastAPI and uvicorn that classifyd runs on."""
-    return _on_uvicorn("Yardstick", folder, VENV / "bin", "yardstick")
+    return on_uvicorn("Yardstick", folder, VENV / "bin", "yardstick")
 
 
 def onnx_runtime(folder: Path) -> Service:
-    programs = _installed("fastapi", folder, "--onnx")
-    return _on_uvicorn("FastAPI + ONNX Runtime", folder, programs, "onnx_runtime")
+    programs = installed("fastapi", folder, "--onnx")
+    return on_uvicorn("FastAPI + ONNX Runtime", folder, programs, "onnx_runtime")
 
 
 def scikit_learn(folder: Path) -> Service:
-    programs = _installed("fastapi", folder)
-    return _on_uvicorn("FastAPI + scikit-learn", folder, programs, "scikit_learn")
+    programs = installed("fastapi", folder)
+    return on_uvicorn("FastAPI + scikit-learn", folder, programs, "scikit_learn")
 
 
 def mlserver(folder: Path) -> Service:
-    programs = _installed("mlserver", folder)
+    requests = {
+        case: infer_request([_tensor(rows, data=rows.ravel().tolist())])
+        for case, rows in ROWS.items()
+    }
+    return on_mlserver(folder, installed("mlserver", folder), requests)
+
+
+def infer_request(inputs: list[dict[str, object]], **parameters: str) -> Request:
+    body = {"inputs": inputs, "outputs": [{"name": "predict_proba"}], "parameters": parameters}
+    return Request("/v2/models/model/infer", json.dumps(body).encode())
+
+
+def on_mlserver(folder: Path, programs: Path, requests: dict[str, Request]) -> Service:
     model = {
         "implementation": "mlserver_sklearn.SKLearnModel",
         "parameters": {"uri": "model.joblib"},
     }
-    (folder / "model-settings.json").write_text(json.dumps({"name": "cancer", **model}))
+    (folder / "model-settings.json").write_text(json.dumps({"name": "model", **model}))
 
     def command(port: int) -> list[str]:
         ports = {"http_port": port, "grpc_port": free_port(), "metrics_port": free_port()}
@@ -110,17 +124,11 @@ def mlserver(folder: Path) -> Service:
         (folder / "settings.json").write_text(json.dumps({"host": HOST, **ports, **fastest}))
         return [str(programs / "mlserver"), "start", "."]
 
-    def request(rows: np.ndarray) -> Request:
-        inputs = [_tensor(rows, data=rows.ravel().tolist())]
-        body = {"inputs": inputs, "outputs": [{"name": "predict_proba"}]}
-        return Request("/v2/models/cancer/infer", json.dumps(body).encode())
-
-    requests = {case: request(rows) for case, rows in ROWS.items()} | {BINARY: _binary_request()}
     return Service("MLServer", folder, command, requests)
 
 
 def bentoml(folder: Path) -> Service:
-    serve = [str(_installed("bentoml", folder) / "bentoml"), "serve", "on_bentoml:Cancer"]
+    serve = [str(installed("bentoml", folder) / "bentoml"), "serve", "on_bentoml:Cancer"]
     return Service(
         "BentoML",
         folder,
@@ -129,13 +137,19 @@ def bentoml(folder: Path) -> Service:
     )
 
 
-def _on_uvicorn(name: str, folder: Path, programs: Path, factory: str) -> Service:
+def on_uvicorn(
+    name: str,
+    folder: Path,
+    programs: Path,
+    factory: str,
+    requests: dict[str, Request] | None = None,
+) -> Service:
     serve = [str(programs / "uvicorn"), f"on_fastapi:{factory}", "--factory", "--no-access-log"]
     return Service(
         name,
         folder,
         lambda port: [*serve, f"--host={HOST}", f"--port={port}"],
-        _row_requests("/predict"),
+        requests or _row_requests("/predict"),
     )
 
 
@@ -151,7 +165,7 @@ def install(peer: str) -> Path:
     return python
 
 
-def _installed(peer: str, folder: Path, *options: str) -> Path:
+def installed(peer: str, folder: Path, *options: str) -> Path:
     """The programs of the peer's own environment, with which its model is fitted in `folder`."""
     python = install(peer)
     subprocess.run([python, PEERS / "fit.py", *options], cwd=folder, env=ENVIRONMENT, check=True)

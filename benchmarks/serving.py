@@ -21,7 +21,7 @@ from benchmarks import services
 from benchmarks.arrays import upload
 from benchmarks.figures import Figures, show
 from benchmarks.load import CLIENT_CORE, Request, Server
-from benchmarks.services import BINARY, MANY, ONE, Service, as_rows, training
+from benchmarks.services import MANY, ONE, Service, as_rows, training
 
 PEERS = ("onnx_runtime", "scikit_learn", "mlserver", "bentoml")
 
@@ -40,7 +40,9 @@ def main() -> None:
         rates = throughput(compared, options.rounds, options.seconds)
         show("Requests a second", rates)
         show("To the yardstick", ratios(rates, compared[0].name))
-        show("From launch", footprint(compared, options.rounds))
+        launches = footprint(compared, options.rounds)
+        show("From launch", launches)
+        show("To the yardstick", _launch_ratios(launches, compared[0].name))
         show("One row's p99", latency(compared[1], options.rounds, options.seconds))
 
 
@@ -49,11 +51,11 @@ def throughput(compared: Sequence[Service], rounds: int, seconds: int) -> Figure
     rates: Figures = defaultdict(list)
     with ExitStack() as stack:
         servers = [_launch_and_warm_up(stack, service) for service in compared]
-        for case in [ONE, MANY, BINARY] * rounds:
+        cases = dict.fromkeys(case for service in compared for case in service.requests)
+        for case in [*cases] * rounds:
             for service, server in zip(compared, servers, strict=True):
-                request = service.requests.get(case)
-                with server.resumed():
-                    if request and (case != BINARY or server.ask(request).is_success):
+                if request := service.requests.get(case):
+                    with server.resumed():
                         rates[case, service.name].append(server.load(request, seconds).per_second)
     return rates
 
@@ -68,9 +70,9 @@ def _launch_and_warm_up(stack: ExitStack, service: Service) -> Server:
 
 
 def ratios(rates: Figures, yardstick: str) -> Figures:
-    """Within each round. The yardstick has no binary form, so its JSON stands in."""
+    """Within each round. For a batch that the yardstick does not take, its plain one stands in."""
     return {
-        (case, name): list(np.divide(rate, rates[MANY if case == BINARY else case, yardstick]))
+        (case, name): list(np.divide(rate, rates[ONE if case == ONE else MANY, yardstick]))
         for (case, name), rate in rates.items()
         if name != yardstick
     }
@@ -86,6 +88,14 @@ def footprint(compared: Sequence[Service], rounds: int) -> Figures:
             figures["First answer, s", service.name].append(seconds)
             figures["Memory after load, MB", service.name].append(server.megabytes())
     return figures
+
+
+def _launch_ratios(launches: Figures, yardstick: str) -> Figures:
+    return {
+        (figure, name): list(np.divide(values, launches[figure, yardstick]))
+        for (figure, name), values in launches.items()
+        if name != yardstick
+    }
 
 
 def latency(classifyd: Service, rounds: int, seconds: int) -> Figures:

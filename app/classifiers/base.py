@@ -145,7 +145,9 @@ class Linear(Classifier):
     intercepts: Annotated[Floats, "classes"]
 
     def predict(self, x: Matrix) -> Predictions:
-        scores = x @ self.weights + self.intercepts
+        return self.classify(x @ self.weights + self.intercepts)
+
+    def classify(self, scores: Floats) -> Predictions:
         return (
             Predictions.of_log_odds(scores) if self.probabilistic else Predictions.of_scores(scores)
         )

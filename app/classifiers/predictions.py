@@ -1,11 +1,15 @@
 """A classifier's predictions for a batch of rows."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from app.classifiers.arrays import Flags, Floats, Ints
+
+MAX_UNVECTORISED = 32
+"""For so few scores, NumPy's calls take longer than Python's arithmetic."""
 
 
 class Neighbours(NamedTuple):
@@ -32,6 +36,8 @@ class Predictions:
     @classmethod
     def of_log_odds(cls, scores: Floats) -> "Predictions":
         """Apply the softmax to scores that are log probabilities, up to a constant per row."""
+        if len(scores) == 1 and scores.size <= MAX_UNVECTORISED:
+            return cls(scores, scores.argmax(1), np.array([_softmax(scores.tolist()[0])]))
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return cls(scores, scores.argmax(axis=1), odds / odds.sum(axis=1, keepdims=True))
 
@@ -78,3 +84,10 @@ class Predictions:
         """Return each row's runner-up: the best-scoring class other than the predicted one."""
         chosen = self.choices[:, None] == np.arange(self.scores.shape[1])
         return np.asarray(np.where(chosen, -np.inf, self.scores).argmax(axis=1))
+
+
+def _softmax(scores: list[float]) -> list[float]:
+    best = max(scores)
+    odds = [math.exp(score - best) for score in scores]
+    total = sum(odds)
+    return [share / total for share in odds]

@@ -17,6 +17,9 @@ from app.pipeline.layout import Category, TermLayout
 from app.pipeline.preprocess import Preprocess
 from app.values import Label
 
+LOWEST_SLOT = UNSEEN - 1
+"""A category's slots are a missing value, an unseen level, and then its levels."""
+
 
 @dataclass(frozen=True)
 class NumericStats:
@@ -152,7 +155,7 @@ class Encoder:
             add,
             (
                 NumericStats.of(
-                    self._expand_numbers(numbers[rows]), take_optional(batch.weights, rows)
+                    self.expand_numbers(numbers[rows]), take_optional(batch.weights, rows)
                 )
                 for rows in chunks
             ),
@@ -180,7 +183,7 @@ class Encoder:
         x, derived = self._encode_base_terms(batch), self.layout.derived
         if not self.layout.factors:
             return x
-        expanded = self._expand_numbers(x[:, self.layout.number_terms])
+        expanded = self.expand_numbers(x[:, self.layout.number_terms])
         return np.hstack([x, (expanded - self.centres[derived]) * self.gains[derived]])
 
     @cached_property
@@ -222,7 +225,22 @@ class Encoder:
         shares, indicators = self.means[category.terms], codes[:, None] == np.arange(size)
         return np.where((indicators @ shares > 0)[:, None], indicators, shares)
 
-    def _expand_numbers(self, numbers: Floats) -> Floats:
+    def indicators(self, category: Category) -> Floats:
+        """Return a dense category's unscaled terms for each slot."""
+        return self._encode_category(category, _slot_codes(category))
+
+    def level_scores(self, category: Category, weights: Floats) -> Floats:
+        """Return the category's part of `x @ weights` for each slot."""
+        terms, codes = category.terms, _fill_gaps(category, _slot_codes(category)).astype(np.int64)
+        if terms.start >= self.layout.n_base_terms:  # Sparse indicators are not scaled.
+            return np.where((codes == UNSEEN)[:, None], 0, weights[terms][codes])
+        shares, slopes = self.means[terms], weights[terms] * self.gains[terms, None]
+        seen = (codes != UNSEEN) & (shares[codes] > 0)
+        return (
+            np.where(seen[:, None], slopes[codes], shares @ slopes) - self.centres[terms] @ slopes
+        )
+
+    def expand_numbers(self, numbers: Floats) -> Floats:
         if self.knots.size:
             return expansion.splines(numbers, self.knots)
         return expansion.products(numbers, self.layout.factors)
@@ -230,6 +248,10 @@ class Encoder:
     def design(self, classes: Sequence[Label]) -> Design:
         scales = 1 / np.where(self.gains > 0, self.gains, 1)
         return Design(classes, self.layout.terms, self.centres, scales)
+
+
+def _slot_codes(category: Category) -> Floats:
+    return np.array([np.nan, *range(UNSEEN, len(category.levels))])
 
 
 def _fill_gaps(category: Category, codes: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -49,17 +49,23 @@ class InputBounds:
     @classmethod
     def of(cls, schema: Schema) -> Self:
         lows, highs = np.array([_bounds(feature) for feature in schema.features]).T.copy()
-        return cls(schema, lows, highs, np.array([not f.used for f in schema.features]))
+        return cls(schema, lows, highs, ~schema.used)
+
+    @cached_property
+    def _as_rows(self) -> tuple[Floats, Floats, Flags]:
+        """Shaped like a single row, for which NumPy then skips its broadcasting."""
+        return self.lows[None], self.highs[None], self.unused[None]
 
     def warnings(self, batch: Batch) -> list[InputWarning]:
         """One for each code and feature."""
-        ordinary = (batch.values >= self.lows) & (batch.values <= self.highs) | self.unused
+        lows, highs, unused = self._as_rows
+        ordinary = (batch.values >= lows) & (batch.values <= highs) | unused
         for position, columns in self.schema.vector_columns.items():
             assert batch.vectors is not None
             if (trained := self.schema.features[position].bounds) is not None:
                 components, (low, high) = batch.vectors[:, columns], _widen(*trained)
                 ordinary[:, position] &= ((components >= low) & (components <= high)).all(axis=1)
-        if ordinary.all():
+        if np.count_nonzero(ordinary) == ordinary.size:
             return []
         found = []
         for position in np.flatnonzero(~ordinary.all(axis=0)):

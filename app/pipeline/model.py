@@ -22,6 +22,7 @@ from app.pipeline.effects import Effects
 from app.pipeline.encoder import Encoder
 from app.pipeline.identifiers import Identifiers
 from app.pipeline.layout import TermLayout
+from app.pipeline.plan import ScoringPlan
 from app.pipeline.postprocessing import (
     CALIBRATORS,
     Calibration,
@@ -165,6 +166,13 @@ class Pipeline:
     def probabilistic(self) -> bool:
         return self.classifier.probabilistic or self.calibrator is not None
 
+    @cached_property
+    def _plan(self) -> ScoringPlan | Estimator:
+        """The scores of other methods are no sum over the terms, so they need the whole matrix."""
+        if isinstance(self.classifier, Linear):
+            return ScoringPlan(self.estimator.encoder, self.classifier)
+        return self.estimator
+
     def rule_with(self, threshold: float | None) -> DecisionRule:
         """The stored decision rule, or a threshold in its place."""
         if threshold is None:
@@ -181,7 +189,7 @@ class Pipeline:
 
     def predict(self, batch: Batch, rule: DecisionRule | None = None) -> Predictions:
         """A row too extreme for float64 gets scores that are not finite."""
-        predictions = self.estimator.predict(batch)
+        predictions = self._plan.predict(batch)
         if self.calibrator is not None:
             with np.errstate(all="ignore"):
                 predictions = calibrate(predictions, self.calibrator)

@@ -3,9 +3,8 @@
 import weakref
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
@@ -28,8 +27,7 @@ _REMEDIES = {
 }
 
 
-@dataclass(frozen=True)
-class RowFormat:
+class RowFormat(NamedTuple):
     """How a request lays out its rows."""
 
     columns: tuple[str, ...] | None = None
@@ -40,7 +38,7 @@ class RowFormat:
 class RowValidator:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        date = core.no_info_after_validator_function(partial(_days, schema.markers), _TEXT)
+        date = core.no_info_after_validator_function(partial(days_or_none, schema.markers), _TEXT)
         self._types = _CELLS | {"date": _expecting(date, "an ISO 8601 date")}
         self._cells = {feature.name: self._cell(feature) for feature in schema.features}
         self._name_chars = sum(map(len, [*schema.names, *schema.ignored]))
@@ -51,7 +49,7 @@ class RowValidator:
         """Raises `Invalid` at the first bad row."""
         names = self.schema.names
         try:
-            build = self._validator if self._is_worth_keeping(form) else self._build
+            build = self._validator if self.is_worth_keeping(form) else self._build
             valid = build(form).validate_python(rows)
         except ValidationError as error:
             raise self._refusal(error, rows, form.columns or names) from None
@@ -68,13 +66,13 @@ class RowValidator:
             self._refuse_markers(batch)
         return batch
 
-    def _is_worth_keeping(self, form: RowFormat) -> bool:
+    def is_worth_keeping(self, form: RowFormat) -> bool:
         """A kept validator's size must depend on the model, not on a caller's `columns`."""
         return sum(map(len, form.columns or ())) <= self._name_chars + MAX_UNKNOWN_NAME_CHARS
 
     def _refuse_markers(self, batch: Batch) -> None:
         """The row schema has refused nulls already, but knows nothing of missing markers."""
-        gaps = np.isnan(batch.values) & [feature.used for feature in self.schema.features]
+        gaps = np.isnan(batch.values) & self.schema.used
         if gaps.any():
             row, column = np.argwhere(gaps)[0].tolist()
             name = self.schema.names[column]
@@ -94,7 +92,7 @@ class RowValidator:
 
     def _build(self, form: RowFormat) -> SchemaValidator:
         if form.columns is not None:
-            self._check_columns(form.columns, form)
+            self.check_columns(form.columns, form)
         row = core.tagged_union_schema(
             {True: self._object(form), False: self._array(form.columns or self.schema.names)},
             discriminator=lambda row: isinstance(row, dict),
@@ -106,7 +104,7 @@ class RowValidator:
 
     def _object(self, form: RowFormat) -> CoreSchema:
         fields = {
-            f.name: core.typed_dict_field(self._cells[f.name], required=self._required(f, form))
+            f.name: core.typed_dict_field(self._cells[f.name], required=self.requires(f, form))
             for f in self.schema.features
         }
         ignored = core.typed_dict_field(
@@ -117,7 +115,7 @@ class RowValidator:
             extra_behavior="ignore" if form.ignores_unknown else "forbid",
         )
 
-    def _required(self, feature: Feature, form: RowFormat) -> bool:
+    def requires(self, feature: Feature, form: RowFormat) -> bool:
         return feature.used and (self.schema.refuses_missing or not form.imputes_missing)
 
     def _cell(self, feature: Feature) -> CoreSchema:
@@ -129,13 +127,13 @@ class RowValidator:
             cell = core.nullable_schema(cell)
         return _describe(cell, description=_description(feature), examples=[feature.example_cell])
 
-    def _check_columns(self, columns: Sequence[str], form: RowFormat) -> None:
+    def check_columns(self, columns: Sequence[str], form: RowFormat) -> None:
         counts, known = Counter(columns), {*self.schema.names, *self.schema.ignored}
         absent = [f for f in self.schema.features if f.name not in counts]
         for fault, names in {
             "is named twice": [name for name, count in counts.items() if count > 1],
             _REMEDIES["extra_forbidden"]: [] if form.ignores_unknown else counts.keys() - known,
-            _REMEDIES["missing"]: [f.name for f in absent if self._required(f, form)],
+            _REMEDIES["missing"]: [f.name for f in absent if self.requires(f, form)],
         }.items():
             if names:
                 detail = f"In `columns`, {listed(sorted(names))} {fault}."
@@ -189,7 +187,7 @@ def _description(feature: Feature) -> str:
     return "Trained on {} to {}.".format(*feature.range) + scale[feature.percent_scale]
 
 
-def _days(markers: MissingMarkers, text: str) -> float | None:
+def days_or_none(markers: MissingMarkers, text: str) -> float | None:
     return None if text in markers else dates.days(text)
 
 

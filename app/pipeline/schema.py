@@ -1,6 +1,6 @@
 """The input contract of a model: its features, and how their cells become a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
-from app.classifiers.arrays import Floats, Ints
+from app.classifiers.arrays import Flags, Floats, Ints
 from app.pipeline import dates, vectors
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import USUAL_MISSING, Levels, MissingMarkers, clean_text
@@ -99,6 +99,10 @@ class Schema(Value):
     def ignored(self) -> list[str]:
         """Columns that a row may carry to no effect."""
         return self.others + ([] if self.target is None else [self.target])
+
+    @cached_property
+    def used(self) -> Flags:
+        return np.array([feature.used for feature in self.features])
 
     @cached_property
     def all_numeric(self) -> bool:
@@ -195,9 +199,13 @@ class Schema(Value):
         codes = list(map(self.matchers[feature.name].code, cells))
         unseen = []
         if UNSEEN in codes:
-            found = dict.fromkeys(c for c, code in zip(cells, codes, strict=True) if code == UNSEEN)
-            unseen = list(found)[:MAX_UNSEEN_EXAMPLES]
+            pairs = zip(cells, codes, strict=True)
+            unseen = unseen_examples(cell for cell, code in pairs if code == UNSEEN)
         return np.array(codes)[column.positions] if isinstance(column, Distinct) else codes, unseen
 
     def _text(self, text: str | None) -> str | None:
         return None if text is None or (text := clean_text(text)) in self.markers.texts else text
+
+
+def unseen_examples(cells: Iterable[Cell]) -> list[Cell]:
+    return list(dict.fromkeys(cells))[:MAX_UNSEEN_EXAMPLES]

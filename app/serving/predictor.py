@@ -18,9 +18,9 @@ from app.pipeline.model import Pipeline
 from app.pipeline.rows import RowFormat, RowValidator
 from app.serving.extras import extra_width
 from app.serving.memory import overhead_bytes
-from app.serving.one_row import OneRowPredictor
 from app.serving.scheduling import TimeBudget
 from app.serving.schemas import Extra, PredictRequest
+from app.serving.typed_rows import RowDecoders
 from app.values import as_text
 
 PRODUCTS_A_MICROSECOND = 2_000
@@ -44,7 +44,7 @@ class Predictor:
         self._expectations = InputBounds.of(schema)
         self._name_bytes = _name_bytes(pipeline)
         self._admitted = 0  # The most rows that have passed every limit; fewer need no check.
-        self._one_row = OneRowPredictor.of(pipeline, self._expectations)
+        self.decoders = RowDecoders(self.rows)
         self._width = schema.width
         stored = sum(array.nbytes for array in pipeline.arrays().values())
         products = max(stored // 8, pipeline.classifier.search_work)
@@ -52,6 +52,7 @@ class Predictor:
         self.nbytes = stored + overhead_bytes(pipeline)
         # Whatever is built or imported on first use is then ready before the first request.
         pipeline.predict(self.rows.batch([schema.example()], RowFormat()))
+        self.decoders.get(RowFormat(), objects=True)
 
     def check_limits(self, rows: int, include: Sequence[Extra] = ()) -> None:
         """Refuse a request that is past a limit, before any of its work."""
@@ -114,10 +115,7 @@ class Predictor:
 
     def answer(self, batch: Batch, threshold: float | None = None) -> PredictionResult:
         """For rows that were admitted."""
-        rule, values = self.pipeline.rule_with(threshold), batch.values
-        if len(values) == 1 and self._one_row and (alone := self._one_row.predict(values[0])):
-            return PredictionResult(rule.decide(alone), [])
-        predictions = self.pipeline.predict(batch, rule)
+        predictions = self.pipeline.predict(batch, self.pipeline.rule_with(threshold))
         _require_finite(predictions.scores)
         return PredictionResult(predictions, self.warnings(batch))
 
@@ -155,7 +153,7 @@ def _name_bytes(pipeline: Pipeline) -> Counter[str]:
 
 
 def _require_finite(results: Floats) -> Floats:
-    if not (finite := np.isfinite(results)).all():
+    if np.count_nonzero(finite := np.isfinite(results)) < results.size:
         row = int(finite.all(axis=1).argmin())
         detail = f"Row {row} lies so far from the training data that its scores overflow."
         raise Invalid.at(["rows", row], "invalid_rows", detail)

@@ -4,14 +4,26 @@ import sys
 from pathlib import Path
 
 import joblib
+import pandas as pd
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-x, y = load_breast_cancer(return_X_y=True)
-model = make_pipeline(StandardScaler(), LogisticRegression()).fit(x, y)
-joblib.dump(model, "model.joblib")
+if "--churn" in sys.argv:
+    x = pd.read_csv(sys.argv[-1], na_values=" ").drop(columns="customerID")
+    y, numbers = x.pop("Churn").tolist(), list(x.select_dtypes("number"))
+    encoder = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+    model = make_pipeline(encoder, LogisticRegression(C=1e9, solver="newton-cg", tol=1e-10))
+else:
+    x, y = load_breast_cancer(return_X_y=True)
+    model = make_pipeline(StandardScaler(), LogisticRegression())
+joblib.dump(model.fit(x, y), "model.joblib")
 if "--onnx" in sys.argv:
     from skl2onnx import to_onnx
 

@@ -1,4 +1,4 @@
-"""The yardstick and the two hand-written peers. Each imports only what it needs."""
+"""The yardsticks and the hand-written peers. Each imports only what it needs."""
 
 from fastapi import FastAPI
 from pydantic import BaseModel
@@ -8,8 +8,12 @@ class Rows(BaseModel):
     rows: list[list[float]]
 
 
+class Objects(BaseModel):
+    rows: list[dict[str, float | str]]
+
+
 class Answer(BaseModel):
-    predictions: list[int]
+    predictions: list[int] | list[str]
     probabilities: list[list[float]]
 
 
@@ -19,6 +23,31 @@ def yardstick() -> FastAPI:
     @app.post("/predict")
     async def predict(body: Rows) -> dict[str, int]:
         return {"rows": len(body.rows)}
+
+    return app
+
+
+def objects_yardstick() -> FastAPI:
+    app = FastAPI()
+
+    @app.post("/predict")
+    async def predict(body: Objects) -> dict[str, int]:
+        return {"rows": len(body.rows)}
+
+    return app
+
+
+def objects_scikit_learn() -> FastAPI:
+    import joblib
+    import pandas as pd
+
+    app, model = FastAPI(), joblib.load("model.joblib")
+
+    @app.post("/predict")
+    async def predict(body: Objects) -> Answer:
+        probabilities = model.predict_proba(pd.DataFrame(body.rows))
+        labels = model.classes_[probabilities.argmax(axis=1)]
+        return Answer(predictions=labels.tolist(), probabilities=probabilities.tolist())
 
     return app
 

@@ -82,17 +82,17 @@ def models():
 
 def rows():
     """Whatever the fast parser accepts, the general one accepts with the same values."""
-    predictors = [model.predictor for model in models()]
+    predictors, reader = [model.predictor for model in models()], native.PREDICTIONS
 
     def run(data):
         for predictor in predictors:
             call = Call(predictor, data, Role.TRAIN)
             try:
-                fast = native.PREDICTIONS.parse_fast(call)
+                fast = reader.parse_numbers(call) or reader.parse_typed(call)
             except ClassifydError:
                 continue
             if fast:
-                general = native.PREDICTIONS.parse_general(call)
+                general = reader.parse_general(call)
                 np.testing.assert_array_equal(fast[1].values, general[1].values)
             with suppress(ClassifydError):
                 json.loads(native.predict(call).body)
@@ -101,6 +101,8 @@ def rows():
         b'{"rows": [[1.5, -2e3], [0, 18000]], "include": ["records"]}',
         b'{"columns": ["x2", "x1"], "ids": [7], "rows": [[1, 2]], "unknown_keys": "ignore"}',
         b'{"rows": [{"size": 1, "mass": null, "shade": "mid"}, [0.5, 2, " pale"]]}',
+        b'{"rows": [{"size": 1, "mass": 2, "shade": "mid"}, {"shade": 2, "mass": 0, "size": 3}]}',
+        b'{"columns": ["shade", "mass", "size"], "rows": [["dark", null, 1], ["?", 2, 1e3]]}',
         b'{"rows": [{"x1": 1, "x2": 2}], "missing_keys": "impute"}',
     ], run
 

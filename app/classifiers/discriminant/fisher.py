@@ -101,8 +101,8 @@ class Fisher(Linear):
         )
         return fitted, notices
 
-    def predict(self, x: Matrix) -> Predictions:
-        predictions = super().predict(x)
+    def classify(self, scores: Floats) -> Predictions:
+        predictions = super().classify(scores)
         if len(self.intercepts) > 2:
             return predictions
         # The tolerance gives a row exactly on the threshold to the second class, despite rounding.

@@ -25,10 +25,12 @@ from app.serving.protocols.call import (
 )
 from app.serving.scheduling import UNLIMITED, TimeBudget
 from app.serving.schemas import PredictRequest, ProjectRequest
+from app.serving.typed_rows import split_body
 
 Request = TypeVar("Request", bound=ProjectRequest)
 
 SHORT_ENVELOPE_BYTES = 16 << 10
+TYPED_BYTES_PER_MICROSECOND = 150
 
 
 class RequestParser(Generic[Request]):
@@ -36,36 +38,55 @@ class RequestParser(Generic[Request]):
 
     def __init__(self, shape: type[Request]) -> None:
         self._shape = shape
-        self._parser = NumberArrayParser(shape.model_fields["rows"].alias or "rows")
-        # The envelope is the body without its numbers. Clients repeat it, so it is parsed once.
-        self._envelope = lru_cache(maxsize=64)(self._read_envelope)
+        self._key = shape.model_fields["rows"].alias or "rows"
+        self._parser = NumberArrayParser(self._key)
+        # The envelope is the body without its rows. Clients repeat it, so it is parsed once.
+        self._known_envelope = lru_cache(maxsize=64)(self._read_envelope)
 
-    def read(self, call: Call) -> tuple[Request, Batch]:
-        return self.parse_fast(call) or self.parse_general(call)
+    def read(self, call: Call) -> tuple[Request, Batch, SentRows | None]:
+        """The rows as they were sent are None if the batch holds them unchanged."""
+        return self.parse_numbers(call) or self.parse_typed(call) or self.parse_general(call)
 
-    def parse_general(self, call: Call) -> tuple[Request, Batch]:
+    def parse_general(self, call: Call) -> tuple[Request, Batch, SentRows]:
         request = parse_message(self._shape, call.body, call.budget)
         _check_allowed(call, request, len(request.rows))
-        return request, call.predictor.validate(request.rows, request.form, call.budget)
+        batch = call.predictor.validate(request.rows, request.form, call.budget)
+        return request, batch, SentRows(request.rows, request.columns)
 
-    def parse_fast(self, call: Call) -> tuple[Request, Batch] | None:
+    def parse_numbers(self, call: Call) -> tuple[Request, Batch, None] | None:
         if not call.predictor.rows.schema.all_numeric:
             return None
         if (found := parse_array(self._parser, call.body, call.budget)) is None:
             return None
-        if b'"ids"' in found.envelope:  # No two such envelopes are alike, so none is cached.
-            parsed = self._read_envelope(found.envelope, call.budget)
-        elif len(found.envelope) <= SHORT_ENVELOPE_BYTES:
-            parsed = self._envelope(found.envelope)
-        else:
-            return None
-        if parsed is None:
+        if (parsed := self._envelope(found.envelope, call.budget)) is None:
             return None
         request, form = parsed
         if (batch := call.predictor.as_batch(found.numbers, form)) is None:
             return None
         _check_allowed(call, request, len(found.numbers))
-        return request, batch
+        return request, batch, None
+
+    def parse_typed(self, call: Call) -> tuple[Request, Batch, SentRows] | None:
+        call.budget.allow(len(call.body) / TYPED_BYTES_PER_MICROSECOND)
+        if (split := split_body(call.body, self._key)) is None:
+            return None
+        if (parsed := self._envelope(split.envelope, call.budget)) is None:
+            return None
+        request, form = parsed
+        if (decoder := call.predictor.decoders.get(form, split.max_objects > 0)) is None:
+            return None
+        if not (rows := decoder.decode(split)):
+            return None
+        _check_allowed(call, request, len(rows))
+        if (batch := decoder.batch(rows)) is None:
+            return None
+        return request, batch, SentRows(rows, decoder.names)
+
+    def _envelope(self, envelope: bytes, budget: TimeBudget) -> tuple[Request, RowFormat] | None:
+        # No two envelopes with ids are alike, so none of those is cached.
+        if len(envelope) > SHORT_ENVELOPE_BYTES or b'"ids"' in envelope:
+            return self._read_envelope(envelope, budget)
+        return self._known_envelope(envelope)
 
     def _read_envelope(
         self, envelope: bytes, budget: TimeBudget = UNLIMITED
@@ -84,11 +105,8 @@ def predict(call: Call) -> Reply:
     return reply(call, *PREDICTIONS.read(call))
 
 
-def reply(call: Call, request: PredictRequest, batch: Batch, sent: SentRows | None = None) -> Reply:
-    """`sent` is for rows that came in another form than the request's `rows`."""
+def reply(call: Call, request: PredictRequest, batch: Batch, sent: SentRows | None) -> Reply:
     predictor = call.predictor
-    if call.logs and request.rows != PLACEHOLDER:
-        sent = SentRows(request.rows, request.columns)
     ids, record = identify_rows(call, request.ids, sent, batch)
     predictions, warnings = predictor.answer(batch, request.threshold)
     probabilities = predictions.probabilities
@@ -122,7 +140,7 @@ def project(call: Call) -> Reply:
         algorithm = predictor.pipeline.algorithm
         detail = f"`{algorithm}` has no discriminant axes. Train `fisher` or `lda` to project."
         raise Invalid("not_supported", detail)
-    _, batch = PROJECTIONS.read(call)
+    _, batch, _ = PROJECTIONS.read(call)
     coordinates, warnings = predictor.coordinates(batch), predictor.warnings(batch)
     body = _response_body(call, {"coordinates": coordinates}, warnings)
     return Reply(body, warnings, batch, None)

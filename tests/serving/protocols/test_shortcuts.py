@@ -115,7 +115,7 @@ def test_json_tensors_are_accepted_and_refused_as_by_the_schema(predictor, body)
 def test_ids_keep_a_request_on_the_shortcut(predictor):
     ids = [f'"rows":[{n}]' for n in range(2_000)]
     body = json.dumps({"ids": ids, "rows": [[1, 2]] * len(ids)}).encode()
-    request, batch = native.PREDICTIONS.parse_fast(Call(predictor, body, Role.ADMIN))
+    request, batch, _ = native.PREDICTIONS.parse_numbers(Call(predictor, body, Role.ADMIN))
     assert (request.ids, len(batch)) == (ids, len(ids))
 
 
@@ -125,8 +125,8 @@ def test_ordinary_bodies_do_take_the_shortcut(predictor, indent):
         return Call(predictor, json.dumps(document, indent=indent).encode(), Role.ADMIN)
 
     rows = call({"columns": ["loan", "age"], "rows": [[1, 2.5], [3, 4]], "include": ["scores"]})
-    assert native.PREDICTIONS.parse_fast(rows)[1].values.tolist() == [[2.5, 1], [4, 3]]
-    first, second = (native.PREDICTIONS.parse_fast(call({"rows": [[i, 0]]})) for i in (1, 2))
+    assert native.PREDICTIONS.parse_numbers(rows)[1].values.tolist() == [[2.5, 1], [4, 3]]
+    first, second = (native.PREDICTIONS.parse_numbers(call({"rows": [[i, 0]]})) for i in (1, 2))
     assert (first[1].values[0, 0], second[1].values[0, 0]) == (1, 2)
     for data in ([1, 2, 3, 4], [[1, 2], [3, 4]]):
         tensor = call(

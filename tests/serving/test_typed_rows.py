@@ -1,0 +1,132 @@
+"""Rows decoded by msgspec against their authority, the Pydantic schema."""
+
+import json
+import tracemalloc
+from functools import cache
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.errors import ClassifydError
+from app.limits import Limits
+from app.pipeline.model import Pipeline
+from app.roles import Role
+from app.serving.predictor import Predictor
+from app.serving.protocols import native
+from app.serving.protocols.call import Call
+from tests.learning import learn
+
+READER = native.PREDICTIONS
+USUAL = {
+    "size": [1.5, -1, 40, -999, 2**63],
+    "Liège": ["a", "b", " a", "A", "?", "", "new", 2, 2.0, 1, -1],
+    "month": [1, 2, 2.0, "2", "2.0", 3.5, 10**22],
+    "flag": [True, False, "true", "TRUE", "1"],
+    "day": ["2024-03-01", "2024-03-01T10:00:00+02:00", "Mar 2024", "NA"],
+    "same": [7, 8],
+    "empty": ["x", 1],
+}
+ODD = [None, None, True, 1, 0.0, "1.5", "nan", [], [1], {}, 10**400, "\ud800", float("inf")]
+
+
+@cache
+def predictor(missing="impute"):
+    rows = [
+        {
+            "size": i / 3,
+            "Liège": ["a", "b", "2"][i % 3],
+            "month": 1 + i % 2,
+            "flag": i % 5 < 2,
+            "day": f"2024-03-{1 + i % 27:02}",
+            "same": 7,
+            "empty": None,
+            "other": i,
+        }
+        for i in range(40)
+    ]
+    options = {
+        "features": list(USUAL),
+        "types": {"month": "categorical", "day": "date"},
+        "preprocess": {"missing": missing},
+    }
+    model = learn("lda", rows, [i % 4 > 1 for i in range(40)], **options)
+    document, arrays = model.pipeline.save()
+    document["inputs"]["missing_values"].append("-999")
+    return Predictor("model", 1, Pipeline.restore(document, arrays), Limits())
+
+
+@st.composite
+def bodies(draw):
+    rarely = st.sampled_from([False] * 7 + [True])
+    names = draw(st.permutations(list(USUAL))) if draw(st.booleans()) else list(USUAL)
+    names = names[draw(rarely) :] + draw(st.sampled_from([[], [], ["other"], ["x"], ["size"]]))
+    rows = [
+        [draw(st.sampled_from([*USUAL.get(name, [1]), None])) for name in names]
+        for _ in range(draw(st.integers(1, 3)))
+    ]
+    if draw(rarely):
+        rows[-1][draw(st.integers(0, len(names) - 1))] = draw(st.sampled_from(ODD))
+    objects = draw(st.booleans())
+    body = {"rows": [dict(zip(names, row, strict=True)) for row in rows] if objects else rows}
+    if draw(rarely):
+        body["rows"].append(draw(st.sampled_from([rows[0], {}, 1])))
+    if draw(rarely) == objects:
+        body["columns"] = names
+    options = [{"unknown_keys": "ignore"}, {"missing_keys": "impute"}, {"ids": [1]}, {"x": 1}]
+    for option in draw(st.lists(st.sampled_from(options), max_size=2)):
+        body |= option
+    return json.dumps(body, indent=draw(st.sampled_from([None, 1]))).encode()
+
+
+def outcome(read, call):
+    try:
+        request, batch, sent = read(call)
+        reply = native.reply(call, request, batch, sent)
+    except ClassifydError as error:
+        return error.code, error.detail, error.errors
+    schema = call.predictor.pipeline.schema
+    columns = sent.columns or schema.names
+    logged = [r if type(r) is dict else dict(zip(columns, r, strict=True)) for r in sent.rows]
+    cells = [[row.get(name) for name in schema.names + schema.ignored] for row in logged]
+    return reply.body, repr(batch.values[:, schema.used].tolist()), cells
+
+
+@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@given(bodies(), st.sampled_from(["impute", "impute", "refuse"]))
+def test_rows_are_accepted_refused_and_logged_as_by_the_schema(body, missing):
+    call = Call(predictor(missing), body, Role.ADMIN)
+    assert outcome(READER.read, call) == outcome(READER.parse_general, call)
+
+
+ROW = {name: cells[0] for name, cells in USUAL.items()}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"rows": [ROW, ROW | {"size": None, "Liège": "new", "flag": None, "other": "x"}]},
+        {"rows": [{"size": 1.25}], "missing_keys": "impute"},
+        {"rows": [list(ROW.values())], "ids": ["a"]},
+        {"columns": ["x", *ROW], "rows": [[0, *ROW.values()]], "unknown_keys": "ignore"},
+    ],
+)
+def test_gaps_unseen_levels_and_arrays_stay_on_the_shortcut(body):
+    call = Call(predictor(), json.dumps(body).encode(), Role.ADMIN)
+    assert outcome(READER.parse_typed, call) == outcome(READER.parse_general, call)
+
+
+def test_a_name_that_json_escapes_is_left_to_the_schema():
+    rows = [{'5" nail\\': ["a", "b"][i % 2]} for i in range(8)]
+    assert learn("naive_bayes", rows, [0, 1] * 4).predict(rows[:2]) == [0, 1]
+
+
+def test_rows_that_omit_their_keys_are_not_filled_in_before_the_limits_are_checked():
+    body = json.dumps({"rows": [{}] * 50_000, "missing_keys": "impute"}).encode()
+    call = Call(predictor(), body, Role.ADMIN)
+    tracemalloc.start()
+    found = READER.parse_typed(call)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found is None
+    assert peak < len(body)
