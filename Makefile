@@ -11,7 +11,7 @@ test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # These two need PostgreSQL, SeaweedFS and the other programs that .ci/run installs.
-test-services: .venv/dev.installed .venv/clients/installed
+test-services: .venv/dev.installed .venv/clients/installed .venv/generator/installed
 	CLASSIFYD_TEST_SERVICES=1 $(BIN)/pytest $(addprefix tests/,storage registry jobs api services) $(ARGS)
 
 drill: .venv/dev.installed
@@ -44,6 +44,7 @@ lock: $(BIN)/uv
 	$(COMPILE) pyproject.toml --all-extras --group dev -c requirements/runtime.lock -o requirements/dev.lock $(ARGS)
 	$(COMPILE) pyproject.toml --extra dask -c requirements/dev.lock -o requirements/dask.lock $(ARGS)
 	$(COMPILE) --group clients -o requirements/clients.lock $(ARGS)
+	$(COMPILE) --group generator -o requirements/generator.lock $(ARGS)
 	$(COMPILE) --group mlserver -o requirements/mlserver.lock $(ARGS)
 
 $(BIN)/uv:
