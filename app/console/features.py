@@ -32,12 +32,14 @@ def leading(report: Report, pipeline: Pipeline) -> list[Feature]:
     Half are chosen by their coefficients, since importance is measured for only a few of the
     features of a wide table, and the rest by importance.
     """
+    if len(used := in_use(report)) <= MOST_SHOWN:
+        return used
     ranked = [
         *_by_coefficient(pipeline)[: MOST_SHOWN // 2],
         *(f.name for f in by_importance(report)),
     ]
     chosen = set(list(dict.fromkeys(ranked))[:MOST_SHOWN])
-    return [feature for feature in report.features if feature.name in chosen]
+    return [feature for feature in used if feature.name in chosen]
 
 
 def _by_coefficient(pipeline: Pipeline) -> list[str]:

@@ -27,7 +27,8 @@ def given_settings(report: Report) -> dict[str, Any] | None:
         return None
     defaults = FileTraining(target="").model_dump(mode="json")
     given = {name: value for name, value in request.items() if name not in _SHOWN_ELSEWHERE}
-    given["params"] = {name: request["params"][name] for name in report.given_params}
+    params = request.get("params", {})
+    given["params"] = {name: params[name] for name in params if name in report.given_params}
     return dict(_changes(given, defaults))
 
 

@@ -20,7 +20,7 @@ def coefficients(pipeline: Pipeline, asked: str | None) -> Chart | None:
     errors = {r.term: r.std_error for r in rows if r.std_error and r.label == pipeline.classes[k]}
     contrast, ranges = effects[:, k] - effects[:, base], term_ranges(pipeline)
     (away, style), bars = colour_pair(base, k), []
-    for term in np.flatnonzero(contrast):
+    for term in np.flatnonzero(contrast).tolist():
         name, effect = layout.terms.names[term], float(contrast[term])
         margin = Z_95 * errors[name] * ranges[term] if name in errors else None
         bars.append(Bar(name, effect, style if effect > 0 else away, margin))
