@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import stdtrit
 
 from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.predictions import Predictions
@@ -227,6 +226,8 @@ def _half_widths(units: Floats, sums: _Sums, tails: Floats) -> Floats:
 
     Otherwise a version that is rarely but badly wrong would win whenever a sample missed that.
     """
+    from scipy.special import stdtrit
+
     differences, weights = units[:, units[1] > 0]
     n, total = len(weights), weights.sum()
     shifts = (differences - weights * differences.sum() / total) / (total - weights)

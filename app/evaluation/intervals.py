@@ -9,6 +9,7 @@ give a proportion this variance. Log loss gets a normal interval on the log scal
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +57,6 @@ def measure_uncertainty(
     rows: ScoredRows, total: int, positive: int | None
 ) -> dict[str, Uncertainty]:
     """By metric, for the `total` rows of which `rows` is a random sample."""
-    from scipy.special import ndtri, stdtrit
-
     if rows.predictions.scores.size > MAX_CELLS:
         share = MAX_CELLS / rows.predictions.scores.size
         rows = rows[hash_uniform(np.arange(len(rows.y)) + (1 << 62)) < share]
@@ -65,7 +64,11 @@ def measure_uncertainty(
     units = len(rows.y) if groups is None else int(groups.max(initial=-1)) + 1
     if units < (1 if groups is None else 2):
         return {}
-    quantile = float(ndtri(0.975) if groups is None else stdtrit(units - 1, 0.975))
+    quantile = NormalDist().inv_cdf(0.975)
+    if groups is not None:
+        from scipy.special import stdtrit
+
+        quantile = float(stdtrit(units - 1, 0.975))
     sampled, found = len(rows.y) / total, {}
     for name, (values, support, unseen) in _Influences(rows, positive).by_metric():
         alone = float(values @ values)

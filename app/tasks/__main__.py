@@ -1,7 +1,15 @@
 """The job process. Only here are the tasks, and the heavy libraries they need, imported."""
 
+import gc
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
+
+if __name__ == "__main__":
+    gc.disable()  # What is imported never becomes garbage, and searching it would slow the start.
+
+import pyarrow as pa
 
 from app.jobs.job import JobSpec
 from app.jobs.leases import Commit, Lease
@@ -55,5 +63,26 @@ class Dispatcher:
         return TASKS[spec](spec.model_validate_json(lease.arguments), context)
 
 
+class _WithoutPandas:
+    """An import hook under which pandas seems not to be installed."""
+
+    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
+        if fullname == "pandas":
+            raise ModuleNotFoundError(name=fullname)
+
+
+def _prepare_libraries() -> None:
+    """Spare the jobs what the libraries would otherwise spend time on."""
+    # SciPy loads an OpenBLAS of its own on first use, whose threads would compete with NumPy's.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Wherever pandas is installed, PyArrow imports it for its first array. It tries only once.
+    sys.meta_path.insert(0, finder := _WithoutPandas())
+    pa.array([0])
+    sys.meta_path.remove(finder)
+    gc.freeze()
+    gc.enable()
+
+
 if __name__ == "__main__":
+    _prepare_libraries()
     serve(Dispatcher)
