@@ -7,7 +7,7 @@ is loaded and where the function runs.
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import chain
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -110,11 +110,10 @@ class Partitions(Generic[T]):
         return self.runner.reduce_tasks(tasks, merge, self.tick)
 
     def cache(self) -> "Partitions[T]":
-        """Compute the chunks once and cache them in memory. Remote partitions are unchanged."""
+        """Keep the chunks in memory from the first pass on. Remote partitions are unchanged."""
         if self.runner.remote:
             return self
-        lists = Partitions.of(self.runner.run(self._build_load_tasks(), self.tick), self.tick)
-        return Partitions(lists.loaders, IN_PROCESS, self.tick, iter)
+        return Partitions(list(map(cache, self._build_load_tasks())), IN_PROCESS, self.tick, iter)
 
     def _build_load_tasks(self) -> list[Callable[[], list[T]]]:
         return [partial(_load_chunks, self.chunks, load) for load in self.loaders]

@@ -21,9 +21,14 @@ def in_memory(x: np.ndarray, y: np.ndarray) -> Table:
     return Table(columns, [Partition(len(piece), piece.select) for piece in pieces], "")
 
 
-def upload(client: httpx.Client, x: np.ndarray, y: np.ndarray) -> dict[str, str]:
-    file = io.BytesIO()
-    pq.write_table(_columns(x, y), file)
+def upload(
+    client: httpx.Client, x: np.ndarray, y: np.ndarray, label_position: int | None = None
+) -> dict[str, str]:
+    """The label is the last column, unless it is given a position."""
+    table, file = _columns(x, y), io.BytesIO()
+    if label_position is not None:
+        table = table.drop_columns("y").add_column(label_position, "y", table["y"])
+    pq.write_table(table, file, use_dictionary=False)
     response = client.post("/datasets?wait=300", files={"file": file.getvalue()}, timeout=300)
     return {"dataset": response.raise_for_status().json()["id"]}
 

@@ -1,8 +1,14 @@
-"""Fits on a million rows of 40 features. Each gives its probabilities for a few rows."""
+"""Fits on a million rows of 40 features. Each gives its probabilities for a few rows.
 
+classifyd's time is that of the whole job, from the request on a stored dataset to the stored
+version. A peer's is that of its `fit`, on an array in memory.
+"""
+
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from itertools import count
 
 import httpx
 import numpy as np
@@ -12,7 +18,6 @@ from sklearn.linear_model import LogisticRegression
 
 from app.classifiers.catalogue import CLASSIFIERS
 from app.limits import Limits
-from app.pipeline.batch import Batch
 from app.pipeline.postprocessing import DecisionRule
 from app.tables.reader import TableReader
 from app.training.data.prepare import prepare_data
@@ -20,7 +25,6 @@ from app.training.data.training_data import Examples, TrainingData
 from app.training.fitting import Candidate, FitResult, fit
 from app.training.held_out import evaluate_fold
 from app.training.request import TrainingSpec
-from app.training.train import train
 from benchmarks.arrays import in_memory, train_over_http, upload
 from benchmarks.case import OURS, Case
 
@@ -31,31 +35,25 @@ Implementation = Callable[[], np.ndarray | None]
 def logistic(client: httpx.Client) -> Case:
     from glum import GeneralizedLinearRegressor
 
-    (x, y), data = _data(), upload(client, *_data())
+    x, y = _data()
 
     def glum() -> np.ndarray:
         model = GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=1e-8)
         return model.fit(x, y).predict(x[:SHOWN])
 
-    def whole_job() -> np.ndarray:
-        train_over_http(client, "logistic", algorithm="logistic", data=data)
-        answer = client.post("/models/logistic/predict", json={"rows": x[:SHOWN].tolist()})
-        return np.array(answer.json()["probabilities"])[:, 1]
-
     peer = partial(LogisticRegression, C=np.inf, tol=1e-8, max_iter=1_000)
-    implementations = _ours("logistic") | _peers(peer, "lbfgs", "newton-cg", "newton-cholesky")
-    implementations |= {"glum": glum, "classifyd, from stored dataset to version": whole_job}
-    return Case("Logistic regression, 1,000,000 × 40", implementations, 1e-5)
+    peers = _fastest(peer, "lbfgs", "newton-cg", "newton-cholesky") | {"glum": glum}
+    return Case("Logistic regression, 1,000,000 × 40", _ours(client, "logistic") | peers, 1e-5)
 
 
-def lda(_: httpx.Client) -> Case:
-    implementations = _ours("lda") | _peers(LinearDiscriminantAnalysis, "lsqr", "eigen", "svd")
-    return Case("LDA, 1,000,000 × 40", implementations, 1e-5)
+def lda(client: httpx.Client) -> Case:
+    peer = _fastest(LinearDiscriminantAnalysis, "lsqr", "eigen", "svd")
+    return Case("LDA, 1,000,000 × 40", _ours(client, "lda") | peer, 1e-5)
 
 
-def qda(_: httpx.Client) -> Case:
-    implementations = _ours("qda") | _peers(QuadraticDiscriminantAnalysis, "eigen", "svd")
-    return Case("QDA, 1,000,000 × 40", implementations, 1e-5)
+def qda(client: httpx.Client) -> Case:
+    peer = _fastest(QuadraticDiscriminantAnalysis, "eigen", "svd")
+    return Case("QDA, 1,000,000 × 40", _ours(client, "qda") | peer, 1e-5)
 
 
 def lda_folds(_: httpx.Client) -> Case:
@@ -75,39 +73,53 @@ def _data() -> tuple[np.ndarray, np.ndarray]:
 
 
 @cache
-def _training_data() -> TrainingData:
-    """Already profiled, which gives the fit its features' means and scales."""
-    return prepare_data(TableReader(in_memory(*_data())), TrainingSpec(target="y"), Limits())[0]
+def _store(client: httpx.Client, label_position: int) -> dict[str, str]:
+    """The features are read in place only where no other column lies between them."""
+    return upload(client, *_data(), label_position)
 
 
-def _candidate(name: str) -> Candidate:
-    return Candidate(CLASSIFIERS[name], CLASSIFIERS[name].Params(), None, None)
+def _ours(client: httpx.Client, name: str) -> dict[str, Implementation]:
+    def job(label_position: int) -> Implementation:
+        data, runs = _store(client, label_position), count()
+
+        def run() -> np.ndarray | None:
+            train_over_http(client, name, algorithm=name, data=data)
+            if next(runs):  # Only the first run, which is not timed, has its answer checked.
+                return None
+            rows = {"rows": _data()[0][:SHOWN].tolist()}
+            answer = client.post(f"/models/{name}/predict?version=latest", json=rows)
+            return np.array(answer.raise_for_status().json()["probabilities"])[:, 1]
+
+        return run
+
+    return {OURS: job(40), "classifyd, copying the columns": job(20)}
 
 
-def _ours(name: str) -> dict[str, Implementation]:
-    whole, shown, table = _training_data().whole, Batch(_data()[0][:SHOWN]), in_memory(*_data())
-    spec = TrainingSpec(algorithm=name, target="y", validation=None)
-
-    def with_profile() -> np.ndarray:
-        return train(table, spec, Limits(), lambda *_: None)[0].predict(shown).probabilities[:, 1]
-
-    return {
-        OURS: lambda: fit(_candidate(name), whole).predict(shown).probabilities[:, 1],
-        "classifyd, with the table's profile": with_profile,
-    }
-
-
-def _peers(model: Callable[..., object], *solvers: str) -> dict[str, Implementation]:
+def _fastest(model: Callable[..., object], *solvers: str) -> dict[str, Implementation]:
+    """Each solver is timed once, and only the fastest goes on to the rounds."""
     x, y = _data()
 
     def fitted(solver: str) -> np.ndarray:
         return model(solver=solver).fit(x, y).predict_proba(x[:SHOWN])[:, 1]
 
-    return {f"scikit-learn, {solver}": partial(fitted, solver) for solver in solvers}
+    def seconds(solver: str) -> float:
+        started = time.perf_counter()
+        fitted(solver)
+        return time.perf_counter() - started
+
+    fitted(solvers[0])  # The first fit also pays for fresh memory.
+    solver = min(solvers, key=seconds)
+    return {f"scikit-learn, {solver}": partial(fitted, solver)}
+
+
+@cache
+def _training_data() -> TrainingData:
+    return prepare_data(TableReader(in_memory(*_data())), TrainingSpec(target="y"), Limits())[0]
 
 
 def _folds(name: str) -> Case:
-    data, candidate = _training_data(), _candidate(name)
+    method = CLASSIFIERS[name]
+    data, candidate = _training_data(), Candidate(method, method.Params(), None, None)
 
     def once() -> None:
         evaluate_fold(fit(candidate, data.whole), data.whole, DecisionRule())

@@ -26,6 +26,8 @@ Matrix: TypeAlias = Any
 T = TypeVar("T")
 Array = TypeVar("Array", bound=NDArray[Any])
 
+MIN_TAKEN_BY_COLUMN = 2_000
+
 _DTYPES: dict[Any, type] = {Floats: np.float64, Ints: np.int64, Flags: np.bool_, Bytes: np.uint8}
 
 
@@ -50,7 +52,14 @@ def take_rows(x: Matrix, rows: Flags | Ints | slice) -> Matrix:
     positions = np.flatnonzero(rows) if rows.dtype == bool else rows
     if x.strides[0] > x.strides[1]:
         return x.take(positions, axis=0)
-    return x.T.take(positions, axis=1).T if x.T.flags.c_contiguous else x[positions]
+    if x.T.flags.c_contiguous:
+        return x.T.take(positions, axis=1).T
+    if len(positions) < MIN_TAKEN_BY_COLUMN:
+        return x[positions]
+    taken = np.empty((len(positions), x.shape[1]), x.dtype, order="F")
+    for column, out in zip(x.T, taken.T, strict=True):
+        column.take(positions, out=out, mode="wrap")  # The default mode copies twice.
+    return taken
 
 
 def take_optional(array: Array | None, rows: Flags | Ints | slice) -> Array | None:

@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field
 
 from app.classifiers.arrays import Floats, Ints, Matrix, dense
 from app.classifiers.design import Design, Encoding
+from app.classifiers.moments import Scatter
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Sample
 from app.errors import Invalid
@@ -71,6 +72,8 @@ class Classifier(ABC):
     probabilistic: ClassVar[bool] = False
     passes: ClassVar[int] = 1
     """The approximate number of passes over the data that a fit makes."""
+    scatter: ClassVar[Scatter | None] = None
+    """The class moments that a fit always needs. An earlier pass may then gather them."""
     keeps_rows: ClassVar[bool] = False
     unweighted_because: ClassVar[str | None] = None
     """Why row weights have no meaning for the method, if they have none."""

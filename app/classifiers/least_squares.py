@@ -39,6 +39,7 @@ class LeastSquares(Linear):
     summary = "Linear regression on class indicators; the largest fit wins. No probabilities."
     Params = LeastSquaresParams
     Parameters = LeastSquaresParameters
+    scatter = "pooled"
 
     params: LeastSquaresParams
     reported: Annotated[Flags, "terms"]

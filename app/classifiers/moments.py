@@ -34,11 +34,14 @@ class Moments:
         counts, means, squares = np.zeros((3, n_classes, width))
         groups = {"diagonal": 0, "pooled": 1, "each": n_classes}[kind]
         scatter = np.zeros((groups, width, width))
-        for k, rows, row_weights in _group_by_class(dense(x), y, weights):
-            counts[k], means[k], deviations = _centre_rows(rows, row_weights)
-            squares[k] = np.einsum("ij,ij->j", deviations, deviations)
+        for k, rows, row_weights in _group_by_class(x := dense(x), y, weights):
+            counts[k], means[k], deviations = _centre_rows(rows, row_weights, is_copy=rows is not x)
             if groups:
-                scatter[k % groups] += deviations.T @ deviations
+                products = deviations.T @ deviations
+                squares[k] = products.diagonal()
+                scatter[k % groups] += products
+            else:
+                squares[k] = np.einsum("ij,ij->j", deviations, deviations)
         return cls(counts, means, squares, scatter if groups else None)
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -57,6 +60,11 @@ class Moments:
         """Return the moments of x · ratios + shifts."""
         scatter = None if self.scatter is None else self.scatter * np.outer(ratios, ratios)
         return Moments(self.counts, self.means * ratios + shifts, self.squares * ratios**2, scatter)
+
+    def merge_classes(self) -> "Moments":
+        """Return the diagonal moments of all rows, as those of a single class."""
+        squares = (self.squares + self.between**2).sum(0, keepdims=True)
+        return Moments(self.counts.sum(0, keepdims=True), self.mean[None], squares, None)
 
     @property
     def mean(self) -> Floats:
@@ -89,10 +97,13 @@ def _group_by_class(
     return ((k, take_rows(x, y == k), take_optional(weights, y == k)) for k in present)
 
 
-def _centre_rows(rows: Floats, weights: Floats | None) -> tuple[Floats | float, Floats, Floats]:
+def _centre_rows(
+    rows: Floats, weights: Floats | None, *, is_copy: bool
+) -> tuple[Floats | float, Floats, Floats]:
     """Return each column's count and mean, and the deviations. NaN is skipped.
 
     Each deviation is multiplied by the root of its row's weight, so that its square is weighted.
+    Rows that are a copy may be overwritten.
     """
     total: Floats | float = len(rows) if weights is None else float(weights.sum())
     mean = rows.mean(axis=0) if weights is None else weights @ rows / total
@@ -102,7 +113,7 @@ def _centre_rows(rows: Floats, weights: Floats | None) -> tuple[Floats | float, 
         mean = each @ np.where(known, rows, 0) / nonzero(known_totals)
         deviations = np.where(known, rows - mean, 0)
     else:
-        deviations = rows - mean
+        deviations = np.subtract(rows, mean, out=rows if is_copy else None)
     if weights is not None:
         deviations *= np.sqrt(weights)[:, None]
     return total, mean, deviations

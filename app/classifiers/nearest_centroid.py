@@ -36,6 +36,7 @@ class NearestCentroid(Linear):
     summary = "The class with the nearest mean. No probabilities."
     Params = NearestCentroidParams
     Parameters = NearestCentroidParameters
+    scatter = "diagonal"
 
     params: NearestCentroidParams
 

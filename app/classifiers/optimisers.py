@@ -55,7 +55,7 @@ def newton(
     weights = np.zeros_like(start) if l1 is None else l1
     theta, current, last_length = start, objective(start, True), np.inf
     for iteration in range(1, max_iterations + 1):
-        step = _compute_newton_step(current, theta, weights)
+        step = compute_newton_step(current, theta, weights)
         length = (np.abs(step) / np.maximum(1, np.abs(theta))).max()
         if length <= tolerance:
             return Solution(theta + step, current, iteration, converged=True)
@@ -76,10 +76,11 @@ def newton(
     return Solution(theta, current, max_iterations, converged=False)
 
 
-def _compute_newton_step(current: LossEvaluation, theta: Floats, l1: Floats) -> Floats:
+def compute_newton_step(current: LossEvaluation, theta: Floats, l1: Floats) -> Floats:
     assert current.hessian is not None
     damping = 1e-10 if l1.any() else 1e-15
-    hessian = current.hessian + damping * max(1, current.hessian.max()) * np.eye(len(theta))
+    hessian = current.hessian.copy()
+    hessian.flat[:: len(theta) + 1] += damping * max(1, hessian.max())
     if l1.any():
         return _solve_lasso(hessian, current.gradient - hessian @ theta, l1, theta) - theta
     try:

@@ -38,16 +38,20 @@ def hash_rows(schema: Schema, batch: Batch) -> Ints:
     width = batch.values.shape[1] + vectors.shape[1]
     pooled = [schema.names.index(name) for name in schema.pooled]
     other_codes = [len(schema.features[at].categories or ()) for at in pooled]
-    sums = np.empty(len(batch), np.uint64)
-    for rows in row_slices(len(batch), width, 1 << 18):
+    unused = [at for at, feature in enumerate(schema.features) if not feature.used]
+    sums, multipliers = np.empty(len(batch), np.uint64), _multipliers(0, width)
+    for rows in row_slices(len(batch), width, 1 << 19):
+        cells = np.empty((len(sums[rows]), width), np.float32, order="F")
         with np.errstate(over="ignore", under="ignore"):
-            cells = np.hstack([batch.values[rows], vectors[rows]], dtype=np.float32)
+            np.concatenate([batch.values[rows], vectors[rows]], axis=1, out=cells)
         cells += 0  # This turns −0 into 0.
-        cells[np.isnan(cells)] = np.nan  # NaN has many bit patterns.
+        if np.isnan(cells.min(initial=0)):
+            cells[np.isnan(cells)] = np.nan  # NaN has many bit patterns.
         cells[:, list(schema.vector_columns)] = 0  # A summary comes from unrounded components.
+        cells[:, unused] = np.nan  # Training reads a constant column, and scoring does not.
         # Training pools a category that is too rare to name, and scoring finds it unseen.
         cells[:, pooled] = np.where(cells[:, pooled] == UNSEEN, other_codes, cells[:, pooled])
-        sums[rows] = cells.view(np.uint32) @ _multipliers(0, width)
+        sums[rows] = np.einsum("ij,j->i", cells.view(np.uint32), multipliers)
     if batch.words is not None:
         sums += batch.words.astype(np.uint64) @ _multipliers(width, batch.words.shape[1])
     return _spread(sums)
@@ -88,9 +92,14 @@ class Fingerprints:
         return cls.of(np.zeros(0, np.int64))
 
     def __add__(self, other: "Fingerprints") -> "Fingerprints":
-        keys, inverse = np.unique(np.append(self.keys, other.keys), return_inverse=True)
-        counts = np.bincount(inverse, np.append(self.counts, other.counts)).astype(np.int64)
-        return Fingerprints(keys, counts, self.cutoff)._below(int(other.cutoff))
+        mine, theirs = self._below(int(other.cutoff)), other._below(int(self.cutoff))
+        keys = np.append(mine.keys, theirs.keys)
+        order = np.argsort(keys, kind="stable")  # This merges two sorted runs in linear time.
+        keys, counts = keys[order], np.append(mine.counts, theirs.counts)[order]
+        repeats = np.flatnonzero(keys[1:] == keys[:-1])
+        counts[repeats + 1] += counts[repeats]
+        merged = Fingerprints(np.delete(keys, repeats), np.delete(counts, repeats), mine.cutoff)
+        return merged._below(HASHES)
 
     def _below(self, cutoff: int) -> "Fingerprints":
         cutoff = min([cutoff, int(self.cutoff), *self.keys[CAPACITY:][:1] // CLASSES])

@@ -60,7 +60,7 @@ def bin_starts(schema: Schema) -> Ints:
 def bins(schema: Schema, edges: Floats, batch: Batch) -> Ints:
     """Return each value's bin index, rows by features. Bins are numbered across all features."""
     values = batch.values
-    deciles = sum((values > edge for edge in edges.T), np.zeros(values.shape, np.int8))
+    deciles = sum((values > edge for edge in edges.T), np.zeros_like(values, np.int8))
     is_categorical = np.array([feature.type == "categorical" for feature in schema.features])
     local_bins = np.where(is_categorical, values + 2, deciles + 1)
     local_bins[np.isnan(values) | [not feature.used for feature in schema.features]] = 0
@@ -72,8 +72,8 @@ def bin_counts(schema: Schema, edges: Floats, batch: Batch) -> Ints:
 
 
 def bin_weights(schema: Schema, edges: Floats, batch: Batch) -> Floats:
-    weights = None if batch.weights is None else batch.weights.repeat(len(schema.features))
-    return sum_by(bins(schema, edges, batch).ravel(), weights, bin_starts(schema)[-1])
+    weights = None if batch.weights is None else np.tile(batch.weights, len(schema.features))
+    return sum_by(bins(schema, edges, batch).ravel("F"), weights, bin_starts(schema)[-1])
 
 
 def effective_counts(sums: Floats, total: float, squares: float) -> Ints:

@@ -34,8 +34,12 @@ class NumericStats:
     highs: Floats
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats | None = None) -> "NumericStats":
-        moments = Moments.of(values, np.zeros(len(values), np.int64), 1, "diagonal", weights)
+    def of(
+        cls, values: Floats, weights: Floats | None = None, moments: Moments | None = None
+    ) -> "NumericStats":
+        """Pass the values' `moments` if they are known already."""
+        if moments is None:
+            moments = Moments.of(values, np.zeros(len(values), np.int64), 1, "diagonal", weights)
         missing = len(values) - moments.counts[0] if weights is None else np.isnan(values).sum(0)
         return cls(
             len(values) if weights is None else float(weights.sum()),

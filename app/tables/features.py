@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from app.classifiers.arrays import Ints
+from app.classifiers.arrays import Floats, Ints
 from app.errors import Invalid
 from app.notices import Notice
 from app.pipeline.batch import UNSEEN, Batch
@@ -83,7 +83,16 @@ class FeatureColumns:
             self._values(feature, data, faults) if feature.used else nothing
             for feature in self.schema.features
         ]
+        if self._are_plain_numbers and (matrix := _view_as_matrix(values)) is not None:
+            return Batch(matrix), faults
         return self.schema.batch(values), faults
+
+    @cached_property
+    def _are_plain_numbers(self) -> bool:
+        """Whether a batch holds each column's numbers as they are."""
+        return not self.schema.markers.numbers and all(
+            feature.used and feature.type == "numeric" for feature in self.schema.features
+        )
 
     def _values(
         self, feature: Feature, data: Mapping[str, pa.ChunkedArray], faults: dict[int, str]
@@ -111,6 +120,22 @@ class FeatureColumns:
         if spellings := column.spellings:
             texts = [spellings.get(t, t) if levels.code(t) == UNSEEN else t for t in texts]
         return Distinct(texts, positions)
+
+
+def _view_as_matrix(columns: Sequence[Floats]) -> Floats | None:
+    """Return a read-only matrix over columns that lie end to end in memory, or else None.
+
+    A stored partition's floats do, if none is missing. Copying them would take longer than most
+    passes over them, and as much memory again.
+    """
+    start, size = columns[0].ctypes.data, columns[0].nbytes
+    if not size or not all(
+        column.flags.c_contiguous and column.ctypes.data == start + position * size
+        for position, column in enumerate(columns)
+    ):
+        return None
+    memory = pa.foreign_buffer(start, size * len(columns), base=columns)
+    return np.frombuffer(memoryview(memory).toreadonly()).reshape(len(columns), -1).T
 
 
 def check_options(schema: Schema, given: Sequence[str], where: str) -> None:

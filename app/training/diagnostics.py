@@ -1,6 +1,7 @@
 """Statistics of each feature alone, and warnings about leakage and weak models."""
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -10,11 +11,13 @@ from app.evaluation.schemas import Metrics
 from app.notices import Notice
 from app.pipeline.drift import DriftReference, bin_starts, bins
 from app.pipeline.schema import Schema
+from app.threads import run_in_threads
 from app.training.data.training_data import Examples, TrainingData
 from app.values import quoted
 
 ROWS = 5_000
 MIN_DISTINCT = 20
+COMPOUND = ("text", "vector")
 
 LEAKAGE_THRESHOLD = 0.95
 MIN_BASELINE_ERRORS = 10
@@ -26,25 +29,28 @@ ONE_SIDED_95, TWO_SIDED_95 = 1.645, 1.96
 class UnivariateStats:
     alone: Floats
     """The share of the baseline's errors that each feature avoids alone. NaN without one value."""
-    association: Floats
-    """Each feature's association with the label, for ranking only. Infinite for a text or a
-    vector."""
+    data: TrainingData
+    sample: Examples
 
     @classmethod
     def of(cls, data: TrainingData) -> Self:
         schema, n_classes, sample = data.schema, len(data.classes), data.whole.subsample(ROWS)
         unique = sample[_find_unique_rows(sample, schema)]
         columns = np.nan_to_num(unique.batch.values.T, nan=1e300)
-        chunks = row_slices(len(columns), len(unique) * n_classes, 1 << 20)
-        errors = np.concatenate(
-            [_count_univariate_errors(columns[chunk], unique.y, n_classes) for chunk in chunks]
-        )
+        chunks = row_slices(len(columns), len(unique) * n_classes, 1 << 17)
+        tasks = [partial(_count_univariate_errors, columns[c], unique.y, n_classes) for c in chunks]
+        errors = np.concatenate(list(run_in_threads(tasks)))
         scores = (1 - errors / max(1, len(unique) - np.bincount(unique.y).max())).clip(0)
-        is_compound = np.array([feature.type in ("text", "vector") for feature in schema.features])
-        return cls(
-            np.where([feature.used for feature in schema.features] & ~is_compound, scores, np.nan),
-            np.where(is_compound, np.inf, _compute_association(unique, schema, n_classes)),
-        )
+        is_scored = [feature.used and feature.type not in COMPOUND for feature in schema.features]
+        return cls(np.where(is_scored, scores, np.nan), data, unique)
+
+    @cached_property
+    def association(self) -> Floats:
+        """Each feature's association with the label, for ranking only. Infinite for a text or a
+        vector."""
+        schema, n_classes = self.data.schema, len(self.data.classes)
+        is_compound = [feature.type in COMPOUND for feature in schema.features]
+        return np.where(is_compound, np.inf, _compute_association(self.sample, schema, n_classes))
 
 
 def _find_unique_rows(sample: Examples, schema: Schema) -> Ints:

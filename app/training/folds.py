@@ -140,9 +140,9 @@ def _assign_stratified(
             )
             ranks.append(class_starts[k] + block + order[max(0, start - block) : stop - block])
     fold_ids = np.empty_like(y)
-    fold_ids[np.argsort(y.astype(np.int32), kind="stable")] = splitter.assign_folds(
-        np.concatenate(ranks)
-    )
+    # A stable sort of integers of up to 16 bits is a radix sort.
+    by_class = np.argsort(y.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    fold_ids[by_class] = splitter.assign_folds(np.concatenate(ranks))
     return fold_ids
 
 

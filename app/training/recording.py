@@ -23,7 +23,7 @@ MAX_SCORES = 400_000
 def record_training(
     data: TrainingData, reader: TableReader, group: str | None, folds: Sequence[HeldOut]
 ) -> TrainingRecord:
-    rows = data.examples.fold(partial(_row_fingerprints, data.schema))
+    rows = data.fingerprints
     groups = none = Fingerprints.empty()
     if group is not None:
         groups = reader.read(None, [group]).fold(partial(_group_fingerprints, group))
@@ -44,10 +44,6 @@ def restore_folds(stored: HeldOutScores) -> list[HeldOut]:
         segments=stored.segments if stored.segments.size else None,
     )
     return [rows[stored.folds == fold] for fold in np.unique(stored.folds)]
-
-
-def _row_fingerprints(schema: Schema, examples: Examples) -> Fingerprints:
-    return Fingerprints.of(hash_rows(schema, examples.batch), examples.y)
 
 
 def _run_fingerprints(schema: Schema, examples: Examples) -> Fingerprints:

@@ -8,8 +8,11 @@ import pytest
 
 from app.evaluation import fingerprints
 from app.evaluation.fingerprints import Fingerprints, hash_rows
+from app.limits import Limits
 from app.pipeline.batch import Batch
 from app.pipeline.schema import Feature, Schema
+from app.training.train import train
+from tests.learning import clouds, request_for, table_of
 
 SCHEMA = Schema(features=[Feature(name="x", type="numeric")])
 
@@ -85,3 +88,12 @@ def test_a_large_new_table_is_not_taken_for_a_small_training_table():
         for _ in range(30):
             known, new = (Fingerprints.of(rng.integers(0, cells, n)) for n in (small, 100 * small))
             assert not known.overlap(new)
+
+
+def test_a_constant_column_does_not_hide_the_training_rows():
+    """Training reads the column before it finds it constant, and scoring never reads it."""
+    x, y = clouds(40, 2)
+    request = request_for(np.column_stack([x, np.full(40, 2.5)]), y, algorithm="lda")
+    pipeline, _, record, _ = train(table_of(request), request, Limits(), lambda *_: None)
+    scored = hash_rows(pipeline.schema, pipeline.schema.batch([*x.T, [None] * 40]))
+    assert record.fitted_on.rows.contains(scored).all()

@@ -62,6 +62,7 @@ class Fisher(Linear):
     summary = "Fisher's discriminant: the axes that separate the classes best. No probabilities."
     Params = FisherParams
     Parameters = FisherParameters
+    scatter = "pooled"
 
     params: FisherParams
     axes: Axes

@@ -50,6 +50,7 @@ class Lda(Linear):
     summary = "Linear discriminant analysis: Gaussian classes with one shared covariance."
     Params = LdaParams
     Parameters = LdaParameters
+    scatter = "pooled"
     probabilistic = True
     metric = "log_loss"
     auto_candidates = (AutoCandidate(2), AutoCandidate(3.3, top=50))

@@ -56,6 +56,7 @@ class Qda(Classifier):
     summary = "Quadratic discriminant analysis: Gaussian classes, each with its own covariance."
     Params = QdaParams
     Parameters = QdaParameters
+    scatter = "each"
     probabilistic = True
     metric = "log_loss"
     auto_candidates = tuple(

@@ -8,7 +8,7 @@ class's weight, the loss is
 """
 
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 
 import numpy as np
@@ -39,12 +39,12 @@ class LogisticLoss:
     def size(self) -> int:
         return self.vectors * (1 + self.width)
 
-    @property
+    @cached_property
     def penalised(self) -> Floats:
         """1 for each weight and 0 for each intercept."""
-        return np.tile(np.arange(1 + self.width) > 0, self.vectors).astype(float)
+        return (np.arange(self.size) % (1 + self.width) > 0).astype(float)
 
-    @property
+    @cached_property
     def shares(self) -> Floats:
         """The normalised weight of a row of weight 1, for each class."""
         return np.asarray(self.class_weights / (self.class_weights @ self.sample.totals))
@@ -69,14 +69,25 @@ class LogisticLoss:
         data_loss = self.sample.blocks.fold(
             partial(_evaluate_block, rows, self.shares, self.columns, with_hessian)
         )
-        ridge = self.l2 * self.penalised
-        # K intercepts are identified only up to a constant, so their sum is penalised to 0.
-        sum_to_zero = (1 - self.penalised) * (self.vectors == self.sample.n_classes)
-        return data_loss + LossEvaluation(
-            float(ridge @ theta**2 + (sum_to_zero @ theta) ** 2) / 2,
-            ridge * theta + sum_to_zero * (sum_to_zero @ theta),
-            np.diag(ridge) + np.outer(sum_to_zero, sum_to_zero) if with_hessian else None,
+        slopes, offset = self._ridge * theta, float(self._sum_to_zero @ theta)
+        return LossEvaluation(
+            data_loss.value + (float(slopes @ theta) + offset**2) / 2,
+            data_loss.gradient + (slopes + self._sum_to_zero * offset),
+            None if data_loss.hessian is None else data_loss.hessian + self._penalty_hessian,
         )
+
+    @cached_property
+    def _ridge(self) -> Floats:
+        return self.l2 * self.penalised
+
+    @cached_property
+    def _sum_to_zero(self) -> Floats:
+        """K intercepts are identified only up to a constant, so their sum is penalised to 0."""
+        return (1 - self.penalised) * (self.vectors == self.sample.n_classes)
+
+    @cached_property
+    def _penalty_hessian(self) -> Floats:
+        return np.diag(self._ridge) + np.outer(self._sum_to_zero, self._sum_to_zero)
 
 
 def _sum_squares(block: Block) -> Floats:
@@ -85,13 +96,14 @@ def _sum_squares(block: Block) -> Floats:
 
 def with_ones(x: Matrix, columns: Ints | None = None) -> Floats:
     x = dense(x if columns is None else x[:, columns])
-    return np.column_stack([np.ones(len(x)), x])
+    return np.concatenate([np.ones((len(x), 1)), x], axis=1)
 
 
 def class_scores(theta: Floats, x: Matrix, n_classes: int) -> Floats:
     """Return the scores as classes by rows, which keeps each class's scores contiguous."""
     scores = np.zeros((n_classes, x.shape[0]))
-    products = theta[:, 1:] @ x.T if isinstance(x, np.ndarray) else (x @ theta[:, 1:].T).T
+    weights = theta[:, 1:].astype(x.dtype, copy=False)
+    products = weights @ x.T if isinstance(x, np.ndarray) else (x @ weights.T).T
     scores[-len(theta) :] = products + theta[:, :1]
     return scores
 
@@ -102,9 +114,9 @@ def _evaluate_block(
     x = block.x if columns is None or len(columns) == block.x.shape[1] else block.x[:, columns]
     y, weights = block.y, weighted(shares[block.y], block.weights)
     evaluate = partial(_evaluate_rows, theta, len(shares), with_hessian)
-    if not with_hessian:
+    if not with_hessian or len(y) * theta.size <= CACHED_CELLS:
         return evaluate(x, y, weights)
-    chunks = row_slices(len(block.y), theta.size, max(CACHED_CELLS, 4 * theta.size**2))
+    chunks = row_slices(len(y), theta.size, max(CACHED_CELLS, 4 * theta.size**2))
     return reduce(add, (evaluate(x[r], y[r], weights[r]) for r in chunks))
 
 
@@ -112,23 +124,25 @@ def _evaluate_rows(
     theta: Floats, n_classes: int, with_hessian: bool, x: Matrix, y: Ints, weights: Floats
 ) -> LossEvaluation:
     scores = class_scores(theta, x, n_classes)
-    one_hot = y == np.arange(n_classes)[:, None]
+    # Multiplying by these selects several times faster than `np.where` does by a random mask.
+    hits = (y == np.arange(n_classes)[:, None]).astype(float)
     scores -= scores.max(axis=0)
     p = np.exp(scores)
     total = p.sum(axis=0)
     p /= total
     # Near separation 1 − p rounds to 0, which looks like convergence. Summing the other classes'
     # probabilities keeps the precision.
-    others = np.where(one_hot, 0, p).sum(axis=0)
-    one_hot, p = one_hot[-len(theta) :], p[-len(theta) :]
-    residuals = np.where(one_hot, -others, p) * weights
-    gradient = np.column_stack([residuals.sum(axis=1), residuals @ x]).ravel()
-    value = float(weights @ (np.log(total) - scores[y, np.arange(len(y))]))
+    misses = p * (1 - hits)
+    others = misses.sum(axis=0)
+    value = float(weights @ (np.log(total) - (scores * hits).sum(axis=0)))
+    hits, misses, p = hits[-len(theta) :], misses[-len(theta) :], p[-len(theta) :]
+    residuals = (misses - hits * others) * weights
+    slopes = residuals.astype(x.dtype, copy=False) @ x
+    gradient = np.concatenate([residuals.sum(axis=1, keepdims=True), slopes], axis=1).ravel()
     if not with_hessian:
         return LossEvaluation(value, gradient)
-    return LossEvaluation(
-        value, gradient, _compute_hessian(x, p, np.where(one_hot, others, 1 - p), weights)
-    )
+    complements = hits * others + (1 - hits - misses)
+    return LossEvaluation(value, gradient, _compute_hessian(x, p, complements, weights))
 
 
 def _compute_hessian(x: Matrix, p: Floats, complements: Floats, weights: Floats) -> Floats:

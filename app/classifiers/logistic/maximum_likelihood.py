@@ -13,7 +13,7 @@ from app.classifiers.logistic.separation import (
     separating_terms,
     single_term_separators,
 )
-from app.classifiers.optimisers import Solution, lbfgs, newton
+from app.classifiers.optimisers import Solution, compute_newton_step, lbfgs, newton
 from app.classifiers.sample import Block, Sample
 from app.errors import Invalid
 from app.values import listed
@@ -24,6 +24,8 @@ LARGE_TOLERANCE = 1e-5
 """The tolerance on the last Newton step. Taking that step leaves an error of about its square."""
 PILOT_ROWS = 30_000
 """A large table is first fitted on a pilot sample of up to this many rows, as a warm start."""
+MAX_PILOT_STEP = 0.25
+"""A longer step shows that the pilot sample is too unlike the table to lend its Hessian."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ class Estimate:
         cls, loss: LogisticLoss, solution: Solution, hessian: Floats | None = None
     ) -> "Estimate":
         sample = loss.sample
-        all_terms = np.arange(sample.n_terms)
-        kept = np.isin(all_terms, all_terms if loss.columns is None else loss.columns)
+        kept = np.zeros(sample.n_terms, bool)
+        kept[slice(None) if loss.columns is None else loss.columns] = True
         coefficients = np.zeros((sample.n_classes, 1 + sample.n_terms))
         coefficients[-loss.vectors :, np.append(True, kept)] = solution.theta.reshape(
             loss.vectors, -1
@@ -137,11 +139,17 @@ def _draw_pilot(sample: Sample) -> Sample | None:
 
 
 def _compute_warm_start(loss: LogisticLoss, pilot: Sample | None) -> Floats:
-    """Start from a fit to the pilot sample, so that only a few steps need all the rows."""
+    """Start from a fit to the pilot sample, so that only a few steps need all the rows.
+
+    The first of those steps takes the pilot's Hessian, which is the dearer half of a pass.
+    """
     if pilot is None:
         return loss.start()
     rough = replace(loss, sample=pilot, l2=1 / pilot.n_rows)
-    return newton(rough, rough.start(), tolerance=1e-3).theta
+    solution = newton(rough, rough.start(), tolerance=1e-3)
+    borrowed = replace(loss(solution.theta, False), hessian=solution.evaluation.hessian)
+    step = compute_newton_step(borrowed, solution.theta, np.zeros(loss.size))
+    return solution.theta + step if np.abs(step).max() <= MAX_PILOT_STEP else solution.theta
 
 
 def _diagnose_nonconvergence(

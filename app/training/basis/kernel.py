@@ -40,7 +40,7 @@ def choose_landmarks(subset: Subset, features: Ints, count: int) -> Batch:
     The hash is of each value's place in its feature's range, so neither the order of the rows or
     columns, nor the partitions, nor a feature's unit or offset changes the choice.
     """
-    spread, names = subset.data.stats.summary(subset.fold_ids).spread, subset.data.schema.names
+    spread, names = subset.summary.features.spread, subset.data.schema.names
     salts = np.array([zlib.crc32(names[feature].encode()) for feature in features], np.int64)
     ranges = spread.lows[features], spread.highs[features]
     find = partial(_find_lowest, count, features, *ranges, salts << 32)

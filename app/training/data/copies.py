@@ -15,6 +15,7 @@ import numpy as np
 
 from app.classifiers.arrays import Flags, Ints
 from app.classifiers.sample import hash_keys, hash_uniform
+from app.evaluation.fingerprints import hash_rows
 from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.schema import Schema
@@ -47,6 +48,10 @@ class Copies:
         cls, schema: Schema, sample: Examples, rows: int, splitter: Splitter, seed: int
     ) -> "Copies | None":
         """Return None unless, in this sample of so many `rows`, some class has copies."""
+        # Equal rows have equal fingerprints, which cost far less than a hash of each cell.
+        fingerprints = np.sort(hash_rows(schema, sample.batch))
+        if np.count_nonzero(np.diff(fingerprints) == 0) < MIN_REPEATED_ROWS:
+            return None
         cells = _hash_cells(schema, sample.batch)
         keys, firsts, sizes = np.unique(cells.sum(axis=1), return_index=True, return_counts=True)
         if len(sample) - len(keys) < MIN_REPEATED_ROWS or not any(

@@ -1,12 +1,19 @@
-"""From a table and a request to `TrainingData`, in two passes, or three if rows repeat."""
+"""From a table and a request to `TrainingData`, in two passes.
 
-from collections.abc import Sequence
+The first reads only labels and categories. The second summarises and fingerprints the rows. Rows
+that repeat, or a number that turns out to be constant, each cost one more.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from app.classifiers.catalogue import CLASSIFIERS
+from app.classifiers.moments import Scatter
 from app.errors import Invalid
+from app.evaluation.fingerprints import Fingerprints
 from app.evaluation.segments import Segmentation
 from app.limits import MB, Limits
 from app.notices import Notice
@@ -25,7 +32,8 @@ from app.training.data.columns import (
 from app.training.data.copies import Copies
 from app.training.data.features import complete_schema, draft_schema, schema_notices
 from app.training.data.misreadings import misreading_notices
-from app.training.data.training_data import Examples, FoldStats, TrainingData
+from app.training.data.summaries import Summariser
+from app.training.data.training_data import MAX_MOMENT_CELLS, Examples, FoldStats, TrainingData
 from app.training.data.value_counts import ValueCounts, check_class_count, count_values
 from app.training.folds import FoldAssigner, Splitter, fold_assigners
 from app.training.request import TrainingSpec, Validation
@@ -35,7 +43,11 @@ MAX_HELD_BYTES = 360 * MB
 """Rows that take more are read again from storage in every pass."""
 SAMPLE_ROWS = 30_000
 SAMPLE_CELLS = 4_000_000
+MIN_FUSED_ROWS = 30_000
+"""From this many rows, a pass saved is worth gathering class moments with the summary."""
 SMALL_WEIGHT = 0.4
+
+Profile = tuple[FoldStats, Fingerprints]
 
 
 def prepare_data(
@@ -67,9 +79,14 @@ def prepare_data(
     fits = _bytes(draft, value_counts) <= min(MAX_HELD_BYTES, limits.job_memory_bytes // 4)
     examples = examples.cache() if fits else examples
     share = min(SAMPLE_ROWS, SAMPLE_CELLS / width) / counts.total()
-    summarise = partial(FoldStats.of, draft, (len(splitter.fold_ids), len(classes)), share)
-    stats = examples.fold(summarise)
-    schema = complete_schema(draft, stats.summary(splitter.fold_ids), stats.subsample.batch.values)
+    n_folds = len(splitter.fold_ids)
+    scatter = _choose_scatter(spec, draft, counts.total(), n_folds * len(classes))
+    summariser = Summariser(draft, len(classes), n_folds if spec.validation else 1, scatter)
+    summarise = partial(FoldStats.of, summariser, n_folds, share)
+    stats, fingerprints = examples.fold(partial(_profile, summarise, draft), _merge_profiles)
+    schema = complete_schema(draft, stats.overall.features, stats.subsample.batch.values)
+    if [each.used for each in schema.features] != [each.used for each in draft.features]:
+        fingerprints = examples.fold(partial(Examples.fingerprints, schema=schema))
     copies = None
     if not roles.keys:
         copies = Copies.find(schema, stats.subsample, counts.total(), splitter, asked.seed)
@@ -86,6 +103,7 @@ def prepare_data(
         not roles.keys and copies is None,
         examples,
         stats,
+        fingerprints,
         positive=find_positive_class(classes, spec.positive_class),
         clustered=roles.group is not None,
         segmentation=segmentation,
@@ -117,6 +135,31 @@ def _examples(
         codes[codes == UNSEEN] = len(schema.features[at].categories or ())
     groups = None if roles.group is None else casts.hashes(chunk.columns[roles.group])
     return Examples(batch, y, chunk.rows, assign(chunk, y), groups, segmentation.keys(chunk))
+
+
+def _choose_scatter(spec: TrainingSpec, schema: Schema, rows: int, groups: int) -> Scatter | None:
+    """Return the class moments to gather with the summary, where that saves a long pass."""
+    method, preprocess = CLASSIFIERS.get(spec.algorithm), spec.preprocess
+    if (
+        method is None
+        or rows < MIN_FUSED_ROWS
+        or preprocess.expand
+        or preprocess.select
+        or groups * schema.width**2 > MAX_MOMENT_CELLS
+        or not all(each.used and each.type in ("numeric", "date") for each in schema.features)
+    ):
+        return None
+    return method.scatter
+
+
+def _profile(
+    summarise: Callable[[Examples], FoldStats], schema: Schema, examples: Examples
+) -> Profile:
+    return summarise(examples), examples.fingerprints(schema)
+
+
+def _merge_profiles(first: Profile, second: Profile) -> Profile:
+    return first[0] + second[0], first[1] + second[1]
 
 
 def _warn_of_small_weights(stats: FoldStats) -> list[Notice]:

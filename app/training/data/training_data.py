@@ -24,14 +24,16 @@ from app.classifiers.arrays import (
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.sample import hash_uniform
 from app.classifiers.weights import sum_by
+from app.evaluation.fingerprints import Fingerprints, hash_rows
 from app.evaluation.segments import Segmentation
 from app.partitions import Partitions, Tick
 from app.pipeline.batch import Batch
-from app.pipeline.encoder import Encoder, FeatureStats
+from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
 from app.pipeline.preprocess import Preprocess
 from app.pipeline.schema import Schema
 from app.training.data.feature_selection import ClassStats, selectable
+from app.training.data.summaries import RowSummary, Summariser
 from app.training.folds import FoldIds, Splitter
 from app.values import Label
 
@@ -41,7 +43,7 @@ MAX_RUN_CELLS = 1 << 22
 
 MAX_MOMENT_CELLS = 250_000
 
-Stats = TypeVar("Stats", Moments, ClassStats)
+Stats = TypeVar("Stats", Moments, ClassStats, RowSummary)
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,13 @@ class Examples:
 
     def draw(self, share: float) -> "Examples":
         """Sample about `share` of the rows. The sample does not depend on partitioning."""
-        return self if share >= 1 else self[hash_uniform(self.rows) < share]
+        return self if share >= 1 else self[np.flatnonzero(hash_uniform(self.rows) < share)]
+
+    def summarise(self, summariser: Summariser) -> list[RowSummary]:
+        return summariser.summarise(self.batch, self.y, self.fold_ids)
+
+    def fingerprints(self, schema: Schema) -> Fingerprints:
+        return Fingerprints.of(hash_rows(schema, self.batch), self.y)
 
     def chunks(self, max_rows: int) -> Iterator["Examples"]:
         """Split the rows into chunks of at most the given size."""
@@ -102,42 +110,33 @@ class FoldStats:
     """Row counts, fold ids by classes."""
     totals: Floats
     """Summed row weights, in the same shape."""
-    summaries: Sequence[FeatureStats]
-    """One summary for each fold id."""
+    summaries: list[RowSummary]
+    """One summary for each fold id, or a single one of all rows until a fold's is needed."""
     subsample: Examples
     """A random sample of the rows."""
 
     @classmethod
-    @np.errstate(all="ignore")  # a later check names any feature that overflows
-    def of(
-        cls, schema: Schema, shape: tuple[int, int], share: float, rows: Examples
-    ) -> "FoldStats":
-        levels = {
-            position: len(schema.levels(feature))
-            for position, feature in enumerate(schema.features)
-            if feature.used and feature.type == "categorical"
-        }
+    def of(cls, summariser: Summariser, n_folds: int, share: float, rows: Examples) -> "FoldStats":
+        shape = n_folds, summariser.n_classes
         cells, size = rows.fold_ids * shape[1] + rows.y, shape[0] * shape[1]
         counts = np.bincount(cells, minlength=size)
         totals = sum_by(cells, rows.batch.weights, size)
-        wordless = replace(rows.batch, words=None)
-        folds = (wordless[rows.fold_ids == fold_id] for fold_id in range(shape[0]))
-        summaries = [FeatureStats.of(batch, levels) for batch in folds]
+        summaries = rows.summarise(summariser)
         return cls(counts.reshape(shape), totals.reshape(shape), summaries, rows.draw(share))
 
     @np.errstate(all="ignore")
     def __add__(self, other: "FoldStats") -> "FoldStats":
-        summaries = list(map(add, self.summaries, other.summaries))
         return FoldStats(
             self.counts + other.counts,
             self.totals + other.totals,
-            summaries,
+            _merge_by_fold(self.summaries, other.summaries),
             self.subsample + other.subsample,
         )
 
-    @np.errstate(all="ignore")
-    def summary(self, fold_ids: FoldIds) -> FeatureStats:
-        return reduce(add, (self.summaries[fold_id] for fold_id in fold_ids))
+    @cached_property
+    def overall(self) -> RowSummary:
+        """The summary of all rows."""
+        return reduce(add, self.summaries)
 
 
 @dataclass(frozen=True)
@@ -150,6 +149,7 @@ class TrainingData:
     """True if rows are neither grouped nor ordered, so that leave-one-out is valid."""
     examples: Partitions[Examples]
     stats: FoldStats
+    fingerprints: Fingerprints
     fold_moments: dict[Hashable, tuple[Encoder, list[Moments]]] = field(default_factory=dict)
     positive: int | None = None
     """The index of the positive class, if there is one."""
@@ -169,12 +169,16 @@ class TrainingData:
     def is_weighted(self) -> bool:
         return self.stats.subsample.batch.weights is not None
 
+    @property
+    def fold_summariser(self) -> Summariser:
+        return Summariser(self.schema, len(self.classes), len(self.splitter.fold_ids))
+
     def on_subsample(self, max_rows: int) -> "TrainingData":
         """Return the same training data, reduced to a sample in memory. If that holds every row,
         the two share their pilots."""
         subsample = self.whole.subsample(max_rows)
         pilots = self.pilots if len(subsample) == self.whole.n_rows else {}
-        stats = FoldStats.of(self.schema, self.stats.counts.shape, 1, subsample)
+        stats = FoldStats.of(self.fold_summariser, len(self.splitter.fold_ids), 1, subsample)
         rows = Partitions.of([subsample])
         return replace(
             self, examples=rows, stats=stats, fold_moments={}, class_stats=[], pilots=pilots
@@ -209,12 +213,24 @@ class Subset:
     def is_whole(self) -> bool:
         return self.fold_ids == self.data.splitter.fold_ids
 
+    @cached_property
+    def summary(self) -> RowSummary:
+        data, n_folds = self.data, len(self.data.splitter.fold_ids)
+        if self.is_whole:
+            return data.stats.overall
+        if len(summaries := data.stats.summaries) < n_folds:
+            summarise = partial(Examples.summarise, summariser=data.fold_summariser)
+            by_fold = data.examples.fold(summarise, _merge_by_fold)
+            summaries[:] = by_fold
+        return reduce(add, (summaries[fold_id] for fold_id in self.fold_ids))
+
     def encoder(self, layout: TermLayout) -> Encoder:
         """Fit the preprocessing on this subset only."""
-        summary = self.data.stats.summary(self.fold_ids)
         if layout.selected is not None:
             layout = replace(layout, selected=self.select(len(layout.selected)))
-        return Encoder.fit(layout, self.data.preprocess, summary, lambda: self.subsample().batch)
+        return Encoder.fit(
+            layout, self.data.preprocess, self.summary.features, lambda: self.subsample().batch
+        )
 
     def select(self, top: int) -> tuple[int, ...] | None:
         """Return the positions of this subset's `top` features, or None if there are no more."""
@@ -265,14 +281,11 @@ def reusable_moments(subset: Subset, encoder: Encoder, kind: Scatter) -> Moments
     data, layout = subset.data, encoder.layout
     imputes = any(f.used and f.missing and f.type != "categorical" for f in data.schema.features)
     cells = data.stats.counts.size * layout.n_terms * (1 if kind == "diagonal" else layout.n_terms)
-    if (
-        subset.is_whole
-        or imputes
-        or layout.expand
-        or layout.selected
-        or cells > MAX_MOMENT_CELLS
-        or not subset.counts.all()
-    ):
+    if imputes or layout.expand or layout.selected or not subset.counts.all():
+        return None
+    if known := subset.summary.encoded_moments(encoder, kind):
+        return known
+    if subset.is_whole or cells > MAX_MOMENT_CELLS:
         return None
     if (key := (layout.encoding, kind)) not in data.fold_moments:
         data.fold_moments[key] = _compute_fold_moments(data, data.whole.encoder(layout), kind)
