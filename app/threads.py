@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cached_property
 from typing import Any, TypeVar
@@ -73,19 +73,30 @@ class _BlasLimiter:
 _BLAS = _BlasLimiter()
 
 
-def run_in_threads(tasks: Sequence[Callable[[], T]], most: int = 64) -> Iterator[T]:
-    """Yield each task's result in order. Nested calls run their tasks sequentially."""
+def one_blas_thread() -> AbstractContextManager[int]:
+    """Limit BLAS to one thread. Within the block, `run_in_threads` still uses every core."""
+    return _BLAS.limit_to_one()
+
+
+def run_in_threads(tasks: Sequence[Callable[[], T]], most: int = 64, ahead: int = 0) -> Iterator[T]:
+    """Yield each task's result in order. Nested calls run their tasks sequentially.
+
+    Each thread may be one task ahead of the result that is awaited, and all together `ahead` more.
+    """
     if len(tasks) < 2 or _in_thread.get():
         yield from (task() for task in tasks)
         return
     with _BLAS.limit_to_one() as cores, ThreadPoolExecutor(threads := min(cores, most)) as pool:
         pending: deque[Future[T]] = deque()
-        for task in tasks:
-            pending.append(pool.submit(copy_context().run, _run_as_worker, task))
-            if len(pending) > threads:
+        try:
+            for task in tasks:
+                pending.append(pool.submit(copy_context().run, _run_as_worker, task))
+                if len(pending) > threads + ahead:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _run_as_worker(task: Callable[[], T]) -> T:

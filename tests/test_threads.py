@@ -1,4 +1,5 @@
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy  # noqa: F401 (loads BLAS)
@@ -6,7 +7,7 @@ import pytest
 from threadpoolctl import ThreadpoolController, threadpool_info
 
 from app import threads
-from app.threads import limit_threads, run_in_threads
+from app.threads import limit_threads, one_blas_thread, run_in_threads
 
 pytestmark = pytest.mark.skipif(
     os.cpu_count() < 2 or not threadpool_info(), reason="needs two cores, and a BLAS with threads"
@@ -41,3 +42,10 @@ def test_a_blas_that_cannot_be_seen_still_gets_the_configured_threads(monkeypatc
     limiter._library = ThreadpoolController().select(internal_api="none")
     with limiter.limit_to_one() as count:
         assert count == 3
+
+
+def test_tasks_may_run_ahead_of_a_slow_one_on_every_core_while_blas_has_one():
+    last_ran = threading.Event()
+    tasks = [lambda: last_ran.wait(60), *[blas_threads] * 5, last_ran.set]
+    with limit_threads(2), one_blas_thread():
+        assert list(run_in_threads(tasks, ahead=len(tasks))) == [True, 1, 1, 1, 1, 1, None]

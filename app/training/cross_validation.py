@@ -1,8 +1,8 @@
 """Cross-validate a model, and fit its calibration and threshold on the held-out predictions."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, field
+from functools import partial, reduce
 from operator import add
 from typing import Literal
 
@@ -18,13 +18,23 @@ from app.training.data.training_data import Subset, TrainingData
 from app.training.diagnostics import UnivariateStats
 from app.training.fitting import FitResult
 from app.training.held_out import FoldResult, HeldOut, evaluate_fold
-from app.training.importance import PermutationImportance
+from app.training.importance import LossRises, PermutationImportance
+from app.training.parallel import FitRunner
 from app.training.postprocessing import Postprocessor, fit_class_conformal, fit_conformal
 from app.training.request import Validation
 from app.values import listed, quoted
 
 TuningMode = Literal["none", "nested", "nested_shortlist", "same_folds"]
 """`nested_shortlist` repeats the search among only some of its candidates."""
+
+
+@dataclass(frozen=True)
+class FoldFitting:
+    """The function that fits each validation fold, how it treats tuning, and what runs it."""
+
+    fit: Callable[[Subset], FitResult]
+    tuned: TuningMode
+    runner: FitRunner = field(default_factory=FitRunner)
 
 
 @dataclass(frozen=True)
@@ -49,8 +59,7 @@ class CrossValidator:
     data: TrainingData
     spec: Validation | None
     postprocessor: Postprocessor
-    fit_subset: Callable[[Subset], FitResult]
-    tuned: TuningMode
+    fitting: FoldFitting
 
     def run(self, univariate: UnivariateStats) -> ValidationResult:
         if self.spec is None and not self.postprocessor.needs_fit:
@@ -82,17 +91,26 @@ class CrossValidator:
         self, importance: PermutationImportance
     ) -> tuple[list[FoldResult], list[Invalid]]:
         outcomes, failures = [], []
-        for train, test in self.data.whole.splits():
-            try:
-                fitted = self.fit_subset(train)
-            except Invalid as failure:
-                failures.append(failure.with_traceback(None))
+        tasks = [partial(self._run_fold, importance, *split) for split in self.data.whole.splits()]
+        for result in self.fitting.runner.run(tasks):
+            if isinstance(result, Invalid):
+                failures.append(result)
                 continue
-            outcomes.append(evaluate_fold(fitted, test, self.postprocessor.rule))
-            if self.spec is not None:
-                importance.add(fitted, test)
-            del fitted  # Free this model before the next is fitted.
+            outcome, rises = result
+            outcomes.append(outcome)
+            if rises is not None:
+                importance.add(rises)
         return outcomes, failures
+
+    def _run_fold(
+        self, importance: PermutationImportance, train: Subset, test: Subset
+    ) -> tuple[FoldResult, LossRises | None] | Invalid:
+        try:
+            fitted = self.fitting.fit(train)
+        except Invalid as failure:
+            return failure.with_traceback(None)
+        outcome = evaluate_fold(fitted, test, self.postprocessor.rule)
+        return outcome, None if self.spec is None else importance.measure(fitted, test)
 
     def _check_classes_held_out(self, rows: HeldOut) -> None:
         """Raise if calibration or threshold tuning has no held-out rows for some class."""
@@ -145,6 +163,7 @@ class CrossValidator:
         strategy = "stratified by class" if validation.group_by is None else "each group kept whole"
         if validation.order_by is not None:
             strategy = "always later than the training rows"
+        tuned = self.fitting.tuned
         tuning_note = {
             "none": "",
             "nested": " Every choice was made again inside each fold.",
@@ -153,7 +172,7 @@ class CrossValidator:
                 "worse. Tuning and the choice among the rest were made again inside each fold."
             ),
             "same_folds": " The same folds chose the winner, so it may do a little worse.",
-        }[self.tuned]
+        }[tuned]
         return Method(
             kind="holdout" if holdout else "folds",
             description=f"{splits}, {strategy}; {rows:,} of {total:,} rows tested.{tuning_note}",
@@ -162,7 +181,7 @@ class CrossValidator:
             seed=validation.seed,
             group_by=validation.group_by,
             order_by=validation.order_by,
-            tuning="nested" if self.tuned == "nested_shortlist" else self.tuned,
+            tuning="nested" if tuned == "nested_shortlist" else tuned,
         )
 
 

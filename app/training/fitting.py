@@ -1,6 +1,6 @@
 """Fitting one candidate to one subset, and tuning any setting that was left at `auto`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -208,13 +208,15 @@ class Step(NamedTuple):
         return PredictionStats.of(*self, ranked=ranked, positive=positive)
 
 
-Curve = Iterable[tuple[Step, PredictionStats]]
+Point = tuple[Step, PredictionStats]
+Curve = Iterable[Point]
 """One fold's steps along a path, with their totals. Each is fitted only when it is asked for."""
 
 
 def tune(candidate: Candidate, subset: Subset, path: ParamPath, sample: Sample) -> Tuning | None:
     """Score the path's values and choose the best. Return None if there are too few rows."""
-    return choose_value(candidate, subset, path, trace_path(candidate, subset, path, sample))
+    curves = trace_path(candidate, subset, path, sample)
+    return choose_value(candidate, subset, path, zip(*curves, strict=True))
 
 
 def leaves_one_out(path: ParamPath, subset: Subset) -> bool:
@@ -235,13 +237,11 @@ def trace_path(
 
 
 def choose_value(
-    candidate: Candidate, subset: Subset, path: ParamPath, curves: Sequence[Curve]
+    candidate: Candidate, subset: Subset, path: ParamPath, zipped_curves: Iterable[Iterable[Point]]
 ) -> Tuning | None:
     """Follow the curves together for as long as they improve, and choose the best value."""
     metric = candidate.tuning_metric
-    steps = (
-        PredictionStats.pool([stats for _, stats in folds]) for folds in zip(*curves, strict=True)
-    )
+    steps = (PredictionStats.pool([stats for _, stats in folds]) for folds in zipped_curves)
     scores = [stats.score(metric) for stats in _stop_early(steps, path.patience)]
     if all(score is None for score in scores):
         return None

@@ -1,6 +1,7 @@
 """Permutation importance of each feature, measured on held-out rows."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,13 @@ MAX_WORK = 500_000_000
 MAX_CELLS = 20_000_000
 
 
+class LossRises(NamedTuple):
+    """One fold's increase in summed loss by feature position, and the weight of its rows."""
+
+    by_feature: dict[int, float]
+    total: float
+
+
 @dataclass
 class PermutationImportance:
     """Accumulates, over the folds, the increase in held-out loss when a feature is shuffled."""
@@ -29,8 +37,13 @@ class PermutationImportance:
     rises: dict[int, float] = field(default_factory=dict)
     total: float = 0
 
-    def add(self, fitted: FitResult, test: Subset) -> None:
-        """Add one fold. Only the features most associated with the label are shuffled."""
+    def add(self, fold: LossRises) -> None:
+        for position, rise in fold.by_feature.items():
+            self.rises[position] = self.rises.get(position, 0) + rise
+        self.total += fold.total
+
+    def measure(self, fitted: FitResult, test: Subset) -> LossRises:
+        """Measure one fold. Only the features most associated with the label are shuffled."""
         used = np.flatnonzero([feature.used for feature in self.schema.features])
         tried = used[np.argsort(-self.univariate.association[used], kind="stable")]
         tried, work = tried[:MAX_SHUFFLED].tolist(), fitted.estimator.classifier.search_work
@@ -40,12 +53,11 @@ class PermutationImportance:
         sample = test.subsample(max(30, int(min(MAX_ROWS, affordable) * share)))
         order = np.random.default_rng(0).permutation(len(sample))
         baseline_loss = _compute_loss(fitted, sample.batch, sample)
+        rises = {}
         for position in tried:
-            shuffled_loss = _compute_loss(
-                fitted, self._shuffle_feature(sample.batch, position, order), sample
-            )
-            self.rises[position] = self.rises.get(position, 0) + shuffled_loss - baseline_loss
-        self.total += or_ones(sample.batch.weights, len(sample)).sum()
+            shuffled = self._shuffle_feature(sample.batch, position, order)
+            rises[position] = _compute_loss(fitted, shuffled, sample) - baseline_loss
+        return LossRises(rises, or_ones(sample.batch.weights, len(sample)).sum())
 
     def _shuffle_feature(self, batch: Batch, position: int, order: Ints) -> Batch:
         values, words = batch.values.copy(), batch.words

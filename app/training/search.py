@@ -6,9 +6,9 @@ caller sets depends on the clock.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby, islice, tee
 
 import numpy as np
@@ -23,7 +23,6 @@ from app.pipeline.postprocessing import DecisionRule
 from app.training.data.training_data import Subset
 from app.training.fitting import (
     Candidate,
-    Curve,
     FitResult,
     choose_value,
     fit,
@@ -32,6 +31,7 @@ from app.training.fitting import (
     tune,
 )
 from app.training.held_out import evaluate_fold
+from app.training.parallel import FitRunner
 from app.training.report import Entry, Tuning
 
 SCORE_TOLERANCE = 1e-4
@@ -68,10 +68,12 @@ class CandidateResult:
     def failed(cls, candidate: Candidate, error: ClassifydError) -> "CandidateResult":
         return cls(candidate, candidate.params.model_dump(mode="json"), error=error)
 
+    @cached_property
+    def pooled(self) -> PredictionStats | None:
+        return PredictionStats.pool(self.folds) if self.folds else None
+
     def loss(self, metric: Metric) -> float:
-        return as_loss(
-            metric, PredictionStats.pool(self.folds).score(metric) if self.folds else None
-        )
+        return as_loss(metric, self.pooled.score(metric) if self.pooled else None)
 
     def fold_losses(self, metric: Metric) -> list[float]:
         return [as_loss(metric, fold.score(metric)) for fold in self.folds]
@@ -102,10 +104,23 @@ class ModelSearch:
         for _, entrants in groupby(sorted(self.candidates, key=self._round), self._round):
             leader = min(results, key=lambda result: result.loss(self.metric), default=None)
             trials = [self._plan_trial(each, subset, leader, deadline) for each in entrants]
-            tasks = [trial.run for trial in trials]
-            results += runner.run(tasks, tick or subset.data.examples.tick)
+            results += self._run_round(trials, runner, tick or subset.data.examples.tick)
         results.sort(key=lambda result: self.candidates.index(result.candidate))
         return CVResults(self, results, self._select_best(results))
+
+    def _run_round(
+        self, trials: Sequence["_Trial"], runner: Runner, tick: Tick
+    ) -> Iterator[CandidateResult]:
+        """Run the candidates side by side, or the folds of a lone one."""
+        if runner.remote or not self.is_auto:
+            yield from runner.run([trial.run for trial in trials], tick)
+            return
+        fits = FitRunner.of((trial.candidate for trial in trials), trials[0].subset)
+        if len(trials) == 1:
+            trials = [replace(trials[0], fits=fits)]
+        for result in fits.run([trial.run for trial in trials]):
+            yield result
+            tick()
 
     def _round(self, candidate: Candidate) -> int:
         """The quick candidates run first, and then the one most likely to set a high bar."""
@@ -185,10 +200,7 @@ class CVResults:
         return list(map(self._build_entry, results))
 
     def _build_entry(self, result: CandidateResult) -> Entry:
-        metric, stats = (
-            self.search.metric,
-            PredictionStats.pool(result.folds) if result.folds else None,
-        )
+        metric, stats = self.search.metric, result.pooled
         return Entry(
             algorithm=result.candidate.method.name,
             params=result.params,
@@ -223,6 +235,7 @@ class _Trial:
     leader: Sequence[PredictionStats] = ()
     """The folds to keep up with, if there is a race."""
     margin: tuple[float, float] = COMPLEX_MARGIN
+    fits: FitRunner = field(default_factory=FitRunner)
 
     def run(self) -> CandidateResult:
         data, start = self.subset.data, time.time()
@@ -256,15 +269,19 @@ class _Trial:
             return tune(self.candidate, subset, path, sample)
         curves = trace_path(self.candidate, subset, path, sample)
 
-        def replay(count: int) -> list[Curve]:
+        def choose(count: int) -> Tuning | None:
+            """Choose by the first folds. No step of a curve is fitted twice."""
             copies = [tee(curve) for curve in curves[:count]]
             curves[:count] = [kept for kept, _ in copies]
-            return [copy for _, copy in copies]
+            zipped = self.fits.zip([copy for _, copy in copies])
+            return choose_value(self.candidate, subset, path, zipped)
 
         for count in range(1, len(self.leader)):
-            if so_far := choose_value(self.candidate, subset, path, replay(count)):
+            if self.fits.is_parallel and count % 2:
+                choose(count + 1)  # The next fold is fitted beside this one.
+            if so_far := choose(count):
                 self._check_pace(so_far.scores[path.values.index(so_far.chosen)], count)
-        if (tuning := choose_value(self.candidate, subset, path, replay(len(curves)))) is None:
+        if (tuning := choose(len(curves))) is None:
             return None
         steps = [next(islice(c, path.values.index(tuning.chosen), None))[0] for c in curves]
         decided = [step._replace(predictions=self.rule.decide(step.predictions)) for step in steps]

@@ -1,6 +1,6 @@
 """Model selection: the candidates that a request calls for, and the choice of one to fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -16,10 +16,11 @@ from app.partitions import IN_PROCESS, Runner, no_tick
 from app.pipeline.postprocessing import DecisionRule
 from app.tables.table import Table
 from app.training.auto import check_work, count_search_rows, list_candidates
-from app.training.cross_validation import TuningMode
+from app.training.cross_validation import FoldFitting
 from app.training.data.columns import assign_roles
 from app.training.data.training_data import Subset, TrainingData
 from app.training.fitting import Candidate, FitResult, fit
+from app.training.parallel import FitRunner
 from app.training.progress import ProgressTracker
 from app.training.request import AutoParams, TrainingSpec, combinations
 from app.training.search import CandidateResult, CVResults, ModelSearch
@@ -85,17 +86,27 @@ class Selection:
         params = self.candidate.params.replace(**{winner.tuning.setting: strength})
         return fit(replace(self.candidate, params=params), whole)
 
-    def in_folds(self, final: FitResult) -> tuple[Callable[[Subset], FitResult], TuningMode]:
-        """Return the function that fits each validation fold, and how it treats tuning."""
+    def in_folds(self, final: FitResult, whole: Subset) -> FoldFitting:
+        """Return how to fit each validation fold."""
         if self.cv_results is None and final.tuning is None:
-            return partial(fit, self.candidate), "none"
+            return FoldFitting(partial(fit, self.candidate), "none")
         if not self.nested:
-            return partial(fit, final.candidate), "same_folds"
+            runner = self._choose_runner([final.candidate], whole)
+            return FoldFitting(partial(fit, final.candidate), "same_folds", runner)
         if self.cv_results is None:
-            return partial(fit, self.candidate), "nested"
+            return FoldFitting(partial(fit, self.candidate), "nested")
         inner = self.cv_results.for_inner_folds()
         repeats_all = len(inner.candidates) == len(self.cv_results.results)
-        return partial(_search_and_fit, inner), "nested" if repeats_all else "nested_shortlist"
+        return FoldFitting(
+            partial(_search_and_fit, inner),
+            "nested" if repeats_all else "nested_shortlist",
+            self._choose_runner(inner.candidates, whole),
+        )
+
+    def _choose_runner(self, candidates: Sequence[Candidate], whole: Subset) -> FitRunner:
+        """Only `auto` bounds its candidates' work, and so the memory of several fits at once."""
+        is_auto = self.cv_results is not None and self.cv_results.search.is_auto
+        return FitRunner.of(candidates, whole) if is_auto else FitRunner()
 
 
 def _search_and_fit(search: ModelSearch, subset: Subset) -> FitResult:

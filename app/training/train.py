@@ -1,6 +1,7 @@
 """From a table and a request to a validated pipeline and its report."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import reduce
 from operator import add
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from app.pipeline.model import Pipeline
 from app.pipeline.score_reference import ScoreReference
 from app.tables.reader import TableReader
 from app.tables.table import Table
+from app.threads import one_blas_thread
 from app.training.cross_validation import CrossValidator, ValidationResult
 from app.training.data.identifiers import read_identifiers
 from app.training.data.prepare import prepare_data
@@ -46,6 +48,14 @@ def train(
     progress: OnProgress,
     runner: Runner = IN_PROCESS,
 ) -> Trained:
+    # The matrices of `auto` are small, and there BLAS's threads mostly wait for one another.
+    with one_blas_thread() if spec.algorithm == "auto" else nullcontext():
+        return _train(table, spec, limits, progress, runner)
+
+
+def _train(
+    table: Table, spec: TrainingSpec, limits: Limits, progress: OnProgress, runner: Runner
+) -> Trained:
     check_stored_rows(spec, table, limits)
     tracker, n_partitions = ProgressTracker(progress), len(table.partitions)
     tracker.begin("profiling", 0.2, 2 * n_partitions)
@@ -64,9 +74,8 @@ def train(
 
     tracker.begin("validating", 0.98, len(data.whole.splits()) * (passes + 1) * n_partitions)
     univariate = UnivariateStats.of(data)
-    result = CrossValidator(data, spec.validation, postprocessor, *selection.in_folds(final)).run(
-        univariate
-    )
+    fitting = selection.in_folds(final, data.whole)
+    result = CrossValidator(data, spec.validation, postprocessor, fitting).run(univariate)
 
     trades = postprocessor.has_rule or selection.candidate.params.reweights_classes
     notices += [*final.notices, *final.estimator.classifier.final_warnings(), *result.notices]

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from app.training import auto, search
+from app.training import auto, parallel, search, selection
 from tests.learning import clouds, learn, messages, refused
 
 
@@ -138,3 +138,15 @@ def test_the_chosen_strength_has_the_best_score_on_the_path():
     path = model.report.tuning
     assert model.report.params["strength"] == path.values[np.argmin(path.scores)]
     assert 0 < np.argmin(path.scores) < len(path.values) - 1
+
+
+def test_fitting_side_by_side_gives_the_model_and_report_of_fitting_in_turn(monkeypatch):
+    monkeypatch.setattr(selection, "MAX_NESTED_ROWS", 0)
+
+    def run(min_cells):
+        monkeypatch.setattr(parallel, "MIN_CELLS", min_cells)
+        return learn("auto", *ring(150), {"interpretable": True}, validation={})
+
+    together, in_turn = run(0), run(np.inf)
+    assert together.report == in_turn.report
+    np.testing.assert_equal(together.pipeline.save()[1], in_turn.pipeline.save()[1])

@@ -7,6 +7,7 @@ Here r is `l1_ratio`. Two classes have one weight vector, and more have one for 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class PenalisedFit:
     rough: bool = False
     """Whether to stop early, once the fit is good enough to compare with others."""
 
-    @property
+    @cached_property
     def _has_basis(self) -> bool:
         return bool(self.sample.design.terms.of_kind(TermKind.BASIS).any())
 
@@ -66,16 +67,17 @@ class PenalisedFit:
 
     def _solve_path(self, loss: LogisticLoss, strengths: Iterable[float]) -> Iterator[Solution]:
         theta, is_large = loss.start(), loss.size > MAX_RIDGE_NEWTON_SIZE
-        ridge = RidgeSolver.of(loss) if is_large and not self.l1_ratio else None
         # The last digits of a fit on a basis take most of its time, and change no metric.
-        rough = self.rough or (self.sample.is_fold and self._has_basis)
+        quick = self.sample.is_fold and self._has_basis
+        ridge = RidgeSolver.of(loss, quick=quick) if is_large and not self.l1_ratio else None
+        tolerance = ROUGH_DECREASE if self.rough or quick else 1e-16
         solve = self._minimise_on_working_set if self.l1_ratio else self._minimise
         for strength in strengths:
             smooth = replace(loss, l2=strength * (1 - self.l1_ratio))
             if ridge is None:
                 solution = solve(smooth, theta, strength * self.l1_ratio)
             else:
-                solution = ridge.minimise(smooth, theta, ROUGH_DECREASE if rough else 1e-16)
+                solution = ridge.minimise(smooth, theta, tolerance)
             theta = solution.theta
             yield solution
 

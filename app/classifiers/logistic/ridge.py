@@ -5,19 +5,23 @@ hundreds of steps where terms are correlated, as neighbouring ramps are. Here L-
 approximate inverse of each class's own block of the Hessian. In the principal axes of the rows,
 that block is kept whole for the leading axes, and as a diagonal for the others. It is computed
 seldom, in float32 and on a sample. It only steers the steps, so the minimum is that of all rows.
+
+A quick fit, which is only tested and never stored, takes too few steps to repay finding every axis.
+It finds the leading ones, gives the others one curvature, and multiplies by the rows in float32.
 """
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.classifiers.arrays import Floats
-from app.classifiers.logistic.loss import LogisticLoss
+from app.classifiers.logistic.loss import LogisticLoss, class_scores
 from app.classifiers.optimisers import Solution
+from app.classifiers.sample import Sample
 from app.classifiers.weights import weighted
 
 MAX_WIDTH = 2_500
@@ -29,6 +33,10 @@ MEMORY = 20
 STALE_RATIO = 1.5
 """They are also computed again when the loss has fallen by this factor."""
 MAX_ITERATIONS = 1_000
+SUBSPACE_ITERATIONS = 2
+REST_FACTOR = 4
+"""The axes that are left out get this multiple of their mean curvature, since a step that is too
+long on the steepest of them costs more than one that is too short on the others."""
 
 Singles = NDArray[np.float32]
 
@@ -36,21 +44,27 @@ Singles = NDArray[np.float32]
 @dataclass(frozen=True)
 class RidgeSolver:
     axes: Singles
-    """The principal axes of the terms and the intercept, as columns. The leading ones are first."""
-    rows: Singles
-    """The sampled rows, on those axes."""
+    """Principal axes of the terms and the intercept, as columns. The leading ones are first."""
+    leading: Singles
+    """The sampled rows, on the leading axes."""
+    squares: Singles
+    """Their squares on each of the `axes`. If some axes were left out, a last column stands for
+    all of those."""
     shares: Floats
     """Each sampled row's weight. They sum to 1."""
+    terms: Singles
+    """The sampled rows, as they were encoded."""
+    stand_in: Sample | None
+    """All rows in float32, if a quick fit evaluates its loss on those."""
 
     @classmethod
-    def of(cls, loss: LogisticLoss) -> Self | None:
+    def of(cls, loss: LogisticLoss, *, quick: bool) -> Self | None:
         """Return None for sparse terms, or for too many."""
-        from scipy.linalg import eigh
-
         sample, max_rows = loss.sample, max(MIN_ROWS, ROWS_PER_TERM * loss.width)
         if loss.width > MAX_WIDTH:
             return None
-        block = sample.gather() if sample.n_rows <= max_rows else sample.subsample(max_rows)
+        has_all_rows = sample.n_rows <= max_rows
+        block = sample.gather() if has_all_rows else sample.subsample(max_rows)
         if not isinstance(block.x, np.ndarray) or not len(block.y):
             return None
         x = np.ones((len(block.y), 1 + loss.width), np.float32, order="F")
@@ -58,12 +72,21 @@ class RidgeSolver:
             x[:, 1:] = block.x
             if not np.isfinite(scatter := x.T @ x).all():
                 return None
-        axes = np.ascontiguousarray(eigh(scatter, driver="evd")[1][:, ::-1])
-        shares = weighted(loss.shares[block.y], block.weights)
-        return cls(axes, x @ axes, shares / shares.sum())
+        is_partial = quick and loss.width > 1.5 * LEADING_AXES
+        axes = _find_leading_axes(scatter) if is_partial else _find_all_axes(scatter)
+        rows = x @ axes
+        squares = rows**2
+        if is_partial:
+            rest = (np.einsum("ij,ij->i", x, x) - squares.sum(axis=1)).clip(0)
+            squares = np.column_stack([squares, rest * REST_FACTOR / (len(axes) - LEADING_AXES)])
+        shares, terms = weighted(loss.shares[block.y], block.weights), x[:, 1:]
+        stand_in = sample.of(replace(block, x=terms)) if quick and has_all_rows else None
+        leading = np.ascontiguousarray(rows[:, :LEADING_AXES])
+        return cls(axes, leading, squares, shares / shares.sum(), terms, stand_in)
 
     def minimise(self, loss: LogisticLoss, start: Floats, tolerance: float) -> Solution:
         """Stop when the next step is expected to lower the loss by less than `tolerance`."""
+        loss = replace(loss, sample=self.stand_in or loss.sample)
         theta, current = start, loss(start, False)
         history: deque[tuple[Floats, Floats]] = deque()
         precondition, loss_then = self._invert_blocks(loss, theta), current.value
@@ -91,18 +114,14 @@ class RidgeSolver:
         from scipy.linalg.blas import strsv
         from scipy.linalg.lapack import spotrf
 
-        def rotate(vectors: Floats) -> Singles:
-            return np.asarray(vectors.reshape(loss.vectors, -1).astype(np.float32) @ self.axes)
-
-        scores = np.zeros((loss.sample.n_classes, len(self.rows)))
-        scores[-loss.vectors :] = rotate(theta) @ self.rows.T
+        scores = class_scores(theta.reshape(loss.vectors, -1), self.terms, loss.sample.n_classes)
         odds = np.exp(scores - scores.max(axis=0))
         p = (odds / odds.sum(axis=0))[-loss.vectors :]
         curvatures = (self.shares * p * (1 - p)).astype(np.float32)
-        diagonals, factors = curvatures @ self.rows**2 + np.float32(loss.l2), []
+        diagonals, factors = curvatures @ self.squares + np.float32(loss.l2), []
         for by_row, diagonal in zip(curvatures, diagonals[:, :LEADING_AXES], strict=True):
             uncertain = by_row > 0.05 * by_row.mean()
-            scaled = self.rows[uncertain, :LEADING_AXES] * np.sqrt(by_row[uncertain, None])
+            scaled = self.leading[uncertain] * np.sqrt(by_row[uncertain, None])
             block = scaled.T @ scaled
             # The margin keeps the block positive definite in spite of rounding.
             np.fill_diagonal(block, 1.0001 * diagonal)
@@ -110,16 +129,35 @@ class RidgeSolver:
             factors.append(np.diag(np.sqrt(diagonal)) if failed else factor)
 
         def precondition(gradient: Floats) -> Floats:
-            parts = rotate(gradient)
-            rotated = parts / diagonals
+            vectors = gradient.reshape(loss.vectors, -1).astype(np.float32)
+            parts = vectors @ self.axes
+            rotated = parts / diagonals[:, : parts.shape[1]]
             for k, factor in enumerate(factors):
                 half = strsv(factor, parts[k, :LEADING_AXES], lower=True)
                 rotated[k, :LEADING_AXES] = strsv(factor, half, lower=True, trans=True)
-            step = (rotated @ self.axes.T).astype(np.float64)
+            if parts.shape == vectors.shape:
+                step = (rotated @ self.axes.T).astype(np.float64)
+            else:
+                rest = diagonals[:, -1:]
+                step = ((rotated - parts / rest) @ self.axes.T + vectors / rest).astype(np.float64)
             # With a vector for each class, the vectors sum to zero at the minimum.
             return np.ravel(step - step.mean(axis=0) * (loss.vectors == len(scores)))
 
         return precondition
+
+
+def _find_all_axes(scatter: Singles) -> Singles:
+    from scipy.linalg import eigh
+
+    return np.ascontiguousarray(eigh(scatter, driver="evd")[1][:, ::-1])
+
+
+def _find_leading_axes(scatter: Singles) -> Singles:
+    """Approximate the span of the leading axes, by subspace iteration from a fixed random start."""
+    axes = np.random.default_rng(0).standard_normal((len(scatter), LEADING_AXES), np.float32)
+    for _ in range(SUBSPACE_ITERATIONS):
+        axes = np.linalg.qr(scatter @ axes)[0]
+    return axes
 
 
 def _apply_inverse_hessian(

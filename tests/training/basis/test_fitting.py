@@ -9,11 +9,13 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 
+from app.classifiers.logistic import penalised
+from app.classifiers.logistic.ridge import RidgeSolver
 from app.errors import Invalid
 from app.pipeline.batch import Batch
 from app.pipeline.model import Pipeline
 from app.pipeline.preprocess import Expand
-from tests.learning import learn, messages, mixed, refused
+from tests.learning import clouds, learn, messages, mixed, refused
 
 ALL = {"ramps": 6, "pairs": 2, "kernel": 25}
 RIDGE = {"strength": 0.003}
@@ -234,3 +236,16 @@ def test_a_stored_basis_that_makes_no_sense_is_refused(name):
     damaged.flat[0] = 10**6
     with pytest.raises(Invalid, match="do not fit together"):
         Pipeline.restore(document, arrays | {f"encoder.layout.{name}": damaged})
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_quick_fits_of_the_folds_score_as_exact_fits_do(classes, monkeypatch):
+    def log_loss():
+        spec = {"preprocess": {"expand": {"kernel": 250}}, "validation": {"holdout": 0.3}}
+        model = learn("logistic", *clouds(600, 4, classes), {"strength": 1e-3}, **spec)
+        return model.metrics.log_loss
+
+    quick, exact_solver = log_loss(), RidgeSolver.of
+    monkeypatch.setattr(RidgeSolver, "of", lambda loss, quick: exact_solver(loss, quick=False))
+    monkeypatch.setattr(penalised, "ROUGH_DECREASE", 1e-16)
+    assert quick == pytest.approx(log_loss(), abs=2e-3)
