@@ -138,6 +138,17 @@ def test_queries_that_the_bound_cannot_prune_fall_back_to_the_full_product(measu
     assert sum(count for _, count in measured) < 40 * 100
 
 
+def test_a_trial_keeps_such_queries_from_the_projections_of_a_wide_table(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = low_rank(rng, 10_064, 130)
+    axes = (index := index_of(x[64:], 5))._projected.axes
+    strangers = 50 * rng.normal(size=(64, 130))
+    strangers -= strangers @ axes @ axes.T
+    assert index._passes_trial(x[:64], 5)
+    monkeypatch.delattr(search.NeighbourIndex, "_search_projected")
+    assert_exact(index, strangers, 5)
+
+
 def test_a_search_can_give_up_the_projection_part_way(monkeypatch, measured):
     monkeypatch.setattr(search, "NARROW", search.Tiling(512, 20_000))
     rng = np.random.default_rng(0)

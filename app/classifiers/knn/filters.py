@@ -86,7 +86,7 @@ class Float32Points:
         return cls(points, centre, max(float(radius), MIN_RADIUS))
 
     def projected(self, k: int) -> Self | None:
-        """The same rows on their principal axes, if that speeds up a search for k neighbours."""
+        """The rows on their principal axes, if that speeds up a search within the k-th distance."""
         most = MAX_COPIED_CELLS // len(self.points) - 1
         axes = choose_axes(self.points, self.centre, self.radius, k, most)
         return None if axes is None else replace(self, axes=axes)

@@ -46,8 +46,8 @@ def squares(x: NDArray[Any]) -> NDArray[Any]:
 
 
 def choose_axes(points: Floats, centre: Floats, radius: float, k: int, most: int) -> Floats | None:
-    """Return the axes, terms by m, that make a search for k neighbours cheapest in a trial on a
-    sample of the rows. Return None unless they save a tenth of its cost."""
+    """Return the axes, terms by m, that make a search within the k-th distance cheapest in a trial
+    on a sample of the rows. Return None unless they save a tenth of its cost."""
     rows, terms = points.shape
     most, step = min(most, MAX_AXES, 2 * terms // 3), max(8, ceil(points.size / MAX_SAMPLE_CELLS))
     if rows < MIN_ROWS or terms < MIN_TERMS or rows // step <= max(k, most) or most < 1:
@@ -60,9 +60,8 @@ def choose_axes(points: Floats, centre: Floats, radius: float, k: int, most: int
 
     axes = _principal_axes(sample(0, AXES_ROWS), most)
     best, least = None, 0.9 * (terms + KEY_COST)
-    for m, share in _try_axes(sample(1, TRIAL_QUERIES), sample(2, rows), axes, k):
-        # The whole table has nearer neighbours than the sample, which about halves the share.
-        if (refining := share / 2 * candidate_cost(terms)) >= least:
+    for m, share in _try_axes(sample(1, TRIAL_QUERIES), sample(2, rows), axes, ceil(k / step)):
+        if (refining := share * candidate_cost(terms)) >= least:
             break
         if (cost := m + 1 + KEY_COST + refining) < least:
             best, least = axes[:, :m].copy(), cost

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import ceil, inf, log, sqrt
-from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +38,7 @@ NARROW = Tiling(512, 1 << 19)
 """Reading the keys takes about as long as computing them, so a tile should fit in the CPU cache."""
 WIDE = Tiling(1_024, 1 << 21)
 """The matrix product dominates, and is faster on larger tiles."""
-WIDE_PROJECTED = Tiling(128, 1 << 23)
+WIDE_PROJECTED = Tiling(256, 1 << 24)
 """Exact distances are costly, and a tile of many rows gives a small radius before any is needed."""
 TREE = Tiling(2_048, 1 << 19)
 MIN_WIDE_TERMS = 128
@@ -66,14 +65,9 @@ class NeighbourIndex:
         """Find each query's k nearest rows."""
         if self._suits_tree(k):
             return self._in_parallel(self._search_tree, TREE, queries, k)
-        if self._projected is None:
+        if self._projected is None or not self._passes_trial(queries, k):
             return self.brute_force(queries, k)
-        tiling = WIDE_PROJECTED if self._tiling is WIDE else NARROW
-        search = partial(self._search_projected, self._projected, tiling.cells, Event())
-        neighbours = self._in_parallel(search, tiling, queries, k)
-        if (skipped := np.isinf(neighbours.radius)).any():
-            neighbours[skipped] = self.brute_force(queries[skipped], k)
-        return neighbours
+        return self._in_parallel(self._search_projected, self._projected_tiling, queries, k)
 
     def brute_force(self, queries: Floats, k: int) -> Neighbourhood:
         """The same answer without a tree or a projection, which a few queries would not repay."""
@@ -98,13 +92,19 @@ class NeighbourIndex:
     def _tiling(self) -> Tiling:
         return WIDE if self.points.shape[1] >= MIN_WIDE_TERMS else NARROW
 
+    @property
+    def _projected_tiling(self) -> Tiling:
+        return WIDE_PROJECTED if self._tiling is WIDE else NARROW
+
     @cached_property
     def _rounded(self) -> Float32Points:
         return Float32Points.of(self.points)
 
     @cached_property
     def _projected(self) -> Float32Points | None:
-        return self._rounded.projected(self.usual_k) if self.distance.is_euclidean else None
+        # In small tiles the radius shrinks gradually. On average it is about the 2k-th distance.
+        k = self.usual_k * (2 if self._tiling is NARROW else 1)
+        return self._rounded.projected(k) if self.distance.is_euclidean else None
 
     def _search_brute_force(
         self, queries: Floats, neighbours: Neighbourhood, first: int = 0
@@ -114,38 +114,43 @@ class NeighbourIndex:
             if self.distance.is_euclidean
             else ExactFilter(queries, self.points, self.distance)
         )
-        self._scan(candidate_filter, neighbours, self._tiling.cells, first, lambda _: inf)
+        rows = range(first, len(self.points))
+        self._scan(candidate_filter, neighbours, rows, self._tiling.cells, lambda _: inf)
 
-    def _search_projected(
-        self,
-        projected: Float32Points,
-        cells: int,
-        abandoned: Event,
-        queries: Floats,
-        neighbours: Neighbourhood,
-    ) -> None:
-        """Scan the projections. Queries unlike the training rows can leave so many candidates that
-        brute force is faster. This chunk then ends by brute force, and later ones are skipped."""
-        if abandoned.is_set():
-            return
+    def _search_projected(self, queries: Floats, neighbours: Neighbourhood) -> None:
+        scanned = self._scan_projected(queries, neighbours, len(self.points))
+        if scanned < len(self.points):
+            self._search_brute_force(queries, neighbours, scanned)
+
+    def _passes_trial(self, queries: Floats, k: int) -> bool:
+        """A wide tile is too much work to waste, so try a few of the queries on a few rows."""
+        if self._tiling is NARROW or len(queries) < 4 * MIN_QUERIES:
+            return True
+        trial, rows = queries[:: len(queries) // MIN_QUERIES], max(k, len(self.points) // 32)
+        neighbours = Neighbourhood.empty(len(trial), k, self.n_classes)
+        return self._scan_projected(trial, neighbours, rows) == rows
+
+    def _scan_projected(self, queries: Floats, neighbours: Neighbourhood, stop: int) -> int:
+        """Scan the projections, but only while their candidates cost less than they save. Queries
+        unlike the training rows can leave every row a candidate."""
+        assert self._projected is not None
         (rows, terms), k = self.points.shape, neighbours.positions.shape[1]
-        saved = (terms - projected.width) * (len(queries) + READ_COST) / candidate_cost(terms)
+        saved = (terms - self._projected.width) * (len(queries) + READ_COST) / candidate_cost(terms)
 
         def budget(seen: int) -> float:
             """Any scan finds about k·log(seen/k) candidates. The others grow about as √seen."""
             return float(len(queries) * k * (1 + log(seen / k)) + saved * sqrt(seen * rows))
 
-        candidate_filter = ProjectedFilter(queries, projected, self.distance)
-        if (scanned := self._scan(candidate_filter, neighbours, cells, 0, budget)) < rows:
-            abandoned.set()
-            self._search_brute_force(queries, neighbours, scanned)
+        candidate_filter = ProjectedFilter(queries, self._projected, self.distance)
+        cells = self._projected_tiling.cells
+        return self._scan(candidate_filter, neighbours, range(stop), cells, budget)
 
     def _scan(
         self,
         candidate_filter: CandidateFilter,
         neighbours: Neighbourhood,
+        rows: range,
         cells: int,
-        first: int,
         budget: Callable[[int], float],
     ) -> int:
         """Scan the training rows tile by tile. Each time the number of rows scanned doubles,
@@ -156,10 +161,10 @@ class NeighbourIndex:
         """
         queries, k = neighbours.positions.shape
         size, limit = max(k, cells // queries), candidate_filter.limit(neighbours.radius)
-        merged, found = first, 0
+        merged, found = rows.start, 0
         pending: list[tuple[Ints, Ints, Keys]] = []
-        for start in range(first, len(self.points), size):
-            stop = min(start + size, len(self.points))
+        for start in rows[::size]:
+            stop = min(start + size, rows.stop)
             tile = Tile(candidate_filter.keys(slice(start, stop)), start, k)
             groups = tile.groups_within(limit)
             if np.count_nonzero(groups) > 4 * k * queries:
@@ -173,10 +178,10 @@ class NeighbourIndex:
                 self._merge_candidates(pending, candidate_filter, neighbours)
                 return start
             pending.append(candidates)
-            if stop >= min(2 * merged, len(self.points)) or added > 16 * k * queries:
+            if stop >= min(2 * merged, rows.stop) or added > 16 * k * queries:
                 self._merge_candidates(pending, candidate_filter, neighbours)
                 pending, limit, merged = [], candidate_filter.limit(neighbours.radius), stop
-        return len(self.points)
+        return rows.stop
 
     def _merge_candidates(
         self,
