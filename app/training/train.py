@@ -103,6 +103,7 @@ def _report(
     )
     resolved = {
         "scale": scale_for(layout, spec.preprocess),
+        "range": None if layout.encoding.scale else spec.preprocess.range,
         "expand": layout.expand,
         "select": selection.candidate.select or spec.preprocess.select,
     }

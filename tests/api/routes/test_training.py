@@ -82,3 +82,12 @@ def test_a_bad_setting_is_located_by_the_users_own_keys(client, name):
     body = LOANS | {"algorithm": "knn", "params": {"k": 0}}
     problem = client.post(f"/models/{name}/train", json=body).json()
     assert {tuple(error["loc"]) for error in problem["errors"]} == {("params", "k")}
+
+
+@pytest.mark.parametrize("algorithm", ["logistic", "lda"])
+def test_a_range_is_dropped_by_a_method_that_has_its_own_scale(client, name, algorithm):
+    preprocess = {"scale": "minmax", "range": [-1, 1]}
+    assert (
+        train(client, name, algorithm=algorithm, preprocess=preprocess)["preprocess"]["range"]
+        is None
+    )
