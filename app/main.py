@@ -50,7 +50,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.mount(model_docs.STATIC, StaticFiles(packages=[("fastapi_offline", "static")]), "static")
     for router in PAGES:
         app.include_router(router, include_in_schema=False)
-    app.mount(pages.STATIC, StaticFiles(packages=[("app.console", "static")]), "static")
+    app.mount(pages.STATIC, pages.Assets(packages=[("app.console", "static")]), "static")
     app.state.problem_page = pages.problem_page
     return app
 

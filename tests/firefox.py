@@ -35,6 +35,7 @@ def firefox(downloads):
     options = webdriver.FirefoxOptions()
     options.binary_location, options.enable_bidi = program("firefox-esr"), True
     options.add_argument("-headless")
+    options.unhandled_prompt_behavior = "ignore"  # A test answers a confirmation itself.
     environment = os.environ | {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"}
     service = webdriver.FirefoxService(program("geckodriver"), env=environment)
     with socket.socket() as proxy:

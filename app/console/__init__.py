@@ -1,1 +1,1 @@
-"""The pages. They only read: what changes anything is sent to the API by `static/console.js`."""
+"""The pages. They only read: what changes anything is sent to the API by `static/forms.js`."""

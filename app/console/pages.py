@@ -4,8 +4,10 @@ Templates and charts are imported where they are first used, here and in the rou
 server that only predicts never loads them.
 """
 
-from fastapi import Request
+from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from app.api.auth.keys import GUEST
 from app.api.dependencies import API
@@ -20,6 +22,15 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+
+
+class Assets(StaticFiles):
+    """A browser checks these before each use, so it never mixes the modules of two releases."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
 
 
 def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:

@@ -8,11 +8,13 @@ from app.console import formatting
 from app.console.abbreviation import abbreviate
 from app.console.charts.svg import COLOURS, colour
 from app.console.features import in_use
+from app.console.read_options import READ_OPTIONS, as_typed, read_options
 from app.evaluation.verdict import describe
 from app.roles import Role
 from app.values import as_text
 
 FILTERS = (
+    *(as_typed, read_options),
     *(abbreviate, as_text, describe, in_use, formatting.setting),
     *(formatting.cell, formatting.counted, formatting.figure, formatting.method, formatting.metric),
     *(formatting.moment, formatting.percent, formatting.prose, formatting.settings, colour),
@@ -27,4 +29,8 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters |= {write.__name__: write for write in FILTERS}
 TEMPLATES.globals |= {"METRICS": formatting.METRICS, "Role": Role, "enumerate": enumerate}
-TEMPLATES.globals |= {"COLOURS": COLOURS, "release": version("classifyd")}
+TEMPLATES.globals |= {
+    "COLOURS": COLOURS,
+    "READ_OPTIONS": READ_OPTIONS,
+    "release": version("classifyd"),
+}

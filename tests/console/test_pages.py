@@ -18,11 +18,11 @@ SIZE, KIND, TARGET, CAT, DOG = (f"{MARKUP}{word}" for word in ("size", "kind", "
 MODEL = "/ml/console/models/pets"
 
 
-def pets():
+def pets(filename="<em>.csv"):
     table = io.StringIO()
     rows = [[i, i * 7 % 5, f"{MARKUP}{i % 2}", DOG if i > 11 else CAT] for i in range(24)]
     csv.writer(table).writerows([[SIZE, "age", KIND, TARGET], *rows])
-    return {"file": ("<em>.csv", table.getvalue().encode())}
+    return {"file": (filename, table.getvalue().encode())}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def site(tmp_path_factory):
             client.put("/models/pets/aliases/production", json={"version": version})
         client.post("/models/pets/compare", json={"versions": [2, 1], "data": data})
         client.post("/models/pets/evaluate", json={"data": data})
-        client.post("/models/pets/predict/file", files=pets())
+        client.post("/models/pets/predict/file", files=pets("<em>new.csv"))
         client.post("/models/pets/train", json=request | {"target": MARKUP})
         client.params = {}
         yield client

@@ -72,6 +72,7 @@ def drop(page, file):
 def train_penguins(page, method, version):
     page.get_by_label("Column to predict").select_option("species")
     page.get_by_label("Method").select_option(label=method)
+    page.get_by_label("Model name").fill("penguins")
     press(page, "Train")
     expect(page.locator("h1")).to_contain_text(f"penguins version {version}")
 
@@ -92,7 +93,7 @@ def test_from_a_file_to_a_promoted_model_and_back(page, site):
 
     follow(page, "Try it")
     for feature, value in GENTOO.items():
-        page.get_by_label(feature).fill(value)
+        page.get_by_role("spinbutton", name=feature).fill(value)
     page.keyboard.press("Enter")
     expect(page.locator("#prediction")).to_have_text("Gentoo")
     shell = os.environ | {"KEY": "secret", "no_proxy": "*"}
@@ -108,6 +109,7 @@ def test_from_a_file_to_a_promoted_model_and_back(page, site):
 
     follow(page, "Datasets")
     follow(page, "penguins.csv")
+    page.once("dialog", lambda dialog: dialog.accept())
     train_penguins(page, "Fisher's discriminant", 2)
     follow(page, "Versions")
     page.get_by_label("On the rows of").select_option(index=1)
@@ -141,16 +143,16 @@ def test_mistakes_are_explained_where_they_are_made(page):
     press(page, "Upload")
     page.get_by_label("Column to predict").select_option("<b>é")
     page.get_by_text("More settings").click()
-    for settings, words in [("{", "not JSON"), ('{"<i>": 1}', "<i>: Extra inputs")]:
-        page.get_by_label("The rest of the training request").fill(settings)
+    page.get_by_text("Notes and other fields").click()
+    for settings, words in [("{", "not JSON"), ('{"<i>": 1}', "<i>: Extra inputs"), ("", "class")]:
+        page.get_by_label("Other fields, as JSON").fill(settings)
         press(page, "Train")
         expect(page.get_by_role("alert")).to_contain_text(words)
-    page.get_by_label("The rest of the training request").clear()
-    press(page, "Train")
+    follow(page, "Jobs")
+    follow(page, "Training towns")
     expect(page.locator("h1")).to_contain_text("failed")
-    expect(page.get_by_role("alert")).to_contain_text("class")
     press(page, "Go back")
-    expect(page.locator("h1")).to_have_text("towns.csv")
+    expect(page.locator("h1")).to_have_text("Jobs")
     follow(page, "Datasets")
     page.on("dialog", lambda dialog: dialog.accept())
     press(page, "Delete")

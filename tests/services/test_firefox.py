@@ -4,7 +4,8 @@ import csv
 
 import pytest
 from selenium.webdriver import Keys
-from selenium.webdriver.support.ui import Select
+from selenium.webdriver.support.expected_conditions import alert_is_present
+from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from tests.firefox import firefox
 from tests.servers import Server, eventually
@@ -76,7 +77,9 @@ def test_from_a_file_to_a_promoted_model_and_back(tab, site, downloads):
     tab.click("penguins.csv")
     tab.choose("Column to predict", "species")
     tab.choose("Method", "Fisher's discriminant")
+    tab.fill("Model name", "penguins")
     tab.click("Train")
+    WebDriverWait(tab.driver, 60).until(alert_is_present()).accept()
     tab.see("penguins version 2", "h1")
     tab.click("Versions")
     Select(tab.field("On the rows of")).select_by_index(1)

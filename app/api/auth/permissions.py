@@ -9,7 +9,7 @@ _ROUTES = {
     Role.GUEST: [
         *PROBES,
         *("get_root", "get_metrics", "get_docs", "get_openapi", "static"),
-        *("get_login", "log_in", "log_out"),
+        *("get_login", "log_in", "log_out", "open_console"),
     ],
     Role.PREDICT: [
         *("predict", "predict_file", "project"),

@@ -1,15 +1,24 @@
 """Stored tables, and the form that trains on one."""
 
 import re
+import unicodedata
+from itertools import chain, count
+from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
 from app.api.dependencies import PageNewestFirst
 from app.api.routes.datasets import DatasetId
-from app.api.services import ServicesDep
+from app.api.services import Services, ServicesDep
+from app.console.column_list import column_row
 from app.console.pages import CONSOLE, page
+from app.console.setting_fields import training_fields
+from app.jobs.job import UNFINISHED
 from app.storage.pagination import Paging
 from app.training.request import ALGORITHMS
+from app.values import ColumnType
+
+MAX_STEM = 56  # A name has up to 63 characters, and may need a number.
 
 router = APIRouter(prefix=f"{CONSOLE}/datasets")
 
@@ -26,12 +35,29 @@ def show_dataset(dataset_id: DatasetId, request: Request, services: ServicesDep)
         request,
         "dataset",
         dataset=dataset,
+        rows=[column_row(column) for column in dataset.columns],
+        types=get_args(ColumnType),
         algorithms=ALGORITHMS,
-        name=_model_name(dataset.name),
+        fields=training_fields(),
+        name=_free_name(_stem(dataset.name), services),
         models=services.registry.models.page(Paging()).items,
     )
 
 
-def _model_name(filename: str) -> str:
-    stem = filename.lower().partition(".")[0]
-    return re.sub(r"[^a-z0-9_]+", "-", stem).strip("-_")[:63] or "model"
+def _stem(filename: str) -> str:
+    """What a model's name can hold of a file's name or a location's last part."""
+    stem = filename.rstrip("/").rpartition("/")[2].partition(".")[0]
+    letters = unicodedata.normalize("NFKD", stem.casefold())
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return re.sub(r"[^a-z0-9_]+", "-", plain).strip("-_")[:MAX_STEM] or "model"
+
+
+def _free_name(stem: str, services: Services) -> str:
+    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    return next(name for name in names if not _is_taken(name, services))
+
+
+def _is_taken(name: str, services: Services) -> bool:
+    """A model whose first version is still being trained has its name already."""
+    jobs = (services.queue.page(Paging(1), state, name).items for state in UNFINISHED)
+    return bool(services.registry.models.state(name).versions) or any(jobs)

@@ -2,14 +2,14 @@
 
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 
 from app.api.auth.keys import caller_of
 from app.api.auth.login_page import is_browser
 from app.api.dependencies import PageByName
 from app.api.http.problems import Unauthorized
 from app.api.services import Services, get_services
-from app.console.pages import page
+from app.console.pages import CONSOLE, page
 from app.roles import Role
 from app.storage.pagination import Paging
 
@@ -24,6 +24,13 @@ async def get_root(request: Request, paging: PageByName) -> Response:
     if caller_of(request.scope).role < Role.PREDICT:
         raise Unauthorized("key_required", "Log in to see the models.")
     return await to_thread.run_sync(_home, request, await get_services(request), paging)
+
+
+@router.get(CONSOLE)
+@router.get(f"{CONSOLE}/")
+@router.get(f"{CONSOLE}/models")
+async def open_console(request: Request) -> Response:
+    return RedirectResponse(request.scope.get("root_path", "") + "/", 303)
 
 
 def _home(request: Request, services: Services, paging: Paging) -> Response:

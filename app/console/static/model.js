@@ -1,6 +1,6 @@
-// A model's tabs: the trial of one row, the columns to keep, and the exports.
+// A model's tabs: the trial of one row, the columns to keep, the exports and the threshold.
 
-const all = (selector) => document.querySelectorAll(selector);
+import { all } from "./dom.js";
 
 /** Submits a form with `fetch`. `action` may throw, and its message is then shown in the form. */
 function onSubmit(form, action) {
@@ -49,4 +49,24 @@ for (const form of all("[data-download]")) {
     Object.assign(document.createElement("a"), { href, download }).click();
     URL.revokeObjectURL(href);
   });
+}
+
+/** The threshold slider: shows the stored figures of the threshold nearest to its position. */
+for (const form of all("[data-points]")) {
+  const points = JSON.parse(form.dataset.points);
+  const percent = (share) => (share === null ? "–" : `${(100 * share).toFixed(1)}%`);
+  const show = () => {
+    const point = points[Math.round(form.elements["decision.threshold"].value * (points.length - 1))];
+    const costs = [...form.querySelectorAll("[data-cost]")].map((input) => input.value * point[input.dataset.cost]);
+    const figures = {
+      threshold: point.threshold.toFixed(2),
+      precision: percent(point.precision),
+      recall: percent(point.recall),
+      share: percent(point.share),
+      cost: (point.mean_cost ?? costs[0] + costs[1]).toFixed(3),
+    };
+    for (const output of form.querySelectorAll("output")) output.value = figures[output.dataset.shows];
+  };
+  form.addEventListener("input", show);
+  show();
 }

@@ -1,0 +1,120 @@
+// Sending a form that has `data-api` to that address, and following its job.
+//
+// It goes as JSON if it has `data-json`, which holds the body's fixed part, and otherwise as an
+// upload. A `{field}` in the address takes that field out of the body. The page stays until the job
+// has succeeded, so that after a refusal the form and its file are still there.
+
+import { API, CONSOLE, follow, get, pause, refusal, send } from "./api.js";
+import { all, button, element } from "./dom.js";
+import { merge, toObject, toUpload } from "./fields.js";
+import { clearFailures, explain } from "./notices.js";
+
+const DOUBLE_CLICK_MILLISECONDS = 500;
+
+/** By form, a function that gives more `fields` and `read_options`, or null to send nothing. */
+export const preparations = new WeakMap();
+/** The datasets that this page has made, so that a second try does not make them again. */
+const madeDatasets = [];
+
+/** The form is busy, and the page stays still, until the second click of a double click is over. */
+async function act(form, answers = {}) {
+  if (form.ariaBusy === "true" || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+  form.ariaBusy = true;
+  const doubleClick = pause(DOUBLE_CLICK_MILLISECONDS).then(clearFailures);
+  const panel = element("div", { className: "working" });
+  try {
+    const prepared = preparations.has(form) ? await preparations.get(form)() : {};
+    if (prepared) {
+      const job = await submit(form, merge(prepared, answers), panel);
+      await doubleClick;
+      return job ? location.assign(`${CONSOLE}/jobs/${job}`) : location.reload();
+    }
+  } catch (error) {
+    await doubleClick;
+    panel.remove();
+    explain(form, error, (answer) => act(form, merge(answers, answer)));
+  }
+  form.ariaBusy = false;
+}
+
+async function submit(form, { fields = {}, read_options: options = {}, file: chosen }, panel) {
+  const file = chosen ?? form.querySelector("[type=file]:enabled[name]")?.files[0];
+  if (file) await checkReadable(file);
+  const call = (method, address, body) => run(method, address, body, form, panel);
+  const { api, json, method = "POST" } = form.dataset;
+  if (!json) return call(method, api, toUpload(form, merge(options, fields)));
+
+  const body = [toObject(form.elements), fields].reduce(merge, JSON.parse(json));
+  if (file || Object.keys(options).length) body.data = { dataset: await readDataset(file, body.data?.dataset, options, call) };
+  const address = api.replace(/\{(\w+)\}/, (_, name) => {
+    const value = body[name];
+    delete body[name];
+    return encodeURIComponent(value);
+  });
+  return call(method, address, JSON.stringify(body));
+}
+
+/** A browser reports a file that it cannot read as a failure of the network. */
+async function checkReadable(file) {
+  try {
+    await file.slice(0, 1).arrayBuffer();
+  } catch {
+    throw new Error(`${file.name} cannot be read. It is a folder, or has changed since you chose it. Choose the file again.`);
+  }
+}
+
+/** A JSON request takes no file or read options, so they first become a dataset. Returns its id. */
+async function readDataset(file, id, options, call) {
+  const stored = id && (await get(`/datasets/${id}`));
+  if (!file && !stored.has_file) {
+    throw refusal({ code: "file_not_kept", detail: `That needs ${stored.name} to be read again, and it was not kept. Choose the file.` });
+  }
+  const source = file ?? id;
+  const spec = JSON.stringify({ ...merge(stored?.options, options), keep_file: true });
+  const made = madeDatasets.find((one) => one.source === source && one.spec === spec);
+  if (made) return made.id;
+  const body = new FormData();
+  body.append(file ? "file" : "dataset", source);
+  body.append("spec", spec);
+  const dataset = await get(`/jobs/${await call("POST", `${API}/datasets`, body)}/result?fields=id`);
+  madeDatasets.push({ source, spec, id: dataset.id });
+  return dataset.id;
+}
+
+/** Makes one call. If that starts a job, waits for it to succeed, and returns its id. */
+async function run(method, path, body, form, panel) {
+  const address = new URL(path, location.href);
+  address.searchParams.set("wait", "0");
+  const bar = element("progress", { ariaLabel: "Progress" });
+  const stage = element("p", { className: "stage", role: "status" });
+  const show = (text, ...more) => {
+    stage.textContent = text;
+    panel.replaceChildren(bar, stage, ...more);
+    form.lastElementChild.after(panel); // A control named `append` hides that method of its form.
+    panel.scrollIntoView({ block: "nearest" });
+  };
+  const file = body.get?.("file");
+  if (file?.name) show(`Sending ${file.name}`);
+  const answer = await send(method, address, body, file && ((share) => (bar.value = share)));
+  const id = answer.getResponseHeader("X-Job-Id");
+  if (answer.status !== 202) return id;
+
+  const cancel = () => send("POST", `${API}/jobs/${id}/cancel`).catch((error) => (stage.textContent = error.message));
+  const link = element("a", { href: `${CONSOLE}/jobs` }, "the list of jobs");
+  show("queued", element("p", { className: "aside" }, "You can leave, and find it in ", link, ". ", button("Cancel", cancel, "quiet")));
+  const job = await follow(id, panel);
+  if (job.state !== "succeeded") throw refusal(job.error ?? { detail: "It was cancelled, and left nothing behind." });
+  return id;
+}
+
+document.addEventListener("submit", (event) => {
+  if (!event.target.dataset.api) return;
+  event.preventDefault();
+  act(event.target);
+});
+
+// A browser cannot point at an invalid control that is folded away.
+for (const fold of all("form details")) fold.addEventListener("invalid", () => (fold.open = true), true);
+
+// A page that Back restores from memory has old choices, old names and a busy form.
+addEventListener("pageshow", (event) => event.persisted && location.reload());

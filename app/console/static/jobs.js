@@ -1,0 +1,35 @@
+// Keeping a job's page, and the list of jobs, up to date.
+
+import { follow, pause } from "./api.js";
+import { all } from "./dom.js";
+
+const LIST_MILLISECONDS = 1500;
+
+for (const panel of all("[data-follow]")) follow(panel.dataset.follow, panel).finally(() => location.reload());
+
+/** Replaces only what differs, so that the focus and a click in progress survive. */
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh) || old.ariaBusy === "true") return;
+  const isAlike = old.cloneNode().isEqualNode(fresh.cloneNode()) && old.childNodes.length === fresh.childNodes.length;
+  if (isAlike) [...fresh.childNodes].forEach((child, n) => patch(old.childNodes[n], child));
+  else old.replaceWith(fresh);
+}
+
+async function refresh(list) {
+  const response = await fetch(location.href, { headers: { Accept: "text/html" } });
+  if (response.status === 401) return location.reload(); // which shows the login form
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(list.id);
+  if (!fresh || list.querySelector(".failure")) return;
+  const row = document.activeElement.closest("tr[id]");
+  patch(list, fresh);
+  if (row && document.activeElement === document.body) document.getElementById(row.id)?.querySelector("a").focus();
+}
+
+async function keepFresh(list) {
+  for (;;) {
+    await pause(LIST_MILLISECONDS);
+    if (!document.hidden) await refresh(list).catch(() => {}); // The next round tries again.
+  }
+}
+
+all("#jobs").forEach(keepFresh);
