@@ -94,7 +94,7 @@ def _euclidean(
     searches = {
         OURS: over_http,
         "The bare float32 product": _product(x, queries),
-        **_faiss(x, queries),
+        "faiss": _faiss(x),
         **_scikit_learn(x, y, "euclidean", "brute"),
     }
     return _case(f"Euclidean, 2,000 queries on {table}, ours through HTTP", searches, queries)
@@ -147,22 +147,12 @@ def _product(x: np.ndarray, queries: np.ndarray) -> Search:
     return multiply
 
 
-def _faiss(x: np.ndarray, queries: np.ndarray) -> dict[str, Search]:
-    """Its old OpenBLAS takes newer processors for a Pentium 4, unless it is told otherwise. It uses
-    no matrix product for queries of fewer values than a threshold, so that is also tried at 0."""
+def _faiss(x: np.ndarray) -> Search:
+    """Its old OpenBLAS takes newer processors for a Pentium 4, unless it is told otherwise."""
     numpys = next(blas for blas in threadpool_info() if "numpy" in blas["filepath"])
     os.environ["OPENBLAS_CORETYPE"] = numpys["architecture"]
     import faiss
 
     index = faiss.IndexFlatL2(x.shape[1])
     index.add(x)
-    default = faiss.cvar.distance_compute_blas_threshold
-
-    def search(threshold: int, queries: np.ndarray) -> np.ndarray:
-        faiss.cvar.distance_compute_blas_threshold = threshold
-        squared, _ = index.search(queries, K)
-        faiss.cvar.distance_compute_blas_threshold = default
-        return np.sqrt(squared)
-
-    forced = {"faiss, made to use BLAS": partial(search, 0)} if queries.size < default else {}
-    return {"faiss": partial(search, default), **forced}
+    return lambda queries: np.sqrt(index.search(queries, K)[0])

@@ -1,15 +1,16 @@
 """The filtered Euclidean search, held to a float64 brute force."""
 
 import tracemalloc
+from dataclasses import astuple
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 from app.classifiers.knn import filters, projection, search
-from app.classifiers.knn.distances import Distance, on_unit_sphere
+from app.classifiers.knn.distances import GAP, Distance, on_unit_sphere
 from app.serving.memory import BYTES_PER_KNN_ROW, BYTES_PER_KNN_VALUE
 from tests.learning import learn
 
@@ -190,3 +191,11 @@ def test_the_predictor_cache_counts_the_widest_projection_and_the_full_copy():
     tracemalloc.stop()
     assert index._projected.width >= 37
     assert held <= BYTES_PER_KNN_VALUE * x.size + BYTES_PER_KNN_ROW * len(x) < 1.3 * held
+
+
+@pytest.mark.parametrize("metric", ["gower", "hamming"])
+def test_many_queries_get_the_neighbours_that_few_do(metric):
+    x = np.random.default_rng(0).choice([0, 0.5, 1, GAP if metric == "gower" else 2], (900, 8))
+    index = index_of(x[300:], 4, metric)
+    many, few = index.nearest(x[:300], 4), index.nearest(x[:30], 4)
+    assert_equal(astuple(many[:30]), astuple(few))

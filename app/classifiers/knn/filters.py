@@ -36,13 +36,13 @@ MIN_RADIUS = 1e-140
 
 
 class CandidateFilter(Protocol):
-    def keys(self, rows: slice) -> Keys:
-        """Return the queries-by-rows keys. The array is valid only until the next call."""
+    def write_keys(self, rows: slice, out: Keys) -> None:
+        """Write the keys, rows by queries. They have the same type as the limits."""
 
-    def limit(self, radius: Floats) -> Floats:
-        """Convert each query's search radius to the key above which a row can be skipped."""
+    def limit(self, radius: Floats) -> Keys:
+        """Convert each query's search radius to the key from which a row can be skipped."""
 
-    def tile_limit(self, tile: Tile, k: int) -> Floats:
+    def tile_limit(self, tile: Tile, k: int) -> Keys:
         """Return such a limit from k near rows of a tile that has over 4k groups."""
 
     def distances(self, query_ids: Ints, positions: Ints, keys: Keys) -> Floats:
@@ -57,14 +57,17 @@ class ExactFilter:
     points: Floats
     distance: Distance
 
-    def keys(self, rows: slice) -> Keys:
-        return self.distance.between(self.queries, self.points[rows])
+    def write_keys(self, rows: slice, out: Keys) -> None:
+        """Distances are symmetric. They are computed fastest along a long second axis."""
+        between, points = self.distance.between, self.points[rows]
+        many = len(self.queries) >= 128
+        out[...] = between(points, self.queries) if many else between(self.queries, points).T
 
-    def limit(self, radius: Floats) -> Floats:
-        return radius
+    def limit(self, radius: Floats) -> Keys:
+        return np.nextafter(radius, np.inf)
 
-    def tile_limit(self, tile: Tile, k: int) -> Floats:
-        return tile.kth_minimum(k) * TIE
+    def tile_limit(self, tile: Tile, k: int) -> Keys:
+        return self.limit(tile.kth_minimum(k) * TIE)
 
     def distances(self, query_ids: Ints, positions: Ints, keys: Keys) -> Floats:
         return np.asarray(keys, np.float64)
@@ -133,23 +136,18 @@ class Float32Filter:
         centred[far], lengths[far] = 0, 0
         self._rounded = np.ones((len(queries), rows.width + 1), np.float32)
         self._rounded[:, :-1] = rows.represent(centred)
-        self._keys: Keys = np.empty(0, np.float32)
         self._margin = np.where(far, np.inf, 3 * rows.error * (lengths + 1))
         self._key_offset = np.where(far, -np.inf, lengths * (1 - rows.error) - 1e-30)
 
-    def keys(self, rows: slice) -> Keys:
-        """Reuse one buffer, because new allocations move between threads and miss the CPU cache."""
-        points = self._rows[rows]
-        if len(self._keys) < (cells := len(self._queries) * len(points)):
-            self._keys = np.empty(cells, np.float32)
-        return np.matmul(points, self._rounded.T, out=self._keys[:cells].reshape(len(points), -1)).T
+    def write_keys(self, rows: slice, out: Keys) -> None:
+        np.matmul(self._rows[rows], self._rounded.T, out=out)
 
-    def limit(self, radius: Floats) -> Floats:
-        return self._scaled_square(radius) - self._key_offset
+    def limit(self, radius: Floats) -> Keys:
+        return _round_up(self._scaled_square(radius) - self._key_offset)
 
-    def tile_limit(self, tile: Tile, k: int) -> Floats:
+    def tile_limit(self, tile: Tile, k: int) -> Keys:
         """The keys are within 2εS of the truth, and cosine distances near 0 count as 0."""
-        return tile.kth_minimum(k) + self._margin + self._scaled_square(np.zeros(1))
+        return _round_up(tile.kth_minimum(k) + self._margin + self._scaled_square(np.zeros(1)))
 
     def distances(self, query_ids: Ints, positions: Ints, keys: Keys) -> Floats:
         return self._measure(query_ids, positions)
@@ -171,7 +169,7 @@ class ProjectedFilter(Float32Filter):
 
     _known_pairs, _known_distances = np.array([-1]), np.array([np.nan])
 
-    def tile_limit(self, tile: Tile, k: int) -> Floats:
+    def tile_limit(self, tile: Tile, k: int) -> Keys:
         """Measure the 2k rows with the best bounds. Most are candidates too, so remember them."""
         positions = np.sort(tile.best_rows(2 * k), axis=1)
         query_ids = np.arange(len(positions)).repeat(2 * k)
@@ -188,3 +186,7 @@ class ProjectedFilter(Float32Filter):
 
     def _pair_ids(self, query_ids: Ints, positions: Ints) -> Ints:
         return query_ids * len(self._rows.points) + positions
+
+
+def _round_up(limit: Floats) -> Keys:
+    return np.nextafter(limit.astype(np.float32), np.float32(np.inf))

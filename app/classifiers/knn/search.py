@@ -160,18 +160,21 @@ class NeighbourIndex:
         position of the first row not scanned.
         """
         queries, k = neighbours.positions.shape
-        size, limit = max(k, cells // queries), candidate_filter.limit(neighbours.radius)
-        merged, found = rows.start, 0
+        size, limit = (
+            max(k, cells // queries),
+            candidate_filter.limit(neighbours.radius),
+        )
+        tile, merged, found = Tile(min(size, len(rows)), queries, k, limit.dtype), rows.start, 0
         pending: list[tuple[Ints, Ints, Keys]] = []
         for start in rows[::size]:
             stop = min(start + size, rows.stop)
-            tile = Tile(candidate_filter.keys(slice(start, stop)), start, k)
+            tile.fill(slice(start, stop), candidate_filter.write_keys)
             groups = tile.groups_within(limit)
-            if np.count_nonzero(groups) > 4 * k * queries:
+            if len(groups) > 4 * k * queries:
                 limit = np.minimum(limit, candidate_filter.tile_limit(tile, k))
                 groups = tile.groups_within(limit)
             # Each group holds a candidate. That count comes first, since listing them is slower.
-            if found + (added := int(np.count_nonzero(groups))) <= budget(stop):
+            if found + (added := len(groups)) <= budget(stop):
                 candidates = tile.rows_within(limit, groups)
                 added = len(candidates[0])
             if (found := found + added) > budget(stop):
