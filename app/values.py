@@ -19,7 +19,11 @@ class Value(BaseModel):
     """Immutable, and intolerant of unknown fields and of numbers that JSON cannot hold."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
     )
 
 

@@ -34,15 +34,14 @@ async def respond(
 async def run_protocol(protocol: Protocol, call: Call, services: Services, scope: Scope) -> Reply:
     """Run on the event loop or, if that would take too long, in the prediction pool."""
     monitoring = services.predictors.monitoring(call.predictor.model)
-    if monitoring.log:
-        call = call._replace(logs=True)
+    call.logs = monitoring.log
     try:
         reply = protocol(call)
     except OverBudget:
         reply = None
     if reply is None:
-        without_budget = partial(protocol, call._replace(budget=UNLIMITED))
-        reply = await services.prediction_pool.run(without_budget, len(call.body))
+        call.budget = UNLIMITED
+        reply = await services.prediction_pool.run(partial(protocol, call), len(call.body))
     scope["model"] = services.metrics.count_reply(call.predictor, reply)
     _hand_to_monitoring(call.predictor, reply, monitoring.counts, services)
     return reply

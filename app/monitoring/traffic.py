@@ -4,9 +4,10 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
+from msgspec import Struct
 
 from app.classifiers.arrays import Floats
 from app.classifiers.predictions import Predictions
@@ -35,7 +36,7 @@ class LogRecord(Protocol):
     def nbytes(self) -> int: ...
 
 
-class Served(NamedTuple):
+class Served(Struct):
     """One answered request."""
 
     model: str

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats
+from app.classifiers.arrays import Flags, Floats, all_true
 from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.cells import near_level_hint
@@ -52,20 +52,22 @@ class InputBounds:
         return cls(schema, lows, highs, ~schema.used)
 
     @cached_property
-    def _as_rows(self) -> tuple[Floats, Floats, Flags]:
+    def _as_rows(self) -> tuple[Floats, Floats, Flags | None]:
         """Shaped like a single row, for which NumPy then skips its broadcasting."""
-        return self.lows[None], self.highs[None], self.unused[None]
+        return self.lows[None], self.highs[None], self.unused[None] if self.unused.any() else None
 
     def warnings(self, batch: Batch) -> list[InputWarning]:
         """One for each code and feature."""
         lows, highs, unused = self._as_rows
-        ordinary = (batch.values >= lows) & (batch.values <= highs) | unused
+        ordinary = (batch.values >= lows) & (batch.values <= highs)
+        if unused is not None:
+            ordinary |= unused
         for position, columns in self.schema.vector_columns.items():
             assert batch.vectors is not None
             if (trained := self.schema.features[position].bounds) is not None:
                 components, (low, high) = batch.vectors[:, columns], _widen(*trained)
                 ordinary[:, position] &= ((components >= low) & (components <= high)).all(axis=1)
-        if np.count_nonzero(ordinary) == ordinary.size:
+        if all_true(ordinary):
             return []
         found = []
         for position in np.flatnonzero(~ordinary.all(axis=0)):

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, row_slices
+from app.classifiers.arrays import Floats, Ints, any_true, row_slices
 from app.classifiers.base import Linear
 from app.classifiers.predictions import Predictions
 from app.pipeline.basis import ramp
@@ -101,7 +101,7 @@ class _Scaling:
 
     def impute(self, columns: Floats) -> Floats:
         gaps = np.isnan(columns)
-        return np.where(gaps, self._means, columns) if np.count_nonzero(gaps) else columns
+        return np.where(gaps, self._means, columns) if any_true(gaps) else columns
 
     def scale(self, columns: Floats) -> Floats:
         scaled = columns - self._centres
@@ -192,7 +192,7 @@ class _Basis:
         np.minimum(np.fmax(heights, 0.0, out=heights), 1.0, out=heights)
         scores: Floats = heights.reshape(len(numbers), -1).dot(self._of_steps) + self._constant
         gaps = np.isnan(numbers)
-        if np.count_nonzero(gaps):
+        if any_true(gaps):
             scores += gaps @ self._of_gaps
         if self._interactions:
             scores += self._interactions.scores(batch, heights, gaps)

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
 
-from app.classifiers.arrays import Floats
+from app.classifiers.arrays import Floats, all_true
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid
 from app.limits import Limits
@@ -27,11 +27,6 @@ PRODUCTS_A_MICROSECOND = 2_000
 CELLS_PER_MICROSECOND = 4
 
 _TO_FILE = "Send fewer rows at a time, or score them with `predict/file`."
-
-
-class PredictionResult(NamedTuple):
-    predictions: Predictions
-    warnings: list[InputWarning]
 
 
 class Predictor:
@@ -113,11 +108,13 @@ class Predictor:
             return None
         return Batch(numbers.take([positions[name] for name in schema.names], axis=1))
 
-    def answer(self, batch: Batch, threshold: float | None = None) -> PredictionResult:
+    def answer(
+        self, batch: Batch, threshold: float | None = None
+    ) -> tuple[Predictions, list[InputWarning]]:
         """For rows that were admitted."""
         predictions = self.pipeline.predict(batch, self.pipeline.rule_with(threshold))
         _require_finite(predictions.scores)
-        return PredictionResult(predictions, self.warnings(batch))
+        return predictions, self._expectations.warnings(batch)
 
     def coordinates(self, batch: Batch) -> Floats:
         return _require_finite(np.ascontiguousarray(self.pipeline.estimator.project(batch)))
@@ -153,7 +150,7 @@ def _name_bytes(pipeline: Pipeline) -> Counter[str]:
 
 
 def _require_finite(results: Floats) -> Floats:
-    if np.count_nonzero(finite := np.isfinite(results)) < results.size:
+    if not all_true(finite := np.isfinite(results)):
         row = int(finite.all(axis=1).argmin())
         detail = f"Row {row} lies so far from the training data that its scores overflow."
         raise Invalid.at(["rows", row], "invalid_rows", detail)

@@ -8,14 +8,15 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain, cycle
+from operator import itemgetter
 from types import GenericAlias
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from app.classifiers.arrays import Floats
+from app.classifiers.arrays import Floats, any_true
 from app.errors import Invalid
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import BOOLEANS, clean_category
@@ -27,16 +28,17 @@ from app.values import Cell
 MAX_COLUMNS = 500
 """msgspec compares a key with each name in turn, which is slow for wide rows in another order."""
 MAX_MEMBERS = 20
+MAX_LITERALS = 200
 
+_UNSEEN = np.array(float(UNSEEN))
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _PLACEHOLDER = msgspec.Raw(msgspec.json.encode(PLACEHOLDER))
 _OBJECTS = re.compile(rb"\[\s*\{")
 
 
-class SplitBody(NamedTuple):
+class SplitBody(msgspec.Struct):
     rows: msgspec.Raw
-    max_objects: int
-    """At least the number of rows if they are objects, and 0 if they are arrays."""
+    has_objects: bool
     envelope: bytes
     """The body, with the placeholder in place of the rows."""
 
@@ -45,12 +47,11 @@ def split_body(body: bytes, key: str) -> SplitBody | None:
     try:
         members = _MEMBERS.decode(body)
         rows, members[key] = members[key], _PLACEHOLDER
-    except (msgspec.DecodeError, ValueError, KeyError, RecursionError):
+    except (ValueError, KeyError, RecursionError):
         return None
     if len(members) > MAX_MEMBERS:
         return None
-    max_objects = body.count(b"{") - 1 if _OBJECTS.match(rows) else 0
-    return SplitBody(rows, max_objects, msgspec.json.encode(members))
+    return SplitBody(rows, bool(_OBJECTS.match(rows)), msgspec.json.encode(members))
 
 
 class _Values(dict[Cell, float]):
@@ -74,12 +75,11 @@ class _Column(NamedTuple):
     name: str
     cell: Any
     """The type of its cells."""
+    usual: Any
+    """The same, with a category's strings limited to its levels."""
     values: dict[Cell, float]
-    required: bool
+    required: bool = False
 
-
-_Cells = tuple[Any, dict[Cell, float]]
-"""The type of a feature's cells, and their values."""
 
 _UNUSED = _Values(lambda _: math.nan)
 
@@ -89,37 +89,43 @@ class RowDecoder:
 
     def __init__(self, schema: Schema, columns: Sequence[_Column], objects: bool) -> None:
         self._schema, self.names = schema, [column.name for column in columns]
-        self._values = [column.values for column in columns]
         positions = [self.names.index(name) for name in schema.names]
-        self._positions = None if positions == list(range(len(columns))) else np.array(positions)
-        self._objects, self._has_categories = objects, bool(schema.matchers)
-        row = _struct(columns) if objects else GenericAlias(tuple, (*(c.cell for c in columns),))
-        self._decoder: Any = msgspec.json.Decoder(GenericAlias(list, row))
+        self._values = [columns[position].values for position in positions]
+        # For a single position, `itemgetter` would give a cell and no tuple.
+        run = slice(positions[0], positions[0] + len(positions))
+        self._features: Callable[[Any], Any] = (
+            itemgetter(run) if self.names[run] == schema.names else itemgetter(*positions)
+        )
+        self._objects = objects
+        self._may_be_sparse = objects and 4 * sum(c.required for c in columns) < len(columns)
+        # A known level is decoded without making a string. Any other needs the second decoder.
+        attempts = dict.fromkeys([(*(c.usual for c in columns),), (*(c.cell for c in columns),)])
+        self._decoders = [_decoder(columns, cells, objects) for cells in attempts]
 
-    def decode(self, body: SplitBody) -> list[tuple[Cell, ...]] | None:
+    def decode(self, text: msgspec.Raw) -> list[tuple[Cell, ...]] | None:
         # A row takes memory for the keys that it omits too, and the limits are not yet checked.
-        if body.max_objects * len(self.names) > len(body.rows):
+        if self._may_be_sparse and bytes(text).count(b"{") * len(self.names) > len(text):
             return None
-        try:
-            rows = self._decoder.decode(body.rows)
-        except (msgspec.DecodeError, ValueError):
-            return None
-        return list(map(astuple, rows)) if self._objects else rows
+        for decoder in self._decoders:
+            try:
+                rows: list[Any] = decoder.decode(text)
+            except ValueError:
+                continue
+            return list(map(astuple, rows)) if self._objects else rows
+        return None
 
     def batch(self, rows: list[tuple[Cell, ...]]) -> Batch | None:
-        found = map(dict.__getitem__, cycle(self._values), chain.from_iterable(rows))
+        cells = chain.from_iterable(map(self._features, rows))
+        found = map(dict.__getitem__, cycle(self._values), cells)
         try:
             values = np.fromiter(found, np.float64, len(rows) * len(self._values))
         except ValueError:  # A text that is no date.
             return None
         values = values.reshape(len(rows), -1)
-        if self._positions is not None:
-            values = values.take(self._positions, 1)
         if self._schema.refuses_missing and np.isnan(values[:, self._schema.used]).any():
             return None
-        may_be_unseen = self._has_categories and np.count_nonzero(values == float(UNSEEN))
-        unseen = dict(self._find_unseen(rows, values)) if may_be_unseen else {}
-        return Batch(values, unseen=unseen)
+        unseen = dict(self._find_unseen(rows, values)) if any_true(values == _UNSEEN) else {}
+        return Batch(values, None, unseen)
 
     def _find_unseen(
         self, rows: Sequence[Sequence[Cell]], values: Floats
@@ -138,8 +144,8 @@ class RowDecoders:
     def __init__(self, rows: RowValidator) -> None:
         schema, self._rows = rows.schema, rows
         applies = not schema.vocabularies and schema.width == len(schema.names) <= MAX_COLUMNS
-        cells = [_cells_of(schema, feature) for feature in schema.features] if applies else None
-        self._decoder = lru_cache(maxsize=4)(partial(_build_decoder, rows, cells))
+        features = [_column(schema, feature) for feature in schema.features] if applies else None
+        self._decoder = lru_cache(maxsize=4)(partial(_build_decoder, rows, features))
 
     def get(self, form: RowFormat, objects: bool) -> RowDecoder | None:
         """Return None if such rows are left to Pydantic, as those with text or vectors are."""
@@ -149,16 +155,15 @@ class RowDecoders:
 
 
 def _build_decoder(
-    rows: RowValidator, cells: list[_Cells] | None, form: RowFormat, objects: bool
+    rows: RowValidator, features: list[_Column] | None, form: RowFormat, objects: bool
 ) -> RowDecoder | None:
     schema = rows.schema
     names = schema.names + schema.ignored if objects else form.columns or schema.names
-    if cells is None or len(names) > MAX_COLUMNS or not set(names) >= set(schema.names):
+    if features is None or len(names) > MAX_COLUMNS or not set(names) >= set(schema.names):
         return None
-    columns = {name: _Column(name, Cell, _UNUSED, required=False) for name in names}
-    for feature, (cell, values) in zip(schema.features, cells, strict=True):
-        cell = cell if feature.used and schema.refuses_missing else cell | None
-        columns[feature.name] = _Column(feature.name, cell, values, rows.requires(feature, form))
+    columns = {name: _Column(name, Cell, Cell, _UNUSED) for name in names}
+    for feature, column in zip(schema.features, features, strict=True):
+        columns[feature.name] = column._replace(required=rows.requires(feature, form))
     try:
         if form.columns is not None:
             rows.check_columns(form.columns, form)
@@ -167,28 +172,39 @@ def _build_decoder(
         return None
 
 
-def _struct(columns: Sequence[_Column]) -> type:
-    fields: list[Any] = [
-        (f"f{at}", column.cell, msgspec.NODEFAULT if column.required else None)
-        for at, column in enumerate(columns)
-    ]
+def _decoder(
+    columns: Sequence[_Column], cells: tuple[Any, ...], objects: bool
+) -> "msgspec.json.Decoder[Any]":
+    if not objects:
+        return msgspec.json.Decoder(GenericAlias(list, GenericAlias(tuple, cells)))
     names = {f"f{at}": column.name for at, column in enumerate(columns)}
-    return msgspec.defstruct(
+    defaults = [msgspec.NODEFAULT if column.required else None for column in columns]
+    fields = zip(names, cells, defaults, strict=True)
+    row = msgspec.defstruct(
         "Row", fields, rename=names, kw_only=True, forbid_unknown_fields=True, gc=False
     )
+    return msgspec.json.Decoder(GenericAlias(list, row))
 
 
-def _cells_of(schema: Schema, feature: Feature) -> _Cells:
-    if feature.type == "date" and feature.unused_because != "empty":
-        return str, _Values(lambda text: days_or_none(schema.markers, text))
-    if feature.type == "numeric" and feature.unused_because != "empty":
-        return float, _Numbers(dict.fromkeys([None, *schema.markers.numbers], math.nan))
+def _column(schema: Schema, feature: Feature) -> _Column:
+    """A null where the model refuses one is found later, with the missing markers."""
+    name, kind = feature.name, "categorical" if feature.unused_because == "empty" else feature.type
+    if kind == "numeric":
+        gaps = _Numbers(dict.fromkeys([None, *schema.markers.numbers], math.nan))
+        return _Column(name, float | None, float | None, gaps)
+    if kind == "date":
+        return _Column(name, str | None, str | None, _Values(partial(days_or_none, schema.markers)))
     if not feature.used:
-        return (Cell if feature.type == "categorical" else str), _UNUSED
-    levels = [*(feature.categories or ()), *schema.pooled.get(feature.name, ())]
-    code, texts = schema.matchers[feature.name].code, [*levels, *schema.markers.texts]
+        cell = {"categorical": Cell, "text": str | None}.get(kind)
+        return _Column(name, cell, cell, _UNUSED)
+    levels = [*(feature.categories or ()), *schema.pooled.get(name, ())]
     # To a dict, true is 1, so a column takes either booleans or numbers here.
+    others: Any = int | float | None
+    scalars = [int(level) for level in levels if level.isdecimal() and len(level) < 16]
     if any(clean_category(level) in BOOLEANS for level in levels):
-        return str | bool, _Values(code, [*texts, True, False])
-    integers = [int(level) for level in levels if level.isdecimal() and len(level) < 16]
-    return str | int | float, _Values(code, [*texts, *integers])
+        others, scalars = bool | None, [True, False]
+    texts = (*levels, *schema.markers.texts)
+    known: Any = Literal[texts] if len(texts) <= MAX_LITERALS else str
+    return _Column(
+        name, str | others, known | others, _Values(schema.matchers[name].code, [*texts, *scalars])
+    )

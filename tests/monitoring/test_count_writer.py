@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from app.errors import Unavailable
@@ -153,7 +154,7 @@ def test_a_full_buffer_reports_what_it_drops_and_a_stop_stores_the_rest(database
     buffer = TrafficBuffer(writer, SimpleNamespace(take=logged.extend, flush=list), 100)
     buffer.add(served(X))
     buffer.add(served(X[:7]))
-    buffer.add(served(X[:2])._replace(counted=False, record=X[:2]))
+    buffer.add(replace(served(X[:2]), counted=False, record=X[:2]))
     with buffer.running():
         pass
     found = total(database)

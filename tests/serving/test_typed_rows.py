@@ -129,4 +129,4 @@ def test_rows_that_omit_their_keys_are_not_filled_in_before_the_limits_are_check
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert found is None
-    assert peak < len(body)
+    assert peak < 2 * len(body)

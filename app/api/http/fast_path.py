@@ -6,11 +6,12 @@ parameter, a form, or a body whose length is undeclared or over the limit.
 """
 
 import re
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive, Scope
 
 from app.api.auth.access import Headers
 from app.api.dependencies import API, ROUTING_KEY
@@ -20,6 +21,8 @@ from app.registry.models import NAME
 from app.serving.protocols import native, v1, v2
 from app.serving.protocols.call import Call, Protocol
 from app.serving.scheduling import EVENT_LOOP_BUDGET
+
+Respond = Callable[[list[tuple[bytes, bytes]], bytes], Awaitable[None]]
 
 _MAX_URL_LENGTH = 256
 _NAME = NAME.strip("^$")
@@ -38,7 +41,7 @@ class FastRoute(NamedTuple):
     selector: str | None
 
     async def serve(
-        self, services: Services, headers: Headers, scope: Scope, receive: Receive, send: Send
+        self, services: Services, headers: Headers, scope: Scope, receive: Receive, respond: Respond
     ) -> None:
         predictors = services.predictors
         predictor = predictors.warm(self.model, self.selector) or await predictors.route(
@@ -54,8 +57,7 @@ class FastRoute(NamedTuple):
             EVENT_LOOP_BUDGET,
         )
         reply = await run_protocol(self.protocol, call, services, scope)
-        await send({"type": "http.response.start", "status": 200, "headers": reply_headers(reply)})
-        await send({"type": "http.response.body", "body": reply.body})
+        await respond(reply_headers(reply), reply.body)
         services.traffic.drain_if_due()
 
 

@@ -18,6 +18,7 @@ from app.api.auth.permissions import PROBES
 from app.api.http.error_handlers import error_response
 from app.api.http.fast_path import match_fast_route
 from app.api.http.unknown_parameters import unknown_parameters, warning_header
+from app.api.http.uvicorn_internals import write_response
 from app.api.services import Lifecycle
 from app.logs import REQUEST_ID
 from app.settings import Settings
@@ -45,6 +46,13 @@ class RequestContext:
             self.status = message["status"]
             message["headers"] = [*message.get("headers", ()), *self.headers]
         return self._send(message)
+
+    async def respond(self, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
+        """Send a whole response, with the status 200."""
+        self.status, headers = 200, headers + self.headers
+        if not write_response(self._send, headers, body):
+            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+            await self._send({"type": "http.response.body", "body": body})
 
 
 class RequestMiddleware:
@@ -80,7 +88,7 @@ class RequestMiddleware:
         if shortcut := match_fast_route(scope, headers, self._settings.max_predict_bytes):
             context.route = shortcut.route
             scope["caller"] = self._access.authorize(scope, headers, context.route)
-            return shortcut.serve(self._lifecycle.start(), headers, scope, receive, context.send)
+            return shortcut.serve(self._lifecycle.start(), headers, scope, receive, context.respond)
         route = self._match_route(scope)
         context.route = (route.name or "(unnamed)") if route else None
         scope["caller"] = self._access.authorize(scope, headers, context.route)

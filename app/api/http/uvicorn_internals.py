@@ -1,7 +1,7 @@
 """Everything that relies on uvicorn's internals, each under a test that fails if they change.
 
 `Connection` relies on the HTTP protocol class: its parser callbacks, its `cycle` and `flow`, and
-its writing through its `transport` attribute.
+its writing through its `transport` attribute. `write_response` relies on the fields of the `cycle`.
 `watch_stop_signals` relies on the server installing its handlers with `signal.signal` before
 start-up.
 """
@@ -19,7 +19,8 @@ from types import FrameType
 from typing import Any, cast
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.types import Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from app.api.http.problems import Problem
 from app.errors import ClassifydError
@@ -248,6 +249,23 @@ class _BufferedTransport:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
+
+
+def write_response(send: Send, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
+    """Write a whole 200 response at once, if `send` is uvicorn's and the case is plain.
+
+    This skips ASGI's two messages and uvicorn's check of each header, so they must be valid.
+    """
+    cycle = getattr(send, "__self__", None)
+    if type(cycle) is not RequestResponseCycle or not cycle.keep_alive or cycle.access_log:
+        return False
+    if cycle.disconnected or cycle.flow.write_paused:
+        return False
+    lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
+    cycle.response_started = cycle.response_complete = True
+    cycle.transport.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (lines, body))
+    cycle.on_response()
+    return True
 
 
 def stop_with_parent() -> None:

@@ -5,6 +5,7 @@ from binascii import hexlify
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
+from msgspec import Struct
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema as core
 
@@ -49,7 +50,7 @@ class MadeIds(bytes):
         return self.decode().split(MADE_ID_GAP.decode())
 
 
-class SentRows(NamedTuple):
+class SentRows(Struct):
     """Valid rows, as the request had them."""
 
     rows: Sequence[Any]

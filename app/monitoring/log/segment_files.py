@@ -71,7 +71,8 @@ def _columns_of_rows(layout: LogLayout, sent: Sequence[SentRows]) -> list[pa.Arr
     names = layout.names
     padding = [None] * len(layout.inputs.others)
     table: list[Sequence[Any]] = []
-    for rows, given in sent:
+    for request in sent:
+        rows, given = request.rows, request.columns
         if given is not None:
             rows = [r if type(r) is dict else dict(zip(given, r, strict=True)) for r in rows]
         table += [[*map(r.get, names)] if type(r) is dict else [*r, *padding] for r in rows]

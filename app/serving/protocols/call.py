@@ -1,9 +1,10 @@
 """The input and output of a prediction protocol, and the parsing that protocols share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import orjson
+from msgspec import Struct
 from pydantic import BaseModel
 
 from app.classifiers.predictions import Predictions
@@ -24,7 +25,7 @@ ARRAY_BYTES_PER_MICROSECOND = 300
 JSON_BYTES_PER_MICROSECOND = 20
 
 
-class Call(NamedTuple):
+class Call(Struct):
     predictor: Predictor
     body: bytes
     role: Role
@@ -37,7 +38,7 @@ class Call(NamedTuple):
     """Whether the model's prediction log is on."""
 
 
-class Reply(NamedTuple):
+class Reply(Struct):
     body: bytes
     warnings: list[InputWarning]
     batch: Batch

@@ -73,9 +73,9 @@ class RequestParser(Generic[Request]):
         if (parsed := self._envelope(split.envelope, call.budget)) is None:
             return None
         request, form = parsed
-        if (decoder := call.predictor.decoders.get(form, split.max_objects > 0)) is None:
+        if (decoder := call.predictor.decoders.get(form, split.has_objects)) is None:
             return None
-        if not (rows := decoder.decode(split)):
+        if not (rows := decoder.decode(split.rows)):
             return None
         _check_allowed(call, request, len(rows))
         if (batch := decoder.batch(rows)) is None:

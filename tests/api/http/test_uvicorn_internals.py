@@ -15,17 +15,23 @@ from starlette.responses import Response
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
-from app.api.http.uvicorn_internals import Connection, ConnectionState, watch_stop_signals
+from app.api.http.uvicorn_internals import (
+    Connection,
+    ConnectionState,
+    watch_stop_signals,
+    write_response,
+)
 from app.settings import Settings
 from tests.service import train
 
 
-async def writes_of(protocol, body):
+async def writes_of(protocol, app):
     """What `protocol` writes to its transport in answer to one request."""
     transport = Mock(asyncio.Transport)
     transport.is_closing.return_value = False
     transport.get_extra_info.return_value = None
-    config, state = uvicorn.Config(Response(body), log_config=None), ServerState()
+    config, state = uvicorn.Config(app, log_config=None, access_log=False), ServerState()
+    state.default_headers = [(b"date", b"today")]
     connection = protocol(
         config=config, server_state=state, app_state={"connections": ConnectionState(Settings())}
     )
@@ -42,9 +48,19 @@ async def writes_of(protocol, body):
     ids=["small", "large", "uvicorn's own class still needs two"],
 )
 def test_only_a_small_response_is_sent_in_one_write(protocol, size, count):
-    writes = asyncio.run(writes_of(protocol, b"x" * size))
+    writes = asyncio.run(writes_of(protocol, Response(b"x" * size)))
     assert len(writes) == count
     assert b"".join(writes).partition(b"\r\n\r\n")[2] == b"x" * size
+
+
+def test_a_response_written_at_once_is_the_one_that_uvicorn_writes():
+    response = Response(b"answer")
+
+    async def at_once(scope, receive, send):
+        assert write_response(send, response.raw_headers, response.body)
+
+    ours, theirs = (asyncio.run(writes_of(HttpToolsProtocol, app)) for app in (at_once, response))
+    assert ours == [b"".join(theirs)]
 
 
 def test_a_stop_signal_reaches_both_the_application_and_uvicorn():
