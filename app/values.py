@@ -1,12 +1,24 @@
 """The base of the typed values that cross layers, and the scalars that tables hold."""
 
+import ast
+import inspect
 import re
+import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from itertools import islice
-from typing import Annotated, Literal
+from functools import cache
+from itertools import islice, pairwise
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+)
+from pydantic_core import CoreSchema
 
 Label = bool | int | str
 Cell = bool | int | float | str | None
@@ -18,13 +30,41 @@ PercentScale = Literal["percent", "fraction"]
 class Value(BaseModel):
     """Immutable, and intolerant of unknown fields and of numbers that JSON cannot hold."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, schema: CoreSchema, handler: GetJsonSchemaHandler, /
+    ) -> dict[str, Any]:
+        """Describe each field by its docstring. Pydantic's own option for this would read the
+        source at import, which takes a sixth of the launch."""
+        generated = handler(schema)
+        properties = handler.resolve_ref_schema(generated).get("properties", {})
+        for name, field in cls.model_fields.items():
+            if (text := field_docstring(cls, name)) and (key := field.alias or name) in properties:
+                properties[key].setdefault("description", text)
+        return generated
+
+
+def field_docstring(model: type[BaseModel], name: str) -> str | None:
+    owner = next(each for each in model.__mro__ if name in inspect.get_annotations(each))
+    return _read_docstrings(owner.__module__).get((owner.__name__.partition("[")[0], name))
+
+
+@cache
+def _read_docstrings(module: str) -> dict[tuple[str, str], str]:
+    """By class and attribute."""
+    found = {}
+    for node in ast.walk(ast.parse(inspect.getsource(sys.modules[module]))):
+        for pair in pairwise(node.body) if isinstance(node, ast.ClassDef) else ():
+            match node, *pair:
+                case (
+                    ast.ClassDef(owner),
+                    ast.AnnAssign(ast.Name(name)),
+                    ast.Expr(ast.Constant(str(text))),
+                ):
+                    found[owner, name] = inspect.cleandoc(text)
+    return found
 
 
 class Input(Value):

@@ -1,5 +1,6 @@
 """The commands that run the service."""
 
+import gc
 import logging
 import math
 import os
@@ -7,6 +8,7 @@ import signal
 import sys
 import threading
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,12 +34,17 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="Server processes.")] = 1,
 ) -> None:
     """Run the API, and the jobs that it accepts."""
+    gc.disable()  # What is imported never becomes garbage, and searching it would slow the start.
     import uvicorn
 
     from app.api.multiprocess_metrics import shared_metrics
 
     backend = _open_backend(data_dir)
     backend.close()
+    if workers == 1:
+        import_module("app.main")
+    gc.freeze()
+    gc.enable()
     with shared_metrics(workers):
         uvicorn.run(
             "app.main:app",

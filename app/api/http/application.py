@@ -1,10 +1,13 @@
 """The FastAPI application, wrapped in the service's request middleware."""
 
+import threading
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from fastapi import FastAPI
 from starlette.middleware.errors import ServerErrorMiddleware
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.auth.permissions import ROLES
@@ -12,8 +15,27 @@ from app.api.http.middleware import RequestMiddleware, RootPathMiddleware
 from app.api.openapi import with_bodies
 from app.settings import Settings
 
+_INCLUDING = threading.RLock()
+
 
 class Application(FastAPI):
+    _deferred: Callable[[FastAPI], None] | None = None
+
+    def defer_routes(self, include: Callable[[FastAPI], None]) -> None:
+        """Put off `include` until its routes are needed. The fast path needs none of them."""
+        self._deferred = include
+
+    def load_routes(self) -> None:
+        with _INCLUDING:
+            if include := self._deferred:
+                self._deferred = None
+                include(self)
+
+    @property
+    def routes(self) -> list[BaseRoute]:
+        self.load_routes()
+        return super().routes
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = self
         await self._entry_point(scope, receive, send)

@@ -34,6 +34,7 @@ def error_response(scope: Scope, error: Exception) -> Response:
     if f"{path}/".startswith(KSERVE):
         response = problem.kserve_response()
     elif is_browser(request) and not path.startswith(API):
+        request.app.load_routes()  # The console comes with them.
         response = request.app.state.problem_page(request, problem)
     else:
         response = problem.response()

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from functools import cached_property
 from itertools import count
 from secrets import token_hex
@@ -60,6 +60,7 @@ class RequestMiddleware:
 
     def __init__(self, inner: ASGIApp, app: FastAPI, settings: Settings) -> None:
         self._inner, self._app, self._settings = inner, app, settings
+        self._first_routes = list(iter_route_contexts(app.router.routes))
         self._lifecycle: Lifecycle = app.state.lifecycle
         self._access = AccessControl(settings, lambda: self._lifecycle.start().logouts)
         self._id_prefix, self._counter = token_hex(8).encode(), count(1)
@@ -107,8 +108,13 @@ class RequestMiddleware:
     def _routes(self) -> list[RouteContext]:
         return list(iter_route_contexts(self._app.routes))
 
+    def _list_routes(self) -> Iterator[RouteContext]:
+        """Those that are deferred come last, so that a probe does not load them."""
+        yield from self._first_routes
+        yield from self._routes
+
     def _match_route(self, scope: Scope) -> RouteContext | None:
-        found = (route for route in self._routes if route.matches(scope)[0] == Match.FULL)
+        found = (route for route in self._list_routes() if route.matches(scope)[0] == Match.FULL)
         return next(found, None)
 
     def _record(self, context: RequestContext, scope: Scope) -> None:
