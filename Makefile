@@ -23,8 +23,9 @@ fuzz: .venv/dev.installed
 	for target in files rows tensors imports; do $(BIN)/python -m tests.fuzz $$target $(ARGS) || exit; done
 	$(BIN)/python -m tests.fuzz.routes
 
-# Needs two idle cores, and Debian's wrk and dataset-fashion-mnist.
+# Needs two idle cores, and Debian's wrk and dataset-fashion-mnist. TELCO is the churn table.
 benchmarks: .venv/dev.installed
+	$(BIN)/python -m benchmarks.objects $(TELCO) $(ARGS)
 	$(BIN)/python -m benchmarks.serving $(ARGS)
 	$(BIN)/python -m benchmarks.monitoring $(ARGS)
 	$(BIN)/python -m benchmarks.computing $(ARGS)

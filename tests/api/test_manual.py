@@ -24,9 +24,9 @@ RAISED = (
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_the_readmes_commands_lead_to_a_prediction(server):
     """The server stands for `make serve`, and this interpreter's folder for the activated one."""
-    blocks = re.findall(r"```sh\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)
-    (serve, *calls), (activate, *commands) = map(str.splitlines, blocks[:2])
-    assert (serve, activate) == ("make serve", ". .venv/bin/activate")
+    blocks = re.findall(r"```\w+\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)
+    session, (activate, *commands) = map(str.splitlines, blocks[:2])
+    assert activate == ". .venv/bin/activate"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "CLASSIFYD_URL": server.url, "no_proxy": "*"}
 
@@ -34,9 +34,11 @@ def test_the_readmes_commands_lead_to_a_prediction(server):
         line = line.replace("localhost:8000", server.url)
         return subprocess.check_output(line, shell=True, cwd=PROJECT, env=environment, text=True)
 
-    version, answer = (json.loads(run(call)) for call in calls)
-    assert version["metrics"]["accuracy"] > 0.95
-    assert answer["predictions"] == ["Gentoo"]
+    def rounded(text):
+        return json.loads(text, parse_float=lambda number: round(float(number), 4))
+
+    for call, shown in zip(session[::2], session[1::2], strict=True):
+        assert rounded(run(call.removeprefix("$ "))) == rounded(shown)
     *_, scored = map(run, commands)
     rows = list(csv.DictReader(scored.splitlines()))
     assert sum(row["prediction"] == row["species"] for row in rows) > 335

@@ -35,8 +35,10 @@ def least_role(method, path):
     if re.fullmatch(OPEN, path):
         return None
     if method == "DELETE":
+        return "predict" if "/jobs/" in path else "admin"
+    if method == "PUT" and path.endswith("/monitoring"):
         return "admin"
-    if "/datasets" in path or path.endswith("/export"):
+    if re.search(r"/datasets|/export$|/monitor|/predictions/", path):
         return "train"
     predicts = re.search(r"([/:]predict|/predict/file|/project|/infer|/cancel)$", path)
     return "predict" if method == "GET" or predicts else "train"
