@@ -5,17 +5,14 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
-from fastapi.staticfiles import StaticFiles
 
 from app.api.dependencies import API
 from app.api.http.application import Application
 from app.api.http.error_handlers import HANDLERS
 from app.api.http.problems import Unauthorized, problem_responses
 from app.api.http.uvicorn_internals import ConnectionState, stop_with_parent
-from app.api.routes import ROUTERS, docs, health, kserve, login, metrics, model_docs
+from app.api.routes import health
 from app.api.services import Lifecycle
-from app.console import pages
-from app.console.routes import PAGES
 from app.errors import Forbidden, Invalid, Unavailable
 from app.logs import configure_logs
 from app.settings import Settings
@@ -42,6 +39,20 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state.lifecycle = Lifecycle(settings)
+    # A probe must not wait for the other routes, which list these again in their place.
+    app.include_router(health.router, include_in_schema=False)
+    app.defer_routes(_include_routes)
+    return app
+
+
+def _include_routes(app: FastAPI) -> None:
+    from fastapi.staticfiles import StaticFiles
+
+    from app.api.routes import docs, kserve, login, metrics, model_docs
+    from app.api.routes.catalogue import ROUTERS
+    from app.console import pages
+    from app.console.routes import PAGES
+
     common_errors = problem_responses(Unauthorized, Forbidden, Invalid, Unavailable)
     for router in ROUTERS:
         app.include_router(router, prefix=API, responses=common_errors)
@@ -52,7 +63,6 @@ def create_app(settings: Settings) -> FastAPI:
         app.include_router(router, include_in_schema=False)
     app.mount(pages.STATIC, pages.Assets(packages=[("app.console", "static")]), "static")
     app.state.problem_page = pages.problem_page
-    return app
 
 
 @asynccontextmanager
