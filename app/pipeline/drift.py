@@ -39,7 +39,7 @@ class DriftReference:
         edges[repeated] = np.nextafter(edges[repeated], -np.inf)
         weights = or_ones(batch.weights, len(batch))
         sums = bin_weights(schema, edges, batch)
-        return cls(edges, effective_counts(sums, weights.sum(), weights @ weights))
+        return cls(edges, effective_counts(sums, weights.sum(), float(weights @ weights)))
 
 
 def psi_terms(new: Floats, old: Floats) -> Floats:
@@ -82,4 +82,4 @@ def effective_counts(sums: Floats, total: float, squares: float) -> Ints:
     That is Kish's total²/squares. Rounding the running sum keeps every feature at that many rows.
     """
     rows = round(total**2 / squares)
-    return np.diff(np.rint(sums.cumsum() * (rows / total)), prepend=0).astype(np.int64)
+    return np.asarray(np.diff(np.rint(sums.cumsum() * (rows / total)), prepend=0).astype(np.int64))

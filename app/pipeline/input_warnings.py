@@ -70,7 +70,7 @@ class InputBounds:
         if all_true(ordinary):
             return []
         found = []
-        for position in np.flatnonzero(~ordinary.all(axis=0)):
+        for position in np.flatnonzero(~ordinary.all(axis=0)).tolist():
             feature, missing = self.schema.features[position], np.isnan(batch.values[:, position])
             if missing.any():
                 found.append(InputWarning("imputed", feature, missing))

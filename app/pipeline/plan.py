@@ -73,14 +73,15 @@ def _compile(encoder: Encoder, weights: Floats) -> Iterator[Part]:
 class _Tables:
     """Several tables end to end, each indexed by the code of one feature."""
 
-    def __init__(self, features: Sequence[int], tables: Sequence[Floats]) -> None:
+    def __init__(self, features: Sequence[int] | Ints, tables: Sequence[Floats]) -> None:
         self._features, self._entries = np.array(features), np.concatenate(tables)
         self._starts = np.cumsum([[0.0, *map(len, tables[:-1])]], axis=1) - LOWEST_SLOT
 
     def find(self, values: Floats) -> Floats:
         """Return the entries as rows by tables. `fmax` sends a missing value to the lowest slot."""
         slots = np.fmax(values.take(self._features, 1), float(LOWEST_SLOT)) + self._starts
-        return self._entries.take(slots.astype(np.intp), 0)
+        entries: Floats = self._entries.take(slots.astype(np.intp), 0)
+        return entries
 
 
 class _Lookups:
@@ -151,6 +152,7 @@ class _Words:
         self._weights = np.ascontiguousarray(weights)
 
     def __call__(self, batch: Batch) -> Floats:
+        assert batch.words is not None
         return np.asarray(batch.words @ self._weights)
 
 
