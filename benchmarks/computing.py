@@ -20,7 +20,7 @@ from benchmarks.figures import Figures, show
 from tests.servers import Server
 
 CASES = {case.__name__: case for case in (*searches.CASES, *fits.CASES)}
-GROUPS = {"knn": [case.__name__ for case in searches.CASES]}
+GROUPS = {"knn": [case.__name__ for case in searches.CASES], "fits": ["logistic", "lda", "qda"]}
 
 
 def main() -> None:

@@ -4,8 +4,11 @@ Over a pipe, the supervisor sends the settings and then one lease per job. For e
 sends back progress and then `DONE`.
 """
 
+import ctypes
+import gc
 import logging
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -25,6 +28,7 @@ from app.errors import ClassifydError, NeedsOperator, TooLarge, Unavailable
 from app.jobs.cores import thread_count
 from app.jobs.job import Progress
 from app.jobs.leases import Commit, Lease, Leases
+from app.limits import MB
 from app.settings import Settings
 
 DONE = b""
@@ -41,6 +45,7 @@ THREAD_VARIABLES = (
 log = logging.getLogger(__name__)
 
 REPORT_EVERY_SECONDS = 0.1
+RELEASE_FROM_BYTES = 300 * MB
 
 OnProgress = Callable[[float, str], None]
 
@@ -86,7 +91,7 @@ class JobProcess:
         except (EOFError, OSError) as error:
             raise ProcessDiedError from error
         if self._baseline_bytes is None:
-            self._baseline_bytes = self._private_bytes()
+            self._baseline_bytes = _private_bytes(self._process)
         if message != DONE:
             self.progress = Progress.model_validate_json(message)
         return message == DONE
@@ -97,7 +102,9 @@ class JobProcess:
 
     def retained_bytes(self) -> int:
         """The bytes that the process uses, less what it used before its first job."""
-        return 0 if self._baseline_bytes is None else self._private_bytes() - self._baseline_bytes
+        if self._baseline_bytes is None:
+            return 0
+        return _private_bytes(self._process) - self._baseline_bytes
 
     def kill(self) -> None:
         with suppress(psutil.NoSuchProcess):
@@ -108,14 +115,6 @@ class JobProcess:
     def _send(self, message: str) -> None:
         with suppress(OSError):  # If the process died, `wait` will raise.
             self._pipe.send_bytes(message.encode())
-
-    def _private_bytes(self) -> int:
-        """Resident memory without mapped files, whose pages the kernel can reclaim."""
-        try:
-            memory = self._process.memory_info()
-        except psutil.NoSuchProcess:
-            return 0
-        return int(memory.rss - getattr(memory, "shared", 0))
 
 
 class TaskRunner(Protocol):
@@ -140,7 +139,25 @@ def serve(prepare: Callable[[Settings], TaskRunner]) -> NoReturn:
         last = lease.counted_attempts >= settings.job_attempts
         with suppress(Unavailable):  # The job is retried when its lease expires.
             _attempt(runner(), lease, _reporter(pipe), last=last)
+        if _private_bytes(psutil.Process()) > RELEASE_FROM_BYTES:
+            _release_memory()
         pipe.send_bytes(DONE)
+
+
+def _private_bytes(process: psutil.Process) -> int:
+    """Resident memory without mapped files, whose pages the kernel can reclaim."""
+    try:
+        memory = process.memory_info()
+    except psutil.NoSuchProcess:
+        return 0
+    return int(memory.rss - getattr(memory, "shared", 0))
+
+
+def _release_memory() -> None:
+    """Return what a large job left behind, or the supervisor would replace this process."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _listen(pipe: Connection, inbox: SimpleQueue[bytes]) -> NoReturn:

@@ -84,9 +84,7 @@ class Candidate:
             "Use fewer rows or features, or a method such as `logistic` that needs less.",
         )
 
-    def sample(
-        self, subset: Subset, encoder: Encoder, choose: Callable[[ParamPath], float]
-    ) -> Sample:
+    def sample(self, subset: Subset, encoder: Encoder) -> Sample:
         """Encode a subset of the rows for fitting. Classes absent from the subset are dropped,
         and the others are renumbered from 0."""
         data, present = subset.data, subset.counts > 0
@@ -103,7 +101,7 @@ class Candidate:
             design,
             counts,
             lambda max_rows: encode(subset.subsample(max_rows)),
-            choose,
+            lambda path: path.fallback,
             cached_moments,
             subset.totals[present] if data.is_weighted else None,
             data.clustered,
@@ -165,8 +163,9 @@ def fit(
         return tuning.chosen
 
     encoder = fit_encoder(subset, candidate.layout(subset.data))
-    sample = candidate.sample(subset, encoder, choose)
-    classifier, notices = candidate.method.fit(sample, candidate.params)
+    # If `sample` held `choose`, which holds it, the rows would stay until a garbage collection.
+    sample = candidate.sample(subset, encoder)
+    classifier, notices = candidate.method.fit(replace(sample, choose=choose), candidate.params)
     fixed = candidate.params.replace(**{tuning.setting: tuning.chosen for tuning in tunings})
     return FitResult(
         replace(candidate, params=fixed),
@@ -276,7 +275,7 @@ def _predict_split(
     path: ParamPath, candidate: Candidate, train: Subset, test: Subset, max_rows: int
 ) -> Iterator[Step]:
     encoder, test_rows = fit_encoder(train, candidate.layout(train.data)), test.subsample(max_rows)
-    sample = candidate.sample(train, encoder, lambda path: path.fallback)
+    sample = candidate.sample(train, encoder)
     for predictions in path.predict_each(sample, encoder.encode(test_rows.batch)):
         widened = predictions.mask_overflow().with_all_classes(train.counts > 0)
         yield Step(widened, test_rows.y, test_rows.batch.weights)
