@@ -62,9 +62,11 @@ def bins(schema: Schema, edges: Floats, batch: Batch) -> Ints:
     values = batch.values
     deciles = sum((values > edge for edge in edges.T), np.zeros_like(values, np.int8))
     is_categorical = np.array([feature.type == "categorical" for feature in schema.features])
-    local_bins = np.where(is_categorical, values + 2, deciles + 1)
-    local_bins[np.isnan(values) | [not feature.used for feature in schema.features]] = 0
-    return np.asarray(local_bins.astype(np.int64) + bin_starts(schema)[:-1])
+    found = np.add(deciles, 1, dtype=np.int64)
+    found[:, is_categorical] = np.fmax(values[:, is_categorical] + 2, 0)
+    found[np.isnan(values)] = found[:, [not feature.used for feature in schema.features]] = 0
+    found += bin_starts(schema)[:-1]
+    return np.asarray(found)
 
 
 def bin_counts(schema: Schema, edges: Floats, batch: Batch) -> Ints:

@@ -1,7 +1,7 @@
 """Statistics of each feature alone, and warnings about leakage and weak models."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,6 @@ from app.evaluation.schemas import Metrics
 from app.notices import Notice
 from app.pipeline.drift import DriftReference, bin_starts, bins
 from app.pipeline.schema import Schema
-from app.threads import run_in_threads
 from app.training.data.training_data import Examples, TrainingData
 from app.values import quoted
 
@@ -37,9 +36,10 @@ class UnivariateStats:
         schema, n_classes, sample = data.schema, len(data.classes), data.whole.subsample(ROWS)
         unique = sample[_find_unique_rows(sample, schema)]
         columns = np.nan_to_num(unique.batch.values.T, nan=1e300)
-        chunks = row_slices(len(columns), len(unique) * n_classes, 1 << 17)
-        tasks = [partial(_count_univariate_errors, columns[c], unique.y, n_classes) for c in chunks]
-        errors = np.concatenate(list(run_in_threads(tasks)))
+        chunks = row_slices(len(columns), len(unique) * n_classes, 1 << 16)
+        errors = np.concatenate(
+            [_count_univariate_errors(columns[chunk], unique.y, n_classes) for chunk in chunks]
+        )
         scores = (1 - errors / max(1, len(unique) - np.bincount(unique.y).max())).clip(0)
         is_scored = [feature.used and feature.type not in COMPOUND for feature in schema.features]
         return cls(np.where(is_scored, scores, np.nan), data, unique)

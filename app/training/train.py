@@ -1,6 +1,7 @@
 """From a table and a request to a validated pipeline and its report."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import reduce
 from operator import add
@@ -73,7 +74,9 @@ def _train(
     final = selection.fit(data.whole)
 
     tracker.begin("validating", 0.98, len(data.whole.splits()) * (passes + 1) * n_partitions)
-    univariate = UnivariateStats.of(data)
+    with ThreadPoolExecutor(1) as thread:
+        reference = thread.submit(DriftReference.of, data.schema, data.stats.subsample.batch)
+        univariate = UnivariateStats.of(data)
     fitting = selection.in_folds(final, data.whole)
     result = CrossValidator(data, spec.validation, postprocessor, fitting).run(univariate)
 
@@ -84,7 +87,8 @@ def _train(
     report = _report(spec, data, selection, final, result, notices, table.checksum)
     group = spec.validation.group_by if spec.validation else None
     record = record_training(data, reader, group, result.held_out)
-    return Trained(_pipeline(data, reader, final, result), report, record, result.decided)
+    pipeline = _pipeline(data, reader, final, result, reference.result())
+    return Trained(pipeline, report, record, result.decided)
 
 
 def _report(
@@ -132,10 +136,13 @@ def _report(
 
 
 def _pipeline(
-    data: TrainingData, reader: TableReader, final: FitResult, result: ValidationResult
+    data: TrainingData,
+    reader: TableReader,
+    final: FitResult,
+    result: ValidationResult,
+    reference: DriftReference,
 ) -> Pipeline:
     """It goes through its stored form, so that one which could not be loaded is refused now."""
-    reference = DriftReference.of(data.schema, data.stats.subsample.batch)
     pipeline = Pipeline(
         data.classes,
         final.estimator,
