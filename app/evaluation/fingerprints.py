@@ -96,15 +96,18 @@ class Fingerprints:
         keys = np.append(mine.keys, theirs.keys)
         order = np.argsort(keys, kind="stable")  # This merges two sorted runs in linear time.
         keys, counts = keys[order], np.append(mine.counts, theirs.counts)[order]
-        repeats = np.flatnonzero(keys[1:] == keys[:-1])
-        counts[repeats + 1] += counts[repeats]
-        merged = Fingerprints(np.delete(keys, repeats), np.delete(counts, repeats), mine.cutoff)
-        return merged._below(HASHES)
+        if len(repeats := np.flatnonzero(keys[1:] == keys[:-1])):
+            counts[repeats + 1] += counts[repeats]
+            keys, counts = np.delete(keys, repeats), np.delete(counts, repeats)
+        return Fingerprints(keys, counts, mine.cutoff)._below(HASHES)
 
     def _below(self, cutoff: int) -> "Fingerprints":
         cutoff = min([cutoff, int(self.cutoff), *self.keys[CAPACITY:][:1] // CLASSES])
         end = np.searchsorted(self.keys, cutoff * CLASSES)
-        return Fingerprints(self.keys[:end].copy(), self.counts[:end].copy(), np.array(cutoff))
+        keys, counts = self.keys[:end], self.counts[:end]
+        if 2 * end < len(self.keys):  # A view would keep the longer arrays in memory.
+            keys, counts = keys.copy(), counts.copy()
+        return Fingerprints(keys, counts, np.array(cutoff))
 
     def check(self) -> None:
         ends = np.concatenate([[-1], self.keys, [self.cutoff * CLASSES]])
