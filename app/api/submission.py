@@ -26,6 +26,7 @@ from app.tasks.specs import CompareJob
 log = logging.getLogger(__name__)
 
 JOB_HEADER = "X-Job-Id"
+MIN_PAUSE, MAX_PAUSE = 0.005, 0.5
 
 WaitSeconds = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the result.")]
 
@@ -75,7 +76,7 @@ class JobSubmitter:
         submit = in_storage_thread(self.services.queue.submit)
         job = await submit(spec, body, key, caller.actor, filename or None)
         log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})
-        self.services.wake_workers()
+        self.services.workers.wake()
         return job
 
     async def respond(self, job: Job) -> Response:
@@ -94,7 +95,12 @@ async def wait_for_result(
         if services.stopping.is_set() or await request.is_disconnected():
             break
         # Polling works whichever replica runs the job. Each pause is a tenth of the time waited.
-        await anyio.sleep(min(max(waited / 10, 0.005), 0.5, wait - waited))
+        if not services.workers.are_running(job.id):
+            await anyio.sleep(min(max(waited / 10, MIN_PAUSE), MAX_PAUSE, wait - waited))
+        # A job that runs here is watched in memory, which is sooner and leaves it the cores.
+        with anyio.move_on_after(min(MAX_PAUSE, started + wait - time.monotonic())):
+            while services.workers.are_running(job.id):
+                await anyio.sleep(max(waited / 100, MIN_PAUSE))
         with suppress(Unavailable):  # A 503 would make the caller submit the job a second time.
             job = await to_thread.run_sync(services.queue.get, job.id)
     if job.finished:

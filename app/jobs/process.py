@@ -45,7 +45,8 @@ THREAD_VARIABLES = (
 log = logging.getLogger(__name__)
 
 REPORT_EVERY_SECONDS = 0.1
-RELEASE_FROM_BYTES = 300 * MB
+RELEASE_FROM_BYTES = 200 * MB
+"""How far the process may have grown before a job's end returns its free memory."""
 
 OnProgress = Callable[[float, str], None]
 
@@ -134,12 +135,14 @@ def serve(prepare: Callable[[Settings], TaskRunner]) -> NoReturn:
     settings = Settings.model_validate_json(inbox.get())
     # Prepare inside the loop, so that an outage does not end a process that is slow to start.
     runner = cache(partial(prepare, settings))
+    process = psutil.Process()
+    baseline_bytes = _private_bytes(process)
     while True:
         lease = Lease.model_validate_json(inbox.get())
         last = lease.counted_attempts >= settings.job_attempts
         with suppress(Unavailable):  # The job is retried when its lease expires.
             _attempt(runner(), lease, _reporter(pipe), last=last)
-        if _private_bytes(psutil.Process()) > RELEASE_FROM_BYTES:
+        if _private_bytes(process) - baseline_bytes > RELEASE_FROM_BYTES:
             _release_memory()
         pipe.send_bytes(DONE)
 

@@ -30,6 +30,8 @@ class Supervisor:
         self._module = module
         self._process: JobProcess | None = None
         self._idle_since = time.monotonic()
+        self.job_id: str | None = None
+        """The job that is running now."""
         self._loop = Periodic("supervisor", POLL_SECONDS, self._run_queued)
 
     def __enter__(self) -> Self:
@@ -45,7 +47,11 @@ class Supervisor:
 
     def _run_queued(self) -> None:
         while not self._loop.stopping and (lease := self._leases.claim()):
-            self._run(lease)
+            self.job_id = lease.job_id
+            try:
+                self._run(lease)
+            finally:
+                self.job_id = None
             self._leases.clean_up(lease)
             if self._process and self._process.retained_bytes() > MAX_RETAINED_BYTES:
                 self._stop_process()

@@ -1,8 +1,9 @@
 """The background work of a server or a lone worker: running jobs and sweeping up after them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 from app.jobs.cores import thread_count
 from app.jobs.periodic import Periodic
@@ -17,9 +18,23 @@ from app.threads import limit_threads
 SWEEP_SECONDS = 60
 
 
+@dataclass(frozen=True)
+class Workers:
+    """The supervisors of this process."""
+
+    supervisors: Sequence[Supervisor]
+
+    def wake(self) -> None:
+        """Have them look for a job now, not at their next poll."""
+        for supervisor in self.supervisors:
+            supervisor.wake()
+
+    def are_running(self, job_id: str) -> bool:
+        return any(supervisor.job_id == job_id for supervisor in self.supervisors)
+
+
 @contextmanager
-def run_workers(backend: Backend) -> Iterator[Callable[[], None]]:
-    """Yields a function that has the supervisors look for a job now, not at their next poll."""
+def run_workers(backend: Backend) -> Iterator[Workers]:
     settings = backend.settings
     with ExitStack() as stack:
         stack.enter_context(limit_threads(thread_count(settings)))
@@ -29,12 +44,7 @@ def run_workers(backend: Backend) -> Iterator[Callable[[], None]]:
             stack.enter_context(Supervisor(backend.leases, settings, module="app.tasks"))
             for _ in range(settings.job_slots)
         ]
-
-        def wake() -> None:
-            for supervisor in supervisors:
-                supervisor.wake()
-
-        yield wake
+        yield Workers(supervisors)
 
 
 def _sweep(backend: Backend) -> None:

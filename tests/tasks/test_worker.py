@@ -1,9 +1,10 @@
-"""What a hard kill does, on real processes."""
+"""Workers: what a hard kill does, on real processes, and how their jobs are awaited."""
 
 import signal
 
+from app.api import submission
 from tests.servers import CLASSIFYD, Process, Server, eventually, has_ended
-from tests.service import LOANS, predict, train
+from tests.service import LOANS, predict, services, train
 
 
 def test_after_a_hard_kill_each_accepted_job_ends_in_one_version(tmp_path):
@@ -37,3 +38,18 @@ def test_a_lone_worker_runs_a_servers_jobs_and_its_process_dies_with_it(tmp_path
     assert "numpy" in mapped
     assert "pyarrow" not in mapped
     assert "/scipy/" not in mapped
+
+
+def test_a_job_that_runs_here_is_awaited_without_polling_the_database(client, name, monkeypatch):
+    jobs, asked = services(client), []
+    get = jobs.queue.get
+
+    def record(job_id):
+        asked.append(jobs.workers.are_running(job_id))
+        return get(job_id)
+
+    monkeypatch.setattr(submission, "MAX_PAUSE", 600)
+    monkeypatch.setattr(jobs.queue, "get", record)
+    train(client, name, validation={})
+    assert asked
+    assert sum(asked) <= 1  # It may be claimed between the check and the query.
