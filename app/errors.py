@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import not_
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails, from_json
 
 MAX_FAULTS = 20
+MAX_KEY_LENGTH = 1_000
 MAX_LISTED_ERRORS = 2_000
 """Pydantic lists all errors or none, and a list of a million would stall the process."""
 
@@ -35,6 +36,12 @@ class Fault(BaseModel):
     choices: list[Choice] = Field(
         default=[], description="Where the input leaves a doubt, the answers.", exclude_if=not_
     )
+
+    @field_validator("loc")
+    @classmethod
+    def _shorten_keys(cls, loc: list[str | int]) -> list[str | int]:
+        """An unknown key can be as long as the body."""
+        return [step[:MAX_KEY_LENGTH] if isinstance(step, str) else step for step in loc]
 
 
 class ClassifydError(Exception):

@@ -174,3 +174,12 @@ def test_an_old_sqlite_is_refused_by_name(settings, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
     with pytest.raises(Invalid, match=r"SQLite 3\.34\.1.*3\.35"):
         Database(settings.model_copy(update={"database_url": None}))
+
+
+@pytest.mark.parametrize("in_row", [False, True])
+def test_a_long_unknown_key_is_not_echoed_whole(client, name, in_row):
+    train(client, name)
+    row, unknown = {"age": 30, "loan": 1}, {"k" * 1_000_000: 1}
+    body = {"rows": [row | unknown]} if in_row else {"rows": [row], **unknown}
+    answer = client.post(f"/models/{name}/predict", json=body)
+    assert (answer.status_code, len(answer.content) < 5_000) == (422, True)

@@ -1,8 +1,11 @@
+import subprocess
+import sys
+
 from fastapi.testclient import TestClient
 
 from app.main import create_app
 from app.settings import Settings
-from tests.service import LOANS, ROOT, running
+from tests.service import LOANS, ROOT, running, train
 
 
 def test_the_app_touches_no_disk_until_it_is_used(tmp_path):
@@ -21,3 +24,26 @@ def test_links_carry_the_path_prefix(tmp_path):
         assert "'/ml/openapi.json'" in client.get(f"{ROOT}/docs").text
         assert client.get(f"{ROOT}/ml/static/swagger/swagger-ui.css").status_code == 200
         assert client.get(f"{ROOT}/static/swagger/swagger-ui.css").status_code == 200
+
+
+WARM_START = """
+import sys
+from fastapi.testclient import TestClient
+from app.main import create_app
+from app.settings import Settings
+
+with TestClient(create_app(Settings(data_dir=sys.argv[1]))) as client:
+    client.get("/health/ready").raise_for_status()
+    client.post("/api/v1/models/m/predict", json={"rows": [[21, 2000]]}).raise_for_status()
+    print(*sys.modules)
+"""
+
+
+def test_a_warm_start_imports_only_what_a_probe_and_a_prediction_need(tmp_path):
+    with running(tmp_path) as client:
+        train(client, "m", algorithm="logistic")
+        folder = client.app.state.lifecycle.settings.data_dir
+    command = [sys.executable, "-c", WARM_START, folder]
+    loaded = set(subprocess.check_output(command, text=True).split())
+    assert "app.pipeline.plan" in loaded
+    assert not loaded & {"alembic", "app.api.routes.training", "app.console", "pyarrow", "scipy"}

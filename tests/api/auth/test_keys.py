@@ -15,7 +15,8 @@ from tests.service import LOANS, ROOT, ROWS, refusal, running, train
 KEYS = {"predict": "key-of-p", "train": "key-of-t", "admin": "key:of:a"}
 API_KEYS = ",".join(f"{role}:{key}" for role, key in KEYS.items()) + ", train:key-of-u"
 LADDER = [None, *KEYS]
-OPEN = r"/|/console(/|/models)?|/health/.*|/v2/health/.*|/metrics|/docs|/openapi.json|/log(in|out)|/static/.*"
+OPEN = r"/|/console(/|/models)?|(/v2)?/health/.*|/metrics|/docs|/openapi.json|/log(in|out)"
+OPEN += "|/static/.*"
 TABLE = {"file": ("loans.csv", b"age,loan\n21,2000\n30,18000\n")}
 BROWSER = {"accept": "text/html"}
 
