@@ -200,3 +200,27 @@ def test_a_stale_rollback_does_not_undo_a_canary_that_it_never_showed(page, serv
     page.get_by_role("button", name="Roll back to version 1").click()
     expect(page.get_by_role("alert")).to_contain_text("Nothing was changed")
     expect(page.locator("#state")).to_contain_text("Version 1, its canary, takes 50.0%")
+
+
+FOCUSED = """() => {
+    const control = document.activeElement, box = control.getBoundingClientRect();
+    return control !== document.body && {
+        name: control.ariaLabel || (control.labels?.[0] ?? control).innerText.trim(),
+        outlined: getComputedStyle(control.closest(".drop") ?? control).outlineStyle !== "none",
+        in_view: box.bottom > 0 && box.top < innerHeight && box.left < innerWidth,
+    };
+}"""
+
+
+def test_each_stop_of_the_tab_key_is_named_outlined_and_in_view(page, server, name):
+    train(server.client, name, validation={"folds": 2}, positive_class="Y")
+    page.set_viewport_size({"width": 390, "height": 800})
+    names = set()
+    for tab in ("", "/predict", "/monitor", "/versions"):
+        page.goto(f"/console/models/{name}{tab}")
+        page.keyboard.press("Tab")
+        while stop := page.evaluate(FOCUSED):
+            assert all(stop.values()), (tab, stop)
+            names.add(stop["name"])
+            page.keyboard.press("Tab")
+    assert names >= {"Download SQL", "Predict", "Reasons for each row", "13 weeks", "Threshold"}
