@@ -87,6 +87,16 @@ def test_a_trial_by_keyboard_leaves_the_row_out_of_the_history_and_the_log(page,
     assert "43.0625" not in server.log.read_text()
 
 
+def test_a_trial_after_the_session_has_ended_keeps_its_row(page, loans):
+    page.goto(f"{loans}/predict")
+    page.route("**/predict?*", lambda route: route.fulfill(status=401), times=1)
+    page.get_by_role("spinbutton", name="age").fill("43.5")
+    page.get_by_role("button", name="Predict").click()
+    expect(page.get_by_role("alert")).to_contain_text("Your session has ended")
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator("#command")).to_contain_text("43.5")
+
+
 def test_scoring_keeps_an_id_that_was_left_out_and_ranks_with_reasons(page, loans):
     page.goto(f"{loans}/predict")
     page.get_by_label(KEY).check()

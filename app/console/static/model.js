@@ -1,29 +1,31 @@
 // A model's tabs: the trial of one row, the columns to keep, the exports and the threshold.
 
-import { all } from "./dom.js";
+import { refusal } from "./api.js";
+import { all, element } from "./dom.js";
+import { clearFailures, explain } from "./notices.js";
 
-/** Submits a form with `fetch`. `action` may throw, and its message is then shown in the form. */
+/** For a form that changes nothing, and so leaves the page where it is. */
 function onSubmit(form, action) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (form.ariaBusy === "true") return;
-    form.querySelector(".failure")?.remove();
+    clearFailures();
     form.ariaBusy = true;
-    await action(new URLSearchParams(new FormData(form))).catch((error) => {
-      const textContent = error instanceof TypeError ? "The server cannot be reached. Try again." : error.message;
-      form.append(Object.assign(document.createElement("p"), { className: "notice failure", role: "alert", textContent }));
-    });
+    await action(new URLSearchParams(new FormData(form))).catch((error) => explain(form, error, () => form.requestSubmit()));
     form.ariaBusy = false;
   });
 }
 
+/** Not `send`, which reads only JSON. */
+const load = (...request) => fetch(...request).catch(() => Promise.reject(new Error("The server cannot be reached. Try again.")));
+const refused = ({ status }, detail) => refusal({ status, detail: detail ?? `The server answered ${status}.` });
+
 // The answer replaces the last one in place, so neither the row nor a POST enters the history.
 for (const form of all("[data-trial]")) {
   onSubmit(form, async (body) => {
-    const response = await fetch(form.action, { method: "POST", body, headers: { Accept: "text/html" } });
-    if (response.status === 401) return location.reload(); // which shows the login form
+    const response = await load(form.action, { method: "POST", body, headers: { Accept: "text/html" } });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (!page.getElementById("answer")) throw new Error(page.querySelector("[role=alert]")?.textContent ?? `The server answered ${response.status}.`);
+    if (!page.getElementById("answer")) throw refused(response, page.querySelector("[role=alert]")?.textContent);
     for (const id of ["answer", "command"]) document.getElementById(id).replaceChildren(...page.getElementById(id).childNodes);
     document.querySelector("#answer > *").scrollIntoView({ block: "nearest" });
   });
@@ -41,12 +43,11 @@ for (const lines of all("[data-lines]")) {
 // Not a link, which would show a refusal as a page of JSON.
 for (const form of all("[data-download]")) {
   onSubmit(form, async (fields) => {
-    const response = await fetch(`${form.action}?${new URLSearchParams([...fields].filter(([, value]) => value))}`);
-    if (response.status === 401) return location.reload();
-    if (!response.ok) throw new Error((await response.json().catch(() => ({}))).detail ?? `The server answered ${response.status}.`);
+    const response = await load(`${form.action}?${new URLSearchParams([...fields].filter(([, value]) => value))}`);
+    if (!response.ok) throw refused(response, (await response.json().catch(() => ({}))).detail);
     const [, download] = response.headers.get("Content-Disposition").match(/filename="(.*)"/);
     const href = URL.createObjectURL(await response.blob());
-    Object.assign(document.createElement("a"), { href, download }).click();
+    element("a", { href, download }).click();
     URL.revokeObjectURL(href);
   });
 }
