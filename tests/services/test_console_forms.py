@@ -240,15 +240,16 @@ def test_any_column_of_a_wide_table_can_be_found_and_left_out_on_a_phone(page, s
     lines = [",".join([*(str(n * k % 11) for k in range(1, 151)), "ab"[n % 2]]) for n in range(12)]
     page.set_viewport_size({"width": 390, "height": 800})
     open_dataset(page, site, "\n".join([",".join([*names, "y"]), *lines]), "y", "wide")
-    expect(page.get_by_role("rowheader")).to_have_count(100)
     for name in ("gene.120", "gene.70"):
         page.get_by_label("Find a column").fill(name.upper())
         box = page.get_by_label(f"Leave out {name}").bounding_box()
         assert 0 < box["x"] < box["x"] + box["width"] < 390
         page.get_by_label(f"Leave out {name}").check()
     page.get_by_label("Find a column").clear()
-    press(page, "Show more columns")
-    expect(page.get_by_role("rowheader")).to_have_text([*names, "y"])
+    for start in (0, 50, 100):
+        expect(page.get_by_role("rowheader")).to_have_text(names[start : start + 50])
+        press(page, "Next")
+    expect(page.get_by_role("rowheader")).to_have_text(["y"])
     assert page.locator("html").evaluate("html => html.scrollWidth") == 390
     page.get_by_label("Find a column").fill("absent")
     press(page, "Train")

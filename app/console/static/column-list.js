@@ -1,13 +1,13 @@
-// A dataset's columns: a searchable table that draws its rows as they are first shown.
+// A dataset's columns: a searchable table, drawn a page at a time, since thousands of rows freeze a tab.
 
 import { element } from "./dom.js";
 
-const ROWS_AT_A_TIME = 100;
+const PAGE_ROWS = 50;
 
 const list = document.getElementById("column-list");
-const [search, body, count, more] = ["[type=search]", "tbody", ".count", ".more"].map((part) => list.querySelector(part));
+const [search, body, count, previous, next] = ["[type=search]", "tbody", ".count", ".previous", ".next"].map((part) => list.querySelector(part));
 export const columns = JSON.parse(list.dataset.columns);
-let most = ROWS_AT_A_TIME;
+let start = 0;
 
 function draw({ name, type, missing, values }) {
   const row = list.querySelector("template").content.firstElementChild.cloneNode(true);
@@ -24,28 +24,28 @@ function draw({ name, type, missing, values }) {
   return row;
 }
 
-/** A row that has been drawn stays in the table, hidden, since it may hold a choice. */
-function show() {
+const holdsChoice = ({ row }) => row && (row.querySelector("input").checked || row.querySelector("select").value);
+
+/** A row that holds a choice stays in the table, hidden, and so in the form. */
+function show(from) {
   const wanted = search.value.trim().toLowerCase();
   const found = columns.filter(({ name }) => name.toLowerCase().includes(wanted));
-  const shown = new Set(found.slice(0, most));
-  for (const column of shown) column.row ??= draw(column);
-  const drawn = columns.filter((column) => column.row);
-  for (const column of drawn) column.row.hidden = !shown.has(column);
-  body.replaceChildren(...drawn.map((column) => column.row));
-  const [some, total] = [shown.size, found.length].map((number) => number.toLocaleString("en"));
-  count.textContent = !found.length ? "No column has that in its name." : wanted || found.length > most ? `${some} of ${total} shown` : "";
-  more.hidden = found.length <= most;
-  return [...shown];
+  if (from < 0 || (from && from >= found.length)) return;
+  start = from;
+  const shown = new Set(found.slice(start, start + PAGE_ROWS));
+  const kept = columns.filter((column) => shown.has(column) || holdsChoice(column));
+  for (const column of kept) (column.row ??= draw(column)).hidden = !shown.has(column);
+  body.replaceChildren(...kept.map((column) => column.row));
+
+  const [first, last, total] = [start + 1, start + shown.size, found.length].map((number) => number.toLocaleString("en"));
+  const isPaged = found.length > PAGE_ROWS;
+  count.textContent = !found.length ? "No column has that in its name." : isPaged ? `${first} to ${last} of ${total}` : "";
+  previous.hidden = next.hidden = !isPaged;
+  previous.ariaDisabled = start === 0; // not `disabled`, which would drop the focus
+  next.ariaDisabled = start + PAGE_ROWS >= found.length;
 }
 
-search.addEventListener("input", () => {
-  most = ROWS_AT_A_TIME;
-  show();
-});
-more.addEventListener("click", () => {
-  const next = most;
-  most *= 2;
-  show()[next].row.querySelector("input").focus();
-});
-show();
+search.addEventListener("input", () => show(0));
+previous.addEventListener("click", () => show(start - PAGE_ROWS));
+next.addEventListener("click", () => show(start + PAGE_ROWS));
+show(0);
