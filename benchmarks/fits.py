@@ -96,7 +96,7 @@ def _ours(client: httpx.Client, name: str) -> dict[str, Implementation]:
 
 
 def _fastest(model: Callable[..., object], *solvers: str) -> dict[str, Implementation]:
-    """Each solver is timed once, and only the fastest goes on to the rounds."""
+    """Each solver is timed on a fifth of the rows, and only the fastest goes on to the rounds."""
     x, y = _data()
 
     def fitted(solver: str) -> np.ndarray:
@@ -104,11 +104,10 @@ def _fastest(model: Callable[..., object], *solvers: str) -> dict[str, Implement
 
     def seconds(solver: str) -> float:
         started = time.perf_counter()
-        fitted(solver)
+        model(solver=solver).fit(x[: len(y) // 5], y[: len(y) // 5])
         return time.perf_counter() - started
 
-    fitted(solvers[0])  # The first fit also pays for fresh memory.
-    solver = min(solvers, key=seconds)
+    solver = min(solvers * 2, key=seconds)  # Twice, since a first run pays for fresh memory.
     return {f"scikit-learn, {solver}": partial(fitted, solver)}
 
 

@@ -83,6 +83,9 @@ class Sample:
     """Whether the request named groups, which standard errors must then allow for."""
     is_fold: bool = False
     """Whether the fit will only be tested, and not stored."""
+    unscaled: Partitions[Block] | None = None
+    """The same rows before the design's centring and scaling, where that is all their encoding and
+    loses little precision. A linear method can scale its weights instead, and spare each pass."""
 
     @property
     def totals(self) -> Floats:
@@ -126,4 +129,6 @@ class Sample:
         counts = np.bincount(block.y, minlength=self.n_classes)
         sums = None if block.weights is None else sum_by(block.y, block.weights, len(counts))
         blocks = Partitions.of([block], self.blocks.tick)
-        return replace(self, blocks=blocks, counts=counts, known_moments=None, weight_sums=sums)
+        return replace(
+            self, blocks=blocks, counts=counts, known_moments=None, weight_sums=sums, unscaled=None
+        )

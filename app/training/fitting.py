@@ -29,6 +29,9 @@ from app.training.report import Tuning
 MAX_HELD_BYTES = 64 * MB
 """Encoded rows up to this size are cached. Larger ones are encoded again in every pass."""
 
+MAX_UNSCALED_OFFSET = 30
+"""A Hessian of uncentred numbers loses the square of this factor in precision."""
+
 EARLY_STOP_RATIO = 1.05
 MIN_TEST_ROWS = 2_000
 MAX_TEST_CELLS = 4_000_000
@@ -90,9 +93,11 @@ class Candidate:
         data, present = subset.data, subset.counts > 0
         width = _count_dense_terms(encoder.layout) + 2 * len(data.classes)
         encode = partial(_encode_block, encoder, present.cumsum() - 1)
-        blocks = subset.chunks(width).map(encode)
+        blocks, unscaled = subset.chunks(width).map(encode), None
         if self.method.passes > 1 and 8 * subset.n_rows * width <= MAX_HELD_BYTES:
             blocks = blocks.cache()
+        elif _only_scales(encoder):
+            unscaled = subset.chunks(width).map(partial(_encode_block, None, present.cumsum() - 1))
         classes = [data.classes[k] for k in np.flatnonzero(present).tolist()]
         cached_moments = partial(reusable_moments, subset, encoder)
         design, counts = encoder.design(classes), subset.counts[present]
@@ -106,6 +111,7 @@ class Candidate:
             subset.totals[present] if data.is_weighted else None,
             data.clustered,
             is_fold=not subset.is_whole,
+            unscaled=unscaled,
         )
 
 
@@ -114,9 +120,21 @@ def _count_dense_terms(layout: TermLayout) -> int:
     return int(layout.derived.stop if layout.encoding.sparse else layout.n_terms)
 
 
-def _encode_block(encoder: Encoder, class_ids: Ints, examples: Examples) -> Block:
+def _only_scales(encoder: Encoder) -> bool:
+    """Whether each term is one feature, shifted by a few of its scales at most and then scaled."""
+    layout, features = encoder.layout, encoder.layout.schema.features
+    return bool(
+        layout.expand is None
+        and len(layout.number_terms) == layout.n_terms == len(features)
+        and not any(feature.missing for feature in features)
+        and (encoder.gains > 0).all()
+        and (abs(encoder.centres) * encoder.gains <= MAX_UNSCALED_OFFSET).all()
+    )
+
+
+def _encode_block(encoder: Encoder | None, class_ids: Ints, examples: Examples) -> Block:
     return Block(
-        encoder.encode(examples.batch),
+        examples.batch.values if encoder is None else encoder.encode(examples.batch),
         class_ids[examples.y],
         examples.rows,
         examples.batch.weights,

@@ -9,6 +9,7 @@ from sklearn.preprocessing import PolynomialFeatures, scale
 from app.classifiers.logistic.loss import FirthLoss, LogisticLoss
 from app.classifiers.sample import Block, Sample
 from app.partitions import Partitions
+from app.training import fitting
 from tests.learning import clouds, learn, refused
 
 
@@ -130,3 +131,17 @@ def test_firths_gradient_matches_finite_differences():
     loss, theta = FirthLoss(loss_on(2, 1)), np.array([0.2, -0.5, 0.3, 0.9])
     expected = approx_fprime(theta, lambda t: loss(t, False).value)
     assert_allclose(loss(theta, False).gradient, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("params", [{}, {"strength": 0.01}, {"penalty": "l1", "strength": 0.02}])
+@pytest.mark.parametrize("offset", [20, 1e6])
+def test_rows_too_many_to_hold_encoded_give_the_same_fit(classes, params, offset, monkeypatch):
+    """Their numbers are used unscaled, unless they lie far from zero."""
+    x, y = clouds(200, 3, classes)
+    x = np.column_stack([x, 2 * x[:, 0]] if not params else [x]) + offset
+    held = learn("logistic", x, y, params).pipeline.classifier
+    monkeypatch.setattr(fitting, "MAX_HELD_BYTES", 0)
+    streamed = learn("logistic", x, y, params, cuts=[70]).pipeline.classifier
+    for name in "weights", "intercepts", "covariance", "log_likelihood":
+        assert_allclose(getattr(streamed, name), getattr(held, name), rtol=1e-7, atol=1e-8)

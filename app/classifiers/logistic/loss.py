@@ -17,6 +17,7 @@ from app.classifiers.arrays import Floats, Ints, Matrix, dense, row_slices
 from app.classifiers.optimisers import LossEvaluation
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import weighted
+from app.partitions import Partitions
 
 CACHED_CELLS = 1 << 19
 
@@ -65,16 +66,38 @@ class LogisticLoss:
         return spreads / 10 + self.l2 * self.penalised
 
     def __call__(self, theta: Floats, with_hessian: bool) -> LossEvaluation:
-        rows = theta.reshape(self.vectors, -1)
-        data_loss = self.sample.blocks.fold(
-            partial(_evaluate_block, rows, self.shares, self.columns, with_hessian)
-        )
+        data_loss = self._evaluate_data(theta.reshape(self.vectors, -1), with_hessian)
         slopes, offset = self._ridge * theta, float(self._sum_to_zero @ theta)
         return LossEvaluation(
             data_loss.value + (float(slopes @ theta) + offset**2) / 2,
             data_loss.gradient + (slopes + self._sum_to_zero * offset),
             None if data_loss.hessian is None else data_loss.hessian + self._penalty_hessian,
         )
+
+    def _evaluate_data(self, theta: Floats, with_hessian: bool) -> LossEvaluation:
+        """Unscaled rows take the weights in their own units, and the chain rule converts back."""
+
+        def evaluate(blocks: Partitions[Block], at: Floats) -> LossEvaluation:
+            return blocks.fold(
+                partial(_evaluate_block, at, self.shares, self.columns, with_hessian)
+            )
+
+        if self.sample.unscaled is None:
+            return evaluate(self.sample.blocks, theta)
+        terms = slice(None) if self.columns is None else self.columns
+        centre, scale = self.sample.design.centre[terms], self.sample.design.scale[terms]
+
+        def convert(derivatives: Floats) -> Floats:
+            parts = derivatives.reshape(-1, 1 + self.width)
+            slopes = (parts[:, 1:] - parts[:, :1] * centre) / scale
+            return np.column_stack([parts[:, 0], slopes]).reshape(derivatives.shape)
+
+        weights = theta[:, 1:] / scale
+        raw = evaluate(
+            self.sample.unscaled, np.column_stack([theta[:, 0] - weights @ centre, weights])
+        )
+        hessian = None if raw.hessian is None else convert(convert(raw.hessian).T)
+        return LossEvaluation(raw.value, convert(raw.gradient), hessian)
 
     @cached_property
     def _ridge(self) -> Floats:
