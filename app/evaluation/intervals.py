@@ -32,10 +32,13 @@ class Uncertainty(NamedTuple):
     rows: float
     """The independent rows that it rests on. They set the width if the variance is 0."""
     quantile: float
+    is_padded: bool = False
+    """Whether the variance allows for unseen errors. Near 0 or 1 it then implies too few rows."""
 
     def around_share(self, value: float) -> Interval:
         spread = value * (1 - value)
         n = spread / self.variance if min(spread, self.variance) > NO_VARIANCE else self.rows
+        n = max(n, self.rows) if self.is_padded else n
         shrink = self.quantile**2 / n
         centre, half = value + shrink / 2, np.sqrt(shrink * (max(0, spread) + shrink / 4))
         low, high = np.clip(np.array([centre - half, centre + half]) / (1 + shrink), 0, 1).tolist()
@@ -77,7 +80,7 @@ def measure_uncertainty(
             together = float(np.square(np.bincount(groups, values)).sum()) * units / (units - 1)
             variance = max(variance, variance + together - alone)
         independent = support / sampled if groups is None else min(support, units)
-        found[name] = Uncertainty(variance + sampled * unseen, independent, quantile)
+        found[name] = Uncertainty(variance + sampled * unseen, independent, quantile, unseen > 0)
     return found
 
 

@@ -52,6 +52,16 @@ def test_a_perfect_score_still_has_a_wide_interval():
     assert all(found[name].low < 0.9 for name in ("roc_auc", "balanced_accuracy", "macro_f1"))
 
 
+def test_a_nearly_perfect_area_has_no_wider_an_interval_than_its_smallest_class_gives():
+    y = np.arange(300) % 3
+    scores = np.eye(3)[y] * np.linspace(1, 2, 300)[:, None]
+    scores[0] = [0, 1.02, -1]  # One row of the first class outranks a few of the second.
+    found = measure(ScoredRows(Predictions.of_log_odds(scores), y))
+    assert 0.99 < found.roc_auc < 1
+    widest = proportion_confint(100 * found.roc_auc, 100, method="wilson")[0]
+    assert widest - 1e-9 <= found.intervals["roc_auc"].low < found.roc_auc
+
+
 def test_one_row_gives_log_loss_no_interval_rather_than_one_of_no_width():
     rng = np.random.default_rng(0)
     one, many = (measure(draw(rng, rows)).intervals for rows in (1, 20))
