@@ -40,7 +40,9 @@ def test_racing_and_reusing_the_path_choose_the_strength_that_plain_tuning_does(
     raced = learn("auto", *checkerboard()).report
     expand = raced.preprocess.expand.model_dump()
     plain = learn("logistic", *checkerboard(), preprocess={"expand": expand}).report
-    assert (raced.tuning, raced.params) == (plain.tuning, plain.params)
+    assert (raced.tuning.values, raced.params) == (plain.tuning.values, plain.params)
+    # Only `auto` keeps BLAS to one thread, which changes the rounding.
+    assert raced.tuning.scores == pytest.approx(plain.tuning.scores, abs=1e-4)
 
 
 def test_interpretable_keeps_to_ramps_and_pairs():

@@ -7,7 +7,7 @@ Here r is `l1_ratio`. Two classes have one weight vector, and more have one for 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from app.classifiers.sample import Sample
 MAX_NEWTON_SIZE = 300
 MAX_RIDGE_NEWTON_SIZE = 100
 ROUGH_DECREASE = 1e-5
+MIN_QUICK_STRENGTH = 1e-4
+"""Under a weaker penalty the minor axes matter, and a quick fit would stop too soon."""
 MAX_SPANNED_ROWS = 1_000
 
 
@@ -68,12 +70,14 @@ class PenalisedFit:
     def _solve_path(self, loss: LogisticLoss, strengths: Iterable[float]) -> Iterator[Solution]:
         theta, is_large = loss.start(), loss.size > MAX_RIDGE_NEWTON_SIZE
         # The last digits of a fit on a basis take most of its time, and change no metric.
-        quick = self.sample.is_fold and self._has_basis
-        ridge = RidgeSolver.of(loss, quick=quick) if is_large and not self.l1_ratio else None
-        tolerance = ROUGH_DECREASE if self.rough or quick else 1e-16
+        is_tested = self.sample.is_fold and self._has_basis
+        tolerance = ROUGH_DECREASE if self.rough or is_tested else 1e-16
+        build_ridge = lru_cache(1)(partial(RidgeSolver.of, loss))
         solve = self._minimise_on_working_set if self.l1_ratio else self._minimise
         for strength in strengths:
             smooth = replace(loss, l2=strength * (1 - self.l1_ratio))
+            quick = is_tested and strength >= MIN_QUICK_STRENGTH
+            ridge = build_ridge(quick=quick) if is_large and not self.l1_ratio else None
             if ridge is None:
                 solution = solve(smooth, theta, strength * self.l1_ratio)
             else:
