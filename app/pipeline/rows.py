@@ -188,7 +188,9 @@ def _description(feature: Feature) -> str:
 
 
 def days_or_none(markers: MissingMarkers, text: str) -> float | None:
-    return None if text in markers else dates.days(text)
+    if text in markers or (moment := dates.microseconds(text)) in markers.microseconds:
+        return None
+    return float(moment) / dates.MICROSECONDS_A_DAY
 
 
 def _expecting(schema: CoreSchema, what: str) -> CoreSchema:

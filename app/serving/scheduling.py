@@ -82,4 +82,4 @@ def _lower_thread_priority() -> None:
     """Let the event loop run first on a busy core. Only Linux has per-thread priorities."""
     if sys.platform == "linux":
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), NICENESS)
+            os.nice(NICENESS)

@@ -23,7 +23,7 @@ USUAL = {
     "Liège": ["a", "b", " a", "A", "?", "", "new", 2, 2.0, 1, -1],
     "month": [1, 2, 2.0, "2", "2.0", 3.5, 10**22],
     "flag": [True, False, "true", "TRUE", "1"],
-    "day": ["2024-03-01", "2024-03-01T10:00:00+02:00", "Mar 2024", "NA"],
+    "day": ["2024-03-01", "2024-03-01T10:00:00+02:00", "Mar 2024", "NA", "1900-01-01T00:00Z"],
     "same": [7, 8],
     "empty": ["x", 1],
 }
@@ -52,7 +52,7 @@ def predictor(missing="impute"):
     }
     model = learn("lda", rows, [i % 4 > 1 for i in range(40)], **options)
     document, arrays = model.pipeline.save()
-    document["inputs"]["missing_values"].append("-999")
+    document["inputs"]["missing_values"] += ["-999", "1900-01-01"]
     return Predictor("model", 1, Pipeline.restore(document, arrays), Limits())
 
 
