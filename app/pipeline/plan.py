@@ -192,7 +192,8 @@ class _Basis:
         heights = numbers[:, :, None] - self._lows
         heights /= self._widths
         np.minimum(np.fmax(heights, 0.0, out=heights), 1.0, out=heights)
-        scores: Floats = heights.reshape(len(numbers), -1).dot(self._of_steps) + self._constant
+        steps = heights.reshape(len(numbers), self._lows.size)
+        scores: Floats = steps.dot(self._of_steps) + self._constant
         gaps = np.isnan(numbers)
         if any_true(gaps):
             scores += gaps @ self._of_gaps

@@ -9,6 +9,7 @@ import platform
 
 import numpy as np
 
+from app.classifiers.base import Linear
 from app.pipeline.model import Pipeline
 
 BYTES_PER_VERSION = 48_000
@@ -27,8 +28,11 @@ def overhead_bytes(pipeline: Pipeline) -> int:
     schema, searched = pipeline.schema, pipeline.classifier.search_work
     texts = [*schema.vocabularies.values(), *schema.pooled.values()]
     texts += [feature.categories or [] for feature in schema.features]
+    # A scoring plan holds the weights a second time, in its own arrangement.
+    plan = pipeline.classifier.weights.nbytes if isinstance(pipeline.classifier, Linear) else 0
     return (
         BYTES_PER_VERSION
+        + plan
         + BYTES_PER_FEATURE * len(schema.features)
         + BYTES_PER_WORD * sum(map(len, texts))
         + BYTES_PER_KNN_VALUE * searched

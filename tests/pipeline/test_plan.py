@@ -108,6 +108,12 @@ def test_the_plan_scores_as_the_design_matrix_does(predictors, rows):
         assert_alike(predictor.pipeline.predict(batch), predictor.pipeline.estimator.predict(batch))
 
 
+def test_a_batch_of_no_rows_has_no_scores(predictors):
+    for predictor in predictors:
+        batch = predictor.rows.batch([predictor.pipeline.schema.example()], RowFormat())
+        assert predictor.pipeline.predict(batch[:0]).scores.shape == (0, 3)
+
+
 def test_the_richest_model_has_every_kind_of_term():
     layout = fitted("every type and basis").pipeline.estimator.encoder.layout
     kinds = layout.categories, layout.sparse_categories, layout.vectors, layout.schema.vocabularies
