@@ -119,10 +119,8 @@ class RowValidator:
         return feature.used and (self.schema.refuses_missing or not form.imputes_missing)
 
     def _cell(self, feature: Feature) -> CoreSchema:
-        if feature.type == "vector":
-            cell = _vector(feature.length)
-        else:
-            cell = self._types["categorical" if feature.unused_because == "empty" else feature.type]
+        kind = feature.cell_type
+        cell = _vector(feature.length) if kind == "vector" else self._types[kind]
         if not (feature.used and self.schema.refuses_missing):
             cell = core.nullable_schema(cell)
         return _describe(cell, description=_description(feature), examples=[feature.example_cell])

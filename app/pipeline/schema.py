@@ -53,6 +53,13 @@ class Feature(Value):
     """How many numbers a vector holds."""
 
     @property
+    def cell_type(self) -> ColumnType:
+        """What a request may send. A column that had no values takes any scalar, as a category
+        does, unless it was declared a vector."""
+        is_unknown = self.unused_because == "empty" and self.type != "vector"
+        return "categorical" if is_unknown else self.type
+
+    @property
     def example_cell(self) -> Cell | list[float]:
         return [0.0] * self.length if self.length else self.example
 
@@ -106,7 +113,7 @@ class Schema(Value):
 
     @cached_property
     def all_numeric(self) -> bool:
-        return all(f.type == "numeric" and f.unused_because != "empty" for f in self.features)
+        return all(feature.cell_type == "numeric" for feature in self.features)
 
     @cached_property
     def vector_columns(self) -> dict[int, slice]:

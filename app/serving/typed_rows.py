@@ -188,14 +188,14 @@ def _decoder(
 
 def _column(schema: Schema, feature: Feature) -> _Column:
     """A null where the model refuses one is found later, with the missing markers."""
-    name, kind = feature.name, "categorical" if feature.unused_because == "empty" else feature.type
+    name, kind = feature.name, feature.cell_type
     if kind == "numeric":
         gaps = _Numbers(dict.fromkeys([None, *schema.markers.numbers], math.nan))
         return _Column(name, float | None, float | None, gaps)
     if kind == "date":
         return _Column(name, str | None, str | None, _Values(partial(days_or_none, schema.markers)))
     if not feature.used:
-        cell = {"categorical": Cell, "text": str | None}.get(kind)
+        cell = {"categorical": Cell, "text": str | None, "vector": None}[kind]
         return _Column(name, cell, cell, _UNUSED)
     levels = [*(feature.categories or ()), *schema.pooled.get(name, ())]
     # To a dict, true is 1, so a column takes either booleans or numbers here.

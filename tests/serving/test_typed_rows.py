@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 from functools import cache
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -114,6 +115,16 @@ ROW = {name: cells[0] for name, cells in USUAL.items()}
 def test_gaps_unseen_levels_and_arrays_stay_on_the_shortcut(body):
     call = Call(predictor(), json.dumps(body).encode(), Role.ADMIN)
     assert outcome(READER.parse_typed, call) == outcome(READER.parse_general, call)
+
+
+def test_columns_that_had_no_values_take_the_cells_that_the_schema_takes():
+    types = {kind: kind for kind in ("numeric", "categorical", "date", "text", "vector")}
+    rows = [dict.fromkeys(types) | {"shade": "ab"[i % 2]} for i in range(12)]
+    model = learn("lda", rows, [0, 1, 1] * 4, types=types)
+    for name, cell in product(types, [None, "x", 1, [1.5]]):
+        body = json.dumps({"rows": [rows[0] | {name: cell}]}).encode()
+        call = Call(model.predictor, body, Role.ADMIN)
+        assert outcome(READER.read, call) == outcome(READER.parse_general, call)
 
 
 def test_a_name_that_json_escapes_is_left_to_the_schema():
