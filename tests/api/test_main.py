@@ -3,7 +3,9 @@ import sys
 
 from fastapi.testclient import TestClient
 
+from app.api.auth.permissions import ROLES
 from app.main import create_app
+from app.roles import Role
 from app.settings import Settings
 from tests.service import LOANS, ROOT, running, train
 
@@ -15,6 +17,21 @@ def test_the_app_touches_no_disk_until_it_is_used(tmp_path):
         assert TestClient(app).get("/api/v1/models").json() == {"items": [], "next": None}
     finally:
         app.state.lifecycle.stop()
+
+
+def test_a_route_that_a_user_adds_matches_after_those_of_the_service(tmp_path, monkeypatch):
+    app = create_app(Settings(data_dir=tmp_path, job_slots=0))
+    monkeypatch.setitem(ROLES, "fall_back", Role.PREDICT)
+    app.add_api_route("/{rest:path}", lambda rest: rest, name="fall_back")
+    with TestClient(app) as client:
+        assert client.get("/health/live").json() == {"status": "ok"}
+        assert client.get("/api/v1/models").json() == {"items": [], "next": None}
+        assert client.get("/elsewhere").json() == "elsewhere"
+
+
+def test_a_route_is_found_by_name_before_any_request(tmp_path):
+    app = create_app(Settings(data_dir=tmp_path))
+    assert app.url_path_for("predict", name="m") == "/api/v1/models/m/predict"
 
 
 def test_links_carry_the_path_prefix(tmp_path):

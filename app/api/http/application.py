@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from fastapi import FastAPI
+from starlette.datastructures import URLPath
 from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -22,19 +23,28 @@ class Application(FastAPI):
     _deferred: Callable[[FastAPI], None] | None = None
 
     def defer_routes(self, include: Callable[[FastAPI], None]) -> None:
-        """Put off `include` until its routes are needed. The fast path needs none of them."""
-        self._deferred = include
+        """Put off `include` until its routes are needed. The fast path needs none of them.
+
+        They keep their place, so a route that is added later still matches after them.
+        """
+        self._deferred, self._deferred_at = include, len(self.router.routes)
 
     def load_routes(self) -> None:
         with _INCLUDING:
             if include := self._deferred:
-                self._deferred = None
+                self._deferred, routes = None, self.router.routes
+                start, stop = self._deferred_at, len(routes)
                 include(self)
+                routes[start:] = routes[stop:] + routes[start:stop]
 
     @property
     def routes(self) -> list[BaseRoute]:
         self.load_routes()
         return super().routes
+
+    def url_path_for(self, name: str, /, **path_params: Any) -> URLPath:
+        self.load_routes()
+        return super().url_path_for(name, **path_params)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = self

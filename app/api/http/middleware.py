@@ -60,7 +60,7 @@ class RequestMiddleware:
 
     def __init__(self, inner: ASGIApp, app: FastAPI, settings: Settings) -> None:
         self._inner, self._app, self._settings = inner, app, settings
-        self._first_routes = list(iter_route_contexts(app.router.routes))
+        self._probes = [r for r in iter_route_contexts(app.router.routes) if r.name in PROBES]
         self._lifecycle: Lifecycle = app.state.lifecycle
         self._access = AccessControl(settings, lambda: self._lifecycle.start().logouts)
         self._id_prefix, self._counter = token_hex(8).encode(), count(1)
@@ -109,8 +109,8 @@ class RequestMiddleware:
         return list(iter_route_contexts(self._app.routes))
 
     def _list_routes(self) -> Iterator[RouteContext]:
-        """Those that are deferred come last, so that a probe does not load them."""
-        yield from self._first_routes
+        """The probes come first, so that one does not load the deferred routes."""
+        yield from self._probes
         yield from self._routes
 
     def _match_route(self, scope: Scope) -> RouteContext | None:
