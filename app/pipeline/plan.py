@@ -117,10 +117,8 @@ class _Numbers:
         layout = encoder.layout
         are_all = len(layout.number_features) == len(layout.schema.features)
         self._features = None if are_all else layout.number_features
-        self._scaling, self._slopes = (
-            _Scaling(encoder, layout.number_terms),
-            weights[layout.number_terms],
-        )
+        self._scaling = _Scaling(encoder, layout.number_terms)
+        self._slopes = weights[layout.number_terms]
         self._expand = encoder.expand_numbers if layout.factors else None
         self._derived_scaling = _Scaling(encoder, layout.derived)
         self._derived_slopes = weights[layout.derived]

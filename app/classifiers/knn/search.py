@@ -160,10 +160,7 @@ class NeighbourIndex:
         position of the first row not scanned.
         """
         queries, k = neighbours.positions.shape
-        size, limit = (
-            max(k, cells // queries),
-            candidate_filter.limit(neighbours.radius),
-        )
+        size, limit = max(k, cells // queries), candidate_filter.limit(neighbours.radius)
         tile, merged, found = Tile(min(size, len(rows)), queries, k, limit.dtype), rows.start, 0
         pending: list[tuple[Ints, Ints, Keys]] = []
         for start in rows[::size]:

@@ -44,10 +44,9 @@ def fit_encoder(subset: Subset, layout: TermLayout) -> Encoder:
     """Fit the preprocessing on this subset only."""
     if (expand := layout.expand) is None or expand.ramps is None:
         return subset.encoder(layout)
-    pilots, key = (
-        subset.data.pilots,
-        (subset.fold_ids, layout.encoding, layout.selected, expand.ramps),
-    )
+    # Threads may fit one pilot twice, but the key decides it, so they get the same.
+    pilots = subset.data.pilots
+    key = subset.fold_ids, layout.encoding, layout.selected, expand.ramps
     if key not in pilots:
         pilots[key] = Pilot.fit(subset, layout, expand.ramps)
     pilot: Pilot = pilots[key]
