@@ -4,7 +4,6 @@ import asyncio
 import math
 import os
 import sys
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
