@@ -154,7 +154,7 @@ class JobStatus(Value):
     kind: str
     model: str | None
     filename: str | None
-    """The name of the file or location that the job reads."""
+    """The file or location that the job reads. A `predict` key sees it only for its own jobs."""
     state: JobState
     progress: float
     """From 0 to 1."""
@@ -172,5 +172,6 @@ class JobStatus(Value):
 
 
 class Job(JobStatus):
+    actor: str | None
     failure: Failure | None
     summary: ScoringSummary | None

@@ -33,6 +33,7 @@ IDEMPOTENCY_SECONDS = 24 * 3600
 RESULT: TypeAdapter[JobResult] = TypeAdapter(JobResult)
 JOBS = select(
     jobs.c.serial,
+    jobs.c.actor,
     jobs.c.error,
     # A scoring job's result is a small reference to a file. Any other may be megabytes of JSON.
     case((jobs.c.kind == SCORING_KIND, jobs.c.result)).label("file"),
@@ -273,7 +274,7 @@ def _job(row: Row[*tuple[Any, ...]]) -> Job:
     status = {name: getattr(row, name) for name in JobStatus.model_fields}
     failure = Failure.model_validate_json(row.error) if row.error else None
     summary = FileResult.model_validate_json(row.file).summary if row.file else None
-    return Job(**status, failure=failure, summary=summary)
+    return Job(**status, actor=row.actor, failure=failure, summary=summary)
 
 
 def _digest(text: str) -> str:

@@ -17,26 +17,31 @@ def require_job_role(role: Role, kind: str, dataset: str | None) -> None:
         role.require(Role.TRAIN, "Any job but the scoring of an uploaded file")
 
 
-def get_visible_job(services: Services, role: Role, job_id: str) -> Job:
-    if role < Role.TRAIN:
+def get_visible_job(services: Services, caller: Caller, job_id: str) -> Job:
+    if caller.role < Role.TRAIN:
         with services.database.read() as connection:
             query = select(jobs.c.kind, jobs.c.dataset).where(jobs.c.id == job_id)
             for kind, dataset in connection.execute(query):
-                require_job_role(role, kind, dataset)
-    return services.queue.get(job_id)
+                require_job_role(caller.role, kind, dataset)
+    return as_seen_by(caller, services.queue.get(job_id))
 
 
-def require_own_job(services: Services, caller: Caller, job_id: str) -> None:
-    with services.database.read() as connection:
-        actor = connection.scalar(select(jobs.c.actor).where(jobs.c.id == job_id))
-    if actor is None or actor != caller.actor:
+def as_seen_by(caller: Caller, job: Job) -> Job:
+    """Below the train role, a caller does not learn the names of other keys' files."""
+    if caller.role >= Role.TRAIN or job.actor == caller.actor:
+        return job
+    return job.model_copy(update={"filename": None})
+
+
+def require_own_job(caller: Caller, job: Job) -> None:
+    if job.actor is None or job.actor != caller.actor:
         caller.role.require(Role.ADMIN, "Deleting another key's job")
 
 
 def list_visible_jobs(
-    services: Services, role: Role, paging: Paging, state: JobState | None, model: str | None
+    services: Services, caller: Caller, paging: Paging, state: JobState | None, model: str | None
 ) -> Page[Job]:
-    if role >= Role.TRAIN:
+    if caller.role >= Role.TRAIN:
         return services.queue.page(paging, state, model)
     given = {name: value for name, value in (("state", state), ("model", model)) if value}
     query = select(jobs.c.serial, jobs.c.id).filter_by(
@@ -44,4 +49,5 @@ def list_visible_jobs(
     )
     with services.database.read() as connection:
         ids = paging.page(connection, query, jobs.c.serial, lambda row: row.id)
-    return Page(items=list(map(services.queue.get, ids.items)), next=ids.next)
+    items = [as_seen_by(caller, services.queue.get(job_id)) for job_id in ids.items]
+    return Page(items=items, next=ids.next)

@@ -23,7 +23,7 @@ router = APIRouter(prefix=f"{CONSOLE}/jobs")
 
 @router.get("")
 def show_jobs(request: Request, services: ServicesDep, paging: PageNewestFirst) -> Response:
-    jobs = list_visible_jobs(services, caller_of(request.scope).role, paging, None, None)
+    jobs = list_visible_jobs(services, caller_of(request.scope), paging, None, None)
     return page(request, "jobs", jobs=list(map(JobView.of, jobs.items)), next=jobs.next)
 
 
