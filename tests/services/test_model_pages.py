@@ -99,7 +99,6 @@ def test_a_trial_after_the_session_has_ended_keeps_its_row(page, loans):
 
 def test_scoring_keeps_an_id_that_was_left_out_and_ranks_with_reasons(page, loans):
     page.goto(f"{loans}/predict")
-    page.get_by_label(KEY).check()
     page.get_by_label("Only the top rows").fill("2")
     page.get_by_label("Reasons for each row").fill("1")
     score(page, f'"{KEY}",age,loan\nyoung,20,5\noldest,70,5\nold,45,5\n')
@@ -111,6 +110,7 @@ def test_scoring_keeps_an_id_that_was_left_out_and_ranks_with_reasons(page, loan
 def test_a_file_whose_rows_all_fail_says_so(page, loans):
     page.goto(f"{loans}/predict")
     score(page, "age,loan\nold,1\nolder,2\n30,much\n")
+    page.get_by_role("button", name="Go on without it").click()  # The file has no id.
     expect(page.locator("#counts .figure")).to_have_text(["3", "0", "3"])
     expect(page.locator("#errors b")).to_have_text(["2 rows, such as:", "1 row:"])
     expect(page.get_by_role("region", name="Preview")).to_contain_text("'older'")

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.errors import Invalid
+from app.errors import Choice, Invalid
 from app.notices import Notice
 from app.pipeline.cells import BOOLEANS
 from app.pipeline.schema import Feature, Schema
 from app.tables import casts
 from app.tables.features import FeatureColumns
-from app.tables.files.formats.header import find_columns
+from app.tables.files.formats.header import find_columns, match_columns
 from app.tables.files.formats.rows import ends_in_totals
 from app.tables.files.inference.cell_kinds import CellKind
 from app.tables.files.inference.cleaning import clean_cells, to_text
@@ -96,7 +96,7 @@ class FileScan:
         return [*self._source.warnings, *self._block_warnings.notices(), *self.features.warnings]
 
     def rows(self, keep: Sequence[str] = (), keep_types: bool = False) -> Iterator[ScannedRows]:
-        kept = find_columns(dict.fromkeys(keep), self._source.names, "named in `keep`")
+        kept = _find_kept(keep, self._source.names)
         parsers = {at: self._lossless_parser(at) if keep_types else to_text for at in kept}
         for block in filter(len, self._source.blocks()):
             if block.lines[-1] == self._totals_line:
@@ -176,6 +176,18 @@ class FileScan:
         return to_text
 
 
+def _find_kept(keep: Sequence[str], names: Sequence[str]) -> list[int]:
+    """The positions of the `keep` columns. A refusal offers to do without the absent ones."""
+    wanted = dict.fromkeys(keep)
+    try:
+        return find_columns(wanted, names, "named in `keep`")
+    except Invalid as error:
+        present = [name for name, at in match_columns(wanted, names).items() if at is not None]
+        label = "Go on without " + ("it" if len(wanted) - len(present) == 1 else "them")
+        choice = Choice(label=label, fields={"keep": present})
+        raise Invalid.at(["keep"], error.code, error.detail, [choice]) from None
+
+
 def _null_except(rows: NDArray[np.bool_], column: pa.Array) -> pa.Array:
     return pc.if_else(pa.array(rows), column, None)
 
@@ -218,7 +230,7 @@ def dataset_rows(
 ) -> list[Callable[[], ScannedRows]]:
     """Loaders, which pickle, of at most `max_rows` rows each."""
     names = [column.name for column in table.columns]
-    positions = find_columns(dict.fromkeys(keep), names, "named in `keep`")
+    positions = _find_kept(keep, names)
     kept = {name: table.columns[at] for name, at in zip(keep, positions, strict=True)}
     load = partial(_load_rows, features.names, kept, keep_types)
     loaders: list[Callable[[], ScannedRows]] = []

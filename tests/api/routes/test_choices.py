@@ -92,6 +92,18 @@ def test_scoring_offers_the_option_that_training_needed(client, name):
     }
 
 
+def test_scoring_offers_to_go_on_without_a_column_to_keep(client, name):
+    train_file(client, name, "x,y\n1,a\n2,a\n8,b\n9,b\n", "y")
+    path, content = f"/models/{name}/predict/file", "x,Ref\n1,r1\n"
+    assert choices(upload(client, path, content, keep="ref,id")) == {
+        "Go on without it": {"keep": ["ref"]}
+    }
+    assert choices(upload(client, path, content, keep="id,key")) == {
+        "Go on without them": {"keep": []}
+    }
+    assert upload(client, path, content, spec='{"keep": []}').text.startswith('"prediction"')
+
+
 def test_a_kept_file_is_read_again_under_the_new_options_alone(client):
     first = created(upload(client, "/datasets", "x,y\n1.125,7\n", decimal=",", keep_file="true"))
     assert (first["options"], first["has_file"]) == ({"decimal": ","}, True)

@@ -238,14 +238,19 @@ def _left_out_notices(unnamed: Sequence[int], nested: Collection[str]) -> list[N
     return warnings
 
 
-def find_columns(wanted: Collection[str], names: Sequence[str], purpose: str) -> list[int]:
+def match_columns(wanted: Collection[str], names: Sequence[str]) -> dict[str, int | None]:
     """Each wanted column's position. Letter case matters only where it tells columns apart."""
     exact = {name: position for position, name in enumerate(names)}
     loose: dict[str, int | None] = {}
     for name, position in exact.items():
         taken = name.casefold() in loose or name in wanted
         loose[name.casefold()] = None if taken else position
-    found = {name: exact.get(name, loose.get(name.strip().casefold())) for name in wanted}
+    return {name: exact.get(name, loose.get(name.strip().casefold())) for name in wanted}
+
+
+def find_columns(wanted: Collection[str], names: Sequence[str], purpose: str) -> list[int]:
+    """The positions of columns that must all be there."""
+    found = match_columns(wanted, names)
     if absent := [name for name, position in found.items() if position is None]:
         detail = f"The file lacks {listed(absent)}, {purpose}. Its columns are {listed(names)}."
         raise Invalid("missing_column", detail)
