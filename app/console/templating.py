@@ -1,7 +1,5 @@
 """The templates, and what they may call."""
 
-from importlib.metadata import version
-
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.console import formatting
@@ -29,8 +27,4 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters |= {write.__name__: write for write in FILTERS}
 TEMPLATES.globals |= {"METRICS": formatting.METRICS, "Role": Role, "enumerate": enumerate}
-TEMPLATES.globals |= {
-    "COLOURS": COLOURS,
-    "READ_OPTIONS": READ_OPTIONS,
-    "release": version("classifyd"),
-}
+TEMPLATES.globals |= {"COLOURS": COLOURS, "READ_OPTIONS": READ_OPTIONS}

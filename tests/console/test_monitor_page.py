@@ -47,6 +47,13 @@ def test_the_tab_says_what_can_be_known_of_each_kind_of_version(client, name, sp
         assert NAMES[0] not in page
 
 
+def test_the_log_can_be_turned_on_before_the_first_prediction(client, name):
+    train(client, name, algorithm="lda", validation=None)
+    assert "Turn on the log" in tab(client, name)
+    client.put(f"/models/{name}/monitoring", json={"log": True})
+    assert "Turn on the log" not in tab(client, name)
+
+
 def test_a_change_since_yesterday_and_dropped_rows_are_shown(client, name):
     train(client, name, algorithm="lda")
     services = client.app.state.lifecycle.start()

@@ -178,7 +178,6 @@ def test_the_api_answers_a_browser_with_problems_and_lists_no_page(site):
 
 
 def test_a_server_loads_no_template_or_chart_until_a_page_is_asked_for():
-    code = "import sys, app.main; print(*sys.modules)"
+    code = "import sys, app.main, app.console.routes; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "app.console.routes" in loaded
     assert [name for name in loaded if name.startswith(("jinja2", "app.console.charts"))] == []

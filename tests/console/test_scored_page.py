@@ -41,3 +41,4 @@ def test_a_ranking_of_failed_rows_has_counts_and_no_preview(client, name):
     rows, page = preview(client, name, "age,loan\nold,1\n", top=5, top_class="Y")
     assert rows == []
     assert "1 of 1 row failed" in page
+    assert "table.csv" in page

@@ -6,7 +6,11 @@ const POLL_MILLISECONDS = 400;
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** An error with the `status`, `code` and `errors` of a problem document. */
-export const refusal = (problem) => Object.assign(new Error(problem.detail), problem);
+export const refusal = (problem) => Object.assign(new Error(problem.detail ?? `The server answered ${problem.status}.`), problem);
+const unreachable = () => new Error("The server cannot be reached. Try again.");
+
+/** For an answer that is not JSON. */
+export const load = (...request) => fetch(...request).catch(() => Promise.reject(unreachable()));
 
 /** Not `fetch`, which cannot report an upload's progress. */
 export function send(method, address, body, onProgress) {
@@ -15,11 +19,11 @@ export function send(method, address, body, onProgress) {
     request.open(method, address);
     request.responseType = "json";
     if (onProgress) request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
-    request.onerror = () => reject(new Error("The server cannot be reached. Try again."));
+    request.onerror = () => reject(unreachable());
     request.onload = () => {
       const { status, response } = request;
       if (status < 400) resolve(request);
-      else reject(refusal({ status, detail: `The server answered ${status}.`, ...response }));
+      else reject(refusal({ status, ...response }));
     };
     request.send(body);
   });

@@ -22,7 +22,8 @@ function typed(control) {
 
 function parseObject(text) {
   try {
-    if (isObject(JSON.parse(text))) return JSON.parse(text);
+    const parsed = JSON.parse(text);
+    if (isObject(parsed)) return parsed;
   } catch (error) {
     throw new Error(`The other fields are not JSON: ${error.message}`);
   }

@@ -1,6 +1,6 @@
 // A model's tabs: the trial of one row, the columns to keep, the exports and the threshold.
 
-import { refusal } from "./api.js";
+import { load, refusal } from "./api.js";
 import { all, element } from "./dom.js";
 import { clearFailures, explain } from "./notices.js";
 
@@ -16,16 +16,12 @@ function onSubmit(form, action) {
   });
 }
 
-/** Not `send`, which reads only JSON. */
-const load = (...request) => fetch(...request).catch(() => Promise.reject(new Error("The server cannot be reached. Try again.")));
-const refused = ({ status }, detail) => refusal({ status, detail: detail ?? `The server answered ${status}.` });
-
 // The answer replaces the last one in place, so neither the row nor a POST enters the history.
 for (const form of all("[data-trial]")) {
   onSubmit(form, async (body) => {
     const response = await load(form.action, { method: "POST", body, headers: { Accept: "text/html" } });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (!page.getElementById("answer")) throw refused(response, page.querySelector("[role=alert]")?.textContent);
+    if (!page.getElementById("answer")) throw refusal({ status: response.status, detail: page.querySelector("[role=alert]")?.textContent });
     for (const id of ["answer", "command"]) document.getElementById(id).replaceChildren(...page.getElementById(id).childNodes);
     document.querySelector("#answer > *").scrollIntoView({ block: "nearest" });
   });
@@ -44,7 +40,7 @@ for (const lines of all("[data-lines]")) {
 for (const form of all("[data-download]")) {
   onSubmit(form, async (fields) => {
     const response = await load(`${form.action}?${new URLSearchParams([...fields].filter(([, value]) => value))}`);
-    if (!response.ok) throw refused(response, (await response.json().catch(() => ({}))).detail);
+    if (!response.ok) throw refusal({ status: response.status, ...(await response.json().catch(() => ({}))) });
     const [, download] = response.headers.get("Content-Disposition").match(/filename="(.*)"/);
     const href = URL.createObjectURL(await response.blob());
     element("a", { href, download }).click();

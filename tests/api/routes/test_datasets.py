@@ -123,10 +123,11 @@ def test_a_file_that_its_job_refuses_is_removed_without_a_sweep(bare, path, cont
     assert (stored(bare), bare.get("/datasets").json()["items"]) == ([], [])
 
 
-def test_a_deleted_datasets_partitions_are_swept(bare):
-    dataset = created(upload(bare, "/datasets", TABLE))["id"]
+@pytest.mark.parametrize(("keep_file", "files"), [("false", 1), ("true", 2)])
+def test_a_deleted_datasets_partitions_and_kept_file_are_swept(bare, keep_file, files):
+    dataset = created(upload(bare, "/datasets", TABLE, keep_file=keep_file))["id"]
     services(bare).blobs.sweep()
-    assert len(stored(bare)) == 1
+    assert len(stored(bare)) == files
     bare.delete(f"/datasets/{dataset}")
     services(bare).blobs.sweep()
     assert stored(bare) == []
