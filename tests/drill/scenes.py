@@ -27,7 +27,8 @@ BYTES_A_NAME = 13_000
 def kills(cluster, count, random):
     train(cluster.clients[0], "steady")
     orders = Orders(cluster, "killed")
-    callers = [partial(orders.place, wait) for wait in (0, 20, 20, 20)]
+    # A replica lives for about ten seconds here, so a longer wait might never be answered.
+    callers = [partial(orders.place, wait) for wait in (0, 4, 4, 4)]
     with predicting(cluster, "steady") as outcomes, repeating(callers, pause=0.5):
         for _ in range(count):
             time.sleep(random.uniform(0.5, 4))
