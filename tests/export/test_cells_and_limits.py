@@ -11,7 +11,7 @@ import pytest
 from app.errors import Invalid
 from app.export import builder
 from app.export.description import describe
-from app.pipeline.encoder import Encoder
+from app.pipeline.plan import ScoringPlan
 from tests.exporting import (
     assert_same_answers,
     check_dates,
@@ -187,7 +187,7 @@ def test_a_model_that_is_too_large_is_refused(monkeypatch):
 
 
 def test_an_encoding_that_the_description_does_not_know_is_refused(monkeypatch):
-    pipeline, encode = model_for("logistic").pipeline, Encoder.encode
-    monkeypatch.setattr(Encoder, "encode", lambda *args: encode(*args).clip(-1, 1))
+    pipeline, scores = model_for("logistic").pipeline, ScoringPlan._scores
+    monkeypatch.setattr(ScoringPlan, "_scores", lambda *args: scores(*args).clip(-1, 1))
     with pytest.raises(Invalid, match="cannot be written exactly"):
         describe(pipeline)

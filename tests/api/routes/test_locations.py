@@ -132,7 +132,9 @@ def test_a_file_and_a_location_together_are_refused(reader, folder):
 def test_a_loop_of_links_hides_no_way_out(reader, folder):
     (folder / "loop").symlink_to("loop")
     (folder / "part.csv").symlink_to("loop/../../file-out.csv")
-    assert refusal(register(reader, folder / "part.csv")) == (422, "invalid_location")
+    # Newer Pythons resolve the links after a loop, and so see where they lead.
+    refusals = (422, "invalid_location"), (403, "location_forbidden")
+    assert refusal(register(reader, folder / "part.csv")) in refusals
 
 
 def test_a_file_reached_by_two_paths_is_read_once(reader, folder):

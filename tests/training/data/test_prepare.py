@@ -60,7 +60,7 @@ def test_features_carry_their_range_or_categories_and_an_example():
 
 def test_dates_are_numbers_of_days():
     days = (np.arange(60) * 7 % 50).tolist()
-    dates = [str(np.datetime64("2024-02-20") + day) for day in days]
+    dates = [str(np.datetime64("2024-02-20") + np.timedelta64(day, "D")) for day in days]
     by_date, by_number = with_column("seen", dates), with_column("seen", days)
     assert by_date.report.features[2].range == ("2024-02-20", "2024-04-09")
     assert_allclose(
