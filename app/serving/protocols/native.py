@@ -30,7 +30,7 @@ from app.serving.typed_rows import split_body
 Request = TypeVar("Request", bound=ProjectRequest)
 
 SHORT_ENVELOPE_BYTES = 16 << 10
-TYPED_BYTES_PER_MICROSECOND = 80
+TYPED_BYTES_PER_MICROSECOND = 50
 
 
 class RequestParser(Generic[Request]):
