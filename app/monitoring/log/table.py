@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from app.classifiers.arrays import Floats
 from app.errors import Invalid
 from app.monitoring.log.lookup import absence_hint
 from app.monitoring.log.segment_files import cell_column, decode_cell, read_segment
@@ -110,7 +111,7 @@ class LoggedRows:
         if (segment.oldest < since + 1 or segment.newest >= until - 1) and (codes != ERASED).any():
             layout = self._store.layout(self._model, segment.version)
             table = read_segment(self._store.bucket, segment.blob, layout, ["time"])
-            times = table["time"].to_numpy().round(6)  # As a lookup shows them.
+            times = _round_to_microseconds(table["time"].to_numpy())
             codes[(times < since) | (times >= until)] = ERASED
         counts = int((codes != ERASED).sum()), int((codes >= 0).sum())
         return _Selected(segment.blob, segment.rows, segment.size, pack_codes(codes), *counts)
@@ -290,6 +291,12 @@ def _finite_number(text: str) -> float:
     if not np.isfinite(number := float(text)):
         raise ValueError(text)
     return number
+
+
+def _round_to_microseconds(times: Floats) -> Floats:
+    """Round as `datetime` does, and so as a lookup shows them. `round(6)` is often one off."""
+    fractions, seconds = np.modf(times)
+    return np.asarray((seconds * 1e6 + np.rint(fractions * 1e6)) / 1e6)
 
 
 def _level(schema: Schema, name: str, categories: Sequence[str], text: str) -> str | None:

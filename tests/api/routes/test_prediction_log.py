@@ -4,6 +4,7 @@ import io
 import json
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 from urllib.parse import quote
 
 import numpy as np
@@ -12,6 +13,7 @@ from anyio import from_thread, to_thread
 from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 from sqlalchemy import select
 
+from app.api import prediction
 from app.storage.bucket import open_bucket
 from app.storage.schema import blobs
 from tests.service import LOANS, ROOT, ROWS, refusal, running, services, train
@@ -242,6 +244,19 @@ def test_a_date_of_bare_digits_is_not_taken_for_seconds_since_1970(client, loans
     response = client.get(f"{loans}/monitor", params={"until": time})
     assert refusal(response) == (422, "invalid_request")
     assert "2026-03-01" in response.json()["detail"]
+
+
+@pytest.mark.parametrize("fraction", [0.00007057, 0.9999997])
+def test_a_selection_starts_and_ends_at_the_time_that_a_lookup_shows(
+    client, loans, monkeypatch, fraction
+):
+    now = datetime.now(UTC).timestamp()
+    monkeypatch.setattr(prediction, "time", Mock(time=Mock(return_value=int(now) + fraction)))
+    post(client, f"{loans}/predict", rows=LOANS["data"]["rows"], ids=list(range(12)))
+    shown = logged(client, loans, 0).json()["time"]
+    assert post(client, f"{loans}/drift", data={"log": {"since": shown}})["rows"] == 12
+    response = client.post(f"{loans}/drift", json={"data": {"log": {"until": shown}}})
+    assert refusal(response) == (422, "empty_log")
 
 
 def test_evaluate_warns_of_logged_rows_that_the_version_was_trained_on(client, loans, name):
