@@ -1,13 +1,12 @@
 import json
-from pathlib import Path
 
 import pytest
 
+from tests.learning import data_file
 from tests.service import ROOT, refusal
 from tests.tables.files.test_saved_forms import FORMS
 from tests.uploads import PENGUINS, QUICK, created, train_file, upload
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
 TARGETS = {
     "bank_semicolon.csv": "y",
     "default.csv": "default",
@@ -22,7 +21,6 @@ TARGETS = {
     "vowel_train.csv": "vowel",
     "zip_test.csv.gz": "digit",
 }
-real_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are not here")
 
 
 def model_of(client, name, content):
@@ -100,15 +98,13 @@ def test_a_repeated_upload_returns_the_first_version(client, name):
     assert refusal(post(FORMS["tabs"])) == (422, "idempotency_key_reused")
 
 
-@real_data
 @pytest.mark.parametrize("file", TARGETS)
 def test_real_files_train_as_they_are(client, name, file):
-    assert train_file(client, name, (DATA / file).read_bytes(), TARGETS[file])["serving"]
+    assert train_file(client, name, data_file(file).read_bytes(), TARGETS[file])["serving"]
 
 
-@real_data
 def test_blank_charges_stay_numbers_and_an_identifier_goes_unused(client, name):
-    version = train_file(client, name, (DATA / "telco_churn.csv").read_bytes(), "Churn")
+    version = train_file(client, name, data_file("telco_churn.csv").read_bytes(), "Churn")
     features = {feature["name"]: feature for feature in version["features"]}
     assert (features["TotalCharges"]["type"], features["TotalCharges"]["missing"]) == (
         "numeric",

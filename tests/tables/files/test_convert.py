@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,9 +10,8 @@ from app.tables.files.convert import convert
 from app.tables.files.formats import delimited, json_records
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Profile
+from tests.learning import data_file
 from tests.tables.files.reading import CLEAN_CSV, column_file, holding, parquet, read, refusal
-
-REAL_DATA = Path(__file__).parents[4] / "shared" / "data"
 
 
 @pytest.fixture
@@ -83,7 +81,6 @@ def test_options_and_profiles_do_not_load_arrow():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.mark.skipif(not REAL_DATA.is_dir(), reason="the real data sets are not on this machine")
 @pytest.mark.parametrize(
     ("file", "rows", "name", "kind", "missing"),
     [
@@ -97,7 +94,7 @@ def test_options_and_profiles_do_not_load_arrow():
     ],
 )
 def test_real_files_read_as_they_are(file, rows, name, kind, missing):
-    profile = read((REAL_DATA / file).read_bytes()).profile
+    profile = read(data_file(file).read_bytes()).profile
     [column] = [column for column in profile.columns if column.name == name]
     assert (profile.rows, column.type, column.missing, profile.warnings) == (
         rows,
