@@ -5,7 +5,7 @@ import numpy as np
 from app.classifiers.arrays import Floats
 from app.classifiers.base import Linear
 from app.classifiers.design import TermKind
-from app.pipeline.basis_encoder import BasisEncoder
+from app.pipeline.basis.encoder import BasisEncoder
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature
 from app.training.report import Report

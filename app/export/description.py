@@ -9,7 +9,7 @@ from app.export.agreement import check_agreement
 from app.export.builder import Names, StepBuilder
 from app.export.inputs import describe_inputs, missing_texts
 from app.export.scores import describe_scores
-from app.pipeline.basis_encoder import BasisLayout
+from app.pipeline.basis.encoder import BasisLayout
 from app.pipeline.model import Parameters, Pipeline
 from app.pipeline.postprocessing import Calibrator, DecisionRule, Isotonic
 from app.roles import Role

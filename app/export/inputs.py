@@ -8,7 +8,7 @@ import numpy as np
 
 from app.arithmetic import CategoryInput, NumberInput, ScoringInput, TextInput, VectorInput
 from app.pipeline import dates
-from app.pipeline.basis_encoder import BasisLayout
+from app.pipeline.basis.encoder import BasisLayout
 from app.pipeline.cells import BOOLEANS, clean_category, is_number
 from app.pipeline.encoder import Encoder
 from app.pipeline.schema import Feature, Schema

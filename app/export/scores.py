@@ -16,8 +16,8 @@ from app.classifiers.discriminant.qda import Qda
 from app.classifiers.naive_bayes import NaiveBayes
 from app.export.builder import Names, StepBuilder, not_supported
 from app.export.inputs import component_names, input_name
-from app.pipeline.basis import ramp
-from app.pipeline.basis_encoder import BasisEncoder
+from app.pipeline.basis.encoder import BasisEncoder
+from app.pipeline.basis.terms import ramp
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import Category
 

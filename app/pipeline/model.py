@@ -15,10 +15,10 @@ from app.classifiers.base import Classifier, Linear, SupportsContributions, Supp
 from app.classifiers.catalogue import CLASSIFIERS
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid
-from app.pipeline.basis_encoder import BasisEncoder, BasisLayout
+from app.pipeline.basis.effects import Effects
+from app.pipeline.basis.encoder import BasisEncoder, BasisLayout
 from app.pipeline.batch import Batch
 from app.pipeline.drift import DECILES, DriftReference, bin_starts
-from app.pipeline.effects import Effects
 from app.pipeline.encoder import Encoder
 from app.pipeline.identifiers import Identifiers
 from app.pipeline.layout import TermLayout

@@ -20,8 +20,8 @@ import numpy as np
 from app.classifiers.arrays import Floats, Ints, any_true, row_slices
 from app.classifiers.base import Linear
 from app.classifiers.predictions import Predictions
-from app.pipeline.basis import ramp
-from app.pipeline.basis_encoder import BasisEncoder, BasisLayout
+from app.pipeline.basis.encoder import BasisEncoder, BasisLayout
+from app.pipeline.basis.terms import ramp
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import LOWEST_SLOT, Encoder
 from app.pipeline.layout import Category

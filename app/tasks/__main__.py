@@ -24,7 +24,7 @@ from app.tasks.evaluate import evaluate_version
 from app.tasks.import_version import import_version
 from app.tasks.ingest import ingest_dataset
 from app.tasks.outcomes import join_outcomes
-from app.tasks.score import score_table
+from app.tasks.score.task import score_table
 from app.tasks.specs import (
     CompareJob,
     DriftJob,

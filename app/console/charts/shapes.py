@@ -13,9 +13,9 @@ from app.console.abbreviation import abbreviate
 from app.console.charts.bars import Bar, bar_chart, largest, truncation_note
 from app.console.charts.plot import Axis, Plot
 from app.console.charts.svg import WIDTH, Chart, ChartOption, LegendEntry, class_names, drawing, tag
-from app.pipeline.basis_encoder import BasisEncoder
+from app.pipeline.basis.effects import Effects
+from app.pipeline.basis.encoder import BasisEncoder
 from app.pipeline.dates import iso_text
-from app.pipeline.effects import Effects
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature
 from app.values import as_text

@@ -21,8 +21,8 @@ from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import or_ones
 from app.partitions import Partitions
-from app.pipeline.basis import Kernel, Pairs
-from app.pipeline.basis_encoder import BasisEncoder, BasisLayout
+from app.pipeline.basis.encoder import BasisEncoder, BasisLayout
+from app.pipeline.basis.terms import Kernel, Pairs
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
 from app.training.basis.kernel import choose_landmarks, fit_kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.classifiers.arrays import Floats, Ints
 from app.classifiers.sample import hash_uniform
-from app.pipeline.basis import Kernel
+from app.pipeline.basis.terms import Kernel
 from app.pipeline.batch import Batch
 from app.training.data.training_data import Examples, Subset
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from app.classifiers.arrays import Floats, Ints
-from app.pipeline.basis import Pairs
-from app.pipeline.basis_encoder import BasisLayout
+from app.pipeline.basis.encoder import BasisLayout
+from app.pipeline.basis.terms import Pairs
 
 COARSE_RAMPS = 4
 MAX_LEVELS = 8

@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from app.classifiers.arrays import Floats
-from app.pipeline.basis import Ramps
+from app.pipeline.basis.terms import Ramps
 
 TAIL = 0.005
 """The share of rows beyond each outer knot, so that no outlier can stretch a ramp."""

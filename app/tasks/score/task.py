@@ -32,9 +32,9 @@ from app.tables.files.scan import FileScan, ScannedRows, dataset_rows
 from app.tables.request_data import StoredData
 from app.tasks.context import TaskContext
 from app.tasks.runners import runner_for
-from app.tasks.score_log import RowEncoder, ScoreLog
-from app.tasks.score_options import RANK_COLUMNS, ScoreOptions, top_rows
-from app.tasks.score_preview import PreviewCollector
+from app.tasks.score.log import RowEncoder, ScoreLog
+from app.tasks.score.options import RANK_COLUMNS, ScoreOptions, top_rows
+from app.tasks.score.preview import PreviewCollector
 from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
 from app.tasks.tables import scoring_table
 from app.values import as_text, listed, quoted

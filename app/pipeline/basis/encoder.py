@@ -9,7 +9,7 @@ import numpy as np
 
 from app.classifiers.arrays import Arrays, Floats, Ints, from_arrays
 from app.classifiers.design import TermKind, Terms
-from app.pipeline.basis import Kernel, Pairs, Ramps
+from app.pipeline.basis.terms import Kernel, Pairs, Ramps
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout

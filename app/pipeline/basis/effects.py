@@ -10,7 +10,7 @@ import numpy as np
 from app.classifiers.arrays import Floats
 from app.classifiers.base import Linear
 from app.classifiers.effects import KernelSummary, LinearParameters, Points, Shape, Surface
-from app.pipeline.basis_encoder import BasisEncoder
+from app.pipeline.basis.encoder import BasisEncoder
 from app.pipeline.batch import Batch
 from app.pipeline.layout import Category
 

@@ -1,0 +1,1 @@
+"""The fitted expansions `ramps`, `pairs` and `kernel`: their terms, encoder and shapes."""
