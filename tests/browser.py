@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.backends import program
 from tests.servers import Server
@@ -12,12 +12,43 @@ from tests.uploads import PENGUINS, train_file
 
 SCREENSHOT = Path(__file__).parents[1] / "docs" / "console.png"
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+PATIENCE = 120_000
+
+expect.set_options(timeout=PATIENCE)
 
 
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+
+
+@contextmanager
+def checked_page(browser, **options):
+    """A page in a context of its own. Any script error or breach of the policy fails the test."""
+    faults = []
+    with browser.new_context(**options) as context:
+        context.set_default_timeout(PATIENCE)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
+        yield page
+    assert faults == []
+
+
+def follow(page, link):
+    page.get_by_role("link", name=link, exact=True).click()
+    page.wait_for_load_state()
+
+
+def press(page, button):
+    page.wait_for_load_state()
+    page.get_by_role("button", name=button, exact=True).click()
+
+
+def drop(page, file):
+    page.wait_for_load_state()
+    page.locator(".drop input").set_input_files(file)
 
 
 def remake_screenshot():

@@ -233,7 +233,7 @@ class _Terms(_Encoding):
 
 @dataclass(frozen=True)
 class _Basis(_Encoding):
-    """`ramps`, `pairs` and `kernel`, as `basis.py` defines them."""
+    """`ramps`, `pairs` and `kernel`, as `pipeline/basis/terms.py` defines them."""
 
     encoder: BasisEncoder
 

@@ -10,63 +10,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import replacing
-from tests.browser import chromium
-from tests.servers import Server
+from tests.browser import drop, follow, press
 from tests.service import LOANS, train
 from tests.uploads import PENGUINS, train_file
 
-PATIENCE = 120_000
 GENTOO = {"bill_length_mm": "47", "bill_depth_mm": "14", "flipper_length_mm": "218"}
-
-expect.set_options(timeout=PATIENCE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def site(request, tmp_path):
-    settings = getattr(request, "param", {})
-    with Server(tmp_path, root_path="/ml", api_keys="admin:secret", **settings) as server:
-        server.client.headers["authorization"] = "Bearer secret"
-        yield server
-
-
-@pytest.fixture
-def page(browser, site):
-    """Logged in. Any script error, breach of the policy or request outside the prefix fails."""
-    faults, requests = [], []
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
-        context.set_default_timeout(PATIENCE)
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(f"{site.url}/ml/")
-        page.get_by_label("Your API key").fill("secret")
-        page.keyboard.press("Enter")
-        expect(page.get_by_text("There are no models yet")).to_be_visible()
-        yield page
-    assert faults == []
-    assert [url for url in requests if not url.startswith(f"{site.url}/ml/")] == []
-
-
-def follow(page, link):
-    page.get_by_role("link", name=link, exact=True).click()
-    page.wait_for_load_state()
-
-
-def press(page, button):
-    page.wait_for_load_state()
-    page.get_by_role("button", name=button, exact=True).click()
-
-
-def drop(page, file):
-    page.wait_for_load_state()
-    page.locator(".drop input").set_input_files(file)
 
 
 def train_penguins(page, method, version):

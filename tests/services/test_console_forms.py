@@ -5,9 +5,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser import checked_page, drop, follow, press
 from tests.servers import Server
 from tests.service import LOANS, train
-from tests.services.test_console import PATIENCE, browser, drop, follow, press  # noqa: F401
 from tests.tables.files.reading import xlsx
 from tests.uploads import PENGUINS, created, train_file, upload
 
@@ -41,18 +41,12 @@ def log_in(page):
 
 
 @pytest.fixture
-def page(browser, site):  # noqa: F811
-    """Logged in, at the home page. Any script error or breach of the policy fails."""
-    faults = []
-    with browser.new_context(base_url=f"{site.url}/ml/console/") as context:
-        context.set_default_timeout(PATIENCE)
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
+def page(browser, site):
+    """Logged in, at the home page."""
+    with checked_page(browser, base_url=f"{site.url}/ml/console/") as page:
         page.goto(f"{site.url}/ml/console")
         log_in(page)
         yield page
-    assert faults == []
 
 
 def file(name, content):

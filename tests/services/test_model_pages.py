@@ -11,36 +11,20 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import chromium
+from tests.browser import checked_page
 from tests.service import train
 from tests.uploads import train_file
 
-PATIENCE = 120_000
 KEY = "ref, of the loan"
 LOANS = f'"{KEY}",age,loan,late\n' + "".join(
     f"L{n},{20 + n},{n * 7 % 11},{'yes' if n > 14 or n == 9 else 'no'}\n" for n in range(24)
 )
 
-expect.set_options(timeout=PATIENCE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
 
 @pytest.fixture
 def page(browser, server):
-    """Any script error or breach of the policy fails."""
-    faults = []
-    with browser.new_context(base_url=server.url) as context:
-        context.set_default_timeout(PATIENCE)
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
+    with checked_page(browser, base_url=server.url) as page:
         yield page
-    assert faults == []
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import csv
 
 from playwright.sync_api import expect
 
-from tests.services.test_console import browser, drop, follow, page, site  # noqa: F401
+from tests.browser import drop, follow
 from tests.uploads import PENGUINS, train_file
 
 BIRDS = [
@@ -14,7 +14,7 @@ BIRDS = [
 ]
 
 
-def test_from_an_empty_tab_through_drift_to_outcomes(page, site):  # noqa: F811
+def test_from_an_empty_tab_through_drift_to_outcomes(page, site):
     train_file(site.client, "birds", PENGUINS.read_text(), "species", validation="{}")
     page.goto(f"{site.url}/ml/console/models/birds")
     follow(page, "Monitor")
