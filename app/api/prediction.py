@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from typing import Any
 
 from fastapi import Request, Response
 from starlette.types import Scope
@@ -11,6 +12,7 @@ from app.api.http import bodies
 from app.api.http.unknown_parameters import request_warnings
 from app.api.services import Services
 from app.monitoring.traffic import Served
+from app.serving.batching import MAX_BODY_BYTES
 from app.serving.predictor import Predictor
 from app.serving.protocols.call import Call, Protocol, Reply
 from app.serving.protocols.v2_request import JSON_LENGTH
@@ -20,7 +22,7 @@ JSON_LENGTH_HEADER = JSON_LENGTH.lower().encode()
 
 
 async def respond(
-    protocol: Protocol, request: Request, services: Services, predictor: Predictor
+    protocol: Protocol[Any], request: Request, services: Services, predictor: Predictor
 ) -> Response:
     body, role = await bodies.read(request, services.settings), caller_of(request.scope).role
     json_length, warnings = request.headers.get(JSON_LENGTH), request_warnings(request.scope)
@@ -31,12 +33,15 @@ async def respond(
     return response
 
 
-async def run_protocol(protocol: Protocol, call: Call, services: Services, scope: Scope) -> Reply:
+async def run_protocol(
+    protocol: Protocol[Any], call: Call, services: Services, scope: Scope
+) -> Reply:
     """Run on the event loop or, if that would take too long, in the prediction pool."""
     monitoring = services.predictors.monitoring(call.predictor.model)
     call.logs = monitoring.log
+    is_small = len(call.body) <= MAX_BODY_BYTES
     try:
-        reply = protocol(call)
+        reply = await services.batcher.submit(protocol, call) if is_small else protocol(call)
     except OverBudget:
         reply = None
     if reply is None:

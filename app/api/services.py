@@ -15,6 +15,7 @@ from app.monitoring.count_writer import CountWriter
 from app.monitoring.log.writer import LogWriter
 from app.monitoring.monitor import Monitor
 from app.monitoring.traffic import TrafficBuffer
+from app.serving.batching import RequestBatcher
 from app.serving.memory import share_one_heap
 from app.serving.predictor_cache import REFRESH_SECONDS, PredictorCache
 from app.serving.scheduling import PredictionPool
@@ -37,6 +38,7 @@ class Services:
         self.log = backend.log
         self.predictors = PredictorCache(backend.registry, settings)
         self.metrics = metrics
+        self.batcher = RequestBatcher()
         self.prediction_pool = PredictionPool(settings, metrics.queued_predictions.set)
         stack.callback(self.prediction_pool.close)
         self.stopping = stack.enter_context(watch_stop_signals())

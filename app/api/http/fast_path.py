@@ -8,7 +8,7 @@ parameter, a form, or a body whose length is undeclared or over the limit.
 import re
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
@@ -27,7 +27,7 @@ Respond = Callable[[list[tuple[bytes, bytes]], bytes], Awaitable[None]]
 _MAX_URL_LENGTH = 256
 _NAME = NAME.strip("^$")
 _QUERY = re.compile(f"(?:version=({_NAME}))?".encode())
-_ROUTES: dict[str, tuple[re.Pattern[str], Protocol]] = {
+_ROUTES: dict[str, tuple[re.Pattern[str], Protocol[Any]]] = {
     "predict": (re.compile(f"{API}/models/({_NAME})/predict()"), native.predict),
     "v1_predict": (re.compile(f"/v1/models/({_NAME}):predict()"), v1.predict),
     "v2_infer": (re.compile(f"/v2/models/({_NAME})(?:/versions/({_NAME}))?/infer"), v2.infer),
@@ -36,7 +36,7 @@ _ROUTES: dict[str, tuple[re.Pattern[str], Protocol]] = {
 
 class FastRoute(NamedTuple):
     route: str
-    protocol: Protocol
+    protocol: Protocol[Any]
     model: str
     selector: str | None
 

@@ -1,7 +1,8 @@
 """The input and output of a prediction protocol, and the parsing that protocols share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import orjson
 from msgspec import Struct
@@ -48,7 +49,15 @@ class Reply(Struct):
     record: RequestRecord | None = None
 
 
-Protocol = Callable[[Call], Reply]
+@dataclass(frozen=True)
+class Protocol(Generic[Message]):
+    """The two steps from a call to its reply."""
+
+    read: Callable[[Call], tuple[Message, Batch, SentRows | None]]
+    reply: Callable[[Call, Message, Batch, SentRows | None], Reply]
+
+    def __call__(self, call: Call) -> Reply:
+        return self.reply(call, *self.read(call))
 
 
 def parse_array(parser: NumberArrayParser, text: bytes, budget: TimeBudget) -> ParsedArray | None:

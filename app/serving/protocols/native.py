@@ -16,6 +16,7 @@ from app.serving.extras import Extras
 from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
 from app.serving.protocols.call import (
     Call,
+    Protocol,
     Reply,
     as_json,
     format_warnings,
@@ -101,10 +102,6 @@ class RequestParser(Generic[Request]):
 PREDICTIONS, PROJECTIONS = RequestParser(PredictRequest), RequestParser(ProjectRequest)
 
 
-def predict(call: Call) -> Reply:
-    return reply(call, *PREDICTIONS.read(call))
-
-
 def reply(call: Call, request: PredictRequest, batch: Batch, sent: SentRows | None) -> Reply:
     predictor = call.predictor
     ids, record = identify_rows(call, request.ids, sent, batch)
@@ -134,16 +131,24 @@ def reply(call: Call, request: PredictRequest, batch: Batch, sent: SentRows | No
     )
 
 
-def project(call: Call) -> Reply:
-    predictor = call.predictor
-    if not isinstance(predictor.pipeline.classifier, SupportsProjection):
-        algorithm = predictor.pipeline.algorithm
+def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, SentRows | None]:
+    if not isinstance(call.predictor.pipeline.classifier, SupportsProjection):
+        algorithm = call.predictor.pipeline.algorithm
         detail = f"`{algorithm}` has no discriminant axes. Train `fisher` or `lda` to project."
         raise Invalid("not_supported", detail)
-    _, batch, _ = PROJECTIONS.read(call)
-    coordinates, warnings = predictor.coordinates(batch), predictor.warnings(batch)
+    return PROJECTIONS.read(call)
+
+
+def _reply_coordinates(
+    call: Call, request: ProjectRequest, batch: Batch, sent: SentRows | None
+) -> Reply:
+    coordinates, warnings = call.predictor.coordinates(batch), call.predictor.warnings(batch)
     body = _response_body(call, {"coordinates": coordinates}, warnings)
     return Reply(body, warnings, batch, None)
+
+
+predict = Protocol(PREDICTIONS.read, reply)
+project = Protocol(_read_projection, _reply_coordinates)
 
 
 def _check_allowed(call: Call, request: ProjectRequest, rows: int) -> None:

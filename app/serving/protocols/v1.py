@@ -2,9 +2,11 @@
 
 from pydantic import Field
 
+from app.monitoring.log.record import SentRows
+from app.pipeline.batch import Batch
 from app.serving.number_arrays import PLACEHOLDER
 from app.serving.protocols import native, v2_request
-from app.serving.protocols.call import Call, Reply
+from app.serving.protocols.call import Call, Protocol
 from app.serving.schemas import PredictRequest
 from app.tables.request_data import Row
 
@@ -16,9 +18,9 @@ class InstancesRequest(PredictRequest):
 _INSTANCES = native.RequestParser(InstancesRequest)
 
 
-def predict(call: Call) -> Reply:
+def _read(call: Call) -> tuple[PredictRequest, Batch, SentRows | None]:
     if call.json_length is None:
-        return native.reply(call, *_INSTANCES.read(call))
+        return _INSTANCES.read(call)
     # The kserve client, left on its defaults, sends its binary tensors to this route too.
     request, batch, sent = v2_request.read(call)
     options = PredictRequest.model_construct(
@@ -26,4 +28,7 @@ def predict(call: Call) -> Reply:
         threshold=request.options.threshold,
         ids=request.row_ids(len(batch), call.logs),
     )
-    return native.reply(call, options, batch, sent)
+    return options, batch, sent
+
+
+predict = Protocol(_read, native.reply)

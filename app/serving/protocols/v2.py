@@ -6,8 +6,17 @@ import numpy as np
 
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid
+from app.monitoring.log.record import SentRows
+from app.pipeline.batch import Batch
 from app.serving.predictor import Predictor
-from app.serving.protocols.call import Call, Reply, as_json, format_warnings, identify_rows
+from app.serving.protocols.call import (
+    Call,
+    Protocol,
+    Reply,
+    as_json,
+    format_warnings,
+    identify_rows,
+)
 from app.serving.protocols.tensors import Array, pack_string
 from app.serving.protocols.v2_request import InferRequest, read
 from app.values import as_text
@@ -17,9 +26,8 @@ Json = dict[str, Any]
 _LABEL_TYPES = {bool: "BOOL", int: "INT64", str: "BYTES"}
 
 
-def infer(call: Call) -> Reply:
+def _reply(call: Call, request: InferRequest, batch: Batch, sent: SentRows | None) -> Reply:
     predictor = call.predictor
-    request, batch, sent = read(call)
     ids, record = identify_rows(call, request.row_ids(len(batch), call.logs), sent, batch)
     requested = _requested_outputs(predictor, request)
     predictions, warnings = predictor.answer(batch, request.options.threshold)
@@ -55,6 +63,9 @@ def infer(call: Call) -> Reply:
         len(text) if buffers else None,
         record,
     )
+
+
+infer = Protocol(read, _reply)
 
 
 def metadata(predictor: Predictor) -> Json:
