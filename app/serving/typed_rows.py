@@ -98,21 +98,36 @@ class RowDecoder:
         )
         self._objects = objects
         self._may_be_sparse = objects and 4 * sum(c.required for c in columns) < len(columns)
-        # A known level is decoded without making a string. Any other needs the second decoder.
-        attempts = dict.fromkeys([(*(c.usual for c in columns),), (*(c.cell for c in columns),)])
-        self._decoders = [_decoder(columns, cells, objects) for cells in attempts]
+        # A known level is decoded without making a string. Any other needs the general decoder.
+        self._columns = columns
+        self._usual = _decoder(columns, tuple(c.usual for c in columns), objects)
+        self._general = _decoder(columns, tuple(c.cell for c in columns), objects)
 
     def decode(self, text: msgspec.Raw) -> list[tuple[Cell, ...]] | None:
         # A row takes memory for the keys that it omits too, and the limits are not yet checked.
         if self._may_be_sparse and bytes(text).count(b"{") * len(self.names) > len(text):
             return None
-        for decoder in self._decoders:
-            try:
-                rows: list[Any] = decoder.decode(text)
-            except ValueError:
-                continue
-            return list(map(astuple, rows)) if self._objects else rows
-        return None
+        rows = self._decode_with(self._usual, text)
+        if rows is None and (rows := self._decode_with(self._general, text)):
+            self._expect_other_strings(rows)
+        return rows
+
+    def _decode_with(self, decoder: Any, text: msgspec.Raw) -> list[tuple[Cell, ...]] | None:
+        try:
+            rows: list[Any] = decoder.decode(text)
+        except ValueError:
+            return None
+        return list(map(astuple, rows)) if self._objects else rows
+
+    def _expect_other_strings(self, rows: list[tuple[Cell, ...]]) -> None:
+        """A new level tends to come again, so from now on its column takes any string."""
+        self._columns = columns = [
+            column._replace(usual=column.cell)
+            if any(isinstance(cell, str) and cell not in column.values for cell in set(cells))
+            else column
+            for column, cells in zip(self._columns, zip(*rows, strict=True), strict=True)
+        ]
+        self._usual = _decoder(columns, tuple(c.usual for c in columns), self._objects)
 
     def batch(self, rows: list[tuple[Cell, ...]]) -> Batch | None:
         cells = chain.from_iterable(map(self._features, rows))

@@ -16,6 +16,7 @@ from app.roles import Role
 from app.serving.predictor import Predictor
 from app.serving.protocols import native
 from app.serving.protocols.call import Call
+from app.serving.typed_rows import RowDecoder, RowDecoders
 from tests.learning import learn
 
 READER = native.PREDICTIONS
@@ -97,6 +98,7 @@ def outcome(read, call):
 @given(bodies(), st.sampled_from(["impute", "impute", "refuse"]))
 def test_rows_are_accepted_refused_and_logged_as_by_the_schema(body, missing):
     call = Call(predictor(missing), body, Role.ADMIN)
+    call.predictor.decoders = RowDecoders(call.predictor.rows)  # They adapt to what they have met.
     assert outcome(READER.read, call) == outcome(READER.parse_general, call)
 
 
@@ -115,6 +117,20 @@ ROW = {name: cells[0] for name, cells in USUAL.items()}
 def test_gaps_unseen_levels_and_arrays_stay_on_the_shortcut(body):
     call = Call(predictor(), json.dumps(body).encode(), Role.ADMIN)
     assert outcome(READER.parse_typed, call) == outcome(READER.parse_general, call)
+
+
+def test_a_column_that_has_held_a_new_level_is_decoded_at_the_first_try(monkeypatch):
+    rows = [{"shade": "ab"[i % 2], "size": "xyz"[i % 3]} for i in range(12)]
+    model = learn("naive_bayes", rows, [0, 1] * 6)
+    decode, tries = RowDecoder._decode_with, []
+    monkeypatch.setattr(
+        RowDecoder, "_decode_with", lambda *given: tries.append(1) or decode(*given)
+    )
+    for cells, expected in [({"shade": "c"}, 2), ({"shade": "d"}, 1), ({"size": "w"}, 2), ({}, 1)]:
+        tries.clear()
+        call = Call(model.predictor, json.dumps({"rows": [rows[0] | cells]}).encode(), Role.ADMIN)
+        assert outcome(READER.parse_typed, call) == outcome(READER.parse_general, call)
+        assert len(tries) == expected
 
 
 def test_columns_that_had_no_values_take_the_cells_that_the_schema_takes():
