@@ -24,7 +24,7 @@ from app.classifiers.knn.filters import (
 from app.classifiers.knn.neighbourhood import TIE, Neighbourhood
 from app.classifiers.knn.projection import candidate_cost
 from app.classifiers.knn.tiles import Keys, Tile
-from app.threads import run_in_threads
+from app.threads import one_blas_thread, run_in_threads
 
 
 class Tiling(NamedTuple):
@@ -128,7 +128,8 @@ class NeighbourIndex:
             return True
         trial, rows = queries[:: len(queries) // MIN_QUERIES], max(k, len(self.points) // 32)
         neighbours = Neighbourhood.empty(len(trial), k, self.n_classes)
-        return self._scan_projected(trial, neighbours, rows) == rows
+        with one_blas_thread():  # BLAS's threads would go on spinning during the search.
+            return self._scan_projected(trial, neighbours, rows) == rows
 
     def _scan_projected(self, queries: Floats, neighbours: Neighbourhood, stop: int) -> int:
         """Scan the projections, but only while their candidates cost less than they save. Queries
