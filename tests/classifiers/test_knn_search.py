@@ -92,11 +92,13 @@ def test_rounding_drops_no_neighbour_and_no_tie(monkeypatch, measured, table, ax
     monkeypatch.setattr(filters, "choose_axes", lambda *_: axes and basis[:, :axes])
     monkeypatch.setattr(search, "candidate_cost", lambda _: 1e-9)  # Never abandon the projection.
     monkeypatch.setattr(search, "MERGED_PAIRS", 2_000)
+    monkeypatch.setattr(search, "MIN_WIDE_TERMS", 40)
     near = x[rng.integers(0, len(x) - 1, 12)]
     far = [near[:1] + 2.0**power * rng.integers(-1, 2, x.shape[1]) for power in (10, 20, 90, 150)]
     queries = np.vstack([near, near + rng.integers(-1, 2, near.shape), *far, x.mean(axis=0) // 1])
     for k, cells in (1, 1_500), (3, 1 << 19), (20, 4_000):
-        monkeypatch.setattr(search, "NARROW", search.Tiling(512, cells))
+        for tiling in ("NARROW", "WIDE", "WIDE_PROJECTED"):
+            monkeypatch.setattr(search, tiling, search.Tiling(512, cells))
         assert_exact(index_of((x + offset) * scale, k), (queries + offset) * scale, k)
     assert dict(measured).keys() == {filters.ProjectedFilter if axes else filters.Float32Filter}
 
@@ -163,6 +165,7 @@ def test_a_search_can_give_up_the_projection_part_way(monkeypatch, measured):
 
 def test_a_table_too_large_to_copy_keeps_only_its_projection(monkeypatch):
     monkeypatch.setattr(filters, "MAX_COPIED_CELLS", 60_000)
+    monkeypatch.setattr(search, "MIN_WIDE_TERMS", 24)
     x = low_rank(np.random.default_rng(0), 10_040, 24)
     index = index_of(x[40:], 5)
     assert_exact(index, np.vstack([x[:20], 1e20 * x[20:40]]), 5)

@@ -46,7 +46,8 @@ class CandidateFilter(Protocol):
         """Return such a limit from k near rows of a tile that has over 4k groups."""
 
     def distances(self, query_ids: Ints, positions: Ints, keys: Keys) -> Floats:
-        """Return the exact distances of these (query, training row) pairs."""
+        """Return the exact distances of these (query, training row) pairs, or NaN for one that
+        proves to be outside the search radius."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,10 @@ class Float32Points:
         return len(self.centre) if self.axes is None else self.axes.shape[1] + 1
 
     @property
+    def is_copied(self) -> bool:
+        return len(self.points) * self.width <= MAX_COPIED_CELLS
+
+    @property
     def error(self) -> float:
         roundoff = (self.width + 8) * 2.0**-24
         return 2 * roundoff / (1 - roundoff)
@@ -107,9 +112,7 @@ class Float32Points:
         return centred if self.axes is None else project(centred, self.axes)
 
     def __getitem__(self, rows: slice) -> Keys:
-        if len(self.points) * self.width > MAX_COPIED_CELLS:
-            return self._round(self.points[rows])
-        return self._cached_rows[rows]
+        return self._cached_rows[rows] if self.is_copied else self._round(self.points[rows])
 
     @cached_property
     def _cached_rows(self) -> Keys:
@@ -142,6 +145,13 @@ class Float32Filter:
     def write_keys(self, rows: slice, out: Keys) -> None:
         np.matmul(self._rows[rows], self._rounded.T, out=out)
 
+    def pair_keys(self, query_ids: Ints, positions: Ints) -> Keys:
+        keys, rows = np.empty(len(query_ids), np.float32), self._rows[:]
+        for pairs in row_slices(len(query_ids), rows.shape[1], 1 << 16):
+            queries = self._rounded.take(query_ids[pairs], axis=0)
+            np.vecdot(rows.take(positions[pairs], axis=0), queries, out=keys[pairs])
+        return keys
+
     def limit(self, radius: Floats) -> Keys:
         return _round_up(self._scaled_square(radius) - self._key_offset)
 
@@ -165,27 +175,34 @@ class Float32Filter:
 
 
 class ProjectedFilter(Float32Filter):
-    """Its keys are only lower bounds, so a tile's limit has to come from exact distances."""
+    """Its keys are only lower bounds, and leave many candidates. The keys of the `whole` rows, if
+    those are given, then rule out all but a few."""
 
-    _known_pairs, _known_distances = np.array([-1]), np.array([np.nan])
+    def __init__(
+        self, queries: Floats, rows: Float32Points, whole: Float32Points | None, distance: Distance
+    ) -> None:
+        super().__init__(queries, rows, distance)
+        self._whole = Float32Filter(queries, whole, distance) if whole else None
+        self._radius = np.full(len(queries), np.inf)
+
+    def limit(self, radius: Floats) -> Keys:
+        self._radius = np.minimum(self._radius, radius)
+        return super().limit(self._radius)
 
     def tile_limit(self, tile: Tile, k: int) -> Keys:
-        """Measure the 2k rows with the best bounds. Most are candidates too, so remember them."""
-        positions = np.sort(tile.best_rows(2 * k), axis=1)
-        query_ids = np.arange(len(positions)).repeat(2 * k)
-        self._known_pairs = self._pair_ids(query_ids, positions.ravel())
-        self._known_distances = self._measure(query_ids, positions.ravel())
-        return self.limit(np.sort(self._known_distances.reshape(-1, 2 * k))[:, k - 1] * TIE)
+        """Measure the 2k rows with the best bounds."""
+        positions = tile.best_rows(2 * k)
+        distances = self._measure(np.arange(len(positions)).repeat(2 * k), positions.ravel())
+        return self.limit(np.sort(distances.reshape(-1, 2 * k))[:, k - 1] * TIE)
 
     def distances(self, query_ids: Ints, positions: Ints, keys: Keys) -> Floats:
-        pairs = self._pair_ids(query_ids, positions)
-        places = np.searchsorted(self._known_pairs[:-1], pairs)
-        distances, new = self._known_distances[places], self._known_pairs[places] != pairs
-        distances[new] = self._measure(query_ids[new], positions[new])
+        if self._whole is None:
+            return self._measure(query_ids, positions)
+        limits = self._whole.limit(self._radius)[query_ids]
+        near = self._whole.pair_keys(query_ids, positions) < limits
+        distances = np.full(len(near), np.nan)
+        distances[near] = self._measure(query_ids[near], positions[near])
         return distances
-
-    def _pair_ids(self, query_ids: Ints, positions: Ints) -> Ints:
-        return query_ids * len(self._rows.points) + positions
 
 
 def _round_up(limit: Floats) -> Keys:

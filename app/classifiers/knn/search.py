@@ -142,7 +142,9 @@ class NeighbourIndex:
             """Any scan finds about k·log(seen/k) candidates. The others grow about as √seen."""
             return float(len(queries) * k * (1 + log(seen / k)) + saved * sqrt(seen * rows))
 
-        candidate_filter = ProjectedFilter(queries, self._projected, self.distance)
+        # A wide row is costly to fetch, and its float32 copy half as much.
+        whole = self._rounded if self._tiling is WIDE and self._rounded.is_copied else None
+        candidate_filter = ProjectedFilter(queries, self._projected, whole, self.distance)
         cells = self._projected_tiling.cells
         return self._scan(candidate_filter, neighbours, range(stop), cells, budget)
 
