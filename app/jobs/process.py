@@ -41,6 +41,8 @@ THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+# An idle thread of OpenBLAS spins for 2²⁰ cycles. Its default takes a core for a tenth of a second.
+BLAS_DEFAULTS = {"OPENBLAS_THREAD_TIMEOUT": "20"}
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +66,12 @@ class JobProcess:
             self._process = psutil.Popen(
                 # -P and PYTHONPATH: import this `app`, not one that lies in the working folder.
                 [sys.executable, "-P", "-m", module, str(child_end.fileno())],
-                env=os.environ | threads | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env={
+                    **BLAS_DEFAULTS,
+                    **os.environ,
+                    **threads,
+                    "PYTHONPATH": os.pathsep.join(sys.path),
+                },
                 stdin=subprocess.DEVNULL,
                 pass_fds=[child_end.fileno()],
             )
