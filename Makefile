@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: serve test test-services drill fuzz benchmarks check format lock
+.PHONY: serve test test-slow test-services drill fuzz benchmarks check format lock
 
 serve: .venv/runtime.installed
 	$(BIN)/classifyd serve $(ARGS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
+
+test-slow: .venv/dev.installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 # These two need PostgreSQL, SeaweedFS and the other programs that .ci/run installs.
 test-services: .venv/dev.installed .venv/clients/installed .venv/generator/installed

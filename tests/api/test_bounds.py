@@ -110,6 +110,7 @@ def test_a_workbook_with_a_cell_in_a_far_corner_is_refused(client, corner):
     assert (*refusal(response), corner in response.text) == (413, "limit_exceeded", True)
 
 
+@pytest.mark.slow
 def test_a_key_has_a_quota_and_frees_it_by_deleting_its_jobs(tmp_path, new_backend):
     keys = "admin:a,predict:p,predict:q"
     with running(tmp_path, api_keys=keys, max_key_bytes=3_000, **new_backend()) as client:
@@ -144,6 +145,7 @@ def test_a_key_has_a_quota_and_frees_it_by_deleting_its_jobs(tmp_path, new_backe
         assert call("p", "POST", path).status_code == 200
 
 
+@pytest.mark.slow
 def test_one_result_cannot_outgrow_the_quota(tmp_path):
     with running(tmp_path, api_keys="admin:a", max_key_bytes=100_000) as client:
         client.headers["authorization"] = "Bearer a"

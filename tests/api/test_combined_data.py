@@ -102,6 +102,7 @@ def test_each_source_is_named_once(client, name, datasets):
     assert refusal(train(client, name, datasets)) == (422, "invalid_request")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padding", [0, 300_000])
 def test_every_dataset_of_an_unfinished_job_is_protected(tmp_path, new_backend, padding):
     backend = new_backend()

@@ -205,6 +205,7 @@ def test_a_cancelled_or_interrupted_commit_changes_nothing(worker):
     assert state(worker.client, "m") == (1, 1, {})
 
 
+@pytest.mark.slow
 def test_a_killed_retraining_is_finished_once_by_the_next_server(tmp_path, new_backend):
     settings = {"job_lease_seconds": 2, **new_backend()}
     with Server(tmp_path, **settings) as server:

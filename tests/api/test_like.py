@@ -168,6 +168,7 @@ def test_an_import_keeps_the_request_and_the_rows_but_not_the_parent(client, nam
     assert compare(client, copy, NOVEMBER + month(1))["difference"]["rows"] == 400
 
 
+@pytest.mark.slow
 def test_a_first_release_version_is_rebuilt_and_never_replaced_on_a_guess(tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / "releases/0.1.0/data.zip", tmp_path)
     with running(tmp_path) as client:

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import pytest
 from fastapi.testclient import TestClient
 
 from app.api.auth.permissions import ROLES
@@ -56,6 +57,7 @@ with TestClient(create_app(Settings(data_dir=sys.argv[1]))) as client:
 """
 
 
+@pytest.mark.slow
 def test_a_warm_start_imports_only_what_a_probe_and_a_prediction_need(tmp_path):
     with running(tmp_path) as client:
         train(client, "m", algorithm="logistic")

@@ -115,6 +115,7 @@ def log_of(server):
     return [json.loads(line) for line in server.log.read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_the_counts_of_all_workers_are_added_up(two_workers):
     server, sent = two_workers, 0
     workers = {line["pid"] for line in log_of(server) if "startup complete" in line["message"]}

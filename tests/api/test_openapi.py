@@ -52,6 +52,7 @@ def test_the_docs_pages_need_no_other_site(client, name):
         assert all(link[0] == "/" and client.get(ROOT + link).is_success for link in links)
 
 
+@pytest.mark.slow
 def test_generated_requests_meet_no_crash_and_no_undocumented_answer(server, tmp_path):
     train(server.client, "demo")
     # An answer that `fields` has cut short is not meant to match its schema.

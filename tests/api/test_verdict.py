@@ -167,6 +167,7 @@ def test_order_by_treats_neighbouring_rows_as_dependent(client, name):
     assert compare(client, name, dated(rows))["verdict"] == "inconclusive"
 
 
+@pytest.mark.slow
 def test_the_log_is_a_shadow_test_and_its_rows_are_recognised_too(client, name):
     first, served = messy(scrambled(OCTOBER), 0), messy(NOVEMBER, 1)
     answer(post_file(client, name, as_csv(first), keep_dataset=True))

@@ -52,6 +52,7 @@ def assert_same(first, second):
     assert_allclose(first, second, rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.slow
 @every_method
 @seeded
 @given(

@@ -45,6 +45,7 @@ def test_each_scaler_agrees_with_scikit_learn(preprocess, scaler):
     assert_allclose(np.ravel(found), expected)
 
 
+@pytest.mark.slow
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(
     seed=st.integers(0, 999),

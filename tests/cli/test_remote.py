@@ -104,6 +104,7 @@ def test_a_failure_exits_with_the_servers_message(server, trained, arguments, me
     assert message in result.stderr
 
 
+@pytest.mark.slow
 def test_an_unreachable_server_is_named_in_the_error():
     with socket.socket() as unserved:
         unserved.bind(("127.0.0.1", 0))
@@ -113,6 +114,7 @@ def test_an_unreachable_server_is_named_in_the_error():
     assert f"No answer from {url}" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_key_is_sent_as_a_bearer_token(tmp_path):
     key = "k" * 32
     with Server(tmp_path, api_keys=f"admin:{key}", job_slots=0) as server:

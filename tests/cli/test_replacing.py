@@ -52,6 +52,7 @@ def test_wrong_arguments_exit_with_2(classifyd, words):
     assert classifyd("retrain", *words).exit_code == 2
 
 
+@pytest.mark.slow
 def test_compare_gives_the_verdict_and_can_promote_on_it(classifyd, train, table):
     train(scrambled(month(1, 60)))
     assert classifyd("compare").exit_code == 2

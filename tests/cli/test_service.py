@@ -15,6 +15,8 @@ from app.tasks.backend import Backend
 from tests.servers import CLASSIFYD, SERVE, Process, Server, eventually
 from tests.service import LOANS, predict, train
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("variable", "value"), [("CLASSIFYD_JOB_SLOTS", "many"), ("CLASSIFYD_STORAGE_URL", "ftp://x")]

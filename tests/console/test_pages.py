@@ -71,11 +71,13 @@ def pages(site):
     return crawl(site, "a")
 
 
+@pytest.mark.slow
 def test_an_empty_registry_explains_the_first_step(site):
     assert "no models yet" in text(site.empty_home)
     assert site.empty_home.find(".//input[@type='file']") is not None
 
 
+@pytest.mark.slow
 def test_links_lead_to_every_kind_of_page(pages):
     assert {
         text(page.find("head/title")).removesuffix(" · classifyd") for page in pages.values()
@@ -177,6 +179,7 @@ def test_the_api_answers_a_browser_with_problems_and_lists_no_page(site):
     assert [path for path in paths if path == "/" or "console" in path] == []
 
 
+@pytest.mark.slow
 def test_a_server_loads_no_template_or_chart_until_a_page_is_asked_for():
     code = "import sys, app.main, app.console.routes; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -40,6 +40,7 @@ def test_a_name_is_suggested_from_the_files(client, filename, expected):
     assert suggestion(dataset_page(client, filename)) == expected
 
 
+@pytest.mark.slow
 def test_a_name_is_not_suggested_while_its_model_exists_or_is_being_trained(tmp_path):
     with running(tmp_path) as client:
         train(client, "model")

@@ -119,6 +119,7 @@ def test_many_levels_and_pooled_ones(algorithm, engine):
     assert_same_answers(model, rows, answers(model, engine, rows))
 
 
+@pytest.mark.slow
 def test_a_sum_may_have_more_terms_than_sqlite_nests():
     model, rows = model_with_many_landmarks()
     assert_same_answers(model, rows, answers(model, "sqlite", rows))

@@ -10,6 +10,8 @@ from tests.backends import stored_keys
 from tests.jobs.scripted import Script
 from tests.servers import eventually, has_ended
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def supervise(database, blobs, settings):

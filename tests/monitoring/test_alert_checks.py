@@ -81,6 +81,7 @@ def all_sent(client):
         return not connection.scalar(select(func.count()).select_from(webhook_deliveries))
 
 
+@pytest.mark.slow
 def test_an_alert_is_announced_once_when_it_starts_and_once_when_it_ends(
     replicas, receiver, path, name
 ):

@@ -100,6 +100,7 @@ def test_a_bad_setting_is_refused_by_name(client, body):
     assert response.json()["errors"][0]["loc"] == list(body)
 
 
+@pytest.mark.slow
 def test_only_an_admin_sets_or_sees_a_webhook_and_only_under_a_prefix(tmp_path):
     settings = {
         "api_keys": "admin:a,train:t,predict:p",

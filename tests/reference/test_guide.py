@@ -46,6 +46,7 @@ def commands(text):
     return re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_churn(follow):
     version, scored = follow("Churn", "telco_churn.csv")
     version, rows = json.loads(version), list(csv.DictReader(scored.splitlines()))
@@ -56,6 +57,7 @@ def test_churn(follow):
     assert (len(rows), rows[0]["customerID"]) == (7_043, "7590-VHVEG")
 
 
+@pytest.mark.slow
 def test_production(follow, server):
     _, _, march, april, outcomes, _, monthly = follow("In production", "telco_churn.csv")
     assert "No alerts." in march
@@ -89,6 +91,7 @@ def test_spam(follow):
     assert answer["predictions"] == ["spam", "ham"]
 
 
+@pytest.mark.slow
 def test_leukemia(follow):
     version, _, evaluation = map(json.loads, follow("Leukemia", "golub_train.csv"))
     assert "shrinkage_applied" in [warning["code"] for warning in version["warnings"]]

@@ -46,6 +46,7 @@ def test_the_first_request_waits_neither_for_company_nor_for_a_stream_to_end(arr
             await asyncio.sleep(0)
             if first.done():
                 return turn
+        return None
 
     assert asyncio.run(serve()) == min(arrivals, MAX_REQUESTS - 1)
 

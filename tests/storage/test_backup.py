@@ -4,6 +4,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
+
 from app.settings import Settings
 from tests.backends import open_store, program, storage_url, stored_keys
 from tests.service import LOANS, predict, running, services, train
@@ -26,6 +28,7 @@ def copy_blobs(source, target):
         copy.put(key, origin.get(key).bytes())
 
 
+@pytest.mark.slow
 def test_a_backup_restores_the_registry_as_of_its_database(tmp_path, new_backend):
     elsewhere = new_backend()
     backup = Settings(data_dir=tmp_path / "backup", **elsewhere)

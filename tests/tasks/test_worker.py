@@ -2,11 +2,14 @@
 
 import signal
 
+import pytest
+
 from app.api import submission
 from tests.servers import CLASSIFYD, Process, Server, eventually, has_ended
 from tests.service import LOANS, predict, services, train
 
 
+@pytest.mark.slow
 def test_after_a_hard_kill_each_accepted_job_ends_in_one_version(tmp_path):
     with Server(tmp_path, job_lease_seconds=1) as server:
         ids = [server.client.post("/models/m/train?wait=0", json=LOANS).json()["id"] for _ in "abc"]
@@ -23,6 +26,7 @@ def test_after_a_hard_kill_each_accepted_job_ends_in_one_version(tmp_path):
     assert len(listed) == 3
 
 
+@pytest.mark.slow
 def test_a_lone_worker_runs_a_servers_jobs_and_its_process_dies_with_it(tmp_path):
     with (
         Server(tmp_path, job_slots=0) as server,

@@ -43,6 +43,7 @@ def test_uncached_rows_give_the_same_report(monkeypatch):
     assert (streamed.confusion, streamed.log_loss) == (held.confusion, pytest.approx(held.log_loss))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "columns", "tables"), [("knn", 50, 8), ("auto", 5, 3), ("lda", 7_000, 2)]
 )

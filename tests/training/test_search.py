@@ -36,6 +36,7 @@ def test_auto_finds_a_nonlinear_boundary_and_drops_the_hopeless_early():
     assert "l1" in [entry.params.get("penalty") for entry in errors(model.report, "after 1 of 5")]
 
 
+@pytest.mark.slow
 def test_racing_and_reusing_the_path_choose_the_strength_that_plain_tuning_does():
     raced = learn("auto", *checkerboard()).report
     expand = raced.preprocess.expand.model_dump()

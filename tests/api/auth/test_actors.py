@@ -50,6 +50,7 @@ def test_an_actor_cannot_sign_a_session():
     assert "secret" not in caller.actor
 
 
+@pytest.mark.slow
 def test_the_history_names_the_key_that_made_each_move(tmp_path):
     with running(tmp_path, api_keys="ana=train:first,admin:second") as client:
         alias = "/models/m/aliases/production"
@@ -62,6 +63,7 @@ def test_the_history_names_the_key_that_made_each_move(tmp_path):
     assert actors == ["ana", Keyring("admin:second").authenticate(b"second").actor, "ana"]
 
 
+@pytest.mark.slow
 def test_a_predict_key_sees_only_its_own_file_names(tmp_path):
     keys = "train:trainer,predict:owner,predict:other"
     with running(tmp_path, api_keys=keys) as client:

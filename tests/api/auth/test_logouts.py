@@ -44,6 +44,7 @@ def status(replica, cookie):
     return send(replica, PREDICT, cookie, json=ROWS).status_code
 
 
+@pytest.mark.slow
 def test_logging_out_ends_that_session_alone_on_every_replica(replicas):
     first, second = replicas
     cookie, other = log_in(first), log_in(first)

@@ -72,6 +72,7 @@ def test_headers_that_never_end_are_refused_before_their_deadline(strict):
         assert answer(link)[0] == 431
 
 
+@pytest.mark.slow
 def test_requests_that_stall_are_answered_and_a_silent_connection_is_closed(strict):
     with connect(strict) as in_head, connect(strict) as in_body, connect(strict) as silent:
         in_head.sendall(head(10)[:-5])
@@ -82,6 +83,7 @@ def test_requests_that_stall_are_answered_and_a_silent_connection_is_closed(stri
         assert silent.recv(1) == b""
 
 
+@pytest.mark.slow
 def test_a_body_that_drips_is_cut_off(strict):
     with connect(strict) as link:
         link.sendall(head(1_000_000) + b" " * 500_000)
@@ -96,6 +98,7 @@ def test_a_body_that_drips_is_cut_off(strict):
         assert answer(link)[0] == 408
 
 
+@pytest.mark.slow
 def test_unfinished_bodies_have_a_total(strict):
     with ExitStack() as stack:
         links = [stack.enter_context(connect(strict)) for _ in range(3)]
@@ -106,6 +109,7 @@ def test_unfinished_bodies_have_a_total(strict):
     assert padded.status_code == 200
 
 
+@pytest.mark.slow
 def test_workers_end_when_their_parent_is_killed(tmp_path):
     with Server(tmp_path, (*SERVE, "--workers", "2")) as server:
         eventually(lambda: server.log.read_text().count("startup complete") == 2)

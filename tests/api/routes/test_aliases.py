@@ -30,6 +30,7 @@ def pair(client, name):
     return name
 
 
+@pytest.mark.slow
 def test_raising_the_share_keeps_the_keys_that_were_in_it(client, pair):
     found = []
     for share in (0, 0.2, 0.6, 1):
@@ -58,6 +59,7 @@ def test_only_requests_for_the_alias_reach_its_canary(client, pair):
     assert [*asked, answering(client, pair)] == [1, 2, 2, 2]
 
 
+@pytest.mark.slow
 def test_a_key_gets_one_version_on_every_route_and_replica(tmp_path):
     with running(tmp_path) as first, running(tmp_path, job_slots=0) as cold:
         train(first, "m"), train(first, "m")

@@ -55,6 +55,7 @@ def test_an_unknown_dataset_starts_no_job(client, name, dataset):
     assert client.get(f"/jobs?model={name}").json()["items"] == []
 
 
+@pytest.mark.slow
 def test_a_dataset_is_not_deleted_under_an_unfinished_job(tmp_path):
     with running(tmp_path) as client:
         dataset = created(upload(client, "/datasets", TABLE))["id"]

@@ -31,6 +31,7 @@ def test_a_version_runs_as_sql_and_as_onnx(client, name):
     assert run_onnx(onnx.content, ROWS)[0] == expected["predictions"]
 
 
+@pytest.mark.slow
 def test_training_rows_are_disclosed_and_need_the_train_role(tmp_path):
     with running(tmp_path, api_keys=f"train:{'t' * 32},predict:{'p' * 32}") as client:
         client.headers["Authorization"] = f"Bearer {'t' * 32}"
@@ -64,6 +65,7 @@ def test_a_refusal_names_its_cause(client, name, query, code, cause, monkeypatch
     assert cause in response.json()["detail"]
 
 
+@pytest.mark.slow
 def test_the_server_loads_neither_library():
     code = "import sys, app.main; sys.exit(bool({'sqlglot', 'onnx'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

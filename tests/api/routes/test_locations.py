@@ -40,6 +40,7 @@ def register(client, location, **options):
     return client.post("/datasets?wait=120", json={"location": str(location), **options})
 
 
+@pytest.mark.slow
 def test_a_file_is_read_as_its_upload_is_however_it_is_named(reader, folder):
     (path := folder / "100% a.csv").symlink_to("../penguins.csv")
     answers = [

@@ -361,6 +361,7 @@ def test_reading_the_log_needs_the_train_role_and_erasing_admin(tmp_path, new_ba
     assert allowed == [False, True, True] * 2 + [False, False, True]
 
 
+@pytest.mark.slow
 def test_erasure_and_deletion_reach_the_stored_files(tmp_path, new_backend):
     with running(tmp_path, blob_grace_seconds=0, **new_backend()) as client:
         train(client, "m")

@@ -35,6 +35,7 @@ def clean(client):
     return model_of(client, "clean-file", FORMS["clean"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_each_saved_form_gives_the_clean_files_model(client, name, clean, form):
     assert model_of(client, name, FORMS[form]) == clean
@@ -98,6 +99,7 @@ def test_a_repeated_upload_returns_the_first_version(client, name):
     assert refusal(post(FORMS["tabs"])) == (422, "idempotency_key_reused")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", TARGETS)
 def test_real_files_train_as_they_are(client, name, file):
     assert train_file(client, name, data_file(file).read_bytes(), TARGETS[file])["serving"]

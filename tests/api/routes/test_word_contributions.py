@@ -54,6 +54,7 @@ def test_a_model_without_text_lists_no_words(client, name):
     assert by_word == by_feature | {"words": {}}
 
 
+@pytest.mark.slow
 def test_more_words_than_an_answer_may_hold_are_refused(tmp_path):
     with running(tmp_path, max_answer_values=30) as client:
         train(client, "spam", algorithm="naive_bayes", data=DATA)

@@ -116,6 +116,7 @@ def log(settings, artifact, monkeypatch):
         yield Log(backend, artifact)
 
 
+@pytest.mark.slow
 def test_rows_and_outcomes_survive_merging_and_indexing(log):
     for start in range(0, 2_000, 50):
         log.write(log.served(range(start, start + 50)))
@@ -185,6 +186,7 @@ def test_the_byte_cap_deletes_the_oldest_rows(log, monkeypatch):
     assert 30_000 < log.scalar(size) <= 60_000
 
 
+@pytest.mark.slow
 def test_lowering_the_cap_shrinks_the_index_too(log):
     log.write(log.served(range(3_000)))
     log.compact()

@@ -81,6 +81,7 @@ def test_options_and_profiles_do_not_load_arrow():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "rows", "name", "kind", "missing"),
     [
