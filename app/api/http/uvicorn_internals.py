@@ -64,6 +64,16 @@ class Connection(HttpToolsProtocol):
         self._stop_tracking()
         super().connection_lost(exc)
 
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A client may close its half of the connection, and still wait for the answer. It may
+        also have gone, so a long request does not keep the connection."""
+        if self._is_unfinished or self._is_refused or self.cycle.response_complete:
+            self.transport.close()
+        else:
+            self.cycle.keep_alive = False
+            self._timer = self.loop.call_later(LINGER_SECONDS, self.transport.close)
+        return True
+
     def data_received(self, data: bytes) -> None:
         if self._is_refused:
             return

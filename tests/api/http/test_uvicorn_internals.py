@@ -85,6 +85,21 @@ def test_a_stop_signal_reaches_both_the_application_and_uvicorn():
     assert seen == [True, True]
 
 
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_a_client_that_closes_its_half_of_the_connection_is_answered(server, name, version):
+    train(server.client, name)
+    url = server.client.base_url
+    for rows in (1, 1, 5000):
+        body = json.dumps({"rows": [{"age": 21, "loan": 2000}] * rows})
+        head = f"POST /api/v1/models/{name}/predict HTTP/{version}\r\nHost: localhost\r\n"
+        with socket.create_connection((url.host, url.port), 60) as link:
+            link.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+            link.shutdown(socket.SHUT_WR)
+            with link.makefile("rb") as stream:
+                answer = stream.read().partition(b"\r\n\r\n")[2]
+        assert json.loads(answer)["predictions"] == ["N"] * rows
+
+
 def test_small_and_large_answers_arrive_whole_and_in_order_before_a_close(server, name):
     def request(rows, connection):
         body = json.dumps({"rows": [[21, 2000]] * rows})
