@@ -5,7 +5,7 @@ This is only a fast path, and it rejects nothing. Rows that it declines are vali
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain, cycle
 from operator import itemgetter
@@ -29,6 +29,8 @@ MAX_COLUMNS = 500
 """msgspec compares a key with each name in turn, which is slow for wide rows in another order."""
 MAX_MEMBERS = 20
 MAX_LITERALS = 200
+MIN_ADAPTING_ROWS = 200
+"""Fewer rows take less time to decode twice than new decoders take to build."""
 
 _UNSEEN = np.array(float(UNSEEN))
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -98,36 +100,25 @@ class RowDecoder:
         )
         self._objects = objects
         self._may_be_sparse = objects and 4 * sum(c.required for c in columns) < len(columns)
-        # A known level is decoded without making a string. Any other needs the general decoder.
+        self._build_decoders(columns)
+
+    def _build_decoders(self, columns: Sequence[_Column]) -> None:
+        """A known level is decoded without making a string. Any other needs the second decoder."""
+        attempts = dict.fromkeys([(*(c.usual for c in columns),), (*(c.cell for c in columns),)])
+        self._decoders = [_decoder(columns, cells, self._objects) for cells in attempts]
         self._columns = columns
-        self._usual = _decoder(columns, tuple(c.usual for c in columns), objects)
-        self._general = _decoder(columns, tuple(c.cell for c in columns), objects)
 
     def decode(self, text: msgspec.Raw) -> list[tuple[Cell, ...]] | None:
         # A row takes memory for the keys that it omits too, and the limits are not yet checked.
         if self._may_be_sparse and bytes(text).count(b"{") * len(self.names) > len(text):
             return None
-        rows = self._decode_with(self._usual, text)
-        if rows is None and (rows := self._decode_with(self._general, text)):
-            self._expect_other_strings(rows)
-        return rows
-
-    def _decode_with(self, decoder: Any, text: msgspec.Raw) -> list[tuple[Cell, ...]] | None:
-        try:
-            rows: list[Any] = decoder.decode(text)
-        except ValueError:
-            return None
-        return list(map(astuple, rows)) if self._objects else rows
-
-    def _expect_other_strings(self, rows: list[tuple[Cell, ...]]) -> None:
-        """A new level tends to come again, so from now on its column takes any string."""
-        self._columns = columns = [
-            column._replace(usual=column.cell)
-            if any(isinstance(cell, str) and cell not in column.values for cell in set(cells))
-            else column
-            for column, cells in zip(self._columns, zip(*rows, strict=True), strict=True)
-        ]
-        self._usual = _decoder(columns, tuple(c.usual for c in columns), self._objects)
+        for decoder in self._decoders:
+            try:
+                rows: list[Any] = decoder.decode(text)
+            except ValueError:
+                continue
+            return list(map(astuple, rows)) if self._objects else rows
+        return None
 
     def batch(self, rows: list[tuple[Cell, ...]]) -> Batch | None:
         cells = chain.from_iterable(map(self._features, rows))
@@ -140,7 +131,15 @@ class RowDecoder:
         if self._schema.refuses_missing and np.isnan(values[:, self._schema.used]).any():
             return None
         unseen = dict(self._find_unseen(rows, values)) if any_true(values == _UNSEEN) else {}
+        if unseen and len(rows) >= MIN_ADAPTING_ROWS:
+            self._allow_unseen_levels(unseen)
         return Batch(values, None, unseen)
+
+    def _allow_unseen_levels(self, names: Container[str]) -> None:
+        """A new level tends to come again, so from now on its column takes any string at once."""
+        columns = [c._replace(usual=c.cell) if c.name in names else c for c in self._columns]
+        if columns != self._columns:
+            self._build_decoders(columns)
 
     def _find_unseen(
         self, rows: Sequence[Sequence[Cell]], values: Floats

@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+from contextlib import suppress
 from functools import cache
 from itertools import product
 
@@ -12,11 +13,12 @@ from hypothesis import strategies as st
 from app.errors import ClassifydError
 from app.limits import Limits
 from app.pipeline.model import Pipeline
+from app.pipeline.rows import RowFormat
 from app.roles import Role
 from app.serving.predictor import Predictor
 from app.serving.protocols import native
 from app.serving.protocols.call import Call
-from app.serving.typed_rows import RowDecoder, RowDecoders
+from app.serving.typed_rows import MIN_ADAPTING_ROWS
 from tests.learning import learn
 
 READER = native.PREDICTIONS
@@ -98,7 +100,6 @@ def outcome(read, call):
 @given(bodies(), st.sampled_from(["impute", "impute", "refuse"]))
 def test_rows_are_accepted_refused_and_logged_as_by_the_schema(body, missing):
     call = Call(predictor(missing), body, Role.ADMIN)
-    call.predictor.decoders = RowDecoders(call.predictor.rows)  # They adapt to what they have met.
     assert outcome(READER.read, call) == outcome(READER.parse_general, call)
 
 
@@ -119,18 +120,22 @@ def test_gaps_unseen_levels_and_arrays_stay_on_the_shortcut(body):
     assert outcome(READER.parse_typed, call) == outcome(READER.parse_general, call)
 
 
-def test_a_column_that_has_held_a_new_level_is_decoded_at_the_first_try(monkeypatch):
+def test_a_large_batch_with_a_new_level_opens_that_column_to_any_string():
     rows = [{"shade": "ab"[i % 2], "size": "xyz"[i % 3]} for i in range(12)]
     model = learn("naive_bayes", rows, [0, 1] * 6)
-    decode, tries = RowDecoder._decode_with, []
-    monkeypatch.setattr(
-        RowDecoder, "_decode_with", lambda *given: tries.append(1) or decode(*given)
-    )
-    for cells, expected in [({"shade": "c"}, 2), ({"shade": "d"}, 1), ({"size": "w"}, 2), ({}, 1)]:
-        tries.clear()
-        call = Call(model.predictor, json.dumps({"rows": [rows[0] | cells]}).encode(), Role.ADMIN)
+
+    def is_decoded_at_once(cells):
+        first = model.predictor.decoders.get(RowFormat(), True)._decoders[0]
+        with suppress(ValueError):
+            return bool(first.decode(json.dumps([rows[0] | cells])))
+        return False
+
+    for count, adapted in [(MIN_ADAPTING_ROWS - 1, False), (MIN_ADAPTING_ROWS, True), (1, True)]:
+        body = json.dumps({"rows": [rows[0] | {"shade": "c"}] * count}).encode()
+        call = Call(model.predictor, body, Role.ADMIN)
         assert outcome(READER.parse_typed, call) == outcome(READER.parse_general, call)
-        assert len(tries) == expected
+        assert is_decoded_at_once({"shade": "d"}) == adapted
+        assert not is_decoded_at_once({"size": "w"})
 
 
 def test_columns_that_had_no_values_take_the_cells_that_the_schema_takes():
