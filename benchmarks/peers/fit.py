@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import joblib
-import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer
 from sklearn.impute import SimpleImputer
@@ -13,6 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 if "--churn" in sys.argv:
+    import pandas as pd
+
     x = pd.read_csv(sys.argv[-1], na_values=" ").drop(columns="customerID")
     y, numbers = x.pop("Churn").tolist(), list(x.select_dtypes("number"))
     encoder = make_column_transformer(
