@@ -11,7 +11,8 @@ from app.serving.protocols.call import Call, Protocol, Reply
 
 MAX_BODY_BYTES = 8 << 10
 """A longer body spends its time on its rows, and gains nothing."""
-MAX_REQUESTS = 32
+ENOUGH_REQUESTS = 32
+"""A batch of this size waits for no more."""
 
 _Waiting = tuple[Future[Reply], Protocol[Any], Call]
 
@@ -33,7 +34,7 @@ class RequestBatcher:
         return future
 
     def _run_when_complete(self, loop: AbstractEventLoop, seen: int) -> None:
-        if seen < (count := len(self._waiting[loop])) < MAX_REQUESTS:
+        if seen < (count := len(self._waiting[loop])) < ENOUGH_REQUESTS:
             loop.call_soon(self._run_when_complete, loop, count)
         else:
             _run([each for each in self._waiting.pop(loop) if not each[0].cancelled()])

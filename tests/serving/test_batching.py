@@ -5,7 +5,7 @@ from collections import Counter
 import httpx
 import pytest
 
-from app.serving.batching import MAX_REQUESTS, RequestBatcher
+from app.serving.batching import ENOUGH_REQUESTS, RequestBatcher
 from app.serving.protocols.call import Protocol
 from tests.service import train
 
@@ -35,12 +35,12 @@ def test_requests_share_each_step_and_fail_alone():
     assert [kind for kind, _ in steps] == ["read"] * 4 + ["reply"] * 3
 
 
-@pytest.mark.parametrize("arrivals", [1, 10 * MAX_REQUESTS])
+@pytest.mark.parametrize("arrivals", [1, 10 * ENOUGH_REQUESTS])
 def test_the_first_request_waits_neither_for_company_nor_for_a_stream_to_end(arrivals):
     async def serve():
         batcher, protocol = RequestBatcher(), recording([])
         first = batcher.submit(protocol, "first")
-        for turn in range(1, 2 * MAX_REQUESTS):
+        for turn in range(1, 2 * ENOUGH_REQUESTS):
             if turn < arrivals:
                 batcher.submit(protocol, "later")
             await asyncio.sleep(0)
@@ -48,7 +48,7 @@ def test_the_first_request_waits_neither_for_company_nor_for_a_stream_to_end(arr
                 return turn
         return None
 
-    assert asyncio.run(serve()) == min(arrivals, MAX_REQUESTS - 1)
+    assert asyncio.run(serve()) == min(arrivals, ENOUGH_REQUESTS - 1)
 
 
 def test_concurrent_requests_get_the_answers_that_they_get_alone(server, name):

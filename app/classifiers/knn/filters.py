@@ -175,14 +175,18 @@ class Float32Filter:
 
 
 class ProjectedFilter(Float32Filter):
-    """Its keys are only lower bounds, and leave many candidates. The keys of the `whole` rows, if
-    those are given, then rule out all but a few."""
+    """Its keys are only lower bounds, and leave many candidates. The keys of the `unprojected`
+    rows, if those are given, then rule out all but a few."""
 
     def __init__(
-        self, queries: Floats, rows: Float32Points, whole: Float32Points | None, distance: Distance
+        self,
+        queries: Floats,
+        rows: Float32Points,
+        unprojected: Float32Points | None,
+        distance: Distance,
     ) -> None:
         super().__init__(queries, rows, distance)
-        self._whole = Float32Filter(queries, whole, distance) if whole else None
+        self._unprojected = Float32Filter(queries, unprojected, distance) if unprojected else None
         self._radius = np.full(len(queries), np.inf)
 
     def limit(self, radius: Floats) -> Keys:
@@ -196,10 +200,10 @@ class ProjectedFilter(Float32Filter):
         return self.limit(np.sort(distances.reshape(-1, 2 * k))[:, k - 1] * TIE)
 
     def distances(self, query_ids: Ints, positions: Ints, keys: Keys) -> Floats:
-        if self._whole is None:
+        if self._unprojected is None:
             return self._measure(query_ids, positions)
-        limits = self._whole.limit(self._radius)[query_ids]
-        near = self._whole.pair_keys(query_ids, positions) < limits
+        limits = self._unprojected.limit(self._radius)[query_ids]
+        near = self._unprojected.pair_keys(query_ids, positions) < limits
         distances = np.full(len(near), np.nan)
         distances[near] = self._measure(query_ids[near], positions[near])
         return distances

@@ -143,8 +143,8 @@ class NeighbourIndex:
             return float(len(queries) * k * (1 + log(seen / k)) + saved * sqrt(seen * rows))
 
         # A wide row is costly to fetch, and its float32 copy half as much.
-        whole = self._rounded if self._tiling is WIDE and self._rounded.is_copied else None
-        candidate_filter = ProjectedFilter(queries, self._projected, whole, self.distance)
+        unprojected = self._rounded if self._tiling is WIDE and self._rounded.is_copied else None
+        candidate_filter = ProjectedFilter(queries, self._projected, unprojected, self.distance)
         cells = self._projected_tiling.cells
         return self._scan(candidate_filter, neighbours, range(stop), cells, budget)
 
