@@ -20,6 +20,8 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema
 
+from app.ast_guard import ast_guard
+
 Label = bool | int | str
 Cell = bool | int | float | str | None
 ColumnType = Literal["numeric", "categorical", "date", "text", "vector"]
@@ -54,8 +56,10 @@ def field_docstring(model: type[BaseModel], name: str) -> str | None:
 @cache
 def _read_docstrings(module: str) -> dict[tuple[str, str], str]:
     """By class and attribute."""
-    found = {}
-    for node in ast.walk(ast.parse(inspect.getsource(sys.modules[module]))):
+    source, found = inspect.getsource(sys.modules[module]), {}
+    with ast_guard():
+        tree = ast.parse(source)
+    for node in ast.walk(tree):
         for pair in pairwise(node.body) if isinstance(node, ast.ClassDef) else ():
             match node, *pair:
                 case (

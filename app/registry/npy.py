@@ -8,6 +8,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from app.ast_guard import ast_guard
+
 
 def write(file: IO[bytes], array: NDArray[Any]) -> None:
     npy.write_array(file, array, version=(1, 0), allow_pickle=False)
@@ -26,7 +28,8 @@ class NpyHeader:
         file.seek(0)
         if npy.read_magic(file) != (1, 0):
             raise ValueError("it is not in version 1.0 of the .npy format")
-        shape, fortran, dtype = npy.read_array_header_1_0(file)
+        with ast_guard():  # The header is a Python literal.
+            shape, fortran, dtype = npy.read_array_header_1_0(file)
         if dtype.kind not in "biuf" or not dtype.isnative:
             raise ValueError(f"it holds {dtype.str}, not numbers in this machine's byte order")
         offset = file.tell()

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from fastapi.testclient import TestClient
@@ -28,6 +29,16 @@ def test_a_route_that_a_user_adds_matches_after_those_of_the_service(tmp_path, m
         assert client.get("/health/live").json() == {"status": "ok"}
         assert client.get("/api/v1/models").json() == {"items": [], "next": None}
         assert client.get("/elsewhere").json() == "elsewhere"
+
+
+def test_routes_that_failed_to_load_are_loaded_by_the_next_request(tmp_path, monkeypatch):
+    app = create_app(Settings(data_dir=tmp_path, job_slots=0))
+    with TestClient(app) as client:
+        with monkeypatch.context() as patch:
+            patch.setattr("app.console.pages.Assets", Mock(side_effect=OSError("Too many files")))
+            assert client.get("/api/v1/models").status_code == 500
+        assert client.get("/api/v1/models").json() == {"items": [], "next": None}
+    assert len(app.routes) == len(create_app(Settings()).routes)
 
 
 def test_a_route_is_found_by_name_before_any_request(tmp_path):

@@ -34,7 +34,12 @@ class Application(FastAPI):
             if include := self._deferred:
                 self._deferred, routes = None, self.router.routes
                 start, stop = self._deferred_at, len(routes)
-                include(self)
+                try:
+                    include(self)
+                except BaseException:
+                    # The next request tries again. Otherwise every later one would be a 404.
+                    self._deferred, routes[stop:] = include, []
+                    raise
                 routes[start:] = routes[stop:] + routes[start:stop]
 
     @property
