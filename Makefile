@@ -30,7 +30,7 @@ fuzz: .venv/dev.installed
 benchmarks: .venv/dev.installed
 	$(BIN)/python -m benchmarks.objects $(TELCO) $(ARGS)
 	$(BIN)/python -m benchmarks.serving $(ARGS)
-	$(BIN)/python -m benchmarks.monitoring $(ARGS)
+	$(BIN)/python -m benchmarks.monitoring $(TELCO) $(ARGS)
 	$(BIN)/python -m benchmarks.computing $(ARGS)
 
 check: .venv/dev.installed
