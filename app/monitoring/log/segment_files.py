@@ -44,9 +44,13 @@ def column_names(layout: LogLayout) -> list[str]:
 
 
 def encode_requests(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.RecordBatch:
-    runs = groupby(requests, lambda request: (type(request.record.cells), type(request.record.ids)))
-    batches = [_encode_alike(layout, list(run)) for _, run in runs]
+    batches = [_encode_alike(layout, list(run)) for _, run in groupby(requests, _form)]
     return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+
+def _form(request: AnsweredRequest) -> tuple[object, ...]:
+    cells, ids = request.record.cells, request.record.ids
+    return type(cells), type(ids), cells.columns if isinstance(cells, SentRows) else None
 
 
 def _encode_alike(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.RecordBatch:
@@ -68,18 +72,25 @@ def _encode_alike(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.
 
 
 def _columns_of_rows(layout: LogLayout, sent: Sequence[SentRows]) -> list[pa.Array]:
-    names = layout.names
-    padding = [None] * len(layout.inputs.others)
-    table: list[Sequence[Any]] = []
-    for request in sent:
-        rows, given = request.rows, request.columns
-        if given is not None:
-            rows = [r if type(r) is dict else dict(zip(given, r, strict=True)) for r in rows]
-        table += [[*map(r.get, names)] if type(r) is dict else [*r, *padding] for r in rows]
+    """The requests all have the same `columns`."""
+    rows = [*chain.from_iterable(request.rows for request in sent)]
+    names = sent[0].columns or layout.inputs.names
+    if dict in map(type, rows):
+        objects = [row if type(row) is dict else dict(zip(names, row, strict=True)) for row in rows]
+        rows, names = [[*map(row.get, layout.names)] for row in objects], layout.names
+    cells = [*chain.from_iterable(rows)]
+    given = {name: cells[position :: len(names)] for position, name in enumerate(names)}
+    absent = [None] * len(rows)
     return [
-        pa.array(np.array(cells, np.float64)) if name in layout.numeric else encode_cells(cells)
-        for name, cells in zip(names, zip(*table, strict=True), strict=True)
+        _encode_numbers(given.get(name, absent))
+        if name in layout.numeric
+        else encode_cells(given.get(name, absent))
+        for name in layout.names
     ]
+
+
+def _encode_numbers(cells: Sequence[float | None]) -> pa.Array:
+    return pa.array(np.array(cells, np.float64))
 
 
 def encode_ids(ids: Sequence[RowId]) -> tuple[pa.Array, Flags]:

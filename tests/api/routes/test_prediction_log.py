@@ -107,6 +107,30 @@ def test_a_row_is_found_under_any_id_with_its_answer(server, name):
         }
 
 
+def test_requests_of_every_form_are_logged_together_under_the_right_names(client, name):
+    train_file(client, name, CUSTOMERS, "churn", exclude=["site", "note"])
+    log_on(client, name)
+    model = f"/models/{name}"
+    rows = [{"age": 30 + i, "plan": f"plan {i}", "joined": f"2024-02-0{1 + i}"} for i in range(8)]
+    rows[1]["site"], rows[3]["customer"] = 4, "c-3"
+
+    def array(at, *columns):
+        return [rows[at].get(column) for column in columns]
+
+    reordered, wider = ["joined", "plan", "age"], ["plan", "customer", "age", "joined"]
+    bodies = [
+        {"rows": [rows[0], rows[1]]},
+        {"rows": [array(2, *reordered)], "columns": reordered},
+        {"rows": [array(3, *wider)], "columns": wider},
+        {"rows": [array(4, "customer", "age", "plan", "joined")]},
+        {"rows": [rows[5], array(6, *reordered)], "columns": reordered},
+        {"rows": [array(7, *reordered)], "columns": reordered},
+    ]
+    ids = [each for body in bodies for each in post(client, f"{model}/predict", **body)["ids"]]
+    found = [logged(client, model, each).json()["row"] for each in ids]
+    assert [{key: cell for key, cell in row.items() if cell is not None} for row in found] == rows
+
+
 def test_the_routes_wait_for_storage_outside_the_shared_threads(client, loans, monkeypatch):
     """Otherwise a stalled bucket would leave no thread for the routes that do not need it."""
     post(client, f"{loans}/predict", rows=[[1, 1]], ids=[7])
