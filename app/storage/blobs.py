@@ -10,14 +10,14 @@ sweep removes only blobs marked as deleted, so an empty or restored database emp
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from io import BytesIO
-from typing import IO
+from typing import IO, cast
 from uuid import uuid4
 
 from sqlalchemy import Connection, delete, insert, select, update
 
 from app.errors import Unavailable
 from app.settings import Settings
-from app.storage.bucket import open_bucket
+from app.storage.bucket import RangeReader, open_bucket
 from app.storage.database import Database, Now
 from app.storage.disk import scratch_file, sha256
 from app.storage.schema import blobs
@@ -51,7 +51,20 @@ class Blobs:
 
     def put(self, file: IO[bytes]) -> Blob:
         """Store a file durably. It is swept unless a transaction goes on to `keep` it."""
-        blob = Blob(key=uuid4().hex, sha256=sha256(file), size=file.tell())
+        return self._put(Blob(key=uuid4().hex, sha256=sha256(file), size=file.tell()), file)
+
+    def put_log_file(self, content: memoryview) -> Blob:
+        """Like `put`, for the files that a server writes as fast as it answers.
+
+        They hold their own checksums, so they get no SHA-256. Few are read soon, so they leave the
+        page cache, which would otherwise have to find new pages for every one.
+        """
+        blob = Blob(key=uuid4().hex, sha256="", size=content.nbytes)
+        self._put(blob, cast(IO[bytes], RangeReader.over(content)))
+        self._bucket.uncache(blob.key)
+        return blob
+
+    def _put(self, blob: Blob, file: IO[bytes]) -> Blob:
         with self._database.write() as connection:
             connection.execute(
                 insert(blobs).values(

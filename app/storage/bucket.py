@@ -75,6 +75,9 @@ class Bucket(Protocol):
     def write(self, key: str, file: IO[bytes]) -> None:
         """Returns once the bytes would survive a power cut."""
 
+    def uncache(self, key: str) -> None:
+        """Free any memory that holds a copy of the content."""
+
     def read(self, key: str, into: IO[bytes]) -> None:
         """Copy the content into a file. A missing key copies nothing."""
 
@@ -116,6 +119,11 @@ class FolderBucket:
             except OSError:
                 self.delete(key)  # A full disk needs the room now, not at the next sweep.
                 raise
+
+    def uncache(self, key: str) -> None:
+        if advise := getattr(os, "posix_fadvise", None):  # macOS lacks it.
+            with suppress(OSError), (self._path / key).open("rb") as file:
+                advise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def read(self, key: str, into: IO[bytes]) -> None:
         with (
@@ -167,6 +175,9 @@ class S3Bucket:
                 chunk_size=PART_BYTES,
                 max_concurrency=PARTS_AT_ONCE,
             )
+
+    def uncache(self, key: str) -> None:
+        """No copy is kept."""
 
     def read(self, key: str, into: IO[bytes]) -> None:
         with translate_disk_errors(), translate_s3_errors(), _suppress_missing_key():

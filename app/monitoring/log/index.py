@@ -189,7 +189,7 @@ def _put(store: LogStore, parts: Iterable[Entries]) -> _Node:
     entries = np.sort(np.concatenate(list(parts)))
     entries = entries[np.append(True, entries[1:] != entries[:-1])]
     content = serialize(pa.record_batch([entries], names=["entry"]))
-    return _Node(store.blobs.put(pa.BufferReader(content)), len(entries))
+    return _Node(store.blobs.put_log_file(memoryview(content)), len(entries))
 
 
 @contextmanager

@@ -167,7 +167,7 @@ def split(batch: pa.RecordBatch, max_bytes: int) -> Iterator[pa.RecordBatch]:
 
 def put_segment(blobs: Blobs, batch: pa.RecordBatch) -> SegmentFile:
     times = batch["time"].to_numpy()
-    blob = blobs.put(pa.BufferReader(serialize(batch)))
+    blob = blobs.put_log_file(memoryview(serialize(batch)))
     return SegmentFile(blob=blob, rows=len(batch), oldest=times.min(), newest=times.max())
 
 
