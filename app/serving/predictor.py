@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 
 from app.classifiers.arrays import Floats, all_true
+from app.classifiers.base import Linear
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid
 from app.limits import Limits
@@ -41,9 +42,9 @@ class Predictor:
         self._admitted = 0  # The most rows that have passed every limit; fewer need no check.
         self.decoders = RowDecoders(self.rows)
         self._width = schema.width
-        stored = sum(array.nbytes for array in pipeline.arrays().values())
-        products = max(stored // 8, pipeline.classifier.search_work)
+        products = max(_values_read_for_a_row(pipeline), pipeline.classifier.search_work)
         self._microseconds_a_row = products / PRODUCTS_A_MICROSECOND + len(self.labels) / 20
+        stored = sum(array.nbytes for array in pipeline.arrays().values())
         self.nbytes = stored + overhead_bytes(pipeline)
         # Whatever is built or imported on first use is then ready before the first request.
         pipeline.predict(self.rows.batch([schema.example()], RowFormat()))
@@ -132,6 +133,13 @@ class Predictor:
         forms = [self.row_schema(), self.rows.json_schema(array=True)]
         request["properties"]["rows"]["items"] = {"anyOf": forms}
         return request | {"examples": [{"rows": [self.pipeline.schema.example()]}]}
+
+
+def _values_read_for_a_row(pipeline: Pipeline) -> int:
+    """What a version keeps for its report or for monitoring costs a prediction nothing."""
+    is_linear = isinstance(pipeline.classifier, Linear)
+    read = "encoder.", "classifier.weights" if is_linear else "classifier."
+    return sum(array.size for name, array in pipeline.arrays().items() if name.startswith(read))
 
 
 def _name_bytes(pipeline: Pipeline) -> Counter[str]:

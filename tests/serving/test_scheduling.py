@@ -1,9 +1,16 @@
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
+from app.roles import Role
 from app.serving.predictor import Predictor
+from app.serving.protocols import native
+from app.serving.protocols.call import Call
+from app.serving.scheduling import EVENT_LOOP_BUDGET
+from tests.learning import learn
 from tests.servers import eventually
 from tests.service import ROOT, predict, refusal, running, services, train
 
@@ -46,3 +53,12 @@ def test_a_full_queue_sheds_large_requests_while_small_ones_pass(folder, bound, 
         assert first.result().json()["predictions"] == ["N"] * 5000
         assert client.post("/models/loans/predict", json=LARGE).status_code == 200
         assert queued() == 0
+
+
+def test_a_thousand_rows_of_a_linear_model_are_not_parsed_again_in_a_thread():
+    """The covariance of 60 features, and the bins for monitoring, are no work for a row."""
+    rows = np.random.default_rng(0).integers(0, 10, (1000, 60))
+    predictor = learn("lda", rows, [0, 1] * 500).predictor
+    body = json.dumps({"rows": rows.tolist()}).encode()
+    reply = native.predict(Call(predictor, body, Role.ADMIN, budget=EVENT_LOOP_BUDGET))
+    assert len(reply.batch) == 1000
