@@ -37,7 +37,9 @@ def score_bins(predictions: Predictions) -> Ints:
     else:
         log_odds = np.log((probabilities / abs(1 - probabilities)).astype(np.float32))
     size = score_bin_count(log_odds.shape[1])
-    positions = np.arcsinh(log_odds / 2) * (size / (2 * REACH)) + size // 2
+    half = log_odds / 2
+    asinh = np.copysign(np.log(abs(half) + np.sqrt(half * half + 1)), half)  # NumPy's own is slow.
+    positions = asinh * (size / (2 * REACH)) + size // 2
     return np.asarray(positions.clip(0, size - 1).astype(np.int64))
 
 
