@@ -1,8 +1,10 @@
 """The input contract of a model: its features, and how their cells become a batch."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -25,6 +27,13 @@ class Distinct:
     cells: Sequence[Cell]
     positions: Ints
     """Each row's position in `cells`, or -1 where it is missing."""
+
+    @classmethod
+    def of(cls, cells: Sequence[Cell]) -> Self:
+        """Cells that are equal in Python become one, so true must not be mixed with 1."""
+        seen: dict[Cell, int] = defaultdict(count().__next__)
+        positions = np.fromiter(map(seen.__getitem__, cells), np.int64, len(cells))
+        return cls(list(seen), positions)
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -6,9 +6,9 @@ This is only a fast path, and it rejects nothing. Rows that it declines are vali
 import math
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from itertools import chain, cycle
-from operator import itemgetter
+from operator import iadd, itemgetter
 from types import GenericAlias
 from typing import Any, Literal, NamedTuple
 
@@ -18,10 +18,11 @@ from msgspec.structs import astuple
 
 from app.classifiers.arrays import Floats, any_true
 from app.errors import Invalid
+from app.monitoring.log.record import Sent, SentColumns, SentRows
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import BOOLEANS, clean_category
 from app.pipeline.rows import RowFormat, RowValidator, days_or_none
-from app.pipeline.schema import Feature, Schema, unseen_examples
+from app.pipeline.schema import Distinct, Feature, Schema, unseen_examples
 from app.serving.number_arrays import PLACEHOLDER
 from app.values import Cell
 
@@ -29,8 +30,8 @@ MAX_COLUMNS = 500
 """msgspec compares a key with each name in turn, which is slow for wide rows in another order."""
 MAX_MEMBERS = 20
 MAX_LITERALS = 200
-MIN_ADAPTING_ROWS = 200
-"""Fewer rows take less time to decode twice than new decoders take to build."""
+MANY_ROWS = 200
+"""From here on, it pays to read rows by column, and to build new decoders for an unseen level."""
 
 _UNSEEN = np.array(float(UNSEEN))
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -80,6 +81,8 @@ class _Column(NamedTuple):
     usual: Any
     """The same, with a category's strings limited to its levels."""
     values: dict[Cell, float]
+    gather: Callable[[list[Cell]], Any] = list
+    """Makes a `SentColumn` of many cells."""
     required: bool = False
 
 
@@ -99,6 +102,7 @@ class RowDecoder:
             itemgetter(run) if self.names[run] == schema.names else itemgetter(*positions)
         )
         self._objects = objects
+        self._key_bytes = sum(len(f'"{c.name}":') for c in columns if objects and c.required)
         self._may_be_sparse = objects and 4 * sum(c.required for c in columns) < len(columns)
         self._build_decoders(columns)
 
@@ -108,7 +112,8 @@ class RowDecoder:
         self._decoders = [_decoder(columns, cells, self._objects) for cells in attempts]
         self._columns = columns
 
-    def decode(self, text: msgspec.Raw) -> list[tuple[Cell, ...]] | None:
+    def decode(self, text: msgspec.Raw) -> list[Any] | None:
+        """The rows, for `read`."""
         # A row takes memory for the keys that it omits too, and the limits are not yet checked.
         if self._may_be_sparse and bytes(text).count(b"{") * len(self.names) > len(text):
             return None
@@ -117,23 +122,41 @@ class RowDecoder:
                 rows: list[Any] = decoder.decode(text)
             except ValueError:
                 continue
-            return list(map(astuple, rows)) if self._objects else rows
+            return rows
         return None
 
-    def batch(self, rows: list[tuple[Cell, ...]]) -> Batch | None:
-        cells = chain.from_iterable(map(self._features, rows))
-        found = map(dict.__getitem__, cycle(self._values), cells)
+    def read(self, rows: list[Any]) -> tuple[Batch, Sent] | None:
+        tuples = map(astuple, rows) if self._objects else rows
         try:
-            values = np.fromiter(found, np.float64, len(rows) * len(self._values))
+            read = self._by_cell([*tuples]) if len(rows) < MANY_ROWS else self._by_column(tuples)
         except ValueError:  # A text that is no date.
             return None
-        values = values.reshape(len(rows), -1)
-        if self._schema.refuses_missing and np.isnan(values[:, self._schema.used]).any():
+        if self._schema.refuses_missing and np.isnan(read[0].values[:, self._schema.used]).any():
             return None
+        return read
+
+    def _by_cell(self, rows: list[tuple[Cell, ...]]) -> tuple[Batch, Sent]:
+        """One pass over all the cells, whose fixed cost is small."""
+        cells = chain.from_iterable(map(self._features, rows))
+        found = map(dict.__getitem__, cycle(self._values), cells)
+        values = np.fromiter(found, np.float64, len(rows) * len(self._values))
+        values = values.reshape(len(rows), -1)
         unseen = dict(self._find_unseen(rows, values)) if any_true(values == _UNSEEN) else {}
-        if unseen and len(rows) >= MIN_ADAPTING_ROWS:
-            self._allow_unseen_levels(unseen)
-        return Batch(values, None, unseen)
+        return Batch(values, None, unseen), SentRows(rows, self.names)
+
+    def _by_column(self, rows: Iterable[tuple[Cell, ...]]) -> tuple[Batch, Sent]:
+        """Works out each distinct category or date once."""
+        cells: list[Cell] = reduce(iadd, rows, [])
+        width = len(self.names)
+        sent = {c.name: c.gather(cells[at::width]) for at, c in enumerate(self._columns)}
+        features = [sent[name] for name in self._schema.names]
+        for at, feature in enumerate(self._schema.features):
+            if feature.cell_type == "date":
+                days = [self._values[at][text] for text in features[at].cells]
+                features[at] = np.array(days, np.float64)[features[at].positions]
+        batch = self._schema.batch(features)
+        self._allow_unseen_levels([name for name, examples in batch.unseen.items() if examples])
+        return batch, SentColumns(sent, len(cells) // width * self._key_bytes)
 
     def _allow_unseen_levels(self, names: Container[str]) -> None:
         """A new level tends to come again, so from now on its column takes any string at once."""
@@ -205,9 +228,10 @@ def _column(schema: Schema, feature: Feature) -> _Column:
     name, kind = feature.name, feature.cell_type
     if kind == "numeric":
         gaps = _Numbers(dict.fromkeys([None, *schema.markers.numbers], math.nan))
-        return _Column(name, float | None, float | None, gaps)
+        return _Column(name, float | None, float | None, gaps, partial(np.array, dtype=np.float64))
     if kind == "date":
-        return _Column(name, str | None, str | None, _Values(partial(days_or_none, schema.markers)))
+        days = _Values(partial(days_or_none, schema.markers))
+        return _Column(name, str | None, str | None, days, Distinct.of)
     if not feature.used:
         cell = {"categorical": Cell, "text": str | None, "vector": None}[kind]
         return _Column(name, cell, cell, _UNUSED)
@@ -219,6 +243,5 @@ def _column(schema: Schema, feature: Feature) -> _Column:
         others, scalars = bool | None, [True, False]
     texts = (*levels, *schema.markers.texts)
     known: Any = Literal[texts] if len(texts) <= MAX_LITERALS else str
-    return _Column(
-        name, str | others, known | others, _Values(schema.matchers[name].code, [*texts, *scalars])
-    )
+    codes = _Values(schema.matchers[name].code, [*texts, *scalars])
+    return _Column(name, str | others, known | others, codes, Distinct.of)

@@ -7,17 +7,17 @@ A key is recorded before its bytes are written, and kept in the transaction that
 sweep removes only blobs marked as deleted, so an empty or restored database empties no bucket.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from io import BytesIO
-from typing import IO, cast
+from typing import IO
 from uuid import uuid4
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from app.errors import Unavailable
 from app.settings import Settings
-from app.storage.bucket import RangeReader, open_bucket
+from app.storage.bucket import open_bucket
 from app.storage.database import Database, Now
 from app.storage.disk import scratch_file, sha256
 from app.storage.schema import blobs
@@ -25,6 +25,15 @@ from app.values import Value
 
 ABANDONED_AFTER_SECONDS = 24 * 3600
 PROBE = "probe"
+
+_KEEP = (
+    update(blobs)
+    .where(blobs.c.key == bindparam("kept"), blobs.c.state == "pending")
+    .values(state="kept", changed_at=Now())
+)
+_DISCARD = (
+    update(blobs).where(blobs.c.key == bindparam("gone")).values(state="deleted", changed_at=Now())
+)
 
 
 class Blob(Value):
@@ -51,32 +60,33 @@ class Blobs:
 
     def put(self, file: IO[bytes]) -> Blob:
         """Store a file durably. It is swept unless a transaction goes on to `keep` it."""
-        return self._put(Blob(key=uuid4().hex, sha256=sha256(file), size=file.tell()), file)
-
-    def put_log_file(self, content: memoryview) -> Blob:
-        """Like `put`, for the files that a server writes as fast as it answers.
-
-        They hold their own checksums, so they get no SHA-256. Few are read soon, so they leave the
-        page cache, which would otherwise have to find new pages for every one.
-        """
-        blob = Blob(key=uuid4().hex, sha256="", size=content.nbytes)
-        self._put(blob, cast(IO[bytes], RangeReader.over(content)))
-        self._bucket.uncache(blob.key)
-        return blob
-
-    def _put(self, blob: Blob, file: IO[bytes]) -> Blob:
-        with self._database.write() as connection:
-            connection.execute(
-                insert(blobs).values(
-                    **blob.model_dump(), state="pending", changed_at=Now(), writer=self.writer
-                )
-            )
+        blob = Blob(key=uuid4().hex, sha256=sha256(file), size=file.tell())
+        self._record([blob])
         self._bucket.write(blob.key, file)
         return blob
 
-    def keep(self, connection: Connection, blob: Blob) -> None:
-        pending = update(blobs).where(blobs.c.key == blob.key, blobs.c.state == "pending")
-        if not connection.execute(pending.values(state="kept", changed_at=Now())).rowcount:
+    def put_log_files(self, contents: Iterable[memoryview], count: int) -> list[Blob]:
+        """Like `put`, for files that a server writes as fast as it answers, and seldom reads.
+
+        They hold their own checksums, so they get no SHA-256, and their sizes are recorded when
+        they are kept. So one transaction serves for all, while only one file is in memory.
+        """
+        self._record(empty := [Blob(key=uuid4().hex, sha256="", size=0) for _ in range(count)])
+        written = []
+        for blob, content in zip(empty, contents, strict=True):
+            self._bucket.write_uncached(blob.key, content)
+            written.append(blob.model_copy(update={"size": len(content)}))
+        return written
+
+    def _record(self, new: Sequence[Blob]) -> None:
+        pending = insert(blobs).values(state="pending", changed_at=Now(), writer=self.writer)
+        if new:
+            with self._database.write() as connection:
+                connection.execute(pending, [blob.model_dump() for blob in new])
+
+    def keep(self, connection: Connection, *new: Blob) -> None:
+        sizes = [{"kept": blob.key, "size": blob.size} for blob in new]
+        if sizes and connection.execute(_KEEP, sizes).rowcount < len(new):
             raise Unavailable("storage_unavailable", "A file took too long to store. Try again.")
 
     def is_pending(self, connection: Connection, blob: Blob) -> bool:
@@ -85,9 +95,8 @@ class Blobs:
         return bool(state == "pending")
 
     def discard(self, connection: Connection, keys: Iterable[str]) -> None:
-        mark_deleted = update(blobs).values(state="deleted", changed_at=Now())
-        for key in keys:
-            connection.execute(mark_deleted.where(blobs.c.key == key))
+        if each := [{"gone": key} for key in keys]:
+            connection.execute(_DISCARD, each)
 
     def remove(self, keys: Iterable[str]) -> None:
         """Delete discarded blobs now, with no grace period. No reader or backup may need them."""

@@ -1,5 +1,6 @@
 """Bytes under keys, in a folder or an object store, with the same guarantees in both."""
 
+import errno
 import fcntl
 import io
 import logging
@@ -12,7 +13,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Protocol, cast
 from urllib.parse import unquote
 
 from obstore.exceptions import BaseError
@@ -75,8 +76,8 @@ class Bucket(Protocol):
     def write(self, key: str, file: IO[bytes]) -> None:
         """Returns once the bytes would survive a power cut."""
 
-    def uncache(self, key: str) -> None:
-        """Free any memory that holds a copy of the content."""
+    def write_uncached(self, key: str, content: memoryview) -> None:
+        """The same, past the page cache where possible. For that, `content` must start a page."""
 
     def read(self, key: str, into: IO[bytes]) -> None:
         """Copy the content into a file. A missing key copies nothing."""
@@ -110,20 +111,25 @@ class FolderBucket:
         self._path = path
 
     def write(self, key: str, file: IO[bytes]) -> None:
+        with self._creating(key) as target:
+            target.writelines(chunks(file))
+
+    def write_uncached(self, key: str, content: memoryview) -> None:
+        with self._creating(key) as target:
+            written = _write_directly(target.fileno(), content)
+            target.write(content[written:])
+
+    @contextmanager
+    def _creating(self, key: str) -> Iterator[IO[bytes]]:
         with translate_disk_errors():
             try:
                 with (self._path / key).open("wb") as target:
-                    target.writelines(chunks(file))
+                    yield target
                 _fsync(self._path / key)
                 _fsync(self._path)
             except OSError:
                 self.delete(key)  # A full disk needs the room now, not at the next sweep.
                 raise
-
-    def uncache(self, key: str) -> None:
-        if advise := getattr(os, "posix_fadvise", None):  # macOS lacks it.
-            with suppress(OSError), (self._path / key).open("rb") as file:
-                advise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def read(self, key: str, into: IO[bytes]) -> None:
         with (
@@ -176,8 +182,8 @@ class S3Bucket:
                 max_concurrency=PARTS_AT_ONCE,
             )
 
-    def uncache(self, key: str) -> None:
-        """No copy is kept."""
+    def write_uncached(self, key: str, content: memoryview) -> None:
+        self.write(key, cast(IO[bytes], RangeReader.over(content)))
 
     def read(self, key: str, into: IO[bytes]) -> None:
         with translate_disk_errors(), translate_s3_errors(), _suppress_missing_key():
@@ -222,6 +228,19 @@ def s3_store(url: str, answer_seconds: int | None = None, *, is_large: bool = Fa
     except (BaseError, ValueError) as error:
         detail = f"CLASSIFYD_STORAGE_URL or an AWS_* variable is wrong: {_short_message(error)}"
         raise Invalid("invalid_setting", detail) from error
+
+
+def _write_directly(descriptor: int, content: memoryview) -> int:
+    """Write whole pages with direct I/O, and return how many bytes that was."""
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, getattr(os, "O_DIRECT", 0))  # macOS lacks it.
+        return os.write(descriptor, content[: len(content) - len(content) % mmap.PAGESIZE])
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some file systems refuse it.
+            raise
+        return 0
+    finally:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, 0)
 
 
 def _fsync(path: Path) -> None:

@@ -4,7 +4,8 @@ import json
 import tracemalloc
 from contextlib import suppress
 from functools import cache
-from itertools import product
+from itertools import cycle, product
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -12,13 +13,17 @@ from hypothesis import strategies as st
 
 from app.errors import ClassifydError
 from app.limits import Limits
+from app.monitoring.log.record import AnsweredRequest, MadeIds, RequestRecord, SentColumns
+from app.monitoring.log.segment_files import OWN_COLUMNS, decode_cell, encode_requests
+from app.monitoring.log.store import LogLayout
 from app.pipeline.model import Pipeline
 from app.pipeline.rows import RowFormat
 from app.roles import Role
+from app.serving import typed_rows
 from app.serving.predictor import Predictor
 from app.serving.protocols import native
 from app.serving.protocols.call import Call
-from app.serving.typed_rows import MIN_ADAPTING_ROWS
+from app.serving.typed_rows import MANY_ROWS
 from tests.learning import learn
 
 READER = native.PREDICTIONS
@@ -35,7 +40,8 @@ ODD = [None, None, True, 1, 0.0, "1.5", "nan", [], [1], {}, 10**400, "\ud800", f
 
 
 @cache
-def predictor(missing="impute"):
+def predictor(missing="impute", many_rows=MANY_ROWS):
+    """One for each `many_rows`, since reading by column changes the decoders."""
     rows = [
         {
             "size": i / 3,
@@ -90,17 +96,21 @@ def outcome(read, call):
     except ClassifydError as error:
         return error.code, error.detail, error.errors
     schema = call.predictor.pipeline.schema
-    columns = sent.columns or schema.names
-    logged = [r if type(r) is dict else dict(zip(columns, r, strict=True)) for r in sent.rows]
-    cells = [[row.get(name) for name in schema.names + schema.ignored] for row in logged]
+    record = RequestRecord.of(MadeIds.draw(len(batch)), sent, batch.values, len(call.body))
+    layout = LogLayout.of(call.predictor.pipeline)
+    logged = encode_requests(layout, [AnsweredRequest(0, record, reply.predictions)])
+    stored = [cell for column in logged.columns[len(OWN_COLUMNS) :] for cell in column.to_pylist()]
+    cells = [(cell, type(cell) is bool) for cell in map(decode_cell, stored)]
     return reply.body, repr(batch.values[:, schema.used].tolist()), cells
 
 
-@settings(max_examples=400, derandomize=True, deadline=None, database=None)
-@given(bodies(), st.sampled_from(["impute", "impute", "refuse"]))
-def test_rows_are_accepted_refused_and_logged_as_by_the_schema(body, missing):
-    call = Call(predictor(missing), body, Role.ADMIN)
-    assert outcome(READER.read, call) == outcome(READER.parse_general, call)
+@pytest.mark.parametrize("many_rows", [MANY_ROWS, 1], ids=["by cell", "by column"])
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(body=bodies(), missing=st.sampled_from(["impute", "impute", "refuse"]))
+def test_rows_are_accepted_refused_and_logged_as_by_the_schema(many_rows, body, missing):
+    call = Call(predictor(missing, many_rows), body, Role.ADMIN)
+    with patch.object(typed_rows, "MANY_ROWS", many_rows):
+        assert outcome(READER.read, call) == outcome(READER.parse_general, call)
 
 
 ROW = {name: cells[0] for name, cells in USUAL.items()}
@@ -120,6 +130,15 @@ def test_gaps_unseen_levels_and_arrays_stay_on_the_shortcut(body):
     assert outcome(READER.parse_typed, call) == outcome(READER.parse_general, call)
 
 
+def test_many_rows_with_every_kind_of_cell_stay_on_the_shortcut():
+    columns = USUAL | {"flag": [True, False, "TRUE"], "other": [1, True, "1", 0, False]}
+    cycles = [cycle([*cells, None]) for cells in columns.values()]
+    rows = [dict(zip(columns, map(next, cycles), strict=True)) for _ in range(MANY_ROWS)]
+    call = Call(predictor(many_rows=1), json.dumps({"rows": rows}).encode(), Role.ADMIN)
+    assert isinstance(READER.parse_typed(call)[2], SentColumns)
+    assert outcome(READER.parse_typed, call) == outcome(READER.parse_general, call)
+
+
 def test_a_large_batch_with_a_new_level_opens_that_column_to_any_string():
     rows = [{"shade": "ab"[i % 2], "size": "xyz"[i % 3]} for i in range(12)]
     model = learn("naive_bayes", rows, [0, 1] * 6)
@@ -130,7 +149,7 @@ def test_a_large_batch_with_a_new_level_opens_that_column_to_any_string():
             return bool(first.decode(json.dumps([rows[0] | cells])))
         return False
 
-    for count, adapted in [(MIN_ADAPTING_ROWS - 1, False), (MIN_ADAPTING_ROWS, True), (1, True)]:
+    for count, adapted in [(MANY_ROWS - 1, False), (MANY_ROWS, True), (1, True)]:
         body = json.dumps({"rows": [rows[0] | {"shade": "c"}] * count}).encode()
         call = Call(model.predictor, body, Role.ADMIN)
         assert outcome(READER.parse_typed, call) == outcome(READER.parse_general, call)

@@ -1,6 +1,12 @@
+import errno
 import fcntl
 import io
+import mmap
+import os
+import random
+from contextlib import nullcontext
 from io import SEEK_END, BytesIO
+from unittest.mock import Mock
 
 import pytest
 from sqlalchemy import delete, update
@@ -32,6 +38,41 @@ def test_a_changed_or_missing_file_is_refused_by_name(blobs, settings, harm):
     harm(open_bucket(settings), blob.key)
     with pytest.raises(Damaged, match="The thing is damaged"), blobs.open(blob, "The thing"):
         pass
+
+
+@pytest.mark.parametrize("start", [0, 1], ids=["aligned", "unaligned"])
+def test_log_files_read_back_as_written_and_are_kept_with_their_sizes(
+    blobs, database, settings, start
+):
+    pages = mmap.mmap(-1, 4 * mmap.PAGESIZE)
+    pages.write(random.Random(0).randbytes(len(pages)))
+    sizes = [5, mmap.PAGESIZE, 2 * mmap.PAGESIZE + 7]
+    contents = [memoryview(pages)[start : start + size] for size in sizes]
+    files = blobs.put_log_files(iter(contents), len(sizes))
+    with database.write() as connection:
+        blobs.keep(connection, *files)
+        assert [blobs.find(connection, file.key).size for file in files] == sizes
+    assert [open_bucket(settings).open(file.key).read() for file in files] == contents
+
+
+def test_no_file_is_kept_if_one_of_them_was_abandoned(blobs, database):
+    files = [blobs.put(BytesIO(b"x")) for _ in range(2)]
+    with database.write() as connection:
+        blobs.discard(connection, [files[0].key])
+    with pytest.raises(Unavailable), database.write() as connection:
+        blobs.keep(connection, *files)
+    with database.read() as connection:
+        assert blobs.is_pending(connection, files[1])
+
+
+@pytest.mark.parametrize(("code", "stored"), [(errno.EINVAL, [b"content"]), (errno.ENOSPC, [])])
+def test_a_refused_direct_write_is_made_plainly_unless_the_disk_is_full(
+    tmp_path, monkeypatch, code, stored
+):
+    monkeypatch.setattr(os, "write", Mock(side_effect=OSError(code, os.strerror(code))))
+    with nullcontext() if stored else pytest.raises(Unavailable, match="No space"):
+        FolderBucket(tmp_path).write_uncached("key", memoryview(b"content"))
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == stored
 
 
 def test_the_sweep_takes_the_deleted_and_the_abandoned_only(blobs, database, settings):

@@ -9,7 +9,7 @@ Entries of deleted segments are dropped whenever their node is written again.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -17,11 +17,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
 from app.classifiers.arrays import Ints
 from app.monitoring.log.segment_files import read_file, read_segment
-from app.monitoring.log.store import LogStore, Segment, Superseded, reread
+from app.monitoring.log.store import LogStore, Segment, Superseded
 from app.storage.blobs import Blob
 from app.storage.database import Now
 from app.storage.schema import blobs, log_index, log_segments
@@ -29,7 +29,7 @@ from app.tables.files.partition_files import serialize
 
 Entries = NDArray[np.uint64]
 
-NODE_ENTRIES = 1 << 18
+NODE_ENTRIES = 1 << 19
 PRUNE_SECONDS = 600
 """A node is left alone for this long after it was written."""
 HASH_DIGITS = 8
@@ -103,13 +103,12 @@ def index_segments(store: LogStore, segments: Sequence[Segment]) -> None:
         layout = store.layout(model, segment.version)
         ids = read_segment(store.bucket, segment.blob, layout, ["id"])["id"].chunk(0)
         added.append(hash_ids(ids) | np.uint64(number))
-    written = {"": _put(store, [_live_entries(store, before, ""), *added])}
+    written = _merge(store, before, {"": np.sort(np.concatenate(added))})
     with _replacing_nodes(store, model, before, written) as connection:
-        for number, segment in numbered.items():
-            if reread(connection, segment).number is not None:
-                raise Superseded
-            this = log_segments.c.blob == segment.blob
-            connection.execute(update(log_segments).where(this).values(number=number))
+        is_open = (log_segments.c.blob == bindparam("open")) & log_segments.c.number.is_(None)
+        numbers = [{"open": s.blob, "number": number} for number, s in numbered.items()]
+        if connection.execute(update(log_segments).where(is_open), numbers).rowcount < len(numbers):
+            raise Superseded
 
 
 def find_full_node(connection: Connection, model: str) -> str | None:
@@ -124,11 +123,9 @@ def spill(store: LogStore, model: str, prefix: str) -> None:
     """Pass a node's entries to its children."""
     before = _snapshot(store, model)
     entries = _live_entries(store, before, prefix)
-    written: dict[str, _Node | None] = {prefix: None}
-    for child in (prefix + digit for digit in DIGITS):
-        if len(share := entries[_span(entries, child)]):
-            written[child] = _put(store, [_live_entries(store, before, child), share])
-    with _replacing_nodes(store, model, before, written):
+    shares = {prefix + digit: entries[_span(entries, prefix + digit)] for digit in DIGITS}
+    written = _merge(store, before, {child: each for child, each in shares.items() if len(each)})
+    with _replacing_nodes(store, model, before, written, emptied=[prefix]):
         pass
 
 
@@ -145,8 +142,8 @@ def find_stale_node(connection: Connection, model: str) -> str | None:
 def prune(store: LogStore, model: str, prefix: str) -> None:
     before = _snapshot(store, model)
     entries = _live_entries(store, before, prefix)
-    written = {prefix: _put(store, [entries]) if len(entries) else None}
-    with _replacing_nodes(store, model, before, written):
+    written = _merge(store, before, {prefix: entries[:0]} if len(entries) else {})
+    with _replacing_nodes(store, model, before, written, emptied=[prefix]):
         pass
 
 
@@ -185,27 +182,44 @@ def _live_entries(store: LogStore, snapshot: Snapshot, prefix: str) -> Entries:
     return entries[np.isin(numbers, np.array(snapshot.numbers, np.int64))]
 
 
-def _put(store: LogStore, parts: Iterable[Entries]) -> _Node:
-    entries = np.sort(np.concatenate(list(parts)))
-    entries = entries[np.append(True, entries[1:] != entries[:-1])]
-    content = serialize(pa.record_batch([entries], names=["entry"]))
-    return _Node(store.blobs.put_log_file(memoryview(content)), len(entries))
+def _merge(store: LogStore, snapshot: Snapshot, added: Mapping[str, Entries]) -> dict[str, _Node]:
+    """Write new files for nodes, of their live entries and the sorted ones that are `added`."""
+    counts = []
+
+    def content(prefix: str) -> memoryview:
+        entries = np.concatenate([_live_entries(store, snapshot, prefix), added[prefix]])
+        entries.sort(kind="stable")  # It merges sorted runs in one pass.
+        entries = entries[np.append(True, entries[1:] != entries[:-1])]
+        counts.append(len(entries))
+        return memoryview(serialize(pa.record_batch([entries], names=["entry"])))
+
+    files = store.blobs.put_log_files(map(content, added), len(added))
+    return dict(zip(added, map(_Node, files, counts), strict=True))
 
 
 @contextmanager
 def _replacing_nodes(
-    store: LogStore, model: str, before: Snapshot, written: Mapping[str, _Node | None]
+    store: LogStore,
+    model: str,
+    before: Snapshot,
+    written: Mapping[str, _Node],
+    emptied: Sequence[str] = (),
 ) -> Iterator[Connection]:
     """Any change to the index since `before` voids this one, so no number is given twice."""
-    with store.changing(model, [node.blob for node in written.values() if node]) as connection:
+    files, replaced = (
+        [node.blob for node in written.values()],
+        before.nodes.keys() & {*written, *emptied},
+    )
+    with store.changing(model, files) as connection:
         if _nodes(connection, model) != before.nodes:
             raise Superseded
-        for prefix, node in written.items():
-            if prefix in before.nodes:
-                connection.execute(delete(log_index).filter_by(model=model, prefix=prefix))
-                store.blobs.discard(connection, [before.nodes[prefix]])
-            if node is not None:
-                store.blobs.keep(connection, node.blob)
-                values = {"prefix": prefix, "blob": node.blob.key, "entries": node.entries}
-                connection.execute(insert(log_index).values(model=model, **values))
+        connection.execute(
+            delete(log_index).filter_by(model=model).where(log_index.c.prefix.in_(replaced))
+        )
+        store.blobs.discard(connection, [before.nodes[prefix] for prefix in replaced])
+        store.blobs.keep(connection, *files)
+        if rows := [
+            {"prefix": p, "blob": n.blob.key, "entries": n.entries} for p, n in written.items()
+        ]:
+            connection.execute(insert(log_index).values(model=model), rows)
         yield connection

@@ -1,16 +1,18 @@
 """What a request hands to the log: its ids, and its rows as they were sent."""
 
-import os
 from binascii import hexlify
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from ssl import RAND_bytes
 from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 from msgspec import Struct
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema as core
 
 from app.classifiers.arrays import Floats
 from app.classifiers.predictions import Predictions
+from app.pipeline.schema import Distinct
 
 MAX_ID_LENGTH = 256
 MADE_ID_COLUMN = "prediction_id"
@@ -40,8 +42,9 @@ class MadeIds(bytes):
 
     @classmethod
     def draw(cls, count: int) -> "MadeIds":
+        """OpenSSL's generator is as secure as the kernel's, and much quicker."""
         size = MADE_ID_LENGTH // 2
-        return cls(hexlify(os.urandom(count * size), b" ", size).replace(b" ", MADE_ID_GAP))
+        return cls(hexlify(RAND_bytes(count * size), b" ", size).replace(b" ", MADE_ID_GAP))
 
     def as_json(self) -> bytes:
         return b'["%b"]' % self
@@ -58,21 +61,47 @@ class SentRows(Struct):
     """The names of the values in each array, if they are not the features in order."""
 
 
+SentColumn = Floats | Distinct | Sequence[Any]
+
+
+class SentColumns(Struct):
+    """Many valid rows, by column, with no Python object for a number or a repeated cell."""
+
+    columns: Mapping[str, SentColumn]
+    key_bytes: int
+    """How much of the body was surely keys, and not cells."""
+
+    @property
+    def nbytes(self) -> int:
+        """Besides the cells' text."""
+        columns = self.columns.values()
+        objects = (
+            c.cells if type(c) is Distinct else c for c in columns if type(c) is not np.ndarray
+        )
+        return 8 * sum(map(len, columns)) + _OBJECT_BYTES * sum(map(len, objects))
+
+
+Sent = SentRows | SentColumns
+
+
 class RequestRecord(NamedTuple):
     ids: list[RowId] | MadeIds
     rows: int
-    cells: SentRows | Floats
+    cells: Sent | Floats
     """An array holds every feature of a numeric model, in order."""
     nbytes: int
 
     @classmethod
     def of(
-        cls, ids: list[RowId] | MadeIds, sent: SentRows | None, numbers: Floats, body_bytes: int
+        cls, ids: list[RowId] | MadeIds, sent: Sent | None, numbers: Floats, body_bytes: int
     ) -> "RequestRecord":
         """Without `sent`, the request was parsed straight into `numbers`."""
         rows = len(numbers)
         if sent is None:
             return cls(ids, rows, numbers, numbers.nbytes + _OBJECT_BYTES * rows)
+        if isinstance(sent, SentColumns):
+            text_bytes = body_bytes - sent.key_bytes
+            return cls(ids, rows, sent, text_bytes + sent.nbytes + _OBJECT_BYTES * rows)
         return cls(ids, rows, sent, body_bytes + _OBJECT_BYTES * (numbers.size + 2 * rows))
 
 

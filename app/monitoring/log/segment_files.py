@@ -23,12 +23,17 @@ from app.monitoring.log.record import (
     AnsweredRequest,
     MadeIds,
     RowId,
+    Sent,
+    SentColumn,
+    SentColumns,
     SentRows,
 )
 from app.monitoring.log.store import LogLayout, SegmentFile
+from app.pipeline.schema import Distinct
 from app.storage.blobs import Blobs, Damaged
 from app.storage.bucket import Bucket
 from app.tables.files.partition_files import PartitionLoader, serialize
+from app.values import Cell
 
 OWN_COLUMNS = ("id", "integer_id", "time", "choice", "scores")
 _JSON = "\0"
@@ -50,7 +55,8 @@ def encode_requests(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> p
 
 def _form(request: AnsweredRequest) -> tuple[object, ...]:
     cells, ids = request.record.cells, request.record.ids
-    return type(cells), type(ids), cells.columns if isinstance(cells, SentRows) else None
+    names = list(cells.columns) if isinstance(cells, Sent) and cells.columns else None
+    return type(cells), type(ids), names
 
 
 def _encode_alike(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.RecordBatch:
@@ -58,20 +64,20 @@ def _encode_alike(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.
     times = np.repeat(moments, [record.rows for record in records])
     sent = [record.cells for record in records]
     if isinstance(sent[0], SentRows):
-        columns = _columns_of_rows(layout, sent)
+        cells = _columns_of_rows(layout, sent)
+    elif isinstance(sent[0], SentColumns):
+        cells = {name: _join([each.columns[name] for each in sent]) for name in sent[0].columns}
     else:
-        by_feature = np.empty((sent[0].shape[1], len(times)))
-        # Blocks are transposed while they fit the cache, but single rows are joined first.
-        blocks = sent if len(times) > 16 * len(sent) else [np.concatenate(sent)]
-        np.concatenate([numbers.T for numbers in blocks], axis=1, out=by_feature)
-        absent = [pa.nulls(len(times), pa.string())] * len(layout.inputs.others)
-        columns = [*map(pa.array, by_feature), *absent]
+        cells = dict(zip(layout.inputs.names, _columns_of_arrays(sent, len(times)), strict=True))
+    columns = [
+        _encode_column(cells.get(name), name in layout.numeric, len(times)) for name in layout.names
+    ]
     given = [record.ids for record in records]
     ids = _encode_made_ids(given) if isinstance(given[0], MadeIds) else encode_ids([*chain(*given)])
     return encode(layout, ids, times, Predictions.concatenate(list(answers)), columns)
 
 
-def _columns_of_rows(layout: LogLayout, sent: Sequence[SentRows]) -> list[pa.Array]:
+def _columns_of_rows(layout: LogLayout, sent: Sequence[SentRows]) -> dict[str, SentColumn]:
     """The requests all have the same `columns`."""
     rows = [*chain.from_iterable(request.rows for request in sent)]
     names = sent[0].columns or layout.inputs.names
@@ -79,18 +85,37 @@ def _columns_of_rows(layout: LogLayout, sent: Sequence[SentRows]) -> list[pa.Arr
         objects = [row if type(row) is dict else dict(zip(names, row, strict=True)) for row in rows]
         rows, names = [[*map(row.get, layout.names)] for row in objects], layout.names
     cells = [*chain.from_iterable(rows)]
-    given = {name: cells[position :: len(names)] for position, name in enumerate(names)}
-    absent = [None] * len(rows)
-    return [
-        _encode_numbers(given.get(name, absent))
-        if name in layout.numeric
-        else encode_cells(given.get(name, absent))
-        for name in layout.names
-    ]
+    return {name: cells[position :: len(names)] for position, name in enumerate(names)}
 
 
-def _encode_numbers(cells: Sequence[float | None]) -> pa.Array:
-    return pa.array(np.array(cells, np.float64))
+def _columns_of_arrays(sent: Sequence[Floats], rows: int) -> Floats:
+    by_feature = np.empty((sent[0].shape[1], rows))
+    # Blocks are transposed while they fit the cache, but single rows are joined first.
+    blocks = sent if rows > 16 * len(sent) else [np.concatenate(sent)]
+    return np.concatenate([numbers.T for numbers in blocks], axis=1, out=by_feature)
+
+
+def _join(parts: Sequence[Any]) -> SentColumn:
+    """One column of several requests."""
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    if not isinstance(parts[0], Distinct):
+        return [*chain.from_iterable(parts)]
+    cells: list[Cell] = []
+    positions = []
+    for part in parts:
+        positions.append(part.positions + len(cells))
+        cells += part.cells
+    return Distinct(cells, np.concatenate(positions))
+
+
+def _encode_column(column: Any, is_numeric: bool, rows: int) -> pa.Array:
+    """Of a `SentColumn`, or of None where the requests left it out."""
+    if is_numeric:
+        return pa.array(np.full(rows, np.nan) if column is None else np.asarray(column, np.float64))
+    if isinstance(column, Distinct):
+        return encode_cells(column.cells).take(column.positions)
+    return pa.nulls(rows, pa.string()) if column is None else encode_cells(column)
 
 
 def encode_ids(ids: Sequence[RowId]) -> tuple[pa.Array, Flags]:
@@ -167,7 +192,7 @@ def split(batch: pa.RecordBatch, max_bytes: int) -> Iterator[pa.RecordBatch]:
 
 def put_segment(blobs: Blobs, batch: pa.RecordBatch) -> SegmentFile:
     times = batch["time"].to_numpy()
-    blob = blobs.put_log_file(memoryview(serialize(batch)))
+    (blob,) = blobs.put_log_files([memoryview(serialize(batch))], 1)
     return SegmentFile(blob=blob, rows=len(batch), oldest=times.min(), newest=times.max())
 
 

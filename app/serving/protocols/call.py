@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid, validate_json
-from app.monitoring.log.record import MadeIds, RequestRecord, RowId, SentRows
+from app.monitoring.log.record import MadeIds, RequestRecord, RowId, Sent
 from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
@@ -53,8 +53,8 @@ class Reply(Struct):
 class Protocol(Generic[Message]):
     """The two steps from a call to its reply."""
 
-    read: Callable[[Call], tuple[Message, Batch, SentRows | None]]
-    reply: Callable[[Call, Message, Batch, SentRows | None], Reply]
+    read: Callable[[Call], tuple[Message, Batch, Sent | None]]
+    reply: Callable[[Call, Message, Batch, Sent | None], Reply]
 
     def __call__(self, call: Call) -> Reply:
         return self.reply(call, *self.read(call))
@@ -71,7 +71,7 @@ def parse_message(shape: type[Message], text: bytes, budget: TimeBudget) -> Mess
 
 
 def identify_rows(
-    call: Call, ids: list[RowId] | None, sent: SentRows | None, batch: Batch
+    call: Call, ids: list[RowId] | None, sent: Sent | None, batch: Batch
 ) -> tuple[list[RowId] | orjson.Fragment | None, RequestRecord | None]:
     """Return the ids to answer with, and what the log keeps of the request if it is on."""
     if ids is not None and len(ids) != len(batch):

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.classifiers.base import SupportsProjection
 from app.errors import Invalid
-from app.monitoring.log.record import SentRows
+from app.monitoring.log.record import Sent, SentRows
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
 from app.pipeline.rows import RowFormat
@@ -44,7 +44,7 @@ class RequestParser(Generic[Request]):
         # The envelope is the body without its rows. Clients repeat it, so it is parsed once.
         self._known_envelope = lru_cache(maxsize=64)(self._read_envelope)
 
-    def read(self, call: Call) -> tuple[Request, Batch, SentRows | None]:
+    def read(self, call: Call) -> tuple[Request, Batch, Sent | None]:
         """The rows as they were sent are None if the batch holds them unchanged."""
         return self.parse_numbers(call) or self.parse_typed(call) or self.parse_general(call)
 
@@ -67,7 +67,7 @@ class RequestParser(Generic[Request]):
         _check_allowed(call, request, len(found.numbers))
         return request, batch, None
 
-    def parse_typed(self, call: Call) -> tuple[Request, Batch, SentRows] | None:
+    def parse_typed(self, call: Call) -> tuple[Request, Batch, Sent] | None:
         call.budget.allow(len(call.body) / TYPED_BYTES_PER_MICROSECOND)
         if (split := split_body(call.body, self._key)) is None:
             return None
@@ -79,9 +79,8 @@ class RequestParser(Generic[Request]):
         if not (rows := decoder.decode(split.rows)):
             return None
         _check_allowed(call, request, len(rows))
-        if (batch := decoder.batch(rows)) is None:
-            return None
-        return request, batch, SentRows(rows, decoder.names)
+        read = decoder.read(rows)
+        return None if read is None else (request, *read)
 
     def _envelope(self, envelope: bytes, budget: TimeBudget) -> tuple[Request, RowFormat] | None:
         # No two envelopes with ids are alike, so none of those is cached.
@@ -102,7 +101,7 @@ class RequestParser(Generic[Request]):
 PREDICTIONS, PROJECTIONS = RequestParser(PredictRequest), RequestParser(ProjectRequest)
 
 
-def reply(call: Call, request: PredictRequest, batch: Batch, sent: SentRows | None) -> Reply:
+def reply(call: Call, request: PredictRequest, batch: Batch, sent: Sent | None) -> Reply:
     predictor = call.predictor
     ids, record = identify_rows(call, request.ids, sent, batch)
     predictions, warnings = predictor.answer(batch, request.threshold)
@@ -131,7 +130,7 @@ def reply(call: Call, request: PredictRequest, batch: Batch, sent: SentRows | No
     )
 
 
-def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, SentRows | None]:
+def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, Sent | None]:
     if not isinstance(call.predictor.pipeline.classifier, SupportsProjection):
         algorithm = call.predictor.pipeline.algorithm
         detail = f"`{algorithm}` has no discriminant axes. Train `fisher` or `lda` to project."
@@ -140,7 +139,7 @@ def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, SentRows | None
 
 
 def _reply_coordinates(
-    call: Call, request: ProjectRequest, batch: Batch, sent: SentRows | None
+    call: Call, request: ProjectRequest, batch: Batch, sent: Sent | None
 ) -> Reply:
     coordinates, warnings = call.predictor.coordinates(batch), call.predictor.warnings(batch)
     body = _response_body(call, {"coordinates": coordinates}, warnings)

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid
-from app.monitoring.log.record import SentRows
+from app.monitoring.log.record import Sent
 from app.pipeline.batch import Batch
 from app.serving.predictor import Predictor
 from app.serving.protocols.call import (
@@ -26,7 +26,7 @@ Json = dict[str, Any]
 _LABEL_TYPES = {bool: "BOOL", int: "INT64", str: "BYTES"}
 
 
-def _reply(call: Call, request: InferRequest, batch: Batch, sent: SentRows | None) -> Reply:
+def _reply(call: Call, request: InferRequest, batch: Batch, sent: Sent | None) -> Reply:
     predictor = call.predictor
     ids, record = identify_rows(call, request.row_ids(len(batch), call.logs), sent, batch)
     requested = _requested_outputs(predictor, request)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, Json
 
 from app.errors import Invalid
-from app.monitoring.log.record import MAX_ID_LENGTH, RowId, RowIds, SentRows
+from app.monitoring.log.record import MAX_ID_LENGTH, RowId, RowIds, Sent, SentRows
 from app.pipeline.batch import Batch
 from app.pipeline.rows import RowFormat
 from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
@@ -65,7 +65,7 @@ class InferRequest(V2Message):
 
 _DEFAULTS = InferOptions()
 
-ParsedRequest = tuple[InferRequest, Batch, SentRows | None]
+ParsedRequest = tuple[InferRequest, Batch, Sent | None]
 """The rows as they were sent are None if the batch holds them unchanged."""
 
 

@@ -7,6 +7,7 @@ columns can be fetched, and checked, without the rest.
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from mmap import PAGESIZE
 
 import numpy as np
 import pyarrow as pa
@@ -54,9 +55,14 @@ def _row_bytes(batch: pa.RecordBatch) -> NDArray[np.int64]:
 
 
 def serialize(partition: pa.RecordBatch) -> pa.Buffer:
-    """Measured first, since a buffer that grows is copied again and again."""
+    """Measured first, since a buffer that grows is copied again and again.
+
+    The buffer starts a page, so that it can be written with direct I/O.
+    """
     size = _write(partition, pa.MockOutputStream())
-    content = pa.allocate_buffer(size + _CHECKSUM.itemsize * partition.num_columns)
+    total = size + _CHECKSUM.itemsize * partition.num_columns
+    room = pa.allocate_buffer(total + PAGESIZE)
+    content = pa.py_buffer(memoryview(room)[-room.address % PAGESIZE :][:total])
     _write(partition, sink := pa.FixedSizeBufferWriter(content))
     # Writing trims and pads the buffers, so the checksums are taken as a reader will see them.
     sink.write(_checksums(pa.ipc.open_file(content[:size]).get_batch(0)).tobytes())

@@ -14,6 +14,7 @@ from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 from sqlalchemy import select
 
 from app.api import prediction
+from app.serving.typed_rows import MANY_ROWS
 from app.storage.bucket import open_bucket
 from app.storage.schema import blobs
 from tests.service import LOANS, ROOT, ROWS, refusal, running, services, train
@@ -129,6 +130,20 @@ def test_requests_of_every_form_are_logged_together_under_the_right_names(client
     ids = [each for body in bodies for each in post(client, f"{model}/predict", **body)["ids"]]
     found = [logged(client, model, each).json()["row"] for each in ids]
     assert [{key: cell for key, cell in row.items() if cell is not None} for row in found] == rows
+
+
+def test_large_requests_with_different_levels_keep_their_own_cells(client, name):
+    train_file(client, name, CUSTOMERS, "churn", exclude=["site", "note"])
+    log_on(client, name)
+    model, sent = f"/models/{name}", {}
+    for plans in (["gold", " basic", 3], ["new", "?", "gold", None], ["basic"]):
+        rows = [
+            {"age": i, "plan": plans[i % len(plans)], "joined": f"2024-02-0{1 + i % 7}", "site": i}
+            for i in range(MANY_ROWS)
+        ]
+        ids = post(client, f"{model}/predict", rows=rows)["ids"]
+        sent |= dict(zip(ids[-4:], rows[-4:], strict=True))
+    assert [logged(client, model, each).json()["row"] for each in sent] == list(sent.values())
 
 
 def test_the_routes_wait_for_storage_outside_the_shared_threads(client, loans, monkeypatch):
