@@ -94,7 +94,8 @@ def search(store: LogStore, nodes: Mapping[str, str], hashes: Entries) -> dict[i
 
 
 def index_segments(store: LogStore, segments: Sequence[Segment]) -> None:
-    """Give open segments their numbers, and add their ids to the root."""
+    """Give open segments their numbers, and add their ids to the root, or if they are more than
+    it holds, to its children."""
     model = segments[0].model
     before = _snapshot(store, model)
     numbered = dict(enumerate(segments, max(before.numbers, default=0) + 1))
@@ -103,7 +104,9 @@ def index_segments(store: LogStore, segments: Sequence[Segment]) -> None:
         layout = store.layout(model, segment.version)
         ids = read_segment(store.bucket, segment.blob, layout, ["id"])["id"].chunk(0)
         added.append(hash_ids(ids) | np.uint64(number))
-    written = _merge(store, before, {"": np.sort(np.concatenate(added))})
+    entries = np.sort(np.concatenate(added))
+    shares = {"": entries} if len(entries) <= NODE_ENTRIES else _among_children("", entries)
+    written = _merge(store, before, shares)
     with _replacing_nodes(store, model, before, written) as connection:
         is_open = (log_segments.c.blob == bindparam("open")) & log_segments.c.number.is_(None)
         numbers = [{"open": s.blob, "number": number} for number, s in numbered.items()]
@@ -123,8 +126,7 @@ def spill(store: LogStore, model: str, prefix: str) -> None:
     """Pass a node's entries to its children."""
     before = _snapshot(store, model)
     entries = _live_entries(store, before, prefix)
-    shares = {prefix + digit: entries[_span(entries, prefix + digit)] for digit in DIGITS}
-    written = _merge(store, before, {child: each for child, each in shares.items() if len(each)})
+    written = _merge(store, before, _among_children(prefix, entries))
     with _replacing_nodes(store, model, before, written, emptied=[prefix]):
         pass
 
@@ -168,6 +170,11 @@ def _span(ordered: Entries, prefix: str) -> slice:
     """Where the entries that start with `prefix` are."""
     low, high = (np.uint64(int(prefix.ljust(16, filler), 16)) for filler in "0f")
     return slice(ordered.searchsorted(low), ordered.searchsorted(high, "right"))
+
+
+def _among_children(prefix: str, ordered: Entries) -> dict[str, Entries]:
+    shares = {prefix + digit: ordered[_span(ordered, prefix + digit)] for digit in DIGITS}
+    return {child: share for child, share in shares.items() if len(share)}
 
 
 def _read(store: LogStore, key: str) -> Entries:
