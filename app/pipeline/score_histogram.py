@@ -64,12 +64,12 @@ class ScoreHistogram:
     def of(cls, predictions: Predictions) -> Self:
         n_rows, n_classes = predictions.scores.shape
         size = score_bin_count(n_classes)
-        cells = (score_bins(predictions).T + size * np.arange(n_classes)[:, None]).ravel()
-        cells[predictions.choices * n_rows + np.arange(n_rows)] += n_classes * size
+        cells = score_bins(predictions).ravel() + np.tile(size * np.arange(n_classes), n_rows)
+        cells[predictions.choices + n_classes * np.arange(n_rows)] += n_classes * size
         rows = np.bincount(cells, minlength=2 * n_classes * size).astype(np.float64)
         sums = np.zeros_like(rows)
         if predictions.probabilities is not None:
-            sums += np.bincount(cells, predictions.probabilities.T.ravel(), len(rows))
+            sums += np.bincount(cells, predictions.probabilities.ravel(), len(rows))
         return cls(rows.reshape(2, n_classes, size), sums.reshape(2, n_classes, size))
 
     def __add__(self, other: "ScoreHistogram") -> "ScoreHistogram":
