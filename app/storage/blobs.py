@@ -89,10 +89,10 @@ class Blobs:
         if sizes and connection.execute(_KEEP, sizes).rowcount < len(new):
             raise Unavailable("storage_unavailable", "A file took too long to store. Try again.")
 
-    def is_pending(self, connection: Connection, blob: Blob) -> bool:
-        """False once a transaction has kept or discarded it."""
-        state = connection.scalar(select(blobs.c.state).where(blobs.c.key == blob.key))
-        return bool(state == "pending")
+    def pending(self, connection: Connection, some: Iterable[Blob]) -> set[str]:
+        """The keys of those that no transaction has kept or discarded."""
+        every = connection.scalars(select(blobs.c.key).where(blobs.c.state == "pending"))
+        return {blob.key for blob in some}.intersection(every)
 
     def discard(self, connection: Connection, keys: Iterable[str]) -> None:
         if each := [{"gone": key} for key in keys]:

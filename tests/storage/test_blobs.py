@@ -62,7 +62,7 @@ def test_no_file_is_kept_if_one_of_them_was_abandoned(blobs, database):
     with pytest.raises(Unavailable), database.write() as connection:
         blobs.keep(connection, *files)
     with database.read() as connection:
-        assert blobs.is_pending(connection, files[1])
+        assert blobs.pending(connection, files) == {files[1].key}
 
 
 @pytest.mark.parametrize(("code", "stored"), [(errno.EINVAL, [b"content"]), (errno.ENOSPC, [])])

@@ -23,16 +23,17 @@ def append(
 ) -> None:
     """List the files as open segments. Safe to repeat after a commit whose answer was lost."""
     lock_log(connection, model)
-    files = [file for file in files if store.blobs.is_pending(connection, file.blob)]
+    pending = store.blobs.pending(connection, (file.blob for file in files))
+    if not (files := [file for file in files if file.blob.key in pending]):
+        return
     this = {"model": model, "version": version}
     if connection.scalar(select(versions.c.version).filter_by(**this)) is None:
         # The version was deleted, perhaps with its model, whose log must not come back.
-        store.blobs.discard(connection, [file.blob.key for file in files])
+        store.blobs.discard(connection, pending)
         return
     if connection.scalar(select(log_layouts.c.version).filter_by(**this)) is None:
         insert_if_absent(connection, log_layouts, **this, layout=layout.model_dump_json())
-    for file in files:
-        read = partial(read_segment, store.bucket, file.blob.key, layout, ["id", "time"])
-        erased = erased_while_waiting(connection, model, file, read)
-        codes = np.where(erased, ERASED, NO_OUTCOME).astype(np.int16)
-        store.add_segment(connection, model, version, file, codes)
+    read = partial(read_segment, store.bucket, layout=layout, names=["id", "time"])
+    erased = erased_while_waiting(connection, model, files, read)
+    codes = (np.where(flags, np.int16(ERASED), np.int16(NO_OUTCOME)) for flags in erased)
+    store.add_segments(connection, model, version, files, codes)

@@ -106,7 +106,9 @@ def rewrite(store: LogStore, segments: Sequence[Segment]) -> None:
         store.retire(connection, current)
         if file is not None:
             codes = np.concatenate([segment.codes() for segment in current])[kept]
-            store.add_segment(connection, first.model, first.version, file, codes, first.number)
+            store.add_segments(
+                connection, first.model, first.version, [file], [codes], first.number
+            )
 
 
 def _take_lease(store: LogStore, model: str) -> bool:

@@ -5,7 +5,7 @@ against the notes, in the transaction that lists them.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -41,18 +41,27 @@ def erase(store: LogStore, model: str, row_id: str) -> Erasure:
 
 
 def erased_while_waiting(
-    connection: Connection, model: str, file: SegmentFile, read: Callable[[], pa.Table]
-) -> Flags:
-    """Which rows of a new file were erased after they were served. `read` gives `id` and `time`."""
-    notes = log_erasures.c
+    connection: Connection,
+    model: str,
+    files: Sequence[SegmentFile],
+    read: Callable[[str], pa.Table],
+) -> Iterator[Flags]:
+    """Which rows of each new file were erased after they were served.
+
+    `read` gives a blob's `id` and `time`.
+    """
+    notes, oldest = log_erasures.c, min(file.oldest for file in files)
     query = select(notes.digest, notes.erased_at).where(
-        notes.model == model, notes.erased_at >= file.oldest
+        notes.model == model, notes.erased_at >= oldest
     )
-    if not (erased_at := dict(connection.execute(query.order_by(notes.erased_at)).all())):
-        return np.zeros(file.rows, bool)
-    table = read()
-    limits = [erased_at.get(_digest(row_id), 0) for row_id in table["id"].to_pylist()]
-    return np.asarray(table["time"].to_numpy() <= np.array(limits))
+    erased_at = dict(connection.execute(query.order_by(notes.erased_at)).all())
+    for file in files:
+        if max(erased_at.values(), default=0) < file.oldest:
+            yield np.zeros(file.rows, bool)
+            continue
+        table = read(file.blob.key)
+        limits = [erased_at.get(_digest(row_id), 0) for row_id in table["id"].to_pylist()]
+        yield np.asarray(table["time"].to_numpy() <= np.array(limits))
 
 
 def _digest(row_id: str) -> str:

@@ -94,8 +94,7 @@ def search(store: LogStore, nodes: Mapping[str, str], hashes: Entries) -> dict[i
 
 
 def index_segments(store: LogStore, segments: Sequence[Segment]) -> None:
-    """Give open segments their numbers, and add their ids to the root, or if they are more than
-    it holds, to its children."""
+    """Give open segments their numbers, and add their ids to the root, or many to its children."""
     model = segments[0].model
     before = _snapshot(store, model)
     numbered = dict(enumerate(segments, max(before.numbers, default=0) + 1))

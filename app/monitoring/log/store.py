@@ -6,7 +6,7 @@ its model first, and checks that the segments it read are still current.
 
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
@@ -185,24 +185,27 @@ class LogStore:
             self.abandon(new_files)
             raise
 
-    def add_segment(
+    def add_segments(
         self,
         connection: Connection,
         model: str,
         version: int,
-        file: SegmentFile,
-        codes: Codes,
+        files: Sequence[SegmentFile],
+        codes: Iterable[Codes],
         number: int | None = None,
     ) -> None:
-        self.blobs.keep(connection, file.blob)
-        values = {
-            "blob": file.blob.key,
-            "size": file.blob.size + INDEX_BYTES_A_ROW * file.rows,
-            **file.model_dump(exclude={"blob"}),
-            **outcome_columns(codes),
-        }
+        self.blobs.keep(connection, *(file.blob for file in files))
+        rows = [
+            {
+                "blob": file.blob.key,
+                "size": file.blob.size + INDEX_BYTES_A_ROW * file.rows,
+                **file.model_dump(exclude={"blob"}),
+                **outcome_columns(each),
+            }
+            for file, each in zip(files, codes, strict=True)
+        ]
         connection.execute(
-            insert(log_segments).values(model=model, version=version, number=number, **values)
+            insert(log_segments).values(model=model, version=version, number=number), rows
         )
 
     def retire(self, connection: Connection, segments: Sequence[Segment]) -> None:
@@ -227,5 +230,4 @@ class LogStore:
     def abandon(self, blobs: Sequence[Blob]) -> None:
         """Discard files that no transaction came to list."""
         with self.database.write() as connection:
-            pending = [blob.key for blob in blobs if self.blobs.is_pending(connection, blob)]
-            self.blobs.discard(connection, pending)
+            self.blobs.discard(connection, self.blobs.pending(connection, blobs))

@@ -3,9 +3,10 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from app.errors import Unavailable
@@ -52,10 +53,11 @@ class LogWriter:
         self._settings_of, self._counter = settings_of, counter
         self._filling: dict[tuple[str, int], _Batch] = {}
         self._waiting: deque[_Batch] = deque()
-        self._bytes = 0
+        self._unlisted: dict[tuple[str, int], _Batch] = {}
+        self._bytes, self._listed_at = 0, monotonic()
         self._lock, self._flush_lock = threading.Lock(), threading.Lock()
-        # The traffic buffer flushes by the clock. This thread does as soon as a batch is full.
-        self._flusher = Periodic("log", 30 * FLUSH_SECONDS, self._write_waiting)
+        # The traffic buffer flushes by the clock. This thread stores a batch as soon as it is full.
+        self._flusher = Periodic("log", 30 * FLUSH_SECONDS, self._store_waiting)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -71,7 +73,11 @@ class LogWriter:
         with self._lock:
             self._waiting += self._filling.values()
             self._filling = {}
-        self._write_waiting()
+        try:
+            self._store_waiting()
+        finally:
+            with self._flush_lock:
+                self._list_stored()
 
     def _hold(self, served: Served, record: RequestRecord) -> bool:
         size = REQUEST_BYTES + record.nbytes + 3 * served.predictions.scores.nbytes
@@ -89,31 +95,49 @@ class LogWriter:
                 self._flusher.wake()
         return True
 
-    def _write_waiting(self) -> None:
+    def _store_waiting(self) -> None:
         with self._flush_lock:
             for _ in range(len(self._waiting)):
                 batch = self._waiting[0]
-                try:
-                    self._write(batch)
-                except Unavailable:
-                    raise
-                except Exception:
-                    log.exception("Rows of %s could not be logged, and were dropped.", batch.model)
-                    for time, record, _ in batch.requests:
-                        self._counter.drop(batch.model, batch.version, time, unlogged=record.rows)
+                with self._dropping(batch, ((r.time, r.record.rows) for r in batch.requests)):
+                    self._put(batch)
                 with self._lock:
                     self._bytes -= self._waiting.popleft().nbytes
+                if monotonic() > self._listed_at + FLUSH_SECONDS:
+                    self._list_stored()
 
-    def _write(self, batch: _Batch) -> None:
+    def _put(self, batch: _Batch) -> None:
         """After an outage this goes on from where it failed, so no row is stored twice."""
-        from app.monitoring.log.appending import append
         from app.monitoring.log.segment_files import encode_requests, put_segment, split
 
-        if not (batch.encoded or batch.files):
+        if not batch.encoded:
             rows = encode_requests(batch.layout, batch.requests)
             batch.encoded += split(rows, segment_bytes(self._settings_of(batch.model)))
         while batch.encoded:
             batch.files.append(put_segment(self._store.blobs, batch.encoded[0]))
             batch.encoded.popleft()
-        with self._store.database.write() as connection:
-            append(self._store, connection, batch.model, batch.version, batch.layout, batch.files)
+        key = batch.model, batch.version
+        self._unlisted.setdefault(key, _Batch(*key, batch.layout)).files += batch.files
+
+    def _list_stored(self) -> None:
+        """One transaction lists all of a version's new files."""
+        for key, batch in list(self._unlisted.items()):
+            from app.monitoring.log.appending import append
+
+            rows = ((file.oldest, file.rows) for file in batch.files)
+            with self._dropping(batch, rows), self._store.database.write() as connection:
+                append(self._store, connection, *key, batch.layout, batch.files)
+            del self._unlisted[key]
+        self._listed_at = monotonic()
+
+    @contextmanager
+    def _dropping(self, batch: _Batch, rows_by_time: Iterable[tuple[float, int]]) -> Iterator[None]:
+        """Count the rows as dropped if the block fails, unless by an outage, which will pass."""
+        try:
+            yield
+        except Unavailable:
+            raise
+        except Exception:
+            log.exception("Rows of %s could not be logged, and were dropped.", batch.model)
+            for time, rows in rows_by_time:
+                self._counter.drop(batch.model, batch.version, time, unlogged=rows)

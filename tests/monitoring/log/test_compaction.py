@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from sqlalchemy import func, select, update
 from app.errors import NotFound, Unavailable
 from app.limits import Limits
 from app.monitoring.count_writer import CountWriter
-from app.monitoring.log import appending, compaction, index, lookup, store
+from app.monitoring.log import appending, compaction, index, lookup, segment_files, store
 from app.monitoring.log.erasure import erase
 from app.monitoring.log.outcomes import OutcomeJoin
 from app.monitoring.log.record import RequestRecord
@@ -248,7 +249,7 @@ def test_replicas_that_all_compact_at_once_lose_and_double_nothing(log, monkeypa
     assert (log.support(), log.label(range(900), "N")) == ([882, 0], 882)
 
 
-def test_a_commit_whose_answer_was_lost_is_not_doubled(log, monkeypatch):
+def test_a_commit_whose_answer_was_lost_is_not_doubled(log):
     append = appending.append
 
     def lose_the_answer(store, connection, *arguments):
@@ -256,12 +257,47 @@ def test_a_commit_whose_answer_was_lost_is_not_doubled(log, monkeypatch):
         connection.commit()
         raise Unavailable("database_unavailable", "The connection broke.")
 
-    with monkeypatch.context() as patch:
-        patch.setattr(appending, "append", lose_the_answer)
-        with pytest.raises(Unavailable):
-            log.write(log.served([1]))
+    with patch.object(appending, "append", lose_the_answer), pytest.raises(Unavailable):
+        log.write(log.served([1]))
     log.write(log.served([2]))
     assert log.rows() == [(1, None), (2, None)]
+
+
+def test_stored_rows_are_listed_although_the_bucket_then_fails(log, monkeypatch):
+    put, writer = segment_files.put_segment, log.new_writer(10_000)
+
+    def fail_next_time(*arguments):
+        outage = Unavailable("storage_unavailable", "The bucket is down.")
+        monkeypatch.setattr(segment_files, "put_segment", Mock(side_effect=outage))
+        return put(*arguments)
+
+    monkeypatch.setattr(segment_files, "put_segment", fail_next_time)
+    writer.take([log.served([n]) for n in range(3)])
+    with pytest.raises(Unavailable):
+        writer.flush()
+    assert log.rows() == [(0, None), (1, None)]
+    monkeypatch.setattr(segment_files, "put_segment", put)
+    writer.flush()
+    assert log.rows() == [(0, None), (1, None), (2, None)]
+
+
+def test_an_erasure_finds_its_row_among_files_that_are_listed_together(log):
+    writer = log.new_writer(10_000)
+    writer.take([log.served([n]) for n in range(3)])
+    erase(log.store, "m", "2")
+    writer.take([log.served([2], age=9)])
+    erase(log.store, "m", "0")
+    writer.flush()
+    assert (len(log.segments()), log.rows()) == (2, [(1, None), (9, None)])
+
+
+@pytest.mark.parametrize(("module", "step"), [(segment_files, "split"), (appending, "append")])
+def test_rows_that_cannot_be_logged_are_counted_and_hold_up_no_others(log, module, step):
+    with patch.object(module, step, side_effect=ValueError):
+        log.write(log.served([1, 2]))
+    log.write(log.served([3]))
+    log.counter.flush()
+    assert (log.rows(), log.scalar(select(func.sum(schema.counts.c.unlogged)))) == ([(3, None)], 2)
 
 
 def test_rows_past_the_buffers_bound_are_dropped_and_counted(log):
