@@ -2,6 +2,7 @@
 
 The file is IBM's Telco customer churn table. One server, on one core, has three copies of a model,
 which differ in their monitoring settings. It is sent Telco objects, and another is sent arrays.
+A run lasts for two turns of the log's compactor, so that indexing is paid for.
 Needs Linux, two idle cores, `wrk` and the development environment. Prints Markdown.
 """
 
@@ -13,6 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
+from app.monitoring.log.upkeep import PAUSE_SECONDS
 from app.monitoring.traffic import DRAIN_SECONDS, FLUSH_SECONDS
 from benchmarks import services
 from benchmarks.figures import Figures, show
@@ -21,18 +23,21 @@ from benchmarks.objects import Churn
 from benchmarks.services import MANY, ONE, ROWS, Service
 
 SETTINGS = {"off": {"counts": False}, "counts": {}, "log": {"log": True}}
+COMPARED = [("counts", "off"), ("log", "counts"), ("log", "off")]
+# What is still to be written and indexed belongs to this run, and must not slow the next.
+SETTLING_SECONDS = {
+    "off": 0,
+    "counts": DRAIN_SECONDS + FLUSH_SECONDS,
+    "log": FLUSH_SECONDS + PAUSE_SECONDS + 1,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=4, help="of each run")
-    parser.add_argument(
-        "--settings", nargs="+", choices=["counts", "log"], default=["counts", "log"]
-    )
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=2 * PAUSE_SECONDS, help="of each run")
     options = parser.parse_args()
-    names = ["off", *options.settings]
     os.sched_setaffinity(0, {CLIENT_CORE})
     print(f"Medians, with the least and greatest, of {options.rounds} interleaved rounds.")
     with TemporaryDirectory() as scratch:
@@ -40,27 +45,24 @@ def main() -> None:
         arrays = services.classifyd(Path(mkdtemp(dir=scratch)))
         for form, service in {"Objects": objects, "Arrays": arrays}.items():
             with service.launch() as server:
-                _add_models(server, service, names)
-                rates, costs = measure(server, service, names, options.rounds, options.seconds)
+                _add_models(server, service)
+                rates, costs = measure(server, service, options.rounds, options.seconds)
                 show(f"{form}: requests a second", rates)
-                show("To monitoring off", _ratios(rates))
+                show("Ratios", _ratios(rates))
                 show(f"{form}: CPU µs a request, with the background's", costs)
-                show("To monitoring off", _ratios(costs))
-                for name in options.settings:
+                show("Ratios", _ratios(costs))
+                for name in ("counts", "log"):
                     _check_nothing_dropped(server, name)
 
 
-def measure(
-    server: Server, service: Service, names: list[str], rounds: int, seconds: int
-) -> tuple[Figures, Figures]:
+def measure(server: Server, service: Service, rounds: int, seconds: int) -> tuple[Figures, Figures]:
     rates: Figures = defaultdict(list)
     costs: Figures = defaultdict(list)
     for case, rows in [*ROWS.items()] * rounds:
-        for name in names:
+        for name in SETTINGS:
             cpu, served = _cpu_seconds(server), _served(server, name)
             load = server.load(_prediction(service, case, name), seconds)
-            if name != "off":  # What is still to be written belongs to this run, not the next.
-                time.sleep(DRAIN_SECONDS + FLUSH_SECONDS)
+            time.sleep(SETTLING_SECONDS[name])
             requests = (_served(server, name) - served) / len(rows)
             rates[case, name].append(load.per_second)
             costs[case, name].append((_cpu_seconds(server) - cpu) / requests * 1e6)
@@ -71,10 +73,10 @@ def _prediction(service: Service, case: str, name: str) -> Request:
     return Request(f"/api/v1/models/{name}/predict", service.requests[case].body)
 
 
-def _add_models(server: Server, service: Service, names: list[str]) -> None:
+def _add_models(server: Server, service: Service) -> None:
     export = Request(service.requests[ONE].path.replace("/predict", "/export"), b"")
     server.first_answer(export)
-    for name in names:
+    for name in SETTINGS:
         path = f"/api/v1/models/{name}"
         server.ask(
             Request(f"{path}/import?wait=300", server.ask(export).content)
@@ -87,9 +89,12 @@ def _add_models(server: Server, service: Service, names: list[str]) -> None:
 def _ratios(figures: Figures) -> Figures:
     """Within each round."""
     return {
-        (case, name): [value / off for value, off in zip(values, figures[case, "off"], strict=True)]
-        for (case, name), values in figures.items()
-        if name != "off"
+        (case, f"{name} to {base}"): [
+            value / other
+            for value, other in zip(figures[case, name], figures[case, base], strict=True)
+        ]
+        for case in ROWS
+        for name, base in COMPARED
     }
 
 
