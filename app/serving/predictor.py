@@ -25,6 +25,8 @@ from app.serving.typed_rows import RowDecoders
 from app.values import as_text
 
 PRODUCTS_A_MICROSECOND = 2_000
+DERIVED_TERMS_A_MICROSECOND = 50
+SCORES_A_MICROSECOND = 20
 CELLS_PER_MICROSECOND = 4
 
 _TO_FILE = "Send fewer rows at a time, or score them with `predict/file`."
@@ -42,8 +44,7 @@ class Predictor:
         self._admitted = 0  # The most rows that have passed every limit; fewer need no check.
         self.decoders = RowDecoders(self.rows)
         self._width = schema.width
-        products = max(_values_read_for_a_row(pipeline), pipeline.classifier.search_work)
-        self._microseconds_a_row = products / PRODUCTS_A_MICROSECOND + len(self.labels) / 20
+        self._microseconds_a_row = _microseconds_a_row(pipeline)
         stored = sum(array.nbytes for array in pipeline.arrays().values())
         self.nbytes = stored + overhead_bytes(pipeline)
         # Whatever is built or imported on first use is then ready before the first request.
@@ -135,11 +136,18 @@ class Predictor:
         return request | {"examples": [{"rows": [self.pipeline.schema.example()]}]}
 
 
-def _values_read_for_a_row(pipeline: Pipeline) -> int:
+def _microseconds_a_row(pipeline: Pipeline) -> float:
     """What a version keeps for its report or for monitoring costs a prediction nothing."""
-    is_linear = isinstance(pipeline.classifier, Linear)
-    read = "encoder.", "classifier.weights" if is_linear else "classifier."
-    return sum(array.size for name, array in pipeline.arrays().items() if name.startswith(read))
+    classifier, derived = pipeline.classifier, pipeline.estimator.encoder.layout.derived
+    read = "encoder.", "classifier.weights" if isinstance(classifier, Linear) else "classifier."
+    weights = sum(array.size for name, array in pipeline.arrays().items() if name.startswith(read))
+    terms: int = derived.stop - derived.start
+    scores = len(pipeline.classes) * (1 if pipeline.calibrator is None else 2)
+    return (
+        max(weights, classifier.search_work) / PRODUCTS_A_MICROSECOND
+        + terms / DERIVED_TERMS_A_MICROSECOND
+        + scores / SCORES_A_MICROSECOND
+    )
 
 
 def _name_bytes(pipeline: Pipeline) -> Counter[str]:

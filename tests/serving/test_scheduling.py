@@ -9,7 +9,7 @@ from app.roles import Role
 from app.serving.predictor import Predictor
 from app.serving.protocols import native
 from app.serving.protocols.call import Call
-from app.serving.scheduling import EVENT_LOOP_BUDGET
+from app.serving.scheduling import EVENT_LOOP_BUDGET, OverBudget
 from tests.learning import learn
 from tests.servers import eventually
 from tests.service import ROOT, predict, refusal, running, services, train
@@ -62,3 +62,11 @@ def test_a_thousand_rows_of_a_linear_model_are_not_parsed_again_in_a_thread():
     body = json.dumps({"rows": rows.tolist()}).encode()
     reply = native.predict(Call(predictor, body, Role.ADMIN, budget=EVENT_LOOP_BUDGET))
     assert len(reply.batch) == 1000
+
+
+def test_a_thousand_rows_with_hundreds_of_derived_terms_leave_the_event_loop():
+    rows = np.random.default_rng(0).normal(size=(1000, 10)).round(2)
+    predictor = learn("lda", rows, [0, 1] * 500, preprocess={"expand": {"polynomial": 3}}).predictor
+    body = json.dumps({"rows": rows.tolist()}).encode()
+    with pytest.raises(OverBudget):
+        native.predict(Call(predictor, body, Role.ADMIN, budget=EVENT_LOOP_BUDGET))
