@@ -15,7 +15,7 @@ test-slow: .venv/dev.installed
 
 # These two need PostgreSQL, SeaweedFS and the other programs that .ci/run installs.
 test-services: .venv/dev.installed .venv/clients/installed .venv/generator/installed
-	CLASSIFYD_TEST_SERVICES=1 $(BIN)/pytest $(addprefix tests/,storage registry jobs api services) $(ARGS)
+	CLASSIFYD_TEST_SERVICES=1 $(BIN)/pytest $(addprefix tests/,storage registry jobs monitoring/log api services) $(ARGS)
 
 drill: .venv/dev.installed
 	$(BIN)/python -m tests.drill $(ARGS)

@@ -40,6 +40,7 @@ class Blob(Value):
     key: str
     size: int
     sha256: str
+    """Empty for a file of the prediction log, which is never read through `Blobs.open`."""
 
 
 class Damaged(Unavailable):

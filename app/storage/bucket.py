@@ -183,7 +183,8 @@ class S3Bucket:
             )
 
     def write_uncached(self, key: str, content: memoryview) -> None:
-        self.write(key, cast(IO[bytes], RangeReader.over(content)))
+        unsigned = content.cast("B")  # obstore refuses Arrow's bytes, which are signed.
+        self.write(key, cast(IO[bytes], RangeReader.over(unsigned)))
 
     def read(self, key: str, into: IO[bytes]) -> None:
         with translate_disk_errors(), translate_s3_errors(), _suppress_missing_key():

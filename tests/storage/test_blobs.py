@@ -3,11 +3,11 @@ import fcntl
 import io
 import mmap
 import os
-import random
 from contextlib import nullcontext
 from io import SEEK_END, BytesIO
 from unittest.mock import Mock
 
+import pyarrow as pa
 import pytest
 from sqlalchemy import delete, update
 
@@ -16,6 +16,7 @@ from app.storage import schema
 from app.storage.blobs import Blobs, Damaged
 from app.storage.bucket import FolderBucket, open_bucket
 from app.storage.database import Now
+from app.tables.files.partition_files import serialize
 from tests.backends import stored_keys
 
 
@@ -44,15 +45,16 @@ def test_a_changed_or_missing_file_is_refused_by_name(blobs, settings, harm):
 def test_log_files_read_back_as_written_and_are_kept_with_their_sizes(
     blobs, database, settings, start
 ):
-    pages = mmap.mmap(-1, 4 * mmap.PAGESIZE)
-    pages.write(random.Random(0).randbytes(len(pages)))
+    content = serialize(pa.record_batch({"x": range(mmap.PAGESIZE)}))
+    assert content.address % mmap.PAGESIZE == 0
     sizes = [5, mmap.PAGESIZE, 2 * mmap.PAGESIZE + 7]
-    contents = [memoryview(pages)[start : start + size] for size in sizes]
+    contents = [memoryview(content)[start : start + size] for size in sizes]
     files = blobs.put_log_files(iter(contents), len(sizes))
     with database.write() as connection:
         blobs.keep(connection, *files)
         assert [blobs.find(connection, file.key).size for file in files] == sizes
-    assert [open_bucket(settings).open(file.key).read() for file in files] == contents
+    stored = [bytes(open_bucket(settings).open(file.key).read()) for file in files]
+    assert stored == list(map(bytes, contents))
 
 
 def test_no_file_is_kept_if_one_of_them_was_abandoned(blobs, database):

@@ -2,7 +2,7 @@
 
 An entry is 64 bits: the id's 32-bit hash, then its segment's number. A node's name is a prefix of
 the hash in hexadecimal, and its file holds some of the entries that start so. New entries go to the
-root, and a node that grows too large passes its entries to its 16 children. A lookup reads the
+root if they fit, and a node passes those that do not fit to its 16 children. A lookup reads the
 nodes along one path, of which there is one more for every 16 times the rows.
 
 Entries of deleted segments are dropped whenever their node is written again.
@@ -37,6 +37,7 @@ DIGITS = "0123456789abcdef"
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 _NUMBER_BITS = 32
 _NUMBER_MASK = (1 << _NUMBER_BITS) - 1
+_NO_ENTRIES = np.empty(0, np.uint64)
 
 
 class Snapshot(NamedTuple):
@@ -142,8 +143,8 @@ def find_stale_node(connection: Connection, model: str) -> str | None:
 
 def prune(store: LogStore, model: str, prefix: str) -> None:
     before = _snapshot(store, model)
-    entries = _live_entries(store, before, prefix)
-    written = _merge(store, before, {prefix: entries[:0]} if len(entries) else {})
+    has_live_entries = len(_live_entries(store, before, prefix)) > 0
+    written = _merge(store, before, {prefix: _NO_ENTRIES} if has_live_entries else {})
     with _replacing_nodes(store, model, before, written, emptied=[prefix]):
         pass
 
@@ -182,7 +183,7 @@ def _read(store: LogStore, key: str) -> Entries:
 
 def _live_entries(store: LogStore, snapshot: Snapshot, prefix: str) -> Entries:
     if prefix not in snapshot.nodes:
-        return np.empty(0, np.uint64)
+        return _NO_ENTRIES
     entries = _read(store, snapshot.nodes[prefix])
     numbers = (entries & _NUMBER_MASK).view(np.int64)
     return entries[np.isin(numbers, np.array(snapshot.numbers, np.int64))]
@@ -212,10 +213,8 @@ def _replacing_nodes(
     emptied: Sequence[str] = (),
 ) -> Iterator[Connection]:
     """Any change to the index since `before` voids this one, so no number is given twice."""
-    files, replaced = (
-        [node.blob for node in written.values()],
-        before.nodes.keys() & {*written, *emptied},
-    )
+    files = [node.blob for node in written.values()]
+    replaced = before.nodes.keys() & {*written, *emptied}
     with store.changing(model, files) as connection:
         if _nodes(connection, model) != before.nodes:
             raise Superseded

@@ -16,6 +16,7 @@ from app.monitoring.log.record import AnsweredRequest, RequestRecord
 from app.monitoring.log.store import SEGMENT_BYTES, LogLayout, LogStore, SegmentFile, segment_bytes
 from app.monitoring.traffic import FLUSH_SECONDS, Served
 from app.registry.monitoring import Monitoring
+from app.storage.blobs import Damaged
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -28,7 +29,7 @@ REQUEST_BYTES = 2_000
 
 @dataclass
 class _Batch:
-    """Requests to one version, on their way: first encoded, then stored, then listed."""
+    """Requests to one version, on their way: first encoded, then stored as files."""
 
     model: str
     version: int
@@ -40,7 +41,10 @@ class _Batch:
 
 
 class LogWriter:
-    """Holds up to `max_bytes` of unwritten requests, or one larger. `counter` is told of others."""
+    """Holds up to `max_bytes` of unwritten requests, or one larger. `counter` is told of others.
+
+    Files are stored as they fill, and listed together every `FLUSH_SECONDS`.
+    """
 
     def __init__(
         self,
@@ -53,7 +57,7 @@ class LogWriter:
         self._settings_of, self._counter = settings_of, counter
         self._filling: dict[tuple[str, int], _Batch] = {}
         self._waiting: deque[_Batch] = deque()
-        self._unlisted: dict[tuple[str, int], _Batch] = {}
+        self._unlisted: dict[tuple[str, int], tuple[LogLayout, list[SegmentFile]]] = {}
         self._bytes, self._listed_at = 0, monotonic()
         self._lock, self._flush_lock = threading.Lock(), threading.Lock()
         # The traffic buffer flushes by the clock. This thread stores a batch as soon as it is full.
@@ -98,13 +102,15 @@ class LogWriter:
     def _store_waiting(self) -> None:
         with self._flush_lock:
             for _ in range(len(self._waiting)):
+                # While files cannot be listed, no more are stored, so the buffer's bound holds.
+                if monotonic() > self._listed_at + FLUSH_SECONDS:
+                    self._list_stored()
                 batch = self._waiting[0]
-                with self._dropping(batch, ((r.time, r.record.rows) for r in batch.requests)):
+                rows = ((request.time, request.record.rows) for request in batch.requests)
+                with self._dropping(batch.model, batch.version, rows):
                     self._put(batch)
                 with self._lock:
                     self._bytes -= self._waiting.popleft().nbytes
-                if monotonic() > self._listed_at + FLUSH_SECONDS:
-                    self._list_stored()
 
     def _put(self, batch: _Batch) -> None:
         """After an outage this goes on from where it failed, so no row is stored twice."""
@@ -116,28 +122,32 @@ class LogWriter:
         while batch.encoded:
             batch.files.append(put_segment(self._store.blobs, batch.encoded[0]))
             batch.encoded.popleft()
-        key = batch.model, batch.version
-        self._unlisted.setdefault(key, _Batch(*key, batch.layout)).files += batch.files
+        _, files = self._unlisted.setdefault((batch.model, batch.version), (batch.layout, []))
+        files += batch.files
 
     def _list_stored(self) -> None:
-        """One transaction lists all of a version's new files."""
-        for key, batch in list(self._unlisted.items()):
-            from app.monitoring.log.appending import append
-
-            rows = ((file.oldest, file.rows) for file in batch.files)
-            with self._dropping(batch, rows), self._store.database.write() as connection:
-                append(self._store, connection, *key, batch.layout, batch.files)
-            del self._unlisted[key]
+        for (model, version), (layout, files) in list(self._unlisted.items()):
+            with self._dropping(model, version, ((file.oldest, file.rows) for file in files)):
+                self._list(model, version, layout, files)
+            del self._unlisted[model, version]
         self._listed_at = monotonic()
 
+    def _list(self, model: str, version: int, layout: LogLayout, files: list[SegmentFile]) -> None:
+        from app.monitoring.log.appending import append
+
+        with self._store.database.write() as connection:
+            append(self._store, connection, model, version, layout, files)
+
     @contextmanager
-    def _dropping(self, batch: _Batch, rows_by_time: Iterable[tuple[float, int]]) -> Iterator[None]:
+    def _dropping(
+        self, model: str, version: int, rows_by_time: Iterable[tuple[float, int]]
+    ) -> Iterator[None]:
         """Count the rows as dropped if the block fails, unless by an outage, which will pass."""
         try:
             yield
-        except Unavailable:
-            raise
-        except Exception:
-            log.exception("Rows of %s could not be logged, and were dropped.", batch.model)
+        except Exception as error:
+            if isinstance(error, Unavailable) and not isinstance(error, Damaged):
+                raise
+            log.exception("Rows of %s could not be logged, and were dropped.", model)
             for time, rows in rows_by_time:
-                self._counter.drop(batch.model, batch.version, time, unlogged=rows)
+                self._counter.drop(model, version, time, unlogged=rows)

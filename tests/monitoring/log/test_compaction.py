@@ -26,6 +26,7 @@ from app.pipeline.batch import Batch
 from app.registry.artifact import Artifact
 from app.registry.monitoring import Monitoring
 from app.storage import schema
+from app.storage.blobs import Damaged
 from app.tables.inline import inline_table
 from app.tables.request_data import LogSelection
 from app.tasks.backend import Backend
@@ -291,13 +292,32 @@ def test_an_erasure_finds_its_row_among_files_that_are_listed_together(log):
     assert (len(log.segments()), log.rows()) == (2, [(1, None), (9, None)])
 
 
-@pytest.mark.parametrize(("module", "step"), [(segment_files, "split"), (appending, "append")])
-def test_rows_that_cannot_be_logged_are_counted_and_hold_up_no_others(log, module, step):
-    with patch.object(module, step, side_effect=ValueError):
+@pytest.mark.parametrize(
+    ("module", "step", "fault"),
+    [
+        (segment_files, "split", ValueError()),
+        (appending, "append", Damaged("artifact_damaged", "")),
+    ],
+)
+def test_rows_that_cannot_be_logged_are_counted_and_hold_up_no_others(log, module, step, fault):
+    with patch.object(module, step, side_effect=fault):
         log.write(log.served([1, 2]))
     log.write(log.served([3]))
     log.counter.flush()
     assert (log.rows(), log.scalar(select(func.sum(schema.counts.c.unlogged)))) == ([(3, None)], 2)
+
+
+def test_while_files_cannot_be_listed_the_buffer_fills_and_the_rest_is_counted(log, monkeypatch):
+    monkeypatch.setattr("app.monitoring.log.writer.FLUSH_SECONDS", 0)
+    writer, outage = log.new_writer(10_000), Unavailable("database_unavailable", "It is down.")
+    with patch.object(appending, "append", side_effect=outage):
+        for n in range(20):
+            writer.take([log.served([n])])
+            with pytest.raises(Unavailable):
+                writer.flush()
+    writer.flush()
+    log.counter.flush()
+    assert len(log.rows()) == 20 - log.scalar(select(func.sum(schema.counts.c.unlogged))) < 10
 
 
 def test_rows_past_the_buffers_bound_are_dropped_and_counted(log):
