@@ -3,7 +3,7 @@
 from binascii import hexlify
 from collections.abc import Mapping, Sequence
 from ssl import RAND_bytes
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Struct
@@ -53,7 +53,7 @@ class MadeIds(bytes):
         return self.decode().split(MADE_ID_GAP.decode())
 
 
-class SentRows(Struct):
+class SentRows(Struct, gc=False):
     """Valid rows, as the request had them."""
 
     rows: Sequence[Any]
@@ -84,7 +84,7 @@ class SentColumns(Struct):
 Sent = SentRows | SentColumns
 
 
-class RequestRecord(NamedTuple):
+class RequestRecord(Struct, gc=False):
     ids: list[RowId] | MadeIds
     rows: int
     cells: Sent | Floats
@@ -105,7 +105,9 @@ class RequestRecord(NamedTuple):
         return cls(ids, rows, sent, body_bytes + _OBJECT_BYTES * (numbers.size + 2 * rows))
 
 
-class AnsweredRequest(NamedTuple):
+class AnsweredRequest(Struct, gc=False):
+    """Thousands wait to be written, in no cycle, so the garbage collector need not visit them."""
+
     time: float
     record: RequestRecord
     predictions: Predictions

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import astuple
 
 from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.predictions import Predictions
@@ -23,7 +24,6 @@ from app.monitoring.log.record import (
     AnsweredRequest,
     MadeIds,
     RowId,
-    Sent,
     SentColumn,
     SentColumns,
     SentRows,
@@ -55,12 +55,13 @@ def encode_requests(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> p
 
 def _form(request: AnsweredRequest) -> tuple[object, ...]:
     cells, ids = request.record.cells, request.record.ids
-    names = list(cells.columns) if isinstance(cells, Sent) and cells.columns else None
-    return type(cells), type(ids), names
+    if isinstance(cells, SentColumns):
+        return SentColumns, type(ids), list(cells.columns)
+    return type(cells), type(ids), cells.columns if isinstance(cells, SentRows) else None
 
 
 def _encode_alike(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.RecordBatch:
-    moments, records, answers = zip(*requests, strict=True)
+    moments, records, answers = zip(*map(astuple, requests), strict=True)
     times = np.repeat(moments, [record.rows for record in records])
     sent = [record.cells for record in records]
     if isinstance(sent[0], SentRows):
