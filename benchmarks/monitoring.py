@@ -2,7 +2,7 @@
 
 The file is IBM's Telco customer churn table. One server, on one core, has three copies of a model,
 which differ in their monitoring settings. It is sent Telco objects, and another is sent arrays.
-A run lasts for two turns of the log's compactor, so that indexing is paid for.
+The log's run lasts for two turns of its compactor, so that indexing is paid for.
 Needs Linux, two idle cores, `wrk` and the development environment. Prints Markdown.
 """
 
@@ -14,8 +14,10 @@ from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
+import numpy as np
+
 from app.monitoring.log.upkeep import PAUSE_SECONDS
-from app.monitoring.traffic import DRAIN_SECONDS, FLUSH_SECONDS
+from app.monitoring.traffic import FLUSH_SECONDS
 from benchmarks import services
 from benchmarks.figures import Figures, show
 from benchmarks.load import CLIENT_CORE, Request, Server
@@ -24,19 +26,15 @@ from benchmarks.services import MANY, ONE, ROWS, Service
 
 SETTINGS = {"off": {"counts": False}, "counts": {}, "log": {"log": True}}
 COMPARED = [("counts", "off"), ("log", "counts"), ("log", "off")]
-# What is still to be written and indexed belongs to this run, and must not slow the next.
-SETTLING_SECONDS = {
-    "off": 0,
-    "counts": DRAIN_SECONDS + FLUSH_SECONDS,
-    "log": FLUSH_SECONDS + PAUSE_SECONDS + 1,
-}
+SETTLING_SECONDS = FLUSH_SECONDS + PAUSE_SECONDS + 1
+"""What is still to be written and indexed belongs to the log's run, and must not slow the next."""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=2 * PAUSE_SECONDS, help="of each run")
+    parser.add_argument("--seconds", type=int, default=2 * PAUSE_SECONDS, help="for each setting")
     options = parser.parse_args()
     os.sched_setaffinity(0, {CLIENT_CORE})
     print(f"Medians, with the least and greatest, of {options.rounds} interleaved rounds.")
@@ -51,22 +49,36 @@ def main() -> None:
                 show("Ratios", _ratios(rates))
                 show(f"{form}: CPU µs a request, with the background's", costs)
                 show("Ratios", _ratios(costs))
+                time.sleep(SETTLING_SECONDS)
                 for name in ("counts", "log"):
                     _check_nothing_dropped(server, name)
 
 
 def measure(server: Server, service: Service, rounds: int, seconds: int) -> tuple[Figures, Figures]:
+    """The machine's speed drifts, so the other settings alternate on both sides of the log."""
     rates: Figures = defaultdict(list)
     costs: Figures = defaultdict(list)
-    for case, rows in [*ROWS.items()] * rounds:
+    alternating = [("off", 1), ("counts", 1)] * (seconds // 2)
+    for case in [*ROWS] * rounds:
+        runs = defaultdict(list)
+        for name, length in [*alternating, ("log", seconds), *alternating]:
+            runs[name].append(_run(server, service, case, name, length))
         for name in SETTINGS:
-            cpu, served = _cpu_seconds(server), _served(server, name)
-            load = server.load(_prediction(service, case, name), seconds)
-            time.sleep(SETTLING_SECONDS[name])
-            requests = (_served(server, name) - served) / len(rows)
-            rates[case, name].append(load.per_second)
-            costs[case, name].append((_cpu_seconds(server) - cpu) / requests * 1e6)
+            rate, cost = np.mean(runs[name], axis=0)
+            rates[case, name].append(rate)
+            costs[case, name].append(cost)
     return rates, costs
+
+
+def _run(
+    server: Server, service: Service, case: str, name: str, seconds: int
+) -> tuple[float, float]:
+    """Requests a second, and CPU microseconds a request."""
+    served, cpu = _served(server, name), _cpu_seconds(server)
+    load = server.load(_prediction(service, case, name), seconds)
+    time.sleep(SETTLING_SECONDS if name == "log" else 0.1)
+    cpu = _cpu_seconds(server) - cpu
+    return load.per_second, 1e6 * cpu * len(ROWS[case]) / (_served(server, name) - served)
 
 
 def _prediction(service: Service, case: str, name: str) -> Request:
