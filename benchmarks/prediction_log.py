@@ -14,6 +14,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from app.limits import MB
 from app.monitoring.count_writer import CountWriter
@@ -72,7 +73,8 @@ def build(folder: Path, rows: int) -> list[str]:
         start, sample = time.time() - 6.9 * DAY, []
         for done in range(0, rows, REQUEST_ROWS):
             batch, ids = Batch(random.normal(size=(REQUEST_ROWS, FEATURES))), _uuids(random)
-            record, answers = RequestRecord.of(ids, None, batch.values, 0), pipeline.predict(batch)
+            record = RequestRecord.of(orjson.dumps(ids), None, batch.values, 0)
+            answers = pipeline.predict(batch)
             moment = start + 6.8 * DAY * done / rows
             writer.take([Served("m", 1, pipeline, None, moment, batch, answers, False, record)])
             sample.append(ids[0])

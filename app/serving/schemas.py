@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from app.monitoring.log.record import RowId, RowIds
+from app.monitoring.log.ids import RowId, RowIds
 from app.notices import Notice
 from app.pipeline.rows import RowFormat
 from app.tables.request_data import Row

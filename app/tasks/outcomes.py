@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from app.errors import Invalid
 from app.jobs.leases import Commit
+from app.monitoring.log.ids import MADE_ID_COLUMN
 from app.monitoring.log.outcomes import OutcomeJoin
-from app.monitoring.log.record import MADE_ID_COLUMN
 from app.monitoring.log.schemas import FileOutcomes
 from app.monitoring.log.store import LogLayout
 from app.pipeline.schema import Schema

@@ -1,11 +1,13 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
 
 import numpy as np
 import pytest
 
 from app.roles import Role
+from app.serving.number_arrays import NumberArrayParser
 from app.serving.predictor import Predictor
 from app.serving.protocols import native
 from app.serving.protocols.call import Call
@@ -70,3 +72,29 @@ def test_a_thousand_rows_with_hundreds_of_derived_terms_leave_the_event_loop():
     body = json.dumps({"rows": rows.tolist()}).encode()
     with pytest.raises(OverBudget):
         native.predict(Call(predictor, body, Role.ADMIN, budget=EVENT_LOOP_BUDGET))
+
+
+def test_a_thousand_rows_with_uuids_stay_on_the_event_loop():
+    rows = np.random.default_rng(0).integers(0, 10, (1000, 30))
+    predictor = learn("lda", rows, [0, 1] * 500).predictor
+    ids = [str(UUID(int=n)) for n in range(1000)]
+    body = json.dumps({"rows": rows.tolist(), "ids": ids}).encode()
+    reply = native.predict(Call(predictor, body, Role.ADMIN, budget=EVENT_LOOP_BUDGET))
+    assert json.loads(reply.body)["ids"] == ids
+
+
+def test_rows_that_were_parsed_before_leaving_the_event_loop_are_not_parsed_again(
+    client, monkeypatch
+):
+    rows = np.random.default_rng(0).normal(size=(1000, 10)).round(2).tolist()
+    train(client, "near", algorithm="knn", data={"rows": rows, "labels": [0, 1] * 500})
+    threads = []
+
+    def noting_its_thread(function):
+        return lambda *arguments: threads.append(threading.get_ident()) or function(*arguments)
+
+    monkeypatch.setattr(NumberArrayParser, "parse", noting_its_thread(NumberArrayParser.parse))
+    monkeypatch.setattr(Predictor, "answer", noting_its_thread(Predictor.answer))
+    assert client.post("/models/near/predict", json={"rows": rows}).status_code == 200
+    parsing, answering = threads
+    assert parsing != answering

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from app.errors import ClassifydError
 from app.limits import Limits
-from app.monitoring.log.record import AnsweredRequest, MadeIds, RequestRecord, SentColumns
+from app.monitoring.log.ids import make_ids
+from app.monitoring.log.record import AnsweredRequest, RequestRecord, SentColumns
 from app.monitoring.log.segment_files import OWN_COLUMNS, decode_cell, encode_requests
 from app.monitoring.log.store import LogLayout
 from app.pipeline.model import Pipeline
@@ -96,7 +97,7 @@ def outcome(read, call):
     except ClassifydError as error:
         return error.code, error.detail, error.errors
     schema = call.predictor.pipeline.schema
-    record = RequestRecord.of(MadeIds.draw(len(batch)), sent, batch.values, len(call.body))
+    record = RequestRecord.of(make_ids(len(batch)), sent, batch.values, len(call.body))
     layout = LogLayout.of(call.predictor.pipeline)
     logged = encode_requests(layout, [AnsweredRequest(0, record, reply.predictions)])
     stored = [cell for column in logged.columns[len(OWN_COLUMNS) :] for cell in column.to_pylist()]

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
 from app.classifiers.arrays import Ints
+from app.monitoring.log.ids import MADE_ID_LENGTH, STEM_LENGTH
 from app.monitoring.log.segment_files import read_file, read_segment
 from app.monitoring.log.store import LogStore, Segment, Superseded
 from app.storage.blobs import Blob
@@ -50,22 +51,33 @@ class Snapshot(NamedTuple):
 def hash_ids(ids: pa.Array) -> Entries:
     """The least entry that each id can have. Indexes are stored, so this must never change.
 
-    Ids of one length are hashed together, eight bytes at a time, with no call for each id.
+    An id in the form that `make_ids` gives is hashed by its stem alone.
     """
     lengths, hashes = pc.binary_length(ids).to_numpy(), np.empty(len(ids), np.uint64)
+    if len(ids) and lengths.min() == lengths.max():
+        return _hash_alike(ids, int(lengths[0]))
     for length in np.flatnonzero(np.bincount(lengths)).tolist():
         rows = np.flatnonzero(lengths == length)
-        content = np.frombuffer(ids.take(rows).buffers()[2], np.uint8, len(rows) * length)
-        padded = np.zeros((len(rows), -(-length // 8) * 8), np.uint8)
-        padded[:, :length] = content.reshape(len(rows), length)
-        mixed = np.full(len(rows), length, np.uint64)
-        for word in padded.view("<u8").T:
-            mixed ^= word
-            for _ in range(2):
-                mixed *= _MULTIPLIER
-                mixed ^= mixed >> np.uint64(32)
-        hashes[rows] = mixed
-    return hashes & ~np.uint64(_NUMBER_MASK)
+        hashes[rows] = _hash_alike(ids.take(rows), length)
+    return hashes
+
+
+def _hash_alike(ids: pa.Array, length: int) -> Entries:
+    """Ids of one length are hashed together, eight bytes at a time, with no call for each id."""
+    _, offsets, content = ids.buffers()
+    first, size = np.frombuffer(offsets, np.int32)[ids.offset], len(ids) * length
+    padded = np.append(np.frombuffer(content, np.uint8, size, first), np.zeros(8, np.uint8))
+    if length == MADE_ID_LENGTH:
+        suffixes = np.ndarray(len(ids), "<u4", padded, STEM_LENGTH, [length])
+        suffixes *= padded[STEM_LENGTH:size:length] != ord("-")
+    mixed = np.full(len(ids), length, np.uint64)
+    for start in range(0, length, 8):
+        word = np.ndarray(len(ids), "<u8", padded, start, [length])
+        mixed ^= word if length - start >= 8 else word & np.uint64(256 ** (length - start) - 1)
+        for _ in range(2):
+            mixed *= _MULTIPLIER
+            mixed ^= mixed >> np.uint64(32)
+    return mixed & ~np.uint64(_NUMBER_MASK)
 
 
 def nodes_for(connection: Connection, model: str, hashes: Entries) -> dict[str, str]:
@@ -103,8 +115,8 @@ def index_segments(store: LogStore, segments: Sequence[Segment]) -> None:
     for number, segment in numbered.items():
         layout = store.layout(model, segment.version)
         ids = read_segment(store.bucket, segment.blob, layout, ["id"])["id"].chunk(0)
-        added.append(hash_ids(ids) | np.uint64(number))
-    entries = np.sort(np.concatenate(added))
+        added.append(_without_repeats(hash_ids(ids)) | np.uint64(number))
+    entries = _without_repeats(np.sort(np.concatenate(added)))
     shares = {"": entries} if len(entries) <= NODE_ENTRIES else _among_children("", entries)
     written = _merge(store, before, shares)
     with _replacing_nodes(store, model, before, written) as connection:
@@ -185,8 +197,17 @@ def _live_entries(store: LogStore, snapshot: Snapshot, prefix: str) -> Entries:
     if prefix not in snapshot.nodes:
         return _NO_ENTRIES
     entries = _read(store, snapshot.nodes[prefix])
-    numbers = (entries & _NUMBER_MASK).view(np.int64)
-    return entries[np.isin(numbers, np.array(snapshot.numbers, np.int64))]
+    # `isin` is much slower. Any number past the table reads its last place, which is false.
+    exists = np.zeros(max(snapshot.numbers, default=0) + 2, bool)
+    exists[list(snapshot.numbers)] = True
+    is_live = exists.take(entries.view("<u4")[::2], mode="clip")
+    return entries if is_live.all() else entries.compress(is_live)
+
+
+def _without_repeats(entries: Entries) -> Entries:
+    """Drop each entry that equals the one before it."""
+    is_new = np.append(True, entries[1:] != entries[:-1])
+    return entries if is_new.all() else entries.compress(is_new)
 
 
 def _merge(store: LogStore, snapshot: Snapshot, added: Mapping[str, Entries]) -> dict[str, _Node]:
@@ -196,7 +217,6 @@ def _merge(store: LogStore, snapshot: Snapshot, added: Mapping[str, Entries]) ->
     def content(prefix: str) -> memoryview:
         entries = np.concatenate([_live_entries(store, snapshot, prefix), added[prefix]])
         entries.sort(kind="stable")  # It merges sorted runs in one pass.
-        entries = entries[np.append(True, entries[1:] != entries[:-1])]
         counts.append(len(entries))
         return memoryview(serialize(pa.record_batch([entries], names=["entry"])))
 

@@ -9,8 +9,8 @@ from sqlalchemy import select, update
 
 from app.classifiers.arrays import Flags, Ints
 from app.errors import Invalid
+from app.monitoring.log.ids import RowId
 from app.monitoring.log.lookup import absence_hint, find_latest
-from app.monitoring.log.record import RowId
 from app.monitoring.log.schemas import OutcomesReceipt
 from app.monitoring.log.segment_files import decode_predictions, read_segment
 from app.monitoring.log.store import (

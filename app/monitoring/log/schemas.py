@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from app.evaluation.schemas import LabelRenames
-from app.monitoring.log.record import RowId, RowIds
+from app.monitoring.log.ids import RowId, RowIds
 from app.notices import Notice
 from app.tables.files.options import ReadOptions
 from app.values import Cell, Input, Label, Value

@@ -12,22 +12,14 @@ from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import astuple
 
 from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.predictions import Predictions
-from app.monitoring.log.record import (
-    MADE_ID_GAP,
-    MADE_ID_LENGTH,
-    AnsweredRequest,
-    MadeIds,
-    RowId,
-    SentColumn,
-    SentColumns,
-    SentRows,
-)
+from app.monitoring.log.record import AnsweredRequest, SentColumn, SentColumns, SentRows
 from app.monitoring.log.store import LogLayout, SegmentFile
 from app.pipeline.schema import Distinct
 from app.storage.blobs import Blobs, Damaged
@@ -54,10 +46,10 @@ def encode_requests(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> p
 
 
 def _form(request: AnsweredRequest) -> tuple[object, ...]:
-    cells, ids = request.record.cells, request.record.ids
+    cells = request.record.cells
     if isinstance(cells, SentColumns):
-        return SentColumns, type(ids), list(cells.columns)
-    return type(cells), type(ids), cells.columns if isinstance(cells, SentRows) else None
+        return SentColumns, list(cells.columns)
+    return type(cells), cells.columns if isinstance(cells, SentRows) else None
 
 
 def _encode_alike(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.RecordBatch:
@@ -73,8 +65,7 @@ def _encode_alike(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> pa.
     columns = [
         _encode_column(cells.get(name), name in layout.numeric, len(times)) for name in layout.names
     ]
-    given = [record.ids for record in records]
-    ids = _encode_made_ids(given) if isinstance(given[0], MadeIds) else encode_ids([*chain(*given)])
+    ids = encode_ids([record.ids for record in records], len(times))
     return encode(layout, ids, times, Predictions.concatenate(list(answers)), columns)
 
 
@@ -119,20 +110,21 @@ def _encode_column(column: Any, is_numeric: bool, rows: int) -> pa.Array:
     return pa.nulls(rows, pa.string()) if column is None else encode_cells(column)
 
 
-def encode_ids(ids: Sequence[RowId]) -> tuple[pa.Array, Flags]:
-    """Their texts, and which of them were integers."""
-    try:
-        return pa.array(ids, pa.string()), np.zeros(len(ids), bool)
-    except pa.ArrowTypeError:
+def encode_ids(arrays: Sequence[bytes], rows: int) -> tuple[pa.Array, Flags]:
+    """The texts of the ids in compact JSON arrays, and which of them are integers.
+
+    Unless they are of both types or have escapes, they are cut out with no object for each.
+    """
+    text = b",".join([memoryview(array)[1:-1] for array in arrays])
+    quotes = np.flatnonzero(np.frombuffer(text, np.uint8) == ord('"')).astype(np.int32)
+    if not len(quotes):
+        return pc.split_pattern(pa.array([text], pa.string()), ",").flatten(), np.ones(rows, bool)
+    if len(quotes) != 2 * rows or b"\\" in text:
+        ids = orjson.loads(b"[%b]" % text)
         return pa.array(map(str, ids)), np.array([type(each) is int for each in ids])
-
-
-def _encode_made_ids(made: Sequence[MadeIds]) -> tuple[pa.Array, Flags]:
-    spaced = np.frombuffer(MADE_ID_GAP.join([*made, b""]), np.uint8)
-    digits = spaced.reshape(-1, MADE_ID_LENGTH + len(MADE_ID_GAP))[:, :MADE_ID_LENGTH].copy()
-    offsets = np.arange(0, digits.size + 1, MADE_ID_LENGTH, dtype=np.int32)
-    texts = pa.StringArray.from_buffers(len(digits), pa.py_buffer(offsets), pa.py_buffer(digits))
-    return texts, np.zeros(len(digits), bool)
+    quotes[::2] += 1
+    between = pa.StringArray.from_buffers(len(quotes) - 1, pa.py_buffer(quotes), pa.py_buffer(text))
+    return between.take(np.arange(0, len(quotes), 2)), np.zeros(rows, bool)
 
 
 def encode(

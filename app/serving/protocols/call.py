@@ -10,7 +10,8 @@ from pydantic import BaseModel
 
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid, validate_json
-from app.monitoring.log.record import MadeIds, RequestRecord, RowId, Sent
+from app.monitoring.log.ids import RowId, make_ids
+from app.monitoring.log.record import RequestRecord, Sent
 from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
@@ -24,6 +25,8 @@ Message = TypeVar("Message", bound=BaseModel)
 MAX_WARNINGS = 50
 ARRAY_BYTES_PER_MICROSECOND = 300
 JSON_BYTES_PER_MICROSECOND = 20
+ENVELOPE_BYTES_PER_MICROSECOND = 50
+"""A body without its rows is long only if it has ids, which are quicker to parse than cells."""
 
 
 class Call(Struct):
@@ -37,6 +40,8 @@ class Call(Struct):
     """Warnings about the request itself, which the response lists before those about its rows."""
     logs: bool = False
     """Whether the model's prediction log is on."""
+    array: ParsedArray | None = None
+    """Kept once it is parsed, since a later step may exceed the budget and start the call again."""
 
 
 class Reply(Struct):
@@ -60,14 +65,21 @@ class Protocol(Generic[Message]):
         return self.reply(call, *self.read(call))
 
 
-def parse_array(parser: NumberArrayParser, text: bytes, budget: TimeBudget) -> ParsedArray | None:
-    budget.allow(len(text) / ARRAY_BYTES_PER_MICROSECOND)
-    return parser.parse(text)
+def parse_array(call: Call, parser: NumberArrayParser, text: bytes) -> ParsedArray | None:
+    if call.array is None:
+        call.budget.allow(len(text) / ARRAY_BYTES_PER_MICROSECOND)
+        call.array = parser.parse(text)
+    return call.array
 
 
 def parse_message(shape: type[Message], text: bytes, budget: TimeBudget) -> Message:
     budget.allow(len(text) / JSON_BYTES_PER_MICROSECOND)
     return validate_json(shape, text)
+
+
+def parse_envelope(shape: type[Message], envelope: bytes, budget: TimeBudget) -> Message:
+    budget.allow(len(envelope) / ENVELOPE_BYTES_PER_MICROSECOND)
+    return validate_json(shape, envelope)
 
 
 def identify_rows(
@@ -79,12 +91,8 @@ def identify_rows(
         raise Invalid.at(["ids"], "invalid_request", detail)
     if not call.logs:
         return ids, None
-    if ids is not None:
-        return ids, RequestRecord.of(ids, sent, batch.values, len(call.body))
-    made = MadeIds.draw(len(batch))
-    return orjson.Fragment(made.as_json()), RequestRecord.of(
-        made, sent, batch.values, len(call.body)
-    )
+    text = make_ids(len(batch)) if ids is None else orjson.dumps(ids)
+    return orjson.Fragment(text), RequestRecord.of(text, sent, batch.values, len(call.body))
 
 
 def format_warnings(call: Call, warnings: list[InputWarning]) -> list[dict[str, Any]]:

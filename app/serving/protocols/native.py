@@ -22,6 +22,7 @@ from app.serving.protocols.call import (
     format_warnings,
     identify_rows,
     parse_array,
+    parse_envelope,
     parse_message,
 )
 from app.serving.scheduling import UNLIMITED, TimeBudget
@@ -57,7 +58,7 @@ class RequestParser(Generic[Request]):
     def parse_numbers(self, call: Call) -> tuple[Request, Batch, None] | None:
         if not call.predictor.rows.schema.all_numeric:
             return None
-        if (found := parse_array(self._parser, call.body, call.budget)) is None:
+        if (found := parse_array(call, self._parser, call.body)) is None:
             return None
         if (parsed := self._envelope(found.envelope, call.budget)) is None:
             return None
@@ -92,7 +93,7 @@ class RequestParser(Generic[Request]):
         self, envelope: bytes, budget: TimeBudget = UNLIMITED
     ) -> tuple[Request, RowFormat] | None:
         try:
-            request = parse_message(self._shape, envelope, budget)
+            request = parse_envelope(self._shape, envelope, budget)
         except Invalid:
             return None
         return (request, request.form) if request.rows == PLACEHOLDER else None

@@ -8,12 +8,13 @@ import numpy as np
 from pydantic import Field, Json
 
 from app.errors import Invalid
-from app.monitoring.log.record import MAX_ID_LENGTH, RowId, RowIds, Sent, SentRows
+from app.monitoring.log.ids import MAX_ID_LENGTH, RowId, RowIds
+from app.monitoring.log.record import Sent, SentRows
 from app.pipeline.batch import Batch
 from app.pipeline.rows import RowFormat
 from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
 from app.serving.predictor import CELLS_PER_MICROSECOND
-from app.serving.protocols.call import Call, parse_array, parse_message
+from app.serving.protocols.call import Call, parse_array, parse_envelope, parse_message
 from app.serving.protocols.tensors import Array, Tensor, V2Message
 from app.values import listed, quoted
 
@@ -101,10 +102,10 @@ def parse_general(call: Call, text: bytes, binary: memoryview) -> ParsedRequest:
 
 def parse_fast(call: Call, text: bytes) -> ParsedRequest | None:
     """Parse a request of one [n, d] tensor of JSON numbers quickly. Return None for any other."""
-    if not (found := parse_array(_ARRAY_PARSER, text, call.budget)):
+    if not (found := parse_array(call, _ARRAY_PARSER, text)):
         return None
     with suppress(Invalid):
-        request = parse_message(InferRequest, found.envelope, call.budget)
+        request = parse_envelope(InferRequest, found.envelope, call.budget)
         tensor, numbers = request.inputs[0], found.numbers
         if (
             tensor.data != PLACEHOLDER

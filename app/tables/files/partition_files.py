@@ -61,8 +61,8 @@ def serialize(partition: pa.RecordBatch) -> pa.Buffer:
     """
     size = _write(partition, pa.MockOutputStream())
     total = size + _CHECKSUM.itemsize * partition.num_columns
-    room = pa.allocate_buffer(total + PAGESIZE)
-    content = pa.py_buffer(memoryview(room)[-room.address % PAGESIZE :][:total])
+    room = np.empty(total + PAGESIZE, np.uint8)  # Arrow's pool would fault in new pages each time.
+    content = pa.py_buffer(room[-room.ctypes.data % PAGESIZE :][:total])
     _write(partition, sink := pa.FixedSizeBufferWriter(content))
     # Writing trims and pads the buffers, so the checksums are taken as a reader will see them.
     sink.write(_checksums(pa.ipc.open_file(content[:size]).get_batch(0)).tobytes())

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import orjson
 import pyarrow as pa
 from sqlalchemy import Connection
 
 from app.classifiers.arrays import Flags
 from app.classifiers.predictions import Predictions
 from app.monitoring.log.appending import append
-from app.monitoring.log.record import MADE_ID_COLUMN, MAX_ID_LENGTH, MadeIds
-from app.monitoring.log.segment_files import encode, encode_cells, encode_ids, put_segment, split
+from app.monitoring.log.ids import MADE_ID_COLUMN, MAX_ID_LENGTH, make_ids
+from app.monitoring.log.segment_files import encode, encode_cells, put_segment, split
 from app.monitoring.log.store import LogLayout, LogStore, SegmentFile, segment_bytes
 from app.pipeline.batch import Batch
 from app.pipeline.cells import clean_text
@@ -75,12 +76,13 @@ class RowEncoder:
         if self.id_column is None:
             kept[MADE_ID_COLUMN] = pa.array(ids, mask=~answered)
         times, cells = np.full(len(batch), self.time), self._cells(rows, features, batch)
-        logged = encode(self.layout, encode_ids(ids), times, predictions, cells)
+        texts = pa.array(ids, pa.string()), np.zeros(len(ids), bool)
+        logged = encode(self.layout, texts, times, predictions, cells)
         return pa.table(kept), logged.filter(pa.array(answered))
 
     def _ids(self, rows: ScannedRows) -> list[str]:
         """A row whose id is blank or too long is still logged, under a made one."""
-        made = MadeIds.draw(len(rows.errors)).as_list()
+        made: list[str] = orjson.loads(make_ids(len(rows.errors)))
         if self.id_column is None:
             return made
         given = (clean_text(text or "") for text in casts.strings(rows.kept[self.id_column]))

@@ -6,6 +6,7 @@ from contextlib import closing
 from unittest.mock import Mock, patch
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pytest
 from sqlalchemy import func, select, update
@@ -15,6 +16,7 @@ from app.limits import Limits
 from app.monitoring.count_writer import CountWriter
 from app.monitoring.log import appending, compaction, index, lookup, segment_files, store
 from app.monitoring.log.erasure import erase
+from app.monitoring.log.ids import make_ids
 from app.monitoring.log.outcomes import OutcomeJoin
 from app.monitoring.log.record import RequestRecord
 from app.monitoring.log.store import DAY, LogLayout, find_segments
@@ -59,7 +61,7 @@ class Log:
 
     def served(self, ids, days_ago=0, age=None):
         batch = Batch(np.array([[n if age is None else age, 0] for n in ids], float))
-        record = RequestRecord.of(list(ids), None, batch.values, 0)
+        record = RequestRecord.of(orjson.dumps(list(ids)), None, batch.values, 0)
         moment, answers = time.time() - days_ago * DAY, self.pipeline.predict(batch)
         return Served("m", 1, self.pipeline, None, moment, batch, answers, False, record)
 
@@ -136,13 +138,22 @@ def test_rows_and_outcomes_survive_merging_and_indexing(log):
     assert [log.get(n).row["age"] for n in (0, 999, 1_999)] == [0, 999, 1_999]
 
 
-@pytest.mark.parametrize("form", ["{}", "customer-{:012}", "{}/é"])
-def test_hashes_spread_evenly_and_depend_on_the_id_alone(form):
-    ids = pa.array([form.format(n) for n in range(16_000)])
-    hashes = index.hash_ids(ids)
-    assert len(np.unique(hashes)) > 15_995
-    assert np.bincount((hashes >> 60).astype(int)) == pytest.approx([1_000] * 16, abs=130)
-    assert index.hash_ids(ids[777:778]).tolist() == [hashes[777]]
+def test_made_ids_share_index_entries_but_are_found_labelled_and_erased_one_by_one(log):
+    ids = orjson.loads(make_ids(2_500))
+    log.write(log.served(ids, age=1))
+    log.compact()
+    assert all(segment.number for segment in log.segments())
+    entries = log.scalar(select(func.sum(schema.log_index.c.entries)))
+    assert entries <= len(log.segments()) + 2
+    assert log.label([ids[0], ids[1_001], ids[-1][:-3] + "500"], "Y") == 2
+    erase(log.store, "m", ids[1_002])
+    found = [log.get(each) for each in ids[1_000:1_004]]
+    assert [row and (row.id, row.outcome) for row in found] == [
+        (ids[1_000], None),
+        (ids[1_001], "Y"),
+        None,
+        (ids[1_003], None),
+    ]
 
 
 def test_a_lookup_reads_one_indexed_segment_of_many(log, monkeypatch):

@@ -1,0 +1,42 @@
+"""The ids that a client may give its rows, and those that are made for rows without any."""
+
+from binascii import hexlify
+from ssl import RAND_bytes
+from typing import Annotated
+
+from pydantic import Field, GetPydanticSchema
+from pydantic_core import core_schema as core
+
+MAX_ID_LENGTH = 256
+MADE_ID_COLUMN = "prediction_id"
+MADE_ID_LENGTH = 24
+STEM_LENGTH = 20
+ROWS_A_STEM = 1000
+
+_ID = core.union_schema(
+    [
+        core.str_schema(strict=True, min_length=1, max_length=MAX_ID_LENGTH),
+        core.int_schema(strict=True, ge=-(2**63), le=2**64 - 1),
+    ],
+    custom_error_type="invalid_id",
+    custom_error_message=f"An id is a string of 1 to {MAX_ID_LENGTH} characters, or an integer",
+)
+RowId = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
+"""Ids are compared as text, so 7 and "7" are one id. A URL and a CSV file could not tell them."""
+RowIds = Annotated[list[RowId], Field(fail_fast=True)]
+
+_TEMPLATE = b"".join(b',"*-%03d"' % row for row in range(ROWS_A_STEM))
+_TEMPLATE_STEP = len(_TEMPLATE) // ROWS_A_STEM
+
+
+def make_ids(count: int) -> bytes:
+    """A JSON array of new ids: a random hexadecimal stem, a hyphen and three digits.
+
+    Rows that share a stem need only one entry in the index.
+    """
+    runs = []
+    for start in range(0, count, ROWS_A_STEM):
+        # OpenSSL's generator is as secure as the kernel's, and much quicker.
+        stem = hexlify(RAND_bytes(STEM_LENGTH // 2))
+        runs.append(_TEMPLATE[1 : _TEMPLATE_STEP * (count - start)].replace(b"*", stem))
+    return b"[%b]" % b",".join(runs)
