@@ -30,6 +30,17 @@ function done(summary, latency)
 end
 """
 
+FRESH = "@@@@@@@@"
+"""In the first array of a body, this becomes eight hexadecimal digits, new for each request."""
+FRESH_SCRIPT = """
+local head, tail = wrk.body:match("^(.-%])(.*)$")
+math.randomseed(os.time())
+function request()
+  local digits = string.format("%08x", math.random(0, 2^31 - 1))
+  return wrk.format(nil, nil, nil, head:gsub("@@@@@@@@", digits) .. tail)
+end
+"""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -75,7 +86,8 @@ class Server:
 
     def load(self, request: Request, seconds: int, connections: int = 16) -> Load:
         (self.folder / "body").write_bytes(request.body)
-        (self.folder / "post.lua").write_text(SCRIPT)
+        script = SCRIPT + FRESH_SCRIPT if FRESH.encode() in request.body else SCRIPT
+        (self.folder / "post.lua").write_text(script)
         headers = [f"--header={name}: {value}" for name, value in request.headers.items()]
         wrk = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout=30", "-spost.lua"]
         command = on_core(

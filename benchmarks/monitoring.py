@@ -2,17 +2,20 @@
 
 The file is IBM's Telco customer churn table. One server, on one core, has three copies of a model,
 which differ in their monitoring settings. It is sent Telco objects, and another is sent arrays.
+Each request is sent without `ids`, and with new UUIDs as its `ids`.
 The log's run lasts for two turns of its compactor, so that indexing is paid for.
 Needs Linux, two idle cores, `wrk` and the development environment. Prints Markdown.
 """
 
 import argparse
+import json
 import os
 import re
 import time
 from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from uuid import uuid4
 
 import numpy as np
 
@@ -20,12 +23,14 @@ from app.monitoring.log.upkeep import PAUSE_SECONDS
 from app.monitoring.traffic import FLUSH_SECONDS
 from benchmarks import services
 from benchmarks.figures import Figures, show
-from benchmarks.load import CLIENT_CORE, Request, Server
+from benchmarks.load import CLIENT_CORE, FRESH, Request, Server
 from benchmarks.objects import Churn
-from benchmarks.services import MANY, ONE, ROWS, Service
+from benchmarks.services import ONE, ROWS, Service
 
 SETTINGS = {"off": {"counts": False}, "counts": {}, "log": {"log": True}}
 COMPARED = [("counts", "off"), ("log", "counts"), ("log", "off")]
+WITH_IDS = ", with ids"
+CASES = [size + ids for size in ROWS for ids in ("", WITH_IDS)]
 SETTLING_SECONDS = FLUSH_SECONDS + PAUSE_SECONDS + 1
 """What is still to be written and indexed belongs to the log's run, and must not slow the next."""
 
@@ -59,7 +64,7 @@ def measure(server: Server, service: Service, rounds: int, seconds: int) -> tupl
     rates: Figures = defaultdict(list)
     costs: Figures = defaultdict(list)
     alternating = [("off", 1), ("counts", 1)] * (seconds // 2)
-    for case in [*ROWS] * rounds:
+    for case in CASES * rounds:
         runs = defaultdict(list)
         for name, length in [*alternating, ("log", seconds), *alternating]:
             runs[name].append(_run(server, service, case, name, length))
@@ -78,11 +83,17 @@ def _run(
     load = server.load(_prediction(service, case, name), seconds)
     time.sleep(SETTLING_SECONDS if name == "log" else 0.1)
     cpu = _cpu_seconds(server) - cpu
-    return load.per_second, 1e6 * cpu * len(ROWS[case]) / (_served(server, name) - served)
+    requests = (_served(server, name) - served) / len(ROWS[case.removesuffix(WITH_IDS)])
+    return load.per_second, 1e6 * cpu / requests
 
 
 def _prediction(service: Service, case: str, name: str) -> Request:
-    return Request(f"/api/v1/models/{name}/predict", service.requests[case].body)
+    size = case.removesuffix(WITH_IDS)
+    body = service.requests[size].body
+    if case != size:
+        ids = [FRESH + str(uuid4())[len(FRESH) :] for _ in ROWS[size]]
+        body = json.dumps({"ids": ids, **json.loads(body)}).encode()
+    return Request(f"/api/v1/models/{name}/predict", body)
 
 
 def _add_models(server: Server, service: Service) -> None:
@@ -94,7 +105,7 @@ def _add_models(server: Server, service: Service) -> None:
             Request(f"{path}/import?wait=300", server.ask(export).content)
         ).raise_for_status()
         server.client.put(f"{path}/monitoring", json=SETTINGS[name]).raise_for_status()
-        for case in (ONE, MANY):
+        for case in CASES:
             server.ask(_prediction(service, case, name)).raise_for_status()
 
 
@@ -105,7 +116,7 @@ def _ratios(figures: Figures) -> Figures:
             value / other
             for value, other in zip(figures[case, name], figures[case, base], strict=True)
         ]
-        for case in ROWS
+        for case in CASES
         for name, base in COMPARED
     }
 
