@@ -31,13 +31,14 @@ end
 """
 
 FRESH = "@@@@@@@@"
-"""In the first array of a body, this becomes eight hexadecimal digits, new for each request."""
-FRESH_SCRIPT = """
-local head, tail = wrk.body:match("^(.-%])(.*)$")
-math.randomseed(os.time())
+"""In a body, this becomes eight hexadecimal digits, new for each request."""
+FRESH_SCRIPT = f"""
+local parts = {{}}
+function init()
+  for part in (wrk.format() .. "{FRESH}"):gmatch("(.-){FRESH}") do table.insert(parts, part) end
+end
 function request()
-  local digits = string.format("%08x", math.random(0, 2^31 - 1))
-  return wrk.format(nil, nil, nil, head:gsub("@@@@@@@@", digits) .. tail)
+  return table.concat(parts, string.format("%08x", math.random(0, 2^31 - 1)))
 end
 """
 

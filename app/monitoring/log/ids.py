@@ -1,6 +1,5 @@
 """The ids that a client may give its rows, and those that are made for rows without any."""
 
-from binascii import hexlify
 from ssl import RAND_bytes
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from pydantic_core import core_schema as core
 MAX_ID_LENGTH = 256
 MADE_ID_COLUMN = "prediction_id"
 MADE_ID_LENGTH = 24
+STEM_PREFIX = b"cfd_"
 STEM_LENGTH = 20
 ROWS_A_STEM = 1000
 
@@ -25,18 +25,20 @@ RowId = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
 """Ids are compared as text, so 7 and "7" are one id. A URL and a CSV file could not tell them."""
 RowIds = Annotated[list[RowId], Field(fail_fast=True)]
 
+_SYMBOLS = b"0123456789abcdefghjkmnpqrstvwxyz" * 8
+"""Crockford's base 32, as a table for every byte."""
 _TEMPLATE = b"".join(b',"*-%03d"' % row for row in range(ROWS_A_STEM))
 _TEMPLATE_STEP = len(_TEMPLATE) // ROWS_A_STEM
 
 
 def make_ids(count: int) -> bytes:
-    """A JSON array of new ids: a random hexadecimal stem, a hyphen and three digits.
+    """A JSON array of new ids: a stem with 80 random bits, a hyphen and three digits.
 
     Rows that share a stem need only one entry in the index.
     """
     runs = []
     for start in range(0, count, ROWS_A_STEM):
         # OpenSSL's generator is as secure as the kernel's, and much quicker.
-        stem = hexlify(RAND_bytes(STEM_LENGTH // 2))
+        stem = STEM_PREFIX + RAND_bytes(STEM_LENGTH - len(STEM_PREFIX)).translate(_SYMBOLS)
         runs.append(_TEMPLATE[1 : _TEMPLATE_STEP * (count - start)].replace(b"*", stem))
     return b"[%b]" % b",".join(runs)

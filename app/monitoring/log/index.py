@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
 from app.classifiers.arrays import Ints
-from app.monitoring.log.ids import MADE_ID_LENGTH, STEM_LENGTH
+from app.monitoring.log.ids import MADE_ID_LENGTH, STEM_LENGTH, STEM_PREFIX
 from app.monitoring.log.segment_files import read_file, read_segment
 from app.monitoring.log.store import LogStore, Segment, Superseded
 from app.storage.blobs import Blob
@@ -51,7 +51,7 @@ class Snapshot(NamedTuple):
 def hash_ids(ids: pa.Array) -> Entries:
     """The least entry that each id can have. Indexes are stored, so this must never change.
 
-    An id in the form that `make_ids` gives is hashed by its stem alone.
+    An id with the length and the prefix that `make_ids` gives is hashed by its stem alone.
     """
     lengths, hashes = pc.binary_length(ids).to_numpy(), np.empty(len(ids), np.uint64)
     if len(ids) and lengths.min() == lengths.max():
@@ -68,8 +68,8 @@ def _hash_alike(ids: pa.Array, length: int) -> Entries:
     first, size = np.frombuffer(offsets, np.int32)[ids.offset], len(ids) * length
     padded = np.append(np.frombuffer(content, np.uint8, size, first), np.zeros(8, np.uint8))
     if length == MADE_ID_LENGTH:
-        suffixes = np.ndarray(len(ids), "<u4", padded, STEM_LENGTH, [length])
-        suffixes *= padded[STEM_LENGTH:size:length] != ord("-")
+        fours = padded[:size].view("<u4").reshape(len(ids), -1)
+        fours[:, STEM_LENGTH // 4] *= fours[:, 0] != int.from_bytes(STEM_PREFIX, "little")
     mixed = np.full(len(ids), length, np.uint64)
     for start in range(0, length, 8):
         word = np.ndarray(len(ids), "<u8", padded, start, [length])

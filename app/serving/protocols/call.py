@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import msgspec
 import orjson
-from msgspec import Struct
 from pydantic import BaseModel
 
 from app.classifiers.predictions import Predictions
@@ -25,11 +25,9 @@ Message = TypeVar("Message", bound=BaseModel)
 MAX_WARNINGS = 50
 ARRAY_BYTES_PER_MICROSECOND = 300
 JSON_BYTES_PER_MICROSECOND = 20
-ENVELOPE_BYTES_PER_MICROSECOND = 50
-"""A body without its rows is long only if it has ids, which are quicker to parse than cells."""
 
 
-class Call(Struct):
+class Call(msgspec.Struct):
     predictor: Predictor
     body: bytes
     role: Role
@@ -44,7 +42,7 @@ class Call(Struct):
     """Kept once it is parsed, since a later step may exceed the budget and start the call again."""
 
 
-class Reply(Struct):
+class Reply(msgspec.Struct):
     body: bytes
     warnings: list[InputWarning]
     batch: Batch
@@ -77,11 +75,6 @@ def parse_message(shape: type[Message], text: bytes, budget: TimeBudget) -> Mess
     return validate_json(shape, text)
 
 
-def parse_envelope(shape: type[Message], envelope: bytes, budget: TimeBudget) -> Message:
-    budget.allow(len(envelope) / ENVELOPE_BYTES_PER_MICROSECOND)
-    return validate_json(shape, envelope)
-
-
 def identify_rows(
     call: Call, ids: list[RowId] | None, sent: Sent | None, batch: Batch
 ) -> tuple[list[RowId] | orjson.Fragment | None, RequestRecord | None]:
@@ -91,7 +84,8 @@ def identify_rows(
         raise Invalid.at(["ids"], "invalid_request", detail)
     if not call.logs:
         return ids, None
-    text = make_ids(len(batch)) if ids is None else orjson.dumps(ids)
+    # The log holds this text, and orjson's would keep an allocation many times its length.
+    text = make_ids(len(batch)) if ids is None else msgspec.json.encode(ids)
     return orjson.Fragment(text), RequestRecord.of(text, sent, batch.values, len(call.body))
 
 

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from app.classifiers.base import SupportsProjection
-from app.errors import Invalid
+from app.errors import Invalid, validate_json
 from app.monitoring.log.record import Sent, SentRows
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
@@ -22,7 +22,6 @@ from app.serving.protocols.call import (
     format_warnings,
     identify_rows,
     parse_array,
-    parse_envelope,
     parse_message,
 )
 from app.serving.scheduling import UNLIMITED, TimeBudget
@@ -92,8 +91,9 @@ class RequestParser(Generic[Request]):
     def _read_envelope(
         self, envelope: bytes, budget: TimeBudget = UNLIMITED
     ) -> tuple[Request, RowFormat] | None:
+        budget.allow(len(envelope) / TYPED_BYTES_PER_MICROSECOND)  # Ids parse quicker than cells.
         try:
-            request = parse_envelope(self._shape, envelope, budget)
+            request = validate_json(self._shape, envelope)
         except Invalid:
             return None
         return (request, request.form) if request.rows == PLACEHOLDER else None

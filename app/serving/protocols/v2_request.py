@@ -14,7 +14,7 @@ from app.pipeline.batch import Batch
 from app.pipeline.rows import RowFormat
 from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
 from app.serving.predictor import CELLS_PER_MICROSECOND
-from app.serving.protocols.call import Call, parse_array, parse_envelope, parse_message
+from app.serving.protocols.call import Call, parse_array, parse_message
 from app.serving.protocols.tensors import Array, Tensor, V2Message
 from app.values import listed, quoted
 
@@ -105,7 +105,7 @@ def parse_fast(call: Call, text: bytes) -> ParsedRequest | None:
     if not (found := parse_array(call, _ARRAY_PARSER, text)):
         return None
     with suppress(Invalid):
-        request = parse_envelope(InferRequest, found.envelope, call.budget)
+        request = parse_message(InferRequest, found.envelope, call.budget)
         tensor, numbers = request.inputs[0], found.numbers
         if (
             tensor.data != PLACEHOLDER
