@@ -1,6 +1,6 @@
 """The ids that a client may give its rows, and those that are made for rows without any."""
 
-from ssl import RAND_bytes
+from os import urandom
 from typing import Annotated
 
 from pydantic import Field, GetPydanticSchema
@@ -38,7 +38,6 @@ def make_ids(count: int) -> bytes:
     """
     runs = []
     for start in range(0, count, ROWS_A_STEM):
-        # OpenSSL's generator is as secure as the kernel's, and much quicker.
-        stem = STEM_PREFIX + RAND_bytes(STEM_LENGTH - len(STEM_PREFIX)).translate(_SYMBOLS)
+        stem = STEM_PREFIX + urandom(STEM_LENGTH - len(STEM_PREFIX)).translate(_SYMBOLS)
         runs.append(_TEMPLATE[1 : _TEMPLATE_STEP * (count - start)].replace(b"*", stem))
     return b"[%b]" % b",".join(runs)

@@ -115,12 +115,13 @@ def encode_ids(arrays: Sequence[bytes], rows: int) -> tuple[pa.Array, Flags]:
 
     Unless they are of both types or have escapes, they are cut out with no object for each.
     """
-    text = b",".join([memoryview(array)[1:-1] for array in arrays])
+    text = b",".join(arrays)
     quotes = np.flatnonzero(np.frombuffer(text, np.uint8) == ord('"')).astype(np.int32)
     if not len(quotes):
-        return pc.split_pattern(pa.array([text], pa.string()), ",").flatten(), np.ones(rows, bool)
+        integers = pa.array([text.translate(None, b"[]")], pa.string())
+        return pc.split_pattern(integers, ",").flatten(), np.ones(rows, bool)
     if len(quotes) != 2 * rows or b"\\" in text:
-        ids = orjson.loads(b"[%b]" % text)
+        ids = [*chain.from_iterable(map(orjson.loads, arrays))]
         return pa.array(map(str, ids)), np.array([type(each) is int for each in ids])
     quotes[::2] += 1
     between = pa.StringArray.from_buffers(len(quotes) - 1, pa.py_buffer(quotes), pa.py_buffer(text))
