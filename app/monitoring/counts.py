@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 from typing import Self
 
 import numpy as np
@@ -17,7 +19,8 @@ from app.pipeline.score_histogram import ScoreHistogram
 
 LINE_CELLS = 1024
 LINES_AT_ONCE = 48
-"""At most 255, so that a sum over the lines fits in a byte."""
+BLOCKS_A_SUM = 255 // LINES_AT_ONCE
+"""So that a sum over their lines fits in a byte, since adding into a wider type is slow."""
 
 
 @dataclass(frozen=True)
@@ -135,20 +138,25 @@ def _count_above(parts: Sequence[Floats], cuts: Floats) -> Ints:
     # With a buffer longer than a line, NumPy would copy the operands before comparing them.
     np.setbufsize(LINE_CELLS // 4)
     n_cuts, width = cuts.shape
-    rows_a_line = max(1, LINE_CELLS // width)
+    rows_a_line = max(1, LINE_CELLS // width // 4 * 4)  # Whole vectors of four numbers.
     line_cuts = np.tile(cuts, rows_a_line)
+    blocks = [
+        lines[start : start + LINES_AT_ONCE, None]
+        for lines in _in_whole_lines(parts, rows_a_line)
+        for start in range(0, len(lines), LINES_AT_ONCE)
+    ]
     above = np.zeros(line_cuts.shape, np.uint32)
-    for part in _in_whole_lines(parts, rows_a_line):
-        lines = part.reshape(-1, 1, rows_a_line * width)
-        for start in range(0, len(lines), LINES_AT_ONCE):
-            exceeds = lines[start : start + LINES_AT_ONCE] > line_cuts
-            above += np.add.reduce(exceeds.view(np.uint8), axis=0, dtype=np.uint8)
+    for start in range(0, len(blocks), BLOCKS_A_SUM):
+        exceeding = (block > line_cuts for block in blocks[start : start + BLOCKS_A_SUM])
+        above += reduce(iadd, (each.view(np.uint8).sum(0, np.uint8) for each in exceeding))
     return np.asarray(above.reshape(n_cuts, rows_a_line, width).sum(axis=1, dtype=np.uint32), int)
 
 
 def _in_whole_lines(parts: Sequence[Floats], rows_a_line: int) -> Iterator[Floats]:
-    """The same rows. Those left over come last, padded with NaN, which exceeds no cut."""
+    """The rows as lines. Those left over come last, padded with NaN, which exceeds no cut."""
+    width = parts[0].shape[1]
     left_over = [part[: len(part) % rows_a_line] for part in parts]
-    yield from (part[len(rest) :] for part, rest in zip(parts, left_over, strict=True))
-    padding = np.full((-sum(map(len, left_over)) % rows_a_line, parts[0].shape[1]), np.nan)
-    yield np.concatenate([*left_over, padding])
+    whole = [part[len(rest) :] for part, rest in zip(parts, left_over, strict=True)]
+    padding = np.full((-sum(map(len, left_over)) % rows_a_line, width), np.nan)
+    for part in [*whole, np.concatenate([*left_over, padding])]:
+        yield part.reshape(-1, rows_a_line * width)

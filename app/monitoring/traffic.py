@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from msgspec import Struct
 
-from app.classifiers.arrays import Floats
+from app.classifiers.arrays import Floats, Ints
 from app.classifiers.predictions import Predictions
 from app.errors import Unavailable
 from app.jobs.periodic import Periodic
@@ -76,33 +76,38 @@ class _Unbinned:
             first.binner,
             first.predictions.probabilities is not None,
         )
-        self._width = first.batch.values.shape[1]
-        self._large: list[Floats] = []
+        self._width, self._classes = first.batch.values.shape[1], first.predictions.scores.shape[1]
+        self._large: list[tuple[Floats, Floats, Ints]] = []
         self._values, self._scores, self._choices = bytearray(), bytearray(), bytearray()
-        self._ordinary = True
+        self._rows, self._ordinary = 0, True
 
     def add(self, served: Served) -> None:
         values, predictions = served.batch.values, served.predictions
+        scores = predictions.probabilities
+        scores = predictions.scores if scores is None else scores
         if values.nbytes > MAX_COPIED_BYTES:
-            self._large.append(values)
+            self._large.append((values, scores, predictions.choices))
         else:
             self._values += values.tobytes()
-        scores = predictions.probabilities
-        self._scores += (predictions.scores if scores is None else scores).tobytes()
-        self._choices += predictions.choices.tobytes()
+            self._scores += scores.tobytes()
+            self._choices += predictions.choices.tobytes()
+        self._rows += len(values)
         self._ordinary &= served.ordinary
 
     def count(self) -> Totals:
-        choices = np.frombuffer(self._choices, np.int64)
         try:
-            scores = np.frombuffer(self._scores).reshape(len(choices), -1)
+            small = (
+                np.frombuffer(self._values).reshape(-1, self._width),
+                np.frombuffer(self._scores).reshape(-1, self._classes),
+                np.frombuffer(self._choices, np.int64),
+            )
+            parts, *answers = zip(*self._large, small, strict=True)
+            scores, choices = map(np.concatenate, answers)
             predictions = Predictions(scores, choices, scores if self._probabilistic else None)
-            # Features are counted apart from scores, so the rows' order does not matter.
-            parts = [*self._large, np.frombuffer(self._values).reshape(-1, self._width)]
             return Totals.of(self._binner.count(parts, predictions, ordinary=self._ordinary))
         except Exception:
             log.exception("Served rows could not be counted, and were dropped.")
-            return Totals(uncounted=len(choices))
+            return Totals(uncounted=self._rows)
 
 
 class TrafficBuffer:

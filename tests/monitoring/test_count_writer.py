@@ -107,6 +107,9 @@ def test_large_and_small_requests_are_counted_together(database, served, model):
     writer.flush()
     found = total(database).counts(Counts.empty(model.pipeline))
     assert found.bins.tolist() == (10 * model.pipeline.reference.counts).tolist()
+    probabilities = model.probabilities(X)
+    of_chosen_class = np.bincount(probabilities.argmax(axis=1), probabilities.max(axis=1))
+    assert found.scores.sums[1].sum(axis=1) == pytest.approx(10 * of_chosen_class)
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
