@@ -17,8 +17,10 @@ from app.pipeline.model import Pipeline
 from app.pipeline.schema import Schema
 from app.pipeline.score_histogram import ScoreHistogram
 
-LINE_CELLS = 1024
-LINES_AT_ONCE = 48
+VECTOR_CELLS = 8
+"""The numbers in a cache line, and in the processor's widest vector."""
+LINE_CELLS = 2048
+LINES_AT_ONCE = 24
 BLOCKS_A_SUM = 255 // LINES_AT_ONCE
 """So that a sum over their lines fits in a byte, since adding into a wider type is slow."""
 
@@ -136,10 +138,10 @@ def _count_above(parts: Sequence[Floats], cuts: Floats) -> Ints:
     NumPy is fast only along a long, contiguous axis, so several rows are compared as one line.
     """
     # With a buffer longer than a line, NumPy would copy the operands before comparing them.
-    np.setbufsize(LINE_CELLS // 4)
+    np.setbufsize(LINE_CELLS // VECTOR_CELLS)
     n_cuts, width = cuts.shape
-    rows_a_line = max(1, LINE_CELLS // width // 4 * 4)  # Whole vectors of four numbers.
-    line_cuts = np.tile(cuts, rows_a_line)
+    rows_a_line = max(1, LINE_CELLS // width // VECTOR_CELLS * VECTOR_CELLS)
+    line_cuts = _aligned(np.tile(cuts, rows_a_line))
     blocks = [
         lines[start : start + LINES_AT_ONCE, None]
         for lines in _in_whole_lines(parts, rows_a_line)
@@ -150,6 +152,15 @@ def _count_above(parts: Sequence[Floats], cuts: Floats) -> Ints:
         exceeding = (block > line_cuts for block in blocks[start : start + BLOCKS_A_SUM])
         above += reduce(iadd, (each.view(np.uint8).sum(0, np.uint8) for each in exceeding))
     return np.asarray(above.reshape(n_cuts, rows_a_line, width).sum(axis=1, dtype=np.uint32), int)
+
+
+def _aligned(array: Floats) -> Floats:
+    """A copy that starts at a cache line, since a vector that spans two is slower to load."""
+    room = np.empty(array.size + VECTOR_CELLS)
+    start = -room.ctypes.data // room.itemsize % VECTOR_CELLS
+    copy = room[start : start + array.size].reshape(array.shape)
+    copy[:] = array
+    return copy
 
 
 def _in_whole_lines(parts: Sequence[Floats], rows_a_line: int) -> Iterator[Floats]:

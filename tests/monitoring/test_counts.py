@@ -32,7 +32,7 @@ def counts_of(model, rows):
     return Counts.of(model.pipeline, batch, model.pipeline.predict(batch)), batch
 
 
-@pytest.mark.parametrize("size", [1, 2, 511, 513, 3000])
+@pytest.mark.parametrize("size", [1, 2, 1023, 1025, 3000])
 def test_the_bins_are_those_that_training_uses(model, size):
     rows, schema = table(size, 1, spread=9), model.pipeline.schema
     found, batch = counts_of(model, rows)
@@ -67,7 +67,7 @@ def test_the_counts_of_parts_add_up_to_those_of_the_whole(model):
 @pytest.mark.parametrize("cuts", [[1, 2, 900], [9000, 9001, 20_000]])
 @pytest.mark.parametrize("ordinary", [True, False])
 def test_several_batches_are_counted_as_one(cuts, ordinary):
-    x = np.random.default_rng(0).poisson(2, size=(30_000, 3)).astype(float)
+    x = np.random.default_rng(0).poisson(2, size=(300_000, 3)).astype(float)
     model = learn("lda", x[:500], [0, 1] * 250)
     pipeline, batch = model.pipeline, Batch(x)
     found = Binner(pipeline).count(np.split(x, cuts), pipeline.predict(batch), ordinary=ordinary)
