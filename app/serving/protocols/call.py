@@ -84,8 +84,8 @@ def identify_rows(
         raise Invalid.at(["ids"], "invalid_request", detail)
     if not call.logs:
         return ids, None
-    # The log holds this text, and orjson's would keep an allocation many times its length.
-    text = make_ids(len(batch)) if ids is None else msgspec.json.encode(ids)
+    # The log holds a copy, because the encoder's bytes keep an allocation many times their length.
+    text = make_ids(len(batch)) if ids is None else bytes(memoryview(as_json(ids)))
     return orjson.Fragment(text), RequestRecord.of(text, sent, batch.values, len(call.body))
 
 

@@ -69,7 +69,11 @@ def test_hashes_are_those_that_stored_indexes_hold():
     assert (index.hash_ids(ids) >> 32).tolist() == [0x6F56BCB0, 0xE3486454, 0xEE918E93, 0x60B51FA9]
 
 
-@pytest.mark.parametrize("ids", [None, ["c-17"], [*range(100)]], ids=["made", "one", "many"])
+@pytest.mark.parametrize(
+    "ids",
+    [None, ["c-17"], [*range(100)], [f"{n:036}" for n in range(100)]],
+    ids=["made", "one", "numbers", "long texts"],
+)
 def test_a_record_takes_about_the_memory_that_it_declares(ids):
     call = Call(None, b"", Role.ADMIN, logs=True)
     batch = Batch(np.empty((len(ids or [0]), 0)))
