@@ -9,11 +9,13 @@ from typing import IO, Annotated, Any, Self
 import anyio
 from anyio import to_thread
 from fastapi import Depends, Header, Query, Request, Response
+from pydantic import BaseModel
 
 from app.api.auth.job_access import require_job_role
 from app.api.auth.keys import caller_of
 from app.api.dependencies import API
 from app.api.fields import FieldsQuery, json_response
+from app.api.http.bodies import find_dataset_ids, spool
 from app.api.http.downloads import download
 from app.api.http.problems import Problem, problem_responses
 from app.api.http.unknown_parameters import request_warnings
@@ -78,6 +80,13 @@ class JobSubmitter:
         log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})
         self.services.workers.wake()
         return job
+
+    async def run_with_body(self, spec: JobSpec, shape: type[BaseModel]) -> Response:
+        """Submit a job whose input is the request's JSON body, and respond with its result."""
+        async with spool(self.request, self.services, "max_inline_bytes") as body:
+            datasets = await to_thread.run_sync(find_dataset_ids, body, shape)
+            job = await self.submit(spec.reading(datasets), body)
+        return await self.respond(job)
 
     async def respond(self, job: Job) -> Response:
         return await wait_for_result(self.request, self.services, job, self.wait, self.fields)

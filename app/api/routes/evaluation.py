@@ -1,10 +1,9 @@
 """Routes that evaluate and compare stored versions."""
 
 from anyio import to_thread
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from app.api.dependencies import ModelName, Selector
-from app.api.http.bodies import find_dataset_ids, spool
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.services import ServicesDep
@@ -24,47 +23,28 @@ router = APIRouter(tags=["Judge"])
 @router.post("/models/{name}/evaluate", response_model=Evaluation, responses=RESPONSES)
 @accepts(EvaluationRequest, applicants={"data": APPLICANTS})
 async def evaluate(
-    name: ModelName,
-    request: Request,
-    services: ServicesDep,
-    submitter: SubmitterDep,
-    version: Selector = None,
+    name: ModelName, services: ServicesDep, submitter: SubmitterDep, version: Selector = None
 ) -> Response:
     """Metrics on labelled rows, and each feature's drift from the training rows."""
     stored = await to_thread.run_sync(services.registry.versions.locate, name, version)
-    async with spool(request, services, "max_inline_bytes") as body:
-        datasets = await to_thread.run_sync(find_dataset_ids, body, EvaluationRequest)
-        spec = EvaluateJob(model=name, version=stored.version, selector=version)
-        job = await submitter.submit(spec.reading(datasets), body)
-    return await submitter.respond(job)
+    spec = EvaluateJob(model=name, version=stored.version, selector=version)
+    return await submitter.run_with_body(spec, EvaluationRequest)
 
 
 @router.post("/models/{name}/drift", response_model=DriftReport, responses=RESPONSES)
 @accepts(DriftRequest, applicants={"data": APPLICANTS})
 async def measure_drift(
-    name: ModelName,
-    request: Request,
-    services: ServicesDep,
-    submitter: SubmitterDep,
-    version: Selector = None,
+    name: ModelName, services: ServicesDep, submitter: SubmitterDep, version: Selector = None
 ) -> Response:
     """Drift, expected performance and alerts for rows without labels, as the monitor gives them."""
     stored = await to_thread.run_sync(services.registry.versions.locate, name, version)
-    async with spool(request, services, "max_inline_bytes") as body:
-        datasets = await to_thread.run_sync(find_dataset_ids, body, DriftRequest)
-        spec = DriftJob(model=name, version=stored.version, selector=version)
-        job = await submitter.submit(spec.reading(datasets), body)
-    return await submitter.respond(job)
+    spec = DriftJob(model=name, version=stored.version, selector=version)
+    return await submitter.run_with_body(spec, DriftRequest)
 
 
 @router.post("/models/{name}/compare", response_model=Comparison, responses=RESPONSES)
 @accepts(ComparisonRequest, applicants={"versions": [1, "latest"], "data": APPLICANTS})
-async def compare(
-    name: ModelName, request: Request, services: ServicesDep, submitter: SubmitterDep
-) -> Response:
+async def compare(name: ModelName, services: ServicesDep, submitter: SubmitterDep) -> Response:
     """Compare two versions: which requests would break, which predictions change, and metrics."""
     await to_thread.run_sync(services.registry.versions.locate, name, None)
-    async with spool(request, services, "max_inline_bytes") as body:
-        datasets = await to_thread.run_sync(find_dataset_ids, body, ComparisonRequest)
-        job = await submitter.submit(CompareJob(model=name).reading(datasets), body)
-    return await submitter.respond(job)
+    return await submitter.run_with_body(CompareJob(model=name), ComparisonRequest)

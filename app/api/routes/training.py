@@ -1,10 +1,8 @@
 """Routes that train a version and list the algorithms."""
 
-from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
 from app.api.dependencies import ModelName
-from app.api.http.bodies import find_dataset_ids, spool
 from app.api.http.forms import form_openapi, read_upload_form
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
@@ -34,14 +32,9 @@ class Algorithm(Value):
     responses=JOB_RESPONSES | problem_responses(NotFound),
 )
 @accepts(TrainingRequest, **EXAMPLES)
-async def train(
-    name: ModelName, request: Request, services: ServicesDep, submitter: SubmitterDep
-) -> Response:
+async def train(name: ModelName, submitter: SubmitterDep) -> Response:
     """Train a new version from labelled rows. The first version creates the model."""
-    async with spool(request, services, "max_inline_bytes") as body:
-        datasets = await to_thread.run_sync(find_dataset_ids, body, TrainingRequest)
-        job = await submitter.submit(TrainJob(model=name).reading(datasets), body)
-    return await submitter.respond(job)
+    return await submitter.run_with_body(TrainJob(model=name), TrainingRequest)
 
 
 @router.post(
