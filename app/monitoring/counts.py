@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import iadd
 from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
+from app.classifiers.arrays import Floats, Ints, aligned_bytes
 from app.classifiers.predictions import Predictions
 from app.pipeline.batch import Batch
 from app.pipeline.drift import DECILES, bin_starts
@@ -19,10 +17,10 @@ from app.pipeline.score_histogram import ScoreHistogram
 
 VECTOR_CELLS = 8
 """The numbers in a cache line, and in the processor's widest vector."""
-LINE_CELLS = 2048
-LINES_AT_ONCE = 24
-BLOCKS_A_SUM = 255 // LINES_AT_ONCE
-"""So that a sum over their lines fits in a byte, since adding into a wider type is slow."""
+TILE_CELLS = 2048
+TILES_PER_BLOCK = 24
+BLOCKS_PER_SUBTOTAL = 255 // TILES_PER_BLOCK
+"""So that a subtotal fits in a byte, since adding into a wider type is slow."""
 
 
 @dataclass(frozen=True)
@@ -135,39 +133,35 @@ class Binner:
 def _count_above(parts: Sequence[Floats], cuts: Floats) -> Ints:
     """Count the values of each column that exceed each of its cuts. Returns cuts by columns.
 
-    NumPy is fast only along a long, contiguous axis, so several rows are compared as one line.
+    NumPy is fast only along a long, contiguous axis, so several rows are flattened into one tile.
+    The cuts are repeated to match, and aligned, since a load that spans two cache lines is slow.
     """
-    # With a buffer longer than a line, NumPy would copy the operands before comparing them.
-    np.setbufsize(LINE_CELLS // VECTOR_CELLS)
+    # With a buffer longer than a tile, NumPy would copy the operands before comparing them.
+    np.setbufsize(TILE_CELLS // VECTOR_CELLS)
     n_cuts, width = cuts.shape
-    rows_a_line = max(1, LINE_CELLS // width // VECTOR_CELLS * VECTOR_CELLS)
-    line_cuts = _aligned(np.tile(cuts, rows_a_line))
+    tile_rows = max(1, TILE_CELLS // width // VECTOR_CELLS * VECTOR_CELLS)
+    memory = aligned_bytes(cuts.nbytes * tile_rows, VECTOR_CELLS * cuts.itemsize)
+    tiled_cuts = memory.view(np.float64).reshape(n_cuts, -1)
+    tiled_cuts[:] = np.tile(cuts, tile_rows)
     blocks = [
-        lines[start : start + LINES_AT_ONCE, None]
-        for lines in _in_whole_lines(parts, rows_a_line)
-        for start in range(0, len(lines), LINES_AT_ONCE)
+        tiles[start : start + TILES_PER_BLOCK, None]
+        for tiles in _as_tiles(parts, tile_rows)
+        for start in range(0, len(tiles), TILES_PER_BLOCK)
     ]
-    above = np.zeros(line_cuts.shape, np.uint32)
-    for start in range(0, len(blocks), BLOCKS_A_SUM):
-        exceeding = (block > line_cuts for block in blocks[start : start + BLOCKS_A_SUM])
-        above += reduce(iadd, (each.view(np.uint8).sum(0, np.uint8) for each in exceeding))
-    return np.asarray(above.reshape(n_cuts, rows_a_line, width).sum(axis=1, dtype=np.uint32), int)
+    above = np.zeros(tiled_cuts.shape, np.uint32)
+    for start in range(0, len(blocks), BLOCKS_PER_SUBTOTAL):
+        subtotal = np.zeros(tiled_cuts.shape, np.uint8)
+        for block in blocks[start : start + BLOCKS_PER_SUBTOTAL]:
+            subtotal += (block > tiled_cuts).view(np.uint8).sum(axis=0, dtype=np.uint8)
+        above += subtotal
+    return np.asarray(above.reshape(n_cuts, tile_rows, width).sum(axis=1, dtype=np.uint32), int)
 
 
-def _aligned(array: Floats) -> Floats:
-    """A copy that starts at a cache line, since a vector that spans two is slower to load."""
-    room = np.empty(array.size + VECTOR_CELLS)
-    start = -room.ctypes.data // room.itemsize % VECTOR_CELLS
-    copy = room[start : start + array.size].reshape(array.shape)
-    copy[:] = array
-    return copy
-
-
-def _in_whole_lines(parts: Sequence[Floats], rows_a_line: int) -> Iterator[Floats]:
-    """The rows as lines. Those left over come last, padded with NaN, which exceeds no cut."""
+def _as_tiles(parts: Sequence[Floats], tile_rows: int) -> Iterator[Floats]:
+    """The rows as tiles. Those left over come last, padded with NaN, which exceeds no cut."""
     width = parts[0].shape[1]
-    left_over = [part[: len(part) % rows_a_line] for part in parts]
+    left_over = [part[: len(part) % tile_rows] for part in parts]
     whole = [part[len(rest) :] for part, rest in zip(parts, left_over, strict=True)]
-    padding = np.full((-sum(map(len, left_over)) % rows_a_line, width), np.nan)
+    padding = np.full((-sum(map(len, left_over)) % tile_rows, width), np.nan)
     for part in [*whole, np.concatenate([*left_over, padding])]:
-        yield part.reshape(-1, rows_a_line * width)
+        yield part.reshape(-1, tile_rows * width)

@@ -11,7 +11,8 @@ MADE_ID_COLUMN = "prediction_id"
 MADE_ID_LENGTH = 24
 STEM_PREFIX = b"cfd_"
 STEM_LENGTH = 20
-ROWS_A_STEM = 1000
+"""In `cfd_3f9kq7bxe1d24m58-007`, the stem is the part before the hyphen."""
+ROWS_PER_STEM = 1000
 
 _ID = core.union_schema(
     [
@@ -27,8 +28,9 @@ RowIds = Annotated[list[RowId], Field(fail_fast=True)]
 
 _SYMBOLS = b"0123456789abcdefghjkmnpqrstvwxyz" * 8
 """Crockford's base 32, as a table for every byte."""
-_TEMPLATE = b"".join(b',"*-%03d"' % row for row in range(ROWS_A_STEM))
-_TEMPLATE_STEP = len(_TEMPLATE) // ROWS_A_STEM
+_TEMPLATE = b"".join(b',"*-%03d"' % row for row in range(ROWS_PER_STEM))
+"""The JSON text of one stem's ids, with `*` in place of the stem."""
+_TEMPLATE_BYTES_PER_ID = len(_TEMPLATE) // ROWS_PER_STEM
 
 
 def make_ids(count: int) -> bytes:
@@ -37,7 +39,7 @@ def make_ids(count: int) -> bytes:
     Rows that share a stem need only one entry in the index.
     """
     runs = []
-    for start in range(0, count, ROWS_A_STEM):
+    for start in range(0, count, ROWS_PER_STEM):
         stem = STEM_PREFIX + urandom(STEM_LENGTH - len(STEM_PREFIX)).translate(_SYMBOLS)
-        runs.append(_TEMPLATE[1 : _TEMPLATE_STEP * (count - start)].replace(b"*", stem))
+        runs.append(_TEMPLATE[1 : _TEMPLATE_BYTES_PER_ID * (count - start)].replace(b"*", stem))
     return b"[%b]" % b",".join(runs)

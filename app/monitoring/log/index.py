@@ -55,21 +55,23 @@ def hash_ids(ids: pa.Array) -> Entries:
     """
     lengths, hashes = pc.binary_length(ids).to_numpy(), np.empty(len(ids), np.uint64)
     if len(ids) and lengths.min() == lengths.max():
-        return _hash_alike(ids, int(lengths[0]))
+        return _hash_same_length(ids, int(lengths[0]))
     for length in np.flatnonzero(np.bincount(lengths)).tolist():
         rows = np.flatnonzero(lengths == length)
-        hashes[rows] = _hash_alike(ids.take(rows), length)
+        hashes[rows] = _hash_same_length(ids.take(rows), length)
     return hashes
 
 
-def _hash_alike(ids: pa.Array, length: int) -> Entries:
+def _hash_same_length(ids: pa.Array, length: int) -> Entries:
     """Ids of one length are hashed together, eight bytes at a time, with no call for each id."""
     _, offsets, content = ids.buffers()
     first, size = np.frombuffer(offsets, np.int32)[ids.offset], len(ids) * length
     padded = np.append(np.frombuffer(content, np.uint8, size, first), np.zeros(8, np.uint8))
     if length == MADE_ID_LENGTH:
-        fours = padded[:size].view("<u4").reshape(len(ids), -1)
-        fours[:, STEM_LENGTH // 4] *= fours[:, 0] != int.from_bytes(STEM_PREFIX, "little")
+        # The prefix is an id's first four bytes, and what follows the stem is its last four.
+        chunks = padded[:size].view("<u4").reshape(len(ids), -1)
+        is_made = chunks[:, 0] == int.from_bytes(STEM_PREFIX, "little")
+        chunks[:, STEM_LENGTH // 4][is_made] = 0
     mixed = np.full(len(ids), length, np.uint64)
     for start in range(0, length, 8):
         word = np.ndarray(len(ids), "<u8", padded, start, [length])

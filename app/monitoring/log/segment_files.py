@@ -123,7 +123,7 @@ def encode_ids(arrays: Sequence[bytes], rows: int) -> tuple[pa.Array, Flags]:
     if len(quotes) != 2 * rows or b"\\" in text:
         ids = [*chain.from_iterable(map(orjson.loads, arrays))]
         return pa.array(map(str, ids)), np.array([type(each) is int for each in ids])
-    quotes[::2] += 1
+    quotes[::2] += 1  # As offsets, the quotes now bound an id and a separator in turn.
     between = pa.StringArray.from_buffers(len(quotes) - 1, pa.py_buffer(quotes), pa.py_buffer(text))
     return between.take(np.arange(0, len(quotes), 2)), np.zeros(rows, bool)
 

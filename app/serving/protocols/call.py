@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-import msgspec
 import orjson
+from msgspec import Struct
 from pydantic import BaseModel
 
 from app.classifiers.predictions import Predictions
@@ -27,7 +27,7 @@ ARRAY_BYTES_PER_MICROSECOND = 300
 JSON_BYTES_PER_MICROSECOND = 20
 
 
-class Call(msgspec.Struct):
+class Call(Struct):
     predictor: Predictor
     body: bytes
     role: Role
@@ -42,7 +42,7 @@ class Call(msgspec.Struct):
     """Kept once it is parsed, since a later step may exceed the budget and start the call again."""
 
 
-class Reply(msgspec.Struct):
+class Reply(Struct):
     body: bytes
     warnings: list[InputWarning]
     batch: Batch

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
+from app.classifiers.arrays import aligned_bytes
 from app.pipeline.cells import BOOLEANS
 from app.storage.blobs import Damaged
 from app.tables.files.inference.cleaning import mask_markers
@@ -61,8 +62,7 @@ def serialize(partition: pa.RecordBatch) -> pa.Buffer:
     """
     size = _write(partition, pa.MockOutputStream())
     total = size + _CHECKSUM.itemsize * partition.num_columns
-    room = np.empty(total + PAGESIZE, np.uint8)  # Arrow's pool would fault in new pages each time.
-    content = pa.py_buffer(room[-room.ctypes.data % PAGESIZE :][:total])
+    content = pa.py_buffer(aligned_bytes(total, PAGESIZE))  # Arrow's pool would fault in new pages.
     _write(partition, sink := pa.FixedSizeBufferWriter(content))
     # Writing trims and pads the buffers, so the checksums are taken as a reader will see them.
     sink.write(_checksums(pa.ipc.open_file(content[:size]).get_batch(0)).tobytes())
