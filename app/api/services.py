@@ -42,7 +42,7 @@ class Services:
         self.prediction_pool = PredictionPool(settings, metrics.queued_predictions.set)
         stack.callback(self.prediction_pool.close)
         self.stopping = stack.enter_context(watch_stop_signals())
-        self.workers = stack.enter_context(run_workers(backend))
+        self.workers = stack.enter_context(run_workers(backend, self.stopping))
         self.logouts = Logouts(backend.database)
         self._refresh()
         stack.enter_context(Periodic("refresher", REFRESH_SECONDS, self._refresh))

@@ -69,7 +69,7 @@ def worker(data_dir: DataDir = None) -> None:
     with closing(_open_backend(data_dir)) as backend:
         if not backend.settings.job_slots:
             sys.exit("CLASSIFYD_JOB_SLOTS is 0, so this worker would run nothing. Raise it.")
-        with run_workers(backend):
+        with run_workers(backend, stop):
             log.info("Waiting for jobs. Press Ctrl+C to stop.")
             stop.wait()
 

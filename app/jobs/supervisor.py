@@ -1,6 +1,7 @@
 """Claims jobs and monitors the process that runs them, one at a time."""
 
 import logging
+import threading
 import time
 from contextlib import suppress
 from typing import Self
@@ -22,12 +23,18 @@ MAX_RETAINED_BYTES = 256 * MB
 
 
 class Supervisor:
-    """Starts a job process when there is work, and stops it after `job_idle_seconds` idle."""
+    """Starts a job process when there is work, and stops it after `job_idle_seconds` idle.
 
-    def __init__(self, leases: Leases, settings: Settings, module: str) -> None:
+    Once `stopping` is set it claims no job. The job that is running may finish until the exit.
+    """
+
+    def __init__(
+        self, leases: Leases, settings: Settings, module: str, stopping: threading.Event
+    ) -> None:
         self._leases = leases
         self._settings = settings
         self._module = module
+        self._stopping = stopping
         self._process: JobProcess | None = None
         self._idle_since = time.monotonic()
         self.job_id: str | None = None
@@ -39,6 +46,7 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._stopping.set()  # Or a supervisor that shares it would claim the job handed back.
         self._loop.__exit__()
         self._stop_process()
 
@@ -46,7 +54,7 @@ class Supervisor:
         self._loop.wake()
 
     def _run_queued(self) -> None:
-        while not self._loop.stopping and (lease := self._leases.claim()):
+        while not self._stopping.is_set() and (lease := self._leases.claim()):
             self.job_id = lease.job_id
             try:
                 self._run(lease)
@@ -79,7 +87,7 @@ class Supervisor:
             raise
 
     def _watch(self, process: JobProcess, lease: Lease) -> bool:
-        """True once the job is over; False if the lease is lost or the supervisor is stopping."""
+        """True once the job is over; False if the lease is lost or the supervisor is exiting."""
         started = last_heartbeat = time.monotonic()
         process.start(lease)
         while not process.wait(WATCH_SECONDS):

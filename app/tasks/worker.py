@@ -1,5 +1,6 @@
 """The background work of a server or a lone worker: running jobs and sweeping up after them."""
 
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -34,14 +35,14 @@ class Workers:
 
 
 @contextmanager
-def run_workers(backend: Backend) -> Iterator[Workers]:
+def run_workers(backend: Backend, stopping: threading.Event) -> Iterator[Workers]:
     settings = backend.settings
     with ExitStack() as stack:
         stack.enter_context(limit_threads(thread_count(settings)))
         stack.enter_context(Periodic("sweeper", SWEEP_SECONDS, lambda: _sweep(backend)))
         stack.enter_context(compactor(backend.log))
         supervisors = [
-            stack.enter_context(Supervisor(backend.leases, settings, module="app.tasks"))
+            stack.enter_context(Supervisor(backend.leases, settings, "app.tasks", stopping))
             for _ in range(settings.job_slots)
         ]
         yield Workers(supervisors)

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -69,6 +70,25 @@ def test_sigterm_finishes_requests_and_requeues_the_job(tmp_path, workers):
         2,
         1,
     )
+
+
+def test_a_stopping_server_leaves_a_new_job_to_others(tmp_path):
+    def table(server):
+        yield b" "
+        server.process.send_signal(signal.SIGTERM)
+        server.wait_for("Shutting down")
+        yield json.dumps(LOANS).encode()
+
+    with Server(tmp_path) as server:
+        server.client.get("/models")  # So that the next request is on an accepted connection.
+        answer = server.client.post(
+            "/models/m/train", content=table(server), headers={"Content-Type": "application/json"}
+        )
+        server.process.wait(60)
+    assert answer.status_code == 202
+    with closing(Backend(Settings(data_dir=tmp_path / "classifyd-data"))) as backend:
+        job = backend.queue.get(answer.json()["id"])
+    assert (job.state, job.attempt) == ("queued", 0)
 
 
 def test_the_wheel_holds_the_whole_product(tmp_path, monkeypatch):

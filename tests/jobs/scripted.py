@@ -25,6 +25,7 @@ class ScriptedRunner:
             outage.rename(settings.data_dir / f"met by {os.getpid()}")
             raise Unavailable("database_unavailable", "Later.")
         database = Database(settings)
+        self.folder = settings.data_dir
         self.blobs = Blobs(database, settings)
         self.leases = Leases(database, self.blobs, settings.job_lease_seconds)
 
@@ -41,6 +42,10 @@ class ScriptedRunner:
             case "hang once", 1:
                 progress(0.5, str(os.getpid()))
                 time.sleep(600)
+            case "await a file", _:
+                progress(0.5, str(os.getpid()))
+                while not (self.folder / "go on").exists():
+                    time.sleep(0.02)
             case "garble its progress once", 1:
                 os.write(int(sys.argv[1]), b"\0\0\0\1?")
                 time.sleep(600)

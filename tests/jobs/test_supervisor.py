@@ -1,4 +1,5 @@
 import io
+import threading
 
 import psutil
 import pytest
@@ -14,11 +15,16 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def supervise(database, blobs, settings):
+def stopping():
+    return threading.Event()
+
+
+@pytest.fixture
+def supervise(database, blobs, settings, stopping):
     def supervise(**changes):
         chosen = settings.model_copy(update=changes)
         leases = Leases(database, blobs, chosen.job_lease_seconds)
-        return Supervisor(leases, chosen, module="tests.jobs.scripted")
+        return Supervisor(leases, chosen, "tests.jobs.scripted", stopping)
 
     return supervise
 
@@ -102,6 +108,17 @@ def test_stopping_requeues_the_job_without_counting_the_attempt(queue, supervise
         process = hanging_process(queue, job)
     assert has_ended(process)
     assert leases.claim().counted_attempts == 1
+
+
+def test_a_stopping_supervisor_finishes_only_its_job(queue, supervise, stopping, settings):
+    running, waiting = queue.submit(Script(act="await a file")), queue.submit(Script())
+    with supervise(job_idle_seconds=0):
+        process = hanging_process(queue, running)
+        stopping.set()
+        (settings.data_dir / "go on").touch()
+        eventually(lambda: has_ended(process))  # It ends once the supervisor has nothing to run.
+    assert queue.get(running.id).state == "succeeded"
+    assert (queue.get(waiting.id).state, queue.get(waiting.id).attempt) == ("queued", 0)
 
 
 def test_a_job_over_its_memory_limit_fails_and_the_next_succeeds(queue, supervise):

@@ -2,8 +2,8 @@
 
 `Connection` relies on the HTTP protocol class: its parser callbacks, its `cycle` and `flow`, and
 its writing through its `transport` attribute. `write_response` relies on the fields of the `cycle`.
-`watch_stop_signals` relies on the server installing its handlers with `signal.signal` before
-start-up.
+`watch_stop_signals` relies on the server installing a method of its own with `signal.signal` before
+start-up, and on its `should_exit`.
 """
 
 import asyncio
@@ -21,6 +21,7 @@ from typing import Any, cast
 import httptools
 from starlette.types import Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.server import Server
 
 from app.api.http.problems import Problem
 from app.errors import ClassifydError
@@ -294,7 +295,7 @@ def watch_stop_signals() -> Iterator[threading.Event]:
     """Yield an event that SIGINT or SIGTERM sets before the server's own handler runs.
 
     ASGI announces a shutdown only after the last request has ended, which is too late for requests
-    that are waiting for a job.
+    that are waiting for a job, and for supervisors that would claim one meanwhile.
     """
     stopping = threading.Event()
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
@@ -309,4 +310,7 @@ def watch_stop_signals() -> Iterator[threading.Event]:
             for number, handler in chained.items():
                 signal.signal(number, on_signal)
                 stack.callback(signal.signal, number, handler)
+                server = getattr(handler, "__self__", None)
+                if isinstance(server, Server) and server.should_exit:
+                    stopping.set()  # The signal came while the application was being imported.
         yield stopping

@@ -63,13 +63,18 @@ def test_a_response_written_at_once_is_the_one_that_uvicorn_writes():
     assert ours == [b"".join(theirs)]
 
 
-def test_a_stop_signal_reaches_both_the_application_and_uvicorn():
+@pytest.mark.parametrize("early", [False, True], ids=["while watched", "during start-up"])
+def test_a_stop_signal_reaches_both_the_application_and_uvicorn(early):
     seen = []
 
     @asynccontextmanager
     async def lifespan(_):
-        with watch_stop_signals() as stopping:
+        if early:
             signal.raise_signal(signal.SIGTERM)
+        with watch_stop_signals() as stopping:
+            if not early:
+                assert not stopping.is_set()
+                signal.raise_signal(signal.SIGTERM)
             seen.extend([stopping.is_set(), server.should_exit])
             server.should_exit = True  # Ends the test even if the signal was lost.
             yield
