@@ -14,8 +14,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -46,6 +46,7 @@ BLAS_DEFAULTS = {"OPENBLAS_THREAD_TIMEOUT": "20"}
 
 log = logging.getLogger(__name__)
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 REPORT_EVERY_SECONDS = 0.1
 RELEASE_FROM_BYTES = 200 * MB
 """How far the process may have grown before a job's end returns its free memory."""
@@ -62,7 +63,7 @@ class JobProcess:
         """Start `python -m module`, which is expected to call `app.jobs.process.serve`."""
         threads = dict.fromkeys(THREAD_VARIABLES, str(thread_count(settings)))
         self._pipe, child_end = Pipe()
-        with child_end:
+        with child_end, _stop_signals_blocked():
             self._process = psutil.Popen(
                 # -P and PYTHONPATH: import this `app`, not one that lies in the working folder.
                 [sys.executable, "-P", "-m", module, str(child_end.fileno())],
@@ -125,6 +126,16 @@ class JobProcess:
             self._pipe.send_bytes(message.encode())
 
 
+@contextmanager
+def _stop_signals_blocked() -> Iterator[None]:
+    """A process started meanwhile inherits the block, which protects it until `serve` runs."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class TaskRunner(Protocol):
     leases: Leases
 
@@ -134,7 +145,7 @@ class TaskRunner(Protocol):
 def serve(prepare: Callable[[Settings], TaskRunner]) -> NoReturn:
     """Run the jobs that the supervisor sends, for as long as the supervisor lives."""
     # Leave signals to the supervisor, which requeues the job without counting the attempt.
-    for stop in (signal.SIGINT, signal.SIGTERM):
+    for stop in STOP_SIGNALS:
         signal.signal(stop, signal.SIG_IGN)
     pipe = Connection(int(sys.argv[1]))
     inbox: SimpleQueue[bytes] = SimpleQueue()

@@ -25,16 +25,17 @@ MAX_RETAINED_BYTES = 256 * MB
 class Supervisor:
     """Starts a job process when there is work, and stops it after `job_idle_seconds` idle.
 
-    Once `stopping` is set it claims no job. The job that is running may finish until the exit.
+    Once `draining` is set, it claims no job. A running job goes on until the supervisor exits,
+    which sets `draining` and requeues the job.
     """
 
     def __init__(
-        self, leases: Leases, settings: Settings, module: str, stopping: threading.Event
+        self, leases: Leases, settings: Settings, module: str, draining: threading.Event
     ) -> None:
         self._leases = leases
         self._settings = settings
         self._module = module
-        self._stopping = stopping
+        self._draining = draining
         self._process: JobProcess | None = None
         self._idle_since = time.monotonic()
         self.job_id: str | None = None
@@ -46,7 +47,7 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stopping.set()  # Or a supervisor that shares it would claim the job handed back.
+        self._draining.set()  # First, so that no supervisor claims the job that this one requeues.
         self._loop.__exit__()
         self._stop_process()
 
@@ -54,7 +55,7 @@ class Supervisor:
         self._loop.wake()
 
     def _run_queued(self) -> None:
-        while not self._stopping.is_set() and (lease := self._leases.claim()):
+        while not self._draining.is_set() and (lease := self._leases.claim()):
             self.job_id = lease.job_id
             try:
                 self._run(lease)

@@ -1,13 +1,14 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
-import httpx
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
@@ -38,14 +39,25 @@ def test_a_worker_stops_cleanly_when_asked(tmp_path):
     assert (tmp_path / "kept" / "classifyd.db").exists()
 
 
+def post_across_sigterm(server, path, body, wait):
+    """Send SIGTERM once the server asks for the body, and the body once `wait` has returned."""
+    content = json.dumps(body).encode()
+    headers = {
+        "Content-Type": "application/json",
+        "Content-Length": len(content),
+        "Expect": "100-continue",
+    }
+    with closing(HTTPConnection(server.url.removeprefix("http://"), timeout=60)) as connection:
+        connection.request("POST", f"/api/v1{path}", headers=headers)
+        connection.sock.recv(1, socket.MSG_PEEK)
+        server.process.send_signal(signal.SIGTERM)
+        wait()
+        connection.send(content)
+        return json.load(connection.getresponse())
+
+
 @pytest.mark.parametrize("workers", [1, 2])
 def test_sigterm_finishes_requests_and_requeues_the_job(tmp_path, workers):
-    def rows(server, waiting):
-        yield b'{"rows": '
-        server.process.send_signal(signal.SIGTERM)
-        eventually(waiting.done)  # Answered only because the server is stopping.
-        yield b"[[21, 2000]]}"
-
     with Server(tmp_path) as server:
         train(server.client, "m")
     stalled = tmp_path / "stalled"  # Its job processes never get to their first job.
@@ -57,11 +69,12 @@ def test_sigterm_finishes_requests_and_requeues_the_job(tmp_path, workers):
     with Server(tmp_path, command) as server, ThreadPoolExecutor() as pool:
         waiting = pool.submit(server.client.post, "/models/m/train?wait=300", json=LOANS)
         eventually(lambda: server.client.get("/jobs?state=running").json()["items"])
-        with httpx.Client(base_url=server.client.base_url, trust_env=False) as slow:
-            predict(slow, "m")  # So that the next request is on a connection already accepted.
-            answer = slow.post("/models/m/predict", content=rows(server, waiting))
+        # The training request is answered only because the server is stopping.
+        answer = post_across_sigterm(
+            server, "/models/m/predict", {"rows": [[21, 2000]]}, lambda: eventually(waiting.done)
+        )
         server.process.wait(60)
-    assert answer.json()["predictions"] == ["N"]
+    assert answer["predictions"] == ["N"]
     assert waiting.result().status_code == 202
     with closing(Backend(Settings(data_dir=tmp_path / "classifyd-data"))) as backend:
         lease = backend.leases.claim()
@@ -73,21 +86,13 @@ def test_sigterm_finishes_requests_and_requeues_the_job(tmp_path, workers):
 
 
 def test_a_stopping_server_leaves_a_new_job_to_others(tmp_path):
-    def table(server):
-        yield b" "
-        server.process.send_signal(signal.SIGTERM)
-        server.wait_for("Shutting down")
-        yield json.dumps(LOANS).encode()
-
     with Server(tmp_path) as server:
-        server.client.get("/models")  # So that the next request is on an accepted connection.
-        answer = server.client.post(
-            "/models/m/train", content=table(server), headers={"Content-Type": "application/json"}
+        answer = post_across_sigterm(
+            server, "/models/m/train", LOANS, lambda: server.wait_for("Shutting down")
         )
         server.process.wait(60)
-    assert answer.status_code == 202
     with closing(Backend(Settings(data_dir=tmp_path / "classifyd-data"))) as backend:
-        job = backend.queue.get(answer.json()["id"])
+        job = backend.queue.get(answer["id"])
     assert (job.state, job.attempt) == ("queued", 0)
 
 

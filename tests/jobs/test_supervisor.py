@@ -15,16 +15,16 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def stopping():
+def draining():
     return threading.Event()
 
 
 @pytest.fixture
-def supervise(database, blobs, settings, stopping):
+def supervise(database, blobs, settings, draining):
     def supervise(**changes):
         chosen = settings.model_copy(update=changes)
         leases = Leases(database, blobs, chosen.job_lease_seconds)
-        return Supervisor(leases, chosen, "tests.jobs.scripted", stopping)
+        return Supervisor(leases, chosen, "tests.jobs.scripted", draining)
 
     return supervise
 
@@ -110,15 +110,30 @@ def test_stopping_requeues_the_job_without_counting_the_attempt(queue, supervise
     assert leases.claim().counted_attempts == 1
 
 
-def test_a_stopping_supervisor_finishes_only_its_job(queue, supervise, stopping, settings):
+def test_a_draining_supervisor_finishes_only_its_job(queue, supervise, draining, settings):
     running, waiting = queue.submit(Script(act="await a file")), queue.submit(Script())
     with supervise(job_idle_seconds=0):
         process = hanging_process(queue, running)
-        stopping.set()
+        draining.set()
         (settings.data_dir / "go on").touch()
         eventually(lambda: has_ended(process))  # It ends once the supervisor has nothing to run.
     assert queue.get(running.id).state == "succeeded"
     assert (queue.get(waiting.id).state, queue.get(waiting.id).attempt) == ("queued", 0)
+
+
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM"])
+def test_a_stop_signal_does_not_end_a_starting_process(
+    queue, supervise, stop, tmp_path, monkeypatch
+):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text(
+        f"import os, signal\nos.kill(os.getpid(), signal.{stop})"
+    )
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    job = queue.submit(Script())
+    with supervise():
+        job = wait_until_finished(queue, job)
+    assert (job.state, job.attempt) == ("succeeded", 1)
 
 
 def test_a_job_over_its_memory_limit_fails_and_the_next_succeeds(queue, supervise):

@@ -2,7 +2,7 @@
 
 `Connection` relies on the HTTP protocol class: its parser callbacks, its `cycle` and `flow`, and
 its writing through its `transport` attribute. `write_response` relies on the fields of the `cycle`.
-`watch_stop_signals` relies on the server installing a method of its own with `signal.signal` before
+`watch_stop_signals` relies on the server installing its `handle_exit` with `signal.signal` before
 start-up, and on its `should_exit`.
 """
 
@@ -292,25 +292,25 @@ def stop_with_parent() -> None:
 
 @contextmanager
 def watch_stop_signals() -> Iterator[threading.Event]:
-    """Yield an event that SIGINT or SIGTERM sets before the server's own handler runs.
+    """Yield an event that is set as soon as uvicorn has had SIGINT or SIGTERM, even before this.
 
     ASGI announces a shutdown only after the last request has ended, which is too late for requests
-    that are waiting for a job, and for supervisors that would claim one meanwhile.
+    that are waiting for a job, and for supervisors that would claim one meanwhile. Without uvicorn
+    the signals are left alone, since a program may catch Ctrl+C and go on.
     """
     stopping = threading.Event()
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    chained = {number: handler for number, handler in handlers.items() if callable(handler)}
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    if not isinstance(server, Server) or threading.current_thread() is not threading.main_thread():
+        yield stopping
+        return
 
     def on_signal(number: int, frame: FrameType | None) -> None:
         stopping.set()
-        chained[signal.Signals(number)](number, frame)
+        server.handle_exit(number, frame)
 
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number, handler in chained.items():
-                signal.signal(number, on_signal)
-                stack.callback(signal.signal, number, handler)
-                server = getattr(handler, "__self__", None)
-                if isinstance(server, Server) and server.should_exit:
-                    stopping.set()  # The signal came while the application was being imported.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, on_signal))
+        if server.should_exit:
+            stopping.set()
         yield stopping

@@ -90,6 +90,16 @@ def test_a_stop_signal_reaches_both_the_application_and_uvicorn(early):
     assert seen == [True, True]
 
 
+def test_without_uvicorn_a_caught_interrupt_stops_nothing():
+    original = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with watch_stop_signals() as stopping, pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGINT, original)
+    assert not stopping.is_set()
+
+
 @pytest.mark.parametrize("version", ["1.0", "1.1"])
 def test_a_client_that_closes_its_half_of_the_connection_is_answered(server, name, version):
     train(server.client, name)
