@@ -70,7 +70,7 @@ def _describe_number(
     elif number is not None and _imputes(encoder):
         imputed = float(encoder.means[layout.number_terms[number]])
     is_date = feature.type == "date"
-    days = [marker / dates.MICROSECONDS_A_DAY for marker in markers.microseconds]
+    days = [marker / dates.MICROSECONDS_PER_DAY for marker in markers.microseconds]
     return NumberInput(
         name=input_name(position),
         feature=feature.name,

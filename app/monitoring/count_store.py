@@ -21,7 +21,7 @@ HOUR = 3600
 DAY = 24 * HOUR
 HOURS_KEPT_SECONDS = 8 * DAY
 """Longer than the monitor's default span, which is therefore exact to the hour."""
-MERGES_A_SWEEP = 200
+MERGES_PER_SWEEP = 200
 
 
 class Slot(NamedTuple):
@@ -123,7 +123,7 @@ def sweep_counts(database: Database, now: float) -> None:
     old_hours = (counts.c.seconds == HOUR) & (counts.c.start < first_whole_hour(now))
     query = select(counts.c.model, counts.c.version, day).where(old_hours).distinct()
     with database.read() as connection:
-        days = connection.execute(query.limit(MERGES_A_SWEEP)).all()
+        days = connection.execute(query.limit(MERGES_PER_SWEEP)).all()
     for model, version, start in days:
         with database.write() as connection:
             _lock(connection, {model})

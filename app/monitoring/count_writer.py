@@ -19,7 +19,7 @@ from app.storage.schema import count_writers
 log = logging.getLogger(__name__)
 
 # A transaction locks its models, so it is kept short.
-SLOTS_A_WRITE = 20
+SLOTS_PER_WRITE = 20
 WRITER_KEPT_SECONDS = 30 * DAY
 
 
@@ -55,8 +55,8 @@ class CountWriter:
             self._write_sealed()
             with self._lock:
                 slots, self._open = list(self._open.items()), defaultdict(Totals)
-            for start in range(0, len(slots), SLOTS_A_WRITE):
-                self._sealed.append(dict(slots[start : start + SLOTS_A_WRITE]))
+            for start in range(0, len(slots), SLOTS_PER_WRITE):
+                self._sealed.append(dict(slots[start : start + SLOTS_PER_WRITE]))
             self._write_sealed()
 
     def _write_sealed(self) -> None:

@@ -16,7 +16,7 @@ from app.pipeline.schema import Schema
 from app.pipeline.score_histogram import ScoreHistogram
 
 VECTOR_CELLS = 8
-"""The numbers in a cache line, and in the processor's widest vector."""
+"""How many float64 values fit in a cache line, and in the processor's widest vector."""
 TILE_CELLS = 2048
 TILES_PER_BLOCK = 24
 BLOCKS_PER_SUBTOTAL = 255 // TILES_PER_BLOCK

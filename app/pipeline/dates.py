@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-MICROSECONDS_A_DAY = 86_400_000_000
+MICROSECONDS_PER_DAY = 86_400_000_000
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH_NAME = rf"({'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _YEAR, _MONTH_NUMBER = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])"
@@ -51,7 +51,7 @@ def microseconds(text: str) -> int:
 
 
 def days(text: str) -> float:
-    return float(microseconds(text)) / MICROSECONDS_A_DAY
+    return float(microseconds(text)) / MICROSECONDS_PER_DAY
 
 
 def iso_text(days: float) -> str:

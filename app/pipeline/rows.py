@@ -188,7 +188,7 @@ def _description(feature: Feature) -> str:
 def days_or_none(markers: MissingMarkers, text: str) -> float | None:
     if text in markers or (moment := dates.microseconds(text)) in markers.microseconds:
         return None
-    return float(moment) / dates.MICROSECONDS_A_DAY
+    return float(moment) / dates.MICROSECONDS_PER_DAY
 
 
 def _expecting(schema: CoreSchema, what: str) -> CoreSchema:

@@ -198,7 +198,7 @@ class Schema(Value):
                 if feature.type == "numeric" and self.markers.numbers:
                     values[:, position] = self.mask_markers(values[:, position])
                 elif feature.type == "date" and self.markers.microseconds:
-                    days = np.divide(self.markers.microseconds, dates.MICROSECONDS_A_DAY)
+                    days = np.divide(self.markers.microseconds, dates.MICROSECONDS_PER_DAY)
                     values[np.isin(values[:, position], days), position] = np.nan
         components = np.hstack(matrices) if matrices else None
         if not counts:

@@ -24,9 +24,9 @@ from app.serving.schemas import Extra, PredictRequest
 from app.serving.typed_rows import RowDecoders
 from app.values import as_text
 
-PRODUCTS_A_MICROSECOND = 2_000
-DERIVED_TERMS_A_MICROSECOND = 50
-SCORES_A_MICROSECOND = 20
+PRODUCTS_PER_MICROSECOND = 2_000
+DERIVED_TERMS_PER_MICROSECOND = 50
+SCORES_PER_MICROSECOND = 20
 CELLS_PER_MICROSECOND = 4
 
 _TO_FILE = "Send fewer rows at a time, or score them with `predict/file`."
@@ -144,9 +144,9 @@ def _microseconds_a_row(pipeline: Pipeline) -> float:
     terms: int = derived.stop - derived.start
     scores = len(pipeline.classes) * (1 if pipeline.calibrator is None else 2)
     return (
-        max(weights, classifier.search_work) / PRODUCTS_A_MICROSECOND
-        + terms / DERIVED_TERMS_A_MICROSECOND
-        + scores / SCORES_A_MICROSECOND
+        max(weights, classifier.search_work) / PRODUCTS_PER_MICROSECOND
+        + terms / DERIVED_TERMS_PER_MICROSECOND
+        + scores / SCORES_PER_MICROSECOND
     )
 
 

@@ -30,7 +30,7 @@ PART_BYTES = 8 * MB
 PARTS_AT_ONCE = 4
 SMALL_BYTES = MB // 8
 STALL_SECONDS = 20
-SLOWEST_BYTES_A_SECOND = 16 << 10
+SLOWEST_BYTES_PER_SECOND = 16 << 10
 
 _PERMANENT_FAULTS = {
     re.compile("NoSuchBucket"): "does not exist. Create it, or correct CLASSIFYD_STORAGE_URL",
@@ -162,7 +162,7 @@ class S3Bucket:
     @cached_property
     def _uploads(self) -> S3Store:
         """An upload gets no answer until it has been sent, which on a slow link takes long."""
-        seconds = PARTS_AT_ONCE * PART_BYTES // SLOWEST_BYTES_A_SECOND
+        seconds = PARTS_AT_ONCE * PART_BYTES // SLOWEST_BYTES_PER_SECOND
         return s3_store(self._url, answer_seconds=seconds, is_large=True)
 
     @cached_property

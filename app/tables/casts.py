@@ -100,7 +100,7 @@ def parse_numbers(
 
 def _days(stamps: pa.Array) -> NDArray[np.float64]:
     counts = pc.cast(stamps, pa.int64()).to_numpy(zero_copy_only=False)
-    return np.asarray(counts, np.float64) / dates.MICROSECONDS_A_DAY
+    return np.asarray(counts, np.float64) / dates.MICROSECONDS_PER_DAY
 
 
 def _parse(text: str, wanted: ColumnType) -> float:
@@ -108,7 +108,7 @@ def _parse(text: str, wanted: ColumnType) -> float:
         if wanted != "date":
             return number if math.isfinite(number := float(text)) else math.nan
         if is_number(text):
-            return dates.from_number(float(text)) / dates.MICROSECONDS_A_DAY
+            return dates.from_number(float(text)) / dates.MICROSECONDS_PER_DAY
         return dates.days(text)
     except ValueError:
         return math.nan

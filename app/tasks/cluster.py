@@ -38,7 +38,7 @@ PROBES: dict[str, Callable[[], str]] = {
 
 T = TypeVar("T")
 
-TASKS_A_THREAD = 3
+TASKS_PER_THREAD = 3
 """How far submitting runs ahead of the results, which bounds the memory that they take."""
 WATCH_SECONDS = 1
 
@@ -198,7 +198,7 @@ class DaskRunner:
             window.append(
                 self._submit(run_task, plan, index, workers=[worker], allow_other_workers=True)
             )
-            if len(window) == TASKS_A_THREAD * len(threads):
+            if len(window) == TASKS_PER_THREAD * len(threads):
                 yield self._wait_for(window.popleft())
         while window:
             yield self._wait_for(window.popleft())

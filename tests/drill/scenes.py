@@ -20,8 +20,8 @@ CACHE_BYTES = 32 * MB
 # Outside the cache: a load in flight holds its file, its arrays and the search's working copies,
 # and every name that was asked for keeps its metrics and aliases.
 LOADS_AT_ONCE = 4
-BYTES_A_LOAD = 4 * MB
-BYTES_A_NAME = 13_000
+BYTES_PER_LOAD = 4 * MB
+BYTES_PER_NAME = 13_000
 
 
 def kills(cluster, count, random):
@@ -141,7 +141,7 @@ def many_models(cluster, count):
         for replica in replicas:
             before = ask(replica, 0)
             growth.append(max(pool.map(ask, [replica] * count, range(count))) - before)
-    bound = CACHE_BYTES + LOADS_AT_ONCE * BYTES_A_LOAD + count * BYTES_A_NAME
+    bound = CACHE_BYTES + LOADS_AT_ONCE * BYTES_PER_LOAD + count * BYTES_PER_NAME
     assert max(growth) < bound < count * rows.nbytes, growth
     return {
         "models": count,

@@ -30,7 +30,7 @@ from app.settings import Settings
 
 MAX_BUFFERED_BYTES = 16 << 10
 MAX_HEADER_BYTES = 64 << 10
-SLOWEST_BYTES_A_SECOND = 1 << 10
+SLOWEST_BYTES_PER_SECOND = 1 << 10
 SPOOLED_BYTES = 2 * MB
 """The memory that a body takes if it is too long for a prediction, and so goes to disk."""
 LINGER_SECONDS = 5
@@ -140,7 +140,7 @@ class Connection(HttpToolsProtocol):
             self._due = latest
             self._timer = self.loop.call_at(latest, self._check_deadline)
         else:
-            self._due = min(latest, self._due + size / SLOWEST_BYTES_A_SECOND)
+            self._due = min(latest, self._due + size / SLOWEST_BYTES_PER_SECOND)
 
     def _check_deadline(self) -> None:
         seconds = self._shared.settings.request_timeout_seconds

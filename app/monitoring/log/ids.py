@@ -11,7 +11,7 @@ MADE_ID_COLUMN = "prediction_id"
 MADE_ID_LENGTH = 24
 STEM_PREFIX = b"cfd_"
 STEM_LENGTH = 20
-"""In `cfd_3f9kq7bxe1d24m58-007`, the stem is the part before the hyphen."""
+"""The length of the stem: in `cfd_3f9kq7bxe1d24m58-007`, the part before the hyphen."""
 ROWS_PER_STEM = 1000
 
 _ID = core.union_schema(

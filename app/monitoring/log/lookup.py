@@ -25,7 +25,7 @@ from app.registry.models import ModelState
 from app.storage.schema import log_segments
 from app.values import quoted
 
-_NUMBERS_A_QUERY = 500
+_NUMBERS_PER_QUERY = 500
 
 
 class Hits(NamedTuple):
@@ -83,9 +83,9 @@ def _candidates(store: LogStore, model: str, ids: pa.Array) -> list[tuple[Segmen
     # A segment keeps its number for life, so the numbers need not be read in the same snapshot.
     wanted = index.search(store, nodes, hashes)
     numbers = sorted(wanted)
-    for start in range(0, len(numbers), _NUMBERS_A_QUERY):
+    for start in range(0, len(numbers), _NUMBERS_PER_QUERY):
         with store.database.read() as connection:
-            some = number.in_(numbers[start : start + _NUMBERS_A_QUERY])
+            some = number.in_(numbers[start : start + _NUMBERS_PER_QUERY])
             indexed = find_segments(connection, model, some)
         candidates += [(segment, wanted[segment.number or 0]) for segment in indexed]
     return sorted(candidates, key=lambda candidate: candidate[0].newest)[::-1]

@@ -36,7 +36,7 @@ NO_OUTCOME, ERASED = -1, -2
 
 SEGMENT_BYTES = 8 * MB
 MIN_SEGMENT_BYTES = 16 << 10
-INDEX_BYTES_A_ROW = 16
+INDEX_BYTES_PER_ROW = 16
 """An entry takes 8. As much again allows for those of deleted rows, which go later."""
 ATTEMPTS = 8
 DAY = 86_400
@@ -198,7 +198,7 @@ class LogStore:
         rows = [
             {
                 "blob": file.blob.key,
-                "size": file.blob.size + INDEX_BYTES_A_ROW * file.rows,
+                "size": file.blob.size + INDEX_BYTES_PER_ROW * file.rows,
                 **file.model_dump(exclude={"blob"}),
                 **outcome_columns(each),
             }

@@ -19,7 +19,7 @@ from app.serving.protocols.tensors import Array, Tensor, V2Message
 from app.values import listed, quoted
 
 JSON_LENGTH = "Inference-Header-Content-Length"
-NUMBERS_A_MICROSECOND = 100
+NUMBERS_PER_MICROSECOND = 100
 
 _ARRAY_PARSER = NumberArrayParser("data")
 
@@ -82,7 +82,7 @@ def parse_general(call: Call, text: bytes, binary: memoryview) -> ParsedRequest:
     names = _feature_names(call, request.inputs)
     form = request.options.form(names)
     if all(array.dtype.kind in "fiu" for array in arrays):
-        call.budget.allow(sum(array.size for array in arrays) / NUMBERS_A_MICROSECOND)
+        call.budget.allow(sum(array.size for array in arrays) / NUMBERS_PER_MICROSECOND)
         with np.errstate(invalid="ignore"):
             numbers = np.column_stack(arrays).astype(np.float64, copy=False)
         if np.isfinite(numbers).all() and (batch := call.predictor.as_batch(numbers, form)):

@@ -40,7 +40,7 @@ from app.tasks.tables import scoring_table
 from app.values import as_text, listed, quoted
 
 MAX_CELLS = 4_000_000
-MAX_WARNINGS_A_ROW = 10
+MAX_WARNINGS_PER_ROW = 10
 MAX_NOTICES = 50
 MAX_ERROR_KINDS = 1_000
 ERRORS_SHOWN = 5
@@ -145,9 +145,9 @@ class ChunkPredictor:
                     errors, warning.rows, f"{quoted(name)} has no value, and this model needs one."
                 )
             counts += warning.rows
-            warnings[warning.rows & (counts > 1) & (counts <= MAX_WARNINGS_A_ROW)] += "; "
-            warnings[warning.rows & (counts <= MAX_WARNINGS_A_ROW)] += f"{warning.code}: {name}"
-        warnings[counts > MAX_WARNINGS_A_ROW] += "; and more"
+            warnings[warning.rows & (counts > 1) & (counts <= MAX_WARNINGS_PER_ROW)] += "; "
+            warnings[warning.rows & (counts <= MAX_WARNINGS_PER_ROW)] += f"{warning.code}: {name}"
+        warnings[counts > MAX_WARNINGS_PER_ROW] += "; and more"
         return warnings
 
     def _assumptions(self, batch: Batch) -> list[InputWarning]:

@@ -26,7 +26,7 @@ from app.tables.files.profile import Layout
 from app.tables.files.source import FileSource, RawBlock, block_bytes
 from app.values import listed, quoted
 
-BYTES_A_CELL = 64
+BYTES_PER_CELL = 64
 
 _AS_A_NUMBER_PRINTS = r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9])?$"
 # fastexcel prints a time of day on day zero of the workbook's calendar, and a date with midnight.
@@ -88,7 +88,7 @@ def _check_area(content: bytes, limits: Limits, sheet: str) -> None:
         raise damaged_error("xlsx") from None
     what = f"The sheet {quoted(sheet)} reaches {corner}, so reading it would take {{}} bytes"
     remedy = "Delete the cells far from the table, or save the sheet as CSV."
-    limits.enforce("job_memory_bytes", BYTES_A_CELL * cells, what, remedy)
+    limits.enforce("job_memory_bytes", BYTES_PER_CELL * cells, what, remedy)
 
 
 def _cells(

@@ -84,7 +84,9 @@ def _parse_common_formats(texts: pa.Array, order: DateOrder) -> pa.Array:
     fields = pc.extract_regex(texts, _FIELDS)
     days, is_day = _days(fields)
     microseconds, is_time = _time_of_day(fields)
-    return pa.array(days * dates.MICROSECONDS_A_DAY + microseconds, STAMP, mask=~(is_day & is_time))
+    return pa.array(
+        days * dates.MICROSECONDS_PER_DAY + microseconds, STAMP, mask=~(is_day & is_time)
+    )
 
 
 def _days(fields: pa.StructArray) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
