@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 FIRST_PAUSE_SECONDS = 0.25
 MAX_PAUSE_SECONDS = 60
 POLL_SECONDS = 0.5
+KEEPALIVE_SECONDS = 4
+"""The server closes an idle connection after 5 seconds, and a request sent just then is lost."""
 
 Json = Mapping[str, Any]
 
@@ -41,6 +43,7 @@ class Session:
                 base_url=f"{root}/api/v1",
                 headers={"Authorization": f"Bearer {key.strip()}"} if key else {},
                 timeout=httpx.Timeout(timeout, connect=10),
+                limits=httpx.Limits(keepalive_expiry=KEEPALIVE_SECONDS),
             )
         except httpx.InvalidURL as error:
             raise self._unreachable(error) from error

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+import uvicorn
 
 from classifyd import Problem, session
 from tests.uploads import PENGUINS
@@ -80,3 +81,21 @@ def test_a_rollback_is_not_repeated(api, name, link):
     with pytest.raises(Problem, match="no_answer"):
         api.rollback(name)
     assert len(link.posts) == 1
+
+
+def test_a_connection_that_the_server_is_about_to_close_is_not_used(api, monkeypatch):
+    forward, connections = httpx.HTTPTransport.handle_request, []
+
+    def handle(transport, request):
+        response = forward(transport, request)
+        connections.append(response.extensions["network_stream"])
+        return response
+
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", handle)
+    monkeypatch.setattr("httpcore._sync.http11.time", clock)
+    now = 0
+    api.models()
+    now += uvicorn.Config("app.main:app", log_config=None).timeout_keep_alive - 0.5
+    api.models()
+    assert connections[0] is not connections[-1]
