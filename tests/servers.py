@@ -4,7 +4,9 @@ import os
 import re
 import socket
 import sys
+import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 
 import httpx
@@ -28,6 +30,32 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+class PoolPerThread(httpx.BaseTransport):
+    """Loses no request by its own doing, as httpx's default transport can.
+
+    That one's shared pool may close a connection that another thread is using. It also keeps an
+    idle connection for 5 seconds, which is just when the server closes it.
+    """
+
+    def __init__(self):
+        limits = httpx.Limits(keepalive_expiry=1)
+        self._pools = defaultdict(lambda: httpx.HTTPTransport(verify=False, limits=limits))
+
+    def handle_request(self, request):
+        return self._pools[threading.get_ident()].handle_request(request)
+
+    def close(self):
+        for pool in self._pools.values():
+            pool.close()
+
+
+def api_client(url, timeout=60, headers=None):
+    """A client that is rooted at the API of the server at `url`, and that threads may share."""
+    return httpx.Client(
+        base_url=f"{url}/api/v1", headers=headers, timeout=timeout, transport=PoolPerThread()
+    )
 
 
 class Process:
@@ -74,7 +102,7 @@ class Server(Process):
         except BaseException:
             self.kill()
             raise
-        self.client = httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
+        self.client = api_client(self.url)
 
     def _answers(self):
         address = ("127.0.0.1", httpx.URL(self.url).port)

@@ -2,7 +2,6 @@ import json
 from collections import Counter
 from types import SimpleNamespace
 
-import httpx
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -13,7 +12,7 @@ from app.errors import Unavailable
 from app.serving import predictor_cache
 from app.serving.protocols.call import Reply
 from app.storage.database import Database
-from tests.servers import SERVE, Server, eventually
+from tests.servers import SERVE, Server, api_client, eventually
 from tests.service import LOANS, ROOT, ROWS, predict, refusal, running, train
 
 
@@ -121,7 +120,7 @@ def test_the_counts_of_all_workers_are_added_up(two_workers):
     workers = {line["pid"] for line in log_of(server) if "startup complete" in line["message"]}
     for resting in [child for child in server.process.children() if child.pid in workers]:
         resting.suspend()
-        with httpx.Client(base_url=server.client.base_url, trust_env=False, timeout=60) as client:
+        with api_client(server.url) as client:
             sent += len(predict(client, "loans")["predictions"])
             assert totals(client, "rows_total", "model", server.url) == {"loans": sent}
         resting.resume()

@@ -2,10 +2,8 @@
 
 from contextlib import ExitStack
 
-import httpx
-
 from tests.backends import free_ports
-from tests.servers import CLASSIFYD, Process
+from tests.servers import CLASSIFYD, Process, api_client
 
 LEASE_SECONDS = 3
 
@@ -66,5 +64,4 @@ class Cluster(ExitStack):
         return member
 
     def _client(self, port):
-        url = f"http://127.0.0.1:{port}/api/v1"
-        return self.enter_context(httpx.Client(base_url=url, timeout=150, trust_env=False))
+        return self.enter_context(api_client(f"http://127.0.0.1:{port}", timeout=150))

@@ -39,15 +39,15 @@ def repeating(actions, pause):
 
 @contextmanager
 def predicting(cluster, name):
-    """Yields the count of each outcome: `right`, `no connection`, or a wrong answer's text."""
+    """Yields the count of each outcome: `right`, a lost connection's error, or a wrong answer."""
     outcomes, lock = Counter(), threading.Lock()
 
     def call(client):
         try:
             answer = client.post(f"/models/{name}/predict", json=ROWS)
             outcome = "right" if answer.json().get("predictions") == ["N", "Y"] else answer.text
-        except httpx.TransportError:
-            outcome = "no connection"
+        except httpx.TransportError as error:
+            outcome = f"no connection: {type(error).__name__}"
         with lock:
             outcomes[outcome] += 1
 

@@ -38,7 +38,7 @@ def kills(cluster, count, random):
             victim.crash()
         cluster.wait()
     jobs = orders.audit()
-    assert set(outcomes) <= {"right", "no connection"}, outcomes
+    assert all(one == "right" or one.startswith("no connection:") for one in outcomes), outcomes
     return {
         "kills": count,
         "jobs, each with one version": len(jobs),

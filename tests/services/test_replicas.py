@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from tests.proxies import Link
-from tests.servers import Server, eventually
+from tests.servers import Server, api_client, eventually
 from tests.service import ROWS, predict, refusal, train
 from tests.uploads import PENGUINS, records, train_file
 
@@ -36,10 +36,7 @@ def session(site):
     """Logs in on the first replica. Gives a client of each, which keeps the cookie regardless."""
     entered = httpx.post(f"{site.first.url}/login", data={"key": "secret"}, trust_env=False)
     headers = {"cookie": entered.headers["set-cookie"].partition(";")[0]}
-    first, second = (
-        httpx.Client(base_url=f"{replica.url}/api/v1", headers=headers, timeout=60, trust_env=False)
-        for replica in (site.first, site.second)
-    )
+    first, second = (api_client(one.url, headers=headers) for one in (site.first, site.second))
     with first, second:
         yield first, second
 
