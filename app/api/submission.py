@@ -81,7 +81,7 @@ class JobSubmitter:
         self.services.workers.wake()
         return job
 
-    async def run_with_body(self, spec: JobSpec, shape: type[BaseModel]) -> Response:
+    async def submit_and_respond(self, spec: JobSpec, shape: type[BaseModel]) -> Response:
         """Submit a job whose input is the request's JSON body, and respond with its result."""
         async with spool(self.request, self.services, "max_inline_bytes") as body:
             datasets = await to_thread.run_sync(find_dataset_ids, body, shape)

@@ -128,7 +128,10 @@ class JobProcess:
 
 @contextmanager
 def _stop_signals_blocked() -> Iterator[None]:
-    """A process started meanwhile inherits the block, which protects it until `serve` runs."""
+    """Block the stop signals in this thread, so that a child process starts with them blocked.
+
+    They would otherwise end it during its imports, before `serve` ignores them.
+    """
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         yield

@@ -292,7 +292,7 @@ def stop_with_parent() -> None:
 
 @contextmanager
 def watch_stop_signals() -> Iterator[threading.Event]:
-    """Yield an event that is set as soon as uvicorn has had SIGINT or SIGTERM, even before this.
+    """Yield an event that is set once uvicorn has received SIGINT or SIGTERM.
 
     ASGI announces a shutdown only after the last request has ended, which is too late for requests
     that are waiting for a job, and for supervisors that would claim one meanwhile. Without uvicorn
@@ -311,6 +311,6 @@ def watch_stop_signals() -> Iterator[threading.Event]:
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, on_signal))
-        if server.should_exit:
+        if server.should_exit:  # The signal came while the application was being imported.
             stopping.set()
         yield stopping

@@ -28,7 +28,7 @@ async def evaluate(
     """Metrics on labelled rows, and each feature's drift from the training rows."""
     stored = await to_thread.run_sync(services.registry.versions.locate, name, version)
     spec = EvaluateJob(model=name, version=stored.version, selector=version)
-    return await submitter.run_with_body(spec, EvaluationRequest)
+    return await submitter.submit_and_respond(spec, EvaluationRequest)
 
 
 @router.post("/models/{name}/drift", response_model=DriftReport, responses=RESPONSES)
@@ -39,7 +39,7 @@ async def measure_drift(
     """Drift, expected performance and alerts for rows without labels, as the monitor gives them."""
     stored = await to_thread.run_sync(services.registry.versions.locate, name, version)
     spec = DriftJob(model=name, version=stored.version, selector=version)
-    return await submitter.run_with_body(spec, DriftRequest)
+    return await submitter.submit_and_respond(spec, DriftRequest)
 
 
 @router.post("/models/{name}/compare", response_model=Comparison, responses=RESPONSES)
@@ -47,4 +47,4 @@ async def measure_drift(
 async def compare(name: ModelName, services: ServicesDep, submitter: SubmitterDep) -> Response:
     """Compare two versions: which requests would break, which predictions change, and metrics."""
     await to_thread.run_sync(services.registry.versions.locate, name, None)
-    return await submitter.run_with_body(CompareJob(model=name), ComparisonRequest)
+    return await submitter.submit_and_respond(CompareJob(model=name), ComparisonRequest)

@@ -34,7 +34,7 @@ class Algorithm(Value):
 @accepts(TrainingRequest, **EXAMPLES)
 async def train(name: ModelName, submitter: SubmitterDep) -> Response:
     """Train a new version from labelled rows. The first version creates the model."""
-    return await submitter.run_with_body(TrainJob(model=name), TrainingRequest)
+    return await submitter.submit_and_respond(TrainJob(model=name), TrainingRequest)
 
 
 @router.post(

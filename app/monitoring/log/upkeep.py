@@ -15,7 +15,7 @@ PAUSE_SECONDS = 5
 
 
 def compactor(store: LogStore) -> Periodic:
-    def take_turn() -> None:
+    def compact_all() -> None:
         with store.database.read() as connection:
             models = connection.scalars(select(log_layouts.c.model).distinct()).all()
         if not models:
@@ -30,5 +30,5 @@ def compactor(store: LogStore) -> Periodic:
                 log.error("The log of %s cannot be compacted. %s", model, error)
         tidy(store)
 
-    thread = Periodic("compactor", PAUSE_SECONDS, take_turn)
+    thread = Periodic("compactor", PAUSE_SECONDS, compact_all)
     return thread
