@@ -185,7 +185,8 @@ def segment(text: object) -> str:
 
 
 def _given(fields: Json) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value not in (None, "")}
+    """An empty text is sent, so that the service refuses it and does not use its default."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _json(body: Json | None) -> dict[str, Any]:

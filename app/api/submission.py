@@ -18,7 +18,6 @@ from app.api.fields import FieldsQuery, json_response
 from app.api.http.bodies import find_dataset_ids, spool
 from app.api.http.downloads import download
 from app.api.http.problems import Problem, problem_responses
-from app.api.http.unknown_parameters import request_warnings
 from app.api.services import Services, ServicesDep
 from app.errors import Conflict, TooLarge, Unavailable
 from app.jobs.job import FileResult, Job, JobSpec, JobStatus, ScoringSummary
@@ -74,7 +73,6 @@ class JobSubmitter:
         caller, route = caller_of(self.request.scope), self.request.scope["route"].name
         require_job_role(caller.role, spec.kind, spec.dataset)
         key = self.idempotency_key and f"{caller.id} {route} {spec.model} {self.idempotency_key}"
-        spec = spec.model_copy(update={"notices": request_warnings(self.request.scope)})
         submit = in_storage_thread(self.services.queue.submit)
         job = await submit(spec, body, key, caller.actor, filename or None)
         log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})
@@ -128,7 +126,6 @@ def _result_response(
     if isinstance(result, FileResult):
         source = services.blobs.open(result.blob, f"The result of the job {job.id}")
         return download(source, result.blob.size, result.media_type, result.filename)
-    result = result.with_notices(request_warnings(request.scope))
     if result.created is not None or job.kind == CompareJob.kind:  # Its gate may move an alias.
         services.predictors.refresh()
     if result.created is None:

@@ -1,6 +1,5 @@
 """A job's arguments, status and result."""
 
-import json
 from collections.abc import Sequence
 from datetime import datetime
 from typing import ClassVar, Literal, Self
@@ -50,7 +49,7 @@ class JobSpec(Value):
     more_datasets: list[str] = Field(default=[], exclude_if=lambda ids: not ids)
     """The others that it reads, which are protected alike."""
     notices: list[Notice] = Field(default=[], exclude_if=lambda notices: not notices)
-    """Warnings about the request that submitted the job. They are added to the job's result."""
+    """The query parameters that release 0.2.0 ignored. It is here so that its jobs still open."""
 
     def reading(self, datasets: Sequence[str]) -> Self:
         """A copy that protects these datasets."""
@@ -73,15 +72,6 @@ class JsonResult(Value):
     text: str
     created: str | None = None
     """The path, within the API, of what the job created."""
-
-    def with_notices(self, notices: Sequence[Notice]) -> Self:
-        """A copy whose `warnings` start with these, if the document has such a list."""
-        if not notices or "warnings" not in (document := json.loads(self.text)):
-            return self
-        added = [notice.model_dump() for notice in notices]
-        document["warnings"] = added + [one for one in document["warnings"] if one not in added]
-        text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
-        return self.model_copy(update={"text": text})
 
 
 class ErrorCount(Value):
@@ -120,13 +110,6 @@ class FileResult(Value):
     filename: str
     summary: ScoringSummary | None = None
     preview: ResultPreview | None = None
-
-    def with_notices(self, notices: Sequence[Notice]) -> Self:
-        """A copy whose summary's `notices` start with these, if the file has a summary."""
-        if self.summary is None:
-            return self
-        summary = self.summary.model_copy(update={"notices": [*notices, *self.summary.notices]})
-        return self.model_copy(update={"summary": summary})
 
 
 JobResult = JsonResult | FileResult

@@ -11,7 +11,7 @@ from contextlib import suppress
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from app.errors import ClassifydError, Invalid, TooLarge, Unavailable
-from app.jobs.job import Failure, FileResult, JobResult, JobSpec, Progress
+from app.jobs.job import Failure, FileResult, JobResult, Progress
 from app.jobs.queue import finish
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now
@@ -101,10 +101,9 @@ class Leases:
         return self._update_if_held(lease, handed_back=jobs.c.handed_back + 1)
 
     def succeed(self, lease: Lease, commit: Commit) -> None:
-        notices = JobSpec.model_validate_json(lease.arguments, extra="ignore").notices
         with self._database.write() as connection:
             if finish(connection, self._blobs, _lease_held(lease), "succeeded"):
-                result = commit(connection).with_notices(notices)
+                result = commit(connection)
                 if isinstance(result, FileResult):
                     self._blobs.keep(connection, result.blob)
                     _record(connection, lease, result_bytes=result.blob.size)

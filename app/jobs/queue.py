@@ -209,10 +209,7 @@ def _enqueue(
     filename: str | None,
 ) -> tuple[Job, bool]:
     """Insert the job unless its idempotency key is taken. Return the job and whether it is new."""
-    request = spec.model_copy(
-        update={"notices": []}
-    ).fingerprint()  # Ignored parameters may differ.
-    fingerprint = _digest(f"{spec.kind} {request} {blob.sha256 if blob else ''}")
+    fingerprint = _digest(f"{spec.kind} {spec.fingerprint()} {blob.sha256 if blob else ''}")
     job_id = uuid4().hex
     if key is not None:
         _release_if_expired(connection, key)

@@ -64,8 +64,8 @@ def test_warnings_become_pythons_and_point_at_the_caller(server, api, name, peng
 def test_a_warning_in_a_header_becomes_pythons_too(server, api, name, penguins):
     api.train(name, penguins, target="species", algorithm="lda", validation=None)
     with Client(server.url) as client:
-        with pytest.warns(ServiceWarning, match="Did you mean 'since'"):
-            client.monitor(name, sinse="2024-01-01")
+        with pytest.warns(ServiceWarning, match="'trace' was ignored"):
+            client.monitor(name, trace="1")
         with pytest.warns(ServiceWarning, match="unused_parameter: .* takes 'dialect'"):
             assert client.export(name, dialect="sqlite").startswith(b"PK")
 

@@ -59,8 +59,8 @@ class Scoring(JobSpec):
     kind = SCORING_KIND
 
 
-def test_a_scoring_job_has_its_files_summary_and_its_requests_warnings(queue, leases, blobs):
-    of_request, of_file = Notice(code="a", message="A."), Notice(code="b", message="B.")
+def test_a_scoring_job_has_its_files_summary(queue, leases, blobs):
+    of_file = Notice(code="b", message="B.")
     counts = {"rows": 3, "errors": 0, "warnings": 1, "commonest_errors": []}
     file = FileResult(
         blob=blobs.put(BytesIO(b"a,b")),
@@ -68,10 +68,10 @@ def test_a_scoring_job_has_its_files_summary_and_its_requests_warnings(queue, le
         filename="out.csv",
         summary=ScoringSummary(**counts, notices=[of_file]),
     )
-    job = queue.submit(Scoring(notices=[of_request]))
+    job = queue.submit(Scoring())
     assert job.summary is None
     leases.succeed(leases.claim(), lambda _: file)
-    assert queue.get(job.id).summary == ScoringSummary(**counts, notices=[of_request, of_file])
+    assert queue.get(job.id).summary == ScoringSummary(**counts, notices=[of_file])
     assert queue.page(Paging()).items == [queue.get(job.id)]
 
 

@@ -6,13 +6,13 @@ from contextlib import asynccontextmanager
 from typing import IO, TypeVar
 
 from anyio import to_thread
-from fastapi import Request
+from fastapi import Depends, Request
 from pydantic import BaseModel
 
 from app.api.dependencies import API
 from app.api.http.error_handlers import has_route
 from app.api.openapi import BODIES
-from app.api.services import Services
+from app.api.services import Services, ServicesDep
 from app.errors import Invalid, validate_json
 from app.limits import Limit, Limits
 from app.tables.request_data import dataset_ids
@@ -82,6 +82,16 @@ async def read(request: Request, limits: Limits) -> bytes:
 
 async def parse(request: Request, limits: Limits, shape: type[Body]) -> Body:
     return validate_json(shape, await read(request, limits))
+
+
+async def refuse_body(request: Request, services: ServicesDep) -> None:
+    """A dependency for deletions, where a body such as `{"version": 2}` would limit nothing."""
+    if (await read(request, services.settings)).strip() not in (b"", b"{}", b"null"):
+        detail = "This route takes no body, so nothing was deleted. Its path names what it deletes."
+        raise Invalid("invalid_request", detail)
+
+
+NO_BODY = [Depends(refuse_body)]
 
 
 @asynccontextmanager

@@ -81,7 +81,7 @@ def match_fast_route(scope: Scope, headers: Headers, max_bytes: int) -> FastRout
 def _match(path: str, query: bytes) -> FastRoute | None:
     if version := _QUERY.fullmatch(query):
         for route, (pattern, protocol) in _ROUTES.items():
-            if found := pattern.fullmatch(path):
+            if (found := pattern.fullmatch(path)) and not (found[2] and version[1]):
                 selector = found[2] or (version[1].decode() if version[1] else None)
                 return FastRoute(route, protocol, found[1], selector)
     return None

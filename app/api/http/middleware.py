@@ -17,7 +17,7 @@ from app.api.auth.access import AccessControl, Headers
 from app.api.auth.permissions import PROBES
 from app.api.http.error_handlers import error_response
 from app.api.http.fast_path import match_fast_route
-from app.api.http.unknown_parameters import unknown_parameters, warning_header
+from app.api.http.unknown_parameters import check_parameters, warning_header
 from app.api.http.uvicorn_internals import write_response
 from app.api.services import Lifecycle
 from app.logs import REQUEST_ID
@@ -93,8 +93,8 @@ class RequestMiddleware:
         route = self._match_route(scope)
         context.route = (route.name or "(unnamed)") if route else None
         scope["caller"] = self._access.authorize(scope, headers, context.route)
-        if route and (query := scope["query_string"]):
-            scope["warnings"] = unknown_parameters(route, query)
+        if route and scope["query_string"]:
+            scope["warnings"] = check_parameters(route, scope)
             context.headers += map(warning_header, scope["warnings"])
         return self._inner(scope, receive, context.send)
 

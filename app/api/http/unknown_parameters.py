@@ -1,6 +1,9 @@
-"""Warnings about query parameters that a route does not have, which FastAPI ignores in silence."""
+"""Query parameters that a route does not have, which FastAPI would ignore in silence.
 
-from collections.abc import Sequence
+Ignoring one is safe only if the request changes nothing, and the name is no attempt at a real one.
+"""
+
+from collections.abc import Collection
 from difflib import get_close_matches
 
 from fastapi.dependencies.utils import get_flat_params
@@ -10,7 +13,9 @@ from starlette.datastructures import QueryParams
 from starlette.types import Scope
 
 from app.api.dependencies import API, KSERVE
+from app.errors import Invalid
 from app.notices import Notice
+from app.serving.schemas import PredictRequest
 from app.values import listed, quoted
 
 WARNING_HEADER = "X-Warning"
@@ -18,24 +23,55 @@ WARNING_HEADER = "X-Warning"
 MAX_REPORTED = 5
 MAX_NAME_LENGTH = 40
 
+_PREDICTION_ROUTES = frozenset({"predict", "project", "v1_predict", "v2_infer", "try_model"})
+"""These are POSTs only because they have a body."""
+_SYNONYMS = {"v": "version", "alias": "version"}
 
-def unknown_parameters(route: RouteContext, query: bytes) -> list[Notice]:
-    """Pages and static files are not checked, since they do not declare their parameters."""
-    if not f"{route.path}/".startswith((API, *KSERVE, "/health/")):
+
+def check_parameters(route: RouteContext, scope: Scope) -> list[Notice]:
+    """Raise if a parameter cannot safely be ignored, and return a warning for any other."""
+    if route.methods is None:  # Static files
         return []
-    declared = get_flat_params(route.dependant)
-    known = sorted({field.alias for field in declared if isinstance(field.field_info, Query)})
-    unknown = [name for name in QueryParams(query) if name not in known]
-    return [_warning(name, known) for name in unknown[:MAX_REPORTED]]
+    query, declared = QueryParams(scope["query_string"]), get_flat_params(route.dependant)
+    fields = {field.alias: field for field in declared if isinstance(field.field_info, Query)}
+    known, unknown = sorted(fields), [name for name in query if name not in fields]
+    for name in fields:
+        if len(set(query.getlist(name))) > 1 and not isinstance(fields[name].default, tuple):
+            detail = f"The query parameter {quoted(name)} has several values. Give it once."
+            raise Invalid.at(["query", name], "invalid_request", detail)
+    takes, predicts = (
+        f"This route takes {listed(known) or 'none'}.",
+        route.name in _PREDICTION_ROUTES,
+    )
+    for name in unknown:
+        if hint := _find_hint(name[:MAX_NAME_LENGTH].lower(), known, predicts):
+            raise _refusal(name, hint)
+        if scope["method"] not in ("GET", "HEAD") and not predicts:
+            raise _refusal(name, f"Nothing was changed. {takes}")
+    if not f"{route.path}/".startswith((API, *KSERVE, "/health/")):
+        return []  # A page does not declare all of its parameters.
+    return [
+        Notice(
+            code="unknown_parameter",
+            message=f"The unknown query parameter {quoted(name, MAX_NAME_LENGTH)} was ignored. "
+            + takes,
+        )
+        for name in unknown[:MAX_REPORTED]
+    ]
 
 
-def _warning(name: str, known: Sequence[str]) -> Notice:
-    if nearest := get_close_matches(name.lower(), known, n=1):
-        hint = f"Did you mean {quoted(nearest[0])}?"
-    else:
-        hint = f"This route takes {listed(known) or 'none'}."
-    message = f"The unknown query parameter {quoted(name, MAX_NAME_LENGTH)} was ignored. {hint}"
-    return Notice(code="unknown_parameter", message=message)
+def _find_hint(name: str, known: Collection[str], predicts: bool) -> str | None:
+    """What the caller probably meant by an unknown name, if anything."""
+    if nearest := get_close_matches(_SYNONYMS.get(name, name), known, n=1):
+        return f"Did you mean {quoted(nearest[0])}?"
+    if predicts and (nearest := get_close_matches(name, PredictRequest.model_fields, 1, 0.85)):
+        return f"Send {quoted(nearest[0])} in the body."
+    return None
+
+
+def _refusal(name: str, remedy: str) -> Invalid:
+    detail = f"The query parameter {quoted(name, MAX_NAME_LENGTH)} is unknown. {remedy}"
+    return Invalid.at(["query", name], "unknown_parameter", detail)
 
 
 def warning_header(warning: Notice) -> tuple[bytes, bytes]:

@@ -92,7 +92,7 @@ def set_alias(
     return moved
 
 
-@router.delete("", status_code=204)
+@router.delete("", dependencies=bodies.NO_BODY, status_code=204)
 def delete_alias(
     name: ModelName, alias: AliasName, request: Request, services: ServicesDep
 ) -> None:

@@ -6,6 +6,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Path, Request, Response
 
 from app.api.dependencies import PageNewestFirst
+from app.api.http import bodies
 from app.api.http.forms import UploadForm, form_openapi, read_upload_form
 from app.api.http.problems import problem_responses
 from app.api.services import Services, ServicesDep
@@ -80,7 +81,12 @@ def get_dataset(dataset_id: DatasetId, services: ServicesDep) -> Dataset:
     return services.registry.datasets.get(dataset_id)
 
 
-@router.delete("/{id}", status_code=204, responses=problem_responses(NotFound, Conflict))
+@router.delete(
+    "/{id}",
+    dependencies=bodies.NO_BODY,
+    status_code=204,
+    responses=problem_responses(NotFound, Conflict),
+)
 def delete_dataset(dataset_id: DatasetId, services: ServicesDep) -> None:
     """Delete a dataset that no unfinished job uses. Versions trained on it keep working."""
     services.registry.datasets.delete(dataset_id)

@@ -9,6 +9,7 @@ from app.api.auth.job_access import as_seen_by, get_visible_job, list_visible_jo
 from app.api.auth.keys import caller_of
 from app.api.dependencies import PageNewestFirst
 from app.api.fields import FieldsQuery
+from app.api.http import bodies
 from app.api.http.problems import problem_responses
 from app.api.services import Services, ServicesDep
 from app.api.submission import JOB_RESPONSES, JobView, WaitSeconds, wait_for_result
@@ -57,7 +58,12 @@ def cancel_job(job: JobDep, request: Request, services: ServicesDep) -> JobView:
     return JobView.of(as_seen_by(caller_of(request.scope), services.queue.cancel(job.id)))
 
 
-@router.delete("/{id}", status_code=204, responses=problem_responses(NotFound, Conflict))
+@router.delete(
+    "/{id}",
+    dependencies=bodies.NO_BODY,
+    status_code=204,
+    responses=problem_responses(NotFound, Conflict),
+)
 @in_storage_thread
 def delete_job(job: JobDep, request: Request, services: ServicesDep) -> None:
     """Delete a finished job and its files. Only the key that submitted it, or an admin, may."""

@@ -25,6 +25,8 @@ router = APIRouter(include_in_schema=False)
 async def _selector(request: Request, version: Selector = None) -> str | None:
     if (in_path := request.path_params.get("selector")) and not re.fullmatch(NAME, in_path):
         raise Invalid("invalid_request", "The version must be a number, an alias or `latest`.")
+    if in_path and version not in (None, in_path):
+        raise Invalid("invalid_request", "The path and `?version=` differ. Name the version once.")
     return in_path or version
 
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Path, Response
 
 from app.api.dependencies import MAX_VERSION, ModelName, PageByName, PageNewestFirst
 from app.api.fields import FieldsQuery, json_response
+from app.api.http import bodies
 from app.api.http.problems import problem_responses
 from app.api.services import ServicesDep
 from app.errors import Conflict, NotFound
@@ -28,7 +29,9 @@ def get_model(name: ModelName, services: ServicesDep) -> Model:
     return services.registry.models.state(name).describe()
 
 
-@router.delete("/{name}", status_code=204, responses=problem_responses(NotFound))
+@router.delete(
+    "/{name}", dependencies=bodies.NO_BODY, status_code=204, responses=problem_responses(NotFound)
+)
 def delete_model(name: ModelName, services: ServicesDep) -> None:
     """Delete every version and alias. The version numbers are not used again."""
     services.registry.models.delete(name)
@@ -58,7 +61,10 @@ def get_version(
 
 
 @router.delete(
-    "/{name}/versions/{version}", status_code=204, responses=problem_responses(NotFound, Conflict)
+    "/{name}/versions/{version}",
+    dependencies=bodies.NO_BODY,
+    status_code=204,
+    responses=problem_responses(NotFound, Conflict),
 )
 def delete_version(
     name: ModelName, version: Annotated[int, Path(ge=1, le=MAX_VERSION)], services: ServicesDep

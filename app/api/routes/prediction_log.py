@@ -60,7 +60,7 @@ def get_prediction(
     return lookup.get_prediction(services.log, _state(services, name), row_id)
 
 
-@router.delete("/predictions/{id:any_text}")
+@router.delete("/predictions/{id:any_text}", dependencies=bodies.NO_BODY)
 @in_storage_thread
 def erase_prediction(name: ModelName, row_id: PredictionId, services: ServicesDep) -> Erasure:
     """Erase every logged row with this id, and its outcome. Repeating it does no harm."""

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import get_close_matches
+from functools import lru_cache
+from itertools import islice
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, Json
+from pydantic import Field, Json, model_validator
 
 from app.errors import Invalid
 from app.monitoring.log.ids import MAX_ID_LENGTH, RowId, RowIds
@@ -20,6 +23,7 @@ from app.values import listed, quoted
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 NUMBERS_PER_MICROSECOND = 100
+MAX_CHECKED_PARAMETERS = 20
 
 _ARRAY_PARSER = NumberArrayParser("data")
 
@@ -43,8 +47,23 @@ class InferOptions(V2Message):
     ids: Json[RowIds] | None = None
     """One id for each row, as a JSON array in a string, since parameters hold only scalars."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_misspellings(cls, given: object) -> object:
+        """The protocol's clients add parameters of their own, so only a near miss is refused."""
+        for name in islice(given, MAX_CHECKED_PARAMETERS) if isinstance(given, dict) else ():
+            if name not in cls.model_fields and (meant := _find_option(name[:40].lower())):
+                raise ValueError(f"{quoted(name)} is unknown. Did you mean {quoted(meant)}?")
+        return given
+
     def form(self, columns: tuple[str, ...] | None) -> RowFormat:
         return RowFormat(columns, self.unknown_keys == "ignore", self.missing_keys == "impute")
+
+
+@lru_cache(maxsize=64)
+def _find_option(name: str) -> str | None:
+    options = InferOptions.model_fields.keys() - {"binary_data_output", "ids"}
+    return next(iter(get_close_matches(name, options, 1, 0.8)), None)
 
 
 class InferRequest(V2Message):

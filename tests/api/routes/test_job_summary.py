@@ -26,13 +26,6 @@ def test_a_file_returned_at_once_names_the_job_that_has_its_summary(client):
     assert job in client.get("/jobs?model=summarised").json()["items"]
 
 
-def test_an_unknown_parameter_is_among_a_scoring_jobs_notices(client):
-    path = "/models/summarised/predict/file?wait=120&verison=2"
-    job_id = client.post(path, files={"file": TABLE.encode()}).headers["x-job-id"]
-    (notice,) = client.get(f"/jobs/{job_id}").json()["summary"]["notices"]
-    assert notice["code"] == "unknown_parameter"
-
-
 def test_a_training_job_has_no_summary(client, name):
     job_id = client.post(f"/models/{name}/train?wait=120", json=LOANS).headers["x-job-id"]
     assert client.get(f"/jobs/{job_id}").json()["summary"] is None
