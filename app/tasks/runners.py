@@ -19,7 +19,7 @@ def runner_for(table: Table, settings: Settings) -> Iterator[Runner]:
         raise Conflict(
             "cluster_mismatch",
             "CLASSIFYD_DASK_SCHEDULER is set, but Dask is not installed. "
-            "Install classifyd with its extra `dask`, or unset the variable.",
+            "Run `pip install '.[dask]'` in classifyd's repository, or unset the variable.",
         )
     from app.tasks.cluster import DaskRunner, connect
 

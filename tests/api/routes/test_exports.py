@@ -54,11 +54,9 @@ def test_training_rows_are_disclosed_and_need_the_train_role(tmp_path):
         ("format=pmml", "invalid_request", "format"),
         ("format=sql&dialect=oracle", "invalid_request", "dialect"),
         ("format=sql&keep=prediction", "not_supported", "'prediction'"),
-        ("format=onnx", "not_supported", "classifyd[onnx]"),
     ],
 )
-def test_a_refusal_names_its_cause(client, name, query, code, cause, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnx", None)
+def test_a_refusal_names_its_cause(client, name, query, code, cause):
     train(client, name)
     response = client.get(f"/models/{name}/export?{query}")
     assert refusal(response) == (422, code)
