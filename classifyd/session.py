@@ -17,6 +17,7 @@ from uuid import uuid4
 import httpx
 
 from classifyd.answers import Answer, Problem, ServiceWarning
+from classifyd.proxies import find_proxy, without_credentials
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -25,7 +26,7 @@ FIRST_PAUSE_SECONDS = 0.25
 MAX_PAUSE_SECONDS = 60
 POLL_SECONDS = 0.5
 KEEPALIVE_SECONDS = 4
-"""The server closes an idle connection after 5 seconds, and a request sent just then is lost."""
+"""A request is lost if it is sent as its connection closes. Some proxies wait only 5 seconds."""
 
 Json = Mapping[str, Any]
 
@@ -38,14 +39,22 @@ class Session:
         root = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/api/v1")
         if key and not (key.isascii() and key.strip().isprintable()):
             raise Problem(0, "invalid_key", "The key holds a character that HTTP cannot send.")
+        self._through = ""
+        """For a message: a sentence that names the proxy, if there is one."""
         try:
+            if proxy := find_proxy(httpx.URL(root)):
+                self._through = (
+                    f" The call went through the proxy {without_credentials(proxy)}. To call the "
+                    "service directly, add its host to NO_PROXY."
+                )
+            limits = httpx.Limits(keepalive_expiry=KEEPALIVE_SECONDS)
             self._http = httpx.Client(
                 base_url=f"{root}/api/v1",
                 headers={"Authorization": f"Bearer {key.strip()}"} if key else {},
                 timeout=httpx.Timeout(timeout, connect=10),
-                limits=httpx.Limits(keepalive_expiry=KEEPALIVE_SECONDS),
+                transport=httpx.HTTPTransport(proxy=proxy, limits=limits),
             )
-        except httpx.InvalidURL as error:
+        except (httpx.InvalidURL, ValueError, ImportError) as error:  # SOCKS needs a package.
             raise self._unreachable(error) from error
         weakref.finalize(self, self._http.close)
 
@@ -154,13 +163,13 @@ class Session:
                 asked = response.headers.get("retry-after", "")
                 pause = int(asked) if asked.isdecimal() else pause
             time.sleep(min(pause, MAX_PAUSE_SECONDS))
-        _check(response)
+        _check(response, self._through)
         headers = (text.partition(": ") for text in response.headers.get_list("x-warning"))
         self.warn(Answer(code=code, message=message) for code, _, message in headers)
         return response
 
     def _unreachable(self, error: Exception) -> Problem:
-        return Problem(0, "no_answer", f"No answer from {self._url}: {error}.")
+        return Problem(0, "no_answer", f"No answer from {self._url}: {error}.{self._through}")
 
     def _bars(self) -> "Progress":
         from rich import progress
@@ -217,13 +226,13 @@ def _may_pass(response: httpx.Response) -> bool:
     )
 
 
-def _check(response: httpx.Response) -> None:
+def _check(response: httpx.Response, through: str) -> None:
     media_type = response.headers.get("content-type", "")
     if media_type == "application/problem+json":
         raise Problem.of(_parse(response))
     if not response.is_success or media_type.startswith("text/html"):
         status = f"{response.status_code} {response.reason_phrase}"
-        detail = f"{response.url} answered {status}, which is not a classifyd response."
+        detail = f"{response.url} answered {status}, which is not a classifyd response.{through}"
         raise Problem(response.status_code, "unexpected_answer", detail)
 
 

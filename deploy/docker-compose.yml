@@ -95,7 +95,7 @@ services:
     volumes:
       - blobs:/data
     healthcheck:
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+      test: [CMD, env, http_proxy=, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
       interval: 3s
       start_period: 60s
     restart: unless-stopped

@@ -13,16 +13,20 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Protocol, cast
-from urllib.parse import unquote
+from typing import IO, TYPE_CHECKING, Protocol, cast
+from urllib.parse import unquote, urlsplit
 
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from app.errors import Invalid, NeedsOperator, Unavailable
 from app.limits import MB
+from app.loopback import is_loopback
 from app.settings import Settings
 from app.storage.disk import chunks, translate_disk_errors
+
+if TYPE_CHECKING:
+    from obstore.store import ClientConfig
 
 log = logging.getLogger(__name__)
 
@@ -223,12 +227,20 @@ def s3_store(url: str, answer_seconds: int | None = None, *, is_large: bool = Fa
                 "connect_timeout": "3s",
                 "read_timeout": f"{answer_seconds or STALL_SECONDS}s",
                 "timeout": "1d",
+                **_bypass_proxy_for_loopback(),
             },
             retry_config={"max_retries": 3, "retry_timeout": retry_timeout},
         )
     except (BaseError, ValueError) as error:
         detail = f"CLASSIFYD_STORAGE_URL or an AWS_* variable is wrong: {_short_message(error)}"
         raise Invalid("invalid_setting", detail) from error
+
+
+def _bypass_proxy_for_loopback() -> "ClientConfig":
+    """obstore obeys HTTP_PROXY for any host, unless it is given a proxy, which can exclude one."""
+    endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+    host = urlsplit(endpoint).hostname or ""
+    return {"proxy_url": endpoint, "proxy_excludes": host} if is_loopback(host) else {}
 
 
 def _write_directly(descriptor: int, content: memoryview) -> int:

@@ -5,11 +5,6 @@ from classifyd import Client
 from tests.uploads import PENGUINS
 
 
-@pytest.fixture(autouse=True)
-def _no_proxy(monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
-
-
 @pytest.fixture
 def api(server):
     with Client(server.url, warn=False) as api:

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-import uvicorn
 
 from classifyd import Problem, session
 from tests.uploads import PENGUINS
@@ -83,7 +82,7 @@ def test_a_rollback_is_not_repeated(api, name, link):
     assert len(link.posts) == 1
 
 
-def test_a_connection_that_the_server_is_about_to_close_is_not_used(api, monkeypatch):
+def test_a_connection_that_a_proxy_may_be_about_to_close_is_not_used(api, monkeypatch):
     forward, connections = httpx.HTTPTransport.handle_request, []
 
     def handle(transport, request):
@@ -96,6 +95,6 @@ def test_a_connection_that_the_server_is_about_to_close_is_not_used(api, monkeyp
     monkeypatch.setattr("httpcore._sync.http11.time", clock)
     now = 0
     api.models()
-    now += uvicorn.Config("app.main:app", log_config=None).timeout_keep_alive - 0.5
+    now += 4.5
     api.models()
     assert connections[0] is not connections[-1]
