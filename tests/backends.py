@@ -119,13 +119,13 @@ class Postgres(Daemon):
 
 
 class PgBouncer(Daemon):
-    """In transaction mode, with fewer sessions than the service has connections."""
+    """With fewer sessions than the service has connections."""
 
     stop_signal = signal.SIGKILL
 
-    def __init__(self, postgres):
+    def __init__(self, postgres, mode="transaction"):
         super().__init__()
-        self.postgres = postgres
+        self.postgres, self.mode = postgres, mode
 
     def prepare(self):
         (self.port,) = free_ports(1)
@@ -135,7 +135,7 @@ class PgBouncer(Daemon):
             f"[databases]\n* = host=127.0.0.1 port={self.postgres.port}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             "auth_type = trust\nauth_file = users.txt\n"
-            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+            f"pool_mode = {self.mode}\ndefault_pool_size = 3\nserver_round_robin = 1\n"
         )
 
     def command(self):

@@ -27,7 +27,7 @@ from sqlalchemy import (
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from app.errors import Invalid, Unavailable
+from app.errors import Invalid, NeedsOperator, Unavailable
 from app.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -45,6 +45,10 @@ BEGIN = {
 MIN_SQLITE = (3, 35)  # The first with RETURNING.
 # psycopg raises InternalError for a write to a standby, as in the middle of a failover.
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+STATEMENT_POOLING = (
+    "PgBouncer is in statement mode, which forbids the transactions that classifyd needs. "
+    "Set its `pool_mode` to `transaction` or `session` for this database."
+)
 
 
 class Database:
@@ -83,6 +87,8 @@ class Database:
         except OUTAGES as error:
             cause = getattr(error, "orig", error)
             log.warning("The database failed: %s", cause)
+            if "statement pooling mode" in str(cause):
+                raise NeedsOperator("database_unavailable", STATEMENT_POOLING) from error
             raise Unavailable("database_unavailable", _outage_message(cause)) from error
 
 

@@ -16,7 +16,7 @@ from app.storage import bucket
 from app.storage.database import Database
 from tests.backends import PgBouncer, free_ports, program
 from tests.proxies import Link
-from tests.servers import Server, eventually
+from tests.servers import SERVE, Process, Server, eventually
 from tests.service import LOANS, predict, refusal, running, train
 
 JAVA = """
@@ -55,6 +55,14 @@ def test_everything_works_through_pgbouncer_in_transaction_mode(postgres, tmp_pa
             left += "(SELECT oid FROM pg_database WHERE datname = current_database())"
             assert session.scalar(text(left)) == 0
             assert session.scalar(text("SHOW idle_in_transaction_session_timeout")) == "0"
+
+
+def test_pgbouncers_statement_mode_is_refused_by_name_at_the_start(postgres, tmp_path):
+    with PgBouncer(postgres, "statement") as pooler:
+        url = postgres.new_database().replace(str(postgres.port), str(pooler.port))
+        with Process(tmp_path, SERVE, database_url=url) as server:
+            assert server.process.wait(60) == 1
+    assert "Cannot start: PgBouncer is in statement mode" in server.log.read_text()
 
 
 @pytest.mark.parametrize(
