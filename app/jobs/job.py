@@ -137,7 +137,7 @@ class JobStatus(Value):
     kind: str
     model: str | None
     filename: str | None
-    """The file or location that the job reads. A `predict` key sees it only for its own jobs."""
+    """The file or location that the job reads."""
     state: JobState
     progress: float
     """From 0 to 1."""

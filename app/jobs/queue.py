@@ -263,8 +263,12 @@ def _release_if_expired(connection: Connection, key: str) -> None:
 def _get(connection: Connection, job_id: str) -> Job:
     row = connection.execute(VISIBLE_JOBS.where(jobs.c.id == job_id)).first()
     if row is None:
-        raise NotFound("job_not_found", f"There is no job {quoted(job_id)}. GET /jobs lists them.")
+        raise job_not_found(job_id)
     return _job(row)
+
+
+def job_not_found(job_id: str) -> NotFound:
+    return NotFound("job_not_found", f"There is no job {quoted(job_id)}. GET /jobs lists them.")
 
 
 def _job(row: Row[*tuple[Any, ...]]) -> Job:

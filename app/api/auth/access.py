@@ -5,7 +5,6 @@ Without keys, only local clients are allowed. Cross-site writes from a browser a
 
 from collections.abc import Callable
 from functools import lru_cache
-from ipaddress import ip_address
 
 from starlette.requests import cookie_parser
 from starlette.types import Scope
@@ -15,6 +14,7 @@ from app.api.auth.logouts import Logouts
 from app.api.auth.permissions import PROBES, ROLES
 from app.api.http.problems import Unauthorized
 from app.errors import Forbidden
+from app.loopback import is_loopback
 from app.roles import Role
 from app.settings import Settings
 from app.values import quoted
@@ -22,9 +22,14 @@ from app.values import quoted
 Headers = dict[bytes, bytes]
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+PROXY_HEADERS = (
+    *(b"via", b"forwarded", b"x-forwarded", b"x-original-", b"x-envoy-"),
+    *(b"x-real-ip", b"x-client-ip", b"true-client-ip", b"cf-connecting-ip"),
+)
+"""How the names begin of the headers that only a proxy adds."""
 IN_PROCESS_CLIENT = "testclient"
 REMEDY = (
-    "Call it as localhost, set CLASSIFYD_API_KEYS, "
+    "Call it directly as localhost, set CLASSIFYD_API_KEYS, "
     "or set CLASSIFYD_NO_AUTH=1 if a gateway guards it."
 )
 
@@ -49,7 +54,7 @@ class AccessControl:
             raise Forbidden("route_closed", detail)
         is_local_only = not (self._has_keys or self._has_gateway)
         if is_local_only:
-            _require_local_client(scope)
+            _require_local_client(scope, headers)
         if is_local_only or self._hosts:
             self._check_host(scope, headers)
         return self._check_key(headers, required) if self._has_keys else OPERATOR
@@ -96,31 +101,38 @@ def _is_cross_site(headers: Headers) -> bool:
     return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
 
 
-def _require_local_client(scope: Scope) -> None:
+def _require_local_client(scope: Scope, headers: Headers) -> None:
+    if sign := _find_sign_of_proxy(scope, headers):
+        detail = (
+            f"Without keys, the service answers its own machine only, and {sign} suggests that a "
+            f"proxy sent this request. {REMEDY}"
+        )
+        raise Forbidden("remote_client", detail)
     if (client := scope.get("client")) and not _is_local_client(client[0]):
         detail = f"Without keys, the service answers its own machine only. {REMEDY}"
         raise Forbidden("remote_client", detail)
 
 
+def _find_sign_of_proxy(scope: Scope, headers: Headers) -> str | None:
+    """A proxy on this machine makes every caller's address look local."""
+    for name in headers:
+        if name.startswith(PROXY_HEADERS):
+            return f"the header {quoted(name.decode('latin-1'))}"
+    return "the use of HTTP/1.0" if scope.get("http_version") == "1.0" else None
+
+
 @lru_cache(maxsize=256)
 def _is_local_client(address: str) -> bool:
-    return address == IN_PROCESS_CLIENT or _is_loopback(address)
+    return address == IN_PROCESS_CLIENT or is_loopback(address)
 
 
 @lru_cache(maxsize=256)
 def _is_allowed_host(host: str, server: str | None, allowed: frozenset[str]) -> bool:
     """`server` is the socket's address, or the host in an in-process client's base URL."""
     name = _host_name(host)
-    return name in allowed or name in ("localhost", "0.0.0.0", server) or _is_loopback(name)
+    return name in allowed or name in ("0.0.0.0", server) or is_loopback(name)
 
 
 def _host_name(host: str) -> str:
     """Without its port, or an IPv6 address's brackets."""
     return (host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]).lower()
-
-
-def _is_loopback(text: str) -> bool:
-    try:
-        return ip_address(text.removeprefix("::ffff:")).is_loopback
-    except ValueError:
-        return False

@@ -1,10 +1,11 @@
-"""Access to jobs: a caller may see the jobs that its role could have submitted."""
+"""Access to jobs. A `predict` key sees only its own, and the other roles see all."""
 
 from sqlalchemy import select
 
 from app.api.auth.keys import Caller
 from app.api.services import Services
 from app.jobs.job import Job, JobState
+from app.jobs.queue import job_not_found
 from app.roles import Role
 from app.storage.pagination import Page, Paging
 from app.storage.schema import jobs
@@ -20,17 +21,12 @@ def require_job_role(role: Role, kind: str, dataset: str | None) -> None:
 def get_visible_job(services: Services, caller: Caller, job_id: str) -> Job:
     if caller.role < Role.TRAIN:
         with services.database.read() as connection:
-            query = select(jobs.c.kind, jobs.c.dataset).where(jobs.c.id == job_id)
-            for kind, dataset in connection.execute(query):
+            query = select(jobs.c.kind, jobs.c.dataset, jobs.c.actor).where(jobs.c.id == job_id)
+            for kind, dataset, actor in connection.execute(query):
                 require_job_role(caller.role, kind, dataset)
-    return as_seen_by(caller, services.queue.get(job_id))
-
-
-def as_seen_by(caller: Caller, job: Job) -> Job:
-    """Below the train role, a caller does not learn the names of other keys' files."""
-    if caller.role >= Role.TRAIN or job.actor == caller.actor:
-        return job
-    return job.model_copy(update={"filename": None})
+                if actor != caller.actor:
+                    raise job_not_found(job_id)
+    return services.queue.get(job_id)
 
 
 def require_own_job(caller: Caller, job: Job) -> None:
@@ -45,9 +41,9 @@ def list_visible_jobs(
         return services.queue.page(paging, state, model)
     given = {name: value for name, value in (("state", state), ("model", model)) if value}
     query = select(jobs.c.serial, jobs.c.id).filter_by(
-        kind=ScoreJob.kind, dataset=None, deleted_at=None, **given
+        kind=ScoreJob.kind, dataset=None, actor=caller.actor, deleted_at=None, **given
     )
     with services.database.read() as connection:
         ids = paging.page(connection, query, jobs.c.serial, lambda row: row.id)
-    items = [as_seen_by(caller, services.queue.get(job_id)) for job_id in ids.items]
+    items = [services.queue.get(job_id) for job_id in ids.items]
     return Page(items=items, next=ids.next)

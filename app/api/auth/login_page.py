@@ -38,6 +38,12 @@ def is_browser(request: Request) -> bool:
     return navigating and "text/html" in request.headers.get("accept", "")
 
 
+def uses_https(request: Request) -> bool:
+    """True if the browser does. Its `Origin` tells even where a proxy that ends TLS does not."""
+    origin, forwarded = request.headers.get("origin", ""), request.headers.get("x-forwarded-proto")
+    return "https" in (request.scope["scheme"], forwarded, origin.partition(":")[0])
+
+
 def login_page(
     request: Request, next_path: str, error: str = "", status: int = 401
 ) -> HTMLResponse:

@@ -8,14 +8,14 @@ PROBES = frozenset({"check_liveness", "check_readiness", "v2_live", "v2_ready"})
 _ROUTES = {
     Role.GUEST: [
         *PROBES,
-        *("get_root", "get_metrics", "get_docs", "get_openapi", "static"),
+        *("get_root", "get_docs", "get_openapi", "static"),
         *("get_login", "log_in", "log_out", "open_console"),
     ],
     Role.PREDICT: [
-        *("predict", "predict_file", "project"),
+        *("predict", "predict_file", "project", "get_metrics"),
         *("list_algorithms", "list_models", "get_model", "list_versions", "get_version"),
         *("list_moves", "get_parameters", "get_row_schema", "get_model_openapi", "get_model_docs"),
-        # `job_access` also checks the role that each job requires.
+        # `job_access` also checks whose job it is.
         *("list_jobs", "get_job", "get_result", "cancel_job", "delete_job"),
         *("v1_list_models", "v1_model_ready", "v1_predict"),
         *("show_model", "show_versions", "try_model", "show_jobs", "show_job"),

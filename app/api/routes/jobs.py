@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
-from app.api.auth.job_access import as_seen_by, get_visible_job, list_visible_jobs, require_own_job
+from app.api.auth.job_access import get_visible_job, list_visible_jobs, require_own_job
 from app.api.auth.keys import caller_of
 from app.api.dependencies import PageNewestFirst
 from app.api.fields import FieldsQuery
@@ -40,7 +40,7 @@ def list_jobs(
     state: JobState | None = None,
     model: Annotated[str | None, Query(pattern=NAME)] = None,
 ) -> Page[JobView]:
-    """The jobs that the caller's role could have created, newest first."""
+    """Jobs, newest first. A `predict` key sees only its own."""
     page = list_visible_jobs(services, caller_of(request.scope), paging, state, model)
     return Page(items=_views(services, page.items), next=page.next)
 
@@ -53,9 +53,9 @@ def get_job(job: JobDep, services: ServicesDep) -> JobView:
 
 @router.post("/{id}/cancel", responses=problem_responses(NotFound, Conflict))
 @in_storage_thread
-def cancel_job(job: JobDep, request: Request, services: ServicesDep) -> JobView:
+def cancel_job(job: JobDep, services: ServicesDep) -> JobView:
     """Stop a job that has not finished. It leaves nothing behind."""
-    return JobView.of(as_seen_by(caller_of(request.scope), services.queue.cancel(job.id)))
+    return JobView.of(services.queue.cancel(job.id))
 
 
 @router.delete(

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from app.api.auth.keys import COOKIE, SESSION_SECONDS, Keyring
-from app.api.auth.login_page import login_page
+from app.api.auth.login_page import login_page, uses_https
 from app.api.services import Services, ServicesDep
 from app.errors import TooLarge, Unavailable
 
@@ -79,7 +79,7 @@ def _with_cookie(request: Request, response: Response, cookie: str, seconds: int
         cookie,
         max_age=seconds,
         path=request.scope.get("root_path") or "/",
-        secure="https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto")),
+        secure=uses_https(request),
         httponly=True,
         samesite="strict",
     )

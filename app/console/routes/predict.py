@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import ValidationError
 
 from app.api.auth.keys import caller_of
+from app.api.auth.login_page import uses_https
 from app.api.dependencies import API, PredictorDep
 from app.api.http import bodies
 from app.api.http.problems import Problem
@@ -77,7 +78,6 @@ def _answer(call: Call) -> PredictResponse:
 
 
 def _address(request: Request, predictor: Predictor) -> str:
-    secure = "https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto"))
-    site = f"http{'s' * secure}://{request.headers.get('host', 'localhost')}"
+    site = f"http{'s' * uses_https(request)}://{request.headers.get('host', 'localhost')}"
     path = f"{request.scope.get('root_path', '')}{API}/models/{predictor.model}/predict"
     return f"{site}{path}?version={predictor.version}"

@@ -6,8 +6,7 @@ import pytest
 
 from app.api.auth.keys import Keyring
 from app.roles import Role, parse_keys
-from tests.console.reading import text, visit
-from tests.service import running, train
+from tests.service import ROOT, refusal, running, train
 
 
 @pytest.mark.parametrize(
@@ -64,19 +63,19 @@ def test_the_history_names_the_key_that_made_each_move(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_predict_key_sees_only_its_own_file_names(tmp_path):
-    keys = "train:trainer,predict:owner,predict:other"
+def test_a_predict_key_reaches_only_its_own_jobs(tmp_path):
+    keys = "train:trainer,ana=predict:owner,ana=predict:rotated,predict:other"
     with running(tmp_path, api_keys=keys) as client:
         client.headers["authorization"] = "Bearer trainer"
         train(client, "m")
-    with running(tmp_path, api_keys=keys, job_slots=0) as client:
         client.headers["authorization"] = "Bearer owner"
         files = {"file": ("layoffs.csv", "age,loan\n30,1\n")}
-        job = client.post("/models/m/predict/file?wait=0", files=files).json()["id"]
-        for key, is_shown in [("owner", True), ("trainer", True), ("other", False)]:
+        job = client.post("/models/m/predict/file?wait=120", files=files).headers["x-job-id"]
+        client.headers["authorization"] = "Bearer other"
+        for method, tail in [("GET", ""), ("GET", "/result"), ("POST", "/cancel"), ("DELETE", "")]:
+            assert refusal(client.request(method, f"/jobs/{job}{tail}")) == (404, "job_not_found")
+        for key in "other", "owner", "rotated", "trainer":
             client.headers["authorization"] = f"Bearer {key}"
-            for path in ("/jobs", f"/jobs/{job}", f"/jobs/{job}/result"):
-                assert ("layoffs" in client.get(path).text) == is_shown, (key, path)
-            for path in ("/console/jobs", f"/console/jobs/{job}"):
-                assert ("layoffs" in text(visit(client, path))) == is_shown, (key, path)
-        assert client.post(f"/jobs/{job}/cancel").json()["filename"] is None
+            for path in "/jobs", f"{ROOT}/console/jobs", f"{ROOT}/console/jobs/{job}":
+                assert ("layoffs" in client.get(path).text) == (key != "other"), (key, path)
+            assert client.get(f"/jobs/{job}/result").is_success == (key != "other")

@@ -15,7 +15,7 @@ from tests.service import LOANS, ROOT, ROWS, refusal, running, train
 KEYS = {"predict": "key-of-p", "train": "key-of-t", "admin": "key:of:a"}
 API_KEYS = ",".join(f"{role}:{key}" for role, key in KEYS.items()) + ", train:key-of-u"
 LADDER = [None, *KEYS]
-OPEN = r"/|/console(/|/models)?|(/v2)?/health/.*|/metrics|/docs|/openapi.json|/log(in|out)"
+OPEN = r"/|/console(/|/models)?|(/v2)?/health/.*|/docs|/openapi.json|/log(in|out)"
 OPEN += "|/static/.*"
 TABLE = {"file": ("loans.csv", b"age,loan\n21,2000\n30,18000\n")}
 BROWSER = {"accept": "text/html"}
@@ -198,6 +198,11 @@ def test_a_session_holds_on_any_replica_until_it_expires_or_its_key_goes(monkeyp
 def test_the_cookie_is_secure_under_https(browser, scheme):
     response = browser.post(f"{scheme}://testserver/login", data={"key": KEYS["train"]})
     assert ("; Secure" in response.headers["set-cookie"]) == (scheme == "https")
+
+
+def test_the_cookie_is_secure_behind_a_proxy_that_hides_its_tls(browser):
+    form, headers = {"key": KEYS["train"]}, {"origin": "https://testserver"}
+    assert "; Secure" in browser.post("/login", data=form, headers=headers).headers["set-cookie"]
 
 
 @pytest.mark.parametrize("target", ["//a.example", "/\\a.example", "http://a.example", "/\t/a"])
