@@ -1,8 +1,10 @@
 """Typed settings from `CLASSIFYD_*` environment variables: passed in, never global."""
 
+import os
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
+import psutil
 from pydantic import (
     Field,
     NonNegativeFloat,
@@ -10,13 +12,18 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     field_validator,
+    model_validator,
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from app import cgroup
 from app.limits import GB, MB, Limits
 from app.locations import parse_prefixes
 from app.roles import parse_keys
 from app.webhook_urls import parse_webhook_prefixes
+
+WORKERS_VARIABLE = "WEB_CONCURRENCY"
+"""uvicorn's name for the number of server processes."""
 
 
 class Settings(BaseSettings, Limits):
@@ -33,6 +40,7 @@ class Settings(BaseSettings, Limits):
     allowed_hosts: str = ""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     shutdown_seconds: PositiveFloat = 25
+    keep_alive_seconds: PositiveInt = 75
     request_timeout_seconds: PositiveFloat = 30
     max_unfinished_body_bytes: PositiveInt = 256 * MB
     database_timeout_seconds: PositiveFloat = 5
@@ -62,6 +70,24 @@ class Settings(BaseSettings, Limits):
     dask_scheduler: str | None = None
     dask_min_bytes: NonNegativeInt = 1 * GB
     dask_wait_seconds: PositiveFloat = 10
+
+    @model_validator(mode="after")
+    def _fit_budgets_to_memory(self) -> Self:
+        """Unless they are set, jobs share half of the memory, and loaded versions an eighth."""
+        machine, limit = psutil.virtual_memory().total, cgroup.memory_limit()
+        memory = min(machine, limit or machine)
+        workers = os.environ.get(WORKERS_VARIABLE, "")
+        per_process = memory // max(1, int(workers) if workers.isdecimal() else 1)
+        per_job = per_process // 2 // max(1, self.job_slots)
+        # A container's memory is all the service's own. A machine's may be shared.
+        budgets = {
+            "job_memory_bytes": per_job
+            if memory < machine
+            else min(per_job, self.job_memory_bytes),
+            "model_cache_bytes": min(per_process // 8, self.model_cache_bytes),
+        }
+        vars(self).update({name: budgets[name] for name in budgets.keys() - self.model_fields_set})
+        return self
 
     @field_validator("api_keys")
     @classmethod

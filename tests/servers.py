@@ -35,13 +35,11 @@ def has_ended(process):
 class PoolPerThread(httpx.BaseTransport):
     """Loses no request by its own doing, as httpx's default transport can.
 
-    That one's shared pool may close a connection that another thread is using. It also keeps an
-    idle connection for 5 seconds, which is just when the server closes it.
+    That one's shared pool may close a connection that another thread is using.
     """
 
     def __init__(self):
-        limits = httpx.Limits(keepalive_expiry=1)
-        self._pools = defaultdict(lambda: httpx.HTTPTransport(verify=False, limits=limits))
+        self._pools = defaultdict(lambda: httpx.HTTPTransport(verify=False))
 
     def handle_request(self, request):
         return self._pools[threading.get_ident()].handle_request(request)

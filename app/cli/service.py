@@ -38,7 +38,9 @@ def serve(
     import uvicorn
 
     from app.api.multiprocess_metrics import shared_metrics
+    from app.settings import WORKERS_VARIABLE
 
+    os.environ[WORKERS_VARIABLE] = str(workers)  # The processes divide the memory between them.
     backend = _open_backend(data_dir)
     backend.close()
     if workers == 1:

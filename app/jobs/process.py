@@ -19,6 +19,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from pathlib import Path
 from queue import SimpleQueue
 from typing import NoReturn, Protocol
 
@@ -78,6 +79,9 @@ class JobProcess:
             )
         with suppress(psutil.NoSuchProcess):  # If the process died, `wait` will raise.
             self._process.nice(self._process.nice() + NICENESS)
+        # If memory runs out between two checks of the budget, Linux then ends this process first.
+        with suppress(OSError):
+            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
         self._baseline_bytes: int | None = None
         self._earlier_bytes = 0
         self.progress = Progress()

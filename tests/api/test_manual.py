@@ -57,7 +57,7 @@ def test_every_route_is_documented(client):
 
 def test_every_error_code_is_documented():
     source = "".join(path.read_text() for path in PROJECT.glob("app/**/*.py"))
-    codes = re.findall(RAISED + r'(?:\(|\.at\([^"]*(?:\[.*?\][^"]*)?)\s*"([a-z_]+)",', source)
+    codes = re.findall(RAISED + r'(?:\(|\.at\([^"\[]*(?:\[.*?\][^"]*)?)\s*"([a-z_]+)",', source)
     page = "".join(path.read_text() for path in PROJECT.glob("docs/*.md"))
     assert len(codes) > 20
     assert {code for code in codes if f"`{code}`" not in page} == set()

@@ -2,8 +2,8 @@
 
 `Connection` relies on the HTTP protocol class: its parser callbacks, its `cycle` and `flow`, and
 its writing through its `transport` attribute. `write_response` relies on the fields of the `cycle`.
-`watch_stop_signals` relies on the server installing its `handle_exit` with `signal.signal` before
-start-up, and on its `should_exit`.
+`watch_stop_signals` and `set_keep_alive` rely on the server installing its `handle_exit` with
+`signal.signal` before start-up, and on its `should_exit` and `config`.
 """
 
 import asyncio
@@ -34,6 +34,7 @@ SLOWEST_BYTES_PER_SECOND = 1 << 10
 SPOOLED_BYTES = 2 * MB
 """The memory that a body takes if it is too long for a prediction, and so goes to disk."""
 LINGER_SECONDS = 5
+UVICORN_KEEP_ALIVE = 5
 
 
 @dataclass
@@ -290,6 +291,17 @@ def stop_with_parent() -> None:
         threading.Thread(target=watch, args=[parent], name="parent", daemon=True).start()
 
 
+def _running_server() -> Server | None:
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    return server if isinstance(server, Server) else None
+
+
+def set_keep_alive(seconds: int) -> None:
+    """Replace uvicorn's default, however it was started. A `--timeout-keep-alive` is kept."""
+    if (server := _running_server()) and server.config.timeout_keep_alive == UVICORN_KEEP_ALIVE:
+        server.config.timeout_keep_alive = seconds
+
+
 @contextmanager
 def watch_stop_signals() -> Iterator[threading.Event]:
     """Yield an event that is set once uvicorn has received SIGINT or SIGTERM.
@@ -299,8 +311,8 @@ def watch_stop_signals() -> Iterator[threading.Event]:
     the signals are left alone, since a program may catch Ctrl+C and go on.
     """
     stopping = threading.Event()
-    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
-    if not isinstance(server, Server) or threading.current_thread() is not threading.main_thread():
+    server = _running_server()
+    if server is None or threading.current_thread() is not threading.main_thread():
         yield stopping
         return
 

@@ -5,7 +5,10 @@ import json
 import re
 import signal
 import socket
-from contextlib import asynccontextmanager
+import sys
+import time
+from contextlib import asynccontextmanager, closing
+from http.client import HTTPConnection
 from unittest.mock import Mock
 
 import pytest
@@ -18,10 +21,12 @@ from uvicorn.server import ServerState
 from app.api.http.uvicorn_internals import (
     Connection,
     ConnectionState,
+    set_keep_alive,
     watch_stop_signals,
     write_response,
 )
 from app.settings import Settings
+from tests.servers import SERVE, Server
 from tests.service import train
 
 
@@ -100,13 +105,14 @@ def test_without_uvicorn_a_caught_interrupt_stops_nothing():
     assert not stopping.is_set()
 
 
-@pytest.mark.parametrize("version", ["1.0", "1.1"])
-def test_a_client_that_closes_its_half_of_the_connection_is_answered(server, name, version):
+@pytest.mark.parametrize("connection", ["close", "keep-alive"])
+def test_a_client_that_closes_its_half_of_the_connection_is_answered(server, name, connection):
     train(server.client, name)
     url = server.client.base_url
     for rows in (1, 1, 5000):
         body = json.dumps({"rows": [{"age": 21, "loan": 2000}] * rows})
-        head = f"POST /api/v1/models/{name}/predict HTTP/{version}\r\nHost: localhost\r\n"
+        head = f"POST /api/v1/models/{name}/predict HTTP/1.1\r\nHost: localhost\r\n"
+        head += f"Connection: {connection}\r\n"
         with socket.create_connection((url.host, url.port), 60) as link:
             link.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
             link.shutdown(socket.SHUT_WR)
@@ -128,3 +134,28 @@ def test_small_and_large_answers_arrive_whole_and_in_order_before_a_close(server
         link.sendall(pipelined.encode())
         bodies = re.split(rb"(?s)HTTP/1.1 200 OK.*?\r\n\r\n", stream.read())[1:]
     assert [len(json.loads(body)["predictions"]) for body in bodies] == sizes
+
+
+@pytest.mark.parametrize(("options", "seconds"), [({}, 75), ({"timeout_keep_alive": 9}, 9)])
+def test_the_keep_alive_replaces_only_uvicorns_default(options, seconds):
+    server = uvicorn.Server(uvicorn.Config(Response(), log_config=None, **options))
+    with server.capture_signals():
+        set_keep_alive(Settings().keep_alive_seconds)
+    assert server.config.timeout_keep_alive == seconds
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command",
+    [(*SERVE, "--workers", "2"), (sys.executable, "-m", "uvicorn", "app.main:app", "--port", "0")],
+    ids=["classifyd", "uvicorn"],
+)
+def test_an_idle_connection_outlasts_uvicorns_five_seconds(tmp_path, command):
+    with (
+        Server(tmp_path, command) as server,
+        closing(HTTPConnection(server.url.removeprefix("http://"))) as connection,
+    ):
+        for pause in 6, 0:
+            connection.request("GET", "/health/live")
+            assert connection.getresponse().read() == b'{"status":"ok"}'
+            time.sleep(pause)
