@@ -45,7 +45,8 @@ def site(tmp_path_factory):
             client.put("/models/pets/aliases/production", json={"version": version})
         client.post("/models/pets/compare", json={"versions": [2, 1], "data": data})
         client.post("/models/pets/evaluate", json={"data": data})
-        client.post("/models/pets/predict/file", files=pets("<em>new.csv"))
+        own = {"authorization": "Bearer p"}
+        client.post("/models/pets/predict/file", files=pets("<em>new.csv"), headers=own)
         client.post("/models/pets/train", json=request | {"target": MARKUP})
         client.params = {}
         yield client
@@ -118,7 +119,7 @@ def test_a_predict_key_is_offered_nothing_that_it_may_not_do(site, pages):
     )
     assert "<em>.csv" not in " ".join(map(text, seen.values()))
     closed = [path for path in pages.keys() - seen.keys() if "/models/" not in path]
-    assert len(closed) == 8  # the datasets, one of them, and every job but the scoring
+    assert len(closed) == 8  # the datasets, one of them, and every job but its own scoring
     for path in closed:
         assert "role train" in text(visit(site, path, 403, key="p"))
 
