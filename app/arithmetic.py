@@ -48,7 +48,11 @@ class NumberInput(Value):
 
 
 class CategoryInput(Value):
-    """A category as a code: its level's index, or one of two more for a gap and an unseen level."""
+    """A category as a code: its level's index, or one of two more for a gap and an unseen level.
+
+    A text is looked up in `levels`. Once trimmed, it is looked up in `levels`, `spellings`, the
+    missing values, and then in `numbers` or `lower_case`.
+    """
 
     name: str
     feature: str
@@ -56,7 +60,11 @@ class CategoryInput(Value):
     levels: dict[str, int]
     """Each level's code. Pooled levels share one."""
     spellings: dict[str, int]
-    """Other ways to write some levels, such as 2.0 for 2 and TRUE for true."""
+    """The usual other ways to write the levels, such as 2.0 for 2, and Yes or true for yes."""
+    numbers: list[tuple[float, int | None]]
+    """For a cell that is a number, each value with its code. A missing marker has `if_missing`."""
+    lower_case: dict[str, int]
+    """For any other cell, by its text in lower case."""
     if_missing: int | None
     if_unseen: int
 

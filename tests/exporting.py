@@ -221,8 +221,9 @@ def _share(line, group, row, number, gaps):
     if rule == "per unit above":
         return number(name) - float(value)
     if levels := [each["value"] for each in group if each["rule"] == "if level"]:
-        level = str(row[name]).lower() if isinstance(row[name], bool) else as_level(row[name])
-        level = level.replace("e\u0301", "é")
+        level = as_level(row[name]).replace("e\u0301", "é")
+        alike = [each for each in levels if each.lower() == level.lower()]
+        level = alike[0] if len(alike) == 1 and level not in gaps else level
         kind = "if level" if level in levels else "if any other level"
         kind = "if missing" if level in gaps and level not in levels else kind
         return rule == kind and value in (level, "")

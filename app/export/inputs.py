@@ -3,13 +3,14 @@
 import math
 import unicodedata
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
 from app.arithmetic import CategoryInput, NumberInput, ScoringInput, TextInput, VectorInput
 from app.pipeline import dates
 from app.pipeline.basis.encoder import BasisLayout
-from app.pipeline.cells import BOOLEANS, clean_category, is_number
+from app.pipeline.cells import BLANKS, FLAGS, caseless_key, clean_category, is_number
 from app.pipeline.encoder import Encoder
 from app.pipeline.schema import Feature, Schema
 from app.values import as_text
@@ -84,14 +85,26 @@ def _describe_number(
 def _describe_category(schema: Schema, position: int, feature: Feature) -> CategoryInput:
     levels, matcher = schema.levels(feature), schema.matchers[feature.name]
     known = [*(feature.categories or []), *schema.pooled.get(feature.name, [])]
-    codes = {text: matcher.code(text) for level in known for text in spellings(level)}
+    if_missing = None if schema.refuses_missing else len(levels)
+    usual = (text for level in [*known, *chain(*FLAGS)] for text in spellings(level))
+    codes = {text: matcher.code(text) for text in dict.fromkeys(usual)}
+    keys = [*map(caseless_key, map(clean_category, known)), *matcher.alternatives]
+    values = [key for key in [*keys, *schema.markers.keys] if isinstance(key, float)]
+    numbers = {value: matcher.code(f"{value:.16e}") for value in sorted(values)}
     return CategoryInput(
         name=input_name(position),
         feature=feature.name,
         type="categorical",
         levels={level: int(codes.pop(level)) for level in known},
         spellings={text: int(code) for text, code in codes.items() if code >= 0},
-        if_missing=None if schema.refuses_missing else len(levels),
+        numbers=[(x, int(code) if code >= 0 else if_missing) for x, code in numbers.items()],
+        lower_case={
+            text: code
+            for key, code in matcher.alternatives.items()
+            if isinstance(key, str)
+            for text in (key, unicodedata.normalize("NFD", key))
+        },
+        if_missing=if_missing,
         if_unseen=len(levels) + 1,
     )
 
@@ -104,9 +117,9 @@ def missing_texts(schema: Schema) -> list[str]:
 def spellings(level: str) -> list[str]:
     """How a database or a data frame may write a level. The caller checks what each one means."""
     clean = clean_category(level)
-    texts = [level, level.strip(" "), clean, unicodedata.normalize("NFD", clean)]
-    if clean in BOOLEANS:
-        texts += [clean.upper(), clean.title()]
-    elif is_number(clean) and math.isfinite(number := float(clean)):
+    texts = [level, level.strip(BLANKS), clean, unicodedata.normalize("NFD", clean)]
+    if not is_number(clean):
+        return [*texts, clean.lower(), clean.upper(), clean.title()]
+    if math.isfinite(number := float(clean)):
         texts += [as_text(number), repr(number), f"{number:.2f}"]
     return texts

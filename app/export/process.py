@@ -10,7 +10,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 
 from app.errors import Unavailable
 from app.export.builder import not_supported
@@ -37,8 +36,6 @@ def export_slot() -> Iterator[None]:
 
 
 def print_in_process(export: Export) -> bytes:
-    if export.format == "onnx" and find_spec("onnx") is None:
-        raise not_supported("ONNX needs an extra on the server: pip install 'classifyd[onnx]'.")
     done = subprocess.run(
         # -P and PYTHONPATH: import this `app`, not one that lies in the working folder.
         [sys.executable, "-P", "-m", "app.export"],

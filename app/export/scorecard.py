@@ -22,10 +22,12 @@ from app.arithmetic import (
     WeightedSum,
 )
 from app.export.request import Export
+from app.pipeline.cells import FLAGS
 from app.tables.files.results import write_results
 from app.values import as_text
 
 SCORE = "score"
+_FLAGS = ", ".join(map("/".join, FLAGS))
 INSTRUCTIONS = [
     "Work from top to bottom. Each line that applies adds its amount to its result.",
     "Lines whose result is score add points to each class. Their totals are named {scores}.",
@@ -33,6 +35,9 @@ INSTRUCTIONS = [
     "In a formula, x is the line's input, and argmax is the place of the first maximum, from 0.",
     "A date counts as its days since 1970-01-01. Arithmetic on a missing value is missing.",
     "A text that counts as missing does not do so for a feature that lists it as a level.",
+    "Ignore blanks around a cell. Numbers match by value, as levels and as missing values.",
+    "A cell that is no level and not missing is the only level that it equals but for letter case.",
+    f"Where a feature's two values are one of {_FLAGS}, any of these pairs stands for them.",
 ]
 _FORMULAS: dict[Operation, str] = {
     "subtract": "{0} - {1}",

@@ -6,27 +6,23 @@ from statistics import mode
 
 from app.arithmetic import (
     LEAST_EXPONENT,
-    CategoryInput,
     Elementwise,
     Interpolation,
     Lookup,
     Operation,
     Reduction,
-    ScalarInput,
     Step,
     WeightedSum,
 )
 from app.export.builder import not_supported
 from app.export.request import Export
+from app.export.sql_cells import CellReader, table_cell
 from app.export.sql_dialects import DIALECTS
-from app.export.sql_stages import Expression, arrange
+from app.export.sql_stages import Expression, arrange, named, reference
 from app.values import as_text
 
 GROUP = 32
 """Longer sums are nested, since databases limit expression depth and function arguments."""
-MARK = "\0"
-"""Surrounds the name of a value within SQL. No quoted text can hold it."""
-NOT_A_NUMBER = ["NaN", "nan", "-nan"]
 
 _TEMPLATES: dict[Operation, str] = {
     "subtract": "{0} - {1}",
@@ -42,14 +38,6 @@ _TEMPLATES: dict[Operation, str] = {
 
 def print_sql(export: Export) -> bytes:
     return _Query(export).text().encode()
-
-
-def _value(name: str) -> str:
-    return f"{MARK}{name}{MARK}"
-
-
-def _named(name: str, sql: str, is_cheap: bool = False) -> Expression:
-    return Expression(name, sql.split(MARK), is_cheap)
 
 
 def _nest(items: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
@@ -80,13 +68,13 @@ class _Query:
     def text(self) -> str:
         dialect, inputs = self.dialect, self.export.inputs
         dialect.check_distinct(each.feature for each in inputs)
-        cells = [_named(f"{each.name}_cell", self._read(each)) for each in inputs]
-        kept = [_named(f"keep_{i}", self._cell(name)) for i, name in enumerate(self.options.keep)]
+        cells, *values = CellReader(dialect, self.scoring.missing_values).steps(inputs)
+        keep = enumerate(self.options.keep)
         steps = [
-            kept + cells,
-            [_named(each.name, self._impute(each)) for each in inputs],
+            [named(f"keep_{i}", table_cell(dialect, name)) for i, name in keep] + cells,
+            *values,
             *(list(self._step(step)) for step in _with_maxima(self.scoring.steps)),
-            [_named("is_scored", self._is_scored())],
+            [named("is_scored", self._is_scored())],
         ]
         stages = arrange(steps, list(self._outputs()))
         if (width := max(map(len, stages))) > dialect.max_columns:
@@ -120,71 +108,25 @@ class _Query:
     def _outputs(self) -> Iterator[Expression]:
         scoring, dialect = self.scoring, self.dialect
         labels = " ".join(
-            f"WHEN {_value(scoring.choice)} = {k} THEN {dialect.literal(label)}"
+            f"WHEN {reference(scoring.choice)} = {k} THEN {dialect.literal(label)}"
             for k, label in enumerate(scoring.classes)
         )
         answers = [("prediction", f"CASE {labels} END")]
         for label, name in zip(scoring.classes, scoring.probabilities or [], strict=False):
-            answers.append((f"probability_{as_text(label)}", _value(name)))
+            answers.append((f"probability_{as_text(label)}", reference(name)))
         dialect.check_distinct([*self.options.keep, *(name for name, _ in answers)])
         for i, name in enumerate(self.options.keep):
-            yield _named(dialect.identifier(name), _value(f"keep_{i}"))
+            yield named(dialect.column(name), reference(f"keep_{i}"))
         for name, sql in answers:
-            yield _named(
-                dialect.identifier(name), f"CASE WHEN {_value('is_scored')} THEN {sql} END"
-            )
+            yield named(dialect.column(name), f"CASE WHEN {reference('is_scored')} THEN {sql} END")
 
     def _is_scored(self) -> str:
         largest = self._constant(sys.float_info.max)
-        tests = [f"ABS({_value(name)}) <= {largest}" for name in self.scoring.required]
+        tests = [f"ABS({reference(name)}) <= {largest}" for name in self.scoring.required]
         return _nest(tests, " AND ".join)
 
     def _constant(self, number: float) -> str:
-        text = repr(float(number))
-        text = self.dialect.constant.format(text if "e" in text else f"{text}e0")
-        return f"({text})" if text.startswith("-") else text
-
-    def _cell(self, column: str) -> str:
-        # Unqualified, SQLite would take the name of an absent column for a string.
-        return f"t.{self.dialect.identifier(column)}"
-
-    def _read(self, read: ScalarInput) -> str:
-        """Return a category's text, or else a number that is NULL for a missing text."""
-        dialect, cell = self.dialect, self._cell(read.feature)
-        text = f"TRIM({dialect.text(cell)})"
-        if isinstance(read, CategoryInput):
-            padded = [dialect.literal(level) for level in read.codes if level != level.strip(" ")]
-            if padded:
-                whole = dialect.text(cell)
-                text = f"CASE WHEN {whole} IN ({', '.join(padded)}) THEN {whole} ELSE {text} END"
-            return f"COALESCE({text}, '')"
-        if read.type == "date":
-            seconds = dialect.seconds.format(cell=cell, text=text)
-            number = f"CAST({seconds} AS {dialect.double}) / 86400"
-        else:
-            number = dialect.number.format(cell=cell, text=text, double=dialect.double)
-        gaps = map(dialect.literal, dict.fromkeys(self.scoring.missing_values + NOT_A_NUMBER))
-        return f"CASE WHEN {text} NOT IN ({', '.join(gaps)}) THEN {number} END"
-
-    def _impute(self, read: ScalarInput) -> str:
-        cell = _value(f"{read.name}_cell")
-        if isinstance(read, CategoryInput):
-            codes = dict.fromkeys(self.scoring.missing_values, read.if_missing) | read.codes
-            if not self.dialect.has_booleans:
-                digits = {"1": "true", "0": "false"}
-                codes = {d: codes[word] for d, word in digits.items() if word in codes} | codes
-            cases = " ".join(
-                f"WHEN {self.dialect.literal(text)} THEN {'NULL' if code is None else code}"
-                for text, code in codes.items()
-            )
-            return f"CASE {cell} {cases} ELSE {read.if_unseen} END"
-        markers = ", ".join(map(self._constant, read.markers))
-        marked = f"WHEN {cell} IN ({markers}) THEN NULL " if markers else ""
-        small = f"WHEN ABS({cell}) < {self._constant(read.negligible)} THEN 0"
-        number = f"CASE {marked}{small} ELSE {cell} END"
-        if read.if_missing is None:
-            return number
-        return f"COALESCE({number}, {self._constant(read.if_missing)})"
+        return self.dialect.literal(float(number))
 
     def _step(self, step: Step) -> Iterator[Expression]:
         for i, name in enumerate(step.results):
@@ -199,21 +141,21 @@ class _Query:
                     sql = self._lookup(step.of, step.table[i])
                 case Interpolation():
                     sql = self._interpolation(step, i)
-            yield _named(name, sql, is_cheap=step.op == "multiply")
+            yield named(name, sql, is_cheap=step.op == "multiply")
 
     def _elementwise(self, op: Operation, items: list[str | float]) -> str:
-        operands = [_value(x) if isinstance(x, str) else self._constant(x) for x in items]
+        operands = [reference(x) if isinstance(x, str) else self._constant(x) for x in items]
         if op in ("add", "multiply"):
             return _nest(operands, (" + " if op == "add" else " * ").join)
         return _TEMPLATES[op].format(*operands)
 
     def _reduction(self, step: Reduction) -> str:
-        values = list(map(_value, step.of))
+        values = list(map(reference, step.of))
         if step.op == "sum":
             return _nest(values, " + ".join)
         if step.op == "max":
             return _nest(values, lambda group: f"{self.dialect.greatest}({', '.join(group)})")
-        greatest = _value(_maximum_for(step).results[0])
+        greatest = reference(_maximum_for(step).results[0])
         cases = " ".join(f"WHEN {value} = {greatest} THEN {k}" for k, value in enumerate(values))
         return f"CASE {cases} END"
 
@@ -221,7 +163,9 @@ class _Query:
         terms = [self._constant(step.intercepts[i])]
         for name, centre, weight in zip(step.of, step.centres, step.weights[i], strict=True):
             if weight:
-                value = f"({_value(name)} - {self._constant(centre)})" if centre else _value(name)
+                value = (
+                    f"({reference(name)} - {self._constant(centre)})" if centre else reference(name)
+                )
                 terms.append(f"{value} * {self._constant(weight)}")
         return _nest(terms, " + ".join)
 
@@ -233,17 +177,17 @@ class _Query:
             half = len(table) // 2
             low = self._lookup(code, table[:half], first)
             high = self._lookup(code, table[half:], first + half)
-            return f"CASE WHEN {_value(code)} < {first + half} THEN {low} ELSE {high} END"
+            return f"CASE WHEN {reference(code)} < {first + half} THEN {low} ELSE {high} END"
         usual = mode(table)
         cases = " ".join(
-            f"WHEN {_value(code)} = {k} THEN {self._constant(x)}"
+            f"WHEN {reference(code)} = {k} THEN {self._constant(x)}"
             for k, x in enumerate(table, first)
             if x != usual
         )
         return f"CASE {cases} ELSE {self._constant(usual)} END"
 
     def _interpolation(self, step: Interpolation, i: int) -> str:
-        x, constant, knots, heights = _value(step.of), self._constant, step.knots, step.table[i]
+        x, constant, knots, heights = reference(step.of), self._constant, step.knots, step.table[i]
         gap = None if step.if_missing is None else step.if_missing[i]
         if {*heights} == {gap}:
             return constant(heights[0])

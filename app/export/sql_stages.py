@@ -8,6 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+MARK = "\0"
+"""Surrounds the name of a value within SQL. No quoted text can hold it."""
+
 
 class Expression(NamedTuple):
     name: str
@@ -19,6 +22,15 @@ class Expression(NamedTuple):
     @property
     def reads(self) -> Sequence[str]:
         return self.parts[1::2]
+
+
+def reference(name: str) -> str:
+    """How an expression's SQL reads an earlier one."""
+    return f"{MARK}{name}{MARK}"
+
+
+def named(name: str, sql: str, is_cheap: bool = False) -> Expression:
+    return Expression(name, sql.split(MARK), is_cheap)
 
 
 def arrange(

@@ -2,7 +2,10 @@
 
 1. A cell that equals one of the model's levels is that level.
 2. Otherwise it is cleaned, and is the level that has the same clean text or the same number.
-3. Otherwise it is missing if it is blank or a missing marker, and unseen if it is not.
+3. Otherwise it is missing if it is blank or a missing marker.
+4. Otherwise it is the only level that differs from it just in letter case, in the precision of a
+   number, or in the spelling of a flag's true and false.
+5. Otherwise it is unseen.
 """
 
 import json
@@ -28,12 +31,20 @@ USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN",
 BLANKS = " \t\n\r\0\u00a0\u200e\u200f\u202f\u205f\u2060\u3000\ufeff" + "".join(
     map(chr, range(0x2000, 0x200C))
 )
+NO_BREAK_SPACES = "\u00a0\u202f"
 BOOLEANS = ("true", "false")
+FLAGS = (BOOLEANS, ("yes", "no"), ("t", "f"), ("y", "n"), ("on", "off"), ("1", "0"))
+"""The usual ways to write true and false."""
+MAX_EXACT_INTEGER = 2**53
+"""From here on, a double cannot tell one whole number from the next."""
+NUMBER_PATTERN = "[-+]?((0|[1-9][0-9]{0,30})([.][0-9]{0,30})?|[.][0-9]{1,30})([eE][-+][0-9]{1,3})?"
+"""A leading zero (007) or an exponent with no sign (1E5) makes a code, and not a number.
+Exports use this pattern too, so it keeps to the POSIX syntax."""
 
-# A leading zero (007) or an exponent with no sign (1E5) makes a code, and not a number.
-_NUMBER = re.compile(
-    r"[-+]?(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+][0-9]{1,3})?"
-)
+Key = str | float | Decimal
+
+_NUMBER = re.compile(NUMBER_PATTERN)
+_NO_BREAK_SPACE = re.compile(f"[{NO_BREAK_SPACES}]")
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,(?![0-9]{3}$)[0-9]+")  # 9,999 may be thousands
 _FULL_WIDTH_NUMBER = re.compile(r"[-+.,%0-9\uff05\uff0b-\uff0e\uff10-\uff19]+")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -47,7 +58,7 @@ def clean_text(text: str) -> str:
     if text.isascii():
         return text
     form: Literal["NFC", "NFKC"] = "NFKC" if _FULL_WIDTH_NUMBER.fullmatch(text) else "NFC"
-    return unicodedata.normalize(form, text).replace("\u00a0", " ").replace("\u202f", " ")
+    return _NO_BREAK_SPACE.sub(" ", unicodedata.normalize(form, text))
 
 
 def clean_category(cell: bool | int | float | str) -> str:
@@ -67,10 +78,36 @@ def are_short_codes(levels: Collection[str]) -> bool:
     return not are_answers and 0 < len(levels) <= 2 * len(codes)
 
 
-def _key(cell: bool | int | float | str) -> str | Decimal:
-    """Equal for all spellings of one value, such as 2, "2.0" and " 2"."""
-    text = clean_category(cell)
-    return Decimal(text) if is_number(text) else text
+def lower_case(text: str) -> str:
+    """Each letter becomes one letter, whatever stands beside it, so that exports can do it too."""
+    return text.replace("İ", "i").lower().replace("ς", "σ")
+
+
+def _key(text: str) -> Key:
+    """Of a clean text. Equal for all spellings of one value, such as 2 and 2.0."""
+    if not is_number(text):
+        return text
+    return number if abs(number := float(text)) < MAX_EXACT_INTEGER else Decimal(text)
+
+
+def caseless_key(text: str) -> Key:
+    """Of a clean text. Equal for all spellings of one value, in any letter case."""
+    return lower_case(key) if isinstance(key := _key(text), str) else key
+
+
+TRUTHS = {_key(word): word == pair[0] for pair in FLAGS for word in pair}
+"""By `caseless_key`, what each spelling of a boolean means."""
+OPPOSITES = {_key(a): _key(b) for pair in FLAGS for a, b in (pair, pair[::-1])}
+
+
+def roundings(number: float) -> set[float]:
+    """What a fraction becomes in float32, whether widened again or printed, and in the 15 digits
+    that spreadsheets, R and SQLite print. A whole number is left out, as it may be another code."""
+    if number.is_integer():
+        return set()
+    single = np.float32(number)
+    found = {float(single), float(str(single)), *(float(f"{x:.15g}") for x in (number, single))}
+    return {each for each in found if not each.is_integer()}
 
 
 class MissingMarkers:
@@ -83,10 +120,11 @@ class MissingMarkers:
         for text in filter(_ISO_DATE.match, self.texts):
             with suppress(ValueError):
                 self.microseconds.append(dates.microseconds(text))
-        self._keys = set(map(_key, self.texts))
+        self.keys = {_key(clean_category(text)) for text in self.texts}
+        self.keys |= {x for key in self.keys if isinstance(key, float) for x in roundings(key)}
 
     def __contains__(self, cell: bool | int | float | str) -> bool:
-        return _key(cell) in self._keys
+        return _key(clean_category(cell)) in self.keys
 
 
 def _numbers_of(marker: str) -> list[float]:
@@ -112,18 +150,39 @@ class Levels:
         # Where several levels share a key, a clean one wins, and otherwise the first.
         ordered = sorted(codes, key=lambda level: level != clean_category(level))[::-1]
         self._by_text = {clean_category(level): codes[level] for level in ordered}
-        self._by_key = {_key(level): codes[level] for level in ordered}
+        self._by_key = {_key(clean_category(level)): codes[level] for level in ordered}
 
     def code(self, cell: Cell) -> float:
         """The level's code; NaN if the cell is missing, or `UNSEEN`."""
+        if (code := self.strict_code(cell)) != UNSEEN:
+            return code
+        assert cell is not None
+        return self.alternatives.get(caseless_key(clean_category(cell)), UNSEEN)
+
+    def strict_code(self, cell: Cell) -> float:
+        """As `code`, but without the `alternatives`."""
         if cell is None:
             return math.nan
         if (code := self._exact.get(as_text(cell))) is not None:
             return code
-        code = self._by_text.get(clean_category(cell), self._by_key.get(_key(cell)))
-        if code is not None:
+        key = _key(text := clean_category(cell))
+        if (code := self._by_text.get(text, self._by_key.get(key))) is not None:
             return code
-        return math.nan if cell in self._markers else UNSEEN
+        return math.nan if key in self._markers.keys else UNSEEN
+
+    @cached_property
+    def alternatives(self) -> dict[Key, int]:
+        """By `caseless_key`, the code of each spelling that can mean only one level."""
+        own = [(caseless_key(text), code) for text, code in self._by_text.items()]
+        others: list[tuple[Key, int]] = []
+        for text, (key, code) in zip(self._by_text, own, strict=True):
+            if isinstance(key, float):
+                others += [(number, code) for number in roundings(key)]
+            elif not text.isascii():  # Upper case loses letters: Straße becomes STRASSE.
+                others.append((caseless_key(clean_text(text.upper())), code))
+        if len(keys := {key for key, _ in own}) == 2 and keys == set(map(OPPOSITES.get, keys)):
+            others += [(k, code) for key, code in own for k in TRUTHS if TRUTHS[k] == TRUTHS[key]]
+        return _unambiguous(pair for pair in others if pair[0] not in keys) | _unambiguous(own)
 
     def nearest(self, cell: bool | int | float | str) -> str | None:
         """The level that an unseen cell was probably meant to be."""
@@ -140,6 +199,14 @@ class Levels:
         return {loose_key(level): level for level in reversed(list(self._exact))}
 
 
+def _unambiguous(pairs: Iterable[tuple[Key, int]]) -> dict[Key, int]:
+    """The keys that come with only one code."""
+    codes: dict[Key, int] = {}
+    for key, code in pairs:
+        codes[key] = code if codes.get(key, code) == code else UNSEEN
+    return {key: code for key, code in codes.items() if code != UNSEEN}
+
+
 def loose_key(text: str) -> str:
     """Equal for texts that differ in case, accents, punctuation or leading zeros only."""
     folded = unicodedata.normalize("NFKD", clean_text(text)).casefold()
@@ -149,14 +216,19 @@ def loose_key(text: str) -> str:
 
 
 class LabelMap:
-    """Renames labels before they are used. Its keys match as levels do."""
+    """Renames labels before they are used. Its keys match as levels do.
 
-    def __init__(self, renamed: Mapping[str, Label]) -> None:
-        self._labels = list(renamed.values())
+    A key does not stand for another spelling that is a class of its own: with {"a": "b"}, the
+    label A may be one. Training has no classes yet, so there it never does.
+    """
+
+    def __init__(self, renamed: Mapping[str, Label], classes: Levels | None = None) -> None:
+        self._labels, self._classes = list(renamed.values()), classes
         self._keys = Levels({key: at for at, key in enumerate(renamed)}, MissingMarkers([]))
 
     def __call__(self, label: Label) -> Label:
-        code = self._keys.code(label)
+        is_unknown = self._classes is not None and self._classes.strict_code(label) == UNSEEN
+        code = self._keys.code(label) if is_unknown else self._keys.strict_code(label)
         return self._labels[int(code)] if code >= 0 else label
 
     def apply(self, labels: Sequence[Label]) -> list[Label]:
@@ -183,9 +255,9 @@ class ClassMatcher:
         markers: Iterable[str] = (),
         label_map: Mapping[str, Label] | None = None,
     ) -> None:
-        self._classes, self._rename = classes, LabelMap(label_map or {})
         codes = {as_text(label): k for k, label in enumerate(classes)}
         self._levels = Levels(codes, MissingMarkers(markers))
+        self._classes, self._rename = classes, LabelMap(label_map or {}, self._levels)
 
     def find(self, label: Label) -> int | None:
         code = self._levels.code(self._rename(label))

@@ -20,7 +20,7 @@ from app.classifiers.arrays import Floats, any_true
 from app.errors import Invalid
 from app.monitoring.log.record import Sent, SentColumns, SentRows
 from app.pipeline.batch import UNSEEN, Batch
-from app.pipeline.cells import BOOLEANS, clean_category
+from app.pipeline.cells import is_number
 from app.pipeline.rows import RowFormat, RowValidator, days_or_none
 from app.pipeline.schema import Distinct, Feature, Schema, unseen_examples
 from app.serving.number_arrays import PLACEHOLDER
@@ -236,10 +236,11 @@ def _column(schema: Schema, feature: Feature) -> _Column:
         cell = {"categorical": Cell, "text": str | None, "vector": None}[kind]
         return _Column(name, cell, cell, _UNUSED)
     levels = [*(feature.categories or ()), *schema.pooled.get(name, ())]
-    # To a dict, true is 1, so a column takes either booleans or numbers here.
+    # To a dict, true is 1, so a column takes either booleans or numbers here. A request that
+    # has the other kind takes the general path.
     others: Any = int | float | None
     scalars = [int(level) for level in levels if level.isdecimal() and len(level) < 16]
-    if any(clean_category(level) in BOOLEANS for level in levels):
+    if schema.matchers[name].code(True) >= 0 and not any(map(is_number, levels)):
         others, scalars = bool | None, [True, False]
     texts = (*levels, *schema.markers.texts)
     known: Any = Literal[texts] if len(texts) <= MAX_LITERALS else str

@@ -27,7 +27,11 @@ SPELLINGS = {
     "member": [["true", "True", "TRUE"], ["false", "False"]],
     "grade": [["2"], ["3.5"], ["many"]],
 }
-ONLY_IN_SCORING = {"job": [[], [], [], ["?", " NA"]], "grade": [["2.0"], ["3.50"], []]}
+ONLY_IN_SCORING = {
+    "job": [["PRIVATE"], ["self Employed"], ["LIÈGE"], ["?", " NA"]],
+    "member": [["Yes", "t", "1", "on"], ["no", "F", "0"]],
+    "grade": [["2.0"], ["3.50"], ["Many"]],
+}
 
 
 def spelled(levels, rng, extra=None):
@@ -157,6 +161,35 @@ def test_every_way_to_train_agrees_with_every_way_to_score(client, name):
             assert found == pytest.approx(log_loss), model
 
 
+@pytest.mark.parametrize(
+    ("levels", "datatype", "sent"),
+    [
+        (["no", "yes"], "BOOL", np.array([False, True])),
+        (["false", "true"], "INT64", np.array([0, 1], "<i8")),
+        (["0", "1"], "BOOL", np.array([False, True])),
+        (["0.1", "0.7"], "FP32", np.array([0.1, 0.7], "<f4")),
+    ],
+)
+def test_typed_cells_find_their_levels(client, name, levels, datatype, sent):
+    content = halves([levels[0]] * 8 + [levels[1], levels[0]] * 2 + [levels[1]] * 8)
+    train_file(client, name, content, "y", types='{"x": "categorical"}')
+    expected = [p for _, p in predict(client, name, [[x] for x in levels])["probabilities"]]
+    for copies in 1, 150:  # Many rows are read by column.
+        answer = predict(client, name, [{"x": cell} for cell in sent.tolist()] * copies)
+        assert [p for _, p in answer["probabilities"]] == pytest.approx(expected * copies)
+        assert not answer["warnings"]
+    tensor = {"name": "x", "shape": [2], "datatype": datatype}
+    head = json.dumps({"inputs": [tensor | {"parameters": {"binary_data_size": sent.nbytes}}]})
+    v2 = client.post(
+        f"{ROOT}/v2/models/{name}/infer",
+        content=head.encode() + sent.tobytes(),
+        headers={"Inference-Header-Content-Length": str(len(head))},
+    )
+    assert v2.json()["outputs"][1]["data"][1::2] == pytest.approx(expected)
+    for rows in score_both_ways(client, name, parquet({"x": sent})):
+        assert second_class(rows) == pytest.approx(expected)
+
+
 def halves(cells, labels=("0", "1")):
     cells = list(cells)
     return as_csv([{"x": x, "y": labels[2 * at >= len(cells)]} for at, x in enumerate(cells)])
@@ -214,7 +247,11 @@ def test_a_likely_sentinel_is_pointed_out(client, name, cells, is_warned):
         (["False", "True"], ["FALSE", "TRUE"], {}),
         (["False", "True"], [False, True], {}),
         (["<=50K", ">50K"], [" <=50K.", " >50K."], {"<=50K.": "<=50K", ">50K.": ">50K"}),
-        (["0", "1"], [False, True], {"false": 0, "true": 1}),
+        (["0", "1"], [False, True], {}),
+        (["no", "yes"], [0, 1], {}),
+        (["N", "Y"], ["false", "true"], {}),
+        (["cat", "dog"], ["Cat", "DOG"], {}),
+        (["cat", "dog"], [False, True], {"false": "cat", "true": "dog"}),
     ],
 )
 def test_labels_match_their_classes(client, name, trained, sent, label_map):
@@ -261,7 +298,9 @@ def test_a_level_called_na_survives_file_scoring(client, name):
     assert refusal(only_markers) == (422, "missing_option")
 
 
-@pytest.mark.parametrize(("sent", "near"), [("yes", "Yes"), (2139, "02139"), ("Privat", "Private")])
+@pytest.mark.parametrize(
+    ("sent", "near"), [("yes!", "Yes"), (2139, "02139"), ("Privat", "Private")]
+)
 def test_an_unseen_category_names_the_near_level(client, name, sent, near):
     train_file(client, name, halves(["Yes", "02139", "Private"] * 4), "y")
     assert f"'{near}'" in warnings_of(predict(client, name, [[sent]]))["unseen_category"]

@@ -3,27 +3,38 @@
 import csv
 import io
 import sqlite3
-from dataclasses import replace
 
 import numpy as np
 import pytest
+import sqlglot
 
 from app.errors import Invalid
 from app.export import builder
 from app.export.description import describe
+from app.pipeline.cells import USUAL_MISSING
 from app.pipeline.plan import ScoringPlan
+from tests.export.cell_cases import (
+    SPELLINGS,
+    check_spellings,
+    check_times,
+    check_typed_columns,
+    check_unreadable_levels,
+    with_markers,
+)
 from tests.exporting import (
     assert_same_answers,
     check_dates,
     check_hostile_names,
     connect,
     export,
+    hard_rows,
     model_for,
     model_with,
     model_with_many_landmarks,
     run_onnx,
     run_scorecard,
     run_sql,
+    select,
 )
 from tests.learning import clouds, learn, messages
 
@@ -39,14 +50,50 @@ def answers(model, engine, rows, types=None):
         return run_sql(connection, export(model, "sql", dialect=engine), rows, types)
 
 
-def with_markers(model, markers):
-    pipeline = model.pipeline
-    document, arrays = pipeline.save()
-    document["inputs"]["missing_values"] = markers
-    restored = type(pipeline).restore(document, arrays)
-    return replace(
-        model, predictor=type(model.predictor)("m", 1, restored, model.predictor._limits)
-    )
+def answers_of(engine):
+    return lambda model, rows, types: answers(model, engine, rows, types)
+
+
+@pytest.mark.parametrize("engine", [*ENGINES, "onnx"])
+@pytest.mark.parametrize("case", SPELLINGS)
+def test_a_level_is_found_however_it_is_written(case, engine):
+    check_spellings(answers_of(engine), case)
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_a_level_is_found_in_a_column_of_any_type(dialect):
+    check_typed_columns(answers_of(dialect))
+
+
+def test_a_level_that_an_export_cannot_read_fails():
+    check_unreadable_levels(answers_of("sqlite"))
+    check_unreadable_levels(answers_of("duckdb"))
+    check_unreadable_levels(answers_of("onnx"), "out of data bounds")
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_times_are_read_as_by_the_service(dialect):
+    check_times(answers_of(dialect))
+
+
+def test_duckdb_plans_no_join():
+    """With one for each feature, a query of 400 features would not finish."""
+    model = with_markers(model_for("logistic"), [*USUAL_MISSING, *"1234567"])
+    with connect("duckdb") as connection:
+        query = b"EXPLAIN " + export(model, "sql", dialect="duckdb")
+        _, [(_, plan)] = select(connection, query, hard_rows())
+    assert "projection" in plan.lower()
+    assert "join" not in plan.lower()
+
+
+def test_bigquery_gets_only_names_that_it_allows():
+    model = model_with([1, 2], ["<=50K.", "é (a/b)" + "c" * 300], name="Sepal.Length")
+    text = export(model, "sql", dialect="bigquery", keep=["id?"]).decode()
+    assert "t.`Sepal_Length`" in text
+    assert sqlglot.parse_one(text, "bigquery").named_selects == [
+        *["id_", "prediction", "probability_<=50K_"],
+        "probability_é _a_b_".ljust(300, "c"),
+    ]
 
 
 @pytest.mark.parametrize("dialect", ENGINES)
@@ -83,11 +130,9 @@ def test_a_text_column_may_hold_numbers_and_gaps(dialect):
     assert_same_answers(model, [{"x": x} for x in (1.5, 3, None, None, None)], found)
 
 
-@pytest.mark.parametrize(("kind", "cell"), [("numeric", "1,5"), ("date", "03/04/2024")])
-def test_sqlite_does_not_guess_at_a_cell_that_it_cannot_read(kind, cell):
-    cells = {"numeric": [1, 2, 4], "date": ["2024-01-01", "2024-01-02", "2024-01-04"]}
-    with pytest.raises(sqlite3.OperationalError, match=f"cannot read the cell {cell}"):
-        answers(model_with(cells[kind], types={"x": kind}), "sqlite", [{"x": cell}])
+def test_sqlite_does_not_guess_at_a_number_that_it_cannot_read():
+    with pytest.raises(sqlite3.OperationalError, match="cannot read the cell 1,5"):
+        answers(model_with([1, 2, 4]), "sqlite", [{"x": "1,5"}])
 
 
 def test_sqlite_does_not_take_an_absent_column_for_a_level():
@@ -115,7 +160,10 @@ def test_many_levels_and_pooled_ones(algorithm, engine):
     params = {"penalty": "l2", "strength": 0.01} if algorithm == "logistic" else {}
     model = learn(algorithm, [{"x": x} for x in levels], labels, params, types={"x": "categorical"})
     assert "level229" in model.pipeline.schema.pooled["x"]
-    rows = [{"x": x} for x in ("level0", "level214", "level229", "(other)", "new", None)]
+    rows = [
+        {"x": x}
+        for x in ("level0", "level214", "LEVEL213", "level229", "Level228", "(other)", "new", None)
+    ]
     assert_same_answers(model, rows, answers(model, engine, rows))
 
 
@@ -170,6 +218,7 @@ def wide_model():
         (lambda: model_with([1, 2], name="label"), "onnx", {}, "cannot be named 'label'"),
         (lambda: model_with([1, 2], ["a", "A"]), "sql", {"dialect": "duckdb"}, "same column"),
         (lambda: model_with([1, 2], ["a" * 60, "a" * 61]), "sql", {}, "same column"),
+        (lambda: model_with([1, 2], ["a.", "a?"]), "sql", {"dialect": "bigquery"}, "same column"),
         (lambda: model_with([1, 2]), "sql", {"keep": ["prediction"]}, "'prediction' twice"),
         (lambda: model_with([1, 2]), "sql", {"table": "a\0b"}, "NUL"),
         (wide_model, "sql", {}, "1,700 columns at once"),

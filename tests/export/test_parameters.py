@@ -2,12 +2,14 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pytest
 
 from app.export.description import complete_parameters
 from app.roles import Role
+from tests.export.cell_cases import check_spellings
 from tests.exporting import CASES, as_level, as_number, assert_same_answers, hard_rows, model_for
 from tests.learning import learn, messages
 
@@ -26,6 +28,15 @@ OPERATIONS = {
 REDUCTIONS = {"sum": sum, "max": max, "argmax": lambda items: items.index(max(items))}
 
 
+def code_of(spec, text, gaps):
+    codes = dict.fromkeys(gaps, spec["if_missing"]) | spec["spellings"] | spec["levels"]
+    if text in codes or (text := text.strip()) in codes:
+        return codes[text]
+    if re.fullmatch(r"[-+]?(0|[1-9]\d*|(?=\.))(\.\d*)?([eE][-+]\d+)?", text):
+        return dict(spec["numbers"]).get(float(text), spec["if_unseen"])
+    return spec["lower_case"].get(text.lower(), spec["if_unseen"])
+
+
 def read(spec, cell, gaps):
     if spec["type"] == "text":
         return zip(spec["names"], map((cell or "").split().count, spec["words"]), strict=True)
@@ -33,8 +44,7 @@ def read(spec, cell, gaps):
         gap = [math.nan] * len(spec["names"])
         return zip(spec["names"], cell or spec["if_missing"] or gap, strict=True)
     if spec["type"] == "categorical":
-        codes = dict.fromkeys(gaps, spec["if_missing"]) | spec["levels"] | spec["spellings"]
-        return [(spec["name"], codes.get(as_level(cell), spec["if_unseen"]))]
+        return [(spec["name"], code_of(spec, as_level(cell), gaps))]
     return [(spec["name"], as_number(spec["if_missing"] if cell is None else cell))]
 
 
@@ -78,6 +88,15 @@ def assert_complete(model, rows):
 @pytest.mark.parametrize("case", CASES)
 def test_rows_are_scored_from_parameters_alone(case):
     assert_complete(model_for(case), hard_rows())
+
+
+@pytest.mark.parametrize("case", ["twins", "numbers", "releases", "no yes", "0 1", "no flag"])
+def test_so_are_other_spellings_of_a_level(case):
+    def answers(model, rows, _):
+        scoring = parameters(model)["scoring"]
+        return zip(*(score(scoring, row) for row in rows), strict=True)
+
+    check_spellings(answers, case)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,13 @@
 import psycopg
 import pytest
 
+from tests.export.cell_cases import (
+    SPELLINGS,
+    check_spellings,
+    check_times,
+    check_typed_columns,
+    check_unreadable_levels,
+)
 from tests.exporting import (
     CASES,
     assert_same_answers,
@@ -27,6 +34,21 @@ def connection(postgres):
 def test_postgresql_gives_the_services_answers(case, connection):
     model, rows = model_for(case), hard_rows()
     assert_same_answers(model, rows, run_sql(connection, export(model, "sql"), rows))
+
+
+@pytest.fixture
+def answers(connection):
+    return lambda model, rows, types: run_sql(connection, export(model, "sql"), rows, types)
+
+
+@pytest.mark.parametrize("case", SPELLINGS)
+def test_a_level_is_found_however_it_is_written(case, answers):
+    check_spellings(answers, case)
+
+
+@pytest.mark.parametrize("check", [check_typed_columns, check_unreadable_levels, check_times])
+def test_cells_are_read_as_by_the_service(check, answers):
+    check(answers)
 
 
 def test_dates_do_not_depend_on_the_session(connection):

@@ -13,8 +13,9 @@ from app.pipeline.cells import is_number
 from app.pipeline.schema import Feature, Schema
 from app.tables.table import Table
 from app.training.data.features import feature_notice
+from app.training.data.spellings import group_spellings
 from app.training.data.value_counts import ValueCounts
-from app.values import as_text, quoted
+from app.values import as_text, listed, quoted
 
 MAX_SENTINELS = 10
 MIN_OTHER_VALUES = 5
@@ -49,6 +50,7 @@ def misreading_notices(
             "column as date in `types`.",
         ),
         *(_date_format_notices(schema, sample, typed) if table.from_file else []),
+        *_spelling_notices(schema),
         *feature_notice(
             strings,
             "numbers_as_strings",
@@ -56,6 +58,22 @@ def misreading_notices(
             "numbers, or name the column as categorical in `types`.",
         ),
     ]
+
+
+def _spelling_notices(schema: Schema) -> list[Notice]:
+    alike = {
+        feature.name: texts
+        for feature in schema.features
+        for texts in group_spellings(feature.categories or ()).values()
+        if feature.used and len(texts) > 1
+    }
+    example = listed(next(iter(alike.values()), ()), 3).replace("{", "{{").replace("}", "}}")
+    return feature_notice(
+        list(alike),
+        "similar_levels",
+        f"Levels that differ only in spelling, such as {example}, were kept apart in {{}}. If they "
+        "mean the same, spell them alike.",
+    )
 
 
 def _are_numbers(feature: Feature, value_counts: ValueCounts) -> bool:

@@ -4,7 +4,7 @@ Only labelled rows are counted. Measurements are not read.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,11 +15,13 @@ from app.classifiers.arrays import Floats
 from app.classifiers.sample import hash_uniform
 from app.errors import Invalid
 from app.limits import Limits
+from app.pipeline.cells import MissingMarkers
 from app.pipeline.words import words
 from app.tables import casts, vectors
 from app.tables.reader import Chunk, TableReader
 from app.tables.table import Column
 from app.training.data.columns import ColumnRoles
+from app.training.data.spellings import merge_spellings
 from app.values import Label, quoted
 
 MAX_COUNTED = 100_000
@@ -61,6 +63,11 @@ class Frequencies:
         return Frequencies(
             counts, self.cells + other.cells, self.distinct + other.distinct - shared
         )
+
+    def as_levels(self, markers: MissingMarkers) -> "Frequencies":
+        """With the spellings of each level counted as one."""
+        counts = merge_spellings(self.counts, markers)
+        return Frequencies(counts, self.cells, self.distinct - len(self.counts) + len(counts))
 
     def most_common(self) -> list[str]:
         return _rank(self.counts)
@@ -115,9 +122,11 @@ def count_values(reader: TableReader, roles: ColumnRoles, limits: Limits) -> Val
         if column.type in ("categorical", "text", "vector") or column.name in roles.counters
     ]
     count = partial(_count_chunk, roles, counted, MAX_TIMES / max(1, reader.rows), limits)
-    return reader.read(roles.target, [c.name for c in counted] + roles.keys, roles.relabel).fold(
-        count
-    )
+    chunks = reader.read(roles.target, [c.name for c in counted] + roles.keys, roles.relabel)
+    found, markers = chunks.fold(count), MissingMarkers(reader.table.missing_values)
+    categories = [column.name for column in counted if column.type == "categorical"]
+    levels = {name: found.columns[name].as_levels(markers) for name in categories}
+    return replace(found, columns=found.columns | levels)
 
 
 def check_class_count(count: int, limits: Limits) -> None:
