@@ -16,6 +16,7 @@ from xxhash import xxh3_128_hexdigest
 from app.classifiers.arrays import Flags
 from app.errors import Unavailable
 from app.monitoring.log.compaction import purge_erased
+from app.monitoring.log.ids import plain_id
 from app.monitoring.log.lookup import find_all
 from app.monitoring.log.outcomes import set_codes
 from app.monitoring.log.schemas import Erasure
@@ -31,7 +32,7 @@ def erase(store: LogStore, model: str, row_id: str) -> Erasure:
     counts = []
 
     def mark() -> None:
-        for segment, rows, _ in find_all(store, model, pa.array([row_id])):
+        for segment, rows, _ in find_all(store, model, row_id):
             counts.append(set_codes(store, segment, rows, np.full(len(rows), ERASED, np.int16)))
 
     retrying(mark)
@@ -65,7 +66,7 @@ def erased_while_waiting(
 
 
 def _digest(row_id: str) -> str:
-    return xxh3_128_hexdigest(row_id.encode())
+    return xxh3_128_hexdigest(plain_id(row_id).encode())
 
 
 def _trained_on_log(store: LogStore, model: str) -> list[int]:

@@ -1,7 +1,8 @@
 """Finding logged rows by id."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from app.classifiers.arrays import Floats, Ints
 from app.errors import NotFound
 from app.monitoring.log import index
+from app.monitoring.log.ids import spellings
 from app.monitoring.log.schemas import LoggedPrediction
 from app.monitoring.log.segment_files import OWN_COLUMNS, decode_cell, read_segment
 from app.monitoring.log.store import (
@@ -37,25 +39,29 @@ class Hits(NamedTuple):
     """Each row's position among the wanted ids."""
 
 
-def find_all(store: LogStore, model: str, ids: pa.Array) -> Iterator[Hits]:
-    """Every stored row with one of these distinct ids, unless it is erased."""
-    for segment, wanted in _candidates(store, model, ids):
-        if len((hits := _search(store, segment, ids, wanted)[0]).rows):
+def find_all(store: LogStore, model: str, row_id: str) -> Iterator[Hits]:
+    """Every stored row with this id, unless it is erased."""
+    texts = pa.array(spellings(row_id))
+    for segment, wanted in _candidates(store, model, texts):
+        if len((hits := _search(store, segment, texts, wanted)[0]).rows):
             yield hits
 
 
-def find_latest(store: LogStore, state: ModelState, ids: pa.Array) -> list[Hits]:
+def find_latest(store: LogStore, state: ModelState, ids: Sequence[str]) -> list[Hits]:
     """For each of these distinct ids, its latest row within the retention period."""
+    spelled = list(map(spellings, ids))
+    texts = pa.array(chain.from_iterable(spelled), pa.string())
+    id_of = np.repeat(np.arange(len(ids)), list(map(len, spelled)))
     latest = np.full(len(ids), retention_start(state.monitoring))
     holder, row = np.full(len(ids), -1), np.zeros(len(ids), np.int64)
-    candidates = _candidates(store, state.name, ids)
+    candidates = _candidates(store, state.name, texts)
     for position, (segment, wanted) in enumerate(candidates):
-        if len(wanted := wanted[latest[wanted] < segment.newest]):
-            hits, times = _search(store, segment, ids, wanted)
-            newest_first = np.argsort(times, kind="stable")[::-1]
-            best = newest_first[np.unique(hits.wanted[newest_first], return_index=True)[1]]
-            best = best[times[best] > latest[hits.wanted[best]]]
-            found = hits.wanted[best]
+        if len(wanted := wanted[latest[id_of[wanted]] < segment.newest]):
+            hits, times = _search(store, segment, texts, wanted)
+            owners, newest_first = id_of[hits.wanted], np.argsort(times, kind="stable")[::-1]
+            best = newest_first[np.unique(owners[newest_first], return_index=True)[1]]
+            best = best[times[best] > latest[owners[best]]]
+            found = owners[best]
             latest[found], holder[found], row[found] = times[best], position, hits.rows[best]
     return [
         Hits(candidates[position][0], row[found := np.flatnonzero(holder == position)], found)
@@ -65,7 +71,7 @@ def find_latest(store: LogStore, state: ModelState, ids: pa.Array) -> list[Hits]
 
 def get_prediction(store: LogStore, state: ModelState, row_id: str) -> LoggedPrediction:
     def read() -> LoggedPrediction:
-        if not (found := find_latest(store, state, pa.array([row_id]))):
+        if not (found := find_latest(store, state, [row_id])):
             raise _not_found(state, row_id)
         return _describe(store, found[0].segment, int(found[0].rows[0]))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ from sqlalchemy import select, update
 
 from app.classifiers.arrays import Flags, Ints
 from app.errors import Invalid
-from app.monitoring.log.ids import RowId
+from app.monitoring.log.ids import RowId, plain_id
 from app.monitoring.log.lookup import absence_hint, find_latest
 from app.monitoring.log.schemas import OutcomesReceipt
 from app.monitoring.log.segment_files import decode_predictions, read_segment
@@ -89,14 +90,17 @@ class OutcomeJoin:
         pairs = zip(ids, texts, strict=True)
         entries = [(row_id, text) for row_id, text in pairs if row_id != "" and text in present]
         self._skipped += len(ids) - len(entries)
-        if not (by_id := {str(row_id): text for row_id, text in entries}):
+        if not entries:
             return
-        wanted, given = pa.array(list(by_id)), pa.array(list(by_id.values()))
+        keys = [plain_id(str(row_id)) for row_id, _ in entries]
+        by_id = dict(zip(keys, entries, strict=True))
+        wanted = [str(row_id) for row_id, _ in by_id.values()]
+        given = pa.array([text for _, text in by_id.values()]).dictionary_encode()
         found, foreign = np.zeros((2, len(by_id)), bool)
-        retrying(partial(self._join_rest, wanted, given.dictionary_encode(), found, foreign))
-        absent, misfits = (set(wanted.filter(mask).to_pylist()) for mask in (~found, foreign))
-        unmatched = [row_id for row_id, _ in entries if str(row_id) in absent]
-        skipped = sum(str(row_id) in misfits for row_id, _ in entries)
+        retrying(partial(self._join_rest, wanted, given, found, foreign))
+        absent, misfits = (set(compress(by_id, mask.tolist())) for mask in (~found, foreign))
+        unmatched = [entry[0] for key, entry in zip(keys, entries, strict=True) if key in absent]
+        skipped = sum(key in misfits for key in keys)
         self._matched += len(entries) - len(unmatched) - skipped
         self._unmatched += len(unmatched)
         self._foreign += skipped
@@ -122,10 +126,11 @@ class OutcomeJoin:
             warnings=warnings,
         )
 
-    def _join_rest(self, ids: pa.Array, labels: pa.Array, found: Flags, foreign: Flags) -> None:
+    def _join_rest(self, ids: list[str], labels: pa.Array, found: Flags, foreign: Flags) -> None:
         """Join the ids that are not yet `found`, and mark them, so that a retry skips them."""
         rest, distinct = np.flatnonzero(~found), labels.dictionary.to_pylist()
-        for segment, rows, wanted in find_latest(self._store, self._state, ids.take(rest)):
+        remaining = [ids[at] for at in rest.tolist()]
+        for segment, rows, wanted in find_latest(self._store, self._state, remaining):
             matcher = self._matcher(self._store.layout(segment.model, segment.version))
             classes = [NO_OUTCOME if (k := matcher.find(text)) is None else k for text in distinct]
             codes = np.array(classes, np.int16)[labels.indices.to_numpy()[rest[wanted]]]

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from app.classifiers.arrays import Flags
 from app.classifiers.predictions import Predictions
 from app.monitoring.log.appending import append
-from app.monitoring.log.ids import MADE_ID_COLUMN, MAX_ID_LENGTH, make_ids
+from app.monitoring.log.ids import MADE_ID_COLUMN, MAX_ID_LENGTH, make_ids, plain_id
 from app.monitoring.log.segment_files import encode, encode_cells, put_segment, split
 from app.monitoring.log.store import LogLayout, LogStore, SegmentFile, segment_bytes
 from app.pipeline.batch import Batch
@@ -85,7 +85,8 @@ class RowEncoder:
         made: list[str] = orjson.loads(make_ids(len(rows.errors)))
         if self.id_column is None:
             return made
-        given = (clean_text(text or "") for text in casts.strings(rows.kept[self.id_column]))
+        texts = casts.strings(rows.kept[self.id_column])
+        given = (plain_id(clean_text(text or "")) for text in texts)
         return [x if 0 < len(x) <= MAX_ID_LENGTH else y for x, y in zip(given, made, strict=True)]
 
     def _cells(self, rows: ScannedRows, features: FeatureColumns, batch: Batch) -> list[pa.Array]:

@@ -232,6 +232,24 @@ def test_outcomes_come_from_a_file_as_people_save_it(client, customers):
     assert logged(client, customers, 7).json()["outcome"] == 0
 
 
+def test_a_whole_number_is_one_id_however_it_is_written(client, loans):
+    ids = [1, "2", "3.0", 4.0, 100_000, "1.1", 123457 * 10**6]
+    assert post(client, f"{loans}/predict", rows=[[30, 900]] * 7, ids=ids)["ids"] == ids
+    content = "ref,age,loan\n5.0,30,900\n6.000,30,900\n1.0,55,900\n"
+    assert len(records(upload(client, f"{loans}/predict/file", content, id_column="ref"))) == 3
+    matched = ["1", "1.0", "2.00", "3", "4.0", "5", "6", "1e+05"]
+    unmatched = ["1.10", "01", "1.23457E+11"]
+    content = "id,y\n" + "".join(f"{row_id},yes\n" for row_id in matched + unmatched)
+    receipt = upload(client, f"{loans}/outcomes", content, target="y").json()
+    assert (receipt["matched"], receipt["changed"], receipt["unmatched_ids"]) == (8, 7, unmatched)
+    latest = logged(client, loans, "1.0").json()
+    assert (latest["row"]["age"], latest["outcome"]) == (55, "Y")
+    erased = [
+        client.delete(f"{loans}/predictions/{x}").json()["erased"] for x in ("1.0", 3, "6.000")
+    ]
+    assert erased == [2, 1, 1]
+
+
 def test_the_monitor_and_evaluate_measure_the_rows_that_have_outcomes(client, loans):
     random = np.random.default_rng(0)
     rows = random.normal([25.5, 9_500], [1, 1_500], (300, 2)).tolist()
