@@ -22,7 +22,7 @@ def request_for(columns: Columns, threshold: float | None, id_column: str | None
         "rows": list(zip(*columns.values(), strict=True)),
         "unknown_keys": "ignore",
         "threshold": threshold,
-        **({"ids": columns[id_column]} if id_column else {}),
+        **({"ids": list(map(tables.as_id, columns[id_column]))} if id_column else {}),
     }
 
 

@@ -17,6 +17,13 @@ Frame: TypeAlias = Any
 Records: TypeAlias = Sequence[Mapping[str, Any]]
 Table: TypeAlias = Frame | Records | str | os.PathLike[str]
 
+_NARROW_FLOATS = {
+    "float32": "float32",
+    "float[pyarrow]": "float32",
+    "float16": "float16",
+    "halffloat[pyarrow]": "float16",
+}
+
 
 def is_path(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
@@ -47,7 +54,7 @@ def stored_name(column: object) -> str:
 def columns_of(data: Frame | Records) -> dict[str, list[Any]]:
     """The cells as JSON holds them."""
     if library_of(data):
-        return {name: _cells(column.to_list()) for name, column in _series(data).items()}
+        return {name: _cells(_values(column)) for name, column in _series(data).items()}
     names = dict.fromkeys(name for row in data for name in row)
     return {str(name): _cells([row.get(name) for row in data]) for name in names}
 
@@ -59,6 +66,18 @@ def _series(frame: Frame) -> dict[str, Any]:
     return {text: frame[name] for text, name in zip(names, frame.columns, strict=True)}
 
 
+def _values(column: Any) -> list[Any]:
+    """A series' values. Narrow floats stay NumPy's, since `to_list` would add digits to them."""
+    categories = getattr(column.dtype, "categories", None)
+    dtype = str(getattr(categories, "dtype", column.dtype)).lower()
+    values = list(column.to_list())
+    if not (narrow := _NARROW_FLOATS.get(dtype)):
+        return values
+    import numpy as np
+
+    return list(np.array(list(map(_cell, values)), np.float64).astype(narrow))
+
+
 def _cells(values: list[Any]) -> list[Any]:
     return [value if type(value) in (str, int, bool) else _cell(value) for value in values]
 
@@ -67,6 +86,10 @@ def _cell(value: Any) -> Any:
     """NaN, and pandas's NA and NaT, are null. A duration is seconds, as it is in a file."""
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
+    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
+        return int(value)  # It may be an id, with more digits than a float holds.
+    if type(value).__name__ in _NARROW_FLOATS:  # The service reads float32's 0.1 as 0.1, too.
+        return _cell(float(value if value.is_integer() else str(value)))
     if isinstance(value, float | Decimal):
         return None if math.isnan(value) else float(value)
     if isinstance(value, datetime):
@@ -75,12 +98,21 @@ def _cell(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, list | tuple):
         return _cells(list(value))
     if hasattr(value, "tolist"):  # NumPy gives a time in nanoseconds as a bare integer.
         precise = value.dtype.kind in "mM"
         return _cell((value.astype(f"{value.dtype.kind}8[us]") if precise else value).tolist())
     return value if isinstance(value, str | int) else str(value)
+
+
+def as_id(cell: Any) -> Any:
+    """A number as the digits that the service reads from a file, so that 7.0 is the id 7."""
+    if isinstance(cell, float):
+        return as_id(int(cell)) if cell.is_integer() else str(cell)
+    return str(cell) if isinstance(cell, int) and cell.bit_length() > 63 else cell
 
 
 def _timestamp(moment: datetime) -> str:

@@ -1,5 +1,6 @@
 import csv
 from datetime import datetime, time
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -129,6 +130,47 @@ def test_a_level_is_spelled_alike_in_training_and_prediction(server, api, name, 
     assert [len(levels[column]) for column in ("band", "month", "opens")] == [3, 5, 3]
     with Client(server.url) as strict:
         assert len(strict.predict(name, frame)) == 89
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float32", "Float32", "float32[pyarrow]", "float16", "category", "polars", "records"]
+)
+def test_narrow_floats_are_the_numbers_that_they_print_as(server, api, name, route, dtype):
+    plain = awkward().iloc[1:][["size", "left"]].round(2).assign(dose=[0.1, 0.7] * 44 + [None])
+    narrow = plain.astype({"size": "float32", "dose": "float32"})
+    if dtype == "polars":
+        narrow = pl.from_pandas(narrow)
+    elif dtype == "records":
+        narrow = [
+            dict(zip(narrow, row, strict=True))
+            for row in zip(*map(np.array, map(narrow.get, narrow)), strict=True)
+        ]
+    else:
+        narrow = narrow.assign(dose=plain.dose.astype("float32").astype(dtype))
+    version = api.train(name, narrow, target="left", types={"dose": "categorical"}, **QUICK)
+    assert version.features[1].categories == ["0.1", "0.7"]
+    found = api.predict(name, narrow)
+    found = pd.DataFrame(found.to_dicts() if dtype == "polars" else found)
+    assert list(found.probability_true) == list(api.predict(name, plain).probability_true)
+
+
+@pytest.mark.parametrize(
+    ("ids", "texts"),
+    [
+        ([Decimal("7.00"), Decimal(2**53 + 1)], ["7", str(2**53 + 1)]),
+        ([Decimal(10**24 + 1), Decimal(8)], [str(10**24 + 1), "8"]),
+        ([Decimal("7.50"), Decimal("8.00")], ["7.5", "8"]),
+        ([7.0, 8.0], ["7", "8"]),
+        (np.float32([7.1, 8]), ["7.1", "8"]),
+        ([b"a-7", b"a-8"], ["a-7", "a-8"]),
+    ],
+    ids=range(6),
+)
+def test_an_id_is_the_same_in_small_and_large_frames(api, name, penguins, route, ids, texts):
+    api.train(name, penguins, target="species", **QUICK)
+    api.monitoring(name, log=True)
+    api.predict(name, penguins.head(2).assign(tag=ids), id_column="tag")
+    assert [str(api.prediction(name, text).id) for text in texts] == texts
 
 
 def test_a_frames_column_names_may_be_padded_or_numbers(api, name, route):

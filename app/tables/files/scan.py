@@ -43,7 +43,9 @@ class ScannedRows:
     values: pa.Table
     """The features' columns. A cell that cannot be read is null."""
     kept: pa.Table
-    """The `keep` columns."""
+    """The `keep` columns, as text."""
+    typed: pa.Table | None
+    """The same columns in their own types, if the result is to keep those."""
     errors: pa.Array
     """Why a row must not be used, naming its line. Null for a valid row."""
     first: int = 1
@@ -52,8 +54,9 @@ class ScannedRows:
     def cut(self, max_rows: int) -> Iterator["ScannedRows"]:
         for start in range(0, len(self.errors), max_rows):
             span = slice(start, start + max_rows)
+            typed = self.typed and self.typed[span]
             yield ScannedRows(
-                self.values[span], self.kept[span], self.errors[span], self.first + start
+                self.values[span], self.kept[span], typed, self.errors[span], self.first + start
             )
 
 
@@ -96,18 +99,16 @@ class FileScan:
         return [*self._source.warnings, *self._block_warnings.notices(), *self.features.warnings]
 
     def rows(self, keep: Sequence[str] = (), keep_types: bool = False) -> Iterator[ScannedRows]:
-        kept = _find_kept(keep, self._source.names)
-        parsers = {at: self._lossless_parser(at) if keep_types else to_text for at in kept}
+        kept = dict(zip(dict.fromkeys(keep), _find_kept(keep, self._source.names), strict=True))
+        parsers = {at: self._lossless_parser(at) for at in kept.values() if keep_types}
         for block in filter(len, self._source.blocks()):
             if block.lines[-1] == self._totals_line:
                 faults = {**block.faults, int(block.lines[-1]): "is a row of totals."}
                 block = replace(block, faults=faults)
-            if keep_types and block.native is not None:
-                copies = [block.native[at] for at in kept]
-            else:
-                copies = [_copy(block, at, parsers[at]) for at in kept]
+            texts = pa.table({name: to_text(block.columns[at]) for name, at in kept.items()})
+            typed = [_typed_copy(block, at, parsers[at]) for at in kept.values() if keep_types]
             values, errors = self._read(block.select(list(self._features)))
-            yield ScannedRows(values, pa.table(copies, names=list(dict.fromkeys(keep))), errors)
+            yield ScannedRows(values, texts, pa.table(typed, list(kept)) if typed else None, errors)
             self._progress((1 + block.done) / 2)
 
     def _gather_stats(self) -> tuple[list[ColumnStats], int | None]:
@@ -192,8 +193,10 @@ def _null_except(rows: NDArray[np.bool_], column: pa.Array) -> pa.Array:
     return pc.if_else(pa.array(rows), column, None)
 
 
-def _copy(block: RawBlock, at: int, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
+def _typed_copy(block: RawBlock, at: int, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """The cells of a broken line took no part in inference, so they are kept only as text."""
+    if block.native is not None:
+        return block.native[at]
     column = block.columns[at]
     return read(column if read is to_text else _null_except(block.sound(), column))
 
@@ -251,9 +254,12 @@ def _load_rows(
     before: int,
 ) -> ScannedRows:
     stored = partition.load(list({*names, *(column.name for column in kept.values())}))[span]
-    copies = {name: _stored_copy(stored[c.name], c, keep_types) for name, c in kept.items()}
-    errors = pa.nulls(len(stored), pa.string())
-    return ScannedRows(stored.select(names), pa.table(copies), errors, before + span.start + 1)
+
+    def copies(with_types: bool) -> pa.Table:
+        return pa.table({n: _stored_copy(stored[c.name], c, with_types) for n, c in kept.items()})
+
+    typed, errors = copies(True) if keep_types else None, pa.nulls(len(stored), pa.string())
+    return ScannedRows(stored.select(names), copies(False), typed, errors, before + span.start + 1)
 
 
 def _stored_copy(stored: pa.ChunkedArray, column: Column, keep_types: bool) -> pa.Array:

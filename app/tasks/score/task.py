@@ -122,12 +122,14 @@ class ChunkPredictor:
         kept, logged = rows.kept, None
         if self.encoder is not None:
             kept, logged = self.encoder(rows, self.features, batch, predictions, ~failed)
-        names = [*kept.column_names, *self.result_columns]
+        shown = dict(zip(kept.column_names, kept.columns, strict=True))
+        if rows.typed:
+            shown |= {name: rows.typed[name] for name in rows.typed.column_names if name in shown}
         strengths = self.options.strengths(predictions)
         if failed.any():
             batch, predictions = batch[~failed], predictions[~failed]
         return ScoredChunk(
-            pa.table([*kept.columns, *added], names),
+            pa.table([*shown.values(), *added], [*shown, *self.result_columns]),
             _hints(input_warnings),
             Counts.of(self.pipeline, batch, predictions),
             logged,

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pyarrow as pa
 import pytest
 
@@ -43,6 +45,13 @@ def test_kept_columns_are_as_written(scanned):
 def test_a_stored_whole_number_is_the_category_of_its_digits(scanned):
     values, _, _ = scanned(parquet({"x": [1.0, 2.5, None]}), {"x": "categorical"})
     assert values == {"x": ["1", "2.5", None]}
+
+
+def test_kept_numbers_have_the_digits_that_were_stored(scanned):
+    ids = pa.array([Decimal(f"{2**53 + 1}.00")])
+    content = parquet({"x": [1], "id": ids, "rate": pa.array([0.1], pa.float32())})
+    _, kept, _ = scanned(content, {"x": "numeric"}, keep=["id", "rate"])
+    assert kept == {"id": [str(2**53 + 1)], "rate": ["0.1"]}
 
 
 def test_bad_rows_get_errors_and_keep_their_places(scanned):

@@ -11,36 +11,35 @@ import pyarrow.parquet as pq
 
 from app.limits import MB, Limits
 from app.tables import vectors
-from app.tables.files.formats.header import name_columns
+from app.tables.files.formats.floats import widen
+from app.tables.files.formats.header import enforce_width, name_columns
 from app.tables.files.formats.streams import damaged_error, enforce_size, reopen
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
 from app.tables.files.source import FileSource, RawBlock, block_bytes
 
+_MAX_INT64_DIGITS = 18
+
 
 def open_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileSource:
     with _open(file) as table:
         schema, metadata = table.schema_arrow, table.metadata
-    nested = {
-        field.name
-        for field in schema
-        if not _is_flat(field.type)
-        and not (_is_list_of_numbers(field.type) and options.names_vector(field.name))
-    }
+        enforce_width(len(schema), limits)
+        rows, width = metadata.num_rows, len(schema)
+        size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
+        enforce_size(max(size, rows * width), limits)  # encoded, repeated values take no room
+        row_bytes = max(8 * width, size // max(1, rows), 1)
+        step = max(1, min(1 << 15, 4 * block_bytes(width) // row_bytes))
+        nested = {field.name for field in schema if not _is_readable(field, table, step, options)}
     naming = name_columns(schema.names, limits, nested)
     kept = [schema.field(position).name for position in naming.positions]
-    rows = metadata.num_rows
-    size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
-    enforce_size(max(size, rows * len(kept)), limits)  # encoded, repeated values take no room
-    row_bytes = max(8 * len(kept), size // max(1, rows))
-    step = max(1, min(1 << 15, 4 * block_bytes(len(kept)) // row_bytes))
 
     def blocks() -> Iterator[RawBlock]:
         with _open(file) as table:
             end = 0
             for batch in table.iter_batches(step, columns=kept, use_threads=False):
                 start, end = end, end + len(batch)
-                native = batch.select(kept).columns
+                native = list(map(_decode_bytes, batch.select(kept).columns))
                 columns = [_to_numbers_or_text(cells) for cells in native]
                 yield RawBlock(columns, np.arange(start, end) + 1, end / rows, native=native)
 
@@ -65,11 +64,37 @@ def _open(file: IO[bytes]) -> Iterator[pq.ParquetFile]:
             raise damaged_error("Parquet") from None
 
 
-def _is_flat(kind: pa.DataType) -> bool:
-    if pa.types.is_dictionary(kind):
-        return _is_flat(kind.value_type)
-    is_bytes = "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
-    return kind == pa.uuid() or not (pa.types.is_nested(kind) or is_bytes)
+def _is_readable(field: pa.Field, table: pq.ParquetFile, step: int, options: ReadOptions) -> bool:
+    kind = _value_type(field.type)
+    if _is_bytes(kind):
+        batches = table.iter_batches(step, columns=[field.name], use_threads=False)
+        return all(_are_texts(batch.column(0)) for batch in batches)
+    if _is_list_of_numbers(kind):
+        return options.names_vector(field.name)
+    is_flat = not (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))
+    return is_flat or kind == pa.uuid()
+
+
+def _value_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _is_bytes(kind: pa.DataType) -> bool:
+    plain = pa.binary(), pa.large_binary(), pa.binary_view()
+    return kind in plain or pa.types.is_fixed_size_binary(kind)
+
+
+def _are_texts(cells: pa.Array) -> bool:
+    """Impala and old Spark store strings as bare bytes. NUL may pad a text, but is not in one."""
+    try:
+        texts = _decode_bytes(cells)
+    except pa.ArrowInvalid:
+        return False
+    return not pc.match_substring_regex(texts, r"\x00[^\x00]").true_count
+
+
+def _decode_bytes(cells: pa.Array) -> pa.Array:
+    return cells.cast(pa.string()) if _is_bytes(_value_type(cells.type)) else cells
 
 
 def _is_list_of_numbers(kind: pa.DataType) -> bool:
@@ -85,11 +110,11 @@ def _to_numbers_or_text(cells: pa.Array) -> pa.Array:
     if _is_list_of_numbers(kind):
         return vectors.from_lists(cells)
     if pa.types.is_floating(kind):
-        return cells.cast(pa.float64())
+        return widen(cells)
     if pa.types.is_integer(kind) and kind != pa.uint64():
         return cells.cast(pa.int64())
-    if pa.types.is_decimal(kind) and kind.scale > 0:
-        return cells.cast(pa.string()).cast(pa.float64())  # the direct cast is not rounded well
+    if pa.types.is_decimal(kind):
+        return _from_decimals(cells)
     if pa.types.is_duration(kind):
         return pc.divide(cells.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
     if pa.types.is_timestamp(kind):
@@ -100,3 +125,13 @@ def _to_numbers_or_text(cells: pa.Array) -> pa.Array:
     texts = cells.cast(pa.string())
     texts.validate(full=True)  # Parquet's reader does not check that text is UTF-8
     return texts
+
+
+def _from_decimals(cells: pa.Array) -> pa.Array:
+    """Whole numbers keep every digit, since databases hold ids in types such as DECIMAL(38, 10)."""
+    try:
+        digits = cells.cast(pa.decimal256(76, 0)).cast(pa.string())
+    except pa.ArrowInvalid:  # Some have a fraction.
+        return cells.cast(pa.string()).cast(pa.float64())  # the direct cast is not rounded well
+    is_long = pc.greater(pc.binary_length(digits), _MAX_INT64_DIGITS)
+    return digits if is_long.true_count else digits.cast(pa.int64())
