@@ -211,3 +211,14 @@ def test_what_is_no_table_is_refused_by_its_type(api, data):
 def test_an_absent_id_column_is_named(api, penguins):
     with pytest.raises(ValueError, match="`id_column` names 'tag'"):
         api.predict("m", penguins, id_column="tag")
+
+
+def test_a_frames_postcodes_stay_codes_and_its_amounts_become_numbers(api, name, route):
+    frame = awkward().iloc[1:][["size", "left"]]
+    frame = frame.assign(area=["10115", "80331"] * 44 + ["20095"], fee=frame["size"].astype(str))
+    version = api.train(name, frame, target="left", exclude=["size"], **QUICK)
+    assert [(feature.type, feature.categories) for feature in version.features] == [
+        ("categorical", ["10115", "20095", "80331"]),
+        ("numeric", None),
+    ]
+    assert len(api.predict(name, frame)) == 89

@@ -11,6 +11,7 @@ from app.limits import Limits
 from app.tables.casts import NO_NUMBER
 from app.tables.files.fileset import FileSet
 from app.tables.files.formats.header import find_columns
+from app.tables.files.inference.codes import find_codes
 from app.tables.files.inference.column_types import ColumnStats, infer_type, update_stats
 from app.tables.files.inference.conventions import Conventions
 from app.tables.files.inference.parsers import BadCell, DateParser, choose_parser, parse_columns
@@ -85,6 +86,12 @@ def _infer_columns(
             update_stats(column_stats, block, source, options)
             progress(block.done)
     kinds = [given[position] or infer_type(stats) for position, stats in enumerate(column_stats)]
+    columns_read = zip(names, kinds, column_stats, strict=True)
+    codes = find_codes({name: stats for name, kind, stats in columns_read if kind == "numeric"})
+    kinds = [
+        given[at] or ("categorical" if name in codes else kinds[at])
+        for at, name in enumerate(names)
+    ]
     conventions = Conventions.of(zip(kinds, column_stats, strict=True), options, files.first.layout)
     kinds = [kind if needed(name) else "text" for name, kind in zip(names, kinds, strict=True)]
     columns = [

@@ -170,7 +170,8 @@ class FileScan:
         if only_words and all(word.lower() in BOOLEANS for word in stats.words):
             return partial(_booleans, self._markers)
         is_json_text = self._source.layout.format in ("json", "jsonl") and stats.has_text
-        if kind == "date" or (kind == "numeric" and not is_json_text and len(stats.units) < 2):
+        is_text = is_json_text or self._source.names[at] in self._source.declared
+        if kind == "date" or (kind == "numeric" and not is_text and len(stats.units) < 2):
             with suppress(Invalid):
                 if stats.count(_kind_read_by(parser := self._parser(at))) == present:
                     return partial(_parse_column, parser, self._markers)

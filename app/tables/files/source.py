@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,8 @@ from app.values import ColumnType
 
 OnFraction = Callable[[float], None]
 """Called with the share of the work that is done, from 0 to 1. It cancels the work by raising."""
+Declared = Literal["string", "dictionary"]
+"""How a format stores a column of text. A dictionary holds a frame's categories, or R's factor."""
 
 
 def block_bytes(n_columns: int) -> int:
@@ -72,6 +74,8 @@ class FileSource:
     """The columns that the format stores as fractions and shows as percentages: 0.12 for 12%."""
     types: Mapping[str, ColumnType] = field(default_factory=dict)
     """The column types that the file declares, where its cells could suggest another."""
+    declared: Mapping[str, Declared] = field(default_factory=dict)
+    """The columns that are stored as text, in a format that could have stored them as numbers."""
 
     def place(self, line: int) -> str:
         word = "row" if self.layout.format in ("parquet", "xlsx") else "line"

@@ -12,7 +12,7 @@ from app.tables.files.formats.header import enforce_width, name_columns
 from app.tables.files.formats.streams import InputFile, TextReader
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
-from app.tables.files.source import FileSource, RawBlock, block_bytes
+from app.tables.files.source import Declared, FileSource, RawBlock, block_bytes
 from app.values import ColumnType
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -21,6 +21,12 @@ _ATTRIBUTE = re.compile(
     r"(?P<type>\{|(?:numeric|real|integer|string|date|relational)\b)",
     re.IGNORECASE,
 )
+_TYPES: dict[str, ColumnType] = {
+    "{": "categorical",
+    "numeric": "numeric",
+    "real": "numeric",
+    "integer": "numeric",
+}
 _TOKEN = re.compile(rf"""{_QUOTED}|%.*|,|['"]|[^\s,%]+""")
 _NEEDS_TOKENS = re.compile(r"""['"%\s]""")
 _ESCAPE = re.compile(r"\\(.)")
@@ -29,7 +35,7 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 def open_arff(input_file: InputFile, options: ReadOptions, limits: Limits) -> FileSource:
     with input_file.text(options.encoding) as text:
-        names, nominal, data_line = _attributes(text, limits)
+        names, kinds, data_line = _attributes(text, limits)
     naming = name_columns(names, limits)
 
     def blocks() -> Iterator[RawBlock]:
@@ -41,19 +47,20 @@ def open_arff(input_file: InputFile, options: ReadOptions, limits: Limits) -> Fi
                 yield _block(lines, first, len(names), text.done()).select(naming.positions)
                 first += len(lines)
 
-    kept = zip(naming.names, naming.positions, strict=True)
-    types: dict[str, ColumnType] = {name: "categorical" for name, at in kept if nominal[at]}
+    kept = {name: kinds[at] for name, at in zip(naming.names, naming.positions, strict=True)}
+    types = {name: _TYPES[kind] for name, kind in kept.items() if kind in _TYPES}
+    declared: dict[str, Declared] = {name: "string" for name in kept if kept[name] == "string"}
     layout = Layout(format="arff", gzipped=input_file.gzipped, encoding=options.encoding)
-    return FileSource(naming.names, layout, blocks, naming.warnings, types=types)
+    return FileSource(naming.names, layout, blocks, naming.warnings, types=types, declared=declared)
 
 
-def _attributes(text: TextReader, limits: Limits) -> tuple[list[str], list[bool], int]:
-    """The attributes' names, whether each is nominal, and the line number of @data."""
+def _attributes(text: TextReader, limits: Limits) -> tuple[list[str], list[str], int]:
+    """The attributes' names, their types, and the line number of @data."""
     names: list[str] = []
-    nominal: list[bool] = []
+    kinds: list[str] = []
     for number, line in enumerate(map(str.strip, iter(text.line, "")), 1):
         if line.lower().startswith("@data"):
-            return names, nominal, number
+            return names, kinds, number
         if not line.lower().startswith("@attribute"):
             continue
         if not (attribute := _ATTRIBUTE.match(line)):
@@ -66,7 +73,7 @@ def _attributes(text: TextReader, limits: Limits) -> tuple[list[str], list[bool]
             detail = f"Line {number} declares a relational ARFF attribute. Send a flat table."
             raise Invalid("unsupported_file", detail)
         names.append(_unquote(attribute["name"]))
-        nominal.append(attribute["type"] == "{")
+        kinds.append(attribute["type"].lower())
         enforce_width(len(names), limits)
     raise Invalid("empty_file", "The ARFF file has no @data line. Export it again.")
 

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from itertools import chain
 from typing import IO
+from xml.etree.ElementTree import ParseError
 
 from app.errors import Invalid
 from app.limits import Limits
@@ -17,6 +18,7 @@ from app.tables.files.formats.streams import (
     not_a_table,
     reopen,
 )
+from app.tables.files.formats.xlsx_package import find_workbook
 from app.tables.files.profile import Format
 
 _HEAD = 4096
@@ -27,6 +29,16 @@ _OTHER_DOCUMENT = re.compile(r"\s*(?:%PDF-|<\?xml|<!doctype|<html)", re.IGNORECA
 _ARFF = re.compile(r"\s*@relation(?:\s|$)", re.IGNORECASE)
 _LIBSVM = re.compile(
     r"(?:#.*\n|[-+\d.]+ *\n)*+[-+\d.,]+[ \t]+(?:qid:\d+ )?\d+:[-+\d.eE]+(?:[ \t]+\d+:| *\n| #)"
+)
+_ARCHIVE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ParseError,
+    EOFError,
+    LookupError,
+    RuntimeError,
+    ValueError,
+    OSError,
 )
 _CLOCK_TIMES = re.compile(r"\S+(?:[ \t]+\d\d?:[0-5]\d(?::\d\d)?)+\s")
 
@@ -83,7 +95,7 @@ def _check_archive(file: IO[bytes], limits: Limits) -> None:
     """A workbook cannot be streamed, so it must fit in memory."""
     try:
         with reopen(file) as raw, zipfile.ZipFile(raw) as archive:
-            if "xl/workbook.xml" not in archive.namelist():
+            if find_workbook(archive) is None:
                 detail = "The file is a zip archive but no xlsx workbook. Send the table inside it."
                 raise Invalid("unsupported_file", detail)
             size = sum(member.file_size for member in archive.infolist())
@@ -92,5 +104,5 @@ def _check_archive(file: IO[bytes], limits: Limits) -> None:
             limits.enforce("job_memory_bytes", _MEMORY_PER_XML_BYTE * size, what, remedy)
             if archive.testzip():  # which also finds a member that understates its size
                 raise damaged_error("xlsx")
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
+    except _ARCHIVE_ERRORS:
         raise damaged_error("xlsx") from None

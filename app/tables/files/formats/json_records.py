@@ -17,9 +17,10 @@ from app.tables.files.formats.streams import MAX_RECORD_CHARS, InputFile, TextRe
 from app.tables.files.inference.numbers import disambiguate
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
-from app.tables.files.source import FileSource, RawBlock, block_bytes
+from app.tables.files.source import Declared, FileSource, RawBlock, block_bytes
 from app.values import as_text, quoted
 
+_NUMBERS = frozenset({int, float})
 _BLANKS = re.compile(r"\s*")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -136,7 +137,7 @@ def open_json(
 ) -> FileSource:
     entries = line_entries if shape == "jsonl" else array_entries
     with input_file.text(options.encoding) as text:
-        keys, nested = _keys(entries(text), limits)
+        keys, nested, strings = _keys(entries(text), limits)
     naming = name_columns(keys, limits, {key for key in nested if not options.names_vector(key)})
     kept = [keys[position] for position in naming.positions]
 
@@ -150,27 +151,34 @@ def open_json(
                 )
 
     layout = Layout(format=shape, gzipped=input_file.gzipped, encoding=options.encoding)
-    return FileSource(naming.names, layout, blocks, naming.warnings)
+    named = zip(naming.names, kept, strict=True)
+    declared: dict[str, Declared] = {name: "string" for name, key in named if key in strings}
+    return FileSource(naming.names, layout, blocks, naming.warnings, declared=declared)
 
 
-def _keys(entries: Iterator[JsonRecord], limits: Limits) -> tuple[list[str], set[str]]:
-    """The keys of all records, and those among them that hold only lists or objects."""
+def _keys(entries: Iterator[JsonRecord], limits: Limits) -> tuple[list[str], set[str], set[str]]:
+    """The keys of all records, those that hold only lists or objects, and only strings."""
     keys: dict[str, None] = {}
     nested: set[str] = set()
     flat: set[str] = set()
+    strings: set[str] = set()
     broken = None
     for entry in entries:
         broken = broken or (entry if entry.fault else None)
+        if not _NUMBERS.isdisjoint(map(type, map(entry.record.get, strings))):
+            strings = {key for key in strings if type(entry.record.get(key)) not in _NUMBERS}
         if flat.issuperset(entry.record):
             continue
         keys |= dict.fromkeys(entry.record)
         enforce_width(len(keys), limits)
         for key, cell in entry.record.items():
+            if isinstance(cell, str) and key not in flat:
+                strings.add(key)
             if cell is not None:
                 (nested if isinstance(cell, list | dict) else flat).add(key)
     if broken and not keys:
         raise Invalid("broken_line", f"Line {broken.line} {broken.fault}")
-    return list(keys), nested - flat
+    return list(keys), nested - flat, strings
 
 
 def _batches(entries: Iterator[JsonRecord], n_columns: int) -> Iterator[list[JsonRecord]]:
@@ -188,7 +196,7 @@ def _batches(entries: Iterator[JsonRecord], n_columns: int) -> Iterator[list[Jso
 def _column(cells: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, cells)) - {type(None)}
     try:
-        if kinds and kinds <= {int, float}:
+        if kinds and kinds <= _NUMBERS:
             return pa.array(cells, pa.float64() if float in kinds else pa.int64())
     except (OverflowError, pa.ArrowInvalid):
         pass  # integers too long for Arrow are typed as they would be in a text file

@@ -16,9 +16,10 @@ from app.tables.files.formats.header import enforce_width, name_columns
 from app.tables.files.formats.streams import damaged_error, enforce_size, reopen
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
-from app.tables.files.source import FileSource, RawBlock, block_bytes
+from app.tables.files.source import Declared, FileSource, RawBlock, block_bytes
 
 _MAX_INT64_DIGITS = 18
+_STRINGS = pa.string(), pa.large_string(), pa.string_view()
 
 
 def open_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileSource:
@@ -43,7 +44,13 @@ def open_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileS
                 columns = [_to_numbers_or_text(cells) for cells in native]
                 yield RawBlock(columns, np.arange(start, end) + 1, end / rows, native=native)
 
-    return FileSource(naming.names, Layout(format="parquet"), blocks, naming.warnings)
+    declared: dict[str, Declared] = {
+        name: "dictionary" if pa.types.is_dictionary(kind) else "string"
+        for name, kind in zip(naming.names, (schema.field(each).type for each in kept), strict=True)
+        if _is_bytes(_value_type(kind)) or _value_type(kind) in _STRINGS
+    }
+    layout = Layout(format="parquet")
+    return FileSource(naming.names, layout, blocks, naming.warnings, declared=declared)
 
 
 @contextmanager

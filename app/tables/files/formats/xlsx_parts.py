@@ -9,10 +9,19 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 from xml.etree import ElementTree
 
+from app.tables.files.formats.xlsx_package import (
+    STYLES,
+    WORKBOOK,
+    WORKBOOK_LINKS,
+    read_part,
+    target_of,
+)
+
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%", "46": "[h]:mm:ss"}
 _FORMAT_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[\$[^]]*]')
 _PERCENT = re.compile("%")
 _ELAPSED_TIME = re.compile(r"\[(?:h+|m+|s+)]", re.IGNORECASE)
+_ZEROS = re.compile("0{2,15}")
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})"')
 _FAR_CELL = re.compile(rb"""r=["'](?:[A-Za-z]{2}|[A-Za-z]\d{6})""")
 _FILLED_CELL = re.compile(rb"""r=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>]*(?<!/)>\s*<[^/]""")
@@ -37,14 +46,16 @@ class SheetFormats:
     """By column, the rows whose number format is a percentage."""
     durations: dict[int, list[int]]
     """By column, the rows whose number format is an elapsed time, such as [h]:mm:ss."""
+    padded: dict[int, dict[int, list[int]]]
+    """By number of digits and by column, the rows with a format such as 00000, for postcodes."""
     merges: list[MergedRange]
 
     @classmethod
     def read(cls, content: bytes, sheet: str, left: int) -> Self:
         """`left` is the number of empty columns before the first one that fastexcel gives."""
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-            xml = archive.read(_sheet_path(archive, workbook, sheet))
+            workbook = ElementTree.fromstring(read_part(archive, WORKBOOK))
+            xml = _read_sheet(archive, workbook, sheet)
             formats = _number_formats(archive)
         settings = workbook.find("{*}workbookPr")
         merges = [
@@ -53,10 +64,12 @@ class SheetFormats:
             )
             for a, top, z, end in _MERGED.findall(xml)
         ]
+        widths = {len(code) for code in formats if _ZEROS.fullmatch(code)}
         return cls(
             settings is not None and settings.get("date1904") in ("1", "true"),
             _cells_in_format(xml, formats, _PERCENT, left),
             _cells_in_format(xml, formats, _ELAPSED_TIME, left),
+            {n: _cells_in_format(xml, formats, re.compile(f"^{'0' * n}$"), left) for n in widths},
             merges,
         )
 
@@ -64,8 +77,7 @@ class SheetFormats:
 def far_corner(content: bytes, sheet: str) -> tuple[str, int] | None:
     """The corner of a sheet's filled cells and the area up to it, if any lies past Z99999."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-        xml = archive.read(_sheet_path(archive, workbook, sheet))
+        xml = _read_sheet(archive, ElementTree.fromstring(read_part(archive, WORKBOOK)), sheet)
     if not _FAR_CELL.search(xml):
         return None
     letters, row = b"A", 1
@@ -85,20 +97,18 @@ def with_known_errors(content: bytes) -> bytes:
     return sink.getvalue()
 
 
-def _sheet_path(archive: zipfile.ZipFile, workbook: ElementTree.Element, name: str) -> str:
+def _read_sheet(archive: zipfile.ZipFile, workbook: ElementTree.Element, name: str) -> bytes:
     sheets = {sheet.get("name"): sheet.attrib for sheet in workbook.iterfind("{*}sheets/{*}sheet")}
     link = {key.rpartition("}")[2]: value for key, value in sheets[name].items()}["id"]
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = {each.get("Id"): each.get("Target", "") for each in links}[link]
-    path = "xl/" + target.removeprefix("/").removeprefix("xl/")
-    return {part.lower(): part for part in archive.namelist()}[path.lower()]
+    links = ElementTree.fromstring(read_part(archive, WORKBOOK_LINKS))
+    return read_part(archive, target_of({each.get("Id"): each for each in links}[link], WORKBOOK))
 
 
 def _number_formats(archive: zipfile.ZipFile) -> list[str]:
     """The number format of each cell style, without the text that it shows literally."""
-    if "xl/styles.xml" not in archive.namelist():
+    if STYLES not in archive.namelist():
         return []
-    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    styles = ElementTree.fromstring(archive.read(STYLES))
     codes = _BUILT_IN_FORMATS | {
         custom.get("numFmtId", ""): _FORMAT_LITERAL.sub("", custom.get("formatCode", ""))
         for custom in styles.iterfind("{*}numFmts/{*}numFmt")

@@ -14,7 +14,7 @@ from app.tables.files.inference.cell_kinds import CellKind, CellKinds, classify_
 from app.tables.files.inference.cleaning import clean_texts, mask_markers, stack_columns, to_text
 from app.tables.files.inference.numbers import count_units
 from app.tables.files.options import ReadOptions
-from app.tables.files.source import FileSource, RawBlock
+from app.tables.files.source import Declared, FileSource, RawBlock
 from app.tables.text_detection import MANY_DISTINCT, WORD_BREAK, is_free_text
 from app.values import ColumnType
 
@@ -52,6 +52,10 @@ class ColumnStats:
     """Whether the format showed any of the numbers as percentages."""
     markers: Counter[str] = field(default_factory=Counter)
     """The cells that are missing markers, or would be missing among numbers."""
+    declared: set[Declared | None] = field(default_factory=set)
+    """How the files stored the numbers: see `FileSource.declared`. None is any other way."""
+    widths: set[int] = field(default_factory=set)
+    """The lengths of the numbers that were stored as text."""
 
     def count(self, any_of: CellKind, but_not: CellKind | None = None) -> int:
         wanted, unwanted = int(any_of), int(but_not or 0)
@@ -82,6 +86,13 @@ class ColumnStats:
             self._add_words(_only(cells, cell_kinds, CellKind.WORD.value, seen))
         if seen & CellKind.UNIT.value:
             self.units.update(count_units(_only(cells, cell_kinds, CellKind.UNIT.value, seen)))
+
+    def add_declared(self, declared: Declared | None, cells: pa.Array, kinds: CellKinds) -> None:
+        if (is_number := kinds & CellKind.NUMBER.value > 0).any():
+            self.declared.add(declared)
+            if declared:
+                lengths = pc.binary_length(to_text(cells)).filter(is_number)
+                self.widths.update(lengths.unique().to_pylist())
 
     def _add_words(self, words: pa.Array) -> None:
         self.blanks += pc.sum(pc.count_substring_regex(words, WORD_BREAK)).as_py()
@@ -117,7 +128,10 @@ def update_stats(
         cells = mask_markers(texts, options.missing_values)
         cell_kinds = classify_cells(cells, options.date_format)
         for position, span in spans.items():
-            column_stats[position].add(cells[span], cell_kinds[span], place)
+            stats, declared = column_stats[position], source.declared.get(source.names[position])
+            stats.add(part := cells[span], cell_kinds[span], place)
+            if None not in stats.declared:
+                stats.add_declared(declared, part, cell_kinds[span])
         if pa.types.is_string(texts.type):
             _count_markers([column_stats[position] for position in spans], texts, cell_kinds)
     for name, stats in zip(source.names, column_stats, strict=True):

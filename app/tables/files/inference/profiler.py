@@ -19,6 +19,7 @@ from app.pipeline.cells import BOOLEANS, are_short_codes
 from app.tables.casts import texts
 from app.tables.files.inference.cell_kinds import CellKind
 from app.tables.files.inference.cleaning import mask_markers
+from app.tables.files.inference.codes import are_digits_in_text
 from app.tables.files.inference.column_types import FEW_VALUES, MAX_GRADES, ColumnStats
 from app.tables.files.inference.conventions import Conventions
 from app.tables.files.inference.parsers import (
@@ -39,8 +40,10 @@ _MAX_UNITS = 3
 _MESSAGES = {
     "mixed_column": "Read as categories, since words stand among the numbers or dates: {}. If the "
     "words mean no value, add them to `missing_values`.",
-    "codes_column": "Read as categories, since digits such as 007 are codes: {}. If they are "
-    "amounts, name the column as numeric in `types`.",
+    "codes_column": "Read as categories, since the digits are stored as text or start with a "
+    "zero, as codes do: {}. If they are amounts, name the column as numeric in `types`.",
+    "text_as_numbers": "Read as numbers, though the digits are stored as text: {}. If they are "
+    "codes, name the column as categorical in `types`.",
     "percent_column": "The percent sign was dropped, so 12% is 12 and not 0.12: {}.",
     "placeholder_cells": "Cells such as None, - or #DIV/0! were read as missing: {}.",
     "two_digit_year": "Two-digit years were read as the last part of the date, and as 1969 to "
@@ -161,6 +164,8 @@ def _codes(column: ColumnProfiler, options: ReadOptions) -> Iterator[str]:
     elif column.type != "text":
         if stats.count(CellKind.PLACEHOLDER):
             yield "placeholder_cells"
+        if are_digits_in_text(stats) and column.name not in options.types:
+            yield "text_as_numbers"
         if stats.units["%"]:
             yield "percent_column"
         if stats.count(CellKind.SHORT_YEAR) and not options.date_format:

@@ -193,10 +193,10 @@ def test_arff_is_read(content):
     }
 
 
-def test_arff_declares_its_nominal_attributes_categorical():
+def test_arff_declares_its_nominal_and_numeric_attributes():
     with holding(ARFF) as file:
         types = open_source(file, ReadOptions(), Limits()).types
-    assert types == {"sky": "categorical", "grade": "categorical"}
+    assert types == {"wind speed": "numeric", "sky": "categorical", "grade": "categorical"}
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_a_workbook_keeps_every_digit_and_the_time_of_day():
     assert read(content).values == {
         "x": [1.23456789012e-12],
         "at": [NOON],
-        "id": [123456789012345678],
+        "id": ["123456789012345678"],
     }
 
 

@@ -1,6 +1,7 @@
 """What a sheet holds besides plain values: errors, number formats, merged cells and notes."""
 
 import io
+import zipfile
 from datetime import datetime, time, timedelta
 
 import openpyxl
@@ -10,7 +11,7 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 from app.limits import Limits
 from app.tables.files.fileset import open_source
 from app.tables.files.options import ReadOptions
-from tests.tables.files.reading import holding, parquet, read
+from tests.tables.files.reading import holding, parquet, read, refusal
 
 BODY = [[1, 5.5, 2, "a"], [2, 6.5, 3, "b"], [3, 7.5, 4, "a"]]
 
@@ -108,3 +109,72 @@ def test_a_note_beside_the_table_is_left_out_and_counted(row):
     assert (
         f"1 cell to the right of the last column name, starting in row {row + 1}" in warning.message
     )
+
+
+def test_a_cell_that_is_merged_downwards_holds_for_each_of_its_rows():
+    rows = [["region", "tax", "n"], ["north", 0.5, 1], [None, None, 2], [None, None, 3]]
+    content = workbook([*rows, ["south", None, 4]], merged=["A2:A4", "B2:B3"])
+    assert read(content).values == {
+        "region": ["north", "north", "north", "south"],
+        "tax": [0.5, 0.5, None, None],
+        "n": [1, 2, 3, 4],
+    }
+
+
+def test_a_format_of_zeros_makes_the_codes_that_the_sheet_shows():
+    rows = [["area", "n"], [1067, 1], [10115, 2], [None, 3]]
+    content = workbook(rows, formats=dict.fromkeys(["A2", "A3", "A4"], "00000"))
+    assert read(content).values == {"area": ["01067", "10115", None], "n": [1, 2, 3]}
+
+
+def with_parts_moved(content, renames, targets=()):
+    """Renames the parts and the relationships' targets. The word `north` is a shared string."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    sheet, links = "xl/worksheets/sheet1.xml", "xl/_rels/workbook.xml.rels"
+    inline = 't="inlineStr"><is><t>north</t></is>'
+    assert inline in parts[sheet]
+    parts[sheet] = parts[sheet].replace(inline, 't="s"><v>0</v>')
+    parts["xl/sharedStrings.xml"] = "<sst><si><t>north</t></si></sst>"
+    kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/sharedStrings"
+    link = f'<Relationship Id="s" Type="{kind}" Target="sharedStrings.xml"/></Relationships>'
+    parts[links] = parts[links].replace("</Relationships>", link)
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w") as copy:
+        for name, text in parts.items():
+            for old, new in dict(targets or renames).items() if name.endswith(".rels") else ():
+                text = text.replace(old, new)
+            for old, new in renames.items():
+                name = name.replace(old, new)
+            copy.writestr(name, text)
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("renames", "targets"),
+    [
+        ({}, {}),
+        ({"xl/": "book/"}, {}),
+        ({"xl/": ""}, {}),
+        ({"workbook.xml": "main.xml"}, {}),
+        ({"xl/worksheets": "sheets"}, {}),
+        ({"xl/worksheets": "sheets"}, {"/xl/worksheets": "../sheets"}),
+        ({"xl/s": "other/s"}, {'"styles': '"../other/styles', '"shared': '"/other/shared'}),
+    ],
+    ids=range(7),
+)
+def test_a_workbooks_parts_may_lie_anywhere(renames, targets):
+    day = datetime(2024, 3, 1)
+    content = workbook([["area", "day", "share"], ["north", day, 0.5]], formats={"C2": "0%"})
+    reading = read(with_parts_moved(content, renames, targets))
+    assert reading.values == {"area": ["north"], "day": [day], "share": [0.5]}
+    assert reading.profile.columns[2].percent_scale == "fraction"
+
+
+def test_another_office_document_is_no_workbook():
+    sink, kind = io.BytesIO(), "http://example.org/relationships/officeDocument"
+    with zipfile.ZipFile(sink, "w") as archive:
+        link = f'<Relationship Type="{kind}" Target="word/document.xml"/>'
+        archive.writestr("_rels/.rels", f"<Relationships>{link}</Relationships>")
+        archive.writestr("word/document.xml", "<w:document/>")
+    assert refusal(sink.getvalue()).code == "unsupported_file"
