@@ -41,14 +41,14 @@ def site(tmp_path_factory):
         }
         for method in ({"algorithm": "knn"}, {"algorithm": "lda", "search": {"shrinkage": [0, 1]}}):
             created(client.post("/models/pets/train", json=request | method))
-        for version in (1, 2):
-            client.put("/models/pets/aliases/production", json={"version": version})
         client.post("/models/pets/compare", json={"versions": [2, 1], "data": data})
         client.post("/models/pets/evaluate", json={"data": data})
         own = {"authorization": "Bearer p"}
         client.post("/models/pets/predict/file", files=pets("<em>new.csv"), headers=own)
         client.post("/models/pets/train", json=request | {"target": MARKUP})
         client.params = {}
+        for version in (1, 2):
+            client.put("/models/pets/aliases/production", json={"version": version})
         yield client
 
 

@@ -10,6 +10,8 @@ import { merge, toObject, toUpload } from "./fields.js";
 import { clearFailures, explain } from "./notices.js";
 
 const DOUBLE_CLICK_MILLISECONDS = 500;
+/** The POSTs that start no job, and so would refuse `?wait=`. */
+const WITHOUT_JOB = /\/(rollback|cancel)$/;
 
 /** By form, a function that gives more `fields` and `read_options`, or null to send nothing. */
 export const preparations = new WeakMap();
@@ -42,6 +44,7 @@ async function submit(form, { fields = {}, read_options: options = {}, file: cho
   if (file) await checkReadable(file);
   const call = (method, address, body) => run(method, address, body, form, panel);
   const { api, json, method = "POST" } = form.dataset;
+  if (method === "DELETE") return call(method, api);
   if (!json) return call(method, api, toUpload(form, merge(options, fields)));
 
   const body = [toObject(form.elements), fields].reduce(merge, JSON.parse(json));
@@ -84,7 +87,7 @@ async function readDataset(file, id, options, call) {
 /** Makes one call. If that starts a job, waits for it to succeed, and returns its id. */
 async function run(method, path, body, form, panel) {
   const address = new URL(path, location.href);
-  address.searchParams.set("wait", "0");
+  if (method === "POST" && !WITHOUT_JOB.test(address.pathname)) address.searchParams.set("wait", "0");
   const bar = element("progress", { ariaLabel: "Progress" });
   const stage = element("p", { className: "stage", role: "status" });
   const show = (text, ...more) => {
@@ -93,7 +96,7 @@ async function run(method, path, body, form, panel) {
     form.lastElementChild.after(panel); // A control named `append` hides that method of its form.
     panel.scrollIntoView({ block: "nearest" });
   };
-  const file = body.get?.("file");
+  const file = body?.get?.("file");
   if (file?.name) show(`Sending ${file.name}`);
   const answer = await send(method, address, body, file && ((share) => (bar.value = share)));
   const id = answer.getResponseHeader("X-Job-Id");
