@@ -219,6 +219,8 @@ class Client:
         target: dict[str, Any] = {"version": number}
         if canary is not None:
             state = self.model(model)
+            if not state.aliases.get(alias, state.serving):
+                raise Problem(0, "not_serving", "A canary needs a serving version. Promote one.")
             target = {
                 "version": _answering(state, alias),
                 "expected_version": state.aliases.get(alias, 0),
@@ -300,7 +302,8 @@ class Client:
         return self._session.items(_path(model, "versions"))
 
     def version(self, model: str, version: Selector = None) -> Version:
-        selector = self.model(model).serving if version is None else version
+        """By default the serving version, or the newest if none is serving."""
+        selector = _answering(self.model(model)) if version is None else version
         return Version(self._session.call("GET", _path(model, f"versions/{segment(selector)}")))
 
     def delete_model(self, model: str) -> None:
@@ -354,9 +357,9 @@ def _suffix(output: object) -> str:
     return Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
 
 
-def _answering(model: Answer, alias: str) -> int:
-    """The alias's version, or the serving one if the alias is not set."""
-    return int(model.aliases.get(alias, model.serving))
+def _answering(model: Answer, alias: str = "production") -> int:
+    """The alias's version or, if it is not set, the serving one, or else the newest."""
+    return int(model.aliases.get(alias, model.serving or model.latest))
 
 
 def _with_gate(fields: dict[str, Any]) -> dict[str, Any]:

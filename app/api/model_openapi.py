@@ -6,7 +6,9 @@ from app.api.dependencies import API
 from app.api.http.problems import MEDIA_TYPE, Problem
 from app.api.openapi import COMPONENTS, Json, request_body, with_described_defaults
 from app.classifiers.base import SupportsProjection
+from app.pipeline.rows import RowValidator
 from app.pipeline.schema import Schema
+from app.roles import Role
 from app.serving.predictor import Predictor
 from app.serving.schemas import PredictRequest, PredictResponse, ProjectRequest, ProjectResponse
 
@@ -15,12 +17,17 @@ MAX_LISTED_COLUMNS = 200
 ABRIDGED_EXAMPLE = 10
 
 
-def model_document(predictor: Predictor, root_path: str, abridged: bool) -> Json:
-    schema = predictor.pipeline.schema
+def row_schema(schema: Schema) -> Json:
+    """The JSON Schema of a row as an object."""
+    return RowValidator(schema).json_schema() | {"examples": [schema.example()]}
+
+
+def model_document(predictor: Predictor, role: Role, root_path: str, abridged: bool) -> Json:
+    schema = predictor.schema_for(role)
     if abridged and len(schema.names) + len(schema.ignored) > MAX_LISTED_COLUMNS:
         request, note = _abridged_request(schema), _abridged_note(predictor, root_path)
     else:
-        request, note = predictor.request_schema(), ""
+        request, note = _request(schema), ""
     request = with_described_defaults(request)
     operations = [_operation(predictor, "predict", request, PredictResponse.__name__)]
     if isinstance(predictor.pipeline.classifier, SupportsProjection):
@@ -46,6 +53,13 @@ def model_document(predictor: Predictor, root_path: str, abridged: bool) -> Json
         },
         "components": {"schemas": responses["$defs"]},
     }
+
+
+def _request(schema: Schema) -> Json:
+    request = PredictRequest.model_json_schema()
+    forms = [row_schema(schema), RowValidator(schema).json_schema(array=True)]
+    request["properties"]["rows"]["items"] = {"anyOf": forms}
+    return request | {"examples": [{"rows": [schema.example()]}]}
 
 
 def _abridged_request(schema: Schema) -> Json:

@@ -21,8 +21,9 @@ from app.api.http.problems import Problem, problem_responses
 from app.api.services import Services, ServicesDep
 from app.errors import Conflict, TooLarge, Unavailable
 from app.jobs.job import FileResult, Job, JobSpec, JobStatus, ScoringSummary
+from app.registry.versions import Version
 from app.storage.offload import in_storage_thread
-from app.tasks.specs import CompareJob
+from app.tasks.specs import CompareJob, ImportJob, TrainJob
 
 log = logging.getLogger(__name__)
 
@@ -130,7 +131,11 @@ def _result_response(
         services.predictors.refresh()
     if result.created is None:
         return json_response(result.text, fields)
-    response = json_response(result.text, fields, 201)
+    text = result.text
+    if job.kind in (TrainJob.kind, ImportJob.kind):
+        version = services.registry.versions.with_present_status(Version.model_validate_json(text))
+        text = version.model_dump_json()
+    response = json_response(text, fields, 201)
     response.headers.update(_location(request, result.created))
     return response
 

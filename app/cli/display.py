@@ -87,7 +87,12 @@ def show_models(models: Sequence[dict[str, Any]]) -> None:
         print("There are no models yet. Make one with `classifyd train`.")
         return
     rows = [
-        [m["name"], m["serving"], m["latest"], [f"{a}={v}" for a, v in m["aliases"].items()]]
+        [
+            m["name"],
+            m["serving"] or None,
+            m["latest"],
+            [f"{a}={v}" for a, v in m["aliases"].items()],
+        ]
         for m in models
     ]
     show_table(["model", "serving", "latest", "aliases"], rows)

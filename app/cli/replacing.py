@@ -112,7 +112,7 @@ def compare(
     ids = list(dataset or ())
     with connect(url, key) as client:
         state = client.model(model)
-        selectors = first or state.aliases.get(alias, state.serving), second
+        selectors = first or state.aliases.get(alias, state.serving or state.latest), second
         versions = [client.version(model, selector) for selector in selectors]
         numbers = [each.version for each in versions]
         if numbers[0] == numbers[1]:

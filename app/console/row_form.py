@@ -14,6 +14,7 @@ from app.console.features import leading
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature
 from app.roles import Role
+from app.serving.predictor import Predictor
 from app.training.report import Report
 from app.values import Cell, as_text
 
@@ -67,8 +68,9 @@ def _format_example(example: Cell | list[float]) -> str:
     return "" if example is None else as_text(example)
 
 
-def request_body(pipeline: Pipeline, fields: list[FormField], role: Role) -> bytes:
-    row = pipeline.schema.example() | {field.feature.name: field.value for field in fields}
+def request_body(predictor: Predictor, fields: list[FormField], role: Role) -> bytes:
+    pipeline, typical = predictor.pipeline, predictor.schema_for(role).example()
+    row = typical | {field.feature.name: field.value for field in fields}
     extras = {
         "scores": not pipeline.probabilistic,
         "contributions": isinstance(pipeline.classifier, SupportsContributions),

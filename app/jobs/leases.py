@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from app.errors import ClassifydError, Invalid, TooLarge, Unavailable
 from app.jobs.job import Failure, FileResult, JobResult, Progress
-from app.jobs.queue import finish
+from app.jobs.queue import MODEL_DELETED, finish
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now
 from app.storage.schema import jobs
@@ -119,8 +119,9 @@ class Leases:
 
     def _has_finished(self, lease: Lease) -> bool:
         """True if this attempt ended the job. A later heartbeat has then not lost the lease."""
+        failed_itself = ~jobs.c.error.contains(f'"code":"{MODEL_DELETED}"')
         finished = select(jobs.c.id).where(
-            _same_attempt(lease), jobs.c.state.in_(("succeeded", "failed"))
+            _same_attempt(lease), (jobs.c.state == "succeeded") | failed_itself
         )
         with self._database.read() as connection:
             return connection.scalar(finished) is not None

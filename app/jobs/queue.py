@@ -1,8 +1,8 @@
 """The durable queue: submitting, reading, cancelling and deleting jobs."""
 
 import hashlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 from uuid import uuid4
 
@@ -22,6 +22,7 @@ from app.jobs.job import (
     JobStatus,
 )
 from app.registry.datasets import lock_dataset
+from app.registry.models import read_state
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
@@ -43,6 +44,7 @@ VISIBLE_JOBS = JOBS.where(jobs.c.deleted_at.is_(None))
 """A deleted job's row stays for a while, so that its idempotency key starts nothing."""
 
 DELETE_BATCH = 200
+MODEL_DELETED = "model_deleted"
 
 
 class Queue:
@@ -160,6 +162,23 @@ class Queue:
             raise Conflict("job_finished", f"The job {job.id} has already {job.state}.")
         self._remove([upload])
         return job
+
+    @contextmanager
+    def failing_jobs_if_deleted(self, model: str) -> Iterator[Connection]:
+        """A transaction that may delete a model. If it does, the model's unfinished jobs fail.
+
+        One of them could otherwise bring the model back, or write to its log.
+        """
+        unfinished = select(jobs.c.id).where(jobs.c.model == model, jobs.c.state.in_(UNFINISHED))
+        error = Conflict(MODEL_DELETED, f"The model {quoted(model)} was deleted during this job.")
+        with self._database.write() as connection:
+            # A job's commit locks its row and then its model. The same order prevents a deadlock.
+            ids = connection.scalars(unfinished.order_by(jobs.c.serial).with_for_update()).all()
+            yield connection
+            for job_id in () if read_state(connection, model).versions else ids:
+                finish(connection, self._blobs, this := jobs.c.id == job_id, "failed")
+                failure = Failure.of(error).model_dump_json()
+                connection.execute(update(jobs).where(this).values(error=failure))
 
     def delete(self, job_id: str) -> None:
         """Delete a finished job and its files. A version or dataset that it made stays."""

@@ -57,6 +57,11 @@ def bin_starts(schema: Schema) -> Ints:
     return np.cumsum([0, *sizes])
 
 
+def level_counts(schema: Schema, reference: DriftReference) -> list[Ints]:
+    """Return each feature's counts after its first two bins. For a category, one for each level."""
+    return [counts[2:] for counts in np.split(reference.counts, bin_starts(schema)[1:-1])]
+
+
 def bins(schema: Schema, edges: Floats, batch: Batch) -> Ints:
     """Return each value's bin index, rows by features. Bins are numbered across all features."""
     values = batch.values

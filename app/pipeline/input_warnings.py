@@ -1,8 +1,8 @@
 """Valid cells that deserve a warning."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,9 +10,9 @@ import numpy as np
 from app.classifiers.arrays import Flags, Floats, all_true
 from app.notices import Notice
 from app.pipeline.batch import Batch
-from app.pipeline.cells import near_level_hint
+from app.pipeline.cells import Levels, near_level_hint
 from app.pipeline.schema import Feature, Schema
-from app.values import quoted
+from app.values import Cell, quoted
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,19 @@ class InputWarning:
     code: str
     feature: Feature
     rows: Flags
-    hint: Callable[[], str] = str
-    """Gives a sentence that names a near level. It is called only if the warning is shown."""
+    unseen: Sequence[Cell] = ()
+    """A few of the cells that are none of `levels`."""
+    levels: Levels | None = None
+
+    def hint(self) -> str:
+        """A sentence that names a near level, if there is one."""
+        return "" if self.levels is None else near_level_hint(self.levels, self.unseen)
+
+    def within(self, schema: Schema) -> Self:
+        """The same warning, quoting only the range and the levels that `schema` has."""
+        name = self.feature.name
+        feature = schema.features[schema.names.index(name)]
+        return replace(self, feature=feature, levels=self.levels and schema.matchers[name])
 
     def notice(self) -> Notice:
         feature, rows = self.feature, np.flatnonzero(self.rows).tolist()
@@ -82,9 +93,7 @@ class InputBounds:
         if feature.type != "categorical":
             return InputWarning("out_of_range", feature, rows)
         levels, cells = self.schema.matchers[feature.name], batch.unseen.get(feature.name, ())
-        return InputWarning(
-            "unseen_category", feature, rows, partial(near_level_hint, levels, cells)
-        )
+        return InputWarning("unseen_category", feature, rows, cells, levels)
 
 
 def _bounds(feature: Feature) -> tuple[float, float]:

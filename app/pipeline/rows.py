@@ -176,7 +176,7 @@ def _description(feature: Feature) -> str:
     if not feature.used:
         return f"Not used ({feature.unused_because})."
     if feature.categories is not None:
-        return f"Trained on {listed(feature.categories, 30)}."
+        return f"Trained on {listed(feature.categories, 30) or 'rare categories only'}."
     if feature.length:
         return f"A vector of {feature.length:,} numbers."
     if feature.range is None:

@@ -7,10 +7,10 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, delete, insert, se
 
 from app.errors import Conflict, Invalid
 from app.registry.canary import Canary
-from app.registry.models import ModelState, begin_change, read_state
+from app.registry.models import PRODUCTION, ModelState, begin_change, read_state
 from app.storage.database import Database, Now
 from app.storage.pagination import Page, Paging
-from app.storage.schema import alias_moves, aliases
+from app.storage.schema import alias_moves, aliases, versions
 from app.values import Value, quoted
 
 Action = Literal["set", "delete", "rollback"]
@@ -164,7 +164,7 @@ def _last_change(connection: Connection, name: str, alias: str) -> MoveRow:
 
 def _check_known(connection: Connection, state: ModelState, alias: str) -> None:
     """Raise NotFound unless the alias has a history, which a deleted alias keeps."""
-    state.resolve()
+    state.require_exists()
     moves = select(alias_moves.c.serial).where(_matches_alias(alias_moves, state.name, alias))
     if connection.scalar(moves.limit(1)) is None:
         raise state.unknown_alias(alias)
@@ -199,6 +199,9 @@ def _move(
     connection.execute(delete(aliases).where(_matches_alias(aliases, state.name, alias)))
     if version is not None:
         connection.execute(insert(aliases).values(pointer))
+        if alias == PRODUCTION:
+            promoted = update(versions).filter_by(model=state.name, version=version)
+            connection.execute(promoted.values(held_back=False))
     connection.execute(
         insert(alias_moves).values(
             **pointer,

@@ -1,8 +1,10 @@
 """The registry's models. A model is a name, its version numbers and its aliases."""
 
+from contextlib import AbstractContextManager
+
 from sqlalchemy import Connection, delete, exists, select, update
 
-from app.errors import NotFound
+from app.errors import Conflict, NotFound
 from app.registry.canary import Canary
 from app.registry.monitoring import Monitoring, delete_log
 from app.storage.blobs import Blobs
@@ -15,11 +17,14 @@ NAME = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 PRODUCTION = "production"
 LATEST = "latest"
 
+Transaction = AbstractContextManager[Connection]
+
 
 class Model(Value):
     name: str
     serving: int
-    """The version that answers when a request names none: `production`, else the newest."""
+    """The version that answers when a request names none: `production`, else the newest that no
+    gate held back. 0 if there is neither."""
     latest: int
     aliases: dict[str, int]
     canaries: dict[str, Canary]
@@ -34,6 +39,8 @@ class ModelState(Value):
     """Incremented by every change to the model."""
     versions: frozenset[int]
     latest: int | None
+    fallback: int | None
+    """The version that serves without `production`: the newest that was not held back."""
     aliases: dict[str, int]
     canaries: dict[str, Canary]
     monitoring: Monitoring
@@ -41,7 +48,7 @@ class ModelState(Value):
     def find(self, selector: str | None = None) -> int | None:
         """Look up a version number, an alias or `latest`. No selector means the serving version."""
         if selector is None:
-            return self.aliases.get(PRODUCTION, self.latest)
+            return self.aliases.get(PRODUCTION, self.fallback)
         if selector.isdecimal():
             return int(selector) if int(selector) in self.versions else None
         return self.latest if selector == LATEST else self.aliases.get(selector)
@@ -58,16 +65,30 @@ class ModelState(Value):
     def resolve(self, selector: str | None = None) -> int:
         if (version := self.find(selector)) is not None:
             return version
-        if selector is None or not self.versions:
-            detail = (
-                f"There is no model {quoted(self.name)}. Train it first; GET /models lists all."
+        self.require_exists()
+        if selector is None:
+            raise Conflict(
+                "not_serving",
+                f"No version of {quoted(self.name)} is serving, since none has passed its gate. "
+                "Point the alias `production` at one, train again with `promote`, or name a "
+                "version, as in `?version=latest`.",
             )
-            raise NotFound("model_not_found", detail)
         if selector.isdecimal():
             newest = listed(sorted(self.versions, reverse=True))
             detail = f"The model {quoted(self.name)} has no version {selector}, only {newest}."
             raise NotFound("version_not_found", detail)
         raise self.unknown_alias(selector)
+
+    def serving_or_latest(self) -> int:
+        """The version that stands for the model, for work that needs none to be serving."""
+        return self.find() or self.resolve(LATEST)
+
+    def require_exists(self) -> None:
+        if not self.versions:
+            detail = (
+                f"There is no model {quoted(self.name)}. Train it first; GET /models lists all."
+            )
+            raise NotFound("model_not_found", detail)
 
     def unknown_alias(self, alias: str) -> NotFound:
         return NotFound(
@@ -77,11 +98,10 @@ class ModelState(Value):
         )
 
     def describe(self) -> Model:
-        serving, latest = self.resolve(), self.resolve(LATEST)
         return Model(
             name=self.name,
-            serving=serving,
-            latest=latest,
+            serving=self.find() or 0,
+            latest=self.resolve(LATEST),
             aliases=self.aliases,
             canaries=self.canaries,
         )
@@ -89,7 +109,8 @@ class ModelState(Value):
 
 def read_state(connection: Connection, name: str) -> ModelState:
     model = connection.execute(select(models).where(models.c.name == name)).first()
-    numbers = connection.scalars(select(versions.c.version).where(versions.c.model == name)).all()
+    query = select(versions.c.version, versions.c.held_back).where(versions.c.model == name)
+    held_back = dict(connection.execute(query).all())
     pointers = connection.execute(
         select(aliases).where(aliases.c.model == name).order_by(aliases.c.alias)
     ).all()
@@ -97,8 +118,9 @@ def read_state(connection: Connection, name: str) -> ModelState:
         name=name,
         revision=model.revision if model else 0,
         monitoring=Monitoring.from_stored(model.monitoring if model else None),
-        versions=frozenset(numbers),
-        latest=max(numbers, default=None),
+        versions=frozenset(held_back),
+        latest=max(held_back, default=None),
+        fallback=max((number for number in held_back if not held_back[number]), default=None),
         aliases={row.alias: row.version for row in pointers},
         canaries={
             row.alias: Canary.model_validate_json(row.canary) for row in pointers if row.canary
@@ -147,14 +169,14 @@ class Models:
         """Apply the fields that were set in `changes`, and return all the settings."""
         with self._database.write() as connection:
             state = begin_change(connection, name)
-            state.resolve()
+            state.require_exists()
             monitoring = state.monitoring.model_copy(update=changes.model_dump(exclude_unset=True))
             store_monitoring(connection, name, monitoring)
         return monitoring
 
-    def delete(self, name: str) -> None:
-        with self._database.write() as connection:
-            begin_change(connection, name).resolve()
+    def delete(self, name: str, transaction: Transaction | None = None) -> None:
+        with transaction or self._database.write() as connection:
+            begin_change(connection, name).require_exists()
             store_monitoring(connection, name, None)
             delete_log(connection, self._blobs, name)
             for table in (aliases, alias_moves):

@@ -31,7 +31,7 @@ class Challenge:
 
     gate: Gate
     incumbent: int | None
-    """The version that it was compared with. None if the model had no version."""
+    """The version that it was compared with. None if no version was serving."""
     judgement: Judgement
     breaks: Sequence[Notice] = ()
     obstacle: str | None = None
@@ -73,6 +73,8 @@ class Challenge:
             return f"version {candidate} already answers for {alias}, whatever the verdict"
         if current == self.incumbent:
             return None
+        if current is None and self.incumbent in state.versions:
+            return f"no version is serving, so {alias} cannot move from version {self.incumbent}"
         if current is None:
             return f"version {self.incumbent}, which was compared, has been deleted"
         return f"{alias} now points to version {current}, which is not the one that was compared"
@@ -95,7 +97,7 @@ class Challenge:
 
     def _merit(self, subject: str) -> str:
         if self.incumbent is None:
-            return f"{subject} is the model's first, so there was none to beat"
+            return f"{subject} is the first to serve, so there was none to beat"
         if self.judgement.verdict == "better":
             return f"{subject} is better than version {self.incumbent}"
         return f"{subject} is not worse than version {self.incumbent} by more than the margin"

@@ -1,15 +1,21 @@
 """The registry's versions: their database rows, and how the API shows them."""
 
-import logging
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, case, delete, insert, select, update
 
 from app.errors import Conflict
 from app.notices import Notice
-from app.registry.models import PRODUCTION, ModelState, begin_change, read_state, store_monitoring
+from app.registry.models import (
+    PRODUCTION,
+    ModelState,
+    Transaction,
+    begin_change,
+    read_state,
+    store_monitoring,
+)
 from app.registry.monitoring import delete_log
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now, insert_if_absent
@@ -18,7 +24,7 @@ from app.storage.schema import models, versions
 from app.training.report import Report
 from app.values import Value, listed, quoted
 
-log = logging.getLogger(__name__)
+WEAK_VERSION_SERVING = "weak_version_serving"
 
 
 class VersionStatus(Value):
@@ -86,8 +92,8 @@ class Versions:
         state = begin_addition(connection, name)
         if (serving := state.find()) is not None:
             report = _with_order_warning(report, read_version(connection, name, str(serving)))
-        if PRODUCTION not in state.aliases:
-            report = _with_weak_version_warning(report, state)
+        was_refused = report.promotion is not None and not report.promotion.moved
+        awaits_promotion = bool(state.versions) and serving is None
         count = update(models).where(models.c.name == name).returning(models.c.last_version)
         number = connection.scalar(count.values(last_version=models.c.last_version + 1))
         self._blobs.keep(connection, artifact)
@@ -99,9 +105,15 @@ class Versions:
                 created_at=Now(),
                 synopsis=ReportSummary.of(report).model_dump_json(),
                 report=report.model_dump_json(),
+                held_back=was_refused or awaits_promotion,
             )
         )
         return read_version(connection, name, str(number))
+
+    def with_present_status(self, version: Version) -> Version:
+        """A version as a job recorded it, with whether it serves now and its present aliases."""
+        with self._database.read() as connection:
+            return _with_status(version, read_state(connection, version.model))
 
     def get(self, name: str, selector: str | None) -> Version:
         with self._database.read() as connection:
@@ -116,22 +128,24 @@ class Versions:
             return StoredVersion(name, number, self._blobs.find(connection, key))
 
     def page(self, name: str, paging: Paging) -> Page[VersionSummary]:
-        query = select(versions.c.version, versions.c.created_at, versions.c.synopsis)
         with self._database.read() as connection:
             state = read_state(connection, name)
-            state.resolve()
+            state.require_exists()
+            # Only the report of the version that may have `weak_version_serving` is searched.
+            is_weak = versions.c.report.contains('"code":"no_better_than_baseline"')
+            warns = case((versions.c.version == _serving_unpromoted(state), is_weak), else_=False)
+            query = select(
+                versions.c.version, versions.c.created_at, versions.c.synopsis, warns.label("warns")
+            )
             return paging.page(
                 connection,
                 query.where(versions.c.model == name),
                 versions.c.version,
-                lambda row: VersionSummary(
-                    **dict(_placement(state, row)),
-                    **dict(ReportSummary.model_validate_json(row.synopsis)),
-                ),
+                lambda row: _summary(state, row),
             )
 
-    def delete(self, name: str, number: int) -> None:
-        with self._database.write() as connection:
+    def delete(self, name: str, number: int, transaction: Transaction | None = None) -> None:
+        with transaction or self._database.write() as connection:
             state = begin_change(connection, name)
             if aliases := _aliases_of(state, state.resolve(str(number))):
                 raise Conflict(
@@ -171,7 +185,14 @@ def read_version(connection: Connection, name: str, selector: str | None) -> Ver
     row = connection.execute(
         select(versions).where(_matches_version(name, state.resolve(selector)))
     ).one()
-    return Version(**dict(_placement(state, row)), **dict(Report.model_validate_json(row.report)))
+    report = Report.model_validate_json(row.report)
+    return _with_status(Version(**dict(_placement(state, row)), **dict(report)), state)
+
+
+def _summary(state: ModelState, row: Row[*tuple[Any, ...]]) -> VersionSummary:
+    fields = dict(ReportSummary.model_validate_json(row.synopsis))
+    fields["warning_count"] += row.warns
+    return VersionSummary(**dict(_placement(state, row)), **fields)
 
 
 def _aliases_of(state: ModelState, number: int) -> list[str]:
@@ -188,21 +209,23 @@ def _placement(state: ModelState, row: Row[*tuple[Any, ...]]) -> VersionStatus:
     )
 
 
-def _with_weak_version_warning(report: Report, state: ModelState) -> Report:
-    """For a version that is about to serve only because it is the newest."""
-    if not report.is_no_better_than_baseline:
-        return report
-    message = "This version is no better than the baseline, and it is NOW SERVING"
-    if state.latest is None:
-        message += ", since it is the model's only version."
-    else:
-        message += (
-            f" in place of version {state.latest}, since the alias `production` is not set. Point "
-            f"`production` at version {state.latest} to go back, and train with `promote`."
+def _serving_unpromoted(state: ModelState) -> int | None:
+    """The version that serves only because it is the newest."""
+    return None if PRODUCTION in state.aliases else state.fallback
+
+
+def _with_status(version: Version, state: ModelState) -> Version:
+    """Whether a version serves can change at any time, so nothing that is stored says it."""
+    number = version.version
+    warnings = [each for each in version.warnings if each.code != WEAK_VERSION_SERVING]
+    if number == _serving_unpromoted(state) and version.is_no_better_than_baseline:
+        message = (
+            "This version is no better than the baseline, and it is serving because the alias "
+            "`production` is not set. Point `production` at a better one, or train with `promote`."
         )
-    log.warning(message, extra={"fields": {"model": state.name}})
-    warning = Notice(code="weak_version_serving", message=message)
-    return report.model_copy(update={"warnings": [warning, *report.warnings]})
+        warnings.insert(0, Notice(code=WEAK_VERSION_SERVING, message=message))
+    status = {"serving": number == state.find(), "aliases": _aliases_of(state, number)}
+    return version.model_copy(update=status | {"warnings": warnings})
 
 
 def _with_order_warning(report: Report, serving: Version) -> Report:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,13 @@ from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputBounds, InputWarning
 from app.pipeline.model import Pipeline
 from app.pipeline.rows import RowFormat, RowValidator
+from app.pipeline.schema import Schema
+from app.roles import Role
 from app.serving.extras import extra_width
 from app.serving.memory import overhead_bytes
+from app.serving.redaction import redact_schema
 from app.serving.scheduling import TimeBudget
-from app.serving.schemas import Extra, PredictRequest
+from app.serving.schemas import Extra
 from app.serving.typed_rows import RowDecoders
 from app.values import as_text
 
@@ -33,9 +37,17 @@ _TO_FILE = "Send fewer rows at a time, or score them with `predict/file`."
 
 
 class Predictor:
-    def __init__(self, model: str, version: int, pipeline: Pipeline, limits: Limits) -> None:
+    def __init__(
+        self,
+        model: str,
+        version: int,
+        pipeline: Pipeline,
+        limits: Limits,
+        *,
+        is_weighted: bool = False,
+    ) -> None:
         self.model, self.version, self.pipeline, self._limits = model, version, pipeline, limits
-        schema = pipeline.schema
+        self._is_weighted, schema = is_weighted, pipeline.schema
         self.rows = RowValidator(schema)
         self.binner = Binner(pipeline)
         self.labels = np.array(pipeline.classes, object)
@@ -124,16 +136,13 @@ class Predictor:
     def warnings(self, batch: Batch) -> list[InputWarning]:
         return self._expectations.warnings(batch)
 
-    def row_schema(self) -> dict[str, Any]:
-        """The JSON Schema of a row as an object."""
-        return self.rows.json_schema() | {"examples": [self.pipeline.schema.example()]}
+    def schema_for(self, role: Role) -> Schema:
+        """The schema from which to write anything that a caller with this role will read."""
+        return self.pipeline.schema if role >= Role.TRAIN else self._redacted_schema
 
-    def request_schema(self) -> dict[str, Any]:
-        """The JSON Schema of a prediction request."""
-        request = PredictRequest.model_json_schema()
-        forms = [self.row_schema(), self.rows.json_schema(array=True)]
-        request["properties"]["rows"]["items"] = {"anyOf": forms}
-        return request | {"examples": [{"rows": [self.pipeline.schema.example()]}]}
+    @cached_property
+    def _redacted_schema(self) -> Schema:
+        return redact_schema(self.pipeline, is_weighted=self._is_weighted)
 
 
 def _microseconds_a_row(pipeline: Pipeline) -> float:

@@ -98,7 +98,8 @@ class PredictorCache:
 
     def _build(self, name: str, version: int) -> Predictor:
         artifact = self._registry.artifacts.load(self._registry.versions.locate(name, str(version)))
-        return Predictor(name, version, artifact.pipeline, self._settings)
+        is_weighted = (artifact.report.request or {}).get("weights") is not None
+        return Predictor(name, version, artifact.pipeline, self._settings, is_weighted=is_weighted)
 
     def _reload_state(self, name: str) -> ModelState:
         with self._state_lock:

@@ -16,6 +16,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 from app.storage.database import Instant
@@ -65,6 +66,7 @@ versions = Table(
     Column("created_at", Instant, nullable=False),
     Column("synopsis", Text, nullable=False),
     Column("report", Text, nullable=False),
+    Column("held_back", Boolean, nullable=False, server_default=false()),
 )
 
 aliases = Table(

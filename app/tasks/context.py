@@ -1,5 +1,6 @@
 """The context that a task is given: its input, storage and progress reporting."""
 
+import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -12,8 +13,10 @@ from app.jobs.leases import Commit, Lease
 from app.jobs.process import OnProgress
 from app.registry.artifact import Artifact
 from app.registry.promotion import Challenge, carry_out
-from app.registry.versions import read_version
+from app.registry.versions import WEAK_VERSION_SERVING, read_version
 from app.tasks.backend import Backend
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,9 @@ class TaskContext:
             if challenge is not None:
                 carry_out(connection, name, promotion, version.version, actor)
                 version = read_version(connection, name, str(version.version))
+            for warning in version.warnings:
+                if warning.code == WEAK_VERSION_SERVING:
+                    log.warning(warning.message, extra={"fields": {"model": name}})
             path = f"/models/{name}/versions/{version.version}"
             return JsonResult(text=version.model_dump_json(), created=path)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from app.errors import Invalid, NotFound, validate_json
 from app.notices import Notice
 from app.registry.datasets import Datasets
-from app.registry.models import PRODUCTION, ModelState
+from app.registry.models import LATEST, PRODUCTION, ModelState
 from app.registry.promotion import find_incumbent
 from app.registry.registry import Registry
 from app.tables.request_data import InlineData
@@ -37,7 +37,7 @@ class Lineage:
             return cls()
         selector = str(spec.like)
         if spec.promote and selector in (PRODUCTION, spec.promote.alias):
-            selector = str(find_incumbent(state, selector) or selector)
+            selector = str(find_incumbent(state, selector) or LATEST)
         stored = registry.versions.locate(state.name, str(state.resolve(selector)))
         artifact = registry.artifacts.load(stored)
         inherited, warnings = inherited_fields(artifact.report)

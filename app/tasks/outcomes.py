@@ -29,7 +29,7 @@ def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:
     """The whole file is checked first, so that a refusal changes nothing."""
     backend, form = context.backend, spec.form
     state = backend.registry.models.state(spec.model)
-    serving = LogLayout.of(load_version(spec.model, state.resolve(), context)[1].pipeline)
+    serving = LogLayout.of(load_version(spec.model, state.serving_or_latest(), context)[1].pipeline)
     join = OutcomeJoin(backend.log, state, serving, form.label_map)
     with context.open_input() as file:
         source = open_source(file, form, backend.settings)

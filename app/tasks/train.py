@@ -53,7 +53,9 @@ def train_version(job: TrainJob, context: TaskContext) -> Commit:
         return training.from_parent(request)
     request = training.lineage.complete(request)
     if request.target is None and request.reads_only_the_log:
-        serving = context.backend.registry.versions.get(job.model, None)
+        registry = context.backend.registry
+        number = registry.models.state(job.model).serving_or_latest()
+        serving = registry.versions.get(job.model, str(number))
         request = request.model_copy(update={"target": serving.target})
     table, origin = training.open_table(request), training.describe(request)
     request = request.model_copy(update={"data": None})  # Frees inline rows for the fit.

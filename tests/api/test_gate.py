@@ -5,10 +5,12 @@ from contextlib import closing
 
 import pytest
 
+from app.jobs.job import Progress
 from app.tasks.backend import Backend
 from app.tasks.context import TaskContext
 from app.tasks.specs import TrainJob
 from app.tasks.train import train_version
+from tests.console.reading import text, visit
 from tests.replacing import (
     answer,
     as_csv,
@@ -21,7 +23,7 @@ from tests.replacing import (
     warnings,
 )
 from tests.servers import Server, eventually
-from tests.service import refusal, running, services
+from tests.service import ROOT, refusal, running, services
 
 OCTOBER, NOVEMBER, DECEMBER = month(30), month(31), month(32)
 GATE = {"alias": "production", "if": "better"}
@@ -114,17 +116,66 @@ def test_a_winner_of_a_search_needs_more_evidence(client, name):
 def test_a_first_version_has_none_to_beat_but_the_baseline(client, name):
     assert outcome(train(client, name, OCTOBER, promote=GATE)) == (True, None)
     assert state(client, name) == (1, 1, {"production": 1})
-    weak = train(client, f"{name}-weak", scrambled(OCTOBER), promote=GATE)
-    assert (outcome(weak), weak["warnings"][0]["code"]) == ((False, None), "weak_version_serving")
 
 
-def test_a_weak_version_that_starts_serving_says_so_first(client, name):
+def test_a_first_version_that_its_gate_refuses_answers_only_by_name(client, name):
+    weak = train(client, name, scrambled(OCTOBER), promote=GATE)
+    assert (outcome(weak), weak["serving"]) == ((False, None), False)
+    assert "weak_version_serving" not in warnings(weak)
+    assert state(client, name) == (0, 1, {})
+    rows, file = OCTOBER[:1], {"file": as_csv(OCTOBER[:1])}
+    for path, request in {
+        f"/models/{name}/predict": {"json": {"rows": rows}},
+        f"/models/{name}/predict/file": {"files": file},
+        f"{ROOT}/v1/models/{name}:predict": {"json": {"instances": rows}},
+    }.items():
+        assert client.post(path, **request).status_code == 409
+        assert client.post(f"{path}?version=1", **request).status_code == 200
+    assert refusal(client.get(f"/models/{name}/export")) == (409, "not_serving")
+    assert client.get(f"{ROOT}/v2/models/{name}/ready").status_code == 409
+    for path in "/models", f"/models/{name}/versions", f"/models/{name}/monitoring":
+        assert client.get(path).status_code == 200
+    for tab in "", "/predict", "/monitor", "/versions":
+        assert "Promote version 1" in text(visit(client, f"/console/models/{name}{tab}"))
+    assert "none answers" in text(visit(client, f"/console/models/{name}/versions"))
+    assert client.delete(f"/models/{name}").status_code == 204
+
+
+def test_nothing_serves_after_that_refusal_until_a_version_is_promoted(client, name):
+    train(client, name, scrambled(OCTOBER), promote=GATE)
+    assert train(client, name, OCTOBER)["serving"] is False
+    assert outcome(compare(client, name, NOVEMBER, promote=GATE)) == (False, "better")
+    assert outcome(train(client, name, NOVEMBER, like="production", promote=GATE)) == (True, None)
+    assert state(client, name) == (3, 3, {"production": 3})
+
+
+def test_a_loser_does_not_serve_when_the_alias_is_deleted_unless_it_was_promoted(client, name):
+    production = f"/models/{name}/aliases/production"
+    train(client, name, OCTOBER)
+    train(client, name, NOVEMBER, validation=None, promote=GATE)
+    client.delete(production).raise_for_status()
+    assert state(client, name) == (1, 2, {})
+    client.put(production, json={"version": 2}).raise_for_status()
+    client.delete(production).raise_for_status()
+    assert state(client, name) == (2, 2, {})
+
+
+def test_a_weak_version_says_that_it_serves_only_while_it_does(client, name):
     assert "weak_version_serving" not in warnings(train(client, name, OCTOBER))
-    (warning, *_) = train(client, name, scrambled(OCTOBER))["warnings"]
-    assert warning["code"] == "weak_version_serving"
-    assert "in place of version 1" in warning["message"]
+    job = post_train(client, name, scrambled(OCTOBER)).headers["x-job-id"]
+
+    def claims():
+        version = client.get(f"/models/{name}/versions/2").json()
+        assert client.get(f"/jobs/{job}/result").json() == version
+        listed = client.get(f"/models/{name}/versions").json()["items"][0]
+        assert listed["warning_count"] == len(version["warnings"])
+        return version["serving"], version["warnings"][0]["code"] == "weak_version_serving"
+
+    assert claims() == (True, True)
     client.put(f"/models/{name}/aliases/production", json={"version": 1})
-    assert "weak_version_serving" not in warnings(train(client, name, scrambled(OCTOBER)))
+    assert claims() == (False, False)
+    client.delete(f"/models/{name}/aliases/production")
+    assert claims() == (True, True)
 
 
 def test_compare_moves_an_alias_only_from_its_first_version(client, name):
@@ -151,7 +202,7 @@ class ManualWorker:
         """Submit a job and do its work. Returns its id, and the function that commits it."""
         body = {"algorithm": "lda", "target": "churn", "data": {"rows": rows}} | fields
         job = self.client.post("/models/m/train?wait=0", json=body).json()["id"]
-        lease = self.backend.leases.claim()
+        self.lease = lease = self.backend.leases.claim()
         context = TaskContext(self.backend, lease, lambda *_: None)
         commit = train_version(TrainJob.model_validate_json(lease.arguments), context)
         return job, lambda wrap=lambda f: f: self.backend.leases.succeed(lease, wrap(commit))
@@ -186,6 +237,36 @@ def test_an_alias_that_moved_meanwhile_stays(worker):
     commit()
     assert outcome(worker.result(job)) == (False, "better")
     assert state(worker.client, "m") == (2, 3, {"production": 2})
+
+
+@pytest.mark.parametrize("fields", [{}, {"promote": GATE}], ids=["ungated", "gated"])
+@pytest.mark.parametrize("deleted", ["/models/m", "/models/m/versions/1"])
+def test_a_training_does_not_bring_back_a_model_that_was_deleted_meanwhile(worker, fields, deleted):
+    job, commit = worker.fit(NOVEMBER, **fields)
+    worker.client.delete(deleted).raise_for_status()
+    assert not worker.backend.leases.extend(worker.lease, Progress())  # So its process is stopped.
+    commit()
+    assert refusal(worker.client.get(f"/jobs/{job}/result")) == (409, "model_deleted")
+    assert worker.client.get("/models").json()["items"] == []
+    worker.fit(NOVEMBER)[1]()
+    assert state(worker.client, "m") == (2, 2, {})
+
+
+def test_deleting_a_model_fails_its_waiting_jobs_and_no_others(worker):
+    client = worker.client
+    worker.fit(NOVEMBER)[1]()
+    exported, comparison = client.get("/models/m/export").content, {"versions": [1, 2]}
+    client.post("/models/other/import?wait=0", content=exported)
+    client.post("/models/m/import?wait=0", content=exported)
+    client.post("/models/m/compare?wait=0", json=comparison | {"promote": GATE})
+
+    def states():
+        return [job["state"] for job in client.get("/jobs?limit=3").json()["items"]]
+
+    client.delete("/models/m/versions/1").raise_for_status()
+    assert states() == ["queued"] * 3
+    client.delete("/models/m").raise_for_status()
+    assert states() == ["failed", "failed", "queued"]
 
 
 def test_a_cancelled_or_interrupted_commit_changes_nothing(worker):

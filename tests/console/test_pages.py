@@ -113,7 +113,7 @@ def test_no_page_has_inline_script_or_style(pages):
 def test_a_predict_key_is_offered_nothing_that_it_may_not_do(site, pages):
     seen = crawl(site, "p")
     offered = set().union(*map(buttons, seen.values()))
-    assert offered == {"Log out", "Draw", "Predict", "Copy", "Upload"}
+    assert offered == {"Log out", "Predict", "Copy", "Upload"}
     assert {"Train", "Promote version 1", "Roll back to version 1", "Compare", "Delete"} <= (
         set().union(*map(buttons, pages.values()))
     )

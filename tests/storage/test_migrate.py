@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -48,6 +49,13 @@ def run(database, *statements):
         return [connection.execute(text(statement)) for statement in statements][-1]
 
 
+def upgrade(database, revision):
+    with database.write() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS))
+        command.upgrade(config, revision)
+
+
 def tables_of(database):
     with database.read() as connection:
         return set(inspect(connection).get_table_names())
@@ -74,13 +82,36 @@ def test_another_applications_table_of_the_same_name_is_named(settings):
 
 def test_the_first_releases_version_table_is_moved(settings):
     with closing(Database(settings)) as database:
-        with database.write() as connection:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(MIGRATIONS))
-            command.upgrade(config, "0001")
+        upgrade(database, "0001")
         run(database, f"CREATE TABLE alembic_version AS SELECT * FROM {VERSION_TABLE}")
         run(database, f"DROP TABLE {VERSION_TABLE}", "INSERT INTO models VALUES ('kept', 1, 1)")
         migrate(database)
         assert tables_of(database) == {VERSION_TABLE, *metadata.tables}
         with database.read() as connection:
             assert connection.scalars(text("SELECT name FROM models")).all() == ["kept"]
+
+
+def test_a_gates_losers_are_held_back_unless_they_serve_or_were_promoted(settings):
+    weak = {"code": "weak_version_serving"}
+    report = {"warnings": [weak, {"code": "other"}], "promotion": {"moved": False, "verdict": None}}
+    stored = json.dumps(report, separators=(",", ":")).replace(":", r"\:")
+    with closing(Database(settings)) as database:
+        upgrade(database, "0007")
+        run(
+            database,
+            "INSERT INTO blobs VALUES ('b', 'kept', 0, '', 0, NULL)",
+            "INSERT INTO models VALUES ('alone', 1, 1, NULL), ('pinned', 2, 1, NULL)",
+            *(
+                f"INSERT INTO versions VALUES ({key}, 'b', 0, '{{}}', '{stored}')"
+                for key in ("'alone', 1", "'pinned', 1", "'pinned', 2")
+            ),
+            "INSERT INTO aliases VALUES ('pinned', 'production', 1, NULL)",
+            "INSERT INTO alias_moves (model, alias, action, version, undone, moved_at) "
+            "VALUES ('pinned', 'production', 'set', 1, FALSE, 0)",
+        )
+        migrate(database)
+        with database.read() as connection:
+            rows = connection.execute(text("SELECT * FROM versions ORDER BY model, version")).all()
+    assert [row.held_back for row in rows] == [False, False, True]
+    assert json.loads(rows[0].report) == report | {"warnings": [{"code": "other"}]}
+    assert json.loads(rows[0].synopsis) == {"warning_count": 1}

@@ -7,6 +7,7 @@ from app.api.services import Services
 from app.jobs.job import Job, JobState
 from app.jobs.queue import job_not_found
 from app.roles import Role
+from app.serving.redaction import redact_summary
 from app.storage.pagination import Page, Paging
 from app.storage.schema import jobs
 from app.tasks.specs import ScoreJob
@@ -26,7 +27,13 @@ def get_visible_job(services: Services, caller: Caller, job_id: str) -> Job:
                 require_job_role(caller.role, kind, dataset)
                 if actor != caller.actor:
                     raise job_not_found(job_id)
-    return services.queue.get(job_id)
+    return as_seen_by(caller, services.queue.get(job_id))
+
+
+def as_seen_by(caller: Caller, job: Job) -> Job:
+    if caller.role >= Role.TRAIN or job.summary is None:
+        return job
+    return job.model_copy(update={"summary": redact_summary(job.summary)})
 
 
 def require_own_job(caller: Caller, job: Job) -> None:
@@ -45,5 +52,5 @@ def list_visible_jobs(
     )
     with services.database.read() as connection:
         ids = paging.page(connection, query, jobs.c.serial, lambda row: row.id)
-    items = [services.queue.get(job_id) for job_id in ids.items]
+    items = [as_seen_by(caller, services.queue.get(job_id)) for job_id in ids.items]
     return Page(items=items, next=ids.next)

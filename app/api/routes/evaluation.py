@@ -11,6 +11,7 @@ from app.api.submission import JOB_RESPONSES, SubmitterDep
 from app.errors import NotFound
 from app.evaluation.schemas import Comparison, ComparisonRequest, Evaluation, EvaluationRequest
 from app.monitoring.schemas import DriftReport, DriftRequest
+from app.registry.models import LATEST
 from app.tasks.specs import CompareJob, DriftJob, EvaluateJob
 from app.training.request import EXAMPLES
 
@@ -46,5 +47,5 @@ async def measure_drift(
 @accepts(ComparisonRequest, applicants={"versions": [1, "latest"], "data": APPLICANTS})
 async def compare(name: ModelName, services: ServicesDep, submitter: SubmitterDep) -> Response:
     """Compare two versions: which requests would break, which predictions change, and metrics."""
-    await to_thread.run_sync(services.registry.versions.locate, name, None)
+    await to_thread.run_sync(services.registry.versions.locate, name, LATEST)
     return await submitter.submit_and_respond(CompareJob(model=name), ComparisonRequest)

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Query, Request
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse, JSONResponse
 
+from app.api.auth.keys import caller_of
 from app.api.dependencies import API, ModelName, PredictorDep, Selector
 from app.api.http.problems import problem_responses
-from app.api.model_openapi import MAX_LISTED_COLUMNS, model_document
+from app.api.model_openapi import MAX_LISTED_COLUMNS, model_document, row_schema
 from app.api.services import ServicesDep
 from app.errors import NotFound
 
@@ -22,9 +23,9 @@ router = APIRouter(prefix="/models/{name}", tags=["Predict"], responses=problem_
 
 
 @router.get("/schema", response_model=dict[str, object])
-def get_row_schema(predictor: PredictorDep) -> JSONResponse:
+def get_row_schema(request: Request, predictor: PredictorDep) -> JSONResponse:
     """The JSON Schema of one row, with an example of medians and modes."""
-    return JSONResponse(predictor.row_schema())
+    return JSONResponse(row_schema(predictor.schema_for(caller_of(request.scope).role)))
 
 
 @router.get("/openapi.json", response_model=dict[str, object])
@@ -32,7 +33,8 @@ def get_model_openapi(
     request: Request, predictor: PredictorDep, abridged: Abridged = False
 ) -> JSONResponse:
     """An OpenAPI document for this version alone, from which to generate a typed client."""
-    return JSONResponse(model_document(predictor, request.scope.get("root_path", ""), abridged))
+    role, root = caller_of(request.scope).role, request.scope.get("root_path", "")
+    return JSONResponse(model_document(predictor, role, root, abridged))
 
 
 @router.get("/docs", response_class=HTMLResponse)

@@ -2,8 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Response
+from fastapi import APIRouter, Path, Request, Response
 
+from app.api.auth.keys import caller_of
+from app.api.auth.version_access import get_visible_version
 from app.api.dependencies import MAX_VERSION, ModelName, PageByName, PageNewestFirst
 from app.api.fields import FieldsQuery, json_response
 from app.api.http import bodies
@@ -12,6 +14,7 @@ from app.api.services import ServicesDep
 from app.errors import Conflict, NotFound
 from app.registry.models import NAME, Model
 from app.registry.versions import Version, VersionSummary
+from app.storage.offload import in_storage_thread
 from app.storage.pagination import Page
 
 router = APIRouter(prefix="/models", tags=["Models and versions"])
@@ -33,8 +36,11 @@ def get_model(name: ModelName, services: ServicesDep) -> Model:
     "/{name}", dependencies=bodies.NO_BODY, status_code=204, responses=problem_responses(NotFound)
 )
 def delete_model(name: ModelName, services: ServicesDep) -> None:
-    """Delete every version and alias. The version numbers are not used again."""
-    services.registry.models.delete(name)
+    """Delete every version and alias, and fail the model's unfinished jobs.
+
+    The version numbers are not used again.
+    """
+    services.registry.models.delete(name, services.queue.failing_jobs_if_deleted(name))
     services.predictors.refresh()
 
 
@@ -49,14 +55,16 @@ def list_versions(
 @router.get(
     "/{name}/versions/{version}", response_model=Version, responses=problem_responses(NotFound)
 )
+@in_storage_thread
 def get_version(
     name: ModelName,
     version: Annotated[str, Path(pattern=NAME, description="A number, an alias or `latest`.")],
+    request: Request,
     services: ServicesDep,
     fields: FieldsQuery = None,
 ) -> Response:
     """A version's settings, features, metrics and warnings."""
-    found = services.registry.versions.get(name, version)
+    found = get_visible_version(services, caller_of(request.scope), name, version)
     return json_response(found.model_dump_json(by_alias=True), fields)
 
 
@@ -69,6 +77,6 @@ def get_version(
 def delete_version(
     name: ModelName, version: Annotated[int, Path(ge=1, le=MAX_VERSION)], services: ServicesDep
 ) -> None:
-    """Delete a version to which no alias points."""
-    services.registry.versions.delete(name, version)
+    """Delete a version to which no alias points. Deleting the last one deletes the model."""
+    services.registry.versions.delete(name, version, services.queue.failing_jobs_if_deleted(name))
     services.predictors.refresh()

@@ -52,7 +52,7 @@ def get_monitor(
 def get_monitoring(name: ModelName, request: Request, services: ServicesDep) -> Monitoring:
     """A model's monitoring settings. A webhook's path may be a secret, so only an admin sees it."""
     state = services.registry.models.state(name)
-    state.resolve()
+    state.require_exists()
     if state.monitoring.webhook is None or caller_of(request.scope).role >= Role.ADMIN:
         return state.monitoring
     origin = WebhookUrl.parse(state.monitoring.webhook).origin

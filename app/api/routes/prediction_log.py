@@ -87,7 +87,8 @@ async def add_outcomes(
             job = await submitter.submit(spec, form.require_file(), form.filename)
         return await submitter.respond(job)
     body = await bodies.read(request, services.settings)
-    serving = LogLayout.of((await services.predictors.get(name, str(state.resolve()))).pipeline)
+    predictor = await services.predictors.get(name, str(state.serving_or_latest()))
+    serving = LogLayout.of(predictor.pipeline)
     receipt = await in_storage_thread(_join)(services, state, serving, body)
     return Response(receipt.model_dump_json(), media_type="application/json")
 
@@ -107,7 +108,7 @@ def _join(
 def _state(services: Services, name: str) -> ModelState:
     """The model, once this process has stored the rows it holds, so that they are found at once."""
     state = services.registry.models.state(name)
-    state.resolve()
+    state.require_exists()
     with suppress(Unavailable):
         services.log_writer.flush()
     return state

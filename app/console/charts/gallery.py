@@ -28,6 +28,12 @@ def model_charts(version: Version, predictor: Predictor, chosen: Mapping[str, st
         discriminants(predictor.pipeline),
         coefficients(predictor.pipeline, chosen.get("class")),
         *shapes(predictor.pipeline, chosen.get("class")),
+    ]
+    return list(filter(None, charts))
+
+
+def validation_charts(version: Version) -> list[Chart]:
+    charts = [
         importance(version.metrics) if version.metrics else None,
         tuning(version.tuning) if version.tuning else None,
     ]

@@ -36,6 +36,8 @@ async def open_console(request: Request) -> Response:
 def _home(request: Request, services: Services, paging: Paging) -> Response:
     models, versions = services.registry.models.page(paging), services.registry.versions
     # A list runs from the newest back, so the serving version is the first after this cursor.
-    lines = [versions.page(m.name, Paging(1, str(m.serving + 1))) for m in models.items]
+    lines = [
+        versions.page(m.name, Paging(1, str((m.serving or m.latest) + 1))) for m in models.items
+    ]
     serving = [version for line in lines for version in line.items]
     return page(request, "home", serving=serving, next=models.next)

@@ -2,29 +2,36 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.dependencies import PredictorDep
+from app.api.auth.keys import caller_of
 from app.api.services import ServicesDep
+from app.console.dependencies import ShownPredictor, ShownVersion
 from app.console.features import leading
 from app.console.pages import CONSOLE, page
 from app.console.training_choices import given_settings, left_out
+from app.roles import Role
 
 router = APIRouter(prefix=f"{CONSOLE}/models/{{name}}")
 
 
 @router.get("")
-def show_model(request: Request, services: ServicesDep, predictor: PredictorDep) -> Response:
+def show_model(
+    request: Request, services: ServicesDep, version: ShownVersion, predictor: ShownPredictor
+) -> Response:
     from app.console.charts import gallery
 
-    version = services.registry.versions.get(predictor.model, str(predictor.version))
+    role, workings = caller_of(request.scope).role, gallery.validation_charts(version)
+    if role >= Role.TRAIN:  # These draw the parameters.
+        workings = gallery.model_charts(version, predictor, request.query_params) + workings
+    schema = predictor.schema_for(role)
     return page(
         request,
         "model",
         version=version,
         model=services.registry.models.state(predictor.model).describe(),
-        schema=predictor.pipeline.schema,
+        schema=schema,
         given=given_settings(version),
-        left_out=left_out(version, predictor.pipeline.schema),
+        left_out=left_out(version, schema),
         features=leading(version, predictor.pipeline),
         performance=gallery.performance_charts(version.metrics),
-        workings=gallery.model_charts(version, predictor, request.query_params),
+        workings=workings,
     )

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.dependencies import ModelName, Selector
 from app.api.services import ServicesDep
+from app.console.dependencies import ShownVersion
 from app.console.pages import CONSOLE, page
 from app.monitoring.periods import PeriodLength
 from app.storage.offload import in_storage_thread
@@ -32,21 +32,17 @@ SPANS = {
 @router.get("/monitor")
 @in_storage_thread
 def show_monitor(
-    name: ModelName,
     request: Request,
     services: ServicesDep,
-    version: Selector = None,
+    shown: ShownVersion,
     span: Literal["day", "week", "month", "quarter"] = "week",
 ) -> Response:
     from app.console.charts.distributions import distribution_charts
     from app.console.charts.monitor import period_charts
 
-    shown, state = (
-        services.registry.versions.get(name, version),
-        services.registry.models.state(name),
-    )
+    state = services.registry.models.state(shown.model)
     since = datetime.now(UTC) - SPANS[span].back
-    report = services.monitor.report(name, str(shown.version), since, None, SPANS[span].by)
+    report = services.monitor.report(shown.model, str(shown.version), since, None, SPANS[span].by)
     return page(
         request,
         "monitor",

@@ -8,11 +8,12 @@ from pydantic import ValidationError
 
 from app.api.auth.keys import caller_of
 from app.api.auth.login_page import uses_https
-from app.api.dependencies import API, PredictorDep
+from app.api.dependencies import API
 from app.api.http import bodies
 from app.api.http.problems import Problem
 from app.api.services import ServicesDep
 from app.classifiers.base import SupportsContributions
+from app.console.dependencies import ShownPredictor, ShownVersion
 from app.console.pages import CONSOLE, page
 from app.console.row_form import curl_command, form_fields, request_body
 from app.errors import Invalid
@@ -38,14 +39,14 @@ async def _typed(request: Request, services: ServicesDep) -> dict[str, str]:
 def try_model(
     request: Request,
     services: ServicesDep,
-    predictor: PredictorDep,
+    version: ShownVersion,
+    predictor: ShownPredictor,
     typed: Annotated[dict[str, str], Depends(_typed)],
 ) -> Response:
     from app.console.charts.contributions import contributions
 
-    version = services.registry.versions.get(predictor.model, str(predictor.version))
     role, fields = caller_of(request.scope).role, form_fields(version, predictor.pipeline, typed)
-    body = request_body(predictor.pipeline, fields, role)
+    body = request_body(predictor, fields, role)
     answer = problem = why = None
     try:
         answer = _answer(Call(predictor, body, role))
@@ -59,7 +60,7 @@ def try_model(
         problem.status if problem else 200,
         version=version,
         model=services.registry.models.state(predictor.model).describe(),
-        schema=predictor.pipeline.schema,
+        schema=predictor.schema_for(role),
         has_reasons=isinstance(predictor.pipeline.classifier, SupportsContributions),
         fields=fields,
         answer=answer,

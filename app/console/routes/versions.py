@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 from fastapi import APIRouter, Request, Response
 
 from app.api.auth.keys import caller_of
-from app.api.dependencies import ModelName, PageNewestFirst, Selector
+from app.api.auth.version_access import get_visible_version
+from app.api.dependencies import PageNewestFirst
 from app.api.services import ServicesDep
+from app.console.dependencies import ShownVersion
 from app.console.pages import CONSOLE, page
 from app.errors import NotFound
 from app.evaluation.schemas import Metrics
 from app.registry.aliases import Move
 from app.registry.models import LATEST, PRODUCTION, ModelState
 from app.roles import Role
+from app.storage.offload import in_storage_thread
 from app.storage.pagination import Paging
 
 router = APIRouter(prefix=f"{CONSOLE}/models/{{name}}")
@@ -28,23 +31,21 @@ class _Undo(NamedTuple):
 
 
 @router.get("/versions")
+@in_storage_thread
 def show_versions(
-    name: ModelName,
-    request: Request,
-    services: ServicesDep,
-    paging: PageNewestFirst,
-    version: Selector = None,
+    request: Request, services: ServicesDep, paging: PageNewestFirst, version: ShownVersion
 ) -> Response:
-    registry, moves, undo = services.registry, None, None
-    state = registry.models.state(name)
-    shown, serving, latest = (state.resolve(selector) for selector in (version, None, LATEST))
-    found = {
-        number: registry.versions.get(name, str(number)) for number in {shown, serving, latest}
+    registry, name, caller = services.registry, version.model, caller_of(request.scope)
+    state, moves, undo = registry.models.state(name), None, None
+    shown, serving, latest = version.version, state.serving_or_latest(), state.resolve(LATEST)
+    found = {shown: version} | {
+        number: get_visible_version(services, caller, name, str(number))
+        for number in {serving, latest} - {shown}
     }
     with suppress(NotFound):  # Nothing was ever promoted.
         moves = registry.aliases.history(name, PRODUCTION, Paging(20))
         undo = _find_undo(state, registry.aliases.last_change(name, PRODUCTION))
-    reads_data = caller_of(request.scope).role >= Role.TRAIN
+    reads_data = caller.role >= Role.TRAIN
     return page(
         request,
         "versions",

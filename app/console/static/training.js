@@ -18,6 +18,7 @@ async function consequence(name) {
     get(`/jobs?model=${name}`),
   ]);
   if (model?.aliases.production) return `The model '${name}' exists. This adds a version to it, and version ${model.serving} goes on answering.`;
+  if (model && !model.serving) return `The model '${name}' exists. This adds a version to it, and none answers until one is promoted.`;
   if (model) return `The model '${name}' exists. This adds a version to it, which answers at once in place of version ${model.serving}.`;
   const isComing = jobs.items.some((job) => job.kind === "train" && !job.finished_at);
   return isComing ? `The model '${name}' is being trained. This adds a version to it, and the later one answers.` : null;

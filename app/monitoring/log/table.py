@@ -60,7 +60,7 @@ class LoggedRows:
     def __init__(
         self, store: LogStore, state: ModelState, asked: LogSelection, labelled: bool
     ) -> None:
-        state.resolve()
+        state.require_exists()
         self._store, self._model = store, state.name
         self.why_empty = (
             "No logged row in this selection has an outcome. POST them to `outcomes` first."

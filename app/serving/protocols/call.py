@@ -90,8 +90,10 @@ def identify_rows(
 
 
 def format_warnings(call: Call, warnings: list[InputWarning]) -> list[dict[str, Any]]:
-    of_rows = [warning.notice() for warning in warnings[: MAX_WARNINGS - len(call.notices)]]
-    return [notice.model_dump() for notice in (*call.notices, *of_rows)]
+    shown = warnings[: MAX_WARNINGS - len(call.notices)]
+    if call.role < Role.TRAIN:
+        shown = [warning.within(call.predictor.schema_for(call.role)) for warning in shown]
+    return [notice.model_dump() for notice in (*call.notices, *map(InputWarning.notice, shown))]
 
 
 def as_json(document: object) -> bytes:

@@ -45,7 +45,7 @@ def test_training_rows_are_disclosed_and_need_the_train_role(tmp_path):
         assert "holds training rows" in page
         client.headers["Authorization"] = f"Bearer {'p' * 32}"
         assert refusal(client.get("/models/m/export?format=sql")) == (403, "role_too_low")
-        assert "scoring" not in client.get("/models/m/parameters").json()
+        assert refusal(client.get("/models/m/parameters")) == (403, "role_too_low")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,136 @@
+"""What the `predict` role is shown of a version: nothing that comes from a few training rows.
+
+Everything that describes a model's inputs to that role is written from one redacted schema, which
+`Predictor.schema_for` gives. It is derived from what every release has stored.
+"""
+
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from itertools import compress
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Floats, Ints
+from app.jobs.job import ScoringSummary
+from app.notices import Notice
+from app.pipeline import dates
+from app.pipeline.drift import level_counts
+from app.pipeline.model import Pipeline
+from app.pipeline.schema import Feature, Schema
+from app.registry.versions import Version
+from app.values import quoted
+
+MIN_ROWS = 5
+EXAMPLE_TEXT = "some text"
+"""In place of the commonest words, which in a column of names are each one person's."""
+WITHHELD = "The details can quote training rows, so they need a key with the role `train`."
+
+_SHOWN_WARNINGS = frozenset(
+    {
+        *("constant_column", "empty_column", "identifier_column", "no_words_column"),
+        *("missing_values", "rare_categories_pooled", "feature_order_changed", "possible_leakage"),
+        *("no_better_than_baseline", "weak_version_serving", "weak_segment"),
+        *("duplicate_rows", "unlabelled_rows", "holdout_used", "high_dimensionality"),
+    }
+)
+"""The warnings that name only columns, classes and large segments. A new one is withheld."""
+
+
+def redact_schema(pipeline: Pipeline, *, is_weighted: bool) -> Schema:
+    """The schema without rare levels and words, and with rounded ranges. It is only for showing."""
+    schema, features = pipeline.schema, []
+    total = int(pipeline.reference.counts.sum()) // len(schema.features)
+    by_feature = level_counts(schema, pipeline.reference)
+    for feature, counts in zip(schema.features, by_feature, strict=True):
+        if not feature.used:
+            changes: dict[str, object] = dict.fromkeys(["categories", "range", "example"])
+        elif feature.categories is not None:
+            rows = _fewest_rows(counts, total) if is_weighted else counts
+            changes = _common_levels(feature, rows >= MIN_ROWS)
+        elif feature.type == "text":
+            changes = {"example": EXAMPLE_TEXT}
+        else:
+            changes = _rounded_range(feature)
+        features.append(feature.model_copy(update=changes))
+    shown = schema.model_dump(include={"target", "others", "refuses_missing", "missing_values"})
+    return Schema(
+        features=features, vocabularies={name: [] for name in schema.vocabularies}, **shown
+    )
+
+
+def _fewest_rows(counts: Ints, total: int) -> Floats:
+    """A lower bound on the rows behind weighted counts, of which one heavy row can have many.
+
+    If k rows hold the share s of the weight, Kish's effective total is at most k/s², by the
+    Cauchy-Schwarz inequality. Each count may have been rounded up by one.
+    """
+    return np.asarray(np.maximum(counts - 1, 0) ** 2 / total)
+
+
+def _common_levels(feature: Feature, is_common: Flags) -> dict[str, object]:
+    levels = list(compress(feature.categories or (), is_common))
+    example = feature.example if feature.example in levels else next(iter(levels), None)
+    return {"categories": levels, "example": example}
+
+
+def _rounded_range(feature: Feature) -> dict[str, object]:
+    """The least, the median and the greatest value are each one row's, so they are blurred.
+
+    They keep the two digits that the width of the range has. The range is rounded outwards.
+    """
+    if feature.bounds is None:
+        return {}
+    low, high = feature.bounds
+    digits = 1 - math.floor(math.log10((high - low) or abs(high) or 1))
+    is_date = feature.type == "date"
+    step = Decimal(1).scaleb(-min(digits, 0) if is_date else -digits)
+
+    def rounded(number: float, direction: Callable[[Decimal], int]) -> float | str:
+        value = float(direction(Decimal(repr(number)) / step) * step)
+        return dates.iso_text(value) if is_date else value
+
+    median = dates.days(feature.example) if isinstance(feature.example, str) else feature.example
+    return {
+        "range": (rounded(low, math.floor), rounded(high, math.ceil)),
+        "example": None if median is None else rounded(median, round),
+    }
+
+
+def redact_version(version: Version, schema: Schema) -> Version:
+    """`schema` is the version's redacted one."""
+    segments, leaderboard, promotion = version.segments, version.leaderboard, version.promotion
+    if promotion is not None and promotion.difference is None:
+        # The sentences after the outcome may say which cell made a comparison fail.
+        promotion = promotion.model_copy(update={"reason": promotion.reason.partition(". ")[0]})
+    changes = {
+        "features": schema.features,
+        "warnings": list(map(_redact_warning, version.warnings)),
+        "segments": segments and [each for each in segments if each.rows >= MIN_ROWS],
+        "leaderboard": leaderboard
+        and [each.model_copy(update={"error": each.error and WITHHELD}) for each in leaderboard],
+        "promotion": promotion,
+    }
+    return version.model_copy(update=changes)
+
+
+def _redact_warning(warning: Notice) -> Notice:
+    if warning.code in _SHOWN_WARNINGS:
+        return warning
+    message = f"Training gave the warning `{warning.code}`. {WITHHELD}"
+    return Notice(code=warning.code, message=message, feature=warning.feature)
+
+
+def redact_summary(summary: ScoringSummary) -> ScoringSummary:
+    """A scored file's summary without its hints at near levels, which may be rare ones."""
+    notices = [
+        Notice(
+            code=each.code,
+            message=f"{quoted(each.feature)} holds a category that training never met.",
+            feature=each.feature,
+        )
+        if each.code == "unseen_category"
+        else each
+        for each in summary.notices
+    ]
+    return summary.model_copy(update={"notices": notices})
