@@ -4,12 +4,8 @@ The inputs turn a row's cells into numbers. Each step then computes its `results
 values. A value may be missing, and arithmetic on a missing value gives a missing one.
 """
 
-from collections.abc import Callable, Mapping
-from functools import reduce
 from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from app.values import Label, Value
@@ -17,8 +13,6 @@ from app.values import Label, Value
 LEAST_EXPONENT = -600.0
 """Below this, `exp` is 0. PostgreSQL raises an error if `exp`, or a later product, underflows."""
 
-Column = NDArray[np.float64]
-Columns = Mapping[str, Column]
 Operation = Literal[
     "add",
     "subtract",
@@ -106,27 +100,6 @@ class Elementwise(Value):
     results: list[str]
     arguments: list[list[str | float]]
 
-    def evaluate(self, values: Columns, rows: int) -> Column:
-        arguments = [
-            np.array([values[x] if isinstance(x, str) else np.full(rows, x) for x in argument])
-            for argument in self.arguments
-        ]
-        return np.asarray(_OPERATIONS[self.op](*arguments))
-
-
-_OPERATIONS: dict[Operation, Callable[..., Any]] = {
-    "add": lambda *terms: reduce(np.add, terms),
-    "subtract": np.subtract,
-    "multiply": lambda *factors: reduce(np.multiply, factors),
-    "divide": np.divide,
-    "square": np.square,
-    "exp": lambda a: np.where(a < LEAST_EXPONENT, 0, np.exp(a)),
-    "standardise": lambda a, b, c: (a - b) * c,
-    "coalesce": lambda a, b: np.where(np.isnan(a), b, a),
-    "if_less": lambda a, b, c, d: np.where(a < b, c, d),
-    "if_equal": lambda a, b, c, d: np.where(a == b, c, d),
-}
-
 
 class Reduction(Value):
     """One result: the sum, the maximum, or the index of the first maximum."""
@@ -134,10 +107,6 @@ class Reduction(Value):
     op: Literal["sum", "max", "argmax"]
     results: list[str]
     of: list[str]
-
-    def evaluate(self, values: Columns, rows: int) -> Column:
-        reduced = getattr(np, self.op)([values[name] for name in self.of], axis=0, keepdims=True)
-        return np.asarray(reduced, np.float64)
 
 
 class WeightedSum(Value):
@@ -150,10 +119,6 @@ class WeightedSum(Value):
     weights: list[list[float]]
     intercepts: list[float]
 
-    def evaluate(self, values: Columns, rows: int) -> Column:
-        x = np.array([values[name] for name in self.of]).reshape(-1, rows).T - self.centres
-        return np.asarray((x @ np.array(self.weights).T + self.intercepts).T)
-
 
 class Lookup(Value):
     """Result i is table[i][code], for the code of a category."""
@@ -162,9 +127,6 @@ class Lookup(Value):
     results: list[str]
     of: str
     table: list[list[float]]
-
-    def evaluate(self, values: Columns, rows: int) -> Column:
-        return np.asarray(np.array(self.table)[:, values[self.of].astype(np.int64)])
 
 
 class Interpolation(Value):
@@ -176,11 +138,6 @@ class Interpolation(Value):
     knots: list[float]
     table: list[list[float]]
     if_missing: list[float] | None
-
-    def evaluate(self, values: Columns, rows: int) -> Column:
-        x = values[self.of]
-        curves = np.array([np.interp(x, self.knots, heights) for heights in self.table])
-        return np.where(np.isnan(x), np.c_[self.if_missing or [np.nan]], curves)
 
 
 Step = Elementwise | Reduction | WeightedSum | Lookup | Interpolation

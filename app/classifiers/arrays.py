@@ -15,13 +15,15 @@ from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args, get_origi
 import numpy as np
 from numpy.typing import NDArray
 
+from app.classifiers.split_matrix import SplitMatrix
+
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
 Bytes: TypeAlias = NDArray[np.uint8]
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Matrix: TypeAlias = Any
-"""Rows by terms, in float64: an ndarray, or a SciPy CSR array where there are words."""
+"""Rows by terms, in float64: an ndarray, a SciPy CSR array of word counts, or a `SplitMatrix`."""
 
 T = TypeVar("T")
 Array = TypeVar("Array", bound=NDArray[Any])
@@ -46,6 +48,8 @@ def stack_rows(parts: list[Matrix]) -> Matrix:
         return parts[0]
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
+    if isinstance(parts[0], SplitMatrix):
+        return SplitMatrix.stack(parts)
     from scipy import sparse
 
     return sparse.vstack(parts, format="csr")

@@ -12,7 +12,7 @@ from app.classifiers.arrays import Floats, Ints, Matrix, dense
 from app.classifiers.design import Design, Encoding
 from app.classifiers.moments import Scatter
 from app.classifiers.predictions import Predictions
-from app.classifiers.sample import Sample
+from app.classifiers.sample import ParamPath, Sample
 from app.errors import Invalid
 from app.notices import Notice
 from app.values import ColumnType, Input, Label, Value, as_text, listed, quoted
@@ -25,11 +25,6 @@ class Params(Input):
 
     def check(self, classes: Sequence[Label]) -> None:
         """Raise `Invalid` if the settings are incompatible with these classes."""
-
-    @property
-    def reweights_classes(self) -> bool:
-        """Whether priors or class weights override the observed class frequencies."""
-        return False
 
     def class_factors(self, classes: Sequence[Label], totals: Floats) -> Floats | None:
         """Return the factor by which the fit inflates each class's odds, or None if it does not.
@@ -98,6 +93,14 @@ class Classifier(ABC):
     def fit(cls, sample: Sample, params: Any) -> tuple[Self, list[Notice]]:
         """Return the fitted classifier and its warnings. Raise `Invalid` if it cannot be fitted."""
 
+    @classmethod
+    def path(cls, sample: Sample, params: Any) -> ParamPath | None:
+        """Return the path along which `fit` will tune a setting, if that is known beforehand.
+
+        A search then takes its scores from the path, and needs no other fit.
+        """
+        return None
+
     @abstractmethod
     def predict(self, x: Matrix) -> Predictions:
         """Predict the class of each row of `x`, which is rows by encoded terms."""
@@ -157,11 +160,7 @@ class Linear(Classifier):
 
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         base = self.intercepts[chosen] - self.intercepts[rival]
-        return base, dense(x) * self.slopes(chosen, rival)
-
-    def slopes(self, chosen: Ints, rival: Ints) -> Floats:
-        """Return each row's weights for its `chosen` class against its `rival`."""
-        return self.weights.T[chosen] - self.weights.T[rival]
+        return base, dense(x) * (self.weights.T[chosen] - self.weights.T[rival])
 
 
 def check_class_names(loc: Sequence[str], named: Collection[str], classes: Sequence[Label]) -> None:
@@ -207,10 +206,6 @@ class PriorParams(Params):
         if absent := [label for label in classes if as_text(label) not in self.priors]:
             detail = f"`priors` needs a share for every class, and has none for {listed(absent)}."
             raise Invalid.at(["params", "priors"], "invalid_params", detail)
-
-    @property
-    def reweights_classes(self) -> bool:
-        return self.priors != "empirical"
 
     def class_factors(self, classes: Sequence[Label], totals: Floats) -> Floats | None:
         """Shares that are given state how common the classes are, so they inflate nothing."""

@@ -76,6 +76,7 @@ class Design:
     terms: Terms
     centre: Floats
     scale: Floats
+    encoding: Encoding
 
     @cached_property
     def _affine(self) -> tuple[Any, Floats]:

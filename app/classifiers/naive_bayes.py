@@ -21,6 +21,7 @@ from app.classifiers.design import Design, Encoding, TermKind, Terms
 from app.classifiers.moments import Moments
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, Sample
+from app.classifiers.split_matrix import SplitMatrix
 from app.classifiers.weights import degrees_of_freedom, or_ones
 from app.notices import Notice
 from app.values import ColumnType, Value
@@ -181,11 +182,11 @@ class _Columns:
 
     def split(self, x: Matrix) -> tuple[Floats, Ints, Matrix]:
         """Split `x` into numeric terms, level indices into one shared table, and word counts."""
-        first_word = np.count_nonzero(self.kinds != TermKind.WORD)
-        plain = dense(x[:, :first_word])
+        plain, words = (x.dense, x.sparse) if isinstance(x, SplitMatrix) else (x, x[:, :0])
+        first_word = plain.shape[1]
         coded = plain[:, self.kinds[:first_word] == TermKind.CODE]
         codes = np.fmax(coded, -1).astype(np.int64)  # A gap counts as an unseen level.
-        return plain[:, self.gaussian[:first_word]], self.starts + codes, x[:, first_word:]
+        return plain[:, self.gaussian[:first_word]], self.starts + codes, words
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import numpy as np
 from app.classifiers.arrays import Floats
 from app.classifiers.base import Linear
 from app.classifiers.design import TermKind
-from app.pipeline.basis.encoder import BasisEncoder
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature
 from app.training.report import Report
@@ -45,7 +44,7 @@ def leading(report: Report, pipeline: Pipeline) -> list[Feature]:
 def _by_coefficient(pipeline: Pipeline) -> list[str]:
     if (effects := term_effects(pipeline)) is None:
         return []
-    sizes, owners = np.ptp(effects, axis=1), pipeline.estimator.encoder.layout.terms.features
+    sizes, owners = np.ptp(effects, axis=1), pipeline.estimator.encoder.terms.features
     return list(dict.fromkeys(owners[term] for term in np.argsort(-sizes) if sizes[term]))
 
 
@@ -57,16 +56,16 @@ def term_effects(pipeline: Pipeline) -> Floats | None:
     powers or splines has no one slope, and gets zeros.
     """
     encoder, model = pipeline.estimator.encoder, pipeline.classifier
-    if isinstance(encoder, BasisEncoder) or not isinstance(model, Linear):
+    if encoder.basis or not isinstance(model, Linear):
         return None
     weights, _ = encoder.design(pipeline.classes).weights(model.weights, model.intercepts)
     effects, first_level = weights * term_ranges(pipeline)[:, None], 0
-    for term, kind in enumerate(encoder.layout.terms.kinds):
+    for term, kind in enumerate(encoder.terms.kinds):
         if kind == TermKind.BASELINE:
             first_level = term
         if kind in (TermKind.BASELINE, TermKind.LEVEL):
             effects[term] = weights[term] - weights[first_level]
-        elif encoder.layout.factors and kind in (TermKind.NUMBER, TermKind.DERIVED):
+        elif encoder.expansions and kind in (TermKind.NUMBER, TermKind.DERIVED):
             effects[term] = 0
     return effects
 
@@ -74,4 +73,4 @@ def term_effects(pipeline: Pipeline) -> Floats | None:
 def term_ranges(pipeline: Pipeline) -> Floats:
     """The length of the training range of each term's feature, or 1 if it has none."""
     bounds = np.array([feature.bounds or (0, 1) for feature in pipeline.schema.features], float)
-    return np.asarray(np.ptp(bounds, axis=1)[pipeline.estimator.encoder.layout.owners])
+    return np.asarray(np.ptp(bounds, axis=1)[pipeline.estimator.encoder.owners])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from app.classifiers.sample import hash_uniform
 from app.classifiers.weights import or_ones
 from app.errors import Invalid
 from app.evaluation.drift import DriftTest
+from app.evaluation.fingerprints import Fingerprints, Overlap, SeenRows, hash_rows
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Drift, Method, Metrics, SegmentResult
 from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
@@ -40,11 +41,25 @@ _WARNING_TEXTS = {
 }
 
 
+ORIGINS = (*Overlap._fields, "new")
+
+
+@dataclass(frozen=True)
+class _Scores:
+    stats: PredictionStats
+    sample: ScoredRows
+
+    def __add__(self, other: Self) -> "_Scores":
+        return _Scores(self.stats + other.stats, self.sample + other.sample)
+
+
 @dataclass(frozen=True)
 class _Measurements:
-    stats: PredictionStats
+    by_origin: dict[str, _Scores]
+    """Apart for the rows that the version was, may have been or was not trained on."""
+    fingerprints: Fingerprints
+    """Of the rows that are not known to be training rows."""
     segments: SegmentStats
-    sample: ScoredRows
     bins: Floats
     squared_weights: float
     warnings: Counter[tuple[str, str]]
@@ -53,10 +68,13 @@ class _Measurements:
     zero_weights: int = 0
 
     def __add__(self, other: "_Measurements") -> "_Measurements":
+        mine, theirs = self.by_origin, other.by_origin
         return _Measurements(
-            self.stats + other.stats,
+            mine
+            | theirs
+            | {origin: mine[origin] + theirs[origin] for origin in mine.keys() & theirs},
+            self.fingerprints + other.fingerprints,
             self.segments + other.segments,
-            self.sample + other.sample,
             self.bins + other.bins,
             self.squared_weights + other.squared_weights,
             self.warnings + other.warnings,
@@ -70,6 +88,7 @@ class Measured(NamedTuple):
     drift: list[Drift]
     warnings: list[Notice]
     segments: list[SegmentResult] | None
+    metrics_without_training_rows: Metrics | None
 
 
 def evaluate(
@@ -79,18 +98,21 @@ def evaluate(
     target: Column,
     label_map: Mapping[str, Label],
     segments: Sequence[str] = (),
+    seen: SeenRows | None = None,
 ) -> Measured:
+    seen = seen or SeenRows()
     segmentation = Segmentation.read(reader, segments, ["segments"])
     features = FeatureColumns.match(pipeline.schema, reader.table.columns)
     check_markers_kept(target, [as_text(label) for label in pipeline.classes])
     classes = ClassMatcher(pipeline.classes, pipeline.schema.missing_values, label_map)
     labelled = reader.read(target, features.names + segmentation.columns, classes.match)
     share = MAX_KEPT_CELLS / len(pipeline.classes) / max(1, reader.rows)
-    found = labelled.fold(partial(_measure_chunk, pipeline, rule, features, segmentation, share))
-    if not (rows := found.stats.rows):
+    measure = partial(_measure_chunk, pipeline, rule, features, segmentation, seen, share)
+    if not (found := labelled.fold(measure)).by_origin:
         needed = "a label" if reader.weights is None else "a label and a weight above 0"
         raise Invalid("invalid_labels", f"No row has {needed}, so there is nothing to measure.")
-    method = Method(kind="new_data", description=f"The {rows:,} labelled rows that were sent.")
+    overall = reduce(add, found.by_origin.values())
+    rows = overall.stats.rows
     notices = [
         *unlabelled_notices(reader.rows - rows - found.zero_weights, target),
         *features.warnings,
@@ -103,9 +125,41 @@ def evaluate(
         )
         for (code, name), count in found.warnings.most_common(MAX_WARNINGS)
     ]
-    metrics = compute_metrics([found.stats], pipeline.classes, rule, method, found.sample)
-    by_segment, weak = segmentation.report(found.segments, found.sample, metrics, rule.positive)
-    return Measured(metrics, _drift(pipeline, found), notices + weak, by_segment)
+    metrics = _compute_metrics(pipeline, rule, overall, "were sent")
+    by_segment, weak = segmentation.report(found.segments, overall.sample, metrics, rule.positive)
+    without, overlaps = _leave_out_training_rows(pipeline, rule, seen, found)
+    drift = _drift(pipeline, found, overall.stats)
+    return Measured(metrics, drift, overlaps + notices + weak, by_segment, without)
+
+
+def _compute_metrics(
+    pipeline: Pipeline, rule: DecisionRule, scores: _Scores, which: str
+) -> Metrics:
+    description = f"The {scores.stats.rows:,} labelled rows that {which}."
+    method = Method(kind="new_data", description=description)
+    return compute_metrics([scores.stats], pipeline.classes, rule, method, scores.sample)
+
+
+def _leave_out_training_rows(
+    pipeline: Pipeline, rule: DecisionRule, seen: SeenRows, found: _Measurements
+) -> tuple[Metrics | None, list[Notice]]:
+    """If some rows are training rows, return the metrics of the new ones, and a warning."""
+    by_chance = seen.equal_by_chance(found.fingerprints)
+    counts = Counter({origin: each.stats.rows for origin, each in found.by_origin.items()})
+    if not (trained := counts["trained_on"] + counts["equal"] * (not by_chance)):
+        return None, []
+    message = (
+        f"{'At least ' * bool(counts['unchecked'])}{trained:,} of the {counts.total():,} labelled "
+        "rows are rows that the version was trained on, so `metrics` flatters it. "
+    )
+    origins = ("new", "equal") if by_chance else ("new",)
+    if new := [each for origin, each in found.by_origin.items() if origin in origins]:
+        metrics = _compute_metrics(pipeline, rule, reduce(add, new), "it was not trained on")
+        message += "`metrics_without_training_rows` leaves them out."
+    else:
+        metrics = None
+        message += "Read the version's own `metrics`, or send new rows."
+    return metrics, [Notice(code="training_rows", message=message)]
 
 
 def batch_slices(pipeline: Pipeline, batch: Batch) -> Iterator[slice]:
@@ -117,6 +171,7 @@ def _measure_chunk(
     rule: DecisionRule,
     features: FeatureColumns,
     segmentation: Segmentation,
+    seen: SeenRows,
     share: float,
     chunk: Chunk,
 ) -> _Measurements:
@@ -124,11 +179,22 @@ def _measure_chunk(
     y = np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
     batch = replace(features.batch(chunk.columns, chunk.rows), weights=chunk.weights)
     keys, kept = segmentation.keys(chunk), hash_uniform(chunk.rows) < share
-    found = (
-        _measure_batch(pipeline, rule, batch[r], y[r], take_optional(keys, r), kept[r])
-        for r in batch_slices(pipeline, batch)
+    hashes = hash_rows(pipeline.schema, batch) if seen.fitted_on else None
+    overlap = seen.find(chunk.rows, hashes, y)
+    origins = np.select(list(overlap), range(len(overlap)), len(overlap))
+    found = reduce(
+        add,
+        (
+            _measure_batch(
+                pipeline, rule, batch[r], y[r], take_optional(keys, r), kept[r], origins[r]
+            )
+            for r in batch_slices(pipeline, batch)
+        ),
     )
-    return replace(reduce(add, found), zero_weights=chunk.zero_weights)
+    if hashes is not None:
+        unsure = ~overlap.trained_on
+        found = replace(found, fingerprints=Fingerprints.of(hashes[unsure], y[unsure]))
+    return replace(found, zero_weights=chunk.zero_weights)
 
 
 def _measure_batch(
@@ -138,6 +204,7 @@ def _measure_batch(
     y: Ints,
     segments: Ints | None,
     kept: Flags,
+    origins: Ints,
 ) -> _Measurements:
     schema = pipeline.schema
     warnings = InputBounds.of(schema).warnings(batch)
@@ -148,10 +215,11 @@ def _measure_batch(
         raise Invalid.at(["data"], "missing_values", detail)
     predictions = pipeline.predict(batch, rule).mask_overflow()
     scored = ScoredRows(predictions, y, weights=batch.weights, segments=segments)
+    masks = {ORIGINS[at]: origins == at for at in np.flatnonzero(np.bincount(origins))}
     return _Measurements(
-        scored.stats(),
+        {name: _Scores(scored[own].stats(), scored[own & kept]) for name, own in masks.items()},
+        Fingerprints.empty(),
         SegmentStats.of(scored),
-        scored[kept],
         bin_weights(schema, pipeline.reference.edges, batch),
         float(np.square(or_ones(batch.weights, len(y))).sum()),
         Counter(
@@ -165,11 +233,11 @@ def _measure_batch(
     )
 
 
-def _drift(pipeline: Pipeline, found: _Measurements) -> list[Drift]:
+def _drift(pipeline: Pipeline, found: _Measurements, stats: PredictionStats) -> list[Drift]:
     out_of_range = [found.warnings["out_of_range", name] for name in pipeline.schema.names]
     test = DriftTest(pipeline.schema, pipeline.reference)
-    counts = effective_counts(found.bins, found.stats.total, found.squared_weights)
-    kept = counts.sum() / len(out_of_range) / found.stats.rows
+    counts = effective_counts(found.bins, stats.total, found.squared_weights)
+    kept = counts.sum() / len(out_of_range) / stats.rows
     return test.measure(counts, np.rint(kept * np.array(out_of_range)).astype(np.int64)).entries(
         test.used
     )

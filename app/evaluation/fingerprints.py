@@ -5,9 +5,10 @@ Only the hashes below a cutoff are kept. That bounds the size, and still gives a
 every row, of any table, whose hash is below the cutoff.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -195,3 +196,39 @@ class TrainingRows:
             return np.zeros(len(y), bool)
         starts = self.runs.contains(hash_runs(hashes, y))
         return np.convolve(starts, np.ones(RUN)) > 0
+
+
+class Overlap(NamedTuple):
+    """How some rows of a table relate to a version's training rows."""
+
+    trained_on: Flags
+    """For certain: the row is in a dataset, or in a run of rows, that it was trained on."""
+    equal: Flags
+    """It equals a training row, perhaps by chance."""
+    unchecked: Flags
+    """The version did not keep the fingerprints that would tell."""
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    """What is known of the rows of one table that a version was trained on."""
+
+    fitted_on: TrainingRows | None = None
+    """None for a version that kept no fingerprints."""
+    spans: Sequence[range] = ()
+    """The parts of the table that are datasets on which it was trained."""
+
+    def find(self, rows: Ints, hashes: Ints | None, y: Ints) -> Overlap:
+        """`rows` are ascending positions in the table, and `y` is in the version's own classes."""
+        trained_on, nothing = np.zeros((2, len(rows)), bool)
+        for span in self.spans:
+            trained_on[slice(*np.searchsorted(rows, [span.start, span.stop]))] = True
+        if (known := self.fitted_on) is None or hashes is None:
+            return Overlap(trained_on, nothing, nothing)
+        trained_on |= known.find_runs(hashes, y)
+        return Overlap(trained_on, known.rows.contains(hashes), ~known.rows.covers(hashes))
+
+    def equal_by_chance(self, others: Fingerprints) -> bool:
+        """Whether chance explains the equal ones among these rows, which are not `trained_on`."""
+        known = self.fitted_on
+        return bool(known and known.coarse and not known.rows.overlap(others))

@@ -11,7 +11,7 @@ from app.classifiers.arrays import Flags, Ints
 from app.classifiers.predictions import Predictions
 from app.evaluation.difference import PairedRows
 from app.evaluation.evaluate import batch_slices
-from app.evaluation.fingerprints import HASHES, Fingerprints, TrainingRows, hash_rows
+from app.evaluation.fingerprints import HASHES, Fingerprints, SeenRows, TrainingRows, hash_rows
 from app.notices import Notice
 from app.partitions import Partitions
 from app.pipeline.batch import Batch
@@ -42,14 +42,15 @@ class Side:
     name: str
     """As a message calls it, such as "version 3"."""
     pipeline: Pipeline
-    fitted_on: TrainingRows | None
-    """Null if it is not known."""
-    spans: Sequence[range] = ()
-    """The parts of the table that are datasets on which it was trained."""
+    seen: SeenRows
     group_by: str | None = None
     order_by: str | None = None
     held_out: HeldOutPredictions | None = None
     """If given, these are its only predictions."""
+
+    @property
+    def fitted_on(self) -> TrainingRows | None:
+        return self.seen.fitted_on
 
 
 class _Flag(IntFlag):
@@ -109,7 +110,7 @@ class Pairing:
         sees_copies = None
         for at, (side, rows) in enumerate(zip(self.sides, counts.fingerprints, strict=True)):
             known = side.fitted_on
-            if known and known.coarse and not known.rows.overlap(rows):
+            if side.seen.equal_by_chance(rows):
                 by_chance |= _HAS_ROW[at]
             if known and not known.coarse and not rows.are_distinct and self.group is None:
                 sees_copies = at
@@ -150,18 +151,12 @@ class Pairing:
     def _flags(self, chunk: Chunk, hashes: Sequence[Ints | None], units: Ints) -> Ints:
         flags = np.zeros(len(chunk.rows), np.int64)
         for at, (side, rows) in enumerate(zip(self.sides, hashes, strict=True)):
-            for span in side.spans:
-                flags[slice(*np.searchsorted(chunk.rows, [span.start, span.stop]))] |= (
-                    _Flag.TRAINED_ON
-                )
+            overlap = side.seen.find(chunk.rows, rows, self._own_labels(chunk, at))
+            flags[overlap.trained_on] |= _Flag.TRAINED_ON
+            flags[overlap.equal] |= _HAS_ROW[at]
+            flags[overlap.unchecked] |= _CANNOT_TELL[at]
             if side.held_out:
                 flags[~np.isin(chunk.rows, side.held_out.rows)] |= _Flag.NOT_HELD_OUT
-            elif side.fitted_on and rows is not None:
-                flags[side.fitted_on.find_runs(rows, self._own_labels(chunk, at))] |= (
-                    _Flag.TRAINED_ON
-                )
-                flags[side.fitted_on.rows.contains(rows)] |= _HAS_ROW[at]
-                flags[~side.fitted_on.rows.covers(rows)] |= _CANNOT_TELL[at]
         first, second = (self._has_group(side, units) for side in self.sides)
         flags[second & ~first] |= _Flag.ONLY_SECOND_HAS_GROUP
         return flags

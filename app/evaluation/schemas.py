@@ -231,6 +231,8 @@ class Evaluation(Value):
     version: int
     classes: list[Label]
     metrics: Metrics
+    metrics_without_training_rows: Metrics | None = None
+    """Of the other rows, if some are rows that the version was trained on and some are not."""
     drift: list[Drift]
     """Largest first."""
     segments: list[SegmentResult] | None = None

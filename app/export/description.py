@@ -5,21 +5,19 @@ import numpy as np
 from app.arithmetic import ScalarInput, Scoring
 from app.classifiers.discriminant.fisher import Fisher
 from app.errors import Forbidden, Invalid
-from app.export.agreement import check_agreement
-from app.export.builder import Names, StepBuilder
 from app.export.inputs import describe_inputs, missing_texts
 from app.export.scores import describe_scores
-from app.pipeline.basis.encoder import BasisLayout
 from app.pipeline.model import Parameters, Pipeline
 from app.pipeline.postprocessing import Calibrator, DecisionRule, Isotonic
+from app.pipeline.steps import Names, StepBuilder
 from app.roles import Role
 
 
 def describe(pipeline: Pipeline) -> Scoring:
-    """Raises `Invalid` unless the description gives the pipeline's own answers."""
+    """Raises `Invalid` if the method is no formula, or the model is too large."""
     build, encoder = StepBuilder(pipeline.schema.names), pipeline.estimator.encoder
     inputs = list(describe_inputs(encoder))
-    scores, probabilities = describe_scores(build, encoder, pipeline.classifier), None
+    scores, probabilities = describe_scores(build, pipeline.estimator), None
     if pipeline.calibrator is not None:
         probabilities = _calibrate(build, scores, pipeline.calibrator)
     elif pipeline.probabilistic:
@@ -27,7 +25,7 @@ def describe(pipeline: Pipeline) -> Scoring:
         probabilities = _normalise(build, "probability", build.apply("odds", "exp", behind))
     choice = _decide(build, pipeline, scores, probabilities)
     cells = [each.name for each in inputs if isinstance(each, ScalarInput)]
-    scoring = Scoring(
+    return Scoring(
         classes=list(pipeline.classes),
         missing_values=missing_texts(pipeline.schema),
         inputs=inputs,
@@ -38,8 +36,6 @@ def describe(pipeline: Pipeline) -> Scoring:
         required=scores + cells if pipeline.schema.refuses_missing else scores,
         training_rows=_count_landmarks(pipeline),
     )
-    check_agreement(scoring, pipeline)
-    return scoring
 
 
 def complete_parameters(pipeline: Pipeline, role: Role) -> Parameters:
@@ -55,8 +51,8 @@ def complete_parameters(pipeline: Pipeline, role: Role) -> Parameters:
 
 
 def _count_landmarks(pipeline: Pipeline) -> int:
-    layout = pipeline.estimator.encoder.layout
-    return len(layout.kernel.landmarks) if isinstance(layout, BasisLayout) else 0
+    encoder = pipeline.estimator.encoder
+    return encoder.basis["kernel"].size(encoder.layout) if "kernel" in encoder.basis else 0
 
 
 def _normalise(build: StepBuilder, name: str, odds: Names) -> Names:

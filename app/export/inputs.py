@@ -9,23 +9,14 @@ import numpy as np
 
 from app.arithmetic import CategoryInput, NumberInput, ScoringInput, TextInput, VectorInput
 from app.pipeline import dates
-from app.pipeline.basis.encoder import BasisLayout
 from app.pipeline.cells import BLANKS, FLAGS, caseless_key, clean_category, is_number
 from app.pipeline.encoder import Encoder
 from app.pipeline.schema import Feature, Schema
+from app.pipeline.steps import component_names, input_name
 from app.values import as_text
 
 NEGLIGIBLE = 1e-40
 """As a share of a feature's magnitude. Its fifth power is still far from underflow."""
-
-
-def input_name(position: int) -> str:
-    return f"input_{position}"
-
-
-def component_names(position: int, count: int) -> list[str]:
-    """For a vector's components, or a text's words."""
-    return [f"{input_name(position)}_{i}" for i in range(count)]
 
 
 def describe_inputs(encoder: Encoder) -> Iterator[ScoringInput]:
@@ -47,7 +38,7 @@ def describe_inputs(encoder: Encoder) -> Iterator[ScoringInput]:
 
 
 def _imputes(encoder: Encoder) -> bool:
-    return not (encoder.layout.encoding.keeps_missing or encoder.layout.schema.refuses_missing)
+    return encoder.layout.imputes_inputs and not encoder.layout.schema.refuses_missing
 
 
 def _describe_vector(encoder: Encoder, position: int, feature: Feature) -> VectorInput:
@@ -66,8 +57,8 @@ def _describe_number(
     """`number` is the feature's index among the layout's numbers, if it was selected."""
     layout, markers = encoder.layout, encoder.layout.schema.markers
     magnitudes, imputed = [max(map(abs, feature.bounds or (1,)))], None
-    if number is not None and isinstance(layout, BasisLayout):
-        magnitudes += np.abs(layout.ramps.knots[number]).tolist()
+    if number is not None and encoder.basis:
+        magnitudes += np.abs(encoder.inputs.ramps.knots[number]).tolist()
     elif number is not None and _imputes(encoder):
         imputed = float(encoder.means[layout.number_terms[number]])
     is_date = feature.type == "date"

@@ -19,10 +19,10 @@ from app.arithmetic import (
     Step,
     WeightedSum,
 )
-from app.export.builder import not_supported
 from app.export.onnx_builder import NodeBuilder
 from app.export.onnx_categories import MISSING, read_category
 from app.export.request import Export
+from app.pipeline.steps import not_supported
 from app.values import quoted
 
 # The oldest that have regular expressions, and lookups by a double.

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from app.errors import Unavailable
-from app.export.builder import not_supported
 from app.export.request import Export
+from app.pipeline.steps import not_supported
 
 REFUSED = 3
 """The exit status with which the process says that its output is a reason, and not a file."""

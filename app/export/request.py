@@ -3,7 +3,7 @@
 from typing import Literal
 
 from app.arithmetic import ScalarInput, Scoring
-from app.export.builder import not_supported
+from app.pipeline.steps import not_supported
 from app.values import Value, quoted
 
 ExportFormat = Literal["sql", "onnx", "scorecard"]

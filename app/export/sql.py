@@ -14,11 +14,11 @@ from app.arithmetic import (
     Step,
     WeightedSum,
 )
-from app.export.builder import not_supported
 from app.export.request import Export
 from app.export.sql_cells import CellReader, table_cell
 from app.export.sql_dialects import DIALECTS
 from app.export.sql_stages import Expression, arrange, named, reference
+from app.pipeline.steps import not_supported
 from app.values import as_text
 
 GROUP = 32

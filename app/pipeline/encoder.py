@@ -1,95 +1,32 @@
-"""Fitted preprocessing: imputes, scales and one-hot encodes a batch into a classifier's matrix."""
+"""Fitted preprocessing: turns a batch into a classifier's matrix, one group of terms at a time."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import add
-from typing import Annotated, Self
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Annotated, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from app.classifiers.arrays import Floats, Ints, Matrix, dense, row_slices, take_optional
-from app.classifiers.design import Design, Scale
-from app.classifiers.moments import Moments
-from app.pipeline import expansion
-from app.pipeline.batch import UNSEEN, Batch
-from app.pipeline.layout import Category, TermLayout
-from app.pipeline.preprocess import Preprocess
+from app.classifiers.arrays import Arrays, Floats, Ints, Matrix, dense, from_arrays, to_arrays
+from app.classifiers.design import Design, Terms
+from app.classifiers.split_matrix import SplitMatrix
+from app.pipeline.batch import Batch
+from app.pipeline.layout import TermLayout
+from app.pipeline.terms.base import Attribution, Expansion, Rows, Term, TermGroup
+from app.pipeline.terms.catalogue import EXPANSIONS
+from app.pipeline.terms.categories import Codes, Indicators
+from app.pipeline.terms.inputs import Inputs
+from app.pipeline.terms.numbers import Numbers, Vectors
+from app.pipeline.terms.polynomials import Polynomials
+from app.pipeline.terms.ramps import Ramps
+from app.pipeline.terms.splines import Splines
+from app.pipeline.terms.words import Words
 from app.values import Label
 
-LOWEST_SLOT = UNSEEN - 1
-"""A category's slots are a missing value, an unseen level, and then its levels."""
-
-
-@dataclass(frozen=True)
-class NumericStats:
-    """The mean, standard deviation, minimum and maximum of each column. NaN is skipped."""
-
-    total: float
-    """The summed weight of the rows."""
-    missing: Ints
-    """The number of rows that have no value."""
-    moments: Moments
-    lows: Floats
-    highs: Floats
-
-    @classmethod
-    def of(
-        cls, values: Floats, weights: Floats | None = None, moments: Moments | None = None
-    ) -> "NumericStats":
-        """Pass the values' `moments` if they are known already."""
-        if moments is None:
-            moments = Moments.of(values, np.zeros(len(values), np.int64), 1, "diagonal", weights)
-        missing = len(values) - moments.counts[0] if weights is None else np.isnan(values).sum(0)
-        return cls(
-            len(values) if weights is None else float(weights.sum()),
-            missing.astype(np.int64),
-            moments,
-            np.fmin.reduce(values, axis=0, initial=np.inf),
-            np.fmax.reduce(values, axis=0, initial=-np.inf),
-        )
-
-    def __add__(self, other: "NumericStats") -> "NumericStats":
-        lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
-        total, missing = self.total + other.total, self.missing + other.missing
-        return NumericStats(total, missing, self.moments + other.moments, lows, highs)
-
-    @property
-    def means(self) -> Floats:
-        return np.asarray(self.moments.means[0])
-
-    @property
-    def deviations(self) -> Floats:
-        """Standard deviations after mean imputation, with the divisor N."""
-        return np.asarray(np.sqrt(self.moments.squares[0] / self.total))
-
-
-@dataclass(frozen=True)
-class FeatureStats:
-    spread: NumericStats
-    frequencies: dict[int, Floats]
-    """For each categorical feature's index, the weight of each level and then of the gaps."""
-    vectors: NumericStats | None = None
-    """Of the components of the vector features."""
-
-    @classmethod
-    def of(cls, batch: Batch, n_levels: dict[int, int]) -> "FeatureStats":
-        values, weights = batch.values, batch.weights
-        frequencies = {
-            position: np.bincount(
-                np.nan_to_num(values[:, position], nan=n).astype(int), weights, n + 1
-            ).astype(float)
-            for position, n in n_levels.items()
-        }
-        vectors = None if batch.vectors is None else NumericStats.of(batch.vectors, weights)
-        return cls(NumericStats.of(values, weights), frequencies, vectors)
-
-    def __add__(self, other: "FeatureStats") -> "FeatureStats":
-        frequencies = {
-            key: counts + other.frequencies[key] for key, counts in self.frequencies.items()
-        }
-        vectors = self.vectors + other.vectors if self.vectors and other.vectors else None
-        return FeatureStats(self.spread + other.spread, frequencies, vectors)
+Placed = tuple[TermGroup, Ints | slice]
+"""A group, with the columns of the design matrix that it takes."""
 
 
 @dataclass(frozen=True)
@@ -98,201 +35,180 @@ class Encoder:
 
     layout: TermLayout
     means: Annotated[Floats, "terms"]
-    """The values imputed for a missing number, and for the indicators of an unseen level."""
+    """The values imputed for a missing number, and for the indicators of an unknown level."""
     centres: Annotated[Floats, "terms"]
     gains: Annotated[Floats, "terms"]
     knots: Annotated[Floats, "numbers", "knots"]
+    """Of the splines."""
+    basis: Mapping[str, Expansion] = field(default_factory=dict)
+    """The fitted expansions by name, in the order of their terms. `ramps` comes first."""
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        arrays = to_arrays(self, "encoder")
+        for name, expansion in self.basis.items():
+            arrays |= to_arrays(expansion, f"encoder.layout.{name}")
+        return arrays
 
     @classmethod
-    def fit(
-        cls,
-        layout: TermLayout,
-        preprocess: Preprocess,
-        summary: FeatureStats,
-        subsample: Callable[[], Batch],
-    ) -> Self:
-        """Fit the scaling from `summary`. The callback returns a sample of rows, which is used
-        only to place spline knots and to scale derived terms."""
-        size, expand = layout.n_terms, layout.expand
-        knots = np.zeros((len(layout.number_terms), (expand.splines or 0) if expand else 0))
-        encoder = cls(layout, np.zeros(size), np.zeros(size), np.ones(size), knots)
-        for array, values in zip(
-            encoder._arrays, _compute_scaling(summary.spread, layout, preprocess), strict=True
-        ):
-            array[layout.number_terms] = values[layout.number_features]
-        if layout.encoding.categories != "codes":
-            for category in layout.categories:
-                counts = summary.frequencies[category.feature][: len(category.levels)]
-                encoder._fit_indicators(category.terms, counts / counts.sum())
-        if summary.vectors is not None:
-            encoder._fit_vectors(summary.vectors, preprocess)
-        if layout.factors:
-            encoder._fit_derived(subsample(), preprocess)
+    def restore(cls, layout: TermLayout, names: Sequence[str], arrays: Arrays) -> Self:
+        """Raise ValueError unless the stored arrays fit together, and fit the layout."""
+        expand, numbers = layout.expand, len(layout.number_terms)
+        has_basis = bool(expand and expand.ramps)
+        if list(names) != [n for n in EXPANSIONS if n in names] or has_basis != ("ramps" in names):
+            raise ValueError("its expansions are not those of its settings")
+        basis = {
+            name: from_arrays(
+                EXPANSIONS[name], arrays, f"encoder.layout.{name}", {"numbers": numbers}
+            )
+            for name in names
+        }
+        if basis:
+            layout = replace(layout, n_derived=sum(each.size(layout) for each in basis.values()))
+        knots = (expand.splines or 0) if expand else 0
+        sizes = {"terms": layout.n_terms, "numbers": numbers, "knots": knots}
+        encoder = from_arrays(cls, arrays, "encoder", sizes, layout=layout, basis=basis)
+        for expansion in basis.values():
+            expansion.check(encoder)
         return encoder
 
-    @property
-    def _arrays(self) -> tuple[Floats, Floats, Floats]:
-        return self.means, self.centres, self.gains
+    @cached_property
+    def numbers(self) -> Numbers:
+        return Numbers(self.layout, self.means)
 
-    def _fit_indicators(self, terms: slice, shares: Floats) -> None:
-        self.means[terms] = shares
-        if self.layout.encoding.categories == "zscored":
-            deviations = np.sqrt(shares * (1 - shares))
-            self.centres[terms] = shares
-            self.gains[terms] = 1 / np.where(deviations > 0, deviations, np.inf)
+    @cached_property
+    def vectors(self) -> Vectors:
+        return Vectors(self.layout, self.means)
 
-    def _fit_vectors(self, spread: NumericStats, preprocess: Preprocess) -> None:
-        """A vector's components share one unit, so only Gower's distance rescales them."""
-        means, centres, gains = _compute_scaling(spread, self.layout, preprocess)
-        if self.layout.encoding.scale != "minmax":
-            centres, gains = means * self.layout.encoding.centred, np.ones_like(gains)
-        for _, terms, columns in self.layout.vectors:
-            for array, values in zip(self._arrays, (means, centres, gains), strict=True):
-                array[terms] = values[columns]
+    @cached_property
+    def indicators(self) -> Indicators:
+        """Of the small categories."""
+        return Indicators(self.layout, self.means, self.layout.categories)
 
-    def _fit_derived(self, batch: Batch, preprocess: Preprocess) -> None:
-        numbers, layout = self._encode_base_terms(batch)[:, self.layout.number_terms], self.layout
-        if self.knots.size:
-            self.knots[...] = expansion.place_knots(numbers, self.knots.shape[1], batch.weights)
-        chunks = row_slices(len(numbers), 4 * len(layout.factors))
-        spread = reduce(
-            add,
-            (
-                NumericStats.of(
-                    self.expand_numbers(numbers[rows]), take_optional(batch.weights, rows)
-                )
-                for rows in chunks
-            ),
+    @cached_property
+    def inputs(self) -> Inputs:
+        ramps = self.basis["ramps"]
+        assert isinstance(ramps, Ramps)
+        return Inputs(self, ramps)
+
+    @cached_property
+    def expansions(self) -> list[Expansion]:
+        expand, numbers = self.layout.expand, len(self.layout.number_terms)
+        if expand and expand.polynomial:
+            return [Polynomials(numbers, expand.polynomial)]
+        return [Splines(self.knots)] if expand and expand.splines else list(self.basis.values())
+
+    @cached_property
+    def blocks(self) -> dict[str, slice]:
+        """By expansion, its columns."""
+        sizes = (each.size(self.layout) for each in self.expansions)
+        ends = pairwise(accumulate(sizes, initial=self.layout.n_base_terms))
+        return {each.name: slice(*span) for each, span in zip(self.expansions, ends, strict=True)}
+
+    def _list_groups(self) -> Iterator[TermGroup]:
+        layout = self.layout
+        if not self.basis:
+            yield self.numbers
+        if layout.categories:
+            yield Codes(layout) if layout.encoding.categories == "codes" else self.indicators
+        if layout.vectors:
+            yield self.vectors
+        yield from self.expansions
+        if layout.sparse_categories:
+            yield Indicators(layout, self.means, layout.sparse_categories)
+        yield Words(layout)
+
+    @cached_property
+    def groups(self) -> list[Placed]:
+        """The groups that have any terms."""
+        placed = ((group, group.positions(self)) for group in self._list_groups())
+        return [(group, at) for group, at in placed if len(self.gains[at])]
+
+    @cached_property
+    def _dense_and_sparse(self) -> tuple[list[Placed], list[Placed], Ints, int]:
+        """The dense groups at their columns of the dense part, the sparse groups, the terms in the
+        order of both parts, and how many are dense."""
+        layout, terms = self.layout, np.arange(self.layout.n_terms)
+        is_sparse = (terms >= layout.derived.stop) & layout.encoding.sparse
+        if layout.splits_indicators:
+            is_sparse[self.indicators.positions(self)] = True
+        columns = np.cumsum(~is_sparse) - 1
+        return (
+            [(g, _as_slice(columns[at])) for g, at in self.groups if not is_sparse[at][0]],
+            [(g, at) for g, at in self.groups if is_sparse[at][0]],
+            np.argsort(is_sparse, kind="stable"),
+            int(np.count_nonzero(~is_sparse)),
         )
-        for array, values in zip(
-            self._arrays, _compute_scaling(spread, layout, preprocess, 1e-9), strict=True
-        ):
-            array[layout.derived] = values
 
     def encode(self, batch: Batch) -> Matrix:
         """Return the design matrix, with its terms in the order of the layout."""
-        x = self.encode_dense(batch)
-        rest = [_encode_sparse_category(each, batch) for each in self.layout.sparse_categories]
-        rest += [] if batch.words is None else [batch.words]
-        if not rest:
+        rows, (groups, sparse_groups, order, width) = Rows(self, batch), self._dense_and_sparse
+        kept = order[:width] if sparse_groups else slice(None)
+        if len(groups) == 1:
+            x = dense(groups[0][0].encode(rows)) - self.centres[kept]
+        else:
+            x = np.empty((len(batch), width), order="F")
+            for group, columns in groups:
+                x[:, columns] = dense(group.encode(rows))
+            x -= self.centres[kept]
+        x *= self.gains[kept]
+        if not sparse_groups:
             return x
-        if not self.layout.encoding.sparse:
-            return np.hstack([x, *map(dense, rest)])
-        from scipy import sparse
+        parts = [
+            group.encode_sparse(rows) if isinstance(group, Indicators) else group.encode(rows)
+            for group, _ in sparse_groups
+        ]
+        return SplitMatrix.of(x, parts, order, self.centres, self.gains)
 
-        return sparse.hstack([sparse.csr_array(x), *rest], format="csr")
-
-    def encode_dense(self, batch: Batch) -> Floats:
-        """Return the base and derived terms."""
-        x, derived = self._encode_base_terms(batch), self.layout.derived
-        if not self.layout.factors:
-            return x
-        expanded = self.expand_numbers(x[:, self.layout.number_terms])
-        return np.hstack([x, (expanded - self.centres[derived]) * self.gains[derived]])
+    def list_terms(self, positions: Ints) -> list[Term]:
+        """Return the terms at these positions, without naming those of any other group."""
+        wanted, found = np.zeros(self.layout.n_terms, bool), dict[int, Term]()
+        wanted[positions] = True
+        for group, at in self.groups:
+            if wanted[at].any():
+                found.update(
+                    zip(np.arange(len(wanted))[at].tolist(), group.terms(self), strict=True)
+                )
+        return [found[at] for at in positions.tolist()]
 
     @cached_property
-    def _is_one_to_one(self) -> bool:
-        return len(self.layout.number_terms) == len(self.layout.schema.features)
+    def _all_terms(self) -> list[Term]:
+        return self.list_terms(np.arange(self.layout.n_terms))
 
-    def _place_base_terms(self, batch: Batch) -> Floats:
-        """Return the raw numbers and vectors, and the encoded categories. It may be a view."""
-        if self._is_one_to_one:
-            return batch.values
+    @cached_property
+    def owners(self) -> Ints:
+        """The position of each term's feature. A product belongs to its first factor."""
+        return np.array([term.features[0] for term in self._all_terms], np.int64)
+
+    @cached_property
+    def terms(self) -> Terms:
         layout = self.layout
-        x = np.empty((len(batch), layout.n_base_terms), order="F")
-        x[:, layout.number_terms] = batch.values[:, layout.number_features]
-        for category in layout.categories:
-            codes = batch.values[:, category.feature]
-            x[:, category.terms] = self._encode_category(category, codes)
-        for _, terms, columns in layout.vectors:
-            assert batch.vectors is not None
-            x[:, terms] = batch.vectors[:, columns]
-        return x
-
-    def _encode_base_terms(self, batch: Batch) -> Floats:
-        """Impute, encode and scale the numbers, the categories and the vectors."""
-        layout, x = self.layout, self._place_base_terms(batch)
-        base = slice(layout.n_base_terms)
-        if not layout.encoding.keeps_missing and (missing := np.isnan(x)).any():
-            x = np.where(missing, self.means[base], x)
-        x = x - self.centres[base]
-        x *= self.gains[base]
-        return x
-
-    def _encode_category(self, category: Category, codes: Floats) -> Floats:
-        """Encode a category as ordinal codes or one-hot indicators. The indicators of an unseen
-        level are the training frequencies."""
-        size = len(category.levels)
-        codes = codes if self.layout.encoding.keeps_missing else _fill_gaps(category, codes)
-        if self.layout.encoding.categories == "codes":
-            return codes[:, None]
-        shares, indicators = self.means[category.terms], codes[:, None] == np.arange(size)
-        return np.where((indicators @ shares > 0)[:, None], indicators, shares)
-
-    def indicators(self, category: Category) -> Floats:
-        """Return a dense category's unscaled terms for each slot."""
-        return self._encode_category(category, _slot_codes(category))
-
-    def level_scores(self, category: Category, weights: Floats) -> Floats:
-        """Return the category's part of `x @ weights` for each slot."""
-        terms, codes = category.terms, _fill_gaps(category, _slot_codes(category)).astype(np.int64)
-        if terms.start >= self.layout.n_base_terms:  # Sparse indicators are not scaled.
-            return np.where((codes == UNSEEN)[:, None], 0, weights[terms][codes])
-        shares, slopes = self.means[terms], weights[terms] * self.gains[terms, None]
-        seen = (codes != UNSEEN) & (shares[codes] > 0)
-        return (
-            np.where(seen[:, None], slopes[codes], shares @ slopes) - self.centres[terms] @ slopes
+        features = [layout.schema.names[at] for at in self.owners.tolist()]
+        if block := self.blocks.get("kernel"):
+            features[block] = ["(kernel)"] * (block.stop - block.start)
+        coded = layout.categories if layout.encoding.categories == "codes" else []
+        products = {
+            term: tuple(layout.number_terms[list(factors)].tolist())
+            for each in self.expansions
+            if isinstance(each, Polynomials)
+            for term, factors in enumerate(each.factors, layout.derived.start)
+        }
+        return Terms(
+            [term.name for term in self._all_terms],
+            features,
+            np.array([term.kind for term in self._all_terms], np.int64),
+            {each.terms.start: each.levels for each in coded},
+            products,
         )
 
-    def expand_numbers(self, numbers: Floats) -> Floats:
-        if self.knots.size:
-            return expansion.splines(numbers, self.knots)
-        return expansion.products(numbers, self.layout.factors)
+    @cached_property
+    def attribution(self) -> Attribution:
+        return Attribution(self._all_terms)
 
     def design(self, classes: Sequence[Label]) -> Design:
         scales = 1 / np.where(self.gains > 0, self.gains, 1)
-        return Design(classes, self.layout.terms, self.centres, scales)
+        return Design(classes, self.terms, self.centres, scales, self.layout.encoding)
 
 
-def _slot_codes(category: Category) -> Floats:
-    return np.array([np.nan, *range(UNSEEN, len(category.levels))])
-
-
-def _fill_gaps(category: Category, codes: Floats) -> Floats:
-    missing = len(category.levels) - 1 if category.has_missing else UNSEEN
-    return np.where(np.isnan(codes), missing, codes)
-
-
-def _encode_sparse_category(category: Category, batch: Batch) -> Matrix:
-    from scipy import sparse
-
-    codes = _fill_gaps(category, batch.values[:, category.feature]).astype(np.int32)
-    seen = codes != UNSEEN
-    starts = np.append(0, seen.cumsum()).astype(np.int32)
-    shape = len(codes), len(category.levels)
-    return sparse.csr_array((np.ones(starts[-1]), codes[seen], starts), shape)
-
-
-def scale_for(layout: TermLayout, preprocess: Preprocess) -> Scale:
-    return layout.encoding.scale or ("zscore" if preprocess.scale == "auto" else preprocess.scale)
-
-
-def _compute_scaling(
-    spread: NumericStats, layout: TermLayout, preprocess: Preprocess, rounding: float = 0
-) -> tuple[Floats, Floats, Floats]:
-    """Return each column's mean, centre and gain. A column whose range is at most `rounding`
-    times its magnitude is treated as constant."""
-    known = spread.lows <= spread.highs
-    lows, highs = np.where(known, [spread.lows, spread.highs], 0)
-    magnitudes, means = np.maximum(-lows, highs), spread.means.clip(lows, highs)
-    varies = highs - lows > rounding * magnitudes
-    low, high = (0, 1) if layout.encoding.scale else preprocess.range or (0, 1)
-    units = (highs - lows) / (high - low)
-    centres, units = {
-        "none": (np.zeros_like(means), np.ones_like(means)),
-        "zscore": (means, spread.deviations),
-        "minmax": (lows - low * units, units),
-        "max": (np.zeros_like(means), magnitudes),
-    }[scale_for(layout, preprocess)]
-    gains = 1 / np.where(varies & (units > 0), units, np.inf)
-    return means, means if layout.encoding.centred else centres, gains
+def _as_slice(columns: Ints) -> Ints | slice:
+    """Adjacent columns are copied several times faster as a slice."""
+    return slice(columns[0], columns[-1] + 1) if (np.diff(columns) == 1).all() else columns

@@ -4,19 +4,38 @@ Numbers, categories and vectors come first, in feature order, and then derived t
 terms come last: the levels of very large categories, and then words.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
-from app.classifiers.design import Encoding, TermKind, Terms
-from app.pipeline import expansion
+from app.classifiers.arrays import Ints
+from app.classifiers.design import Encoding
+from app.pipeline.batch import UNSEEN
 from app.pipeline.preprocess import Expand
 from app.pipeline.schema import Feature, Schema
+from app.values import Value
 
 MAX_DENSE_LEVELS = 200
+MIN_SPLIT_LEVELS = 100
+SPARSE_COST = 6
+"""About how many dense values can be multiplied in the time of one sparse one."""
+TYPICAL_PAIR_TERMS = 20
+
+LOWEST_SLOT = UNSEEN - 1
+"""A category's slots are a missing value, an unseen level, and then its levels."""
+
+
+class EncodingRules(Value):
+    """How a version treats values that it has not seen. Those of 0.1.0 and 0.2.0 do neither."""
+
+    pools_unseen: bool = True
+    """Whether an unseen level counts as one of the pooled ones, if its category has those."""
+    averages_gaps: bool = True
+    """Whether a gap that training never met gives polynomials and splines their means."""
 
 
 class Category(NamedTuple):
@@ -25,6 +44,8 @@ class Category(NamedTuple):
     levels: list[str]
     has_missing: bool
     """Whether the last level stands for a missing value."""
+    slots: Ints
+    """For each slot, the index of its level, or `UNSEEN` if it has none."""
 
 
 class Vector(NamedTuple):
@@ -49,6 +70,11 @@ class TermLayout:
     expand: Expand | None
     selected: tuple[int, ...] | None = None
     """The positions of the numbers and categories that `select` kept. None keeps all."""
+    rules: EncodingRules = field(default_factory=EncodingRules)
+    n_derived: int | None = None
+    """How many terms the expansion has, once it is fitted. Until then, `derived` is an estimate."""
+    rare: Mapping[int, Ints] = field(default_factory=dict)
+    """By feature, further levels to pool. A fold has fewer rows of each than the whole table."""
 
     @cached_property
     def _kept(self) -> list[tuple[int, Feature]]:
@@ -88,7 +114,13 @@ class TermLayout:
         has_missing = feature.missing > 0 and not self.encoding.keeps_missing
         levels = self.schema.levels(feature) + ["(missing)"] * has_missing
         width = 1 if self.encoding.categories == "codes" else len(levels)
-        return Category(position, slice(first, first + width), levels, has_missing)
+        slots = np.r_[
+            len(levels) - 1 if has_missing else UNSEEN, UNSEEN : len(levels) - has_missing
+        ]
+        if feature.name in self.schema.pooled and self.rules.pools_unseen:
+            pooled = np.append(UNSEEN, self.rare.get(position, ())).astype(np.int64)
+            slots[pooled - LOWEST_SLOT] = slots[-1]
+        return Category(position, slice(first, first + width), levels, has_missing, slots)
 
     @property
     def number_features(self) -> Ints:
@@ -108,7 +140,7 @@ class TermLayout:
 
     @cached_property
     def sparse_categories(self) -> list[Category]:
-        """Those whose indicators are 0 or 1 as they are. An unseen level sets none of them."""
+        """The large ones, whose indicators are not scaled."""
         categories, term = [], self.derived.stop
         for position, feature in self._kept:
             if self._is_sparse(feature):
@@ -127,12 +159,46 @@ class TermLayout:
 
     @cached_property
     def derived(self) -> slice:
-        first = self.n_base_terms
-        return slice(first, first + expansion.derived_count(self.expand, len(self.number_terms)))
+        size = self._estimate_derived() if self.n_derived is None else self.n_derived
+        return slice(self.n_base_terms, self.n_base_terms + size)
+
+    def _estimate_derived(self) -> int:
+        expand, numbers = self.expand, len(self.number_terms)
+        if expand is None:
+            return 0
+        if expand.ramps:
+            pairs, landmarks = expand.pairs or 0, expand.kernel or 0
+            return numbers * expand.ramps + pairs * TYPICAL_PAIR_TERMS + landmarks
+        if expand.splines:
+            return numbers * (expand.splines - 2)
+        return comb(numbers + (expand.polynomial or 1), numbers) - 1 - numbers
 
     @cached_property
-    def factors(self) -> list[tuple[int, ...]]:
-        return expansion.factors(self.expand, len(self.number_terms))
+    def flagged(self) -> Ints:
+        """The numbers that had gaps in training, as indices into `number_terms`."""
+        return np.flatnonzero([self.schema.features[at].missing for at in self.number_features])
+
+    @property
+    def imputes_inputs(self) -> bool:
+        """Whether an export can fill a gap as it reads the cell. An expansion must see the gap."""
+        return self.expand is None and not self.encoding.keeps_missing
+
+    @cached_property
+    def splits_indicators(self) -> bool:
+        """Whether the small categories' indicators are so many that a fit gains by their zeros."""
+        levels = sum(len(each.levels) for each in self.categories)
+        least = max(MIN_SPLIT_LEVELS, SPARSE_COST * len(self.categories))
+        return self.encoding.sparse_levels and levels > least
+
+    @cached_property
+    def row_width(self) -> int:
+        """About how many values an encoded row stores, besides its words."""
+        if not self.encoding.sparse:
+            return self.n_terms
+        width = self.derived.stop + 2 * len(self.sparse_categories)
+        if self.splits_indicators:
+            width -= sum(len(each.levels) - 2 for each in self.categories)
+        return int(width)
 
     @cached_property
     def n_terms(self) -> int:
@@ -148,58 +214,3 @@ class TermLayout:
         for vector in self.vectors:
             owners[vector.terms] = vector.feature
         return owners
-
-    def _derived_owners(self) -> Ints:
-        return self.number_features[[made_of[0] for made_of in self.factors]]
-
-    def _derived_names(self, base_names: list[str]) -> list[str]:
-        numbers = [base_names[term] for term in self.number_terms]
-        return expansion.derived_names(self.expand, numbers)
-
-    @cached_property
-    def owners(self) -> Ints:
-        """The index of each term's feature. A product term belongs to its first factor."""
-        levels = [np.full(len(each.levels), each.feature) for each in self.sparse_categories]
-        owners = np.concatenate([self.base_owners, self._derived_owners(), *levels])
-        texts = [self.schema.names.index(name) for name in self.schema.vocabularies]
-        sizes = [len(vocabulary) for vocabulary in self.schema.vocabularies.values()]
-        return np.append(owners, np.repeat(np.array(texts, np.int64), sizes))
-
-    @cached_property
-    def terms(self) -> Terms:
-        return self._list_terms()
-
-    def _list_terms(self) -> Terms:
-        features = [self.schema.names[owner] for owner in self.owners]
-        names, kinds, levels = features.copy(), np.full(self.n_terms, TermKind.NUMBER), {}
-        for position, terms, level_names, _ in self.categories + self.sparse_categories:
-            if self.encoding.categories == "codes":
-                kinds[terms], levels[terms.start] = TermKind.CODE, level_names
-            else:
-                kinds[terms], kinds[terms.start] = TermKind.LEVEL, TermKind.BASELINE
-                names[terms] = [f"{self.schema.names[position]}={level}" for level in level_names]
-        for position, terms, _ in self.vectors:
-            length = terms.stop - terms.start
-            names[terms] = [f"{self.schema.names[position]}[{i}]" for i in range(length)]
-        names[self.derived] = self._derived_names(names[: self.n_base_terms])
-        names[self.first_word :] = [
-            f"{name}:{word}" for name, words in self.schema.vocabularies.items() for word in words
-        ]
-        kinds[self.derived], kinds[self.first_word :] = TermKind.DERIVED, TermKind.WORD
-        kinds[self.derived.stop : self.first_word] = TermKind.SPARSE_LEVEL
-        products = {
-            term: tuple(self.number_terms[list(made_of)].tolist())
-            for term, made_of in enumerate(self.factors, self.derived.start)
-            if len(made_of) > 1
-        }
-        return Terms(names, features, kinds, levels, products)
-
-    def by_feature(self, parts: Floats) -> Floats:
-        """Sum per-term values by feature. A product term is split equally among its factors."""
-        sums, by_term = np.zeros((len(self.schema.features), len(parts))), parts.T.copy()
-        for term, factors in self.terms.products.items():
-            for factor in factors:
-                by_term[factor] += by_term[term] / len(factors)
-            by_term[term] = 0
-        np.add.at(sums, self.owners, by_term)
-        return sums.T

@@ -1,7 +1,7 @@
 """A fitted pipeline, and its stored form: a JSON document with named arrays."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import or_
 from typing import TYPE_CHECKING, Any, Self
@@ -15,14 +15,12 @@ from app.classifiers.base import Classifier, Linear, SupportsContributions, Supp
 from app.classifiers.catalogue import CLASSIFIERS
 from app.classifiers.predictions import Predictions
 from app.errors import Invalid
-from app.pipeline.basis.effects import Effects
-from app.pipeline.basis.encoder import BasisEncoder, BasisLayout
 from app.pipeline.batch import Batch
 from app.pipeline.drift import DECILES, DriftReference, bin_starts
+from app.pipeline.effects import Effects
 from app.pipeline.encoder import Encoder
 from app.pipeline.identifiers import Identifiers
-from app.pipeline.layout import TermLayout
-from app.pipeline.plan import ScoringPlan
+from app.pipeline.layout import EncodingRules, TermLayout
 from app.pipeline.postprocessing import (
     CALIBRATORS,
     Calibration,
@@ -37,6 +35,7 @@ from app.pipeline.rows import RowFormat, RowValidator
 from app.pipeline.schema import Schema
 from app.pipeline.score_histogram import score_bin_count
 from app.pipeline.score_reference import ScoreReference
+from app.pipeline.scorer import LinearScorer
 from app.values import Label, Value, quoted
 
 if TYPE_CHECKING:
@@ -54,15 +53,25 @@ class Estimator:
 
     @cached_property
     def _values_per_row(self) -> int:
-        layout = self.encoder.layout
-        dense_terms = layout.derived.stop if layout.encoding.sparse else layout.n_terms
-        return int(1 + dense_terms + 4 * self.classifier.values_per_row)
+        return 1 + self.encoder.layout.row_width + 4 * self.classifier.values_per_row
+
+    @cached_property
+    def scorer(self) -> LinearScorer:
+        """The scores of other methods are no sum over the terms, so they need the whole matrix."""
+        assert isinstance(self.classifier, Linear)
+        return LinearScorer(self.encoder, self.classifier.weights, self.classifier.intercepts)
+
+    @cached_property
+    def _linear(self) -> Linear | None:
+        return self.classifier if isinstance(self.classifier, Linear) else None
 
     def _encode_chunks(self, batch: Batch, width: int) -> Iterator[tuple[slice, Matrix]]:
         return ((r, self.encoder.encode(batch[r])) for r in row_slices(len(batch), width, 1 << 20))
 
     @np.errstate(all="ignore")
     def predict(self, batch: Batch) -> Predictions:
+        if self._linear:
+            return self._linear.classify(self.scorer.scores(batch))
         if len(batch) == 1:
             return self.classifier.predict(self.encoder.encode(batch))
         return Predictions.concatenate(
@@ -85,11 +94,13 @@ class Estimator:
     @np.errstate(all="ignore")
     def contributions(self, batch: Batch, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         """Return each row's base value, and the contributions as rows by features."""
-        bases, parts = [], []
-        for _, base, by_term in self.term_contributions(batch, chosen, rival):
-            bases.append(base)
-            parts.append(self.encoder.layout.by_feature(by_term))
-        return np.concatenate(bases), np.vstack(parts)
+        if self._linear:
+            return self.scorer.contributions(batch, chosen, rival)
+        bases, by_feature = np.empty(len(batch)), np.zeros(batch.values.shape)
+        for rows, base, by_term in self.term_contributions(batch, chosen, rival):
+            bases[rows] = base
+            self.encoder.attribution.add(by_term, by_feature[rows])
+        return bases, by_feature
 
     def term_contributions(
         self, batch: Batch, chosen: Ints, rival: Ints
@@ -97,12 +108,7 @@ class Estimator:
         """Yield chunks of rows, with their base values and their contributions as rows by terms."""
         assert isinstance(self.classifier, SupportsContributions)
         for rows, x in self._encode_chunks(batch, self.encoder.layout.n_terms):
-            base, by_term = self.classifier.contributions(x, chosen[rows], rival[rows])
-            if isinstance(encoder := self.encoder, BasisEncoder) and encoder.has_kernel:
-                assert isinstance(self.classifier, Linear)
-                slopes = self.classifier.slopes(chosen[rows], rival[rows])
-                base = base + encoder.attribute_kernel(batch[rows], by_term, slopes)
-            yield rows, base, by_term
+            yield rows, *self.classifier.contributions(x, chosen[rows], rival[rows])
 
 
 class _Document(Value):
@@ -118,6 +124,9 @@ class _Document(Value):
     identifiers: bool = False
     score_reference: bool = False
     selected: tuple[int, ...] | None = None
+    encoding_rules: EncodingRules = EncodingRules()
+    basis: list[str] = []
+    """The names of the fitted expansions."""
 
 
 def layout_for(
@@ -166,13 +175,6 @@ class Pipeline:
     def probabilistic(self) -> bool:
         return self.classifier.probabilistic or self.calibrator is not None
 
-    @cached_property
-    def _plan(self) -> ScoringPlan | Estimator:
-        """The scores of other methods are no sum over the terms, so they need the whole matrix."""
-        if isinstance(self.classifier, Linear):
-            return ScoringPlan(self.estimator.encoder, self.classifier)
-        return self.estimator
-
     def rule_with(self, threshold: float | None) -> DecisionRule:
         """The stored decision rule, or a threshold in its place."""
         if threshold is None:
@@ -189,7 +191,7 @@ class Pipeline:
 
     def predict(self, batch: Batch, rule: DecisionRule | None = None) -> Predictions:
         """A row too extreme for float64 gets scores that are not finite."""
-        predictions = self._plan.predict(batch)
+        predictions = self.estimator.predict(batch)
         if self.calibrator is not None:
             with np.errstate(all="ignore"):
                 predictions = calibrate(predictions, self.calibrator)
@@ -198,7 +200,7 @@ class Pipeline:
     def parameters(self) -> Parameters:
         encoder, classifier = self.estimator.encoder, self.classifier
         parameters = classifier.parameters(encoder.design(self.classes))
-        if isinstance(encoder, BasisEncoder) and isinstance(classifier, Linear):
+        if encoder.basis and isinstance(classifier, Linear):
             return parameters.model_copy(update=dict(Effects(encoder, classifier).describe()))
         return parameters
 
@@ -217,12 +219,13 @@ class Pipeline:
             identifiers=self.identifiers is not None,
             score_reference=self.score_reference is not None,
             selected=self.estimator.encoder.layout.selected,
+            encoding_rules=self.estimator.encoder.layout.rules,
+            basis=list(self.estimator.encoder.basis),
         )
         return document.model_dump(mode="json"), self.arrays()
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         parts = {
-            "encoder": self.estimator.encoder,
             "classifier": self.classifier,
             "reference": self.reference,
             "calibrator": self.calibrator,
@@ -231,7 +234,8 @@ class Pipeline:
             "identifiers": self.identifiers,
             "score_reference": self.score_reference,
         }
-        return reduce(or_, (to_arrays(part, name) for name, part in parts.items() if part))
+        arrays = (to_arrays(part, name) for name, part in parts.items() if part)
+        return reduce(or_, arrays, self.estimator.encoder.arrays())
 
     @classmethod
     def restore(cls, document: dict[str, Any], arrays: Arrays) -> Self:
@@ -253,14 +257,13 @@ class Pipeline:
             raise ValueError(f"this release has no algorithm {quoted(stored.algorithm)}")
         params, schema = method.Params.model_validate(stored.params), stored.inputs
         layout = layout_for(method, params, schema, stored.expand, stored.selected)
-        if stored.expand and stored.expand.ramps:
-            layout = BasisLayout.restore(layout, arrays, "encoder.layout")
+        layout = replace(layout, rules=stored.encoding_rules)
+        encoder = Encoder.restore(layout, stored.basis, arrays)
         sizes = {
             "classes": len(stored.classes),
             "features": len(schema.features),
-            "terms": layout.n_terms,
+            "terms": encoder.layout.n_terms,
             "numbers": len(layout.number_terms),
-            "knots": (stored.expand.splines or 0) if stored.expand else 0,
             "score_bins": score_bin_count(len(stored.classes)),
             "edges": len(DECILES),
             "bins": int(bin_starts(schema)[-1]),
@@ -269,9 +272,6 @@ class Pipeline:
         def part(kind: type[Any], name: str, **rest: Any) -> Any:
             return from_arrays(kind, arrays, name, dict(sizes), **rest)
 
-        encoder = part(
-            BasisEncoder if isinstance(layout, BasisLayout) else Encoder, "encoder", layout=layout
-        )
         return cls(
             stored.classes,
             Estimator(encoder, part(method, "classifier", params=params)),

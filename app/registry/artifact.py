@@ -21,7 +21,7 @@ from app.errors import Invalid, Unavailable
 from app.limits import MB
 from app.pipeline.model import Pipeline
 from app.registry import npy
-from app.registry.upgrade import upgrade_format_1
+from app.registry.upgrade import upgrade_format_1, upgrade_format_2
 from app.registry.versions import StoredVersion
 from app.settings import Settings
 from app.storage.blobs import Blob, Blobs
@@ -30,14 +30,14 @@ from app.training.record import TrainingRecord
 from app.training.report import Report
 from app.values import Value, listed, quoted
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 256 * MB
 # What zipfile, NumPy's header parser and our own checks raise on bytes that make no sense.
 SIGNS_OF_CORRUPTION = (
     *(zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, OverflowError),
-    *(ValueError, TypeError, KeyError, SyntaxError, tokenize.TokenError, Invalid),
+    *(ValueError, TypeError, LookupError, SyntaxError, tokenize.TokenError, Invalid),
 )
 
 
@@ -115,7 +115,10 @@ def read_artifact(file: IO[bytes], settings: Settings) -> Artifact:
         record = TrainingRecord.restore(arrays, len(manifest.report.classes))
         recorded = record.arrays() if record else {}
         fitted = {name: array for name, array in arrays.items() if name not in recorded}
-        artifact = Artifact(Pipeline.restore(manifest.pipeline, fitted), manifest.report, record)
+        document = manifest.pipeline
+        if manifest.format_version <= 2:
+            document, fitted = upgrade_format_2(document, fitted)
+        artifact = Artifact(Pipeline.restore(document, fitted), manifest.report, record)
         _check_agreement(artifact)
     except UnsupportedFormat:
         raise

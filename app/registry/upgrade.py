@@ -2,12 +2,18 @@
 
 Release 0.1.0 (artifact format 1) kept how a file was read only in the text of its warnings, and
 its Gower distance imputed gaps.
+
+Release 0.2.0 (format 2) stored empty pairs and kernels, and scored a gap under `ramps` as the point
+at the features' means. Such a version keeps its answers.
 """
 
 import json
 import re
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from app.notices import Notice
 from app.tables.files.profile import Profile
@@ -25,6 +31,29 @@ def upgrade_format_1(pipeline: dict[str, Any], report: Report) -> tuple[dict[str
     if pipeline["algorithm"] == "knn":
         pipeline = pipeline | {"params": pipeline["params"] | {"gaps": "impute"}}
     return pipeline | {"inputs": inputs}, report.model_copy(update={"features": features})
+
+
+@np.errstate(all="ignore")
+def upgrade_format_2(
+    pipeline: dict[str, Any], arrays: dict[str, NDArray[Any]]
+) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    pipeline = pipeline | {"encoding_rules": {"pools_unseen": False, "averages_gaps": False}}
+    prefix = "encoder.layout."
+    old = {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+    if not old:
+        return pipeline, arrays
+    means, scores, lows = arrays["encoder.means"], old["ramps.scores"], old["pairs.lows"]
+    heights = np.where(np.diff(scores) > 0, -scores[:, :-1] / np.diff(scores), 0)
+    factors = (means[old["pairs.inputs"]] - lows) / (old["pairs.highs"] - lows)
+    point = means[: len(old["kernel.weights"])] * old["kernel.weights"]
+    old["ramps.if_missing"] = heights.clip(0, 1)
+    old["pairs.if_missing"] = factors.clip(0, 1) - old["pairs.means"]
+    old["kernel.if_missing"] = -((point - old["kernel.landmarks"]) ** 2)
+    sizes = {"ramps": 1, "pairs": old["pairs.left"].size, "kernel": len(old["kernel.landmarks"])}
+    basis = [name for name, size in sizes.items() if size]
+    kept = {name: a for name, a in arrays.items() if not name.startswith(prefix)}
+    kept |= {prefix + name: a for name, a in old.items() if name.partition(".")[0] in basis}
+    return pipeline | {"basis": basis}, kept
 
 
 def upgrade_profile(profile: Profile) -> Profile:

@@ -98,15 +98,19 @@ class Extras:
         estimator, schema = self.pipeline.estimator, self.pipeline.schema
         layout, entries = estimator.encoder.layout, []
         vocabulary = [(text, word) for text, words in schema.vocabularies.items() for word in words]
-        for rows, bases, by_term in estimator.term_contributions(self.batch, chosen, rivals):
+        bases, by_feature = estimator.contributions(self.batch, chosen, rivals)
+        texts = estimator.encoder.owners[layout.first_word :]
+        for rows, _, by_term in estimator.term_contributions(self.batch, chosen, rivals):
             by_word = by_term[:, layout.first_word :]
             if (counts := self.batch[rows].words) is not None:
                 # A method that centres its terms gives absent words a part. It joins the base.
                 absent = dense(counts) == 0
-                bases = bases + by_word.sum(axis=1, where=absent)
+                bases[rows] += by_word.sum(axis=1, where=absent)
                 by_word[absent] = 0
-            by_feature = layout.by_feature(by_term).tolist()
-            for base, values, parts in zip(bases.tolist(), by_feature, by_word, strict=True):
+                for text in np.unique(texts):
+                    by_feature[rows, text] = by_word[:, texts == text].sum(axis=1)
+            found = bases[rows].tolist(), by_feature[rows].tolist(), by_word
+            for base, values, parts in zip(*found, strict=True):
                 nonzero = dict(compress(zip(schema.names, values, strict=True), values))
                 words = _nonzero_words(vocabulary, parts)
                 entries.append({"base": base, "values": nonzero, "words": words})

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import accumulate, pairwise
 from operator import add
 
 import numpy as np
 
 from app.errors import Invalid, NotFound
 from app.evaluation.compatibility import breaking_changes, decision_changes, loses_decision
+from app.evaluation.fingerprints import SeenRows
 from app.evaluation.judgement import Criterion, judge
 from app.evaluation.pairing import HeldOutPredictions, Side
 from app.evaluation.verdict import Gate, Judgement
@@ -18,7 +18,7 @@ from app.registry.promotion import Challenge
 from app.tables.reader import TableReader
 from app.tables.table import Table
 from app.tasks.context import TaskContext
-from app.tasks.evaluate import load_version
+from app.tasks.evaluate import find_seen_rows, load_version
 from app.training.data.columns import target_column
 from app.training.held_out import HeldOut
 from app.training.report import Report
@@ -29,13 +29,12 @@ TUNING_CANDIDATES = 2
 
 
 def make_side(name: str, artifact: Artifact, table: Table) -> Side:
-    report, record = artifact.report, artifact.record
+    report = artifact.report
     method = report.metrics.method if report.metrics else None
     return Side(
         name,
         artifact.pipeline,
-        record.fitted_on if record else None,
-        _find_training_spans(report, table),
+        find_seen_rows(artifact, table),
         method.group_by if method else None,
         method.order_by if method else None,
     )
@@ -97,7 +96,7 @@ def _judge_held_out(
     held_out = HeldOutPredictions(rows.rows[order], predictions, _count_candidates(new.report))
     first = make_side(f"version {incumbent}", old, table)
     second = make_side("the new version", new, table)
-    second = replace(second, fitted_on=None, spans=(), held_out=held_out)
+    second = replace(second, seen=SeenRows(), held_out=held_out)
     criterion = Criterion(spec.promote.metric, spec.promote.margin)
     try:
         target = target_column(table, spec.target)
@@ -112,16 +111,3 @@ def _count_candidates(report: Report) -> int:
         return 1
     tried = sum(entry.score is not None for entry in report.leaderboard or ())
     return max(1, tried) * (TUNING_CANDIDATES if report.tuning else 1)
-
-
-def _find_training_spans(report: Report, table: Table) -> list[range]:
-    """The table's datasets that the version was trained on. A checksum also finds a copy."""
-    trained = {
-        report.checksum,
-        *(d.checksum for d in (report.data.datasets if report.data else ())),
-    }
-    if table.checksum in trained:
-        return [range(table.rows)]
-    datasets = table.sources.datasets
-    ends = pairwise(accumulate((dataset.rows for dataset in datasets), initial=0))
-    return [range(*span) for d, span in zip(datasets, ends, strict=True) if d.checksum in trained]

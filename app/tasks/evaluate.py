@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate, pairwise
 
 from app.errors import Invalid, validate_json
 from app.evaluation.evaluate import evaluate
+from app.evaluation.fingerprints import SeenRows
 from app.evaluation.schemas import Evaluation, EvaluationRequest
 from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
@@ -41,8 +43,11 @@ def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
     if (target := find_target(table, request.target, schemas)) is None:
         detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
         raise Invalid.at(["target"], "invalid_labels", detail)
+    seen = find_seen_rows(artifact, table)
     with open_reader(table, 1 + bool(request.segments), context, request.weights) as reader:
-        measured = evaluate(pipeline, rule, reader, target, request.label_map, request.segments)
+        measured = evaluate(
+            pipeline, rule, reader, target, request.label_map, request.segments, seen
+        )
     if (asked := table.sources.log) and (data := artifact.report.data) and data.log:
         measured.warnings.extend(_log_overlap(asked, data.log, spec, context))
     return json_commit(
@@ -53,6 +58,19 @@ def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
             **measured._asdict(),
         )
     )
+
+
+def find_seen_rows(artifact: Artifact, table: Table) -> SeenRows:
+    """A version knows its datasets by their checksums, which also find a copy."""
+    report, datasets = artifact.report, table.sources.datasets
+    trained = {
+        report.checksum,
+        *(d.checksum for d in (report.data.datasets if report.data else ())),
+    }
+    ends = pairwise(accumulate((dataset.rows for dataset in datasets), initial=0))
+    spans = [range(*span) for d, span in zip(datasets, ends, strict=True) if d.checksum in trained]
+    fitted_on = artifact.record.fitted_on if artifact.record else None
+    return SeenRows(fitted_on, [range(table.rows)] if table.checksum in trained else spans)
 
 
 def _log_overlap(

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from app.errors import Invalid, validate_json
+from app.errors import Conflict, Invalid, NotFound, validate_json
 from app.evaluation.judgement import PASSES
 from app.jobs.job import JobResult
 from app.jobs.leases import Commit
@@ -146,7 +146,8 @@ class _Training:
             self.context.progress(start + (end - start) * done, stage)
 
         with runner_for(table, settings) as runner:
-            pipeline, report, record, held_out = train(table, spec, settings, progress, runner)
+            trained = train(table, spec, settings, progress, runner, self._serving_features())
+            pipeline, report, record, held_out = trained
             used = {None, report.target, *(each.name for each in report.features if each.used)}
             warnings = [warning for warning in table.warnings if warning.feature in used]
             warnings = [*self.lineage.warnings, *warnings, *report.warnings]
@@ -158,6 +159,13 @@ class _Training:
             reader = TableReader(table, runner, tracker.tick, spec.weights)
             challenge = self._challenge(artifact, held_out, reader, spec)
         return self.context.publish(self.model, artifact, challenge)
+
+    def _serving_features(self) -> list[str]:
+        try:
+            serving = self.context.backend.registry.versions.get(self.model, None)
+        except (NotFound, Conflict):
+            return []
+        return [feature.name for feature in serving.features]
 
     def _challenge(
         self,

@@ -11,7 +11,7 @@ from app.evaluation.segments import Segmentation, SegmentStats
 from app.notices import Notice
 from app.pipeline.model import Pipeline
 from app.pipeline.postprocessing import DecisionRule, calibrate
-from app.training.diagnostics import warn_if_near_baseline
+from app.training.class_names import match_class_names
 from app.training.held_out import HeldOut
 from app.training.postprocessing import Postprocessor
 from app.training.record import TrainingRecord
@@ -21,28 +21,26 @@ from app.training.request import Decision, TrainingSpec
 
 CHANGEABLE = ("decision", "positive_class", "description", "tags")
 """The fields of a request that need no new fit."""
-MEASURED = ("no_better_than_baseline", "weak_segment")
-"""The warnings that depend on the decision."""
 
 
 def change_decision(
     pipeline: Pipeline, report: Report, record: TrainingRecord | None, spec: TrainingSpec
 ) -> tuple[Pipeline, Report]:
+    spec = match_class_names(spec, pipeline.classes)
     asked = Postprocessor.of(spec, pipeline.classes, probabilistic=pipeline.probabilistic)
     rule = asked.rule.model_copy(update={"correction": pipeline.rule.correction})
     postprocessor = replace(asked, rule=rule)
     folds = restore_folds(record.held_out) if record else []
     if postprocessor.goal is not None:
         rule = _tune_threshold(pipeline, postprocessor, folds)
-    warnings = [each for each in report.warnings if each.code not in MEASURED]
+    warnings = [each for each in report.warnings if each.code != "weak_segment"]
     metrics = segments = None
     if report.metrics is not None and folds:
         decided = postprocessor.apply(folds)
         metrics, rows = _measure(pipeline, rule, decided, report.metrics), reduce(add, decided)
         segmentation = Segmentation([(each.column, each.value) for each in report.segments or ()])
         segments, weak = segmentation.report(SegmentStats.of(rows), rows, metrics, rule.positive)
-        trades = postprocessor.has_rule or pipeline.classifier.params.reweights_classes
-        warnings += weak + warn_if_near_baseline(metrics, trades)
+        warnings += weak
     elif report.metrics is not None:
         message = "There are no metrics: release 0.1.0 kept no held-out scores. Use `evaluate`."
         warnings.append(Notice(code="not_validated", message=message))

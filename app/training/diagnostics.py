@@ -21,7 +21,6 @@ COMPOUND = ("text", "vector")
 LEAKAGE_THRESHOLD = 0.95
 MIN_BASELINE_ERRORS = 10
 MAX_LEAKS = 5
-ONE_SIDED_95, TWO_SIDED_95 = 1.645, 1.96
 
 
 @dataclass(frozen=True)
@@ -105,16 +104,10 @@ def _count_univariate_errors(columns: Floats, y: Ints, n_classes: int) -> Floats
 
 
 def model_warnings(
-    data: TrainingData,
-    univariate: UnivariateStats,
-    metrics: Metrics | None,
-    *,
-    trades_accuracy: bool,
+    data: TrainingData, univariate: UnivariateStats, metrics: Metrics | None
 ) -> list[Notice]:
     notices = _warn_of_leakage(data, univariate.alone)
-    if metrics is not None:
-        notices += warn_if_near_baseline(metrics, trades_accuracy)
-    return notices
+    return notices if metrics is None else notices + _warn_if_near_baseline(metrics)
 
 
 def _warn_of_leakage(data: TrainingData, univariate_scores: Floats) -> list[Notice]:
@@ -134,36 +127,20 @@ def _warn_of_leakage(data: TrainingData, univariate_scores: Floats) -> list[Noti
     ]
 
 
-def _count_independent_rows(metrics: Metrics) -> float:
-    """Weights, groups and copies make rows worth fewer. Wilson's interval says how many."""
-    interval, accuracy = (metrics.intervals or {}).get("accuracy"), metrics.accuracy
-    if interval is None or accuracy is None or accuracy <= interval.low:
-        return metrics.rows
-    rows = TWO_SIDED_95**2 * interval.low * (1 - interval.low) / (accuracy - interval.low) ** 2
-    return min(metrics.rows, max(1, rows))
+def _warn_if_near_baseline(metrics: Metrics) -> list[Notice]:
+    """Warn unless the model clearly ranks rows better than chance.
 
-
-def warn_if_near_baseline(metrics: Metrics, trades_accuracy: bool) -> list[Notice]:
-    """Warn unless the model beats the majority class in a one-sided test at the 5% level.
-
-    A decision rule or class weights trade accuracy away on purpose, so such a model is compared on
-    balanced accuracy.
+    Accuracy would not do: a good model of a rare class seldom beats always answering "no". It is
+    used only where no fold holds two classes to rank.
     """
-    support = np.array([each.support for each in metrics.per_class if each.support])
-    rows = _count_independent_rows(metrics)
-    if trades_accuracy:
-        support = support * rows / support.sum()
-        name, score, base = "balanced accuracy", metrics.balanced_accuracy, 1 / len(support)
-        effective_rows = len(support) ** 2 / (1 / support).sum()
-    else:
-        name, score, base = "accuracy", metrics.accuracy, metrics.baseline.accuracy
-        effective_rows = rows
-    if score is None or score > base + ONE_SIDED_95 * np.sqrt(base * (1 - base) / effective_rows):
+    name, words, base = "roc_auc", "ROC AUC", 0.5
+    if metrics.roc_auc is None:
+        name, words, base = "accuracy", "accuracy", metrics.baseline.accuracy
+    score, interval = getattr(metrics, name), (metrics.intervals or {}).get(name)
+    if score is None or (score if interval is None else interval.low) > base:
         return []
     message = (
-        f"The model's {name}, {score:.1%}, does not clearly beat the majority baseline: always "
-        f"answering {quoted(metrics.baseline.label)} scores {base:.1%}."
+        f"The model's {words}, {score:.2f}, does not clearly beat the baseline: always answering "
+        f"{quoted(metrics.baseline.label)} scores {base:.2f}. It may have learnt nothing."
     )
-    if (metrics.roc_auc or 0) >= 0.7:
-        message += f" It does rank rows (ROC AUC {metrics.roc_auc:.2f}), so a `decision` may help."
     return [Notice(code="no_better_than_baseline", message=message)]

@@ -26,8 +26,11 @@ from app.training.data.features import check_powers
 from app.training.data.training_data import Examples, Subset, TrainingData, reusable_moments
 from app.training.report import Tuning
 
-MAX_HELD_BYTES = 64 * MB
-"""Encoded rows up to this size are cached. Larger ones are encoded again in every pass."""
+HELD_SHARE, HELD_FOLD_SHARE = 1 / 4, 1 / 16
+"""The share of the job's memory in which encoded rows are kept. More are encoded again in every
+pass. The fits of all folds may be under way at once."""
+MAX_SCALED_BYTES = 64 * MB
+"""Larger rows that need only scaling are not copied: the weights are scaled instead."""
 
 MAX_UNSCALED_OFFSET = 30
 """A Hessian of uncentred numbers loses the square of this factor in precision."""
@@ -70,12 +73,8 @@ class Candidate:
         terms, rows = self.layout(data).n_terms, data.whole.n_rows
         if self.expand:
             remedy = "Lower `expand`, or use fewer features."
-            limits.enforce(
-                "max_columns",
-                _count_dense_terms(self.layout(data)),
-                "There would be {} terms",
-                remedy,
-            )
+            width = self.layout(data).row_width
+            limits.enforce("max_columns", width, "There would be {} terms", remedy)
             check_powers(data.schema, self.expand.polynomial or 1)
         self.check_memory(rows, terms, len(data.classes), limits)
 
@@ -91,13 +90,16 @@ class Candidate:
         """Encode a subset of the rows for fitting. Classes absent from the subset are dropped,
         and the others are renumbered from 0."""
         data, present = subset.data, subset.counts > 0
-        width = _count_dense_terms(encoder.layout) + 2 * len(data.classes)
+        layout, width = encoder.layout, encoder.layout.row_width + 2 * len(data.classes)
+        # A chunk must stay small even for a step that needs its small categories dense.
+        chunks = subset.chunks(max(width, layout.derived.stop // 8))
         encode = partial(_encode_block, encoder, present.cumsum() - 1)
-        blocks, unscaled = subset.chunks(width).map(encode), None
-        if self.method.passes > 1 and 8 * subset.n_rows * width <= MAX_HELD_BYTES:
+        blocks, unscaled, size = chunks.map(encode), None, 8 * subset.n_rows * width
+        room = data.memory * (HELD_SHARE if subset.is_whole else HELD_FOLD_SHARE)
+        if _only_scales(encoder) and (self.method.passes == 1 or size > MAX_SCALED_BYTES):
+            unscaled = chunks.map(partial(_encode_block, None, present.cumsum() - 1))
+        elif self.method.passes > 1 and size <= room:
             blocks = blocks.cache()
-        elif _only_scales(encoder):
-            unscaled = subset.chunks(width).map(partial(_encode_block, None, present.cumsum() - 1))
         classes = [data.classes[k] for k in np.flatnonzero(present).tolist()]
         cached_moments = partial(reusable_moments, subset, encoder)
         design, counts = encoder.design(classes), subset.counts[present]
@@ -113,11 +115,6 @@ class Candidate:
             is_fold=not subset.is_whole,
             unscaled=unscaled,
         )
-
-
-def _count_dense_terms(layout: TermLayout) -> int:
-    """Count the terms that are stored densely, which excludes sparse word counts."""
-    return int(layout.derived.stop if layout.encoding.sparse else layout.n_terms)
 
 
 def _only_scales(encoder: Encoder) -> bool:

@@ -5,34 +5,36 @@ so far trail those of the best candidate of the earlier rounds. Nothing but a ti
 caller sets depends on the clock.
 """
 
+import logging
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import groupby, islice, tee
 
 import numpy as np
 
 from app.classifiers.sample import ParamPath, Sample
-from app.errors import ClassifydError, Invalid
+from app.errors import ClassifydError, Invalid, Unavailable
 from app.evaluation.schemas import Metric
 from app.evaluation.statistics import PredictionStats, as_loss
 from app.notices import Notice
 from app.partitions import IN_PROCESS, Runner, Tick
 from app.pipeline.postprocessing import DecisionRule
+from app.training.basis.fitting import fit_encoder
 from app.training.data.training_data import Subset
 from app.training.fitting import (
     Candidate,
     FitResult,
     choose_value,
     fit,
-    leaves_one_out,
     trace_path,
-    tune,
 )
 from app.training.held_out import evaluate_fold
 from app.training.parallel import FitRunner
 from app.training.report import Entry, Tuning
+
+log = logging.getLogger(__name__)
 
 SCORE_TOLERANCE = 1e-4
 MAX_TIME_SHARE = 2 / 3
@@ -101,9 +103,9 @@ class ModelSearch:
         """Cross-validate the candidates. The first one has no deadline."""
         deadline = time.time() + self.seconds
         results: list[CandidateResult] = []
-        for _, entrants in groupby(sorted(self.candidates, key=self._round), self._round):
+        for _, candidates in groupby(sorted(self.candidates, key=self._round), self._round):
             leader = min(results, key=lambda result: result.loss(self.metric), default=None)
-            trials = [self._plan_trial(each, subset, leader, deadline) for each in entrants]
+            trials = [self._plan_trial(each, subset, leader, deadline) for each in candidates]
             results += self._run_round(trials, runner, tick or subset.data.examples.tick)
         results.sort(key=lambda result: self.candidates.index(result.candidate))
         return CVResults(self, results, self._select_best(results))
@@ -215,13 +217,6 @@ class CVResults:
         )
 
 
-class _Scored(Exception):
-    """Ends a fit whose tuning has already given the predictions of every fold."""
-
-    def __init__(self, result: CandidateResult) -> None:
-        self.result = result
-
-
 @dataclass(frozen=True)
 class _Trial:
     """The cross-validation of one candidate, as a task for any worker."""
@@ -249,13 +244,22 @@ class _Trial:
             self._check_room_to_improve()
             check_deadline()
             return self._validate(replace(self.subset, data=data.with_tick(check_deadline)))
-        except _Scored as scored:
-            return scored.result
-        except (Invalid, OutOfTime) as error:
+        except Unavailable:
+            raise
+        except ClassifydError as error:
             return CandidateResult.failed(self.candidate, error.with_traceback(None))
+        except Exception:
+            log.exception("A candidate of `%s` failed unexpectedly.", self.candidate.method.name)
+            detail = "The fit failed unexpectedly. The server's log has more."
+            return CandidateResult.failed(self.candidate, ClassifydError("internal_error", detail))
 
     def _validate(self, subset: Subset) -> CandidateResult:
-        full_fit = fit(self.candidate, subset, partial(self._tune, subset))
+        candidate = self.candidate
+        sample = candidate.sample(subset, fit_encoder(subset, candidate.layout(subset.data)))
+        path = candidate.method.path(sample, candidate.params) if self.reuses_path else None
+        if path and (result := self._race_along(path, subset, sample)):
+            return result
+        full_fit = fit(candidate, subset)
         folds: list[PredictionStats] = []
         for train, test in subset.splits():
             folds.append(evaluate_fold(fit(full_fit.candidate, train), test, self.rule).stats)
@@ -263,10 +267,10 @@ class _Trial:
         params = full_fit.estimator.classifier.params.model_dump(mode="json")
         return CandidateResult(self.candidate, params, folds, tuning=full_fit.tuning)
 
-    def _tune(self, subset: Subset, path: ParamPath, sample: Sample) -> Tuning | None:
-        """Tune on one more fold at a time, and raise `_Scored` after the last."""
-        if not self.reuses_path or leaves_one_out(path, subset):
-            return tune(self.candidate, subset, path, sample)
+    def _race_along(
+        self, path: ParamPath, subset: Subset, sample: Sample
+    ) -> CandidateResult | None:
+        """Tune on one more fold at a time. Return None if there are too few rows to tune."""
         curves = trace_path(self.candidate, subset, path, sample)
 
         def choose(count: int) -> Tuning | None:
@@ -287,7 +291,7 @@ class _Trial:
         decided = [step._replace(predictions=self.rule.decide(step.predictions)) for step in steps]
         folds = [step.stats(self.rule.positive) for step in decided]
         params = self.candidate.params.model_dump(mode="json") | {path.setting: tuning.chosen}
-        raise _Scored(CandidateResult(self.candidate, params, folds, tuning=tuning))
+        return CandidateResult(self.candidate, params, folds, tuning=tuning)
 
     def _check_room_to_improve(self) -> None:
         if self.candidate.method.passes > 1 and _is_negligible(self.leader):

@@ -12,13 +12,14 @@ from app.limits import Limits
 from app.notices import Notice
 from app.partitions import IN_PROCESS, Runner
 from app.pipeline.drift import DriftReference
-from app.pipeline.encoder import scale_for
 from app.pipeline.model import Pipeline
 from app.pipeline.score_reference import ScoreReference
 from app.tables.reader import TableReader
 from app.tables.table import Table
 from app.threads import one_blas_thread
+from app.training.class_names import match_class_names
 from app.training.cross_validation import CrossValidator, ValidationResult
+from app.training.data.encoding import scale_for
 from app.training.data.identifiers import read_identifiers
 from app.training.data.prepare import prepare_data
 from app.training.data.training_data import TrainingData
@@ -48,20 +49,29 @@ def train(
     limits: Limits,
     progress: OnProgress,
     runner: Runner = IN_PROCESS,
+    serving: Sequence[str] = (),
 ) -> Trained:
+    """`serving` names the features of the version that serves, whose order the new one keeps."""
     # The matrices of `auto` are small, and there BLAS's threads mostly wait for one another.
     with one_blas_thread() if spec.algorithm == "auto" else nullcontext():
-        return _train(table, spec, limits, progress, runner)
+        return _train(table, spec, limits, progress, runner, serving)
 
 
 def _train(
-    table: Table, spec: TrainingSpec, limits: Limits, progress: OnProgress, runner: Runner
+    table: Table,
+    spec: TrainingSpec,
+    limits: Limits,
+    progress: OnProgress,
+    runner: Runner,
+    serving: Sequence[str],
 ) -> Trained:
     check_stored_rows(spec, table, limits)
     tracker, n_partitions = ProgressTracker(progress), len(table.partitions)
     tracker.begin("profiling", 0.2, 2 * n_partitions)
     reader = TableReader(table, runner, tracker.tick)
-    data, notices = prepare_data(reader, spec, limits)
+    data, notices = prepare_data(reader, spec, limits, serving)
+    spec = match_class_names(spec, data.classes)
+    spec.params.check(data.classes)
     probabilistic = spec.algorithm == "auto" or CLASSIFIERS[spec.algorithm].probabilistic
     postprocessor = Postprocessor.of(spec, data.classes, probabilistic=probabilistic)
 
@@ -80,10 +90,9 @@ def _train(
     fitting = selection.in_folds(final, data.whole)
     result = CrossValidator(data, spec.validation, postprocessor, fitting).run(univariate)
 
-    trades = postprocessor.has_rule or selection.candidate.params.reweights_classes
     notices += [*final.notices, *final.estimator.classifier.final_warnings(), *result.notices]
     notices += [*selection.notices, *postprocessor.notices]
-    notices += model_warnings(data, univariate, result.metrics, trades_accuracy=trades)
+    notices += model_warnings(data, univariate, result.metrics)
     report = _report(spec, data, selection, final, result, notices, table.checksum)
     group = spec.validation.group_by if spec.validation else None
     record = record_training(data, reader, group, result.held_out)

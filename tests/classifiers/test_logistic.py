@@ -141,7 +141,8 @@ def test_rows_too_many_to_hold_encoded_give_the_same_fit(classes, params, offset
     x, y = clouds(200, 3, classes)
     x = np.column_stack([x, 2 * x[:, 0]] if not params else [x]) + offset
     held = learn("logistic", x, y, params).pipeline.classifier
-    monkeypatch.setattr(fitting, "MAX_HELD_BYTES", 0)
+    monkeypatch.setattr(fitting, "MAX_SCALED_BYTES", 0)
+    monkeypatch.setattr(fitting, "HELD_SHARE", 0)
     streamed = learn("logistic", x, y, params, cuts=[70]).pipeline.classifier
     for name in "weights", "intercepts", "covariance", "log_likelihood":
         assert_allclose(getattr(streamed, name), getattr(held, name), rtol=1e-7, atol=1e-8)

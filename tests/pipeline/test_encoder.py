@@ -60,7 +60,7 @@ def test_a_level_that_training_never_met_takes_the_levels_shares(code):
 
 def test_a_category_with_gaps_in_training_has_a_level_for_them():
     encoder = encoder_of([[None], *SHADES[1:]])
-    assert encoder.layout.terms.names[-1].endswith("=(missing)")
+    assert encoder.terms.names[-1].endswith("=(missing)")
     assert_array_equal(encode(encoder, [[np.nan]]), [[0, 0, 0, 1]])
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.export.plain_scorer import score
 from tests.releases.openapi_breaks import Documents
-from tests.releases.record import answers, names
+from tests.releases.record import ROWS, answers, names
 from tests.service import ROOT, running
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
@@ -19,9 +20,20 @@ def load(release, name):
     return json.loads((release / name).read_text())
 
 
+def assert_same_arithmetic(found, expected):
+    """The steps may be arranged otherwise, but must give the same answers, also for gaps."""
+    inputs = [new | old for new, old in zip(found["inputs"], expected["inputs"], strict=True)]
+    expected = expected | {"inputs": inputs}
+    blanks = [ROWS[0] | {name: None} for name in ROWS[0]]
+    for row in [*ROWS, *blanks, dict.fromkeys(ROWS[0])]:
+        assert_holds(list(score(found, row)), list(score(expected, row)))
+
+
 def assert_holds(found, expected, at=""):
     """Fields may have been added, and floats rounded otherwise."""
-    if isinstance(expected, dict):
+    if at.endswith(".scoring"):
+        assert_same_arithmetic(found, expected)
+    elif isinstance(expected, dict):
         for key, value in expected.items():
             assert_holds(found[key], value, f"{at}.{key}")
     elif isinstance(expected, list):

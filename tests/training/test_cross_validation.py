@@ -168,10 +168,10 @@ def test_a_class_in_only_one_group_gets_a_warning_and_blocks_calibration():
     )
 
 
-def test_class_weights_make_the_baseline_check_use_balanced_accuracy():
+def test_a_good_model_of_a_rare_class_is_better_than_the_baseline():
     rng = np.random.default_rng(0)
-    y = rng.random(600) < 0.1
-    x = rng.normal(size=(600, 2)) + y[:, None]
-    model = learn("logistic", x, y, {"class_weight": "balanced"}, validation={})
-    assert model.metrics.accuracy < model.metrics.baseline.accuracy
-    assert list(model.warnings) == ["weighted_probabilities"]
+    y = np.arange(5_000) < 50
+    model = learn("logistic", rng.normal(1.4 * y)[:, None], y, validation={})
+    assert model.metrics.roc_auc == pytest.approx(0.84, abs=0.05)
+    assert model.metrics.accuracy < model.metrics.baseline.accuracy + 0.001
+    assert "no_better_than_baseline" not in model.warnings

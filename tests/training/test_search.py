@@ -3,8 +3,9 @@ import itertools
 import numpy as np
 import pytest
 
+from app.classifiers.catalogue import CLASSIFIERS
 from app.training import auto, parallel, search, selection
-from tests.learning import clouds, learn, messages, refused
+from tests.learning import clouds, learn, messages, mixed, refused
 
 
 def ring(rows=500):
@@ -153,3 +154,24 @@ def test_fitting_side_by_side_gives_the_model_and_report_of_fitting_in_turn(monk
     together, in_turn = run(0), run(np.inf)
     assert together.report == in_turn.report
     np.testing.assert_equal(together.pipeline.save()[1], in_turn.pipeline.save()[1])
+
+
+def test_a_candidate_that_crashes_does_not_end_the_search(monkeypatch):
+    def crash(*_):
+        raise FloatingPointError
+
+    monkeypatch.setattr(CLASSIFIERS["lda"], "fit", crash)
+    leaderboard = learn("auto", *clouds()).report.leaderboard
+    [failed] = [entry for entry in leaderboard if entry.algorithm == "lda"]
+    assert "failed unexpectedly" in failed.error
+    assert leaderboard[0].score is not None
+
+
+@pytest.mark.parametrize("algorithm", ["knn", "auto"])
+def test_selection_may_leave_knn_with_gaps_and_no_category(algorithm):
+    rows, labels = mixed()
+    rows = [row | {"shade": "ab"[i % 2]} for i, row in enumerate(rows)]
+    model = learn(algorithm, rows, labels, preprocess={"select": {"top": 2}}, validation={})
+    assert model.report.selected == ["size", "mass"]
+    assert not any("unexpected" in (e.error or "") for e in model.report.leaderboard or ())
+    assert model.metrics.accuracy > 0.5

@@ -95,7 +95,8 @@ class Knn(Classifier):
     @classmethod
     def fit(cls, sample: Sample, params: KnnParams) -> tuple[Self, list[Notice]]:
         if params.metric == "auto":
-            mixed = sample.design.terms.of_kind(TermKind.CODE).any()
+            # The table has a category, even if `select` has left it out.
+            mixed = sample.design.encoding.categories == "codes"
             params = params.replace(metric="gower" if mixed else "euclidean")
         if params.metric == "minkowski":
             params = params.replace(q=params.q or 2.0)

@@ -83,10 +83,6 @@ class LogisticParams(Params):
             raise Invalid.at(["params", "penalty"], "invalid_params", detail)
 
     @property
-    def reweights_classes(self) -> bool:
-        return self.class_weight is not None
-
-    @property
     def is_plain(self) -> bool:
         """Whether this is unpenalised, unweighted maximum likelihood."""
         return self.penalty == "none" and self.class_weight is None
@@ -161,6 +157,11 @@ class Logistic(Linear):
     def memory(cls, params: LogisticParams, rows: int, terms: int, classes: int) -> int:
         size = classes * (terms + 1)
         return 8 * (10 * min(size, MAX_NEWTON_SIZE) ** 2 + 60 * size)
+
+    @classmethod
+    def path(cls, sample: Sample, params: LogisticParams) -> ParamPath | None:
+        is_tuned = params.penalty in ("l1", "l2") and params.strength == "auto"
+        return _build_strength_path(sample, params) if is_tuned else None
 
     @classmethod
     def fit(cls, sample: Sample, params: LogisticParams) -> tuple[Self, list[Notice]]:

@@ -114,7 +114,10 @@ class LogisticLoss:
 
 
 def _sum_squares(block: Block) -> Floats:
-    return np.asarray((block.x**2).sum(axis=0))
+    if isinstance(x := block.x, np.ndarray):
+        return np.asarray((x**2).sum(axis=0))
+    squares = np.append((x.dense**2).sum(axis=0), x.sum_squares(np.ones((1, len(block.y)))))
+    return np.asarray(squares[np.argsort(x.order)])
 
 
 def with_ones(x: Matrix, columns: Ints | None = None) -> Floats:
@@ -125,8 +128,10 @@ def with_ones(x: Matrix, columns: Ints | None = None) -> Floats:
 def class_scores(theta: Floats, x: Matrix, n_classes: int) -> Floats:
     """Return the scores as classes by rows, which keeps each class's scores contiguous."""
     scores = np.zeros((n_classes, x.shape[0]))
-    weights = theta[:, 1:].astype(x.dtype, copy=False)
-    products = weights @ x.T if isinstance(x, np.ndarray) else (x @ weights.T).T
+    if isinstance(x, np.ndarray):
+        products = theta[:, 1:].astype(x.dtype, copy=False) @ x.T
+    else:
+        products = (x @ theta[:, 1:].T).T
     scores[-len(theta) :] = products + theta[:, :1]
     return scores
 
@@ -160,7 +165,7 @@ def _evaluate_rows(
     value = float(weights @ (np.log(total) - (scores * hits).sum(axis=0)))
     hits, misses, p = hits[-len(theta) :], misses[-len(theta) :], p[-len(theta) :]
     residuals = (misses - hits * others) * weights
-    slopes = residuals.astype(x.dtype, copy=False) @ x
+    slopes = (residuals.astype(x.dtype, copy=False) if isinstance(x, np.ndarray) else residuals) @ x
     gradient = np.concatenate([residuals.sum(axis=1, keepdims=True), slopes], axis=1).ravel()
     if not with_hessian:
         return LossEvaluation(value, gradient)

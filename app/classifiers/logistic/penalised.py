@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, dense
+from app.classifiers.arrays import Floats
 from app.classifiers.design import TermKind
 from app.classifiers.logistic.loss import LogisticLoss
 from app.classifiers.logistic.maximum_likelihood import Estimate
@@ -88,7 +88,8 @@ class PenalisedFit:
     def _solve_in_row_span(self, strengths: Iterable[float]) -> Iterator[Estimate]:
         """Fit wide data in the span of its rows, where the L2-penalised weights always lie."""
         block = self.sample.gather()
-        values, vectors = np.linalg.eigh(dense(block.x @ block.x.T))
+        gram = block.x @ block.x.T if isinstance(block.x, np.ndarray) else block.x.gram()
+        values, vectors = np.linalg.eigh(gram)
         nonzero = values > 1e-13 * values[-1]
         vectors, roots = vectors[:, nonzero], np.sqrt(values[nonzero])
         loss = self._build_loss(self.sample.of(replace(block, x=vectors * roots)), len(roots))

@@ -1,10 +1,11 @@
-"""Minimise a ridge-penalised logistic loss of many dense terms, by preconditioned L-BFGS.
+"""Minimise a ridge-penalised logistic loss of many terms, by preconditioned L-BFGS.
 
 Newton's method needs the Hessian of all classes together in every step, and plain L-BFGS needs
 hundreds of steps where terms are correlated, as neighbouring ramps are. Here L-BFGS starts from an
 approximate inverse of each class's own block of the Hessian. In the principal axes of the rows,
 that block is kept whole for the leading axes, and as a diagonal for the others. It is computed
 seldom, in float32 and on a sample. It only steers the steps, so the minimum is that of all rows.
+Sparse terms get the diagonal alone, from all rows, since a sample would miss the rare ones.
 
 A quick fit, which is only tested and never stored, takes too few steps to repay finding every axis.
 It finds the leading ones, gives the others one curvature, and multiplies by the rows in float32.
@@ -13,15 +14,16 @@ It finds the leading ones, gives the others one curvature, and multiplies by the
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.classifiers.arrays import Floats
+from app.classifiers.arrays import Floats, Ints, Matrix
 from app.classifiers.logistic.loss import LogisticLoss, class_scores
 from app.classifiers.optimisers import Solution
-from app.classifiers.sample import Sample
+from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import weighted
 
 MAX_WIDTH = 2_500
@@ -52,48 +54,56 @@ class RidgeSolver:
     all of those."""
     shares: Floats
     """Each sampled row's weight. They sum to 1."""
-    terms: Singles
+    terms: Matrix
     """The sampled rows, as they were encoded."""
-    stand_in: Sample | None
+    columns: Ints
+    """Where the intercept and the dense terms are in a weight vector."""
+    in_float32: Sample | None
     """All rows in float32, if a quick fit evaluates its loss on those."""
 
     @classmethod
     def of(cls, loss: LogisticLoss, *, quick: bool) -> Self | None:
-        """Return None for sparse terms, or for too many."""
-        sample, max_rows = loss.sample, max(MIN_ROWS, ROWS_PER_TERM * loss.width)
-        if loss.width > MAX_WIDTH:
+        """Return None for too many dense terms."""
+        sample, first = loss.sample, loss.sample.subsample(1).x
+        is_split = not isinstance(first, np.ndarray)
+        dense_columns = first.dense_columns if is_split else np.arange(loss.width)
+        if (width := len(dense_columns)) > MAX_WIDTH:
             return None
+        max_rows = max(MIN_ROWS, ROWS_PER_TERM * width)
         has_all_rows = sample.n_rows <= max_rows
         block = sample.gather() if has_all_rows else sample.subsample(max_rows)
-        if not isinstance(block.x, np.ndarray) or not len(block.y):
+        if not len(block.y):
             return None
-        x = np.ones((len(block.y), 1 + loss.width), np.float32, order="F")
+        x = np.ones((len(block.y), 1 + width), np.float32, order="F")
         with np.errstate(over="ignore", invalid="ignore"):
-            x[:, 1:] = block.x
+            x[:, 1:] = block.x.dense if is_split else block.x
             if not np.isfinite(scatter := x.T @ x).all():
                 return None
-        is_partial = quick and loss.width > 1.5 * LEADING_AXES
+        is_partial = quick and width > 1.5 * LEADING_AXES
         axes = _find_leading_axes(scatter) if is_partial else _find_all_axes(scatter)
         rows = x @ axes
         squares = rows**2
         if is_partial:
             rest = (np.einsum("ij,ij->i", x, x) - squares.sum(axis=1)).clip(0)
             squares = np.column_stack([squares, rest * REST_FACTOR / (len(axes) - LEADING_AXES)])
-        shares, terms = weighted(loss.shares[block.y], block.weights), x[:, 1:]
-        stand_in = sample.of(replace(block, x=terms)) if quick and has_all_rows else None
-        leading = np.ascontiguousarray(rows[:, :LEADING_AXES])
-        return cls(axes, leading, squares, shares / shares.sum(), terms, stand_in)
+        shares = weighted(loss.shares[block.y], block.weights)
+        terms = replace(block.x, dense=x[:, 1:]) if is_split else x[:, 1:]
+        in_float32 = sample.of(replace(block, x=terms)) if quick and has_all_rows else None
+        leading, columns = (
+            np.ascontiguousarray(rows[:, :LEADING_AXES]),
+            np.append(0, dense_columns + 1),
+        )
+        return cls(axes, leading, squares, shares / shares.sum(), terms, columns, in_float32)
 
     def minimise(self, loss: LogisticLoss, start: Floats, tolerance: float) -> Solution:
         """Stop when the next step is expected to lower the loss by less than `tolerance`."""
-        loss = replace(loss, sample=self.stand_in or loss.sample)
+        loss = replace(loss, sample=self.in_float32 or loss.sample)
         theta, current = start, loss(start, False)
-        history: deque[tuple[Floats, Floats]] = deque()
-        precondition, loss_then = self._invert_blocks(loss, theta), current.value
+        history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
+        precondition, loss_then, age = self._invert_blocks(loss, theta), current.value, 0
         for iteration in range(MAX_ITERATIONS):
-            if len(history) == MEMORY or current.value < loss_then / STALE_RATIO:
-                precondition, loss_then = self._invert_blocks(loss, theta), current.value
-                history.clear()
+            if (age := age + 1) == MEMORY or current.value < loss_then / STALE_RATIO:
+                precondition, loss_then, age = self._invert_blocks(loss, theta), current.value, 0
             step = -_apply_inverse_hessian(current.gradient, history, precondition)
             if (decrease := -current.gradient @ step) <= 2 * tolerance:
                 return Solution(theta, current, iteration, converged=True)
@@ -114,10 +124,14 @@ class RidgeSolver:
         from scipy.linalg.blas import strsv
         from scipy.linalg.lapack import spotrf
 
-        scores = class_scores(theta.reshape(loss.vectors, -1), self.terms, loss.sample.n_classes)
-        odds = np.exp(scores - scores.max(axis=0))
-        p = (odds / odds.sum(axis=0))[-loss.vectors :]
-        curvatures = (self.shares * p * (1 - p)).astype(np.float32)
+        theta, n_classes = theta.reshape(loss.vectors, -1), loss.sample.n_classes
+        curvatures = (self.shares * _compute_variances(theta, self.terms, n_classes)).astype(
+            np.float32
+        )
+        of_sparse = np.ones(theta.shape)
+        if not isinstance(self.terms, np.ndarray):
+            measure = partial(_sum_sparse_curvatures, theta, loss.shares)
+            of_sparse[:, 1 + self.terms.sparse_columns] = loss.sample.blocks.fold(measure) + loss.l2
         diagonals, factors = curvatures @ self.squares + np.float32(loss.l2), []
         for by_row, diagonal in zip(curvatures, diagonals[:, :LEADING_AXES], strict=True):
             uncertain = by_row > 0.05 * by_row.mean()
@@ -129,21 +143,35 @@ class RidgeSolver:
             factors.append(np.diag(np.sqrt(diagonal)) if failed else factor)
 
         def precondition(gradient: Floats) -> Floats:
-            vectors = gradient.reshape(loss.vectors, -1).astype(np.float32)
+            step = gradient.reshape(theta.shape) / of_sparse
+            vectors = step[:, self.columns].astype(np.float32)
             parts = vectors @ self.axes
             rotated = parts / diagonals[:, : parts.shape[1]]
             for k, factor in enumerate(factors):
                 half = strsv(factor, parts[k, :LEADING_AXES], lower=True)
                 rotated[k, :LEADING_AXES] = strsv(factor, half, lower=True, trans=True)
             if parts.shape == vectors.shape:
-                step = (rotated @ self.axes.T).astype(np.float64)
+                step[:, self.columns] = rotated @ self.axes.T
             else:
                 rest = diagonals[:, -1:]
-                step = ((rotated - parts / rest) @ self.axes.T + vectors / rest).astype(np.float64)
+                step[:, self.columns] = (rotated - parts / rest) @ self.axes.T + vectors / rest
             # With a vector for each class, the vectors sum to zero at the minimum.
-            return np.ravel(step - step.mean(axis=0) * (loss.vectors == len(scores)))
+            return np.ravel(step - step.mean(axis=0) * (loss.vectors == n_classes))
 
         return precondition
+
+
+def _compute_variances(theta: Floats, x: Matrix, n_classes: int) -> Floats:
+    """Return p(1 − p), as weight vectors by rows."""
+    scores = class_scores(theta, x, n_classes)
+    odds = np.exp(scores - scores.max(axis=0))
+    p = (odds / odds.sum(axis=0))[-len(theta) :]
+    return np.asarray(p * (1 - p))
+
+
+def _sum_sparse_curvatures(theta: Floats, shares: Floats, block: Block) -> Floats:
+    variances = _compute_variances(theta, block.x, len(shares))
+    return np.asarray(block.x.sum_squares(variances * weighted(shares[block.y], block.weights)))
 
 
 def _find_all_axes(scatter: Singles) -> Singles:
@@ -171,6 +199,9 @@ def _apply_inverse_hessian(
         amounts.append(moved @ direction / (moved @ turned))
         direction -= amounts[-1] * turned
     direction = precondition(direction)
+    if history:
+        moved, turned = history[-1]
+        direction *= moved @ turned / (turned @ precondition(turned))
     for moved, turned in history:
         direction += (amounts.pop() - turned @ direction / (moved @ turned)) * moved
     return direction

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, dense
+from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.logistic.loss import LogisticLoss, with_ones
 from app.classifiers.sample import Block, Sample
 
@@ -39,7 +39,9 @@ def _compute_extremes(n_classes: int, block: Block) -> Floats:
     extremes = np.full((2, n_classes, block.x.shape[1]), np.inf)
     for k in np.flatnonzero(np.bincount(block.y)):
         rows = block.x[block.y == k]
-        extremes[:, k] = dense(rows.min(axis=0)), -dense(rows.max(axis=0))
+        is_dense = isinstance(rows, np.ndarray)
+        lows, highs = (rows.min(axis=0), rows.max(axis=0)) if is_dense else rows.extremes()
+        extremes[:, k] = lows, -highs
     return extremes
 
 

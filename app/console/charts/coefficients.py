@@ -13,7 +13,7 @@ from app.pipeline.model import Pipeline
 def coefficients(pipeline: Pipeline, asked: str | None) -> Chart | None:
     if (effects := term_effects(pipeline)) is None:
         return None
-    names, layout = class_names(pipeline.classes), pipeline.estimator.encoder.layout
+    names, encoder = class_names(pipeline.classes), pipeline.estimator.encoder
     base, rows = _inference(pipeline)
     others = {name.full: k for k, name in enumerate(names) if k != base}
     k = others.get(asked or "", min(others.values()))
@@ -21,7 +21,7 @@ def coefficients(pipeline: Pipeline, asked: str | None) -> Chart | None:
     contrast, ranges = effects[:, k] - effects[:, base], term_ranges(pipeline)
     (away, style), bars = colour_pair(base, k), []
     for term in np.flatnonzero(contrast).tolist():
-        name, effect = layout.terms.names[term], float(contrast[term])
+        name, effect = encoder.terms.names[term], float(contrast[term])
         margin = Z_95 * errors[name] * ranges[term] if name in errors else None
         bars.append(Bar(name, effect, style if effect > 0 else away, margin))
     if not bars:
@@ -29,7 +29,7 @@ def coefficients(pipeline: Pipeline, asked: str | None) -> Chart | None:
     unit = "Log odds" if pipeline.classifier.probabilistic else "Score"
     caption = "The effect of a number's whole range, or of a category against its first level."
     caption += " Lines are 95% intervals." * bool(errors) + truncation_note(bars)
-    caption += " Expanded numbers are left out." * bool(layout.factors)
+    caption += " Expanded numbers are left out." * bool(encoder.expansions)
     svg = bar_chart(f"{unit} of {names[k].short} against {names[base].short}", largest(bars))
     legend = [towards(away, names[base]), towards(style, names[k])]
     choices = [ChartOption("class", "Class", list(others), names[k].full)] * (len(others) > 1)

@@ -13,9 +13,8 @@ from app.console.abbreviation import abbreviate
 from app.console.charts.bars import Bar, bar_chart, largest, truncation_note
 from app.console.charts.plot import Axis, Plot
 from app.console.charts.svg import WIDTH, Chart, ChartOption, LegendEntry, class_names, drawing, tag
-from app.pipeline.basis.effects import Effects
-from app.pipeline.basis.encoder import BasisEncoder
 from app.pipeline.dates import iso_text
+from app.pipeline.effects import Effects
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature
 from app.values import as_text
@@ -28,7 +27,7 @@ TOWARDS, AWAY = "c1", "c0"
 
 def shapes(pipeline: Pipeline, asked: str | None) -> list[Chart]:
     encoder, classifier = pipeline.estimator.encoder, pipeline.classifier
-    if not (isinstance(encoder, BasisEncoder) and isinstance(classifier, Linear)):
+    if not (encoder.basis and isinstance(classifier, Linear)):
         return []
     names, effects = list(map(as_text, pipeline.classes)), Effects(encoder, classifier)
     k = names.index(asked) if asked in names else 1
@@ -42,9 +41,8 @@ def shapes(pipeline: Pipeline, asked: str | None) -> list[Chart]:
         return []
     reach = max(np.abs(view.contrast(shape.overall)).max() for shape in curves)
     first, *others = (view.draw_shape(rank, shape, reach) for rank, shape in enumerate(curves, 1))
-    caption = (
-        first.caption
-        + " The kernel's part is averaged over the other features." * encoder.has_kernel
+    caption = first.caption + " The kernel's part is averaged over the other features." * (
+        "kernel" in encoder.basis
     )
     choices = [ChartOption("class", "Class", names, names[k])] * (len(names) > 2)
     pairs = enumerate(effects.surfaces()[:MAX_PAIRS], 1)

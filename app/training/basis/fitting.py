@@ -13,18 +13,19 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, row_slices
-from app.classifiers.design import Design, TermKind, Terms
+from app.classifiers.arrays import Floats, Ints, Matrix, row_slices
 from app.classifiers.logistic.loss import class_scores
 from app.classifiers.logistic.penalised import PenalisedFit
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import or_ones
 from app.partitions import Partitions
-from app.pipeline.basis.encoder import BasisEncoder, BasisLayout
-from app.pipeline.basis.terms import Kernel, Pairs
+from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
+from app.pipeline.scorer import LinearScorer
+from app.pipeline.terms.base import Expansion, Rows
+from app.pipeline.terms.pairs import Pairs
 from app.training.basis.kernel import choose_landmarks, fit_kernel
 from app.training.basis.pairs import list_factors, multiply_factors, rank_pairs
 from app.training.basis.ramps import fit_ramps
@@ -50,26 +51,27 @@ def fit_encoder(subset: Subset, layout: TermLayout) -> Encoder:
     if key not in pilots:
         pilots[key] = Pilot.fit(subset, layout, expand.ramps)
     pilot: Pilot = pilots[key]
-    fitted, rows = replace(pilot.encoder.layout, expand=expand), _draw_pilot_rows(subset, layout)
-    inputs, weights = pilot.encoder.inputs(rows.batch), _get_weights(rows)
-    if expand.pairs:
-        fitted = replace(fitted, pairs=pilot.choose_pairs(inputs, weights, expand.pairs))
-    if expand.kernel and pilot.importances.any():
-        features = np.unique(fitted.input_owners)
-        landmarks = pilot.encoder.inputs(choose_landmarks(subset, features, expand.kernel))
-        scales = pilot.weigh_inputs(inputs, weights) * np.sqrt(expand.gamma or 1)
-        fitted = replace(fitted, kernel=fit_kernel(landmarks, scales))
-    encoder = _centre_terms(fitted, pilot.encoder.means, inputs, weights)
-    additive = slice(fitted.blocks.ramps.stop)
-    encoder.gains[additive] *= pilot.emphases[fitted.owners[additive]]
-    return encoder
+    encoder = replace(pilot.encoder, layout=replace(pilot.encoder.layout, expand=expand))
+    if (expand.pairs or expand.kernel) and encoder.inputs.size:
+        rows = _draw_pilot_rows(subset, layout)
+        inputs, weights = encoder.inputs(Rows(encoder, rows.batch)), _get_weights(rows)
+        if expand.pairs and len((pairs := pilot.choose_pairs(inputs, weights, expand.pairs)).left):
+            encoder = _add_terms(encoder, pairs, rows.batch)
+        if expand.kernel and pilot.importances[encoder.inputs.owners].any():
+            landmarks = choose_landmarks(subset, np.unique(encoder.inputs.owners), expand.kernel)
+            scales = pilot.weigh_inputs(inputs, weights) * np.sqrt(expand.gamma or 1)
+            kernel = fit_kernel(encoder, landmarks, scales, inputs, weights)
+            encoder = _add_terms(encoder, kernel, rows.batch, KERNEL_GAIN)
+    gains, additive = encoder.gains.copy(), pilot.encoder.layout.derived.stop
+    gains[:additive] *= pilot.emphases[pilot.encoder.owners[:additive]]
+    return replace(encoder, gains=gains)
 
 
 @dataclass(frozen=True)
 class Pilot:
     """An additive fit, which all expansions of one subset share."""
 
-    encoder: BasisEncoder
+    encoder: Encoder
     importances: Floats
     """The standard deviation of each feature's part of the scores."""
     residuals: Floats
@@ -81,37 +83,42 @@ class Pilot:
         plain, rows = subset.encoder(replace(layout, expand=None)), _draw_pilot_rows(subset, layout)
         weights, base = _get_weights(rows), plain.layout
         ramps = fit_ramps(rows.batch.values[:, base.number_features], weights, n_ramps)
-        additive = BasisLayout.of(base, ramps, Pairs.none(), Kernel.none(0))
-        additive = replace(additive, kernel=Kernel.none(additive.blocks.inputs.stop))
-        inputs = _build_encoder(additive, plain.means).inputs(rows.batch)
-        encoder = _centre_terms(additive, plain.means, inputs, weights)
-        x, y = encoder.encode_dense(rows.batch), np.unique(rows.y, return_inverse=True)[1]
-        theta = _fit_ridge(x, y, rows)
-        importances, owners = np.zeros(len(base.schema.features)), additive.owners[: x.shape[1]]
-        for feature in np.unique(owners):
-            parts = x[:, owners == feature] @ theta[:, 1:][:, owners == feature].T
-            importances[feature] = np.sqrt((weights @ parts**2).sum() / weights.sum())
-        scores = class_scores(theta, x, y.max() + 1).T
-        probabilities = Predictions.of_log_odds(scores).probabilities
+        gains = plain.gains.copy()
+        for category in base.categories:
+            gains[category.terms] = (plain.means[category.terms] % 1 > 0) * 1.0
+        for vector in base.vectors:
+            gains[vector.terms] = 1
+        plain = replace(plain, layout=replace(base, expand=layout.expand, n_derived=0), gains=gains)
+        encoder = _add_terms(plain, ramps, rows.batch)
+        encoder.gains[base.number_terms] *= SCORE_GAIN
+        x, y = encoder.encode(rows.batch), np.unique(rows.y, return_inverse=True)[1]
+        theta = _fit_ridge(encoder, x, y, rows)
+        importances = _measure_importances(encoder, theta, rows.batch, weights)
+        probabilities = Predictions.of_log_odds(class_scores(theta, x, y.max() + 1).T).probabilities
         assert probabilities is not None
         p, truth = probabilities[:, -len(theta) :], np.eye(y.max() + 1)[y, -len(theta) :]
         residuals, curvatures = np.array([truth - p, p * (1 - p)]) * weights[:, None]
         return cls(encoder, importances * (importances > 1e-9), residuals, curvatures)
 
     @cached_property
+    def _input_importances(self) -> Floats:
+        """Those of the features that have inputs, and 0 for texts and large categories."""
+        features = np.arange(len(self.importances))
+        return np.asarray(self.importances * np.isin(features, self.encoder.inputs.owners))
+
+    @cached_property
     def emphases(self) -> Floats:
         """A gain for each feature's own terms, so that those which matter are penalised less."""
-        if not self.importances.any():
+        if not self._input_importances.any():
             return np.ones_like(self.importances)
-        typical = self.importances[np.unique(self.encoder.layout.input_owners)].mean()
+        typical = self.importances[np.unique(self.encoder.inputs.owners)].mean()
         return np.asarray(np.sqrt((self.importances / typical + 0.1) / 1.1))
 
     def choose_pairs(self, inputs: Floats, weights: Floats, count: int) -> Pairs:
-        layout = self.encoder.layout
-        features = np.unique(layout.input_owners)
+        features = np.unique(self.encoder.inputs.owners)
         features = features[np.argsort(-self.importances[features], kind="stable")]
-        factors = list_factors(layout, inputs, weights, features[:MAX_PAIRED_FEATURES])
-        owners = layout.input_owners[factors.inputs]
+        factors = list_factors(self.encoder, inputs, weights, features[:MAX_PAIRED_FEATURES])
+        owners = self.encoder.inputs.owners[factors.inputs]
         ranked = rank_pairs(
             factors.factors(inputs), owners, self.residuals, self.curvatures, PILOT_PENALTY
         )
@@ -120,17 +127,17 @@ class Pilot:
     def weigh_inputs(self, inputs: Floats, weights: Floats) -> Floats:
         """Return scales that make each feature's spread proportional to its importance, and the
         total variance 1."""
-        layout = self.encoder.layout
-        deviations = inputs - self.encoder.centres[layout.blocks.inputs]
-        variances = weights @ deviations**2 / weights.sum()
-        spreads = np.sqrt(np.bincount(layout.input_owners, variances))[layout.input_owners]
-        shares = self.importances[layout.input_owners] / np.linalg.norm(self.importances)
+        owners, importances = self.encoder.inputs.owners, self._input_importances
+        deviations = np.nan_to_num(inputs - self.encoder.centres[: len(owners)])
+        spreads = np.sqrt(np.bincount(owners, weights @ deviations**2 / weights.sum()))[owners]
+        shares = importances[owners] / np.linalg.norm(importances)
         return np.asarray(shares / np.where(spreads > 0, spreads, np.inf))
 
 
 def _draw_pilot_rows(subset: Subset, layout: TermLayout) -> Examples:
     assert layout.expand is not None
-    width = layout.n_base_terms + len(layout.number_terms) * (layout.expand.ramps or 0)
+    numbers = len(layout.number_terms) * (layout.expand.ramps or 0)
+    width = replace(layout, expand=None).row_width + numbers
     rows = subset.subsample(max(MIN_PILOT_ROWS, MAX_PILOT_CELLS // max(1, width)))
     # A small subset of a huge table may have no row in the table's sample.
     return rows if len(rows) else subset.examples.fold(_keep_all)
@@ -144,44 +151,40 @@ def _get_weights(rows: Examples) -> Floats:
     return or_ones(rows.batch.weights, len(rows))
 
 
-def _build_encoder(layout: BasisLayout, means: Floats) -> BasisEncoder:
-    """Return an encoder that imputes these means of the base terms, and neither centres nor
-    scales."""
-    size, base = layout.n_terms, layout.n_base_terms
-    means = np.pad(means[:base], (0, size - base))
-    means[layout.number_terms] = 0
-    knots = np.zeros((len(layout.number_terms), 0))
-    return BasisEncoder(layout, means, np.zeros(size), np.ones(size), knots)
-
-
-def _centre_terms(
-    layout: BasisLayout, means: Floats, inputs: Floats, weights: Floats
-) -> BasisEncoder:
-    """Return an encoder that centres each term, and gives it the gain of its kind."""
-    encoder, size = _build_encoder(layout, means), layout.derived.stop
-    chunks = row_slices(len(inputs), size, 1 << 19)
-    sums, lows, highs = np.zeros(size), np.full(size, np.inf), np.full(size, -np.inf)
-    for rows in chunks:
-        terms = encoder.expand(inputs[rows])
+def _add_terms(encoder: Encoder, expansion: Expansion, batch: Batch, gain: float = 1) -> Encoder:
+    """Return the encoder with the expansion's terms, centred on these rows and given this gain."""
+    layout, size = encoder.layout, expansion.size(encoder.layout)
+    at, n_derived = [layout.derived.stop] * size, layout.derived.stop - layout.derived.start + size
+    means, centres, gains = (
+        np.insert(array, at, 0) for array in (encoder.means, encoder.centres, encoder.gains)
+    )
+    basis = {**encoder.basis, expansion.name: expansion}
+    layout = replace(layout, n_derived=n_derived)
+    encoder = Encoder(layout, means, centres, gains, encoder.knots, basis)
+    own, weights = expansion.positions(encoder), or_ones(batch.weights, len(batch))
+    sums, lows, highs = 0 * centres[own], np.inf, -np.inf
+    for rows in row_slices(len(batch), layout.derived.stop, 1 << 19):
+        terms = expansion.encode(Rows(encoder, batch[rows]))
         sums += weights[rows] @ terms
         lows, highs = np.minimum(lows, terms.min(axis=0)), np.maximum(highs, terms.max(axis=0))
-    encoder.centres[:size], encoder.gains[:size] = sums / weights.sum(), highs - lows > 1e-9
-    for category in layout.categories:
-        shares = encoder.centres[category.terms] = means[category.terms]
-        encoder.gains[category.terms] = (shares > 0) & (shares < 1)
-    encoder.gains[layout.number_terms] *= SCORE_GAIN
-    encoder.gains[layout.blocks.kernel] *= KERNEL_GAIN
+    centres[own], gains[own] = sums / weights.sum(), gain * (highs - lows > 1e-9)
     return encoder
 
 
-def _fit_ridge(x: Floats, y: Ints, rows: Examples) -> Floats:
+def _fit_ridge(encoder: Encoder, x: Matrix, y: Ints, rows: Examples) -> Floats:
     """Return the pilot's weight vectors, each led by its intercept."""
-    block, width = Block(x, y, rows.rows, rows.batch.weights), x.shape[1]
-    counts = np.bincount(y)
-    terms = Terms([""] * width, [""] * width, np.full(width, TermKind.BASIS))
-    design = Design(range(len(counts)), terms, np.zeros(width), np.ones(width))
+    block, counts = Block(x, y, rows.rows, rows.batch.weights), np.bincount(y)
+    design = encoder.design(range(len(counts)))
     sample = Sample(Partitions.of([block]), design, counts, lambda _: block, lambda p: p.fallback)
     strength = max(MIN_PILOT_STRENGTH, PILOT_PENALTY / max(len(y), _get_weights(rows).sum()))
     penalised = PenalisedFit(sample.of(block), np.ones(len(counts)), 0, rough=True)
     coefficients = next(penalised.fit_path([strength])).coefficients
     return coefficients[1:] - coefficients[0] if len(counts) == 2 else coefficients
+
+
+def _measure_importances(encoder: Encoder, theta: Floats, batch: Batch, weights: Floats) -> Floats:
+    squares, first = np.zeros(batch.values.shape[1]), np.zeros(len(batch), np.int64)
+    for vector in theta:
+        scorer = LinearScorer(encoder, np.outer(vector[1:], [1, 0]), np.zeros(2))
+        squares += weights @ scorer.contributions(batch, first, first + 1)[1] ** 2
+    return np.asarray(np.sqrt(squares / weights.sum()))

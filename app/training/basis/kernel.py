@@ -1,6 +1,7 @@
 """Choose the landmarks of the kernel, and fit its Nyström features."""
 
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,12 +9,17 @@ import numpy as np
 
 from app.classifiers.arrays import Floats, Ints
 from app.classifiers.sample import hash_uniform
-from app.pipeline.basis.terms import Kernel
+from app.classifiers.weights import quantiles
 from app.pipeline.batch import Batch
+from app.pipeline.encoder import Encoder
+from app.pipeline.terms.base import Rows
+from app.pipeline.terms.kernel import Kernel
 from app.training.data.training_data import Examples, Subset
 
 JITTER = 1e-6
 """Added to the diagonal of the landmarks' kernel matrix, which close landmarks make singular."""
+QUANTILES = 64
+"""At how many of a number's values its factor of the kernel is averaged."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +68,40 @@ def _find_lowest(
     return _Lowest.of(count, hash_uniform(hashes), batch)
 
 
-def fit_kernel(landmarks: Floats, weights: Floats) -> Kernel:
-    """Return the kernel with these inputs as its landmarks. Its whitening is the inverse of the
-    Cholesky factor of their kernel matrix."""
+def fit_kernel(
+    encoder: Encoder, landmarks: Batch, scales: Floats, inputs: Floats, weights: Floats
+) -> Kernel:
+    """Return the kernel on these landmarks. Its whitening is the inverse of the Cholesky factor of
+    their kernel matrix. `inputs` and `weights` are of a sample of the rows."""
     from scipy.linalg.lapack import dtrtri
+    from scipy.special import logsumexp
 
-    identity = np.eye(len(landmarks))
-    matrix = np.exp(Kernel(weights, landmarks * weights, identity).exponents(landmarks))
-    whitening, _ = dtrtri(np.linalg.cholesky(matrix + JITTER * identity).T)
-    return Kernel(weights, landmarks * weights, np.ascontiguousarray(whitening))
+    points = encoder.inputs(Rows(encoder, landmarks))
+    points = np.where(np.isnan(points), encoder.centres[: len(scales)], points)
+    identity = np.eye(len(points))
+    kernel = Kernel(scales, points * scales, identity, np.zeros(points.shape))
+    whitening, _ = dtrtri(
+        np.linalg.cholesky(np.exp(kernel.exponents(points)) + JITTER * identity).T
+    )
+    if_missing = np.zeros(points.shape)
+    for own, values, shares in _list_distributions(encoder, points, inputs, weights):
+        exponents = kernel.on(own).exponents(values)
+        if_missing[:, own.start] = logsumexp(exponents, axis=0, b=shares[:, None] / shares.sum())
+    return replace(kernel, whitening=np.ascontiguousarray(whitening), if_missing=if_missing)
+
+
+def _list_distributions(
+    encoder: Encoder, points: Floats, inputs: Floats, weights: Floats
+) -> Iterator[tuple[slice, Floats, Floats]]:
+    """Yield each feature's inputs, some values that they take together, and how often they do."""
+    layout, levels = encoder.layout, (np.arange(QUANTILES) + 0.5) / QUANTILES
+    for term in layout.number_terms.tolist():
+        known = ~np.isnan(inputs[:, term])
+        scores = (
+            quantiles(inputs[known, term], levels, weights[known]) if known.any() else 0 * levels
+        )
+        yield slice(term, term + 1), scores[:, None], np.ones(QUANTILES)
+    for category in layout.categories:
+        yield category.terms, np.eye(len(category.levels)), encoder.means[category.terms]
+    for vector in layout.vectors:
+        yield vector.terms, points[:, vector.terms], np.ones(len(points))

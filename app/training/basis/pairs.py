@@ -7,39 +7,43 @@ from itertools import pairwise
 import numpy as np
 
 from app.classifiers.arrays import Floats, Ints
-from app.pipeline.basis.encoder import BasisLayout
-from app.pipeline.basis.terms import Pairs
+from app.pipeline.encoder import Encoder
+from app.pipeline.terms.pairs import Pairs
 
 COARSE_RAMPS = 4
 MAX_LEVELS = 8
 
 
-def list_factors(layout: BasisLayout, inputs: Floats, weights: Floats, features: Ints) -> Pairs:
+def list_factors(encoder: Encoder, inputs: Floats, weights: Floats, features: Ints) -> Pairs:
     """Return the factors of these features, in order of feature, and no products yet.
 
     A number has a few coarse ramps and its flag. A category has its commonest levels.
     """
-    factors: list[tuple[int, float, float]] = []
-    for term, scores in zip(layout.number_terms, layout.ramps.scores, strict=True):
+    layout, owners, factors = (
+        encoder.layout,
+        encoder.inputs.owners,
+        list[tuple[int, float, float]](),
+    )
+    for term, scores in zip(layout.number_terms, encoder.inputs.ramps.scores, strict=True):
         steps = np.unique(scores)
         ends = steps[
             np.unique(np.linspace(0, len(steps) - 1, COARSE_RAMPS + 1).round().astype(int))
         ]
         factors += [(term, *pair) for pair in pairwise(ends)]
-    totals = weights @ inputs
-    varies = inputs.min(axis=0) < inputs.max(axis=0)
+    known = np.nan_to_num(inputs)
+    totals, varies = weights @ known, known.min(axis=0) < known.max(axis=0)
     factors += [(flag, 0, 1) for flag in range(layout.n_base_terms, len(totals)) if varies[flag]]
     for category in layout.categories:
         levels = category.terms.start + np.flatnonzero(varies[category.terms])
         commonest = levels[np.argsort(-totals[levels], kind="stable")]
         factors += [(level, 0, 1) for level in commonest[: 1 if len(levels) == 2 else MAX_LEVELS]]
-    owners = layout.input_owners
     factors = sorted((f for f in factors if owners[f[0]] in features), key=lambda f: owners[f[0]])
-    sources, lows, highs = np.array(factors, np.float64).reshape(-1, 3).T
-    uncentred = replace(
-        Pairs.none(), inputs=sources.astype(np.int64), lows=lows, highs=highs, means=0 * lows
-    )
-    return replace(uncentred, means=weights @ uncentred.factors(inputs) / weights.sum())
+    indices, lows, highs = np.array(factors, np.float64).reshape(-1, 3).T
+    sources, none = indices.astype(np.int64), np.zeros(0, np.int64)
+    uncentred = Pairs(sources, lows, highs, 0 * lows, 0 * lows, none, none)
+    totals = weights @ ~np.isnan(inputs[:, sources])
+    means = weights @ uncentred.factors(inputs) / np.where(totals > 0, totals, 1)
+    return replace(uncentred, means=means)
 
 
 def rank_pairs(
@@ -79,5 +83,6 @@ def multiply_factors(factors: Pairs, owners: Ints, chosen: Sequence[tuple[int, i
         for right in np.flatnonzero(owners == second)
     ]
     used, renumbered = np.unique(np.array(products, np.int64).ravel(), return_inverse=True)
-    columns = factors.inputs[used], factors.lows[used], factors.highs[used], factors.means[used]
-    return Pairs(*columns, renumbered[::2], renumbered[1::2])
+    lows, highs, means = factors.lows[used], factors.highs[used], factors.means[used]
+    left, right = renumbered[::2], renumbered[1::2]
+    return Pairs(factors.inputs[used], lows, highs, means, 0 * means, left, right)

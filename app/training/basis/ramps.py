@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from app.classifiers.arrays import Floats
-from app.pipeline.basis.terms import Ramps
+from app.pipeline.terms.ramps import Ramps
 
 TAIL = 0.005
 """The share of rows beyond each outer knot, so that no outlier can stretch a ramp."""
@@ -16,6 +16,7 @@ CROWDING = 0.3
 def fit_ramps(numbers: Floats, weights: Floats, count: int) -> Ramps:
     """Return up to `count` ramps for each column. NaN is skipped."""
     knots, scores = np.zeros((2, numbers.shape[1], count + 1))
+    if_missing = np.zeros((numbers.shape[1], count))
     for column, cells in enumerate(numbers.T):
         known = ~np.isnan(cells)
         values, positions = np.unique(cells[known], return_inverse=True)
@@ -25,7 +26,9 @@ def fit_ramps(numbers: Floats, weights: Floats, count: int) -> Ramps:
             padding = np.arange(count + 1).clip(max=len(placed) - 1)
             knots[column] = placed[padding]
             scores[column] = _score_knots(placed, values, shares)[padding]
-    return Ramps(knots, scores)
+            heights = ((values[:, None] - placed[:-1]) / np.diff(placed)).clip(0, 1)
+            if_missing[column, : len(placed) - 1] = shares @ heights
+    return Ramps(knots, scores, if_missing)
 
 
 def _place_knots(values: Floats, shares: Floats, count: int) -> Floats:

@@ -16,6 +16,8 @@ from app.values import Label, as_text, listed, quoted
 
 MIN_ROWS = 20
 NEARLY_ALL = 0.95
+MOST_DISTINCT = 0.8
+"""A category with more distinct values for each row names its rows, as email addresses do."""
 
 _KEYS = {"id", "uid", "uuid", "guid", "rowid", "userid", "customerid", "objid"}
 _COUNTERS = {
@@ -63,7 +65,8 @@ def target_column(table: Table, name: str | None) -> Column:
     return found[0]
 
 
-def assign_roles(table: Table, spec: TrainingSpec) -> ColumnRoles:
+def assign_roles(table: Table, spec: TrainingSpec, serving: Sequence[str] = ()) -> ColumnRoles:
+    """`serving` names the features of the version that serves, in order."""
     target = target_column(table, spec.target)
     group = spec.validation.group_by if spec.validation else None
     order = spec.validation.order_by if spec.validation else None
@@ -87,9 +90,24 @@ def assign_roles(table: Table, spec: TrainingSpec) -> ColumnRoles:
         raise Invalid("no_features", "No column is left to be a feature. Add one.")
     others = [name for name in columns if name not in chosen]
     time = None if order is None else _orderable(columns[order])
-    features, relabel = list(chosen.values()), LabelMap(spec.label_map).apply
+    features, relabel = (
+        [chosen[name] for name in _keep_order(list(chosen), serving)],
+        LabelMap(spec.label_map).apply,
+    )
     counters = possible_counters(features, table)
     return ColumnRoles(target, relabel, features, group, time, others, counters)
+
+
+def _keep_order(names: list[str], serving: Sequence[str]) -> list[str]:
+    """Keep each feature where the serving version has it, since its clients may send arrays.
+
+    A new feature takes the place of one that is gone. Arrays of another length are refused anyway.
+    """
+    if len(names) != len(serving):
+        return names
+    kept = set(names) & set(serving)
+    new = (name for name in names if name not in kept)
+    return [name if name in kept else next(new) for name in serving]
 
 
 def _apply_type(column: Column, spec: TrainingSpec) -> Column:
@@ -147,11 +165,11 @@ def _starts_counting(column: Column, table: Table) -> bool:
 
 def is_identifier(column: Column, values: Collection[str], distinct: int, cells: int) -> bool:
     """Nearly unique: text, or whole numbers named as a key, or named and spaced as a counter."""
-    if cells < MIN_ROWS or distinct < NEARLY_ALL * cells:
+    if cells < MIN_ROWS:
         return False
     if column.type != "numeric":
-        return column.type == "categorical"
-    if not all(map(_WHOLE.fullmatch, values)):
+        return column.type == "categorical" and distinct >= MOST_DISTINCT * cells
+    if distinct < NEARLY_ALL * cells or not all(map(_WHOLE.fullmatch, values)):
         return False
     numbers = list(map(int, values))
     return is_named_as_key(column.name) or max(numbers) - min(numbers) < 1.5 * cells

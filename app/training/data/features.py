@@ -8,11 +8,11 @@ from app.classifiers.arrays import Floats
 from app.errors import Invalid
 from app.notices import Notice
 from app.pipeline import dates
-from app.pipeline.encoder import FeatureStats
 from app.pipeline.schema import Feature, Schema
 from app.tables.table import Column, Table
 from app.training.data.columns import ColumnRoles, is_identifier
 from app.training.data.levels import count_levels
+from app.training.data.summaries import FeatureStats
 from app.training.data.value_counts import Frequencies, ValueCounts
 from app.training.request import TrainingSpec
 from app.values import listed, quoted

@@ -51,10 +51,10 @@ Profile = tuple[FoldStats, Fingerprints]
 
 
 def prepare_data(
-    reader: TableReader, spec: TrainingSpec, limits: Limits
+    reader: TableReader, spec: TrainingSpec, limits: Limits, serving: Sequence[str] = ()
 ) -> tuple[TrainingData, list[Notice]]:
     table, asked = reader.table, spec.validation or Validation()
-    roles, reader = assign_roles(table, spec), replace(reader, weights=spec.weights)
+    roles, reader = assign_roles(table, spec, serving), replace(reader, weights=spec.weights)
     value_counts = count_values(reader, roles, limits)
     counts = value_counts.label_counts
     if value_counts.zero_weights and not counts:
@@ -63,7 +63,6 @@ def prepare_data(
     declared = {roles.target.name, spec.target} & spec.types.keys()
     check_na_is_no_class(roles.target, list(counts), table.missing_values)
     classes = find_classes(counts, roles.target, typed_by_hand=table.from_file and not declared)
-    spec.params.check(classes)
     draft = draft_schema(roles, value_counts, table, spec)
     width = draft.width
     limits.enforce("max_columns", width, "With its vectors, a row holds {} values", "Send fewer.")
@@ -104,6 +103,8 @@ def prepare_data(
         examples,
         stats,
         fingerprints,
+        _count_pooled_rows(schema, value_counts),
+        limits.job_memory_bytes,
         positive=find_positive_class(classes, spec.positive_class),
         clustered=roles.group is not None,
         segmentation=segmentation,
@@ -135,6 +136,13 @@ def _examples(
         codes[codes == UNSEEN] = len(schema.features[at].categories or ())
     groups = None if roles.group is None else casts.hashes(chunk.columns[roles.group])
     return Examples(batch, y, chunk.rows, assign(chunk, y), groups, segmentation.keys(chunk))
+
+
+def _count_pooled_rows(schema: Schema, value_counts: ValueCounts) -> dict[int, float]:
+    return {
+        schema.names.index(name): max(value_counts.columns[name].counts[level] for level in levels)
+        for name, levels in schema.pooled.items()
+    }
 
 
 def _choose_scatter(spec: TrainingSpec, schema: Schema, rows: int, groups: int) -> Scatter | None:

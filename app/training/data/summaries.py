@@ -10,16 +10,91 @@ from operator import add
 
 import numpy as np
 
-from app.classifiers.arrays import Ints, row_slices
+from app.classifiers.arrays import Floats, Ints, row_slices
 from app.classifiers.moments import Moments, Scatter
+from app.classifiers.weights import sum_by
 from app.pipeline.batch import Batch
-from app.pipeline.encoder import Encoder, FeatureStats, NumericStats
+from app.pipeline.encoder import Encoder
 from app.pipeline.schema import Schema
 
 CHUNK_CELLS = 1 << 19
 MIN_CHUNK_ROWS = 2_048
 MAX_OFFSET = 1e4
 """How many scales from 0 a number may lie before the rounding of its raw class means matters."""
+
+
+@dataclass(frozen=True)
+class NumericStats:
+    """The mean, standard deviation, minimum and maximum of each column. NaN is skipped."""
+
+    total: float
+    """The summed weight of the rows."""
+    missing: Ints
+    """The number of rows that have no value."""
+    moments: Moments
+    lows: Floats
+    highs: Floats
+
+    @classmethod
+    def of(
+        cls, values: Floats, weights: Floats | None = None, moments: Moments | None = None
+    ) -> "NumericStats":
+        """Pass the values' `moments` if they are known already."""
+        if moments is None:
+            moments = Moments.of(values, np.zeros(len(values), np.int64), 1, "diagonal", weights)
+        missing = len(values) - moments.counts[0] if weights is None else np.isnan(values).sum(0)
+        return cls(
+            len(values) if weights is None else float(weights.sum()),
+            missing.astype(np.int64),
+            moments,
+            np.fmin.reduce(values, axis=0, initial=np.inf),
+            np.fmax.reduce(values, axis=0, initial=-np.inf),
+        )
+
+    def __add__(self, other: "NumericStats") -> "NumericStats":
+        lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
+        total, missing = self.total + other.total, self.missing + other.missing
+        return NumericStats(total, missing, self.moments + other.moments, lows, highs)
+
+    @property
+    def means(self) -> Floats:
+        return np.asarray(self.moments.means[0])
+
+    @property
+    def deviations(self) -> Floats:
+        """Standard deviations after mean imputation, with the divisor N."""
+        return np.asarray(np.sqrt(self.moments.squares[0] / self.total))
+
+
+@dataclass(frozen=True)
+class FeatureStats:
+    spread: NumericStats
+    frequencies: dict[int, Floats]
+    """For each categorical feature's index, the weight of each level and then of the gaps."""
+    counts: dict[int, Floats]
+    """The same in rows, whatever their weights."""
+    vectors: NumericStats | None = None
+    """Of the components of the vector features."""
+
+    @classmethod
+    def of(cls, batch: Batch, n_levels: dict[int, int]) -> "FeatureStats":
+        values, weights = batch.values, batch.weights
+        frequencies, counts = {}, {}
+        for position, n in n_levels.items():
+            codes = np.fmin(values[:, position], n).astype(np.int64)
+            counts[position] = frequencies[position] = sum_by(codes, None, n + 1)
+            if weights is not None:
+                frequencies[position] = sum_by(codes, weights, n + 1)
+        vectors = None if batch.vectors is None else NumericStats.of(batch.vectors, weights)
+        return cls(NumericStats.of(values, weights), frequencies, counts, vectors)
+
+    def __add__(self, other: "FeatureStats") -> "FeatureStats":
+        return FeatureStats(
+            self.spread + other.spread,
+            {at: mine + other.frequencies[at] for at, mine in self.frequencies.items()},
+            {at: mine + other.counts[at] for at, mine in self.counts.items()},
+            self.vectors + other.vectors if self.vectors and other.vectors else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -73,7 +148,7 @@ class Summariser:
             return RowSummary(FeatureStats.of(batch, self._levels))
         by_class = Moments.of(batch.values, y, self.n_classes, self.scatter, batch.weights)
         spread = NumericStats.of(batch.values, batch.weights, by_class.merge_classes())
-        return RowSummary(FeatureStats(spread, {}), by_class, self.scatter)
+        return RowSummary(FeatureStats(spread, {}, {}), by_class, self.scatter)
 
     @cached_property
     def _levels(self) -> dict[int, int]:

@@ -32,6 +32,7 @@ from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
 from app.pipeline.preprocess import Preprocess
 from app.pipeline.schema import Schema
+from app.training.data.encoding import fit_scaling
 from app.training.data.feature_selection import ClassStats, selectable
 from app.training.data.summaries import RowSummary, Summariser
 from app.training.folds import FoldIds, Splitter
@@ -150,6 +151,10 @@ class TrainingData:
     examples: Partitions[Examples]
     stats: FoldStats
     fingerprints: Fingerprints
+    pooled_rows: dict[int, float]
+    """By a feature's position, the rows of the commonest level that was pooled."""
+    memory: int
+    """The bytes that the job may use."""
     fold_moments: dict[Hashable, tuple[Encoder, list[Moments]]] = field(default_factory=dict)
     positive: int | None = None
     """The index of the positive class, if there is one."""
@@ -179,9 +184,15 @@ class TrainingData:
         subsample = self.whole.subsample(max_rows)
         pilots = self.pilots if len(subsample) == self.whole.n_rows else {}
         stats = FoldStats.of(self.fold_summariser, len(self.splitter.fold_ids), 1, subsample)
-        rows = Partitions.of([subsample])
+        share = len(subsample) / self.whole.n_rows
         return replace(
-            self, examples=rows, stats=stats, fold_moments={}, class_stats=[], pilots=pilots
+            self,
+            examples=Partitions.of([subsample]),
+            stats=stats,
+            pooled_rows={at: share * rows for at, rows in self.pooled_rows.items()},
+            fold_moments={},
+            class_stats=[],
+            pilots=pilots,
         )
 
     def with_tick(self, tick: Tick) -> "TrainingData":
@@ -228,9 +239,22 @@ class Subset:
         """Fit the preprocessing on this subset only."""
         if layout.selected is not None:
             layout = replace(layout, selected=self.select(len(layout.selected)))
-        return Encoder.fit(
-            layout, self.data.preprocess, self.summary.features, lambda: self.subsample().batch
-        )
+        layout, summary = replace(layout, rare=self._find_rare_levels()), self.summary.features
+        return fit_scaling(layout, self.data.preprocess, summary, lambda: self.subsample().batch)
+
+    def _find_rare_levels(self) -> dict[int, Ints]:
+        """Pool levels again, by this subset's rows alone.
+
+        The whole table's list also counted the test rows. If those of one class repeat, as after
+        oversampling, a level's being listed would tell a test row's class.
+        """
+        if self.is_whole:
+            return {}
+        share, counts = self.n_rows / self.data.whole.n_rows, self.summary.features.counts
+        return {
+            at: np.flatnonzero(counts[at][:-2] <= share * most)
+            for at, most in self.data.pooled_rows.items()
+        }
 
     def select(self, top: int) -> tuple[int, ...] | None:
         """Return the positions of this subset's `top` features, or None if there are no more."""
@@ -281,7 +305,7 @@ def reusable_moments(subset: Subset, encoder: Encoder, kind: Scatter) -> Moments
     data, layout = subset.data, encoder.layout
     imputes = any(f.used and f.missing and f.type != "categorical" for f in data.schema.features)
     cells = data.stats.counts.size * layout.n_terms * (1 if kind == "diagonal" else layout.n_terms)
-    if imputes or layout.expand or layout.selected or not subset.counts.all():
+    if imputes or layout.expand or layout.selected or layout.rare or not subset.counts.all():
         return None
     if known := subset.summary.encoded_moments(encoder, kind):
         return known

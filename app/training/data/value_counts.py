@@ -38,11 +38,11 @@ class Frequencies:
     """Exact until some are forgotten; after that, one that recurs may be counted again."""
 
     @classmethod
-    def of_values(cls, column: pa.ChunkedArray, weights: Floats | None = None) -> "Frequencies":
-        """A weighted row counts as so many rows, rounded up, except in `cells`."""
+    def of_values(cls, column: pa.ChunkedArray) -> "Frequencies":
+        """Weights are not counted. They may depend on the label, and these counts choose the
+        levels for the test rows too."""
         values, positions = casts.distinct(column)
-        copies = None if weights is None else np.ceil(weights.clip(max=1e9))
-        sizes = np.bincount(positions + 1, copies, len(values) + 1)[1:].astype(np.int64)
+        sizes = np.bincount(positions + 1, minlength=len(values) + 1)[1:]
         top = np.argsort(-sizes, kind="stable")[:MAX_COUNTED]
         counts: Counter[str] = Counter()
         for text, size in zip(casts.texts(values.take(top)), sizes[top].tolist(), strict=True):
@@ -158,7 +158,7 @@ def _count_column(column: Column, chunk: Chunk) -> Frequencies:
         return Frequencies.of_words(cells)
     if column.type == "vector":
         return Frequencies.of_values(vectors.lengths(cells))
-    return Frequencies.of_values(cells, chunk.weights)
+    return Frequencies.of_values(cells)
 
 
 def _groups(chunk: Chunk, name: str) -> Groups | None:

@@ -121,3 +121,38 @@ def test_a_dataset_read_without_the_training_files_option_is_refused(client, nam
     stored = {"dataset": client.post("/datasets?wait=120", files=file).json()["id"]}
     assert refusal(post(client, name, "evaluate", data=stored)) == (422, "missing_option")
     assert refusal(post(client, name, "compare", versions=[1, 1], data=stored))[0] == 422
+
+
+def test_evaluate_names_training_rows_and_measures_the_others_apart(client, name):
+    old, new = data(), data(seed=1)
+    train(client, name, algorithm="knn", params={"k": 1}, data=old)
+    alone, fresh = (post(client, name, "evaluate", data=each).json() for each in (old, new))
+    assert [warning["code"] for warning in alone["warnings"]] == ["training_rows"]
+    assert (alone["metrics"]["accuracy"], alone["metrics_without_training_rows"]) == (1, None)
+    assert (fresh["warnings"], fresh["metrics_without_training_rows"]) == ([], None)
+    both = new | {key: old[key][:400] + new[key] for key in ("rows", "labels")}
+    mixed = post(client, name, "evaluate", data=both).json()
+    assert mixed["warnings"][0]["message"].startswith("400 of the 1,400 labelled rows")
+    assert mixed["metrics"]["rows"] == 1_400
+    assert mixed["metrics_without_training_rows"]["confusion"] == fresh["metrics"]["confusion"]
+
+
+def test_evaluate_takes_rows_that_are_equal_by_chance_as_new(client, name):
+    def coarse(seed):
+        cells = np.random.default_rng(seed).integers(0, 3, (600, 3))
+        return {"rows": cells[:, :2].tolist(), "labels": (cells.sum(axis=1) > 3).tolist()}
+
+    train(client, name, data=coarse(0))
+    assert post(client, name, "evaluate", data=coarse(1)).json()["warnings"] == []
+
+
+def test_the_same_features_keep_the_order_of_the_serving_version(client, name):
+    first = data()
+    train(client, name, data=first)
+    before = predictions(client, name, first["rows"])["predictions"]
+    turned = first | {"columns": COLUMNS[::-1], "rows": [row[::-1] for row in first["rows"]]}
+    version = train(client, name, data=turned)
+    assert ([f["name"] for f in version["features"]], version["warnings"]) == (COLUMNS, [])
+    assert predictions(client, name, first["rows"])["predictions"] == before
+    renamed = train(client, name, data=turned | {"columns": ["c", "b", "z"]})
+    assert [feature["name"] for feature in renamed["features"]] == ["z", "b", "c"]

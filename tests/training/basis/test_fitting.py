@@ -15,6 +15,7 @@ from app.errors import Invalid
 from app.pipeline.batch import Batch
 from app.pipeline.model import Pipeline
 from app.pipeline.preprocess import Expand
+from app.pipeline.terms.base import Rows
 from tests.learning import clouds, learn, messages, mixed, refused
 
 ALL = {"ramps": 6, "pairs": 2, "kernel": 25}
@@ -77,8 +78,8 @@ def test_the_kernel_finds_a_ring_and_ignores_noise():
 
 def test_kernel_terms_reproduce_the_kernel_at_the_landmarks():
     encoder = expanded(*simulate(lambda a, b, c, d: a + b + c + d)).pipeline.estimator.encoder
-    kernel = encoder.layout.kernel
-    terms = kernel.terms(kernel.landmarks / kernel.weights)
+    kernel = encoder.basis["kernel"]
+    terms = np.exp(kernel.exponents(kernel.landmarks / kernel.weights)) @ kernel.whitening
     assert_allclose(terms @ terms.T, rbf_kernel(kernel.landmarks, gamma=1), atol=1e-5)
 
 
@@ -138,10 +139,15 @@ def test_contributions_add_up_to_the_difference_of_scores(algorithm):
 
 
 def test_the_kernels_part_goes_to_the_inputs_that_moved():
-    kernel = expanded(*simulate(lambda a, b, *_: a * b)).pipeline.estimator.encoder.layout.kernel
-    origin, row, slopes = np.zeros(4), np.array([[0, 1.5, 0, 0]]), np.arange(25.0)[None]
-    change = (kernel.terms(row) - kernel.terms(origin[None])) @ slopes[0]
-    assert_allclose(kernel.attribute(row, origin, slopes)[0], [0, change[0], 0, 0], atol=1e-9)
+    estimator = expanded(*simulate(lambda a, b, *_: a * b)).pipeline.estimator
+    encoder, part = estimator.encoder, estimator.scorer.parts[-1]
+    ramps, by_feature = encoder.inputs.ramps, np.zeros((1, 4))
+    row = [np.interp(encoder.centres[n], ramps.scores[n], ramps.knots[n]) for n in range(4)]
+    rows = Rows(encoder, Batch(np.array([[row[0], 1.5, *row[2:]]])))
+    part.explain(rows, np.array([[-1.0, 1.0]]), by_feature)
+    change = np.diff(part.scores(rows)[0] - part.base)[0]
+    assert abs(change) > 0.01
+    assert_allclose(by_feature[0], [0, change, 0, 0], atol=1e-9)
 
 
 def test_shapes_and_pairs_alone_give_the_scores():
@@ -173,7 +179,7 @@ def test_parameters_hold_no_landmark():
     x, y = simulate(lambda a, b, *_: a * b, 200)
     model = expanded(x, y, {"ramps": 2, "kernel": 50})
     text = model.parameters.model_dump_json()
-    landmarks = model.pipeline.estimator.encoder.layout.kernel.landmarks
+    landmarks = model.pipeline.estimator.encoder.basis["kernel"].landmarks
     assert not any(f"{value:.9f}"[:-1] in text for value in landmarks.ravel())
     assert sum(repr(value) in text for value in x.ravel().tolist()) == 4 * 3  # the knots
 

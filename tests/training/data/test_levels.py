@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
 from tests.learning import learn
 
@@ -33,14 +34,43 @@ def test_sparse_levels_are_ridge_on_plain_indicators_and_an_unseen_level_is_the_
     queries = [[f"shop{k:05}"] for k in range(251)]
     assert_allclose(model.probabilities(queries), peer.predict_proba(indicators), atol=1e-5)
     [parts] = model.ask(queries[:1], include=["contributions"])["contributions"]
-    assert abs(parts["values"]["x1"]) == pytest.approx(abs(peer.coef_[0, 0]), abs=1e-4)
+    from_average = peer.coef_[0, 0] - peer.coef_.mean()
+    assert abs(parts["values"]["x1"]) == pytest.approx(abs(from_average), abs=1e-4)
 
 
-def test_levels_of_a_few_rows_are_pooled_unless_their_weights_stand_for_more():
+def test_levels_of_a_few_rows_are_pooled_whatever_their_weights():
     rows, y = shops(30_000, 2)
     model = learn("logistic", rows, y, {"strength": 1e-4})
     assert len(model.report.features[0].categories) == 201
     assert "rare_categories_pooled" in model.warnings
     rows, y = shops(300, 2)
     model = learn("naive_bayes", [[*row, 30] for row in rows], y, weights="x2")
-    assert len(model.report.features[0].categories) == 300
+    assert len(model.report.features[0].categories) == 201
+
+
+@pytest.mark.parametrize("algorithm", ["logistic", "naive_bayes", "lda"])
+def test_an_unseen_level_counts_as_a_rare_one(algorithm):
+    rows, y = shops(200, 20)
+    rare = [[f"once{k}"] for k in range(400)]
+    model = learn(algorithm, rows + rare, [*y.tolist(), *[1] * 360, *[0] * 40])
+    once, never = model.probabilities([["once399"], ["never"]])[:, 1]
+    assert never == once > 0.8
+
+
+def test_many_small_categories_are_fitted_as_their_z_scored_indicators():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 60, (900, 3))
+    x, y = rng.normal(size=900), rng.random(900) < 0.2 + 0.6 * (codes[:, 0] % 2)
+    rows = [
+        [f"a{a:02}", n, f"b{b:02}", f"c{c:02}"]
+        for n, (a, b, c) in zip(x.tolist(), codes, strict=True)
+    ]
+    terms = StandardScaler().fit_transform(np.column_stack([x, *np.eye(60)[codes.T]]))
+    for params, options in [
+        ({"penalty": "l2"}, {}),
+        ({"penalty": "l1"}, {"l1_ratio": 1, "solver": "saga", "max_iter": 10_000}),
+    ]:
+        model = learn("logistic", rows, y, params | {"strength": 0.01}, cuts=[500])
+        assert model.pipeline.estimator.encoder.layout.splits_indicators
+        peer = LogisticRegression(C=1 / 9, tol=1e-9, **options).fit(terms, y)
+        assert_allclose(model.probabilities(rows), peer.predict_proba(terms), atol=1e-5)

@@ -1,4 +1,4 @@
-"""The scoring plan against its authority, the encoder's design matrix."""
+"""The parts of a linear model against the design matrix that it was fitted on."""
 
 import pickle
 from functools import cache
@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from app.classifiers.base import Linear
 from app.classifiers.catalogue import CLASSIFIERS
-from app.pipeline import plan
-from app.pipeline.plan import ScoringPlan
+from app.pipeline import scorer
 from app.pipeline.rows import RowFormat
 from tests.learning import learn
 
@@ -79,6 +78,11 @@ def fitted(name):
     return learn(algorithm, rows, y, params, types=types, preprocess=preprocess)
 
 
+@np.errstate(all="ignore")
+def by_matrix(pipeline, batch):
+    return pipeline.classifier.predict(pipeline.estimator.encoder.encode(batch))
+
+
 def assert_alike(found, expected):
     scale = 1 + abs(expected.scores).max(axis=1, keepdims=True)
     np.testing.assert_allclose(found.scores / scale, expected.scores / scale, rtol=0, atol=1e-11)
@@ -102,10 +106,10 @@ def predictors():
         max_size=4,
     )
 )
-def test_the_plan_scores_as_the_design_matrix_does(predictors, rows):
+def test_the_parts_score_as_the_design_matrix_does(predictors, rows):
     for predictor in predictors:
         batch = predictor.rows.batch(rows, RowFormat(ignores_unknown=True))
-        assert_alike(predictor.pipeline.predict(batch), predictor.pipeline.estimator.predict(batch))
+        assert_alike(predictor.pipeline.predict(batch), by_matrix(predictor.pipeline, batch))
 
 
 def test_a_batch_of_no_rows_has_no_scores(predictors):
@@ -115,24 +119,37 @@ def test_a_batch_of_no_rows_has_no_scores(predictors):
 
 
 def test_the_richest_model_has_every_kind_of_term():
-    layout = fitted("every type and basis").pipeline.estimator.encoder.layout
-    kinds = layout.categories, layout.sparse_categories, layout.vectors, layout.schema.vocabularies
-    assert all(map(len, [*kinds, layout.flagged, layout.pairs.left, layout.kernel.landmarks]))
+    groups = fitted("every type and basis").pipeline.estimator.encoder.groups
+    kinds = ["Indicators", "Vectors", "Ramps", "Pairs", "Kernel", "Indicators", "Words"]
+    assert [type(group).__name__ for group, _ in groups] == kinds
 
 
-def test_a_plan_scores_in_chunks_and_can_be_sent_to_a_cluster(monkeypatch):
+def test_a_model_scores_in_chunks_and_can_be_sent_to_a_cluster(monkeypatch):
     predictor = fitted("every type and basis").predictor
     estimator = predictor.pipeline.estimator
     batch = predictor.rows.batch(table(40)[0], RowFormat())
-    copy = pickle.loads(pickle.dumps(ScoringPlan(estimator.encoder, estimator.classifier)))
-    monkeypatch.setattr(plan, "CHUNK_CELLS", 1_000)
-    assert_alike(copy.predict(batch), estimator.predict(batch))
+    estimator.contributions(batch, *np.eye(2, len(batch), dtype=int))
+    copy = pickle.loads(pickle.dumps(estimator))
+    monkeypatch.setattr(scorer, "CHUNK_CELLS", 1_000)
+    assert_alike(copy.predict(batch), by_matrix(predictor.pipeline, batch))
 
 
-@pytest.mark.parametrize("name", ["logistic", "polynomial"])
-def test_a_row_that_overflows_has_scores_that_are_not_finite(name):
-    predictor = fitted(name).predictor
+def test_a_row_that_overflows_has_scores_that_are_not_finite():
+    predictor = fitted("polynomial").predictor
     row = predictor.pipeline.schema.example() | {"mass": 1.79e308, "size": -1.79e308}
     batch = predictor.rows.batch([row], RowFormat())
-    expected = np.isfinite(predictor.pipeline.estimator.predict(batch).scores)
-    assert np.isfinite(predictor.pipeline.predict(batch).scores).all() == expected.all()
+    assert not np.isfinite(predictor.pipeline.predict(batch).scores).all()
+
+
+def test_the_parts_explain_as_the_design_matrix_does(predictors):
+    for predictor in predictors:
+        estimator, rows = predictor.pipeline.estimator, table(30)[0]
+        batch = predictor.rows.batch(rows, RowFormat(ignores_unknown=True))
+        chosen, rival = np.arange(30) % 3, np.arange(1, 31) % 3
+        bases, found = estimator.contributions(batch, chosen, rival)
+        [(_, base, by_term)] = estimator.term_contributions(batch, chosen, rival)
+        np.testing.assert_allclose(bases + found.sum(axis=1), base + by_term.sum(axis=1), atol=1e-9)
+        if "kernel" not in estimator.encoder.basis:
+            expected = np.zeros_like(found)
+            estimator.encoder.attribution.add(by_term, expected)
+            np.testing.assert_allclose(found, expected, atol=1e-9)

@@ -2,7 +2,8 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,16 @@ from app.errors import Invalid
 MAX_NUMBERS = 2_000_000
 
 Names = list[str]
+T = TypeVar("T")
+
+
+def input_name(position: int) -> str:
+    return f"input_{position}"
+
+
+def component_names(position: int, count: int) -> Names:
+    """For a vector's components, or a text's words."""
+    return [f"{input_name(position)}_{i}" for i in range(count)]
 
 
 def not_supported(why: str) -> Invalid:
@@ -40,6 +51,13 @@ class StepBuilder:
         self.steps: list[Step] = []
         self._counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
         self._numbers = 0
+        self._shared: dict[Any, Names] = {}
+
+    def shared(self, describe: Callable[[T, "StepBuilder"], Names], subject: T) -> Names:
+        """Return `describe(subject, self)`, whose steps are added only the first time."""
+        if describe not in self._shared:
+            self._shared[describe] = describe(subject, self)
+        return self._shared[describe]
 
     def _names(self, name: str, count: int, numbers_each: int = 0) -> Names:
         self._numbers += count * numbers_each
@@ -105,8 +123,10 @@ class StepBuilder:
     def interpolate(
         self, name: str, of: str, knots: Floats, table: Floats, if_missing: Floats | None = None
     ) -> Names:
-        """Leaves out the repeats of the last knot with which stored curves are padded."""
-        kept = np.append(True, (np.diff(knots) > 0) | np.diff(table, axis=0).any(axis=1))
+        """Leaves out the knots at which the curve is flat on both sides."""
+        changes = np.diff(table, axis=0).any(axis=1)
+        kept = np.append(changes, False) | np.append(False, changes)
+        kept[0] |= not changes.any()
         step = Interpolation(
             op="interpolate",
             results=self._names(name, table.shape[1], int(kept.sum())),

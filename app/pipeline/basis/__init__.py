@@ -1,1 +1,0 @@
-"""The fitted expansions `ramps`, `pairs` and `kernel`: their terms, encoder and shapes."""

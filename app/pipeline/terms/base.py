@@ -1,0 +1,165 @@
+"""The interface of a kind of term, and what a linear model does with it by default.
+
+A `TermGroup` computes some columns of the design matrix. Given a linear model's weights for those
+columns it becomes a `Part`: a summand of the scores, which can also be split among the features
+and written as the steps of an export.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+
+from app.classifiers.arrays import Floats, Ints, Matrix
+from app.classifiers.design import TermKind
+from app.pipeline.batch import Batch
+from app.pipeline.layout import TermLayout
+from app.pipeline.steps import Names, StepBuilder
+
+if TYPE_CHECKING:
+    from app.pipeline.encoder import Encoder
+
+T = TypeVar("T")
+
+
+class Term(NamedTuple):
+    name: str
+    features: tuple[int, ...]
+    """The positions of the features that it is made of. They share its contribution equally."""
+    kind: TermKind
+
+
+class Rows:
+    """A batch that is being encoded or scored."""
+
+    __slots__ = "_shared", "batch", "encoder", "values"
+
+    def __init__(self, encoder: "Encoder", batch: Batch) -> None:
+        self.encoder, self.batch, self.values = encoder, batch, batch.values
+        self._shared: dict[Callable[[Rows], Any], Any] = {}
+
+    def shared(self, compute: Callable[["Rows"], T]) -> T:
+        """Return `compute(self)`, which runs once however many kinds of term need it."""
+        if (found := self._shared.get(compute)) is None:
+            found = self._shared[compute] = compute(self)
+        return found
+
+
+class Part(ABC):
+    """What one group of terms adds to each class's score."""
+
+    base: Floats | float = 0
+    """The share of each class's score that `explain` gives to no feature."""
+
+    @abstractmethod
+    def scores(self, rows: Rows) -> Floats:
+        """Return the part as rows by classes."""
+
+    @abstractmethod
+    def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
+        """Add each feature's share of (scores − base) · contrast to `by_feature`.
+
+        `contrast` is rows by classes: 1 for the class that is explained, and −1 for its rival.
+        """
+
+    @abstractmethod
+    def describe(self, build: StepBuilder) -> Iterator[Names]:
+        """Yield values that add up to the part. Each has one name for each class."""
+
+
+class TermGroup(ABC):
+    """All of a model's terms of one kind."""
+
+    @abstractmethod
+    def positions(self, encoder: "Encoder") -> Ints | slice:
+        """Return the columns of the design matrix that the terms take."""
+
+    @abstractmethod
+    def terms(self, encoder: "Encoder") -> list[Term]:
+        """Name the terms."""
+
+    @abstractmethod
+    def encode(self, rows: Rows) -> Matrix:
+        """Return rows by terms, neither centred nor scaled. The caller must not change it."""
+
+    def describe(self, encoder: "Encoder", build: StepBuilder) -> Names:
+        """Add the steps that compute what `encode` returns, and return the names of the terms.
+
+        A kind whose own `Part` describes it does not need this.
+        """
+        raise NotImplementedError
+
+    def weigh(self, encoder: "Encoder", slopes: Floats, centres: Floats) -> Part:
+        """Return the part (terms − centres) @ slopes. A kind may have a quicker way to it."""
+        return WeightedTerms(self, encoder, slopes, centres)
+
+
+class Expansion(TermGroup):
+    """Terms that are derived from the features. They follow the features' own in the matrix.
+
+    One that is fitted is a frozen dataclass of arrays, and is listed in `catalogue.py`.
+    """
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def size(self, layout: TermLayout) -> int:
+        """Return how many terms it adds."""
+
+    def positions(self, encoder: "Encoder") -> Ints | slice:
+        return encoder.blocks[self.name]
+
+    def check(self, encoder: "Encoder") -> None:
+        """Raise ValueError if imported arrays have valid shapes but make no sense."""
+
+
+class Attribution:
+    """Sums values of terms by feature."""
+
+    def __init__(self, terms: Sequence[Term]) -> None:
+        sizes = np.array([len(term.features) for term in terms], np.int64)
+        features = np.array([feature for term in terms for feature in term.features], np.int64)
+        order = np.argsort(features, kind="stable")
+        self._terms = np.arange(len(terms)).repeat(sizes)[order]
+        self._shares = 1 / sizes[self._terms]
+        self._features, self._starts = np.unique(features[order], return_index=True)
+
+    def add(self, by_term: Floats, by_feature: Floats) -> None:
+        shares = by_term.take(self._terms, 1) * self._shares
+        by_feature[:, self._features] += np.add.reduceat(shares, self._starts, axis=1)
+
+
+class WeightedTerms(Part):
+    def __init__(
+        self, group: TermGroup, encoder: "Encoder", slopes: Floats, centres: Floats
+    ) -> None:
+        self._group, self._encoder = group, encoder
+        self._slopes, self._centres = slopes, centres[None]
+
+    def scores(self, rows: Rows) -> Floats:
+        scores: Floats = (self._group.encode(rows) - self._centres).dot(self._slopes)
+        return scores
+
+    @cached_property
+    def _attribution(self) -> Attribution:
+        return Attribution(self._group.terms(self._encoder))
+
+    def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
+        terms = self._group.encode(rows) - self._centres
+        self._attribution.add(terms * contrast.dot(self._slopes.T), by_feature)
+
+    def describe(self, build: StepBuilder) -> Iterator[Names]:
+        names = build.shared(self._group.describe, self._encoder)
+        yield build.linear("points", names, self._slopes, centres=self._centres[0])
+
+
+def number_repeats(names: Sequence[str]) -> list[str]:
+    """Append 1, 2, 3 and so on to the repeats of each name."""
+    counts: dict[str, int] = {}
+    numbered = []
+    for name in names:
+        counts[name] = counts.get(name, 0) + 1
+        numbered.append(f"{name}{counts[name]}")
+    return numbered

@@ -1,0 +1,8 @@
+"""The expansions that are stored as arrays, in the order in which their terms follow."""
+
+from app.pipeline.terms.base import Expansion
+from app.pipeline.terms.kernel import Kernel
+from app.pipeline.terms.pairs import Pairs
+from app.pipeline.terms.ramps import Ramps
+
+EXPANSIONS: dict[str, type[Expansion]] = {kind.name: kind for kind in (Ramps, Pairs, Kernel)}

@@ -1,0 +1,185 @@
+"""Nyström features, whose inner products approximate a Gaussian kernel on the inputs u.
+
+    terms = k @ whitening,   k_l = exp(−‖u ∘ weights − landmark_l‖²)
+
+k_l is a product over the features. Where one is unknown, its factor is replaced by that factor's
+mean over the training rows, so the row gets the mean of the scores that it could have had.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+
+from app.classifiers.arrays import Flags, Floats, any_true
+from app.classifiers.design import TermKind
+from app.pipeline.layout import TermLayout
+from app.pipeline.steps import Names, StepBuilder
+from app.pipeline.terms.base import Attribution, Expansion, Part, Rows, Term
+
+if TYPE_CHECKING:
+    from app.pipeline.encoder import Encoder
+
+LANDMARKS_AT_ONCE = 400
+"""An export sums the kernel in groups, since a query can hold only so many columns at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(Expansion):
+    name = "kernel"
+
+    weights: Annotated[Floats, "inputs"]
+    landmarks: Annotated[Floats, "landmarks", "inputs"]
+    """The weighted inputs of some training rows. Only the `train` role may see them."""
+    whitening: Annotated[Floats, "landmarks", "landmarks"]
+    if_missing: Annotated[Floats, "landmarks", "inputs"]
+    """What an unknown input adds to log k. The inputs of one feature are unknown together."""
+
+    @cached_property
+    def _squared_norms(self) -> Floats:
+        return np.asarray((self.landmarks**2).sum(axis=1))
+
+    @cached_property
+    def of_gaps(self) -> Floats:
+        """What an unknown input adds to log k beyond an input of 0, as inputs by landmarks."""
+        return np.asarray((self.if_missing + self.landmarks**2).T)
+
+    def size(self, layout: TermLayout) -> int:
+        return len(self.landmarks)
+
+    def terms(self, encoder: "Encoder") -> list[Term]:
+        """A kernel term belongs to no one feature, and is listed under the first."""
+        first = (int(encoder.inputs.owners[0]),)
+        return [
+            Term(f"(kernel):{i + 1}", first, TermKind.BASIS) for i in range(len(self.landmarks))
+        ]
+
+    def exponents(self, inputs: Floats) -> Floats:
+        """Return log k, as rows by landmarks."""
+        points = inputs * self.weights
+        if has_gaps := any_true(gaps := np.isnan(points)):
+            points[gaps] = 0
+        exponents = (2 * points) @ self.landmarks.T
+        exponents -= np.vecdot(points, points)[:, None]
+        exponents -= self._squared_norms
+        if has_gaps:
+            exponents += gaps @ self.of_gaps
+        return exponents
+
+    def on(self, inputs: Flags | slice) -> "Kernel":
+        """Return the factor of the kernel that comes from these inputs."""
+        landmarks, if_missing = self.landmarks[:, inputs], self.if_missing[:, inputs]
+        return Kernel(self.weights[inputs], landmarks, self.whitening, if_missing)
+
+    def encode(self, rows: Rows) -> Floats:
+        return np.exp(self.exponents(rows.shared(rows.encoder.inputs))) @ self.whitening
+
+    def weigh(self, encoder: "Encoder", slopes: Floats, centres: Floats) -> "Similarities":
+        return Similarities(self, encoder, self.whitening @ slopes, -centres @ slopes)
+
+    def check(self, encoder: "Encoder") -> None:
+        if len(self.weights) != encoder.inputs.size:
+            raise ValueError("the kernel does not fit the features")
+
+
+class Similarities(Part):
+    """k @ coefficients + offsets."""
+
+    def __init__(
+        self, kernel: Kernel, encoder: "Encoder", coefficients: Floats, offsets: Floats
+    ) -> None:
+        self._kernel, self._encoder, self._inputs = kernel, encoder, encoder.inputs
+        self._coefficients, self._offsets = coefficients, offsets
+        self._origin = encoder.centres[: self._inputs.size]
+        self._at_origin = kernel.exponents(self._origin[None])
+        self.base = np.exp(self._at_origin[0]) @ coefficients + offsets
+
+    def scores(self, rows: Rows) -> Floats:
+        similarities = np.exp(self._kernel.exponents(rows.shared(self._inputs)))
+        return np.asarray(similarities.dot(self._coefficients) + self._offsets)
+
+    @cached_property
+    def _attribution(self) -> Attribution:
+        return Attribution(self._encoder.list_terms(np.arange(self._inputs.size)))
+
+    def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
+        """Split the change from the row whose inputs are all at their training means.
+
+        The change in log k is a sum over the inputs, so the change in k is split in the same
+        proportions. This is the logarithmic mean Divisia decomposition.
+        """
+        kernel, inputs = self._kernel, rows.shared(self._inputs)
+        here, there = kernel.exponents(inputs), self._at_origin
+        apart = np.maximum(np.abs(here - there), 1e-300)
+        logarithmic_means = np.exp(np.maximum(here, there)) * -np.expm1(-apart) / apart
+        rates = contrast.dot(self._coefficients.T) * logarithmic_means
+        gaps = np.isnan(inputs)
+        points, origin = np.where(gaps, 0, inputs * kernel.weights), self._origin * kernel.weights
+        pulls = 2 * rates @ kernel.landmarks - rates.sum(axis=1, keepdims=True) * (points + origin)
+        by_input = (points - origin) * pulls
+        if any_true(gaps):
+            by_input += gaps * (rates @ kernel.of_gaps.T)
+        self._attribution.add(by_input, by_feature)
+
+    def dependence(self, feature: int, inputs: Floats, n_landmarks: int) -> Floats:
+        """Return the part's mean over the first landmarks, once their feature is set as it is in
+        each row of `inputs`. This is the partial dependence, up to a constant."""
+        own = self._inputs.owners == feature
+        rest = self._kernel.on(~own)
+        rest = replace(rest, weights=np.ones_like(rest.weights))
+        others = np.exp(rest.exponents(rest.landmarks[:n_landmarks])).mean(axis=0)
+        similarities = np.exp(self._kernel.on(own).exponents(inputs[:, own])) * others
+        return np.asarray(similarities @ self._coefficients)
+
+    def describe(self, build: StepBuilder) -> Iterator[Names]:
+        layout, kernel, inputs = self._encoder.layout, self._kernel, self._inputs
+        on_grids, categories = (
+            inputs.on_grids(self._encoder),
+            [c.feature for c in layout.categories],
+        )
+        is_number = ~np.isin(inputs.owners, categories)
+        values, gaps = self._describe_numbers(build, on_grids, is_number)
+        numbers = kernel.on(is_number)
+        squares = build.apply("square", "square", values)
+        norm = build.linear("norm", squares, numbers.weights[:, None] ** 2)
+        slopes = (2 * numbers.landmarks * numbers.weights).T
+        slopes = np.vstack([slopes, numbers.of_gaps[: len(gaps)], -np.ones(len(kernel.landmarks))])
+        intercepts = -(numbers.landmarks**2).sum(axis=1)
+        by_level = {
+            feature: kernel.on(own := inputs.owners == feature).exponents(on_grids[:, own])
+            for feature in categories
+        }
+        for start in range(0, len(kernel.landmarks), LANDMARKS_AT_ONCE):
+            group = slice(start, start + LANDMARKS_AT_ONCE)
+            of = values + gaps + norm
+            parts = [build.linear("closeness", of, slopes[:, group], intercepts[group])]
+            parts += [
+                inputs.describe(build, "closeness", feature, table[:, group])
+                for feature, table in by_level.items()
+            ]
+            similarities = build.apply("kernel", "exp", build.apply("exponent", "add", *parts))
+            offsets = 0 if start else self._offsets
+            yield build.linear("points", similarities, self._coefficients[group], offsets)
+
+    def _describe_numbers(
+        self, build: StepBuilder, on_grids: Floats, is_number: Flags
+    ) -> tuple[Names, Names]:
+        """Return the inputs that are no indicators, with 0 for an unknown one, and whether each is
+        unknown. The flags, which come last, never are."""
+        layout, inputs = self._encoder.layout, self._inputs
+        components = iter(self._encoder.vectors.inputs if layout.vectors else ())
+        values, gaps = [], []
+        for at in np.flatnonzero(is_number).tolist():
+            feature, column = int(inputs.owners[at]), on_grids[:, at, None]
+            if feature not in inputs.grids:
+                values += build.apply("known", "coalesce", [cell := next(components)], 0)
+                gaps += build.interpolate(
+                    "is_missing", cell, np.zeros(1), np.zeros((1, 1)), np.ones(1)
+                )
+                continue
+            values += inputs.describe(build, "scaled", feature, np.nan_to_num(column))
+            if at < layout.n_base_terms:
+                gaps += inputs.describe(build, "is_missing", feature, np.isnan(column) * 1.0)
+        return values, gaps
