@@ -14,7 +14,7 @@ from app.classifiers.design import Design, Terms
 from app.classifiers.split_matrix import SplitMatrix
 from app.pipeline.batch import Batch
 from app.pipeline.layout import TermLayout
-from app.pipeline.terms.base import Attribution, Expansion, Rows, Term, TermGroup
+from app.pipeline.terms.base import Expansion, FeatureSums, Rows, Term, TermGroup
 from app.pipeline.terms.catalogue import EXPANSIONS
 from app.pipeline.terms.categories import Codes, Indicators
 from app.pipeline.terms.inputs import Inputs
@@ -201,8 +201,8 @@ class Encoder:
         )
 
     @cached_property
-    def attribution(self) -> Attribution:
-        return Attribution(self._all_terms)
+    def feature_sums(self) -> FeatureSums:
+        return FeatureSums(self._all_terms)
 
     def design(self, classes: Sequence[Label]) -> Design:
         scales = 1 / np.where(self.gains > 0, self.gains, 1)

@@ -99,7 +99,7 @@ class Estimator:
         bases, by_feature = np.empty(len(batch)), np.zeros(batch.values.shape)
         for rows, base, by_term in self.term_contributions(batch, chosen, rival):
             bases[rows] = base
-            self.encoder.attribution.add(by_term, by_feature[rows])
+            self.encoder.feature_sums.add(by_term, by_feature[rows])
         return bases, by_feature
 
     def term_contributions(

@@ -151,5 +151,5 @@ def test_the_parts_explain_as_the_design_matrix_does(predictors):
         np.testing.assert_allclose(bases + found.sum(axis=1), base + by_term.sum(axis=1), atol=1e-9)
         if "kernel" not in estimator.encoder.basis:
             expected = np.zeros_like(found)
-            estimator.encoder.attribution.add(by_term, expected)
+            estimator.encoder.feature_sums.add(by_term, expected)
             np.testing.assert_allclose(found, expected, atol=1e-9)

@@ -115,7 +115,7 @@ class Expansion(TermGroup):
         """Raise ValueError if imported arrays have valid shapes but make no sense."""
 
 
-class Attribution:
+class FeatureSums:
     """Sums values of terms by feature."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
@@ -143,12 +143,12 @@ class WeightedTerms(Part):
         return scores
 
     @cached_property
-    def _attribution(self) -> Attribution:
-        return Attribution(self._group.terms(self._encoder))
+    def _sums(self) -> FeatureSums:
+        return FeatureSums(self._group.terms(self._encoder))
 
     def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
         terms = self._group.encode(rows) - self._centres
-        self._attribution.add(terms * contrast.dot(self._slopes.T), by_feature)
+        self._sums.add(terms * contrast.dot(self._slopes.T), by_feature)
 
     def describe(self, build: StepBuilder) -> Iterator[Names]:
         names = build.shared(self._group.describe, self._encoder)

@@ -17,7 +17,7 @@ from app.classifiers.arrays import Flags, Floats, any_true
 from app.classifiers.design import TermKind
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder
-from app.pipeline.terms.base import Attribution, Expansion, Part, Rows, Term
+from app.pipeline.terms.base import Expansion, FeatureSums, Part, Rows, Term
 
 if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
@@ -101,8 +101,8 @@ class Similarities(Part):
         return np.asarray(similarities.dot(self._coefficients) + self._offsets)
 
     @cached_property
-    def _attribution(self) -> Attribution:
-        return Attribution(self._encoder.list_terms(np.arange(self._inputs.size)))
+    def _sums(self) -> FeatureSums:
+        return FeatureSums(self._encoder.list_terms(np.arange(self._inputs.size)))
 
     def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
         """Split the change from the row whose inputs are all at their training means.
@@ -121,7 +121,7 @@ class Similarities(Part):
         by_input = (points - origin) * pulls
         if any_true(gaps):
             by_input += gaps * (rates @ kernel.of_gaps.T)
-        self._attribution.add(by_input, by_feature)
+        self._sums.add(by_input, by_feature)
 
     def dependence(self, feature: int, inputs: Floats, n_landmarks: int) -> Floats:
         """Return the part's mean over the first landmarks, once their feature is set as it is in

@@ -58,12 +58,12 @@ def test_a_cancelled_job_has_no_result(tmp_path):
         assert refusal(client.get(f"/jobs/{job['id']}/result")) == (409, "job_cancelled")
 
 
-def test_a_version_that_reorders_the_features_says_so(client, name):
+def test_a_version_with_other_features_says_so(client, name):
     def codes(**changes):
         return [warning["code"] for warning in train(client, name, **changes)["warnings"]]
 
     assert "feature_order_changed" not in codes() + codes()
-    assert "feature_order_changed" in codes(data=LOANS["data"] | {"columns": ["loan", "age"]})
+    assert "feature_order_changed" in codes(data=LOANS["data"] | {"columns": ["debt", "age"]})
 
 
 def test_a_users_notes_come_back_as_written(client, name):
