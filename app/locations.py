@@ -1,6 +1,7 @@
 """Where a user says that files are, and whether the operator lets them be read."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import unquote
@@ -10,6 +11,9 @@ from app.values import quoted
 
 _FORMS = re.compile(r"(?P<file>file://)?(?=/)|s3://(?P<bucket>[a-z0-9][a-z0-9._-]*)(?=/|$)")
 _ODD = re.compile(r"[\x00-\x1f\x7f]|/\.\.?(/|$)")
+
+FolderColumns = Mapping[str, Mapping[str, str | None]]
+"""By a file's name, the cells that its folders stand for, as `region=north/` does."""
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,29 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from itertools import islice, product
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, TYPE_CHECKING, Protocol
+from urllib.parse import unquote, urlsplit
 
-from obstore.exceptions import PermissionDeniedError, PreconditionError
+from obstore.exceptions import BaseError, PermissionDeniedError, PreconditionError
 
 from app.errors import Conflict, Forbidden, Invalid
-from app.locations import Location, parse_prefixes, require_allowed
+from app.locations import FolderColumns, Location, parse_prefixes, require_allowed
 from app.settings import Settings
 from app.storage.bucket import s3_store, translate_s3_errors
 from app.storage.disk import scratch_file
+from app.storage.lakes import LOG_FOLDERS, partition_cells, refuse_table_formats
 from app.values import quoted
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
+
+_PAGE = 1_000
+"""How many of a folder's names are looked at, to see whether it is a table's log."""
 
 
 @dataclass(frozen=True)
@@ -31,26 +37,42 @@ class FileInfo:
 
 class FileSystem(Protocol):
     def entries(self, path: PurePosixPath) -> list[FileInfo]:
-        """The file at `path`, or those at any depth below it that are not hidden."""
+        """The file at `path`, or those at any depth below it that are not hidden.
+
+        Raises Invalid if they are part of a table in a format such as Delta Lake.
+        """
 
     def open(self, entry: FileInfo) -> AbstractContextManager[IO[bytes]]:
         """Open as a local file. Raises Conflict if it has changed since it was listed."""
 
 
 def _is_hidden(name: str) -> bool:
-    """True for names such as `_SUCCESS`, `_temporary/` and `.part-0.crc`."""
-    return name.startswith((".", "_"))
+    """True for names such as `_SUCCESS`, `_temporary/` and `.part-0.crc`, but not `_day=1/`."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _log_folders(folders: Iterable[PurePosixPath]) -> list[PurePosixPath]:
+    """Where the log would be, if one of these folders were a table's."""
+    return [folder / name for folder, name in product(folders, LOG_FOLDERS)]
 
 
 class LocalFileSystem:
     """Local files. A symbolic link is followed only if its target lies within `roots`."""
 
-    def __init__(self, roots: Sequence[PurePosixPath]) -> None:
+    def __init__(self, roots: Sequence[PurePosixPath], own: Sequence[PurePath]) -> None:
         self._roots = [Path(os.path.realpath(root)) for root in roots]
+        self._own = [Path(os.path.realpath(folder)) for folder in own]
 
     def entries(self, path: PurePosixPath) -> list[FileInfo]:
         """A file that is reachable by several paths, through links, is listed once."""
         found = sorted(self._walk(path), key=lambda entry: entry.path, reverse=True)
+        files = [PurePosixPath(os.path.realpath(entry.path)) for entry in found]
+        refuse_table_formats(files)
+        folders = {path, *path.parents, *(folder for file in files for folder in file.parents)}
+        for log in _log_folders(sorted(folders)):
+            with suppress(OSError), os.scandir(log) as inside:
+                refuse_table_formats([log, *(log / each.name for each in islice(inside, _PAGE))])
+        found.sort(key=lambda entry: str(entry.path).count("="))  # `month=3`, and not `latest`
         return list({entry.stamp: entry for entry in found}.values())
 
     def _walk(self, path: PurePosixPath) -> list[FileInfo]:
@@ -79,6 +101,7 @@ class LocalFileSystem:
                 f"{quoted(str(path))} is a link out of the prefixes that this service may read "
                 "(CLASSIFYD_DATASET_PREFIXES).",
             )
+        _refuse_own_data(real, self._own, self._roots)
         Path(path).stat()  # `realpath` gives up at a loop and leaves later links unresolved.
         return real
 
@@ -86,16 +109,43 @@ class LocalFileSystem:
 class S3FileSystem:
     """Objects in S3. Each is downloaded to a temporary file in `scratch` while it is open."""
 
-    def __init__(self, bucket: str, scratch: Path) -> None:
+    def __init__(
+        self, bucket: str, scratch: Path, roots: Sequence[PurePath], own: Sequence[PurePath]
+    ) -> None:
+        self._roots, self._own = roots, own
         self._store, self._scratch = s3_store(f"s3://{bucket}"), scratch
 
     def entries(self, path: PurePosixPath) -> list[FileInfo]:
+        _refuse_own_data(path, self._own, self._roots)
+        found = self._list(path)
+        for entry in found:
+            _refuse_own_data(entry.path, self._own, self._roots)
+        visible = [e for e in found if not any(map(_is_hidden, e.path.relative_to(path).parts))]
+        folders = {path, *(folder for entry in visible for folder in entry.path.parents)}
+        logs = set(_log_folders(folders))
+        in_logs = [entry for entry in found if not logs.isdisjoint(entry.path.parents)]
+        refuse_table_formats(entry.path for entry in visible + in_logs)
+        for log in _log_folders(path.parents):
+            refuse_table_formats(self._first_page(log))
+        return visible
+
+    def _first_page(self, folder: PurePosixPath) -> list[PurePosixPath]:
+        """Empty where the service's credentials may not list the folder."""
+        with translate_s3_errors():
+            try:
+                page = next(iter(self._store.list(_key(folder), chunk_size=_PAGE)), [])
+            except BaseError as error:  # A listing's errors all have one type.
+                if "403 Forbidden" not in str(error):
+                    raise
+                return []
+        return [_object_entry(found).path for found in page]
+
+    def _list(self, path: PurePosixPath) -> list[FileInfo]:
         with translate_s3_errors(), _translate_read_errors(path):
             with suppress(FileNotFoundError):
                 if path.name and (found := self._store.head(_key(path)))["size"]:
                     return [_object_entry(found)]
-            below = map(_object_entry, self._store.list(_key(path)).collect())
-        return [e for e in below if not any(map(_is_hidden, e.path.relative_to(path).parts))]
+            return list(map(_object_entry, self._store.list(_key(path)).collect()))
 
     @contextmanager
     def open(self, entry: FileInfo) -> Iterator[IO[bytes]]:
@@ -126,6 +176,20 @@ def _object_entry(found: "ObjectMeta") -> FileInfo:
 
 def _key(path: PurePosixPath) -> str:
     return str(path).removeprefix("/")
+
+
+def _refuse_own_data(path: PurePath, own: Sequence[PurePath], roots: Sequence[PurePath]) -> None:
+    """The service's `own` folders hold every key's uploads and results.
+
+    A root that contains one does not open it. A root inside one was listed on purpose.
+    """
+    for folder in filter(path.is_relative_to, own):
+        if not any(path.is_relative_to(root) and folder in root.parents for root in roots):
+            raise Forbidden(
+                "location_forbidden",
+                f"{quoted(str(folder))} holds the service's own data, which is never read as a "
+                "table. Name a file or folder outside it.",
+            )
 
 
 def _changed_error(entry: FileInfo) -> Conflict:
@@ -160,6 +224,10 @@ class LocationFiles(Mapping[str, IO[bytes]]):
             str(entry.path.relative_to(location.path)): entry
             for entry in sorted(entries, key=lambda entry: entry.path)
         }
+        self.folder_columns: FolderColumns = {
+            name: partition_cells(entry.path, location.path)
+            for name, entry in self._entries.items()
+        }
         self._first, self._latest = ExitStack(), ExitStack()
 
     def __getitem__(self, name: str) -> IO[bytes]:
@@ -179,7 +247,13 @@ class LocationFiles(Mapping[str, IO[bytes]]):
 
 
 def _file_system(location: Location, settings: Settings) -> FileSystem:
-    if location.bucket is not None:
-        return S3FileSystem(location.bucket, settings.data_dir)
-    prefixes = parse_prefixes(settings.dataset_prefixes)
-    return LocalFileSystem([prefix.path for prefix in prefixes if prefix.bucket is None])
+    def in_bucket(locations: Iterable[Location]) -> list[PurePosixPath]:
+        return [each.path for each in locations if each.bucket == location.bucket]
+
+    roots = in_bucket(parse_prefixes(settings.dataset_prefixes))
+    url = urlsplit(settings.storage_url or "")
+    storage = Location(url.netloc or None, PurePosixPath("/", unquote(url.path)))
+    own = in_bucket([storage] if settings.storage_url else [])
+    if location.bucket is None:
+        return LocalFileSystem(roots, [settings.data_dir, *own])
+    return S3FileSystem(location.bucket, settings.data_dir, roots, own)

@@ -30,6 +30,12 @@ def distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.intp]]:
     return encoded.dictionary, encoded.indices.fill_null(-1).to_numpy().astype(np.intp)
 
 
+def nulls(kind: ColumnType, rows: int) -> pa.ChunkedArray:
+    """A column of this type that has no value."""
+    types = {"numeric": pa.int64(), "date": pa.timestamp("us")}
+    return pa.chunked_array([pa.nulls(rows, types.get(kind, pa.string()))])
+
+
 def texts(values: pa.Array) -> list[str]:
     """Values that are not missing, as the texts by which categories are matched."""
     if pa.types.is_timestamp(values.type):

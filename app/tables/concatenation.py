@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -22,12 +22,11 @@ from app.pipeline.cells import USUAL_MISSING, Levels, MissingMarkers
 from app.pipeline.schema import Feature
 from app.tables import casts
 from app.tables.features import scale_to_convert_to
+from app.tables.files.inference.numbers import may_be_one_unit
 from app.tables.table import Column, Partition, Sources, Table
 from app.values import ColumnType, PercentScale, quoted
 
 Convert = Callable[[pa.ChunkedArray], pa.ChunkedArray]
-
-_NULL_TYPES = {"numeric": pa.int64(), "date": pa.timestamp("us")}
 
 
 class _Part(NamedTuple):
@@ -173,10 +172,11 @@ def _merge(parts: Sequence[_Part]) -> _Merged:
 def _merge_numbers(parts: Sequence[_Part]) -> _Merged:
     """Percentages are brought to the first table's scale, as they are to a model's in scoring."""
     first = parts[0]
-    priced = [part for part in parts if part.column.unit not in (None, "%")]
-    if other := next((p for p in priced if p.column.unit != priced[0].column.unit), None):
-        units = (f"{part.column.unit} in {part.source}" for part in (priced[0], other))
-        raise _mismatch(first, f"the unit is {' and '.join(units)}", "Convert them to one unit.")
+    sources = {unit: p.source for p in parts if (unit := p.column.unit) and unit != "%"}
+    for pair in combinations(sources, 2):
+        if not may_be_one_unit(*pair):
+            units = " and ".join(f"{unit} in {sources[unit]}" for unit in pair)
+            raise _mismatch(first, f"the unit is {units}", "Convert them to one unit.")
     conversions: dict[str, Convert] = {}
     ends, warnings = list(first.column.bounds or ()), []
     for part in parts[1:]:
@@ -260,7 +260,7 @@ def _rescale(scale: PercentScale, cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _nulls(kind: ColumnType, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pa.chunked_array([pa.nulls(len(cells), _NULL_TYPES.get(kind, pa.string()))])
+    return casts.nulls(kind, len(cells))
 
 
 def _types_of(parts: Sequence[_Part]) -> str:

@@ -15,6 +15,7 @@ from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.schema import Distinct, Feature, Schema
 from app.tables import casts, vectors
 from app.tables.files.formats.header import find_columns
+from app.tables.files.inference.numbers import may_be_one_unit
 from app.tables.table import Column
 from app.values import PercentScale, quoted
 
@@ -46,9 +47,10 @@ class FeatureColumns:
             if feature.type == "categorical":
                 check_markers_kept(column, feature.categories or [])
             elif feature.type == "numeric":
+                _check_unit(feature, column)
                 if scale := scale_to_convert_to(feature, column):
                     rescaled[feature.name] = scale
-                warnings += _unit_warnings(feature, column, scale)
+                    warnings += [] if feature.percent_scale else [_scale_notice(feature, scale)]
         return cls(schema, matched, rescaled, warnings)
 
     @classmethod
@@ -184,15 +186,19 @@ def scale_to_convert_to(feature: Feature, column: Column) -> PercentScale | None
     return None if scale == column.percent_scale else scale
 
 
-def _unit_warnings(feature: Feature, column: Column, scale: PercentScale | None) -> list[Notice]:
-    name = quoted(feature.name)
-    if scale and feature.percent_scale is None:
-        message = (
-            f"{name} holds percentages, and the model was trained on bare numbers. To suit their "
-            f"range, 12% was read as {_TWELVE_PERCENT[scale]}."
+def _check_unit(feature: Feature, column: Column) -> None:
+    if feature.unit and column.unit and not may_be_one_unit(feature.unit, column.unit):
+        raise Invalid(
+            "column_mismatch",
+            f"The column {quoted(column.name)} is in {column.unit}, but was in {feature.unit} in "
+            f"training. Convert the amounts to {feature.unit}. If they need no converting, remove "
+            "the sign.",
         )
-        return [Notice(code="percent_scale_assumed", message=message, feature=feature.name)]
-    if feature.unit and column.unit and feature.unit != column.unit:
-        message = f"{name} is in {column.unit}, but was in {feature.unit} in training."
-        return [Notice(code="unit_changed", message=message, feature=feature.name)]
-    return []
+
+
+def _scale_notice(feature: Feature, scale: PercentScale) -> Notice:
+    message = (
+        f"{quoted(feature.name)} holds percentages, and the model was trained on bare numbers. To "
+        f"suit their range, 12% was read as {_TWELVE_PERCENT[scale]}."
+    )
+    return Notice(code="percent_scale_assumed", message=message, feature=feature.name)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 PARTITION_BYTES = 32 << 20
+INPUT_ROWS = "\x1finput rows"
+"""The name of a column that is not among a table's `columns`: see `Table.has_input_rows`."""
 
 
 class Column(Value):
@@ -92,6 +94,11 @@ class Table:
     warnings: Sequence[Notice] = ()
     """From reading the table."""
     sources: Sources = field(default_factory=Sources)
+    may_omit_nulls: bool = False
+    """See `Layout.may_omit_nulls`."""
+    has_input_rows: bool = False
+    """True if empty rows of the file were left out. The partitions then also hold `INPUT_ROWS`,
+    each row's position in the file."""
 
     @property
     def rows(self) -> int:

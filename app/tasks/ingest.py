@@ -17,7 +17,10 @@ from app.tasks.tables import store_partitions
 def ingest_dataset(spec: IngestJob, context: TaskContext) -> Commit:
     backend, progress = context.backend, context.stage("reading", 0, 1)
     with _files(spec, context) as files:
-        profile, parts = store_partitions(files, spec.options, backend, progress)
+        in_folders = files.folder_columns if isinstance(files, LocationFiles) else {}
+        profile, parts = store_partitions(
+            files, spec.options, backend, progress, folder_columns=in_folders
+        )
         file = backend.blobs.put(files[spec.name]) if spec.keep_file else None
 
     def commit(connection: Connection) -> JsonResult:

@@ -9,6 +9,7 @@ from typing import IO
 import pyarrow as pa
 
 from app.errors import Invalid
+from app.locations import FolderColumns
 from app.monitoring.log.table import LoggedRows
 from app.notices import Notice
 from app.pipeline.schema import Schema
@@ -23,6 +24,7 @@ from app.tables.files.partition_files import stored_table
 from app.tables.files.profile import Profile
 from app.tables.files.source import OnFraction
 from app.tables.inline import LABELS, inline_table
+from app.tables.omitted_keys import with_omitted_features
 from app.tables.request_data import CombinedData, Data, InlineData, dataset_ids
 from app.tables.table import DatasetSource, Sources, Table
 from app.tasks.backend import Backend
@@ -62,7 +64,9 @@ def scoring_table(
     if isinstance(data, InlineData):
         return _inline_scoring_table(data, target, schemas, backend)
     tables = _open_datasets(data, backend, keep_markers=True)
-    for table, schema in product(tables.values(), schemas):
+    for (source, table), schema in product(tables.items(), schemas):
+        if table.may_omit_nulls:
+            tables[source] = with_omitted_features(tables[source], schema)
         check_options(schema, table.given_options, "when uploading the dataset")
         levels = {
             feature.name.casefold(): feature.categories
@@ -145,6 +149,7 @@ def store_partitions(
     backend: Backend,
     progress: OnFraction,
     needed: Callable[[str], bool] = lambda name: True,
+    folder_columns: FolderColumns | None = None,
 ) -> tuple[Profile, list[Blob]]:
     """Convert files to pending blobs. A refusal leaves none."""
     parts: list[Blob] = []
@@ -153,7 +158,9 @@ def store_partitions(
         parts.append(backend.blobs.put(pa.BufferReader(content)))
 
     try:
-        return convert(files, options, backend.settings, write, progress, needed), parts
+        return convert(
+            files, options, backend.settings, write, progress, needed, folder_columns
+        ), parts
     except Exception:
         remove_partitions(parts, backend)
         raise

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from app.errors import Choice, Invalid
 from app.limits import Limits
+from app.locations import FolderColumns
 from app.tables.casts import NO_NUMBER
 from app.tables.files.fileset import FileSet
 from app.tables.files.formats.header import find_columns
@@ -25,6 +26,7 @@ from app.tables.files.options import ReadOptions
 from app.tables.files.partition_files import repartition, serialize
 from app.tables.files.profile import Profile
 from app.tables.files.source import FileSource, OnFraction
+from app.tables.table import INPUT_ROWS
 from app.threads import prefetch
 from app.values import ColumnType, quoted
 
@@ -36,6 +38,7 @@ def convert(
     write_partition: Callable[[pa.Buffer], None],
     progress: OnFraction = lambda done: None,
     needed: Callable[[str], bool] = lambda name: True,
+    folder_columns: FolderColumns | None = None,
 ) -> Profile:
     """Read one file, or several with the same columns, as one table.
 
@@ -43,7 +46,7 @@ def convert(
     after some have been written: the caller then discards them. A column that is not `needed` is
     left as text, so that nothing in it can be a reason to refuse the file.
     """
-    files = FileSet(named, options, limits)
+    files = FileSet(named, options, limits, folder_columns or {})
     columns, conventions = _infer_columns(files, options, needed, lambda done: progress(done / 2))
     batches = _parse_blocks(files, columns, options, lambda done: progress((1 + done) / 2))
     partition_rows = []
@@ -70,21 +73,22 @@ def convert(
         missing_values=options.missing_values,
         needed_options=required,
         markers={column.name: column.markers for column in columns if column.markers},
+        has_input_rows=files.has_gaps,
     )
 
 
 def _infer_columns(
     files: FileSet, options: ReadOptions, needed: Callable[[str], bool], progress: OnFraction
 ) -> tuple[list[ColumnProfiler], Conventions]:
-    names = files.first.names
-    positions = find_columns(options.types, names, "named in `types`")
-    given = {at: files.first.types.get(name) for at, name in enumerate(names)}
-    given |= zip(positions, options.types.values(), strict=True)
-    column_stats = [ColumnStats() for _ in names]
+    if not files.first.layout.may_omit_nulls:
+        _given_types(files, options)  # A wrong name is refused before the rows are read.
+    column_stats = [ColumnStats() for _ in files.names]
     with prefetch(files.blocks()) as blocks:
         for source, block in blocks:
+            column_stats += [ColumnStats() for _ in source.names[len(column_stats) :]]
             update_stats(column_stats, block, source, options)
             progress(block.done)
+    names, given = files.names, _given_types(files, options)
     kinds = [given[position] or infer_type(stats) for position, stats in enumerate(column_stats)]
     columns_read = zip(names, kinds, column_stats, strict=True)
     codes = find_codes({name: stats for name, kind, stats in columns_read if kind == "numeric"})
@@ -105,6 +109,13 @@ def _infer_columns(
         for name, kind, stats in zip(names, kinds, column_stats, strict=True)
     ]
     return columns, conventions
+
+
+def _given_types(files: FileSet, options: ReadOptions) -> list[ColumnType | None]:
+    """Each column's type, if the options or the file state it."""
+    positions = find_columns(options.types, files.names, "named in `types`")
+    named = dict(zip(positions, options.types.values(), strict=True))
+    return [named.get(at, files.first.types.get(name)) for at, name in enumerate(files.names)]
 
 
 def _markers(kind: ColumnType, stats: ColumnStats, options: ReadOptions) -> dict[str, int]:
@@ -132,7 +143,10 @@ def _parse_blocks(
             first = bad_cells[0]
             line = int(block.lines[first.row])
             raise _bad_cell_error(first, columns[first.column], source, line, options)
-        yield pa.record_batch(typed, names=files.first.names)
+        batch = pa.record_batch(typed, names=files.names)
+        yield (
+            batch.append_column(INPUT_ROWS, pa.array(block.positions)) if files.has_gaps else batch
+        )
         progress(block.done)
 
 
@@ -140,7 +154,7 @@ def _profile_partitions(
     partitions: Iterator[pa.RecordBatch], columns: Sequence[ColumnProfiler]
 ) -> Iterator[pa.RecordBatch]:
     for partition in partitions:
-        for column, values in zip(columns, partition.columns, strict=True):
+        for column, values in zip(columns, partition.columns, strict=False):
             column.add(values)
         yield partition
 

@@ -4,15 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import IO
 
+import numpy as np
+
 from app.errors import Invalid
 from app.limits import Limits
+from app.locations import FolderColumns
 from app.notices import Notice
 from app.tables.files.formats.arff import open_arff
 from app.tables.files.formats.delimited import open_delimited
 from app.tables.files.formats.detection import detect_format
+from app.tables.files.formats.header import enforce_width, match_columns
 from app.tables.files.formats.json_records import open_json
 from app.tables.files.formats.parquet import open_parquet
-from app.tables.files.formats.rows import ends_in_totals
 from app.tables.files.formats.xlsx import open_workbook
 from app.tables.files.options import ReadOptions
 from app.tables.files.source import BlockWarnings, FileSource, RawBlock
@@ -37,65 +40,85 @@ class FileSet:
     """Reads files given by name. Only the first and the current one are held in memory."""
 
     def __init__(
-        self, files: Mapping[str, IO[bytes]], options: ReadOptions, limits: Limits
+        self,
+        files: Mapping[str, IO[bytes]],
+        options: ReadOptions,
+        limits: Limits,
+        folder_columns: FolderColumns,
     ) -> None:
         self._files = files
         self._options = options
         self._limits = limits
+        self._folder_columns = folder_columns
         self.first = self._open(next(iter(files)))
+        self.names = list(self.first.names)
+        """Later JSON files may add to them. Complete once `blocks` has been read to its end."""
         self.warnings: dict[str, Notice] = {}
         """One warning for each code. Complete once `blocks` has been read to its end."""
+        self.has_gaps = False
+        """Whether empty rows were left out. Known once `blocks` has been read to its end."""
 
     def blocks(self) -> Iterator[tuple[FileSource, RawBlock]]:
-        """A pass over all the rows, with columns in the first file's order."""
-        counted = BlockWarnings()
+        """A pass over all the rows, with columns in the order of `names`."""
+        counted, rows, last, are_all_json = BlockWarnings(), 0, 0, True
         for index, name in enumerate(self._files):
             source = self._open(name) if index else self.first
-            order = self._order(source)
+            are_all_json &= source.layout.may_omit_nulls
+            source, before = self._align(source, are_all_json), last
             for warning in source.warnings:
                 self.warnings.setdefault(warning.code, warning)
-            for block in self._data_blocks(source, counted):
+            for block in filter(len, self._data_blocks(source, counted)):
                 done = (index + block.done) / len(self._files)
-                yield source, replace(block.select(order), done=done)
+                rows, last = rows + len(block), before + int(block.positions[-1])
+                yield source, replace(block, positions=before + block.positions, done=done)
         self.warnings |= {warning.code: warning for warning in counted.notices()}
+        self.has_gaps = last > rows
 
     def _open(self, name: str) -> FileSource:
-        if len(self._files) == 1:
-            return open_source(self._files[name], self._options, self._limits)
+        """A column that the file has itself is not taken from its folders."""
+        file_name = quoted(name) if len(self._files) > 1 else None
         try:
             source = open_source(self._files[name], self._options, self._limits)
         except Invalid as error:
-            raise Invalid(error.code, f"In {quoted(name)}: {error.detail}", error.errors) from None
-        return replace(source, file_name=quoted(name))
+            if file_name is None:
+                raise
+            raise Invalid(error.code, f"In {file_name}: {error.detail}", error.errors) from None
+        cells = self._folder_columns.get(name, {})
+        absent = [key for key, at in match_columns(cells, source.names).items() if at is None]
+        source = source.with_constants({key: cells[key] for key in absent})
+        return replace(source, file_name=file_name)
 
-    def _order(self, source: FileSource) -> list[int]:
+    def _align(self, source: FileSource, are_all_json: bool) -> FileSource:
+        """The source with `names` as its columns. JSON may omit those that are all null."""
+        own, known = set(source.names), set(self.names)
+        if are_all_json and own & known:
+            self.names += [name for name in source.names if name not in known]
+            enforce_width(len(self.names), self._limits)
+            source = source.with_constants({name: None for name in self.names if name not in own})
         positions = {name: position for position, name in enumerate(source.names)}
-        if odd := positions.keys() ^ set(self.first.names):
+        if odd := positions.keys() ^ set(self.names):
             raise Invalid(
                 "different_columns",
                 f"Only one of {self.first.file_name} and {source.file_name} has "
                 f"{listed(sorted(odd))}. The files of a dataset must have the same columns.",
             )
-        return [positions[name] for name in self.first.names]
+        order, blocks = [positions[name] for name in self.names], source.blocks
+        return replace(
+            source, names=list(self.names), blocks=lambda: (b.select(order) for b in blocks())
+        )
 
     def _data_blocks(self, source: FileSource, counted: BlockWarnings) -> Iterator[RawBlock]:
-        """The file's rows without a last row of totals. Refuses a line that has a fault."""
-        held = None
+        """The file's rows without their totals. Refuses a line that has a fault."""
         for block in source.blocks():
             counted.add(block, source)
             if block.faults:
                 line, fault = min(block.faults.items())
                 place = source.place(line)
                 raise Invalid("broken_line", f"{place[0].upper()}{place[1:]} {fault}")
-            if held and block:
-                yield held
-            held = block or held
-        if held:
-            yield self._without_totals(held, source)
-
-    def _without_totals(self, last: RawBlock, source: FileSource) -> RawBlock:
-        if not ends_in_totals(last, source):
-            return last
-        message = f"The last row, {source.place(last.lines[-1])}, was left out as a row of totals."
-        self.warnings.setdefault("totals_row", Notice(code="totals_row", message=message))
-        return last.filter(last.lines < last.lines[-1])
+            if block.totals:
+                message = (
+                    f"Left out the totals after the table, in {source.place(block.totals[0])}."
+                )
+                self.warnings.setdefault("totals_row", Notice(code="totals_row", message=message))
+                block = block.filter(~np.isin(block.lines, block.totals))
+            yield block

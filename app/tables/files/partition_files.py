@@ -20,7 +20,7 @@ from app.pipeline.cells import BOOLEANS
 from app.storage.blobs import Damaged
 from app.tables.files.inference.cleaning import mask_markers
 from app.tables.files.profile import ColumnProfile, Profile
-from app.tables.table import PARTITION_BYTES, Column, Partition, Table
+from app.tables.table import INPUT_ROWS, PARTITION_BYTES, Column, Partition, Table
 
 BinaryFile = io.RawIOBase | io.BufferedIOBase
 Opener = Callable[[], BinaryFile]
@@ -48,7 +48,7 @@ def repartition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 def _row_bytes(batch: pa.RecordBatch) -> NDArray[np.int64]:
     """Eight bytes a cell, as a float64 takes, and the length of the texts."""
-    weights = np.full(len(batch), 8 * batch.num_columns)
+    weights = np.full(len(batch), 8 * (batch.num_columns - (INPUT_ROWS in batch.schema.names)))
     for position, kind in enumerate(batch.schema.types):
         if pa.types.is_string(kind):
             weights += pc.binary_length(batch.column(position)).fill_null(0).to_numpy()
@@ -82,6 +82,7 @@ def stored_table(profile: Profile, openers: Sequence[Opener], keep_markers: bool
     """
     columns = [_column(column, profile) for column in profile.columns]
     positions = {column.name: position for position, column in enumerate(columns)}
+    positions |= {INPUT_ROWS: len(columns)} if profile.has_input_rows else {}
     strings = [column for column in columns if column.type in ("categorical", "text")]
     markers = {} if keep_markers else {c.name: list(c.markers) for c in strings if c.markers}
     partitions = [
@@ -97,6 +98,8 @@ def stored_table(profile: Profile, openers: Sequence[Opener], keep_markers: bool
         given_options=profile.interpretations,
         needed_options=profile.needed_options,
         warnings=profile.warnings,
+        may_omit_nulls=profile.layout.may_omit_nulls,
+        has_input_rows=profile.has_input_rows,
     )
 
 

@@ -22,6 +22,11 @@ class Layout(Value):
     header_row: int | None = None
     sheet: str | None = None
 
+    @property
+    def may_omit_nulls(self) -> bool:
+        """Many writers of JSON leave out a null's key, so a column with no value is not there."""
+        return self.format in ("json", "jsonl")
+
 
 class ColumnProfile(Value):
     """A column's type and a summary of its cells."""
@@ -70,3 +75,5 @@ class Profile(FileProfile):
     markers: dict[str, dict[str, int]] = {}
     """By column: see `Column.markers`. Columns of strings are stored with these cells in place,
     since a model may have a level such as NA."""
+    has_input_rows: bool = False
+    """See `Table.has_input_rows`."""

@@ -17,7 +17,6 @@ from app.pipeline.schema import Feature, Schema
 from app.tables import casts
 from app.tables.features import FeatureColumns
 from app.tables.files.formats.header import find_columns, match_columns
-from app.tables.files.formats.rows import ends_in_totals
 from app.tables.files.inference.cell_kinds import CellKind
 from app.tables.files.inference.cleaning import clean_cells, to_text
 from app.tables.files.inference.column_types import ColumnStats, infer_type, update_stats
@@ -32,13 +31,14 @@ from app.tables.files.inference.parsers import (
 )
 from app.tables.files.options import ReadOptions
 from app.tables.files.source import BlockWarnings, FileSource, OnFraction, RawBlock
-from app.tables.table import Column, Partition, Table
+from app.tables.omitted_keys import omitted_features, omitted_notice
+from app.tables.table import INPUT_ROWS, Column, Partition, Table
 from app.values import DateOrder, quoted
 
 
 @dataclass(frozen=True)
 class ScannedRows:
-    """Consecutive rows. Only a file's empty rows are left out."""
+    """Consecutive rows. Only a file's empty rows, and notes after its table, are left out."""
 
     values: pa.Table
     """The features' columns. A cell that cannot be read is null."""
@@ -48,15 +48,15 @@ class ScannedRows:
     """The same columns in their own types, if the result is to keep those."""
     errors: pa.Array
     """Why a row must not be used, naming its line. Null for a valid row."""
-    first: int = 1
-    """The first row's number in its dataset."""
+    positions: NDArray[np.int64]
+    """See `RawBlock.positions`."""
 
     def cut(self, max_rows: int) -> Iterator["ScannedRows"]:
         for start in range(0, len(self.errors), max_rows):
             span = slice(start, start + max_rows)
             typed = self.typed and self.typed[span]
             yield ScannedRows(
-                self.values[span], self.kept[span], typed, self.errors[span], self.first + start
+                self.values[span], self.kept[span], typed, self.errors[span], self.positions[span]
             )
 
 
@@ -73,6 +73,10 @@ class FileScan:
         schema: Schema,
         progress: OnFraction = lambda done: None,
     ) -> None:
+        known = [*source.names, *source.nested]
+        omitted = omitted_features(schema, known) if source.layout.may_omit_nulls else []
+        source = source.with_constants(dict.fromkeys(feature.name for feature in omitted))
+        self._omitted_notices = list(map(omitted_notice, omitted))
         self._source, self._options, self._progress = source, options, progress
         # Markers given with the file always mean missing. The model's do unless they are levels.
         self._given = (
@@ -83,7 +87,7 @@ class FileScan:
         positions = find_columns(used, source.names, "which the model needs")
         self._features = dict(zip(positions, used.values(), strict=True))
         self._block_warnings = BlockWarnings()
-        self._stats, self._totals_line = self._gather_stats()
+        self._stats, self.has_gaps = self._gather_stats()
         self._types = [
             self._features[at].type if at in self._features else infer_type(stats)
             for at, stats in enumerate(self._stats)
@@ -96,33 +100,40 @@ class FileScan:
 
     @property
     def warnings(self) -> list[Notice]:
-        return [*self._source.warnings, *self._block_warnings.notices(), *self.features.warnings]
+        of_file = [*self._source.warnings, *self._block_warnings.notices()]
+        return [*of_file, *self._omitted_notices, *self.features.warnings]
 
     def rows(self, keep: Sequence[str] = (), keep_types: bool = False) -> Iterator[ScannedRows]:
         kept = dict(zip(dict.fromkeys(keep), _find_kept(keep, self._source.names), strict=True))
         parsers = {at: self._lossless_parser(at) for at in kept.values() if keep_types}
-        for block in filter(len, self._source.blocks()):
-            if block.lines[-1] == self._totals_line:
-                faults = {**block.faults, int(block.lines[-1]): "is a row of totals."}
-                block = replace(block, faults=faults)
+        for block in filter(len, self._blocks()):
             texts = pa.table({name: to_text(block.columns[at]) for name, at in kept.items()})
             typed = [_typed_copy(block, at, parsers[at]) for at in kept.values() if keep_types]
             values, errors = self._read(block.select(list(self._features)))
-            yield ScannedRows(values, texts, pa.table(typed, list(kept)) if typed else None, errors)
+            in_types = pa.table(typed, list(kept)) if typed else None
+            yield ScannedRows(values, texts, in_types, errors, block.positions)
             self._progress((1 + block.done) / 2)
 
-    def _gather_stats(self) -> tuple[list[ColumnStats], int | None]:
-        """Every column is counted, since any of them may show the file's conventions."""
-        options = self._options.model_copy(update={"missing_values": self._markers})
-        column_stats, last = [ColumnStats() for _ in self._source.names], None
+    def _blocks(self) -> Iterator[RawBlock]:
         for block in self._source.blocks():
+            totals = dict.fromkeys(block.totals, "is a row of totals.")
+            yield replace(block, faults={**block.faults, **totals})
+
+    def _gather_stats(self) -> tuple[list[ColumnStats], bool]:
+        """The columns' statistics, and whether empty rows are left out before the last row.
+
+        Every column is counted, since any of them may show the file's conventions.
+        """
+        options = self._options.model_copy(update={"missing_values": self._markers})
+        column_stats, rows, last = [ColumnStats() for _ in self._source.names], 0, 0
+        for block in self._blocks():
             update_stats(column_stats, block.filter(block.sound()), self._source, options)
             self._block_warnings.add(block, self._source)
-            last = block or last
+            rows, last = rows + len(block), int(block.positions.max(initial=last))
             self._progress(block.done / 2)
-        if last is None:
+        if not rows:
             raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
-        return column_stats, int(last.lines[-1]) if ends_in_totals(last, self._source) else None
+        return column_stats, last > rows
 
     def _parser(self, at: int, trained_order: DateOrder | None = None) -> ColumnParser:
         conventions = replace(self._conventions, trained_order=trained_order)
@@ -236,7 +247,7 @@ def dataset_rows(
     names = [column.name for column in table.columns]
     positions = _find_kept(keep, names)
     kept = {name: table.columns[at] for name, at in zip(keep, positions, strict=True)}
-    load = partial(_load_rows, features.names, kept, keep_types)
+    load = partial(_load_rows, features.names, kept, keep_types, table.has_input_rows)
     loaders: list[Callable[[], ScannedRows]] = []
     before = 0
     for partition in table.partitions:
@@ -250,17 +261,22 @@ def _load_rows(
     names: Sequence[str],
     kept: Mapping[str, Column],
     keep_types: bool,
+    has_input_rows: bool,
     partition: Partition,
     span: slice,
     before: int,
 ) -> ScannedRows:
-    stored = partition.load(list({*names, *(column.name for column in kept.values())}))[span]
+    wanted = {*names, *(column.name for column in kept.values())}
+    stored = partition.load([*wanted, INPUT_ROWS] if has_input_rows else list(wanted))[span]
+    positions = before + span.start + 1 + np.arange(len(stored))
+    if has_input_rows:
+        positions = stored[INPUT_ROWS].to_numpy()
 
     def copies(with_types: bool) -> pa.Table:
         return pa.table({n: _stored_copy(stored[c.name], c, with_types) for n, c in kept.items()})
 
     typed, errors = copies(True) if keep_types else None, pa.nulls(len(stored), pa.string())
-    return ScannedRows(stored.select(names), copies(False), typed, errors, before + span.start + 1)
+    return ScannedRows(stored.select(names), copies(False), typed, errors, positions)
 
 
 def _stored_copy(stored: pa.ChunkedArray, column: Column, keep_types: bool) -> pa.Array:

@@ -1,6 +1,6 @@
 """The interface of every file format: named columns of raw cells, read in blocks of rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -30,6 +30,8 @@ class RawBlock:
     columns: Sequence[pa.Array]
     lines: NDArray[np.int64]
     """Where each row starts in the file, from 1."""
+    positions: NDArray[np.int64]
+    """Each row's position below the header, from 1. Empty rows that were left out count too."""
     done: float
     """The share of the file that has been read."""
     faults: Mapping[int, str] = field(default_factory=dict)
@@ -38,6 +40,10 @@ class RawBlock:
     """The line of each cell that was left out for standing to the right of the last name."""
     stray_quotes: Sequence[int] = ()
     """The lines on which a quote at the start of a cell was read as plain text."""
+    notes: Sequence[int] = ()
+    """The lines that were left out as notes after the table."""
+    totals: Sequence[int] = ()
+    """The lines of the rows that hold the table's totals. They are still in the block."""
     native: Sequence[pa.Array] | None = None
     """The same columns in the types that the file stores. Only Parquet has them."""
 
@@ -54,7 +60,14 @@ class RawBlock:
         mask = pa.array(kept)
         columns = [cells.filter(mask) for cells in self.columns]
         native = self.native and [cells.filter(mask) for cells in self.native]
-        return replace(self, columns=columns, native=native, lines=self.lines[kept])
+        lines, positions = self.lines[kept], self.positions[kept]
+        return replace(self, columns=columns, native=native, lines=lines, positions=positions)
+
+    def with_constants(self, cells: Iterable[str | None]) -> Self:
+        """With a further column for each cell, which holds it in every row."""
+        added = [pa.repeat(pa.scalar(cell, pa.string()), len(self)) for cell in cells]
+        native = self.native and [*self.native, *added]
+        return replace(self, columns=[*self.columns, *added], native=native)
 
     def sound(self) -> NDArray[np.bool_]:
         """Which rows have no fault."""
@@ -76,6 +89,18 @@ class FileSource:
     """The column types that the file declares, where its cells could suggest another."""
     declared: Mapping[str, Declared] = field(default_factory=dict)
     """The columns that are stored as text, in a format that could have stored them as numbers."""
+    nested: Collection[str] = ()
+    """The keys of JSON records that were left out for holding lists or objects."""
+
+    def with_constants(self, cells: Mapping[str, str | None]) -> Self:
+        """With further columns, by name, each of which holds one cell in every row."""
+        if not cells:
+            return self
+
+        def blocks() -> Iterator[RawBlock]:
+            return (block.with_constants(cells.values()) for block in self.blocks())
+
+        return replace(self, names=[*self.names, *cells], blocks=blocks)
 
     def place(self, line: int) -> str:
         word = "row" if self.layout.format in ("parquet", "xlsx") else "line"
@@ -90,13 +115,18 @@ class BlockWarnings:
         "{first}. Name a column to use it. If they are the rest of a text, quote that text.",
         "stray_quotes": "Read as plain text {n:,} quote{s} at the start of a cell, starting in "
         "{first}, so that each line is a row. `quote` sets how quotes are read.",
+        "footer_notes": "Left out {n:,} line{s} of notes after the table, starting in {first}.",
     }
 
     def __init__(self) -> None:
         self._found: dict[str, tuple[int, str]] = {}
 
     def add(self, block: RawBlock, source: FileSource) -> None:
-        kinds = {"unnamed_cells": block.unnamed_cells, "stray_quotes": block.stray_quotes}
+        kinds = {
+            "unnamed_cells": block.unnamed_cells,
+            "stray_quotes": block.stray_quotes,
+            "footer_notes": block.notes,
+        }
         for code, lines in kinds.items():
             if lines:
                 count, first = self._found.get(code, (0, source.place(min(lines))))

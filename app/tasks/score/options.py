@@ -19,8 +19,8 @@ from app.tables.files.sorting import Scratch, first_rows, sort_tables
 from app.tasks.specs import FileScoring
 from app.values import as_text, listed
 
-RANK_COLUMNS = ("rank", "input_row")
-_SORT_KEYS = ("probability", "margin", "input_row")
+RANK, INPUT_ROW = "rank", "input_row"
+_SORT_KEYS = ("probability", "margin", INPUT_ROW)
 
 
 @dataclass(frozen=True)
@@ -108,17 +108,16 @@ def top_rows(
 
     `top` is a count, or a share of the rows that have a prediction. Ties keep the input's order.
     """
-    read, predicted, empty = 0, 0, pa.table({})
+    predicted, empty = 0, pa.table({})
 
     def keyed() -> Iterator[pa.Table]:
-        nonlocal read, predicted, empty
+        nonlocal predicted, empty
         for result, strengths in chunks:
             assert strengths is not None
-            positions = np.arange(read + 1, read + len(result) + 1)
             # A struct keeps the result's column names, which are the user's, apart from the keys.
-            columns = [*-strengths.T, positions, _without_views(result).to_struct_array()]
+            columns = [*-strengths.T, result[INPUT_ROW], _without_views(result).to_struct_array()]
             table = pa.table(columns, [*_SORT_KEYS, "result"]).filter(result["error"].is_null())
-            read, predicted, empty = read + len(result), predicted + len(table), table.slice(0, 0)
+            predicted, empty = predicted + len(table), table.slice(0, 0)
             yield table
 
     rows = sort_tables(keyed(), _SORT_KEYS, scratch, top if isinstance(top, int) else None)
@@ -128,8 +127,8 @@ def top_rows(
     for table in first_rows(rows, count) if predicted else [empty]:
         ranks = np.arange(written + 1, written + len(table) + 1)
         written += len(table)
-        names = [*RANK_COLUMNS, *(field.name for field in table["result"].type)]
-        yield pa.table([ranks, table["input_row"], *table["result"].flatten()], names)
+        names = [RANK, *(field.name for field in table["result"].type)]
+        yield pa.table([ranks, *table["result"].flatten()], names)
 
 
 def _without_views(table: pa.Table) -> pa.Table:

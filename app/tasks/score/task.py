@@ -29,11 +29,12 @@ from app.tables.features import FeatureColumns, check_options
 from app.tables.files.fileset import open_source
 from app.tables.files.results import write_results
 from app.tables.files.scan import FileScan, ScannedRows, dataset_rows
+from app.tables.omitted_keys import OMITTED_KEY
 from app.tables.request_data import StoredData
 from app.tasks.context import TaskContext
 from app.tasks.runners import runner_for
 from app.tasks.score.log import RowEncoder, ScoreLog
-from app.tasks.score.options import RANK_COLUMNS, ScoreOptions, top_rows
+from app.tasks.score.options import INPUT_ROW, RANK, ScoreOptions, top_rows
 from app.tasks.score.preview import PreviewCollector
 from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
 from app.tasks.tables import scoring_table
@@ -71,6 +72,8 @@ class ChunkPredictor:
     options: ScoreOptions
     encoder: RowEncoder | None = None
     """None unless the log is on."""
+    is_numbered: bool = False
+    """Whether the result starts with each row's position in the input."""
 
     @property
     def max_rows(self) -> int:
@@ -86,7 +89,10 @@ class ChunkPredictor:
 
     def columns_to_keep(self, asked: Sequence[str] | None, present: Sequence[str]) -> list[str]:
         """The columns to copy: those asked for, or else the identifiers that are present."""
-        own = {*self.result_columns, *(() if self.options.ranked_class is None else RANK_COLUMNS)}
+        own = {
+            *self.result_columns,
+            *(() if self.options.ranked_class is None else (RANK, INPUT_ROW)),
+        }
         if asked is None:
             features = self.pipeline.schema.features
             usable = {name.casefold() for name in present} - own
@@ -103,7 +109,7 @@ class ChunkPredictor:
         predictions = self.pipeline.predict(batch, self.rule)
         errors = np.array(rows.errors.to_pylist(), object)
         for row, fault in faults.items():
-            errors[row] = errors[row] or f"In row {rows.first + row}, {fault}."
+            errors[row] = errors[row] or f"In row {rows.positions[row]}, {fault}."
         input_warnings = InputBounds.of(self.pipeline.schema).warnings(batch)
         warnings = self._warn(batch, input_warnings, errors)
         overflow = "The row lies so far from the training data that its scores overflow."
@@ -122,7 +128,8 @@ class ChunkPredictor:
         kept, logged = rows.kept, None
         if self.encoder is not None:
             kept, logged = self.encoder(rows, self.features, batch, predictions, ~failed)
-        shown = dict(zip(kept.column_names, kept.columns, strict=True))
+        shown = {INPUT_ROW: pa.array(rows.positions)} if self.is_numbered else {}
+        shown |= zip(kept.column_names, kept.columns, strict=True)
         if rows.typed:
             shown |= {name: rows.typed[name] for name in rows.typed.column_names if name in shown}
         strengths = self.options.strengths(predictions)
@@ -286,15 +293,26 @@ def _prepare(
     form: FileScoring,
     features: FeatureColumns,
     names: Sequence[str],
+    has_gaps: bool,
     log: ScoreLog,
 ) -> tuple[ChunkPredictor, list[str]]:
     """The predictor, and the columns that it needs besides the features."""
     pipeline = options.pipeline
     predictor = ChunkPredictor(pipeline, pipeline.rule_with(form.threshold), features, options)
     keep = predictor.columns_to_keep(form.keep, names)
+    # Where empty rows are left out, a row's place in the result no longer says which one it is.
+    ids = {f.name for f in pipeline.schema.features if f.unused_because == "identifier"}
+    has_id = not {*ids, form.id_column, INPUT_ROW}.isdisjoint(keep)
+    predictor = replace(predictor, is_numbered=bool(form.top) or (has_gaps and not has_id))
     if (encoder := log.encoder(keep, names)) is None:
         return predictor, keep
     return replace(predictor, encoder=encoder), encoder.needs
+
+
+def _gap_notices(predictor: ChunkPredictor, form: FileScoring) -> list[Notice]:
+    message = f"The file's empty rows were left out, so `{INPUT_ROW}` gives each row's position."
+    is_added = predictor.is_numbered and not form.top
+    return [Notice(code="empty_rows", message=message)] if is_added else []
 
 
 def _score_upload(
@@ -307,10 +325,10 @@ def _score_upload(
         reading = form.model_copy(update={"types": form.types | vectors})
         source = open_source(file, reading, context.backend.settings)
         scan = FileScan(source, form, pipeline.schema, context.stage("scoring", 0, 1))
-        predictor, keep = _prepare(options, form, scan.features, source.names, log)
+        predictor, keep = _prepare(options, form, scan.features, source.names, scan.has_gaps, log)
         for rows in scan.rows(keep, form.types_kept):
             yield from map(predictor, rows.cut(predictor.max_rows))
-        counts.notices += scan.warnings
+        counts.notices += [*scan.warnings, *_gap_notices(predictor, form)]
 
 
 def _score_dataset(
@@ -323,8 +341,10 @@ def _score_dataset(
         StoredData(dataset=form.dataset), None, [schema], context.backend, spec.model
     )
     features = FeatureColumns.match(schema, table.columns)
-    counts.notices += features.warnings
-    predictor, keep = _prepare(options, form, features, [c.name for c in table.columns], log)
+    names = [column.name for column in table.columns]
+    predictor, keep = _prepare(options, form, features, names, table.has_input_rows, log)
+    counts.notices += [warning for warning in table.warnings if warning.code == OMITTED_KEY]
+    counts.notices += [*features.warnings, *_gap_notices(predictor, form)]
     loaders = dataset_rows(table, features, keep, form.types_kept, predictor.max_rows)
     with runner_for(table, context.backend.settings) as runner:
         for done, result in enumerate(Partitions(loaders, runner).map(predictor), 1):

@@ -3,6 +3,7 @@
 import os
 
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
@@ -64,6 +65,39 @@ def test_a_folder_is_one_table_in_the_order_of_its_names(reader, folder):
     same = "n,m\n" + "".join(f"{n},0.5\n{n},1.5\n" for n in (1, 2, 3))
     found, sent = created(register(reader, folder)), created(upload(reader, "/datasets", same))
     assert (found["rows"], found["checksum"]) == (6, sent["checksum"])
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "csv"])
+def test_a_partitioned_folder_is_the_table_that_was_written(reader, folder, file_format):
+    table = pa.table(
+        {"n": [1, 2, 3], "region": ["New York", None, "a/b=c"], "year": [2023, 2024, 2025]}
+    )
+    ds.write_dataset(
+        table,
+        folder,
+        format=file_format,
+        partitioning=["year", "region"],
+        partitioning_flavor="hive",
+    )
+    (folder / "latest").symlink_to("year=2025")
+    same = "n,year,region\n1,2023,New York\n2,2024,\n3,2025,a/b=c\n"
+    found, sent = created(register(reader, folder)), created(upload(reader, "/datasets", same))
+    assert (found["columns"], found["checksum"]) == (sent["columns"], sent["checksum"])
+
+
+def test_a_files_own_column_wins_over_its_folders(reader, folder):
+    (folder / "Zone=7").mkdir()
+    (folder / "Zone=7/part.csv").write_text("n,zone\n1,007\n")
+    columns = created(register(reader, folder))["columns"]
+    assert [(each["name"], each["levels"]) for each in columns[1:]] == [("zone", {"007": 1})]
+
+
+def test_a_delta_table_is_refused_even_through_a_link(reader, folder):
+    (folder / "table/_delta_log").mkdir(parents=True)
+    (folder / "table/part.csv").write_text("n\n1\n")
+    (folder / "link.csv").symlink_to("table/part.csv")
+    for path in "table", "link.csv":
+        assert refusal(register(reader, folder / path)) == (422, "unsupported_table")
 
 
 def test_read_options_apply_and_a_fault_names_its_file(reader, folder):

@@ -89,6 +89,45 @@ def test_a_row_of_totals_gets_no_prediction(client, path):
     assert (last["prediction"], last["error"]) == ("", "Line 7 is a row of totals.")
 
 
+def test_notes_after_the_table_get_no_result(score):
+    assert score(NEW + "\nExported 2024-03-01\n").text == score(NEW).text
+
+
+def test_an_empty_row_of_a_single_column_keeps_its_place(client, name, score):
+    train_file(client, name, TRAINING, "big", features="size")
+    rows = records(score("size\n2\n\n58\n", f"/models/{name}/predict/file"))
+    assert [row["warnings"] for row in rows] == ["", "imputed: size", ""]
+    assert [row["prediction"] for row in rows[::2]] == ["0", "1"]
+
+
+def test_rows_are_numbered_where_empty_ones_are_left_out(score):
+    content = 'size,code,seen,id\n\n2,007,2025-01-05,"c\n1"\n,,,\n58,120,2025-01-05,c-2\n\n'
+    rows = records(score(content, keep="code"))
+    assert [list(row.values())[:3] for row in rows] == [["2", "007", "0"], ["4", "120", "1"]]
+    assert list(rows[0]) == ["input_row", "code", *ADDED]
+    assert [row["input_row"] for row in records(score(content, top="1"))] == ["4"]
+    assert list(records(score(content))[0]) == ["id", *ADDED]
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["file", "dataset"])
+def test_json_that_omits_null_keys_scores_alike_whatever_the_other_rows_hold(client, path, stored):
+    def scored(*lines):
+        content = "".join(json.dumps(line) + "\n" for line in lines)
+        if not stored:
+            return upload(client, path, content)
+        return client.post(
+            path, data={"dataset": created(upload(client, "/datasets", content))["id"]}
+        )
+
+    whole = {"size": 2, "code": "007", "seen": "2025-01-05"}
+    for key in whole:
+        row = {name: cell for name, cell in whole.items() if name != key}
+        [alone] = records(scored(row))
+        assert (alone, alone["warnings"]) == (records(scored(row, whole))[0], f"imputed: {key}")
+    for wrong in {"sizes": 2, "code": "007"}, {"other": 1}:
+        assert refusal(scored(wrong)) == (422, "missing_column")
+
+
 def test_a_row_that_overflows_is_one_rows_error(client, name):
     train_file(client, name, TRAINING, "big", algorithm="qda", features="size")
     rows = records(upload(client, f"/models/{name}/predict/file", "size\n1e300\n2\n"))
@@ -200,3 +239,11 @@ def test_a_category_that_is_a_number_matches_however_it_is_padded(client, name, 
     train_file(client, name, halves(["1"] * 10 + ["2.50"] * 10), "y", types='{"x": "categorical"}')
     rows = records(score("x\n1.0\n2.5\n", f"/models/{name}/predict/file"))
     assert [row["warnings"] for row in rows] == ["", ""]
+
+
+def test_amounts_in_another_currency_are_refused(client, name, score):
+    train_file(client, name, halves(f"${n}" for n in range(20)), "y")
+    path = f"/models/{name}/predict/file"
+    assert refusal(score("x\n¥1900\n", path)) == (422, "column_mismatch")
+    for cell in ("$19", "USD 19", "19"):
+        assert records(score(f"x,other\n{cell},a\n", path))[0]["prediction"] == "1"

@@ -64,6 +64,36 @@ def test_files_with_the_same_columns_are_one_table():
     assert reading.values == {"x": [1, 2.5], "y": ["a", "b"]}
 
 
+def test_json_files_may_each_omit_a_key():
+    reading = read('{"x": 1}', '{"y": "b", "x": 2}', '{"x": 3}', types={"y": "text"})
+    assert reading.values == {"x": [1, 2, 3], "y": [None, "b", None]}
+    assert refusal('{"x": 1}', '{"y": 2}').code == "different_columns"
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_empty_rows_change_neither_the_partitions_nor_the_checksum():
+    clean = column_file(["NA", *range(249)])
+    spaced = read(clean.replace("\n", "\n\n")).profile
+    assert (spaced.partition_rows, spaced.checksum) == (
+        [100, 100, 50],
+        read(clean).profile.checksum,
+    )
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("n_rows", range(300, 350, 7))
+def test_a_footer_may_span_blocks(n_rows):
+    notes = "Total\t\n\nSource: the ledger\n" + "and a further line of notes\n" * 12
+    assert read(column_file(range(n_rows)) + notes).values["x"] == list(range(n_rows))
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_single_column_keeps_its_empty_rows_across_blocks():
+    cells = [1, *[None] * 500, *range(300), None, 2]
+    content = "x\n" + "".join("\n" if cell is None else f"{cell}\n" for cell in cells)
+    assert read(content).values == {"x": cells}
+
+
 def test_a_fault_among_several_files_names_its_file():
     assert "'part1' has 'y', 'z'" in refusal("x,y\n1,a\n", "x,z\n1,a\n").detail
     assert "Line 3 of 'part1'" in refusal("x,y\n1,a\n", "x,y\n1,a\n2\n").detail

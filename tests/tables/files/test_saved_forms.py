@@ -142,8 +142,18 @@ def test_quoted_cells_keep_their_line_breaks_delimiters_and_quotes():
     assert reading.values == {"note": ["a,\nb", 'say "hi"', '5" pipe'], "two\nlines": [1, 2, 3]}
 
 
-def test_a_single_column_is_a_table():
-    assert read("size\n1\n\n2\n").values == {"size": [1, 2]}
+@pytest.mark.parametrize(
+    "content",
+    [
+        "size\n\n1\n\n \n2\n\n",
+        'size\n""\n1\n""\n""\n2\n',
+        "size,\n,\n1,\n,\n,\n2,\n\nExported 2024-03-01,\n",
+        xlsx(data=[["size"], [], [1], [], [], [2]]),
+    ],
+    ids=["blank", "quoted", "padded", "xlsx"],
+)
+def test_an_empty_row_of_a_single_column_is_a_missing_cell(content):
+    assert read(content).values == {"size": [None, 1, None, None, 2]}
 
 
 def test_a_file_with_no_header_gets_numbered_names():

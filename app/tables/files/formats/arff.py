@@ -42,10 +42,11 @@ def open_arff(input_file: InputFile, options: ReadOptions, limits: Limits) -> Fi
         with input_file.text(options.encoding) as text:
             for _ in range(data_line):
                 text.line()
-            first = data_line + 1
+            first, count = data_line + 1, 0
             while lines := text.lines(block_bytes(len(names))).split("\n")[:-1]:
-                yield _block(lines, first, len(names), text.done()).select(naming.positions)
-                first += len(lines)
+                block = _block(lines, first, count, len(names), text.done())
+                yield block.select(naming.positions)
+                first, count = first + len(lines), count + len(block)
 
     kept = {name: kinds[at] for name, at in zip(naming.names, naming.positions, strict=True)}
     types = {name: _TYPES[kind] for name, kind in kept.items() if kind in _TYPES}
@@ -78,7 +79,8 @@ def _attributes(text: TextReader, limits: Limits) -> tuple[list[str], list[str],
     raise Invalid("empty_file", "The ARFF file has no @data line. Export it again.")
 
 
-def _block(lines: list[str], first: int, width: int, done: float) -> RawBlock:
+def _block(lines: list[str], first: int, count: int, width: int, done: float) -> RawBlock:
+    """`first` is the number of the first line, and `count` the number of rows before it."""
     rows: dict[int, list[str]] = {}
     faults = {}
     for number, line in enumerate(map(str.strip, lines), first):
@@ -95,7 +97,8 @@ def _block(lines: list[str], first: int, width: int, done: float) -> RawBlock:
         pa.array([None if row[at] == "?" else row[at] for row in rows.values()], pa.string())
         for at in range(width)
     ]
-    return RawBlock(columns, np.array(list(rows), np.int64), done, faults)
+    positions = count + 1 + np.arange(len(rows))
+    return RawBlock(columns, np.array(list(rows), np.int64), positions, done, faults)
 
 
 def _row(line: str, width: int) -> list[str]:

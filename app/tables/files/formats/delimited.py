@@ -21,7 +21,7 @@ from app.tables.files.formats.records import (
     TextRecord,
     value_kind,
 )
-from app.tables.files.formats.rows import fit_to_header, ragged_message
+from app.tables.files.formats.rows import ragged_message, table_rows
 from app.tables.files.formats.streams import InputFile, TextReader
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
@@ -50,7 +50,7 @@ def open_delimited(input_file: InputFile, options: ReadOptions, limits: Limits) 
 
     def blocks() -> Iterator[RawBlock]:
         with input_file.text(options.encoding) as text:
-            for block in fit_to_header(body.blocks(text), header):
+            for block in table_rows(body.blocks(text), header):
                 yield block.select(naming.positions)
 
     layout = Layout(
@@ -106,22 +106,26 @@ class _Body:
     @classmethod
     def below(cls, header: Header, sample: Sequence[TextRecord], dialect: Dialect) -> "_Body":
         n_names = len(header.names)
-        rows = [record for record in sample if record.line > header.line and record.extent]
-        if not rows:
-            first_line = header.line + 1 + sum(name.count("\n") for name in header.names)
-            return cls(dialect, header, first_line, n_names)
-        return cls(dialect, header, rows[0].line, max(n_names, mode(len(r.cells) for r in rows)))
+        below = [record for record in sample if record.line > header.line]
+        after_names = header.line + 1 + sum(name.count("\n") for name in header.names)
+        widths = [len(record.cells) for record in below if record.extent] or [n_names]
+        first_line = below[0].line if below else after_names
+        return cls(dialect, header, first_line, max(n_names, mode(widths)))
 
     def blocks(self, text: TextReader) -> Iterator[RawBlock]:
         for _ in range(self.first_line - 1):
             text.line()
         splitter = RecordSplitter(self.dialect, text.line, self.first_line)
+        count = 0
         while lines := text.lines(block_bytes(self.n_cells)):
             if columns := self._parse_with_arrow(lines):
                 first, splitter.line = splitter.line, splitter.line + len(columns[0])
-                yield RawBlock(columns, np.arange(first, splitter.line), text.done())
+                positions = count + 1 + np.arange(len(columns[0]))
+                block = RawBlock(columns, np.arange(first, splitter.line), positions, text.done())
             else:
-                yield self._block_from_records(list(splitter.records(lines)), text.done())
+                block = self._block_from_records(list(splitter.records(lines)), count, text.done())
+            count += len(block)
+            yield block
 
     def _parse_with_arrow(self, lines: str) -> list[pa.Array] | None:
         """The columns by Arrow's parser, provided that each line is one whole row."""
@@ -150,18 +154,21 @@ class _Body:
             return None
         return list(table.combine_chunks().to_batches()[0].columns)
 
-    def _block_from_records(self, records: Sequence[TextRecord], done: float) -> RawBlock:
+    def _block_from_records(
+        self, records: Sequence[TextRecord], count: int, done: float
+    ) -> RawBlock:
+        """`count` is the number of rows before these."""
         width = len(self.header.names)
-        records = [record for record in records if record.extent or record.fault]
         faults = {
             record.line: record.fault or ragged_message(len(record.cells), width)
             for record in records
-            if record.fault or self._is_ragged(record)
+            if record.fault or (record.extent and self._is_ragged(record))
         }
         rows = [record.cells + [""] * (width - len(record.cells)) for record in records]
         return RawBlock(
             [pa.array([row[at] for row in rows], pa.string()) for at in range(width)],
             np.array([record.line for record in records], np.int64),
+            count + 1 + np.arange(len(records)),
             done,
             faults,
             unnamed_cells=[r.line for r in records for cell in r.cells[width:] if cell.strip()],

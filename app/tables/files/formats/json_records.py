@@ -138,22 +138,27 @@ def open_json(
     entries = line_entries if shape == "jsonl" else array_entries
     with input_file.text(options.encoding) as text:
         keys, nested, strings = _keys(entries(text), limits)
-    naming = name_columns(keys, limits, {key for key in nested if not options.names_vector(key)})
+    nested = {key for key in nested if not options.names_vector(key)}
+    naming = name_columns(keys, limits, nested)
     kept = [keys[position] for position in naming.positions]
 
     def blocks() -> Iterator[RawBlock]:
         with input_file.text(options.encoding) as text:
+            count = 0
             for batch in _batches(entries(text), len(kept)):
                 columns = [_column([entry.record.get(key) for entry in batch]) for key in kept]
                 faults = {entry.line: entry.fault for entry in batch if entry.fault}
-                yield RawBlock(
-                    columns, np.array([entry.line for entry in batch]), text.done(), faults
-                )
+                lines = np.array([entry.line for entry in batch])
+                positions = count + 1 + np.arange(len(batch))
+                yield RawBlock(columns, lines, positions, text.done(), faults)
+                count += len(batch)
 
     layout = Layout(format=shape, gzipped=input_file.gzipped, encoding=options.encoding)
     named = zip(naming.names, kept, strict=True)
     declared: dict[str, Declared] = {name: "string" for name, key in named if key in strings}
-    return FileSource(naming.names, layout, blocks, naming.warnings, declared=declared)
+    return FileSource(
+        naming.names, layout, blocks, naming.warnings, declared=declared, nested=nested
+    )
 
 
 def _keys(entries: Iterator[JsonRecord], limits: Limits) -> tuple[list[str], set[str], set[str]]:

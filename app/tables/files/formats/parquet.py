@@ -42,7 +42,8 @@ def open_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileS
                 start, end = end, end + len(batch)
                 native = list(map(_decode_bytes, batch.select(kept).columns))
                 columns = [_to_numbers_or_text(cells) for cells in native]
-                yield RawBlock(columns, np.arange(start, end) + 1, end / rows, native=native)
+                positions = np.arange(start, end) + 1
+                yield RawBlock(columns, positions, positions, end / rows, native=native)
 
     declared: dict[str, Declared] = {
         name: "dictionary" if pa.types.is_dictionary(kind) else "string"

@@ -1,6 +1,6 @@
-"""Irregular rows of text files and sheets: empty, too long, a repeated header, or totals."""
+"""Irregular rows of text files and sheets: empty, too long, a repeated header, or a footer."""
 
-import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.tables.files.formats.header import Header
-from app.tables.files.source import FileSource, RawBlock
+from app.tables.files.formats.footer import Row, find_footer
+from app.tables.files.formats.header import SAMPLE_ROWS, Header
+from app.tables.files.source import RawBlock
 
 _REPEAT = "repeats the column names. Remove it."
-
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
+_MAX_BLOCK_ROWS = 1 << 18
 
 
 def ragged_message(n_cells: int, n_names: int) -> str:
@@ -24,7 +24,17 @@ def ragged_message(n_cells: int, n_names: int) -> str:
     )
 
 
-def fit_to_header(blocks: Iterable[RawBlock], header: Header) -> Iterator[RawBlock]:
+def table_rows(blocks: Iterable[RawBlock], header: Header) -> Iterator[RawBlock]:
+    """The table in blocks of text that hold every row below the header.
+
+    Empty rows are dropped, except in a table of one column, where that is how a missing cell looks.
+    """
+    rows = _without_footer(_fit_to_header(blocks, header))
+    n_columns = sum(1 for name in header.names if name.strip())
+    return _with_missing_cells(rows) if n_columns == 1 else rows
+
+
+def _fit_to_header(blocks: Iterable[RawBlock], header: Header) -> Iterator[RawBlock]:
     """Drop the empty rows, and the columns past the last name.
 
     A cell in such a column is counted if the header has a blank above it, and is a fault if not.
@@ -56,7 +66,7 @@ def _repeated_header_lines(block: RawBlock, names: Sequence[str]) -> list[int]:
     """The lines that repeat the header, as in files that were concatenated."""
     same = np.full(len(block), len(names) > 1)
     for name, cells in zip(names, block.columns, strict=False):
-        if not (same.any() and pa.types.is_string(cells.type)):
+        if not same.any():
             return []
         same &= np.asarray(pc.equal(cells, name).fill_null(False))
     return list(block.lines[same].tolist())
@@ -66,22 +76,70 @@ def _blank_rows(columns: Sequence[pa.Array]) -> NDArray[np.bool_]:
     """The rows with nothing in any of the columns."""
     blank = np.ones(len(columns[0]), bool)
     for cells in columns:
-        if pa.types.is_string(cells.type):
-            empty = pc.equal(pc.utf8_trim_whitespace(cells), "").fill_null(True)
-        else:
-            empty = cells.is_null()
+        empty = pc.equal(pc.utf8_trim_whitespace(cells), "").fill_null(True)
         blank &= empty.to_numpy(zero_copy_only=False)
         if not blank.any():
             break
     return blank
 
 
-def ends_in_totals(block: RawBlock, source: FileSource) -> bool:
-    """Whether the last row starts with a word like Total that no row above it has."""
-    if source.layout.format not in ("csv", "xlsx"):
-        return False
-    if len(block.columns) < 2 or len(block) < 3 or not pa.types.is_string(block.columns[0].type):
-        return False
-    first = block.columns[0]
-    word = first[-1].as_py() or ""
-    return bool(_TOTAL.fullmatch(word)) and pc.equal(first, word).true_count == 1
+def _without_footer(blocks: Iterable[RawBlock]) -> Iterator[RawBlock]:
+    """The last blocks are held back until the file ends, since a footer may span two of them."""
+    held: deque[RawBlock] = deque()
+    for block in blocks:
+        held.append(block)
+        while sum(map(len, held)) - len(held[0]) >= SAMPLE_ROWS:
+            yield held.popleft()
+    has_footer = any(row.may_be_footer for row in _last_rows(held, 1))
+    footer = find_footer(_last_rows(held, SAMPLE_ROWS)) if has_footer else []
+    for block in held:
+        yield _mark_footer(block, footer) if footer else block
+
+
+def _last_rows(blocks: Sequence[RawBlock], count: int) -> list[Row]:
+    rows: list[Row] = []
+    for block in reversed(blocks):
+        last = block.filter(np.arange(len(block)) >= len(block) - (count - len(rows)))
+        columns = (pc.utf8_trim_whitespace(c).fill_null("").to_pylist() for c in last.columns)
+        cells, ragged = zip(*columns, strict=True), (~last.sound()).tolist()
+        rows[:0] = map(Row, last.positions.tolist(), cells, ragged)
+    return rows
+
+
+def _mark_footer(block: RawBlock, footer: Sequence[Row]) -> RawBlock:
+    """Drop the notes. The totals stay, so that a scored file can say why they have no result."""
+    is_total = np.isin(block.positions, [row.position for row in footer if row.is_summary])
+    is_note = (block.positions >= footer[0].position) & ~is_total
+    totals, notes = block.lines[is_total].tolist(), block.lines[is_note].tolist()
+    return replace(
+        block.filter(~is_note),
+        faults={line: fault for line, fault in block.faults.items() if line not in totals + notes},
+        unnamed_cells=[line for line in block.unnamed_cells if line not in notes],
+        stray_quotes=[line for line in block.stray_quotes if line not in notes],
+        totals=totals,
+        notes=notes,
+    )
+
+
+def _with_missing_cells(blocks: Iterable[RawBlock]) -> Iterator[RawBlock]:
+    """Put back the empty rows that come before the last row, as rows of missing cells."""
+    start = 1
+    for block in blocks:
+        end = int(block.positions[-1]) + 1 if block else start
+        if end - start == len(block):
+            yield block
+        else:
+            yield block.filter(np.zeros(len(block), bool))  # for what it has to report
+            for first in range(start, end, _MAX_BLOCK_ROWS):
+                yield _spread(block, np.arange(first, min(end, first + _MAX_BLOCK_ROWS)))
+        start = end
+
+
+def _spread(block: RawBlock, positions: NDArray[np.int64]) -> RawBlock:
+    """The block's rows at these positions, with an empty row where it has none."""
+    following = np.searchsorted(block.positions, positions)
+    distances = block.positions[following] - positions
+    columns = [cells.take(pa.array(following, mask=distances > 0)) for cells in block.columns]
+    return RawBlock(
+        columns, block.lines[following] - distances, positions, block.done, block.faults
+    )

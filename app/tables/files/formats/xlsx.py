@@ -14,7 +14,7 @@ from app.errors import Invalid
 from app.limits import Limits
 from app.notices import Notice
 from app.tables.files.formats.header import SAMPLE_ROWS, name_columns
-from app.tables.files.formats.rows import fit_to_header
+from app.tables.files.formats.rows import table_rows
 from app.tables.files.formats.streams import damaged_error, reopen
 from app.tables.files.formats.xlsx_cells import SheetCells
 from app.tables.files.formats.xlsx_header import find_sheet_header
@@ -63,10 +63,11 @@ def _open(content: bytes, options: ReadOptions, limits: Limits) -> FileSource:
     def block_at(start: int) -> RawBlock:
         rows = slice(start, min(height, start + step))
         columns = [texts[rows] for texts in cells.texts]
-        return RawBlock(columns, np.arange(rows.start, rows.stop) + 1, rows.stop / height)
+        lines = np.arange(rows.start, rows.stop) + 1
+        return RawBlock(columns, lines, lines - header.line, rows.stop / height)
 
     def blocks() -> Iterator[RawBlock]:
-        for block in fit_to_header(map(block_at, range(header.line, height, step)), header):
+        for block in table_rows(map(block_at, range(header.line, height, step)), header):
             yield replace(
                 block, columns=[cells.take(at, block.lines - 1) for at in naming.positions]
             )

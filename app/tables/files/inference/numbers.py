@@ -14,6 +14,13 @@ UNITS = [
 ]
 LIKE_THOUSANDS = r"^-?[1-9]\d{0,2}\.\d{3}$"
 
+_SYNONYMS = [
+    {"$", "US$", "USD"},
+    {"€", "EUR"},
+    {"£", "GBP"},
+    {"zł", "PLN"},
+    *({"kr", "kr.", code} for code in ("SEK", "NOK", "DKK")),
+]
 _GAP = "[ \u00a0\u2009\u202f]"
 _SIGN = "[-+−]"
 _LAKHS = r"[1-9]\d?(?:,\d\d)+,\d{3}"
@@ -34,6 +41,10 @@ def pattern(decimal: Decimal, units: Sequence[str] = UNITS) -> str:
     negative = rf"(?:{_SIGN}{amount}|\({amount}\)|{owed})"
     zero = rf"{before}-|-{after}"  # in a spreadsheet's accounting format
     return rf"^(?:{_SIGN}?{body}|\({body}\)|{before}{negative}|{negative}{after}?|{zero})$"
+
+
+def may_be_one_unit(one: str, other: str) -> bool:
+    return one == other or any({one, other} <= synonyms for synonyms in _SYNONYMS)
 
 
 def any_of(units: Sequence[str]) -> str:

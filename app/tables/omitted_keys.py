@@ -1,0 +1,69 @@
+"""Scoring JSON files whose writer leaves out the key of a null.
+
+If no record has a value for a feature, such a file lacks the column. Its rows must still score as
+they would beside a record that has one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import partial
+
+import pyarrow as pa
+
+from app.notices import Notice
+from app.pipeline.cells import loose_key
+from app.pipeline.schema import Feature, Schema
+from app.tables.casts import nulls
+from app.tables.files.formats.header import match_columns
+from app.tables.table import Column, Partition, Table
+from app.values import quoted
+
+OMITTED_KEY = "omitted_key"
+
+
+def omitted_features(schema: Schema, names: Sequence[str]) -> list[Feature]:
+    """The used features that these columns lack.
+
+    There are none, so that the file is refused, if it has no column of the training table, or has
+    a new one that looks like a misspelling of an absent feature.
+    """
+    found = match_columns(dict.fromkeys([*schema.names, *schema.ignored]), names)
+    absent = [each for each in schema.features if each.used and found[each.name] is None]
+    known = set(found.values())
+    new = [loose_key(name) for at, name in enumerate(names) if at not in known]
+    is_misspelled = any(get_close_matches(loose_key(each.name), new, 1, 0.8) for each in absent)
+    return [] if is_misspelled or len(new) == len(names) else absent
+
+
+def omitted_notice(feature: Feature) -> Notice:
+    message = f"No record has the key {quoted(feature.name)}, so it is missing in every row."
+    return Notice(code=OMITTED_KEY, message=message, feature=feature.name)
+
+
+def with_omitted_features(table: Table, schema: Schema) -> Table:
+    """A dataset with an empty column for each omitted feature.
+
+    A vector is never added: more likely its column was left out, for want of `types`.
+    """
+    omitted = omitted_features(schema, [column.name for column in table.columns])
+    omitted = [feature for feature in omitted if feature.type != "vector"]
+    if not omitted:
+        return table
+    added = [Column(name=each.name, type=each.type, is_empty=True) for each in omitted]
+    return replace(
+        table,
+        columns=[*table.columns, *added],
+        partitions=[Partition(p.rows, partial(_load, p.load, added)) for p in table.partitions],
+        warnings=[*table.warnings, *map(omitted_notice, omitted)],
+    )
+
+
+def _load(
+    load: Callable[[Sequence[str]], pa.Table], added: Sequence[Column], names: Sequence[str]
+) -> pa.Table:
+    absent = {column.name for column in added}
+    table = load([name for name in names if name not in absent])
+    for column in added:
+        table = table.append_column(column.name, nulls(column.type, len(table)))
+    return table.select(names)
