@@ -22,7 +22,7 @@ _TOTAL = re.compile(
 )
 _STATISTIC = re.compile(r"(average|mean|median|count) ?:?", re.IGNORECASE)
 _NOTE = re.compile(
-    r"[#*†©]+ ?[^\W\d]|©|[-=_*]{3}|\x1a|\(?\d[\d,.]* (rows?|records?)\b|page \d"
+    r"[#*†©]+ ?[^\W\d]|©|[-=_*`]{3}|\x1a|\(?\d[\d,.]* (rows?|records?)\b|page \d"
     r"|(exported|generated|created|printed|downloaded|extracted|updated|copyright|end of)\b"
     r"|confidential|(data )?(sources?|notes?|quelle|stand|totals?|rows|records) ?:",
     re.IGNORECASE,
