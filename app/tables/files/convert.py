@@ -18,6 +18,7 @@ from app.tables.files.inference.conventions import Conventions
 from app.tables.files.inference.parsers import BadCell, DateParser, choose_parser, parse_columns
 from app.tables.files.inference.profiler import (
     ColumnProfiler,
+    check_centuries,
     column_warnings,
     needed_options,
     option_warnings,
@@ -56,6 +57,8 @@ def convert(
             partition_rows.append(len(partition))
     if not partition_rows:
         raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
+    for column in columns:
+        check_centuries(column, options)
     required = needed_options(columns, conventions)
     return Profile(
         rows=sum(partition_rows),

@@ -49,7 +49,7 @@ def test_na_among_country_codes_is_reported_and_can_be_kept():
     assert read(content, missing_values=[]).values["x"] == ["DE", "NA", "ZA"]
 
 
-@pytest.mark.parametrize("twin", ["oslo", "Oslo.", "Ｏｓｌｏ"])
+@pytest.mark.parametrize("twin", ["Oslo.", "Ｏｓｌｏ"])
 def test_categories_that_look_alike_are_reported(twin):
     assert read(column_file(["Oslo", twin])).warnings == ["similar_levels"]
 
@@ -57,6 +57,12 @@ def test_categories_that_look_alike_are_reported(twin):
 def test_numbers_that_stay_categories_are_reported():
     assert read(column_file(f"{n}.5 kg" for n in range(30))).warnings == ["units_column"]
     assert read(column_file(["007", "120"])).warnings == ["codes_column"]
+
+
+def test_two_digit_years_that_may_be_a_century_late_are_refused():
+    content = column_file(["25/03/55", "14/07/82"])
+    assert "2055 may be 1955" in refusal(content).detail
+    assert read(content, date_format="%d/%m/%y").values["x"][0].year == 2055
 
 
 def test_sentences_are_text():

@@ -31,12 +31,13 @@ from app.tables.files.inference.parsers import (
 )
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import MAX_LEVELS, ColumnProfile
-from app.values import ColumnType, DateOrder, listed
+from app.values import ColumnType, DateOrder, listed, quoted
 
 _ALWAYS_SPELLED = 10
 
 _QUANTITY = re.compile(r"-?\d[\d.,]* ?([^\d\s]{1,6})|([A-Z]{3}) -?\d[\d.,]*")
 _MAX_UNITS = 3
+_DOUBTFUL_YEARS = range(2050, 2069)
 _MESSAGES = {
     "mixed_column": "Read as categories, since words stand among the numbers or dates: {}. If the "
     "words mean no value, add them to `missing_values`.",
@@ -50,7 +51,7 @@ _MESSAGES = {
     "2068: {}. If the year comes first, set `date_format`.",
     "possible_level": "NA was read as missing, but could be one of the codes: {}. To "
     "keep it, give `missing_values` without it.",
-    "similar_levels": "Categories that look alike, such as Yes and yes, were kept apart: {}.",
+    "similar_levels": "Categories that look alike, such as Inc and Inc., were kept apart: {}.",
     "units_column": "Read as categories, since the numbers carry a unit, as in 12 kg: {}. If they "
     "are amounts, remove the unit from the cells.",
 }
@@ -179,10 +180,25 @@ def _category_codes(column: ColumnProfiler, options: ReadOptions) -> Iterator[st
         yield "mixed_column" if words or stats.count(CellKind.DATE) else "codes_column"
     if "NA" in column.markers and are_short_codes(stats.words):
         yield "possible_level"
-    if len(set(map(_normalise_level, levels))) < len(levels):
+    # Training decides on those that differ only in letter case.
+    if len(set(map(_normalise_level, levels))) < len({level.casefold() for level in levels}):
         yield "similar_levels"
     if len(stats.words) > MAX_GRADES and _are_quantities(stats.words):
         yield "units_column"
+
+
+def check_centuries(column: ColumnProfiler, options: ReadOptions) -> None:
+    """Refuse two-digit years that run through 1969, as birthdays do: 68 would be 2068."""
+    if column.type != "date" or options.date_format or not column.stats.count(CellKind.SHORT_YEAR):
+        return
+    first, last = [int(str(end)[:4]) for end in column.extremes] or [0, 0]
+    if first < 2000 and last in _DOUBTFUL_YEARS:
+        raise Invalid(
+            "ambiguous_date",
+            f"The two-digit years in {quoted(column.name)} would run from {first} to {last}, and "
+            f"{last} may be {last - 100}. Write the years with four digits. If they are right, "
+            "set `date_format`, such as %d/%m/%y.",
+        )
 
 
 def needed_options(columns: Sequence[ColumnProfiler], conventions: Conventions) -> dict[str, str]:
