@@ -99,10 +99,12 @@ def _without_footer(blocks: Iterable[RawBlock]) -> Iterator[RawBlock]:
 def _last_rows(blocks: Sequence[RawBlock], count: int) -> list[Row]:
     rows: list[Row] = []
     for block in reversed(blocks):
-        last = block.filter(np.arange(len(block)) >= len(block) - (count - len(rows)))
-        columns = (pc.utf8_trim_whitespace(c).fill_null("").to_pylist() for c in last.columns)
-        cells, ragged = zip(*columns, strict=True), (~last.sound()).tolist()
-        rows[:0] = map(Row, last.positions.tolist(), cells, ragged)
+        if not (taken := min(len(block), count - len(rows))):
+            continue
+        stacked = pa.concat_arrays([column[-taken:] for column in block.columns])
+        texts = pc.utf8_trim_whitespace(stacked).fill_null("").to_pylist()
+        cells, ragged = (texts[row::taken] for row in range(taken)), ~block.sound()[-taken:]
+        rows[:0] = map(Row, block.positions[-taken:].tolist(), cells, ragged.tolist())
     return rows
 
 
