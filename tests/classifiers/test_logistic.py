@@ -3,6 +3,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import PolynomialFeatures, scale
 
@@ -146,3 +147,16 @@ def test_rows_too_many_to_hold_encoded_give_the_same_fit(classes, params, offset
     streamed = learn("logistic", x, y, params, cuts=[70]).pipeline.classifier
     for name in "weights", "intercepts", "covariance", "log_likelihood":
         assert_allclose(getattr(streamed, name), getattr(held, name), rtol=1e-7, atol=1e-8)
+
+
+def test_texts_of_more_words_than_rows_are_fitted_as_their_counts():
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"w{word}" for word in rng.integers(0, 900, 12)) for _ in range(200)]
+    y, counts = np.arange(200) % 2, CountVectorizer().fit_transform(texts)
+    model = learn(
+        "logistic", [[text] for text in texts], y, {"strength": 0.01}, types={"x1": "text"}
+    )
+    peer = LogisticRegression(C=0.5, tol=1e-10).fit(counts, y)
+    assert_allclose(
+        model.probabilities([[t] for t in texts]), peer.predict_proba(counts), atol=1e-5
+    )

@@ -64,16 +64,15 @@ class RidgeSolver:
     @classmethod
     def of(cls, loss: LogisticLoss, *, quick: bool) -> Self | None:
         """Return None for too many dense terms."""
-        sample, first = loss.sample, loss.sample.subsample(1).x
-        is_split = not isinstance(first, np.ndarray)
-        dense_columns = first.dense_columns if is_split else np.arange(loss.width)
-        if (width := len(dense_columns)) > MAX_WIDTH:
+        sample = loss.sample
+        block = _draw_rows(sample, MIN_ROWS)
+        is_split = not isinstance(block.x, np.ndarray)
+        dense_columns = block.x.dense_columns if is_split else np.arange(loss.width)
+        if (width := len(dense_columns)) > MAX_WIDTH or not len(block.y):
             return None
-        max_rows = max(MIN_ROWS, ROWS_PER_TERM * width)
-        has_all_rows = sample.n_rows <= max_rows
-        block = sample.gather() if has_all_rows else sample.subsample(max_rows)
-        if not len(block.y):
-            return None
+        if min(sample.n_rows, ROWS_PER_TERM * width) > MIN_ROWS:
+            block = _draw_rows(sample, ROWS_PER_TERM * width)
+        has_all_rows = len(block.y) == sample.n_rows
         x = np.ones((len(block.y), 1 + width), np.float32, order="F")
         with np.errstate(over="ignore", invalid="ignore"):
             x[:, 1:] = block.x.dense if is_split else block.x
@@ -159,6 +158,10 @@ class RidgeSolver:
             return np.ravel(step - step.mean(axis=0) * (loss.vectors == n_classes))
 
         return precondition
+
+
+def _draw_rows(sample: Sample, max_rows: int) -> Block:
+    return sample.gather() if sample.n_rows <= max_rows else sample.subsample(max_rows)
 
 
 def _compute_variances(theta: Floats, x: Matrix, n_classes: int) -> Floats:
