@@ -3,8 +3,8 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, Literal, Self, TypeAlias
@@ -317,26 +317,15 @@ class Client:
         fields: dict[str, Any],
         version: Selector = None,
     ) -> Answer:
-        with self._as_stored(data, model, fields.get("versions", [version])) as stored:
-            body = fields | {"data": stored or None}
+        if data is None or _stored(data):
+            body = fields | {"data": _stored(data) or None}
             return self._session.result(
                 self._session.run(_path(model, route), body, version=version)
             )
-
-    @contextmanager
-    def _as_stored(
-        self, data: Data | None, model: str, versions: Sequence[Selector]
-    ) -> Iterator[dict[str, Any]]:
-        """A table is a dataset for as long as it is needed. Only an admin's key can delete it."""
-        if data is None or _stored(data):
-            yield _stored(data)
-            return
-        dataset = self.upload(data, to_measure=[self.version(model, each) for each in versions])
-        try:
-            yield _stored(dataset)
-        finally:
-            with suppress(Problem):
-                self.delete_dataset(dataset)
+        path, form = _path(model, f"{route}/file"), _merge(tables.read_options(data), fields)
+        with tables.as_file(data) as file:
+            job = self._session.run(path, form, file, version=version)
+        return self._session.result(job)
 
     def _save(self, path: str, output: str | os.PathLike[str] | IO[bytes], **query: Any) -> None:
         """The download is whole before `output` is touched."""

@@ -4,15 +4,12 @@ import json
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Context, Exit, Option
 
 from app.cli import display, monitor_display
 from app.cli.connection import connect, fail
-
-if TYPE_CHECKING:
-    from classifyd import Client, Version
 
 LOCAL = "http://localhost:8000"
 
@@ -23,6 +20,9 @@ Key = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Table = Annotated[
     Path, Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, JSON or xlsx.")
+]
+MeasuredTable = Annotated[
+    Path | None, Argument(exists=True, dir_okay=False, help="It is not kept.")
 ]
 Spec = Annotated[str | None, Option(help="Other request fields, as a JSON object.")]
 VersionOption = Annotated[str | None, Option(help="A number, an alias or `latest`.")]
@@ -143,9 +143,7 @@ def models(
 def evaluate(
     context: Context,
     model: str,
-    file: Annotated[
-        Path | None, Argument(exists=True, dir_okay=False, help="It is stored as a dataset.")
-    ] = None,
+    file: MeasuredTable = None,
     dataset: Annotated[list[str] | None, Option(help="The id of a stored table.")] = None,
     log: Annotated[bool, Option("--log", help="The logged rows that have an outcome.")] = False,
     version: VersionOption = None,
@@ -166,14 +164,10 @@ def evaluate(
     """Measure a version on labelled rows, and find the features that drifted."""
     if not (file or dataset or log):
         raise BadParameter("Give a FILE, a --dataset or --log.")
-    ids = list(dataset or ())
+    data, fields = rows_to_measure(context, file, "target", "threshold")
     with connect(url, key) as client:
-        if file:
-            options = request_fields(context, "dataset", "log", "target", "threshold")
-            ids.append(store(client, file, [client.version(model, version)], options))
-        data: dict[str, Any] = {"datasets": ids, "log": {} if log else None}
         evaluation = client.evaluate(
-            model, data, version=version, target=target, threshold=threshold
+            model, data, version=version, target=target, threshold=threshold, **fields
         )
     (display.show_json if as_json else monitor_display.show_evaluation)(evaluation)
 
@@ -246,11 +240,16 @@ def export(
         client.export(model, output or sys.stdout.buffer, format=kind, version=version, **query)
 
 
-def store(client: "Client", file: Path, versions: list["Version"], options: dict[str, Any]) -> str:
-    """Upload a file as a dataset on which to measure the versions, and return its id."""
-    dataset = client.upload(file, to_measure=versions, **options)
-    print(f"Stored the file as the dataset {dataset.id}.", file=sys.stderr)
-    return dataset.id
+def rows_to_measure(
+    context: Context, file: Path | None, *others: str
+) -> tuple[Any, dict[str, Any]]:
+    """The client's `data` for FILE, --dataset and --log, and the fields that go with a file."""
+    stored: dict[str, Any] = {"log": {}} if context.params["log"] else {}
+    if ids := context.params["dataset"]:
+        stored["datasets"] = list(ids)
+    if file is None:
+        return stored or None, {}
+    return file, request_fields(context, "dataset", "log", *others) | stored
 
 
 def request_fields(context: Context, *others: str) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from app.cli.remote import (
     Encoding,
     HeaderRow,
     Key,
+    MeasuredTable,
     Missing,
     Quote,
     Sheet,
@@ -24,7 +25,7 @@ from app.cli.remote import (
     Target,
     Url,
     request_fields,
-    store,
+    rows_to_measure,
 )
 
 HELD_BACK = 3
@@ -86,7 +87,7 @@ def retrain(
 def compare(
     context: Context,
     model: str,
-    file: OptionalTable = None,
+    file: MeasuredTable = None,
     first: Annotated[str | None, Option("--from", help="Default: the alias's version.")] = None,
     second: Annotated[str, Option("--to", help="A number, an alias or `latest`.")] = "latest",
     dataset: Annotated[list[str] | None, Option(help="The id of a stored table.")] = None,
@@ -109,25 +110,22 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare the serving version with the newest. Exit with 3 if --promote holds it back."""
-    ids = list(dataset or ())
+    data, fields = rows_to_measure(context, file, "first", "second", "target", *_GATE_OPTIONS)
     with connect(url, key) as client:
         state = client.model(model)
         selectors = first or state.aliases.get(alias, state.serving or state.latest), second
-        versions = [client.version(model, selector) for selector in selectors]
-        numbers = [each.version for each in versions]
+        numbers = [client.version(model, selector).version for selector in selectors]
         if numbers[0] == numbers[1]:
             raise BadParameter(f"Both are version {numbers[0]}. Name another with --from or --to.")
-        if file:
-            own = "first", "second", "dataset", "log", "target", *_GATE_OPTIONS
-            ids.append(store(client, file, versions, request_fields(context, *own)))
         comparison = client.compare(
             model,
             numbers,
-            {"datasets": ids, "log": {} if log else None} if ids or log else None,
+            data,
             target=target,
             metric=metric,
             margin=margin,
             promote=promote and {"alias": alias, "if": promote},
+            **fields,
         )
     (display.show_json if as_json else display.show_comparison)(comparison)
     _exit_if_held_back(comparison)

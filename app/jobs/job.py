@@ -24,6 +24,8 @@ JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED: tuple[JobState, ...] = ("queued", "running")
 SCORING_KIND = "score"
 """The one kind of job whose result is a `FileResult`."""
+MEASURING_KINDS = ("evaluate", "drift", "compare")
+"""The jobs that store nothing, so that no backup needs their input once they have ended."""
 
 # The keys are stored in job rows, so they must not change when a class is renamed.
 # An error gets the first category that fits it, so the base class comes last.

@@ -11,7 +11,7 @@ from contextlib import suppress
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from app.errors import ClassifydError, Invalid, TooLarge, Unavailable
-from app.jobs.job import Failure, FileResult, JobResult, Progress
+from app.jobs.job import MEASURING_KINDS, Failure, FileResult, JobResult, Progress
 from app.jobs.queue import MODEL_DELETED, finish
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now
@@ -102,18 +102,24 @@ class Leases:
 
     def succeed(self, lease: Lease, commit: Commit) -> None:
         with self._database.write() as connection:
-            if finish(connection, self._blobs, _lease_held(lease), "succeeded"):
+            if ended := finish(connection, self._blobs, _lease_held(lease), "succeeded"):
                 result = commit(connection)
                 if isinstance(result, FileResult):
                     self._blobs.keep(connection, result.blob)
                     _record(connection, lease, result_bytes=result.blob.size)
                 _record(connection, lease, progress=1, result=result.model_dump_json())
+        if ended and lease.kind in MEASURING_KINDS:
+            self._remove_input(lease)
 
     def fail(self, lease: Lease, error: ClassifydError) -> None:
         with self._database.write() as connection:
             if ended := finish(connection, self._blobs, _lease_held(lease), "failed"):
                 _record(connection, lease, error=Failure.of(error).model_dump_json())
-        if ended and lease.input and isinstance(error, Invalid | TooLarge):
+        if ended and (lease.kind in MEASURING_KINDS or isinstance(error, Invalid | TooLarge)):
+            self._remove_input(lease)
+
+    def _remove_input(self, lease: Lease) -> None:
+        if lease.input:
             with suppress(Unavailable):  # The periodic sweep removes the input later.
                 self._blobs.remove([lease.input.key])
 

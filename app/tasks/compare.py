@@ -1,10 +1,11 @@
 """The `compare` job: what breaks and what changes between two versions, and which is better."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from app.errors import Invalid, validate_json
+from app.errors import Invalid
 from app.evaluation.compare import changed_predictions
 from app.evaluation.compatibility import breaking_changes, decision_changes
 from app.evaluation.evaluate import evaluate
@@ -18,16 +19,21 @@ from app.registry.promotion import carry_out
 from app.tasks.challenge import make_challenge, make_side
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import find_target, json_commit, load_version, open_reader
-from app.tasks.specs import CompareJob
-from app.tasks.tables import scoring_table
+from app.tasks.measured_rows import open_rows, read_request
+from app.tasks.specs import CompareJob, FileComparison
+from app.tasks.tables import UPLOAD
 
 _SETTINGS = [["metric"], ["group_by"], ["order_by"], ["weights"]]
 """A fault in one of these fields is the request's own, whatever breaks between the versions."""
 
 
 def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
-    with context.open_input() as file:
-        request = validate_json(ComparisonRequest, file.read())
+    with ExitStack() as stack:
+        return _compare(spec, context, stack)
+
+
+def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit:
+    request = read_request(spec, context, ComparisonRequest, FileComparison)
     (first, old), (second, new) = (
         load_version(spec.model, each, context) for each in request.versions
     )
@@ -35,11 +41,12 @@ def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
     breaks = breaking_changes(*pipelines)
     metrics, changed = [old.report.metrics, new.report.metrics], None
     judgement = Judgement(None, None, "A verdict needs `data` with labels.")
-    if request.data is not None:
+    sources, warnings = None, list[Notice]()
+    if request.data is not None or spec.form is not None:
         schemas = [pipeline.schema for pipeline in pipelines]
-        table = scoring_table(
-            request.data, request.target, schemas, context.backend, spec.model, request.label_map
-        )
+        table, warnings = stack.enter_context(open_rows(spec, context, request, schemas))
+        stored = [dataset for dataset in table.sources.datasets if dataset.id != UPLOAD]
+        sources = table.sources.model_copy(update={"datasets": stored})
         target = find_target(table, request.target, schemas)
         passes = 1 if target is None else 3 + PASSES
         try:
@@ -68,12 +75,12 @@ def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
         model=spec.model,
         versions=[first, second],
         breaks=breaks,
-        data=None if request.data is None else table.sources,
+        data=sources,
         changes=changed,
         metrics=metrics,
         difference=judgement.difference,
         verdict=judgement.verdict,
-        warnings=[*judgement.warnings, *decision_changes(*pipelines)],
+        warnings=[*judgement.warnings, *decision_changes(*pipelines), *warnings],
     )
     if request.promote is None:
         return json_commit(comparison)

@@ -3,7 +3,7 @@
 from functools import partial, reduce
 from operator import add
 
-from app.errors import Invalid, validate_json
+from app.errors import Invalid
 from app.evaluation.evaluate import batch_slices
 from app.jobs.leases import Commit
 from app.monitoring.counts import Binner, Counts
@@ -14,26 +14,23 @@ from app.tables.features import FeatureColumns
 from app.tables.reader import Chunk
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import json_commit, load_version, open_reader
-from app.tasks.specs import DriftJob
-from app.tasks.tables import scoring_table
+from app.tasks.measured_rows import open_rows, read_request
+from app.tasks.specs import DriftJob, FileDrift
 
 
 def measure_drift(spec: DriftJob, context: TaskContext) -> Commit:
-    with context.open_input() as file:
-        request = validate_json(DriftRequest, file.read())
+    request = read_request(spec, context, DriftRequest, FileDrift)
     _, artifact = load_version(spec.model, spec.version, context)
     pipeline = artifact.pipeline
-    table = scoring_table(request.data, None, [pipeline.schema], context.backend, spec.model)
-    if not table.rows:
-        raise Invalid.at(["data"], "too_few_rows", "The data has no rows.")
-    features = FeatureColumns.match(pipeline.schema, table.columns)
-    with open_reader(table, 1, context) as reader:
-        counts = reader.read(None, features.names).fold(partial(_count, pipeline, features))
-    summary = Summarizer(artifact).summarize(counts)
+    with open_rows(spec, context, request, [pipeline.schema]) as (table, warnings):
+        if not table.rows:
+            raise Invalid.at(["data"], "too_few_rows", "The data has no rows.")
+        features = FeatureColumns.match(pipeline.schema, table.columns)
+        with open_reader(table, 1, context) as reader:
+            counts = reader.read(None, features.names).fold(partial(_count, pipeline, features))
+    summary, warnings = Summarizer(artifact).summarize(counts), [*features.warnings, *warnings]
     return json_commit(
-        DriftReport(
-            **dict(summary), model=spec.model, version=spec.version, warnings=[*features.warnings]
-        )
+        DriftReport(**dict(summary), model=spec.model, version=spec.version, warnings=warnings)
     )
 
 

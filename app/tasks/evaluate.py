@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 
-from app.errors import Invalid, validate_json
+from app.errors import Invalid
 from app.evaluation.evaluate import evaluate
 from app.evaluation.fingerprints import SeenRows
 from app.evaluation.schemas import Evaluation, EvaluationRequest
@@ -17,37 +17,29 @@ from app.tables.inline import LABELS
 from app.tables.reader import TableReader
 from app.tables.table import Column, LogSource, Table
 from app.tasks.context import TaskContext
+from app.tasks.measured_rows import open_rows, read_request
 from app.tasks.runners import runner_for
-from app.tasks.specs import EvaluateJob
-from app.tasks.tables import scoring_table
+from app.tasks.specs import EvaluateJob, FileEvaluation
 from app.training.data.columns import target_column
 from app.training.progress import ProgressTracker
 from app.values import Value
 
 
 def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
-    with context.open_input() as file:
-        request = validate_json(EvaluationRequest, file.read())
+    request = read_request(spec, context, EvaluationRequest, FileEvaluation)
     _, artifact = load_version(spec.model, spec.version, context)
     pipeline, schemas = artifact.pipeline, [artifact.pipeline.schema]
     rule = pipeline.rule_with(request.threshold)
-    table = scoring_table(
-        request.data,
-        request.target,
-        schemas,
-        context.backend,
-        spec.model,
-        request.label_map,
-        labelled=True,
-    )
-    if (target := find_target(table, request.target, schemas)) is None:
-        detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
-        raise Invalid.at(["target"], "invalid_labels", detail)
-    seen = find_seen_rows(artifact, table)
-    with open_reader(table, 1 + bool(request.segments), context, request.weights) as reader:
-        measured = evaluate(
-            pipeline, rule, reader, target, request.label_map, request.segments, seen
-        )
+    with open_rows(spec, context, request, schemas) as (table, warnings):
+        if (target := find_target(table, request.target, schemas)) is None:
+            detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
+            raise Invalid.at(["target"], "invalid_labels", detail)
+        seen = find_seen_rows(artifact, table)
+        with open_reader(table, 1 + bool(request.segments), context, request.weights) as reader:
+            measured = evaluate(
+                pipeline, rule, reader, target, request.label_map, request.segments, seen
+            )
+    measured.warnings.extend(warnings)
     if (asked := table.sources.log) and (data := artifact.report.data) and data.log:
         measured.warnings.extend(_log_overlap(asked, data.log, spec, context))
     return json_commit(

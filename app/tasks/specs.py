@@ -5,10 +5,12 @@ from typing import Annotated
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from app.evaluation.schemas import ComparisonRequest, EvaluationRequest
 from app.jobs.job import JobSpec
 from app.monitoring.log.schemas import FileOutcomes
+from app.monitoring.schemas import DriftRequest
 from app.tables.files.options import ReadOptions, ResultFormat
-from app.tables.request_data import LogSelection
+from app.tables.request_data import MAX_DATASETS, LogSelection
 from app.training.request import TrainingSpec, lacks_like
 from app.values import Label
 
@@ -86,6 +88,36 @@ class FileScoring(ReadOptions):
         return self.keep_types and self.format == "parquet"
 
 
+class FileRows(ReadOptions):
+    """The rows on which to measure: an uploaded file's, with any stored ones."""
+
+    data: None = None
+    """The file takes its place."""
+    datasets: list[str] = Field(default=[], max_length=MAX_DATASETS - 1, fail_fast=True)
+    """The ids of stored tables whose rows come before the file's."""
+    log: LogSelection | None = None
+    """This model's logged predictions, which come after the file's rows."""
+
+    @field_validator("datasets")
+    @classmethod
+    def _are_distinct(cls, ids: list[str]) -> list[str]:
+        if len(set(ids)) < len(ids):
+            raise ValueError("A dataset is named twice, which would double its rows")
+        return ids
+
+
+class FileEvaluation(FileRows, EvaluationRequest):
+    pass
+
+
+class FileDrift(FileRows, DriftRequest):
+    pass
+
+
+class FileComparison(FileRows, ComparisonRequest):
+    pass
+
+
 class TrainJob(JobSpec):
     """Train a version from the job's input: a training request, or with `form` a table's file."""
 
@@ -128,11 +160,18 @@ class ScoreJob(JobSpec):
         return self.model_dump_json(exclude={"version"})
 
 
-class EvaluateJob(JobSpec):
-    """Measure a version by the evaluation request that is the job's input."""
+class MeasureJob(JobSpec):
+    """A job whose input is its request or, with `form`, a table's file."""
+
+    model: str
+    form: str | None = Field(default=None, exclude_if=not_)
+    """The request as JSON, with the file's read options."""
+
+
+class EvaluateJob(MeasureJob):
+    """Measure a version on labelled rows."""
 
     kind = "evaluate"
-    model: str
     version: int
     selector: str | None
 
@@ -141,16 +180,15 @@ class EvaluateJob(JobSpec):
 
 
 class DriftJob(EvaluateJob):
-    """Summarise for a version the rows that the job's input names."""
+    """Summarise rows for a version, as its monitor would."""
 
     kind = "drift"
 
 
-class CompareJob(JobSpec):
-    """Compare the versions that the job's input names."""
+class CompareJob(MeasureJob):
+    """Compare the versions that the request names."""
 
     kind = "compare"
-    model: str
 
 
 class OutcomesJob(JobSpec):

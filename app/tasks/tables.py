@@ -31,6 +31,9 @@ from app.tasks.backend import Backend
 from app.training.request import TrainingSpec
 from app.values import Label, quoted
 
+UPLOAD = "the file"
+"""The id, and the name in messages, of a request's own file where it stands among datasets."""
+
 
 def training_table(
     data: Data,
@@ -59,15 +62,17 @@ def scoring_table(
     label_map: Mapping[str, Label] = {},
     *,
     labelled: bool = False,
+    pending: Mapping[str, StoredDataset] = {},
 ) -> Table:
     """New rows for versions of `model`. With `labelled`, logged rows must have an outcome."""
     if isinstance(data, InlineData):
         return _inline_scoring_table(data, target, schemas, backend)
-    tables = _open_datasets(data, backend, keep_markers=True)
+    tables = _open_datasets(data, backend, keep_markers=True, pending=pending)
     for (source, table), schema in product(tables.items(), schemas):
         if table.may_omit_nulls:
             tables[source] = with_omitted_features(tables[source], schema)
-        check_options(schema, table.given_options, "when uploading the dataset")
+        where = "with the file" if source == UPLOAD else "when uploading the dataset"
+        check_options(schema, table.given_options, where)
         levels = {
             feature.name.casefold(): feature.categories
             for feature in schema.features
@@ -119,7 +124,9 @@ def _open_datasets(
             id=dataset_id, name=contents.name, checksum=table.checksum, rows=table.rows
         )
         words = f"the dataset {quoted(contents.name)} ({dataset_id})"
-        tables[words] = replace(table, sources=Sources(datasets=[source]))
+        tables[UPLOAD if dataset_id == UPLOAD else words] = replace(
+            table, sources=Sources(datasets=[source])
+        )
     return tables
 
 

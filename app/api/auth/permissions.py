@@ -22,17 +22,12 @@ _ROUTES = {
         *("v2_server", "v2_model", "v2_model_ready", "v2_infer"),
     ],
     Role.TRAIN: [
-        *("train", "train_file", "evaluate", "compare", "import_version", "export_version"),
-        *("upload_dataset", "list_datasets", "get_dataset", "set_alias", "roll_back_alias"),
-        *(
-            "get_monitoring",
-            "get_monitor",
-            "get_prediction",
-            "add_outcomes",
-            "measure_drift",
-            "show_monitor",
-        ),
-        *("get_parameters", "show_datasets", "show_dataset"),
+        *("train", "train_file", "import_version", "export_version", "get_parameters"),
+        *("evaluate", "evaluate_file", "compare", "compare_file"),
+        *("measure_drift", "measure_file_drift", "set_alias", "roll_back_alias"),
+        *("upload_dataset", "list_datasets", "get_dataset"),
+        *("get_monitoring", "get_monitor", "get_prediction", "add_outcomes"),
+        *("show_monitor", "show_datasets", "show_dataset"),
     ],
     Role.ADMIN: [
         *("delete_model", "delete_version", "delete_alias", "delete_dataset"),

@@ -9,9 +9,7 @@ from anyio import to_thread
 from fastapi import Depends, Request
 from pydantic import BaseModel
 
-from app.api.dependencies import API
 from app.api.http.error_handlers import has_route
-from app.api.openapi import BODIES
 from app.api.services import Services, ServicesDep
 from app.errors import Invalid, validate_json
 from app.limits import Limit, Limits
@@ -64,12 +62,8 @@ async def stream(
 
 def _not_a_form_route(request: Request) -> Invalid:
     file_route = f"{request.scope['path']}/file"
-    body = BODIES.get(request.scope["route"].name)
     if has_route(request, "POST", file_route):
         remedy = f"Send a file to POST {file_route}."
-    elif body and "data" in body.shape.model_fields:
-        datasets = f"{request.scope.get('root_path', '')}{API}/datasets"
-        remedy = f'Send a file to POST {datasets}, and name it here as "data": {{"dataset": ID}}.'
     else:
         remedy = "With curl, use -d in place of -F."
     return Invalid("invalid_request", f"This route takes JSON, not multipart/form-data. {remedy}")

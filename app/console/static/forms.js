@@ -1,8 +1,9 @@
 // Sending a form that has `data-api` to that address, and following its job.
 //
 // It goes as JSON if it has `data-json`, which holds the body's fixed part, and otherwise as an
-// upload. A `{field}` in the address takes that field out of the body. The page stays until the job
-// has succeeded, so that after a refusal the form and its file are still there.
+// upload. With `data-takes-file`, a chosen file goes to the route's `/file`, and is not kept.
+// A `{field}` in the address takes that field out of the body. The page stays until the job has
+// succeeded, so that after a refusal the form and its file are still there.
 
 import { API, CONSOLE, follow, get, pause, refusal, send } from "./api.js";
 import { all, button, element } from "./dom.js";
@@ -48,12 +49,18 @@ async function submit(form, { fields = {}, read_options: options = {}, file: cho
   if (!json) return call(method, api, toUpload(form, merge(options, fields)));
 
   const body = [toObject(form.elements), fields].reduce(merge, JSON.parse(json));
-  if (file || Object.keys(options).length) body.data = { dataset: await readDataset(file, body.data?.dataset, options, call) };
   const address = api.replace(/\{(\w+)\}/, (_, name) => {
     const value = body[name];
     delete body[name];
     return encodeURIComponent(value);
   });
+  if (file && "takesFile" in form.dataset) {
+    const upload = new FormData();
+    upload.append("file", file);
+    upload.append("spec", JSON.stringify({ ...merge(options, body), data: null }));
+    return call(method, address.replace("?", "/file?"), upload);
+  }
+  if (file || Object.keys(options).length) body.data = { dataset: await readDataset(file, body.data?.dataset, options, call) };
   return call(method, address, JSON.stringify(body));
 }
 

@@ -122,8 +122,8 @@ def test_a_location_in_a_form_holds_only_the_fields_name(client):
     [
         ("POST train", "POST /api/v1/models/refuser/train/file"),
         ("POST predict", "POST /api/v1/models/refuser/predict/file"),
-        ("POST evaluate", "POST /api/v1/datasets"),
-        ("POST compare", "POST /api/v1/datasets"),
+        ("POST evaluate", "evaluate/file"),
+        ("POST compare", "compare/file"),
         ("POST project", "-d in place of -F"),
         ("PUT aliases/a", "-d in place of -F"),
     ],

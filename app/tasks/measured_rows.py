@@ -1,0 +1,72 @@
+"""The request and the rows of an `evaluate`, `drift` or `compare` job, from JSON or from a file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+from app.errors import validate_json
+from app.evaluation.schemas import ComparisonRequest, EvaluationRequest
+from app.monitoring.schemas import DriftRequest
+from app.notices import Notice
+from app.pipeline.schema import Schema
+from app.registry.datasets import StoredDataset
+from app.tables.request_data import CombinedData
+from app.tables.table import Table
+from app.tasks.context import TaskContext
+from app.tasks.specs import FileRows, MeasureJob
+from app.tasks.tables import UPLOAD, remove_partitions, scoring_table, store_partitions
+from app.values import Label
+
+Request = TypeVar("Request", EvaluationRequest, DriftRequest, ComparisonRequest)
+
+
+def read_request(
+    spec: MeasureJob, context: TaskContext, shape: type[Request], form: type[Request]
+) -> Request:
+    if spec.form is not None:
+        return form.model_validate_json(spec.form)
+    with context.open_input() as file:
+        return validate_json(shape, file.read())
+
+
+@contextmanager
+def open_rows(
+    spec: MeasureJob,
+    context: TaskContext,
+    request: EvaluationRequest | DriftRequest | ComparisonRequest,
+    schemas: Sequence[Schema],
+) -> Iterator[tuple[Table, list[Notice]]]:
+    """Yield the request's rows, and the warnings from reading its file.
+
+    A file is converted to partitions that no dataset owns, and that last only for the block.
+    """
+    target: str | None = getattr(request, "target", None)
+    label_map: Mapping[str, Label] = getattr(request, "label_map", {})
+    open_table = partial(
+        scoring_table,
+        target=target,
+        schemas=schemas,
+        backend=context.backend,
+        model=spec.model,
+        label_map=label_map,
+        labelled=isinstance(request, EvaluationRequest),
+    )
+    if not isinstance(request, FileRows):
+        assert request.data is not None
+        yield open_table(request.data), []
+        return
+    used = [feature for schema in schemas for feature in schema.features if feature.used]
+    vectors = {feature.name: feature.type for feature in used if feature.type == "vector"}
+    options = request.model_copy(update={"types": vectors | request.types})
+    with context.open_input() as file:
+        progress = context.stage("reading", 0, 0)
+        profile, parts = store_partitions({"file": file}, options, context.backend, progress)
+    try:
+        data = CombinedData(datasets=[*request.datasets, UPLOAD], log=request.log)
+        upload = StoredDataset(profile, [part.key for part in parts])
+        read = {None, target, *(each.target for each in schemas), *(each.name for each in used)}
+        warnings = [warning for warning in profile.warnings if warning.feature in read]
+        yield open_table(data, pending={UPLOAD: upload}), warnings
+    finally:
+        remove_partitions(parts, context.backend)
