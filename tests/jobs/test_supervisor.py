@@ -1,5 +1,7 @@
 import io
+import sys
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -155,3 +157,12 @@ def test_a_job_runs_at_lower_priority_with_the_configured_threads(queue, supervi
         process = hanging_process(queue, job)
         assert process.nice() == min(psutil.Process().nice() + 5, 19)
         assert process.environ()["OPENBLAS_NUM_THREADS"] == "3"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has this score")
+def test_a_job_process_is_the_first_to_go_if_memory_runs_out(queue, supervise):
+    job = queue.submit(Script(act="hang once"))
+    with supervise():
+        assert (
+            Path(f"/proc/{hanging_process(queue, job).pid}/oom_score_adj").read_text() == "1000\n"
+        )
