@@ -118,7 +118,8 @@ def test_a_key_has_a_quota_and_frees_it_by_deleting_its_jobs(tmp_path, new_backe
         def call(key, method, path, **headers):
             files = TABLE if path.endswith("file") else None
             headers["authorization"] = f"Bearer {key}"
-            return client.request(method, path, files=files, headers=headers, params={"wait": 120})
+            query = {"wait": 120} if method == "POST" else {}
+            return client.request(method, path, files=files, headers=headers, params=query)
 
         client.headers["authorization"] = "Bearer a"
         train(client, "loans")
@@ -127,7 +128,7 @@ def test_a_key_has_a_quota_and_frees_it_by_deleting_its_jobs(tmp_path, new_backe
         assert refusal(call("p", "POST", path)) == (413, "quota_exceeded")
         assert call("p", "POST", path, **once).status_code == 200
         other = f"/jobs/{call('q', 'POST', path).headers['x-job-id']}"
-        assert refusal(call("q", "DELETE", job)) == (403, "role_too_low")
+        assert refusal(call("q", "DELETE", job)) == (404, "job_not_found")
 
         before = stored_keys(services(client).settings)
         assert [call("p", "DELETE", job).status_code, call("a", "DELETE", other).status_code] == [
