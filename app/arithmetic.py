@@ -39,6 +39,8 @@ class NumberInput(Value):
     """The imputed value. Null leaves the value missing."""
     negligible: float
     """A value of a smaller magnitude than this scores as 0 does."""
+    words: dict[str, int]
+    """For a flag of 0 and 1, the number that each lower-case word for true or false stands for."""
 
 
 class CategoryInput(Value):

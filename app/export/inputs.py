@@ -9,7 +9,7 @@ import numpy as np
 
 from app.arithmetic import CategoryInput, NumberInput, ScoringInput, TextInput, VectorInput
 from app.pipeline import dates
-from app.pipeline.cells import BLANKS, FLAGS, caseless_key, clean_category, is_number
+from app.pipeline.cells import BLANKS, FLAGS, TRUTHS, caseless_key, clean_category, is_number
 from app.pipeline.encoder import Encoder
 from app.pipeline.schema import Feature, Schema
 from app.pipeline.steps import component_names, input_name
@@ -63,6 +63,7 @@ def _describe_number(
         imputed = float(encoder.means[layout.number_terms[number]])
     is_date = feature.type == "date"
     days = [marker / dates.MICROSECONDS_PER_DAY for marker in markers.microseconds]
+    words = {word: int(truth) for word, truth in TRUTHS.items() if isinstance(word, str)}
     return NumberInput(
         name=input_name(position),
         feature=feature.name,
@@ -70,6 +71,7 @@ def _describe_number(
         markers=days if is_date else list(filter(math.isfinite, markers.numbers)),
         if_missing=imputed,
         negligible=NEGLIGIBLE * min(filter(None, magnitudes), default=1),
+        words=words if feature.is_flag else {},
     )
 
 

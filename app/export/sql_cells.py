@@ -39,7 +39,7 @@ class CellReader:
                 clocks.extend(map(named, (time, zone), _split_zone(reference(clock))))
                 days.append(named(name, self._days(*map(reference, (text, day, time, zone)))))
             else:
-                cells.append(named(name, self._number(cell)))
+                cells.append(named(name, self._number(read, cell)))
             values.append(named(read.name, self._impute(read, reference(name))))
         return [cells, halves, clocks, days, values]
 
@@ -74,9 +74,20 @@ class CellReader:
         otherwise = f"CASE {' '.join(cases)} ELSE {code} END" if cases else code
         return dialect.switch(text, exact, otherwise)
 
-    def _number(self, cell: str) -> str:
+    def _number(self, read: NumberInput, cell: str) -> str:
         """NULL for a missing text."""
-        return self._unless_missing(f"TRIM({self.dialect.text(cell)})", self.dialect.number(cell))
+        dialect = self.dialect
+        text = f"TRIM({dialect.text(cell)})"
+        if not read.words:
+            return self._unless_missing(text, dialect.number(cell))
+        # By way of its text, since not every dialect casts a boolean to a number.
+        ones, zeros = ([word for word, x in read.words.items() if x == k] for k in (1, 0))
+        number = (
+            f"CASE WHEN {dialect.is_among(f'LOWER({text})', ones)} THEN 1 "
+            f"WHEN {dialect.is_among(f'LOWER({text})', zeros)} THEN 0 "
+            f"ELSE {dialect.number(text)} END"
+        )
+        return self._unless_missing(text, number)
 
     def _impute(self, read: NumberInput, cell: str) -> str:
         dialect = self.dialect

@@ -100,6 +100,12 @@ TRUTHS = {_key(word): word == pair[0] for pair in FLAGS for word in pair}
 OPPOSITES = {_key(a): _key(b) for pair in FLAGS for a, b in (pair, pair[::-1])}
 
 
+def flag_as_number(cell: object) -> object:
+    """1 or 0 for a boolean, or a text that spells one. Any other cell is returned as it is."""
+    truth = TRUTHS.get(caseless_key(clean_category(cell))) if isinstance(cell, bool | str) else None
+    return cell if truth is None else int(truth)
+
+
 def roundings(number: float) -> set[float]:
     """What a fraction becomes in float32, whether widened again or printed, and in the 15 digits
     that spreadsheets, R and SQLite print. A whole number is left out, as it may be another code."""

@@ -15,7 +15,7 @@ from pydantic_core import core_schema as core
 from app.errors import MAX_FAULTS, Fault, Invalid
 from app.pipeline import dates
 from app.pipeline.batch import Batch
-from app.pipeline.cells import MissingMarkers
+from app.pipeline.cells import MissingMarkers, flag_as_number
 from app.pipeline.schema import Feature, Schema
 from app.values import listed, quoted
 
@@ -121,6 +121,7 @@ class RowValidator:
     def _cell(self, feature: Feature) -> CoreSchema:
         kind = feature.cell_type
         cell = _vector(feature.length) if kind == "vector" else self._types[kind]
+        cell = _FLAG if feature.is_flag else cell
         if not (feature.used and self.schema.refuses_missing):
             cell = core.nullable_schema(cell)
         return _describe(cell, description=_description(feature), examples=[feature.example_cell])
@@ -204,6 +205,10 @@ _NUMBER = core.float_schema(strict=True, allow_inf_nan=False)
 _TEXT = core.str_schema(strict=True)
 _SCALAR = core.union_schema(
     [_TEXT, core.bool_schema(strict=True), core.int_schema(strict=True), _NUMBER]
+)
+_FLAG = _expecting(
+    core.union_schema([_NUMBER, core.no_info_before_validator_function(flag_as_number, _NUMBER)]),
+    "a finite number or a boolean",
 )
 _CELLS = {
     "numeric": _expecting(_NUMBER, "a finite number"),

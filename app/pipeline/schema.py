@@ -69,6 +69,12 @@ class Feature(Value):
         return "categorical" if is_unknown else self.type
 
     @property
+    def is_flag(self) -> bool:
+        """Whether it is a number that may be sent as a boolean. Only its range and median are
+        stored, so a share from 0 to 1 may count too."""
+        return self.type == "numeric" and self.range == (0, 1) and self.example in (0, 0.5, 1)
+
+    @property
     def example_cell(self) -> Cell | list[float]:
         return [0.0] * self.length if self.length else self.example
 
@@ -119,6 +125,10 @@ class Schema(Value):
     @cached_property
     def used(self) -> Flags:
         return np.array([feature.used for feature in self.features])
+
+    @cached_property
+    def flags(self) -> set[str]:
+        return {feature.name for feature in self.features if feature.is_flag}
 
     @cached_property
     def all_numeric(self) -> bool:

@@ -12,6 +12,7 @@ from app.classifiers.arrays import Floats, Ints
 from app.errors import Invalid
 from app.notices import Notice
 from app.pipeline.batch import UNSEEN, Batch
+from app.pipeline.cells import flag_as_number
 from app.pipeline.schema import Distinct, Feature, Schema
 from app.tables import casts, vectors
 from app.tables.files.formats.header import find_columns
@@ -104,7 +105,9 @@ class FeatureColumns:
             return casts.strings(data[column.name])
         if feature.type == "categorical":
             return self._categories(feature, column, data[column.name])
-        if feature.length:
+        if feature.is_flag and pa.types.is_string(data[column.name].type):
+            numbers, unread = casts.parse_numbers(self._flag_digits(data[column.name]), "numeric")
+        elif feature.length:
             numbers, unread = vectors.parse(data[column.name], feature.length)
         else:
             numbers, unread = casts.parse_numbers(data[column.name], feature.type)
@@ -114,6 +117,13 @@ class FeatureColumns:
             return numbers
         numbers = self.schema.mask_markers(numbers)
         return numbers * 100 if scale == "percent" else numbers / 100
+
+    def _flag_digits(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """With 1 and 0 in place of the words for true and false."""
+        values, positions = casts.distinct(cells)
+        markers, texts = self.schema.markers, values.to_pylist()
+        digits = pa.array([None if x in markers else str(flag_as_number(x)) for x in texts], "str")
+        return pa.chunked_array([digits.take(pa.array(positions, mask=positions < 0))])
 
     def _categories(self, feature: Feature, column: Column, data: pa.ChunkedArray) -> Distinct:
         """A column that was typed as numbers or dates also matches as its file wrote it."""

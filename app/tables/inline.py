@@ -15,7 +15,13 @@ import pyarrow.compute as pc
 from app.errors import Invalid
 from app.limits import Limits
 from app.pipeline import dates
-from app.pipeline.cells import USUAL_MISSING, MissingMarkers, clean_category, clean_text
+from app.pipeline.cells import (
+    USUAL_MISSING,
+    MissingMarkers,
+    clean_category,
+    clean_text,
+    flag_as_number,
+)
 from app.pipeline.schema import Schema
 from app.tables.request_data import InlineData
 from app.tables.table import PARTITION_BYTES, Column, Partition, Table
@@ -132,6 +138,8 @@ class _Cells:
             texts = self._convert(_vector, "is not an array of finite numbers.")
             return wanted, pa.array(texts, pa.string())
         kinds = self._kinds()
+        if model and kinds - {"number"} and self.name in model.flags:
+            return _Cells(self.name, list(map(flag_as_number, self.cells))).feature(wanted, None)
         kind = wanted or self._infer_type(kinds)
         if kind == "numeric":
             if kinds - {"number"}:

@@ -190,6 +190,27 @@ def test_typed_cells_find_their_levels(client, name, levels, datatype, sent):
         assert second_class(rows) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("cells", [[False, True], ["No", "yes"], ["f", "T"], ["0", "on"]])
+def test_a_flag_that_was_trained_as_a_number_takes_any_spelling(client, name, cells):
+    [feature] = train_file(client, name, halves([0] * 8 + [1, 0] * 2 + [1] * 8), "y")["features"]
+    assert feature["type"] == "numeric"
+    client.put(f"/models/{name}/monitoring", json={"log": True})
+    expected = [p for _, p in predict(client, name, [[0], [1], [None]])["probabilities"]]
+    rows = [{"x": cell, "y": y} for cell, y in zip([*cells, None], [0, 1, 1], strict=True)]
+    stored = dataset(client, as_csv(rows))
+    for route, found in by_every_route(client, name, rows, stored):
+        assert found == pytest.approx(expected), route
+    for data in stored, {"rows": rows}:
+        found = evaluate(client, name, data).json()["metrics"]["log_loss"]
+        assert found == pytest.approx(-np.log([1 - expected[0], *expected[1:]]).mean())
+    row_id = predict(client, name, rows)["ids"][1]
+    assert client.get(f"/models/{name}/predictions/{row_id}").json()["row"] == {"x": 1}
+    response = client.post(f"/models/{name}/predict", json={"rows": [["maybe"]]})
+    assert refusal(response) == (422, "invalid_rows")
+    for scored in score_both_ways(client, name, "x\nyes\nmaybe\n"):
+        assert ["'maybe'" in row["error"] for row in scored] == [False, True]
+
+
 def halves(cells, labels=("0", "1")):
     cells = list(cells)
     return as_csv([{"x": x, "y": labels[2 * at >= len(cells)]} for at, x in enumerate(cells)])

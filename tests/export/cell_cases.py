@@ -97,6 +97,13 @@ def check_typed_columns(answers):
         assert_same_answers(model, rows, answers(model, rows, {"x": kind}))
 
 
+def check_flags_of_numbers(answers):
+    model = model_with([0, 1])
+    for cells in [True, False, None], [1, 0], ["Yes", " f", "1", None]:
+        rows = [{"x": cell} for cell in cells]
+        assert_same_answers(model, rows, answers(model, rows, None))
+
+
 def check_unreadable_levels(answers, message="cannot read the cell"):
     """The service reads these as a level. An export cannot, and must not take them for unseen."""
     for level, cell in ("12", "１２"), (LONG, f"{LONG}.000"):

@@ -14,6 +14,7 @@ from app.pipeline import steps
 from app.pipeline.cells import USUAL_MISSING
 from tests.export.cell_cases import (
     SPELLINGS,
+    check_flags_of_numbers,
     check_spellings,
     check_times,
     check_typed_columns,
@@ -62,6 +63,7 @@ def test_a_level_is_found_however_it_is_written(case, engine):
 @pytest.mark.parametrize("dialect", ENGINES)
 def test_a_level_is_found_in_a_column_of_any_type(dialect):
     check_typed_columns(answers_of(dialect))
+    check_flags_of_numbers(answers_of(dialect))
 
 
 def test_a_level_that_an_export_cannot_read_fails():

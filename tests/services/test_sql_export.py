@@ -5,6 +5,7 @@ import pytest
 
 from tests.export.cell_cases import (
     SPELLINGS,
+    check_flags_of_numbers,
     check_spellings,
     check_times,
     check_typed_columns,
@@ -46,7 +47,9 @@ def test_a_level_is_found_however_it_is_written(case, answers):
     check_spellings(answers, case)
 
 
-@pytest.mark.parametrize("check", [check_typed_columns, check_unreadable_levels, check_times])
+@pytest.mark.parametrize(
+    "check", [check_typed_columns, check_flags_of_numbers, check_unreadable_levels, check_times]
+)
 def test_cells_are_read_as_by_the_service(check, answers):
     check(answers)
 

@@ -21,6 +21,7 @@ from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.predictions import Predictions
 from app.monitoring.log.record import AnsweredRequest, SentColumn, SentColumns, SentRows
 from app.monitoring.log.store import LogLayout, SegmentFile
+from app.pipeline.cells import flag_as_number
 from app.pipeline.schema import Distinct
 from app.storage.blobs import Blobs, Damaged
 from app.storage.bucket import Bucket
@@ -104,6 +105,8 @@ def _join(parts: Sequence[Any]) -> SentColumn:
 def _encode_column(column: Any, is_numeric: bool, rows: int) -> pa.Array:
     """Of a `SentColumn`, or of None where the requests left it out."""
     if is_numeric:
+        if isinstance(column, list) and str in map(type, column):
+            column = list(map(flag_as_number, column))
         return pa.array(np.full(rows, np.nan) if column is None else np.asarray(column, np.float64))
     if isinstance(column, Distinct):
         return encode_cells(column.cells).take(column.positions)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from app.errors import Choice, Invalid
 from app.notices import Notice
-from app.pipeline.cells import BOOLEANS
+from app.pipeline.cells import BOOLEANS, TRUTHS, caseless_key
 from app.pipeline.schema import Feature, Schema
 from app.tables import casts
 from app.tables.features import FeatureColumns
@@ -33,7 +33,7 @@ from app.tables.files.options import ReadOptions
 from app.tables.files.source import BlockWarnings, FileSource, OnFraction, RawBlock
 from app.tables.omitted_keys import omitted_features, omitted_notice
 from app.tables.table import INPUT_ROWS, Column, Partition, Table
-from app.values import DateOrder, quoted
+from app.values import ColumnType, DateOrder, quoted
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class FileScan:
         self._block_warnings = BlockWarnings()
         self._stats, self.has_gaps = self._gather_stats()
         self._types = [
-            self._features[at].type if at in self._features else infer_type(stats)
+            _read_as(self._features[at], stats) if at in self._features else infer_type(stats)
             for at, stats in enumerate(self._stats)
         ]
         columns = zip(self._types, self._stats, strict=True)
@@ -187,6 +187,12 @@ class FileScan:
                 if stats.count(_kind_read_by(parser := self._parser(at))) == present:
                     return partial(_parse_column, parser, self._markers)
         return to_text
+
+
+def _read_as(feature: Feature, stats: ColumnStats) -> ColumnType:
+    """A flag of 0 and 1 that is written in words stays text, for `FeatureColumns` to read."""
+    has_flags = feature.is_flag and any(caseless_key(word) in TRUTHS for word in stats.words)
+    return "categorical" if has_flags else feature.type
 
 
 def _find_kept(keep: Sequence[str], names: Sequence[str]) -> list[int]:
