@@ -222,7 +222,10 @@ def _merge_strings(parts: Sequence[_Part]) -> _Merged:
     column = max(strings, key=lambda part: part.table.rows).column
     levels: list[str] = []
     for part in strings:
-        levels += _respell(levels, part.column.levels)
+        # A source that has both a and A tells them apart.
+        own = dict.fromkeys(part.column.levels)
+        pairs = zip(own, _respell(levels, own), strict=True)
+        levels += [text if level in own else level for text, level in pairs]
     levels = list(dict.fromkeys(levels))
     facts = {
         "levels": levels,

@@ -51,6 +51,12 @@ def test_ids_that_come_again_in_each_dataset_are_still_no_feature(client, name):
     assert version["features"][0]["unused_because"] == "identifier"
 
 
+@pytest.mark.parametrize(("later", "classes"), [("AB", "ab"), ("abA", "Aab")])
+def test_a_later_source_takes_the_first_spelling_unless_it_has_both(client, name, later, classes):
+    files = (csv("x,y", lambda i, y=y: f"{i * i % 7},{y[i % len(y)]}") for y in ("ab", later))
+    assert created(train(client, name, store(client, *files)))["classes"] == list(classes)
+
+
 def test_percentages_follow_the_first_datasets_scale(client, name):
     fractions = csv("rate,y", lambda i: f"{i / 100},{i % 2}")
     percents = csv("rate,y", lambda i: f"{i}%,{i % 2}", range(20, 51))
