@@ -4,13 +4,12 @@ import numpy as np
 
 from app.arithmetic import ScalarInput, Scoring
 from app.classifiers.discriminant.fisher import Fisher
-from app.errors import Forbidden, Invalid
+from app.errors import Invalid
 from app.export.inputs import describe_inputs, missing_texts
 from app.export.scores import describe_scores
 from app.pipeline.model import Parameters, Pipeline
 from app.pipeline.postprocessing import Calibrator, DecisionRule, Isotonic
 from app.pipeline.steps import Names, StepBuilder
-from app.roles import Role
 
 
 def describe(pipeline: Pipeline) -> Scoring:
@@ -38,14 +37,12 @@ def describe(pipeline: Pipeline) -> Scoring:
     )
 
 
-def complete_parameters(pipeline: Pipeline, role: Role) -> Parameters:
+def complete_parameters(pipeline: Pipeline) -> Parameters:
     """The method's parameters, with `scoring` or the reason why there is none."""
     added: dict[str, Scoring | str]
     try:
-        if _count_landmarks(pipeline):
-            role.require(Role.TRAIN, "A kernel's landmarks are training rows, so `scoring`")
         added = {"scoring": describe(pipeline)}
-    except (Forbidden, Invalid) as error:
+    except Invalid as error:
         added = {"scoring_omitted": error.detail}
     return pipeline.parameters().model_copy(update=added)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from app.errors import Invalid
@@ -14,7 +15,7 @@ from app.pipeline.schema import Schema
 from app.tables.files.fileset import open_source
 from app.tables.files.formats.header import find_columns
 from app.tables.files.inference.cleaning import clean_cells, to_text
-from app.tables.files.source import FileSource, OnFraction
+from app.tables.files.source import BlockWarnings, FileSource, OnFraction
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import json_commit, load_version
 from app.tasks.specs import OutcomesJob
@@ -35,7 +36,8 @@ def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:
         source = open_source(file, form, backend.settings)
         positions = _find_id_and_label(source.names, form, serving.inputs)
         labels: set[str | None] = set()
-        for table in _read(source, positions, form, context.stage("reading", 0, 0.2)):
+        left_out = BlockWarnings()
+        for table in _read(source, positions, form, context.stage("reading", 0, 0.2), left_out):
             labels.update(table["label"].unique().to_pylist())
             if len(labels) > MAX_DISTINCT_LABELS:
                 break  # These are no classes, and the check below says so.
@@ -43,7 +45,7 @@ def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:
         for table in _read(source, positions, form, context.stage("joining", 0.2, 1)):
             join.add(table["id"].fill_null("").to_pylist(), table["label"].to_pylist())
     receipt = join.receipt()
-    warnings = [*source.warnings, *receipt.warnings]
+    warnings = [*source.warnings, *left_out.notices(), *receipt.warnings]
     return json_commit(receipt.model_copy(update={"warnings": warnings}))
 
 
@@ -64,12 +66,19 @@ def _find_id_and_label(names: Sequence[str], form: FileOutcomes, schema: Schema)
 
 
 def _read(
-    source: FileSource, positions: Sequence[int], form: FileOutcomes, progress: OnFraction
+    source: FileSource,
+    positions: Sequence[int],
+    form: FileOutcomes,
+    progress: OnFraction,
+    left_out: BlockWarnings | None = None,
 ) -> Iterator[pa.Table]:
     """Ids stay text, so 007 is not 7. The model's own markers give way to its classes later."""
     markers = form.missing_values if "missing_values" in form.interpretations() else []
     held: list[pa.Table] = []
     for block in source.blocks():
+        if left_out is not None:
+            left_out.add(block, source)
+        block = block.filter(~np.isin(block.lines, block.totals))
         for line, fault in block.faults.items():
             raise Invalid("invalid_data", f"{source.place(line).capitalize()} {fault}")
         ids, labels = (to_text(block.columns[at]) for at in positions)

@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 
 from app.export.description import complete_parameters
-from app.roles import Role
 from tests.export.cell_cases import check_spellings
 from tests.export.plain_scorer import score
 from tests.exporting import CASES, assert_same_answers, hard_rows, model_for
 from tests.learning import learn, messages
 
 
-def parameters(model, role=Role.TRAIN):
-    return json.loads(complete_parameters(model.pipeline, role).model_dump_json())
+def parameters(model):
+    return json.loads(complete_parameters(model.pipeline).model_dump_json())
 
 
 def assert_complete(model, rows):
@@ -53,9 +52,6 @@ def test_so_are_rows_with_texts_and_vectors(algorithm, params, expand):
     assert_complete(model, [*rows[:5], dict.fromkeys(rows[0])])
 
 
-def test_only_the_train_role_sees_landmarks():
+def test_scoring_counts_the_training_rows_that_it_holds():
     assert parameters(model_for("kernel"))["scoring"]["training_rows"] == 12
-    shown = parameters(model_for("kernel"), Role.PREDICT)
-    assert "scoring" not in shown
-    assert "`train`" in shown["scoring_omitted"]
-    assert parameters(model_for("pairs"), Role.PREDICT)["scoring"]["training_rows"] == 0
+    assert parameters(model_for("pairs"))["scoring"]["training_rows"] == 0

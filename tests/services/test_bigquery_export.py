@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from zetasql import api, types
 
 from tests.export.cell_cases import (
     SPELLINGS,
@@ -13,8 +14,6 @@ from tests.export.cell_cases import (
     check_unreadable_levels,
 )
 from tests.exporting import CASES, assert_same_answers, export, hard_rows, model_for, model_with
-
-api, types = (pytest.importorskip(f"zetasql.{name}") for name in ("api", "types"))
 
 KINDS = {float: "FLOAT64", int: "INT64", bool: "BOOL", str: "STRING"}
 RENAMED = {"DECIMAL(9, 3)": "NUMERIC", "REAL": "FLOAT64", "DOUBLE PRECISION": "FLOAT64"}

@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.auth.keys import caller_of
 from app.api.dependencies import ROUTING_KEY_PARAMETER, PredictorDep, RoutedPredictorDep
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
@@ -42,7 +41,7 @@ async def project(request: Request, services: ServicesDep, predictor: PredictorD
 
 
 @router.get("/parameters", response_model=Parameters)
-def get_parameters(request: Request, predictor: PredictorDep) -> Response:
+def get_parameters(predictor: PredictorDep) -> Response:
     """The fitted parameters in the features' own units, and in `scoring` all that scores a row."""
-    parameters = complete_parameters(predictor.pipeline, caller_of(request.scope).role)
+    parameters = complete_parameters(predictor.pipeline)
     return Response(parameters.model_dump_json(), media_type="application/json")
