@@ -13,8 +13,8 @@ from app.api.http.problems import Unauthorized, problem_responses
 from app.api.http.uvicorn_internals import ConnectionState, set_keep_alive, stop_with_parent
 from app.api.routes import health
 from app.api.services import Lifecycle
-from app.errors import Forbidden, Invalid, Unavailable
-from app.logs import configure_logs
+from app.core.errors import Forbidden, Invalid, Unavailable
+from app.core.logs import configure_logs
 from app.settings import Settings
 
 DESCRIPTION = """

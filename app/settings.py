@@ -16,11 +16,11 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from app import cgroup
-from app.limits import GB, MB, Limits
-from app.locations import parse_prefixes
-from app.roles import parse_keys
-from app.webhook_urls import parse_webhook_prefixes
+from app.compute import cgroup
+from app.config.limits import GB, MB, Limits
+from app.config.locations import parse_prefixes
+from app.config.roles import parse_keys
+from app.config.webhook_urls import parse_webhook_prefixes
 
 WORKERS_VARIABLE = "WEB_CONCURRENCY"
 """uvicorn's name for the number of server processes."""

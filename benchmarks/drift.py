@@ -14,12 +14,12 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.metrics import roc_auc_score
 
-from app.classifiers.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints
+from app.config.limits import Limits
 from app.evaluation.drift import DriftTest
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Method
 from app.evaluation.statistics import PredictionStats
-from app.limits import Limits
 from app.monitoring.counts import Counts
 from app.monitoring.summary import Summarizer
 from app.pipeline.batch import UNSEEN, Batch

@@ -17,7 +17,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticD
 from sklearn.linear_model import LogisticRegression
 
 from app.classifiers.catalogue import CLASSIFIERS
-from app.limits import Limits
+from app.config.limits import Limits
 from app.pipeline.postprocessing import DecisionRule
 from app.tables.reader import TableReader
 from app.training.data.prepare import prepare_data

@@ -16,14 +16,14 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from app.limits import MB
+from app.config.limits import MB
 from app.monitoring.count_writer import CountWriter
 from app.monitoring.log.compaction import compact
 from app.monitoring.log.outcomes import set_codes
 from app.monitoring.log.record import RequestRecord
 from app.monitoring.log.store import DAY, find_segments
 from app.monitoring.log.writer import LogWriter
-from app.monitoring.traffic import Served
+from app.monitoring.traffic import ServedBatch
 from app.pipeline.batch import Batch
 from app.registry.artifact import Artifact
 from app.registry.monitoring import Monitoring
@@ -76,7 +76,9 @@ def build(folder: Path, rows: int) -> list[str]:
             record = RequestRecord.of(orjson.dumps(ids), None, batch.values, 0)
             answers = pipeline.predict(batch)
             moment = start + 6.8 * DAY * done / rows
-            writer.take([Served("m", 1, pipeline, None, moment, batch, answers, False, record)])
+            writer.take(
+                [ServedBatch("m", 1, pipeline, None, moment, batch, answers, False, record)]
+            )
             sample.append(ids[0])
             if (done + REQUEST_ROWS) % FLUSH_ROWS == 0:
                 writer.flush()

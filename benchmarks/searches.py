@@ -12,7 +12,7 @@ import orjson
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_info
 
-from app.limits import Limits
+from app.config.limits import Limits
 from app.pipeline.batch import Batch
 from app.training.request import TrainingSpec
 from app.training.train import train

@@ -13,10 +13,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
 from app.classifiers.predictions import Predictions
+from app.compute.arrays import Floats
+from app.compute.partitions import Partitions
 from app.evaluation.difference import PairedRows, PairedTest
-from app.partitions import Partitions
 
 Draw = Callable[[np.random.Generator], tuple[PairedTest, PairedRows]]
 LOG_LOSS = PairedTest("log_loss")

@@ -8,10 +8,10 @@ import orjson
 import pyarrow as pa
 import pytest
 
-from app.errors import ClassifydError
-from app.limits import Limits
-from app.partitions import IN_PROCESS
-from app.roles import Role
+from app.compute.partitions import IN_PROCESS
+from app.config.limits import Limits
+from app.config.roles import Role
+from app.core.errors import ClassifydError
 from app.serving.predictor import Predictor
 from app.serving.protocols import native
 from app.serving.protocols.call import Call

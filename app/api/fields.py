@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import orjson
 from fastapi import Query, Response
 
-from app.notices import Notice
-from app.values import listed
+from app.core.notices import Notice
+from app.core.values import listed
 
 FieldsQuery = Annotated[
     str | None,

@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
-from app.classifiers.arrays import Ints
+from app.compute.arrays import Ints
+from app.core.values import as_text
 from app.serving.predictor import Predictor
 from app.serving.protocols.call import Reply
-from app.values import as_text
 
 OTHER = "(other)"
 MAX_MODELS = 1_000

@@ -6,9 +6,9 @@ from app.api.dependencies import API
 from app.api.http.problems import MEDIA_TYPE, Problem
 from app.api.openapi import COMPONENTS, Json, request_body, with_described_defaults
 from app.classifiers.base import SupportsProjection
+from app.config.roles import Role
 from app.pipeline.rows import RowValidator
 from app.pipeline.schema import Schema
-from app.roles import Role
 from app.serving.predictor import Predictor
 from app.serving.schemas import PredictRequest, PredictResponse, ProjectRequest, ProjectResponse
 

@@ -11,7 +11,7 @@ from app.api.auth.keys import caller_of
 from app.api.http import bodies
 from app.api.http.unknown_parameters import request_warnings
 from app.api.services import Services
-from app.monitoring.traffic import Served
+from app.monitoring.traffic import ServedBatch
 from app.serving.batching import MAX_BODY_BYTES
 from app.serving.predictor import Predictor
 from app.serving.protocols.call import Call, Protocol, Reply
@@ -56,7 +56,7 @@ def _hand_to_monitoring(
     predictor: Predictor, reply: Reply, counted: bool, services: Services
 ) -> None:
     if reply.predictions is not None and (counted or reply.record is not None):
-        served = Served(
+        served = ServedBatch(
             predictor.model,
             predictor.version,
             predictor.pipeline,

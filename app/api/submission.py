@@ -19,7 +19,7 @@ from app.api.http.bodies import find_dataset_ids, spool
 from app.api.http.downloads import download
 from app.api.http.problems import Problem, problem_responses
 from app.api.services import Services, ServicesDep
-from app.errors import Conflict, TooLarge, Unavailable
+from app.core.errors import Conflict, TooLarge, Unavailable
 from app.jobs.job import FileResult, Job, JobSpec, JobStatus, ScoringSummary
 from app.registry.versions import Version
 from app.storage.offload import in_storage_thread

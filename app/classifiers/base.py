@@ -8,14 +8,14 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, runtime_ch
 import numpy as np
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
-from app.classifiers.arrays import Floats, Ints, Matrix, dense
 from app.classifiers.design import Design, Encoding
 from app.classifiers.moments import Scatter
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import ParamPath, Sample
-from app.errors import Invalid
-from app.notices import Notice
-from app.values import ColumnType, Input, Label, Value, as_text, listed, quoted
+from app.compute.arrays import Floats, Ints, Matrix, dense
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import ColumnType, Input, Label, Value, as_text, listed, quoted
 
 ByClass = dict[str, Annotated[float, Field(ge=1e-12, le=1e12)]]
 

@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats
 from app.classifiers.design import Design, TermKind, Terms
-from app.notices import Notice
-from app.values import listed, quoted
+from app.compute.arrays import Flags, Floats
+from app.core.notices import Notice
+from app.core.values import listed, quoted
 
 TOLERANCE = 1e-11
 """A term is redundant if the others leave less than this share of its variance unexplained."""

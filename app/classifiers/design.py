@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
-from app.values import Label
+from app.compute.arrays import Flags, Floats, Ints
+from app.core.values import Label
 
 Scale = Literal["none", "zscore", "minmax", "max"]
 

@@ -3,8 +3,8 @@
 A class's score is its `base`, plus each feature's shape, each pair's surface and the kernel's part.
 """
 
-from app.arithmetic import FittedParameters, omitted_if_null
-from app.values import Value
+from app.compute.arithmetic import FittedParameters, omitted_if_null
+from app.core.values import Value
 
 Points = list[float | str | None]
 """A number's knots (a date's in days since 1970) or a category's levels. Null means missing."""

@@ -11,14 +11,14 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats
 from app.classifiers.base import Linear, Params
 from app.classifiers.degeneracy import independent_terms, redundancy_notices
 from app.classifiers.design import Design, TermKind
 from app.classifiers.effects import LinearParameters
 from app.classifiers.sample import Sample
 from app.classifiers.weights import or_ones
-from app.notices import Notice
+from app.compute.arrays import Flags, Floats
+from app.core.notices import Notice
 
 
 class LeastSquaresParams(Params):

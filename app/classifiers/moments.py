@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, dense, take_optional, take_rows
 from app.classifiers.weights import nonzero, or_ones
+from app.compute.arrays import Floats, Ints, Matrix, dense, take_optional, take_rows
 
 Scatter = Literal["diagonal", "pooled", "each"]
 

@@ -13,18 +13,18 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from app.arithmetic import FittedParameters
-from app.classifiers.arrays import Flags, Floats, Ints, Matrix, dense
 from app.classifiers.base import AutoCandidate, Classifier, PriorParams
 from app.classifiers.degeneracy import Divisor, flat_notices, floor_variances, is_flat
 from app.classifiers.design import Design, Encoding, TermKind, Terms
 from app.classifiers.moments import Moments
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, Sample
-from app.classifiers.split_matrix import SplitMatrix
 from app.classifiers.weights import degrees_of_freedom, or_ones
-from app.notices import Notice
-from app.values import ColumnType, Value
+from app.compute.arithmetic import FittedParameters
+from app.compute.arrays import Flags, Floats, Ints, Matrix, dense
+from app.compute.split_matrix import SplitMatrix
+from app.core.notices import Notice
+from app.core.values import ColumnType, Value
 
 IMPOSSIBLE = 1e-100
 """Replaces a probability of 0, so that a row impossible in every class still gets a prediction."""
@@ -89,7 +89,7 @@ class NaiveBayes(Classifier):
         sizes = np.array([1 + len(levels) for levels in terms.levels.values()], np.int64)
         columns = _Columns(terms.kinds, sizes.cumsum() - sizes + 1)
         count = partial(_Counts.of, columns, int(sizes.sum()), sample.n_classes)
-        counts = sample.blocks.fold(count)
+        counts = sample.blocks.map_reduce(count)
         means, variances = _fit_gaussians(counts.moments, params.divisor)
         flat = np.zeros((sample.n_classes, len(terms)), bool)
         flat[:, columns.gaussian] = is_flat(variances, counts.moments.variance)
@@ -185,7 +185,7 @@ class _Columns:
         plain, words = (x.dense, x.sparse) if isinstance(x, SplitMatrix) else (x, x[:, :0])
         first_word = plain.shape[1]
         coded = plain[:, self.kinds[:first_word] == TermKind.CODE]
-        codes = np.fmax(coded, -1).astype(np.int64)  # A gap counts as an unseen level.
+        codes = np.fmax(coded, -1).astype(np.int64)  # A missing value counts as an unseen level.
         return plain[:, self.gaussian[:first_word]], self.starts + codes, words
 
 

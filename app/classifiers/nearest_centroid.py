@@ -13,8 +13,8 @@ from app.classifiers.base import Linear, Params
 from app.classifiers.design import Design, Encoding
 from app.classifiers.effects import LinearParameters
 from app.classifiers.sample import Sample
-from app.notices import Notice
-from app.values import ColumnType
+from app.core.notices import Notice
+from app.core.values import ColumnType
 
 
 class NearestCentroidParams(Params):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
+from app.compute.arrays import Floats
 
 
 @dataclass(frozen=True)

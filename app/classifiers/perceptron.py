@@ -11,13 +11,13 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.base import Linear, Params
 from app.classifiers.design import Design, Encoding
 from app.classifiers.effects import LinearParameters
 from app.classifiers.sample import Sample
-from app.notices import Notice
-from app.values import ColumnType
+from app.compute.arrays import Flags, Floats, Ints
+from app.core.notices import Notice
+from app.core.values import ColumnType
 
 MAX_EPOCHS = 1_000
 MAX_UPDATES = 30_000

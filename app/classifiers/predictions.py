@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
+from app.compute.arrays import Flags, Floats, Ints
 
 MAX_UNVECTORISED = 32
 """For so few scores, NumPy's calls take longer than Python's arithmetic."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats
 from app.classifiers.weights import or_ones
+from app.compute.arrays import Flags, Floats
 
 CAPACITY = 1 << 17
 

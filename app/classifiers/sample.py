@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, stack_optional, stack_rows
 from app.classifiers.design import Design
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.predictions import Predictions
 from app.classifiers.weights import sum_by
-from app.partitions import Partitions
+from app.compute.arrays import Floats, Ints, Matrix, stack_optional, stack_rows
+from app.compute.partitions import Partitions
 
 
 def hash_keys(keys: Ints) -> Ints:
@@ -110,7 +110,7 @@ class Sample:
 
     def moments(self, kind: Scatter) -> Moments:
         known = self.known_moments(kind) if self.known_moments else None
-        return known or self.blocks.fold(
+        return known or self.blocks.map_reduce(
             partial(Block.moments, n_classes=self.n_classes, kind=kind)
         )
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints
 
 
 def or_ones(weights: Floats | None, rows: int) -> Floats:

@@ -80,8 +80,8 @@ def _open_backend(data_dir: Path | None) -> "Backend":
     """Open the backend, or exit with a one-line message, not a traceback, if a setting is bad."""
     from pydantic import ValidationError
 
-    from app.errors import ClassifydError
-    from app.logs import configure_logs
+    from app.core.errors import ClassifydError
+    from app.core.logs import configure_logs
     from app.settings import Settings
     from app.tasks.backend import Backend
 

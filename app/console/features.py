@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
 from app.classifiers.base import Linear
 from app.classifiers.design import TermKind
+from app.compute.arrays import Floats
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature
 from app.training.report import Report

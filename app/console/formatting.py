@@ -5,7 +5,7 @@ from datetime import datetime
 
 from markupsafe import Markup
 
-from app.values import Cell, as_text
+from app.core.values import Cell, as_text
 
 UNDEFINED = "–"
 METRICS = {

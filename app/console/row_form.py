@@ -10,13 +10,13 @@ from typing import cast
 import orjson
 
 from app.classifiers.base import SupportsContributions
+from app.config.roles import Role
 from app.console.features import leading
+from app.core.values import Cell, as_text
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature
-from app.roles import Role
 from app.serving.predictor import Predictor
 from app.training.report import Report
-from app.values import Cell, as_text
 
 
 @dataclass(frozen=True)

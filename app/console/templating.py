@@ -2,14 +2,14 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from app.config.roles import Role
 from app.console import formatting
 from app.console.abbreviation import abbreviate
 from app.console.charts.svg import COLOURS, colour
 from app.console.features import in_use
 from app.console.read_options import READ_OPTIONS, as_typed, read_options
+from app.core.values import as_text
 from app.evaluation.verdict import describe
-from app.roles import Role
-from app.values import as_text
 
 FILTERS = (
     *(as_typed, read_options),

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from app.classifiers.base import SupportsContributions, SupportsProjection
-from app.notices import Notice
+from app.core.notices import Notice
+from app.core.values import listed, quoted
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Schema
-from app.values import listed, quoted
 
 
 def breaking_changes(old: Pipeline, new: Pipeline) -> list[Notice]:

@@ -11,12 +11,12 @@ from functools import partial
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import Ranking
+from app.compute.arrays import Flags, Floats, Ints
+from app.compute.partitions import Partitions
 from app.evaluation.statistics import MIN_PROBABILITY, PredictionStats, ranking_keys
 from app.evaluation.verdict import LOSSES, ComparedMetric, Difference
-from app.partitions import Partitions
 
 TAIL = 0.025
 DEFAULT_MARGIN = 0.02
@@ -84,7 +84,7 @@ class _Sums:
     """Those that some row has."""
     first: float
     """The first version's weighted terms."""
-    stakes: float
+    variance_bound: float
     """The sum over the rows of the squared difference that the least lucky label would make."""
 
     def __add__(self, other: "_Sums") -> "_Sums":
@@ -94,7 +94,7 @@ class _Sums:
             self.rows + other.rows,
             self.classes | other.classes,
             self.first + other.first,
-            self.stakes + other.stakes,
+            self.variance_bound + other.variance_bound,
         )
 
 
@@ -113,10 +113,10 @@ class PairedTest:
         """None with too few rows or groups, or with one class, on which any bias to it wins."""
         summary = None
         if self.ordered or self.metric not in _ROW_MEANS:
-            summary = pairs.fold(partial(_Summary.of, self.metric))
+            summary = pairs.map_reduce(partial(_Summary.of, self.metric))
             if np.count_nonzero(summary.first.confusion.sum(axis=1)) < 2:
                 return None
-        sums = pairs.fold(partial(self._sum, summary))
+        sums = pairs.map_reduce(partial(self._sum, summary))
         units = np.count_nonzero(sums.units[1])
         if sums.rows < MIN_ROWS or units < MIN_UNITS or len(sums.classes) < 2:
             return None
@@ -146,7 +146,7 @@ class PairedTest:
         if self.metric in _ROW_MEANS:
             tables = [self._by_label(each) for each in (pairs.first, pairs.second)]
             first, second = (table[np.arange(len(pairs.y)), pairs.y] for table in tables)
-            stakes = np.abs(tables[1] - tables[0]).max(axis=1)
+            largest = np.abs(tables[1] - tables[0]).max(axis=1)
         else:
             assert summary is not None
             first = self._influences(summary.first, pairs.first, pairs.y)
@@ -155,7 +155,7 @@ class PairedTest:
             # Versions that happen to agree on these rows may still disagree on the next.
             differ = (pairs.first.scores != pairs.second.scores).any(axis=1)
             differ |= pairs.first.choices != pairs.second.choices
-            stakes = differ * self._largest_term(summary)
+            largest = differ * self._largest_term(summary)
         both = pairs.weights * (second - first), pairs.weights
         periods = np.zeros_like(pairs.y)
         if summary is not None and pairs.times is not None:
@@ -166,7 +166,7 @@ class PairedTest:
             len(pairs.y),
             frozenset(np.unique(pairs.y).tolist()),
             float(pairs.weights @ first),
-            float(stakes @ stakes),
+            float(largest @ largest),
         )
 
     def _by_label(self, predictions: Predictions) -> Floats:
@@ -222,7 +222,7 @@ def _placements(ranking: Ranking, keys: Floats, positive: Flags) -> Floats:
 
 
 def _half_widths(units: Floats, sums: _Sums, tails: Floats) -> Floats:
-    """As in Agresti and Coull's interval, the variance counts four more rows, at typical stakes.
+    """As in Agresti and Coull's interval, the variance counts four more typical rows.
 
     Otherwise a version that is rarely but badly wrong would win whenever a sample missed that.
     """
@@ -231,5 +231,5 @@ def _half_widths(units: Floats, sums: _Sums, tails: Floats) -> Floats:
     differences, weights = units[:, units[1] > 0]
     n, total = len(weights), weights.sum()
     shifts = (differences - weights * differences.sum() / total) / (total - weights)
-    variance = (n - 1) / n * (shifts @ shifts) + 4 * sums.stakes / sums.rows**3
+    variance = (n - 1) / n * (shifts @ shifts) + 4 * sums.variance_bound / sums.rows**3
     return np.asarray(stdtrit(n - 1, 1 - tails) * np.sqrt(variance))

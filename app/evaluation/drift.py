@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.classifiers.arrays import Flags, Floats, Ints
+from app.compute.arrays import Flags, Floats, Ints
 from app.evaluation.schemas import Drift, DriftLevel
 from app.pipeline.drift import DriftReference, bin_starts, psi_terms
 from app.pipeline.schema import Schema

@@ -9,10 +9,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, row_slices, take_optional
 from app.classifiers.sample import hash_uniform
 from app.classifiers.weights import or_ones
-from app.errors import Invalid
+from app.compute.arrays import Flags, Floats, Ints, row_slices, take_optional
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import Label, as_text, listed, quoted
 from app.evaluation.drift import DriftTest
 from app.evaluation.fingerprints import Fingerprints, Overlap, SeenRows, hash_rows
 from app.evaluation.metrics import compute_metrics
@@ -20,7 +22,6 @@ from app.evaluation.schemas import Drift, Method, Metrics, SegmentResult
 from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
 from app.evaluation.segments import Segmentation, SegmentStats
 from app.evaluation.statistics import PredictionStats
-from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.cells import ClassMatcher
 from app.pipeline.drift import bin_weights, effective_counts
@@ -30,7 +31,6 @@ from app.pipeline.postprocessing import DecisionRule
 from app.tables.features import FeatureColumns, check_markers_kept
 from app.tables.reader import Chunk, TableReader, unlabelled_notices
 from app.tables.table import Column
-from app.values import Label, as_text, listed, quoted
 
 MAX_WARNINGS = 50
 
@@ -108,7 +108,7 @@ def evaluate(
     labelled = reader.read(target, features.names + segmentation.columns, classes.match)
     share = MAX_KEPT_CELLS / len(pipeline.classes) / max(1, reader.rows)
     measure = partial(_measure_chunk, pipeline, rule, features, segmentation, seen, share)
-    if not (found := labelled.fold(measure)).by_origin:
+    if not (found := labelled.map_reduce(measure)).by_origin:
         needed = "a label" if reader.weights is None else "a label and a weight above 0"
         raise Invalid("invalid_labels", f"No row has {needed}, so there is nothing to measure.")
     overall = reduce(add, found.by_origin.values())
@@ -209,9 +209,9 @@ def _measure_batch(
     schema = pipeline.schema
     warnings = InputBounds.of(schema).warnings(batch)
     if schema.refuses_missing and (
-        gaps := [d.feature.name for d in warnings if d.code == "imputed"]
+        missing := [d.feature.name for d in warnings if d.code == "imputed"]
     ):
-        detail = f"This model refuses missing values, and there are some in {listed(gaps)}."
+        detail = f"This model refuses missing values, and there are some in {listed(missing)}."
         raise Invalid.at(["data"], "missing_values", detail)
     predictions = pipeline.predict(batch, rule).mask_overflow()
     scored = ScoredRows(predictions, y, weights=batch.weights, segments=segments)

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from app.classifiers.arrays import Flags, Ints, row_slices
 from app.classifiers.sample import hash_uniform
+from app.compute.arrays import Flags, Ints, row_slices
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.schema import Schema
 

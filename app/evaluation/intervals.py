@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.sample import hash_uniform
 from app.classifiers.weights import or_ones
+from app.compute.arrays import Flags, Floats, Ints
 from app.evaluation.schemas import Interval
 from app.evaluation.scored_rows import ScoredRows
 from app.evaluation.statistics import MIN_PROBABILITY, ranking_keys

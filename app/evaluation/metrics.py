@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
 from app.classifiers.ranking import Ranking
+from app.compute.arrays import Floats, Ints
+from app.core.values import Label
 from app.evaluation.intervals import intervals, measure_uncertainty
 from app.evaluation.schemas import (
     Baseline,
@@ -24,7 +25,6 @@ from app.evaluation.scored_rows import ScoredRows
 from app.evaluation.statistics import PredictionStats
 from app.evaluation.thresholds import operating_points, thresholds_at
 from app.pipeline.postprocessing import DecisionRule
-from app.values import Label
 
 MAX_CURVES = 20
 

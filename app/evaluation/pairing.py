@@ -7,13 +7,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Ints
 from app.classifiers.predictions import Predictions
+from app.compute.arrays import Flags, Ints
+from app.compute.partitions import Partitions
+from app.core.notices import Notice
+from app.core.values import Label, quoted
 from app.evaluation.difference import PairedRows
 from app.evaluation.evaluate import batch_slices
 from app.evaluation.fingerprints import HASHES, Fingerprints, SeenRows, TrainingRows, hash_rows
-from app.notices import Notice
-from app.partitions import Partitions
 from app.pipeline.batch import Batch
 from app.pipeline.cells import ClassMatcher
 from app.pipeline.model import Pipeline
@@ -21,7 +22,6 @@ from app.tables import casts
 from app.tables.features import FeatureColumns
 from app.tables.reader import Chunk, TableReader
 from app.tables.table import Column
-from app.values import Label, quoted
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class HeldOutPredictions:
 
 
 @dataclass(frozen=True)
-class Side:
+class ComparedVersion:
     """One of the two versions of a comparison."""
 
     name: str
@@ -91,9 +91,9 @@ class _RowCounts:
 class Pairing:
     """Two versions with the same classes, and the columns of a table that their pairs need."""
 
-    sides: tuple[Side, Side]
+    versions: tuple[ComparedVersion, ComparedVersion]
     inputs: Sequence[FeatureColumns]
-    """For each side."""
+    """For each version."""
     group: Column | None
     order: Column | None
 
@@ -101,16 +101,16 @@ class Pairing:
         self, reader: TableReader, target: Column, label_map: Mapping[str, Label]
     ) -> tuple[Partitions[PairedRows], list[Notice]]:
         """The pairs, in the second version's order of classes, and warnings of rows left out."""
-        second = self.sides[1].pipeline
+        second = self.versions[1].pipeline
         classes = ClassMatcher(second.classes, second.schema.missing_values, label_map)
         names = [name for features in self.inputs for name in features.names]
         keys = [column.name for column in (self.group, self.order) if column]
         chunks = reader.read(target, names + keys, classes.match)
-        counts, by_chance = chunks.fold(self._count), _Flag(0)
+        counts, by_chance = chunks.map_reduce(self._count), _Flag(0)
         sees_copies = None
-        for at, (side, rows) in enumerate(zip(self.sides, counts.fingerprints, strict=True)):
-            known = side.fitted_on
-            if side.seen.equal_by_chance(rows):
+        for at, (version, rows) in enumerate(zip(self.versions, counts.fingerprints, strict=True)):
+            known = version.fitted_on
+            if version.seen.equal_by_chance(rows):
                 by_chance |= _HAS_ROW[at]
             if known and not known.coarse and not rows.are_distinct and self.group is None:
                 sees_copies = at
@@ -120,27 +120,27 @@ class Pairing:
     @cached_property
     def _class_positions(self) -> Ints:
         """For each of the second version's classes, its position among the first's."""
-        first, second = (side.pipeline.classes for side in self.sides)
+        first, second = (version.pipeline.classes for version in self.versions)
         return np.array(list(map(ClassMatcher(first).find, second)))
 
     def _labels(self, chunk: Chunk) -> Ints:
-        positions = {label: k for k, label in enumerate(self.sides[1].pipeline.classes)}
+        positions = {label: k for k, label in enumerate(self.versions[1].pipeline.classes)}
         return np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
 
     def _own_labels(self, chunk: Chunk, at: int) -> Ints:
-        """In the order of classes of the side `at`."""
+        """In the order of classes of the version `at`."""
         return self._labels(chunk) if at else self._class_positions[self._labels(chunk)]
 
     def _batches(self, chunk: Chunk) -> list[Batch | None]:
         return [
-            None if side.held_out else features.batch(chunk.columns)
-            for side, features in zip(self.sides, self.inputs, strict=True)
+            None if version.held_out else features.batch(chunk.columns)
+            for version, features in zip(self.versions, self.inputs, strict=True)
         ]
 
     def _hashes(self, batches: Sequence[Batch | None]) -> list[Ints | None]:
         return [
-            None if batch is None else hash_rows(side.pipeline.schema, batch)
-            for side, batch in zip(self.sides, batches, strict=True)
+            None if batch is None else hash_rows(version.pipeline.schema, batch)
+            for version, batch in zip(self.versions, batches, strict=True)
         ]
 
     def _units(self, chunk: Chunk) -> Ints:
@@ -150,28 +150,28 @@ class Pairing:
 
     def _flags(self, chunk: Chunk, hashes: Sequence[Ints | None], units: Ints) -> Ints:
         flags = np.zeros(len(chunk.rows), np.int64)
-        for at, (side, rows) in enumerate(zip(self.sides, hashes, strict=True)):
-            overlap = side.seen.find(chunk.rows, rows, self._own_labels(chunk, at))
+        for at, (version, rows) in enumerate(zip(self.versions, hashes, strict=True)):
+            overlap = version.seen.find(chunk.rows, rows, self._own_labels(chunk, at))
             flags[overlap.trained_on] |= _Flag.TRAINED_ON
             flags[overlap.equal] |= _HAS_ROW[at]
             flags[overlap.unchecked] |= _CANNOT_TELL[at]
-            if side.held_out:
-                flags[~np.isin(chunk.rows, side.held_out.rows)] |= _Flag.NOT_HELD_OUT
-        first, second = (self._has_group(side, units) for side in self.sides)
+            if version.held_out:
+                flags[~np.isin(chunk.rows, version.held_out.rows)] |= _Flag.NOT_HELD_OUT
+        first, second = (self._has_group(version, units) for version in self.versions)
         flags[second & ~first] |= _Flag.ONLY_SECOND_HAS_GROUP
         return flags
 
-    def _has_group(self, side: Side, groups: Ints) -> Flags:
-        if side.fitted_on and self.group and side.group_by == self.group.name:
-            return side.fitted_on.groups.contains(groups)
+    def _has_group(self, version: ComparedVersion, groups: Ints) -> Flags:
+        if version.fitted_on and self.group and version.group_by == self.group.name:
+            return version.fitted_on.groups.contains(groups)
         return np.zeros(len(groups), bool)
 
     def _count(self, chunk: Chunk) -> _RowCounts:
         hashes = self._hashes(self._batches(chunk))
         flags = self._flags(chunk, hashes, self._units(chunk))
         unsure, fingerprints = flags & _Flag.TRAINED_ON == 0, []
-        for at, (side, rows) in enumerate(zip(self.sides, hashes, strict=True)):
-            if side.fitted_on and rows is not None:
+        for at, (version, rows) in enumerate(zip(self.versions, hashes, strict=True)):
+            if version.fitted_on and rows is not None:
                 fingerprints.append(
                     Fingerprints.of(rows[unsure], self._own_labels(chunk, at)[unsure])
                 )
@@ -182,7 +182,8 @@ class Pairing:
     def _pairs(
         self, excluded: _Flag, sees_copies: int | None, chunk: Chunk
     ) -> Iterator[PairedRows]:
-        """Rows that are equal for the side `sees_copies` are one observation, given repeatedly."""
+        """Rows that are equal for the version `sees_copies` are one observation, given
+        repeatedly."""
         batches, units, y = self._batches(chunk), self._units(chunk), self._labels(chunk)
         hashes = self._hashes(batches)
         kept = np.flatnonzero(self._flags(chunk, hashes, units) & excluded == 0)
@@ -193,19 +194,19 @@ class Pairing:
         if self.order is not None:
             times, _ = casts.parse_numbers(chunk.columns[self.order.name], self.order.type)
         assert batches[0] is not None
-        for run in batch_slices(self.sides[0].pipeline, batches[0]):
+        for run in batch_slices(self.versions[0].pipeline, batches[0]):
             rows = kept[slice(*np.searchsorted(kept, [run.start, run.stop]))]
             first, second = (
-                _predict(side, batch, rows, chunk.rows)
-                for side, batch in zip(self.sides, batches, strict=True)
+                _predict(version, batch, rows, chunk.rows)
+                for version, batch in zip(self.versions, batches, strict=True)
             )
             first = _reorder_classes(first, self._class_positions)
             at = None if times is None else times[rows]
             yield PairedRows(first, second, y[rows], weights[rows], units[rows], at)
 
     def _warnings(self, counts: _RowCounts, by_chance: _Flag) -> Iterator[Notice]:
-        first, second = (side.name for side in self.sides)
-        whose = first if self.sides[1].held_out else f"{first} or {second}"
+        first, second = (version.name for version in self.versions)
+        whose = first if self.versions[1].held_out else f"{first} or {second}"
         matched = _HAS_ROW[0] | _HAS_ROW[1]
         trained = _Flag.TRAINED_ON | matched & ~by_chance
         unchecked = _CANNOT_TELL[0] | _CANNOT_TELL[1]
@@ -239,11 +240,13 @@ class Pairing:
                 yield Notice(code=code, message=f"{rows:,} of the labelled rows {text}")
 
 
-def _predict(side: Side, batch: Batch | None, rows: Ints, positions: Ints) -> Predictions:
-    if side.held_out:
-        return side.held_out.predictions[np.searchsorted(side.held_out.rows, positions[rows])]
+def _predict(
+    version: ComparedVersion, batch: Batch | None, rows: Ints, positions: Ints
+) -> Predictions:
+    if version.held_out:
+        return version.held_out.predictions[np.searchsorted(version.held_out.rows, positions[rows])]
     assert batch is not None
-    return side.pipeline.predict(batch[rows]).mask_overflow()
+    return version.pipeline.predict(batch[rows]).mask_overflow()
 
 
 def _reorder_classes(predictions: Predictions, positions: Ints) -> Predictions:

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from app.core.notices import Notice
+from app.core.values import Input, Label, Value
 from app.evaluation.verdict import ComparedMetric, Difference, Gate, Margin, Promotion, Verdict
-from app.notices import Notice
 from app.tables.request_data import Data
 from app.tables.table import Sources
-from app.values import Input, Label, Value
 
 Metric = Literal[
     "accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss", "average_precision"

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from app.classifiers.arrays import Flags, Floats, Ints, stack_optional, take_optional
 from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import CAPACITY
+from app.compute.arrays import Flags, Floats, Ints, stack_optional, take_optional
 from app.evaluation.statistics import PredictionStats
 
 MAX_KEPT_CELLS = 1_000_000

@@ -9,16 +9,16 @@ from typing import Self
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from app.classifiers.arrays import Ints
-from app.errors import Invalid
+from app.compute.arrays import Ints
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import quoted
 from app.evaluation.intervals import Uncertainty, intervals, measure_uncertainty
 from app.evaluation.schemas import Metrics, SegmentMetrics, SegmentResult
 from app.evaluation.scored_rows import ScoredRows
 from app.evaluation.statistics import PredictionStats
-from app.notices import Notice
 from app.tables import casts
 from app.tables.reader import Chunk, TableReader
-from app.values import quoted
 
 MAX_VALUES = 100
 CAPACITY = 1 << 14
@@ -63,7 +63,7 @@ class Segmentation:
             return cls()
         reader.require_columns(loc, columns)
         chunks = replace(reader, weights=None).read(None, columns)
-        found = chunks.fold(partial(_list_values, loc), partial(_merge_values, loc))
+        found = chunks.map_reduce(partial(_list_values, loc), partial(_merge_values, loc))
         return cls(
             [(column, value) for column in columns for value in [*sorted(found[column]), None]]
         )

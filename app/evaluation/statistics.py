@@ -7,10 +7,10 @@ from operator import add
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
 from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import CAPACITY, Ranking
 from app.classifiers.weights import sum_by, weighted
+from app.compute.arrays import Floats, Ints
 from app.evaluation.schemas import Headline, Metric
 from app.pipeline.postprocessing import margins
 

@@ -6,8 +6,8 @@ threshold, as in a `DecisionRule`.
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
 from app.classifiers.ranking import Ranking
+from app.compute.arrays import Floats
 from app.evaluation.schemas import OperatingPoint
 
 STEPS = 100

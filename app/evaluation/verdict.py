@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator
 
-from app.notices import Notice
-from app.values import Input, Value
+from app.core.notices import Notice
+from app.core.values import Input, Value
 
 ComparedMetric = Literal[
     "log_loss", "brier", "mean_cost", "accuracy", "balanced_accuracy", "macro_f1", "roc_auc"
@@ -51,7 +51,7 @@ class Difference(Value):
 
 
 @dataclass(frozen=True)
-class Judgement:
+class ComparisonResult:
     verdict: Verdict | None
     difference: Difference | None
     reason: str

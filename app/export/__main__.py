@@ -2,7 +2,7 @@
 
 import sys
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.export.process import REFUSED
 from app.export.request import Export
 

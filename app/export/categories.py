@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from app.arithmetic import CategoryInput
+from app.compute.arithmetic import CategoryInput
 from app.pipeline.cells import (
     BLANKS,
     MAX_EXACT_INTEGER,

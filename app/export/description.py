@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.arithmetic import ScalarInput, Scoring
 from app.classifiers.discriminant.fisher import Fisher
-from app.errors import Invalid
+from app.compute.arithmetic import ScalarInput, Scoring
+from app.core.errors import Invalid
 from app.export.inputs import describe_inputs, missing_texts
 from app.export.scores import describe_scores
 from app.pipeline.model import Parameters, Pipeline

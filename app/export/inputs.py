@@ -7,13 +7,13 @@ from itertools import chain
 
 import numpy as np
 
-from app.arithmetic import CategoryInput, NumberInput, ScoringInput, TextInput, VectorInput
+from app.compute.arithmetic import CategoryInput, NumberInput, ScoringInput, TextInput, VectorInput
+from app.core.values import as_text
 from app.pipeline import dates
 from app.pipeline.cells import BLANKS, FLAGS, TRUTHS, caseless_key, clean_category, is_number
 from app.pipeline.encoder import Encoder
 from app.pipeline.schema import Feature, Schema
 from app.pipeline.steps import component_names, input_name
-from app.values import as_text
 
 NEGLIGIBLE = 1e-40
 """As a share of a feature's magnitude. Its fifth power is still far from underflow."""

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from app.arithmetic import CategoryInput
+from app.compute.arithmetic import CategoryInput
 from app.export.categories import NUMBER, TRIMMED, exceptions, other_forms, unreadable
 from app.export.onnx_builder import NodeBuilder
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import TensorProto, ValueInfoProto, helper
 
-from app.arithmetic import (
+from app.compute.arithmetic import (
     LEAST_EXPONENT,
     CategoryInput,
     Elementwise,
@@ -19,11 +19,11 @@ from app.arithmetic import (
     Step,
     WeightedSum,
 )
+from app.core.values import quoted
 from app.export.onnx_builder import NodeBuilder
 from app.export.onnx_categories import MISSING, read_category
 from app.export.request import Export
 from app.pipeline.steps import not_supported
-from app.values import quoted
 
 # The oldest that have regular expressions, and lookups by a double.
 OPSETS = {"": 20, "ai.onnx.ml": 4}

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.export.request import Export
 from app.pipeline.steps import not_supported
 

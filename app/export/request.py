@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from app.arithmetic import ScalarInput, Scoring
+from app.compute.arithmetic import ScalarInput, Scoring
+from app.core.values import Value, quoted
 from app.pipeline.steps import not_supported
-from app.values import Value, quoted
 
 ExportFormat = Literal["sql", "onnx", "scorecard"]
 SqlDialect = Literal["postgresql", "sqlite", "duckdb", "bigquery", "snowflake"]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from app.arithmetic import (
+from app.compute.arithmetic import (
     CategoryInput,
     Elementwise,
     Interpolation,
@@ -21,10 +21,10 @@ from app.arithmetic import (
     Step,
     WeightedSum,
 )
+from app.core.values import as_text
 from app.export.request import Export
 from app.pipeline.cells import FLAGS
 from app.tables.files.results import write_results
-from app.values import as_text
 
 SCORE = "score"
 _FLAGS = ", ".join(map("/".join, FLAGS))

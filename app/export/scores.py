@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from app.classifiers.arrays import Ints
 from app.classifiers.base import Linear
 from app.classifiers.discriminant.qda import Qda
 from app.classifiers.naive_bayes import NaiveBayes
+from app.compute.arrays import Ints
 from app.pipeline.encoder import Encoder
 from app.pipeline.model import Estimator
 from app.pipeline.scorer import LinearScorer

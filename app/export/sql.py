@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from statistics import mode
 
-from app.arithmetic import (
+from app.compute.arithmetic import (
     LEAST_EXPONENT,
     Elementwise,
     Interpolation,
@@ -14,12 +14,12 @@ from app.arithmetic import (
     Step,
     WeightedSum,
 )
+from app.core.values import as_text
 from app.export.request import Export
 from app.export.sql_cells import CellReader, table_cell
 from app.export.sql_dialects import DIALECTS
 from app.export.sql_stages import Expression, arrange, named, reference
 from app.pipeline.steps import not_supported
-from app.values import as_text
 
 GROUP = 32
 """Longer sums are nested, since databases limit expression depth and function arguments."""

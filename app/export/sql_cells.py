@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from app.arithmetic import CategoryInput, NumberInput, ScalarInput
+from app.compute.arithmetic import CategoryInput, NumberInput, ScalarInput
 from app.export.categories import NUMBER, TRIMMED, exceptions, other_forms, unreadable
 from app.export.sql_dialects import DialectSyntax
 from app.export.sql_stages import Expression, named, reference
@@ -44,8 +44,8 @@ class CellReader:
         return [cells, halves, clocks, days, values]
 
     def _unless_missing(self, text: str, value: str) -> str:
-        gaps = dict.fromkeys(self.missing_values + NOT_A_NUMBER)
-        return f"CASE WHEN NOT {self.dialect.is_among(text, gaps)} THEN {value} END"
+        markers = dict.fromkeys(self.missing_values + NOT_A_NUMBER)
+        return f"CASE WHEN NOT {self.dialect.is_among(text, markers)} THEN {value} END"
 
     def _category_text(self, read: CategoryInput, cell: str) -> str:
         whole = self.dialect.text(cell)

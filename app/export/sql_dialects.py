@@ -7,10 +7,10 @@ from functools import cached_property
 
 from sqlglot import exp
 
+from app.core.values import quoted
 from app.export.categories import TRIMMED, Pattern
 from app.export.request import SqlDialect
 from app.pipeline.steps import not_supported
-from app.values import quoted
 
 Table = Mapping[str, int | None] | Mapping[float, int | None]
 

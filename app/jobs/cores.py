@@ -2,7 +2,7 @@
 
 import os
 
-from app import cgroup
+from app.compute import cgroup
 from app.settings import Settings
 
 

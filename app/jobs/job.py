@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
-from app.errors import (
+from app.core.errors import (
     ClassifydError,
     Conflict,
     Fault,
@@ -16,9 +16,9 @@ from app.errors import (
     TooLarge,
     Unavailable,
 )
-from app.notices import Notice
+from app.core.notices import Notice
+from app.core.values import Value
 from app.storage.blobs import Blob
-from app.values import Value
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED: tuple[JobState, ...] = ("queued", "running")

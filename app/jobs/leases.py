@@ -10,13 +10,13 @@ from contextlib import suppress
 
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
-from app.errors import ClassifydError, Invalid, TooLarge, Unavailable
+from app.core.errors import ClassifydError, Invalid, TooLarge, Unavailable
+from app.core.values import Value
 from app.jobs.job import MEASURING_KINDS, Failure, FileResult, JobResult, Progress
 from app.jobs.queue import MODEL_DELETED, finish
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now
 from app.storage.schema import jobs
-from app.values import Value
 
 Commit = Callable[[Connection], JobResult]
 """A job's effects, applied in the transaction that records its success."""

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 
 log = logging.getLogger(__name__)
 

@@ -25,11 +25,11 @@ from typing import NoReturn, Protocol
 
 import psutil
 
-from app.errors import ClassifydError, NeedsOperator, TooLarge, Unavailable
+from app.config.limits import MB
+from app.core.errors import ClassifydError, NeedsOperator, TooLarge, Unavailable
 from app.jobs.cores import thread_count
 from app.jobs.job import Progress
 from app.jobs.leases import Commit, Lease, Leases
-from app.limits import MB
 from app.settings import Settings
 
 DONE = b""

@@ -9,7 +9,8 @@ from uuid import uuid4
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, Row, case, delete, func, select, update
 
-from app.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
+from app.core.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
+from app.core.values import quoted
 from app.jobs.job import (
     SCORING_KIND,
     UNFINISHED,
@@ -28,7 +29,6 @@ from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
 from app.storage.schema import blobs as blob_rows
 from app.storage.schema import jobs
-from app.values import quoted
 
 IDEMPOTENCY_SECONDS = 24 * 3600
 RESULT: TypeAdapter[JobResult] = TypeAdapter(JobResult)

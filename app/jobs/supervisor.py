@@ -6,11 +6,11 @@ import time
 from contextlib import suppress
 from typing import Self
 
-from app.errors import TooLarge, Unavailable
+from app.config.limits import MB
+from app.core.errors import TooLarge, Unavailable
 from app.jobs.leases import Lease, Leases
 from app.jobs.periodic import Periodic
 from app.jobs.process import JobProcess, ProcessDiedError
-from app.limits import MB
 from app.settings import Settings
 
 log = logging.getLogger(__name__)

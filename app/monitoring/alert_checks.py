@@ -11,18 +11,18 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import ColumnElement, Connection, Double, delete, func, select, type_coerce, update
 
-from app.errors import NotFound
+from app.core.errors import NotFound
+from app.core.notices import Notice
+from app.core.values import Value
 from app.jobs.periodic import Periodic
 from app.monitoring.count_store import DAY, HOUR, lock_versions
 from app.monitoring.monitor import Dropped, Monitor, Period
 from app.monitoring.schemas import Estimated
 from app.monitoring.webhooks import POLL_SECONDS, Webhooks, alert_key
-from app.notices import Notice
 from app.registry.models import read_state
 from app.settings import Settings
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.schema import alert_checks, counts
-from app.values import Value
 
 WINDOW_SECONDS = DAY
 IDLE_CHECK_SECONDS = 300

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints
+from app.core.notices import Notice
+from app.core.values import quoted
 from app.evaluation.drift import DriftTest, FeatureDrift, rise_p_value
 from app.evaluation.schemas import Metrics
 from app.monitoring.schemas import Distribution, Estimated, Predicted
-from app.notices import Notice
-from app.values import quoted
 
 FALSE_ALARM_RATE = 0.002
 """For `data_quality`, and again for `measured_drop`."""

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints
 from app.evaluation.schemas import CalibrationCurve, Metrics
 from app.evaluation.statistics import BINS
 from app.pipeline.score_histogram import ScoreHistogram

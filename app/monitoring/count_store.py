@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, tuple_, update
 
-from app.classifiers.arrays import Floats
+from app.compute.arrays import Floats
 from app.monitoring.counts import Counts
 from app.registry.monitoring import Monitoring
 from app.storage.database import Database

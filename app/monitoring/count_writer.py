@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from sqlalchemy import delete, update
 
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.monitoring.count_store import DAY, Slot, Totals, add_totals
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.schema import count_writers

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, aligned_bytes
 from app.classifiers.predictions import Predictions
+from app.compute.arrays import Floats, Ints, aligned_bytes
 from app.pipeline.batch import Batch
 from app.pipeline.drift import DECILES, bin_starts
 from app.pipeline.input_warnings import InputBounds

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints
 from app.monitoring.schemas import Distribution
 from app.pipeline.schema import Feature, Schema
 

@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
+from app.compute.arrays import Floats
 from app.evaluation.schemas import Metrics
 from app.monitoring.calibration import HeldOutCalibration, group_shares
 from app.monitoring.schemas import Estimated, EstimatedFigure

@@ -9,6 +9,8 @@ from operator import add
 
 from sqlalchemy import Connection
 
+from app.core.notices import Notice
+from app.core.values import Value
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Method, Metrics
 from app.evaluation.statistics import PredictionStats
@@ -18,13 +20,11 @@ from app.monitoring.outcome_totals import measure
 from app.monitoring.periods import PeriodLength, as_datetime, period_boundaries
 from app.monitoring.schemas import Summary
 from app.monitoring.summary import Summarizer
-from app.notices import Notice
 from app.pipeline.model import Pipeline
 from app.registry.artifact import Artifact
 from app.registry.models import PRODUCTION
 from app.registry.registry import Registry
 from app.storage.database import Database
-from app.values import Value
 
 # Outcomes come late, so recent rows seldom have one.
 RECENT_OUTCOMES_SECONDS = 30 * DAY

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sqlalchemy import Connection, delete, insert, select
 
-from app.classifiers.arrays import Floats
 from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import Ranking
+from app.compute.arrays import Floats
 from app.evaluation.statistics import BINS, PredictionStats, ProbabilityStats
 from app.monitoring.count_store import HOUR
 from app.storage.database import Database

@@ -4,7 +4,7 @@ import math
 from datetime import UTC, datetime
 from typing import Literal
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.monitoring.count_store import DAY, HOUR, first_whole_hour
 
 PeriodLength = Literal["hour", "day", "week"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
+from app.compute.arrays import Floats
 from app.evaluation.drift import LARGE, LEVELS, MODERATE, excess_psi, rise_p_value
 from app.evaluation.schemas import Metrics
 from app.monitoring.calibration import HeldOutCalibration

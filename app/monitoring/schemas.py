@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
+from app.core.notices import Notice
+from app.core.values import Input, Label, Value
 from app.evaluation.schemas import Drift, DriftLevel
-from app.notices import Notice
 from app.tables.request_data import Data
-from app.values import Input, Label, Value
 
 
 class ClassShare(Value):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints
 from app.evaluation.drift import DriftTest, FeatureDrift
 from app.evaluation.schemas import Metrics
 from app.monitoring import alerts

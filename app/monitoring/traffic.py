@@ -9,9 +9,9 @@ from typing import Protocol
 import numpy as np
 from msgspec import Struct
 
-from app.classifiers.arrays import Floats, Ints
 from app.classifiers.predictions import Predictions
-from app.errors import Unavailable
+from app.compute.arrays import Floats, Ints
+from app.core.errors import Unavailable
 from app.jobs.periodic import Periodic
 from app.monitoring.count_store import HOUR, Slot, Totals
 from app.monitoring.count_writer import CountWriter
@@ -36,7 +36,7 @@ class LogRecord(Protocol):
     def nbytes(self) -> int: ...
 
 
-class Served(Struct):
+class ServedBatch(Struct):
     """One answered request."""
 
     model: str
@@ -57,7 +57,7 @@ class Served(Struct):
 class RequestLog(Protocol):
     """The prediction log's writer, which bounds what it holds."""
 
-    def take(self, served: Sequence[Served]) -> None:
+    def take(self, served: Sequence[ServedBatch]) -> None:
         """This runs on the event loop, so it must be quick, and do no I/O."""
 
     def flush(self) -> None:
@@ -71,7 +71,7 @@ class _Unbinned:
     as much, in garbage collection and in joining them later.
     """
 
-    def __init__(self, first: Served) -> None:
+    def __init__(self, first: ServedBatch) -> None:
         self._binner, self._probabilistic = (
             first.binner,
             first.predictions.probabilities is not None,
@@ -81,7 +81,7 @@ class _Unbinned:
         self._values, self._scores, self._choices = bytearray(), bytearray(), bytearray()
         self._rows, self._ordinary = 0, True
 
-    def add(self, served: Served) -> None:
+    def add(self, served: ServedBatch) -> None:
         values, predictions = served.batch.values, served.predictions
         scores = predictions.probabilities
         scores = predictions.scores if scores is None else scores
@@ -121,7 +121,7 @@ class TrafficBuffer:
         self._lock, self._drain_lock = threading.Lock(), threading.RLock()
         self._drainer = Periodic("traffic", DRAIN_SECONDS, self.drain)
 
-    def add(self, served: Served) -> None:
+    def add(self, served: ServedBatch) -> None:
         if served.record is not None:
             self._log.take([served])
         if not served.counted:

@@ -12,14 +12,14 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, Row, delete, exists, insert, select, update
 
-from app.errors import Forbidden
-from app.notices import Notice
+from app.config.webhook_urls import require_allowed_webhook
+from app.core.errors import Forbidden
+from app.core.notices import Notice
+from app.core.values import Value
 from app.registry.models import read_state
 from app.registry.monitoring import Monitoring
 from app.storage.database import Database, Now
 from app.storage.schema import webhook_deliveries as deliveries
-from app.values import Value
-from app.webhook_urls import require_allowed_webhook
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from app.classifiers.arrays import (
+from app.compute.arrays import (
     Flags,
     Floats,
     Ints,
@@ -15,7 +15,7 @@ from app.classifiers.arrays import (
     take_optional,
     take_rows,
 )
-from app.values import Cell
+from app.core.values import Cell
 
 UNSEEN = -1
 

@@ -21,10 +21,10 @@ from typing import Literal
 
 import numpy as np
 
-from app.errors import Invalid
+from app.core.errors import Invalid
+from app.core.values import Cell, Label, as_text, listed, quoted
 from app.pipeline import dates
 from app.pipeline.batch import UNSEEN
-from app.values import Cell, Label, as_text, listed, quoted
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", r"\N")
 # From U+2000 to U+200B are the typographic spaces; U+200E and U+200F mark the text's direction.

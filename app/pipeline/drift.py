@@ -12,8 +12,8 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
 from app.classifiers.weights import or_ones, sum_by
+from app.compute.arrays import Floats, Ints
 from app.pipeline.batch import Batch
 from app.pipeline.schema import Schema
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
 from app.classifiers.base import Linear
 from app.classifiers.effects import KernelSummary, LinearParameters, Points, Shape, Surface
+from app.compute.arrays import Floats, Ints
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import LOWEST_SLOT
 from app.pipeline.scorer import LinearScorer
@@ -115,9 +115,9 @@ class Effects:
     @cached_property
     def _grids(self) -> dict[int, _Grid]:
         encoder, layout, grids = self.encoder, self.encoder.layout, {}
-        gaps = dict(zip(layout.flagged, encoder.centres[layout.n_base_terms :], strict=False))
+        flags = dict(zip(layout.flagged, encoder.centres[layout.n_base_terms :], strict=False))
         for number, feature in enumerate(layout.number_features.tolist()):
-            padded, missing = encoder.inputs.ramps.knots[number], gaps.get(number, 0)
+            padded, missing = encoder.inputs.ramps.knots[number], flags.get(number, 0)
             knots, rows = np.unique(padded, return_index=True)
             shares = np.append(np.full(len(knots), (1 - missing) / len(knots)), missing)
             grids[feature] = _Grid([*knots.tolist(), None], np.append(rows, len(padded)), shares)

@@ -9,9 +9,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.classifiers.arrays import Arrays, Floats, Ints, Matrix, dense, from_arrays, to_arrays
 from app.classifiers.design import Design, Terms
-from app.classifiers.split_matrix import SplitMatrix
+from app.compute.arrays import Arrays, Floats, Ints, Matrix, dense, from_arrays, to_arrays
+from app.compute.split_matrix import SplitMatrix
+from app.core.values import Label
 from app.pipeline.batch import Batch
 from app.pipeline.layout import TermLayout
 from app.pipeline.terms.base import Expansion, FeatureSums, Rows, Term, TermGroup
@@ -23,7 +24,6 @@ from app.pipeline.terms.polynomials import Polynomials
 from app.pipeline.terms.ramps import Ramps
 from app.pipeline.terms.splines import Splines
 from app.pipeline.terms.words import Words
-from app.values import Label
 
 Placed = tuple[TermGroup, Ints | slice]
 """A group, with the columns of the design matrix that it takes."""

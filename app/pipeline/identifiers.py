@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 import orjson
 
-from app.classifiers.arrays import Bytes, Ints
-from app.values import Cell
+from app.compute.arrays import Bytes, Ints
+from app.core.values import Cell
 
 
 @dataclass(frozen=True)

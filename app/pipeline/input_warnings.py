@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, all_true
-from app.notices import Notice
+from app.compute.arrays import Flags, Floats, all_true
+from app.core.notices import Notice
+from app.core.values import Cell, quoted
 from app.pipeline.batch import Batch
 from app.pipeline.cells import Levels, near_level_hint
 from app.pipeline.schema import Feature, Schema
-from app.values import Cell, quoted
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Ints
 from app.classifiers.design import Encoding
+from app.compute.arrays import Ints
+from app.core.values import Value
 from app.pipeline.batch import UNSEEN
 from app.pipeline.preprocess import Expand
 from app.pipeline.schema import Feature, Schema
-from app.values import Value
 
 MAX_DENSE_LEVELS = 200
 MIN_SPLIT_LEVELS = 100
@@ -34,8 +34,8 @@ class EncodingRules(Value):
 
     pools_unseen: bool = True
     """Whether an unseen level counts as one of the pooled ones, if its category has those."""
-    averages_gaps: bool = True
-    """Whether a gap that training never met gives polynomials and splines their means."""
+    averages_missing: bool = True
+    """Whether a missing value that training never met gives polynomials and splines their means."""
 
 
 class Category(NamedTuple):
@@ -175,12 +175,13 @@ class TermLayout:
 
     @cached_property
     def flagged(self) -> Ints:
-        """The numbers that had gaps in training, as indices into `number_terms`."""
+        """The numbers that had missing values in training, as indices into `number_terms`."""
         return np.flatnonzero([self.schema.features[at].missing for at in self.number_features])
 
     @property
     def imputes_inputs(self) -> bool:
-        """Whether an export can fill a gap as it reads the cell. An expansion must see the gap."""
+        """Whether an export can impute as it reads a cell. An expansion must see what is
+        missing."""
         return self.expand is None and not self.encoding.keeps_missing
 
     @cached_property

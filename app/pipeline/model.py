@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from app.classifiers.arrays import Arrays, Floats, Ints, Matrix, from_arrays, row_slices, to_arrays
 from app.classifiers.base import Classifier, Linear, SupportsContributions, SupportsProjection
 from app.classifiers.catalogue import CLASSIFIERS
 from app.classifiers.predictions import Predictions
-from app.errors import Invalid
+from app.compute.arrays import Arrays, Floats, Ints, Matrix, from_arrays, row_slices, to_arrays
+from app.core.errors import Invalid
+from app.core.values import Label, Value, quoted
 from app.pipeline.batch import Batch
 from app.pipeline.drift import DECILES, DriftReference, bin_starts
 from app.pipeline.effects import Effects
@@ -36,7 +37,6 @@ from app.pipeline.schema import Schema
 from app.pipeline.score_histogram import score_bin_count
 from app.pipeline.score_reference import ScoreReference
 from app.pipeline.scorer import LinearScorer
-from app.values import Label, Value, quoted
 
 if TYPE_CHECKING:
     Parameters = Value

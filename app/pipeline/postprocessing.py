@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.predictions import Predictions
-from app.values import Value
+from app.compute.arrays import Flags, Floats, Ints
+from app.core.values import Value
 
 Calibration = Literal["sigmoid", "isotonic"]
 

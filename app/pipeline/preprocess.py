@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from app.classifiers.design import Scale
-from app.values import Input
+from app.core.values import Input
 
 DEFAULT_RAMPS = 12
 

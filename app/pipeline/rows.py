@@ -12,12 +12,12 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import CoreSchema, ErrorDetails, SchemaValidator
 from pydantic_core import core_schema as core
 
-from app.errors import MAX_FAULTS, Fault, Invalid
+from app.core.errors import MAX_FAULTS, Fault, Invalid
+from app.core.values import listed, quoted
 from app.pipeline import dates
 from app.pipeline.batch import Batch
 from app.pipeline.cells import MissingMarkers, flag_as_number
 from app.pipeline.schema import Feature, Schema
-from app.values import listed, quoted
 
 MAX_UNKNOWN_NAME_CHARS = 2_000
 
@@ -72,9 +72,9 @@ class RowValidator:
 
     def _refuse_markers(self, batch: Batch) -> None:
         """The row schema has refused nulls already, but knows nothing of missing markers."""
-        gaps = np.isnan(batch.values) & self.schema.used
-        if gaps.any():
-            row, column = np.argwhere(gaps)[0].tolist()
+        missing = np.isnan(batch.values) & self.schema.used
+        if missing.any():
+            row, column = np.argwhere(missing)[0].tolist()
             name = self.schema.names[column]
             detail = f"Row {row}: {quoted(name)} is blank or a missing marker, and needs a value."
             raise Invalid.at(["rows", row, name], "invalid_rows", detail)

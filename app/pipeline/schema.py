@@ -10,12 +10,12 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
-from app.classifiers.arrays import Flags, Floats, Ints
+from app.compute.arrays import Flags, Floats, Ints
+from app.core.values import Cell, ColumnType, DateOrder, PercentScale, Value
 from app.pipeline import dates, vectors
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import USUAL_MISSING, Levels, MissingMarkers, clean_text
 from app.pipeline.words import word_counts
-from app.values import Cell, ColumnType, DateOrder, PercentScale, Value
 
 MAX_UNSEEN_EXAMPLES = 3
 

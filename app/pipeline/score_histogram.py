@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
 from app.classifiers.predictions import Predictions
+from app.compute.arrays import Floats, Ints
 from app.pipeline.postprocessing import margins
 
 REACH = 3.6

@@ -5,9 +5,9 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
 from app.classifiers.predictions import Predictions
 from app.classifiers.weights import or_ones
+from app.compute.arrays import Floats, Ints
 from app.pipeline.score_histogram import score_bin_count, score_bins
 
 

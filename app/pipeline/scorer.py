@@ -7,7 +7,7 @@ with the features.
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, row_slices
+from app.compute.arrays import Floats, Ints, row_slices
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.steps import Names, StepBuilder

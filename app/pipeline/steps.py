@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.arithmetic import (
+from app.compute.arithmetic import (
     Elementwise,
     Interpolation,
     Lookup,
@@ -17,8 +17,8 @@ from app.arithmetic import (
     Step,
     WeightedSum,
 )
-from app.classifiers.arrays import Floats
-from app.errors import Invalid
+from app.compute.arrays import Floats
+from app.core.errors import Invalid
 
 MAX_NUMBERS = 2_000_000
 

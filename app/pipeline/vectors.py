@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
+from app.compute.arrays import Floats
 
 
 def as_matrix(cells: Floats | Sequence[Sequence[float] | None], length: int) -> Floats:

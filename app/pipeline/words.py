@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from app.classifiers.arrays import Matrix
+from app.compute.arrays import Matrix
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 """The Chinese and Japanese characters, which are written without spaces between words."""

@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Row, Table, delete, insert, select, update
 
-from app.errors import Conflict, Invalid
+from app.core.errors import Conflict, Invalid
+from app.core.values import Value, quoted
 from app.registry.canary import Canary
 from app.registry.models import PRODUCTION, ModelState, begin_change, read_state
 from app.storage.database import Database, Now
 from app.storage.pagination import Page, Paging
 from app.storage.schema import alias_moves, aliases, versions
-from app.values import Value, quoted
 
 Action = Literal["set", "delete", "rollback"]
 MoveRow = Row[*tuple[Any, ...]]

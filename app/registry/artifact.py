@@ -17,8 +17,9 @@ from typing import IO, Annotated, Any, Literal, Self
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from app.errors import Invalid, Unavailable
-from app.limits import MB
+from app.config.limits import MB
+from app.core.errors import Invalid, Unavailable
+from app.core.values import Value, listed, quoted
 from app.pipeline.model import Pipeline
 from app.registry import npy
 from app.registry.upgrade import upgrade_format_1, upgrade_format_2
@@ -28,7 +29,6 @@ from app.storage.blobs import Blob, Blobs
 from app.storage.disk import FileCache, sha256
 from app.training.record import TrainingRecord
 from app.training.report import Report
-from app.values import Value, listed, quoted
 
 FORMAT_VERSION = 3
 

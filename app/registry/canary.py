@@ -5,7 +5,7 @@ import random
 
 from pydantic import Field
 
-from app.values import Value
+from app.core.values import Value
 
 
 class Canary(Value):

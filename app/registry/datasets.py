@@ -10,7 +10,8 @@ from uuid import uuid4
 from pydantic import JsonValue
 from sqlalchemy import Connection, Row, Select, delete, exists, insert, select
 
-from app.errors import Conflict, NotFound
+from app.core.errors import Conflict, NotFound
+from app.core.values import Value, listed, quoted
 from app.registry.upgrade import upgrade_profile
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now
@@ -18,7 +19,6 @@ from app.storage.pagination import Page, Paging
 from app.storage.schema import dataset_files, datasets, jobs, partitions
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import FileProfile, Profile
-from app.values import Value, listed, quoted
 
 _HAS_FILE = exists().where(dataset_files.c.dataset == datasets.c.id).label("has_file")
 

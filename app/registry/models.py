@@ -4,14 +4,14 @@ from contextlib import AbstractContextManager
 
 from sqlalchemy import Connection, delete, exists, select, update
 
-from app.errors import Conflict, NotFound
+from app.core.errors import Conflict, NotFound
+from app.core.values import Value, listed, quoted
 from app.registry.canary import Canary
 from app.registry.monitoring import Monitoring, delete_log
 from app.storage.blobs import Blobs
 from app.storage.database import Database
 from app.storage.pagination import Page, Paging
 from app.storage.schema import alias_moves, aliases, models, versions
-from app.values import Value, listed, quoted
 
 NAME = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 PRODUCTION = "production"

@@ -5,10 +5,10 @@ from typing import Self
 from pydantic import Field
 from sqlalchemy import Connection, delete
 
-from app.limits import GB
+from app.config.limits import GB
+from app.core.values import Input
 from app.storage import schema
 from app.storage.blobs import Blobs
-from app.values import Input
 
 
 class Monitoring(Input):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from app.ast_guard import ast_guard
+from app.core.ast_guard import ast_guard
 
 
 def write(file: IO[bytes], array: NDArray[Any]) -> None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from app.evaluation.verdict import Gate, Judgement, Promotion
-from app.notices import Notice
+from app.core.notices import Notice
+from app.core.values import listed, quoted
+from app.evaluation.verdict import ComparisonResult, Gate, Promotion
 from app.registry.aliases import Attribution, move_alias
 from app.registry.models import PRODUCTION, ModelState
 from app.registry.versions import begin_addition
-from app.values import listed, quoted
 
 _FINDINGS = {
     "better": "is better than",
@@ -20,21 +20,21 @@ _FINDINGS = {
 }
 
 
-def find_incumbent(state: ModelState, alias: str) -> int | None:
+def find_champion(state: ModelState, alias: str) -> int | None:
     """The version that the alias points to, or would be pinned to."""
     return state.aliases.get(alias, state.find())
 
 
 @dataclass(frozen=True)
-class Challenge:
+class PendingPromotion:
     """A candidate's case for taking an alias."""
 
     gate: Gate
-    incumbent: int | None
+    champion: int | None
     """The version that it was compared with. None if no version was serving."""
-    judgement: Judgement
+    result: ComparisonResult
     breaks: Sequence[Notice] = ()
-    obstacle: str | None = None
+    blocked_by: str | None = None
     """Why it must be held back whatever the verdict, as the end of a sentence about it."""
 
     def decide(
@@ -58,55 +58,55 @@ class Challenge:
         return Promotion(
             alias=alias,
             moved=refusal is None,
-            verdict=self.judgement.verdict,
-            reason=f"{outcome}. {self.judgement.reason}".strip(),
-            compared_with=self.incumbent,
-            difference=self.judgement.difference,
+            verdict=self.result.verdict,
+            reason=f"{outcome}. {self.result.reason}".strip(),
+            compared_with=self.champion,
+            difference=self.result.difference,
             breaks=list(self.breaks),
         )
 
     def _conflict(self, state: ModelState, candidate: int | None) -> str | None:
-        alias, current = quoted(self.gate.alias), find_incumbent(state, self.gate.alias)
+        alias, current = quoted(self.gate.alias), find_champion(state, self.gate.alias)
         if candidate is not None and candidate not in state.versions:
             return f"version {candidate} has been deleted"
         if current is not None and current == candidate:
             return f"version {candidate} already answers for {alias}, whatever the verdict"
-        if current == self.incumbent:
+        if current == self.champion:
             return None
-        if current is None and self.incumbent in state.versions:
-            return f"no version is serving, so {alias} cannot move from version {self.incumbent}"
+        if current is None and self.champion in state.versions:
+            return f"no version is serving, so {alias} cannot move from version {self.champion}"
         if current is None:
-            return f"version {self.incumbent}, which was compared, has been deleted"
+            return f"version {self.champion}, which was compared, has been deleted"
         return f"{alias} now points to version {current}, which is not the one that was compared"
 
     def _shortcoming(self, subject: str) -> str | None:
         if self.breaks:
             codes = listed(dict.fromkeys(each.code for each in self.breaks))
-            return f"{subject} would break requests that suit version {self.incumbent} ({codes})"
-        if self.obstacle:
-            return f"{subject} {self.obstacle}"
-        if self.incumbent is None:
+            return f"{subject} would break requests that suit version {self.champion} ({codes})"
+        if self.blocked_by:
+            return f"{subject} {self.blocked_by}"
+        if self.champion is None:
             return None
-        if (verdict := self.judgement.verdict) is None:
+        if (verdict := self.result.verdict) is None:
             return "there is no verdict"
-        if verdict == "better" or (self.gate.condition == "not_worse" and self.judgement.not_worse):
+        if verdict == "better" or (self.gate.condition == "not_worse" and self.result.not_worse):
             return None
         if self.gate.condition == "not_worse" and verdict == "inconclusive":
-            return f"{subject} may be worse than version {self.incumbent} by more than the margin"
-        return f"{subject} {_FINDINGS[verdict]} version {self.incumbent}"
+            return f"{subject} may be worse than version {self.champion} by more than the margin"
+        return f"{subject} {_FINDINGS[verdict]} version {self.champion}"
 
     def _merit(self, subject: str) -> str:
-        if self.incumbent is None:
+        if self.champion is None:
             return f"{subject} is the first to serve, so there was none to beat"
-        if self.judgement.verdict == "better":
-            return f"{subject} is better than version {self.incumbent}"
-        return f"{subject} is not worse than version {self.incumbent} by more than the margin"
+        if self.result.verdict == "better":
+            return f"{subject} is better than version {self.champion}"
+        return f"{subject} is not worse than version {self.champion} by more than the margin"
 
 
 def carry_out(
     connection: Connection, name: str, promotion: Promotion, version: int, actor: str | None
 ) -> None:
-    """Move the alias if `Challenge.decide` said so, earlier in the same transaction."""
+    """Move the alias if `PendingPromotion.decide` said so, earlier in the same transaction."""
     if promotion.moved:
         by = Attribution(actor=actor, reason=promotion.reason)
         move_alias(connection, name, promotion.alias, version, promotion.compared_with or 0, by)

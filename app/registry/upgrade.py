@@ -1,10 +1,10 @@
 """Reading what earlier releases stored.
 
 Release 0.1.0 (artifact format 1) kept how a file was read only in the text of its warnings, and
-its Gower distance imputed gaps.
+its Gower distance imputed missing values.
 
-Release 0.2.0 (format 2) stored empty pairs and kernels, and scored a gap under `ramps` as the point
-at the features' means. Such a version keeps its answers.
+Release 0.2.0 (format 2) stored empty pairs and kernels, and scored a missing value under `ramps` as
+the point at the features' means. Such a version keeps its answers.
 """
 
 import json
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.notices import Notice
+from app.core.notices import Notice
 from app.tables.files.profile import Profile
 from app.training.report import Report
 
@@ -37,7 +37,7 @@ def upgrade_format_1(pipeline: dict[str, Any], report: Report) -> tuple[dict[str
 def upgrade_format_2(
     pipeline: dict[str, Any], arrays: dict[str, NDArray[Any]]
 ) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    pipeline = pipeline | {"encoding_rules": {"pools_unseen": False, "averages_gaps": False}}
+    pipeline = pipeline | {"encoding_rules": {"pools_unseen": False, "averages_missing": False}}
     prefix = "encoder.layout."
     old = {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
     if not old:

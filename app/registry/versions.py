@@ -6,8 +6,9 @@ from typing import Any, Self
 
 from sqlalchemy import ColumnElement, Connection, Row, case, delete, insert, select, update
 
-from app.errors import Conflict
-from app.notices import Notice
+from app.core.errors import Conflict
+from app.core.notices import Notice
+from app.core.values import Value, listed, quoted
 from app.registry.models import (
     PRODUCTION,
     ModelState,
@@ -22,7 +23,6 @@ from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
 from app.storage.schema import models, versions
 from app.training.report import Report
-from app.values import Value, listed, quoted
 
 WEAK_VERSION_SERVING = "weak_version_serving"
 

@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, dense
 from app.classifiers.base import SupportsContributions
 from app.classifiers.predictions import Predictions
-from app.errors import Invalid
+from app.compute.arrays import Floats, Ints, dense
+from app.core.errors import Invalid
+from app.core.values import as_text
 from app.pipeline.batch import Batch
 from app.pipeline.model import Pipeline
 from app.serving.schemas import Extra
-from app.values import as_text
 
 
 def extra_width(pipeline: Pipeline, extra: Extra) -> int:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from app.classifiers.arrays import Floats
+from app.compute.arrays import Floats
 
 PLACEHOLDER = [secrets.randbits(62)]
 """A placeholder for the parsed array. It is random so that no client can send it, which makes

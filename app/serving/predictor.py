@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.classifiers.arrays import Floats, all_true
 from app.classifiers.base import Linear
 from app.classifiers.predictions import Predictions
-from app.errors import Invalid
-from app.limits import Limits
+from app.compute.arrays import Floats, all_true
+from app.config.limits import Limits
+from app.config.roles import Role
+from app.core.errors import Invalid
+from app.core.values import as_text
 from app.monitoring.counts import Binner
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputBounds, InputWarning
 from app.pipeline.model import Pipeline
 from app.pipeline.rows import RowFormat, RowValidator
 from app.pipeline.schema import Schema
-from app.roles import Role
 from app.serving.extras import extra_width
 from app.serving.memory import overhead_bytes
 from app.serving.redaction import redact_schema
 from app.serving.scheduling import TimeBudget
 from app.serving.schemas import Extra
 from app.serving.typed_rows import RowDecoders
-from app.values import as_text
 
 PRODUCTS_PER_MICROSECOND = 2_000
 DERIVED_TERMS_PER_MICROSECOND = 50

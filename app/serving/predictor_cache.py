@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from anyio import to_thread
 
-from app.errors import NotFound, Unavailable
+from app.core.errors import NotFound, Unavailable
 from app.registry.models import ModelState
 from app.registry.monitoring import Monitoring
 from app.registry.registry import Registry

@@ -11,15 +11,15 @@ from itertools import compress
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
+from app.compute.arrays import Flags, Floats, Ints
+from app.core.notices import Notice
+from app.core.values import quoted
 from app.jobs.job import ScoringSummary
-from app.notices import Notice
 from app.pipeline import dates
 from app.pipeline.drift import level_counts
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature, Schema
 from app.registry.versions import Version
-from app.values import quoted
 
 MIN_ROWS = 5
 EXAMPLE_TEXT = "some text"

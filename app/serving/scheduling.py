@@ -11,7 +11,7 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import TypeVar
 
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.settings import Settings
 
 Result = TypeVar("Result")

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from app.core.notices import Notice
+from app.core.values import Cell, Input, Label, Value
 from app.monitoring.log.ids import RowId, RowIds
-from app.notices import Notice
 from app.pipeline.rows import RowFormat
 from app.tables.request_data import Row
-from app.values import Cell, Input, Label, Value
 
 Extra = Literal["records", "scores", "neighbors", "contributions", "sets"]
 

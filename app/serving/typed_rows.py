@@ -16,15 +16,15 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from app.classifiers.arrays import Floats, any_true
-from app.errors import Invalid
-from app.monitoring.log.record import Sent, SentColumns, SentRows
+from app.compute.arrays import Floats, any_true
+from app.core.errors import Invalid
+from app.core.values import Cell
+from app.monitoring.log.record import RawRows, SentColumns, SentRows
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import is_number
 from app.pipeline.rows import RowFormat, RowValidator, days_or_none
 from app.pipeline.schema import Distinct, Feature, Schema, unseen_examples
 from app.serving.number_arrays import PLACEHOLDER
-from app.values import Cell
 
 MAX_COLUMNS = 500
 """msgspec compares a key with each name in turn, which is slow for wide rows in another order."""
@@ -125,7 +125,7 @@ class RowDecoder:
             return rows
         return None
 
-    def read(self, rows: list[Any]) -> tuple[Batch, Sent] | None:
+    def read(self, rows: list[Any]) -> tuple[Batch, RawRows] | None:
         tuples = map(astuple, rows) if self._objects else rows
         try:
             read = self._by_cell([*tuples]) if len(rows) < MANY_ROWS else self._by_column(tuples)
@@ -135,7 +135,7 @@ class RowDecoder:
             return None
         return read
 
-    def _by_cell(self, rows: list[tuple[Cell, ...]]) -> tuple[Batch, Sent]:
+    def _by_cell(self, rows: list[tuple[Cell, ...]]) -> tuple[Batch, RawRows]:
         """One pass over all the cells, whose fixed cost is small."""
         cells = chain.from_iterable(map(self._features, rows))
         found = map(dict.__getitem__, cycle(self._values), cells)
@@ -144,7 +144,7 @@ class RowDecoder:
         unseen = dict(self._find_unseen(rows, values)) if any_true(values == _UNSEEN) else {}
         return Batch(values, None, unseen), SentRows(rows, self.names)
 
-    def _by_column(self, rows: Iterable[tuple[Cell, ...]]) -> tuple[Batch, Sent]:
+    def _by_column(self, rows: Iterable[tuple[Cell, ...]]) -> tuple[Batch, RawRows]:
         """Works out each distinct category or date once."""
         cells: list[Cell] = reduce(iadd, rows, [])
         width = len(self.names)
@@ -227,8 +227,10 @@ def _column(schema: Schema, feature: Feature) -> _Column:
     """A null where the model refuses one is found later, with the missing markers."""
     name, kind = feature.name, feature.cell_type
     if kind == "numeric":
-        gaps = _Numbers(dict.fromkeys([None, *schema.markers.numbers], math.nan))
-        return _Column(name, float | None, float | None, gaps, partial(np.array, dtype=np.float64))
+        missing = _Numbers(dict.fromkeys([None, *schema.markers.numbers], math.nan))
+        return _Column(
+            name, float | None, float | None, missing, partial(np.array, dtype=np.float64)
+        )
     if kind == "date":
         days = _Values(partial(days_or_none, schema.markers))
         return _Column(name, str | None, str | None, days, Distinct.of)

@@ -15,13 +15,13 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from app.errors import Unavailable
+from app.core.errors import Unavailable
+from app.core.values import Value
 from app.settings import Settings
 from app.storage.bucket import open_bucket
 from app.storage.database import Database, Now
 from app.storage.disk import scratch_file, sha256
 from app.storage.schema import blobs
-from app.values import Value
 
 ABANDONED_AFTER_SECONDS = 24 * 3600
 PROBE = "probe"

@@ -19,9 +19,9 @@ from urllib.parse import unquote, urlsplit
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from app.errors import Invalid, NeedsOperator, Unavailable
-from app.limits import MB
-from app.loopback import is_loopback
+from app.config.limits import MB
+from app.config.loopback import is_loopback
+from app.core.errors import Invalid, NeedsOperator, Unavailable
 from app.settings import Settings
 from app.storage.disk import chunks, translate_disk_errors
 

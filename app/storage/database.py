@@ -27,7 +27,7 @@ from sqlalchemy import (
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from app.errors import Invalid, NeedsOperator, Unavailable
+from app.core.errors import Invalid, NeedsOperator, Unavailable
 from app.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from app.errors import Unavailable
-from app.limits import MB
+from app.config.limits import MB
+from app.core.errors import Unavailable
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,13 @@ from urllib.parse import unquote, urlsplit
 
 from obstore.exceptions import BaseError, PermissionDeniedError, PreconditionError
 
-from app.errors import Conflict, Forbidden, Invalid
-from app.locations import FolderColumns, Location, parse_prefixes, require_allowed
+from app.config.locations import FolderColumns, Location, parse_prefixes, require_allowed
+from app.core.errors import Conflict, Forbidden, Invalid
+from app.core.values import quoted
 from app.settings import Settings
 from app.storage.bucket import s3_store, translate_s3_errors
 from app.storage.disk import scratch_file
 from app.storage.lakes import LOG_FOLDERS, partition_cells, refuse_table_formats
-from app.values import quoted
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta

@@ -7,8 +7,8 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-from app.errors import Invalid
-from app.values import quoted
+from app.core.errors import Invalid
+from app.core.values import quoted
 
 LOG_FOLDERS = ("_delta_log", "metadata", ".hoodie", "snapshot", "_spark_metadata")
 """Where the table formats keep their logs, beside the folders of data."""

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from sqlalchemy import Connection, func, inspect, select, text
 
-from app.errors import Conflict
+from app.core.errors import Conflict
+from app.core.values import listed
 from app.storage.database import Database
 from app.storage.schema import VERSION_TABLE, metadata
-from app.values import listed
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 ADVISORY_LOCK = int.from_bytes(b"classify")

@@ -12,7 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Engine, create_engine, exc
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 
 # Without these, a connection to a host that has vanished waits for a quarter of an hour or more.
 LIBPQ_DEFAULTS = {

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from app.errors import Invalid
+from app.core.errors import Invalid
+from app.core.values import ColumnType, Label, as_text, quoted
 from app.pipeline import dates
 from app.pipeline.cells import USUAL_MISSING, clean_category, is_number
 from app.tables.table import Column
-from app.values import ColumnType, Label, as_text, quoted
 
 NO_NUMBER = [
     *USUAL_MISSING,

@@ -2,7 +2,7 @@
 
 Each table was typed by itself, so one column may differ between them. Its cells are converted as
 each partition is loaded. Where no conversion is sure to be right, loading that column is refused,
-so that a column which nothing reads is no obstacle.
+so that a column which nothing reads is no blocked_by.
 """
 
 import hashlib
@@ -16,15 +16,15 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import Invalid
-from app.notices import Notice
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import ColumnType, PercentScale, quoted
 from app.pipeline.cells import USUAL_MISSING, Levels, MissingMarkers
 from app.pipeline.schema import Feature
 from app.tables import casts
 from app.tables.features import scale_to_convert_to
 from app.tables.files.inference.numbers import may_be_one_unit
 from app.tables.table import Column, Partition, Sources, Table
-from app.values import ColumnType, PercentScale, quoted
 
 Convert = Callable[[pa.ChunkedArray], pa.ChunkedArray]
 
@@ -132,7 +132,7 @@ def _check_present(name: str, parts: Sequence[_Part], sources: Collection[str]) 
 
 
 def _check_markers_agree(parts: Sequence[_Part]) -> None:
-    """A cell such as NA must not be a category in one table and a gap in another."""
+    """A cell such as NA must not be a category in one table and a missing value in another."""
     if not any(part.column.levels for part in parts):
         return
     for one, other in permutations(parts, 2):

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from app.classifiers.arrays import Floats, Ints
-from app.errors import Invalid
-from app.notices import Notice
+from app.compute.arrays import Floats, Ints
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import PercentScale, quoted
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import flag_as_number
 from app.pipeline.schema import Distinct, Feature, Schema
@@ -18,7 +19,6 @@ from app.tables import casts, vectors
 from app.tables.files.formats.header import find_columns
 from app.tables.files.inference.numbers import may_be_one_unit
 from app.tables.table import Column
-from app.values import PercentScale, quoted
 
 _TWELVE_PERCENT: dict[PercentScale, float] = {"percent": 12, "fraction": 0.12}
 

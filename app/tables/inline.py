@@ -12,8 +12,9 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import Invalid
-from app.limits import Limits
+from app.config.limits import Limits
+from app.core.errors import Invalid
+from app.core.values import ColumnType, as_text, listed, quoted
 from app.pipeline import dates
 from app.pipeline.cells import (
     USUAL_MISSING,
@@ -26,7 +27,6 @@ from app.pipeline.schema import Schema
 from app.tables.request_data import InlineData
 from app.tables.table import PARTITION_BYTES, Column, Partition, Table
 from app.tables.text_detection import WORD_BREAK, is_free_text
-from app.values import ColumnType, as_text, listed, quoted
 
 LABELS = "\x1flabels"
 """The name of the column that holds a request's `labels`. No user's column may have it."""

@@ -11,13 +11,13 @@ from functools import partial
 
 import pyarrow as pa
 
-from app.notices import Notice
+from app.core.notices import Notice
+from app.core.values import quoted
 from app.pipeline.cells import loose_key
 from app.pipeline.schema import Feature, Schema
 from app.tables.casts import nulls
 from app.tables.files.formats.header import match_columns
 from app.tables.table import Column, Partition, Table
-from app.values import quoted
 
 OMITTED_KEY = "omitted_key"
 

@@ -8,14 +8,14 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from app.classifiers.arrays import Floats, Ints
-from app.errors import Invalid
-from app.notices import Notice
-from app.partitions import IN_PROCESS, Partitions, Runner, Tick, no_tick
+from app.compute.arrays import Floats, Ints
+from app.compute.partitions import IN_PROCESS, Partitions, Runner, Tick, no_tick
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import Label, listed, quoted
 from app.tables import casts
 from app.tables.inline import LABELS
 from app.tables.table import Column, Table
-from app.values import Label, listed, quoted
 
 MIN_WEIGHT, MAX_WEIGHT = 1e-30, 1e30
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, Tag, WithJsonSchema, model_validator
 
-from app.values import Input, Moment
+from app.core.values import Input, Moment
 
 MAX_DATASETS = 1_000
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from app.notices import Notice
+from app.core.notices import Notice
+from app.core.values import ColumnType, DateOrder, PercentScale, Value
 from app.pipeline.cells import USUAL_MISSING
-from app.values import ColumnType, DateOrder, PercentScale, Value
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.classifiers.arrays import Floats
-from app.values import quoted
+from app.compute.arrays import Floats
+from app.core.values import quoted
 
 _NUMBER = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*"
 _ARRAY = rf"^\[{_NUMBER}(,{_NUMBER})*\]$"
@@ -29,7 +29,8 @@ def lengths(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def parse(cells: pa.ChunkedArray, length: int) -> tuple[Floats, dict[int, str]]:
-    """Return the vectors as rows, and by row why a cell is not one. Such rows and gaps are NaN."""
+    """Return the vectors as rows, and by row why a cell is not one. Such rows and missing values
+    are NaN."""
     texts = cells.cast(pa.string()).combine_chunks()
     is_array = np.asarray(are_arrays(texts).fill_null(False))
     sizes = np.asarray(lengths(texts).fill_null(0))

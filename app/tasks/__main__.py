@@ -11,10 +11,10 @@ if __name__ == "__main__":
 
 import pyarrow as pa
 
+from app.core.logs import configure_logs
 from app.jobs.job import JobSpec
 from app.jobs.leases import Commit, Lease
 from app.jobs.process import OnProgress, serve
-from app.logs import configure_logs
 from app.settings import Settings
 from app.tasks.backend import Backend
 from app.tasks.compare import compare_versions

@@ -24,8 +24,8 @@ import dask
 from distributed import Client, Future, KilledWorker
 from distributed.versions import VersionMismatchWarning
 
-from app.errors import Conflict, NeedsOperator, TooLarge
-from app.partitions import Tick
+from app.compute.partitions import Tick
+from app.core.errors import Conflict, NeedsOperator, TooLarge
 
 log = logging.getLogger(__name__)
 

@@ -5,20 +5,20 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from app.errors import Invalid
-from app.evaluation.compare import changed_predictions
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.evaluation.changes import changed_predictions
+from app.evaluation.comparison import PASSES, Criterion, compare_predictions
 from app.evaluation.compatibility import breaking_changes, decision_changes
 from app.evaluation.evaluate import evaluate
-from app.evaluation.judgement import PASSES, Criterion, judge
 from app.evaluation.schemas import Comparison, ComparisonRequest
-from app.evaluation.verdict import Judgement
+from app.evaluation.verdict import ComparisonResult
 from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
-from app.notices import Notice
 from app.registry.promotion import carry_out
-from app.tasks.challenge import make_challenge, make_side
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import find_target, json_commit, load_version, open_reader
+from app.tasks.gate import prepare_promotion, prepare_version
 from app.tasks.measured_rows import open_rows, read_request
 from app.tasks.specs import CompareJob, FileComparison
 from app.tasks.tables import UPLOAD
@@ -40,7 +40,7 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
     pipelines = old.pipeline, new.pipeline
     breaks = breaking_changes(*pipelines)
     metrics, changed = [old.report.metrics, new.report.metrics], None
-    judgement = Judgement(None, None, "A verdict needs `data` with labels.")
+    result = ComparisonResult(None, None, "A verdict needs `data` with labels.")
     sources, warnings = None, list[Notice]()
     if request.data is not None or spec.form is not None:
         schemas = [pipeline.schema for pipeline in pipelines]
@@ -57,9 +57,9 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
                         evaluate(each, each.rule, reader, target, request.label_map)[0]
                         for each in pipelines
                     ]
-                    judgement = judge(
-                        make_side(f"version {first}", old, table),
-                        make_side(f"version {second}", new, table),
+                    result = compare_predictions(
+                        prepare_version(f"version {first}", old, table),
+                        prepare_version(f"version {second}", new, table),
                         reader,
                         target,
                         request.label_map,
@@ -70,7 +70,7 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
                 raise
             message = f"The data does not suit both versions. {error.detail}"
             warning = Notice(code="data_unsuitable", message=message)
-            judgement = Judgement("inconclusive" if target else None, None, message, [warning])
+            result = ComparisonResult("inconclusive" if target else None, None, message, [warning])
     comparison = Comparison(
         model=spec.model,
         versions=[first, second],
@@ -78,17 +78,17 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
         data=sources,
         changes=changed,
         metrics=metrics,
-        difference=judgement.difference,
-        verdict=judgement.verdict,
-        warnings=[*judgement.warnings, *decision_changes(*pipelines), *warnings],
+        difference=result.difference,
+        verdict=result.verdict,
+        warnings=[*result.warnings, *decision_changes(*pipelines), *warnings],
     )
     if request.promote is None:
         return json_commit(comparison)
-    challenge = make_challenge(request.promote, first, old, new, judgement)
+    pending = prepare_promotion(request.promote, first, old, new, result)
     actor = context.lease.actor
 
     def commit(connection: Connection) -> JsonResult:
-        promotion = challenge.decide(connection, spec.model, actor, second)
+        promotion = pending.decide(connection, spec.model, actor, second)
         carry_out(connection, spec.model, promotion, second, actor)
         answer = comparison.model_copy(update={"promotion": promotion})
         return JsonResult(text=answer.model_dump_json())

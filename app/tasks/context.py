@@ -12,7 +12,7 @@ from app.jobs.job import JsonResult
 from app.jobs.leases import Commit, Lease
 from app.jobs.process import OnProgress
 from app.registry.artifact import Artifact
-from app.registry.promotion import Challenge, carry_out
+from app.registry.promotion import PendingPromotion, carry_out
 from app.registry.versions import WEAK_VERSION_SERVING, read_version
 from app.tasks.backend import Backend
 
@@ -34,7 +34,9 @@ class TaskContext:
         self.progress(start, name)
         return lambda done: self.progress(start + (end - start) * done, name)
 
-    def publish(self, name: str, artifact: Artifact, challenge: Challenge | None = None) -> Commit:
+    def publish(
+        self, name: str, artifact: Artifact, pending: PendingPromotion | None = None
+    ) -> Commit:
         """Store an artifact now. When the job commits, make it a version and apply its gate."""
         self.progress(1, "saving")
         registry = self.backend.registry
@@ -42,12 +44,12 @@ class TaskContext:
 
         def commit(connection: Connection) -> JsonResult:
             report, actor = artifact.report, self.lease.actor
-            if challenge is not None:
-                promotion = challenge.decide(connection, name, actor)
-                warnings = [*report.warnings, *challenge.judgement.warnings]
+            if pending is not None:
+                promotion = pending.decide(connection, name, actor)
+                warnings = [*report.warnings, *pending.result.warnings]
                 report = report.model_copy(update={"promotion": promotion, "warnings": warnings})
             version = registry.versions.add(connection, name, blob, report)
-            if challenge is not None:
+            if pending is not None:
                 carry_out(connection, name, promotion, version.version, actor)
                 version = read_version(connection, name, str(version.version))
             for warning in version.warnings:

@@ -3,7 +3,7 @@
 from functools import partial, reduce
 from operator import add
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.evaluation.evaluate import batch_slices
 from app.jobs.leases import Commit
 from app.monitoring.counts import Binner, Counts
@@ -27,7 +27,9 @@ def measure_drift(spec: DriftJob, context: TaskContext) -> Commit:
             raise Invalid.at(["data"], "too_few_rows", "The data has no rows.")
         features = FeatureColumns.match(pipeline.schema, table.columns)
         with open_reader(table, 1, context) as reader:
-            counts = reader.read(None, features.names).fold(partial(_count, pipeline, features))
+            counts = reader.read(None, features.names).map_reduce(
+                partial(_count, pipeline, features)
+            )
     summary, warnings = Summarizer(artifact).summarize(counts), [*features.warnings, *warnings]
     return json_commit(
         DriftReport(**dict(summary), model=spec.model, version=spec.version, warnings=warnings)

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 
-from app.errors import Invalid
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import Value
 from app.evaluation.evaluate import evaluate
 from app.evaluation.fingerprints import SeenRows
 from app.evaluation.schemas import Evaluation, EvaluationRequest
 from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
-from app.notices import Notice
 from app.pipeline.schema import Schema
 from app.registry.artifact import Artifact
 from app.tables.inline import LABELS
@@ -22,7 +23,6 @@ from app.tasks.runners import runner_for
 from app.tasks.specs import EvaluateJob, FileEvaluation
 from app.training.data.columns import target_column
 from app.training.progress import ProgressTracker
-from app.values import Value
 
 
 def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:

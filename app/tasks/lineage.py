@@ -5,11 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from app.errors import Invalid, NotFound, validate_json
-from app.notices import Notice
+from app.core.errors import Invalid, NotFound, validate_json
+from app.core.notices import Notice
+from app.core.values import listed, quoted
 from app.registry.datasets import Datasets
 from app.registry.models import LATEST, PRODUCTION, ModelState
-from app.registry.promotion import find_incumbent
+from app.registry.promotion import find_champion
 from app.registry.registry import Registry
 from app.tables.request_data import InlineData
 from app.tables.table import DatasetSource
@@ -17,7 +18,6 @@ from app.tasks.specs import FileTraining
 from app.training.like import INHERITED, READ_OPTIONS, Fields, inherited_fields, override
 from app.training.report import Report
 from app.training.request import TrainingRequest, TrainingSpec
-from app.values import listed, quoted
 
 Request = TypeVar("Request", TrainingRequest, FileTraining)
 
@@ -37,7 +37,7 @@ class Lineage:
             return cls()
         selector = str(spec.like)
         if spec.promote and selector in (PRODUCTION, spec.promote.alias):
-            selector = str(find_incumbent(state, selector) or LATEST)
+            selector = str(find_champion(state, selector) or LATEST)
         stored = registry.versions.locate(state.name, str(state.resolve(selector)))
         artifact = registry.artifacts.load(stored)
         inherited, warnings = inherited_fields(artifact.report)

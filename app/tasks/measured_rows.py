@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
-from app.errors import validate_json
+from app.core.errors import validate_json
+from app.core.notices import Notice
+from app.core.values import Label
 from app.evaluation.schemas import ComparisonRequest, EvaluationRequest
 from app.monitoring.schemas import DriftRequest
-from app.notices import Notice
 from app.pipeline.schema import Schema
 from app.registry.datasets import StoredDataset
 from app.tables.request_data import CombinedData
@@ -16,7 +17,6 @@ from app.tables.table import Table
 from app.tasks.context import TaskContext
 from app.tasks.specs import FileRows, MeasureJob
 from app.tasks.tables import UPLOAD, remove_partitions, scoring_table, store_partitions
-from app.values import Label
 
 Request = TypeVar("Request", EvaluationRequest, DriftRequest, ComparisonRequest)
 

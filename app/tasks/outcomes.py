@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from app.errors import Invalid
+from app.core.errors import Invalid
+from app.core.values import listed
 from app.jobs.leases import Commit
 from app.monitoring.log.ids import MADE_ID_COLUMN
 from app.monitoring.log.outcomes import OutcomeJoin
@@ -19,7 +20,6 @@ from app.tables.files.source import BlockWarnings, FileSource, OnFraction
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import json_commit, load_version
 from app.tasks.specs import OutcomesJob
-from app.values import listed
 
 BATCH_ROWS = 500_000
 """Each batch may touch every segment, so a few large ones cost least."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from app.errors import Conflict
-from app.partitions import IN_PROCESS, Runner
+from app.compute.partitions import IN_PROCESS, Runner
+from app.core.errors import Conflict
 from app.settings import Settings
 from app.tables.table import Table
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from app.core.values import Label
 from app.evaluation.schemas import ComparisonRequest, EvaluationRequest
 from app.jobs.job import JobSpec
 from app.monitoring.log.schemas import FileOutcomes
@@ -12,7 +13,6 @@ from app.monitoring.schemas import DriftRequest
 from app.tables.files.options import ReadOptions, ResultFormat
 from app.tables.request_data import MAX_DATASETS, LogSelection
 from app.training.request import TrainingSpec, lacks_like
-from app.values import Label
 
 MEDIA_TYPES: dict[ResultFormat, str] = {
     "csv": "text/csv",

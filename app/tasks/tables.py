@@ -8,10 +8,11 @@ from typing import IO
 
 import pyarrow as pa
 
-from app.errors import Invalid
-from app.locations import FolderColumns
+from app.config.locations import FolderColumns
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import Label, quoted
 from app.monitoring.log.table import LoggedRows
-from app.notices import Notice
 from app.pipeline.schema import Schema
 from app.registry.datasets import StoredDataset
 from app.storage.blobs import Blob
@@ -29,7 +30,6 @@ from app.tables.request_data import CombinedData, Data, InlineData, dataset_ids
 from app.tables.table import DatasetSource, Sources, Table
 from app.tasks.backend import Backend
 from app.training.request import TrainingSpec
-from app.values import Label, quoted
 
 UPLOAD = "the file"
 """The id, and the name in messages, of a request's own file where it stands among datasets."""

@@ -7,21 +7,22 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from app.errors import Conflict, Invalid, NotFound, validate_json
-from app.evaluation.judgement import PASSES
+from app.core.errors import Conflict, Invalid, NotFound, validate_json
+from app.core.notices import Notice
+from app.core.values import listed, quoted
+from app.evaluation.comparison import PASSES
 from app.jobs.job import JobResult
 from app.jobs.leases import Commit
-from app.notices import Notice
 from app.registry.artifact import Artifact
 from app.registry.datasets import StoredDataset, new_dataset_id
 from app.registry.models import LATEST
-from app.registry.promotion import Challenge, find_incumbent
+from app.registry.promotion import PendingPromotion, find_champion
 from app.tables.reader import TableReader
 from app.tables.request_data import CombinedData, dataset_ids
 from app.tables.table import Table
-from app.tasks.challenge import challenge_with_new_version
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import load_version
+from app.tasks.gate import gate_new_version
 from app.tasks.lineage import Lineage
 from app.tasks.runners import runner_for
 from app.tasks.specs import FileTraining, TrainJob
@@ -32,7 +33,6 @@ from app.training.like import INHERITED
 from app.training.progress import ProgressTracker
 from app.training.request import TrainingRequest, TrainingSpec
 from app.training.train import train
-from app.values import listed, quoted
 
 READING = 0.2
 """The share of the job's progress that goes to reading an uploaded file."""
@@ -66,7 +66,7 @@ def train_version(job: TrainJob, context: TaskContext) -> Commit:
 class _Training:
     model: str
     lineage: Lineage
-    incumbent: int | None
+    champion: int | None
     """The version that a gate compares with: its alias's, when the job starts."""
     context: TaskContext
 
@@ -74,8 +74,8 @@ class _Training:
     def start(cls, model: str, spec: TrainingSpec, context: TaskContext) -> "_Training":
         registry = context.backend.registry
         state = registry.models.state(model)
-        incumbent = find_incumbent(state, spec.promote.alias) if spec.promote else None
-        return cls(model, Lineage.of(spec, state, registry), incumbent, context)
+        champion = find_champion(state, spec.promote.alias) if spec.promote else None
+        return cls(model, Lineage.of(spec, state, registry), champion, context)
 
     def describe(self, request: TrainingRequest | FileTraining) -> dict[str, Any]:
         return self.lineage.describe(request) | {"created_by": self.context.lease.actor}
@@ -137,7 +137,9 @@ class _Training:
         notes = {"description": spec.description, "tags": spec.tags, "warnings": warnings}
         report = report.model_copy(update=notes | self.describe(spec))
         artifact = Artifact(pipeline, report, parent.record)
-        return self.context.publish(self.model, artifact, self._challenge(artifact, (), None, spec))
+        return self.context.publish(
+            self.model, artifact, self._apply_gate(artifact, (), None, spec)
+        )
 
     def fit(self, table: Table, spec: TrainingSpec, origin: dict[str, Any], start: float) -> Commit:
         end, settings = 1 - JUDGING * bool(spec.promote), self.context.backend.settings
@@ -157,8 +159,8 @@ class _Training:
             if spec.promote:
                 tracker.begin("comparing", 1, PASSES * len(table.partitions))
             reader = TableReader(table, runner, tracker.tick, spec.weights)
-            challenge = self._challenge(artifact, held_out, reader, spec)
-        return self.context.publish(self.model, artifact, challenge)
+            pending = self._apply_gate(artifact, held_out, reader, spec)
+        return self.context.publish(self.model, artifact, pending)
 
     def _serving_features(self) -> list[str]:
         try:
@@ -167,17 +169,17 @@ class _Training:
             return []
         return [feature.name for feature in serving.features]
 
-    def _challenge(
+    def _apply_gate(
         self,
         artifact: Artifact,
         held_out: Sequence[HeldOut],
         reader: TableReader | None,
         spec: TrainingSpec,
-    ) -> Challenge | None:
+    ) -> PendingPromotion | None:
         if spec.promote is None:
             return None
-        return challenge_with_new_version(
-            self.model, self.incumbent, artifact, held_out, reader, spec, self.context
+        return gate_new_version(
+            self.model, self.champion, artifact, held_out, reader, spec, self.context
         )
 
     def _append(self, new: dict[str, StoredDataset], with_log: bool) -> list[str]:

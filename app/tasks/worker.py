@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from app.compute.threads import limit_threads
 from app.jobs.cores import thread_count
 from app.jobs.periodic import Periodic
 from app.jobs.queue import delete_old_jobs
@@ -14,7 +15,6 @@ from app.monitoring.count_store import sweep_counts
 from app.monitoring.count_writer import delete_old_writers
 from app.monitoring.log.upkeep import compactor
 from app.tasks.backend import Backend
-from app.threads import limit_threads
 
 SWEEP_SECONDS = 60
 

@@ -7,7 +7,7 @@ import math
 
 from app.classifiers.base import AutoCandidate
 from app.classifiers.catalogue import CLASSIFIERS
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.evaluation.schemas import Metric
 from app.pipeline.layout import MAX_DENSE_LEVELS, TermLayout
 from app.pipeline.preprocess import Expand, Select

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from app.errors import Invalid
+from app.core.errors import Invalid
+from app.core.values import Label, as_text, listed
 from app.pipeline.cells import ClassMatcher
 from app.training.request import TrainingSpec
-from app.values import Label, as_text, listed
 
 T = TypeVar("T")
 

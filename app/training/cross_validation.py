@@ -8,11 +8,12 @@ from typing import Literal
 
 import numpy as np
 
-from app.errors import Invalid
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import listed, quoted
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Method, Metrics, SegmentResult
 from app.evaluation.segments import SegmentStats
-from app.notices import Notice
 from app.pipeline.postprocessing import Calibrator, ClassConformal, Conformal, DecisionRule
 from app.training.data.training_data import Subset, TrainingData
 from app.training.diagnostics import UnivariateStats
@@ -22,7 +23,6 @@ from app.training.importance import LossRises, PermutationImportance
 from app.training.parallel import FitRunner
 from app.training.postprocessing import Postprocessor, fit_class_conformal, fit_conformal
 from app.training.request import Validation
-from app.values import listed, quoted
 
 TuningMode = Literal["none", "nested", "nested_shortlist", "same_folds"]
 """`nested_shortlist` repeats the search among only some of its candidates."""

@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import reduce
 from operator import add
 
-from app.errors import Invalid
+from app.core.errors import Invalid
+from app.core.notices import Notice
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Metrics
 from app.evaluation.segments import Segmentation, SegmentStats
-from app.notices import Notice
 from app.pipeline.model import Pipeline
 from app.pipeline.postprocessing import DecisionRule, calibrate
 from app.training.class_names import match_class_names

@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, row_slices
+from app.compute.arrays import Floats, Ints, row_slices
+from app.core.notices import Notice
+from app.core.values import quoted
 from app.evaluation.schemas import Metrics
-from app.notices import Notice
 from app.pipeline.drift import DriftReference, bin_starts, bins
 from app.pipeline.schema import Schema
 from app.training.data.training_data import Examples, TrainingData
-from app.values import quoted
 
 ROWS = 5_000
 MIN_DISTINCT = 20

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.base import Classifier, Params
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, ParamPath, Sample
-from app.errors import Invalid
+from app.compute.arrays import Flags, Floats, Ints
+from app.config.limits import MB, Limits
+from app.core.errors import Invalid
+from app.core.notices import Notice
 from app.evaluation.schemas import Metric
 from app.evaluation.statistics import RANKED_METRICS, PredictionStats, as_loss
-from app.limits import MB, Limits
-from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout

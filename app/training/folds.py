@@ -17,15 +17,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
 from app.classifiers.sample import hash_uniform
+from app.compute.arrays import Floats, Ints
+from app.core.values import Label
 from app.tables import casts
 from app.tables.reader import Chunk
 from app.tables.table import Column
 from app.training.data.columns import ColumnRoles
 from app.training.data.value_counts import Groups, ValueCounts
 from app.training.request import Validation
-from app.values import Label
 
 FOLDS = 5
 HOLDOUT = 0.2

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 
-from app.classifiers.arrays import Flags, Ints, row_slices
 from app.classifiers.sample import hash_uniform
+from app.compute.arrays import Flags, Ints, row_slices
+from app.compute.partitions import Partitions
 from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
 from app.evaluation.segments import SegmentStats
 from app.evaluation.statistics import PredictionStats
-from app.partitions import Partitions
 from app.pipeline.postprocessing import DecisionRule
 from app.training.data.training_data import Examples, Subset
 from app.training.fitting import FitResult
@@ -47,10 +47,10 @@ def evaluate_fold(fitted: FitResult, test: Subset, rule: DecisionRule) -> FoldRe
     total, work = test.data.whole.n_rows, fitted.estimator.classifier.search_work
     examples = test.examples
     if (affordable := max(MIN_TESTED, MAX_SEARCH_WORK // max(1, work))) < total:
-        sample = examples.fold(partial(Examples.draw, share=affordable / total))
+        sample = examples.map_reduce(partial(Examples.draw, share=affordable / total))
         examples = Partitions.of([sample], examples.tick)
     kept_share = MAX_KEPT_CELLS / len(fitted.present) / total
-    return examples.fold(partial(_evaluate_partition, fitted, rule, kept_share))
+    return examples.map_reduce(partial(_evaluate_partition, fitted, rule, kept_share))
 
 
 def _evaluate_partition(

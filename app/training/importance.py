@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Ints
 from app.classifiers.weights import or_ones
+from app.compute.arrays import Ints
 from app.evaluation.schemas import Importance
 from app.evaluation.statistics import MIN_PROBABILITY
 from app.pipeline.batch import Batch

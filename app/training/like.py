@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from app.notices import Notice
+from app.core.notices import Notice
 from app.tables.files.options import ReadOptions
 from app.training.report import Entry, Report
 from app.training.request import TrainingSpec

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self, TypeVar
 
-from app.partitions import MAX_OPEN
-from app.threads import run_in_threads
+from app.compute.partitions import MAX_OPEN
+from app.compute.threads import run_in_threads
 from app.training.data.training_data import Subset
 from app.training.fitting import Candidate
 

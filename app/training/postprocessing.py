@@ -12,13 +12,14 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, take_optional
 from app.classifiers.base import Params, check_class_names
 from app.classifiers.optimisers import LossEvaluation, newton
 from app.classifiers.predictions import Predictions
 from app.classifiers.weights import or_ones
-from app.errors import Invalid
-from app.notices import Notice
+from app.compute.arrays import Flags, Floats, Ints, take_optional
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import Label, as_text, listed
 from app.pipeline.postprocessing import (
     Calibration,
     Calibrator,
@@ -34,7 +35,6 @@ from app.training.data.columns import find_positive_class
 from app.training.held_out import HeldOut
 from app.training.request import Decision, TrainingSpec
 from app.training.thresholds import find_threshold
-from app.values import Label, as_text, listed
 
 MAX_CUTOFFS = 2_000
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.classifiers.arrays import Arrays, Flags, Floats, Ints, from_arrays, to_arrays
+from app.compute.arrays import Arrays, Flags, Floats, Ints, from_arrays, to_arrays
 from app.evaluation.fingerprints import Fingerprints, TrainingRows
 
 PREFIX = "training"

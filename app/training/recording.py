@@ -26,9 +26,9 @@ def record_training(
     rows = data.fingerprints
     groups = none = Fingerprints.empty()
     if group is not None:
-        groups = reader.read(None, [group]).fold(partial(_group_fingerprints, group))
+        groups = reader.read(None, [group]).map_reduce(partial(_group_fingerprints, group))
     coarse = rows.repeat_by_chance(data.stats.subsample.batch, data.whole.n_rows)
-    runs = data.examples.fold(partial(_run_fingerprints, data.schema)) if coarse else none
+    runs = data.examples.map_reduce(partial(_run_fingerprints, data.schema)) if coarse else none
     fitted_on = TrainingRows(rows, groups, runs if runs.are_distinct else none, np.array(coarse))
     return TrainingRecord(fitted_on, _sample_scores(folds, len(data.classes)))
 

@@ -2,15 +2,15 @@
 
 from typing import Any, Literal
 
+from app.core.notices import Notice
+from app.core.values import Label, Value
 from app.evaluation.schemas import Headline, Metric, Metrics, SegmentResult
 from app.evaluation.verdict import Promotion
-from app.notices import Notice
 from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Expand, Preprocess, Select
 from app.pipeline.schema import Feature
 from app.tables.table import Sources
 from app.training.request import Decision
-from app.values import Label, Value
 
 
 class Tuning(Value):

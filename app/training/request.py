@@ -17,12 +17,12 @@ from pydantic import (
 
 from app.classifiers.base import Params
 from app.classifiers.catalogue import CLASSIFIERS
+from app.core.values import Cell, ColumnType, Input, Label
 from app.evaluation.schemas import LabelRenames, Metric, SegmentColumns, VersionSelector
 from app.evaluation.verdict import Gate
 from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Preprocess
 from app.tables.request_data import CombinedData, Data, InlineData
-from app.values import Cell, ColumnType, Input, Label
 
 MAX_SEARCH = 200
 Goal = Literal["f1", "accuracy", "balanced_accuracy"]

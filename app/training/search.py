@@ -15,11 +15,11 @@ from itertools import groupby, islice, tee
 import numpy as np
 
 from app.classifiers.sample import ParamPath, Sample
-from app.errors import ClassifydError, Invalid, Unavailable
+from app.compute.partitions import IN_PROCESS, Runner, Tick
+from app.core.errors import ClassifydError, Invalid, Unavailable
+from app.core.notices import Notice
 from app.evaluation.schemas import Metric
 from app.evaluation.statistics import PredictionStats, as_loss
-from app.notices import Notice
-from app.partitions import IN_PROCESS, Runner, Tick
 from app.pipeline.postprocessing import DecisionRule
 from app.training.basis.fitting import fit_encoder
 from app.training.data.training_data import Subset

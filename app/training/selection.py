@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from app.classifiers.catalogue import CLASSIFIERS
-from app.errors import ClassifydError, Invalid
+from app.compute.partitions import IN_PROCESS, Runner, no_tick
+from app.config.limits import Limits
+from app.core.errors import ClassifydError, Invalid
+from app.core.notices import Notice
 from app.evaluation.schemas import Metric
-from app.limits import Limits
-from app.notices import Notice
-from app.partitions import IN_PROCESS, Runner, no_tick
 from app.pipeline.postprocessing import DecisionRule
 from app.tables.table import Table
 from app.training.auto import check_work, count_search_rows, list_candidates

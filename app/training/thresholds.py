@@ -5,10 +5,10 @@ Candidates lie midway between consecutive distinct probabilities. Ties go to the
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats
 from app.classifiers.ranking import Ranking
 from app.classifiers.weights import nonzero
-from app.errors import Invalid
+from app.compute.arrays import Flags, Floats
+from app.core.errors import Invalid
 from app.training.request import Decision
 
 MIN_PREDICTED = 20

@@ -8,15 +8,15 @@ from operator import add
 from typing import NamedTuple
 
 from app.classifiers.catalogue import CLASSIFIERS
-from app.limits import Limits
-from app.notices import Notice
-from app.partitions import IN_PROCESS, Runner
+from app.compute.partitions import IN_PROCESS, Runner
+from app.compute.threads import one_blas_thread
+from app.config.limits import Limits
+from app.core.notices import Notice
 from app.pipeline.drift import DriftReference
 from app.pipeline.model import Pipeline
 from app.pipeline.score_reference import ScoreReference
 from app.tables.reader import TableReader
 from app.tables.table import Table
-from app.threads import one_blas_thread
 from app.training.class_names import match_class_names
 from app.training.cross_validation import CrossValidator, ValidationResult
 from app.training.data.encoding import scale_for

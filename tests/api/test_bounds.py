@@ -11,7 +11,7 @@ import pytest
 from anyio import to_thread
 from fastapi.testclient import TestClient
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.storage.blobs import Blobs
 from app.storage.database import Database
 from tests.backends import stored_keys

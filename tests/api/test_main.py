@@ -6,8 +6,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from app.api.auth.permissions import ROLES
+from app.config.roles import Role
 from app.main import create_app
-from app.roles import Role
 from app.settings import Settings
 from tests.service import LOANS, ROOT, running, train
 

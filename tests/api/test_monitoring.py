@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from app.api import metrics
 from app.classifiers.predictions import Predictions
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.serving import predictor_cache
 from app.serving.protocols.call import Reply
 from app.storage.database import Database

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from app.classifiers import perceptron
 from app.classifiers.base import SupportsContributions
 from app.classifiers.catalogue import CLASSIFIERS
-from app.limits import Limits
+from app.config.limits import Limits
 from app.pipeline.model import Pipeline
 from app.serving.predictor import Predictor
 from tests.learning import Model, clouds, learn, messages, mixed, refused

@@ -9,7 +9,7 @@ from sklearn.preprocessing import PolynomialFeatures, scale
 
 from app.classifiers.logistic.loss import FirthLoss, LogisticLoss
 from app.classifiers.sample import Block, Sample
-from app.partitions import Partitions
+from app.compute.partitions import Partitions
 from app.training import fitting
 from tests.learning import clouds, learn, refused
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.storage.bucket import S3Bucket
 from classifyd import Client, Problem
 from classifyd.proxies import find_proxy

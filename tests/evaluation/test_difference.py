@@ -8,9 +8,9 @@ from scipy import stats
 from sklearn import metrics
 
 from app.classifiers.predictions import Predictions
+from app.compute.partitions import Partitions
 from app.evaluation.difference import PairedRows, PairedTest
 from app.evaluation.verdict import Difference
-from app.partitions import Partitions
 from benchmarks import verdicts
 
 COSTS = np.array([[0.0, 1, 2], [5, 0, 1], [3, 1, 0]])

@@ -6,9 +6,9 @@ from operator import add
 import numpy as np
 import pytest
 
+from app.config.limits import Limits
 from app.evaluation import fingerprints
 from app.evaluation.fingerprints import Fingerprints, hash_rows
-from app.limits import Limits
 from app.pipeline.batch import Batch
 from app.pipeline.schema import Feature, Schema
 from app.training.train import train

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sqlglot
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.export.description import describe
 from app.pipeline import steps
 from app.pipeline.cells import USUAL_MISSING

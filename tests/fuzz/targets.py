@@ -15,11 +15,11 @@ from pathlib import Path
 
 import numpy as np
 
-from app.errors import ClassifydError
-from app.limits import MB, Limits
+from app.config.limits import MB, Limits
+from app.config.roles import Role
+from app.core.errors import ClassifydError
 from app.pipeline.schema import Feature, Schema
 from app.registry.artifact import Artifact, read_artifact, write_artifact
-from app.roles import Role
 from app.serving.predictor import Predictor
 from app.serving.protocols import native, v2
 from app.serving.protocols.call import Call

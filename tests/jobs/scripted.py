@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 
-from app.errors import Invalid, Unavailable
+from app.core.errors import Invalid, Unavailable
 from app.jobs.job import JobSpec, JsonResult
 from app.jobs.leases import Leases
 from app.jobs.process import serve

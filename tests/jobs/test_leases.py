@@ -4,7 +4,7 @@ from io import BytesIO
 import pytest
 from sqlalchemy import insert, select
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.jobs.job import FileResult, JsonResult, Progress
 from app.jobs.leases import Leases
 from app.storage.blobs import Blobs

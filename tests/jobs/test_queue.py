@@ -4,10 +4,10 @@ from io import BytesIO
 import pytest
 from sqlalchemy import update
 
-from app.errors import Conflict, Invalid, Unavailable
+from app.core.errors import Conflict, Invalid, Unavailable
+from app.core.notices import Notice
 from app.jobs.job import SCORING_KIND, FileResult, JobSpec, JsonResult, ScoringSummary
 from app.jobs.queue import Queue
-from app.notices import Notice
 from app.storage.database import Now
 from app.storage.pagination import Paging
 from app.storage.schema import jobs

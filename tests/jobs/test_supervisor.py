@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.jobs.leases import Leases
 from app.jobs.supervisor import Supervisor
 from tests.backends import stored_keys

@@ -10,11 +10,11 @@ import pytest
 from msgspec.structs import replace
 from sqlalchemy import select
 
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.monitoring.count_store import DAY, HOUR, Slot, Totals, read_totals, sweep_counts
 from app.monitoring.count_writer import CountWriter
 from app.monitoring.counts import Counts
-from app.monitoring.traffic import Served, TrafficBuffer
+from app.monitoring.traffic import ServedBatch, TrafficBuffer
 from app.pipeline.batch import Batch
 from app.registry.artifact import Artifact
 from app.registry.monitoring import Monitoring
@@ -48,7 +48,7 @@ def served(model, registry):
     def request(rows, when=MIDNIGHT, version=1):
         pipeline, batch = model.pipeline, Batch(rows)
         binner, predictions = model.predictor.binner, pipeline.predict(batch)
-        return Served("m", version, pipeline, binner, when, batch, predictions, True, None)
+        return ServedBatch("m", version, pipeline, binner, when, batch, predictions, True, None)
 
     return request
 

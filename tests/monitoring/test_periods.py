@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.monitoring.periods import as_datetime, period_boundaries
 
 # A Wednesday.

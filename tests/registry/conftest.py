@@ -1,6 +1,6 @@
 import pytest
 
-from app.limits import Limits
+from app.config.limits import Limits
 from app.registry.artifact import Artifact
 from app.registry.registry import Registry
 from app.tables.inline import inline_table

@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from app.errors import Conflict, NotFound
+from app.core.errors import Conflict, NotFound
 from app.registry.aliases import Attribution, move_alias
 from app.registry.canary import Canary
 from app.storage.pagination import Paging

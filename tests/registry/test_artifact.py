@@ -7,7 +7,7 @@ from io import BytesIO
 import numpy as np
 import pytest
 
-from app.errors import ClassifydError, Invalid, TooLarge
+from app.core.errors import ClassifydError, Invalid, TooLarge
 from app.registry.artifact import read_artifact, write_artifact
 
 

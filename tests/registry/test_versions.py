@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.errors import Conflict, NotFound
+from app.core.errors import Conflict, NotFound
 from app.storage.pagination import Paging
 from tests.backends import stored_keys
 

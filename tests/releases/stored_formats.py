@@ -12,8 +12,8 @@ from typing import Literal
 import numpy as np
 from pydantic import TypeAdapter
 
-from app.classifiers.arrays import declared_arrays
 from app.classifiers.catalogue import CLASSIFIERS
+from app.compute.arrays import declared_arrays
 from app.evaluation.schemas import Comparison, Evaluation
 from app.jobs.job import CATEGORIES, Failure, JobResult
 from app.pipeline.drift import DriftReference

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from itertools import count
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 
 LOADS = count()
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from app.classifiers.catalogue import CLASSIFIERS
-from app.errors import Conflict, Invalid, NeedsOperator, Unavailable
-from app.limits import Limits
-from app.partitions import no_tick
+from app.compute.partitions import no_tick
+from app.config.limits import Limits
+from app.core.errors import Conflict, Invalid, NeedsOperator, Unavailable
 from app.tasks.cluster import DaskRunner, connect
 from app.training.train import train
 from tests.backends import free_ports

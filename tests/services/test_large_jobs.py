@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from app.limits import MB
+from app.config.limits import MB
 from tests.backends import free_ports
 from tests.clusters import Cluster
 from tests.learning import clouds

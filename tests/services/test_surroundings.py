@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from sqlalchemy import text
 
-from app.errors import NeedsOperator
+from app.core.errors import NeedsOperator
 from app.settings import Settings
 from app.storage import bucket
 from app.storage.database import Database

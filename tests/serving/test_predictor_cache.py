@@ -1,4 +1,4 @@
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.storage.bucket import Bucket
 from app.storage.database import Database
 from tests.servers import eventually

@@ -9,7 +9,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from app.api.auth.permissions import ROLES
-from app.roles import Role
+from app.config.roles import Role
 from tests.console.reading import BROWSER
 from tests.replacing import answer, as_csv, post_file, train
 from tests.service import ROOT, running

@@ -6,7 +6,7 @@ from uuid import UUID
 import numpy as np
 import pytest
 
-from app.roles import Role
+from app.config.roles import Role
 from app.serving.number_arrays import NumberArrayParser
 from app.serving.predictor import Predictor
 from app.serving.protocols import native

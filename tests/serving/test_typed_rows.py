@@ -11,15 +11,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.errors import ClassifydError
-from app.limits import Limits
+from app.config.limits import Limits
+from app.config.roles import Role
+from app.core.errors import ClassifydError
 from app.monitoring.log.ids import make_ids
 from app.monitoring.log.record import AnsweredRequest, RequestRecord, SentColumns
 from app.monitoring.log.segment_files import OWN_COLUMNS, decode_cell, encode_requests
 from app.monitoring.log.store import LogLayout
 from app.pipeline.model import Pipeline
 from app.pipeline.rows import RowFormat
-from app.roles import Role
 from app.serving import typed_rows
 from app.serving.predictor import Predictor
 from app.serving.protocols import native

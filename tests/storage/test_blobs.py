@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from sqlalchemy import delete, update
 
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.storage import schema
 from app.storage.blobs import Blobs, Damaged
 from app.storage.bucket import FolderBucket, open_bucket

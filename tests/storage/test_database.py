@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import exc, insert, select
 
-from app.errors import Invalid, Unavailable
+from app.core.errors import Invalid, Unavailable
 from app.settings import Settings
 from app.storage.database import Database, insert_if_absent
 from app.storage.schema import aliases, models

@@ -5,8 +5,8 @@ from threading import Thread
 import pytest
 from pydantic import ValidationError
 
-from app.errors import Conflict, Forbidden, Invalid, TooLarge
-from app.locations import require_allowed
+from app.config.locations import require_allowed
+from app.core.errors import Conflict, Forbidden, Invalid, TooLarge
 from app.settings import Settings
 from app.storage.external_files import LocationFiles
 from tests.backends import open_store

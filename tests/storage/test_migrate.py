@@ -9,7 +9,7 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
 
-from app.errors import Conflict
+from app.core.errors import Conflict
 from app.storage.database import Database
 from app.storage.migrate import MIGRATIONS, migrate
 from app.storage.schema import VERSION_TABLE, metadata

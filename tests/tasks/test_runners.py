@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from app.errors import Conflict
-from app.partitions import IN_PROCESS
+from app.compute.partitions import IN_PROCESS
+from app.core.errors import Conflict
 from app.settings import Settings
 from app.tasks.runners import runner_for
 from tests.learning import clouds, request_for, table_of

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from app.errors import Invalid
-from app.limits import Limits
-from app.partitions import Partitions
+from app.compute.partitions import Partitions
+from app.config.limits import Limits
+from app.core.errors import Invalid
 from app.storage.bucket import open_bucket
 from app.tables.features import FeatureColumns
 from app.tables.files import partition_files

@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from app.limits import Limits
+from app.config.limits import Limits
 from app.tables.reader import TableReader
 from app.training import held_out
 from app.training.data import prepare

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.limits import Limits
+from app.config.limits import Limits
 from app.tables.reader import TableReader
 from app.training import folds
 from app.training.data import value_counts

@@ -13,11 +13,11 @@ from app.api.auth.keys import COOKIE, GUEST, OPERATOR, Caller, Keyring
 from app.api.auth.logouts import Logouts
 from app.api.auth.permissions import PROBES, ROLES
 from app.api.http.problems import Unauthorized
-from app.errors import Forbidden
-from app.loopback import is_loopback
-from app.roles import Role
+from app.config.loopback import is_loopback
+from app.config.roles import Role
+from app.core.errors import Forbidden
+from app.core.values import quoted
 from app.settings import Settings
-from app.values import quoted
 
 Headers = dict[bytes, bytes]
 

@@ -4,9 +4,9 @@ from sqlalchemy import select
 
 from app.api.auth.keys import Caller
 from app.api.services import Services
+from app.config.roles import Role
 from app.jobs.job import Job, JobState
 from app.jobs.queue import job_not_found
-from app.roles import Role
 from app.serving.redaction import redact_summary
 from app.storage.pagination import Page, Paging
 from app.storage.schema import jobs

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from starlette.types import Scope
 
-from app.roles import Role, parse_keys
+from app.config.roles import Role, parse_keys
 
 COOKIE = "classifyd_session"
 SESSION_SECONDS = 12 * 3600

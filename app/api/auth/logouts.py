@@ -8,7 +8,7 @@ from collections import defaultdict
 from sqlalchemy import delete, select
 
 from app.api.auth.keys import Session
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.serving.predictor_cache import STALE_SECONDS
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.schema import logouts

@@ -1,6 +1,6 @@
 """The minimum role for each route, by its function's name. An unlisted route is refused."""
 
-from app.roles import Role
+from app.config.roles import Role
 
 PROBES = frozenset({"check_liveness", "check_readiness", "v2_live", "v2_ready"})
 """The health probes, which any client may call without a key."""

@@ -2,8 +2,8 @@
 
 from app.api.auth.keys import Caller
 from app.api.services import Services
+from app.config.roles import Role
 from app.registry.versions import Version
-from app.roles import Role
 from app.serving.redaction import redact_version
 
 

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from app.api.http.error_handlers import has_route
 from app.api.services import Services, ServicesDep
-from app.errors import Invalid, validate_json
-from app.limits import Limit, Limits
+from app.config.limits import Limit, Limits
+from app.core.errors import Invalid, validate_json
 from app.tables.request_data import dataset_ids
 
 Body = TypeVar("Body", bound=BaseModel)

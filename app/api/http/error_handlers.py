@@ -15,9 +15,9 @@ from starlette.types import Scope
 from app.api.auth.login_page import is_browser, login_page
 from app.api.dependencies import API, KSERVE
 from app.api.http.problems import Problem
-from app.errors import ClassifydError, Fault, Invalid
-from app.logs import REQUEST_ID
-from app.values import quoted
+from app.core.errors import ClassifydError, Fault, Invalid
+from app.core.logs import REQUEST_ID
+from app.core.values import quoted
 
 log = logging.getLogger(__name__)
 

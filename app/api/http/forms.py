@@ -17,11 +17,11 @@ from pydantic import BaseModel
 from app.api.http import bodies
 from app.api.http.multipart import MAX_FIELDS, no_file_error, read_multipart
 from app.api.services import Services
-from app.errors import Invalid, validate_json
-from app.limits import MB
+from app.config.limits import MB
+from app.core.errors import Invalid, validate_json
+from app.core.values import listed, quoted
 from app.tables.files.formats.detection import detect_format
 from app.tables.files.options import ReadOptions
-from app.values import listed, quoted
 
 Shape = TypeVar("Shape", bound=ReadOptions)
 

@@ -20,7 +20,7 @@ from app.api.http.fast_path import match_fast_route
 from app.api.http.unknown_parameters import check_parameters, warning_header
 from app.api.http.uvicorn_internals import write_response
 from app.api.services import Lifecycle
-from app.logs import REQUEST_ID
+from app.core.logs import REQUEST_ID
 from app.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from python_multipart.multipart import parse_options_header
 
 from app.api.http.bodies import is_multipart, spool, stream
 from app.api.services import Services
-from app.errors import Invalid
-from app.limits import MB
+from app.config.limits import MB
+from app.core.errors import Invalid
 
 MAX_FIELDS = 1_000
 MAX_TEXT_BYTES = 4 * MB

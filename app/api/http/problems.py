@@ -7,7 +7,7 @@ from fastapi import Response
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from app.errors import (
+from app.core.errors import (
     ClassifydError,
     Conflict,
     Fault,
@@ -17,7 +17,7 @@ from app.errors import (
     TooLarge,
     Unavailable,
 )
-from app.values import Value
+from app.core.values import Value
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}

@@ -13,10 +13,10 @@ from starlette.datastructures import QueryParams
 from starlette.types import Scope
 
 from app.api.dependencies import API, KSERVE
-from app.errors import Invalid
-from app.notices import Notice
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import listed, quoted
 from app.serving.schemas import PredictRequest
-from app.values import listed, quoted
 
 WARNING_HEADER = "X-Warning"
 # Together these keep the headers within the 4 KB that proxies allow by default.

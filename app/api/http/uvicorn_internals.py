@@ -24,8 +24,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 from uvicorn.server import Server
 
 from app.api.http.problems import Problem
-from app.errors import ClassifydError
-from app.limits import MB
+from app.config.limits import MB
+from app.core.errors import ClassifydError
 from app.settings import Settings
 
 MAX_BUFFERED_BYTES = 16 << 10

@@ -12,12 +12,12 @@ from app.api.http import bodies
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.services import Services, ServicesDep
-from app.errors import Conflict, Fault, NotFound, TooLarge, validate_json
+from app.core.errors import Conflict, Fault, NotFound, TooLarge, validate_json
+from app.core.values import Input
 from app.evaluation.compatibility import breaking_changes
 from app.registry.aliases import Alias, Attribution, Move
 from app.registry.canary import Canary
 from app.storage.pagination import Page
-from app.values import Input
 
 router = APIRouter(
     prefix="/models/{name}/aliases/{alias}", tags=["Aliases"], responses=problem_responses(NotFound)

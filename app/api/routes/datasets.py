@@ -11,8 +11,8 @@ from app.api.http.forms import UploadForm, form_openapi, read_upload_form
 from app.api.http.problems import problem_responses
 from app.api.services import Services, ServicesDep
 from app.api.submission import JOB_RESPONSES, SubmitterDep
-from app.errors import Conflict, Forbidden, Invalid, NotFound
-from app.locations import require_allowed
+from app.config.locations import require_allowed
+from app.core.errors import Conflict, Forbidden, Invalid, NotFound
 from app.registry.datasets import Dataset, DatasetSummary
 from app.storage.pagination import Page
 from app.tasks.specs import FileDataset, IngestJob

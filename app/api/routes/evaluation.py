@@ -9,7 +9,7 @@ from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.services import ServicesDep
 from app.api.submission import JOB_RESPONSES, JobSubmitter, SubmitterDep
-from app.errors import NotFound
+from app.core.errors import NotFound
 from app.evaluation.schemas import Comparison, ComparisonRequest, Evaluation, EvaluationRequest
 from app.monitoring.schemas import DriftReport, DriftRequest
 from app.registry.models import LATEST

@@ -13,15 +13,15 @@ from app.api.http.problems import problem_responses
 from app.api.http.unknown_parameters import warning_header
 from app.api.services import ServicesDep
 from app.api.submission import JOB_RESPONSES, SubmitterDep
-from app.errors import NotFound
+from app.core.errors import NotFound
+from app.core.notices import Notice
+from app.core.values import listed
 from app.export.description import describe
 from app.export.process import export_slot, print_in_process
 from app.export.request import Export, ExportFormat, SqlDialect, SqlOptions
-from app.notices import Notice
 from app.registry.versions import Version
 from app.storage.offload import in_storage_thread
 from app.tasks.specs import ImportJob
-from app.values import listed
 
 ZIP = "application/zip"
 SQL_PARAMETERS = ("dialect", "table", "schema", "keep")

@@ -6,8 +6,8 @@ from fastapi import APIRouter
 
 from app.api.http.problems import problem_responses
 from app.api.services import ServicesDep
-from app.errors import Unavailable
-from app.values import Value
+from app.core.errors import Unavailable
+from app.core.values import Value
 
 router = APIRouter(prefix="/health", tags=["Health"])
 

@@ -13,7 +13,7 @@ from app.api.http import bodies
 from app.api.http.problems import problem_responses
 from app.api.services import Services, ServicesDep
 from app.api.submission import JOB_RESPONSES, JobView, WaitSeconds, wait_for_result
-from app.errors import Conflict, NotFound
+from app.core.errors import Conflict, NotFound
 from app.jobs.job import Job, JobState
 from app.registry.models import NAME
 from app.registry.versions import Version

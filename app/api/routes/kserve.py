@@ -9,7 +9,7 @@ from app.api.dependencies import ModelName, PredictorDep, RoutedPredictorDep, Se
 from app.api.prediction import respond
 from app.api.routes.health import check_readiness
 from app.api.services import ServicesDep
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.registry.models import NAME
 from app.serving.predictor import Predictor
 from app.serving.protocols import v1, v2

@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 from app.api.auth.keys import COOKIE, SESSION_SECONDS, Keyring
 from app.api.auth.login_page import login_page, uses_https
 from app.api.services import Services, ServicesDep
-from app.errors import TooLarge, Unavailable
+from app.core.errors import TooLarge, Unavailable
 
 MAX_FORM_BYTES = 16 << 10
 OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")

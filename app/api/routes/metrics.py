@@ -14,7 +14,7 @@ from sqlalchemy import Connection, func, select
 from app.api.alert_metrics import alert_gauges
 from app.api.multiprocess_metrics import FOLDER
 from app.api.services import Services, ServicesDep
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.jobs.job import UNFINISHED
 from app.storage.schema import jobs
 

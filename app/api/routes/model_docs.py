@@ -11,7 +11,7 @@ from app.api.dependencies import API, ModelName, PredictorDep, Selector
 from app.api.http.problems import problem_responses
 from app.api.model_openapi import MAX_LISTED_COLUMNS, model_document, row_schema
 from app.api.services import ServicesDep
-from app.errors import NotFound
+from app.core.errors import NotFound
 
 STATIC = "/static/swagger"
 

@@ -11,7 +11,7 @@ from app.api.fields import FieldsQuery, json_response
 from app.api.http import bodies
 from app.api.http.problems import problem_responses
 from app.api.services import ServicesDep
-from app.errors import Conflict, NotFound
+from app.core.errors import Conflict, NotFound
 from app.registry.models import NAME, Model
 from app.registry.versions import Version, VersionSummary
 from app.storage.offload import in_storage_thread

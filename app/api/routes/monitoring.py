@@ -12,14 +12,14 @@ from app.api.http import bodies
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.services import ServicesDep
-from app.errors import NotFound, TooLarge, Unavailable
+from app.config.roles import Role
+from app.config.webhook_urls import WebhookUrl, require_allowed_webhook
+from app.core.errors import NotFound, TooLarge, Unavailable
+from app.core.values import Moment
 from app.monitoring.monitor import MonitorReport
 from app.monitoring.periods import PeriodLength
 from app.registry.monitoring import Monitoring
-from app.roles import Role
 from app.storage.offload import in_storage_thread
-from app.values import Moment
-from app.webhook_urls import WebhookUrl, require_allowed_webhook
 
 router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_responses(NotFound))
 

@@ -16,7 +16,7 @@ from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.services import Services, ServicesDep
 from app.api.submission import JOB_RESPONSES, SubmitterDep
-from app.errors import NotFound, Unavailable, validate_json
+from app.core.errors import NotFound, Unavailable, validate_json
 from app.monitoring.log.ids import MAX_ID_LENGTH
 from app.monitoring.log.schemas import (
     Erasure,

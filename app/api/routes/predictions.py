@@ -7,7 +7,7 @@ from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.prediction import respond
 from app.api.services import ServicesDep
-from app.errors import NotFound, TooLarge
+from app.core.errors import NotFound, TooLarge
 from app.export.description import complete_parameters
 from app.pipeline.model import Parameters
 from app.serving.protocols import native

@@ -8,10 +8,10 @@ from app.api.http.forms import UploadForm, form_openapi, read_upload_form
 from app.api.http.problems import problem_responses
 from app.api.services import ServicesDep
 from app.api.submission import JOB_HEADER, JOB_RESPONSES, SubmitterDep
-from app.errors import Invalid, NotFound
+from app.core.errors import Invalid, NotFound
+from app.core.values import listed
 from app.tables.files.options import ReadOptions
 from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
-from app.values import listed
 
 TABLE = {
     "description": "The `keep` columns, `prediction`, `probability_<class>`, `warnings`, `error`.",

@@ -8,12 +8,12 @@ from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.services import ServicesDep
 from app.api.submission import JOB_RESPONSES, SubmitterDep
-from app.errors import NotFound
+from app.core.errors import NotFound
+from app.core.values import Value
 from app.registry.versions import Version
 from app.storage.pagination import Page
 from app.tasks.specs import FileTraining, TrainJob
 from app.training.request import ALGORITHMS, EXAMPLES, TrainingRequest
-from app.values import Value
 
 router = APIRouter(tags=["Train"])
 

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Matrix
 from app.classifiers.discriminant.covariance import CovarianceEstimate
+from app.compute.arrays import Floats, Matrix
 
 ROUNDING = 1e-14
 """An eigenvalue below this share of the largest is rounding error."""

@@ -15,7 +15,6 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from app.classifiers.arrays import Flags, Floats, Ints, dense
 from app.classifiers.base import Params
 from app.classifiers.degeneracy import (
     Divisor,
@@ -29,9 +28,10 @@ from app.classifiers.design import Design, TermKind
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import degrees_of_freedom, weighted
-from app.errors import Invalid
-from app.notices import Notice
-from app.values import listed, quoted
+from app.compute.arrays import Flags, Floats, Ints, dense
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import listed, quoted
 
 SINGULAR = 1e-12
 """Eigenvalues of a correlation matrix below this are treated as zero."""
@@ -284,7 +284,7 @@ class _Scatters:
         if len(spectra) != len(covariances):
             spectra = [covariances[0].spectrum(varying[0])]
         inverse_variances = np.divide(1, variances, out=np.zeros_like(variances), where=varying)
-        fourth_powers = self.sample.blocks.fold(
+        fourth_powers = self.sample.blocks.map_reduce(
             partial(_sum_fourth_powers, self.moments.means, inverse_variances)
         )
         sample = self.sample

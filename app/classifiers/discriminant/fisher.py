@@ -11,7 +11,6 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from app.classifiers.arrays import Flags, Floats, Matrix
 from app.classifiers.base import Linear
 from app.classifiers.design import Design
 from app.classifiers.discriminant.axes import Axes
@@ -25,8 +24,9 @@ from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import Ranking
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import degrees_of_freedom
-from app.errors import Invalid
-from app.notices import Notice
+from app.compute.arrays import Flags, Floats, Matrix
+from app.core.errors import Invalid
+from app.core.notices import Notice
 
 ROUNDING = 1e-9
 """Projections closer than this, in within-class standard deviations, are treated as equal."""
@@ -83,7 +83,7 @@ class Fisher(Linear):
             cut = float(centres.mean())
             if params.threshold == "min_error":
                 cut, threshold_notices = _find_min_error_threshold(
-                    sample.blocks.fold(partial(_rank_projections, axes)), cut
+                    sample.blocks.map_reduce(partial(_rank_projections, axes)), cut
                 )
                 notices = notices + threshold_notices
             slopes, offsets = np.array([[-0.5, 0.5]]), np.array([cut, -cut]) / 2

@@ -10,7 +10,6 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Matrix
 from app.classifiers.base import AutoCandidate, Linear, PriorParams
 from app.classifiers.design import Design
 from app.classifiers.discriminant.axes import Axes
@@ -22,7 +21,8 @@ from app.classifiers.discriminant.covariance import (
 )
 from app.classifiers.effects import LinearParameters
 from app.classifiers.sample import Sample
-from app.notices import Notice
+from app.compute.arrays import Flags, Floats, Matrix
+from app.core.notices import Notice
 
 
 class LdaParams(CovarianceParams, PriorParams):

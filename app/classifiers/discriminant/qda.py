@@ -11,8 +11,6 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from app.arithmetic import FittedParameters
-from app.classifiers.arrays import Flags, Floats, Ints, Matrix
 from app.classifiers.base import AutoCandidate, Classifier, PriorParams
 from app.classifiers.design import Design
 from app.classifiers.discriminant.covariance import (
@@ -25,9 +23,11 @@ from app.classifiers.discriminant.covariance import (
 )
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import ParamPath, Sample
-from app.errors import Invalid
-from app.notices import Notice
-from app.values import listed
+from app.compute.arithmetic import FittedParameters
+from app.compute.arrays import Flags, Floats, Ints, Matrix
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import listed
 
 POOLINGS = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.03)
 

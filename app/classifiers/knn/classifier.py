@@ -12,8 +12,6 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from app.arithmetic import FittedParameters
-from app.classifiers.arrays import Flags, Floats, Ints, Matrix
 from app.classifiers.base import AutoCandidate, Classifier, Params
 from app.classifiers.design import Design, Encoding, TermKind
 from app.classifiers.knn.distances import GAP, Distance, DistanceMetric, on_unit_sphere
@@ -21,9 +19,11 @@ from app.classifiers.knn.neighbourhood import Neighbourhood, Weights
 from app.classifiers.knn.search import NeighbourIndex
 from app.classifiers.predictions import Neighbours, Predictions
 from app.classifiers.sample import Block, ParamPath, Sample
-from app.errors import Invalid
-from app.notices import Notice
-from app.values import ColumnType
+from app.compute.arithmetic import FittedParameters
+from app.compute.arrays import Flags, Floats, Ints, Matrix
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import ColumnType
 
 HIGH_DISTANCE_RATIO = 0.7
 """A ratio of nearest to mean distance above this gives the high-dimensionality warning."""

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from app.classifiers.arrays import Flags, Floats
+from app.compute.arrays import Flags, Floats
 
 DistanceMetric = Literal[
     "euclidean", "manhattan", "minkowski", "chebyshev", "cosine", "hamming", "gower"

@@ -23,11 +23,11 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, row_slices
 from app.classifiers.knn.distances import Distance
 from app.classifiers.knn.neighbourhood import TIE
 from app.classifiers.knn.projection import choose_axes, project, squares
 from app.classifiers.knn.tiles import Keys, Tile
+from app.compute.arrays import Floats, Ints, row_slices
 
 MAX_COPIED_CELLS = 1 << 26
 """Larger training sets are left memory-mapped, and rounded to float32 a tile at a time."""

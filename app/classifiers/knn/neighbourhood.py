@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
+from app.compute.arrays import Flags, Floats, Ints
 
 TIE = 1 + 1e-9
 """Distances within this factor of one another are equal."""

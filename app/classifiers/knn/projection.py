@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.classifiers.arrays import Floats
+from app.compute.arrays import Floats
 
 Rounded = NDArray[np.float32]
 

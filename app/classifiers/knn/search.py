@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, row_slices
 from app.classifiers.knn.distances import Distance
 from app.classifiers.knn.filters import (
     CandidateFilter,
@@ -24,7 +23,8 @@ from app.classifiers.knn.filters import (
 from app.classifiers.knn.neighbourhood import TIE, Neighbourhood
 from app.classifiers.knn.projection import candidate_cost
 from app.classifiers.knn.tiles import Keys, Tile
-from app.threads import one_blas_thread, run_in_threads
+from app.compute.arrays import Floats, Ints, row_slices
+from app.compute.threads import one_blas_thread, run_in_threads
 
 
 class Tiling(NamedTuple):

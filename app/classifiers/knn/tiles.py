@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from app.classifiers.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints
 
 Keys = NDArray[np.floating[Any]]
 

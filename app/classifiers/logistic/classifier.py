@@ -12,7 +12,6 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
-from app.classifiers.arrays import Flags, Floats, Ints, Matrix
 from app.classifiers.base import (
     AutoCandidate,
     ByClass,
@@ -38,9 +37,10 @@ from app.classifiers.logistic.sandwich import cluster_robust
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import ParamPath, Sample
 from app.classifiers.weights import or_ones
-from app.errors import Invalid
-from app.notices import Notice
-from app.values import ColumnType, Label, as_text
+from app.compute.arrays import Flags, Floats, Ints, Matrix
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import ColumnType, Label, as_text
 
 
 class LogisticParams(Params):

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from app.classifiers.arrays import Flags, Floats
 from app.classifiers.design import Design, TermKind
-from app.values import Label, Value
+from app.compute.arrays import Flags, Floats
+from app.core.values import Label, Value
 
 
 class Coefficient(Value):

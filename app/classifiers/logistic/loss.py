@@ -13,11 +13,11 @@ from operator import add
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, dense, row_slices
 from app.classifiers.optimisers import LossEvaluation
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import weighted
-from app.partitions import Partitions
+from app.compute.arrays import Floats, Ints, Matrix, dense, row_slices
+from app.compute.partitions import Partitions
 
 CACHED_CELLS = 1 << 19
 
@@ -60,7 +60,7 @@ class LogisticLoss:
     def curvatures(self) -> Floats:
         """Approximate the Hessian's diagonal, for preconditioning. It varies a thousandfold
         between rare and common words."""
-        squares = self.sample.blocks.fold(_sum_squares) / self.sample.n_rows
+        squares = self.sample.blocks.map_reduce(_sum_squares) / self.sample.n_rows
         squares = squares if self.columns is None else squares[self.columns]
         spreads: Floats = np.tile(np.append(1, squares + 1e-6), self.vectors)
         return spreads / 10 + self.l2 * self.penalised
@@ -78,7 +78,7 @@ class LogisticLoss:
         """Unscaled rows take the weights in their own units, and the chain rule converts back."""
 
         def evaluate(blocks: Partitions[Block], at: Floats) -> LossEvaluation:
-            return blocks.fold(
+            return blocks.map_reduce(
                 partial(_evaluate_block, at, self.shares, self.columns, with_hessian)
             )
 
@@ -207,7 +207,7 @@ class FirthLoss:
         if values[0] <= 0:
             return replace(data_loss, value=np.inf)
         whitener, plain = vectors / np.sqrt(values), self.plain
-        adjustment = plain.sample.blocks.fold(
+        adjustment = plain.sample.blocks.map_reduce(
             partial(
                 _compute_firth_adjustment, theta, whitener, plain.shares * n_rows, plain.columns
             )

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.degeneracy import independent_terms
 from app.classifiers.design import TermKind
 from app.classifiers.logistic.loss import FirthLoss, LogisticLoss
@@ -15,8 +14,9 @@ from app.classifiers.logistic.separation import (
 )
 from app.classifiers.optimisers import Solution, compute_newton_step, lbfgs, newton
 from app.classifiers.sample import Block, Sample
-from app.errors import Invalid
-from app.values import listed
+from app.compute.arrays import Flags, Floats, Ints
+from app.core.errors import Invalid
+from app.core.values import listed
 
 MAX_NEWTON_SIZE = 2_500
 TOLERANCE = 1e-7
@@ -78,7 +78,7 @@ def maximum_likelihood(
         raise _separation_error(sample, lone, "each")
     loss = _build_loss(sample, class_weights, pilot)
     # Below this loss every row's true class has probability above 0.5: complete separation.
-    lightest = 1.0 if sample.weight_sums is None else sample.blocks.fold(_least_weight, min)
+    lightest = 1.0 if sample.weight_sums is None else sample.blocks.map_reduce(_least_weight, min)
     floor = float(np.log(2) * loss.shares.min() * lightest)
     if loss.size <= MAX_NEWTON_SIZE:
         tolerance = TOLERANCE if pilot is None else LARGE_TOLERANCE

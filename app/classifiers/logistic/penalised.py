@@ -11,13 +11,13 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
 from app.classifiers.design import TermKind
 from app.classifiers.logistic.loss import LogisticLoss
 from app.classifiers.logistic.maximum_likelihood import Estimate
 from app.classifiers.logistic.ridge import RidgeSolver
 from app.classifiers.optimisers import Solution, lbfgs, newton
 from app.classifiers.sample import Sample
+from app.compute.arrays import Floats
 
 MAX_NEWTON_SIZE = 300
 MAX_RIDGE_NEWTON_SIZE = 100

@@ -20,11 +20,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.classifiers.arrays import Floats, Ints, Matrix
 from app.classifiers.logistic.loss import LogisticLoss, class_scores
 from app.classifiers.optimisers import Solution
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import weighted
+from app.compute.arrays import Floats, Ints, Matrix
 
 MAX_WIDTH = 2_500
 LEADING_AXES = 180
@@ -130,7 +130,9 @@ class RidgeSolver:
         of_sparse = np.ones(theta.shape)
         if not isinstance(self.terms, np.ndarray):
             measure = partial(_sum_sparse_curvatures, theta, loss.shares)
-            of_sparse[:, 1 + self.terms.sparse_columns] = loss.sample.blocks.fold(measure) + loss.l2
+            of_sparse[:, 1 + self.terms.sparse_columns] = (
+                loss.sample.blocks.map_reduce(measure) + loss.l2
+            )
         diagonals, factors = curvatures @ self.squares + np.float32(loss.l2), []
         for by_row, diagonal in zip(curvatures, diagonals[:, :LEADING_AXES], strict=True):
             uncertain = by_row > 0.05 * by_row.mean()

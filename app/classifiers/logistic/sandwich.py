@@ -11,19 +11,19 @@ from operator import add
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, row_slices
 from app.classifiers.group_sums import GroupSums
 from app.classifiers.logistic.loss import class_scores, with_ones
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import weighted
+from app.compute.arrays import Flags, Floats, Ints, row_slices
 
 
 def cluster_robust(
     sample: Sample, coefficients: Floats, kept: Flags, covariance: Floats
 ) -> Floats | None:
     """Turn the model-based covariance into the robust one. None if there is only one group."""
-    scores = sample.blocks.fold(partial(_sum_scores, coefficients, np.flatnonzero(kept))).sums
+    scores = sample.blocks.map_reduce(partial(_sum_scores, coefficients, np.flatnonzero(kept))).sums
     groups, rows = len(scores), max(sample.total, sample.n_rows)
     if groups < 2 or rows <= len(covariance):
         return None

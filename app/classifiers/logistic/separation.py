@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.logistic.loss import LogisticLoss, with_ones
 from app.classifiers.sample import Block, Sample
+from app.compute.arrays import Flags, Floats, Ints
 
 MAX_SECONDS = 20
 MAX_WORKING_CELLS = 20_000_000
@@ -26,7 +26,9 @@ class SeparationUndecided(Exception):
 
 def single_term_separators(sample: Sample) -> Ints:
     """Return the terms that, on their own, separate one class from all the others."""
-    extremes = sample.blocks.fold(partial(_compute_extremes, sample.n_classes), _merge_extremes)
+    extremes = sample.blocks.map_reduce(
+        partial(_compute_extremes, sample.n_classes), _merge_extremes
+    )
     lows, highs = extremes[0], -extremes[1]
     varies = lows.min(axis=0) < highs.max(axis=0)
     return np.flatnonzero(
@@ -69,7 +71,7 @@ def separating_terms(loss: LogisticLoss) -> Ints | None:
     working, batch = np.zeros((0, loss.size)), max(200, 2 * loss.size)
     while (direction := _solve_min_l1_direction(working, mean_margin, deadline)) is not None:
         vectors = np.vstack([np.zeros(1 + loss.width), direction.reshape(loss.vectors, -1)])
-        worst = sample.blocks.fold(partial(_find_violations, vectors, loss.columns, batch))
+        worst = sample.blocks.map_reduce(partial(_find_violations, vectors, loss.columns, batch))
         if not len(worst.margins):
             sizes = np.abs(vectors[:, 1:]).max(axis=0)
             return np.compress(sizes > 1e-6 * sizes.max(), loss.columns)

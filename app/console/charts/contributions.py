@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from app.console.charts.bars import Bar, bar_chart, largest, truncation_note
 from app.console.charts.svg import Chart, class_names, colour_pair, towards
+from app.core.values import Label
 from app.serving.schemas import Contribution
-from app.values import Label
 
 LARGEST = 1e300
 """Beyond this, the length of the axis would overflow."""

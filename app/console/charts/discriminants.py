@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
 from app.classifiers.discriminant.fisher import Fisher
 from app.classifiers.discriminant.lda import Lda
+from app.compute.arrays import Floats
 from app.console.charts.plot import BOTTOM, LEAST_LEFT, RIGHT, TOP, Axis, Plot
 from app.console.charts.svg import COLOURS, Chart, ClassName, class_names, colour
 from app.pipeline.model import Pipeline

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 from markupsafe import Markup
 
-from app.classifiers.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints
 from app.console.charts.plot import BOTTOM, RIGHT, TOP, Axis, Plot
 from app.console.charts.svg import (
     COLOURS,

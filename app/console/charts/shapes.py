@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from markupsafe import Markup
 
-from app.classifiers.arrays import Floats
 from app.classifiers.base import Linear
 from app.classifiers.effects import Points, Shape, Surface
+from app.compute.arrays import Floats
 from app.console.abbreviation import abbreviate
 from app.console.charts.bars import Bar, bar_chart, largest, truncation_note
 from app.console.charts.plot import Axis, Plot
 from app.console.charts.svg import WIDTH, Chart, ChartOption, LegendEntry, class_names, drawing, tag
+from app.core.values import as_text
 from app.pipeline.dates import iso_text
 from app.pipeline.effects import Effects
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature
-from app.values import as_text
 
 MAX_SHAPES = 6
 MAX_PAIRS = 3

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from app.console.abbreviation import abbreviate, width
-from app.values import Label, as_text
+from app.core.values import Label, as_text
 
 WIDTH = 360
 """About a phone's width in pixels, so that type keeps its size there."""

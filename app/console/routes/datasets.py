@@ -13,10 +13,10 @@ from app.api.services import Services, ServicesDep
 from app.console.column_list import column_row
 from app.console.pages import CONSOLE, page
 from app.console.setting_fields import training_fields
+from app.core.values import ColumnType
 from app.jobs.job import UNFINISHED
 from app.storage.pagination import Paging
 from app.training.request import ALGORITHMS
-from app.values import ColumnType
 
 MAX_STEM = 56  # A name has up to 63 characters, and may need a number.
 

@@ -9,8 +9,8 @@ from app.api.auth.login_page import is_browser
 from app.api.dependencies import PageByName
 from app.api.http.problems import Unauthorized
 from app.api.services import Services, get_services
+from app.config.roles import Role
 from app.console.pages import CONSOLE, page
-from app.roles import Role
 from app.storage.pagination import Paging
 
 router = APIRouter()

@@ -4,11 +4,11 @@ from fastapi import APIRouter, Request, Response
 
 from app.api.auth.keys import caller_of
 from app.api.services import ServicesDep
+from app.config.roles import Role
 from app.console.dependencies import ShownPredictor, ShownVersion
 from app.console.features import leading
 from app.console.pages import CONSOLE, page
 from app.console.training_choices import given_settings, left_out
-from app.roles import Role
 
 router = APIRouter(prefix=f"{CONSOLE}/models/{{name}}")
 

@@ -16,7 +16,7 @@ from app.classifiers.base import SupportsContributions
 from app.console.dependencies import ShownPredictor, ShownVersion
 from app.console.pages import CONSOLE, page
 from app.console.row_form import curl_command, form_fields, request_body
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.serving.predictor import Predictor
 from app.serving.protocols import native
 from app.serving.protocols.call import Call

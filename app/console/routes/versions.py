@@ -9,13 +9,13 @@ from app.api.auth.keys import caller_of
 from app.api.auth.version_access import get_visible_version
 from app.api.dependencies import PageNewestFirst
 from app.api.services import ServicesDep
+from app.config.roles import Role
 from app.console.dependencies import ShownVersion
 from app.console.pages import CONSOLE, page
-from app.errors import NotFound
+from app.core.errors import NotFound
 from app.evaluation.schemas import Metrics
 from app.registry.aliases import Move
 from app.registry.models import LATEST, PRODUCTION, ModelState
-from app.roles import Role
 from app.storage.offload import in_storage_thread
 from app.storage.pagination import Paging
 

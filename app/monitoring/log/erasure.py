@@ -13,8 +13,8 @@ import pyarrow as pa
 from sqlalchemy import Connection, insert, select
 from xxhash import xxh3_128_hexdigest
 
-from app.classifiers.arrays import Flags
-from app.errors import Unavailable
+from app.compute.arrays import Flags
+from app.core.errors import Unavailable
 from app.monitoring.log.compaction import purge_erased
 from app.monitoring.log.ids import plain_id
 from app.monitoring.log.lookup import find_all

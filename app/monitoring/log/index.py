@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
-from app.classifiers.arrays import Ints
+from app.compute.arrays import Ints
 from app.monitoring.log.ids import MADE_ID_LENGTH, STEM_LENGTH, STEM_PREFIX
 from app.monitoring.log.segment_files import read_file, read_segment
 from app.monitoring.log.store import LogStore, Segment, Superseded

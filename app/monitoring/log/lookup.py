@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.classifiers.arrays import Floats, Ints
-from app.errors import NotFound
+from app.compute.arrays import Floats, Ints
+from app.core.errors import NotFound
+from app.core.values import quoted
 from app.monitoring.log import index
 from app.monitoring.log.ids import spellings
 from app.monitoring.log.schemas import LoggedPrediction
@@ -25,7 +26,6 @@ from app.monitoring.log.store import (
 )
 from app.registry.models import ModelState
 from app.storage.schema import log_segments
-from app.values import quoted
 
 _NUMBERS_PER_QUERY = 500
 

@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 from sqlalchemy import select, update
 
-from app.classifiers.arrays import Flags, Ints
-from app.errors import Invalid
+from app.compute.arrays import Flags, Ints
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import Cell, Label, as_text
 from app.monitoring.log.ids import RowId, plain_id
 from app.monitoring.log.lookup import absence_hint, find_latest
 from app.monitoring.log.schemas import OutcomesReceipt
@@ -26,11 +28,9 @@ from app.monitoring.log.store import (
     retrying,
 )
 from app.monitoring.outcome_totals import change_totals
-from app.notices import Notice
 from app.pipeline.cells import ClassMatcher, LabelMap
 from app.registry.models import ModelState
 from app.storage.schema import log_layouts, log_segments
-from app.values import Cell, Label, as_text
 
 UNMATCHED_SHOWN = 10
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from app.classifiers.arrays import Floats
 from app.classifiers.predictions import Predictions
+from app.compute.arrays import Floats
 from app.pipeline.schema import Distinct
 
 _OBJECT_BYTES = 80
@@ -42,19 +42,21 @@ class SentColumns(Struct):
         return 8 * sum(map(len, columns)) + _OBJECT_BYTES * sum(map(len, objects))
 
 
-Sent = SentRows | SentColumns
+RawRows = SentRows | SentColumns
 
 
 class RequestRecord(Struct, gc=False):
     ids: bytes
     """A compact JSON array, as in the response, so that no Python object is held for an id."""
     rows: int
-    cells: Sent | Floats
+    cells: RawRows | Floats
     """An array holds every feature of a numeric model, in order."""
     nbytes: int
 
     @classmethod
-    def of(cls, ids: bytes, sent: Sent | None, numbers: Floats, body_bytes: int) -> "RequestRecord":
+    def of(
+        cls, ids: bytes, sent: RawRows | None, numbers: Floats, body_bytes: int
+    ) -> "RequestRecord":
         """Without `sent`, the request was parsed straight into `numbers`."""
         rows = len(numbers)
         if sent is None:

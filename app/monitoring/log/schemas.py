@@ -5,11 +5,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from app.core.notices import Notice
+from app.core.values import Cell, Input, Label, Value
 from app.evaluation.schemas import LabelRenames
 from app.monitoring.log.ids import RowId, RowIds
-from app.notices import Notice
 from app.tables.files.options import ReadOptions
-from app.values import Cell, Input, Label, Value
 
 
 class LoggedPrediction(Value):

@@ -17,8 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import astuple
 
-from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.predictions import Predictions
+from app.compute.arrays import Flags, Floats, Ints
+from app.core.values import Cell
 from app.monitoring.log.record import AnsweredRequest, SentColumn, SentColumns, SentRows
 from app.monitoring.log.store import LogLayout, SegmentFile
 from app.pipeline.cells import flag_as_number
@@ -26,7 +27,6 @@ from app.pipeline.schema import Distinct
 from app.storage.blobs import Blobs, Damaged
 from app.storage.bucket import Bucket
 from app.tables.files.partition_files import PartitionLoader, serialize
-from app.values import Cell
 
 OWN_COLUMNS = ("id", "integer_id", "time", "choice", "scores")
 _JSON = "\0"

@@ -16,8 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select
 
-from app.errors import Unavailable
-from app.limits import MB
+from app.config.limits import MB
+from app.core.errors import Unavailable
+from app.core.values import Label, Value
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Schema
 from app.registry.monitoring import Monitoring
@@ -26,7 +27,6 @@ from app.storage.blobs import Blob, Blobs, Damaged
 from app.storage.bucket import open_bucket
 from app.storage.database import Database, Now
 from app.storage.schema import jobs, log_layouts, log_retired, log_segments, models
-from app.values import Label, Value
 
 T = TypeVar("T")
 

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from app.classifiers.arrays import Floats
-from app.errors import Invalid
+from app.compute.arrays import Floats
+from app.core.errors import Invalid
+from app.core.values import ColumnType, Label, as_text, quoted
 from app.monitoring.log.lookup import absence_hint
 from app.monitoring.log.segment_files import cell_column, decode_cell, read_segment
 from app.monitoring.log.store import (
@@ -35,7 +36,6 @@ from app.storage.schema import log_segments
 from app.tables import casts
 from app.tables.request_data import LogSelection
 from app.tables.table import PARTITION_BYTES, Column, LogSource, Partition, Table
-from app.values import ColumnType, Label, as_text, quoted
 
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _SAMPLED_CELLS = 1_000

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from app.errors import Unavailable
+from app.core.errors import Unavailable
 from app.jobs.periodic import Periodic
 from app.monitoring.count_writer import CountWriter
 from app.monitoring.log.record import AnsweredRequest, RequestRecord
 from app.monitoring.log.store import SEGMENT_BYTES, LogLayout, LogStore, SegmentFile, segment_bytes
-from app.monitoring.traffic import FLUSH_SECONDS, Served
+from app.monitoring.traffic import FLUSH_SECONDS, ServedBatch
 from app.registry.monitoring import Monitoring
 from app.storage.blobs import Damaged
 
@@ -68,7 +68,7 @@ class LogWriter:
         with self._flusher:
             yield
 
-    def take(self, served: Sequence[Served]) -> None:
+    def take(self, served: Sequence[ServedBatch]) -> None:
         for one in served:
             if isinstance(one.record, RequestRecord) and not self._hold(one, one.record):
                 self._counter.drop(one.model, one.version, one.time, unlogged=len(one.batch))
@@ -83,7 +83,7 @@ class LogWriter:
             with self._flush_lock:
                 self._list_stored()
 
-    def _hold(self, served: Served, record: RequestRecord) -> bool:
+    def _hold(self, served: ServedBatch, record: RequestRecord) -> bool:
         size = REQUEST_BYTES + record.nbytes + 3 * served.predictions.scores.nbytes
         key = served.model, served.version
         with self._lock:

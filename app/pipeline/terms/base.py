@@ -1,8 +1,8 @@
 """The interface of a kind of term, and what a linear model does with it by default.
 
 A `TermGroup` computes some columns of the design matrix. Given a linear model's weights for those
-columns it becomes a `Part`: a summand of the scores, which can also be split among the features
-and written as the steps of an export.
+columns it becomes a `ScorePart`: a summand of the scores, which can also be split among the
+features and written as the steps of an export.
 """
 
 from abc import ABC, abstractmethod
@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix
 from app.classifiers.design import TermKind
+from app.compute.arrays import Floats, Ints, Matrix
 from app.pipeline.batch import Batch
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder
@@ -47,7 +47,7 @@ class Rows:
         return found
 
 
-class Part(ABC):
+class ScorePart(ABC):
     """What one group of terms adds to each class's score."""
 
     base: Floats | float = 0
@@ -87,11 +87,11 @@ class TermGroup(ABC):
     def describe(self, encoder: "Encoder", build: StepBuilder) -> Names:
         """Add the steps that compute what `encode` returns, and return the names of the terms.
 
-        A kind whose own `Part` describes it does not need this.
+        A kind whose own `ScorePart` describes it does not need this.
         """
         raise NotImplementedError
 
-    def weigh(self, encoder: "Encoder", slopes: Floats, centres: Floats) -> Part:
+    def weigh(self, encoder: "Encoder", slopes: Floats, centres: Floats) -> ScorePart:
         """Return the part (terms − centres) @ slopes. A kind may have a quicker way to it."""
         return WeightedTerms(self, encoder, slopes, centres)
 
@@ -131,7 +131,7 @@ class FeatureSums:
         by_feature[:, self._features] += np.add.reduceat(shares, self._starts, axis=1)
 
 
-class WeightedTerms(Part):
+class WeightedTerms(ScorePart):
     def __init__(
         self, group: TermGroup, encoder: "Encoder", slopes: Floats, centres: Floats
     ) -> None:

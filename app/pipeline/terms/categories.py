@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, any_true
 from app.classifiers.design import TermKind
+from app.compute.arrays import Floats, Ints, Matrix, any_true
 from app.pipeline.batch import UNSEEN
 from app.pipeline.layout import LOWEST_SLOT, Category, TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
-from app.pipeline.terms.base import Part, Rows, Term, TermGroup
+from app.pipeline.terms.base import Rows, ScorePart, Term, TermGroup
 
 if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
@@ -45,7 +45,7 @@ def describe_lookup(build: StepBuilder, name: str, feature: int, table: Floats) 
     return build.lookup(name, input_name(feature), np.roll(table, LOWEST_SLOT, axis=0))
 
 
-class Lookups(Part):
+class Lookups(ScorePart):
     """For each of some categories, a table of slots by classes."""
 
     def __init__(self, features: Sequence[int], tables: Sequence[Floats]) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, any_true
+from app.compute.arrays import Floats, Ints, any_true
 from app.pipeline.batch import Batch
 from app.pipeline.layout import LOWEST_SLOT
 from app.pipeline.steps import Names, StepBuilder
@@ -37,12 +37,12 @@ class Inputs:
             self._indicators = np.concatenate(tables)
 
     def __call__(self, rows: Rows) -> Floats:
-        layout, (heights, gaps) = self._layout, rows.shared(self.ramps.heights)
-        inputs, scores = np.empty((self.size, len(gaps))), self.ramps.score(heights)
+        layout, (heights, missing) = self._layout, rows.shared(self.ramps.heights)
+        inputs, scores = np.empty((self.size, len(missing))), self.ramps.score(heights)
         inputs[layout.number_terms] = (
-            np.where(gaps, np.nan, scores) if any_true(gaps) else scores
+            np.where(missing, np.nan, scores) if any_true(missing) else scores
         ).T
-        inputs[layout.n_base_terms :] = gaps.take(layout.flagged, 1).T
+        inputs[layout.n_base_terms :] = missing.take(layout.flagged, 1).T
         if len(self._levels):
             inputs[self._levels] = self._indicators.take(self._slots(rows)).T
         if rows.batch.vectors is not None:

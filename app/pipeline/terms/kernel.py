@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, any_true
 from app.classifiers.design import TermKind
+from app.compute.arrays import Flags, Floats, any_true
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder
-from app.pipeline.terms.base import Expansion, FeatureSums, Part, Rows, Term
+from app.pipeline.terms.base import Expansion, FeatureSums, Rows, ScorePart, Term
 
 if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
@@ -42,7 +42,7 @@ class Kernel(Expansion):
         return np.asarray((self.landmarks**2).sum(axis=1))
 
     @cached_property
-    def of_gaps(self) -> Floats:
+    def of_missing(self) -> Floats:
         """What an unknown input adds to log k beyond an input of 0, as inputs by landmarks."""
         return np.asarray((self.if_missing + self.landmarks**2).T)
 
@@ -59,13 +59,13 @@ class Kernel(Expansion):
     def exponents(self, inputs: Floats) -> Floats:
         """Return log k, as rows by landmarks."""
         points = inputs * self.weights
-        if has_gaps := any_true(gaps := np.isnan(points)):
-            points[gaps] = 0
+        if has_missing := any_true(missing := np.isnan(points)):
+            points[missing] = 0
         exponents = (2 * points) @ self.landmarks.T
         exponents -= np.vecdot(points, points)[:, None]
         exponents -= self._squared_norms
-        if has_gaps:
-            exponents += gaps @ self.of_gaps
+        if has_missing:
+            exponents += missing @ self.of_missing
         return exponents
 
     def on(self, inputs: Flags | slice) -> "Kernel":
@@ -84,7 +84,7 @@ class Kernel(Expansion):
             raise ValueError("the kernel does not fit the features")
 
 
-class Similarities(Part):
+class Similarities(ScorePart):
     """k @ coefficients + offsets."""
 
     def __init__(
@@ -115,12 +115,15 @@ class Similarities(Part):
         apart = np.maximum(np.abs(here - there), 1e-300)
         logarithmic_means = np.exp(np.maximum(here, there)) * -np.expm1(-apart) / apart
         rates = contrast.dot(self._coefficients.T) * logarithmic_means
-        gaps = np.isnan(inputs)
-        points, origin = np.where(gaps, 0, inputs * kernel.weights), self._origin * kernel.weights
+        missing = np.isnan(inputs)
+        points, origin = (
+            np.where(missing, 0, inputs * kernel.weights),
+            self._origin * kernel.weights,
+        )
         pulls = 2 * rates @ kernel.landmarks - rates.sum(axis=1, keepdims=True) * (points + origin)
         by_input = (points - origin) * pulls
-        if any_true(gaps):
-            by_input += gaps * (rates @ kernel.of_gaps.T)
+        if any_true(missing):
+            by_input += missing * (rates @ kernel.of_missing.T)
         self._sums.add(by_input, by_feature)
 
     def dependence(self, feature: int, inputs: Floats, n_landmarks: int) -> Floats:
@@ -140,12 +143,14 @@ class Similarities(Part):
             [c.feature for c in layout.categories],
         )
         is_number = ~np.isin(inputs.owners, categories)
-        values, gaps = self._describe_numbers(build, on_grids, is_number)
+        values, missing = self._describe_numbers(build, on_grids, is_number)
         numbers = kernel.on(is_number)
         squares = build.apply("square", "square", values)
         norm = build.linear("norm", squares, numbers.weights[:, None] ** 2)
         slopes = (2 * numbers.landmarks * numbers.weights).T
-        slopes = np.vstack([slopes, numbers.of_gaps[: len(gaps)], -np.ones(len(kernel.landmarks))])
+        slopes = np.vstack(
+            [slopes, numbers.of_missing[: len(missing)], -np.ones(len(kernel.landmarks))]
+        )
         intercepts = -(numbers.landmarks**2).sum(axis=1)
         by_level = {
             feature: kernel.on(own := inputs.owners == feature).exponents(on_grids[:, own])
@@ -153,7 +158,7 @@ class Similarities(Part):
         }
         for start in range(0, len(kernel.landmarks), LANDMARKS_AT_ONCE):
             group = slice(start, start + LANDMARKS_AT_ONCE)
-            of = values + gaps + norm
+            of = values + missing + norm
             parts = [build.linear("closeness", of, slopes[:, group], intercepts[group])]
             parts += [
                 inputs.describe(build, "closeness", feature, table[:, group])
@@ -170,16 +175,16 @@ class Similarities(Part):
         unknown. The flags, which come last, never are."""
         layout, inputs = self._encoder.layout, self._inputs
         components = iter(self._encoder.vectors.inputs if layout.vectors else ())
-        values, gaps = [], []
+        values, missing = [], []
         for at in np.flatnonzero(is_number).tolist():
             feature, column = int(inputs.owners[at]), on_grids[:, at, None]
             if feature not in inputs.grids:
                 values += build.apply("known", "coalesce", [cell := next(components)], 0)
-                gaps += build.interpolate(
+                missing += build.interpolate(
                     "is_missing", cell, np.zeros(1), np.zeros((1, 1)), np.ones(1)
                 )
                 continue
             values += inputs.describe(build, "scaled", feature, np.nan_to_num(column))
             if at < layout.n_base_terms:
-                gaps += inputs.describe(build, "is_missing", feature, np.isnan(column) * 1.0)
-        return values, gaps
+                missing += inputs.describe(build, "is_missing", feature, np.isnan(column) * 1.0)
+        return values, missing

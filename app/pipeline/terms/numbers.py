@@ -1,12 +1,12 @@
-"""Numbers, dates and the components of vectors, as terms of their own. A gap takes the mean."""
+"""Numbers, dates and vector components, as terms of their own. A missing value takes the mean."""
 
 from abc import abstractmethod
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, any_true
 from app.classifiers.design import TermKind
+from app.compute.arrays import Floats, Ints, any_true
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, component_names, input_name
 from app.pipeline.terms.base import Expansion, Rows, Term, TermGroup
@@ -24,9 +24,9 @@ class _Imputed(TermGroup):
         return self._positions
 
     def _impute(self, cells: Floats) -> Floats:
-        if self._keeps_missing or not any_true(gaps := np.isnan(cells)):
+        if self._keeps_missing or not any_true(missing := np.isnan(cells)):
             return cells
-        return np.where(gaps, self._means, cells)
+        return np.where(missing, self._means, cells)
 
     def describe(self, encoder: "Encoder", build: StepBuilder) -> Names:
         if self._keeps_missing or encoder.layout.imputes_inputs:
@@ -40,7 +40,7 @@ class Numbers(_Imputed):
         super().__init__(layout, means, layout.number_terms, list(map(input_name, features)))
         self._features = None if len(features) == len(layout.schema.features) else features
         is_complete = [not layout.schema.features[at].missing for at in features]
-        self._averaged = np.array(is_complete, bool) & layout.rules.averages_gaps
+        self._averaged = np.array(is_complete, bool) & layout.rules.averages_missing
 
     def terms(self, encoder: "Encoder") -> list[Term]:
         names, features = encoder.layout.schema.names, encoder.layout.number_features.tolist()
@@ -55,8 +55,8 @@ class Numbers(_Imputed):
     def scaled(self, rows: Rows) -> Floats:
         """Return the numbers from which polynomials and splines are made.
 
-        The curve at the mean is not the mean of the curve. So a gap that training never met stays
-        a gap here, and each term that needs the number takes its own mean.
+        The curve at the mean is not the mean of the curve. So a missing value that training never
+        met stays a missing value here, and each term that needs the number takes its own mean.
         """
         cells, encoder = self._cells(rows), rows.encoder
         numbers = np.where(self._averaged, cells, self._impute(cells))
@@ -103,9 +103,9 @@ class NumberExpansion(Expansion):
     def encode(self, rows: Rows) -> Floats:
         encoder = rows.encoder
         terms = self.expand(encoder.numbers.scaled(rows))
-        if encoder.layout.encoding.keeps_missing or not any_true(gaps := np.isnan(terms)):
+        if encoder.layout.encoding.keeps_missing or not any_true(missing := np.isnan(terms)):
             return terms
-        return np.where(gaps, encoder.means[self.positions(encoder)], terms)
+        return np.where(missing, encoder.means[self.positions(encoder)], terms)
 
     def describe(self, encoder: "Encoder", build: StepBuilder) -> Names:
         terms = self.describe_expansion(build, encoder.numbers.describe_scaled(encoder, build))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, any_true
 from app.classifiers.design import TermKind
+from app.compute.arrays import Floats, Ints, any_true
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder
 from app.pipeline.terms.base import Expansion, Rows, Term, number_repeats
@@ -62,8 +62,8 @@ class Pairs(Expansion):
         np.minimum(np.maximum(heights, 0.0, out=heights), 1.0, out=heights)
         heights -= self.means
         return (
-            np.where(gaps, self.if_missing, heights)
-            if any_true(gaps := np.isnan(heights))
+            np.where(missing, self.if_missing, heights)
+            if any_true(missing := np.isnan(heights))
             else heights
         )
 

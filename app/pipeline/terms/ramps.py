@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Floats, Ints, any_true
 from app.classifiers.design import TermKind
+from app.compute.arrays import Flags, Floats, Ints, any_true
 from app.pipeline.batch import Batch
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
-from app.pipeline.terms.base import Expansion, Part, Rows, Term, number_repeats
+from app.pipeline.terms.base import Expansion, Rows, ScorePart, Term, number_repeats
 
 if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
@@ -71,16 +71,16 @@ class Ramps(Expansion):
         heights = numbers[:, :, None] - self.knots[:, :-1]
         heights /= self._widths
         np.minimum(np.fmax(heights, 0.0, out=heights), 1.0, out=heights)
-        if any_true(gaps := np.isnan(numbers)):
-            heights[gaps] = self.if_missing[gaps.nonzero()[1]]
-        return heights, gaps
+        if any_true(missing := np.isnan(numbers)):
+            heights[missing] = self.if_missing[missing.nonzero()[1]]
+        return heights, missing
 
     def score(self, heights: Floats) -> Floats:
         return np.asarray(np.vecdot(heights, self._rises) + self.scores[:, 0])
 
     def encode(self, rows: Rows) -> Floats:
-        heights, gaps = rows.shared(self.heights)
-        flags = gaps.take(rows.encoder.layout.flagged, 1)
+        heights, missing = rows.shared(self.heights)
+        flags = missing.take(rows.encoder.layout.flagged, 1)
         return np.hstack([self.score(heights), flags, heights[:, self._rises > 0]])
 
     def weigh(self, encoder: "Encoder", slopes: Floats, centres: Floats) -> "Shapes":
@@ -106,14 +106,16 @@ def describe_curves(
     return build.interpolate(name, input_name(feature), knots, table[:-1], table[-1])
 
 
-class Shapes(Part):
+class Shapes(ScorePart):
     """For each number, a table of its effects at its knots, and then for a missing value."""
 
     def __init__(self, ramps: Ramps, features: Ints, tables: Floats) -> None:
         self._ramps, self._features = ramps, features
         self.tables = dict(zip(features.tolist(), tables, strict=True))
         self._lowest, self._steps = tables[:, 0], np.diff(tables[:, :-1], axis=1)
-        self._of_gaps = tables[:, -1] - self._lowest - self._weigh_each(ramps.if_missing[None])[0]
+        self._of_missing = (
+            tables[:, -1] - self._lowest - self._weigh_each(ramps.if_missing[None])[0]
+        )
         self._all_steps = self._steps.reshape(-1, tables.shape[2])
         self._all_lowest = self._lowest.sum(axis=0, keepdims=True)
 
@@ -122,18 +124,18 @@ class Shapes(Part):
         return np.asarray((heights.swapaxes(0, 1) @ self._steps).swapaxes(0, 1))
 
     def scores(self, rows: Rows) -> Floats:
-        heights, gaps = rows.shared(self._ramps.heights)
-        scores: Floats = heights.reshape(len(gaps), len(self._all_steps)).dot(self._all_steps)
+        heights, missing = rows.shared(self._ramps.heights)
+        scores: Floats = heights.reshape(len(missing), len(self._all_steps)).dot(self._all_steps)
         scores += self._all_lowest
-        if any_true(gaps):
-            scores += gaps @ self._of_gaps
+        if any_true(missing):
+            scores += missing @ self._of_missing
         return scores
 
     def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
-        heights, gaps = rows.shared(self._ramps.heights)
+        heights, missing = rows.shared(self._ramps.heights)
         effects = self._weigh_each(heights) + self._lowest
-        if any_true(gaps):
-            effects += gaps[:, :, None] * self._of_gaps
+        if any_true(missing):
+            effects += missing[:, :, None] * self._of_missing
         by_feature[:, self._features] += np.vecdot(effects, contrast[:, None])
 
     def describe(self, build: StepBuilder) -> Iterator[Names]:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
 from app.classifiers.design import TermKind
+from app.compute.arrays import Floats
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder
 from app.pipeline.terms.base import Term

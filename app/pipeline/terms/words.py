@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Matrix
 from app.classifiers.design import TermKind
+from app.compute.arrays import Floats, Matrix
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, component_names
-from app.pipeline.terms.base import Part, Rows, Term, TermGroup
+from app.pipeline.terms.base import Rows, ScorePart, Term, TermGroup
 
 if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
@@ -38,11 +38,11 @@ class Words(TermGroup):
         texts = self.vocabularies.items()
         return [name for at, words in texts for name in component_names(at, len(words))]
 
-    def weigh(self, encoder: "Encoder", slopes: Floats, centres: Floats) -> Part:
+    def weigh(self, encoder: "Encoder", slopes: Floats, centres: Floats) -> ScorePart:
         return _WeightedWords(self, encoder, np.ascontiguousarray(slopes))
 
 
-class _WeightedWords(Part):
+class _WeightedWords(ScorePart):
     def __init__(self, words: Words, encoder: "Encoder", slopes: Floats) -> None:
         self._words, self._encoder, self._slopes = words, encoder, slopes
         sizes = list(map(len, words.vocabularies.values()))

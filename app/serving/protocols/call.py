@@ -9,13 +9,13 @@ from msgspec import Struct
 from pydantic import BaseModel
 
 from app.classifiers.predictions import Predictions
-from app.errors import Invalid, validate_json
+from app.config.roles import Role
+from app.core.errors import Invalid, validate_json
+from app.core.notices import Notice
 from app.monitoring.log.ids import RowId, make_ids
-from app.monitoring.log.record import RequestRecord, Sent
-from app.notices import Notice
+from app.monitoring.log.record import RawRows, RequestRecord
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
-from app.roles import Role
 from app.serving.number_arrays import NumberArrayParser, ParsedArray
 from app.serving.predictor import Predictor
 from app.serving.scheduling import UNLIMITED, TimeBudget
@@ -56,8 +56,8 @@ class Reply(Struct):
 class Protocol(Generic[Message]):
     """The two steps from a call to its reply."""
 
-    read: Callable[[Call], tuple[Message, Batch, Sent | None]]
-    reply: Callable[[Call, Message, Batch, Sent | None], Reply]
+    read: Callable[[Call], tuple[Message, Batch, RawRows | None]]
+    reply: Callable[[Call, Message, Batch, RawRows | None], Reply]
 
     def __call__(self, call: Call) -> Reply:
         return self.reply(call, *self.read(call))
@@ -76,7 +76,7 @@ def parse_message(shape: type[Message], text: bytes, budget: TimeBudget) -> Mess
 
 
 def identify_rows(
-    call: Call, ids: list[RowId] | None, sent: Sent | None, batch: Batch
+    call: Call, ids: list[RowId] | None, sent: RawRows | None, batch: Batch
 ) -> tuple[list[RowId] | orjson.Fragment | None, RequestRecord | None]:
     """Return the ids to answer with, and what the log keeps of the request if it is on."""
     if ids is not None and len(ids) != len(batch):

@@ -6,12 +6,12 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from app.classifiers.base import SupportsProjection
-from app.errors import Invalid, validate_json
-from app.monitoring.log.record import Sent, SentRows
+from app.config.roles import Role
+from app.core.errors import Invalid, validate_json
+from app.monitoring.log.record import RawRows, SentRows
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
 from app.pipeline.rows import RowFormat
-from app.roles import Role
 from app.serving.extras import Extras
 from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
 from app.serving.protocols.call import (
@@ -44,7 +44,7 @@ class RequestParser(Generic[Request]):
         # The envelope is the body without its rows. Clients repeat it, so it is parsed once.
         self._known_envelope = lru_cache(maxsize=64)(self._read_envelope)
 
-    def read(self, call: Call) -> tuple[Request, Batch, Sent | None]:
+    def read(self, call: Call) -> tuple[Request, Batch, RawRows | None]:
         """The rows as they were sent are None if the batch holds them unchanged."""
         return self.parse_numbers(call) or self.parse_typed(call) or self.parse_general(call)
 
@@ -67,7 +67,7 @@ class RequestParser(Generic[Request]):
         _check_allowed(call, request, len(found.numbers))
         return request, batch, None
 
-    def parse_typed(self, call: Call) -> tuple[Request, Batch, Sent] | None:
+    def parse_typed(self, call: Call) -> tuple[Request, Batch, RawRows] | None:
         call.budget.allow(len(call.body) / TYPED_BYTES_PER_MICROSECOND)
         if (split := split_body(call.body, self._key)) is None:
             return None
@@ -102,7 +102,7 @@ class RequestParser(Generic[Request]):
 PREDICTIONS, PROJECTIONS = RequestParser(PredictRequest), RequestParser(ProjectRequest)
 
 
-def reply(call: Call, request: PredictRequest, batch: Batch, sent: Sent | None) -> Reply:
+def reply(call: Call, request: PredictRequest, batch: Batch, sent: RawRows | None) -> Reply:
     predictor = call.predictor
     ids, record = identify_rows(call, request.ids, sent, batch)
     predictions, warnings = predictor.answer(batch, request.threshold)
@@ -131,7 +131,7 @@ def reply(call: Call, request: PredictRequest, batch: Batch, sent: Sent | None) 
     )
 
 
-def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, Sent | None]:
+def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, RawRows | None]:
     if not isinstance(call.predictor.pipeline.classifier, SupportsProjection):
         algorithm = call.predictor.pipeline.algorithm
         detail = f"`{algorithm}` has no discriminant axes. Train `fisher` or `lda` to project."
@@ -140,7 +140,7 @@ def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, Sent | None]:
 
 
 def _reply_coordinates(
-    call: Call, request: ProjectRequest, batch: Batch, sent: Sent | None
+    call: Call, request: ProjectRequest, batch: Batch, sent: RawRows | None
 ) -> Reply:
     coordinates, warnings = call.predictor.coordinates(batch), call.predictor.warnings(batch)
     body = _response_body(call, {"coordinates": coordinates}, warnings)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from app.errors import Invalid
-from app.values import quoted
+from app.core.errors import Invalid
+from app.core.values import quoted
 
 Array = NDArray[Any]
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from app.monitoring.log.record import Sent
+from app.monitoring.log.record import RawRows
 from app.pipeline.batch import Batch
 from app.serving.number_arrays import PLACEHOLDER
 from app.serving.protocols import native, v2_request
@@ -18,7 +18,7 @@ class InstancesRequest(PredictRequest):
 _INSTANCES = native.RequestParser(InstancesRequest)
 
 
-def _read(call: Call) -> tuple[PredictRequest, Batch, Sent | None]:
+def _read(call: Call) -> tuple[PredictRequest, Batch, RawRows | None]:
     if call.json_length is None:
         return _INSTANCES.read(call)
     # The kserve client, left on its defaults, sends its binary tensors to this route too.

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from app.classifiers.predictions import Predictions
-from app.errors import Invalid
-from app.monitoring.log.record import Sent
+from app.core.errors import Invalid
+from app.core.values import as_text
+from app.monitoring.log.record import RawRows
 from app.pipeline.batch import Batch
 from app.serving.predictor import Predictor
 from app.serving.protocols.call import (
@@ -19,14 +20,13 @@ from app.serving.protocols.call import (
 )
 from app.serving.protocols.tensors import Array, pack_string
 from app.serving.protocols.v2_request import InferRequest, read
-from app.values import as_text
 
 Json = dict[str, Any]
 
 _LABEL_TYPES = {bool: "BOOL", int: "INT64", str: "BYTES"}
 
 
-def _reply(call: Call, request: InferRequest, batch: Batch, sent: Sent | None) -> Reply:
+def _reply(call: Call, request: InferRequest, batch: Batch, sent: RawRows | None) -> Reply:
     predictor = call.predictor
     ids, record = identify_rows(call, request.row_ids(len(batch), call.logs), sent, batch)
     requested = _requested_outputs(predictor, request)

@@ -10,16 +10,16 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, Json, model_validator
 
-from app.errors import Invalid
+from app.core.errors import Invalid
+from app.core.values import listed, quoted
 from app.monitoring.log.ids import MAX_ID_LENGTH, RowId, RowIds
-from app.monitoring.log.record import Sent, SentRows
+from app.monitoring.log.record import RawRows, SentRows
 from app.pipeline.batch import Batch
 from app.pipeline.rows import RowFormat
 from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
 from app.serving.predictor import CELLS_PER_MICROSECOND
 from app.serving.protocols.call import Call, parse_array, parse_message
 from app.serving.protocols.tensors import Array, Tensor, V2Message
-from app.values import listed, quoted
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 NUMBERS_PER_MICROSECOND = 100
@@ -85,7 +85,7 @@ class InferRequest(V2Message):
 
 _DEFAULTS = InferOptions()
 
-ParsedRequest = tuple[InferRequest, Batch, Sent | None]
+ParsedRequest = tuple[InferRequest, Batch, RawRows | None]
 """The rows as they were sent are None if the batch holds them unchanged."""
 
 

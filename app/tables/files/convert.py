@@ -6,9 +6,11 @@ from typing import IO
 
 import pyarrow as pa
 
-from app.errors import Choice, Invalid
-from app.limits import Limits
-from app.locations import FolderColumns
+from app.compute.threads import prefetch
+from app.config.limits import Limits
+from app.config.locations import FolderColumns
+from app.core.errors import Choice, Invalid
+from app.core.values import ColumnType, quoted
 from app.tables.casts import NO_NUMBER
 from app.tables.files.fileset import FileSet
 from app.tables.files.formats.header import find_columns
@@ -28,8 +30,6 @@ from app.tables.files.partition_files import repartition, serialize
 from app.tables.files.profile import Profile
 from app.tables.files.source import FileSource, OnFraction
 from app.tables.table import INPUT_ROWS
-from app.threads import prefetch
-from app.values import ColumnType, quoted
 
 
 def convert(

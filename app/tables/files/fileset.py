@@ -6,10 +6,11 @@ from typing import IO
 
 import numpy as np
 
-from app.errors import Invalid
-from app.limits import Limits
-from app.locations import FolderColumns
-from app.notices import Notice
+from app.config.limits import Limits
+from app.config.locations import FolderColumns
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import listed, quoted
 from app.tables.files.formats.arff import open_arff
 from app.tables.files.formats.delimited import open_delimited
 from app.tables.files.formats.detection import detect_format
@@ -19,7 +20,6 @@ from app.tables.files.formats.parquet import open_parquet
 from app.tables.files.formats.xlsx import open_workbook
 from app.tables.files.options import ReadOptions
 from app.tables.files.source import BlockWarnings, FileSource, RawBlock
-from app.values import listed, quoted
 
 
 def open_source(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileSource:

@@ -8,8 +8,8 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
+from app.core.values import ColumnType, Input, quoted
 from app.pipeline.cells import USUAL_MISSING
-from app.values import ColumnType, Input, quoted
 
 Decimal = Literal[".", ","]
 ResultFormat = Literal["csv", "parquet"]

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
-from app.classifiers.arrays import aligned_bytes
+from app.compute.arrays import aligned_bytes
 from app.pipeline.cells import BOOLEANS
 from app.storage.blobs import Damaged
 from app.tables.files.inference.cleaning import mask_markers

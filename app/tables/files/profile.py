@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from app.notices import Notice
+from app.core.notices import Notice
+from app.core.values import ColumnType, DateOrder, PercentScale, Value
 from app.pipeline.cells import USUAL_MISSING
 from app.tables.files.options import Decimal
-from app.values import ColumnType, DateOrder, PercentScale, Value
 
 MAX_LEVELS = 100
 

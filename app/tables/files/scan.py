@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.errors import Choice, Invalid
-from app.notices import Notice
+from app.core.errors import Choice, Invalid
+from app.core.notices import Notice
+from app.core.values import ColumnType, DateOrder, quoted
 from app.pipeline.cells import BOOLEANS, TRUTHS, caseless_key
 from app.pipeline.schema import Feature, Schema
 from app.tables import casts
@@ -33,7 +34,6 @@ from app.tables.files.options import ReadOptions
 from app.tables.files.source import BlockWarnings, FileSource, OnFraction, RawBlock
 from app.tables.omitted_keys import omitted_features, omitted_notice
 from app.tables.table import INPUT_ROWS, Column, Partition, Table
-from app.values import ColumnType, DateOrder, quoted
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from app.notices import Notice
+from app.core.notices import Notice
+from app.core.values import ColumnType
 from app.tables.files.profile import Layout
-from app.values import ColumnType
 
 OnFraction = Callable[[float], None]
 """Called with the share of the work that is done, from 0 to 1. It cancels the work by raising."""

@@ -10,8 +10,8 @@ import orjson
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from app.classifiers.arrays import Flags
 from app.classifiers.predictions import Predictions
+from app.compute.arrays import Flags
 from app.monitoring.log.appending import append
 from app.monitoring.log.ids import MADE_ID_COLUMN, MAX_ID_LENGTH, make_ids, plain_id
 from app.monitoring.log.segment_files import encode, encode_cells, put_segment, split

@@ -9,15 +9,15 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from app.classifiers.arrays import Flags, Floats, Ints
 from app.classifiers.base import SupportsContributions, check_class_names
 from app.classifiers.predictions import Predictions
-from app.errors import Invalid
+from app.compute.arrays import Flags, Floats, Ints
+from app.core.errors import Invalid
+from app.core.values import as_text, listed
 from app.pipeline.batch import Batch
 from app.pipeline.model import Pipeline
 from app.tables.files.sorting import Scratch, first_rows, sort_tables
 from app.tasks.specs import FileScoring
-from app.values import as_text, listed
 
 RANK, INPUT_ROW = "rank", "input_row"
 _SORT_KEYS = ("probability", "margin", INPUT_ROW)

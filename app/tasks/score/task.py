@@ -12,14 +12,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from app.classifiers.arrays import Floats
-from app.errors import Invalid, TooLarge
+from app.compute.arrays import Floats
+from app.compute.partitions import Partitions
+from app.core.errors import Invalid, TooLarge
+from app.core.notices import Notice
+from app.core.values import as_text, listed, quoted
 from app.jobs.job import ErrorCount, FileResult, ScoringSummary
 from app.jobs.leases import Commit
 from app.monitoring.count_store import Slot, Totals, add_totals
 from app.monitoring.counts import Counts
-from app.notices import Notice
-from app.partitions import Partitions
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputBounds, InputWarning
 from app.pipeline.model import Pipeline
@@ -38,7 +39,6 @@ from app.tasks.score.options import INPUT_ROW, RANK, ScoreOptions, top_rows
 from app.tasks.score.preview import PreviewCollector
 from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
 from app.tasks.tables import scoring_table
-from app.values import as_text, listed, quoted
 
 MAX_CELLS = 4_000_000
 MAX_WARNINGS_PER_ROW = 10

@@ -13,13 +13,13 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, Matrix, row_slices
 from app.classifiers.logistic.loss import class_scores
 from app.classifiers.logistic.penalised import PenalisedFit
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import or_ones
-from app.partitions import Partitions
+from app.compute.arrays import Floats, Ints, Matrix, row_slices
+from app.compute.partitions import Partitions
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
@@ -140,7 +140,7 @@ def _draw_pilot_rows(subset: Subset, layout: TermLayout) -> Examples:
     width = replace(layout, expand=None).row_width + numbers
     rows = subset.subsample(max(MIN_PILOT_ROWS, MAX_PILOT_CELLS // max(1, width)))
     # A small subset of a huge table may have no row in the table's sample.
-    return rows if len(rows) else subset.examples.fold(_keep_all)
+    return rows if len(rows) else subset.examples.map_reduce(_keep_all)
 
 
 def _keep_all(examples: Examples) -> Examples:

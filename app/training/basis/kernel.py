@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
 from app.classifiers.sample import hash_uniform
 from app.classifiers.weights import quantiles
+from app.compute.arrays import Floats, Ints
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.terms.base import Rows
@@ -50,7 +50,7 @@ def choose_landmarks(subset: Subset, features: Ints, count: int) -> Batch:
     salts = np.array([zlib.crc32(names[feature].encode()) for feature in features], np.int64)
     ranges = spread.lows[features], spread.highs[features]
     find = partial(_find_lowest, count, features, *ranges, salts << 32)
-    return subset.chunks(4 * len(names)).fold(find).batch
+    return subset.chunks(4 * len(names)).map_reduce(find).batch
 
 
 @np.errstate(invalid="ignore")

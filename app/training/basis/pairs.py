@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints
 from app.pipeline.encoder import Encoder
 from app.pipeline.terms.pairs import Pairs
 

@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
+from app.compute.arrays import Floats
 from app.pipeline.terms.ramps import Ramps
 
 TAIL = 0.005

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from app.classifiers.base import check_class_names
-from app.errors import Choice, Invalid
+from app.core.errors import Choice, Invalid
+from app.core.values import Label, as_text, listed, quoted
 from app.pipeline.cells import ClassMatcher, LabelMap, are_short_codes, check_one_type
 from app.tables.inline import LABELS
 from app.tables.reader import Relabel
 from app.tables.table import Column, Table
 from app.training.request import TrainingSpec
-from app.values import Label, as_text, listed, quoted
 
 MIN_ROWS = 20
 NEARLY_ALL = 0.95

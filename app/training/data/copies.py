@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.classifiers.arrays import Flags, Ints
 from app.classifiers.sample import hash_keys, hash_uniform
+from app.compute.arrays import Flags, Ints
+from app.core.notices import Notice
 from app.evaluation.fingerprints import hash_rows
-from app.notices import Notice
 from app.pipeline.batch import Batch
 from app.pipeline.schema import Schema
 from app.training.data.training_data import Examples

@@ -7,9 +7,9 @@ from operator import add
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, row_slices, take_optional
 from app.classifiers.design import Scale
 from app.classifiers.weights import quantiles
+from app.compute.arrays import Floats, Ints, row_slices, take_optional
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
@@ -49,9 +49,9 @@ def _assign(encoder: Encoder, terms: Ints | slice, scaling: Scaling, of: Ints | 
 def _fit_indicators(encoder: Encoder, summary: FeatureStats) -> None:
     layout = encoder.layout
     for category in layout.categories + layout.sparse_categories:
-        of_levels, [of_gaps] = np.split(summary.frequencies[category.feature], [-1])
+        of_levels, [of_missing] = np.split(summary.frequencies[category.feature], [-1])
         counts = np.bincount(category.slots[2:], of_levels, len(category.levels))
-        counts[-1] += of_gaps * category.has_missing
+        counts[-1] += of_missing * category.has_missing
         shares = encoder.means[category.terms] = counts / counts.sum()
         if layout.encoding.categories == "zscored":
             encoder.centres[category.terms] = shares

@@ -9,9 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints
 from app.classifiers.moments import Moments
 from app.classifiers.weights import nonzero, sum_by
+from app.compute.arrays import Floats, Ints
 from app.pipeline.batch import Batch
 from app.pipeline.schema import Schema
 
@@ -31,7 +31,8 @@ class ClassStats:
 
     moments: Moments
     tables: dict[int, Floats]
-    """By a category's position: the weight of each level and then of the gaps, by class."""
+    """By a category's position: the weight of each level and then of the missing values, by
+    class."""
 
     @classmethod
     @np.errstate(all="ignore")

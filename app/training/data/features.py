@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
-from app.errors import Invalid
-from app.notices import Notice
+from app.compute.arrays import Floats
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import listed, quoted
 from app.pipeline import dates
 from app.pipeline.schema import Feature, Schema
 from app.tables.table import Column, Table
@@ -15,7 +16,6 @@ from app.training.data.levels import count_levels
 from app.training.data.summaries import FeatureStats
 from app.training.data.value_counts import Frequencies, ValueCounts
 from app.training.request import TrainingSpec
-from app.values import listed, quoted
 
 MAX_POOLED = 10_000
 MAX_WORDS = 20_000
@@ -168,22 +168,22 @@ def _require_one_used(features: list[Feature]) -> None:
 
 
 def _require_complete(features: list[Feature]) -> None:
-    if gaps := [feature for feature in features if feature.used and feature.missing]:
+    if incomplete := [feature for feature in features if feature.used and feature.missing]:
         detail = (
-            f"`missing` is refuse, but values are missing in {listed(f.name for f in gaps)} "
-            f"({gaps[0].missing:,} in the first). Fill them in, or set `missing` to impute."
+            f"`missing` is refuse, but values are missing in {listed(f.name for f in incomplete)} "
+            f"({incomplete[0].missing:,} in the first). Fill them in, or set `missing` to impute."
         )
         raise Invalid.at(["preprocess", "missing"], "missing_values", detail)
 
 
 def schema_notices(schema: Schema) -> list[Notice]:
-    gaps = [feature.name for feature in schema.features if feature.used and feature.missing]
+    incomplete = [feature.name for feature in schema.features if feature.used and feature.missing]
     pooled = (
         "The rarest categories count as one, in {}. Each feature's `categories` lists the others."
     )
     return [
         *_unused_notices(schema.features),
-        *feature_notice(gaps, "missing_values", "Missing in some rows, and imputed: {}."),
+        *feature_notice(incomplete, "missing_values", "Missing in some rows, and imputed: {}."),
         *feature_notice(list(schema.pooled), "rare_categories_pooled", pooled),
     ]
 

@@ -19,7 +19,7 @@ def read_identifiers(reader: TableReader, schema: Schema) -> Identifiers | None:
     found = [f.name for f in schema.features if f.unused_because == "identifier"]
     found = sorted(found, key=lambda name: not is_named_as_key(name))
     names = found or list(filter(is_named_as_key, schema.others))
-    return reader.read(None, names[:1]).fold(partial(_read, names[0])) if names else None
+    return reader.read(None, names[:1]).map_reduce(partial(_read, names[0])) if names else None
 
 
 def _read(name: str, chunk: Chunk) -> Identifiers:

@@ -6,8 +6,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
-from app.notices import Notice
+from app.compute.arrays import Floats
+from app.core.notices import Notice
+from app.core.values import as_text, listed, quoted
 from app.pipeline import dates
 from app.pipeline.cells import is_number
 from app.pipeline.schema import Feature, Schema
@@ -15,7 +16,6 @@ from app.tables.table import Table
 from app.training.data.features import feature_notice
 from app.training.data.spellings import group_spellings
 from app.training.data.value_counts import ValueCounts
-from app.values import as_text, listed, quoted
 
 MAX_SENTINELS = 10
 MIN_OTHER_VALUES = 5

@@ -12,11 +12,12 @@ import numpy as np
 
 from app.classifiers.catalogue import CLASSIFIERS
 from app.classifiers.moments import Scatter
-from app.errors import Invalid
+from app.config.limits import MB, Limits
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import Label
 from app.evaluation.fingerprints import Fingerprints
 from app.evaluation.segments import Segmentation
-from app.limits import MB, Limits
-from app.notices import Notice
 from app.pipeline.batch import UNSEEN
 from app.pipeline.schema import Schema
 from app.tables import casts
@@ -37,7 +38,6 @@ from app.training.data.training_data import MAX_MOMENT_CELLS, Examples, FoldStat
 from app.training.data.value_counts import ValueCounts, check_class_count, count_values
 from app.training.folds import FoldAssigner, Splitter, fold_assigners
 from app.training.request import TrainingSpec, Validation
-from app.values import Label
 
 MAX_HELD_BYTES = 360 * MB
 """Rows that take more are read again from storage in every pass."""
@@ -82,17 +82,17 @@ def prepare_data(
     scatter = _choose_scatter(spec, draft, counts.total(), n_folds * len(classes))
     summariser = Summariser(draft, len(classes), n_folds if spec.validation else 1, scatter)
     summarise = partial(FoldStats.of, summariser, n_folds, share)
-    stats, fingerprints = examples.fold(partial(_profile, summarise, draft), _merge_profiles)
+    stats, fingerprints = examples.map_reduce(partial(_profile, summarise, draft), _merge_profiles)
     schema = complete_schema(draft, stats.overall.features, stats.subsample.batch.values)
     if [each.used for each in schema.features] != [each.used for each in draft.features]:
-        fingerprints = examples.fold(partial(Examples.fingerprints, schema=schema))
+        fingerprints = examples.map_reduce(partial(Examples.fingerprints, schema=schema))
     copies = None
     if not roles.keys:
         copies = Copies.find(schema, stats.subsample, counts.total(), splitter, asked.seed)
     if copies is not None:
         examples = examples.map(copies.regroup)
         examples = examples.cache() if fits else examples
-        stats = examples.fold(summarise)
+        stats = examples.map_reduce(summarise)
 
     data = TrainingData(
         classes,

@@ -10,9 +10,9 @@ from operator import add
 
 import numpy as np
 
-from app.classifiers.arrays import Floats, Ints, row_slices
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.weights import sum_by
+from app.compute.arrays import Floats, Ints, row_slices
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.schema import Schema
@@ -70,7 +70,8 @@ class NumericStats:
 class FeatureStats:
     spread: NumericStats
     frequencies: dict[int, Floats]
-    """For each categorical feature's index, the weight of each level and then of the gaps."""
+    """For each categorical feature's index, the weight of each level and then of the missing
+    values."""
     counts: dict[int, Floats]
     """The same in rows, whatever their weights."""
     vectors: NumericStats | None = None

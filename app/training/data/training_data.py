@@ -13,7 +13,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from app.classifiers.arrays import (
+from app.classifiers.moments import Moments, Scatter
+from app.classifiers.sample import hash_uniform
+from app.classifiers.weights import sum_by
+from app.compute.arrays import (
     Flags,
     Floats,
     Ints,
@@ -21,12 +24,10 @@ from app.classifiers.arrays import (
     stack_optional,
     take_optional,
 )
-from app.classifiers.moments import Moments, Scatter
-from app.classifiers.sample import hash_uniform
-from app.classifiers.weights import sum_by
+from app.compute.partitions import Partitions, Tick
+from app.core.values import Label
 from app.evaluation.fingerprints import Fingerprints, hash_rows
 from app.evaluation.segments import Segmentation
-from app.partitions import Partitions, Tick
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
@@ -36,7 +37,6 @@ from app.training.data.encoding import fit_scaling
 from app.training.data.feature_selection import ClassStats, selectable
 from app.training.data.summaries import RowSummary, Summariser
 from app.training.folds import FoldIds, Splitter
-from app.values import Label
 
 FEW_ROWS = 20
 RUN_CELLS = 1 << 18
@@ -231,7 +231,7 @@ class Subset:
             return data.stats.overall
         if len(summaries := data.stats.summaries) < n_folds:
             summarise = partial(Examples.summarise, summariser=data.fold_summariser)
-            by_fold = data.examples.fold(summarise, _merge_by_fold)
+            by_fold = data.examples.map_reduce(summarise, _merge_by_fold)
             summaries[:] = by_fold
         return reduce(add, (summaries[fold_id] for fold_id in self.fold_ids))
 
@@ -263,7 +263,7 @@ class Subset:
             return None
         if not data.class_stats:
             compute = partial(_compute_class_stats, data.schema, data.stats.counts.shape)
-            by_fold = data.examples.fold(compute, _merge_by_fold)
+            by_fold = data.examples.map_reduce(compute, _merge_by_fold)
             data.class_stats[:] = by_fold
         stats = reduce(add, (data.class_stats[fold_id] for fold_id in self.fold_ids))
         return stats.best(data.schema, top, min(1, self.totals.sum() / self.n_rows))
@@ -324,7 +324,7 @@ def _compute_fold_moments(
 ) -> tuple[Encoder, list[Moments]]:
     chunks = data.whole.chunks(encoder.layout.n_terms // 4 + 1)
     compute = partial(_compute_chunk_moments, encoder, data.stats.counts.shape, kind)
-    return encoder, chunks.fold(compute, _merge_by_fold)
+    return encoder, chunks.map_reduce(compute, _merge_by_fold)
 
 
 def _compute_chunk_moments(

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.classifiers.arrays import Floats
 from app.classifiers.sample import hash_uniform
-from app.errors import Invalid
-from app.limits import Limits
+from app.compute.arrays import Floats
+from app.config.limits import Limits
+from app.core.errors import Invalid
+from app.core.values import Label, quoted
 from app.pipeline.cells import MissingMarkers
 from app.pipeline.words import words
 from app.tables import casts, vectors
@@ -22,7 +23,6 @@ from app.tables.reader import Chunk, TableReader
 from app.tables.table import Column
 from app.training.data.columns import ColumnRoles
 from app.training.data.spellings import merge_spellings
-from app.values import Label, quoted
 
 MAX_COUNTED = 100_000
 MAX_TIMES = 100_000
@@ -123,7 +123,7 @@ def count_values(reader: TableReader, roles: ColumnRoles, limits: Limits) -> Val
     ]
     count = partial(_count_chunk, roles, counted, MAX_TIMES / max(1, reader.rows), limits)
     chunks = reader.read(roles.target, [c.name for c in counted] + roles.keys, roles.relabel)
-    found, markers = chunks.fold(count), MissingMarkers(reader.table.missing_values)
+    found, markers = chunks.map_reduce(count), MissingMarkers(reader.table.missing_values)
     categories = [column.name for column in counted if column.type == "categorical"]
     levels = {name: found.columns[name].as_levels(markers) for name in categories}
     return replace(found, columns=found.columns | levels)

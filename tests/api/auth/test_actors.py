@@ -5,7 +5,7 @@ import time
 import pytest
 
 from app.api.auth.keys import Keyring
-from app.roles import Role, parse_keys
+from app.config.roles import Role, parse_keys
 from tests.service import ROOT, refusal, running, train
 
 

@@ -8,8 +8,8 @@ from sqlalchemy import select
 
 from app.api.auth import logouts
 from app.api.auth.keys import COOKIE, Caller, Session
-from app.errors import Unavailable
-from app.roles import Role
+from app.config.roles import Role
+from app.core.errors import Unavailable
 from app.storage import schema
 from app.storage.database import Database
 from tests.servers import eventually

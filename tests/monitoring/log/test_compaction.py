@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 from sqlalchemy import func, select, update
 
-from app.errors import NotFound, Unavailable
-from app.limits import Limits
+from app.config.limits import Limits
+from app.core.errors import NotFound, Unavailable
 from app.monitoring.count_writer import CountWriter
 from app.monitoring.log import appending, compaction, index, lookup, segment_files, store
 from app.monitoring.log.erasure import erase
@@ -23,7 +23,7 @@ from app.monitoring.log.store import DAY, LogLayout, find_segments
 from app.monitoring.log.table import LoggedRows
 from app.monitoring.log.writer import LogWriter
 from app.monitoring.outcome_totals import measure
-from app.monitoring.traffic import Served
+from app.monitoring.traffic import ServedBatch
 from app.pipeline.batch import Batch
 from app.registry.artifact import Artifact
 from app.registry.monitoring import Monitoring
@@ -63,7 +63,7 @@ class Log:
         batch = Batch(np.array([[n if age is None else age, 0] for n in ids], float))
         record = RequestRecord.of(orjson.dumps(list(ids)), None, batch.values, 0)
         moment, answers = time.time() - days_ago * DAY, self.pipeline.predict(batch)
-        return Served("m", 1, self.pipeline, None, moment, batch, answers, False, record)
+        return ServedBatch("m", 1, self.pipeline, None, moment, batch, answers, False, record)
 
     def write(self, *served):
         self.writer.take(served)

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from app.config.roles import Role
 from app.monitoring.log import index
 from app.monitoring.log.ids import make_ids
 from app.monitoring.log.segment_files import encode_ids
 from app.pipeline.batch import Batch
-from app.roles import Role
 from app.serving.protocols.call import Call, identify_rows
 
 TEXTS = st.text('ab-,"\\[]é7\0', min_size=1, max_size=30)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from app.errors import ClassifydError
-from app.roles import Role
+from app.config.roles import Role
+from app.core.errors import ClassifydError
 from app.serving import number_arrays
 from app.serving.protocols import native, v2_request
 from app.serving.protocols.call import Call

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from app.errors import ClassifydError
-from app.limits import Limits
+from app.config.limits import Limits
+from app.core.errors import ClassifydError
 from app.tables import casts
 from app.tables.files.convert import convert
 from app.tables.files.options import ReadOptions

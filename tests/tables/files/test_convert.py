@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from app.limits import Limits
+from app.config.limits import Limits
 from app.tables.files import partition_files
 from app.tables.files.convert import convert
 from app.tables.files.formats import delimited, json_records

@@ -6,8 +6,8 @@ import zipfile
 import pytest
 from pydantic import ValidationError
 
-from app.errors import TooLarge
-from app.limits import Limits
+from app.config.limits import Limits
+from app.core.errors import TooLarge
 from app.tables.files.options import ReadOptions
 from tests.tables.files.reading import CLEAN, CLEAN_CSV, column_file, parquet, refusal, xlsx
 

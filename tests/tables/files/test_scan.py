@@ -3,8 +3,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from app.errors import Invalid
-from app.limits import Limits
+from app.config.limits import Limits
+from app.core.errors import Invalid
 from app.pipeline.schema import Feature, Schema
 from app.tables.files.fileset import open_source
 from app.tables.files.options import ReadOptions

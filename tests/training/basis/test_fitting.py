@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from app.classifiers.logistic import penalised
 from app.classifiers.logistic.ridge import RidgeSolver
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.pipeline.batch import Batch
 from app.pipeline.model import Pipeline
 from app.pipeline.preprocess import Expand

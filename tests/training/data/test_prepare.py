@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from app.errors import TooLarge
-from app.limits import Limits
+from app.config.limits import Limits
+from app.core.errors import TooLarge
 from app.tables.table import Partition
 from app.training.data import levels
 from app.training.train import train

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
-from app.limits import Limits
+from app.config.limits import Limits
 from app.tables.table import Partition
 from app.training.data import prepare, summaries
 from app.training.train import train

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from app.errors import Invalid
-from app.limits import Limits
+from app.config.limits import Limits
+from app.core.errors import Invalid
+from app.core.values import ColumnType
 from app.tables.files.formats.header import enforce_width, name_columns
 from app.tables.files.formats.streams import InputFile, TextReader
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
 from app.tables.files.source import Declared, FileSource, RawBlock, block_bytes
-from app.values import ColumnType
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from app.errors import Invalid
-from app.limits import Limits
+from app.config.limits import Limits
+from app.core.errors import Invalid
 from app.tables.files.formats.header import SAMPLE_ROWS, Header, find_header, name_columns
 from app.tables.files.formats.records import (
     Dialect,

@@ -8,8 +8,8 @@ from itertools import chain
 from typing import IO
 from xml.etree.ElementTree import ParseError
 
-from app.errors import Invalid
-from app.limits import Limits
+from app.config.limits import Limits
+from app.core.errors import Invalid
 from app.tables.files.formats.streams import (
     InputFile,
     TextReader,

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_high
 
-from app.errors import Invalid
-from app.limits import Limits
-from app.notices import Notice
+from app.config.limits import Limits
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import listed, quoted
 from app.tables.files.formats.records import TextRecord, value_kind
-from app.values import listed, quoted
 
 SAMPLE_ROWS = 200
 

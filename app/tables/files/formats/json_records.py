@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import Invalid
-from app.limits import MB, Limits
+from app.config.limits import MB, Limits
+from app.core.errors import Invalid
+from app.core.values import as_text, quoted
 from app.tables.files.formats.header import enforce_width, name_columns
 from app.tables.files.formats.streams import MAX_RECORD_CHARS, InputFile, TextReader
 from app.tables.files.inference.numbers import disambiguate
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
 from app.tables.files.source import Declared, FileSource, RawBlock, block_bytes
-from app.values import as_text, quoted
 
 _NUMBERS = frozenset({int, float})
 _BLANKS = re.compile(r"\s*")

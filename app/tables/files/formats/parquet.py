@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from app.limits import MB, Limits
+from app.config.limits import MB, Limits
 from app.tables import vectors
 from app.tables.files.formats.floats import widen
 from app.tables.files.formats.header import enforce_width, name_columns

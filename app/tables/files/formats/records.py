@@ -15,7 +15,7 @@ from itertools import pairwise
 from statistics import mode
 from typing import Self
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.tables.files.formats.streams import MAX_RECORD_CHARS
 
 # The limit is also how far an unclosed quote is followed.

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Self
 
-from app.errors import Invalid
-from app.limits import MB, Limits
+from app.config.limits import MB, Limits
+from app.core.errors import Invalid
 
 MAX_RECORD_CHARS = 16 * MB
 

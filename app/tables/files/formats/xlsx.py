@@ -10,9 +10,10 @@ import fastexcel
 import numpy as np
 from fastexcel import ExcelReader
 
-from app.errors import Invalid
-from app.limits import Limits
-from app.notices import Notice
+from app.config.limits import Limits
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import listed, quoted
 from app.tables.files.formats.header import SAMPLE_ROWS, name_columns
 from app.tables.files.formats.rows import table_rows
 from app.tables.files.formats.streams import damaged_error, reopen
@@ -23,7 +24,6 @@ from app.tables.files.formats.xlsx_parts import far_corner, with_known_errors
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
 from app.tables.files.source import FileSource, RawBlock, block_bytes
-from app.values import listed, quoted
 
 BYTES_PER_CELL = 64
 

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from fastexcel import ExcelReader
 from numpy.typing import NDArray
 
-from app.errors import Invalid
-from app.limits import Limits
+from app.config.limits import Limits
+from app.core.errors import Invalid
 from app.tables.files.formats.header import enforce_width
 from app.tables.files.formats.streams import damaged_error
 from app.tables.files.formats.xlsx_parts import SheetFormats

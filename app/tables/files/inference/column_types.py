@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.core.values import ColumnType
 from app.tables.files.inference.cell_kinds import CellKind, CellKinds, classify_cells
 from app.tables.files.inference.cleaning import clean_texts, mask_markers, stack_columns, to_text
 from app.tables.files.inference.numbers import count_units
 from app.tables.files.options import ReadOptions
 from app.tables.files.source import Declared, FileSource, RawBlock
 from app.tables.text_detection import MANY_DISTINCT, WORD_BREAK, is_free_text
-from app.values import ColumnType
 
 FEW_VALUES = 100
 

@@ -7,13 +7,13 @@ from typing import Self
 
 import pyarrow as pa
 
-from app.errors import Invalid
+from app.core.errors import Invalid
+from app.core.values import ColumnType, DateOrder, quoted
 from app.tables.files.inference.cell_kinds import CellKind
 from app.tables.files.inference.column_types import ColumnStats, ExampleCell
 from app.tables.files.inference.date_parsing import read_dates
 from app.tables.files.options import Decimal, ReadOptions
 from app.tables.files.profile import Layout
-from app.values import ColumnType, DateOrder, quoted
 
 MAX_SLIPS = 3
 

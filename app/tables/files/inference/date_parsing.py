@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from app.core.values import DateOrder
 from app.pipeline import dates
-from app.values import DateOrder
 
 STAMP = pa.timestamp("us")
 

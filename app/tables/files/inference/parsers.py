@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import Invalid
+from app.core.errors import Invalid
+from app.core.values import ColumnType, DateOrder, PercentScale, quoted
 from app.pipeline.cells import BOOLEANS
 from app.tables import vectors
 from app.tables.casts import NO_NUMBER
@@ -24,7 +25,6 @@ from app.tables.files.inference.conventions import Conventions
 from app.tables.files.inference.date_parsing import read_dates, read_serials
 from app.tables.files.inference.numbers import read_numbers
 from app.tables.files.options import Decimal
-from app.values import ColumnType, DateOrder, PercentScale, quoted
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import Invalid
-from app.notices import Notice
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import ColumnType, DateOrder, listed, quoted
 from app.pipeline.cells import BOOLEANS, are_short_codes
 from app.tables.casts import texts
 from app.tables.files.inference.cell_kinds import CellKind
@@ -31,7 +32,6 @@ from app.tables.files.inference.parsers import (
 )
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import MAX_LEVELS, ColumnProfile
-from app.values import ColumnType, DateOrder, listed, quoted
 
 _ALWAYS_SPELLED = 10
 

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from app.limits import Limits
+from app.config.limits import Limits
 from app.tables.files.fileset import open_source
 from app.tables.files.options import ReadOptions
 from tests.tables.files.reading import CLEAN, CLEAN_CSV, holding, read, refusal

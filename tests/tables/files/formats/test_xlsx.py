@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 
-from app.limits import Limits
+from app.config.limits import Limits
 from app.tables.files.fileset import open_source
 from app.tables.files.options import ReadOptions
 from tests.tables.files.reading import holding, parquet, read, refusal

@@ -5,9 +5,9 @@ from io import BytesIO
 import numpy as np
 import pytest
 
-from app.ast_guard import ast_guard
+from app.core.ast_guard import ast_guard
+from app.core.values import Input, _read_docstrings
 from app.registry.npy import NpyHeader
-from app.values import Input, _read_docstrings
 
 
 class Parcel(Input):

@@ -1,6 +1,6 @@
 """Warnings: what the service decided or noticed on the user's behalf."""
 
-from app.values import Value
+from app.core.values import Value
 
 
 class Notice(Value):

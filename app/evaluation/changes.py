@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from app.classifiers.arrays import Ints
+from app.compute.arrays import Ints
 from app.evaluation.evaluate import batch_slices
 from app.evaluation.schemas import ChangedRow, Changes, Transition
 from app.pipeline.batch import Batch
@@ -33,7 +33,7 @@ class _Differences:
 def changed_predictions(old: Pipeline, new: Pipeline, reader: TableReader) -> Changes:
     inputs = [FeatureColumns.match(each.schema, reader.table.columns) for each in (old, new)]
     names = [name for features in inputs for name in features.names]
-    found = reader.read(None, names).fold(partial(_differences, old, new, inputs))
+    found = reader.read(None, names).map_reduce(partial(_differences, old, new, inputs))
     return Changes(
         rows=reader.rows,
         changed=found.transitions.total(),

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, PositiveInt
 
-from app.errors import TooLarge
+from app.core.errors import TooLarge
 
 MB = 1 << 20
 GB = 1 << 30

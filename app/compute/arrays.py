@@ -15,7 +15,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args, get_origi
 import numpy as np
 from numpy.typing import NDArray
 
-from app.classifiers.split_matrix import SplitMatrix
+from app.compute.split_matrix import SplitMatrix
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]

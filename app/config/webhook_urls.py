@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-from app.errors import Forbidden, Invalid
-from app.values import quoted
+from app.core.errors import Forbidden, Invalid
+from app.core.values import quoted
 
 # Narrower than the standard, so that no two parsers can disagree about the host or the path.
 _URL = re.compile(

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from app import cgroup
+from app.compute import cgroup
+from app.config.limits import GB, MB
 from app.jobs.cores import thread_count
-from app.limits import GB, MB
 from app.settings import Settings
 
 

@@ -1,9 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
-from app.errors import Forbidden, Invalid
+from app.config.webhook_urls import require_allowed_webhook
+from app.core.errors import Forbidden, Invalid
 from app.settings import Settings
-from app.webhook_urls import require_allowed_webhook
 
 PREFIXES = "https://hooks.example/team, http://127.0.0.1:9000"
 

@@ -1,7 +1,7 @@
 import json
 import logging
 
-from app.logs import JsonLines
+from app.core.logs import JsonLines
 
 
 def test_a_trace_has_types_and_frames_but_no_value(caplog):

@@ -20,7 +20,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema
 
-from app.ast_guard import ast_guard
+from app.core.ast_guard import ast_guard
 
 Label = bool | int | str
 Cell = bool | int | float | str | None

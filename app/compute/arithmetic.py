@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from app.values import Label, Value
+from app.core.values import Label, Value
 
 LEAST_EXPONENT = -600.0
 """Below this, `exp` is 0. PostgreSQL raises an error if `exp`, or a later product, underflows."""
@@ -44,7 +44,7 @@ class NumberInput(Value):
 
 
 class CategoryInput(Value):
-    """A category as a code: its level's index, or one of two more for a gap and an unseen level.
+    """A category as a code: the index of its level, or two more codes for missing and unseen.
 
     A text is looked up in `levels`. Once trimmed, it is looked up in `levels`, `spellings`, the
     missing values, and then in `numbers` or `lower_case`.

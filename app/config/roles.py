@@ -4,7 +4,7 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
-from app.errors import Forbidden
+from app.core.errors import Forbidden
 
 # A name has no colon, so `admin:a=train:b` is a key with no name.
 _ENTRY = re.compile(r"(?:([A-Za-z0-9._@-]{1,64})=)?(predict|train|admin):([!-~]+)")

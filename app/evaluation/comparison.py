@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.classifiers.arrays import Floats
-from app.errors import Invalid
+from app.compute.arrays import Floats
+from app.core.errors import Invalid
+from app.core.notices import Notice
+from app.core.values import Label, quoted
 from app.evaluation.difference import MIN_ROWS, MIN_UNITS, PairedTest
-from app.evaluation.pairing import Pairing, Side
-from app.evaluation.verdict import ComparedMetric, Judgement
-from app.notices import Notice
+from app.evaluation.pairing import ComparedVersion, Pairing
+from app.evaluation.verdict import ComparedMetric, ComparisonResult
 from app.pipeline.cells import ClassMatcher
 from app.pipeline.model import Pipeline
 from app.tables.features import FeatureColumns
 from app.tables.reader import TableReader
 from app.tables.table import Column
-from app.values import Label, quoted
 
 PASSES = 2
 """Over the table. Some metrics take one more."""
@@ -32,17 +32,17 @@ class Criterion:
     order_by: str | None = None
 
 
-def judge(
-    first: Side,
-    second: Side,
+def compare_predictions(
+    first: ComparedVersion,
+    second: ComparedVersion,
     reader: TableReader,
     target: Column,
     label_map: Mapping[str, Label],
     criterion: Criterion,
-) -> Judgement:
+) -> ComparisonResult:
     old, new = first.pipeline, second.pipeline
     if not _have_same_classes(old, new):
-        return Judgement.inconclusive("The versions have different classes.")
+        return ComparisonResult.inconclusive("The versions have different classes.")
     costs = _costs(old, new)
     metric = criterion.metric or _default_metric(old, new, costs)
     _check_metric(metric, old.probabilistic and new.probabilistic, costs is not None)
@@ -52,22 +52,24 @@ def judge(
     candidates = second.held_out.candidates if second.held_out else 1
     difference = PairedTest(metric, criterion.margin, costs, bool(order), candidates).run(pairs)
     warnings += left_out
-    if unknown := [side.name for side in (first, second) if not (side.fitted_on or side.held_out)]:
+    if unknown := [
+        version.name for version in (first, second) if not (version.fitted_on or version.held_out)
+    ]:
         reason = (
             f"Release 0.1.0 kept no record of the rows that {' and '.join(unknown)} saw in "
             "training, so their overlap with this data is unknown. If you know that the data is "
             "new, read the difference and move the alias yourself."
         )
         warnings.append(Notice(code="overlap_unknown", message=reason))
-        return Judgement("inconclusive", difference, reason, warnings)
+        return ComparisonResult("inconclusive", difference, reason, warnings)
     if difference is None:
         groups = f" in {MIN_UNITS} groups" if group else ""
         reason = (
             f"A verdict needs {MIN_ROWS} labelled rows{groups} that neither version was fitted "
             "on, and the data has fewer, or they are all of one class."
         )
-        return Judgement.inconclusive(reason, warnings)
-    return Judgement.of(difference, warnings)
+        return ComparisonResult.inconclusive(reason, warnings)
+    return ComparisonResult.of(difference, warnings)
 
 
 def _check_metric(metric: ComparedMetric, probabilistic: bool, has_costs: bool) -> None:
@@ -99,7 +101,7 @@ def _default_metric(old: Pipeline, new: Pipeline, costs: Floats | None) -> Compa
 
 
 def _find_keys(
-    first: Side, second: Side, criterion: Criterion, reader: TableReader
+    first: ComparedVersion, second: ComparedVersion, criterion: Criterion, reader: TableReader
 ) -> tuple[Column | None, Column | None, list[Notice]]:
     """The column of groups or of times: the request's, or that of either version's validation."""
     columns, warnings = {column.name: column for column in reader.table.columns}, []
@@ -119,6 +121,6 @@ def _find_keys(
     return None, None, warnings
 
 
-def _keys(source: Criterion | Side) -> Iterator[tuple[str, str]]:
+def _keys(source: Criterion | ComparedVersion) -> Iterator[tuple[str, str]]:
     named = {"group_by": source.group_by, "order_by": source.order_by}
     return ((field, name) for field, name in named.items() if name is not None)

@@ -7,14 +7,14 @@ from operator import add
 
 import numpy as np
 
-from app.errors import Invalid, NotFound
+from app.core.errors import Invalid, NotFound
+from app.evaluation.comparison import Criterion, compare_predictions
 from app.evaluation.compatibility import breaking_changes, decision_changes, loses_decision
 from app.evaluation.fingerprints import SeenRows
-from app.evaluation.judgement import Criterion, judge
-from app.evaluation.pairing import HeldOutPredictions, Side
-from app.evaluation.verdict import Gate, Judgement
+from app.evaluation.pairing import ComparedVersion, HeldOutPredictions
+from app.evaluation.verdict import ComparisonResult, Gate
 from app.registry.artifact import Artifact
-from app.registry.promotion import Challenge
+from app.registry.promotion import PendingPromotion
 from app.tables.reader import TableReader
 from app.tables.table import Table
 from app.tasks.context import TaskContext
@@ -28,10 +28,10 @@ TUNING_CANDIDATES = 2
 """The values of one tuned setting give such similar models that they count as this many."""
 
 
-def make_side(name: str, artifact: Artifact, table: Table) -> Side:
+def prepare_version(name: str, artifact: Artifact, table: Table) -> ComparedVersion:
     report = artifact.report
     method = report.metrics.method if report.metrics else None
-    return Side(
+    return ComparedVersion(
         name,
         artifact.pipeline,
         find_seen_rows(artifact, table),
@@ -40,69 +40,73 @@ def make_side(name: str, artifact: Artifact, table: Table) -> Side:
     )
 
 
-def make_challenge(
-    gate: Gate, incumbent: int, old: Artifact, new: Artifact, judgement: Judgement
-) -> Challenge:
-    obstacle = None
+def prepare_promotion(
+    gate: Gate, champion: int, old: Artifact, new: Artifact, result: ComparisonResult
+) -> PendingPromotion:
+    blocked_by = None
     if loses_decision(old.pipeline, new.pipeline):
-        obstacle = f"has no `decision`, and version {incumbent} has one"
+        blocked_by = f"has no `decision`, and version {champion} has one"
     breaks = breaking_changes(old.pipeline, new.pipeline)
-    return Challenge(gate, incumbent, judgement, breaks, obstacle)
+    return PendingPromotion(gate, champion, result, breaks, blocked_by)
 
 
-def challenge_with_new_version(
+def gate_new_version(
     model: str,
-    incumbent: int | None,
+    champion: int | None,
     new: Artifact,
     held_out: Sequence[HeldOut],
     reader: TableReader | None,
     spec: TrainingSpec,
     context: TaskContext,
-) -> Challenge:
+) -> PendingPromotion:
     """Judge a version by its held-out predictions. A comparison that fails loses no fit."""
     assert spec.promote is not None
-    if incumbent is None:
-        obstacle = "is no better than the baseline"
+    if champion is None:
+        blocked_by = "is no better than the baseline"
         is_weak = new.report.is_no_better_than_baseline
-        first = Judgement(None, None, "")
-        return Challenge(spec.promote, None, first, obstacle=obstacle if is_weak else None)
+        first = ComparisonResult(None, None, "")
+        return PendingPromotion(
+            spec.promote, None, first, blocked_by=blocked_by if is_weak else None
+        )
     try:
-        _, old = load_version(model, incumbent, context)
+        _, old = load_version(model, champion, context)
     except NotFound as error:
-        return Challenge(spec.promote, incumbent, Judgement.inconclusive(error.detail))
+        return PendingPromotion(spec.promote, champion, ComparisonResult.inconclusive(error.detail))
     if reader is None:
-        judgement = Judgement.inconclusive("There is no new data. Send some to `compare`.")
+        result = ComparisonResult.inconclusive("There is no new data. Send some to `compare`.")
     elif not held_out:
-        judgement = Judgement.inconclusive("Without `validation`, no row is held out to judge by.")
+        result = ComparisonResult.inconclusive(
+            "Without `validation`, no row is held out to judge by."
+        )
     else:
-        judgement = _judge_held_out(incumbent, old, new, held_out, reader, spec)
-    warnings = [*judgement.warnings, *decision_changes(old.pipeline, new.pipeline)]
-    return make_challenge(spec.promote, incumbent, old, new, replace(judgement, warnings=warnings))
+        result = _compare_held_out(champion, old, new, held_out, reader, spec)
+    warnings = [*result.warnings, *decision_changes(old.pipeline, new.pipeline)]
+    return prepare_promotion(spec.promote, champion, old, new, replace(result, warnings=warnings))
 
 
-def _judge_held_out(
-    incumbent: int,
+def _compare_held_out(
+    champion: int,
     old: Artifact,
     new: Artifact,
     folds: Sequence[HeldOut],
     reader: TableReader,
     spec: TrainingSpec,
-) -> Judgement:
+) -> ComparisonResult:
     rows, table = reduce(add, folds), reader.table
     assert rows.rows is not None
     assert spec.promote is not None
     order = np.argsort(rows.rows)
     predictions = rows.predictions[order].mask_overflow()
     held_out = HeldOutPredictions(rows.rows[order], predictions, _count_candidates(new.report))
-    first = make_side(f"version {incumbent}", old, table)
-    second = make_side("the new version", new, table)
+    first = prepare_version(f"version {champion}", old, table)
+    second = prepare_version("the new version", new, table)
     second = replace(second, seen=SeenRows(), held_out=held_out)
     criterion = Criterion(spec.promote.metric, spec.promote.margin)
     try:
         target = target_column(table, spec.target)
-        return judge(first, second, reader, target, spec.label_map, criterion)
+        return compare_predictions(first, second, reader, target, spec.label_map, criterion)
     except Invalid as error:
-        return Judgement.inconclusive(f"The versions cannot be compared. {error.detail}")
+        return ComparisonResult.inconclusive(f"The versions cannot be compared. {error.detail}")
 
 
 def _count_candidates(report: Report) -> int:

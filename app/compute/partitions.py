@@ -11,7 +11,7 @@ from functools import cache, partial, reduce
 from itertools import chain
 from typing import Any, Generic, Protocol, TypeVar
 
-from app.threads import run_in_threads
+from app.compute.threads import run_in_threads
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -103,7 +103,9 @@ class Partitions(Generic[T]):
         ]
         return Partitions(loaders, self.runner, self.tick, iter)
 
-    def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U] = operator.add) -> U:
+    def map_reduce(
+        self, function: Callable[[T], U], merge: Callable[[U, U], U] = operator.add
+    ) -> U:
         """Apply `function` to each chunk, and reduce the results in order with `merge`."""
         results = self.map(function).chunks
         tasks = [partial(_reduce_chunks, results, merge, load) for load in self.loaders]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-from app.errors import Forbidden, Invalid
-from app.values import quoted
+from app.core.errors import Forbidden, Invalid
+from app.core.values import quoted
 
 _FORMS = re.compile(r"(?P<file>file://)?(?=/)|s3://(?P<bucket>[a-z0-9][a-z0-9._-]*)(?=/|$)")
 _ODD = re.compile(r"[\x00-\x1f\x7f]|/\.\.?(/|$)")

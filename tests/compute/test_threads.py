@@ -6,8 +6,8 @@ import numpy  # noqa: F401 (loads BLAS)
 import pytest
 from threadpoolctl import ThreadpoolController, threadpool_info
 
-from app import threads
-from app.threads import limit_threads, one_blas_thread, run_in_threads
+from app.compute import threads
+from app.compute.threads import limit_threads, one_blas_thread, run_in_threads
 
 pytestmark = pytest.mark.skipif(
     os.cpu_count() < 2 or not threadpool_info(), reason="needs two cores, and a BLAS with threads"

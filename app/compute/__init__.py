@@ -1,0 +1,1 @@
+"""Arrays, partitions and threads, and arithmetic as data."""

@@ -1,0 +1,1 @@
+"""The parts of the settings that have rules of their own."""

@@ -1,0 +1,1 @@
+"""What every layer shares: typed values, errors, warnings and logging."""
