@@ -23,7 +23,7 @@ from app.evaluation.statistics import PredictionStats
 from app.monitoring.counts import Counts
 from app.monitoring.summary import Summarizer
 from app.pipeline.batch import UNSEEN, Batch
-from app.pipeline.drift import DriftReference, bin_counts
+from app.pipeline.drift import DriftReference, FeatureBins
 from app.pipeline.schema import Feature, Schema
 from app.registry.artifact import Artifact
 from app.tables.inline import inline_table
@@ -76,7 +76,8 @@ class Reference:
         return cls(schema, codes, DriftReference.of(schema, _encode(table, codes)))
 
     def levels(self, table: Floats) -> Ints:
-        bins = bin_counts(self.schema, self.reference.edges, _encode(table, self.codes))
+        values = _encode(table, self.codes).values
+        bins = FeatureBins(self.schema, self.reference.edges).count(values).astype(np.int64)
         none = np.zeros(table.shape[1], np.int64)
         return DriftTest(self.schema, self.reference).measure(bins, none).levels
 

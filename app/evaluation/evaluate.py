@@ -24,7 +24,7 @@ from app.evaluation.segments import Segmentation, SegmentStats
 from app.evaluation.statistics import PredictionStats
 from app.pipeline.batch import Batch
 from app.pipeline.cells import ClassMatcher
-from app.pipeline.drift import bin_weights, effective_counts
+from app.pipeline.drift import FeatureBins, effective_counts
 from app.pipeline.input_warnings import InputBounds
 from app.pipeline.model import Pipeline
 from app.pipeline.postprocessing import DecisionRule
@@ -220,7 +220,7 @@ def _measure_batch(
         {name: _Scores(scored[own].stats(), scored[own & kept]) for name, own in masks.items()},
         Fingerprints.empty(),
         SegmentStats.of(scored),
-        bin_weights(schema, pipeline.reference.edges, batch),
+        FeatureBins(schema, pipeline.reference.edges).count(batch.values, batch.weights),
         float(np.square(or_ones(batch.weights, len(y))).sum()),
         Counter(
             {(warning.code, warning.feature.name): int(warning.rows.sum()) for warning in warnings}

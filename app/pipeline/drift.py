@@ -13,7 +13,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from app.classifiers.weights import or_ones, sum_by
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Flags, Floats, Ints
 from app.pipeline.batch import Batch
 from app.pipeline.schema import Schema
 
@@ -38,7 +38,7 @@ class DriftReference:
         repeated = np.diff(edges, append=np.inf) == 0
         edges[repeated] = np.nextafter(edges[repeated], -np.inf)
         weights = or_ones(batch.weights, len(batch))
-        sums = bin_weights(schema, edges, batch)
+        sums = FeatureBins(schema, edges).count(batch.values, batch.weights)
         return cls(edges, effective_counts(sums, weights.sum(), float(weights @ weights)))
 
 
@@ -62,25 +62,43 @@ def level_counts(schema: Schema, reference: DriftReference) -> list[Ints]:
     return [counts[2:] for counts in np.split(reference.counts, bin_starts(schema)[1:-1])]
 
 
-def bins(schema: Schema, edges: Floats, batch: Batch) -> Ints:
-    """Return each value's bin index, rows by features. Bins are numbered across all features."""
-    values = batch.values
-    deciles = sum((values > edge for edge in edges.T), np.zeros_like(values, np.int8))
-    is_categorical = np.array([feature.type == "categorical" for feature in schema.features])
-    found = np.add(deciles, 1, dtype=np.int64)
-    found[:, is_categorical] = np.fmax(values[:, is_categorical] + 2, 0)
-    found[np.isnan(values)] = found[:, [not feature.used for feature in schema.features]] = 0
-    found += bin_starts(schema)[:-1]
-    return np.asarray(found)
+class FeatureBins:
+    """Counts the rows in every feature's bins, which are numbered across all the features.
 
+    No number is assigned to a bin, which would take twice as long. The numbers above each edge are
+    counted, and a bin's count is the difference between the counts of its two edges.
+    """
 
-def bin_counts(schema: Schema, edges: Floats, batch: Batch) -> Ints:
-    return np.bincount(bins(schema, edges, batch).ravel(), minlength=bin_starts(schema)[-1])
+    def __init__(self, schema: Schema, edges: Floats) -> None:
+        starts, used = bin_starts(schema), schema.used
+        categorical = np.array([feature.type == "categorical" for feature in schema.features])
+        self._n_bins, self._unused_bins = int(starts[-1]), starts[:-1][~used]
+        self._categories = np.flatnonzero(categorical & used)
+        self._category_starts = starts[self._categories]
+        self._numbers = np.flatnonzero(~categorical & used)
+        self._number_bins = starts[self._numbers] + np.arange(len(DECILES) + 2)[:, None]
+        self._edges = np.sort(edges[self._numbers]).T[:, :, None]
 
+    def count(self, values: Floats, weights: Floats | None = None) -> Floats:
+        """Return each bin's rows, or their summed weights. `values` is that of a `Batch`."""
 
-def bin_weights(schema: Schema, edges: Floats, batch: Batch) -> Floats:
-    weights = None if batch.weights is None else np.tile(batch.weights, len(schema.features))
-    return sum_by(bins(schema, edges, batch).ravel("F"), weights, bin_starts(schema)[-1])
+        def total(flags: Flags) -> Floats:
+            if weights is not None:
+                return np.asarray(flags @ weights)
+            # NumPy counts bits several times faster than it sums booleans.
+            return np.asarray(np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=float))
+
+        # A missing category goes to its feature's first bin, and an unseen one (-1) to the second.
+        cells = np.fmax(values[:, self._categories] + 2, 0) + self._category_starts
+        repeated = None if weights is None else np.tile(weights, len(self._categories))
+        counts = sum_by(cells.astype(np.int64).ravel("F"), repeated, self._n_bins)
+        all_numbers = len(self._numbers) == values.shape[1]
+        columns = np.ascontiguousarray(values.T if all_numbers else values.T[self._numbers])
+        missing = np.isnan(columns)
+        above = [total(~missing), *(total(columns > edge) for edge in self._edges)]
+        counts[self._number_bins] = [total(missing), *-np.diff(above, axis=0, append=0)]
+        counts[self._unused_bins] = len(values) if weights is None else weights.sum()
+        return counts
 
 
 def effective_counts(sums: Floats, total: float, squares: float) -> Ints:

@@ -10,7 +10,7 @@ from app.compute.arrays import Floats, Ints, row_slices
 from app.core.notices import Notice
 from app.core.values import quoted
 from app.evaluation.schemas import Metrics
-from app.pipeline.drift import DriftReference, bin_starts, bins
+from app.pipeline.drift import DriftReference, FeatureBins, bin_starts
 from app.pipeline.schema import Schema
 from app.training.data.training_data import Examples, TrainingData
 
@@ -69,12 +69,12 @@ def _find_unique_rows(sample: Examples, schema: Schema) -> Ints:
 def _compute_association(sample: Examples, schema: Schema, n_classes: int) -> Floats:
     """Return Pearson's χ² of class against decile or level, as a z-score under independence."""
     starts = bin_starts(schema)
-    cells = bins(schema, DriftReference.of(schema, sample.batch).edges, sample.batch)
-    sizes = np.bincount(cells.ravel(), None, starts[-1])
+    bins = FeatureBins(schema, DriftReference.of(schema, sample.batch).edges)
+    sizes = bins.count(sample.batch.values)
     shares = np.bincount(sample.y) / len(sample)
-    terms = -sizes.astype(float)
+    terms = -sizes
     for k in np.flatnonzero(shares):
-        observed = np.bincount(cells[sample.y == k].ravel(), None, starts[-1])
+        observed = bins.count(sample.batch.values[sample.y == k])
         terms += observed**2 / (np.maximum(sizes, 1) * shares[k])
     dof = (np.add.reduceat(np.sign(sizes), starts[:-1]) - 1).clip(1) * (n_classes - 1)
     return np.asarray((np.add.reduceat(terms, starts[:-1]) - dof) / np.sqrt(2 * dof))

@@ -4,7 +4,6 @@ import pytest
 from app.classifiers.predictions import Predictions
 from app.monitoring.counts import Binner, Counts
 from app.pipeline.batch import Batch
-from app.pipeline.drift import bin_counts
 from app.pipeline.rows import RowFormat
 from app.pipeline.score_histogram import ScoreHistogram, score_edges
 from tests.learning import learn
@@ -27,16 +26,31 @@ def model():
     return learn("lda", table(200, 0), [k % 3 for k in range(200)], columns=COLUMNS)
 
 
+def expected_bins(pipeline, batch):
+    """Each value's bin, found one feature at a time."""
+    schema, counts = pipeline.schema, []
+    for feature, edges, values in zip(
+        schema.features, pipeline.reference.edges, batch.values.T, strict=True
+    ):
+        if feature.type == "categorical":
+            bins, size = values + 2, len(schema.levels(feature)) + 2
+        else:
+            bins, size = np.digitize(values, edges, right=True) + 1, len(edges) + 2
+        bins = np.where(np.isnan(values) | (not feature.used), 0, bins).astype(int)
+        counts += np.bincount(bins, minlength=size).tolist()
+    return counts
+
+
 def counts_of(model, rows):
     batch = model.predictor.rows.batch(rows, RowFormat())
     return Counts.of(model.pipeline, batch, model.pipeline.predict(batch)), batch
 
 
 @pytest.mark.parametrize("size", [1, 2, 1023, 1025, 3000])
-def test_the_bins_are_those_that_training_uses(model, size):
+def test_each_value_is_counted_in_its_bin(model, size):
     rows, schema = table(size, 1, spread=9), model.pipeline.schema
     found, batch = counts_of(model, rows)
-    assert found.bins.tolist() == bin_counts(schema, model.pipeline.reference.edges, batch).tolist()
+    assert found.bins.tolist() == expected_bins(model.pipeline, batch)
     low, high = schema.features[0].range
     amounts = [row[0] for row in rows if row[0] is not None]
     outside = sum(not 2 * low - high <= amount <= 2 * high - low for amount in amounts)
@@ -51,9 +65,8 @@ def test_more_rows_than_a_byte_can_count_are_all_counted():
     x = np.random.default_rng(0).normal(size=(300, 1100))
     model = learn("nearest_centroid", x[:20], [0, 1] * 10)
     found, batch = counts_of(model, (x + 9).tolist())
-    expected = bin_counts(model.pipeline.schema, model.pipeline.reference.edges, batch)
-    assert expected.max() == 300
-    assert (found.bins == expected).all()
+    assert found.bins.max() == 300
+    assert found.bins.tolist() == expected_bins(model.pipeline, batch)
 
 
 def test_the_counts_of_parts_add_up_to_those_of_the_whole(model):
@@ -71,7 +84,7 @@ def test_several_batches_are_counted_as_one(cuts, ordinary):
     model = learn("lda", x[:500], [0, 1] * 250)
     pipeline, batch = model.pipeline, Batch(x)
     found = Binner(pipeline).count(np.split(x, cuts), pipeline.predict(batch), ordinary=ordinary)
-    assert (found.bins == bin_counts(pipeline.schema, pipeline.reference.edges, batch)).all()
+    assert found.bins.tolist() == expected_bins(pipeline, batch)
     assert not found.out_of_range.any()
 
 

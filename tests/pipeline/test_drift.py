@@ -4,7 +4,7 @@ from scipy.stats import entropy
 
 from app.evaluation.drift import DriftTest
 from app.pipeline.batch import UNSEEN, Batch
-from app.pipeline.drift import DriftReference, bin_counts
+from app.pipeline.drift import DriftReference, FeatureBins
 from app.pipeline.schema import Feature, Schema
 
 SIZE = Feature(name="size", type="numeric")
@@ -18,7 +18,7 @@ def batch(*columns):
 def psi(features, old, new):
     schema = Schema(features=features)
     reference = DriftReference.of(schema, old)
-    counts = bin_counts(schema, reference.edges, new)
+    counts = FeatureBins(schema, reference.edges).count(new.values).astype(int)
     return DriftTest(schema, reference).measure(counts, np.zeros(len(features))).psi
 
 
@@ -30,7 +30,18 @@ def test_a_number_has_a_bin_for_missing_values_and_one_for_each_decile():
 
 def test_a_category_has_bins_for_missing_values_unseen_levels_and_each_level():
     codes = batch([np.nan, UNSEEN, UNSEEN, 0, 0, 0, 1, 1, 1, 1])
-    assert bin_counts(Schema(features=[SHADE]), np.zeros((1, 9)), codes).tolist() == [1, 2, 3, 4]
+    bins = FeatureBins(Schema(features=[SHADE]), np.zeros((1, 9)))
+    assert bins.count(codes.values).tolist() == [1, 2, 3, 4]
+
+
+def test_a_row_of_weight_three_counts_as_three_rows():
+    random = np.random.default_rng(0)
+    sizes = np.where(random.random(300) < 0.1, np.nan, random.poisson(3, 300))
+    rows = batch(sizes, random.choice([np.nan, UNSEEN, 0, 1], 300))
+    schema, weights = Schema(features=[SIZE, SHADE]), random.integers(4, size=300)
+    bins = FeatureBins(schema, DriftReference.of(schema, rows).edges)
+    repeated = bins.count(rows.values.repeat(weights, axis=0))
+    assert bins.count(rows.values, weights / 8).tolist() == (repeated / 8).tolist()
 
 
 def test_the_index_is_the_symmetric_kullback_leibler_divergence_of_each_feature():
