@@ -22,18 +22,21 @@ from app.tables.table import Column, Partition, Table
 OMITTED_KEY = "omitted_key"
 
 
-def omitted_features(schema: Schema, names: Sequence[str]) -> list[Feature]:
+def omitted_features(schema: Schema, names: Sequence[str], *, has_nested: bool) -> list[Feature]:
     """The used features that these columns lack.
 
-    There are none, so that the file is refused, if it has no column of the training table, or has
-    a new one that looks like a misspelling of an absent feature.
+    There are none, so that the file is refused, if their values seem to be elsewhere in it: under
+    misspelt keys, under other keys altogether, or inside objects, as `address.city` would be.
     """
     found = match_columns(dict.fromkeys([*schema.names, *schema.ignored]), names)
-    absent = [each for each in schema.features if each.used and found[each.name] is None]
+    used = [feature for feature in schema.features if feature.used]
+    absent = [feature for feature in used if found[feature.name] is None]
     known = set(found.values())
     new = [loose_key(name) for at, name in enumerate(names) if at not in known]
     is_misspelled = any(get_close_matches(loose_key(each.name), new, 1, 0.8) for each in absent)
-    return [] if is_misspelled or len(new) == len(names) else absent
+    is_replaced = len(absent) == len(used) and bool(new or has_nested)
+    is_nested = has_nested and any("." in feature.name for feature in absent)
+    return [] if is_misspelled or is_replaced or is_nested else absent
 
 
 def omitted_notice(feature: Feature) -> Notice:
@@ -46,7 +49,9 @@ def with_omitted_features(table: Table, schema: Schema) -> Table:
 
     A vector is never added: more likely its column was left out, for want of `types`.
     """
-    omitted = omitted_features(schema, [column.name for column in table.columns])
+    names = [column.name for column in table.columns]
+    has_nested = any(warning.code == "nested_column" for warning in table.warnings)
+    omitted = omitted_features(schema, names, has_nested=has_nested)
     omitted = [feature for feature in omitted if feature.type != "vector"]
     if not omitted:
         return table

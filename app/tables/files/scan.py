@@ -73,8 +73,10 @@ class FileScan:
         schema: Schema,
         progress: OnFraction = lambda done: None,
     ) -> None:
-        known = [*source.names, *source.nested]
-        omitted = omitted_features(schema, known) if source.layout.may_omit_nulls else []
+        omitted = []
+        if source.layout.may_omit_nulls:
+            known = [*source.names, *source.nested]
+            omitted = omitted_features(schema, known, has_nested=bool(source.nested))
         source = source.with_constants(dict.fromkeys(feature.name for feature in omitted))
         self._omitted_notices = list(map(omitted_notice, omitted))
         self._source, self._options, self._progress = source, options, progress

@@ -128,6 +128,26 @@ def test_json_that_omits_null_keys_scores_alike_whatever_the_other_rows_hold(cli
         assert refusal(scored(wrong)) == (422, "missing_column")
 
 
+@pytest.mark.parametrize("route", ["predict", "drift"])
+@pytest.mark.parametrize(
+    ("record", "status"),
+    [
+        ({"id": "k-1", "features": {"size": 2, "home.city": "Oslo"}}, 422),
+        ({"id": "k-1", "size": 2, "home": {"city": "Oslo"}}, 422),
+        ({"id": "k-1", "width": 2, "town": "Oslo"}, 422),
+        ({"id": "k-1", "home.city": "Oslo", "tags": ["new"]}, 200),
+        ({"id": "k-1"}, 200),
+    ],
+)
+def test_json_is_refused_where_its_features_lie_under_other_keys(
+    client, name, route, record, status
+):
+    rows = (f"k-{row},{row % 7},{['Oslo', 'Rome'][row % 2]},{row % 3 > 0}\n" for row in range(30))
+    train_file(client, name, "id,size,home.city,big\n" + "".join(rows), "big", algorithm="lda")
+    answer = upload(client, f"/models/{name}/{route}/file", json.dumps(record))
+    assert (answer.status_code, "missing_column" in answer.text) == (status, status == 422)
+
+
 def test_a_row_that_overflows_is_one_rows_error(client, name):
     train_file(client, name, TRAINING, "big", algorithm="qda", features="size")
     rows = records(upload(client, f"/models/{name}/predict/file", "size\n1e300\n2\n"))
