@@ -65,6 +65,18 @@ def test_amounts_that_are_stored_as_text_are_numbers(save, template, factor, war
     assert (reading.values["x"], reading.warnings) == (numbers, warnings)
 
 
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("AnnualSalary", [20_000 + 997 * row for row in ROWS]),
+        ("credit_score", [580 + 4 * row for row in ROWS]),
+        ("age", [18 + row % 6 for row in ROWS]),
+    ],
+)
+def test_digits_that_are_named_as_amounts_are_numbers(save, name, numbers):
+    assert read(save({name: list(map(str, numbers)), "size": SIZES})).values[name] == numbers
+
+
 def test_where_every_column_is_text_only_plain_codes_stay_text(save):
     columns = {
         "size": SIZES,

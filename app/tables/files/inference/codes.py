@@ -18,14 +18,19 @@ _CODE_WORDS = {
     *("id", "key", "code", "sku", "phone", "fips", "naics", "mcc"),
     *("zip", "zipcode", "postcode", "postal", "postalcode", "plz", "pincode", "cep"),
 }
+_AMOUNT_WORDS = {
+    *("amount", "amt", "balance", "cost", "income", "price", "revenue", "salary", "total", "wage"),
+    *("age", "count", "height", "quantity", "qty", "score", "weight", "usd", "eur", "gbp"),
+}
 
 
 def find_codes(numeric: Mapping[str, ColumnStats]) -> set[str]:
     """Of a table's columns whose cells read as numbers, those that are categories."""
     counted = {name: stats for name, stats in numeric.items() if stats.count(CellKind.NUMBER)}
     texts = {name: stats for name, stats in counted.items() if None not in stats.declared}
-    codes = {name for name, stats in texts.items() if _are_surely_codes(name, stats)}
-    likely = {name for name, stats in texts.items() if _are_likely_codes(stats)}
+    unsure = {name: stats for name, stats in texts.items() if not _are_amounts(name, stats)}
+    codes = {name for name, stats in unsure.items() if _are_surely_codes(name, stats)}
+    likely = {name for name, stats in unsure.items() if _are_likely_codes(stats)}
     # If the table's amounts are all text too, its writer did not choose the types.
     is_all_text = len(texts) == len(counted) and texts.keys() - codes - likely
     return codes if is_all_text else codes | likely
@@ -41,9 +46,17 @@ def are_digits_in_text(stats: ColumnStats) -> bool:
     )
 
 
+def _last_word(name: str) -> str:
+    return "".join(_WORD.findall(name)[-1:]).lower()
+
+
+def _are_amounts(name: str, stats: ColumnStats) -> bool:
+    """Salaries may all have five digits, as postcodes do. Only the name tells them apart."""
+    return "dictionary" not in stats.declared and _last_word(name) in _AMOUNT_WORDS
+
+
 def _are_surely_codes(name: str, stats: ColumnStats) -> bool:
-    words = _WORD.findall(name)
-    if "dictionary" in stats.declared or (words and words[-1].lower() in _CODE_WORDS):
+    if "dictionary" in stats.declared or _last_word(name) in _CODE_WORDS:
         return not stats.units
     return are_digits_in_text(stats) and _common_width(stats) >= MIN_CERTAIN_CODE_DIGITS
 
