@@ -24,7 +24,8 @@ _STATISTIC = re.compile(r"(average|mean|median|count) ?:?", re.IGNORECASE)
 _NOTE = re.compile(
     r"[#*†©]+ ?[^\W\d]|©|[-=_*`]{3}|\x1a|\(?\d[\d,.]* (rows?|records?)\b|page \d"
     r"|(exported|generated|created|printed|downloaded|extracted|updated|copyright|end of)\b"
-    r"|confidential|(data )?(sources?|notes?|quelle|stand|totals?|rows|records) ?:",
+    r"|confidential|(data )?(sources?|notes?|quelle|stand|totals?|rows|records) ?:"
+    r"|(applied )?filters? ?:|(end|eof)$",
     re.IGNORECASE,
 )
 

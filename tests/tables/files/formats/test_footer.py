@@ -35,6 +35,8 @@ def text(first, footer):
         "Rows:,30",
         "* provisional,,,\nsee the manual\n\n1,male",
         "# end of data",
+        "EOF",
+        "Applied filters:\nRegion is North",
         "-----------",
         "\x1a",
     ],
