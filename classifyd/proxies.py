@@ -5,6 +5,7 @@ on some common entries of NO_PROXY.
 """
 
 from ipaddress import ip_address
+from socket import inet_aton
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
@@ -26,8 +27,9 @@ def without_credentials(proxy: str) -> str:
 
 
 def _is_this_machine(host: str) -> bool:
+    host = host.removeprefix("::ffff:")
     try:
-        address = ip_address(host.removeprefix("::ffff:"))
-    except ValueError:
+        address = ip_address(host if ":" in host else inet_aton(host))  # It reads 127.1 too.
+    except (OSError, ValueError):
         return host.rstrip(".").rpartition(".")[2] == "localhost"
     return address.is_loopback or address.is_unspecified

@@ -53,6 +53,7 @@ def test_a_call_to_this_machine_is_not_proxied(server, proxy, monkeypatch, host,
     [
         ("http://[::1]:8000", False),
         ("http://127.8.0.1", False),
+        ("http://127.1:8000", False),
         ("http://0.0.0.0:8000", False),
         ("http://ml.LOCALHOST.", False),
         ("http://ml.corp.invalid:8000", False),
