@@ -194,7 +194,7 @@ def _measure_chunk(
     if hashes is not None:
         unsure = ~overlap.trained_on
         found = replace(found, fingerprints=Fingerprints.of(hashes[unsure], y[unsure]))
-    return replace(found, zero_weights=chunk.zero_weights)
+    return replace(found, zero_weights=chunk.left_out)
 
 
 def _measure_batch(

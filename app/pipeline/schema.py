@@ -43,7 +43,7 @@ class Feature(Value):
     name: str
     type: ColumnType
     used: bool = True
-    unused_because: Literal["constant", "identifier", "empty", "no_words"] | None = None
+    unused_because: Literal["constant", "identifier", "empty", "no_words", "time"] | None = None
     range: tuple[float, float] | tuple[str, str] | None = None
     """The least and greatest training value of a number, a date or a vector's components."""
     categories: list[str] | None = None
@@ -90,6 +90,9 @@ class Feature(Value):
 class Schema(Value):
     features: list[Feature]
     target: str | None = None
+    id_column: str | None = None
+    time: Feature | None = None
+    """How to read the time column. It and the id are among the features, or among the `others`."""
     others: list[str] = []
     """The training table's columns that are neither features nor the target."""
     refuses_missing: bool = False
@@ -112,6 +115,10 @@ class Schema(Value):
         if any(feature.type == "vector" and not feature.length for feature in used):
             raise ValueError("each vector feature needs a length")
         return self
+
+    @property
+    def time_column(self) -> str | None:
+        return self.time.name if self.time else None
 
     @cached_property
     def names(self) -> list[str]:

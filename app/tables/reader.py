@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Flags, Floats, Ints, take_optional
 from app.compute.partitions import IN_PROCESS, Partitions, Runner, Tick, no_tick
 from app.core.errors import Invalid
 from app.core.notices import Notice
@@ -34,8 +34,8 @@ class Chunk:
     """Each row's position in `labels`."""
     weights: Floats | None = None
     """Each row's weight, which is positive. None if the table is read without weights."""
-    zero_weights: int = 0
-    """How many labelled rows were left out for having the weight 0."""
+    left_out: int = 0
+    """How many labelled rows were left out for having the weight 0, or for their time."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class TableReader:
     tick: Tick = no_tick
     weights: str | None = None
     """The column of row weights. A row of weight 0 is read as if it were not there."""
+    since: tuple[Column, float] | None = None
+    """A column of dates, and a day. A row of an earlier day is read as if it were not there."""
 
     @property
     def rows(self) -> int:
@@ -60,6 +62,8 @@ class TableReader:
         if self.weights is not None:
             self.require_columns(["weights"], [self.weights])
             names = [*names, self.weights]
+        if self.since is not None:
+            names = [*names, self.since[0].name]
         starts = accumulate((partition.rows for partition in partitions), initial=0)
         loaders = [
             partial(
@@ -68,6 +72,8 @@ class TableReader:
             for partition, start in zip(partitions, starts, strict=False)
         ]
         chunks: Partitions[Chunk] = Partitions(loaders, self.runner, self.tick)
+        if self.since is not None:
+            chunks = chunks.map(partial(_keep_since, *self.since))
         return chunks if self.weights is None else chunks.map(partial(_weigh, self.weights))
 
     def require_columns(self, loc: Sequence[str], names: Sequence[str]) -> None:
@@ -112,12 +118,21 @@ def _weigh(name: str, chunk: Chunk) -> Chunk:
             f"{MIN_WEIGHT:g} to {MAX_WEIGHT:g}, but {faults.get(bad[0], found)}."
         )
         raise Invalid.at(["data", "rows", row, name], "invalid_weights", detail)
+    return _keep(replace(chunk, weights=weights), kept)
+
+
+def _keep_since(time: Column, day: float, chunk: Chunk) -> Chunk:
+    return _keep(chunk, casts.numbers(chunk.columns[time.name], time.name, time.type) >= day)
+
+
+def _keep(chunk: Chunk, kept: Flags) -> Chunk:
     if kept.all():
-        return replace(chunk, weights=weights)
+        return chunk
     columns = {key: cells.filter(kept) for key, cells in chunk.columns.items()}
     codes, y = np.unique(chunk.y[kept], return_inverse=True)
     labels = [chunk.labels[k] for k in codes.tolist()] if chunk.labels else []
-    return Chunk(columns, chunk.rows[kept], labels, y, weights[kept], int((~kept).sum()))
+    left_out = chunk.left_out + int((~kept).sum())
+    return Chunk(columns, chunk.rows[kept], labels, y, take_optional(chunk.weights, kept), left_out)
 
 
 def unlabelled_notices(dropped: int, target: Column) -> list[Notice]:

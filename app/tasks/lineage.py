@@ -13,11 +13,12 @@ from app.registry.models import LATEST, PRODUCTION, ModelState
 from app.registry.promotion import find_champion
 from app.registry.registry import Registry
 from app.tables.request_data import InlineData
-from app.tables.table import DatasetSource
+from app.tables.table import DatasetSource, Table
 from app.tasks.specs import FileTraining
+from app.training.data.columns import target_column
 from app.training.like import INHERITED, READ_OPTIONS, Fields, inherited_fields, override
 from app.training.report import Report
-from app.training.request import TrainingRequest, TrainingSpec
+from app.training.request import TrainingRequest, TrainingSpec, Validation
 
 Request = TypeVar("Request", TrainingRequest, FileTraining)
 
@@ -67,6 +68,38 @@ class Lineage:
             raise Invalid.at(["target"], "invalid_request", detail)
         spec = validate_json(shape, json.dumps(fields).encode())
         return request.model_copy(update={name: getattr(spec, name) for name in fields})
+
+    def leave_out_new_columns(self, spec: TrainingSpec, table: Table) -> TrainingSpec:
+        """Keep to the parent's features. Its clients do not send any other."""
+        if self.report is None:
+            return spec
+        present, excluded = (
+            [column.name for column in table.columns],
+            self.inherited.get("exclude", []),
+        )
+        validation = spec.validation or Validation()
+        known = {
+            *(feature.name for feature in self.report.features),
+            *(spec.features or ()),
+            *excluded,
+            *spec.exclude,
+            *(
+                spec.weights,
+                spec.id_column,
+                spec.time_column,
+                validation.group_by,
+                validation.order_by,
+            ),
+            target_column(table, spec.target).name,
+        }
+        if (new := [name for name in present if name not in known]) and not spec.features:
+            message = (
+                f"Not used, since version {self.parent} does not have it: {listed(new)}. To use a "
+                "new column, name it in `features` with the others."
+            )
+            self.warnings.append(Notice(code="new_column", message=message))
+        kept = [name for name in spec.exclude if name in present or name not in excluded]
+        return spec.model_copy(update={"exclude": kept + new})
 
     def describe(self, request: TrainingRequest | FileTraining) -> dict[str, Any]:
         """The fields of a report that say how its version came about, given a complete request."""

@@ -147,9 +147,10 @@ class _Training:
         def progress(done: float, stage: str) -> None:
             self.context.progress(start + (end - start) * done, stage)
 
+        spec = self.lineage.leave_out_new_columns(spec, table)
         with runner_for(table, settings) as runner:
             trained = train(table, spec, settings, progress, runner, self._serving_features())
-            pipeline, report, record, held_out = trained
+            pipeline, report, record, held_out, _ = trained
             used = {None, report.target, *(each.name for each in report.features if each.used)}
             warnings = [warning for warning in table.warnings if warning.feature in used]
             warnings = [*self.lineage.warnings, *warnings, *report.warnings]
@@ -213,6 +214,10 @@ def _column_filter(form: FileTraining) -> Callable[[str], bool]:
 
     def needed(name: str) -> bool:
         is_feature = (name in chosen or not chosen) and name not in left_out
-        return is_feature or name in (*keys, form.weights) or name.casefold() == target
+        return (
+            is_feature
+            or name in (*keys, form.weights, form.id_column, form.time_column)
+            or name.casefold() == target
+        )
 
     return needed

@@ -23,8 +23,8 @@ from app.core.values import Label
 from app.tables import casts
 from app.tables.reader import Chunk
 from app.tables.table import Column
-from app.training.data.columns import ColumnRoles
-from app.training.data.value_counts import Groups, ValueCounts
+from app.training.data.splitting import Groups, Splitting
+from app.training.data.value_counts import ValueCounts
 from app.training.request import Validation
 
 FOLDS = 5
@@ -99,19 +99,18 @@ class Splitter:
 
 def fold_assigners(
     splitter: Splitter,
-    roles: ColumnRoles,
+    splitting: Splitting,
     value_counts: ValueCounts,
     classes: Sequence[Label],
     seed: int,
 ) -> list[FoldAssigner]:
     """Return one fold-assignment function for each partition."""
+    roles = splitting.roles
     if roles.order is not None:
-        starts = splitter.starts(value_counts.times)
+        starts = splitter.starts(splitting.times)
         return [partial(_assign_by_time, roles.order, starts)] * len(value_counts.labels)
     if roles.group is not None:
-        group_ranks = (
-            None if value_counts.groups is None else _rank_groups(value_counts.groups, seed)
-        )
+        group_ranks = None if splitting.groups is None else _rank_groups(splitting.groups, seed)
         assign = partial(_assign_by_group, splitter, roles.group, group_ranks, seed)
         return [assign] * len(value_counts.labels)
     counts = np.array(

@@ -20,6 +20,7 @@ def inherited_fields(report: Report) -> tuple[Fields, list[Notice]]:
     if report.request is None:
         return _rebuild(report), [_rebuilt_warning(report)]
     fields = {name: value for name, value in report.request.items() if name in INHERITED}
+    fields |= {"id_column": report.id_column, "time_column": report.time_column}
     # Some settings are chosen from the data unless they are given, even at their default.
     params = fields.get("params", {})
     return fields | {"params": {k: params[k] for k in params if k in report.given_params}}, []

@@ -47,6 +47,11 @@ class Report(Value):
     """With every `auto` resolved."""
     preprocess: Preprocess
     target: str | None
+    id_column: str | None = None
+    """Who a row is about, as named or as inferred."""
+    time_column: str | None = None
+    """When a row was true, as named or as inferred."""
+    window_days: float | None = None
     classes: list[Label]
     positive_class: Label | None
     decision: Decision | None

@@ -57,7 +57,10 @@ else:
 
 
 class Validation(Input):
-    """How rows are held out, both for the metrics and for every choice of a setting."""
+    """How rows are held out, both for the metrics and for every choice of a setting.
+
+    By default that is by the `time_column` if it has several times, and otherwise by the id.
+    """
 
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
     """Default: 5, or a holdout for a very large table."""
@@ -129,6 +132,12 @@ class TrainingSpec(Input):
     """By column, a type in place of the inferred one."""
     weights: str | None = None
     """A column of row weights. A row of weight 3 counts as three rows. It is no feature."""
+    id_column: str | None = None
+    """Who a row is about. It may recur, is never a feature, and comes back beside each score."""
+    time_column: str | None = None
+    """When the row was true. Its trend is no feature, unless `features` names it."""
+    window_days: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    """Train on only the rows within this many days of the newest."""
     label_map: LabelRenames = {}
     """Renames labels before they are used, such as {">50K.": ">50K"}."""
     preprocess: Preprocess = Preprocess()

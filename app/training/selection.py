@@ -91,8 +91,7 @@ class Selection:
         if self.cv_results is None and final.tuning is None:
             return FoldFitting(partial(fit, self.candidate), "none")
         if not self.nested:
-            runner = self._choose_runner([final.candidate], whole)
-            return FoldFitting(partial(fit, final.candidate), "same_folds", runner)
+            return self.as_chosen(final, whole)
         if self.cv_results is None:
             return FoldFitting(partial(fit, self.candidate), "nested")
         inner = self.cv_results.for_inner_folds()
@@ -102,6 +101,11 @@ class Selection:
             "nested" if repeats_all else "nested_shortlist",
             self._choose_runner(inner.candidates, whole),
         )
+
+    def as_chosen(self, final: FitResult, whole: Subset) -> FoldFitting:
+        """Return how to fit other rows with the settings that all rows chose."""
+        runner = self._choose_runner([final.candidate], whole)
+        return FoldFitting(partial(fit, final.candidate), "same_folds", runner)
 
     def _choose_runner(self, candidates: Sequence[Candidate], whole: Subset) -> FitRunner:
         """Only `auto` bounds its candidates' work, and so the memory of several fits at once."""

@@ -30,6 +30,7 @@ from app.training.postprocessing import Postprocessor
 from app.training.progress import OnProgress, ProgressTracker
 from app.training.record import TrainingRecord
 from app.training.recording import record_training
+from app.training.refitting import Refitting
 from app.training.report import Report
 from app.training.request import Decision, TrainingSpec
 from app.training.selection import Selection, check_stored_rows
@@ -41,6 +42,7 @@ class Trained(NamedTuple):
     record: TrainingRecord
     held_out: Sequence[HeldOut]
     """By fold, the predictions that the metrics count. Empty without validation."""
+    refitting: Refitting
 
 
 def train(
@@ -88,16 +90,19 @@ def _train(
         reference = thread.submit(DriftReference.of, data.schema, data.stats.subsample.batch)
         univariate = UnivariateStats.of(data)
     fitting = selection.in_folds(final, data.whole)
-    result = CrossValidator(data, spec.validation, postprocessor, fitting).run(univariate)
+    result = CrossValidator(data, spec.validation and data.validation, postprocessor, fitting).run(
+        univariate
+    )
 
     notices += [*final.notices, *final.estimator.classifier.final_warnings(), *result.notices]
     notices += [*selection.notices, *postprocessor.notices]
     notices += model_warnings(data, univariate, result.metrics)
     report = _report(spec, data, selection, final, result, notices, table.checksum)
-    group = spec.validation.group_by if spec.validation else None
+    group = data.validation.group_by
     record = record_training(data, reader, group, result.held_out)
     pipeline = _pipeline(data, reader, final, result, reference.result())
-    return Trained(pipeline, report, record, result.decided)
+    refitting = Refitting(data, selection.as_chosen(final, data.whole), postprocessor)
+    return Trained(pipeline, report, record, result.decided, refitting)
 
 
 def _report(
@@ -125,6 +130,9 @@ def _report(
         params=classifier.params.model_dump(mode="json"),
         preprocess=spec.preprocess.model_copy(update=resolved),
         target=data.schema.target,
+        id_column=data.schema.id_column,
+        time_column=data.schema.time_column,
+        window_days=spec.window_days,
         classes=list(data.classes),
         positive_class=None if rule.positive is None else data.classes[rule.positive],
         decision=spec.decision if rule.threshold is None else Decision(threshold=rule.threshold),

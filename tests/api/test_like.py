@@ -18,6 +18,7 @@ from tests.replacing import (
     warnings,
 )
 from tests.service import refusal, running
+from tests.training.data.test_panel import stacked
 
 OCTOBER, NOVEMBER, DECEMBER = month(10), month(11), month(12)
 
@@ -182,3 +183,20 @@ def test_a_first_release_version_is_rebuilt_and_never_replaced_on_a_guess(tmp_pa
             assert (new["promotion"]["verdict"], new["serving"]) == ("inconclusive", False)
         costly = train(client, "lda", like=1, decision={"costs": {"ash": {"oak": 9}}})
         assert (costly["metrics"], "not_validated" in warnings(costly)) == (None, True)
+
+
+def test_like_keeps_the_id_and_the_time_and_leaves_out_a_new_column(client, name):
+    rows, labels = stacked(3)
+    first = client.post(
+        f"/models/{name}/train?wait=120",
+        json={"algorithm": "lda", "data": {"rows": rows, "labels": labels.tolist()}},
+    ).json()
+    newer = [row | {"calls": at % 3} for at, row in enumerate(rows[-500:])]
+    body = {"like": "latest", "data": {"rows": newer, "labels": labels[-500:].tolist()}}
+    for _ in range(2):
+        version = client.post(f"/models/{name}/train?wait=120", json=body).json()
+        assert (version["id_column"], version["time_column"]) == ("ref", "seen")
+        assert [f["name"] for f in version["features"]] == [f["name"] for f in first["features"]]
+        assert "'calls'" in warnings(version)["new_column"]
+    named = client.post(f"/models/{name}/train?wait=120", json=body | {"features": ["fee", "calls"]})
+    assert [feature["name"] for feature in named.json()["features"]] == ["fee", "calls"]

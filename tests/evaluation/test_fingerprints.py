@@ -94,6 +94,6 @@ def test_a_constant_column_does_not_hide_the_training_rows():
     """Training reads the column before it finds it constant, and scoring never reads it."""
     x, y = clouds(40, 2)
     request = request_for(np.column_stack([x, np.full(40, 2.5)]), y, algorithm="lda")
-    pipeline, _, record, _ = train(table_of(request), request, Limits(), lambda *_: None)
+    pipeline, _, record, *_ = train(table_of(request), request, Limits(), lambda *_: None)
     scored = hash_rows(pipeline.schema, pipeline.schema.batch([*x.T, [None] * 40]))
     assert record.fitted_on.rows.contains(scored).all()

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from app.classifiers.base import check_class_names
 from app.core.errors import Choice, Invalid
@@ -24,6 +24,24 @@ _COUNTERS = {
     *("", "unnamed", "index", "idx", "row", "rownames", "rownum", "rownumber", "line", "key"),
     *("no", "nr", "num", "number", "serial", "seq", "record", "obs", "case", "counter"),
 }
+_PEOPLE = {
+    *("customer", "cust", "client", "user", "member", "subscriber", "account", "acct", "patient"),
+    *("employee", "applicant", "borrower", "person", "student", "subject", "email", "msisdn"),
+}
+_OF_A_PERSON = _KEYS | {
+    "no",
+    "nr",
+    "num",
+    "number",
+    "key",
+    "code",
+    "ref",
+    "name",
+    "address",
+    "hash",
+}
+_PERIODS = {"year", "quarter", "month", "week", "day", "date", "period", "wave", "time", "yyyymm"}
+_OF_A_PERIOD = {"snapshot", "as", "of", "report", "reporting", "obs", "id", "index", "no", "number"}
 _TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _NAMELESS = re.compile(r"X(\.\d+)?")  # as R reads a row index that has no name
 _NUMBERED = re.compile(r"(x|X|V|[cC]ol(umn)?[ _]?)\d+")
@@ -41,7 +59,13 @@ class ColumnRoles:
     others: list[str]
     """All columns but the target and the features."""
     counters: set[str]
-    """The numeric features that may turn out to number the rows."""
+    """The numeric features that may turn out to number the rows, or to be ids."""
+    id: str | None = None
+    time: Column | None = None
+    identifiers: set[str] = field(default_factory=set)
+    """The columns that say who a row is about. They are not used."""
+    possible_id: str | None = None
+    """A feature that may say so too."""
 
     @property
     def target_name(self) -> str | None:
@@ -49,9 +73,9 @@ class ColumnRoles:
 
     @property
     def keys(self) -> list[str]:
-        """The column that governs the splits, if there is one."""
-        key = self.order.name if self.order else self.group
-        return [] if key is None else [key]
+        """The columns that govern the splits."""
+        order = self.order.name if self.order else None
+        return [name for name in (order, self.group) if name is not None]
 
 
 def target_column(table: Table, name: str | None) -> Column:
@@ -78,6 +102,8 @@ def assign_roles(table: Table, spec: TrainingSpec, serving: Sequence[str] = ()) 
         ("validation", "group_by"): [] if group is None else [group],
         ("validation", "order_by"): [] if order is None else [order],
         ("weights",): [] if spec.weights is None else [spec.weights],
+        ("id_column",): [] if spec.id_column is None else [spec.id_column],
+        ("time_column",): [] if spec.time_column is None else [spec.time_column],
     }.items():
         if target.name in names:
             detail = f"`{loc[-1]}` names the target, {quoted(target.name)}. Take it out."
@@ -89,13 +115,23 @@ def assign_roles(table: Table, spec: TrainingSpec, serving: Sequence[str] = ()) 
     if not chosen:
         raise Invalid("no_features", "No column is left to be a feature. Add one.")
     others = [name for name in columns if name not in chosen]
-    time = None if order is None else _orderable(columns[order])
-    features, relabel = (
-        [chosen[name] for name in _keep_order(list(chosen), serving)],
+    names = list(chosen) if spec.features else _keep_order(list(chosen), serving)
+    features = [chosen[name] for name in names]
+    if spec.id_column is not None and spec.id_column == spec.time_column:
+        detail = "`id_column` and `time_column` are one column. Name two."
+        raise Invalid.at(["time_column"], "invalid_request", detail)
+    return ColumnRoles(
+        target,
         LabelMap(spec.label_map).apply,
+        features,
+        group,
+        _find_time(columns, order, ["validation", "order_by"]),
+        others,
+        possible_counters(features, table),
+        spec.id_column,
+        _find_time(columns, spec.time_column, ["time_column"]),
+        {spec.id_column} if spec.id_column else set(),
     )
-    counters = possible_counters(features, table)
-    return ColumnRoles(target, relabel, features, group, time, others, counters)
 
 
 def _keep_order(names: list[str], serving: Sequence[str]) -> list[str]:
@@ -115,11 +151,11 @@ def _apply_type(column: Column, spec: TrainingSpec) -> Column:
     return column if wanted is None else column.model_copy(update={"type": wanted})
 
 
-def _orderable(column: Column) -> Column:
-    if column.type not in ("numeric", "date"):
-        detail = f"`order_by` needs numbers or dates, and {quoted(column.name)} is {column.type}."
-        raise Invalid.at(["validation", "order_by"], "invalid_request", detail)
-    return column
+def _find_time(columns: Mapping[str, Column], name: str | None, loc: list[str]) -> Column | None:
+    if name is not None and (kind := columns[name].type) not in ("numeric", "date"):
+        detail = f"`{loc[-1]}` needs numbers or dates, and {quoted(name)} is {kind}."
+        raise Invalid.at(loc, "invalid_request", detail)
+    return None if name is None else columns[name]
 
 
 def _unknown_column_error(loc: Sequence[str], names: Iterable[str], table: Table) -> Invalid:
@@ -138,6 +174,21 @@ def is_named_as_key(name: str) -> bool:
     return bool(_tokens(name) & _KEYS)
 
 
+def is_named_as_person(name: str) -> bool:
+    """Such as `customer`, `CustomerID` or `account_no`, but not `customer_city`."""
+    tokens = _tokens(name)
+    words = {
+        token.removesuffix("id") for token in tokens - (_OF_A_PERSON - {"userid", "customerid"})
+    }
+    return bool(words) and words <= _PEOPLE
+
+
+def is_named_as_time(name: str) -> bool:
+    """Such as `month` or `snapshot_week`, but not `month_of_contract`."""
+    words = _tokens(name) - _OF_A_PERIOD
+    return bool(words) and words <= _PERIODS
+
+
 def possible_counters(features: Sequence[Column], table: Table) -> set[str]:
     """The numeric columns whose values are worth counting, to see if they number the rows."""
     return {
@@ -146,6 +197,7 @@ def possible_counters(features: Sequence[Column], table: Table) -> set[str]:
         if column.type == "numeric"
         and (
             _tokens(column.name) & (_KEYS | _COUNTERS)
+            or is_named_as_person(column.name)
             or (len(features) > 1 and _is_nameless_counter(column, table))
         )
     }

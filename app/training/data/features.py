@@ -11,13 +11,14 @@ from app.core.values import listed, quoted
 from app.pipeline import dates
 from app.pipeline.schema import Feature, Schema
 from app.tables.table import Column, Table
-from app.training.data.columns import ColumnRoles, is_identifier
+from app.training.data.columns import MIN_ROWS, ColumnRoles, is_identifier
 from app.training.data.levels import count_levels
 from app.training.data.summaries import FeatureStats
 from app.training.data.value_counts import Frequencies, ValueCounts
 from app.training.request import TrainingSpec
 
 MAX_POOLED = 10_000
+MAX_OUT_OF_ORDER = 0.02
 MAX_WORDS = 20_000
 MAX_MAGNITUDE = 1e100
 """Squares, and sums of them, stay far inside float64."""
@@ -27,6 +28,8 @@ _REASONS = {
     "empty": "for having no values: {}.",
     "no_words": "for having no words: {}.",
     "identifier": "for looking like an identifier: {}. A column named in `types` is used anyway.",
+    "time": "for only counting up, so that new rows lie beyond it: {}. A column named in "
+    "`features` is used anyway.",
 }
 
 
@@ -47,6 +50,8 @@ def draft_schema(
         found, kept = value_counts.columns.get(column.name), n_levels.get(column.name, 0)
         identifies = column.name not in spec.types and _identifies(column, found, table)
         feature = _draft(column, found, rows, kept, identifies)
+        if column.name in roles.identifiers:
+            feature = _mark_unused(Feature(name=column.name, type=column.type), "identifier")
         features.append(feature)
         if found is not None and feature.used and feature.type == "text":
             vocabularies[feature.name] = sorted(found.most_common()[:MAX_WORDS])
@@ -56,6 +61,8 @@ def draft_schema(
     return Schema(
         features=features,
         target=roles.target_name,
+        id_column=roles.id,
+        time=_draft(roles.time, None, rows, 0, False) if roles.time else None,
         others=roles.others,
         refuses_missing=spec.preprocess.missing == "refuse",
         pooled=pooled,
@@ -102,8 +109,11 @@ def _draft(
     )
 
 
-def complete_schema(draft: Schema, summary: FeatureStats, subsample: Floats) -> Schema:
-    """Adds each number's range and its median in `subsample` rows, and marks constants unused."""
+def complete_schema(
+    draft: Schema, summary: FeatureStats, subsample: Floats, spec: TrainingSpec
+) -> Schema:
+    """Add each number's range and its median in `subsample` rows. Mark constants and times
+    unused."""
     spread = summary.spread
     lows, highs = spread.lows.copy(), spread.highs.copy()
     for position, columns in draft.vector_columns.items():
@@ -116,10 +126,32 @@ def complete_schema(draft: Schema, summary: FeatureStats, subsample: Floats) -> 
     medians = np.where(known > 0, middles[0] / 2 + middles[1] / 2, spread.means)
     facts = (each.tolist() for each in (lows, highs, medians, spread.missing))
     features = [_complete_feature(*each) for each in zip(draft.features, *facts, strict=True)]
+    without_times = [
+        _mark_unused(feature, "time") if _is_time(feature, values, draft, spec) else feature
+        for feature, values in zip(features, subsample.T, strict=True)
+    ]
+    if draft.time_column or any(feature.used for feature in without_times):
+        features = without_times
     _require_one_used(features)
     if draft.refuses_missing:
         _require_complete(features)
     return Schema(features=features, **draft.model_dump(exclude={"features"}))
+
+
+def _is_time(feature: Feature, values: Floats, schema: Schema, spec: TrainingSpec) -> bool:
+    """Whether the feature only tells when a row was made, so that new rows will lie beyond it.
+
+    A date that the request does not name does so if the table is in its order.
+    """
+    if not feature.used or feature.name in (spec.features or ()):
+        return False
+    if feature.name == schema.time_column:
+        return True
+    if feature.type != "date" or feature.name in spec.types or len(values) < MIN_ROWS:
+        return False
+    steps = np.diff(values[~np.isnan(values)])
+    fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
+    return bool(more and fewer <= MAX_OUT_OF_ORDER * more)
 
 
 def _complete_feature(
@@ -177,12 +209,13 @@ def _require_complete(features: list[Feature]) -> None:
 
 
 def schema_notices(schema: Schema) -> list[Notice]:
+    keys = schema.id_column, schema.time_column
     incomplete = [feature.name for feature in schema.features if feature.used and feature.missing]
     pooled = (
         "The rarest categories count as one, in {}. Each feature's `categories` lists the others."
     )
     return [
-        *_unused_notices(schema.features),
+        *_unused_notices([f for f in schema.features if f.name not in keys]),
         *feature_notice(incomplete, "missing_values", "Missing in some rows, and imputed: {}."),
         *feature_notice(list(schema.pooled), "rare_categories_pooled", pooled),
     ]

@@ -12,13 +12,17 @@ from app.training.data.columns import is_named_as_key
 
 
 def read_identifiers(reader: TableReader, schema: Schema) -> Identifiers | None:
-    """Read the first column that was found to be an identifier, or was left out and named as one.
+    """Read the id, or else the first column that was found to be an identifier or is named as one.
 
     A name such as `customer_id` comes before one such as `row`.
     """
     found = [f.name for f in schema.features if f.unused_because == "identifier"]
     found = sorted(found, key=lambda name: not is_named_as_key(name))
-    names = found or list(filter(is_named_as_key, schema.others))
+    names = (
+        [schema.id_column]
+        if schema.id_column
+        else found or list(filter(is_named_as_key, schema.others))
+    )
     return reader.read(None, names[:1]).map_reduce(partial(_read, names[0])) if names else None
 
 

@@ -33,6 +33,8 @@ from app.training.data.columns import (
 from app.training.data.copies import Copies
 from app.training.data.features import complete_schema, draft_schema, schema_notices
 from app.training.data.misreadings import misreading_notices
+from app.training.data.panel import infer_panel
+from app.training.data.splitting import choose_splitting, limit_to_window
 from app.training.data.summaries import Summariser
 from app.training.data.training_data import MAX_MOMENT_CELLS, Examples, FoldStats, TrainingData
 from app.training.data.value_counts import ValueCounts, check_class_count, count_values
@@ -53,11 +55,15 @@ Profile = tuple[FoldStats, Fingerprints]
 def prepare_data(
     reader: TableReader, spec: TrainingSpec, limits: Limits, serving: Sequence[str] = ()
 ) -> tuple[TrainingData, list[Notice]]:
-    table, asked = reader.table, spec.validation or Validation()
+    table, validation = reader.table, spec.validation or Validation()
     roles, reader = assign_roles(table, spec, serving), replace(reader, weights=spec.weights)
     value_counts = count_values(reader, roles, limits)
+    roles, inferred = infer_panel(reader, roles, value_counts, spec)
+    if spec.window_days is not None:
+        reader = limit_to_window(reader, roles, spec.window_days)
+        value_counts = count_values(reader, roles, limits)
     counts = value_counts.label_counts
-    if value_counts.zero_weights and not counts:
+    if value_counts.left_out and not counts:
         raise Invalid.at(["weights"], "invalid_weights", "Every labelled row has the weight 0.")
     check_class_count(len(counts), limits)
     declared = {roles.target.name, spec.target} & spec.types.keys()
@@ -66,6 +72,8 @@ def prepare_data(
     draft = draft_schema(roles, value_counts, table, spec)
     width = draft.width
     limits.enforce("max_columns", width, "With its vectors, a row holds {} values", "Send fewer.")
+    splitting = choose_splitting(reader, roles, validation)
+    roles, asked = splitting.roles, splitting.describe(validation)
     splitter = Splitter.of(asked, counts.total(), width)
 
     features = FeatureColumns.of_training(draft, roles.features)
@@ -73,7 +81,7 @@ def prepare_data(
     names = features.names + roles.keys + segmentation.columns
     examples = reader.read(roles.target, names, roles.relabel).map_each(
         partial(_examples, features, roles, segmentation, classes, assign)
-        for assign in fold_assigners(splitter, roles, value_counts, classes, asked.seed)
+        for assign in fold_assigners(splitter, splitting, value_counts, classes, asked.seed)
     )
     fits = _bytes(draft, value_counts) <= min(MAX_HELD_BYTES, limits.job_memory_bytes // 4)
     examples = examples.cache() if fits else examples
@@ -83,7 +91,7 @@ def prepare_data(
     summariser = Summariser(draft, len(classes), n_folds if spec.validation else 1, scatter)
     summarise = partial(FoldStats.of, summariser, n_folds, share)
     stats, fingerprints = examples.map_reduce(partial(_profile, summarise, draft), _merge_profiles)
-    schema = complete_schema(draft, stats.overall.features, stats.subsample.batch.values)
+    schema = complete_schema(draft, stats.overall.features, stats.subsample.batch.values, spec)
     if [each.used for each in schema.features] != [each.used for each in draft.features]:
         fingerprints = examples.map_reduce(partial(Examples.fingerprints, schema=schema))
     copies = None
@@ -98,6 +106,7 @@ def prepare_data(
         classes,
         schema,
         spec.preprocess,
+        asked,
         splitter,
         not roles.keys and copies is None,
         examples,
@@ -109,9 +118,10 @@ def prepare_data(
         clustered=roles.group is not None,
         segmentation=segmentation,
     )
-    unlabelled = table.rows - counts.total() - value_counts.zero_weights
-    notices = unlabelled_notices(unlabelled, roles.target) + schema_notices(schema)
+    unlabelled = table.rows - counts.total() - value_counts.left_out
+    notices = unlabelled_notices(unlabelled, roles.target) + inferred + schema_notices(schema)
     notices += _warn_of_small_weights(stats)
+    notices += splitting.notices() if spec.validation else []
     notices += [copies.notice()] if copies and spec.validation else []
     return data, notices + misreading_notices(
         schema, stats.subsample.batch.values, value_counts, table, spec.types

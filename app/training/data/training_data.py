@@ -37,8 +37,11 @@ from app.training.data.encoding import fit_scaling
 from app.training.data.feature_selection import ClassStats, selectable
 from app.training.data.summaries import RowSummary, Summariser
 from app.training.folds import FoldIds, Splitter
+from app.training.request import Validation
 
 FEW_ROWS = 20
+MIN_TRAINING_SHARE = 0.05
+"""A first period with fewer of the rows would give a model unlike the one that is stored."""
 RUN_CELLS = 1 << 18
 MAX_RUN_CELLS = 1 << 22
 
@@ -145,6 +148,8 @@ class TrainingData:
     classes: Sequence[Label]
     schema: Schema
     preprocess: Preprocess
+    validation: Validation
+    """As asked, with the `group_by` or `order_by` that applies."""
     splitter: Splitter
     independent: bool
     """True if rows are neither grouped nor ordered, so that leave-one-out is valid."""
@@ -194,6 +199,14 @@ class TrainingData:
             class_stats=[],
             pilots=pilots,
         )
+
+    def with_rows(self, examples: Partitions[Examples], splitter: Splitter) -> "TrainingData":
+        """Return the same rows under other fold ids."""
+        n_folds, share = len(splitter.fold_ids), len(self.stats.subsample) / self.whole.n_rows
+        summariser = Summariser(self.schema, len(self.classes), n_folds)
+        stats = examples.map_reduce(partial(FoldStats.of, summariser, n_folds, share))
+        fresh: dict[str, Any] = {"fold_moments": {}, "class_stats": [], "pilots": {}}
+        return replace(self, examples=examples, splitter=splitter, stats=stats, **fresh)
 
     def with_tick(self, tick: Tick) -> "TrainingData":
         """Return a copy that calls `tick` after each partition."""
@@ -297,7 +310,12 @@ class Subset:
         if self.n_rows < FEW_ROWS and self.counts.max() < min(len(splits), FEW_ROWS // 4):
             return []
         pairs = [(Subset(self.data, train), Subset(self.data, test)) for train, test in splits]
-        return [(a, b) for a, b in pairs if np.count_nonzero(a.counts) > 1 and b.n_rows]
+        least = MIN_TRAINING_SHARE * self.n_rows
+        return [
+            (train, test)
+            for train, test in pairs
+            if np.count_nonzero(train.counts) > 1 and train.n_rows >= least and test.n_rows
+        ]
 
 
 def reusable_moments(subset: Subset, encoder: Encoder, kind: Scatter) -> Moments | None:

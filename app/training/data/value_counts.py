@@ -1,4 +1,4 @@
-"""The first pass over a table: its labels, categories, words and groups, in bounded memory.
+"""The first pass over a table: its labels, categories and words, in bounded memory.
 
 Only labelled rows are counted. Measurements are not read.
 """
@@ -9,13 +9,9 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from app.classifiers.sample import hash_uniform
-from app.compute.arrays import Floats
 from app.config.limits import Limits
-from app.core.errors import Invalid
-from app.core.values import Label, quoted
+from app.core.values import Label
 from app.pipeline.cells import MissingMarkers
 from app.pipeline.words import words
 from app.tables import casts, vectors
@@ -25,7 +21,6 @@ from app.training.data.columns import ColumnRoles
 from app.training.data.spellings import merge_spellings
 
 MAX_COUNTED = 100_000
-MAX_TIMES = 100_000
 
 
 @dataclass(frozen=True)
@@ -83,31 +78,19 @@ def _commonest(counts: Counter[str]) -> Counter[str]:
     return Counter({text: counts[text] for text in _rank(counts)[:MAX_COUNTED]})
 
 
-Groups = Counter[tuple[str | None, Label]]
-
-
 @dataclass(frozen=True)
 class ValueCounts:
     labels: list[Counter[Label]]
     """One for each partition."""
     columns: dict[str, Frequencies]
-    groups: Groups | None
-    """The rows of each group and label; None when there are too many to keep."""
-    times: Floats
-    """A sample of the `order_by` column."""
-    zero_weights: int
-    """The labelled rows that were left out for their weight."""
+    left_out: int
+    """The labelled rows that were left out for their weight or their time."""
 
     def __add__(self, other: "ValueCounts") -> "ValueCounts":
-        groups = None
-        if self.groups is not None and other.groups is not None:
-            groups = self.groups + other.groups
         return ValueCounts(
             self.labels + other.labels,
             {name: mine + other.columns[name] for name, mine in self.columns.items()},
-            None if groups is None or len(groups) > MAX_COUNTED else groups,
-            np.append(self.times, other.times),
-            self.zero_weights + other.zero_weights,
+            self.left_out + other.left_out,
         )
 
     @property
@@ -121,8 +104,8 @@ def count_values(reader: TableReader, roles: ColumnRoles, limits: Limits) -> Val
         for column in roles.features
         if column.type in ("categorical", "text", "vector") or column.name in roles.counters
     ]
-    count = partial(_count_chunk, roles, counted, MAX_TIMES / max(1, reader.rows), limits)
-    chunks = reader.read(roles.target, [c.name for c in counted] + roles.keys, roles.relabel)
+    count = partial(_count_chunk, counted, limits)
+    chunks = reader.read(roles.target, [c.name for c in counted], roles.relabel)
     found, markers = chunks.map_reduce(count), MissingMarkers(reader.table.missing_values)
     categories = [column.name for column in counted if column.type == "categorical"]
     levels = {name: found.columns[name].as_levels(markers) for name in categories}
@@ -134,20 +117,14 @@ def check_class_count(count: int, limits: Limits) -> None:
     limits.enforce("max_classes", count, "The target has at least {} distinct labels", remedy)
 
 
-def _count_chunk(
-    roles: ColumnRoles, counted: list[Column], share: float, limits: Limits, chunk: Chunk
-) -> ValueCounts:
+def _count_chunk(counted: list[Column], limits: Limits, chunk: Chunk) -> ValueCounts:
     check_class_count(len(chunk.labels), limits)
     columns = {column.name: _count_column(column, chunk) for column in counted}
-    groups = None if roles.group is None else _groups(chunk, roles.group)
-    times = np.zeros(0) if roles.order is None else _times(chunk, roles.order, share)
     sizes = np.bincount(chunk.y, minlength=len(chunk.labels)).tolist()
     return ValueCounts(
         [Counter(dict(zip(chunk.labels, sizes, strict=True)))],
         columns,
-        groups,
-        times,
-        chunk.zero_weights,
+        chunk.left_out,
     )
 
 
@@ -159,22 +136,3 @@ def _count_column(column: Column, chunk: Chunk) -> Frequencies:
     if column.type == "vector":
         return Frequencies.of_values(vectors.lengths(cells))
     return Frequencies.of_values(cells)
-
-
-def _groups(chunk: Chunk, name: str) -> Groups | None:
-    if pc.count_distinct(chunk.columns[name]).as_py() > MAX_COUNTED:
-        return None
-    labels = [chunk.labels[k] for k in chunk.y.tolist()]
-    groups = Counter(zip(casts.strings(chunk.columns[name]), labels, strict=True))
-    return groups if len(groups) <= MAX_COUNTED else None
-
-
-def _times(chunk: Chunk, order: Column, share: float) -> Floats:
-    times = casts.numbers(chunk.columns[order.name], order.name, order.type)
-    if (missing := np.isnan(times)).any():
-        detail = (
-            f"`order_by` needs a value in every row, and {quoted(order.name)} has none in row "
-            f"{chunk.rows[missing.argmax()]}. Fill it in, or remove the row."
-        )
-        raise Invalid.at(["validation", "order_by"], "missing_values", detail)
-    return times[hash_uniform(chunk.rows) < share]

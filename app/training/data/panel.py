@@ -1,0 +1,211 @@
+"""Recognise a table whose rows are about the same people again and again.
+
+A customer's id is no feature: a model would learn it by heart. A merchant's is a good one. Both are
+large categories that recur, so they are told apart by what their rows have in common:
+
+- In a panel an id occurs once at each time, where chance would often repeat it within a time.
+- The rows of one customer are alike in most other columns. A merchant's are alike in a few.
+
+Where the signs are weaker the column stays a feature, but its rows stay in one fold, so that it
+cannot flatter the metrics.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from app.classifiers.sample import hash_keys, hash_uniform
+from app.compute.arrays import Floats, Ints
+from app.core.notices import Notice
+from app.core.values import listed, quoted
+from app.tables import casts
+from app.tables.reader import Chunk, TableReader
+from app.tables.table import Column
+from app.training.data.columns import (
+    ColumnRoles,
+    is_named_as_key,
+    is_named_as_person,
+    is_named_as_time,
+)
+from app.training.data.value_counts import MAX_COUNTED, Frequencies, ValueCounts
+from app.training.request import TrainingSpec
+
+MIN_IDS = 30
+MIN_RECURRING_SHARE = 0.1
+MAX_CANDIDATES = 4
+MAX_COMPARED_COLUMNS = 40
+SAMPLE_ROWS = 20_000
+MIN_CHANCE_REPEATS = 20
+"""How many rows chance must give the same id and time as another, for their absence to count."""
+MAX_REPEATS = 0.05
+"""The share of those that a panel may have, as from a row that was sent twice."""
+ALIKE, SOMEWHAT_ALIKE = 0.75, 0.3
+MIN_SHARE_AT_MOST_ROWS = 0.1
+"""Stacked snapshots give this share of the ids a row in every one. A merchant's rows vary
+freely."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """All the rows of some of a column's values. A category's cells are hashed."""
+
+    ids: Ints
+    columns: Mapping[str, Floats]
+
+    def __add__(self, other: "_Sample") -> "_Sample":
+        columns = {
+            name: np.append(mine, other.columns[name]) for name, mine in self.columns.items()
+        }
+        return _Sample(np.append(self.ids, other.ids), columns)
+
+    @cached_property
+    def _sizes(self) -> Ints:
+        return np.unique(self.ids, return_counts=True)[1]
+
+    @property
+    def recurs(self) -> bool:
+        return len(self._sizes) < (1 - MIN_RECURRING_SHARE) * len(self.ids)
+
+    @property
+    def has_equal_sizes(self) -> bool:
+        return bool((self._sizes == self._sizes.max()).mean() >= MIN_SHARE_AT_MOST_ROWS)
+
+    def is_panel_by(self, time: str) -> bool:
+        if np.isnan(times := self.columns[time]).any():
+            return False
+        shuffled = np.random.default_rng(0).permutation(times)
+        found, by_chance = (
+            len(each) - len(np.unique(self.ids + hash_keys(each.view(np.int64))))
+            for each in (times, shuffled)
+        )
+        return by_chance >= MIN_CHANCE_REPEATS and found <= MAX_REPEATS * by_chance
+
+    def likeness(self, columns: Sequence[Column]) -> float:
+        """Return how alike two rows of one id are, from 0 as by chance to 1, over these columns.
+
+        Exact copies are left out. They are alike whatever the column means.
+        """
+        order = np.argsort(self.ids, kind="stable")
+        firsts = np.flatnonzero(np.diff(self.ids[order]) == 0)
+        strangers = np.random.default_rng(0).integers(len(order), size=len(firsts))
+        within, across = np.zeros((2, len(columns), len(firsts)))
+        for at, column in enumerate(columns):
+            values = np.nan_to_num(self.columns[column.name][order], nan=np.inf)
+            ranks = np.searchsorted(np.sort(values), values)
+            for distances, seconds in (within, firsts + 1), (across, strangers):
+                apart = np.abs(ranks[firsts] - ranks[seconds])
+                distances[at] = apart > 0 if column.type in ("categorical", "text") else apart
+        differs, varies = within.any(axis=0), across.any(axis=1)
+        if not (differs.any() and varies.any()):
+            return 0.0
+        ratios = within[varies][:, differs].mean(axis=1) / across[varies].mean(axis=1)
+        return float(1 - ratios.clip(max=1).mean())
+
+
+def infer_panel(
+    reader: TableReader, roles: ColumnRoles, value_counts: ValueCounts, spec: TrainingSpec
+) -> tuple[ColumnRoles, list[Notice]]:
+    """Fill in the id and the time that the request does not name, where the table shows them."""
+    candidates = _list_candidates(roles, value_counts, spec)
+    if not candidates or (roles.id and roles.time):
+        return roles, []
+    times = [roles.time] if roles.time else _list_times(roles)
+    compared = [c for c in roles.features if c.type != "vector"][:MAX_COMPARED_COLUMNS]
+    samples = _draw_samples(reader, roles, candidates, [*times, *compared])
+    samples = {name: sample for name, sample in samples.items() if sample.recurs}
+    for time in times:
+        if ids := [name for name, sample in samples.items() if sample.is_panel_by(time.name)]:
+            return _adopt(roles, ids, time)
+    if roles.id or roles.group:
+        return roles, []
+    likeness = {
+        name: sample.likeness([column for column in compared if column.name != name])
+        for name, sample in samples.items()
+    }
+    if ids := [name for name, alike in likeness.items() if alike >= ALIKE]:
+        return _adopt(roles, ids, roles.time)
+    for name, sample in samples.items():
+        if is_named_as_person(name) or (sample.has_equal_sizes and likeness[name] > SOMEWHAT_ALIKE):
+            return replace(roles, possible_id=name), []
+    return roles, []
+
+
+def _list_candidates(roles: ColumnRoles, counts: ValueCounts, spec: TrainingSpec) -> list[str]:
+    """Return the columns that may be ids, the likeliest first."""
+    if named := roles.id or roles.group:
+        return [named]
+    found = {
+        column.name: counts.columns[column.name]
+        for column in roles.features
+        if (column.type == "categorical" or column.name in roles.counters)
+        and column.name not in spec.types
+        and not is_named_as_time(column.name)
+    }
+    names = sorted(
+        (name for name, frequencies in found.items() if _may_recur(frequencies)),
+        key=lambda name: (not is_named_as_person(name), -found[name].distinct, name),
+    )
+    return sorted(names[:MAX_CANDIDATES], key=lambda name: not is_named_as_key(name))
+
+
+def _may_recur(found: Frequencies) -> bool:
+    is_exact = found.distinct <= MAX_COUNTED
+    return found.distinct >= MIN_IDS and (
+        not is_exact or found.distinct < (1 - MIN_RECURRING_SHARE) * found.cells
+    )
+
+
+def _list_times(roles: ColumnRoles) -> list[Column]:
+    if roles.order:
+        return [roles.order]
+    dates = [column for column in roles.features if column.type == "date"]
+    periods = [c for c in roles.features if c.type == "numeric" and is_named_as_time(c.name)]
+    return dates + periods
+
+
+def _draw_samples(
+    reader: TableReader, roles: ColumnRoles, ids: Sequence[str], columns: Sequence[Column]
+) -> dict[str, _Sample]:
+    chunks = reader.read(roles.target, [*ids, *(column.name for column in columns)], roles.relabel)
+    draw = partial(_sample_chunk, ids, columns, SAMPLE_ROWS / reader.rows)
+    return dict(zip(ids, chunks.map_reduce(draw, _merge), strict=True))
+
+
+def _sample_chunk(
+    ids: Sequence[str], columns: Sequence[Column], share: float, chunk: Chunk
+) -> list[_Sample]:
+    samples = []
+    for name in ids:
+        hashes = casts.hashes(cells := chunk.columns[name])
+        kept = (hash_uniform(hashes) < share) & cells.is_valid().to_numpy()
+        values = {
+            column.name: casts.parse_numbers(chunk.columns[column.name].filter(kept), column.type)[
+                0
+            ]
+            if column.type in ("numeric", "date")
+            else hash_uniform(casts.hashes(chunk.columns[column.name].filter(kept)))
+            for column in columns
+        }
+        samples.append(_Sample(hashes[kept], values))
+    return samples
+
+
+def _merge(first: list[_Sample], second: list[_Sample]) -> list[_Sample]:
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
+def _adopt(
+    roles: ColumnRoles, ids: Sequence[str], time: Column | None
+) -> tuple[ColumnRoles, list[Notice]]:
+    found = [] if roles.id else [f"{quoted(ids[0])} was taken as `id_column`"]
+    if time and not roles.time:
+        found.append(f"{quoted(time.name)} was taken as `time_column`")
+    message = (
+        f"The rows are about the same people or things again and again, so {' and '.join(found)}. "
+        f"If that is wrong, name the right columns, or name {listed(ids)} in `types` to use as a "
+        "feature."
+    )
+    roles = replace(roles, id=ids[0], time=time, identifiers={*ids})
+    return roles, [Notice(code="panel_inferred", message=message)]

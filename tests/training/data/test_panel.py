@@ -1,0 +1,147 @@
+"""Tables that hold the same customers again and again."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+
+from tests.learning import learn, refused
+
+
+def months(count, customers=500, seed=0):
+    """Yield each month's rows and labels. Whoever leaves is replaced by someone new."""
+    rng = np.random.default_rng(seed)
+
+    def join(number):
+        plan, region = rng.choice(list("abc")), rng.choice(list("nsew"))
+        fixed = {"plan": str(plan), "region": str(region), "fee": round(rng.normal(50, 9), 2)}
+        return {"ref": f"r{number}", **fixed, "age": int(rng.integers(18, 80)), "tenure": 0}
+
+    people = [join(number) for number in range(customers)]
+    for month in range(1, count + 1):
+        risks = expit([-2.5 + (p["plan"] == "a") + (p["fee"] - 50) / 9 for p in people])
+        leaves = rng.random(customers) < risks
+        yield [person | {"seen": f"2025-{month:02}-01"} for person in people], leaves
+        people = [
+            join(month * customers + at) if left else person | {"tenure": person["tenure"] + 1}
+            for at, (person, left) in enumerate(zip(people, leaves, strict=True))
+        ]
+
+
+def stacked(count=5, without=(), **options):
+    rows, labels = zip(*months(count, **options), strict=True)
+    kept = [{k: v for k, v in row.items() if k not in without} for month in rows for row in month]
+    return kept, np.concatenate(labels)
+
+
+def fit(rows, labels, **spec):
+    spec = {"types": {"seen": "date"} if "seen" in rows[0] else {}, "validation": {}} | spec
+    return learn("logistic", rows, labels, {"strength": 1e-4}, **spec)
+
+
+def used(model):
+    return {feature.name for feature in model.report.features if feature.used}
+
+
+def keys(model):
+    method = model.metrics.method
+    return model.report.id_column, model.report.time_column, method.group_by, method.order_by
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_panel_is_recognised_and_reports_what_the_next_month_shows(shuffled):
+    rows, labels = stacked(6, customers=1_500)
+    order = np.random.default_rng(0).permutation(7_500) if shuffled else range(7_500)
+    model = fit([rows[at] for at in order], labels[order], cuts=[2_000])
+    assert keys(model) == ("ref", "seen", None, "seen")
+    assert used(model) == {"plan", "region", "fee", "age", "tenure"}
+    assert "'ref'" in model.warnings["panel_inferred"]
+    later = roc_auc_score(labels[7_500:], model.probabilities(rows[7_500:])[:, 1])
+    assert model.metrics.roc_auc == pytest.approx(later, abs=0.04)
+
+
+def test_named_columns_give_the_same_model_without_a_warning():
+    rows, labels = stacked()
+    named = fit(rows, labels, id_column="ref", time_column="seen")
+    assert (keys(named), named.warnings) == (("ref", "seen", None, "seen"), {})
+    assert named.metrics.roc_auc == fit(rows, labels).metrics.roc_auc
+
+
+def test_periods_may_be_numbers_and_so_may_ids():
+    rows, labels = stacked()
+    for row in rows:
+        row |= {"month": int(row.pop("seen")[5:7]), "customer": int(row.pop("ref")[1:])}
+    assert keys(fit(rows, labels)) == ("customer", "month", None, "month")
+
+
+def test_without_a_time_the_id_is_found_by_its_alike_rows():
+    model = fit(*stacked(without=["seen"]))
+    assert keys(model) == ("ref", None, "ref", None)
+    assert "ref" not in used(model)
+
+
+@pytest.mark.parametrize(
+    ("validation", "expected"),
+    [({"folds": 3}, ("ref", None)), ({"group_by": "region"}, ("region", None))],
+)
+def test_a_validation_of_ones_own_is_not_by_time(validation, expected):
+    model = fit(*stacked(), id_column="ref", time_column="seen", validation=validation)
+    assert keys(model)[2:] == expected
+
+
+def test_one_month_of_distinct_ids_is_validated_as_any_table():
+    model = fit(*stacked(1), id_column="ref", time_column="seen")
+    assert keys(model) == ("ref", "seen", None, None)
+
+
+def purchases(name, rows=4_000):
+    rng = np.random.default_rng(0)
+    shop, days = rng.zipf(1.3, rows) % 300, np.sort(rng.integers(0, 60, rows))
+    records = [
+        {name: f"m{s}", "kind": "abc"[s % 3], "amount": rng.normal(), "online": rng.random() < 0.3}
+        | {"seen": str(np.datetime64("2025-01-01") + day)}
+        for s, day in zip(shop, days, strict=True)
+    ]
+    return records, rng.random(rows) < 0.1 + 0.6 * (shop % 2)
+
+
+def test_a_merchant_stays_a_feature_and_a_date_that_counts_up_does_not():
+    model = fit(*purchases("merchant_id"), types={})
+    assert keys(model) == (None, None, None, None)
+    assert used(model) == {"merchant_id", "kind", "amount", "online"}
+    assert model.metrics.roc_auc > 0.75
+    assert "'seen'" in model.warnings["time_column"]
+
+
+def test_a_column_that_may_be_a_person_is_kept_but_cannot_flatter():
+    model = fit(*purchases("patient_id"))
+    assert keys(model) == (None, None, "patient_id", None)
+    assert "patient_id" in used(model)
+    assert "possible_id" in model.warnings
+
+
+def test_naming_a_column_keeps_it():
+    rows, labels = stacked()
+    assert "ref" in used(fit(rows, labels, types={"ref": "categorical"}))
+    assert used(fit(rows, labels, time_column="seen", features=["fee", "seen"])) == {"fee", "seen"}
+
+
+def test_a_window_trains_on_the_newest_rows_alone():
+    rows, labels = stacked()
+    recent, alone = fit(rows, labels, window_days=61), fit(rows[1_000:], labels[1_000:])
+    assert (recent.report.rows, recent.report.window_days) == (1_500, 61)
+    assert "unlabelled_rows" not in recent.warnings
+    np.testing.assert_allclose(recent.probabilities(rows), alone.probabilities(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ({"id_column": "who"}, "`id_column` names 'who'"),
+        ({"time_column": "plan"}, "needs numbers or dates"),
+        ({"id_column": "age", "time_column": "age"}, "are one column"),
+        ({"time_column": "tenure", "window_days": 9}, "needs a `time_column` of dates"),
+    ],
+)
+def test_a_column_that_does_not_suit_is_refused(spec, cause):
+    assert cause in refused("lda", *stacked(2), **spec).detail
