@@ -16,7 +16,13 @@ from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import Label, as_text, listed, quoted
 from app.evaluation.drift import DriftTest
-from app.evaluation.fingerprints import Fingerprints, Overlap, SeenRows, hash_rows
+from app.evaluation.fingerprints import (
+    Fingerprints,
+    Overlap,
+    SeenRows,
+    hash_rows,
+    have_pooled_levels,
+)
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Drift, Method, Metrics, SegmentResult
 from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
@@ -150,7 +156,7 @@ def _leave_out_training_rows(
         return None, []
     message = (
         f"{'At least ' * bool(counts['unchecked'])}{trained:,} of the {counts.total():,} labelled "
-        "rows are rows that the version was trained on, so `metrics` flatters it. "
+        "rows equal rows that the version was trained on, so `metrics` may flatter it. "
     )
     origins = ("new", "equal") if by_chance else ("new",)
     if new := [each for origin, each in found.by_origin.items() if origin in origins]:
@@ -181,6 +187,8 @@ def _measure_chunk(
     keys, kept = segmentation.keys(chunk), hash_uniform(chunk.rows) < share
     hashes = hash_rows(pipeline.schema, batch) if seen.fitted_on else None
     overlap = seen.find(chunk.rows, hashes, y)
+    vague = overlap.equal & have_pooled_levels(pipeline.schema, batch)
+    overlap = overlap._replace(equal=overlap.equal & ~vague, unchecked=overlap.unchecked | vague)
     origins = np.select(list(overlap), range(len(overlap)), len(overlap))
     found = reduce(
         add,

@@ -58,6 +58,14 @@ def hash_rows(schema: Schema, batch: Batch) -> Ints:
     return _spread(sums)
 
 
+def have_pooled_levels(schema: Schema, batch: Batch) -> Flags:
+    """Which rows have a level that `hash_rows` cannot tell from other rare ones."""
+    pooled = [schema.names.index(name) for name in schema.pooled]
+    other_codes = [len(schema.features[at].categories or ()) for at in pooled]
+    cells = batch.values[:, pooled]
+    return np.asarray(((cells == UNSEEN) | (cells == other_codes)).any(axis=1))
+
+
 def hash_runs(hashes: Ints, y: Ints) -> Ints:
     """Hash each run of consecutive rows, with their classes."""
     if len(y) < RUN:

@@ -198,5 +198,7 @@ def test_like_keeps_the_id_and_the_time_and_leaves_out_a_new_column(client, name
         assert (version["id_column"], version["time_column"]) == ("ref", "seen")
         assert [f["name"] for f in version["features"]] == [f["name"] for f in first["features"]]
         assert "'calls'" in warnings(version)["new_column"]
-    named = client.post(f"/models/{name}/train?wait=120", json=body | {"features": ["fee", "calls"]})
+    named = client.post(
+        f"/models/{name}/train?wait=120", json=body | {"features": ["fee", "calls"]}
+    )
     assert [feature["name"] for feature in named.json()["features"]] == ["fee", "calls"]

@@ -15,6 +15,7 @@ from app.compute.arrays import Flags, Floats, Ints
 from app.core.errors import Invalid
 from app.core.values import as_text, listed
 from app.pipeline.batch import Batch
+from app.pipeline.cells import ClassMatcher
 from app.pipeline.model import Pipeline
 from app.tables.files.sorting import Scratch, first_rows, sort_tables
 from app.tasks.specs import FileScoring
@@ -90,8 +91,9 @@ def _ranked_class(form: FileScoring, pipeline: Pipeline) -> int | None:
     if form.top is None:
         return None
     if form.top_class is not None:
-        check_class_names(["top_class"], [as_text(form.top_class)], pipeline.classes)
-        return list(map(as_text, pipeline.classes)).index(as_text(form.top_class))
+        if (position := ClassMatcher(pipeline.classes).find(form.top_class)) is None:
+            check_class_names(["top_class"], [as_text(form.top_class)], pipeline.classes)
+        return position
     if pipeline.rule.positive is None:
         detail = (
             "`top` ranks the rows by one class, and this model has no positive class. "

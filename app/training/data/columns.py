@@ -9,6 +9,7 @@ from app.classifiers.base import check_class_names
 from app.core.errors import Choice, Invalid
 from app.core.values import Label, as_text, listed, quoted
 from app.pipeline.cells import ClassMatcher, LabelMap, are_short_codes, check_one_type
+from app.tables.files.formats.header import match_columns
 from app.tables.inline import LABELS
 from app.tables.reader import Relabel
 from app.tables.table import Column, Table
@@ -141,9 +142,10 @@ def _keep_order(names: list[str], serving: Sequence[str]) -> list[str]:
     """
     if len(names) != len(serving):
         return names
-    kept = set(names) & set(serving)
-    new = (name for name in names if name not in kept)
-    return [name if name in kept else next(new) for name in serving]
+    found, left = match_columns(serving, names), dict[int | None, str](enumerate(names))
+    kept = [left.pop(found[name], None) for name in serving]
+    new = iter(left.values())
+    return [next(new) if name is None else name for name in kept]
 
 
 def _apply_type(column: Column, spec: TrainingSpec) -> Column:

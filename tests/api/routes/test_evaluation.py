@@ -156,3 +156,15 @@ def test_the_same_features_keep_the_order_of_the_serving_version(client, name):
     assert predictions(client, name, first["rows"])["predictions"] == before
     renamed = train(client, name, data=turned | {"columns": ["c", "b", "z"]})
     assert [feature["name"] for feature in renamed["features"]] == ["z", "b", "c"]
+    shouted = train(client, name, data=turned | {"columns": ["C", "B", "Z"]})
+    assert [feature["name"] for feature in shouted["features"]] == ["Z", "B", "C"]
+
+
+def test_evaluate_does_not_take_one_rare_level_for_another(client, name):
+    def rare(prefix):
+        rows = [[f"{prefix}{at % 700}", f"k{at % 300}"] for at in range(2_100)]
+        return {"rows": rows, "labels": [at % 7 > 2 for at in range(2_100)]}
+
+    train(client, name, algorithm="lda", data=rare("old"), types={"x1": "categorical"})
+    found = post(client, name, "evaluate", data=rare("new")).json()
+    assert "training_rows" not in [warning["code"] for warning in found["warnings"]]
