@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.classifiers.weights import or_ones
-from app.compute.arrays import Flags, Floats
+from app.compute.arrays import Flags, Floats, Ints
 
 CAPACITY = 1 << 17
 
@@ -91,6 +91,10 @@ class Ranking:
         """A mask of the bins that hold more than one distinct score."""
         return self.highs > self.lows
 
+    def find(self, scores: Floats) -> Ints:
+        """Return the bin of each of the scores that were ranked."""
+        return (np.searchsorted(self.lows, scores, side="right") - 1).clip(0)
+
     def cumulative_counts(self) -> tuple[Floats, Floats]:
         """Return the positives and negatives at or above each bin, each with a trailing 0."""
         tp, fp = np.cumsum([self.positives[::-1], self.negatives[::-1]], axis=1)[:, ::-1]
@@ -101,10 +105,29 @@ class Ranking:
         beaten = np.cumsum(self.negatives) - self.negatives / 2
         return self._divide_by_pairs(float(self.positives @ beaten))
 
+    def auc_gradients(self) -> tuple[Floats, Floats]:
+        """Return the derivatives of `auc` by each bin's positives, and by its negatives.
+
+        They come from DeLong's placements: the share of the other side that a row outranks.
+        """
+        p, n = self.positives.sum(), self.negatives.sum()
+        beaten = (self.negatives.cumsum() - self.negatives / 2) / n
+        beating = 1 - (self.positives.cumsum() - self.positives / 2) / p
+        area = self.positives @ beaten / p
+        return (beaten - area) / p, (beating - area) / n
+
     def average_precision(self) -> float | None:
         """Return the mean precision weighted by the gain in recall, or None without positives."""
         tp, fp = self.cumulative_counts()
         return float(self.positives @ (tp[:-1] / (tp + fp)[:-1]) / tp[0]) if tp[0] else None
+
+    def average_precision_gradients(self) -> tuple[Floats, Floats]:
+        """As `auc_gradients`. A row also counts in the precision at every lower threshold."""
+        tp, fp = (counts[:-1] for counts in self.cumulative_counts())
+        precision, reach, p = tp / (tp + fp), self.positives / (tp + fp), tp[0]
+        as_negative = -(reach * precision).cumsum() / p
+        own = precision - self.positives @ precision / p + reach.cumsum()
+        return as_negative + own / p, as_negative
 
     def auc_error(self) -> float | None:
         """Return an upper bound on the error in `auc` that comes from binning."""

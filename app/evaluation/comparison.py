@@ -9,6 +9,7 @@ from app.compute.arrays import Floats
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import Label, quoted
+from app.evaluation.definitions import METRICS
 from app.evaluation.difference import MIN_ROWS, MIN_UNITS, PairedTest
 from app.evaluation.pairing import ComparedVersion, Pairing
 from app.evaluation.verdict import ComparedMetric, ComparisonResult
@@ -73,7 +74,7 @@ def compare_predictions(
 
 
 def _check_metric(metric: ComparedMetric, probabilistic: bool, has_costs: bool) -> None:
-    if metric in ("log_loss", "brier") and not probabilistic:
+    if METRICS[metric].needs_probabilities and not probabilistic:
         detail = f"`{metric}` needs probabilities from both versions. Compare by `accuracy`."
         raise Invalid.at(["metric"], "not_supported", detail)
     if metric == "mean_cost" and not has_costs:

@@ -12,11 +12,11 @@ from functools import partial
 import numpy as np
 
 from app.classifiers.predictions import Predictions
-from app.classifiers.ranking import Ranking
-from app.compute.arrays import Flags, Floats, Ints
+from app.compute.arrays import Floats, Ints
 from app.compute.partitions import Partitions
-from app.evaluation.statistics import MIN_PROBABILITY, PredictionStats, ranking_keys
-from app.evaluation.verdict import LOSSES, ComparedMetric, Difference
+from app.evaluation.definitions import METRICS, RowMean
+from app.evaluation.statistics import RANKED_METRICS, PredictionStats, as_loss
+from app.evaluation.verdict import ComparedMetric, Difference
 
 TAIL = 0.025
 DEFAULT_MARGIN = 0.02
@@ -26,8 +26,6 @@ MIN_UNITS = 5
 MAX_PERIODS = 20
 BUCKETS = 1 << 16
 """Units are summed in this many buckets. Units that share one form a larger, independent unit."""
-
-_ROW_MEANS = ("accuracy", *LOSSES)
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class _Summary:
     @classmethod
     def of(cls, metric: ComparedMetric, pairs: PairedRows) -> "_Summary":
         first, second = (
-            PredictionStats.of(each, pairs.y, pairs.weights, ranked=metric == "roc_auc")
+            PredictionStats.of(each, pairs.y, pairs.weights, ranked=metric in RANKED_METRICS)
             for each in (pairs.first, pairs.second)
         )
         times = np.zeros(0) if pairs.times is None else np.sort(pairs.times)
@@ -85,7 +83,8 @@ class _Sums:
     first: float
     """The first version's weighted terms."""
     variance_bound: float
-    """The sum over the rows of the squared difference that the least lucky label would make."""
+    """An upper bound on the variance: each row contributes the largest squared difference that any
+    label could give it."""
 
     def __add__(self, other: "_Sums") -> "_Sums":
         return _Sums(
@@ -111,8 +110,8 @@ class PairedTest:
 
     def run(self, pairs: Partitions[PairedRows]) -> Difference | None:
         """None with too few rows or groups, or with one class, on which any bias to it wins."""
-        summary = None
-        if self.ordered or self.metric not in _ROW_MEANS:
+        summary, metric = None, METRICS[self.metric]
+        if self.ordered or not isinstance(metric, RowMean):
             summary = pairs.map_reduce(partial(_Summary.of, self.metric))
             if np.count_nonzero(summary.first.confusion.sum(axis=1)) < 2:
                 return None
@@ -123,7 +122,7 @@ class PairedTest:
         difference, weight = sums.units.sum(axis=1)
         value, first = difference / weight, sums.first / weight
         # The winner of several is flattered, so its side of the interval is Bonferroni's.
-        tails = np.array([TAIL / self.candidates, TAIL])[:: -1 if self.metric in LOSSES else 1]
+        tails = np.array([TAIL / self.candidates, TAIL])[:: -1 if metric.is_loss else 1]
         below, above = np.max(
             [
                 _half_widths(each, sums, tails)
@@ -132,7 +131,7 @@ class PairedTest:
             ],
             axis=0,
         )
-        loss = max(0.0, first if self.metric in LOSSES else 1 - first)
+        loss = max(0.0, as_loss(self.metric, first))
         return Difference(
             metric=self.metric,
             value=value,
@@ -143,15 +142,19 @@ class PairedTest:
         )
 
     def _sum(self, summary: _Summary | None, pairs: PairedRows) -> _Sums:
-        if self.metric in _ROW_MEANS:
-            tables = [self._by_label(each) for each in (pairs.first, pairs.second)]
+        metric = METRICS[self.metric]
+        if isinstance(metric, RowMean):
+            labels = np.arange(pairs.first.scores.shape[1])[None]
+            tables = [
+                metric.terms(each, labels, self.costs) for each in (pairs.first, pairs.second)
+            ]
             first, second = (table[np.arange(len(pairs.y)), pairs.y] for table in tables)
             largest = np.abs(tables[1] - tables[0]).max(axis=1)
         else:
             assert summary is not None
-            first = self._influences(summary.first, pairs.first, pairs.y)
-            second = self._influences(summary.second, pairs.second, pairs.y)
-        if self.metric not in ("log_loss", "brier"):
+            first = self._linearize(summary.first, pairs.first, pairs.y)
+            second = self._linearize(summary.second, pairs.second, pairs.y)
+        if not metric.needs_probabilities:
             # Versions that happen to agree on these rows may still disagree on the next.
             differ = (pairs.first.scores != pairs.second.scores).any(axis=1)
             differ |= pairs.first.choices != pairs.second.choices
@@ -169,35 +172,12 @@ class PairedTest:
             float(largest @ largest),
         )
 
-    def _by_label(self, predictions: Predictions) -> Floats:
-        """Each row's term under each label that it might have."""
-        if self.metric == "accuracy":
-            return np.eye(predictions.scores.shape[1])[predictions.choices]
-        if self.metric == "mean_cost":
-            assert self.costs is not None
-            return self.costs.T[predictions.choices]
-        p = predictions.probabilities
-        assert p is not None
-        if self.metric == "log_loss":
-            return np.asarray(-np.log(p.clip(MIN_PROBABILITY)))
-        squared_errors = np.square(p).sum(axis=1, keepdims=True) - 2 * p + 1
-        return np.asarray(squared_errors / (2 if p.shape[1] == 2 else 1))
-
-    def _influences(self, stats: PredictionStats, predictions: Predictions, y: Ints) -> Floats:
-        true, predicted = (stats.confusion.sum(axis=a) / stats.confusion.sum() for a in (1, 0))
-        choices, (_, recall, f1) = predictions.choices, stats.rates
-        right = 1.0 * (choices == y)
-        if self.metric == "balanced_accuracy":
-            spread = (right - recall[y]) / true[y] / np.count_nonzero(true)
-            return np.asarray(np.nanmean(recall) + spread)
-        if self.metric == "macro_f1":
-            sizes = true + predicted
-            spread = (2 * right - f1[y]) / sizes[y] - f1[choices] / sizes[choices]
-            return np.asarray(np.nanmean(f1) + spread / np.count_nonzero(sizes))
-        keys = ranking_keys(predictions)
-        classes = np.flatnonzero(true) if len(true) > 2 else [1]
-        terms = sum(_placements(stats.rankings[k], keys[:, k], y == k) for k in classes)
-        return np.asarray(terms / len(classes))
+    def _linearize(self, stats: PredictionStats, predictions: Predictions, y: Ints) -> Floats:
+        """Each row's term: the metric's value, plus the row's influence on it."""
+        parts = METRICS[self.metric].influences(stats, predictions, y)
+        return np.asarray(
+            np.mean([part.values for part in parts], axis=0) + stats.score(self.metric)
+        )
 
     def _largest_term(self, summary: _Summary | None) -> float:
         """About how far one row's term can move. A row of a rare class counts for more."""
@@ -208,17 +188,6 @@ class PairedTest:
             return 1
         sizes = summary.first.confusion.sum(axis=1)
         return float(sizes[sizes > 0].mean() / sizes[sizes > 0].min())
-
-
-def _placements(ranking: Ranking, keys: Floats, positive: Flags) -> Floats:
-    """Each row's term of one class's ROC AUC, from the share of the other side that it outranks."""
-    bins = (np.searchsorted(ranking.lows, keys, side="right") - 1).clip(0)
-    positives, negatives, area = ranking.positives, ranking.negatives, ranking.auc() or 0
-    share = positives.sum() / ranking.sizes.sum()
-    below = (negatives.cumsum() - negatives / 2) / negatives.sum()
-    above = 1 - (positives.cumsum() - positives / 2) / positives.sum()
-    spread = np.where(positive, (below[bins] - area) / share, (above[bins] - area) / (1 - share))
-    return np.asarray(area + spread)
 
 
 def _half_widths(units: Floats, sums: _Sums, tails: Floats) -> Floats:

@@ -7,8 +7,6 @@ give a proportion this variance. Log loss gets a normal interval on the log scal
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -16,10 +14,10 @@ import numpy as np
 
 from app.classifiers.sample import hash_uniform
 from app.classifiers.weights import or_ones
-from app.compute.arrays import Flags, Floats, Ints
+from app.compute.arrays import Flags, Floats
+from app.evaluation.definitions import METRICS
 from app.evaluation.schemas import Interval
 from app.evaluation.scored_rows import ScoredRows
-from app.evaluation.statistics import MIN_PROBABILITY, ranking_keys
 
 MAX_CELLS = 200_000
 NO_VARIANCE = 1e-24
@@ -51,6 +49,7 @@ class Uncertainty(NamedTuple):
 
 class _Influence(NamedTuple):
     values: Floats
+    """Each row's uᵢ."""
     rows: float
     unseen: float = 0
     """A variance to allow for errors that so few rows happen not to show."""
@@ -73,7 +72,7 @@ def measure_uncertainty(
 
         quantile = float(stdtrit(units - 1, 0.975))
     sampled, found = len(rows.y) / total, {}
-    for name, (values, support, unseen) in _Influences(rows, positive).by_metric():
+    for name, (values, support, unseen) in _influences(rows, positive):
         alone = float(values @ values)
         variance = sampled * alone
         if groups is not None:
@@ -99,80 +98,22 @@ def intervals(
     }
 
 
-@dataclass(frozen=True)
-class _Influences:
-    rows: ScoredRows
-    positive: int | None
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return or_ones(self.rows.weights, len(self.rows.y))
-
-    def by_metric(self) -> Iterator[tuple[str, _Influence]]:
-        y, said, positive = self.rows.y, self.rows.predictions.choices, self.positive
-        everyone, true = np.ones(len(y)), np.unique(y).tolist()
-        yield "accuracy", self._ratio(y == said, everyone)
-        yield "balanced_accuracy", _mean([self._recall(k) for k in true])
-        yield "macro_f1", _mean([self._f1(k) for k in np.union1d(y, said).tolist()])
-        if (probabilities := self.rows.predictions.probabilities) is not None:
-            right = probabilities[np.arange(len(y)), y]
-            errors = np.square(probabilities).sum(axis=1) - 2 * right + 1
-            yield "log_loss", self._ratio(-np.log(right.clip(MIN_PROBABILITY)), everyone)
-            if probabilities.shape[1] == 2:
-                yield "brier", self._ratio(errors / 2, everyone)
-        if len(true) > 1:
-            keys = ranking_keys(self.rows.predictions)
-            areas = {k: self._areas(keys[:, k], y == k) for k in true}
-            yield "roc_auc", _mean([auc for auc, _ in areas.values()])
-            chosen = [precision for k, (_, precision) in areas.items() if positive in (None, k)]
-            yield "average_precision", _mean(chosen)
-        if positive is not None:
-            yield "precision", self._ratio(self._hits(positive), said == positive)
-            yield "recall", self._recall(positive)
-            yield "f1", self._f1(positive)
-            yield "predicted_positive", self._ratio(said == positive, everyone)
-
-    def _hits(self, k: int) -> Flags:
-        return np.asarray((self.rows.y == k) & (self.rows.predictions.choices == k))
-
-    def _recall(self, k: int) -> _Influence:
-        return self._ratio(self._hits(k), self.rows.y == k)
-
-    def _f1(self, k: int) -> _Influence:
-        involved = (self.rows.y == k) / 2 + (self.rows.predictions.choices == k) / 2
-        return self._ratio(self._hits(k), involved)
-
-    def _ratio(self, above: Floats | Flags, below: Floats | Flags) -> _Influence:
-        """The influence on Σ wᵢ aboveᵢ / Σ wᵢ belowᵢ."""
-        weights = self._weights
-        if not (total := weights @ below):
-            return _Influence(np.zeros(len(weights)), 1)
-        values = weights * (above - below * (weights @ above / total)) / total
-        return _Influence(values, self._count(below))
-
-    def _count(self, shares: Floats | Flags) -> float:
-        """Kish's effective number of rows."""
-        return float((self._weights @ shares) ** 2 / (self._weights**2 @ shares))
-
-    def _areas(self, scores: Floats, hit: Flags) -> tuple[_Influence, _Influence]:
-        """The influences on the ROC AUC and the average precision of one class against the rest."""
-        weights, bins = self._weights, _bins(scores)
-        positives, negatives = (np.bincount(bins, weights * each) for each in (hit, ~hit))
-        p, n = positives.sum(), negatives.sum()
-        tp, predicted = (each[::-1].cumsum()[::-1] for each in (positives, positives + negatives))
-        beaten, beating = (negatives.cumsum() - negatives / 2) / n, (tp - positives / 2) / p
-        auc = positives @ beaten / p
-        on_auc = np.where(hit, (beaten[bins] - auc) / p, (beating[bins] - auc) / n)
-        # A row also counts in the precision at every threshold below its own score.
-        precision, reach = tp / predicted, positives / predicted
-        as_hit = precision - positives @ precision / p + reach.cumsum()
-        on_precision = (hit * as_hit[bins] - (reach * precision).cumsum()[bins]) / p
-        fewer = min(self._count(hit), self._count(~hit))
-        return _Influence(weights * on_auc, fewer), _Influence(weights * on_precision, fewer)
+def _influences(rows: ScoredRows, positive: int | None) -> Iterator[tuple[str, _Influence]]:
+    stats, weights = rows.stats(positive), or_ones(rows.weights, len(rows.y))
+    for name, metric in METRICS.items():
+        if name == "brier" and len(stats.confusion) > 2:  # It is then no share: it can reach 2.
+            continue
+        parts = [
+            _Influence(weights * values / stats.total, min(_count(weights, b) for b in bases))
+            for values, bases in metric.influences(stats, rows.predictions, rows.y)
+        ]
+        if parts:
+            yield name, _mean(parts)
 
 
-def _bins(scores: Floats) -> Ints:
-    return np.unique(scores, return_inverse=True)[1]
+def _count(weights: Floats, shares: Floats | Flags) -> float:
+    """Kish's effective number of rows, or 1 if there are none."""
+    return float(total**2 / (weights**2 @ shares)) if (total := weights @ shares) else 1
 
 
 def _mean(parts: list[_Influence]) -> _Influence:

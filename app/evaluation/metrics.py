@@ -8,6 +8,7 @@ import numpy as np
 from app.classifiers.ranking import Ranking
 from app.compute.arrays import Floats, Ints
 from app.core.values import Label
+from app.evaluation.definitions import AVERAGE_PRECISION, F1, PRECISION, RECALL, ROC_AUC
 from app.evaluation.intervals import intervals, measure_uncertainty
 from app.evaluation.schemas import (
     Baseline,
@@ -43,22 +44,20 @@ def compute_metrics(
 
     The intervals come from `sample`, which holds those rows or a random part of them.
     """
-    folds = [replace(fold, positive=rule.positive) for fold in folds]
+    folds = [replace(fold, positive=rule.positive, costs=rule.cost_matrix) for fold in folds]
     scored = PredictionStats.pool(folds)
     grouped = method.group_by is not None or method.order_by is not None
     stats = scored
     if grouped and _all_have_auc(folds):
         stats = PredictionStats.pool(list(map(_convert_to_percentiles, folds)))
     support, total, costs = stats.confusion.sum(axis=1), stats.total, rule.cost_matrix
-    per_class = [_compute_class_metrics(stats, k, label) for k, label in enumerate(classes)]
+    per_class = _compute_class_metrics(stats, classes)
     positive = None if rule.positive is None else per_class[rule.positive]
     errors = [ranking.auc_error() or 0 for fold in folds for ranking in fold.ranked]
     curve_classes = (
         np.sort(np.argsort(-support)[:MAX_CURVES]) if rule.positive is None else [rule.positive]
     )
-    values = (
-        dict(stats.headline()) | stats.positive_rates() | {"brier": _compute_brier_score(stats)}
-    )
+    values = stats.scores()
     known = None if sample is None else measure_uncertainty(sample, stats.rows, rule.positive)
     return Metrics(
         **values,
@@ -71,7 +70,6 @@ def compute_metrics(
         baseline=Baseline(label=classes[support.argmax()], accuracy=support.max() / total),
         method=method,
         positive_class=positive.label if positive else None,
-        mean_cost=None if costs is None else float((costs * stats.confusion).sum() / total),
         roc_auc_error=None if stats.score("roc_auc") is None else max(errors),
         spread=_compute_fold_deviations(folds) if len(folds) > 1 else None,
         thresholds=operating_points(scored.rankings[rule.positive], rule.positive, costs)
@@ -100,25 +98,20 @@ def _convert_to_percentiles(fold: PredictionStats) -> PredictionStats:
     return replace(fold, ranked=tuple(ranking.as_percentiles() for ranking in fold.ranked))
 
 
-def _compute_class_metrics(stats: PredictionStats, k: int, label: Label) -> ClassMetrics:
-    precision, recall, f1 = (None if np.isnan(rate) else rate for rate in stats.rates[:, k])
-    return ClassMetrics(
-        label=label,
-        support=int(_as_counts(stats.confusion[k], stats).sum()),
-        precision=precision,
-        recall=recall,
-        f1=f1,
-        roc_auc=stats.auc(k),
-        average_precision=stats.rankings[k].average_precision(),
-    )
-
-
-def _compute_brier_score(stats: PredictionStats) -> float | None:
-    """Return the Brier score. With two classes it is halved, by convention."""
-    if stats.probability_stats is None:
-        return None
-    divisor = 2 if len(stats.confusion) == 2 else 1
-    return max(0.0, stats.probability_stats.squared_error / stats.total / divisor)
+def _compute_class_metrics(stats: PredictionStats, classes: Sequence[Label]) -> list[ClassMetrics]:
+    precision, recall, f1 = (rate.listed(stats.confusion) for rate in (PRECISION, RECALL, F1))
+    return [
+        ClassMetrics(
+            label=label,
+            support=int(_as_counts(stats.confusion[k], stats).sum()),
+            precision=precision[k],
+            recall=recall[k],
+            f1=f1[k],
+            roc_auc=ROC_AUC.of_class(stats, k),
+            average_precision=AVERAGE_PRECISION.of_class(stats, k),
+        )
+        for k, label in enumerate(classes)
+    ]
 
 
 def _compute_fold_deviations(folds: Sequence[PredictionStats]) -> Headline:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import NormalDist
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -13,6 +13,7 @@ from app.compute.arrays import Ints
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import quoted
+from app.evaluation.definitions import METRICS
 from app.evaluation.intervals import Uncertainty, intervals, measure_uncertainty
 from app.evaluation.schemas import Metrics, SegmentMetrics, SegmentResult
 from app.evaluation.scored_rows import ScoredRows
@@ -28,7 +29,7 @@ MIN_ROWS = 10
 MIN_GAP = 0.03
 FALSE_ALARMS = 0.05
 MAX_WARNINGS = 10
-_COMPARED = {"accuracy": "accuracy", "roc_auc": "ROC AUC"}
+_COMPARED = ("accuracy", "roc_auc")
 
 Name = tuple[str, str | None]
 """A column and one of its values, as the text of a category."""
@@ -136,7 +137,9 @@ def _merge_values(
 def _describe(
     name: Name, stats: PredictionStats, known: Mapping[str, Uncertainty]
 ) -> SegmentResult:
-    values = dict(stats.headline()) | stats.positive_rates()
+    values: dict[str, Any] = {
+        name: stats.score(name) for name in SegmentMetrics.model_fields if name in METRICS
+    }
     metrics = SegmentMetrics(
         **values,
         actual=(stats.confusion.sum(axis=1) / stats.total).tolist(),
@@ -154,7 +157,7 @@ def _largest_gap(
     The segment is `share` of all rows, which narrows both the gap and its variance.
     """
     gaps = []
-    for name, title in _COMPARED.items():
+    for name in _COMPARED:
         value, usual = getattr(segment.metrics, name), getattr(overall, name)
         if name not in known or None in (value, usual) or known[name].rows < MIN_ROWS:
             continue
@@ -163,6 +166,7 @@ def _largest_gap(
         # A segment that is wrong in every row shows no variance of its own.
         variance = max(known[name].variance, usual * (1 - usual) / known[name].rows / 2, 1e-24)
         shown = "missing" if segment.value is None else quoted(segment.value)
+        title = METRICS[name].title
         message = (
             f"Where {quoted(segment.column)} is {shown} ({segment.rows:,} rows), the model is "
             f"clearly worse: its {title} is {value:.3f}, against {usual:.3f} on all rows."

@@ -1,9 +1,10 @@
 """Totals from which metrics are computed. The totals of separate batches can be added."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +12,17 @@ from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import CAPACITY, Ranking
 from app.classifiers.weights import sum_by, weighted
 from app.compute.arrays import Floats, Ints
-from app.evaluation.schemas import Headline, Metric
-from app.pipeline.postprocessing import margins
+from app.evaluation.definitions import (
+    LOG_LOSS,
+    METRICS,
+    RankingMetric,
+    ranking_keys,
+    squared_errors,
+)
+from app.evaluation.schemas import Headline
 
-MIN_PROBABILITY = 1e-15
 BINS = 10
-RANKED_METRICS = ("roc_auc", "average_precision")
+RANKED_METRICS = [name for name, metric in METRICS.items() if isinstance(metric, RankingMetric)]
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,11 @@ class ProbabilityStats:
     """Row counts, summed probabilities and positives, with shape (3, classes, bins)."""
 
     @classmethod
-    def of(cls, probabilities: Floats, y: Ints, weights: Floats | None) -> "ProbabilityStats":
+    def of(
+        cls, predictions: Predictions, y: Ints, weights: Floats | None
+    ) -> "ProbabilityStats | None":
+        if (probabilities := predictions.probabilities) is None:
+            return None
         n_classes, true_cells = probabilities.shape[1], (np.arange(len(y)), y)
         cells = (probabilities * BINS).astype(int).clip(0, BINS - 1) + BINS * np.arange(n_classes)
         sums = [
@@ -40,11 +50,9 @@ class ProbabilityStats:
                 (cells[true_cells], weights),
             ]
         ]
-        true_probabilities = probabilities[true_cells]
-        errors = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * true_probabilities + 1
         return cls(
-            float(weighted(-np.log(true_probabilities.clip(MIN_PROBABILITY)), weights).sum()),
-            float(weighted(errors, weights).sum()),
+            float(weighted(LOG_LOSS.terms(predictions, y[:, None], None)[:, 0], weights).sum()),
+            float(weighted(squared_errors(probabilities, y[:, None])[:, 0], weights).sum()),
             np.reshape(sums, (3, n_classes, BINS)),
         )
 
@@ -67,7 +75,9 @@ class PredictionStats:
     rows: int
     is_weighted: bool = False
     positive: int | None = None
-    """The class whose average precision is reported. None averages over the classes."""
+    """The class whose precision, recall, F1 and average precision are reported."""
+    costs: Floats | None = None
+    """The cost of each cell of the confusion matrix."""
     folds: Sequence["PredictionStats"] = ()
 
     @classmethod
@@ -85,11 +95,11 @@ class PredictionStats:
         positive: int | None = None,
         capacity: int = CAPACITY,
     ) -> "PredictionStats":
-        n_classes, probabilities = predictions.scores.shape[1], predictions.probabilities
+        n_classes = predictions.scores.shape[1]
         cells = sum_by(y * n_classes + predictions.choices, weights, n_classes**2)
         return cls(
             cells.reshape(n_classes, n_classes),
-            None if probabilities is None else ProbabilityStats.of(probabilities, y, weights),
+            ProbabilityStats.of(predictions, y, weights),
             _rank_scores(predictions, y, weights, capacity) if ranked else (),
             len(y),
             weights is not None,
@@ -106,6 +116,7 @@ class PredictionStats:
             self.rows + other.rows,
             self.is_weighted,
             self.positive,
+            self.costs,
         )
 
     @property
@@ -117,81 +128,23 @@ class PredictionStats:
         """The one-vs-rest ranking of every class."""
         return (self.ranked[0].mirror(), *self.ranked) if len(self.ranked) == 1 else self.ranked
 
-    def auc(self, k: int) -> float | None:
-        """Return the ROC AUC of class `k`, averaged over the folds where it is defined.
+    def score(self, metric: str) -> float | None:
+        """Return the metric of that name, or None if it is undefined."""
+        return METRICS[metric].value(self) if self.rows else None
 
-        Pooling the scores of different fits would also measure how their base rates differ.
-        """
-        areas = [area for fold in self.folds if (area := fold.auc(k)) is not None]
-        return float(np.mean(areas)) if areas else self.rankings[k].auc()
-
-    @cached_property
-    def rates(self) -> Floats:
-        """Each class's precision, recall and F1; NaN where it is undefined."""
-        predicted, true = self.confusion.sum(axis=0), self.confusion.sum(axis=1)
-        totals = np.array([predicted, true, (predicted + true) / 2])
-        return np.asarray(np.diag(self.confusion) / np.where(totals > 0, totals, np.nan))
-
-    def score(self, metric: Metric) -> float | None:
-        if not self.rows:
-            return None
-        match metric:
-            case "accuracy":
-                return float(np.trace(self.confusion) / self.total)
-            case "balanced_accuracy":
-                return float(np.nanmean(self.rates[1]))
-            case "macro_f1":
-                return float(np.nanmean(self.rates[2]))
-            case "roc_auc":
-                return _mean_of_defined(map(self.auc, range(len(self.rankings))))
-            case "average_precision":
-                chosen = (r for k, r in enumerate(self.rankings) if self.positive in (None, k))
-                return _mean_of_defined(map(Ranking.average_precision, chosen))
-            case "log_loss":
-                return (
-                    self.probability_stats.log_loss / self.total if self.probability_stats else None
-                )
-
-    def positive_rates(self) -> dict[str, float | None]:
-        """Return the metrics of the positive class by name. One that is undefined is None."""
-        names, k = ("precision", "recall", "f1", "predicted_positive"), self.positive
-        if k is None:
-            return dict.fromkeys(names)
-        rates = [*self.rates[:, k], self.confusion[:, k].sum() / self.total]
-        return {
-            name: None if np.isnan(rate) else float(rate)
-            for name, rate in zip(names, rates, strict=True)
-        }
+    def scores(self) -> dict[str, Any]:
+        """Return every metric by name."""
+        return {name: self.score(name) for name in METRICS}
 
     def headline(self) -> Headline:
-        return Headline(
-            accuracy=self.score("accuracy"),
-            balanced_accuracy=self.score("balanced_accuracy"),
-            macro_f1=self.score("macro_f1"),
-            roc_auc=self.score("roc_auc"),
-            log_loss=self.score("log_loss"),
-            average_precision=self.score("average_precision"),
-        )
+        return Headline(**{name: self.score(name) for name in Headline.model_fields})
 
 
-def _mean_of_defined(values: Iterable[float | None]) -> float | None:
-    defined = [value for value in values if value is not None]
-    return float(np.mean(defined)) if defined else None
-
-
-def as_loss(metric: Metric, score: float | None) -> float:
+def as_loss(metric: str, score: float | None) -> float:
     """Convert a score to a loss, so that lower is better. An undefined score is infinite."""
     if score is None:
         return np.inf
-    return score if metric == "log_loss" else 1 - score
-
-
-def ranking_keys(predictions: Predictions) -> Floats:
-    """Each class is ranked by log odds, which keeps the bins as fine near 1 as near 0."""
-    if (probabilities := predictions.probabilities) is None:
-        return margins(predictions.scores)
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.log(probabilities) - np.log1p(-probabilities.clip(0, 1)))
+    return score if METRICS[metric].is_loss else 1 - score
 
 
 def _rank_scores(

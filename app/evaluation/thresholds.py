@@ -8,6 +8,7 @@ import numpy as np
 
 from app.classifiers.ranking import Ranking
 from app.compute.arrays import Floats
+from app.evaluation.definitions import F1, PRECISION, RECALL
 from app.evaluation.schemas import OperatingPoint
 
 STEPS = 100
@@ -28,25 +29,25 @@ def operating_points(ranking: Ranking, positive: int, costs: Floats | None) -> l
     # A probability such as 3/5 must not exceed the threshold 0.6 by its rounding to log odds.
     bins = np.searchsorted(_probabilities(ranking.lows), thresholds * (1 + 1e-14), side="right")
     hits, false_alarms = ranking.cumulative_counts()
-    positives, negatives = hits[0], false_alarms[0]
-    total, points = positives + negatives, []
-    for threshold, tp, fp in zip(thresholds, hits[bins], false_alarms[bins], strict=True):
-        confusion = np.array([[negatives - fp, fp], [positives - tp, tp]])
-        confusion = confusion if positive == 1 else confusion[::-1, ::-1]
-        points.append(
-            OperatingPoint(
-                threshold=threshold,
-                share=(tp + fp) / total,
-                precision=tp / (tp + fp) if tp + fp else None,
-                recall=tp / positives,
-                f1=2 * tp / (tp + fp + positives),
-                accuracy=np.trace(confusion) / total,
-                false_positives=fp,
-                false_negatives=positives - tp,
-                mean_cost=None if costs is None else (costs * confusion).sum() / total,
-            )
+    tp, fp = hits[bins], false_alarms[bins]
+    fn, total = hits[0] - tp, hits[0] + false_alarms[0]
+    confusions = np.array([[false_alarms[0] - fp, fp], [fn, tp]]).transpose(2, 0, 1)
+    confusions = confusions if positive == 1 else confusions[:, ::-1, ::-1]
+    precision, recall, f1 = (rate.listed(confusions) for rate in (PRECISION, RECALL, F1))
+    return [
+        OperatingPoint(
+            threshold=thresholds[at],
+            share=(tp[at] + fp[at]) / total,
+            precision=precision[at][positive],
+            recall=recall[at][positive],
+            f1=f1[at][positive],
+            accuracy=np.trace(confusion) / total,
+            false_positives=fp[at],
+            false_negatives=fn[at],
+            mean_cost=None if costs is None else (costs * confusion).sum() / total,
         )
-    return points
+        for at, confusion in enumerate(confusions)
+    ]
 
 
 def _probabilities(log_odds: Floats) -> Floats:

@@ -8,15 +8,13 @@ from pydantic import ConfigDict, Field, field_validator
 
 from app.core.notices import Notice
 from app.core.values import Input, Value
+from app.evaluation.definitions import METRICS
 
 ComparedMetric = Literal[
     "log_loss", "brier", "mean_cost", "accuracy", "balanced_accuracy", "macro_f1", "roc_auc"
 ]
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 Margin = Annotated[float, Field(ge=0, le=1e15)]
-
-LOSSES: tuple[ComparedMetric, ...] = ("log_loss", "brier", "mean_cost")
-"""The metrics of which less is better."""
 
 
 class Difference(Value):
@@ -34,7 +32,7 @@ class Difference(Value):
     @property
     def gains(self) -> tuple[float, float]:
         """The interval, turned so that a positive number favours the second version."""
-        return (-self.high, -self.low) if self.metric in LOSSES else (self.low, self.high)
+        return (-self.high, -self.low) if METRICS[self.metric].is_loss else (self.low, self.high)
 
     @property
     def not_worse(self) -> bool:
@@ -108,8 +106,7 @@ class Promotion(Value):
 
 def describe(difference: Difference) -> str:
     """The difference and its interval, as a sentence."""
-    name = difference.metric.replace("_", " ").replace("roc auc", "ROC AUC").replace("f1", "F1")
     return (
-        f"On {difference.rows:,} rows, {name.replace('brier', 'the Brier score')} changes by "
+        f"On {difference.rows:,} rows, {METRICS[difference.metric].title} changes by "
         f"{difference.value:+.3g} (95% interval {difference.low:+.3g} to {difference.high:+.3g})."
     )

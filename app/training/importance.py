@@ -7,8 +7,8 @@ import numpy as np
 
 from app.classifiers.weights import or_ones
 from app.compute.arrays import Ints
+from app.evaluation.definitions import ACCURACY, LOG_LOSS
 from app.evaluation.schemas import Importance
-from app.evaluation.statistics import MIN_PROBABILITY
 from app.pipeline.batch import Batch
 from app.pipeline.schema import Schema
 from app.training.data.training_data import Examples, Subset
@@ -92,6 +92,5 @@ def _compute_loss(fitted: FitResult, batch: Batch, examples: Examples) -> float:
     """Return the summed log loss, or the number of errors if there are no probabilities."""
     predictions, weights = fitted.predict(batch), or_ones(batch.weights, len(batch))
     if predictions.probabilities is None:
-        return float(weights @ (predictions.choices != examples.y))
-    true_probabilities = predictions.probabilities[np.arange(len(examples)), examples.y]
-    return float(weights @ -np.log(true_probabilities.clip(MIN_PROBABILITY)))
+        return float(weights @ (1 - ACCURACY.terms(predictions, examples.y[:, None], None)[:, 0]))
+    return float(weights @ LOG_LOSS.terms(predictions, examples.y[:, None], None)[:, 0])

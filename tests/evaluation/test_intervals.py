@@ -1,5 +1,7 @@
 """Confidence intervals, against statsmodels and against populations whose truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,9 +9,10 @@ from statsmodels.stats.proportion import proportion_confint
 
 from app.classifiers.predictions import Predictions
 from app.evaluation import intervals
+from app.evaluation.definitions import METRICS
 from app.evaluation.intervals import measure_uncertainty
 from app.evaluation.metrics import compute_metrics
-from app.evaluation.schemas import Method
+from app.evaluation.schemas import Headline, Method
 from app.evaluation.scored_rows import ScoredRows
 from app.pipeline.postprocessing import DecisionRule
 
@@ -70,29 +73,34 @@ def test_one_row_gives_log_loss_no_interval_rather_than_one_of_no_width():
     assert many["log_loss"].low < many["log_loss"].high
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-def test_each_variance_is_that_of_the_numerical_derivatives_by_the_weights(classes):
-    rng, positive = np.random.default_rng(0), 1 if classes == 2 else None
-    plain, weights = draw(rng, 40, classes), rng.uniform(0.5, 2, 40)
+@pytest.mark.parametrize(("classes", "positive"), [(2, 0), (2, 1), (3, None)])
+def test_each_influence_is_the_numerical_derivative_by_the_weight(classes, positive):
+    rng = np.random.default_rng(0)
+    rows, weights = draw(rng, 40, classes), rng.uniform(0.5, 2, 40)
+    costs = rng.random((classes, classes))
 
-    def weighted(weights):
-        return ScoredRows(plain.predictions, plain.y, weights=weights)
+    def stats(weights):
+        return replace(replace(rows, weights=weights).stats(positive), costs=costs)
 
-    base = dict(weighted(weights).stats(positive).headline())
-    nudged = [
-        dict(weighted(weights * (1 + 1e-6 * i)).stats(positive).headline()) for i in np.eye(40)
-    ]
-    found = measure_uncertainty(weighted(weights), 40, positive)
-    for name, value in base.items():
-        variance = sum(((each[name] - value) / 1e-6) ** 2 for each in nudged)
-        assert found[name].variance == pytest.approx(variance, rel=1e-3), name
+    base, nudged = stats(weights), [stats(weights + 1e-6 * i).scores() for i in np.eye(40)]
+    known = measure_uncertainty(replace(rows, weights=weights), 40, positive)
+    for name, metric in METRICS.items():
+        parts = [part.values for part in metric.influences(base, rows.predictions, rows.y)]
+        if (value := base.score(name)) is None:
+            assert not parts
+            continue
+        slopes = np.array([(each[name] - value) / 1e-6 for each in nudged])
+        assert_allclose(np.mean(parts, axis=0) / base.total, slopes, atol=1e-7, err_msg=name)
+        if name in known:
+            assert known[name].variance == pytest.approx(np.square(weights * slopes).sum(), 1e-3)
+    assert known.keys() >= set(Headline.model_fields)
 
 
 @pytest.mark.parametrize("design", ["independent", "groups", "weights"])
 def test_intervals_hold_the_truth_95_times_in_100(design):
     rng = np.random.default_rng(0)
-    population = draw(rng, 200_000).stats(1)
-    truth, held = dict(population.headline()) | population.positive_rates(), []
+    truth, held = draw(rng, 200_000).stats(1).scores(), []
+    del truth["mean_cost"]
     for _ in range(150):
         rows = draw(rng, 400)
         if design == "groups":
@@ -102,8 +110,7 @@ def test_intervals_hold_the_truth_95_times_in_100(design):
             rows = rows[(rows.y == 1) | (rng.random(400) < 0.25)]
             rows = ScoredRows(rows.predictions, rows.y, weights=np.where(rows.y, 1.0, 4))
         found = measure_uncertainty(rows, len(rows.y), 1)
-        values = dict((stats := rows.stats(1)).headline()) | stats.positive_rates()
-        found = intervals.intervals(values, found)
+        found = intervals.intervals(rows.stats(1).scores(), found)
         held.append([found[name].low <= value <= found[name].high for name, value in truth.items()])
     assert np.mean(held) == pytest.approx(0.95, abs=0.025)
     assert np.mean(held, axis=0).min() > 0.88
