@@ -82,15 +82,6 @@ def stack_optional(parts: Iterable[Array | None]) -> Array | None:
     return cast(Array, np.concatenate(present)) if present else None
 
 
-def all_true(flags: Flags) -> bool:
-    """`flags.all()`, which takes ten times as long on the few cells of one row."""
-    return 0 not in flags.tobytes()
-
-
-def any_true(flags: Flags) -> bool:
-    return 1 in flags.tobytes()
-
-
 def row_slices(rows: int, width: int, cells: int = 1 << 22) -> Iterator[slice]:
     """Consecutive slices of at most `cells` cells each; one even when there are no rows."""
     step = max(1, cells // max(1, width))

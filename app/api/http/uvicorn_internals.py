@@ -1,7 +1,7 @@
 """Everything that relies on uvicorn's internals, each under a test that fails if they change.
 
-`Connection` relies on the HTTP protocol class: its parser callbacks, its `cycle` and `flow`, and
-its writing through its `transport` attribute. `write_response` relies on the fields of the `cycle`.
+`Connection` relies on the HTTP protocol class: its parser callbacks, and its `cycle`, `flow` and
+`transport`. `write_response` relies on the fields of the `cycle`.
 `watch_stop_signals` and `set_keep_alive` rely on the server installing its `handle_exit` with
 `signal.signal` before start-up, and on its `should_exit` and `config`.
 """
@@ -16,7 +16,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from types import FrameType
-from typing import Any, cast
 
 import httptools
 from starlette.types import Send
@@ -28,7 +27,6 @@ from app.config.limits import MB
 from app.core.errors import ClassifydError
 from app.settings import Settings
 
-MAX_BUFFERED_BYTES = 16 << 10
 MAX_HEADER_BYTES = 64 << 10
 SLOWEST_BYTES_PER_SECOND = 1 << 10
 SPOOLED_BYTES = 2 * MB
@@ -48,12 +46,11 @@ class ConnectionState:
 class Connection(HttpToolsProtocol):
     """HTTP/1.1 with bounds on a request's headers and time, and on all unfinished bodies together.
 
-    It ignores an offer to upgrade, and sends a small response in one system call.
+    It ignores an offer to upgrade.
     """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, _BufferedTransport(transport, self.loop))
         self._shared: ConnectionState = self.app_state["connections"]
         self._timer: asyncio.TimerHandle | None = None
         self._head_without_upgrade = b""
@@ -201,10 +198,13 @@ class Connection(HttpToolsProtocol):
         if self.cycle is not None:
             self.cycle.disconnected = True
             self.cycle.message_event.set()
+        if self.transport.is_closing():
+            return
         if not (is_answered or self.pipeline):
             self.transport.write(_raw_response(Problem.of(ClassifydError(code, detail), status)))
         self.flow.resume_reading()
-        self.transport.write_eof()
+        if self.transport.can_write_eof():
+            self.transport.write_eof()
         self._timer = self.loop.call_later(LINGER_SECONDS, self.transport.close)
 
     def shutdown(self) -> None:
@@ -226,47 +226,11 @@ def _raw_response(problem: Problem) -> bytes:
     )
 
 
-class _BufferedTransport:
-    """Buffers small writes until the next iteration of the event loop.
-
-    Large writes go straight to the transport, so that flow control still applies to them.
-    """
-
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport, self._loop, self._buffer = transport, loop, b""
-        self.is_closing = transport.is_closing
-
-    def write(self, data: bytes) -> None:
-        if len(self._buffer) + len(data) > MAX_BUFFERED_BYTES:
-            self._flush()
-            self._transport.write(data)
-            return
-        if not self._buffer:
-            self._loop.call_soon(self._flush)
-        self._buffer += data
-
-    def write_eof(self) -> None:
-        self._flush()
-        if not self.is_closing() and self._transport.can_write_eof():
-            self._transport.write_eof()
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush(self) -> None:
-        data, self._buffer = self._buffer, b""
-        if data and not self.is_closing():
-            self._transport.write(data)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-
 def write_response(send: Send, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
     """Write a whole 200 response at once, if `send` is uvicorn's and the case is plain.
 
-    This skips ASGI's two messages and uvicorn's check of each header, so they must be valid.
+    This takes one system call in place of two. It skips uvicorn's check of each header, so they
+    must be valid.
     """
     cycle = getattr(send, "__self__", None)
     if type(cycle) is not RequestResponseCycle or not cycle.keep_alive or cycle.access_log:
@@ -275,7 +239,8 @@ def write_response(send: Send, headers: list[tuple[bytes, bytes]], body: bytes) 
         return False
     lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
     cycle.response_started = cycle.response_complete = True
-    cycle.transport.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (lines, body))
+    if not cycle.transport.is_closing():  # The client may have left while its batch waited.
+        cycle.transport.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (lines, body))
     cycle.on_response()
     return True
 

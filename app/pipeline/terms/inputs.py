@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints, any_true
+from app.compute.arrays import Floats, Ints
 from app.pipeline.batch import Batch
 from app.pipeline.layout import LOWEST_SLOT
 from app.pipeline.steps import Names, StepBuilder
@@ -40,7 +40,7 @@ class Inputs:
         layout, (heights, missing) = self._layout, rows.shared(self.ramps.heights)
         inputs, scores = np.empty((self.size, len(missing))), self.ramps.score(heights)
         inputs[layout.number_terms] = (
-            np.where(missing, np.nan, scores) if any_true(missing) else scores
+            np.where(missing, np.nan, scores) if missing.any() else scores
         ).T
         inputs[layout.n_base_terms :] = missing.take(layout.flagged, 1).T
         if len(self._levels):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 
 from app.classifiers.design import TermKind
-from app.compute.arrays import Flags, Floats, any_true
+from app.compute.arrays import Flags, Floats
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder
 from app.pipeline.terms.base import Expansion, FeatureSums, Rows, ScorePart, Term
@@ -59,7 +59,7 @@ class Kernel(Expansion):
     def exponents(self, inputs: Floats) -> Floats:
         """Return log k, as rows by landmarks."""
         points = inputs * self.weights
-        if has_missing := any_true(missing := np.isnan(points)):
+        if has_missing := (missing := np.isnan(points)).any():
             points[missing] = 0
         exponents = (2 * points) @ self.landmarks.T
         exponents -= np.vecdot(points, points)[:, None]
@@ -122,7 +122,7 @@ class Similarities(ScorePart):
         )
         pulls = 2 * rates @ kernel.landmarks - rates.sum(axis=1, keepdims=True) * (points + origin)
         by_input = (points - origin) * pulls
-        if any_true(missing):
+        if missing.any():
             by_input += missing * (rates @ kernel.of_missing.T)
         self._sums.add(by_input, by_feature)
 

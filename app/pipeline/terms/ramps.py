@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 
 from app.classifiers.design import TermKind
-from app.compute.arrays import Flags, Floats, Ints, any_true
+from app.compute.arrays import Flags, Floats, Ints
 from app.pipeline.batch import Batch
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
@@ -71,7 +71,7 @@ class Ramps(Expansion):
         heights = numbers[:, :, None] - self.knots[:, :-1]
         heights /= self._widths
         np.minimum(np.fmax(heights, 0.0, out=heights), 1.0, out=heights)
-        if any_true(missing := np.isnan(numbers)):
+        if (missing := np.isnan(numbers)).any():
             heights[missing] = self.if_missing[missing.nonzero()[1]]
         return heights, missing
 
@@ -127,14 +127,14 @@ class Shapes(ScorePart):
         heights, missing = rows.shared(self._ramps.heights)
         scores: Floats = heights.reshape(len(missing), len(self._all_steps)).dot(self._all_steps)
         scores += self._all_lowest
-        if any_true(missing):
+        if missing.any():
             scores += missing @ self._of_missing
         return scores
 
     def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
         heights, missing = rows.shared(self._ramps.heights)
         effects = self._weigh_each(heights) + self._lowest
-        if any_true(missing):
+        if missing.any():
             effects += missing[:, :, None] * self._of_missing
         by_feature[:, self._features] += np.vecdot(effects, contrast[:, None])
 

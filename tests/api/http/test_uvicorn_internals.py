@@ -15,7 +15,6 @@ import pytest
 import uvicorn
 from starlette.applications import Starlette
 from starlette.responses import Response
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
 from app.api.http.uvicorn_internals import (
@@ -30,14 +29,14 @@ from tests.servers import SERVE, Server
 from tests.service import train
 
 
-async def writes_of(protocol, app):
-    """What `protocol` writes to its transport in answer to one request."""
+async def writes_of(app):
+    """What a connection writes to its transport in answer to one request."""
     transport = Mock(asyncio.Transport)
     transport.is_closing.return_value = False
     transport.get_extra_info.return_value = None
     config, state = uvicorn.Config(app, log_config=None, access_log=False), ServerState()
     state.default_headers = [(b"date", b"today")]
-    connection = protocol(
+    connection = Connection(
         config=config, server_state=state, app_state={"connections": ConnectionState(Settings())}
     )
     connection.connection_made(transport)
@@ -47,24 +46,13 @@ async def writes_of(protocol, app):
     return [call.args[0] for call in transport.write.call_args_list]
 
 
-@pytest.mark.parametrize(
-    ("protocol", "size", "count"),
-    [(Connection, 10, 1), (Connection, 100_000, 2), (HttpToolsProtocol, 10, 2)],
-    ids=["small", "large", "uvicorn's own class still needs two"],
-)
-def test_only_a_small_response_is_sent_in_one_write(protocol, size, count):
-    writes = asyncio.run(writes_of(protocol, Response(b"x" * size)))
-    assert len(writes) == count
-    assert b"".join(writes).partition(b"\r\n\r\n")[2] == b"x" * size
-
-
 def test_a_response_written_at_once_is_the_one_that_uvicorn_writes():
     response = Response(b"answer")
 
     async def at_once(scope, receive, send):
         assert write_response(send, response.raw_headers, response.body)
 
-    ours, theirs = (asyncio.run(writes_of(HttpToolsProtocol, app)) for app in (at_once, response))
+    ours, theirs = (asyncio.run(writes_of(app)) for app in (at_once, response))
     assert ours == [b"".join(theirs)]
 
 
