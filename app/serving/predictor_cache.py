@@ -2,15 +2,16 @@
 
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import suppress
 
 from anyio import to_thread
+from cachetools import LRUCache
 
 from app.core.errors import NotFound, Unavailable
 from app.registry.models import ModelState
 from app.registry.monitoring import Monitoring
 from app.registry.registry import Registry
-from app.serving.cache import LruCache
 from app.serving.predictor import Predictor
 from app.settings import Settings
 from app.storage.offload import in_storage_thread
@@ -31,7 +32,11 @@ class PredictorCache:
         self._registry = registry
         self._settings = settings
         self._states: dict[str, ModelState] = {}
-        self._loaded: LruCache[tuple[str, int], Predictor] = LruCache(settings.model_cache_bytes)
+        # A version that is larger than the whole budget counts as filling it, and is held alone.
+        budget = settings.model_cache_bytes
+        self._loaded = LRUCache[tuple[str, int], Predictor](budget, lambda p: min(p.nbytes, budget))
+        self._loading: dict[tuple[str, int], Future[Predictor]] = {}
+        self._cache_lock = threading.Lock()
         # Held while a state is read and stored, so that an older state never replaces a newer one.
         self._state_lock = threading.Lock()
         self._last_refresh = time.monotonic()
@@ -48,8 +53,7 @@ class PredictorCache:
     async def get(self, name: str, selector: str | None) -> Predictor:
         """Return the version that the selector names, whether or not it has a canary."""
         state = self._states.get(name)
-        version = state.find(selector) if state else None
-        loaded = self._loaded.peek((name, version)) if version else None
+        loaded = self._peek(name, state.find(selector)) if state else None
         return loaded or await in_storage_thread(self.load)(name, selector)
 
     async def route(self, name: str, selector: str | None, routing_key: bytes | None) -> Predictor:
@@ -67,8 +71,7 @@ class PredictorCache:
     def warm(self, name: str, selector: str | None) -> Predictor | None:
         """A shortcut for `route`, if the predictor is in memory and the model has no canary."""
         state = self._states.get(name)
-        version = state.find(selector) if state and not state.canaries else None
-        return self._loaded.peek((name, version)) if version else None
+        return self._peek(name, state.find(selector)) if state and not state.canaries else None
 
     def monitoring(self, name: str) -> Monitoring:
         """Return the settings of a model that has been asked for, without any I/O."""
@@ -91,10 +94,31 @@ class PredictorCache:
         """Like `get`, for a thread. It always asks the database what the selector names."""
         version = self._reload_state(name).resolve(selector)
         try:
-            return self._loaded.get((name, version), lambda: self._build(name, version))
+            return self._load_once(name, version)
         except NotFound:
             # The version was deleted after it was resolved, so resolve the selector again.
             return self.load(name, selector)
+
+    def _peek(self, name: str, version: int | None) -> Predictor | None:
+        with self._cache_lock:
+            return self._loaded.get((name, version)) if version else None
+
+    def _load_once(self, name: str, version: int) -> Predictor:
+        """Requests that miss together share one load, and its error if storage is down."""
+        key, own = (name, version), Future[Predictor]()
+        with self._cache_lock:
+            if loaded := self._loaded.get(key):
+                return loaded
+            loading = self._loading.setdefault(key, own)
+        if loading is own:
+            try:
+                own.set_result(self._build(name, version))
+            except BaseException as error:
+                own.set_exception(error)
+            with self._cache_lock:
+                del self._loading[key]
+                self._loaded[key] = own.result()  # After a failure this raises, and keeps nothing.
+        return loading.result()
 
     def _build(self, name: str, version: int) -> Predictor:
         artifact = self._registry.artifacts.load(self._registry.versions.locate(name, str(version)))
@@ -108,5 +132,8 @@ class PredictorCache:
                 self._states[name] = state
             else:
                 self._states.pop(name, None)
-            self._loaded.drop(lambda key: key[0] == name and key[1] not in state.versions)
+            with self._cache_lock:
+                for model, version in list(self._loaded):
+                    if model == name and version not in state.versions:
+                        del self._loaded[model, version]
         return state

@@ -1,4 +1,14 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
+
 from app.core.errors import Unavailable
+from app.serving.predictor_cache import PredictorCache
+from app.settings import Settings
 from app.storage.bucket import Bucket
 from app.storage.database import Database
 from tests.servers import eventually
@@ -49,3 +59,36 @@ def test_a_damaged_artifact_is_refused_by_name_while_others_serve(client, name):
     assert predict(client, name, version=1)["version"] == 1
     path.write_bytes(sound)
     assert predict(client, name)["version"] == 2
+
+
+def cache_of(build, budget=10):
+    """A cache in which every model has version 1, which `build` loads from the model's name."""
+    state = Mock(versions={1}, canaries={}, find=lambda _: 1, resolve=lambda _: 1)
+    registry = Mock(**{"models.state.return_value": state})
+    cache = PredictorCache(registry, Settings(model_cache_bytes=budget))
+    cache._build = lambda name, version: build(name)
+    return cache
+
+
+@pytest.mark.parametrize(("asked", "kept"), [("abac", "ac"), ("aH", "H"), ("Ha", "a")])
+def test_the_least_recently_used_versions_make_room_even_for_a_huge_one(asked, kept):
+    cache = cache_of(lambda name: SimpleNamespace(nbytes=99 if name == "H" else 5))
+    for name in asked:
+        cache.load(name, None)
+    assert "".join(name for name in "abcH" if cache.warm(name, None)) == kept
+
+
+def test_requests_that_miss_together_share_one_load_and_its_failure_is_not_remembered():
+    predictor, together = SimpleNamespace(nbytes=1), threading.Barrier(4)
+    outcomes = Mock(side_effect=[error := Unavailable("storage_unavailable", "Down."), predictor])
+    cache = cache_of(lambda _: time.sleep(0.2) or outcomes())
+
+    def load():
+        together.wait()
+        return cache.load("a", None)
+
+    with ThreadPoolExecutor(4) as pool:
+        failed = [pool.submit(load) for _ in range(4)]
+        assert [each.exception() for each in failed] == [error] * 4
+        loaded = [pool.submit(load) for _ in range(4)]
+        assert all(each.result() is predictor for each in loaded)
