@@ -77,7 +77,8 @@ class FeatureBins:
         self._category_starts = starts[self._categories]
         self._numbers = np.flatnonzero(~categorical & used)
         self._number_bins = starts[self._numbers] + np.arange(len(DECILES) + 2)[:, None]
-        self._edges = np.sort(edges[self._numbers]).T[:, :, None]
+        # Every number is above the first of these edges, and a missing value is above none.
+        self._edges = np.insert(np.sort(edges[self._numbers]).T, 0, -np.inf, axis=0)[:, :, None]
 
     def count(self, values: Floats, weights: Floats | None = None) -> Floats:
         """Return each bin's rows, or their summed weights. `values` is that of a `Batch`."""
@@ -94,10 +95,10 @@ class FeatureBins:
         counts = sum_by(cells.astype(np.int64).ravel("F"), repeated, self._n_bins)
         all_numbers = len(self._numbers) == values.shape[1]
         columns = np.ascontiguousarray(values.T if all_numbers else values.T[self._numbers])
-        missing = np.isnan(columns)
-        above = [total(~missing), *(total(columns > edge) for edge in self._edges)]
-        counts[self._number_bins] = [total(missing), *-np.diff(above, axis=0, append=0)]
-        counts[self._unused_bins] = len(values) if weights is None else weights.sum()
+        everyone = len(values) if weights is None else weights.sum()
+        above = [total(columns > edge) for edge in self._edges]
+        counts[self._number_bins] = -np.diff(above, axis=0, prepend=everyone, append=0)
+        counts[self._unused_bins] = everyone
         return counts
 
 
