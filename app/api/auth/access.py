@@ -27,7 +27,6 @@ PROXY_HEADERS = (
     *(b"x-real-ip", b"x-client-ip", b"true-client-ip", b"cf-connecting-ip"),
 )
 """How the names begin of the headers that only a proxy adds."""
-IN_PROCESS_CLIENT = "testclient"
 REMEDY = (
     "Call it directly as localhost, set CLASSIFYD_API_KEYS, "
     "or set CLASSIFYD_NO_AUTH=1 if a gateway guards it."
@@ -123,7 +122,8 @@ def _find_sign_of_proxy(scope: Scope, headers: Headers) -> str | None:
 
 @lru_cache(maxsize=256)
 def _is_local_client(address: str) -> bool:
-    return address == IN_PROCESS_CLIENT or is_loopback(address)
+    """A socket's peer has an IP address. Only a client within this process has a plain name."""
+    return address.isalpha() or is_loopback(address)
 
 
 @lru_cache(maxsize=256)

@@ -20,8 +20,11 @@ def test_this_machine_is_answered(client, address, host):
     assert response.status_code == 200
 
 
-def test_another_machine_reaches_only_health(client):
-    remote = caller(client, ELSEWHERE)
+@pytest.mark.parametrize(
+    "address", ["192.0.2.7", "2001:db8::7", "192.0.2.7:80", "host.example", ""]
+)
+def test_another_machine_reaches_only_health(client, address):
+    remote = caller(client, (address, 1))
     for path in ("/api/v1/models", "/docs", "/openapi.json", "/nowhere"):
         assert refusal(remote.get(path)) == (403, "remote_client")
     assert "CLASSIFYD_NO_AUTH=1" in remote.get("/docs").text
