@@ -12,10 +12,10 @@ from typing import Self
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
-from app.evaluation.schemas import CalibrationCurve, Metrics
-from app.evaluation.statistics import BINS
+from app.evaluation.schemas import Metrics
 from app.pipeline.score_histogram import ScoreHistogram
 from app.pipeline.score_reference import ScoreReference
+from app.registry.upgrade import held_out_tenths, served_tenths
 
 MAX_GROUPS = 24
 
@@ -47,19 +47,10 @@ class HeldOutCalibration:
 
     @classmethod
     def of_curves(cls, metrics: Metrics) -> Self | None:
-        """From the calibration curves, which are all that a version of release 0.1.0 stored.
-
-        A class without a curve gets the mean of the others, or of two classes the mirror image.
-        """
-        tables = {c.label: _tabulate(c.calibration) for c in metrics.curves if c.calibration}
-        if not tables:
+        """For a version that stored only its calibration curves."""
+        if (tenths := held_out_tenths(metrics)) is None:
             return None
-        other: Floats = np.mean(list(tables.values()), axis=0)
-        if len(metrics.per_class) == 2:
-            rows, sums, positives = next(iter(tables.values()))
-            other = _add_by_tenth(rows, rows - sums, rows - positives)
-        by_class = [tables.get(each.label, other) for each in metrics.per_class]
-        rows, sums, positives = np.stack(by_class, axis=1)
+        rows, sums, positives = tenths
         return cls(rows, sums, positives, None)
 
     @classmethod
@@ -76,12 +67,8 @@ class HeldOutCalibration:
 
     def group(self, scores: ScoreHistogram) -> tuple[Floats, Floats]:
         """The histogram's rows and sums by group, with the shape (2, classes, groups)."""
-        groups, size = self.groups, self.rows.shape[1]
-        if groups is None:
-            # Rounding put a vote such as 1/5 on either side of its edge, so take the fuller side.
-            below, above = (_tenths(scores.rows, scores.sums, by) for by in (-1e-3, 1e-3))
-            classes = np.arange(len(self.rows))[:, None]
-            groups = np.where(self.rows[classes, below] > self.rows[classes, above], below, above)
+        groups = served_tenths(scores, self.rows) if self.groups is None else self.groups
+        size = self.rows.shape[1]
         return _add_by_group(scores.rows, groups, size), _add_by_group(scores.sums, groups, size)
 
     def correct(self, rows: Floats, sums: Floats) -> Floats:
@@ -120,18 +107,3 @@ def _add_by_group(values: Floats, groups: Ints, size: int) -> Floats:
     lines = np.arange(values[..., 0].size).reshape(*values.shape[:-1], 1)
     totals = np.bincount((lines * size + groups).ravel(), values.ravel(), lines.size * size)
     return totals.astype(float).reshape(*values.shape[:-1], size)
-
-
-def _tenths(rows: Floats, sums: Floats, offset: float = 1e-9) -> Ints:
-    """The tenth that holds each mean probability."""
-    return np.asarray((sums / rows.clip(1) + offset) * BINS, np.int64).clip(0, BINS - 1)
-
-
-def _add_by_tenth(rows: Floats, sums: Floats, positives: Floats) -> Floats:
-    return _add_by_group(np.array([rows, sums, positives]), _tenths(rows, sums), BINS)
-
-
-def _tabulate(curve: CalibrationCurve) -> Floats:
-    """A curve's rows, sums and positives in each tenth, the empty ones included."""
-    rows = np.array(curve.rows, float)
-    return _add_by_tenth(rows, rows * curve.predicted, rows * curve.observed)

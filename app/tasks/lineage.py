@@ -12,11 +12,12 @@ from app.registry.datasets import Datasets
 from app.registry.models import LATEST, PRODUCTION, ModelState
 from app.registry.promotion import find_champion
 from app.registry.registry import Registry
+from app.registry.upgrade import stored_request
 from app.tables.request_data import InlineData
 from app.tables.table import DatasetSource, Table
 from app.tasks.specs import FileTraining
 from app.training.data.columns import target_column
-from app.training.like import INHERITED, READ_OPTIONS, Fields, inherited_fields, override
+from app.training.like import INHERITED, READ_OPTIONS, Fields, override
 from app.training.report import Report
 from app.training.request import TrainingRequest, TrainingSpec, Validation
 
@@ -41,7 +42,7 @@ class Lineage:
             selector = str(find_champion(state, selector) or LATEST)
         stored = registry.versions.locate(state.name, str(state.resolve(selector)))
         artifact = registry.artifacts.load(stored)
-        inherited, warnings = inherited_fields(artifact.report)
+        inherited, warnings = stored_request(artifact.report)
         if isinstance(spec, FileTraining):  # A dataset's options are not in the request.
             schema = artifact.pipeline.schema
             inherited = {
