@@ -23,8 +23,8 @@ Transaction = AbstractContextManager[Connection]
 class Model(Value):
     name: str
     serving: int
-    """The version that answers when a request names none: `production`, else the newest that no
-    gate held back. 0 if there is neither."""
+    """The version that answers when a request names none: `production`, else the newest that was
+    not held back. 0 if there is neither."""
     latest: int
     aliases: dict[str, int]
     canaries: dict[str, Canary]

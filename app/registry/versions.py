@@ -87,13 +87,25 @@ class Versions:
         self._database = database
         self._blobs = blobs
 
-    def add(self, connection: Connection, name: str, artifact: Blob, report: Report) -> Version:
+    def add(
+        self,
+        connection: Connection,
+        name: str,
+        artifact: Blob,
+        report: Report,
+        *,
+        imported: bool = False,
+    ) -> Version:
         """Register an artifact as the model's next version, in the caller's transaction."""
-        state = begin_addition(connection, name)
-        if (serving := state.find()) is not None:
-            report = _with_order_warning(report, read_version(connection, name, str(serving)))
+        state, misreads_arrays = begin_addition(connection, name), False
+        if state.find() is not None:
+            serving = read_version(connection, name, None)
+            # An imported version's `features` were not given with this model's callers in mind.
+            order_was_asked = not imported and bool((report.request or {}).get("features"))
+            misreads_arrays = not order_was_asked and _moves_a_feature(report, serving)
+            report = _with_order_warning(report, serving, misreads_arrays)
         was_refused = report.promotion is not None and not report.promotion.moved
-        awaits_promotion = bool(state.versions) and serving is None
+        awaits_promotion = bool(state.versions) and state.find() is None
         count = update(models).where(models.c.name == name).returning(models.c.last_version)
         number = connection.scalar(count.values(last_version=models.c.last_version + 1))
         self._blobs.keep(connection, artifact)
@@ -105,7 +117,7 @@ class Versions:
                 created_at=Now(),
                 synopsis=ReportSummary.of(report).model_dump_json(),
                 report=report.model_dump_json(),
-                held_back=was_refused or awaits_promotion,
+                held_back=was_refused or awaits_promotion or misreads_arrays,
             )
         )
         return read_version(connection, name, str(number))
@@ -228,15 +240,25 @@ def _with_status(version: Version, state: ModelState) -> Version:
     return version.model_copy(update=status | {"warnings": warnings})
 
 
-def _with_order_warning(report: Report, serving: Version) -> Report:
+def _moves_a_feature(report: Report, serving: Version) -> bool:
+    """Whether an array that suits the serving version would be accepted, and read otherwise."""
+    new, old = ([feature.name for feature in each.features] for each in (report, serving))
+    return len(new) == len(old) and not set(old).isdisjoint(
+        name for name, before in zip(new, old, strict=True) if name != before
+    )
+
+
+def _with_order_warning(report: Report, serving: Version, held_back: bool) -> Report:
     """Rows sent as arrays are matched by position, so a reordering would go unnoticed."""
     new, old = ([feature.name for feature in each.features] for each in (report, serving))
     if new == old:
         return report
-    warning = Notice(
-        code="feature_order_changed",
-        message=f"The feature order is {listed(new)}; in version {serving.version}, which was "
-        f"serving, it is {listed(old)}. Callers who send rows as arrays must follow it, or name "
-        "their `columns`.",
+    message = (
+        f"The feature order is {listed(new)}; in version {serving.version}, which was serving, it "
+        f"is {listed(old)}. Callers who send rows as arrays must follow it, or name their "
+        "`columns`."
     )
+    if held_back:
+        message += " So this version was held back. To serve it, point `production` at it."
+    warning = Notice(code="feature_order_changed", message=message)
     return report.model_copy(update={"warnings": [*report.warnings, warning]})

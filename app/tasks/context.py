@@ -35,7 +35,12 @@ class TaskContext:
         return lambda done: self.progress(start + (end - start) * done, name)
 
     def publish(
-        self, name: str, artifact: Artifact, pending: PendingPromotion | None = None
+        self,
+        name: str,
+        artifact: Artifact,
+        pending: PendingPromotion | None = None,
+        *,
+        imported: bool = False,
     ) -> Commit:
         """Store an artifact now. When the job commits, make it a version and apply its gate."""
         self.progress(1, "saving")
@@ -48,7 +53,7 @@ class TaskContext:
                 promotion = pending.decide(connection, name, actor)
                 warnings = [*report.warnings, *pending.result.warnings]
                 report = report.model_copy(update={"promotion": promotion, "warnings": warnings})
-            version = registry.versions.add(connection, name, blob, report)
+            version = registry.versions.add(connection, name, blob, report, imported=imported)
             if pending is not None:
                 carry_out(connection, name, promotion, version.version, actor)
                 version = read_version(connection, name, str(version.version))

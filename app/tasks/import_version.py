@@ -15,4 +15,4 @@ def import_version(spec: ImportJob, context: TaskContext) -> Commit:
     # Version numbers belong to the model that it was exported from.
     origin = {"parent": None, "promotion": None, "created_by": context.lease.actor}
     report = artifact.report.model_copy(update=origin)
-    return context.publish(spec.model, replace(artifact, report=report))
+    return context.publish(spec.model, replace(artifact, report=report), imported=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.service import ROWS, predict, refusal, train
+from tests.service import LOANS, ROWS, predict, refusal, train
 
 
 @pytest.fixture
@@ -55,6 +55,26 @@ def test_an_imported_export_answers_identically(client, name, way):
     copy = client.post(f"/models/{name}-copy/import", **{way: body})
     assert (copy.status_code, copy.json()["checksum"]) == (201, original["checksum"])
     assert predict(client, f"{name}-copy") | {"model": name} == predict(client, name)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_an_import_with_the_features_in_another_order_waits_for_promotion(client, name, named):
+    first = train(client, name)
+    names, before = [feature["name"] for feature in first["features"]], predict(client, name)
+    swapped = (
+        {"features": names[::-1]} if named else {"data": LOANS["data"] | {"columns": names[::-1]}}
+    )
+    train(client, f"{name}-other", **swapped)
+    export = client.get(f"/models/{name}-other/export").content
+    imported = client.post(f"/models/{name}/import", content=export).json()
+    assert (imported["version"], imported["serving"]) == (2, False)
+    assert imported["warnings"][-1]["code"] == "feature_order_changed"
+    assert "held back" in imported["warnings"][-1]["message"]
+    assert predict(client, name) == before
+    client.put(f"/models/{name}/aliases/production", json={"version": 2}).raise_for_status()
+    assert predict(client, name)["version"] == 2
+    client.delete(f"/models/{name}/aliases/production").raise_for_status()
+    assert train(client, name, features=names)["serving"]
 
 
 @pytest.mark.parametrize(
