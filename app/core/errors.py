@@ -34,7 +34,7 @@ class Fault(BaseModel):
     loc: list[str | int] = Field(examples=[["rows", 3, "age"]])
     message: str
     choices: list[Choice] = Field(
-        default=[], description="Where the input leaves a doubt, the answers.", exclude_if=not_
+        default=[], description="The ways to read an ambiguous input.", exclude_if=not_
     )
 
     @field_validator("loc")
@@ -68,7 +68,7 @@ class Invalid(ClassifydError):
 
     @classmethod
     def asking(cls, option: str, code: str, detail: str, values: Mapping[str, object]) -> Self:
-        """A doubt that one read option settles. `values` has its possible values, by label."""
+        """An ambiguity that one read option settles. `values` has its possible values, by label."""
         choices = (Choice(label=label, read_options={option: values[label]}) for label in values)
         return cls.at([option], code, detail, choices)
 

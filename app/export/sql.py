@@ -188,8 +188,8 @@ class _Query:
 
     def _interpolation(self, step: Interpolation, i: int) -> str:
         x, constant, knots, heights = reference(step.of), self._constant, step.knots, step.table[i]
-        gap = None if step.if_missing is None else step.if_missing[i]
-        if {*heights} == {gap}:
+        if_missing = None if step.if_missing is None else step.if_missing[i]
+        if {*heights} == {if_missing}:
             return constant(heights[0])
         cases = [f"WHEN {x} < {constant(knots[0])} THEN {constant(heights[0])}"]
         for start, end, low, high in zip(knots, knots[1:], heights, heights[1:], strict=False):
@@ -199,4 +199,5 @@ class _Query:
                     f"WHEN {x} < {constant(end)} THEN {constant(low)}{rise * (low != high)}"
                 )
         cases.append(f"WHEN {x} IS NOT NULL THEN {constant(heights[-1])}")
-        return f"CASE {' '.join(cases)}{'' if gap is None else f' ELSE {constant(gap)}'} END"
+        otherwise = "" if if_missing is None else f" ELSE {constant(if_missing)}"
+        return f"CASE {' '.join(cases)}{otherwise} END"

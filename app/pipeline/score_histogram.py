@@ -16,17 +16,13 @@ from app.compute.arrays import Floats, Ints
 from app.pipeline.postprocessing import margins
 
 REACH = 3.6
-"""The outer edge on the scale of the bins, which is log odds of 36.6."""
+"""The outer edge on the scale of the bins, which is log odds of 36.6. The first and last bins
+also hold all that lies beyond it."""
 
 
 def score_bin_count(n_classes: int) -> int:
     """Fewer bins for many classes, to keep the histogram small."""
     return 128 if n_classes <= 16 else 32
-
-
-def score_edges(n_classes: int) -> Floats:
-    """The bins' edges in log odds. The first and last bins also hold all that lies beyond them."""
-    return 2 * np.sinh(np.linspace(-REACH, REACH, score_bin_count(n_classes) + 1))
 
 
 @np.errstate(divide="ignore", over="ignore")

@@ -11,8 +11,8 @@ def as_matrix(cells: Floats | Sequence[Sequence[float] | None], length: int) -> 
     """Return the vectors as rows. A missing one is a row of NaN."""
     if isinstance(cells, np.ndarray):
         return cells
-    gap = [np.nan] * length
-    return np.array([gap if cell is None else cell for cell in cells], np.float64)
+    missing = [np.nan] * length
+    return np.array([missing if cell is None else cell for cell in cells], np.float64)
 
 
 @np.errstate(all="ignore")

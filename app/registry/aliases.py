@@ -174,10 +174,11 @@ def _check_expected(state: ModelState, alias: str, expected: int | None) -> None
     current = state.aliases.get(alias)
     if expected is not None and expected != (current or 0):
         place = f"points to version {current}" if current else "is not set"
+        wanted = f"point to version {expected}" if expected else "be unset"
         raise Conflict(
             "alias_moved",
-            f"The alias {quoted(alias)} {place}, and expected_version is {expected}. "
-            "Look at its history before moving it.",
+            f"The alias {quoted(alias)} {place}, but was expected to {wanted}. "
+            "Someone may have moved it. Look at its history before you move it.",
         )
 
 

@@ -35,7 +35,7 @@ def translate_disk_errors() -> Iterator[None]:
         log.warning("The disk failed: %s", error)
         raise Unavailable(
             "storage_unavailable",
-            f"The server cannot use its disk: {error.strerror}. Try again once that is mended.",
+            f"The server cannot use its disk: {error.strerror}. Fix that, and try again.",
         ) from error
 
 

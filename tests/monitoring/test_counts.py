@@ -5,7 +5,7 @@ from app.classifiers.predictions import Predictions
 from app.monitoring.counts import Binner, Counts
 from app.pipeline.batch import Batch
 from app.pipeline.rows import RowFormat
-from app.pipeline.score_histogram import ScoreHistogram, score_edges
+from app.pipeline.score_histogram import ScoreHistogram, score_bin_count
 from tests.learning import learn
 
 COLUMNS = ["amount", "visits", "plan", "constant"]
@@ -93,7 +93,8 @@ def test_scores_are_binned_by_the_class_that_was_given():
     probabilities = np.vstack([random.dirichlet([0.2] * 3, 500), np.eye(3)])
     choices = random.integers(3, size=503)
     found = ScoreHistogram.of(Predictions(probabilities, choices, probabilities))
-    edges = [0, *1 / (1 + np.exp(-score_edges(3)[1:-1])), 1]
+    log_odds = 2 * np.sinh(np.linspace(-3.6, 3.6, 129))  # Histograms are stored with these edges.
+    edges = [0, *1 / (1 + np.exp(-log_odds[1:-1])), 1]
     for given, k in np.ndindex(2, 3):
         chosen = probabilities[(choices == k) == given, k]
         assert found.rows[given, k].tolist() == np.histogram(chosen, edges)[0].tolist()
@@ -101,6 +102,5 @@ def test_scores_are_binned_by_the_class_that_was_given():
     assert found.predicted.tolist() == np.bincount(choices).tolist()
 
 
-def test_the_stored_bins_do_not_change():
-    assert score_edges(2)[[0, 64, 65]] == pytest.approx([-36.5709, 0, 0.11256], abs=1e-4)
-    assert (len(score_edges(16)), len(score_edges(17))) == (129, 33)
+def test_the_number_of_stored_bins_does_not_change():
+    assert (score_bin_count(16), score_bin_count(17)) == (128, 32)

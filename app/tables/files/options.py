@@ -18,7 +18,7 @@ _INTERPRETING = ("decimal", "date_format", "missing_values")
 
 
 class ReadOptions(Input):
-    """How to read a file. Each option is needed only where the file leaves a doubt."""
+    """How to read a file. Each option is needed only where the file is ambiguous."""
 
     delimiter: str | None = None
     """The character between cells. Default: whichever of comma, semicolon, tab and bar fits."""
