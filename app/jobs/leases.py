@@ -125,12 +125,12 @@ class Leases:
 
     def _has_finished(self, lease: Lease) -> bool:
         """True if this attempt ended the job. A later heartbeat has then not lost the lease."""
-        failed_itself = ~jobs.c.error.contains(f'"code":"{MODEL_DELETED}"')
-        finished = select(jobs.c.id).where(
-            _same_attempt(lease), (jobs.c.state == "succeeded") | failed_itself
-        )
+        query = select(jobs.c.state, jobs.c.error).where(_same_attempt(lease))
         with self._database.read() as connection:
-            return connection.scalar(finished) is not None
+            job = connection.execute(query).first()
+        if job and job.error:
+            return Failure.model_validate_json(job.error).code != MODEL_DELETED
+        return job is not None and job.state == "succeeded"
 
     def _update_if_held(self, lease: Lease, **values: object) -> bool:
         with self._database.write() as connection:

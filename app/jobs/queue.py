@@ -7,7 +7,7 @@ from typing import IO, Any
 from uuid import uuid4
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Row, case, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, case, delete, func, insert, select, update
 
 from app.core.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
 from app.core.values import quoted
@@ -28,7 +28,7 @@ from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
 from app.storage.schema import blobs as blob_rows
-from app.storage.schema import jobs
+from app.storage.schema import job_datasets, jobs
 
 IDEMPOTENCY_SECONDS = 24 * 3600
 RESULT: TypeAdapter[JobResult] = TypeAdapter(JobResult)
@@ -252,8 +252,9 @@ def _enqueue(
     ):
         if spec.dataset is not None:
             # Checked after the insert, so that a retry finds its job even if the dataset is gone.
-            for dataset in sorted([spec.dataset, *spec.more_datasets]):
+            for dataset in sorted({spec.dataset, *spec.more_datasets}):
                 lock_dataset(connection, dataset)
+                connection.execute(insert(job_datasets).values(job=job_id, dataset=dataset))
             connection.execute(update(jobs).where(jobs.c.id == job_id).values(dataset=spec.dataset))
         return _get(connection, job_id), True
     with_key = JOBS.add_columns(jobs.c.fingerprint, jobs.c.deleted_at).where(

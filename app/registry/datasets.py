@@ -16,7 +16,7 @@ from app.registry.upgrade import upgrade_profile
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now
 from app.storage.pagination import Page, Paging
-from app.storage.schema import dataset_files, datasets, jobs, partitions
+from app.storage.schema import dataset_files, datasets, job_datasets, jobs, partitions
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import FileProfile, Profile
 
@@ -82,6 +82,7 @@ class Datasets:
                 n_columns=len(profile.columns),
                 profile=profile.model_dump_json(),
                 options=given,
+                checksum=profile.checksum,
             )
         )
         for position, blob in enumerate(parts):
@@ -119,8 +120,7 @@ class Datasets:
 
     def find(self, checksum: str) -> str | None:
         """The id of the oldest dataset with this checksum."""
-        field = f'"checksum":"{checksum}"'
-        query = select(datasets.c.id).where(datasets.c.profile.contains(field, autoescape=True))
+        query = select(datasets.c.id).where(datasets.c.checksum == checksum)
         with self._database.read() as connection:
             found: str | None = connection.scalar(query.order_by(datasets.c.serial).limit(1))
         return found
@@ -140,10 +140,9 @@ class Datasets:
     def delete(self, dataset_id: str) -> None:
         with self._database.write() as connection:
             lock_dataset(connection, dataset_id)
-            # A job's arguments name every dataset that it reads, and an id is long and random.
-            reads = jobs.c.dataset.is_not(None) & jobs.c.arguments.contains(f'"{dataset_id}"')
-            unfinished = reads & jobs.c.finished_at.is_(None)
-            if users := connection.scalars(select(jobs.c.id).where(unfinished)).all():
+            unfinished = select(jobs.c.id).join(job_datasets).where(jobs.c.finished_at.is_(None))
+            readers = unfinished.where(job_datasets.c.dataset == dataset_id)
+            if users := connection.scalars(readers).all():
                 raise Conflict(
                     "dataset_in_use",
                     f"The dataset {dataset_id} is used by the unfinished job {listed(users)}. "

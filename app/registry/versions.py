@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, Connection, Row, case, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
 from app.core.errors import Conflict
 from app.core.notices import Notice
@@ -118,6 +118,7 @@ class Versions:
                 synopsis=ReportSummary.of(report).model_dump_json(),
                 report=report.model_dump_json(),
                 held_back=was_refused or awaits_promotion or misreads_arrays,
+                weak=report.is_no_better_than_baseline,
             )
         )
         return read_version(connection, name, str(number))
@@ -143,15 +144,10 @@ class Versions:
         with self._database.read() as connection:
             state = read_state(connection, name)
             state.require_exists()
-            # Only the report of the version that may have `weak_version_serving` is searched.
-            is_weak = versions.c.report.contains('"code":"no_better_than_baseline"')
-            warns = case((versions.c.version == _serving_unpromoted(state), is_weak), else_=False)
-            query = select(
-                versions.c.version, versions.c.created_at, versions.c.synopsis, warns.label("warns")
-            )
+            columns = (versions.c[each] for each in ("version", "created_at", "synopsis", "weak"))
             return paging.page(
                 connection,
-                query.where(versions.c.model == name),
+                select(*columns).where(versions.c.model == name),
                 versions.c.version,
                 lambda row: _summary(state, row),
             )
@@ -203,7 +199,7 @@ def read_version(connection: Connection, name: str, selector: str | None) -> Ver
 
 def _summary(state: ModelState, row: Row[*tuple[Any, ...]]) -> VersionSummary:
     fields = dict(ReportSummary.model_validate_json(row.synopsis))
-    fields["warning_count"] += row.warns
+    fields["warning_count"] += row.weak and row.version == _serving_unpromoted(state)
     return VersionSummary(**dict(_placement(state, row)), **fields)
 
 

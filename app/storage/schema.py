@@ -67,6 +67,7 @@ versions = Table(
     Column("synopsis", Text, nullable=False),
     Column("report", Text, nullable=False),
     Column("held_back", Boolean, nullable=False, server_default=false()),
+    Column("weak", Boolean, nullable=False, server_default=false()),  # No better than the baseline.
 )
 
 aliases = Table(
@@ -107,6 +108,7 @@ datasets = Table(
     Column("n_columns", Integer, nullable=False),
     Column("profile", Text, nullable=False),
     Column("options", Text),
+    Column("checksum", Text, index=True),
 )
 
 dataset_files = Table(
@@ -153,6 +155,14 @@ jobs = Table(
     Column("filename", Text),
     Index(None, "state", "serial"),
     Index(None, "actor", "started_at"),
+)
+
+# Every dataset that a job reads. `jobs.dataset` is the first of them.
+job_datasets = Table(
+    "job_datasets",
+    metadata,
+    Column("job", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("dataset", Text, primary_key=True, index=True),
 )
 
 

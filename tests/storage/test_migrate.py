@@ -115,3 +115,35 @@ def test_a_gates_losers_are_held_back_unless_they_serve_or_were_promoted(setting
     assert [row.held_back for row in rows] == [False, False, True]
     assert json.loads(rows[0].report) == report | {"warnings": [{"code": "other"}]}
     assert json.loads(rows[0].synopsis) == {"warning_count": 1}
+
+
+def test_what_was_searched_in_json_gets_its_columns(settings):
+    def stored(**document):
+        return json.dumps(document, separators=(",", ":")).replace(":", r"\:")
+
+    weak = stored(warnings=[{"code": "no_better_than_baseline"}])
+    reads = stored(dataset="a", more_datasets=["b"])
+    with closing(Database(settings)) as database:
+        upgrade(database, "0008")
+        run(
+            database,
+            "INSERT INTO blobs VALUES ('b', 'kept', 0, '', 0, NULL)",
+            "INSERT INTO models VALUES ('m', 2, 1, NULL)",
+            f"INSERT INTO versions VALUES ('m', 1, 'b', 0, '', '{weak}', FALSE)",
+            f"INSERT INTO versions VALUES ('m', 2, 'b', 0, '', '{stored(warnings=[])}', FALSE)",
+            f"INSERT INTO datasets VALUES (1, 'a', '', 0, 1, 1, '{stored(checksum='c1')}', NULL)",
+            "INSERT INTO jobs (id, kind, dataset, arguments, fingerprint, state, attempt, "
+            "handed_back, progress, created_at) "
+            f"VALUES ('j', 'train', 'a', '{reads}', '', 'queued', 0, 0, 0, 0)",
+        )
+        migrate(database)
+        with database.read() as connection:
+            found = [
+                connection.scalars(text(query)).all()
+                for query in (
+                    "SELECT version FROM versions WHERE weak",
+                    "SELECT checksum FROM datasets",
+                    "SELECT dataset FROM job_datasets WHERE job = 'j' ORDER BY dataset",
+                )
+            ]
+    assert found == [[1], ["c1"], ["a", "b"]]

@@ -59,9 +59,11 @@ def test_an_unknown_dataset_starts_no_job(client, name, dataset):
 def test_a_dataset_is_not_deleted_under_an_unfinished_job(tmp_path):
     with running(tmp_path) as client:
         dataset = created(upload(client, "/datasets", TABLE))["id"]
+        both = {"data": {"datasets": [created(upload(client, "/datasets", TABLE))["id"], dataset]}}
         created(client.post("/models/m/train", json=training(dataset)))
     with running(tmp_path, job_slots=0) as client:
         for job in (
+            client.post("/models/m/train?wait=0", json=training(dataset) | both).json(),
             client.post("/models/m/train?wait=0", json=training(dataset)).json(),
             client.post(
                 "/models/m/train?wait=0", content=" " * 300_000 + json.dumps(training(dataset))
