@@ -106,6 +106,13 @@ def flag_as_number(cell: object) -> object:
     return cell if truth is None else int(truth)
 
 
+def string_as_number(markers: "MissingMarkers", cell: object) -> object:
+    """The number that a text spells, or None if it is missing. Any other cell stays as it is."""
+    if not isinstance(cell, str):
+        return cell
+    return None if cell in markers else float(text) if is_number(text := clean_text(cell)) else cell
+
+
 def roundings(number: float) -> set[float]:
     """What a fraction becomes in float32, whether widened again or printed, and in the 15 digits
     that spreadsheets, R and SQLite print. A whole number is left out, as it may be another code."""

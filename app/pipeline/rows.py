@@ -16,7 +16,7 @@ from app.core.errors import MAX_FAULTS, Fault, Invalid
 from app.core.values import listed, quoted
 from app.pipeline import dates
 from app.pipeline.batch import Batch
-from app.pipeline.cells import MissingMarkers, flag_as_number
+from app.pipeline.cells import MissingMarkers, flag_as_number, string_as_number
 from app.pipeline.schema import Feature, Schema
 
 MAX_UNKNOWN_NAME_CHARS = 2_000
@@ -122,6 +122,8 @@ class RowValidator:
         kind = feature.cell_type
         cell = _vector(feature.length) if kind == "vector" else self._types[kind]
         cell = _FLAG if feature.is_flag else cell
+        if feature.accepts_strings and kind == "numeric":
+            cell = _or_in_a_string(cell, self.schema.markers)
         if not (feature.used and self.schema.refuses_missing):
             cell = core.nullable_schema(cell)
         return _describe(cell, description=_description(feature), examples=[feature.example_cell])
@@ -194,6 +196,12 @@ def days_or_none(markers: MissingMarkers, text: str) -> float | None:
 
 def _expecting(schema: CoreSchema, what: str) -> CoreSchema:
     return core.custom_error_schema(schema, "unexpected", custom_error_message=what)
+
+
+def _or_in_a_string(number: CoreSchema, markers: MissingMarkers) -> CoreSchema:
+    parse = core.no_info_after_validator_function(partial(string_as_number, markers), _TEXT)
+    string = core.chain_schema([parse, core.nullable_schema(_NUMBER)])
+    return _expecting(core.union_schema([number, string]), "a finite number, or a string of one")
 
 
 def _vector(length: int | None) -> CoreSchema:

@@ -56,6 +56,8 @@ class Feature(Value):
     """The currency or percent sign that the training file's numbers carried."""
     percent_scale: PercentScale | None = None
     """How to send a percentage: 12% is 12 under `percent`, and 0.12 under `fraction`."""
+    accepts_strings: bool = False
+    """Whether a number may be sent as a string, such as "29.85", as it was in training."""
     date_order: DateOrder | None = None
     """How the training file wrote dates such as 03/04/2025."""
     length: PositiveInt | None = None

@@ -17,13 +17,14 @@ from app.core.errors import Invalid
 from app.core.values import ColumnType, as_text, listed, quoted
 from app.pipeline import dates
 from app.pipeline.cells import (
-    USUAL_MISSING,
     MissingMarkers,
     clean_category,
     clean_text,
     flag_as_number,
+    string_as_number,
 )
 from app.pipeline.schema import Schema
+from app.tables.amounts import MARKERS, find_amounts
 from app.tables.request_data import InlineData
 from app.tables.table import PARTITION_BYTES, Column, Partition, Table
 from app.tables.text_detection import WORD_BREAK, is_free_text
@@ -53,6 +54,12 @@ def inline_table(
             detail = f"There are {len(data.rows):,} rows but {len(data.labels):,} labels."
             raise Invalid.at(["data", "labels"], "invalid_labels", detail)
         columns.append(_Cells(LABELS, data.labels))
+    features = {cells.name: cells.cells for cells in columns if cells.name not in (LABELS, target)}
+    if model is None:
+        amounts, markers = find_amounts(features) - types.keys(), MARKERS
+    else:
+        amounts, markers = {f.name for f in model.features if f.accepts_strings}, model.markers
+    columns = [cells.as_amounts(markers) if cells.name in amounts else cells for cells in columns]
     typed = [
         cells.labels()
         if cells.name in (LABELS, target)
@@ -66,7 +73,7 @@ def inline_table(
     chunks = [pa.table(whole.slice(start, step)) for start in range(0, len(whole), step)]
     return Table(
         [
-            Column(name=cells.name, type=kind)
+            Column(name=cells.name, type=kind, accepts_strings=cells.name in amounts)
             for cells, (kind, _) in zip(columns, typed, strict=True)
         ],
         [Partition(len(chunk), chunk.select) for chunk in chunks],
@@ -131,6 +138,9 @@ class _Cells:
             self.cells, pa.bool_() if "boolean" in kinds else pa.string()
         )
 
+    def as_amounts(self, markers: MissingMarkers) -> "_Cells":
+        return _Cells(self.name, [string_as_number(markers, cell) for cell in self.cells])
+
     def feature(
         self, wanted: ColumnType | None, model: Schema | None
     ) -> tuple[ColumnType, pa.Array]:
@@ -146,7 +156,7 @@ class _Cells:
                 self._convert(_number, "is not a number. Send a JSON number, or null if missing.")
             return kind, self._numbers()
         if kind == "date":
-            markers = model.markers if model else MissingMarkers(USUAL_MISSING)
+            markers = model.markers if model else MARKERS
             stamps = self._convert(partial(_date, markers), "is not an ISO 8601 date.")
             return kind, pa.array(stamps, pa.timestamp("us"))
         texts = self._convert(_text, "is not finite.")

@@ -36,6 +36,8 @@ class Column(Value):
     percent_scale: PercentScale | None = None
     date_order: DateOrder | None = None
     is_boolean: bool = False
+    accepts_strings: bool = False
+    """True for numbers that a client sends as JSON strings."""
     is_empty: bool = False
     """True if the column is known to have no value."""
     is_identifier: bool = False

@@ -85,7 +85,11 @@ def _draft(
     column: Column, found: Frequencies | None, rows: int, n_levels: int, identifies: bool
 ) -> Feature:
     reading: dict[str, dict[str, Any]] = {
-        "numeric": {"unit": column.unit, "percent_scale": column.percent_scale},
+        "numeric": {
+            "unit": column.unit,
+            "percent_scale": column.percent_scale,
+            "accepts_strings": column.accepts_strings,
+        },
         "date": {"date_order": column.date_order},
     }
     feature = Feature(name=column.name, type=column.type, **reading.get(column.type, {}))
