@@ -1,13 +1,17 @@
 """How often the verdict of `compare` is `better`, on simulated data whose truth is known.
 
-    python -m benchmarks.verdicts [TRIALS]
+    python -m benchmarks.verdicts pairs [TRIALS]
+    python -m benchmarks.verdicts panels [TRIALS [CUSTOMERS ...]]
 
-The label follows a logistic model of two independent normal features with equal coefficients. One
-version knows only the first feature, and the other only the second, so they are equally good. For
-a real gain, the second version's feature is made the stronger.
+`panels` runs the whole gate on the businesses of `panels.py`. `pairs` tests the interval alone.
+
+In `pairs`, the label follows a logistic model of two independent normal features with equal
+coefficients. One version knows only the first feature, and the other only the second, so they are
+equally good. For a real gain, the second version's feature is made the stronger.
 """
 
 import sys
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -17,6 +21,8 @@ from app.classifiers.predictions import Predictions
 from app.compute.arrays import Floats
 from app.compute.partitions import Partitions
 from app.evaluation.difference import PairedRows, PairedTest
+from app.evaluation.verdict import ComparisonResult
+from benchmarks.panels import FAULTS, Business
 
 Draw = Callable[[np.random.Generator], tuple[PairedTest, PairedRows]]
 LOG_LOSS = PairedTest("log_loss")
@@ -101,7 +107,14 @@ def simulate(draw: Draw, trials: int) -> tuple[float, float]:
 
 
 COSTS = PairedTest("mean_cost", costs=np.array([[0.0, 1], [10, 0]]))
-OTHER_METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "brier")
+OTHER_METRICS = (
+    "accuracy",
+    "balanced_accuracy",
+    "macro_f1",
+    "roc_auc",
+    "average_precision",
+    "brier",
+)
 EQUAL: dict[str, Draw] = {
     **{f"log loss, {rows:,} rows": independent(LOG_LOSS, rows) for rows in (30, 300, 3_000)},
     **{f"{name}, 300 rows": independent(PairedTest(name), 300) for name in OTHER_METRICS},
@@ -124,7 +137,7 @@ GAINS: dict[str, Draw] = {
 }
 
 
-def main(trials: int) -> None:
+def report_pairs(trials: int = 2_000) -> None:
     for title, cases in ("Equally good", EQUAL | NAIVE), ("A real gain", GAINS):
         print(f"{title}: share called better, and mean difference, in {trials:,} trials")
         for name, draw in cases.items():
@@ -132,5 +145,52 @@ def main(trials: int) -> None:
             print(f"  {name:40} {better:6.1%} {difference:+8.4f}")
 
 
+def is_held(result: ComparisonResult) -> bool:
+    """Under either condition of a gate."""
+    return result.decides_worse or not (result.verdict == "better" or result.not_worse)
+
+
+def try_faults(business: Business) -> dict[str, bool]:
+    month, history = business.next_month(), business.history
+    found = {
+        f"held: {name}": is_held(business.gate([*history, spoil(month, business.rng)]))
+        for name, spoil in FAULTS.items()
+    }
+    tuned = business.fit(history, decision={"optimize": "f1"})[0]
+    nobody = business.gate([*history, month], tuned, decision={"threshold": 0.999})
+    return found | {"held: a threshold that flags nobody": is_held(nobody)}
+
+
+def try_sound_month(business: Business) -> dict[str, bool]:
+    """The serving version is set against one that has as many rows: the oldest month is dropped."""
+    result = business.gate([*business.history[1:], business.next_month()])
+    return {
+        "suspect: a sound month": result.is_suspect,
+        "better: an equal version": result.verdict == "better",
+    }
+
+
+def try_price_rise(business: Business) -> dict[str, bool]:
+    months, verdicts = list(business.history), []
+    while len(verdicts) < 3 and "better" not in verdicts:
+        months.append(business.next_month(price_rise=True))
+        verdicts.append(business.gate(months).verdict)
+    return {
+        "better: a price rise, at once": verdicts[0] == "better",
+        "better: a price rise, within three months": "better" in verdicts,
+    }
+
+
+def report_panels(trials: int = 400, *sizes: int) -> None:
+    for customers in sizes or (500, 2_000, 8_000):
+        print(f"{customers:,} customers a month, in {trials:,} trials", flush=True)
+        counts = Counter[str]()
+        for seed in range(trials):
+            for attempt in try_faults, try_sound_month, try_price_rise:
+                counts.update(attempt(Business(seed, customers)))
+        for name, count in counts.items():
+            print(f"  {name:50} {count / trials:6.1%}", flush=True)
+
+
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 2_000)
+    {"pairs": report_pairs, "panels": report_panels}[sys.argv[1]](*map(int, sys.argv[2:]))

@@ -1,127 +1,138 @@
-"""Whether the second of two versions is better than the first, on a labelled table."""
+"""Whether the second of two versions should replace the first, on a labelled table.
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+There are three questions. Is the new data sound? Is the second version better on it? Are its
+decisions no worse?
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Ints
+from app.compute.partitions import Partitions
 from app.core.errors import Invalid
 from app.core.notices import Notice
-from app.core.values import Label, quoted
+from app.core.values import Label
+from app.evaluation.decisions import cost_matrix, decision_test, find_rule_change, positive_class
 from app.evaluation.definitions import METRICS
-from app.evaluation.difference import MIN_ROWS, MIN_UNITS, PairedTest
-from app.evaluation.pairing import ComparedVersion, Pairing
-from app.evaluation.verdict import ComparedMetric, ComparisonResult
+from app.evaluation.difference import MIN_ROWS, MIN_UNITS, PairedRows, PairedTest
+from app.evaluation.new_rows import NewRows, find_new_rows
+from app.evaluation.pairing import ComparedVersion, HeldOutPredictions, Keys, Pairing
+from app.evaluation.periods import SourceRows
+from app.evaluation.soundness import Findings, check_sources
+from app.evaluation.verdict import ComparedMetric, ComparisonResult, Difference
 from app.pipeline.cells import ClassMatcher
-from app.pipeline.model import Pipeline
-from app.tables.features import FeatureColumns
 from app.tables.reader import TableReader
 from app.tables.table import Column
 
-PASSES = 2
-"""Over the table. Some metrics take one more."""
+PASSES = 5
+"""Over the table, or fewer if little of it is new."""
 
 
 @dataclass(frozen=True)
-class Criterion:
-    """What a request asks of the verdict. The versions decide whatever it leaves open."""
-
+class Comparer:
+    first: ComparedVersion
+    second: ComparedVersion
+    reader: TableReader
+    target: Column
+    label_map: Mapping[str, Label]
+    keys: Keys
     metric: ComparedMetric | None = None
     margin: float | None = None
-    group_by: str | None = None
-    order_by: str | None = None
+
+    @cached_property
+    def new_to_first(self) -> NewRows:
+        return self._find_new_rows(self.first)
+
+    @property
+    def have_same_classes(self) -> bool:
+        old, new = self.first.pipeline.classes, self.second.pipeline.classes
+        positions = list(map(ClassMatcher(old).find, new))
+        return len(new) == len(old) and set(positions) == set(range(len(old)))
+
+    def check(self, sources: Sequence[SourceRows]) -> Findings:
+        """The first question."""
+        return check_sources(
+            self.first, sources, self.reader, self.keys, self.target, self.label_map
+        )
+
+    def compare(
+        self, held_out: HeldOutPredictions | None = None, newest: Ints | None = None
+    ) -> ComparisonResult:
+        """The other two questions.
+
+        With `held_out`, those predictions stand for the second version. If the `newest` rows give
+        a clear verdict of their own, it holds: earlier rows say nothing about a recent change.
+        """
+        if not self.have_same_classes:
+            return ComparisonResult.inconclusive("The versions have different classes.")
+        versions = self.first, replace(self.second, held_out=held_out)
+        new_rows = [self.new_to_first, *([] if held_out else [self._find_new_rows(self.second)])]
+        pairing = Pairing(versions, self.keys, new_rows)
+        test = self._choose_test(pairing, held_out.candidates if held_out else 1)
+        rows, warnings = pairing.choose_rows(self.reader)
+        pairs = self._read(pairing, rows)
+        difference = test.run(pairs)
+        if unknown := [v.name for v in versions if not (v.seen.fitted_on or v.held_out)]:
+            return _with_unknown_overlap(unknown, difference, warnings)
+        if difference is None:
+            groups = f" in {MIN_UNITS} groups" if self.keys.group else ""
+            reason = (
+                f"A verdict needs {MIN_ROWS} labelled rows{groups} that neither version was fitted "
+                "on, and the data has fewer, or they are all of one class."
+            )
+            return ComparisonResult.inconclusive(reason, warnings)
+        if newest is not None and len(newest := np.intersect1d(newest, rows)) < len(rows):
+            # A second look at the data gets half the error rate of the first.
+            recent_pairs = self._read(pairing, newest)
+            recent = replace(test, candidates=2 * test.candidates).run(recent_pairs)
+            if recent and recent.verdict in {"better", "worse"} - {difference.verdict}:
+                pairs, difference = recent_pairs, recent
+        result = ComparisonResult.of(difference, warnings)
+        if (change := find_rule_change(*versions)) is None:
+            return result
+        decisions = decision_test(self.first, pairing.class_positions, change)
+        found = replace(decisions, ordered=test.ordered).run(pairs)
+        return result.with_decisions(found, needs_proof=change == "replaced") if found else result
+
+    def _find_new_rows(self, version: ComparedVersion) -> NewRows:
+        relabel = version.relabel(self.label_map)
+        return find_new_rows(version.pipeline, version.seen, self.reader, self.target, relabel)
+
+    def _read(self, pairing: Pairing, rows: Ints) -> Partitions[PairedRows]:
+        return pairing.read(self.reader.select(rows), self.target, self.label_map)
+
+    def _choose_test(self, pairing: Pairing, candidates: int) -> PairedTest:
+        """The costs and the positive class are the newer version's, or else the older one's."""
+        old, new, positions = self.first.pipeline, self.second.pipeline, pairing.class_positions
+        costs = cost_matrix(old, positions) if new.rule.costs is None else new.rule.cost_matrix
+        positive = new.rule.positive
+        if positive is None:
+            positive = positive_class(old, positions)
+        probabilistic = old.probabilistic and new.probabilistic
+        usual: ComparedMetric = "log_loss" if probabilistic else "accuracy"
+        metric = self.metric or (usual if costs is None else "mean_cost")
+        needs = None
+        if METRICS[metric].needs_probabilities and not probabilistic:
+            needs = "probabilities from both versions. Compare by `accuracy`"
+        elif metric == "mean_cost" and costs is None:
+            needs = "a version whose `decision` has `costs`"
+        elif metric in ("f1", "recall") and positive is None:
+            needs = "a version with a `positive_class`"
+        if needs:
+            raise Invalid.at(["metric"], "not_supported", f"`{metric}` needs {needs}.")
+        return PairedTest(metric, self.margin, costs, bool(self.keys.time), candidates, positive)
 
 
-def compare_predictions(
-    first: ComparedVersion,
-    second: ComparedVersion,
-    reader: TableReader,
-    target: Column,
-    label_map: Mapping[str, Label],
-    criterion: Criterion,
+def _with_unknown_overlap(
+    names: Sequence[str], difference: Difference | None, warnings: Sequence[Notice]
 ) -> ComparisonResult:
-    old, new = first.pipeline, second.pipeline
-    if not _have_same_classes(old, new):
-        return ComparisonResult.inconclusive("The versions have different classes.")
-    costs = _costs(old, new)
-    metric = criterion.metric or _default_metric(old, new, costs)
-    _check_metric(metric, old.probabilistic and new.probabilistic, costs is not None)
-    group, order, warnings = _find_keys(first, second, criterion, reader)
-    inputs = [FeatureColumns.match(each.schema, reader.table.columns) for each in (old, new)]
-    pairs, left_out = Pairing((first, second), inputs, group, order).read(reader, target, label_map)
-    candidates = second.held_out.candidates if second.held_out else 1
-    difference = PairedTest(metric, criterion.margin, costs, bool(order), candidates).run(pairs)
-    warnings += left_out
-    if unknown := [
-        version.name for version in (first, second) if not (version.fitted_on or version.held_out)
-    ]:
-        reason = (
-            f"Release 0.1.0 kept no record of the rows that {' and '.join(unknown)} saw in "
-            "training, so their overlap with this data is unknown. If you know that the data is "
-            "new, read the difference and move the alias yourself."
-        )
-        warnings.append(Notice(code="overlap_unknown", message=reason))
-        return ComparisonResult("inconclusive", difference, reason, warnings)
-    if difference is None:
-        groups = f" in {MIN_UNITS} groups" if group else ""
-        reason = (
-            f"A verdict needs {MIN_ROWS} labelled rows{groups} that neither version was fitted "
-            "on, and the data has fewer, or they are all of one class."
-        )
-        return ComparisonResult.inconclusive(reason, warnings)
-    return ComparisonResult.of(difference, warnings)
-
-
-def _check_metric(metric: ComparedMetric, probabilistic: bool, has_costs: bool) -> None:
-    if METRICS[metric].needs_probabilities and not probabilistic:
-        detail = f"`{metric}` needs probabilities from both versions. Compare by `accuracy`."
-        raise Invalid.at(["metric"], "not_supported", detail)
-    if metric == "mean_cost" and not has_costs:
-        detail = "`mean_cost` needs a version whose `decision` has `costs`."
-        raise Invalid.at(["metric"], "not_supported", detail)
-
-
-def _have_same_classes(old: Pipeline, new: Pipeline) -> bool:
-    positions = list(map(ClassMatcher(old.classes).find, new.classes))
-    return len(positions) == len(old.classes) and set(positions) == set(range(len(positions)))
-
-
-def _costs(old: Pipeline, new: Pipeline) -> Floats | None:
-    """The newer version's costs, or else the older one's, in the newer one's order of classes."""
-    if new.rule.cost_matrix is not None or old.rule.cost_matrix is None:
-        return new.rule.cost_matrix
-    positions = np.array(list(map(ClassMatcher(old.classes).find, new.classes)))
-    return np.asarray(old.rule.cost_matrix[np.ix_(positions, positions)])
-
-
-def _default_metric(old: Pipeline, new: Pipeline, costs: Floats | None) -> ComparedMetric:
-    if costs is not None:
-        return "mean_cost"
-    return "log_loss" if old.probabilistic and new.probabilistic else "accuracy"
-
-
-def _find_keys(
-    first: ComparedVersion, second: ComparedVersion, criterion: Criterion, reader: TableReader
-) -> tuple[Column | None, Column | None, list[Notice]]:
-    """The column of groups or of times: the request's, or that of either version's validation."""
-    columns, warnings = {column.name: column for column in reader.table.columns}, []
-    for source in (criterion, second, first):
-        for field, name in _keys(source):
-            column = columns.get(name)
-            if column and field == "group_by":
-                return column, None, []
-            if column and column.type in ("numeric", "date"):
-                return None, column, []
-            kind = "column" if field == "group_by" else "column of numbers or dates"
-            lack = f"`{field}` is {quoted(name)}, and the data has no such {kind}."
-            if source is criterion:
-                raise Invalid.at([field], "unknown_column", lack)
-            message = f"{lack} The rows count as independent, so the interval may be too narrow."
-            warnings = [Notice(code="independence_assumed", message=message)]
-    return None, None, warnings
-
-
-def _keys(source: Criterion | ComparedVersion) -> Iterator[tuple[str, str]]:
-    named = {"group_by": source.group_by, "order_by": source.order_by}
-    return ((field, name) for field, name in named.items() if name is not None)
+    reason = (
+        f"Release 0.1.0 kept no record of the rows that {' and '.join(names)} saw in "
+        "training, so their overlap with this data is unknown. If you know that the data is "
+        "new, read the difference and move the alias yourself."
+    )
+    notice = Notice(code="overlap_unknown", message=reason)
+    return ComparisonResult("inconclusive", difference, reason, [*warnings, notice])

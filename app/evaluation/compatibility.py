@@ -1,6 +1,6 @@
 """What differs between two versions: requests that would break, and how they decide."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from app.classifiers.base import SupportsContributions, SupportsProjection
 from app.core.notices import Notice
@@ -9,8 +9,12 @@ from app.pipeline.model import Pipeline
 from app.pipeline.schema import Schema
 
 
-def breaking_changes(old: Pipeline, new: Pipeline) -> list[Notice]:
-    """Return one warning for each change from `old` to `new` that can break a client."""
+def breaking_changes(old: Pipeline, new: Pipeline, optional: Collection[str] = ()) -> list[Notice]:
+    """Return one warning for each change from `old` to `new` that can break a client.
+
+    Losing one of the `optional` outputs does not count.
+    """
+    lost = sorted(_list_optional_outputs(old) - _list_optional_outputs(new) - {*optional})
     warnings = list(_find_feature_changes(old.schema, new.schema))
     old_positive, new_positive = _format_positive_class(old), _format_positive_class(new)
     for code, applies, message in [
@@ -42,7 +46,7 @@ def breaking_changes(old: Pipeline, new: Pipeline) -> list[Notice]:
         ),
         (
             "outputs_lost",
-            bool(lost := sorted(_list_optional_outputs(old) - _list_optional_outputs(new))),
+            bool(lost),
             f"Asking for {listed(lost)} is now refused.",
         ),
     ]:
@@ -109,6 +113,9 @@ def _find_feature_changes(old: Schema, new: Schema) -> Iterator[Notice]:
             )
         elif old_feature and old_feature.type != feature.type:
             message = f"{quoted(name)} is now {feature.type}, not {old_feature.type}."
+            yield Notice(code="type_changed", message=message, feature=name)
+        elif old_feature and old_feature.accepts_strings and not feature.accepts_strings:
+            message = f"{quoted(name)} no longer takes a number that is sent as a string."
             yield Notice(code="type_changed", message=message, feature=name)
         elif old_feature and old_feature.length != feature.length:
             message = f"{quoted(name)} now has {feature.length} numbers, not {old_feature.length}."

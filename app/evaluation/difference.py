@@ -51,9 +51,10 @@ class _Summary:
     """Evenly spaced quantiles of each chunk's times."""
 
     @classmethod
-    def of(cls, metric: ComparedMetric, pairs: PairedRows) -> "_Summary":
+    def of(cls, metric: ComparedMetric, positive: int | None, pairs: PairedRows) -> "_Summary":
+        ranked = metric in RANKED_METRICS
         first, second = (
-            PredictionStats.of(each, pairs.y, pairs.weights, ranked=metric in RANKED_METRICS)
+            PredictionStats.of(each, pairs.y, pairs.weights, ranked=ranked, positive=positive)
             for each in (pairs.first, pairs.second)
         )
         times = np.zeros(0) if pairs.times is None else np.sort(pairs.times)
@@ -107,12 +108,15 @@ class PairedTest:
     """Whether the pairs have times."""
     candidates: int = 1
     """Among how many the second version was chosen on these same rows."""
+    positive: int | None = None
+    enough: float | None = None
+    """A score that is all that was asked for. The margin grows by what the first has above it."""
 
     def run(self, pairs: Partitions[PairedRows]) -> Difference | None:
         """None with too few rows or groups, or with one class, on which any bias to it wins."""
         summary, metric = None, METRICS[self.metric]
         if self.ordered or not isinstance(metric, RowMean):
-            summary = pairs.map_reduce(partial(_Summary.of, self.metric))
+            summary = pairs.map_reduce(partial(_Summary.of, self.metric, self.positive))
             if np.count_nonzero(summary.first.confusion.sum(axis=1)) < 2:
                 return None
         sums = pairs.map_reduce(partial(self._sum, summary))
@@ -132,13 +136,14 @@ class PairedTest:
             axis=0,
         )
         loss = max(0.0, as_loss(self.metric, first))
+        surplus = 0 if self.enough is None else max(0.0, first - self.enough)
         return Difference(
             metric=self.metric,
             value=value,
             low=value - below,
             high=value + above,
             rows=sums.rows,
-            margin=DEFAULT_MARGIN * loss if self.margin is None else self.margin,
+            margin=DEFAULT_MARGIN * loss + surplus if self.margin is None else self.margin,
         )
 
     def _sum(self, summary: _Summary | None, pairs: PairedRows) -> _Sums:

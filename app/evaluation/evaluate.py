@@ -11,19 +11,14 @@ import numpy as np
 
 from app.classifiers.sample import hash_uniform
 from app.classifiers.weights import or_ones
-from app.compute.arrays import Flags, Floats, Ints, row_slices, take_optional
+from app.compute.arrays import Bytes, Flags, Floats, Ints, row_slices, take_optional
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import Label, as_text, listed, quoted
 from app.evaluation.drift import DriftTest
-from app.evaluation.fingerprints import (
-    Fingerprints,
-    Overlap,
-    SeenRows,
-    hash_rows,
-    have_pooled_levels,
-)
+from app.evaluation.fingerprints import have_pooled_levels
 from app.evaluation.metrics import compute_metrics
+from app.evaluation.new_rows import Matches, Origin, SeenRows
 from app.evaluation.schemas import Drift, Method, Metrics, SegmentResult
 from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
 from app.evaluation.segments import Segmentation, SegmentStats
@@ -47,9 +42,6 @@ _WARNING_TEXTS = {
 }
 
 
-ORIGINS = (*Overlap._fields, "new")
-
-
 @dataclass(frozen=True)
 class _Scores:
     stats: PredictionStats
@@ -61,10 +53,9 @@ class _Scores:
 
 @dataclass(frozen=True)
 class _Measurements:
-    by_origin: dict[str, _Scores]
+    by_origin: dict[Origin, _Scores]
     """Apart for the rows that the version was, may have been or was not trained on."""
-    fingerprints: Fingerprints
-    """Of the rows that are not known to be training rows."""
+    matches: Matches
     segments: SegmentStats
     bins: Floats
     squared_weights: float
@@ -79,7 +70,7 @@ class _Measurements:
             mine
             | theirs
             | {origin: mine[origin] + theirs[origin] for origin in mine.keys() & theirs},
-            self.fingerprints + other.fingerprints,
+            self.matches + other.matches,
             self.segments + other.segments,
             self.bins + other.bins,
             self.squared_weights + other.squared_weights,
@@ -106,12 +97,13 @@ def evaluate(
     segments: Sequence[str] = (),
     seen: SeenRows | None = None,
 ) -> Measured:
-    seen = seen or SeenRows()
+    seen = seen or SeenRows(pipeline.schema)
     segmentation = Segmentation.read(reader, segments, ["segments"])
     features = FeatureColumns.match(pipeline.schema, reader.table.columns)
     check_markers_kept(target, [as_text(label) for label in pipeline.classes])
     classes = ClassMatcher(pipeline.classes, pipeline.schema.missing_values, label_map)
-    labelled = reader.read(target, features.names + segmentation.columns, classes.match)
+    names = features.names + segmentation.columns + seen.columns
+    labelled = reader.read(target, names, classes.match)
     share = MAX_KEPT_CELLS / len(pipeline.classes) / max(1, reader.rows)
     measure = partial(_measure_chunk, pipeline, rule, features, segmentation, seen, share)
     if not (found := labelled.map_reduce(measure)).by_origin:
@@ -150,15 +142,16 @@ def _leave_out_training_rows(
     pipeline: Pipeline, rule: DecisionRule, seen: SeenRows, found: _Measurements
 ) -> tuple[Metrics | None, list[Notice]]:
     """If some rows are training rows, return the metrics of the new ones, and a warning."""
-    by_chance = seen.equal_by_chance(found.fingerprints)
+    origins = seen.new_origins(found.matches)
     counts = Counter({origin: each.stats.rows for origin, each in found.by_origin.items()})
-    if not (trained := counts["trained_on"] + counts["equal"] * (not by_chance)):
+    known = {Origin.DATASET, Origin.RUN, Origin.EQUAL}.difference(origins)
+    if not (trained := sum(counts[origin] for origin in known)):
         return None, []
+    may_be_more = counts[Origin.UNCHECKED] > 0 and Origin.UNCHECKED not in origins
     message = (
-        f"{'At least ' * bool(counts['unchecked'])}{trained:,} of the {counts.total():,} labelled "
+        f"{'At least ' * may_be_more}{trained:,} of the {counts.total():,} labelled "
         "rows equal rows that the version was trained on, so `metrics` may flatter it. "
     )
-    origins = ("new", "equal") if by_chance else ("new",)
     if new := [each for origin, each in found.by_origin.items() if origin in origins]:
         metrics = _compute_metrics(pipeline, rule, reduce(add, new), "it was not trained on")
         message += "`metrics_without_training_rows` leaves them out."
@@ -181,15 +174,13 @@ def _measure_chunk(
     share: float,
     chunk: Chunk,
 ) -> _Measurements:
-    positions = {label: k for k, label in enumerate(pipeline.classes)}
-    y = np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
+    y = chunk.positions_in(pipeline.classes)
     batch = replace(features.batch(chunk.columns, chunk.rows), weights=chunk.weights)
     keys, kept = segmentation.keys(chunk), hash_uniform(chunk.rows) < share
-    hashes = hash_rows(pipeline.schema, batch) if seen.fitted_on else None
-    overlap = seen.find(chunk.rows, hashes, y)
-    vague = overlap.equal & have_pooled_levels(pipeline.schema, batch)
-    overlap = overlap._replace(equal=overlap.equal & ~vague, unchecked=overlap.unchecked | vague)
-    origins = np.select(list(overlap), range(len(overlap)), len(overlap))
+    origins, matches = seen.find(chunk, batch, y)
+    origins[(origins == Origin.EQUAL) & have_pooled_levels(pipeline.schema, batch)] = (
+        Origin.UNCHECKED
+    )
     found = reduce(
         add,
         (
@@ -199,10 +190,7 @@ def _measure_chunk(
             for r in batch_slices(pipeline, batch)
         ),
     )
-    if hashes is not None:
-        unsure = ~overlap.trained_on
-        found = replace(found, fingerprints=Fingerprints.of(hashes[unsure], y[unsure]))
-    return replace(found, zero_weights=chunk.left_out)
+    return replace(found, matches=matches, zero_weights=chunk.left_out)
 
 
 def _measure_batch(
@@ -212,7 +200,7 @@ def _measure_batch(
     y: Ints,
     segments: Ints | None,
     kept: Flags,
-    origins: Ints,
+    origins: Bytes,
 ) -> _Measurements:
     schema = pipeline.schema
     warnings = InputBounds.of(schema).warnings(batch)
@@ -223,10 +211,10 @@ def _measure_batch(
         raise Invalid.at(["data"], "missing_values", detail)
     predictions = pipeline.predict(batch, rule).mask_overflow()
     scored = ScoredRows(predictions, y, weights=batch.weights, segments=segments)
-    masks = {ORIGINS[at]: origins == at for at in np.flatnonzero(np.bincount(origins))}
+    masks = {Origin(at): origins == at for at in np.unique(origins).tolist()}
     return _Measurements(
         {name: _Scores(scored[own].stats(), scored[own & kept]) for name, own in masks.items()},
-        Fingerprints.empty(),
+        Matches(),
         SegmentStats.of(scored),
         FeatureBins(schema, pipeline.reference.edges).count(batch.values, batch.weights),
         float(np.square(or_ones(batch.weights, len(y))).sum()),

@@ -5,17 +5,16 @@ Only the hashes below a cutoff are kept. That bounds the size, and still gives a
 every row, of any table, whose hash is below the cutoff.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from app.classifiers.sample import hash_uniform
-from app.compute.arrays import Flags, Ints, row_slices
+from app.compute.arrays import Flags, Floats, Ints, row_slices
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.schema import Schema
 
@@ -143,6 +142,10 @@ class Fingerprints:
         """Ignores the class, since choosing rows by their label would bias a comparison."""
         return np.asarray(self._hashes[np.searchsorted(self._hashes, hashes)] == hashes)
 
+    def contains_pairs(self, hashes: Ints, y: Ints) -> Flags:
+        """Whether each hash occurs with that class."""
+        return np.isin(hashes * CLASSES + y % CLASSES, self.keys)
+
     def repeat_by_chance(self, sample: Batch, rows: int) -> bool:
         """Whether the features are so coarse that some new rows will equal training rows.
 
@@ -197,6 +200,8 @@ class TrainingRows:
     """Of `hash_runs`. Empty unless the rows are coarse and their runs are distinct."""
     coarse: Annotated[Flags, ""]
     """Whether new rows may equal training rows by chance."""
+    newest: Annotated[Floats, "times"]
+    """The latest value of the time column, or else of `order_by`. Empty without either."""
 
     def find_runs(self, hashes: Ints, y: Ints) -> Flags:
         """Which of these consecutive rows are in a run that the training table had too."""
@@ -204,39 +209,3 @@ class TrainingRows:
             return np.zeros(len(y), bool)
         starts = self.runs.contains(hash_runs(hashes, y))
         return np.convolve(starts, np.ones(RUN)) > 0
-
-
-class Overlap(NamedTuple):
-    """How some rows of a table relate to a version's training rows."""
-
-    trained_on: Flags
-    """For certain: the row is in a dataset, or in a run of rows, that it was trained on."""
-    equal: Flags
-    """It equals a training row, perhaps by chance."""
-    unchecked: Flags
-    """The version did not keep the fingerprints that would tell."""
-
-
-@dataclass(frozen=True)
-class SeenRows:
-    """What is known of the rows of one table that a version was trained on."""
-
-    fitted_on: TrainingRows | None = None
-    """None for a version that kept no fingerprints."""
-    spans: Sequence[range] = ()
-    """The parts of the table that are datasets on which it was trained."""
-
-    def find(self, rows: Ints, hashes: Ints | None, y: Ints) -> Overlap:
-        """`rows` are ascending positions in the table, and `y` is in the version's own classes."""
-        trained_on, nothing = np.zeros((2, len(rows)), bool)
-        for span in self.spans:
-            trained_on[slice(*np.searchsorted(rows, [span.start, span.stop]))] = True
-        if (known := self.fitted_on) is None or hashes is None:
-            return Overlap(trained_on, nothing, nothing)
-        trained_on |= known.find_runs(hashes, y)
-        return Overlap(trained_on, known.rows.contains(hashes), ~known.rows.covers(hashes))
-
-    def equal_by_chance(self, others: Fingerprints) -> bool:
-        """Whether chance explains the equal ones among these rows, which are not `trained_on`."""
-        known = self.fitted_on
-        return bool(known and known.coarse and not known.rows.overlap(others))

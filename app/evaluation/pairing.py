@@ -2,25 +2,28 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntFlag, auto
 from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from app.classifiers.predictions import Predictions
+from app.classifiers.weights import or_ones
 from app.compute.arrays import Flags, Ints
 from app.compute.partitions import Partitions
 from app.core.notices import Notice
 from app.core.values import Label, quoted
+from app.evaluation.data_check import DataCheck
 from app.evaluation.difference import PairedRows
 from app.evaluation.evaluate import batch_slices
-from app.evaluation.fingerprints import HASHES, Fingerprints, SeenRows, TrainingRows, hash_rows
+from app.evaluation.fingerprints import HASHES, hash_rows
+from app.evaluation.new_rows import NewRows, Origin, SeenRows, read_times
 from app.pipeline.batch import Batch
 from app.pipeline.cells import ClassMatcher
 from app.pipeline.model import Pipeline
 from app.tables import casts
 from app.tables.features import FeatureColumns
-from app.tables.reader import Chunk, TableReader
+from app.tables.reader import Chunk, Relabel, TableReader
 from app.tables.table import Column
 
 
@@ -43,205 +46,156 @@ class ComparedVersion:
     """As a message calls it, such as "version 3"."""
     pipeline: Pipeline
     seen: SeenRows
+    check: DataCheck
+    decision: Mapping[str, Any]
+    """The `decision` of its request, with only the field that was given."""
     group_by: str | None = None
-    order_by: str | None = None
     held_out: HeldOutPredictions | None = None
     """If given, these are its only predictions."""
 
+    def relabel(self, label_map: Mapping[str, Label]) -> Relabel:
+        pipeline = self.pipeline
+        return ClassMatcher(pipeline.classes, pipeline.schema.missing_values, label_map).match
+
+
+class Keys(NamedTuple):
+    """The columns that make a table's rows dependent."""
+
+    group: Column | None = None
+    time: Column | None = None
+
     @property
-    def fitted_on(self) -> TrainingRows | None:
-        return self.seen.fitted_on
+    def names(self) -> list[str]:
+        return [column.name for column in self if column]
 
-
-class _Flag(IntFlag):
-    """Why a row may have to be left out."""
-
-    NOT_HELD_OUT = auto()
-    TRAINED_ON = auto()
-    """For certain: it is in a dataset, or in a run of rows, that a version was trained on."""
-    FIRST_HAS_ROW = auto()
-    SECOND_HAS_ROW = auto()
-    FIRST_CANNOT_TELL = auto()
-    SECOND_CANNOT_TELL = auto()
-    ONLY_SECOND_HAS_GROUP = auto()
-
-
-_HAS_ROW = _Flag.FIRST_HAS_ROW, _Flag.SECOND_HAS_ROW
-_CANNOT_TELL = _Flag.FIRST_CANNOT_TELL, _Flag.SECOND_CANNOT_TELL
-_ALL = ~_Flag(0)
-
-
-@dataclass(frozen=True)
-class _RowCounts:
-    by_flags: Ints
-    """The rows that have each combination of flags."""
-    fingerprints: Sequence[Fingerprints]
-    """Of the table's rows as each version sees them. Empty for one without fingerprints."""
-
-    def __add__(self, other: "_RowCounts") -> "_RowCounts":
-        merged = [a + b for a, b in zip(self.fingerprints, other.fingerprints, strict=True)]
-        return _RowCounts(self.by_flags + other.by_flags, merged)
-
-    def count(self, any_of: int, none_of: int) -> int:
-        flags = np.arange(len(self.by_flags))
-        return int(self.by_flags[(flags & any_of > 0) & (flags & none_of == 0)].sum())
+    def units(self, chunk: Chunk) -> Ints:
+        """A key that is equal for the rows of a group. A row without one stands alone."""
+        if self.group is None:
+            return chunk.rows
+        cells = chunk.columns[self.group.name]
+        return np.where(cells.is_valid().to_numpy(), casts.hashes(cells) % HASHES, chunk.rows)
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """Two versions with the same classes, and the columns of a table that their pairs need."""
+    """Two versions with the same classes."""
 
     versions: tuple[ComparedVersion, ComparedVersion]
-    inputs: Sequence[FeatureColumns]
-    """For each version."""
-    group: Column | None
-    order: Column | None
+    keys: Keys
+    new_rows: Sequence[NewRows]
+    """For each version, but for one that has `held_out` predictions."""
 
-    def read(
-        self, reader: TableReader, target: Column, label_map: Mapping[str, Label]
-    ) -> tuple[Partitions[PairedRows], list[Notice]]:
-        """The pairs, in the second version's order of classes, and warnings of rows left out."""
-        second = self.versions[1].pipeline
-        classes = ClassMatcher(second.classes, second.schema.missing_values, label_map)
-        names = [name for features in self.inputs for name in features.names]
-        keys = [column.name for column in (self.group, self.order) if column]
-        chunks = reader.read(target, names + keys, classes.match)
-        counts, by_chance = chunks.map_reduce(self._count), _Flag(0)
-        sees_copies = None
-        for at, (version, rows) in enumerate(zip(self.versions, counts.fingerprints, strict=True)):
-            known = version.fitted_on
-            if version.seen.equal_by_chance(rows):
-                by_chance |= _HAS_ROW[at]
-            if known and not known.coarse and not rows.are_distinct and self.group is None:
-                sees_copies = at
-        pairs = chunks.flat_map(partial(self._pairs, _ALL & ~by_chance, sees_copies))
-        return pairs, list(self._warnings(counts, by_chance))
+    def choose_rows(self, reader: TableReader) -> tuple[Ints, list[Notice]]:
+        """The rows on which a verdict may rest, and warnings of the others."""
 
-    @cached_property
-    def _class_positions(self) -> Ints:
-        """For each of the second version's classes, its position among the first's."""
-        first, second = (version.pipeline.classes for version in self.versions)
-        return np.array(list(map(ClassMatcher(first).find, second)))
+        def have(*origins: Origin, new: bool) -> Flags:
+            flags = [
+                np.isin(each.origins, [o for o in origins if (o in each.new_origins) == new])
+                for each in self.new_rows
+            ]
+            return np.asarray(np.any(flags, axis=0))
 
-    def _labels(self, chunk: Chunk) -> Ints:
-        positions = {label: k for k, label in enumerate(self.versions[1].pipeline.classes)}
-        return np.array([positions[label] for label in chunk.labels], np.int64)[chunk.y]
-
-    def _own_labels(self, chunk: Chunk, at: int) -> Ints:
-        """In the order of classes of the version `at`."""
-        return self._labels(chunk) if at else self._class_positions[self._labels(chunk)]
-
-    def _batches(self, chunk: Chunk) -> list[Batch | None]:
-        return [
-            None if version.held_out else features.batch(chunk.columns)
-            for version, features in zip(self.versions, self.inputs, strict=True)
-        ]
-
-    def _hashes(self, batches: Sequence[Batch | None]) -> list[Ints | None]:
-        return [
-            None if batch is None else hash_rows(version.pipeline.schema, batch)
-            for version, batch in zip(self.versions, batches, strict=True)
-        ]
-
-    def _units(self, chunk: Chunk) -> Ints:
-        if self.group is None:
-            return chunk.rows
-        return casts.hashes(chunk.columns[self.group.name]) % HASHES
-
-    def _flags(self, chunk: Chunk, hashes: Sequence[Ints | None], units: Ints) -> Ints:
-        flags = np.zeros(len(chunk.rows), np.int64)
-        for at, (version, rows) in enumerate(zip(self.versions, hashes, strict=True)):
-            overlap = version.seen.find(chunk.rows, rows, self._own_labels(chunk, at))
-            flags[overlap.trained_on] |= _Flag.TRAINED_ON
-            flags[overlap.equal] |= _HAS_ROW[at]
-            flags[overlap.unchecked] |= _CANNOT_TELL[at]
-            if version.held_out:
-                flags[~np.isin(chunk.rows, version.held_out.rows)] |= _Flag.NOT_HELD_OUT
-        first, second = (self._has_group(version, units) for version in self.versions)
-        flags[second & ~first] |= _Flag.ONLY_SECOND_HAS_GROUP
-        return flags
-
-    def _has_group(self, version: ComparedVersion, groups: Ints) -> Flags:
-        if version.fitted_on and self.group and version.group_by == self.group.name:
-            return version.fitted_on.groups.contains(groups)
-        return np.zeros(len(groups), bool)
-
-    def _count(self, chunk: Chunk) -> _RowCounts:
-        hashes = self._hashes(self._batches(chunk))
-        flags = self._flags(chunk, hashes, self._units(chunk))
-        unsure, fingerprints = flags & _Flag.TRAINED_ON == 0, []
-        for at, (version, rows) in enumerate(zip(self.versions, hashes, strict=True)):
-            if version.fitted_on and rows is not None:
-                fingerprints.append(
-                    Fingerprints.of(rows[unsure], self._own_labels(chunk, at)[unsure])
-                )
-            else:
-                fingerprints.append(Fingerprints.empty())
-        return _RowCounts(np.bincount(flags, minlength=_ALL + 1), fingerprints)
-
-    def _pairs(
-        self, excluded: _Flag, sees_copies: int | None, chunk: Chunk
-    ) -> Iterator[PairedRows]:
-        """Rows that are equal for the version `sees_copies` are one observation, given
-        repeatedly."""
-        batches, units, y = self._batches(chunk), self._units(chunk), self._labels(chunk)
-        hashes = self._hashes(batches)
-        kept = np.flatnonzero(self._flags(chunk, hashes, units) & excluded == 0)
-        if sees_copies is not None and (rows_by_value := hashes[sees_copies]) is not None:
-            units = rows_by_value
-        weights = np.ones(len(y)) if chunk.weights is None else chunk.weights
-        times = None
-        if self.order is not None:
-            times, _ = casts.parse_numbers(chunk.columns[self.order.name], self.order.type)
-        assert batches[0] is not None
-        for run in batch_slices(self.versions[0].pipeline, batches[0]):
-            rows = kept[slice(*np.searchsorted(kept, [run.start, run.stop]))]
-            first, second = (
-                _predict(version, batch, rows, chunk.rows)
-                for version, batch in zip(self.versions, batches, strict=True)
-            )
-            first = _reorder_classes(first, self._class_positions)
-            at = None if times is None else times[rows]
-            yield PairedRows(first, second, y[rows], weights[rows], units[rows], at)
-
-    def _warnings(self, counts: _RowCounts, by_chance: _Flag) -> Iterator[Notice]:
-        first, second = (version.name for version in self.versions)
-        whose = first if self.versions[1].held_out else f"{first} or {second}"
-        matched = _HAS_ROW[0] | _HAS_ROW[1]
-        trained = _Flag.TRAINED_ON | matched & ~by_chance
-        unchecked = _CANNOT_TELL[0] | _CANNOT_TELL[1]
-        group = quoted(self.group.name) if self.group else ""
-        for code, rows, text in [
-            (
-                "training_rows",
-                counts.count(trained, 0),
-                f"are training rows of {whose}, so the verdict leaves them out.",
-            ),
+        first, second = self.versions
+        trained = have(Origin.DATASET, Origin.RUN, Origin.EQUAL, new=False)
+        unchecked = have(Origin.UNCHECKED, new=False) & ~trained
+        kept = ~(trained | unchecked | have(Origin.UNLABELLED, new=False))
+        grouped = kept & self._find_memorised_groups(reader)
+        kept &= ~grouped
+        whose = first.name if second.held_out else f"{first.name} or {second.name}"
+        group = quoted(self.keys.group.name) if self.keys.group else ""
+        left_out = "so the verdict leaves them out."
+        reasons = [
+            ("training_rows", trained, f"are training rows of {whose}, {left_out}"),
             (
                 "unchecked_rows",
-                counts.count(unchecked, trained),
+                unchecked,
                 "are left out of the verdict, since a version that was fitted on a large table "
                 "can recognise its rows in only a share of any data.",
             ),
             (
                 "training_groups",
-                counts.count(_Flag.ONLY_SECOND_HAS_GROUP, trained | unchecked),
-                f"have a value of {group} that {second} was trained on, so the verdict leaves "
-                "them out.",
+                grouped,
+                f"have a value of {group} that {second.name} was trained on, {left_out}",
             ),
             (
                 "equal_rows",
-                counts.count(matched & by_chance, _ALL & ~by_chance),
-                "equal training rows. The features have so few values that chance explains it, "
-                "so the verdict counts them as new.",
+                kept & have(Origin.RUN, Origin.EQUAL, new=True),
+                "equal training rows in their features. Chance explains that, or their labels "
+                "show them to be new observations, so the verdict counts them as new.",
             ),
-        ]:
-            if rows:
-                yield Notice(code=code, message=f"{rows:,} of the labelled rows {text}")
+        ]
+        warnings = [
+            Notice(code=code, message=f"{rows.sum():,} of the labelled rows {text}")
+            for code, rows, text in reasons
+            if rows.any()
+        ]
+        rows = np.flatnonzero(kept)
+        return np.intersect1d(rows, second.held_out.rows) if second.held_out else rows, warnings
+
+    def read(
+        self, reader: TableReader, target: Column, label_map: Mapping[str, Label]
+    ) -> Partitions[PairedRows]:
+        """The pairs, in the second version's order of classes."""
+        inputs = [
+            None if each.held_out else FeatureColumns.match(each.seen.schema, reader.table.columns)
+            for each in self.versions
+        ]
+        names = [name for features in inputs if features for name in features.names]
+        copies = [at for at, each in enumerate(self.new_rows) if each.has_copies]
+        sees_copies = copies[-1] if copies and self.keys.group is None else None
+        # The origins are as long as the table, and need not go to every worker.
+        pairs = partial(Pairing(self.versions, self.keys, ())._pair, inputs, sees_copies)
+        relabel = self.versions[1].relabel(label_map)
+        return reader.read(target, names + self.keys.names, relabel).flat_map(pairs)
+
+    @cached_property
+    def class_positions(self) -> Ints:
+        """For each of the second version's classes, its position among the first's."""
+        first, second = (version.pipeline.classes for version in self.versions)
+        return np.array(list(map(ClassMatcher(first).find, second)))
+
+    def _find_memorised_groups(self, reader: TableReader) -> Flags:
+        """The rows of groups that only the second version knows. Later rows of them are what it
+        will meet in service, so those count."""
+        found, group = np.zeros(reader.rows, bool), self.keys.group
+        first, second = (
+            each.seen.fitted_on.groups
+            if each.seen.fitted_on and group and each.group_by == group.name and not each.held_out
+            else None
+            for each in self.versions
+        )
+        if group is None or second is None:
+            return found
+        for chunk in reader.read(None, [group.name]):
+            units = self.keys.units(chunk)
+            found[chunk.rows] = second.contains(units) & ~(
+                first.contains(units) if first else np.False_
+            )
+        return np.asarray(found & (self.new_rows[1].origins != Origin.LATER))
+
+    def _pair(
+        self, inputs: Sequence[FeatureColumns | None], sees_copies: int | None, chunk: Chunk
+    ) -> Iterator[PairedRows]:
+        """Rows that are equal for the version `sees_copies` are one observation."""
+        batches = [features.batch(chunk.columns) if features else None for features in inputs]
+        y, units = chunk.positions_in(self.versions[1].pipeline.classes), self.keys.units(chunk)
+        if sees_copies is not None and (batch := batches[sees_copies]) is not None:
+            units = hash_rows(self.versions[sees_copies].pipeline.schema, batch)
+        weights = or_ones(chunk.weights, len(y))
+        times = read_times(self.keys.time, chunk) if self.keys.time else None
+        assert batches[0] is not None
+        for rows in batch_slices(self.versions[0].pipeline, batches[0]):
+            first, second = (
+                _predict(version, batch, rows, chunk.rows)
+                for version, batch in zip(self.versions, batches, strict=True)
+            )
+            first = _reorder_classes(first, self.class_positions)
+            at = None if times is None else times[rows]
+            yield PairedRows(first, second, y[rows], weights[rows], units[rows], at)
 
 
 def _predict(
-    version: ComparedVersion, batch: Batch | None, rows: Ints, positions: Ints
+    version: ComparedVersion, batch: Batch | None, rows: slice, positions: Ints
 ) -> Predictions:
     if version.held_out:
         return version.held_out.predictions[np.searchsorted(version.held_out.rows, positions[rows])]

@@ -262,6 +262,8 @@ class ComparisonRequest(Input):
     """A column whose rows are not independent. Default: that of the versions' validation."""
     order_by: str | None = None
     """A column of times, for rows that depend on their neighbours. The default is as above."""
+    accept_data: bool = False
+    """Give a verdict although the data is suspect, because the world did change."""
     promote: Gate | None = None
     """Move an alias from the first version to the second, if the verdict allows it."""
 
@@ -301,6 +303,10 @@ class Comparison(Value):
     """One for each version: on `data` if it has labels, or else from the version's validation."""
     difference: Difference | None = None
     """Null without labels, or if too few rows are new to both versions."""
+    decision_difference: Difference | None = None
+    """By what the first version's decision rule aims at. Null if the rules are the same."""
+    checks: list[Notice] = []
+    """What is suspect about `data`. Unless it is accepted, the verdict is then `inconclusive`."""
     verdict: Verdict | None = None
     """On the second version. Null without labels."""
     promotion: Promotion | None = None

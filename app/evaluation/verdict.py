@@ -1,7 +1,7 @@
 """The verdict on two versions, and the gate that moves an alias on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator
@@ -11,7 +11,16 @@ from app.core.values import Input, Value
 from app.evaluation.definitions import METRICS
 
 ComparedMetric = Literal[
-    "log_loss", "brier", "mean_cost", "accuracy", "balanced_accuracy", "macro_f1", "roc_auc"
+    "log_loss",
+    "brier",
+    "mean_cost",
+    "accuracy",
+    "balanced_accuracy",
+    "macro_f1",
+    "roc_auc",
+    "average_precision",
+    "f1",
+    "recall",
 ]
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 Margin = Annotated[float, Field(ge=0, le=1e15)]
@@ -57,6 +66,14 @@ class ComparisonResult:
     warnings: Sequence[Notice] = ()
     not_worse: bool = False
     """Whether a loss greater than the margin is ruled out, on rows that are known to be new."""
+    checks: Sequence[Notice] = ()
+    """What the data check found."""
+    is_suspect: bool = False
+    """Whether those findings decided the verdict, since nobody accepted the data."""
+    suspect_datasets: list[str] | None = None
+    decision_difference: Difference | None = None
+    decides_worse: bool = False
+    """Whether `decision_difference` stops the second version."""
 
     @classmethod
     def of(cls, difference: Difference, warnings: Sequence[Notice]) -> Self:
@@ -67,6 +84,34 @@ class ComparisonResult:
     def inconclusive(cls, reason: str, warnings: Sequence[Notice] = ()) -> Self:
         notice = Notice(code="no_verdict", message=reason)
         return cls("inconclusive", None, reason, [*warnings, notice])
+
+    @classmethod
+    def suspect(cls, checks: Sequence[Notice]) -> Self:
+        reason = f"{checks[0].message} If the world did change, send it again with `accept_data`."
+        return cls("inconclusive", None, reason, checks=checks, is_suspect=True)
+
+    def with_decisions(self, decisions: Difference, *, needs_proof: bool) -> Self:
+        """A rule that someone replaced `needs_proof` of being no worse.
+
+        A tuned threshold moves a little in every fit, and one month seldom rules out a small loss.
+        So it fails only on evidence, though without proof the versions are not `equivalent`.
+        """
+        is_worse = decisions.verdict == "worse"
+        fails = not decisions.not_worse if needs_proof else is_worse
+        verdict = self.verdict
+        if is_worse:
+            verdict = "worse"
+        elif (fails and verdict == "better") or (
+            verdict == "equivalent" and not decisions.not_worse
+        ):
+            verdict = "inconclusive"
+        return replace(
+            self,
+            verdict=verdict,
+            reason=f"{self.reason} {describe(decisions)}" if fails else self.reason,
+            decision_difference=decisions,
+            decides_worse=fails,
+        )
 
 
 class Gate(Input):
@@ -81,6 +126,8 @@ class Gate(Input):
     """Default: mean cost under `costs`; else log loss, or accuracy without probabilities."""
     margin: Margin | None = None
     """In the metric's units. Default: 2% of the older version's loss or error."""
+    accept_data: bool = False
+    """Go on although the new data is suspect, because the world did change."""
 
     @field_validator("alias")
     @classmethod
@@ -102,6 +149,12 @@ class Promotion(Value):
     """The version that had to be beaten."""
     difference: Difference | None
     breaks: list[Notice]
+    checks: list[Notice] = []
+    """What is suspect about the new data. Unless it was accepted, this stops the gate."""
+    suspect_datasets: list[str] | None = None
+    """The ids of the datasets that `append` leaves out from now on. Null if none was checked."""
+    decision_difference: Difference | None = None
+    """By what the older version's decision rule aims at. Null if the rules are the same."""
 
 
 def describe(difference: Difference) -> str:

@@ -94,6 +94,8 @@ class ScoringSummary(Value):
     """The commonest first."""
     notices: list[Notice] = []
     """Warnings about the file or the request as a whole."""
+    checks: list[Notice] = []
+    """What is suspect about the rows, by the check that a gate makes. They were scored anyway."""
 
 
 class ResultPreview(Value):

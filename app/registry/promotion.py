@@ -63,6 +63,9 @@ class PendingPromotion:
             compared_with=self.champion,
             difference=self.result.difference,
             breaks=list(self.breaks),
+            checks=list(self.result.checks),
+            suspect_datasets=self.result.suspect_datasets,
+            decision_difference=self.result.decision_difference,
         )
 
     def _conflict(self, state: ModelState, candidate: int | None) -> str | None:
@@ -80,6 +83,8 @@ class PendingPromotion:
         return f"{alias} now points to version {current}, which is not the one that was compared"
 
     def _shortcoming(self, subject: str) -> str | None:
+        if self.result.is_suspect:
+            return f"the new data is suspect beside version {self.champion}"
         if self.breaks:
             codes = listed(dict.fromkeys(each.code for each in self.breaks))
             return f"{subject} would break requests that suit version {self.champion} ({codes})"
@@ -89,9 +94,24 @@ class PendingPromotion:
             return None
         if (verdict := self.result.verdict) is None:
             return "there is no verdict"
-        if verdict == "better" or (self.gate.condition == "not_worse" and self.result.not_worse):
-            return None
-        if self.gate.condition == "not_worse" and verdict == "inconclusive":
+        result, is_lenient = self.result, self.gate.condition == "not_worse"
+        # The verdict covers the decisions too, and this is of the second question alone.
+        own = (
+            result.difference.verdict
+            if result.difference and result.decision_difference
+            else verdict
+        )
+        are_worse = "are worse" if verdict == "worse" else "may be worse"
+        if own == "better" or (is_lenient and result.not_worse):
+            decisions = (
+                f"the decisions of {subject} {are_worse} than those of version {self.champion}"
+            )
+            return decisions if result.decides_worse else None
+        if result.decides_worse:
+            return (
+                f"{subject} {_FINDINGS[own]} version {self.champion}, and its decisions {are_worse}"
+            )
+        if is_lenient and verdict == "inconclusive":
             return f"{subject} may be worse than version {self.champion} by more than the margin"
         return f"{subject} {_FINDINGS[verdict]} version {self.champion}"
 

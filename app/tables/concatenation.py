@@ -2,7 +2,7 @@
 
 Each table was typed by itself, so one column may differ between them. Its cells are converted as
 each partition is loaded. Where no conversion is sure to be right, loading that column is refused,
-so that a column which nothing reads is no blocked_by.
+so that a column which nothing reads stops nothing.
 """
 
 import hashlib
@@ -44,8 +44,14 @@ class _Merged(NamedTuple):
     warnings: Sequence[Notice] = ()
 
 
-def concatenate(tables: Mapping[str, Table], *, for_training: bool) -> Table:
-    """The rows of the tables, in order. Each key names its table in messages."""
+def concatenate(
+    tables: Mapping[str, Table], *, for_training: bool, features: Collection[str] = ()
+) -> Table:
+    """The rows of the tables, in order. Each key names its table in messages.
+
+    One of the `features` that the first table lacks is a new column. It is missing in the rows of
+    every table that lacks it.
+    """
     if len(tables) == 1:
         return next(iter(tables.values()))
     merged: list[_Merged] = []
@@ -53,7 +59,8 @@ def concatenate(tables: Mapping[str, Table], *, for_training: bool) -> Table:
     groups = _group_by_name(tables)
     for name, parts in groups.items():
         try:
-            _check_present(name, parts, tables)
+            if name not in features or parts[0].source == next(iter(tables)):
+                _check_present(name, parts, tables)
             if for_training:
                 _check_markers_agree(parts)
             merged.append(_merge(parts))
@@ -66,9 +73,10 @@ def concatenate(tables: Mapping[str, Table], *, for_training: bool) -> Table:
         conversions = {
             m.column.name: m.conversions[source] for m in merged if source in m.conversions
         }
+        absent = {m.column.name: m.column for m in merged if m.column.name not in names}
         partitions += [
-            Partition(partition.rows, _Loader(partition.load, names, conversions, refusals))
-            for partition in table.partitions
+            Partition(each.rows, _Loader(each, names, conversions, refusals, absent))
+            for each in table.partitions
         ]
     every = list(tables.values())
     checksum = hashlib.sha256(" ".join(table.checksum for table in every).encode()).hexdigest()
@@ -91,22 +99,28 @@ def concatenate(tables: Mapping[str, Table], *, for_training: bool) -> Table:
 
 @dataclass(frozen=True)
 class _Loader:
-    load: Callable[[Sequence[str]], pa.Table]
+    partition: Partition
     names: Mapping[str, str]
     """Each column's name in this partition's own table."""
     conversions: Mapping[str, Convert]
     refusals: Mapping[str, Invalid]
+    absent: Mapping[str, Column]
 
     def __call__(self, names: Sequence[str]) -> pa.Table:
         for name in names:
             if name in self.refusals:
                 raise self.refusals[name]
-        table = self.load([self.names[name] for name in names])
-        columns = [
-            self.conversions[name](cells) if name in self.conversions else cells
-            for name, cells in zip(names, table.columns, strict=True)
-        ]
+        present = [name for name in names if name not in self.absent]
+        table = self.partition.load([self.names[name] for name in present])
+        loaded = {
+            name: self.conversions[name](cells) if name in self.conversions else cells
+            for name, cells in zip(present, table.columns, strict=True)
+        }
+        columns = [loaded[name] if name in loaded else self._nulls(name) for name in names]
         return pa.table(columns, names=list(names)) if names else table
+
+    def _nulls(self, name: str) -> pa.ChunkedArray:
+        return casts.nulls(self.absent[name].type, self.partition.rows)
 
 
 def _group_by_name(tables: Mapping[str, Table]) -> dict[str, list[_Part]]:
@@ -128,6 +142,8 @@ def _check_present(name: str, parts: Sequence[_Part], sources: Collection[str]) 
             f"The column {quoted(name)} is in {having[0]}, but not in {lacking[0]}. Add it there, "
             "leave that source out, or in training name the column in `exclude`."
         )
+        if lacking[0] == next(iter(sources)):
+            detail += " If it is a new feature, name it in `features` with the others."
         raise Invalid.at(["data"], "missing_column", detail)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +37,11 @@ class Chunk:
     left_out: int = 0
     """How many labelled rows were left out for having the weight 0, or for their time."""
 
+    def positions_in(self, classes: Sequence[Label]) -> Ints:
+        """Each row's position among the classes, which must include all of `labels`."""
+        positions = {label: k for k, label in enumerate(classes)}
+        return np.array([positions[label] for label in self.labels], np.int64)[self.y]
+
 
 @dataclass(frozen=True)
 class TableReader:
@@ -49,10 +54,16 @@ class TableReader:
     """The column of row weights. A row of weight 0 is read as if it were not there."""
     since: tuple[Column, float] | None = None
     """A column of dates, and a day. A row of an earlier day is read as if it were not there."""
+    selected: Ints | None = None
+    """Ascending positions in the table. Other rows are read as if they were not there."""
 
     @property
     def rows(self) -> int:
         return self.table.rows
+
+    def select(self, rows: Ints) -> "TableReader":
+        """Read only these rows, and load only the partitions that hold some."""
+        return replace(self, selected=rows)
 
     def read(
         self, target: Column | None, names: Sequence[str], relabel: Relabel = list
@@ -64,17 +75,32 @@ class TableReader:
             names = [*names, self.weights]
         if self.since is not None:
             names = [*names, self.since[0].name]
-        starts = accumulate((partition.rows for partition in partitions), initial=0)
+        ends = pairwise(accumulate((partition.rows for partition in partitions), initial=0))
+        parts = [(each, range(*span)) for each, span in zip(partitions, ends, strict=True)]
+        if self.selected is not None:
+            parts = [part for part in parts if len(self._offsets(part[1]))] or parts[:1]
         loaders = [
             partial(
-                _load, partition.load, range(start, start + partition.rows), target, names, relabel
+                _load,
+                partition.load,
+                span,
+                None if self.selected is None else self._offsets(span),
+                target,
+                names,
+                relabel,
             )
-            for partition, start in zip(partitions, starts, strict=False)
+            for partition, span in parts
         ]
         chunks: Partitions[Chunk] = Partitions(loaders, self.runner, self.tick)
         if self.since is not None:
             chunks = chunks.map(partial(_keep_since, *self.since))
         return chunks if self.weights is None else chunks.map(partial(_weigh, self.weights))
+
+    def _offsets(self, span: range) -> Ints:
+        """The selected rows of a partition, counted from its start."""
+        assert self.selected is not None
+        within = slice(*np.searchsorted(self.selected, [span.start, span.stop]))
+        return self.selected[within] - span.start
 
     def require_columns(self, loc: Sequence[str], names: Sequence[str]) -> None:
         """Refuse the setting at `loc` unless the table has the columns that it names."""
@@ -89,12 +115,15 @@ class TableReader:
 def _load(
     load: Callable[[Sequence[str]], pa.Table],
     span: range,
+    offsets: Ints | None,
     target: Column | None,
     names: Sequence[str],
     relabel: Relabel,
 ) -> Chunk:
     names = list(dict.fromkeys([*names, target.name] if target else names))
     table, rows = load(names), np.arange(span.start, span.stop)
+    if offsets is not None and len(offsets) < len(rows):
+        table, rows = table.take(offsets), rows[offsets]
     if target is None:
         return Chunk(dict(zip(names, table.columns, strict=True)), rows, [], np.zeros_like(rows))
     values, y = casts.distinct(table.column(target.name))

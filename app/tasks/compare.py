@@ -1,30 +1,39 @@
 """The `compare` job: what breaks and what changes between two versions, and which is better."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+import numpy as np
 from sqlalchemy import Connection
 
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.evaluation.changes import changed_predictions
-from app.evaluation.comparison import PASSES, Criterion, compare_predictions
+from app.evaluation.comparison import PASSES, Comparer
 from app.evaluation.compatibility import breaking_changes, decision_changes
 from app.evaluation.evaluate import evaluate
+from app.evaluation.periods import split_rows
 from app.evaluation.schemas import Comparison, ComparisonRequest
-from app.evaluation.verdict import ComparisonResult
+from app.evaluation.soundness import check_sources
+from app.evaluation.verdict import ComparisonResult, Gate
 from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
+from app.registry.artifact import Artifact
 from app.registry.promotion import carry_out
+from app.tables.reader import TableReader
+from app.tables.table import Column
+from app.tasks.compared_versions import find_keys, prepare_version
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import find_target, json_commit, load_version, open_reader
-from app.tasks.gate import prepare_promotion, prepare_version
+from app.tasks.gate import prepare_promotion
 from app.tasks.measured_rows import open_rows, read_request
 from app.tasks.specs import CompareJob, FileComparison
 from app.tasks.tables import UPLOAD
 
 _SETTINGS = [["metric"], ["group_by"], ["order_by"], ["weights"]]
 """A fault in one of these fields is the request's own, whatever breaks between the versions."""
+_NO_LABELS = ComparisonResult(None, None, "A verdict needs `data` with labels.")
 
 
 def compare_versions(spec: CompareJob, context: TaskContext) -> Commit:
@@ -40,15 +49,14 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
     pipelines = old.pipeline, new.pipeline
     breaks = breaking_changes(*pipelines)
     metrics, changed = [old.report.metrics, new.report.metrics], None
-    result = ComparisonResult(None, None, "A verdict needs `data` with labels.")
-    sources, warnings = None, list[Notice]()
+    result, sources, warnings = _NO_LABELS, None, list[Notice]()
     if request.data is not None or spec.form is not None:
         schemas = [pipeline.schema for pipeline in pipelines]
         table, warnings = stack.enter_context(open_rows(spec, context, request, schemas))
         stored = [dataset for dataset in table.sources.datasets if dataset.id != UPLOAD]
         sources = table.sources.model_copy(update={"datasets": stored})
         target = find_target(table, request.target, schemas)
-        passes = 1 if target is None else 3 + PASSES
+        passes = 2 if target is None else 3 + PASSES
         try:
             with open_reader(table, passes, context, request.weights) as reader:
                 changed = changed_predictions(*pipelines, replace(reader, weights=None))
@@ -57,14 +65,7 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
                         evaluate(each, each.rule, reader, target, request.label_map)[0]
                         for each in pipelines
                     ]
-                    result = compare_predictions(
-                        prepare_version(f"version {first}", old, table),
-                        prepare_version(f"version {second}", new, table),
-                        reader,
-                        target,
-                        request.label_map,
-                        _criterion(request),
-                    )
+                result = _reach_verdict((first, second), (old, new), reader, target, request)
         except Invalid as error:
             if not breaks or any(fault.loc in _SETTINGS for fault in error.errors):
                 raise
@@ -79,6 +80,8 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
         changes=changed,
         metrics=metrics,
         difference=result.difference,
+        decision_difference=result.decision_difference,
+        checks=list(result.checks),
         verdict=result.verdict,
         warnings=[*result.warnings, *decision_changes(*pipelines), *warnings],
     )
@@ -96,9 +99,34 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
     return commit
 
 
-def _criterion(request: ComparisonRequest) -> Criterion:
+def _reach_verdict(
+    numbers: Sequence[int],
+    artifacts: Sequence[Artifact],
+    reader: TableReader,
+    target: Column | None,
+    request: ComparisonRequest,
+) -> ComparisonResult:
     """The gate may name the metric and the margin too, as it does in a training request."""
-    metric, margin = request.metric, request.margin
-    if gate := request.promote:
-        metric, margin = metric or gate.metric, gate.margin if margin is None else margin
-    return Criterion(metric, margin, request.group_by, request.order_by)
+    gate, table = request.promote or Gate(), reader.table
+    keys, warnings = find_keys(artifacts, table, request.group_by, request.order_by)
+    first, second = (
+        prepare_version(f"version {number}", artifact, table, keys.time)
+        for number, artifact in zip(numbers, artifacts, strict=True)
+    )
+    if target is None:
+        reader = replace(reader, weights=None)
+        sources = split_rows(reader, np.arange(table.rows), keys)
+        return replace(_NO_LABELS, checks=check_sources(first, sources, reader, keys).notices)
+    metric = request.metric or gate.metric
+    margin = gate.margin if request.margin is None else request.margin
+    comparer = Comparer(first, second, reader, target, request.label_map, keys, metric, margin)
+    checks = comparer.check(split_rows(reader, comparer.new_to_first.positions, keys)).notices
+    result = comparer.compare()
+    warnings += result.warnings
+    if checks and not (request.accept_data or gate.accept_data):
+        result = replace(
+            ComparisonResult.suspect(checks),
+            difference=result.difference,
+            decision_difference=result.decision_difference,
+        )
+    return replace(result, checks=checks, warnings=warnings)

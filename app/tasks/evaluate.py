@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, pairwise
 
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import Value
 from app.evaluation.evaluate import evaluate
-from app.evaluation.fingerprints import SeenRows
 from app.evaluation.schemas import Evaluation, EvaluationRequest
 from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
@@ -17,6 +15,7 @@ from app.registry.artifact import Artifact
 from app.tables.inline import LABELS
 from app.tables.reader import TableReader
 from app.tables.table import Column, LogSource, Table
+from app.tasks.compared_versions import find_seen_rows
 from app.tasks.context import TaskContext
 from app.tasks.measured_rows import open_rows, read_request
 from app.tasks.runners import runner_for
@@ -50,19 +49,6 @@ def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
             **measured._asdict(),
         )
     )
-
-
-def find_seen_rows(artifact: Artifact, table: Table) -> SeenRows:
-    """A version knows its datasets by their checksums, which also find a copy."""
-    report, datasets = artifact.report, table.sources.datasets
-    trained = {
-        report.checksum,
-        *(d.checksum for d in (report.data.datasets if report.data else ())),
-    }
-    ends = pairwise(accumulate((dataset.rows for dataset in datasets), initial=0))
-    spans = [range(*span) for d, span in zip(datasets, ends, strict=True) if d.checksum in trained]
-    fitted_on = artifact.record.fitted_on if artifact.record else None
-    return SeenRows(fitted_on, [range(table.rows)] if table.checksum in trained else spans)
 
 
 def _log_overlap(

@@ -1,43 +1,50 @@
 """A candidate's case against the version in use, for `compare` and for a gated `train`."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
 import numpy as np
 
+from app.compute.arrays import Ints
 from app.core.errors import Invalid, NotFound
-from app.evaluation.comparison import Criterion, compare_predictions
+from app.core.notices import Notice
+from app.evaluation.comparison import Comparer
 from app.evaluation.compatibility import breaking_changes, decision_changes, loses_decision
-from app.evaluation.fingerprints import SeenRows
-from app.evaluation.pairing import ComparedVersion, HeldOutPredictions
+from app.evaluation.pairing import HeldOutPredictions
+from app.evaluation.periods import split_rows, times_of
 from app.evaluation.verdict import ComparisonResult, Gate
 from app.registry.artifact import Artifact
 from app.registry.promotion import PendingPromotion
 from app.tables.reader import TableReader
-from app.tables.table import Table
+from app.tasks.compared_versions import find_keys, prepare_version
 from app.tasks.context import TaskContext
-from app.tasks.evaluate import find_seen_rows, load_version
+from app.tasks.evaluate import load_version
 from app.training.data.columns import target_column
-from app.training.held_out import HeldOut
 from app.training.report import Report
 from app.training.request import TrainingSpec
+from app.training.train import Trained
 
+METHOD_OUTPUTS = "project", "neighbors"
+"""Few methods give these. If `auto` chose one by chance, no other could ever replace it."""
 TUNING_CANDIDATES = 2
 """The values of one tuned setting give such similar models that they count as this many."""
+MIN_CANDIDATES = 4
+"""Each new row is tested in one fold and learnt from in the others, so the rows' differences vary
+more together than the interval assumes. In simulation, this correction makes up for it."""
 
 
-def prepare_version(name: str, artifact: Artifact, table: Table) -> ComparedVersion:
-    report = artifact.report
-    method = report.metrics.method if report.metrics else None
-    return ComparedVersion(
-        name,
-        artifact.pipeline,
-        find_seen_rows(artifact, table),
-        method.group_by if method else None,
-        method.order_by if method else None,
-    )
+@dataclass(frozen=True)
+class NewFit:
+    """A version that has just been fitted, with its table."""
+
+    trained: Trained
+    reader: TableReader
+    checked: Collection[str] = ()
+    """The ids of the datasets that an earlier gate found sound."""
+    findings: Sequence[Notice] = ()
+    """What is already known to be wrong with the data."""
 
 
 def prepare_promotion(
@@ -46,7 +53,10 @@ def prepare_promotion(
     blocked_by = None
     if loses_decision(old.pipeline, new.pipeline):
         blocked_by = f"has no `decision`, and version {champion} has one"
-    breaks = breaking_changes(old.pipeline, new.pipeline)
+    was_auto = (old.report.request or {}).get("algorithm") == "auto"
+    breaks = breaking_changes(old.pipeline, new.pipeline, METHOD_OUTPUTS if was_auto else ())
+    lost = [each for each in breaking_changes(old.pipeline, new.pipeline) if each not in breaks]
+    result = replace(result, warnings=[*result.warnings, *lost])
     return PendingPromotion(gate, champion, result, breaks, blocked_by)
 
 
@@ -54,12 +64,10 @@ def gate_new_version(
     model: str,
     champion: int | None,
     new: Artifact,
-    held_out: Sequence[HeldOut],
-    reader: TableReader | None,
+    fit: NewFit | None,
     spec: TrainingSpec,
     context: TaskContext,
 ) -> PendingPromotion:
-    """Judge a version by its held-out predictions. A comparison that fails loses no fit."""
     assert spec.promote is not None
     if champion is None:
         blocked_by = "is no better than the baseline"
@@ -72,46 +80,71 @@ def gate_new_version(
         _, old = load_version(model, champion, context)
     except NotFound as error:
         return PendingPromotion(spec.promote, champion, ComparisonResult.inconclusive(error.detail))
-    if reader is None:
+    if fit is None:
         result = ComparisonResult.inconclusive("There is no new data. Send some to `compare`.")
-    elif not held_out:
-        result = ComparisonResult.inconclusive(
-            "Without `validation`, no row is held out to judge by."
-        )
     else:
-        result = _compare_held_out(champion, old, new, held_out, reader, spec)
+        result = compare_new_version(f"version {champion}", old, new, fit, spec)
     warnings = [*result.warnings, *decision_changes(old.pipeline, new.pipeline)]
     return prepare_promotion(spec.promote, champion, old, new, replace(result, warnings=warnings))
 
 
-def _compare_held_out(
-    champion: int,
-    old: Artifact,
-    new: Artifact,
-    folds: Sequence[HeldOut],
-    reader: TableReader,
-    spec: TrainingSpec,
+def compare_new_version(
+    name: str, old: Artifact, new: Artifact, fit: NewFit, spec: TrainingSpec
 ) -> ComparisonResult:
-    rows, table = reduce(add, folds), reader.table
-    assert rows.rows is not None
-    assert spec.promote is not None
-    order = np.argsort(rows.rows)
-    predictions = rows.predictions[order].mask_overflow()
-    held_out = HeldOutPredictions(rows.rows[order], predictions, _count_candidates(new.report))
-    first = prepare_version(f"version {champion}", old, table)
-    second = prepare_version("the new version", new, table)
-    second = replace(second, seen=SeenRows(), held_out=held_out)
-    criterion = Criterion(spec.promote.metric, spec.promote.margin)
+    """Ask the gate's three questions. A comparison that fails loses no fit."""
+    gate, table = spec.promote, fit.reader.table
+    assert gate is not None
+    keys, warnings = find_keys([old, new], table)
+    comparer = Comparer(
+        prepare_version(name, old, table, keys.time),
+        prepare_version("the new version", new, table),
+        fit.reader.select(fit.trained.refitting.find_rows()),
+        target_column(table, spec.target),
+        spec.label_map,
+        keys,
+        gate.metric,
+        gate.margin,
+    )
     try:
-        target = target_column(table, spec.target)
-        return compare_predictions(first, second, reader, target, spec.label_map, criterion)
+        result = _ask_questions(comparer, fit, spec)
     except Invalid as error:
-        return ComparisonResult.inconclusive(f"The versions cannot be compared. {error.detail}")
+        result = ComparisonResult.inconclusive(f"The versions cannot be compared. {error.detail}")
+    return replace(result, warnings=[*warnings, *result.warnings])
+
+
+def _ask_questions(comparer: Comparer, fit: NewFit, spec: TrainingSpec) -> ComparisonResult:
+    assert spec.promote is not None
+    rows = comparer.new_to_first.positions
+    sources = split_rows(comparer.reader, rows, comparer.keys)
+    found = comparer.check([each for each in sources if each.dataset not in fit.checked])
+    checks = [*fit.findings, *found.notices]
+    if checks and not spec.promote.accept_data:
+        return replace(ComparisonResult.suspect(checks), suspect_datasets=found.datasets)
+    if spec.validation is None:
+        reason = "Without `validation`, no row is held out for the comparison."
+        result = ComparisonResult.inconclusive(reason)
+    elif sources and comparer.have_same_classes:
+        held_out = _predict_new_rows(comparer, fit.trained, rows)
+        result = comparer.compare(held_out, newest=sources[-1].periods[-1].rows)
+    else:
+        result = comparer.compare()  # It says why there is no verdict.
+    # Data that changes the classes, if only in spelling, would hold back every later version.
+    suspect: list[str] | None = [] if comparer.have_same_classes else None
+    return replace(result, checks=checks, suspect_datasets=suspect)
+
+
+def _predict_new_rows(comparer: Comparer, trained: Trained, rows: Ints) -> HeldOutPredictions:
+    time = comparer.keys.time
+    times = times_of(comparer.reader, rows, time) if time else None
+    folds = trained.refitting.predict_new_rows(rows, times, trained.held_out, comparer.reader.tick)
+    held_out = reduce(add, folds)
+    assert held_out.rows is not None
+    order = np.argsort(held_out.rows)
+    predictions = held_out.predictions[order].mask_overflow()
+    return HeldOutPredictions(held_out.rows[order], predictions, _count_candidates(trained.report))
 
 
 def _count_candidates(report: Report) -> int:
-    """Among how many models the held-out rows themselves chose this one."""
-    if report.metrics is None or report.metrics.method.tuning != "same_folds":
-        return 1
+    """Among how many models the table's rows, the new ones among them, chose this one."""
     tried = sum(entry.score is not None for entry in report.leaderboard or ())
-    return max(1, tried) * (TUNING_CANDIDATES if report.tuning else 1)
+    return max(MIN_CANDIDATES, tried * (TUNING_CANDIDATES if report.tuning else 1))

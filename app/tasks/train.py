@@ -2,33 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Connection
 
 from app.core.errors import Conflict, Invalid, NotFound, validate_json
-from app.core.notices import Notice
-from app.core.values import listed, quoted
+from app.core.values import listed
 from app.evaluation.comparison import PASSES
 from app.jobs.job import JobResult
 from app.jobs.leases import Commit
+from app.pipeline.schema import Feature
 from app.registry.artifact import Artifact
 from app.registry.datasets import StoredDataset, new_dataset_id
-from app.registry.models import LATEST
 from app.registry.promotion import PendingPromotion, find_champion
 from app.tables.reader import TableReader
 from app.tables.request_data import CombinedData, dataset_ids
 from app.tables.table import Table
+from app.tasks.appending import choose_datasets
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import load_version
-from app.tasks.gate import gate_new_version
+from app.tasks.gate import NewFit, gate_new_version
 from app.tasks.lineage import Lineage
 from app.tasks.runners import runner_for
 from app.tasks.specs import FileTraining, TrainJob
 from app.tasks.tables import open_dataset, remove_partitions, store_partitions, training_table
 from app.training.decision_change import CHANGEABLE, change_decision
-from app.training.held_out import HeldOut
 from app.training.like import INHERITED
 from app.training.progress import ProgressTracker
 from app.training.request import TrainingRequest, TrainingSpec
@@ -36,7 +35,7 @@ from app.training.train import train
 
 READING = 0.2
 """The share of the job's progress that goes to reading an uploaded file."""
-JUDGING = 0.1
+GATE_SHARE = 0.1
 """The share that goes to the gate's comparison."""
 
 
@@ -94,7 +93,7 @@ class _Training:
         backend, progress = self.context.backend, self.context.stage("reading", 0, READING)
         with self.context.open_input() as file:
             profile, parts = store_partitions(
-                {"file": file}, form, backend, progress, _column_filter(form)
+                {"file": file}, form, backend, progress, _column_filter(form, self.lineage)
             )
         dataset_id, upload = new_dataset_id(), StoredDataset(profile, [p.key for p in parts], name)
         with ExitStack() as cleanup:
@@ -137,71 +136,68 @@ class _Training:
         notes = {"description": spec.description, "tags": spec.tags, "warnings": warnings}
         report = report.model_copy(update=notes | self.describe(spec))
         artifact = Artifact(pipeline, report, parent.record)
-        return self.context.publish(
-            self.model, artifact, self._apply_gate(artifact, (), None, spec)
-        )
+        return self.context.publish(self.model, artifact, self._apply_gate(artifact, None, spec))
 
     def fit(self, table: Table, spec: TrainingSpec, origin: dict[str, Any], start: float) -> Commit:
-        end, settings = 1 - JUDGING * bool(spec.promote), self.context.backend.settings
+        end, settings = 1 - GATE_SHARE * bool(spec.promote), self.context.backend.settings
 
         def progress(done: float, stage: str) -> None:
             self.context.progress(start + (end - start) * done, stage)
 
         spec = self.lineage.leave_out_new_columns(spec, table)
+        serving = self._serving_features()
+        table = _keep_accepting_strings(table, serving)
         with runner_for(table, settings) as runner:
-            trained = train(table, spec, settings, progress, runner, self._serving_features())
-            pipeline, report, record, held_out, _ = trained
+            trained = train(table, spec, settings, progress, runner, [f.name for f in serving])
+            pipeline, report, record, *_ = trained
             used = {None, report.target, *(each.name for each in report.features if each.used)}
             warnings = [warning for warning in table.warnings if warning.feature in used]
             warnings = [*self.lineage.warnings, *warnings, *report.warnings]
             changes = origin | {"data": table.sources, "warnings": warnings}
             artifact = Artifact(pipeline, report.model_copy(update=changes), record)
-            tracker = ProgressTracker(lambda done, stage: progress(1 + done * JUDGING, stage))
+            tracker = ProgressTracker(lambda done, stage: progress(1 + done * GATE_SHARE, stage))
             if spec.promote:
                 tracker.begin("comparing", 1, PASSES * len(table.partitions))
             reader = TableReader(table, runner, tracker.tick, spec.weights)
-            pending = self._apply_gate(artifact, held_out, reader, spec)
+            pending = self._apply_gate(
+                artifact, NewFit(trained, reader, self.lineage.checked), spec
+            )
         return self.context.publish(self.model, artifact, pending)
 
-    def _serving_features(self) -> list[str]:
+    def _serving_features(self) -> list[Feature]:
         try:
             serving = self.context.backend.registry.versions.get(self.model, None)
         except (NotFound, Conflict):
             return []
-        return [feature.name for feature in serving.features]
+        return serving.features
 
     def _apply_gate(
-        self,
-        artifact: Artifact,
-        held_out: Sequence[HeldOut],
-        reader: TableReader | None,
-        spec: TrainingSpec,
+        self, artifact: Artifact, fit: NewFit | None, spec: TrainingSpec
     ) -> PendingPromotion | None:
         if spec.promote is None:
             return None
-        return gate_new_version(
-            self.model, self.champion, artifact, held_out, reader, spec, self.context
-        )
+        return gate_new_version(self.model, self.champion, artifact, fit, spec, self.context)
 
     def _append(self, new: dict[str, StoredDataset], with_log: bool) -> list[str]:
-        """The ids of the parent's datasets, and then of those in `new` that are not among them."""
         registry, lineage = self.context.backend.registry, self.lineage
-        ids = {
-            source.checksum: source.id
-            for source in lineage.find_datasets(registry.datasets, with_log)
-        }
-        for dataset_id, dataset in new.items():
-            if dataset.profile.checksum in ids:
-                message = (
-                    f"The rows of {quoted(dataset.name)} are there already, so they count once."
-                )
-                lineage.warnings.append(Notice(code="already_included", message=message))
-            ids.setdefault(dataset.profile.checksum, dataset_id)
-        lineage.warn_of_later_data(registry.versions.get(self.model, LATEST), ids.keys())
-        return list(ids.values())
+        assert lineage.parent is not None
+        chosen = choose_datasets(registry, self.model, lineage.parent, new, with_log=with_log)
+        lineage.warnings.extend(chosen.warnings)
+        lineage.checked.update(chosen.checked)
+        return list(chosen.ids.values())
 
 
-def _column_filter(form: FileTraining) -> Callable[[str], bool]:
+def _keep_accepting_strings(table: Table, serving: Sequence[Feature]) -> Table:
+    """Clients go on sending strings, even if the model is retrained from a file or the log."""
+    names = {feature.name for feature in serving if feature.accepts_strings}
+    columns = [
+        column.model_copy(update={"accepts_strings": True}) if column.name in names else column
+        for column in table.columns
+    ]
+    return replace(table, columns=columns)
+
+
+def _column_filter(form: FileTraining, lineage: Lineage) -> Callable[[str], bool]:
     """Whether training reads a column. A bad cell in any other does not refuse the file."""
     assert form.target is not None
     keys = {form.validation.group_by, form.validation.order_by} if form.validation else set()
@@ -211,9 +207,10 @@ def _column_filter(form: FileTraining) -> Callable[[str], bool]:
         set(form.features or ()),
         form.exclude,
     )
+    is_new = lineage.is_new_column(form)
 
     def needed(name: str) -> bool:
-        is_feature = (name in chosen or not chosen) and name not in left_out
+        is_feature = (name in chosen or not chosen) and not (name in left_out or is_new(name))
         return (
             is_feature
             or name in (*keys, form.weights, form.id_column, form.time_column)

@@ -61,7 +61,8 @@ class TrainingRecord:
         sets = {
             name: part(Fingerprints, f"fitted_on.{name}") for name in ("rows", "groups", "runs")
         }
-        fitted_on = part(TrainingRows, "fitted_on", **sets)
+        timeless = {} if f"{PREFIX}.fitted_on.newest" in arrays else {"newest": np.zeros(0)}
+        fitted_on = part(TrainingRows, "fitted_on", **sets, **timeless)
         record = cls(fitted_on, part(HeldOutScores, "held_out"))
         for each in *sets.values(), record.held_out:
             each.check()

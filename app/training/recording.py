@@ -8,10 +8,14 @@ import numpy as np
 
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import hash_uniform
+from app.compute.arrays import Floats
 from app.evaluation.fingerprints import HASHES, Fingerprints, TrainingRows, hash_rows, hash_runs
+from app.evaluation.new_rows import read_times
 from app.pipeline.schema import Schema
 from app.tables import casts
 from app.tables.reader import Chunk, TableReader
+from app.tables.table import Column
+from app.training.data.columns import target_column
 from app.training.data.training_data import Examples, TrainingData
 from app.training.held_out import HeldOut
 from app.training.record import HeldOutScores, TrainingRecord
@@ -29,7 +33,8 @@ def record_training(
         groups = reader.read(None, [group]).map_reduce(partial(_group_fingerprints, group))
     coarse = rows.repeat_by_chance(data.stats.subsample.batch, data.whole.n_rows)
     runs = data.examples.map_reduce(partial(_run_fingerprints, data.schema)) if coarse else none
-    fitted_on = TrainingRows(rows, groups, runs if runs.are_distinct else none, np.array(coarse))
+    runs = runs if runs.are_distinct else none
+    fitted_on = TrainingRows(rows, groups, runs, np.array(coarse), _find_newest(data, reader))
     return TrainingRecord(fitted_on, _sample_scores(folds, len(data.classes)))
 
 
@@ -44,6 +49,22 @@ def restore_folds(stored: HeldOutScores) -> list[HeldOut]:
         segments=stored.segments if stored.segments.size else None,
     )
     return [rows[stored.folds == fold] for fold in np.unique(stored.folds)]
+
+
+def _find_newest(data: TrainingData, reader: TableReader) -> Floats:
+    """Only labelled rows count. The newest rows of an export often have no label yet."""
+    time = data.schema.time
+    name = time.name if time else data.validation.order_by
+    if (column := next((c for c in reader.table.columns if c.name == name), None)) is None:
+        return np.zeros(0)
+    column = column.model_copy(update={"type": time.type}) if time else column
+    chunks = reader.read(target_column(reader.table, data.schema.target), [column.name])
+    newest = chunks.map_reduce(partial(_latest_time, column), max)
+    return np.array([newest] if np.isfinite(newest) else [], float)
+
+
+def _latest_time(time: Column, chunk: Chunk) -> float:
+    return float(np.fmax.reduce(read_times(time, chunk), initial=-np.inf))
 
 
 def _run_fingerprints(schema: Schema, examples: Examples) -> Fingerprints:

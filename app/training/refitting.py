@@ -5,14 +5,17 @@ Neither shows what the version gained from the new rows. So each of these models
 the earlier rows, and on the other folds of the new ones.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add, attrgetter
 
 import numpy as np
 
 from app.classifiers.sample import hash_uniform
-from app.compute.arrays import Bytes, Flags
+from app.compute.arrays import Floats, Ints
 from app.compute.partitions import Tick
+from app.pipeline.postprocessing import calibrate
 from app.training.cross_validation import FoldFitting
 from app.training.data.training_data import Examples, Subset, TrainingData
 from app.training.folds import FOLDS, Splitter
@@ -27,29 +30,55 @@ class Refitting:
     """How to fit the version's method, with its settings as they were chosen."""
     postprocessor: Postprocessor
 
-    def predict_new_rows(self, is_new: Flags, tick: Tick) -> list[HeldOut]:
+    def find_rows(self) -> Ints:
+        """The positions in the table of the rows that the version was fitted on."""
+        return np.concatenate(list(self.data.examples.map(attrgetter("rows"))))
+
+    def predict_new_rows(
+        self, rows: Ints, times: Floats | None, validated: Sequence[HeldOut], tick: Tick
+    ) -> list[HeldOut]:
         """Return each fold's predictions, after calibration and the decision rule.
 
-        `is_new` has a flag for each row of the table. The rows of one id share a fold. A fold
-        without rows is left out, and a fit that fails raises `Invalid`.
+        `rows` are ascending positions in the table, of at least one row that was fitted on.
+        `validated` are the version's own held-out rows. A fit that fails raises `Invalid`.
         """
-        examples = self.data.with_tick(tick).examples.map(partial(_assign, np.packbits(is_new)))
+        folds = None if self.data.clustered else _cut_into_periods(times)
+        examples = self.data.with_tick(tick).examples.map(partial(_assign, rows, folds))
         # As under a holdout, there is one more fold id than there are folds.
         data = self.data.with_rows(examples, Splitter(FOLDS, holdout=0.5, ordered=False))
         tests = [Subset(data, (fold,)) for fold in range(FOLDS)]
-        tasks = [partial(self._predict, test) for test in tests if test.n_rows]
-        folds = list(self.fitting.runner.run(tasks))
-        return self.postprocessor.apply(folds) if folds else []
+        tasks = [partial(self._predict, test, validated) for test in tests if test.n_rows]
+        return list(self.fitting.runner.run(tasks))
 
-    def _predict(self, test: Subset) -> HeldOut:
+    def _predict(self, test: Subset, validated: Sequence[HeldOut]) -> HeldOut:
+        """The calibrator and the threshold are fitted as the version's were, less these rows."""
         others = tuple(each for each in test.data.splitter.fold_ids if each not in test.fold_ids)
         fitted = self.fitting.fit(Subset(test.data, others))
-        return evaluate_fold(fitted, test, self.postprocessor.rule).kept
+        calibrator, rule = None, self.postprocessor.rule
+        fold = evaluate_fold(fitted, test, rule).kept
+        if self.postprocessor.needs_fit:
+            known = reduce(add, validated)
+            assert known.rows is not None
+            assert fold.rows is not None
+            rest = known[~np.isin(known.rows, fold.rows)]
+            calibrator, rule = self.postprocessor.fit(
+                rest if rest.known.any() else known, strict=False
+            )
+        return replace(fold, predictions=rule.decide(calibrate(fold.predictions, calibrator)))
 
 
-def _assign(is_new: Bytes, examples: Examples) -> Examples:
-    """Give the earlier rows the last fold id. `is_new` is packed, since it goes to every worker."""
-    rows = examples.rows
-    folds = hash_uniform(-1 - rows if examples.groups is None else examples.groups) * FOLDS
-    flags = is_new[rows >> 3] >> (7 - (rows & 7)) & 1
-    return replace(examples, fold_ids=np.where(flags, folds.astype(np.int64), FOLDS))
+def _cut_into_periods(times: Floats | None) -> Ints | None:
+    """Give rows that are near in time one fold, if that leaves no fold nearly empty."""
+    if times is None:
+        return None
+    starts = np.sort(times)[len(times) * np.arange(1, FOLDS) // FOLDS]
+    folds = np.searchsorted(starts, times, side="right")
+    return folds if np.bincount(folds, minlength=FOLDS).min() >= len(times) / (2 * FOLDS) else None
+
+
+def _assign(new_rows: Ints, folds: Ints | None, examples: Examples) -> Examples:
+    """Give the earlier rows the last fold id. Without `folds`, the rows of one id share a fold."""
+    at = np.searchsorted(new_rows, examples.rows).clip(max=len(new_rows) - 1)
+    keys = -1 - examples.rows if examples.groups is None else examples.groups
+    chosen = (hash_uniform(keys) * FOLDS).astype(np.int64) if folds is None else folds[at]
+    return replace(examples, fold_ids=np.where(new_rows[at] == examples.rows, chosen, FOLDS))

@@ -422,11 +422,42 @@ def test_a_category_with_thirty_thousand_levels_trains(client, name):
     assert (version["rows"], version["features"][0]["used"]) == (60_000, True)
 
 
-@pytest.mark.parametrize("distinct", [5, 30])
-def test_numbers_sent_as_strings_are_pointed_out(client, name, distinct):
+def amounts_as_strings(distinct):
     rows = [{"x": f"{n % distinct}.5", "size": n * 7 % 11, "y": n // 15} for n in range(30)]
+    return [*rows, {"x": " ", "size": 1, "y": 0}, {"x": "N/A", "size": 2, "y": 1}]
+
+
+@pytest.mark.parametrize("distinct", [5, 30])
+def test_amounts_sent_as_strings_are_numbers_in_training_and_afterwards(client, name, distinct):
+    strings = amounts_as_strings(distinct)
+    numbers = [row | {"x": float(row["x"]) if "." in row["x"] else None} for row in strings]
+
+    def post(route, **body):
+        return client.post(f"/models/{name}/{route}", json=body)
+
+    created(train_json(client, name, {"rows": numbers}))
+    expected = post("predict", rows=numbers).json()["probabilities"]
+    assert post("predict", rows=strings).status_code == 422
+    for rows in strings, numbers:  # Retraining on numbers must not break the client.
+        version = created(train_json(client, name, {"rows": rows}))
+        assert [each["accepts_strings"] for each in version["features"]] == [True, False]
+        assert "numbers_as_strings" not in warnings_of(version)
+        for sent in strings, numbers, [[row["x"], row["size"]] for row in strings]:
+            assert post("predict", rows=sent).json()["probabilities"] == expected
+    assert post("evaluate", data={"rows": strings}).json()["metrics"]["rows"] == 32
+    for cell in "many", "1e+999", True:
+        assert post("predict", rows=[[cell, 1]]).status_code == 422
+
+
+def test_codes_sent_as_strings_stay_categories_and_are_pointed_out(client, name):
+    rows = [
+        {"zip": str(10_115 + n % 3), "grade": str(n % 4), "agent": f"0{n % 5}", "age": str(20 + n)}
+        | {"size": n * 7 % 11, "y": n // 15}
+        for n in range(30)
+    ]
     version = created(train_json(client, name, {"rows": rows}))
-    assert "`types`" in warnings_of(version)["numbers_as_strings"]
+    assert [each["type"] for each in version["features"]] == ["categorical"] * 3 + ["numeric"] * 2
+    assert "'zip', 'grade'" in warnings_of(version)["numbers_as_strings"].replace(" and", ",")
 
 
 def test_a_scoring_job_sums_up_its_rows(client, name):

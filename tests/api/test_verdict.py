@@ -29,6 +29,7 @@ def test_the_difference_is_the_second_less_the_first(client, name):
     for fields, metric, count in [
         ({}, "log_loss", 400),
         ({"metric": "roc_auc"}, "roc_auc", 400),
+        ({"metric": "average_precision"}, "average_precision", 400),
         ({"metric": "accuracy", "weights": "w"}, "accuracy", 266),
     ]:
         found = compare(client, name, rows, **fields)

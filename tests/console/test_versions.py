@@ -57,7 +57,7 @@ def test_the_history_tells_of_canaries(client, pair):
 
 def test_a_gated_version_shows_its_verdict_and_its_data(client, name):
     answer(post_file(client, name, as_csv(month(1)), positive_class="yes"))
-    content = as_csv(scrambled(month(2)))
+    content = as_csv(month(2))
     fields = {"like": 1, "keep_dataset": True, "promote": {}}
     second = answer(post_file(client, name, content, "<em>.csv", **fields))
     page = tab(client, name)
