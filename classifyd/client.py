@@ -54,8 +54,15 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def upload(self, data: Table, *, to_measure: Sequence[Version] = (), **options: Any) -> Dataset:
-        """Store a table as a dataset.
+    def upload(
+        self,
+        data: Table,
+        *,
+        name: str | None = None,
+        to_measure: Sequence[Version] = (),
+        **options: Any,
+    ) -> Dataset:
+        """Store a table as a dataset. A frame's is called `name`, or else after the time.
 
         A column of lists is left out unless `types` says `vector`, or it is a vector feature of a
         version in `to_measure`.
@@ -63,7 +70,7 @@ class Client:
         features = [feature for version in to_measure for feature in version.features]
         vectors = {each.name: "vector" for each in features if each.type == "vector" and each.used}
         defaults = _merge(tables.read_options(data), {"types": vectors} if vectors else {})
-        with tables.as_file(data) as file:
+        with tables.as_file(data, name or tables.dated_name("frame")) as file:
             job = self._session.run("/datasets", _merge(defaults, options), file)
         return Dataset(self._session.result(job))
 
@@ -78,23 +85,37 @@ class Client:
         self._session.call("DELETE", f"/datasets/{segment(dataset_id)}")
 
     def train(
-        self, model: str, data: Data | None = None, target: str | int | None = None, **fields: Any
+        self,
+        model: str,
+        data: Data | None = None,
+        target: str | int | None = None,
+        *,
+        name: str | None = None,
+        **fields: Any,
     ) -> Version:
-        """Train a new version, and wait for it. With `like`, `data` and `target` may be absent."""
+        """Train a new version, and wait for it. With `like`, `data` and `target` may be absent.
+
+        A table is kept as a dataset, so that `retrain` can append to it, unless `keep_dataset` is
+        false. A frame's dataset is called `name`, or else after the model and the time.
+        """
         if target is not None:
             # Rows in the API's own `data` keep their names as they are.
             target = str(target) if "rows" in _stored(data) else tables.stored_name(target)
             fields["target"] = target
         fields = _with_gate(fields)
+        if fields.pop("accept_data", False):
+            if fields.get("promote") is None:
+                raise ValueError("`accept_data` applies only with `promote`.")
+            fields["promote"] = {**fields["promote"], "accept_data": True}
         if data is None or _stored(data):
             body = fields if data is None else fields | {"data": _stored(data)}
             return Version(self._session.result(self._session.run(_path(model, "train"), body)))
-        defaults = tables.read_options(data, target)
+        defaults = tables.read_options(data, target) | {"keep_dataset": True}
         if "like" in fields:
             defaults.pop("types", None)  # The earlier version's types hold.
         if isinstance(tables.first_label(data, target), bool):  # A file's labels are text.
             defaults["label_map"] = {"true": True, "false": False}
-        with tables.as_file(data) as file:
+        with tables.as_file(data, name or tables.dated_name(model)) as file:
             job = self._session.run(_path(model, "train/file"), _merge(defaults, fields), file)
         return Version(self._session.result(job))
 
@@ -111,7 +132,10 @@ class Client:
         margin: float | None = None,
         **fields: Any,
     ) -> Version:
-        """Train like the alias's version, on new rows. With `promote`, move it on that verdict."""
+        """Train like the alias's version, on new rows. With `promote`, move it on that verdict.
+
+        `accept_data=True` tells the gate that suspect data is sound, because the world did change.
+        """
         if data is None and not log:
             raise ValueError("Give new data, or log=True.")
         fields = {
@@ -124,8 +148,7 @@ class Client:
         logged: dict[str, Any] = {"log": {}} if log else {}
         if data is None or _stored(data):
             return self.train(model, _stored(data) | logged, append=append, **fields)
-        fields = {"keep_dataset": True, **logged, **fields}
-        return self.train(model, data, append=append, **fields)
+        return self.train(model, data, append=append, **(logged | fields))
 
     def predict(
         self,
@@ -185,7 +208,8 @@ class Client:
             with tables.as_file(data) as file:
                 job = self._session.run(path, fields, file, version=version)
         self._save(f"/jobs/{job.id}/result", output)
-        self._session.warn(job.summary.notices if job.get("summary") else ())
+        if summary := job.get("summary"):
+            self._session.warn([*summary.get("checks", ()), *summary.notices])
         return job
 
     def evaluate(

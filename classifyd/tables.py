@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import tempfile
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -123,8 +124,8 @@ def _timestamp(moment: datetime) -> str:
 
 
 @contextmanager
-def as_file(data: Table) -> Iterator[Path]:
-    """A path as it is. A frame or records become a temporary Parquet file."""
+def as_file(data: Table, name: str = "frame") -> Iterator[Path]:
+    """A path as it is. A frame or records become a temporary Parquet file of this name."""
     require_table(data)
     if is_path(data):
         yield Path(data)  # type: ignore[arg-type]
@@ -132,8 +133,13 @@ def as_file(data: Table) -> Iterator[Path]:
     import pyarrow.parquet as pq
 
     with tempfile.TemporaryDirectory() as folder:
-        pq.write_table(_arrow_table(data), path := Path(folder, "frame.parquet"))
+        path = Path(folder, re.sub(r"[^\w .-]", "_", name.removesuffix(".parquet")) + ".parquet")
+        pq.write_table(_arrow_table(data), path)
         yield path
+
+
+def dated_name(subject: str) -> str:
+    return f"{subject}-{datetime.now(UTC):%Y-%m-%d-%H%M%S}"
 
 
 def _arrow_table(data: Frame | Records) -> Any:

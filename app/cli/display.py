@@ -31,6 +31,7 @@ def show_version(version: dict[str, Any]) -> None:
     for warning in version["warnings"]:
         print(f"Warning: {printable(warning['message'])}")
     if promotion := version.get("promotion"):
+        _show_checks(promotion["checks"], promotion["reason"])
         print(printable(promotion["reason"]))
     elif not version["serving"]:
         print(f"To serve it: classifyd promote {version['model']} {version['version']}")
@@ -40,7 +41,7 @@ def show_comparison(comparison: dict[str, Any]) -> None:
     first, second = comparison["versions"]
     verdict = comparison["verdict"] or "no verdict without labelled rows"
     print(f"Version {second} of {comparison['model']} against version {first}: {verdict}.")
-    if difference := comparison["difference"]:
+    for difference in filter(None, [comparison["difference"], comparison["decision_difference"]]):
         print(
             "On {rows:,} rows, {metric} changes by {value:+.3g} "
             "(95% interval {low:+.3g} to {high:+.3g}).".format(**difference)
@@ -53,8 +54,17 @@ def show_comparison(comparison: dict[str, Any]) -> None:
     for kind, notices in ("Breaks", comparison["breaks"]), ("Warning", comparison["warnings"]):
         for notice in notices:
             print(f"{kind}: {printable(notice['message'])}")
-    if promotion := comparison["promotion"]:
+    promotion = comparison["promotion"]
+    _show_checks(comparison["checks"], promotion["reason"] if promotion else "")
+    if promotion:
         print(printable(promotion["reason"]))
+
+
+def _show_checks(checks: Iterable[dict[str, Any]], reason: str) -> None:
+    """The gate's reason may quote one of them already."""
+    for check in checks:
+        if check["message"] not in reason:
+            print(f"Suspect: {printable(check['message'])}")
 
 
 def show_alias(alias: dict[str, Any]) -> None:
@@ -74,6 +84,7 @@ def show_summary(summary: dict[str, Any]) -> None:
             for one in summary["commonest_errors"]
         ),
         *(f"Warning: {notice['message']}" for notice in summary["notices"]),
+        *(f"Suspect: {check['message']}" for check in summary.get("checks", ())),
     ]
     print(*map(printable, lines), sep="\n", file=sys.stderr)
 

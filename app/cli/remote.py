@@ -27,6 +27,9 @@ MeasuredTable = Annotated[
 Spec = Annotated[str | None, Option(help="Other request fields, as a JSON object.")]
 VersionOption = Annotated[str | None, Option(help="A number, an alias or `latest`.")]
 Target = Annotated[str | None, Option(help="The label column. Default: the model's target.")]
+IdColumn = Annotated[str | None, Option(help="Who a row is about, such as a customer's id.")]
+TimeColumn = Annotated[str | None, Option(help="When a row was true.")]
+WindowDays = Annotated[float | None, Option(help="Train only on this many of the latest days.")]
 
 READING = "Reading the file"
 Delimiter = Annotated[str | None, Option(help="The cell separator.", rich_help_panel=READING)]
@@ -52,6 +55,9 @@ def train(
     name: Annotated[str, Option(help="The model's name.")],
     algorithm: Annotated[str | None, Option(help="Default: the best by validation.")] = None,
     exclude: Annotated[list[str] | None, Option(help="Columns to leave out.")] = None,
+    id_column: IdColumn = None,
+    time_column: TimeColumn = None,
+    window_days: WindowDays = None,
     keep_dataset: Annotated[
         bool, Option(help="Store the file as a dataset, for `retrain --append`.")
     ] = True,
@@ -97,7 +103,9 @@ def predict(
     add_version: Annotated[
         bool | None, Option("--add-version", help="Add the version to each row.")
     ] = None,
-    strict: Annotated[bool, Option("--strict", help="Exit with 1 if a row has an error.")] = False,
+    strict: Annotated[
+        bool, Option("--strict", help="Exit with 1 if a row has an error, or the data is suspect.")
+    ] = False,
     threshold: Annotated[float | None, Option(help="Cut-off for the positive class.")] = None,
     delimiter: Delimiter = None,
     quote: Quote = None,
@@ -123,7 +131,7 @@ def predict(
         display.show_summary(summary)
     if strict and not summary:
         fail("--strict cannot check the rows: the server is too old to count their errors.")
-    if strict and summary and summary["errors"]:
+    if strict and summary and (summary["errors"] or summary.get("checks")):
         raise Exit(1)
 
 

@@ -16,6 +16,7 @@ from app.cli.remote import (
     Delimiter,
     Encoding,
     HeaderRow,
+    IdColumn,
     Key,
     MeasuredTable,
     Missing,
@@ -23,7 +24,9 @@ from app.cli.remote import (
     Sheet,
     Spec,
     Target,
+    TimeColumn,
     Url,
+    WindowDays,
     request_fields,
     rows_to_measure,
 )
@@ -43,10 +46,13 @@ Log = Annotated[bool, Option("--log", help="Use the model's logged predictions."
 Promote = Annotated[Condition | None, Option(help="Move the alias on this verdict.")]
 Metric = Annotated[str | None, Option(help="For the verdict. Default: usually log_loss.")]
 Margin = Annotated[float | None, Option(help="The largest loss that does not matter.")]
+AcceptData = Annotated[
+    bool | None, Option("--accept-data", help="The data is sound though it looks suspect.")
+]
 OptionalTable = Annotated[
     Path | None, Argument(exists=True, dir_okay=False, help="It is stored as a dataset.")
 ]
-_GATE_OPTIONS = ("promote", "alias", "metric", "margin")
+_GATE_OPTIONS = ("promote", "alias", "metric", "margin", "accept_data")
 
 
 def retrain(
@@ -59,6 +65,10 @@ def retrain(
     alias: Alias = "production",
     metric: Metric = None,
     margin: Margin = None,
+    accept_data: AcceptData = None,
+    id_column: IdColumn = None,
+    time_column: TimeColumn = None,
+    window_days: WindowDays = None,
     like: Annotated[str | None, Option(help="A version to copy. Default: the alias's.")] = None,
     spec: Spec = None,
     delimiter: Delimiter = None,
@@ -76,8 +86,8 @@ def retrain(
     """Train like the serving version, on new rows. Exit with 3 if --promote holds it back."""
     if not (file or log):
         raise BadParameter("Give a FILE, or --log.")
-    if not promote and (metric or margin is not None):
-        raise BadParameter("--metric and --margin apply only with --promote.")
+    if not promote and (metric or margin is not None or accept_data):
+        raise BadParameter("--metric, --margin and --accept-data apply only with --promote.")
     with connect(url, key) as client:
         version = client.retrain(model, file, **request_fields(context))
     (display.show_json if as_json else display.show_version)(version)
@@ -97,6 +107,7 @@ def compare(
     alias: Alias = "production",
     metric: Metric = None,
     margin: Margin = None,
+    accept_data: AcceptData = None,
     delimiter: Delimiter = None,
     quote: Quote = None,
     decimal: Decimal = None,
@@ -124,6 +135,7 @@ def compare(
             target=target,
             metric=metric,
             margin=margin,
+            accept_data=bool(accept_data),
             promote=promote and {"alias": alias, "if": promote},
             **fields,
         )

@@ -41,6 +41,28 @@ def test_a_version_that_is_held_back_exits_with_3(classifyd, train, table, serve
     assert server.client.get(f"/models/{name}").json()["serving"] == 1
 
 
+def test_suspect_data_is_held_until_it_is_accepted(classifyd, train, table):
+    def panel(number, factor):
+        return [
+            row
+            | {"who": f"c{at}", "when": f"2025-0{number}-01"}
+            | {k: factor * row[k] for k in ("usage", "age")}
+            for at, row in enumerate(month(number))
+        ]
+
+    train(panel(1, 1), "--id-column", "who", "--time-column", "when")
+    words = table("cents.csv", panel(2, 100)), "--append", "--promote", "better"
+    held = classifyd("retrain", *words)
+    assert (held.exit_code, held.stdout.count("far from its training values")) == (3, 2)
+    later = table("later.csv", panel(3, 100))
+    assert "inconclusive" in classifyd("compare", later).stdout
+    assert ": better." in classifyd("compare", later, "--accept-data").stdout
+    accepted = classifyd("retrain", *words, "--accept-data", "--window-days", "7", "--json")
+    version = json.loads(accepted.stdout)
+    assert (accepted.exit_code, version["rows"], version["time_column"]) == (0, 400, "when")
+    assert classifyd("retrain", later, "--accept-data").exit_code == 2
+
+
 def test_append_needs_the_first_file_to_have_been_kept(classifyd, train, table):
     train(month(1, 60), "--no-keep-dataset")
     result = classifyd("retrain", table("new.csv", month(2, 60)), "--append")

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from classifyd import Client, Problem, ServiceWarning
+from tests.replacing import month
 from tests.uploads import PENGUINS
 
 
@@ -94,3 +96,29 @@ def test_importing_loads_nothing_of_the_server():
     assert "classifyd.client" in loaded
     heavy = {"app", "fastapi", "pydantic", "sqlalchemy", "numpy", "pyarrow", "pandas", "polars"}
     assert loaded & heavy == set()
+
+
+def test_a_frame_is_kept_for_append_and_suspect_data_can_be_accepted(api, name):
+    months = [
+        [
+            row | {"who": f"c{at}", "when": f"2025-0{number}-01"}
+            for at, row in enumerate(month(number))
+        ]
+        for number in (1, 2, 3)
+    ]
+    panel = {"id_column": "who", "time_column": "when"}
+    first = api.train(name, months[0], "churn", algorithm="lda", **panel)
+    assert re.fullmatch(rf"{name}-\d{{4}}-\d\d-\d\d-\d{{6}}\.parquet", first.data.datasets[0].name)
+    cents = [row | {"usage": 100 * row["usage"]} for row in months[1]]
+    gate = {"append": True, "promote": "not_worse", "margin": 99, "name": "2025/02"}
+    held = api.retrain(name, cents, **gate)
+    assert (held.rows, held.serving, held.promotion.checks[0].feature) == (800, False, "usage")
+    assert held.data.datasets[1].name == "2025_02.parquet"
+    later = [row | {"usage": 100 * row["usage"]} for row in months[2]]
+    assert api.compare(name, [1, 2], later).verdict == "inconclusive"
+    assert api.compare(name, [1, 2], later, accept_data=True).verdict == "better"
+    accepted = api.retrain(name, cents, **gate, accept_data=True, window_days=7)
+    assert (accepted.rows, accepted.serving, accepted.id_column) == (400, True, "who")
+    assert api.train(name, months[0], like=1, keep_dataset=False).data.datasets == []
+    with pytest.raises(ValueError, match="only with `promote`"):
+        api.retrain(name, cents, accept_data=True)
