@@ -56,7 +56,7 @@ def test_the_history_tells_of_canaries(client, pair):
 
 
 def test_a_gated_version_shows_its_verdict_and_its_data(client, name):
-    answer(post_file(client, name, as_csv(month(1)), positive_class="yes"))
+    first = answer(post_file(client, name, as_csv(month(1)), positive_class="yes"))
     content = as_csv(month(2))
     fields = {"like": 1, "keep_dataset": True, "promote": {}}
     second = answer(post_file(client, name, content, "<em>.csv", **fields))
@@ -67,7 +67,7 @@ def test_a_gated_version_shows_its_verdict_and_its_data(client, name):
     assert "Data: <em>.csv (400 rows)." in shown
     half = json.loads(by_id(page, "threshold").get("data-points"))[50]
     errors = half["false_positives"] + half["false_negatives"]
-    assert errors == pytest.approx(1 - second["metrics"]["accuracy"])
+    assert errors == pytest.approx(1 - first["metrics"]["accuracy"])
 
 
 def test_a_comparison_shows_its_verdict_and_its_data(client, name):
