@@ -35,6 +35,8 @@ MAX_DECILE_RANGES = 3
 MAX_SHRINKAGE = 10
 MAX_DAYS_AHEAD = 3_653
 MAX_RATIO = 2
+BIN_PRIOR_ROWS = 50
+"""A bin of scores with fewer held-out rows is mostly corrected as its whole class is."""
 MAX_FINDINGS = 10
 
 _FAULTS = {
@@ -186,10 +188,11 @@ class DataCheck:
         """
         reference, probabilities = self.pipeline.score_reference, predictions.probabilities
         if probabilities is not None and reference is not None:
-            errors = (reference.positives - reference.sums) / reference.rows.clip(1)
-            return np.asarray(
-                probabilities + errors[np.arange(len(errors)), score_bins(predictions)]
-            )
+            ratios = (reference.positives.sum(axis=1) + 1) / (reference.sums.sum(axis=1) + 1)
+            errors = reference.positives - reference.sums * ratios[:, None]
+            errors /= reference.rows + BIN_PRIOR_ROWS
+            cells = np.arange(len(errors)), score_bins(predictions)
+            return np.asarray(probabilities * ratios + errors[cells])
         if self.validation is not None:
             confusion = np.array(self.validation.weighted_confusion or self.validation.confusion)
             shares = confusion.sum(axis=1, keepdims=True) / confusion.sum()

@@ -46,14 +46,19 @@ class Refitting:
         examples = self.data.with_tick(tick).examples.map(partial(_assign, rows, folds))
         # As under a holdout, there is one more fold id than there are folds.
         data = self.data.with_rows(examples, Splitter(FOLDS, holdout=0.5, ordered=False))
-        tests = [Subset(data, (fold,)) for fold in range(FOLDS)]
-        tasks = [partial(self._predict, test, validated) for test in tests if test.n_rows]
+        data = replace(data, clustered=False)  # These fits report no standard errors.
+        # The tests see only the new rows, so that a long history does not thin their sample.
+        new = replace(data, splitter=Splitter(FOLDS, holdout=None, ordered=False))
+        splits = [
+            (Subset(data, (*train, FOLDS)), Subset(new, test))
+            for train, test in new.splitter.splits(new.splitter.fold_ids)
+        ]
+        tasks = [partial(self._predict, *split, validated) for split in splits if split[1].n_rows]
         return list(self.fitting.runner.run(tasks))
 
-    def _predict(self, test: Subset, validated: Sequence[HeldOut]) -> HeldOut:
+    def _predict(self, train: Subset, test: Subset, validated: Sequence[HeldOut]) -> HeldOut:
         """The calibrator and the threshold are fitted as the version's were, less these rows."""
-        others = tuple(each for each in test.data.splitter.fold_ids if each not in test.fold_ids)
-        fitted = self.fitting.fit(Subset(test.data, others))
+        fitted = self.fitting.fit(train)
         calibrator, rule = None, self.postprocessor.rule
         fold = evaluate_fold(fitted, test, rule).kept
         if self.postprocessor.needs_fit:
