@@ -3,7 +3,7 @@
 The file is IBM's Telco customer churn table. One server, on one core, has three copies of a model,
 which differ in their monitoring settings. It is sent Telco objects, and another is sent arrays.
 Each request is sent without `ids`, and with new UUIDs as its `ids`.
-The log's run lasts for two turns of its compactor, so that indexing is paid for.
+With `--postgresql`, the database runs on wrk's core.
 Needs Linux, two idle cores, `wrk` and the development environment. Prints Markdown.
 """
 
@@ -13,40 +13,49 @@ import os
 import re
 import time
 from collections import defaultdict
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from uuid import uuid4
 
 import numpy as np
 
-from app.monitoring.log.upkeep import PAUSE_SECONDS
 from app.monitoring.traffic import FLUSH_SECONDS
 from benchmarks import services
 from benchmarks.figures import Figures, show
 from benchmarks.load import CLIENT_CORE, FRESH, Request, Server
 from benchmarks.objects import Churn
 from benchmarks.services import ONE, ROWS, Service
+from tests.backends import Postgres
 
 SETTINGS = {"off": {"counts": False}, "counts": {}, "log": {"log": True}}
 COMPARED = [("counts", "off"), ("log", "counts"), ("log", "off")]
 WITH_IDS = ", with ids"
 CASES = [size + ids for size in ROWS for ids in ("", WITH_IDS)]
-SETTLING_SECONDS = FLUSH_SECONDS + PAUSE_SECONDS + 1
-"""What is still to be written and indexed belongs to the log's run, and must not slow the next."""
+SETTLING_SECONDS = FLUSH_SECONDS + 2
+"""What is still to be written belongs to the log's run, and must not slow the next."""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=2 * PAUSE_SECONDS, help="for each setting")
+    parser.add_argument("--seconds", type=int, default=10, help="for each setting")
+    parser.add_argument("--postgresql", action="store_true")
     options = parser.parse_args()
     os.sched_setaffinity(0, {CLIENT_CORE})
     print(f"Medians, with the least and greatest, of {options.rounds} interleaved rounds.")
-    with TemporaryDirectory() as scratch:
-        objects = Churn(options.table).classifyd(Path(mkdtemp(dir=scratch)), "logistic")
-        arrays = services.classifyd(Path(mkdtemp(dir=scratch)))
-        for form, service in {"Objects": objects, "Arrays": arrays}.items():
+    with TemporaryDirectory() as scratch, ExitStack() as stack:
+        postgres = stack.enter_context(Postgres()) if options.postgresql else None
+        makers = {
+            "Objects": partial(Churn(options.table).classifyd, algorithm="logistic"),
+            "Arrays": services.classifyd,
+        }
+        for form, make in makers.items():
+            if postgres:
+                services.ENVIRONMENT["CLASSIFYD_DATABASE_URL"] = postgres.new_database()
+            service = make(Path(mkdtemp(dir=scratch)))
             with service.launch() as server:
                 _add_models(server, service)
                 rates, costs = measure(server, service, options.rounds, options.seconds)

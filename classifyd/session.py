@@ -64,8 +64,12 @@ class Session:
     def call(
         self, method: str, path: str, body: Json | None = None, *, safe: bool = False, **query: Any
     ) -> Answer:
-        """`safe` says that the request may be repeated, as every GET may."""
-        return _parse(self._send(method, path, query, safe or method == "GET", **_json(body)))
+        """`safe` says that the request may be repeated, as every GET may.
+
+        By its idempotency key, the service logs a repeated prediction only once.
+        """
+        rest = _json(body) | ({"headers": {"Idempotency-Key": uuid4().hex}} if safe else {})
+        return _parse(self._send(method, path, query, safe or method == "GET", **rest))
 
     def items(self, path: str) -> list[Answer]:
         """The items of every page of a list."""

@@ -1,7 +1,7 @@
 """Running a prediction in any protocol, for both the ordinary routes and the fast path."""
 
-import time
 from functools import partial
+from hashlib import blake2b
 from typing import Any
 
 from fastapi import Request, Response
@@ -11,7 +11,10 @@ from app.api.auth.keys import caller_of
 from app.api.http import bodies
 from app.api.http.unknown_parameters import request_warnings
 from app.api.services import Services
+from app.monitoring.log.store import SECOND, now
+from app.monitoring.log.writer import AnsweredRequest
 from app.monitoring.traffic import ServedBatch
+from app.registry.models import ModelState
 from app.serving.batching import MAX_BODY_BYTES
 from app.serving.predictor import Predictor
 from app.serving.protocols.call import Call, Protocol, Reply
@@ -37,9 +40,12 @@ async def run_protocol(
     protocol: Protocol[Any], call: Call, services: Services, scope: Scope
 ) -> Reply:
     """Run on the event loop or, if that would take too long, in the prediction pool."""
-    monitoring = services.predictors.monitoring(call.predictor.model)
-    call.logs = monitoring.log
+    state = services.predictors.known_state(call.predictor.model)
     is_small = len(call.body) <= MAX_BODY_BYTES
+    if state and state.monitoring.log:
+        call.needs_ids, call.id_seed = True, _retry_key(call, scope)
+        if not services.log_writer.has_room(is_small):
+            await services.log_writer.wait_for_room(is_small)
     try:
         reply = await services.batcher.submit(protocol, call) if is_small else protocol(call)
     except OverBudget:
@@ -48,27 +54,52 @@ async def run_protocol(
         call.budget = UNLIMITED
         reply = await services.prediction_pool.run(partial(protocol, call), len(call.body))
     scope["model"] = services.metrics.count_reply(call.predictor, reply)
-    _hand_to_monitoring(call.predictor, reply, monitoring.counts, services)
+    if state:
+        _hand_to_monitoring(call, reply, state, services, scope)
     return reply
 
 
+def _retry_key(call: Call, scope: Scope) -> bytes | None:
+    """The same for requests that repeat an `Idempotency-Key` and a body, to the same version."""
+    if (key := dict(scope["headers"]).get(b"idempotency-key")) is None:
+        return None
+    request = repr((key, call.predictor.model, call.predictor.version, caller_of(scope).actor))
+    return blake2b(request.encode() + call.body, digest_size=16).digest()
+
+
 def _hand_to_monitoring(
-    predictor: Predictor, reply: Reply, counted: bool, services: Services
+    call: Call, reply: Reply, state: ModelState, services: Services, scope: Scope
 ) -> None:
-    if reply.predictions is not None and (counted or reply.record is not None):
+    predictor, predictions, served_at = call.predictor, reply.predictions, now()
+    if predictions is None:
+        return
+    if state.monitoring.counts:
         served = ServedBatch(
             predictor.model,
             predictor.version,
-            predictor.pipeline,
             predictor.binner,
-            time.time(),
+            served_at / SECOND,
             reply.batch,
-            reply.predictions,
-            counted,
-            reply.record,
+            predictions,
             not reply.warnings,
         )
         services.traffic.add(served)
+    if state.monitoring.log and reply.ids is not None:
+        request = AnsweredRequest(
+            predictor.model,
+            state.log_name,
+            predictor.version,
+            predictor.pipeline,
+            served_at,
+            reply.ids,
+            reply.sent,
+            predictions,
+            predictor.pipeline.rule.threshold if reply.threshold is None else reply.threshold,
+            caller_of(scope).actor,
+            call.id_seed,
+            len(call.body),
+        )
+        services.log_writer.add(request)
 
 
 def reply_headers(reply: Reply) -> list[tuple[bytes, bytes]]:

@@ -48,18 +48,19 @@ class Services:
         stack.enter_context(Periodic("refresher", REFRESH_SECONDS, self._refresh))
         self.monitor = Monitor(
             backend.database,
+            backend.log,
             backend.registry,
             lambda name, version: self.predictors.load(name, str(version)).pipeline,
         )
         stack.enter_context(checking_alerts(backend.database, self.monitor, settings))
         buffer_bytes = settings.monitoring_buffer_bytes
         self.counter = CountWriter(backend.database, buffer_bytes)
-        self.log_writer = LogWriter(
-            self.log, buffer_bytes, self.predictors.monitoring, self.counter
-        )
-        stack.enter_context(self.log_writer.running())
-        self.traffic = TrafficBuffer(self.counter, self.log_writer, buffer_bytes)
+        self.traffic = TrafficBuffer(self.counter, buffer_bytes)
         stack.enter_context(self.traffic.running())
+        # The log stops first, since the counts record what it has dropped.
+        stall_seconds = settings.database_timeout_seconds
+        self.log_writer = LogWriter(self.log, buffer_bytes, stall_seconds, self.counter)
+        stack.enter_context(self.log_writer.running())
 
     def _refresh(self) -> None:
         """Learn what the other replicas have changed."""

@@ -33,12 +33,6 @@ MIN_TAKEN_BY_COLUMN = 2_000
 _DTYPES: dict[Any, type] = {Floats: np.float64, Ints: np.int64, Flags: np.bool_, Bytes: np.uint8}
 
 
-def aligned_bytes(size: int, alignment: int) -> Bytes:
-    """An uninitialised array whose address is a multiple of `alignment`."""
-    room = np.empty(size + alignment, np.uint8)
-    return room[-room.ctypes.data % alignment :][:size]
-
-
 def dense(x: Matrix) -> Floats:
     return np.asarray(x if isinstance(x, np.ndarray) else x.toarray())
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
-from app.core.errors import ClassifydError, Invalid, TooLarge, Unavailable
+from app.core.errors import ClassifydError, Conflict, Invalid, TooLarge, Unavailable
 from app.core.values import Value
 from app.jobs.job import MEASURING_KINDS, Failure, FileResult, JobResult, Progress
 from app.jobs.queue import MODEL_DELETED, finish
@@ -88,6 +88,12 @@ class Leases:
     def requeue(self, lease: Lease, *, charge: bool) -> None:
         handed_back = jobs.c.handed_back + (0 if charge else 1)
         self._update_if_held(lease, state="queued", progress=0, stage=None, handed_back=handed_back)
+
+    def begin_commit(self, lease: Lease) -> None:
+        """For a job that writes to the prediction log, which takes many transactions. From here on
+        it cannot be cancelled."""
+        if not self._update_if_held(lease, committing=True):
+            raise Conflict("job_cancelled", f"The job {lease.job_id} was cancelled.")
 
     def clean_up(self, lease: Lease) -> None:
         """Remove the files that an attempt left, once its process has stopped working on it."""

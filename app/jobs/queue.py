@@ -155,9 +155,12 @@ class Queue:
     def cancel(self, job_id: str) -> Job:
         """Cancel a job at once. If it is running, it can no longer commit."""
         with self._database.write() as connection:
-            finish(connection, self._blobs, jobs.c.id == job_id, "cancelled")
+            finish(connection, self._blobs, (jobs.c.id == job_id) & ~jobs.c.committing, "cancelled")
             job = _get(connection, job_id)
             upload = connection.scalar(select(jobs.c.input).where(jobs.c.id == job_id))
+        if not job.finished:
+            detail = f"The job {job.id} is already writing to the prediction log, and will finish."
+            raise Conflict("job_finished", detail)
         if job.state != "cancelled":
             raise Conflict("job_finished", f"The job {job.id} has already {job.state}.")
         self._remove([upload])

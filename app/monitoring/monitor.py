@@ -16,13 +16,14 @@ from app.evaluation.schemas import Method, Metrics
 from app.evaluation.statistics import PredictionStats
 from app.monitoring.count_store import DAY, HOUR, rows_by_version, sum_totals
 from app.monitoring.counts import Counts
-from app.monitoring.outcome_totals import measure
+from app.monitoring.log.store import LogStore
+from app.monitoring.log.totals import measure
 from app.monitoring.periods import PeriodLength, as_datetime, period_boundaries
 from app.monitoring.schemas import Summary
 from app.monitoring.summary import Summarizer
 from app.pipeline.model import Pipeline
 from app.registry.artifact import Artifact
-from app.registry.models import PRODUCTION
+from app.registry.models import PRODUCTION, ModelState
 from app.registry.registry import Registry
 from app.storage.database import Database
 
@@ -87,9 +88,13 @@ class Monitor:
     """`load` gives the pipeline of a model's version."""
 
     def __init__(
-        self, database: Database, registry: Registry, load: Callable[[str, int], Pipeline]
+        self,
+        database: Database,
+        log: LogStore,
+        registry: Registry,
+        load: Callable[[str, int], Pipeline],
     ) -> None:
-        self._database, self._registry, self._load = database, registry, load
+        self._database, self._log, self._registry, self._load = database, log, registry, load
 
     def report(
         self,
@@ -155,17 +160,19 @@ class Monitor:
     def _reader(self, name: str, selector: str | None) -> "_VersionReader":
         version = self._registry.versions.get(name, selector)
         artifact = Artifact(self._load(name, version.version), version)
-        return _VersionReader(self._database, name, version.version, artifact)
+        return _VersionReader(
+            self._log, self._registry.models.state(name), version.version, artifact
+        )
 
 
 class _VersionReader:
-    def __init__(self, database: Database, model: str, version: int, artifact: Artifact) -> None:
-        self._database, self._model, self.version = database, model, version
+    def __init__(self, log: LogStore, state: ModelState, version: int, artifact: Artifact) -> None:
+        self._log, self._state, self._model, self.version = log, state, state.name, version
         self._pipeline, self._summarizer = artifact.pipeline, Summarizer(artifact)
         self._empty = Counts.empty(artifact.pipeline)
 
     def outcomes(self, boundaries: Sequence[int]) -> list[PredictionStats | None]:
-        return measure(self._database, self._model, self.version, boundaries)
+        return measure(self._log, self._state.log_name, self.version, boundaries)
 
     def summarize(
         self,

@@ -2,9 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -17,7 +16,6 @@ from app.monitoring.count_store import HOUR, Slot, Totals
 from app.monitoring.count_writer import CountWriter
 from app.monitoring.counts import Binner
 from app.pipeline.batch import Batch
-from app.pipeline.model import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -29,39 +27,18 @@ MAX_LOOP_VERSIONS = 8
 MAX_COPIED_BYTES = 64 << 10
 
 
-class LogRecord(Protocol):
-    """What the prediction log keeps of a request."""
-
-    @property
-    def nbytes(self) -> int: ...
-
-
 class ServedBatch(Struct):
     """One answered request."""
 
     model: str
     version: int
-    pipeline: Pipeline
     binner: Binner
     time: float
     """In seconds since the epoch."""
     batch: Batch
     predictions: Predictions
-    counted: bool
-    record: LogRecord | None
-    """None unless the log is on."""
     ordinary: bool = False
     """True if the rows are known to have drawn no input warning."""
-
-
-class RequestLog(Protocol):
-    """The prediction log's writer, which bounds what it holds."""
-
-    def take(self, served: Sequence[ServedBatch]) -> None:
-        """This runs on the event loop, so it must be quick, and do no I/O."""
-
-    def flush(self) -> None:
-        """Store what was taken. What an outage prevents is kept for the next call."""
 
 
 class _Unbinned:
@@ -112,20 +89,16 @@ class _Unbinned:
 
 class TrafficBuffer:
     """Holds up to `max_bytes` of rows to count, or one larger request, and reports any others as
-    dropped. Requests with a record also go to the log."""
+    dropped."""
 
-    def __init__(self, counter: CountWriter, request_log: RequestLog, max_bytes: int) -> None:
-        self._counter, self._log, self._max_bytes = counter, request_log, max_bytes
+    def __init__(self, counter: CountWriter, max_bytes: int) -> None:
+        self._counter, self._max_bytes = counter, max_bytes
         self._unbinned: dict[tuple[str, int, float], _Unbinned] = {}
         self._bytes, self._drain_bytes = 0, min(DRAIN_BYTES, max_bytes // 2)
         self._lock, self._drain_lock = threading.Lock(), threading.RLock()
         self._drainer = Periodic("traffic", DRAIN_SECONDS, self.drain)
 
     def add(self, served: ServedBatch) -> None:
-        if served.record is not None:
-            self._log.take([served])
-        if not served.counted:
-            return
         size = served.batch.values.nbytes + 2 * served.predictions.scores.nbytes
         key = served.model, served.version, served.time // HOUR
         with self._lock:
@@ -162,21 +135,16 @@ class TrafficBuffer:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Drain and flush in the background, and once more at the end.
-
-        Each writer has a thread of its own, so that a hung bucket does not stop the counts. The
-        counts are flushed last, since they include what the log has dropped.
-        """
+        """Drain and flush in the background, and once more at the end."""
         with ExitStack() as stack:
-            for name, flush in {"counts": self._counter.flush, "log": self._log.flush}.items():
-                stack.callback(_last_flush, name, flush)
-                stack.enter_context(Periodic(name, FLUSH_SECONDS, flush))
+            stack.callback(flush_at_exit, "counts", self._counter.flush)
+            stack.enter_context(Periodic("counts", FLUSH_SECONDS, self._counter.flush))
             stack.callback(self.drain)
             stack.enter_context(self._drainer)
             yield
 
 
-def _last_flush(name: str, flush: Callable[[], None]) -> None:
+def flush_at_exit(name: str, flush: Callable[[], None]) -> None:
     try:
         flush()
     except Unavailable as error:

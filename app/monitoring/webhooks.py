@@ -135,7 +135,7 @@ def _only_in(alerts: Sequence[Notice], others: Sequence[Notice]) -> list[Notice]
 
 
 def _message(event: AlertEvent, model: str, version: int, alerts: list[Notice]) -> WebhookMessage:
-    heading = "Alert" if event == "alert_started" else "No longer so"
+    heading = "Alert" if event == "alert_started" else "Resolved"
     lines = [f"{heading} for {model}, version {version}:", *(alert.message for alert in alerts)]
     return WebhookMessage(
         id=uuid4().hex,

@@ -7,11 +7,13 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from pydantic import ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import CoreSchema, ErrorDetails, SchemaValidator
 from pydantic_core import core_schema as core
 
+from app.compute.arrays import Floats
 from app.core.errors import MAX_FAULTS, Fault, Invalid
 from app.core.values import listed, quoted
 from app.pipeline import dates
@@ -33,6 +35,17 @@ class RowFormat(NamedTuple):
     columns: tuple[str, ...] | None = None
     ignores_unknown: bool = False
     imputes_missing: bool = False
+
+
+class RawRows(Struct, gc=False):
+    """Valid rows, as their request had them."""
+
+    rows: Sequence[Any] | Floats
+    columns: Sequence[str] | None = None
+    """The names of the values in each array, if they are not the features in order."""
+
+    def as_lists(self) -> Sequence[Any]:
+        return self.rows.tolist() if isinstance(self.rows, np.ndarray) else self.rows
 
 
 class RowValidator:

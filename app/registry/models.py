@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, exists, select, update
 from app.core.errors import Conflict, NotFound
 from app.core.values import Value, listed, quoted
 from app.registry.canary import Canary
-from app.registry.monitoring import Monitoring, delete_log
+from app.registry.monitoring import Monitoring
 from app.storage.blobs import Blobs
 from app.storage.database import Database
 from app.storage.pagination import Page, Paging
@@ -16,6 +16,7 @@ from app.storage.schema import alias_moves, aliases, models, versions
 NAME = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 PRODUCTION = "production"
 LATEST = "latest"
+MAX_DIGITS = 64
 
 Transaction = AbstractContextManager[Connection]
 
@@ -44,13 +45,16 @@ class ModelState(Value):
     aliases: dict[str, int]
     canaries: dict[str, Canary]
     monitoring: Monitoring
+    log_name: str
+    """What the prediction log calls the model. A later model of the same name has another."""
 
     def find(self, selector: str | None = None) -> int | None:
         """Look up a version number, an alias or `latest`. No selector means the serving version."""
         if selector is None:
             return self.aliases.get(PRODUCTION, self.fallback)
         if selector.isdecimal():
-            return int(selector) if int(selector) in self.versions else None
+            number = int(selector) if len(selector) < MAX_DIGITS else None
+            return number if number in self.versions else None
         return self.latest if selector == LATEST else self.aliases.get(selector)
 
     def canary(self, selector: str | None = None) -> Canary | None:
@@ -75,7 +79,8 @@ class ModelState(Value):
             )
         if selector.isdecimal():
             newest = listed(sorted(self.versions, reverse=True))
-            detail = f"The model {quoted(self.name)} has no version {selector}, only {newest}."
+            number = selector[:MAX_DIGITS]
+            detail = f"The model {quoted(self.name)} has no version {number}, only {newest}."
             raise NotFound("version_not_found", detail)
         raise self.unknown_alias(selector)
 
@@ -118,6 +123,7 @@ def read_state(connection: Connection, name: str) -> ModelState:
         name=name,
         revision=model.revision if model else 0,
         monitoring=Monitoring.from_stored(model.monitoring if model else None),
+        log_name=_log_name(name, model.deletions if model else 0),
         versions=frozenset(held_back),
         latest=max(held_back, default=None),
         fallback=max((number for number in held_back if not held_back[number]), default=None),
@@ -136,10 +142,22 @@ def begin_change(connection: Connection, name: str) -> ModelState:
     return read_state(connection, name)
 
 
-def store_monitoring(connection: Connection, name: str, monitoring: Monitoring | None) -> None:
-    """None restores the defaults, so that a later model of this name does not inherit a log."""
-    text = None if monitoring is None else monitoring.model_dump_json()
-    connection.execute(update(models).where(models.c.name == name).values(monitoring=text))
+def end_monitoring(connection: Connection, name: str) -> None:
+    """For a model that is deleted. Its log loses its name, and so is swept."""
+    reset = update(models).values(monitoring=None, deletions=models.c.deletions + 1)
+    connection.execute(reset.where(models.c.name == name))
+
+
+def read_log_settings(connection: Connection) -> dict[str, Monitoring]:
+    """Every model's settings, by its `log_name`."""
+    return {
+        _log_name(model.name, model.deletions): Monitoring.from_stored(model.monitoring)
+        for model in connection.execute(select(models))
+    }
+
+
+def _log_name(name: str, deletions: int) -> str:
+    return f"{name}/{deletions}" if deletions else name
 
 
 class Models:
@@ -171,14 +189,14 @@ class Models:
             state = begin_change(connection, name)
             state.require_exists()
             monitoring = state.monitoring.model_copy(update=changes.model_dump(exclude_unset=True))
-            store_monitoring(connection, name, monitoring)
+            stored = update(models).values(monitoring=monitoring.model_dump_json())
+            connection.execute(stored.where(models.c.name == name))
         return monitoring
 
     def delete(self, name: str, transaction: Transaction | None = None) -> None:
         with transaction or self._database.write() as connection:
             begin_change(connection, name).require_exists()
-            store_monitoring(connection, name, None)
-            delete_log(connection, self._blobs, name)
+            end_monitoring(connection, name)
             for table in (aliases, alias_moves):
                 connection.execute(delete(table).where(table.c.model == name))
             removal = delete(versions).where(versions.c.model == name)

@@ -1,14 +1,11 @@
-"""A model's monitoring settings, and the deletion of its log. Both end with the model."""
+"""A model's monitoring settings. They end with the model."""
 
 from typing import Self
 
 from pydantic import Field
-from sqlalchemy import Connection, delete
 
 from app.config.limits import GB
 from app.core.values import Input
-from app.storage import schema
-from app.storage.blobs import Blobs
 
 
 class Monitoring(Input):
@@ -26,12 +23,3 @@ class Monitoring(Input):
     @classmethod
     def from_stored(cls, text: str | None) -> Self:
         return cls() if text is None else cls.model_validate_json(text)
-
-
-def delete_log(connection: Connection, blobs: Blobs, name: str) -> None:
-    """Delete a model's prediction log with its outcomes. The caller has locked the model."""
-    for table in (schema.log_segments, schema.log_index, schema.log_retired):
-        removal = delete(table).where(table.c.model == name).returning(table.c.blob)
-        blobs.discard(connection, connection.scalars(removal).all())
-    for table in (schema.log_layouts, schema.log_erasures, schema.outcome_totals):
-        connection.execute(delete(table).where(table.c.model == name))

@@ -14,10 +14,9 @@ from app.registry.models import (
     ModelState,
     Transaction,
     begin_change,
+    end_monitoring,
     read_state,
-    store_monitoring,
 )
-from app.registry.monitoring import delete_log
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
@@ -119,6 +118,7 @@ class Versions:
                 report=report.model_dump_json(),
                 held_back=was_refused or awaits_promotion or misreads_arrays,
                 weak=report.is_no_better_than_baseline,
+                trained_on_log=report.data is not None and report.data.log is not None,
             )
         )
         return read_version(connection, name, str(number))
@@ -168,8 +168,7 @@ class Versions:
                     "End the canary first.",
                 )
             if state.versions == {number}:
-                store_monitoring(connection, name, None)
-                delete_log(connection, self._blobs, name)
+                end_monitoring(connection, name)
             removal = (
                 delete(versions)
                 .where(_matches_version(name, number))

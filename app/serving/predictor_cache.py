@@ -10,7 +10,6 @@ from cachetools import LRUCache
 
 from app.core.errors import NotFound, Unavailable
 from app.registry.models import ModelState
-from app.registry.monitoring import Monitoring
 from app.registry.registry import Registry
 from app.serving.predictor import Predictor
 from app.settings import Settings
@@ -73,10 +72,9 @@ class PredictorCache:
         state = self._states.get(name)
         return self._peek(name, state.find(selector)) if state and not state.canaries else None
 
-    def monitoring(self, name: str) -> Monitoring:
-        """Return the settings of a model that has been asked for, without any I/O."""
-        state = self._states.get(name)
-        return state.monitoring if state else Monitoring()
+    def known_state(self, name: str) -> ModelState | None:
+        """The state of a model that has been asked for and still exists, without any I/O."""
+        return self._states.get(name)
 
     def refresh(self) -> None:
         """Reload the models that changed in the registry. During an outage, keep the cached

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from app.core.ids import RowId, RowIds
 from app.core.notices import Notice
 from app.core.values import Cell, Input, Label, Value
-from app.monitoring.log.ids import RowId, RowIds
 from app.pipeline.rows import RowFormat
 from app.tables.request_data import Row
 

@@ -19,10 +19,9 @@ from msgspec.structs import astuple
 from app.compute.arrays import Floats
 from app.core.errors import Invalid
 from app.core.values import Cell
-from app.monitoring.log.record import RawRows, SentColumns, SentRows
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import is_number
-from app.pipeline.rows import RowFormat, RowValidator, days_or_none
+from app.pipeline.rows import RawRows, RowFormat, RowValidator, days_or_none
 from app.pipeline.schema import Distinct, Feature, Schema, unseen_examples
 from app.serving.number_arrays import PLACEHOLDER
 
@@ -82,7 +81,7 @@ class _Column(NamedTuple):
     """The same, with a category's strings limited to its levels."""
     values: dict[Cell, float]
     gather: Callable[[list[Cell]], Any] = list
-    """Makes a `SentColumn` of many cells."""
+    """Makes a column for `Schema.batch` of many cells."""
     required: bool = False
 
 
@@ -102,7 +101,6 @@ class RowDecoder:
             itemgetter(run) if self.names[run] == schema.names else itemgetter(*positions)
         )
         self._objects = objects
-        self._key_bytes = sum(len(f'"{c.name}":') for c in columns if objects and c.required)
         self._may_be_sparse = objects and 4 * sum(c.required for c in columns) < len(columns)
         self._build_decoders(columns)
 
@@ -126,25 +124,25 @@ class RowDecoder:
         return None
 
     def read(self, rows: list[Any]) -> tuple[Batch, RawRows] | None:
-        tuples = map(astuple, rows) if self._objects else rows
+        tuples = [*map(astuple, rows)] if self._objects else rows
         try:
-            read = self._by_cell([*tuples]) if len(rows) < MANY_ROWS else self._by_column(tuples)
+            batch = self._by_cell(tuples) if len(rows) < MANY_ROWS else self._by_column(tuples)
         except ValueError:  # A text that is no date.
             return None
-        if self._schema.refuses_missing and np.isnan(read[0].values[:, self._schema.used]).any():
+        if self._schema.refuses_missing and np.isnan(batch.values[:, self._schema.used]).any():
             return None
-        return read
+        return batch, RawRows(tuples, self.names)
 
-    def _by_cell(self, rows: list[tuple[Cell, ...]]) -> tuple[Batch, RawRows]:
+    def _by_cell(self, rows: list[tuple[Cell, ...]]) -> Batch:
         """One pass over all the cells, whose fixed cost is small."""
         cells = chain.from_iterable(map(self._features, rows))
         found = map(dict.__getitem__, cycle(self._values), cells)
         values = np.fromiter(found, np.float64, len(rows) * len(self._values))
         values = values.reshape(len(rows), -1)
         unseen = dict(self._find_unseen(rows, values)) if (values == _UNSEEN).any() else {}
-        return Batch(values, None, unseen), SentRows(rows, self.names)
+        return Batch(values, None, unseen)
 
-    def _by_column(self, rows: Iterable[tuple[Cell, ...]]) -> tuple[Batch, RawRows]:
+    def _by_column(self, rows: list[tuple[Cell, ...]]) -> Batch:
         """Works out each distinct category or date once."""
         cells: list[Cell] = reduce(iadd, rows, [])
         width = len(self.names)
@@ -156,7 +154,7 @@ class RowDecoder:
                 features[at] = np.array(days, np.float64)[features[at].positions]
         batch = self._schema.batch(features)
         self._allow_unseen_levels([name for name, examples in batch.unseen.items() if examples])
-        return batch, SentColumns(sent, len(cells) // width * self._key_bytes)
+        return batch
 
     def _allow_unseen_levels(self, names: Container[str]) -> None:
         """A new level tends to come again, so from now on its column takes any string at once."""

@@ -7,7 +7,7 @@ A key is recorded before its bytes are written, and kept in the transaction that
 sweep removes only blobs marked as deleted, so an empty or restored database empties no bucket.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from io import BytesIO
 from typing import IO
@@ -40,7 +40,6 @@ class Blob(Value):
     key: str
     size: int
     sha256: str
-    """Empty for a file of the prediction log, which is never read through `Blobs.open`."""
 
 
 class Damaged(Unavailable):
@@ -50,7 +49,7 @@ class Damaged(Unavailable):
 class Blobs:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
-        self._bucket = open_bucket(settings)
+        self.bucket = open_bucket(settings)
         self._settings = settings
         self.writer: str | None = None
         """In a job process, the attempt that is running. It is recorded with each new blob."""
@@ -62,38 +61,16 @@ class Blobs:
     def put(self, file: IO[bytes]) -> Blob:
         """Store a file durably. It is swept unless a transaction goes on to `keep` it."""
         blob = Blob(key=uuid4().hex, sha256=sha256(file), size=file.tell())
-        self._record([blob])
-        self._bucket.write(blob.key, file)
+        pending = insert(blobs).values(state="pending", changed_at=Now(), writer=self.writer)
+        with self._database.write() as connection:
+            connection.execute(pending, blob.model_dump())
+        self.bucket.write(blob.key, file)
         return blob
 
-    def put_log_files(self, contents: Iterable[memoryview], count: int) -> list[Blob]:
-        """Like `put`, for files that a server writes as fast as it answers, and seldom reads.
-
-        They hold their own checksums, so they get no SHA-256, and their sizes are recorded when
-        they are kept. So one transaction serves for all, while only one file is in memory.
-        """
-        self._record(empty := [Blob(key=uuid4().hex, sha256="", size=0) for _ in range(count)])
-        written = []
-        for blob, content in zip(empty, contents, strict=True):
-            self._bucket.write_uncached(blob.key, content)
-            written.append(blob.model_copy(update={"size": len(content)}))
-        return written
-
-    def _record(self, new: Sequence[Blob]) -> None:
-        pending = insert(blobs).values(state="pending", changed_at=Now(), writer=self.writer)
-        if new:
-            with self._database.write() as connection:
-                connection.execute(pending, [blob.model_dump() for blob in new])
-
     def keep(self, connection: Connection, *new: Blob) -> None:
-        sizes = [{"kept": blob.key, "size": blob.size} for blob in new]
-        if sizes and connection.execute(_KEEP, sizes).rowcount < len(new):
+        keys = [{"kept": blob.key} for blob in new]
+        if keys and connection.execute(_KEEP, keys).rowcount < len(new):
             raise Unavailable("storage_unavailable", "A file took too long to store. Try again.")
-
-    def pending(self, connection: Connection, some: Iterable[Blob]) -> set[str]:
-        """The keys of those that no transaction has kept or discarded."""
-        every = connection.scalars(select(blobs.c.key).where(blobs.c.state == "pending"))
-        return {blob.key for blob in some}.intersection(every)
 
     def discard(self, connection: Connection, keys: Iterable[str]) -> None:
         if each := [{"gone": key} for key in keys]:
@@ -102,7 +79,7 @@ class Blobs:
     def remove(self, keys: Iterable[str]) -> None:
         """Delete discarded blobs now, with no grace period. No reader or backup may need them."""
         for key in keys:
-            self._bucket.delete(key)
+            self.bucket.delete(key)
             with self._database.write() as connection:
                 connection.execute(delete(blobs).where(blobs.c.key == key))
 
@@ -122,7 +99,7 @@ class Blobs:
     def open(self, blob: Blob, what: str) -> Iterator[IO[bytes]]:
         """Open a local copy, verified by its checksum. `what` names it in the error message."""
         with self.scratch() as file:
-            self._bucket.read(blob.key, file)
+            self.bucket.read(blob.key, file)
             if sha256(file) != blob.sha256:
                 raise Damaged(
                     "artifact_damaged",
@@ -135,8 +112,8 @@ class Blobs:
     def writable(self) -> bool:
         """Whether a small test file can be written to storage."""
         try:
-            self._bucket.write(PROBE, BytesIO(bytes(4096)))
-            self._bucket.delete(PROBE)
+            self.bucket.write(PROBE, BytesIO(bytes(4096)))
+            self.bucket.delete(PROBE)
         except Unavailable:
             return False
         return True

@@ -1,6 +1,5 @@
 """Bytes under keys, in a folder or an object store, with the same guarantees in both."""
 
-import errno
 import fcntl
 import io
 import logging
@@ -13,7 +12,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Protocol, cast
+from typing import IO, TYPE_CHECKING, Protocol
 from urllib.parse import unquote, urlsplit
 
 from obstore.exceptions import BaseError
@@ -80,9 +79,6 @@ class Bucket(Protocol):
     def write(self, key: str, file: IO[bytes]) -> None:
         """Returns once the bytes would survive a power cut."""
 
-    def write_uncached(self, key: str, content: memoryview) -> None:
-        """The same, past the page cache where possible. For that, `content` must start a page."""
-
     def read(self, key: str, into: IO[bytes]) -> None:
         """Copy the content into a file. A missing key copies nothing."""
 
@@ -115,20 +111,10 @@ class FolderBucket:
         self._path = path
 
     def write(self, key: str, file: IO[bytes]) -> None:
-        with self._creating(key) as target:
-            target.writelines(chunks(file))
-
-    def write_uncached(self, key: str, content: memoryview) -> None:
-        with self._creating(key) as target:
-            written = _write_directly(target.fileno(), content)
-            target.write(content[written:])
-
-    @contextmanager
-    def _creating(self, key: str) -> Iterator[IO[bytes]]:
         with translate_disk_errors():
             try:
                 with (self._path / key).open("wb") as target:
-                    yield target
+                    target.writelines(chunks(file))
                 _fsync(self._path / key)
                 _fsync(self._path)
             except OSError:
@@ -186,10 +172,6 @@ class S3Bucket:
                 max_concurrency=PARTS_AT_ONCE,
             )
 
-    def write_uncached(self, key: str, content: memoryview) -> None:
-        unsigned = content.cast("B")  # obstore refuses Arrow's bytes, which are signed.
-        self.write(key, cast(IO[bytes], RangeReader.over(unsigned)))
-
     def read(self, key: str, into: IO[bytes]) -> None:
         with translate_disk_errors(), translate_s3_errors(), _suppress_missing_key():
             response = self._store.get(key)
@@ -241,19 +223,6 @@ def _bypass_proxy_for_loopback() -> "ClientConfig":
     endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
     host = urlsplit(endpoint).hostname or ""
     return {"proxy_url": endpoint, "proxy_excludes": host} if is_loopback(host) else {}
-
-
-def _write_directly(descriptor: int, content: memoryview) -> int:
-    """Write whole pages with direct I/O, and return how many bytes that was."""
-    try:
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, getattr(os, "O_DIRECT", 0))  # macOS lacks it.
-        return os.write(descriptor, content[: len(content) - len(content) % mmap.PAGESIZE])
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # Some file systems refuse it.
-            raise
-        return 0
-    finally:
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, 0)
 
 
 def _fsync(path: Path) -> None:

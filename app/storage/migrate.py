@@ -1,7 +1,5 @@
 """Brings the database's schema up to date. Migrations are named `NNNN_subject.py`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import Connection, func, inspect, select, text
@@ -16,7 +14,10 @@ ADVISORY_LOCK = int.from_bytes(b"classify")
 
 
 def migrate(database: Database) -> None:
-    with database.write() as connection, _exclusive(connection):
+    """Waits for another replica's migration, however long it takes."""
+    with database.write(slow=True) as connection:
+        if connection.dialect.name == "postgresql":  # SQLite's writers take turns.
+            connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
         tables = set(inspect(connection).get_table_names())
         if VERSION_TABLE not in tables:
             _adopt(connection, tables)
@@ -30,19 +31,6 @@ def migrate(database: Database) -> None:
             )
         if current != known[-1]:
             _upgrade(connection)
-
-
-@contextmanager
-def _exclusive(connection: Connection) -> Iterator[None]:
-    """Wait for another replica's migration, however long it takes. SQLite's writers take turns."""
-    if connection.dialect.name != "postgresql":
-        yield
-        return
-    from app.storage.postgresql import without_time_limit
-
-    with without_time_limit(connection):
-        connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
-        yield
 
 
 def _adopt(connection: Connection, tables: set[str]) -> None:

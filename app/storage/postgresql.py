@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote, unquote
@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Engine, create_engine, exc
+from sqlalchemy.types import TypeEngine
 
 from app.core.errors import Invalid
 
@@ -102,6 +103,24 @@ def create_postgresql_engine(address: str, seconds: float, breaker: StallBreaker
         pool_timeout=seconds,
         hide_parameters=True,
     )
+
+
+def copy_rows(
+    connection: Connection,
+    target: str,
+    types: Sequence[TypeEngine[Any]],
+    rows: Sequence[Sequence[object]],
+) -> None:
+    """`target` is a table with its columns, which have these `types`."""
+    driver = connection.connection.driver_connection
+    assert isinstance(driver, _TimedConnection)
+    try:
+        with driver.cursor().copy(f"COPY {target} FROM STDIN (FORMAT BINARY)".encode()) as copy:
+            copy.set_types([kind.compile(connection.dialect).lower() for kind in types])
+            for row in rows:
+                copy.write_row(row)
+    except psycopg.Error as error:  # SQLAlchemy translates only the errors of its own calls.
+        raise exc.DBAPIError.instance(None, None, error, psycopg.Error) from error
 
 
 @contextmanager

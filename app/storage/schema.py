@@ -17,6 +17,7 @@ from sqlalchemy import (
     Table,
     Text,
     false,
+    text,
 )
 
 from app.storage.database import Instant
@@ -55,6 +56,7 @@ models = Table(
     Column("last_version", BigInteger, nullable=False),
     Column("revision", BigInteger, nullable=False),
     Column("monitoring", Text),
+    Column("deletions", Integer, nullable=False, server_default="0"),
 )
 
 versions = Table(
@@ -68,6 +70,7 @@ versions = Table(
     Column("report", Text, nullable=False),
     Column("held_back", Boolean, nullable=False, server_default=false()),
     Column("weak", Boolean, nullable=False, server_default=false()),  # No better than the baseline.
+    Column("trained_on_log", Boolean, nullable=False, server_default=false()),
 )
 
 aliases = Table(
@@ -153,6 +156,7 @@ jobs = Table(
     Column("result_bytes", BigInteger),
     Column("deleted_at", Instant),
     Column("filename", Text),
+    Column("committing", Boolean, nullable=False, server_default=false()),
     Index(None, "state", "serial"),
     Index(None, "actor", "started_at"),
 )
@@ -218,7 +222,36 @@ webhook_deliveries = Table(
     _ends_with_its_version(),
 )
 
-# The log outlives the versions that answered its rows, so these tables do not refer to them.
+# The prediction log. On SQLite these tables are used in a second file, which has the same schema,
+# so they refer to no others. Their `model` is a `ModelState.log_name`, and their times are in
+# microseconds.
+_HAS_JOB = text("job IS NOT NULL")
+
+predictions = Table(
+    "predictions",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("id_key", LargeBinary, nullable=False),
+    Column("time", BigInteger, nullable=False),  # When the row was true.
+    Column("served_at", BigInteger, nullable=False),
+    Column("choice", Integer, nullable=False),  # A position among the version's classes.
+    Column("size", Integer, nullable=False),  # The bytes that count toward `max_bytes`.
+    Column("outcome", Integer),  # A position too.
+    Column("superseded", Boolean, nullable=False),  # By a later row with this id and time.
+    Column("threshold", Double),
+    Column("actor", Text),
+    Column("job", Text),
+    Column("id", Text, nullable=False),  # As JSON.
+    Column("scores", LargeBinary, nullable=False),  # float64; probabilities, where there are any.
+    Column("cells", Text, nullable=False),  # A JSON array, in the order of the layout's names.
+    Index(None, "id_key", "time"),
+    Index(None, "model", "time", "serial"),
+    Index(None, "model", "served_at"),
+    Index(None, "job", sqlite_where=_HAS_JOB, postgresql_where=_HAS_JOB),
+)
+
 log_layouts = Table(
     "log_layouts",
     metadata,
@@ -227,6 +260,47 @@ log_layouts = Table(
     Column("layout", Text, nullable=False),
 )
 
+log_totals = Table(
+    "log_totals",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("start", BigInteger, primary_key=True),  # In seconds, as in `counts`.
+    Column("size", BigInteger, nullable=False),
+    Column("labelled", LargeBinary),  # The statistics of the rows that have an outcome.
+)
+
+kept_outcomes = Table(
+    "kept_outcomes",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("id_key", LargeBinary, nullable=False, index=True),
+    Column("label", Text, nullable=False),  # As JSON.
+    Column("served_before", BigInteger, nullable=False),  # It fits no row that is served later.
+    Column("row", BigInteger),  # The `serial` of the row that it was given to.
+    Column("replaced", Integer),  # The `outcome` that the row had.
+    Index(None, "served_before", "model"),
+)
+
+log_writes = Table(
+    "log_writes",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("written_at", BigInteger, nullable=False, index=True),
+)
+
+log_erasures = Table(
+    "log_erasures",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("erased_at", Double, nullable=False),  # In seconds.
+    Index(None, "model", "erased_at"),
+)
+
+# The files in which release 0.2.0 kept the log, until they have been moved into `predictions`.
 log_segments = Table(
     "log_segments",
     metadata,
@@ -243,49 +317,6 @@ log_segments = Table(
     Column("erased", BigInteger, nullable=False),
     Column("outcomes", LargeBinary),
     Index(None, "model", "number"),
-)
-
-log_index = Table(
-    "log_index",
-    metadata,
-    Column("model", Text, primary_key=True),
-    Column("prefix", Text, primary_key=True),
-    Column("blob", Text, ForeignKey("blobs.key"), nullable=False, index=True),
-    Column("entries", BigInteger, nullable=False),
-)
-
-log_retired = Table(
-    "log_retired",
-    metadata,
-    Column("blob", Text, ForeignKey("blobs.key"), primary_key=True),
-    Column("model", Text, nullable=False),
-    Column("retired_at", Instant, nullable=False),
-)
-
-log_erasures = Table(
-    "log_erasures",
-    metadata,
-    Column("serial", Serial, primary_key=True),
-    Column("model", Text, nullable=False),
-    Column("digest", Text, nullable=False),
-    Column("erased_at", Double, nullable=False),
-    Index(None, "model", "erased_at"),
-)
-
-log_leases = Table(
-    "log_leases",
-    metadata,
-    Column("model", Text, primary_key=True),
-    Column("until", Instant, nullable=False),
-)
-
-outcome_totals = Table(
-    "outcome_totals",
-    metadata,
-    Column("model", Text, primary_key=True),
-    Column("version", BigInteger, primary_key=True),
-    Column("start", BigInteger, primary_key=True),
-    Column("stats", LargeBinary, nullable=False),
 )
 
 logouts = Table(

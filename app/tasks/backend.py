@@ -22,8 +22,10 @@ class Backend:
             self.database, self.blobs, settings.max_queued_jobs, settings.max_key_bytes
         )
         self.leases = Leases(self.database, self.blobs, settings.job_lease_seconds)
-        self.log = LogStore(self.database, self.blobs, settings)
-        migrate(self.database)
+        self.log = LogStore(self.database.for_log())
+        for database in dict.fromkeys([self.database, self.log.database]):
+            migrate(database)
 
     def close(self) -> None:
         self.database.close()
+        self.log.database.close()

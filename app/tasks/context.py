@@ -34,6 +34,9 @@ class TaskContext:
         self.progress(start, name)
         return lambda done: self.progress(start + (end - start) * done, name)
 
+    def begin_commit(self) -> None:
+        self.backend.leases.begin_commit(self.lease)
+
     def publish(
         self,
         name: str,

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from app.core.errors import Invalid
+from app.core.ids import MADE_ID_COLUMN
 from app.core.values import listed
 from app.jobs.leases import Commit
-from app.monitoring.log.ids import MADE_ID_COLUMN
 from app.monitoring.log.outcomes import OutcomeJoin
 from app.monitoring.log.schemas import FileOutcomes
 from app.monitoring.log.store import LogLayout
@@ -21,13 +21,12 @@ from app.tasks.context import TaskContext
 from app.tasks.evaluate import json_commit, load_version
 from app.tasks.specs import OutcomesJob
 
-BATCH_ROWS = 500_000
-"""Each batch may touch every segment, so a few large ones cost least."""
+BATCH_ROWS = 100_000
 MAX_DISTINCT_LABELS = 10_000
 
 
 def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:
-    """The whole file is checked first, so that a refusal changes nothing."""
+    """The whole file is checked first, so that a refusal or a cancellation changes nothing."""
     backend, form = context.backend, spec.form
     state = backend.registry.models.state(spec.model)
     serving = LogLayout.of(load_version(spec.model, state.serving_or_latest(), context)[1].pipeline)
@@ -37,12 +36,13 @@ def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:
         positions = _find_id_and_label(source.names, form, serving.inputs)
         labels: set[str | None] = set()
         left_out = BlockWarnings()
-        for table in _read(source, positions, form, context.stage("reading", 0, 0.2), left_out):
+        for table in _read(source, positions, form, context.stage("reading", 0, 0.5), left_out):
             labels.update(table["label"].unique().to_pylist())
             if len(labels) > MAX_DISTINCT_LABELS:
                 break  # These are no classes, and the check below says so.
         join.check_labels(labels)
-        for table in _read(source, positions, form, context.stage("joining", 0.2, 1)):
+        context.begin_commit()
+        for table in _read(source, positions, form, context.stage("joining", 0.5, 1)):
             join.add(table["id"].fill_null("").to_pylist(), table["label"].to_pylist())
     receipt = join.receipt()
     warnings = [*source.warnings, *left_out.notices(), *receipt.warnings]

@@ -16,7 +16,6 @@ from app.monitoring.log.table import LoggedRows
 from app.pipeline.schema import Schema
 from app.registry.datasets import StoredDataset
 from app.storage.blobs import Blob
-from app.storage.bucket import open_bucket
 from app.tables.concatenation import concatenate
 from app.tables.features import check_markers_kept, check_options
 from app.tables.files.convert import convert
@@ -90,7 +89,8 @@ def scoring_table(
 def _open_log(data: Data, model: str, backend: Backend, labelled: bool) -> LoggedRows | None:
     if not isinstance(data, CombinedData) or data.log is None:
         return None
-    return LoggedRows(backend.log, backend.registry.models.state(model), data.log, labelled)
+    state = backend.registry.models.state(model)
+    return LoggedRows(backend.log, backend.blobs, state, data.log, labelled)
 
 
 def _combine(
@@ -145,8 +145,7 @@ def _inline_scoring_table(
 
 
 def open_dataset(contents: StoredDataset, backend: Backend, keep_markers: bool = False) -> Table:
-    bucket = open_bucket(backend.settings)
-    openers = [partial(bucket.open, key) for key in contents.keys]
+    openers = [partial(backend.blobs.bucket.open, key) for key in contents.keys]
     return stored_table(contents.profile, openers, keep_markers)
 
 

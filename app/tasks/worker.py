@@ -13,7 +13,9 @@ from app.jobs.queue import delete_old_jobs
 from app.jobs.supervisor import Supervisor
 from app.monitoring.count_store import sweep_counts
 from app.monitoring.count_writer import delete_old_writers
-from app.monitoring.log.upkeep import compactor
+from app.monitoring.log.batches import delete_failed_batches
+from app.monitoring.log.retention import check_log_matches, delete_old_notes, trimmer
+from app.monitoring.log.upgrade import move_segments
 from app.tasks.backend import Backend
 
 SWEEP_SECONDS = 60
@@ -37,10 +39,12 @@ class Workers:
 @contextmanager
 def run_workers(backend: Backend, stopping: threading.Event) -> Iterator[Workers]:
     settings = backend.settings
+    move_segments(backend.log, backend.database, backend.blobs)
+    check_log_matches(backend.log, backend.database)
     with ExitStack() as stack:
         stack.enter_context(limit_threads(thread_count(settings)))
         stack.enter_context(Periodic("sweeper", SWEEP_SECONDS, lambda: _sweep(backend)))
-        stack.enter_context(compactor(backend.log))
+        stack.enter_context(trimmer(backend.log, backend.database))
         supervisors = [
             stack.enter_context(Supervisor(backend.leases, settings, "app.tasks", stopping))
             for _ in range(settings.job_slots)
@@ -52,4 +56,6 @@ def _sweep(backend: Backend) -> None:
     delete_old_jobs(backend.database, backend.blobs, backend.settings.job_keep_seconds)
     sweep_counts(backend.database, time.time())
     delete_old_writers(backend.database)
+    delete_old_notes(backend.log)
+    delete_failed_batches(backend.log, backend.database)
     backend.blobs.sweep()

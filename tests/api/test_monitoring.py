@@ -55,7 +55,7 @@ def test_models_and_classes_past_the_bounds_are_pooled(monkeypatch):
         version = Loaded(
             model=model, version=first, pipeline=Loaded(classes=range(first, first + 30))
         )
-        counts.count_reply(version, Reply(b"", [], None, Predictions.of_scores(np.eye(30))))
+        counts.count_reply(version, Reply(b"", [], None, Predictions.of_scores(np.eye(30)), None))
     value = counts.registry.get_sample_value
     assert value("classifyd_predictions_total", {"model": "a", "class": "(other)"}) == 10 + 30
     assert value("classifyd_rows_total", {"model": "(other)"}) == 30

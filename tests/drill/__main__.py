@@ -14,7 +14,7 @@ from tests.drill.cluster import Cluster
 from tests.proxies import Link
 
 SCENES = ["models", "kills", "promotions", "database", "bucket", "disk"]
-SCENES += ["counts-stops", "counts-kills", "counts-database", "counts-bucket", "stalls"]
+SCENES += ["counts-stops", "counts-kills", "counts-database", "counts-bucket", "outcomes", "stalls"]
 
 
 def stalls(folder, postgres, s3):
@@ -46,6 +46,7 @@ def drill(folder, chosen, seed):
                 "counts-kills": lambda: monitoring.hard_kills(cluster, 2, Random(seed)),
                 "counts-database": lambda: monitoring.outage(cluster, postgres, 15),
                 "counts-bucket": lambda: monitoring.outage(cluster, s3, 15),
+                "outcomes": lambda: monitoring.early_outcomes(cluster, 200),
                 "stalls": lambda: stalls(folder / "stalled", postgres, s3),
             }
             for scene in chosen:

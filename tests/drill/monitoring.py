@@ -27,10 +27,10 @@ class Traffic:
 
     def __init__(self, cluster):
         self._clients, self._name = cluster.clients, f"watched-{uuid4().hex}"
-        self._path, self._ids = f"/models/{self._name}", itertools.count()
+        self.path, self._ids = f"/models/{self._name}", itertools.count()
         self.label, self.answered, self.unanswered = "N", [], []
         train(self._clients[0], self._name)
-        self._clients[0].put(f"{self._path}/monitoring", json={"log": True}).raise_for_status()
+        self._clients[0].put(f"{self.path}/monitoring", json={"log": True}).raise_for_status()
         for client in self._clients:
             self._send(client)
 
@@ -44,7 +44,7 @@ class Traffic:
         number, label = next(self._ids), self.label
         body = {"rows": [ROW_OF_CLASS[label]], "ids": [number]}
         try:
-            answer = client.post(f"{self._path}/predict", json=body)
+            answer = client.post(f"{self.path}/predict", json=body)
         except httpx.ConnectError:
             return
         except httpx.TransportError:
@@ -55,7 +55,7 @@ class Traffic:
 
     def counted(self):
         """Rows by class."""
-        found = self._clients[0].get(f"{self._path}/monitor").raise_for_status().json()
+        found = self._clients[0].get(f"{self.path}/monitor").raise_for_status().json()
         assert found["dropped"] == {"counts": 0, "log": 0}
         return {
             c["label"]: round(c["share"] * found["rows"]) for c in found["predicted"]["classes"]
@@ -65,10 +65,10 @@ class Traffic:
         """The ids that the log finds. It must hold no more rows than that, so none twice."""
         client, found = self._clients[1], set()
         for number in [each.id for each in self.answered] + self.unanswered:
-            answer = client.get(f"{self._path}/predictions/{number}")
+            answer = client.get(f"{self.path}/predictions/{number}")
             assert answer.status_code in (200, 404), answer.text
             found |= {number} if answer.is_success else set()
-        table = client.post(f"{self._path}/drift?wait=120", json={"data": {"log": {}}})
+        table = client.post(f"{self.path}/drift?wait=120", json={"data": {"log": {}}})
         assert table.json().get("rows") == len(found), (table.text[:300], len(found))
         return found
 
@@ -124,6 +124,24 @@ def hard_kills(cluster, count, random):
         "logged": len(logged),
         "oldest row lost from the log, s": round(max(lost, default=0), 2),
     }
+
+
+def early_outcomes(cluster, count):
+    """Each outcome goes to the replica that did not predict its row, before the row is stored."""
+    traffic = Traffic(cluster)
+    path, labels = traffic.path, [["N", "Y"][number % 3 % 2] for number in range(count)]
+    for number, label in enumerate(labels):
+        one, other = cluster.clients[:: 1 if number % 2 else -1]
+        ids = [f"row-{number}", "recurring"]
+        one.post(f"{path}/predict", json={"rows": [[21, 2000]] * 2, "ids": ids}).raise_for_status()
+        other.post(f"{path}/outcomes", json={"ids": ids, "labels": [label] * 2}).raise_for_status()
+    time.sleep(PROMISED_SECONDS)
+    assert [
+        one.get(f"{path}/predictions/row-{n}").json()["outcome"] for n in range(count)
+    ] == labels
+    classes = one.get(f"{path}/monitor").json()["metrics"]["per_class"]
+    assert [each["support"] for each in classes] == [2 * labels.count(label) for label in "NY"]
+    return {"outcomes, each on its own row": 2 * count}
 
 
 def outage(cluster, daemon, seconds):

@@ -108,8 +108,9 @@ def full_disk(folder, steps):
             (disk / "ballast").unlink()
             orders.place(wait=60)
         jobs = orders.audit()
-        with closing(sqlite3.connect(disk / "classifyd.db")) as database:
-            assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        for name in "classifyd.db", "classifyd-log.db":
+            with closing(sqlite3.connect(disk / name)) as database:
+                assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     refused = [answer.json()["detail"] for answer in answers if answer.is_error]
     assert refused
     assert all("disk is full" in text or "No space left" in text for text in refused), refused

@@ -3,11 +3,9 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 from sqlalchemy import select
 
 from app.core.errors import Unavailable
@@ -48,7 +46,7 @@ def served(model, registry):
     def request(rows, when=MIDNIGHT, version=1):
         pipeline, batch = model.pipeline, Batch(rows)
         binner, predictions = model.predictor.binner, pipeline.predict(batch)
-        return ServedBatch("m", version, pipeline, binner, when, batch, predictions, True, None)
+        return ServedBatch("m", version, binner, when, batch, predictions)
 
     return request
 
@@ -63,7 +61,7 @@ def total(database, version=1):
 
 
 def take(writer, requests):
-    buffer = TrafficBuffer(writer, None, PLENTY)
+    buffer = TrafficBuffer(writer, PLENTY)
     for request in requests:
         buffer.add(request)
     buffer.drain()
@@ -153,15 +151,13 @@ def test_an_outage_holds_bounded_counts_and_reports_the_rest(database, served, m
 
 
 def test_a_full_buffer_reports_what_it_drops_and_a_stop_stores_the_rest(database, served):
-    writer, logged = CountWriter(database, PLENTY), []
-    buffer = TrafficBuffer(writer, SimpleNamespace(take=logged.extend, flush=list), 100)
+    buffer = TrafficBuffer(CountWriter(database, PLENTY), 100)
     buffer.add(served(X))
     buffer.add(served(X[:7]))
-    buffer.add(replace(served(X[:2]), counted=False, record=X[:2]))
     with buffer.running():
         pass
     found = total(database)
-    assert (found.rows, found.uncounted, len(logged)) == (400, 7, 1)
+    assert (found.rows, found.uncounted) == (400, 7)
 
 
 def test_old_hours_become_days_and_then_expire(database, served, registry):

@@ -44,6 +44,10 @@ def test_a_hard_kill_loses_only_the_last_rows_and_doubles_none(cluster):
     monitoring.hard_kills(cluster, 1, Random(0))
 
 
+def test_an_outcome_may_overtake_its_row(cluster):
+    monitoring.early_outcomes(cluster, 20)
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a small disk")
 def test_a_full_disk_is_named_and_leaves_the_registry_sound(tmp_path):
     scenes.full_disk(tmp_path, steps=4)

@@ -17,8 +17,9 @@ def copy_database(source, target):
         restore = [program("pg_restore"), "--exit-on-error", f"--dbname={target.database_url}"]
         subprocess.run(restore, input=dump, check=True)
     else:
-        with closing(sqlite3.connect(source.data_dir / "classifyd.db")) as database:
-            database.execute("VACUUM INTO ?", [str(target.data_dir / "classifyd.db")])
+        for name in "classifyd-log.db", "classifyd.db":
+            with closing(sqlite3.connect(source.data_dir / name)) as database:
+                database.execute("VACUUM INTO ?", [str(target.data_dir / name)])
 
 
 def copy_blobs(source, target):
@@ -40,6 +41,9 @@ def test_a_backup_restores_the_registry_as_of_its_database(tmp_path, new_backend
             train(client, "m")
         client.put("/models/m/aliases/production", json={"version": 1})
         before = predict(client, "m")
+        client.put("/models/m/monitoring", json={"log": True})
+        path = f"/models/m/predictions/{predict(client, 'm')['ids'][0]}"
+        logged = client.get(path).raise_for_status().json()
         queued = client.post("/models/waiting/train?wait=0", json=LOANS).json()["id"]
         copy_database(live.settings, backup)
 
@@ -49,7 +53,8 @@ def test_a_backup_restores_the_registry_as_of_its_database(tmp_path, new_backend
         copy_blobs(live.settings, backup)
 
     with running(backup.data_dir, **elsewhere) as client:
-        assert predict(client, "m") == before
+        assert predict(client, "m").items() > before.items()
+        assert client.get(path).json() == logged
         assert client.get(f"/jobs/{queued}/result?wait=120").json()["version"] == 1
         assert client.get("/models/later").status_code == 404
         assert train(client, "m")["version"] == 3

@@ -1,22 +1,15 @@
-import errno
 import fcntl
 import io
-import mmap
-import os
-from contextlib import nullcontext
 from io import SEEK_END, BytesIO
-from unittest.mock import Mock
 
-import pyarrow as pa
 import pytest
-from sqlalchemy import delete, update
+from sqlalchemy import delete, select, update
 
 from app.core.errors import Unavailable
 from app.storage import schema
 from app.storage.blobs import Blobs, Damaged
 from app.storage.bucket import FolderBucket, open_bucket
 from app.storage.database import Now
-from app.tables.files.partition_files import serialize
 from tests.backends import stored_keys
 
 
@@ -41,22 +34,6 @@ def test_a_changed_or_missing_file_is_refused_by_name(blobs, settings, harm):
         pass
 
 
-@pytest.mark.parametrize("start", [0, 1], ids=["aligned", "unaligned"])
-def test_log_files_read_back_as_written_and_are_kept_with_their_sizes(
-    blobs, database, settings, start
-):
-    content = serialize(pa.record_batch({"x": range(mmap.PAGESIZE)}))
-    assert content.address % mmap.PAGESIZE == 0
-    sizes = [5, mmap.PAGESIZE, 2 * mmap.PAGESIZE + 7]
-    contents = [memoryview(content)[start : start + size] for size in sizes]
-    files = blobs.put_log_files(iter(contents), len(sizes))
-    with database.write() as connection:
-        blobs.keep(connection, *files)
-        assert [blobs.find(connection, file.key).size for file in files] == sizes
-    stored = [bytes(open_bucket(settings).open(file.key).read()) for file in files]
-    assert stored == list(map(bytes, contents))
-
-
 def test_no_file_is_kept_if_one_of_them_was_abandoned(blobs, database):
     files = [blobs.put(BytesIO(b"x")) for _ in range(2)]
     with database.write() as connection:
@@ -64,17 +41,8 @@ def test_no_file_is_kept_if_one_of_them_was_abandoned(blobs, database):
     with pytest.raises(Unavailable), database.write() as connection:
         blobs.keep(connection, *files)
     with database.read() as connection:
-        assert blobs.pending(connection, files) == {files[1].key}
-
-
-@pytest.mark.parametrize(("code", "stored"), [(errno.EINVAL, [b"content"]), (errno.ENOSPC, [])])
-def test_a_refused_direct_write_is_made_plainly_unless_the_disk_is_full(
-    tmp_path, monkeypatch, code, stored
-):
-    monkeypatch.setattr(os, "write", Mock(side_effect=OSError(code, os.strerror(code))))
-    with nullcontext() if stored else pytest.raises(Unavailable, match="No space"):
-        FolderBucket(tmp_path).write_uncached("key", memoryview(b"content"))
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == stored
+        pending = select(schema.blobs.c.key).filter_by(state="pending")
+        assert connection.scalars(pending).all() == [files[1].key]
 
 
 def test_the_sweep_takes_the_deleted_and_the_abandoned_only(blobs, database, settings):

@@ -26,6 +26,8 @@ from app.settings import Settings
 log = logging.getLogger(__name__)
 
 _VALID_REQUEST_ID = re.compile(rb"[\w.:=+/-]{1,128}")
+_ROW_ID = re.compile(r"(/models/[^/]+/predictions/).+", re.DOTALL)
+"""An id in a path names a person, and would outlive its erasure."""
 _DEBUG_LOGGED_ROUTES = PROBES | {"predict", "project", "v1_predict", "v2_infer", "get_metrics"}
 
 
@@ -126,7 +128,7 @@ class RequestMiddleware:
         if log.isEnabledFor(level):
             fields = {
                 "route": route,
-                "path": context.route and scope["path"],
+                "path": context.route and _ROW_ID.sub(r"\1{id}", scope["path"]),
                 "status": status,
                 "code": scope.get("code"),
                 "role": str(scope["caller"].role) if "caller" in scope else None,

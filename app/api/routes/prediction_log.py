@@ -1,7 +1,4 @@
-"""Routes that read and erase logged predictions, and join outcomes to them.
-
-The log's files need PyArrow, so those modules are imported when a route is first used.
-"""
+"""Routes that read and erase logged predictions, and join outcomes to them."""
 
 from contextlib import suppress
 from typing import Annotated
@@ -17,7 +14,10 @@ from app.api.openapi import accepts
 from app.api.services import Services, ServicesDep
 from app.api.submission import JOB_RESPONSES, SubmitterDep
 from app.core.errors import NotFound, Unavailable, validate_json
-from app.monitoring.log.ids import MAX_ID_LENGTH
+from app.core.ids import MAX_ID_LENGTH
+from app.monitoring.log import lookup
+from app.monitoring.log.erasure import erase
+from app.monitoring.log.outcomes import OutcomeJoin
 from app.monitoring.log.schemas import (
     Erasure,
     FileOutcomes,
@@ -55,18 +55,15 @@ def get_prediction(
     name: ModelName, row_id: PredictionId, services: ServicesDep
 ) -> LoggedPrediction:
     """The latest logged row with this id, with its answer and its outcome."""
-    from app.monitoring.log import lookup
-
-    return lookup.get_prediction(services.log, _state(services, name), row_id)
+    state = _state(services, name, services.predictors.known_state(name))
+    return lookup.get_prediction(services.log, state, row_id)
 
 
 @router.delete("/predictions/{id:any_text}", dependencies=bodies.NO_BODY)
 @in_storage_thread
 def erase_prediction(name: ModelName, row_id: PredictionId, services: ServicesDep) -> Erasure:
     """Erase every logged row with this id, and its outcome. Repeating it does no harm."""
-    from app.monitoring.log.erasure import erase
-
-    return erase(services.log, _state(services, name).name, row_id)
+    return erase(services.log, services.database, services.queue, _state(services, name), row_id)
 
 
 @router.post(
@@ -96,8 +93,6 @@ async def add_outcomes(
 def _join(
     services: Services, state: ModelState, serving: LogLayout, body: bytes
 ) -> OutcomesReceipt:
-    from app.monitoring.log.outcomes import OutcomeJoin
-
     request = validate_json(OutcomesRequest, body)
     join = OutcomeJoin(services.log, state, serving, request.label_map)
     join.check_labels(request.labels)
@@ -105,9 +100,9 @@ def _join(
     return join.receipt()
 
 
-def _state(services: Services, name: str) -> ModelState:
+def _state(services: Services, name: str, cached: ModelState | None = None) -> ModelState:
     """The model, once this process has stored the rows it holds, so that they are found at once."""
-    state = services.registry.models.state(name)
+    state = cached or services.registry.models.state(name)
     state.require_exists()
     with suppress(Unavailable):
         services.log_writer.flush()

@@ -1,82 +1,61 @@
-"""Erasing rows by id, whether they are stored or still in some replica's buffer.
+"""Erasing rows by id: from the log, from other processes' buffers, and from the results of jobs.
 
-An erasure leaves a note of the id's hash and the time. Rows that reach the log later are checked
-against the notes, in the transaction that lists them.
+An erasure leaves a note of the id's hash and the time, against which later rows are checked.
 """
 
-import time
-from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
-import numpy as np
-import pyarrow as pa
-from sqlalchemy import Connection, insert, select
-from xxhash import xxh3_128_hexdigest
+from sqlalchemy import delete, insert, select, update
 
-from app.compute.arrays import Flags
-from app.core.errors import Unavailable
-from app.monitoring.log.compaction import purge_erased
-from app.monitoring.log.ids import plain_id
-from app.monitoring.log.lookup import find_all
-from app.monitoring.log.outcomes import set_codes
-from app.monitoring.log.schemas import Erasure
-from app.monitoring.log.store import ERASED, LogStore, SegmentFile, retrying
-from app.storage.schema import log_erasures, versions
-from app.training.report import Report
+from app.core.errors import Conflict, NotFound
+from app.core.ids import plain_id
+from app.jobs.job import JsonResult
+from app.jobs.queue import Queue
+from app.monitoring.log.rows import remove_rows
+from app.monitoring.log.schemas import Erasure, OutcomesReceipt
+from app.monitoring.log.store import SECOND, WHOLE_ROWS, LogStore, id_key, in_log, now, read_rows
+from app.registry.models import ModelState
+from app.storage.database import Database
+from app.storage.schema import jobs, kept_outcomes, log_erasures, predictions, versions
 
 
-def erase(store: LogStore, model: str, row_id: str) -> Erasure:
-    with store.changing(model) as connection:
-        note = {"model": model, "digest": _digest(row_id), "erased_at": time.time()}
-        connection.execute(insert(log_erasures).values(note))
-    counts = []
-
-    def mark() -> None:
-        for segment, rows, _ in find_all(store, model, row_id):
-            counts.append(set_codes(store, segment, rows, np.full(len(rows), ERASED, np.int16)))
-
-    retrying(mark)
-    with suppress(Unavailable):  # The rows are unreadable already, and compaction will try again.
-        purge_erased(store, model)
-    return Erasure(id=row_id, erased=sum(counts), trained_versions=_trained_on_log(store, model))
-
-
-def erased_while_waiting(
-    connection: Connection,
-    model: str,
-    files: Sequence[SegmentFile],
-    read: Callable[[str], pa.Table],
-) -> Iterator[Flags]:
-    """Which rows of each new file were erased after they were served.
-
-    `read` gives a blob's `id` and `time`.
-    """
-    notes, oldest = log_erasures.c, min(file.oldest for file in files)
-    query = select(notes.digest, notes.erased_at).where(
-        notes.model == model, notes.erased_at >= oldest
-    )
-    erased_at = dict(connection.execute(query.order_by(notes.erased_at)).all())
-    for file in files:
-        if max(erased_at.values(), default=0) < file.oldest:
-            yield np.zeros(file.rows, bool)
-            continue
-        table = read(file.blob.key)
-        limits = [erased_at.get(_digest(row_id), 0) for row_id in table["id"].to_pylist()]
-        yield np.asarray(table["time"].to_numpy() <= np.array(limits))
-
-
-def _digest(row_id: str) -> str:
-    return xxh3_128_hexdigest(plain_id(row_id).encode())
-
-
-def _trained_on_log(store: LogStore, model: str) -> list[int]:
-    # A report can be megabytes, so only those that mention a log are parsed.
-    query = select(versions.c.version, versions.c.report).where(
-        versions.c.model == model, versions.c.report.contains('"log":{')
-    )
+def erase(
+    store: LogStore, database: Database, queue: Queue, state: ModelState, row_id: str
+) -> Erasure:
+    """`database` is the registry's."""
+    log, key = state.log_name, id_key(row_id)
+    with_id = WHOLE_ROWS.where(predictions.c.id_key == key, in_log(log))
+    # The rows go last, so that a request which is repeated after a failure still finds their jobs.
     with store.database.read() as connection:
-        return [
-            row.version
-            for row in connection.execute(query.order_by(versions.c.version))
-            if (data := Report.model_validate_json(row.report).data) and data.log is not None
-        ]
+        scorings = {row.job for row in read_rows(connection, with_id) if row.job}
+    deleted = []
+    for job in sorted(scorings):
+        with suppress(NotFound, Conflict):
+            queue.delete(job)
+            deleted.append(job)
+    _remove_from_receipts(database, state.name, row_id)
+    with store.changing(log) as connection:
+        note = {"model": log, "digest": key.hex(), "erased_at": now() / SECOND}
+        connection.execute(insert(log_erasures).values(note))
+        connection.execute(delete(kept_outcomes).filter_by(model=log, id_key=key))
+        remove_rows(store, connection, log, rows := read_rows(connection, with_id))
+    for each in {store.database, database}:
+        each.scrub()
+    trained = select(versions.c.version).filter_by(model=state.name, trained_on_log=True)
+    with database.read() as connection:
+        numbers = sorted(connection.scalars(trained))
+    return Erasure(id=row_id, erased=len(rows), deleted_jobs=deleted, trained_versions=numbers)
+
+
+def _remove_from_receipts(database: Database, model: str, row_id: str) -> None:
+    query = select(jobs.c.id, jobs.c.result).filter_by(kind="outcomes", model=model)
+    with database.write() as connection:
+        for job, result in connection.execute(query.where(jobs.c.result.is_not(None))).all():
+            receipt = OutcomesReceipt.model_validate_json(
+                JsonResult.model_validate_json(result).text
+            )
+            others = [x for x in receipt.unmatched_ids if plain_id(x) != plain_id(row_id)]
+            if others != receipt.unmatched_ids:
+                text = receipt.model_copy(update={"unmatched_ids": others}).model_dump_json()
+                result = JsonResult(text=text).model_dump_json()
+                connection.execute(update(jobs).filter_by(id=job).values(result=result))

@@ -1,137 +1,44 @@
 """Finding logged rows by id."""
 
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
-from itertools import chain
-from typing import NamedTuple
+import json
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from sqlalchemy import bindparam
 
-from app.compute.arrays import Floats, Ints
 from app.core.errors import NotFound
 from app.core.values import quoted
-from app.monitoring.log import index
-from app.monitoring.log.ids import spellings
 from app.monitoring.log.schemas import LoggedPrediction
-from app.monitoring.log.segment_files import OWN_COLUMNS, decode_cell, read_segment
 from app.monitoring.log.store import (
-    ERASED,
+    WHOLE_ROWS,
+    LogLayout,
+    LogRow,
     LogStore,
-    Segment,
-    find_segments,
+    id_key,
+    in_log,
     retention_start,
-    retrying,
+    to_datetime,
 )
+from app.pipeline.cells import flag_as_number
 from app.registry.models import ModelState
-from app.storage.schema import log_segments
+from app.storage.schema import predictions
 
-_NUMBERS_PER_QUERY = 500
-
-
-class Hits(NamedTuple):
-    """Rows of one segment that have one of the wanted ids."""
-
-    segment: Segment
-    rows: Ints
-    wanted: Ints
-    """Each row's position among the wanted ids."""
-
-
-def find_all(store: LogStore, model: str, row_id: str) -> Iterator[Hits]:
-    """Every stored row with this id, unless it is erased."""
-    texts = pa.array(spellings(row_id))
-    for segment, wanted in _candidates(store, model, texts):
-        if len((hits := _search(store, segment, texts, wanted)[0]).rows):
-            yield hits
-
-
-def find_latest(store: LogStore, state: ModelState, ids: Sequence[str]) -> list[Hits]:
-    """For each of these distinct ids, its latest row within the retention period."""
-    spelled = list(map(spellings, ids))
-    texts = pa.array(chain.from_iterable(spelled), pa.string())
-    id_of = np.repeat(np.arange(len(ids)), list(map(len, spelled)))
-    latest = np.full(len(ids), retention_start(state.monitoring))
-    holder, row = np.full(len(ids), -1), np.zeros(len(ids), np.int64)
-    candidates = _candidates(store, state.name, texts)
-    for position, (segment, wanted) in enumerate(candidates):
-        if len(wanted := wanted[latest[id_of[wanted]] < segment.newest]):
-            hits, times = _search(store, segment, texts, wanted)
-            owners, newest_first = id_of[hits.wanted], np.argsort(times, kind="stable")[::-1]
-            best = newest_first[np.unique(owners[newest_first], return_index=True)[1]]
-            best = best[times[best] > latest[owners[best]]]
-            found = owners[best]
-            latest[found], holder[found], row[found] = times[best], position, hits.rows[best]
-    return [
-        Hits(candidates[position][0], row[found := np.flatnonzero(holder == position)], found)
-        for position in np.unique(holder[holder >= 0])
-    ]
+_NEWEST_FIRST = WHOLE_ROWS.order_by(predictions.c.time.desc(), predictions.c.serial.desc())
+_LATEST_WITH_ID = _NEWEST_FIRST.where(
+    predictions.c.id_key == bindparam("key"),
+    in_log(bindparam("log")),
+    predictions.c.served_at >= bindparam("start"),
+).limit(1)
 
 
 def get_prediction(store: LogStore, state: ModelState, row_id: str) -> LoggedPrediction:
-    def read() -> LoggedPrediction:
-        if not (found := find_latest(store, state, [row_id])):
-            raise _not_found(state, row_id)
-        return _describe(store, found[0].segment, int(found[0].rows[0]))
-
-    return retrying(read)
-
-
-def _candidates(store: LogStore, model: str, ids: pa.Array) -> list[tuple[Segment, Ints]]:
-    """The segments to search, newest first, each with the ids that it may hold."""
-    hashes, number = index.hash_ids(ids), log_segments.c.number
+    log, start = state.log_name, retention_start(state.monitoring)
     with store.database.read() as connection:
-        open_segments = find_segments(connection, model, number.is_(None))
-        nodes = index.nodes_for(connection, model, hashes)
-    everything = np.arange(len(ids))
-    candidates = [(segment, everything) for segment in open_segments]
-    # A segment keeps its number for life, so the numbers need not be read in the same snapshot.
-    wanted = index.search(store, nodes, hashes)
-    numbers = sorted(wanted)
-    for start in range(0, len(numbers), _NUMBERS_PER_QUERY):
-        with store.database.read() as connection:
-            some = number.in_(numbers[start : start + _NUMBERS_PER_QUERY])
-            indexed = find_segments(connection, model, some)
-        candidates += [(segment, wanted[segment.number or 0]) for segment in indexed]
-    return sorted(candidates, key=lambda candidate: candidate[0].newest)[::-1]
-
-
-def _search(store: LogStore, segment: Segment, ids: pa.Array, wanted: Ints) -> tuple[Hits, Floats]:
-    layout = store.layout(segment.model, segment.version)
-    table = read_segment(store.bucket, segment.blob, layout, ["id", "time"])
-    positions = pc.index_in(table["id"], ids.take(wanted)).fill_null(-1).to_numpy()
-    rows = np.flatnonzero(positions >= 0)
-    if segment.erased:
-        rows = rows[segment.codes()[rows] != ERASED]
-    return Hits(segment, rows, wanted[positions[rows]]), table["time"].to_numpy()[rows]
-
-
-def _describe(store: LogStore, segment: Segment, row: int) -> LoggedPrediction:
-    layout = store.layout(segment.model, segment.version)
-    (stored,) = read_segment(store.bucket, segment.blob, layout).slice(row, 1).to_pylist()
-    cells = map(decode_cell, list(stored.values())[len(OWN_COLUMNS) :])
-    used = {feature.name for feature in layout.inputs.features if feature.used}
-    code = segment.codes()[row]
-    return LoggedPrediction(
-        id=int(stored["id"]) if stored["integer_id"] else stored["id"],
-        time=datetime.fromtimestamp(stored["time"], UTC),
-        version=segment.version,
-        row={
-            name: cell
-            for name, cell in zip(layout.names, cells, strict=True)
-            if cell is not None or name in used
-        },
-        classes=layout.classes,
-        prediction=layout.classes[stored["choice"]],
-        probabilities=stored["scores"] if layout.probabilistic else None,
-        outcome=layout.classes[code] if code >= 0 else None,
-    )
-
-
-def _not_found(state: ModelState, row_id: str) -> NotFound:
+        given = {"key": id_key(row_id), "log": log, "start": start}
+        if found := connection.execute(_LATEST_WITH_ID, given).first():
+            return _describe(LogRow(*found), store.layout(connection, log, found.version))
     detail = f"The log of {quoted(state.name)} has no prediction with the id {quoted(row_id)}. "
-    return NotFound("prediction_not_found", detail + absence_hint(state))
+    raise NotFound("prediction_not_found", detail + absence_hint(state))
 
 
 def absence_hint(state: ModelState) -> str:
@@ -142,3 +49,27 @@ def absence_hint(state: ModelState) -> str:
         "A row shows within 10 seconds of being served, and stays until it is erased or passes "
         "`retention_days` or `max_bytes`."
     )
+
+
+def _describe(row: LogRow, layout: LogLayout) -> LoggedPrediction:
+    used = {feature.name for feature in layout.inputs.features if feature.used}
+    return LoggedPrediction(
+        id=json.loads(row.id),
+        time=to_datetime(row.time),
+        version=row.version,
+        row={
+            name: _as_number(cell) if name in layout.numeric else cell
+            for name, cell in zip(layout.names, json.loads(row.cells), strict=True)
+            if cell is not None or name in used
+        },
+        classes=layout.classes,
+        prediction=layout.classes[row.choice],
+        probabilities=np.frombuffer(row.scores, "<f8").tolist() if layout.probabilistic else None,
+        outcome=None if row.outcome is None else layout.classes[row.outcome],
+    )
+
+
+def _as_number(cell: Any) -> Any:
+    """A whole number is an integer, although parsing made it a float, and a flag is 1 or 0."""
+    is_whole = type(cell) is float and cell.is_integer() and abs(cell) < 2**53
+    return int(cell) if is_whole else flag_as_number(cell)

@@ -1,62 +1,55 @@
-"""Joining true labels to logged rows."""
+"""Joining true labels to logged rows.
 
+A row may still be in another process's buffer when its label comes. So labels are kept for a while,
+with what they did. When a row that one of them fits is stored, they are undone and joined again.
+"""
+
+import json
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from itertools import compress
+from copy import copy
+from functools import cache
+from typing import Literal
 
-import numpy as np
-import pyarrow as pa
-from sqlalchemy import select, update
+from msgspec import Struct
+from msgspec.structs import astuple
+from sqlalchemy import Connection, delete, exists, select
 
-from app.compute.arrays import Flags, Ints
 from app.core.errors import Invalid
+from app.core.ids import MAX_ID_LENGTH, RowId
 from app.core.notices import Notice
 from app.core.values import Cell, Label, as_text
-from app.monitoring.log.ids import RowId, plain_id
-from app.monitoring.log.lookup import absence_hint, find_latest
+from app.monitoring.log.lookup import absence_hint
+from app.monitoring.log.rows import change_rows
 from app.monitoring.log.schemas import OutcomesReceipt
-from app.monitoring.log.segment_files import decode_predictions, read_segment
 from app.monitoring.log.store import (
-    ERASED,
-    NO_OUTCOME,
-    Codes,
     LogLayout,
+    LogRow,
     LogStore,
-    Segment,
-    outcome_columns,
-    reread,
-    retrying,
+    id_key,
+    logged_versions,
+    now,
+    retention_start,
+    rows_with_ids,
 )
-from app.monitoring.outcome_totals import change_totals
 from app.pipeline.cells import ClassMatcher, LabelMap
 from app.registry.models import ModelState
-from app.storage.schema import log_layouts, log_segments
+from app.storage.database import insert_rows, slices
+from app.storage.schema import kept_outcomes, predictions
 
 UNMATCHED_SHOWN = 10
 
+Result = Literal["changed", "unchanged", "unmatched", "foreign"]
 
-def set_codes(store: LogStore, segment: Segment, rows: Ints, codes: Codes) -> int:
-    """Give distinct rows their outcomes, or erase them, and keep the totals in step.
 
-    Returns how many rows changed. An erased row stays erased.
-    """
-    layout = store.layout(segment.model, segment.version)
-    read = partial(read_segment, store.bucket, segment.blob, layout, ["time", "choice", "scores"])
-    table = read() if segment.labelled or (codes >= 0).any() else None
-    with store.changing(segment.model) as connection:
-        current = reread(connection, segment).codes()
-        changing = (current[rows] != codes) & (current[rows] != ERASED)
-        rows, old, new = rows[changing], current[rows[changing]], codes[changing]
-        if (old >= 0).any() or (new >= 0).any():
-            table = read() if table is None else table
-            answers = decode_predictions(layout, table, rows)
-            times = table["time"].to_numpy()[rows]
-            change_totals(connection, segment.model, segment.version, times, answers, old, new)
-        if len(rows):
-            current[rows] = new
-            this = log_segments.c.blob == segment.blob
-            connection.execute(update(log_segments).where(this).values(outcome_columns(current)))
-    return len(rows)
+class Outcome(Struct, gc=False):
+    """A row of the table `kept_outcomes`, which describes the fields."""
+
+    id_key: bytes
+    label: str
+    served_before: int
+    row: int | None = None
+    replaced: int | None = None
 
 
 class OutcomeJoin:
@@ -66,80 +59,136 @@ class OutcomeJoin:
         self, store: LogStore, state: ModelState, serving: LogLayout, renamed: Mapping[str, Label]
     ) -> None:
         self._store, self._state, self._serving, self._renamed = store, state, serving, renamed
-        self._matched = self._unmatched = self._skipped = self._changed = self._foreign = 0
+        self._received_at = now()
+        self._classes: dict[str, str] = {}
+        """By a label's text, its class as JSON. A blank label has none."""
+        self._counts: Counter[str] = Counter()
         self._unmatched_ids: list[RowId] = []
 
     def check_labels(self, labels: Iterable[Cell]) -> None:
         """Refuse a label that is no class of the serving version, nor of any in the log."""
-        texts = sorted({as_text(label) for label in labels if label is not None})
+        texts = {as_text(label) for label in labels if label is not None}
+        texts = self._find_classes(self._serving, texts)
+        texts = {x for x in texts if LabelMap(self._renamed)(x) not in self._serving.inputs.markers}
+        log = self._state.log_name
         with self._store.database.read() as connection:
-            query = select(log_layouts.c.version).filter_by(model=self._state.name)
-            versions = connection.scalars(query).all()
-        for version in versions:
-            matcher = self._matcher(self._store.layout(self._state.name, version))
-            texts = [text for text in texts if matcher.find(text) is None]
+            for version in logged_versions(connection, log):
+                if texts:
+                    texts = self._find_classes(self._store.layout(connection, log, version), texts)
         try:
-            self._matcher(self._serving).match(texts)
+            self._matcher(self._serving).match(list(texts))
         except Invalid as error:
             raise Invalid.at(["labels"], error.code, error.detail) from None
 
     def add(self, ids: Sequence[RowId], labels: Sequence[Cell]) -> None:
-        """For labels that have been checked. Of two labels for one id, the later counts."""
-        texts = [None if label is None else as_text(label) for label in labels]
-        present = {text for text in set(texts) if text is not None and not self._is_blank(text)}
-        pairs = zip(ids, texts, strict=True)
-        entries = [(row_id, text) for row_id, text in pairs if row_id != "" and text in present]
-        self._skipped += len(ids) - len(entries)
-        if not entries:
-            return
-        keys = [plain_id(str(row_id)) for row_id, _ in entries]
-        by_id = dict(zip(keys, entries, strict=True))
-        wanted = [str(row_id) for row_id, _ in by_id.values()]
-        given = pa.array([text for _, text in by_id.values()]).dictionary_encode()
-        found, foreign = np.zeros((2, len(by_id)), bool)
-        retrying(partial(self._join_rest, wanted, given, found, foreign))
-        absent, misfits = (set(compress(by_id, mask.tolist())) for mask in (~found, foreign))
-        unmatched = [entry[0] for key, entry in zip(keys, entries, strict=True) if key in absent]
-        skipped = sum(key in misfits for key in keys)
-        self._matched += len(entries) - len(unmatched) - skipped
-        self._unmatched += len(unmatched)
-        self._foreign += skipped
-        self._unmatched_ids = [*self._unmatched_ids, *unmatched][:UNMATCHED_SHOWN]
+        """For labels that have been checked. Of two labels for one row, the later counts."""
+        classes = (None if label is None else self._classes.get(as_text(label)) for label in labels)
+        entries = [(x, label) for x, label in zip(ids, classes, strict=True) if x != "" and label]
+        self._counts["skipped"] += len(ids) - len(entries)
+        log, start = self._state.log_name, retention_start(self._state.monitoring)
+        for some in slices(entries):
+            outcomes = [Outcome(id_key(x), label, self._received_at) for x, label in some]
+            with self._store.changing(log) as connection:
+                rows = _fitting_rows(connection, log, outcomes, start)
+                results = _join(self._store, connection, log, outcomes, rows)
+                if self._state.monitoring.log:
+                    _keep(connection, log, outcomes)
+            self._counts.update(results)
+            for (row_id, _), result in zip(some, results, strict=True):
+                if result == "unmatched" and len(self._unmatched_ids) < UNMATCHED_SHOWN:
+                    is_text = isinstance(row_id, str)
+                    self._unmatched_ids.append(str(row_id)[:MAX_ID_LENGTH] if is_text else row_id)
 
     def receipt(self) -> OutcomesReceipt:
-        warnings = []
-        if self._unmatched and not self._matched + self._foreign:
+        counts, warnings = self._counts, []
+        matched = counts["changed"] + counts["unchanged"]
+        if counts["unmatched"] and not matched + counts["foreign"]:
             message = f"No logged row has any of these ids. {absence_hint(self._state)}"
             warnings.append(Notice(code="nothing_matched", message=message))
-        if self._foreign:
+        if counts["foreign"]:
             message = (
-                f"{self._foreign:,} of the labels were skipped, since the version that answered "
-                "their rows has no such class."
+                f"{counts['foreign']:,} of the labels were skipped, since the version that "
+                "answered their rows has no such class."
             )
             warnings.append(Notice(code="class_of_other_version", message=message))
         return OutcomesReceipt(
-            matched=self._matched,
-            unmatched=self._unmatched,
-            skipped=self._skipped + self._foreign,
-            changed=self._changed,
+            matched=matched,
+            unmatched=counts["unmatched"],
+            skipped=counts["skipped"] + counts["foreign"],
+            changed=counts["changed"],
             unmatched_ids=self._unmatched_ids,
             warnings=warnings,
         )
 
-    def _join_rest(self, ids: list[str], labels: pa.Array, found: Flags, foreign: Flags) -> None:
-        """Join the ids that are not yet `found`, and mark them, so that a retry skips them."""
-        rest, distinct = np.flatnonzero(~found), labels.dictionary.to_pylist()
-        remaining = [ids[at] for at in rest.tolist()]
-        for segment, rows, wanted in find_latest(self._store, self._state, remaining):
-            matcher = self._matcher(self._store.layout(segment.model, segment.version))
-            classes = [NO_OUTCOME if (k := matcher.find(text)) is None else k for text in distinct]
-            codes = np.array(classes, np.int16)[labels.indices.to_numpy()[rest[wanted]]]
-            self._changed += set_codes(self._store, segment, rows[codes >= 0], codes[codes >= 0])
-            found[rest[wanted]], foreign[rest[wanted]] = True, codes < 0
-
-    def _is_blank(self, text: str) -> bool:
-        is_marker = LabelMap(self._renamed)(text) in self._serving.inputs.markers
-        return is_marker and self._matcher(self._serving).find(text) is None
+    def _find_classes(self, layout: LogLayout, texts: set[str]) -> set[str]:
+        """Note the texts that are classes of a version, and return the others."""
+        matcher = self._matcher(layout)
+        for text in texts:
+            if (position := matcher.find(text)) is not None:
+                self._classes[text] = json.dumps(layout.classes[position])
+        return texts - self._classes.keys()
 
     def _matcher(self, layout: LogLayout) -> ClassMatcher:
         return ClassMatcher(layout.classes, layout.inputs.missing_values, self._renamed)
+
+
+def join_kept(store: LogStore, connection: Connection, log: str, new: Sequence[LogRow]) -> None:
+    """Join again the labels that came while these rows were on their way to the log."""
+    kept, oldest = kept_outcomes.c, min(row.served_at for row in new)
+    came_later = (kept.model == log) & (kept.served_before >= oldest)
+    if not connection.scalar(select(exists().where(came_later))):
+        return
+    fields = kept["serial", *Outcome.__struct_fields__]
+    removal = delete(kept_outcomes).where(came_later).returning(*fields)
+    found = [
+        row
+        for some in slices(list({row.id_key for row in new}))
+        for row in connection.execute(removal.where(kept.id_key.in_(some)))
+    ]
+    if outcomes := [Outcome(*row[1:]) for row in sorted(found)]:
+        _join(store, connection, log, outcomes, _fitting_rows(connection, log, outcomes, 0))
+        _keep(connection, log, outcomes)
+
+
+def _fitting_rows(
+    connection: Connection, log: str, outcomes: Sequence[Outcome], start: int
+) -> list[LogRow]:
+    keys = (outcome.id_key for outcome in outcomes)
+    return rows_with_ids(connection, log, keys, predictions.c.served_at >= start)
+
+
+def _join(
+    store: LogStore, connection: Connection, log: str, outcomes: list[Outcome], stored: list[LogRow]
+) -> list[Result]:
+    """Undo what the outcomes did before, if anything, and then apply them in order."""
+    rows = {row.serial: copy(row) for row in stored}
+    by_id = defaultdict(list)
+    for row in rows.values():
+        by_id[row.id_key].append(row)
+    for outcome in reversed(outcomes):
+        if outcome.row in rows:
+            rows[outcome.row].outcome = outcome.replaced
+
+    @cache
+    def position(version: int, label: str) -> int | None:
+        return store.layout(connection, log, version).matcher.find(json.loads(label))
+
+    def apply(outcome: Outcome) -> Result:
+        outcome.row = None
+        fitting = [row for row in by_id[outcome.id_key] if row.served_at <= outcome.served_before]
+        if not fitting:
+            return "unmatched"
+        row = fitting[-1]
+        if (found := position(row.version, outcome.label)) is None:
+            return "foreign"
+        outcome.row, outcome.replaced, row.outcome = row.serial, row.outcome, found
+        return "unchanged" if found == outcome.replaced else "changed"
+
+    results = list(map(apply, outcomes))
+    change_rows(store, connection, log, stored, list(rows.values()))
+    return results
+
+
+def _keep(connection: Connection, log: str, outcomes: Sequence[Outcome]) -> None:
+    rows = [(log, *astuple(outcome)) for outcome in outcomes]
+    insert_rows(connection, kept_outcomes, ["model", *Outcome.__struct_fields__], rows)

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from app.core.ids import RowId, RowIds
 from app.core.notices import Notice
 from app.core.values import Cell, Input, Label, Value
 from app.evaluation.schemas import LabelRenames
-from app.monitoring.log.ids import RowId, RowIds
 from app.tables.files.options import ReadOptions
 
 
@@ -31,6 +31,8 @@ class Erasure(Value):
     id: str
     erased: int
     """How many stored rows had the id. Rows that a replica had yet to store are erased too."""
+    deleted_jobs: list[str]
+    """The scoring jobs that were deleted, because their results held one of those rows."""
     trained_versions: list[int]
     """The versions that were trained on the log, which may still hold the row."""
 

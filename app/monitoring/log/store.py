@@ -1,52 +1,33 @@
-"""The log's tables in the database: its segments, and the changes that transactions make to them.
+"""The log's database, the form of its rows, and the queries that the other modules share.
 
-Files are written before a transaction and never changed. Every transaction that changes a log locks
-its model first, and checks that the segments it read are still current.
+Times are whole microseconds since the epoch, so that they compare exactly.
 """
 
 import time
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
-from functools import cached_property, lru_cache
-from typing import Any, Self, TypeVar
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select
+from msgspec import Struct
+from sqlalchemy import BindParameter, ColumnElement, Connection, Select, select
+from xxhash import xxh3_128_digest
 
-from app.config.limits import MB
-from app.core.errors import Unavailable
+from app.core.errors import NotFound
+from app.core.ids import MADE_ID, RowId, plain_id
 from app.core.values import Label, Value
+from app.pipeline.cells import ClassMatcher
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Schema
 from app.registry.monitoring import Monitoring
-from app.settings import Settings
-from app.storage.blobs import Blob, Blobs, Damaged
-from app.storage.bucket import open_bucket
-from app.storage.database import Database, Now
-from app.storage.schema import jobs, log_layouts, log_retired, log_segments, models
+from app.storage.database import Database, insert_if_absent, lock, slices
+from app.storage.schema import log_layouts, predictions
 
-T = TypeVar("T")
-
-Codes = NDArray[np.int16]
-"""Each row's outcome, as a position in its version's classes, or one of the two values below."""
-NO_OUTCOME, ERASED = -1, -2
-
-SEGMENT_BYTES = 8 * MB
-MIN_SEGMENT_BYTES = 16 << 10
-INDEX_BYTES_PER_ROW = 16
-"""An entry takes 8. As much again allows for those of deleted rows, which go later."""
-ATTEMPTS = 8
-DAY = 86_400
-
-
-class Superseded(Unavailable):
-    """Another process changed a file of the log after this one had read it."""
-
-    def __init__(self) -> None:
-        super().__init__("overloaded", "The log is being compacted. Try again shortly.")
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+CACHED_LAYOUTS = 32
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class LogLayout(Value):
@@ -69,165 +50,125 @@ class LogLayout(Value):
     @cached_property
     def numeric(self) -> set[str]:
         """The columns whose cells were validated as numbers."""
-        features = self.inputs.features
-        return {f.name for f in features if f.type == "numeric" and f.unused_because != "empty"}
+        return {f.name for f in self.inputs.features if f.cell_type == "numeric"}
+
+    @cached_property
+    def matcher(self) -> ClassMatcher:
+        return ClassMatcher(self.classes, self.inputs.missing_values)
 
 
-class SegmentFile(Value):
-    """A segment that has been stored, and that no transaction has listed yet."""
+class LogRow(Struct, gc=False, array_like=True):
+    """A row of the table `predictions`, which describes the fields."""
 
-    blob: Blob
-    rows: int
-    oldest: float
-    newest: float
-
-
-@dataclass(frozen=True)
-class Segment:
-    blob: str
-    model: str
+    serial: int | None
     version: int
-    number: int | None
-    """What the index calls it. None while it is open."""
-    rows: int
+    id_key: bytes
+    time: int
+    served_at: int
+    choice: int
+    scores: bytes
     size: int
-    """The bytes that count toward `max_bytes`."""
-    oldest: float
-    newest: float
-    labelled: int
-    erased: int
-    """Rows that can no longer be read, but are still in the file."""
-    outcomes: bytes | None
-
-    def codes(self) -> Codes:
-        return unpack_codes(self.outcomes, self.rows)
+    outcome: int | None = None
+    superseded: bool = False
+    id: str = ""
+    cells: str = ""
+    threshold: float | None = None
+    actor: str | None = None
+    job: str | None = None
 
 
-def pack_codes(codes: Codes) -> bytes | None:
-    return None if (codes == NO_OUTCOME).all() else zlib.compress(codes.astype("<i2").tobytes(), 1)
-
-
-def unpack_codes(packed: bytes | None, rows: int) -> Codes:
-    if packed is None:
-        return np.full(rows, NO_OUTCOME, np.int16)
-    return np.frombuffer(zlib.decompress(packed), "<i2").astype(np.int16)
-
-
-def outcome_columns(codes: Codes) -> dict[str, Any]:
-    """The values of a segment's row in the database that follow from its codes."""
-    labelled, erased = int((codes >= 0).sum()), int((codes == ERASED).sum())
-    return {"outcomes": pack_codes(codes), "labelled": labelled, "erased": erased}
-
-
-def segment_bytes(monitoring: Monitoring) -> int:
-    """The size of a full segment. The cap deletes whole segments, so a small cap has small ones."""
-    return max(MIN_SEGMENT_BYTES, min(SEGMENT_BYTES, monitoring.max_bytes // 8))
-
-
-def retention_start(monitoring: Monitoring) -> float:
-    """Older rows are never read, even if they are still stored."""
-    return time.time() - monitoring.retention_days * DAY
-
-
-def lock_log(connection: Connection, model: str) -> None:
-    """Wait for other changes to the model's log, and for the model's deletion."""
-    named = select(models.c.name).where(models.c.name == model)
-    connection.execute(named.with_for_update(key_share=True))
-
-
-def find_segments(connection: Connection, model: str, *where: ColumnElement[bool]) -> list[Segment]:
-    """Oldest first."""
-    table = log_segments.c
-    query = select(*(table[field.name] for field in fields(Segment)))
-    query = query.where(table.model == model, *where).order_by(table.newest, table.serial)
-    return [Segment(*row) for row in connection.execute(query)]
-
-
-def reread(connection: Connection, segment: Segment) -> Segment:
-    """The segment with its present outcomes, unless its file has been replaced."""
-    if not (found := find_segments(connection, segment.model, log_segments.c.blob == segment.blob)):
-        raise Superseded
-    return found[0]
-
-
-def retrying(action: Callable[[], T]) -> T:
-    """Repeat an action whose files were replaced, or even swept, while it was reading them."""
-    for _ in range(ATTEMPTS - 1):
-        try:
-            return action()
-        except (Superseded, Damaged):
-            continue
-    return action()
+_FIELDS = [predictions.c[name] for name in LogRow.__struct_fields__]
+WHOLE_ROWS = select(*_FIELDS)
+ROWS = select(*_FIELDS[: LogRow.__struct_fields__.index("id")])
+"""Only the fields that outcomes and totals need."""
 
 
 class LogStore:
-    def __init__(self, database: Database, blobs: Blobs, settings: Settings) -> None:
-        self.database, self.blobs, self.settings = database, blobs, settings
-        self.bucket = open_bucket(settings)
-        # Version numbers are never reused, so a layout cannot go stale.
-        self.layout = lru_cache(maxsize=32)(self._read_layout)
+    """The log's database. A `log` is a model's `log_name`."""
 
-    def _read_layout(self, model: str, version: int) -> LogLayout:
-        with self.database.read() as connection:
-            query = select(log_layouts.c.layout).filter_by(model=model, version=version)
-            if (text := connection.scalar(query)) is None:
-                raise Superseded
-        return LogLayout.model_validate_json(text)
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._layouts: dict[tuple[str, int], LogLayout] = {}
 
     @contextmanager
-    def changing(self, model: str, new_files: Sequence[Blob] = ()) -> Iterator[Connection]:
-        """A transaction that holds the log's lock. If it is superseded, its files are discarded."""
-        try:
-            with self.database.write() as connection:
-                lock_log(connection, model)
-                yield connection
-        except Superseded:
-            self.abandon(new_files)
-            raise
+    def changing(self, log: str, *, slow: bool = False) -> Iterator[Connection]:
+        """A transaction during which no other changes this log. Keep it short."""
+        with self.database.write(slow=slow) as connection:
+            lock(connection, log)
+            yield connection
 
-    def add_segments(
-        self,
-        connection: Connection,
-        model: str,
-        version: int,
-        files: Sequence[SegmentFile],
-        codes: Iterable[Codes],
-        number: int | None = None,
-    ) -> None:
-        self.blobs.keep(connection, *(file.blob for file in files))
-        rows = [
-            {
-                "blob": file.blob.key,
-                "size": file.blob.size + INDEX_BYTES_PER_ROW * file.rows,
-                **file.model_dump(exclude={"blob"}),
-                **outcome_columns(each),
-            }
-            for file, each in zip(files, codes, strict=True)
-        ]
-        connection.execute(
-            insert(log_segments).values(model=model, version=version, number=number), rows
-        )
-
-    def retire(self, connection: Connection, segments: Sequence[Segment]) -> None:
-        """Take segments out of the log. Their files stay while a job may be reading them."""
-        for segment in segments:
-            connection.execute(delete(log_segments).where(log_segments.c.blob == segment.blob))
-            retired = {"blob": segment.blob, "model": segment.model, "retired_at": Now()}
-            connection.execute(insert(log_retired).values(retired))
-        self.release_retired(connection, segments[0].model)
-
-    def release_retired(self, connection: Connection, model: str) -> None:
-        """Discard the retired files that are older than all of the model's running jobs."""
-        # A job that started just after `retired_at` may not have seen that transaction's commit.
-        in_use = exists().where(
-            jobs.c.state == "running",
-            jobs.c.model == model,
-            jobs.c.started_at - log_retired.c.retired_at < 60,
-        )
-        free = delete(log_retired).where(log_retired.c.model == model, ~in_use)
-        self.blobs.discard(connection, connection.scalars(free.returning(log_retired.c.blob)).all())
-
-    def abandon(self, blobs: Sequence[Blob]) -> None:
-        """Discard files that no transaction came to list."""
+    def store_layout(self, log: str, version: int, layout: LogLayout) -> None:
+        """Do this before adding the version's rows."""
+        with self.database.read() as connection:
+            if version in logged_versions(connection, log):
+                return
         with self.database.write() as connection:
-            self.blobs.discard(connection, self.blobs.pending(connection, blobs))
+            text = layout.model_dump_json()
+            insert_if_absent(connection, log_layouts, model=log, version=version, layout=text)
+
+    def layout(self, connection: Connection, log: str, version: int) -> LogLayout:
+        """Version numbers are never reused, so a cached layout cannot go stale."""
+        if (layout := self._layouts.get((log, version))) is None:
+            query = select(log_layouts.c.layout).filter_by(model=log, version=version)
+            if (text := connection.scalar(query)) is None:
+                raise NotFound("model_not_found", "The model has just been deleted.")
+            if len(self._layouts) >= CACHED_LAYOUTS:
+                self._layouts.clear()
+            layout = self._layouts[log, version] = LogLayout.model_validate_json(text)
+        return layout
+
+
+def logged_versions(connection: Connection, log: str) -> list[int]:
+    """The versions that have ever had a row in the log, newest first."""
+    query = select(log_layouts.c.version).filter_by(model=log)
+    return list(connection.scalars(query.order_by(log_layouts.c.version.desc())))
+
+
+def id_key(row_id: RowId) -> bytes:
+    """The 16 bytes by which an id is indexed: its hash or, if the service made it, its digits.
+
+    SQLite leaves stray copies of index entries in its pages, which an erasure could not reach.
+    """
+    if made := MADE_ID.fullmatch(text := plain_id(row_id)):
+        return bytes.fromhex(made[1])
+    return xxh3_128_digest(text.encode())
+
+
+def in_log(log: str | BindParameter[str]) -> ColumnElement[bool]:
+    """For a query by id. An expression keeps the planner from the indexes that start with the
+    model, by which it would read the whole of a log that its statistics do not know yet."""
+    return predictions.c.model.concat("") == log
+
+
+def read_rows(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[LogRow]:
+    return [LogRow(*row) for row in connection.execute(query).all()]
+
+
+def rows_with_ids(
+    connection: Connection, log: str, keys: Iterable[bytes], *where: ColumnElement[bool]
+) -> list[LogRow]:
+    """In the order in which they were served."""
+    query = ROWS.where(in_log(log), *where)
+    found = [
+        row
+        for some in slices(list(set(keys)))
+        for row in read_rows(connection, query.where(predictions.c.id_key.in_(some)))
+    ]
+    return sorted(found, key=lambda row: (row.served_at, row.serial))
+
+
+def now() -> int:
+    return time.time_ns() // 1_000
+
+
+def retention_start(monitoring: Monitoring) -> int:
+    """Rows that were served before this are never read, even if they are still stored."""
+    return now() - round(monitoring.retention_days * DAY)
+
+
+def to_microseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(microseconds=1)
+
+
+def to_datetime(microseconds: int) -> datetime:
+    return EPOCH + timedelta(microseconds=microseconds)

@@ -1,166 +1,188 @@
-"""Logged rows as tables, one for each version, with their outcomes as the labels."""
+"""Logged rows as tables, one for each version, with their outcomes as the labels.
+
+The selected rows are streamed into partitions, like a dataset's, which last as long as the job. So
+every pass reads the same rows, and a Dask worker needs no database.
+"""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
+from sqlalchemy import ColumnElement, Connection, func, select
 
-from app.compute.arrays import Floats
 from app.core.errors import Invalid
 from app.core.values import ColumnType, Label, as_text, quoted
 from app.monitoring.log.lookup import absence_hint
-from app.monitoring.log.segment_files import cell_column, decode_cell, read_segment
 from app.monitoring.log.store import (
-    ERASED,
+    DAY,
+    SECOND,
     LogLayout,
     LogStore,
-    Segment,
-    find_segments,
-    pack_codes,
     retention_start,
-    unpack_codes,
+    to_microseconds,
 )
 from app.pipeline import dates
-from app.pipeline.cells import clean_category, clean_text, is_number
+from app.pipeline.cells import clean_category, clean_text, flag_as_number, is_number
 from app.pipeline.schema import Feature, Schema
 from app.registry.models import ModelState
-from app.storage.bucket import Bucket
-from app.storage.schema import log_segments
+from app.storage.blobs import Blobs
+from app.storage.schema import log_totals, predictions
 from app.tables import casts
+from app.tables.files.partition_files import PartitionLoader, repartition, serialize
 from app.tables.request_data import LogSelection
-from app.tables.table import PARTITION_BYTES, Column, LogSource, Partition, Table
+from app.tables.table import Column, LogSource, Partition, Table
 
+CELLS_AT_ONCE = 200_000
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _SAMPLED_CELLS = 1_000
 _ARROW_TYPES = {"numeric": pa.float64(), "date": pa.timestamp("us")}
 
 
-class _Selected(NamedTuple):
-    """The rows of a segment that a table takes, fixed when the table is made."""
+@dataclass
+class _Copy:
+    """The selected rows of one version. Each partition has a column for each of the layout's
+    names, called by its position, and then `outcome`."""
 
-    blob: str
-    stored_rows: int
-    size: int
-    outcomes: bytes | None
-    """Packed codes, in which the rows that are left out count as erased."""
-    rows: int
-    labelled: int
+    layout: LogLayout
+    partitions: list[Partition] = field(default_factory=list)
+    checksum: str = ""
+    has_labels: bool = False
+    samples: dict[str, list[str]] = field(default_factory=dict)
+    """By column, some of its texts."""
 
 
 class LoggedRows:
     """The rows that a request selects, as they were at one moment."""
 
     def __init__(
-        self, store: LogStore, state: ModelState, asked: LogSelection, labelled: bool
+        self, store: LogStore, blobs: Blobs, state: ModelState, asked: LogSelection, labelled: bool
     ) -> None:
         state.require_exists()
-        self._store, self._model = store, state.name
         self.why_empty = (
             "No logged row in this selection has an outcome. POST them to `outcomes` first."
             if labelled and state.monitoring.log
             else f"The log has no rows in this selection. {absence_hint(state)}"
         )
         version = state.resolve(asked.version) if isinstance(asked.version, str) else asked.version
-        since = max(
-            retention_start(state.monitoring), asked.since.timestamp() if asked.since else 0
-        )
-        until = asked.until.timestamp() if asked.until else np.inf
-        columns = log_segments.c
-        where = [columns.newest >= since - 1, *([columns.version == version] if version else [])]
-        with store.database.read() as connection:
-            segments = find_segments(connection, state.name, *where)
-        if version and not segments:
-            state.resolve(str(version))  # A deleted version can be named while it has rows.
-        segments = sorted((s for s in segments if s.oldest < until + 1), key=lambda s: s.version)
-        self._by_version = {
-            number: selected
-            for number, group in groupby(segments, lambda segment: segment.version)
-            if (
-                selected := [
-                    x for s in group if (x := self._select(s, since, until, labelled)).rows
-                ]
-            )
-        }
-        every = [each for selected in self._by_version.values() for each in selected]
-        rows = sum(each.rows for each in every)
-        self.has_labels = any(each.labelled for each in every)
-        self.source = LogSource(since=asked.since, until=asked.until, version=version, rows=rows)
+        rows, log = predictions.c, state.log_name
+        where = [rows.model == log, rows.served_at >= retention_start(state.monitoring)]
+        where += [rows.time >= to_microseconds(asked.since)] if asked.since else []
+        where += [rows.time < to_microseconds(asked.until)] if asked.until else []
+        where += [rows.outcome.is_not(None)] if labelled else []
+        self._copies: dict[int, _Copy] = {}
+        with store.database.read(slow=True) as connection:
+            spans = _time_spans(connection, log)
+            if version and version not in spans:
+                state.resolve(str(version))  # A deleted version can be named while it has rows.
+            for number in spans.keys() & {version} if version else spans:
+                layout = store.layout(connection, log, number)
+                batches = _read(connection, layout, rows.version == number, spans[number], *where)
+                if (copy := _store(layout, batches, blobs)).partitions:
+                    self._copies[number] = copy
+        copies = self._copies.values()
+        count = sum(partition.rows for copy in copies for partition in copy.partitions)
+        self.has_labels = any(copy.has_labels for copy in copies)
+        self.source = LogSource(since=asked.since, until=asked.until, version=version, rows=count)
 
     def tables(
         self, target: str | None, label_map: Mapping[str, Label], for_training: bool
     ) -> dict[str, Table]:
         """By the words that name each in a message. Without `target`, they have no labels."""
+        for version, copy in self._copies.items():
+            if target in copy.layout.inputs.names:
+                detail = f"{quoted(target)} is a feature of version {version}, not its target."
+                raise Invalid.at(["target"], "invalid_request", detail)
         return {
-            f"the log of version {version}": self._table(
-                version, selected, target, label_map, for_training
-            )
-            for version, selected in self._by_version.items()
+            f"the log of version {version}": _table(copy, target, label_map, for_training)
+            for version, copy in self._copies.items()
         }
 
-    def _select(self, segment: Segment, since: float, until: float, labelled: bool) -> _Selected:
-        codes = segment.codes()
-        if labelled:
-            codes[codes < 0] = ERASED
-        if (segment.oldest < since + 1 or segment.newest >= until - 1) and (codes != ERASED).any():
-            layout = self._store.layout(self._model, segment.version)
-            table = read_segment(self._store.bucket, segment.blob, layout, ["time"])
-            times = _round_to_microseconds(table["time"].to_numpy())
-            codes[(times < since) | (times >= until)] = ERASED
-        counts = int((codes != ERASED).sum()), int((codes >= 0).sum())
-        return _Selected(segment.blob, segment.rows, segment.size, pack_codes(codes), *counts)
 
-    def _table(
-        self,
-        version: int,
-        selected: Sequence[_Selected],
-        target: str | None,
-        label_map: Mapping[str, Label],
-        for_training: bool,
-    ) -> Table:
-        bucket, layout = self._store.bucket, self._store.layout(self._model, version)
-        typed = {f.name: f for f in layout.inputs.features if f.unused_because != "empty"}
-        if target in layout.inputs.names:
-            detail = f"{quoted(target)} is a feature of version {version}, not its target."
-            raise Invalid.at(["target"], "invalid_request", detail)
-        columns = [
-            _feature_column(typed[name])
-            if name in typed
-            else _surveyed_column(name, _sample(bucket, layout, selected, position))
-            for position, name in enumerate(layout.names)
-        ]
-        types = {column.name: column.type for column in columns}
-        labels = _before_renaming(layout.classes, label_map)
-        reader = _Reader(bucket, layout, types, target, labels, for_training)
-        digest = hashlib.sha256(repr((selected, target)).encode()).hexdigest()
-        return Table(
-            columns if target is None else [*columns, _target_column(target, labels)],
-            [
-                Partition(sum(each.rows for each in group), partial(reader.load, group))
-                for group in _groups(selected)
-            ],
-            f"sha256:{digest}",
-            missing_values=layout.inputs.missing_values,
-            needed_options=layout.inputs.needed_options,
-        )
+def _time_spans(connection: Connection, log: str) -> dict[int, ColumnElement[bool]]:
+    """By version, a condition that spares its query the rows of other times."""
+    totals = log_totals.c
+    query = select(totals.version, func.min(totals.start), func.max(totals.start))
+    query = query.filter_by(model=log).group_by(totals.version).order_by(totals.version)
+    return {
+        version: predictions.c.time.between(first * SECOND, last * SECOND + DAY)
+        for version, first, last in connection.execute(query)
+    }
 
 
-def _groups(selected: Iterable[_Selected]) -> Iterator[list[_Selected]]:
-    group: list[_Selected] = []
-    room = PARTITION_BYTES
-    for each in selected:
-        group.append(each)
-        if (room := room - each.size) <= 0:
-            yield group
-            group, room = [], PARTITION_BYTES
-    if group:
-        yield group
+def _read(
+    connection: Connection, layout: LogLayout, *where: ColumnElement[bool]
+) -> Iterator[pa.RecordBatch]:
+    """In order of time. A numeric feature becomes float64, and any other column its texts."""
+    rows, step = predictions.c, max(1, CELLS_AT_ONCE // len(layout.names))
+    query = select(rows.cells, rows.outcome).where(*where).order_by(rows.time, rows.serial)
+    for some in connection.execute(query.execution_options(yield_per=step)).partitions():
+        texts, outcomes = zip(*some, strict=True)
+        cells = zip(*msgspec.json.decode(f"[{','.join(texts)}]"), strict=True)
+        columns = {
+            str(position): _numbers(column) if name in layout.numeric else _texts(column)
+            for position, (name, column) in enumerate(zip(layout.names, cells, strict=True))
+        }
+        yield pa.record_batch(columns | {"outcome": pa.array(outcomes, pa.int32())})
+
+
+def _numbers(cells: Sequence[Any]) -> pa.Array:
+    numbers = [*map(flag_as_number, cells)] if str in map(type, cells) else cells
+    return pa.array(np.array(numbers, np.float64), from_pandas=True)
+
+
+def _texts(cells: Sequence[Any]) -> pa.Array:
+    return pa.array([c if c is None or type(c) is str else _text(c) for c in cells], pa.string())
+
+
+def _text(cell: Any) -> str:
+    return json.dumps(cell) if isinstance(cell, list | dict) else as_text(cell)
+
+
+def _store(layout: LogLayout, batches: Iterator[pa.RecordBatch], blobs: Blobs) -> _Copy:
+    """The blobs stay pending, and so are removed when the job ends."""
+    copy = _Copy(layout)
+    for batch in repartition(batches):
+        blob = blobs.put(pa.BufferReader(serialize(batch)))
+        positions = {name: position for position, name in enumerate(batch.schema.names)}
+        loader = PartitionLoader(partial(blobs.bucket.open, blob.key), positions, {})
+        copy.partitions.append(Partition(len(batch), loader))
+        copy.checksum += blob.sha256
+        copy.has_labels |= batch["outcome"].null_count < len(batch)
+        for name, cells in zip(layout.names, batch.columns, strict=False):
+            if name not in layout.numeric and cells.null_count < len(cells):
+                copy.samples[name] = cells.drop_null().unique()[:_SAMPLED_CELLS].to_pylist()
+    return copy
+
+
+def _table(
+    copy: _Copy, target: str | None, label_map: Mapping[str, Label], for_training: bool
+) -> Table:
+    layout = copy.layout
+    typed = {f.name: f for f in layout.inputs.features if f.unused_because != "empty"}
+    columns = [
+        _feature_column(typed[name])
+        if name in typed
+        else _surveyed_column(name, copy.samples.get(name, []))
+        for name in layout.names
+    ]
+    types = {column.name: column.type for column in columns}
+    labels = _before_renaming(layout.classes, label_map)
+    reader = _Reader(layout, types, target, labels, for_training)
+    digest = hashlib.sha256(repr((copy.checksum, target)).encode()).hexdigest()
+    return Table(
+        columns if target is None else [*columns, _target_column(target, labels)],
+        [Partition(each.rows, partial(reader.load, each)) for each in copy.partitions],
+        f"sha256:{digest}",
+        missing_values=layout.inputs.missing_values,
+        needed_options=layout.inputs.needed_options,
+    )
 
 
 def _feature_column(feature: Feature) -> Column:
@@ -195,28 +217,14 @@ def _target_column(name: str, classes: Sequence[Label]) -> Column:
     return Column(name=name, type="categorical", levels=levels, is_boolean=type(classes[0]) is bool)
 
 
-def _sample(
-    bucket: Bucket, layout: LogLayout, selected: Sequence[_Selected], position: int
-) -> list[Any]:
-    """Some values of a column, from the newest segment that has any."""
-    for each in reversed(selected):
-        cells = read_segment(bucket, each.blob, layout, [cell_column(position)]).column(0)
-        if cells.null_count < len(cells):
-            return list(map(decode_cell, cells.drop_null().unique()[:_SAMPLED_CELLS].to_pylist()))
-    return []
-
-
-def _surveyed_column(name: str, sample: Sequence[Any]) -> Column:
+def _surveyed_column(name: str, texts: Sequence[str]) -> Column:
     """For a column that the version did not read, such as a `group_by` or an `order_by`."""
-    texts = list(map(_text, sample))
     kind: ColumnType = "categorical"
-    if texts and all(
-        isinstance(c, float) or is_number(t) for c, t in zip(sample, texts, strict=True)
-    ):
+    if texts and all(map(is_number, texts)):
         kind = "numeric"
     elif texts and all(map(_is_date, texts)):
         kind = "date"
-    return Column(name=name, type=kind, is_empty=not sample)
+    return Column(name=name, type=kind, is_empty=not texts)
 
 
 def _is_date(text: str) -> bool:
@@ -227,15 +235,10 @@ def _is_date(text: str) -> bool:
     return True
 
 
-def _text(cell: Any) -> str:
-    return json.dumps(cell) if isinstance(cell, list | dict) else as_text(cell)
-
-
 @dataclass(frozen=True)
 class _Reader:
     """Pickles, and reads storage by itself."""
 
-    bucket: Bucket
     layout: LogLayout
     types: Mapping[str, ColumnType]
     target: str | None
@@ -243,25 +246,20 @@ class _Reader:
     """By the class's position."""
     for_training: bool
 
-    def load(self, group: Sequence[_Selected], names: Sequence[str]) -> pa.Table:
-        stored = {name: cell_column(at) for at, name in enumerate(self.layout.names)}
-        wanted = list(dict.fromkeys(["time", *(stored[n] for n in names if n != self.target)]))
-        parts = [read_segment(self.bucket, each.blob, self.layout, wanted) for each in group]
-        table = pa.concat_tables(parts)
-        codes = np.concatenate([unpack_codes(each.outcomes, each.stored_rows) for each in group])
-        rows = np.flatnonzero(codes != ERASED)
-        rows = rows[np.argsort(table["time"].to_numpy()[rows], kind="stable")]
-        table, codes = table.take(rows), codes[rows]
-        labels = pa.array(self.labels).take(pa.array(codes, mask=codes < 0))
-        columns = [labels if n == self.target else self._typed(n, table[stored[n]]) for n in names]
-        return pa.table(columns, names=list(names)) if names else table.select([])
+    def load(self, partition: Partition, names: Sequence[str]) -> pa.Table:
+        stored = {name: str(position) for position, name in enumerate(self.layout.names)}
+        table = partition.load(["outcome" if n == self.target else stored[n] for n in names])
+        columns = list(map(self._typed, names, table.columns))
+        return pa.table(columns, names=list(names)) if names else table
 
     def _typed(self, name: str, cells: pa.ChunkedArray) -> pa.Array:
+        if name == self.target:
+            return pa.array(self.labels).take(cells)
         if name in self.layout.numeric:
-            return pa.array(cells.to_numpy(), from_pandas=True)
+            return cells
         values, positions = casts.distinct(cells)
         convert, converted = self._converter(name), []
-        for text in map(_text, map(decode_cell, values.to_pylist())):
+        for text in values.to_pylist():
             try:
                 converted.append(convert(text))
             except ValueError:
@@ -291,12 +289,6 @@ def _finite_number(text: str) -> float:
     if not np.isfinite(number := float(text)):
         raise ValueError(text)
     return number
-
-
-def _round_to_microseconds(times: Floats) -> Floats:
-    """Round as `datetime` does, and so as a lookup shows them. `round(6)` is often one off."""
-    fractions, seconds = np.modf(times)
-    return np.asarray((seconds * 1e6 + np.rint(fractions * 1e6)) / 1e6)
 
 
 def _level(schema: Schema, name: str, categories: Sequence[str], text: str) -> str | None:

@@ -1,153 +1,207 @@
-"""The consumer that takes served requests to the log."""
+"""The buffer in which served rows wait, and from which a thread writes them to the log."""
 
+import asyncio
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, groupby, islice
+from os import urandom
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import Any
 
+from msgspec import Struct
+
+from app.classifiers.predictions import Predictions
 from app.core.errors import Unavailable
+from app.core.ids import RowId
 from app.jobs.periodic import Periodic
 from app.monitoring.count_writer import CountWriter
-from app.monitoring.log.record import AnsweredRequest, RequestRecord
-from app.monitoring.log.store import SEGMENT_BYTES, LogLayout, LogStore, SegmentFile, segment_bytes
-from app.monitoring.traffic import FLUSH_SECONDS, ServedBatch
-from app.registry.monitoring import Monitoring
-from app.storage.blobs import Damaged
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from app.monitoring.log.outcomes import join_kept
+from app.monitoring.log.rows import add_rows, claim_writes, make_rows, without_erased
+from app.monitoring.log.store import SECOND, LogLayout, LogRow, LogStore
+from app.monitoring.traffic import FLUSH_SECONDS, flush_at_exit
+from app.pipeline.model import Pipeline
+from app.pipeline.rows import RawRows
 
 log = logging.getLogger(__name__)
 
+BATCH_ROWS = 20_000
 REQUEST_BYTES = 2_000
-"""What a request's objects take besides their arrays' contents."""
+CELL_BYTES = 40
+"""Roughly what the objects of a request, and of each cell, take besides their text."""
+
+
+class AnsweredRequest(Struct, gc=False):
+    """Thousands wait to be written, in no cycle, so the garbage collector need not visit them."""
+
+    model: str
+    log_name: str
+    version: int
+    pipeline: Pipeline
+    served_at: int
+    ids: Sequence[RowId]
+    sent: RawRows
+    predictions: Predictions
+    threshold: float | None = None
+    actor: str | None = None
+    retry_key: bytes | None = None
+    """Of the requests that share one, only the first is logged."""
+    body_bytes: int = 0
 
 
 @dataclass
 class _Batch:
-    """Requests to one version, on their way: first encoded, then stored as files."""
+    """Requests to one version, which are written in one transaction."""
 
-    model: str
-    version: int
-    layout: LogLayout
     requests: list[AnsweredRequest] = field(default_factory=list)
+    rows: int = 0
     nbytes: int = 0
-    encoded: "deque[pa.RecordBatch]" = field(default_factory=deque)
-    files: list[SegmentFile] = field(default_factory=list)
+    key: bytes = field(default_factory=lambda: urandom(16))
 
 
 class LogWriter:
-    """Holds up to `max_bytes` of unwritten requests, or one larger. `counter` is told of others.
-
-    Files are stored as they fill, and listed together every `FLUSH_SECONDS`.
-    """
+    """Holds about `max_bytes` of requests. `counter` is told of the rows that an outage drops."""
 
     def __init__(
-        self,
-        store: LogStore,
-        max_bytes: int,
-        settings_of: Callable[[str], Monitoring],
-        counter: CountWriter,
+        self, store: LogStore, max_bytes: int, stall_seconds: float, counter: CountWriter
     ) -> None:
         self._store, self._max_bytes = store, max_bytes
-        self._settings_of, self._counter = settings_of, counter
+        self._stall_seconds, self._counter = stall_seconds, counter
         self._filling: dict[tuple[str, int], _Batch] = {}
-        self._waiting: deque[_Batch] = deque()
-        self._unlisted: dict[tuple[str, int], tuple[LogLayout, list[SegmentFile]]] = {}
-        self._bytes, self._listed_at = 0, monotonic()
+        self._full: deque[_Batch] = deque()
+        self._bytes = 0
+        self._has_failed = False
+        self._waiting_since: float | None = None
+        """When the writer began to wait for the database, while it does."""
         self._lock, self._flush_lock = threading.Lock(), threading.Lock()
-        # The traffic buffer flushes by the clock. This thread stores a batch as soon as it is full.
-        self._flusher = Periodic("log", 30 * FLUSH_SECONDS, self._store_waiting)
+        self._flusher = Periodic("log", FLUSH_SECONDS, self.flush)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with self._flusher:
-            yield
-
-    def take(self, served: Sequence[ServedBatch]) -> None:
-        for one in served:
-            if isinstance(one.record, RequestRecord) and not self._hold(one, one.record):
-                self._counter.drop(one.model, one.version, one.time, unlogged=len(one.batch))
-
-    def flush(self) -> None:
-        with self._lock:
-            self._waiting += self._filling.values()
-            self._filling = {}
+        """Flush in the background, and once more at the end."""
         try:
-            self._store_waiting()
+            with self._flusher:
+                yield
         finally:
-            with self._flush_lock:
-                self._list_stored()
+            flush_at_exit("log", self.flush)
 
-    def _hold(self, served: ServedBatch, record: RequestRecord) -> bool:
-        size = REQUEST_BYTES + record.nbytes + 3 * served.predictions.scores.nbytes
-        key = served.model, served.version
+    def has_room(self, is_small: bool) -> bool:
+        """Large requests fill only half of the buffer, so that small ones seldom wait for them."""
+        return self._bytes < self._max_bytes / (1 if is_small else 2)
+
+    async def wait_for_room(self, is_small: bool) -> None:
+        """Returns at once in an outage."""
+        while not self.has_room(is_small) and self._is_healthy():
+            self._flusher.wake()
+            await asyncio.sleep(0.01)
+
+    def add(self, request: AnsweredRequest) -> None:
+        """This runs on the event loop, so it does no I/O."""
+        if self._bytes >= self._max_bytes and not self._is_healthy():
+            self._drop(request)
+            return
+        rows, key = len(request.ids), (request.log_name, request.version)
+        cells = rows * (request.pipeline.schema.width + len(request.pipeline.classes) + 3)
+        size = REQUEST_BYTES + request.body_bytes + CELL_BYTES * cells
         with self._lock:
-            if self._bytes and self._bytes + size > self._max_bytes:
-                return False
             if (batch := self._filling.get(key)) is None:
-                batch = self._filling[key] = _Batch(*key, LogLayout.of(served.pipeline))
-            batch.requests.append(AnsweredRequest(served.time, record, served.predictions))
+                batch = self._filling[key] = _Batch()
+            batch.requests.append(request)
+            batch.rows += rows
             batch.nbytes += size
             self._bytes += size
-            if batch.nbytes >= min(3 * SEGMENT_BYTES // 2, self._max_bytes // 4):
-                self._waiting.append(self._filling.pop(key))
+            if batch.rows >= BATCH_ROWS or batch.nbytes >= self._max_bytes / 3:
+                self._full.append(self._filling.pop(key))
                 self._flusher.wake()
-        return True
 
-    def _store_waiting(self) -> None:
+    def flush(self) -> None:
+        """Write what has been added. What an outage prevents is kept for the next call."""
         with self._flush_lock:
-            for _ in range(len(self._waiting)):
-                # While files cannot be listed, no more are stored, so the buffer's bound holds.
-                if monotonic() > self._listed_at + FLUSH_SECONDS:
-                    self._list_stored()
-                batch = self._waiting[0]
-                rows = ((request.time, request.record.rows) for request in batch.requests)
-                with self._dropping(batch.model, batch.version, rows):
-                    self._put(batch)
+            with self._lock:
+                self._full += self._filling.values()
+                self._filling = {}
+            for _ in range(len(self._full)):
+                self._write_or_drop(self._full[0])
                 with self._lock:
-                    self._bytes -= self._waiting.popleft().nbytes
+                    self._bytes -= self._full.popleft().nbytes
 
-    def _put(self, batch: _Batch) -> None:
-        """After an outage this goes on from where it failed, so no row is stored twice."""
-        from app.monitoring.log.segment_files import encode_requests, put_segment, split
+    def _is_healthy(self) -> bool:
+        since = self._waiting_since
+        return not self._has_failed and (since is None or monotonic() - since < self._stall_seconds)
 
-        if not batch.encoded:
-            rows = encode_requests(batch.layout, batch.requests)
-            batch.encoded += split(rows, segment_bytes(self._settings_of(batch.model)))
-        while batch.encoded:
-            batch.files.append(put_segment(self._store.blobs, batch.encoded[0]))
-            batch.encoded.popleft()
-        _, files = self._unlisted.setdefault((batch.model, batch.version), (batch.layout, []))
-        files += batch.files
-
-    def _list_stored(self) -> None:
-        for (model, version), (layout, files) in list(self._unlisted.items()):
-            with self._dropping(model, version, ((file.oldest, file.rows) for file in files)):
-                self._list(model, version, layout, files)
-            del self._unlisted[model, version]
-        self._listed_at = monotonic()
-
-    def _list(self, model: str, version: int, layout: LogLayout, files: list[SegmentFile]) -> None:
-        from app.monitoring.log.appending import append
-
-        with self._store.database.write() as connection:
-            append(self._store, connection, model, version, layout, files)
-
-    @contextmanager
-    def _dropping(
-        self, model: str, version: int, rows_by_time: Iterable[tuple[float, int]]
-    ) -> Iterator[None]:
-        """Count the rows as dropped if the block fails, unless by an outage, which will pass."""
+    def _write_or_drop(self, batch: _Batch) -> None:
         try:
-            yield
-        except Exception as error:
-            if isinstance(error, Unavailable) and not isinstance(error, Damaged):
-                raise
-            log.exception("Rows of %s could not be logged, and were dropped.", model)
-            for time, rows in rows_by_time:
-                self._counter.drop(model, version, time, unlogged=rows)
+            self._write(batch)
+        except Unavailable:
+            self._has_failed = True
+            raise
+        except Exception:  # Trying again would fail too, and hold up every later row.
+            log.exception("Served rows could not be logged, and were dropped.")
+            for request in batch.requests:
+                self._drop(request)
+        finally:
+            self._waiting_since = None
+        self._has_failed = False
+
+    def _write(self, batch: _Batch) -> None:
+        first = batch.requests[0]
+        name, layout = first.log_name, LogLayout.of(first.pipeline)
+        rows = rows_of_requests(layout, batch.requests)
+        retry_keys = [request.retry_key for request in batch.requests if request.retry_key]
+        self._waiting_since = monotonic()
+        self._store.store_layout(name, first.version, layout)
+        with self._store.changing(name) as connection:
+            self._waiting_since = None
+            if batch.key not in (new_keys := claim_writes(connection, [batch.key, *retry_keys])):
+                return
+            rows = _without_retries(rows, batch.requests, new_keys) if retry_keys else rows
+            if rows := without_erased(connection, name, rows):
+                add_rows(self._store, connection, name, rows)
+                join_kept(self._store, connection, name, rows)
+
+    def _drop(self, request: AnsweredRequest) -> None:
+        served_at = request.served_at / SECOND
+        self._counter.drop(request.model, request.version, served_at, unlogged=len(request.ids))
+
+
+def rows_of_requests(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> list[LogRow]:
+    sources = [request for request in requests for _ in request.ids]
+    rows = make_rows(
+        requests[0].version,
+        [*chain.from_iterable(request.ids for request in requests)],
+        [request.served_at for request in sources],
+        Predictions.concatenate([request.predictions for request in requests]),
+        _cells(layout, requests),
+    )
+    for row, request in zip(rows, sources, strict=True):
+        row.threshold, row.actor = request.threshold, request.actor
+    return rows
+
+
+def _cells(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> Iterator[Sequence[Any]]:
+    """Each row's cells, in the order of the layout's names."""
+    names, sent = layout.names, (request.sent for request in requests)
+    for columns, group in groupby(sent, lambda each: each.columns or layout.inputs.names):
+        is_in_order = list(columns[: len(names)]) == names
+        for row in chain.from_iterable(map(RawRows.as_lists, group)):
+            if type(row) is dict:
+                yield [*map(row.get, names)]
+            elif is_in_order:
+                yield row[: len(names)]
+            else:
+                yield [*map(dict(zip(columns, row, strict=True)).get, names)]
+
+
+def _without_retries(
+    rows: list[LogRow], requests: Sequence[AnsweredRequest], new_keys: set[bytes]
+) -> list[LogRow]:
+    kept, remaining = [], iter(rows)
+    for request in requests:
+        own = [*islice(remaining, len(request.ids))]
+        if request.retry_key is None or request.retry_key in new_keys:
+            kept += own
+            new_keys.discard(request.retry_key)
+    return kept

@@ -11,11 +11,11 @@ from pydantic import BaseModel
 from app.classifiers.predictions import Predictions
 from app.config.roles import Role
 from app.core.errors import Invalid, validate_json
+from app.core.ids import RowId, make_ids
 from app.core.notices import Notice
-from app.monitoring.log.ids import RowId, make_ids
-from app.monitoring.log.record import RawRows, RequestRecord
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
+from app.pipeline.rows import RawRows
 from app.serving.number_arrays import NumberArrayParser, ParsedArray
 from app.serving.predictor import Predictor
 from app.serving.scheduling import UNLIMITED, TimeBudget
@@ -36,8 +36,10 @@ class Call(Struct):
     budget: TimeBudget = UNLIMITED
     notices: Sequence[Notice] = ()
     """Warnings about the request itself, which the response lists before those about its rows."""
-    logs: bool = False
-    """Whether the model's prediction log is on."""
+    needs_ids: bool = False
+    """Whether rows that come without ids are given some."""
+    id_seed: bytes | None = None
+    """Calls with the same seed are given the same ids."""
     array: ParsedArray | None = None
     """Kept once it is parsed, since a later step may exceed the budget and start the call again."""
 
@@ -48,16 +50,19 @@ class Reply(Struct):
     batch: Batch
     predictions: Predictions | None
     """None if the rows were projected, and not classified."""
+    sent: RawRows
+    ids: Sequence[RowId] | None = None
+    threshold: float | None = None
+    """The request's own."""
     json_length: int | None = None
-    record: RequestRecord | None = None
 
 
 @dataclass(frozen=True)
 class Protocol(Generic[Message]):
     """The two steps from a call to its reply."""
 
-    read: Callable[[Call], tuple[Message, Batch, RawRows | None]]
-    reply: Callable[[Call, Message, Batch, RawRows | None], Reply]
+    read: Callable[[Call], tuple[Message, Batch, RawRows]]
+    reply: Callable[[Call, Message, Batch, RawRows], Reply]
 
     def __call__(self, call: Call) -> Reply:
         return self.reply(call, *self.read(call))
@@ -75,18 +80,14 @@ def parse_message(shape: type[Message], text: bytes, budget: TimeBudget) -> Mess
     return validate_json(shape, text)
 
 
-def identify_rows(
-    call: Call, ids: list[RowId] | None, sent: RawRows | None, batch: Batch
-) -> tuple[list[RowId] | orjson.Fragment | None, RequestRecord | None]:
-    """Return the ids to answer with, and what the log keeps of the request if it is on."""
-    if ids is not None and len(ids) != len(batch):
-        detail = f"There are {len(batch):,} rows but {len(ids):,} `ids`. Send one for each row."
+def identify_rows(call: Call, ids: list[RowId] | None, rows: int) -> Sequence[RowId] | None:
+    """Return the ids to answer with."""
+    if ids is None:
+        return make_ids(rows, call.id_seed) if call.needs_ids else None
+    if len(ids) != rows:
+        detail = f"There are {rows:,} rows but {len(ids):,} `ids`. Send one for each row."
         raise Invalid.at(["ids"], "invalid_request", detail)
-    if not call.logs:
-        return ids, None
-    # The log holds a copy, because the encoder's bytes keep an allocation many times their length.
-    text = make_ids(len(batch)) if ids is None else bytes(memoryview(as_json(ids)))
-    return orjson.Fragment(text), RequestRecord.of(text, sent, batch.values, len(call.body))
+    return ids
 
 
 def format_warnings(call: Call, warnings: list[InputWarning]) -> list[dict[str, Any]]:

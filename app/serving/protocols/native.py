@@ -8,10 +8,9 @@ import numpy as np
 from app.classifiers.base import SupportsProjection
 from app.config.roles import Role
 from app.core.errors import Invalid, validate_json
-from app.monitoring.log.record import RawRows, SentRows
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
-from app.pipeline.rows import RowFormat
+from app.pipeline.rows import RawRows, RowFormat
 from app.serving.extras import Extras
 from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
 from app.serving.protocols.call import (
@@ -44,17 +43,16 @@ class RequestParser(Generic[Request]):
         # The envelope is the body without its rows. Clients repeat it, so it is parsed once.
         self._known_envelope = lru_cache(maxsize=64)(self._read_envelope)
 
-    def read(self, call: Call) -> tuple[Request, Batch, RawRows | None]:
-        """The rows as they were sent are None if the batch holds them unchanged."""
+    def read(self, call: Call) -> tuple[Request, Batch, RawRows]:
         return self.parse_numbers(call) or self.parse_typed(call) or self.parse_general(call)
 
-    def parse_general(self, call: Call) -> tuple[Request, Batch, SentRows]:
+    def parse_general(self, call: Call) -> tuple[Request, Batch, RawRows]:
         request = parse_message(self._shape, call.body, call.budget)
         _check_allowed(call, request, len(request.rows))
         batch = call.predictor.validate(request.rows, request.form, call.budget)
-        return request, batch, SentRows(request.rows, request.columns)
+        return request, batch, RawRows(request.rows, request.columns)
 
-    def parse_numbers(self, call: Call) -> tuple[Request, Batch, None] | None:
+    def parse_numbers(self, call: Call) -> tuple[Request, Batch, RawRows] | None:
         if not call.predictor.rows.schema.all_numeric:
             return None
         if (found := parse_array(call, self._parser, call.body)) is None:
@@ -65,7 +63,7 @@ class RequestParser(Generic[Request]):
         if (batch := call.predictor.as_batch(found.numbers, form)) is None:
             return None
         _check_allowed(call, request, len(found.numbers))
-        return request, batch, None
+        return request, batch, RawRows(batch.values)
 
     def parse_typed(self, call: Call) -> tuple[Request, Batch, RawRows] | None:
         call.budget.allow(len(call.body) / TYPED_BYTES_PER_MICROSECOND)
@@ -102,9 +100,9 @@ class RequestParser(Generic[Request]):
 PREDICTIONS, PROJECTIONS = RequestParser(PredictRequest), RequestParser(ProjectRequest)
 
 
-def reply(call: Call, request: PredictRequest, batch: Batch, sent: RawRows | None) -> Reply:
+def reply(call: Call, request: PredictRequest, batch: Batch, sent: RawRows) -> Reply:
     predictor = call.predictor
-    ids, record = identify_rows(call, request.ids, sent, batch)
+    ids = identify_rows(call, request.ids, len(batch))
     predictions, warnings = predictor.answer(batch, request.threshold)
     probabilities = predictions.probabilities
     fields: dict[str, Any] = {
@@ -126,12 +124,11 @@ def reply(call: Call, request: PredictRequest, batch: Batch, sent: RawRows | Non
             request.contributions_by,
         )
         fields |= {extra: getattr(extras, extra)() for extra in dict.fromkeys(request.include)}
-    return Reply(
-        _response_body(call, fields, warnings), warnings, batch, predictions, record=record
-    )
+    body = _response_body(call, fields, warnings)
+    return Reply(body, warnings, batch, predictions, sent, ids, request.threshold)
 
 
-def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, RawRows | None]:
+def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, RawRows]:
     if not isinstance(call.predictor.pipeline.classifier, SupportsProjection):
         algorithm = call.predictor.pipeline.algorithm
         detail = f"`{algorithm}` has no discriminant axes. Train `fisher` or `lda` to project."
@@ -139,12 +136,10 @@ def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, RawRows | None]
     return PROJECTIONS.read(call)
 
 
-def _reply_coordinates(
-    call: Call, request: ProjectRequest, batch: Batch, sent: RawRows | None
-) -> Reply:
+def _reply_coordinates(call: Call, request: ProjectRequest, batch: Batch, sent: RawRows) -> Reply:
     coordinates, warnings = call.predictor.coordinates(batch), call.predictor.warnings(batch)
     body = _response_body(call, {"coordinates": coordinates}, warnings)
-    return Reply(body, warnings, batch, None)
+    return Reply(body, warnings, batch, None, sent)
 
 
 predict = Protocol(PREDICTIONS.read, reply)

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from app.monitoring.log.record import RawRows
 from app.pipeline.batch import Batch
+from app.pipeline.rows import RawRows
 from app.serving.number_arrays import PLACEHOLDER
 from app.serving.protocols import native, v2_request
 from app.serving.protocols.call import Call, Protocol
@@ -18,7 +18,7 @@ class InstancesRequest(PredictRequest):
 _INSTANCES = native.RequestParser(InstancesRequest)
 
 
-def _read(call: Call) -> tuple[PredictRequest, Batch, RawRows | None]:
+def _read(call: Call) -> tuple[PredictRequest, Batch, RawRows]:
     if call.json_length is None:
         return _INSTANCES.read(call)
     # The kserve client, left on its defaults, sends its binary tensors to this route too.
@@ -26,7 +26,7 @@ def _read(call: Call) -> tuple[PredictRequest, Batch, RawRows | None]:
     options = PredictRequest.model_construct(
         rows=PLACEHOLDER,
         threshold=request.options.threshold,
-        ids=request.row_ids(len(batch), call.logs),
+        ids=request.row_ids(len(batch), call.needs_ids),
     )
     return options, batch, sent
 

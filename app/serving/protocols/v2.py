@@ -7,8 +7,8 @@ import numpy as np
 from app.classifiers.predictions import Predictions
 from app.core.errors import Invalid
 from app.core.values import as_text
-from app.monitoring.log.record import RawRows
 from app.pipeline.batch import Batch
+from app.pipeline.rows import RawRows
 from app.serving.predictor import Predictor
 from app.serving.protocols.call import (
     Call,
@@ -26,9 +26,9 @@ Json = dict[str, Any]
 _LABEL_TYPES = {bool: "BOOL", int: "INT64", str: "BYTES"}
 
 
-def _reply(call: Call, request: InferRequest, batch: Batch, sent: RawRows | None) -> Reply:
+def _reply(call: Call, request: InferRequest, batch: Batch, sent: RawRows) -> Reply:
     predictor = call.predictor
-    ids, record = identify_rows(call, request.row_ids(len(batch), call.logs), sent, batch)
+    ids = identify_rows(call, request.row_ids(len(batch), call.needs_ids), len(batch))
     requested = _requested_outputs(predictor, request)
     predictions, warnings = predictor.answer(batch, request.options.threshold)
     outputs, buffers = [], []
@@ -60,8 +60,10 @@ def _reply(call: Call, request: InferRequest, batch: Batch, sent: RawRows | None
         warnings,
         batch,
         predictions,
+        sent,
+        ids,
+        request.options.threshold,
         len(text) if buffers else None,
-        record,
     )
 
 

@@ -11,11 +11,10 @@ import numpy as np
 from pydantic import Field, Json, model_validator
 
 from app.core.errors import Invalid
+from app.core.ids import MAX_ID_LENGTH, RowId, RowIds
 from app.core.values import listed, quoted
-from app.monitoring.log.ids import MAX_ID_LENGTH, RowId, RowIds
-from app.monitoring.log.record import RawRows, SentRows
 from app.pipeline.batch import Batch
-from app.pipeline.rows import RowFormat
+from app.pipeline.rows import RawRows, RowFormat
 from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
 from app.serving.predictor import CELLS_PER_MICROSECOND
 from app.serving.protocols.call import Call, parse_array, parse_message
@@ -76,17 +75,16 @@ class InferRequest(V2Message):
     def options(self) -> InferOptions:
         return self.parameters or _DEFAULTS
 
-    def row_ids(self, rows: int, logs: bool) -> list[RowId] | None:
+    def row_ids(self, rows: int, needs_ids: bool) -> list[RowId] | None:
         """Without `ids`, a single row is logged under the request's own `id`."""
-        if self.options.ids is None and logs and rows == 1 and self.id:
+        if self.options.ids is None and needs_ids and rows == 1 and self.id:
             return [self.id] if len(self.id) <= MAX_ID_LENGTH else None
         return self.options.ids
 
 
 _DEFAULTS = InferOptions()
 
-ParsedRequest = tuple[InferRequest, Batch, RawRows | None]
-"""The rows as they were sent are None if the batch holds them unchanged."""
+ParsedRequest = tuple[InferRequest, Batch, RawRows]
 
 
 def read(call: Call) -> ParsedRequest:
@@ -105,7 +103,7 @@ def parse_general(call: Call, text: bytes, binary: memoryview) -> ParsedRequest:
         with np.errstate(invalid="ignore"):
             numbers = np.column_stack(arrays).astype(np.float64, copy=False)
         if np.isfinite(numbers).all() and (batch := call.predictor.as_batch(numbers, form)):
-            return request, batch, None
+            return request, batch, RawRows(batch.values)
     call.budget.allow(sum(array.size for array in arrays) / CELLS_PER_MICROSECOND)
     if names is None:
         rows = arrays[0].tolist()
@@ -116,7 +114,7 @@ def parse_general(call: Call, text: bytes, binary: memoryview) -> ParsedRequest:
             for name, array in zip(names, arrays, strict=True)
         )
         rows = list(map(list, zip(*columns, strict=True)))
-    return request, call.predictor.validate(rows, form, call.budget), SentRows(rows, names)
+    return request, call.predictor.validate(rows, form, call.budget), RawRows(rows, names)
 
 
 def parse_fast(call: Call, text: bytes) -> ParsedRequest | None:
@@ -137,7 +135,7 @@ def parse_fast(call: Call, text: bytes) -> ParsedRequest | None:
             batch := call.predictor.as_batch(numbers.reshape(n, d), RowFormat())
         ):
             _check_size(call, n)
-            return request, batch, None
+            return request, batch, RawRows(batch.values)
     return None
 
 

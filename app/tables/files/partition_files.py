@@ -7,7 +7,6 @@ columns can be fetched, and checked, without the rest.
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from mmap import PAGESIZE
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
-from app.compute.arrays import aligned_bytes
 from app.pipeline.cells import BOOLEANS
 from app.storage.blobs import Damaged
 from app.tables.files.inference.cleaning import mask_markers
@@ -56,13 +54,10 @@ def _row_bytes(batch: pa.RecordBatch) -> NDArray[np.int64]:
 
 
 def serialize(partition: pa.RecordBatch) -> pa.Buffer:
-    """Measured first, since a buffer that grows is copied again and again.
-
-    The buffer starts a page, so that it can be written with direct I/O.
-    """
+    """Measured first, since a buffer that grows is copied again and again."""
     size = _write(partition, pa.MockOutputStream())
     total = size + _CHECKSUM.itemsize * partition.num_columns
-    content = pa.py_buffer(aligned_bytes(total, PAGESIZE))  # Arrow's pool would fault in new pages.
+    content = pa.py_buffer(np.empty(total, np.uint8))  # Arrow's pool would fault in new pages.
     _write(partition, sink := pa.FixedSizeBufferWriter(content))
     # Writing trims and pads the buffers, so the checksums are taken as a reader will see them.
     sink.write(_checksums(pa.ipc.open_file(content[:size]).get_batch(0)).tobytes())

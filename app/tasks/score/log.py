@@ -1,38 +1,40 @@
-"""Logging the rows of a scored table. They join the log in the transaction that ends the job."""
+"""Logging the rows of a scored table. They wait in a scratch file until every row is scored."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from itertools import compress
+from typing import IO, Any, Self
 
-import numpy as np
-import orjson
+import msgspec
 import pyarrow as pa
-from sqlalchemy import Connection
 
 from app.classifiers.predictions import Predictions
 from app.compute.arrays import Flags
-from app.monitoring.log.appending import append
-from app.monitoring.log.ids import MADE_ID_COLUMN, MAX_ID_LENGTH, make_ids, plain_id
-from app.monitoring.log.segment_files import encode, encode_cells, put_segment, split
-from app.monitoring.log.store import LogLayout, LogStore, SegmentFile, segment_bytes
+from app.core.ids import MADE_ID_COLUMN, MAX_ID_LENGTH, make_ids, plain_id
+from app.monitoring.log.batches import delete_logged_batch
+from app.monitoring.log.outcomes import join_kept
+from app.monitoring.log.rows import add_rows, make_rows, without_erased
+from app.monitoring.log.store import LogLayout, LogRow, now
 from app.pipeline.batch import Batch
 from app.pipeline.cells import clean_text
 from app.pipeline.model import Pipeline
-from app.registry.monitoring import Monitoring
+from app.storage.database import slices
 from app.tables import casts
 from app.tables.features import FeatureColumns
 from app.tables.files.formats.header import find_columns
 from app.tables.files.scan import ScannedRows
+from app.tasks.context import TaskContext
 from app.tasks.specs import ScoreJob
+
+ROWS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
 class RowEncoder:
-    """Turns scored chunks into the log's columns. It pickles, and runs where they are scored."""
+    """Turns scored chunks into the log's rows. It pickles, and runs where they are scored."""
 
     layout: LogLayout
-    time: float
+    version: int
     shown: Sequence[str]
     """The columns that the request keeps in its result."""
     id_column: str | None
@@ -41,7 +43,12 @@ class RowEncoder:
 
     @classmethod
     def of(
-        cls, layout: LogLayout, shown: Sequence[str], id_column: str | None, present: Sequence[str]
+        cls,
+        layout: LogLayout,
+        version: int,
+        shown: Sequence[str],
+        id_column: str | None,
+        present: Sequence[str],
     ) -> Self:
         features, known = layout.inputs.features, {name.casefold() for name in present}
         if id_column is None:
@@ -53,9 +60,7 @@ class RowEncoder:
         else:
             find_columns([id_column], present, "named as `id_column`")
         unread = [*(f.name for f in features if not f.used), *layout.inputs.others]
-        return cls(
-            layout, time.time(), shown, id_column, [name for name in unread if name in present]
-        )
+        return cls(layout, version, shown, id_column, [name for name in unread if name in present])
 
     @property
     def needs(self) -> list[str]:
@@ -70,33 +75,34 @@ class RowEncoder:
         batch: Batch,
         predictions: Predictions,
         answered: Flags,
-    ) -> tuple[pa.Table, pa.RecordBatch]:
+    ) -> tuple[pa.Table, list[LogRow]]:
         """The columns that the result starts with, and the answered rows for the log."""
         ids, kept = self._ids(rows), {name: rows.kept[name] for name in self.shown}
         if self.id_column is None:
             kept[MADE_ID_COLUMN] = pa.array(ids, mask=~answered)
-        times, cells = np.full(len(batch), self.time), self._cells(rows, features, batch)
-        texts = pa.array(ids, pa.string()), np.zeros(len(ids), bool)
-        logged = encode(self.layout, texts, times, predictions, cells)
-        return pa.table(kept), logged.filter(pa.array(answered))
+        cells = zip(*self._cells(rows, features, batch), strict=True)
+        logged = make_rows(self.version, ids, [0] * len(ids), predictions, cells)
+        return pa.table(kept), [*compress(logged, answered)]
 
     def _ids(self, rows: ScannedRows) -> list[str]:
         """A row whose id is blank or too long is still logged, under a made one."""
-        made: list[str] = orjson.loads(make_ids(len(rows.errors)))
+        made = make_ids(len(rows.errors))
         if self.id_column is None:
             return made
         texts = casts.strings(rows.kept[self.id_column])
         given = (plain_id(clean_text(text or "")) for text in texts)
         return [x if 0 < len(x) <= MAX_ID_LENGTH else y for x, y in zip(given, made, strict=True)]
 
-    def _cells(self, rows: ScannedRows, features: FeatureColumns, batch: Batch) -> list[pa.Array]:
+    def _cells(
+        self, rows: ScannedRows, features: FeatureColumns, batch: Batch
+    ) -> list[Sequence[Any]]:
         """As JSON would send them: numbers on the model's scale, and dates in ISO 8601."""
-        columns = []
+        columns: list[Sequence[Any]] = []
         for position, name in enumerate(self.layout.names):
             source = features.columns.get(name)
             is_number = name in self.layout.numeric
             if source is not None and is_number:
-                columns.append(pa.array(np.ascontiguousarray(batch.values[:, position])))
+                columns.append(batch.values[:, position].tolist())
                 continue
             cells = pa.chunked_array([pa.nulls(len(batch), pa.string())])
             if source is not None:
@@ -104,41 +110,51 @@ class RowEncoder:
             elif name in self.unread:
                 cells = rows.kept[name]
             if is_number:
-                columns.append(pa.array(casts.parse_numbers(cells, "numeric")[0]))
+                columns.append(casts.parse_numbers(cells, "numeric")[0].tolist())
             else:
-                columns.append(encode_cells(casts.strings(cells)))
+                columns.append(casts.strings(cells))
         return columns
 
 
 class ScoreLog:
-    """Stores a job's encoded rows as segments, which nothing reads until `commit`."""
+    """Holds a job's rows in `scratch`, and then writes them to the log."""
 
     def __init__(
-        self, store: LogStore, spec: ScoreJob, pipeline: Pipeline, monitoring: Monitoring
+        self, spec: ScoreJob, pipeline: Pipeline, context: TaskContext, scratch: IO[bytes]
     ) -> None:
-        self._store, self._spec, self._monitoring = store, spec, monitoring
-        self._layout = LogLayout.of(pipeline)
-        self._held: list[pa.RecordBatch] = []
-        self._files: list[SegmentFile] = []
+        self._spec, self._context, self._scratch = spec, context, scratch
+        self._state = context.backend.registry.models.state(spec.model)
+        self._layout, self._started_at = LogLayout.of(pipeline), now()
+        self._threshold = pipeline.rule_with(spec.form.threshold).threshold
+        self._lengths: list[int] = []
 
     def encoder(self, shown: Sequence[str], present: Sequence[str]) -> RowEncoder | None:
         """For a table with these columns. None if the log is off."""
-        encoder = RowEncoder.of(self._layout, shown, self._spec.form.id_column, present)
-        return encoder if self._monitoring.log else None
+        spec = self._spec
+        encoder = RowEncoder.of(self._layout, spec.version, shown, spec.form.id_column, present)
+        return encoder if self._state.monitoring.log else None
 
-    def add(self, rows: pa.RecordBatch | None) -> None:
-        if rows is not None and len(rows):
-            self._held.append(rows)
-            if sum(each.nbytes for each in self._held) >= segment_bytes(self._monitoring):
-                self.store_held()
+    def add(self, rows: Sequence[LogRow]) -> None:
+        for some in slices(rows, ROWS_AT_ONCE):
+            self._lengths.append(self._scratch.write(msgspec.msgpack.encode(some)))
 
-    def commit(self, connection: Connection) -> None:
-        if self._files:
-            spec = self._spec
-            append(self._store, connection, spec.model, spec.version, self._layout, self._files)
-
-    def store_held(self) -> None:
-        if self._held:
-            rows, self._held = pa.concat_batches(self._held), []
-            for part in split(rows, segment_bytes(self._monitoring)):
-                self._files.append(put_segment(self._store.blobs, part))
+    def write(self) -> None:
+        lease, store, log = self._context.lease, self._context.backend.log, self._state.log_name
+        if lease.attempt > 1:
+            delete_logged_batch(store, log, lease.job_id)
+        if not self._lengths:
+            return
+        self._context.progress(1, "logging")
+        store.store_layout(log, self._spec.version, self._layout)
+        self._scratch.seek(0)
+        served_at = now()
+        for length in self._lengths:
+            rows = msgspec.msgpack.decode(self._scratch.read(length), type=list[LogRow])
+            for row in rows:
+                row.time = row.served_at = served_at
+                row.threshold, row.actor, row.job = self._threshold, lease.actor, lease.job_id
+            self._context.begin_commit()  # Each time, in case another attempt has taken over.
+            with store.changing(log) as connection:
+                if rows := without_erased(connection, log, rows, served_at - self._started_at):
+                    add_rows(store, connection, log, rows)
+                    join_kept(store, connection, log, rows)

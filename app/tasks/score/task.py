@@ -21,6 +21,7 @@ from app.jobs.job import ErrorCount, FileResult, ScoringSummary
 from app.jobs.leases import Commit
 from app.monitoring.count_store import Slot, Totals, add_totals
 from app.monitoring.counts import Counts
+from app.monitoring.log.store import LogRow
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputBounds, InputWarning
 from app.pipeline.model import Pipeline
@@ -57,7 +58,7 @@ class ScoredChunk(NamedTuple):
     """The unseen categories that are near a known level."""
     counts: Counts
     """Of the rows that were predicted, for the monitor."""
-    logged: pa.RecordBatch | None
+    logged: Sequence[LogRow]
     strengths: Floats | None
     """What the rows are ranked by, if they are."""
 
@@ -125,7 +126,7 @@ class ChunkPredictor:
             pa.array(warnings, pa.string(), mask=failed | (warnings == "")),
             pa.array(errors, pa.string()),
         ]
-        kept, logged = rows.kept, None
+        kept, logged = rows.kept, list[LogRow]()
         if self.encoder is not None:
             kept, logged = self.encoder(rows, self.features, batch, predictions, ~failed)
         shown = {INPUT_ROW: pa.array(rows.positions)} if self.is_numbered else {}
@@ -237,32 +238,29 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
     pipeline.rule_with(form.threshold)  # Refused before the table is read.
     options = ScoreOptions.of(form, pipeline, spec.version)
     score = _score_upload if spec.dataset is None else _score_dataset
-    log = ScoreLog(
-        backend.log, spec, pipeline, backend.registry.models.state(spec.model).monitoring
-    )
-
-    def add_chunk(scored: ScoredChunk) -> pa.Table:
-        log.add(scored.logged)
-        return counts.add(scored)
-
-    chunks = score(options, spec, counts, log, context)
-    results: Iterator[pa.Table] = map(add_chunk, chunks)
-    if form.top:
-        ranked = ((add_chunk(chunk), chunk.strengths) for chunk in chunks)
-        results = top_rows(ranked, form.top, backend.blobs.scratch)
     head = PreviewCollector()
-    with backend.blobs.scratch() as file:
+    with backend.blobs.scratch() as file, backend.blobs.scratch() as logged:
+        log = ScoreLog(spec, pipeline, context, logged)
+
+        def add_chunk(scored: ScoredChunk) -> pa.Table:
+            log.add(scored.logged)
+            return counts.add(scored)
+
+        chunks = score(options, spec, counts, log, context)
+        results: Iterator[pa.Table] = map(add_chunk, chunks)
+        if form.top:
+            ranked = ((add_chunk(chunk), chunk.strengths) for chunk in chunks)
+            results = top_rows(ranked, form.top, backend.blobs.scratch)
         if context.lease.actor is not None:
             results = _within_quota(results, file, backend.settings.max_key_bytes)
         write_results(head.watch(results), file, form.format)
-        log.store_held()
         context.progress(1, "saving")
         blob = backend.blobs.put(file)
+        log.write()
     filename = f"{spec.model}-{spec.version}-predictions.{form.format}"
     media_type, summary = MEDIA_TYPES[form.format], counts.summary()
 
     def commit(connection: Connection) -> FileResult:
-        log.commit(connection)
         if counts.totals.rows and read_state(connection, spec.model).monitoring.counts:
             add_totals(connection, {Slot.at(spec.model, spec.version, time.time()): counts.totals})
         return FileResult(

@@ -2,21 +2,19 @@
 
 import io
 import json
-from contextlib import suppress
+import os
+import subprocess
 from datetime import UTC, datetime, timedelta
-from unittest.mock import Mock
 from urllib.parse import quote
 
 import numpy as np
 import pytest
-from anyio import from_thread, to_thread
 from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 from sqlalchemy import select
 
-from app.api import prediction
 from app.serving.typed_rows import MANY_ROWS
-from app.storage.bucket import open_bucket
 from app.storage.schema import blobs
+from tests.servers import eventually
 from tests.service import LOANS, ROOT, ROWS, refusal, running, services, train
 from tests.uploads import created, records, train_file, upload
 
@@ -58,11 +56,14 @@ def logged(client, model, row_id):
 
 
 def stored_bytes(client):
+    """The blobs, and SQLite's files with their free pages and write-ahead logs."""
     service, content = services(client), io.BytesIO()
     with service.database.read() as connection:
         for key in connection.scalars(select(blobs.c.key)):
-            open_bucket(service.settings).read(key, content)
-    return content.getvalue()
+            service.blobs.bucket.read(key, content)
+    # Closing a file in this process would release its connections' locks on it.
+    files = subprocess.check_output(["cat", os.devnull, *service.settings.data_dir.glob("*.db*")])
+    return content.getvalue() + files
 
 
 def test_ids_are_answered_back_but_not_kept_while_the_log_is_off(client, name):
@@ -144,26 +145,6 @@ def test_large_requests_with_different_levels_keep_their_own_cells(client, name)
         ids = post(client, f"{model}/predict", rows=rows)["ids"]
         sent |= dict(zip(ids[-4:], rows[-4:], strict=True))
     assert [logged(client, model, each).json()["row"] for each in sent] == list(sent.values())
-
-
-def test_the_routes_wait_for_storage_outside_the_shared_threads(client, loans, monkeypatch):
-    """Otherwise a stalled bucket would leave no thread for the routes that do not need it."""
-    post(client, f"{loans}/predict", rows=[[1, 1]], ids=[7])
-    log, taken = services(client).log, []
-    layout = log.layout
-
-    def watched(*args):
-        with suppress(RuntimeError):  # The background threads belong to no event loop.
-            shared = from_thread.run_sync(to_thread.current_default_thread_limiter)
-            taken.append(shared.borrowed_tokens)
-        return layout(*args)
-
-    monkeypatch.setattr(log, "layout", watched)
-    for method, path in ("GET", "predictions/7"), ("POST", "outcomes"), ("DELETE", "predictions/7"):
-        taken.clear()
-        body = {"ids": [7], "labels": ["N"]} if method == "POST" else None
-        assert client.request(method, f"{loans}/{path}", json=body).status_code == 200
-        assert set(taken) == {0}
 
 
 def test_the_latest_row_with_an_id_wins_and_takes_the_outcome(client, loans):
@@ -303,12 +284,7 @@ def test_a_date_of_bare_digits_is_not_taken_for_seconds_since_1970(client, loans
     assert "2026-03-01" in response.json()["detail"]
 
 
-@pytest.mark.parametrize("fraction", [0.00007057, 0.9999997])
-def test_a_selection_starts_and_ends_at_the_time_that_a_lookup_shows(
-    client, loans, monkeypatch, fraction
-):
-    now = datetime.now(UTC).timestamp()
-    monkeypatch.setattr(prediction, "time", Mock(time=Mock(return_value=int(now) + fraction)))
+def test_a_selection_starts_and_ends_at_the_time_that_a_lookup_shows(client, loans):
     post(client, f"{loans}/predict", rows=LOANS["data"]["rows"], ids=list(range(12)))
     shown = logged(client, loans, 0).json()["time"]
     assert post(client, f"{loans}/drift", data={"log": {"since": shown}})["rows"] == 12
@@ -418,20 +394,72 @@ def test_reading_the_log_needs_the_train_role_and_erasing_admin(tmp_path, new_ba
     assert allowed == [False, True, True] * 2 + [False, False, True]
 
 
+def test_an_id_that_is_too_long_matches_nothing(client, loans):
+    post(client, f"{loans}/predict", rows=[[1, 2]], ids=["x" * 256])
+    content = f"id,y\n{'x' * 256},Y\n{'x' * 257},N\n"
+    receipt = upload(client, f"{loans}/outcomes", content, target="y").json()
+    assert (receipt["matched"], receipt["unmatched"]) == (1, 1)
+    assert logged(client, loans, "x" * 256).json()["outcome"] == "Y"
+
+
+def test_a_version_of_thousands_of_digits_is_not_found(client, loans):
+    response = client.post(f"{loans}/drift", json={"data": {"log": {"version": "1" * 4_301}}})
+    assert refusal(response) == (404, "version_not_found")
+
+
+def test_a_prediction_that_is_sent_again_with_its_key_is_logged_once(client, loans):
+    def send(key, age):
+        headers, body = {"Idempotency-Key": key}, {"rows": [[age, 1], [age, 2]]}
+        return client.post(f"{loans}/predict", json=body, headers=headers).json()["ids"]
+
+    first = send("a", 20)
+    assert send("a", 20) == first
+    assert logged(client, loans, first[1]).json()["row"] == {"age": 20, "loan": 2}
+    assert send("a", 20) == first
+    assert len({*first, *send("b", 20), *send("a", 21)}) == 6
+    logged(client, loans, "any")
+    assert post(client, f"{loans}/drift", data={"log": {}})["rows"] == 6
+
+
+def test_the_last_rows_of_a_deleted_version_are_logged(client, loans, name):
+    train(client, name)
+    post(client, f"{loans}/predict?version=1", rows=[[1, 2]], ids=["last"])
+    client.delete(f"{loans}/versions/1").raise_for_status()
+    assert logged(client, loans, "last").json()["version"] == 1
+
+
 @pytest.mark.slow
-def test_erasure_and_deletion_reach_the_stored_files(tmp_path, new_backend):
+def test_erasure_and_deletion_leave_no_byte_behind(tmp_path, new_backend, caplog):
     with running(tmp_path, blob_grace_seconds=0, **new_backend()) as client:
         train(client, "m")
         log_on(client, "m")
-        post(client, "/models/m/predict", rows=[[1, 2]] * 2, ids=["forget-me", "keep-me"])
-        erased = client.delete("/models/m/predictions/forget-me").json()
-        assert erased == {"id": "forget-me", "erased": 1, "trained_versions": []}
-        assert logged(client, "/models/m", "forget-me").status_code == 404
+        content = "ref,age,loan\nforget-me,1,987654.25\nkeep-me,1,2\n"
+        scored = upload(client, "/models/m/predict/file", content, id_column="ref", keep="ref,loan")
+        upload(client, "/models/m/outcomes", "id,y\nforget-me,Y\nnever-seen,N\n", target="y")
+        post(client, "/models/m/predict", rows=[[1, 987654.25]], ids=["forget-me"])
+        assert client.delete("/models/m/predictions/forget-me").json() == {
+            "id": "forget-me",
+            "erased": 2,
+            "deleted_jobs": [scored.headers["x-job-id"]],
+            "trained_versions": [],
+        }
+        assert client.delete("/models/m/predictions/never-seen").json()["erased"] == 0
+        assert [logged(client, "/models/m", x).status_code for x in ("forget-me", "keep-me")] == [
+            404,
+            200,
+        ]
         services(client).blobs.sweep()
-        assert [x in stored_bytes(client) for x in (b"forget-me", b"keep-me")] == [False, True]
+        written = (
+            stored_bytes(client)
+            + repr([vars(each) for each in caplog.records if each.name.startswith("app")]).encode()
+        )
+        assert [x for x in (b"forget-me", b"never-seen", b"987654.25") if x in written] == []
+        assert b"/models/m/predictions/{id}" in written
+
         post(client, "/models/m/predict", rows=[[1, 2]], ids=["late"])
         client.delete("/models/m")
         train(client, "m")
-        assert logged(client, "/models/m", "late").status_code == 404
-        services(client).blobs.sweep()
-        assert b"keep-me" not in stored_bytes(client)
+        assert [logged(client, "/models/m", x).status_code for x in ("late", "keep-me")] == [
+            404
+        ] * 2
+        eventually(lambda: b"keep-me" not in stored_bytes(client))

@@ -1,16 +1,18 @@
-"""Statistics of the logged rows that have outcomes, by version and by the hour they were served in.
+"""Totals of the log's rows, by version and hour, so that the monitor need not read the rows.
 
-They change in the transaction that changes an outcome: the row's old share is subtracted and its
-new one added. So the monitor reads one record an hour, however many rows are logged.
+They change in the transaction that changes the rows: a row's old share is subtracted, and its new
+one is added.
 """
 
 import zlib
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sqlalchemy import Connection, delete, insert, select
 
 from app.classifiers.predictions import Predictions
@@ -18,8 +20,8 @@ from app.classifiers.ranking import Ranking
 from app.compute.arrays import Floats
 from app.evaluation.statistics import BINS, PredictionStats, ProbabilityStats
 from app.monitoring.count_store import HOUR
-from app.storage.database import Database
-from app.storage.schema import outcome_totals
+from app.monitoring.log.store import SECOND, LogLayout, LogRow, LogStore
+from app.storage.schema import log_totals
 
 SCORE_BINS = 4_096
 """An hour's distinct scores, shared among the classes. Past this, close scores share a bin."""
@@ -29,55 +31,71 @@ MIN_DROPPED_BITS = 16
 
 
 def measure(
-    database: Database, model: str, version: int, boundaries: Sequence[float]
+    store: LogStore, log: str, version: int, boundaries: Sequence[float]
 ) -> list[PredictionStats | None]:
     """The statistics between each boundary and the next, which are whole hours since the epoch."""
-    table = outcome_totals.c
-    query = select(table.start, table.stats).filter_by(model=model, version=version)
+    table = log_totals.c
+    query = select(table.start, table.labelled).filter_by(model=log, version=version)
     query = query.where(table.start >= int(boundaries[0]), table.start < int(boundaries[-1]))
     periods: list[PredictionStats | None] = [None] * (len(boundaries) - 1)
-    with database.read() as connection:
+    with store.database.read() as connection:
+        query = query.where(table.labelled.is_not(None))
         for start, packed in connection.execute(query.execution_options(yield_per=24)):
             stats, at = _unpack(packed, room=4), bisect_right(boundaries, start) - 1
             periods[at] = stats if (earlier := periods[at]) is None else earlier + stats
     return periods
 
 
-def change_totals(
+def update_totals(
+    store: LogStore,
     connection: Connection,
-    model: str,
-    version: int,
-    times: Floats,
-    answers: Predictions,
-    old: NDArray[np.int16],
-    new: NDArray[np.int16],
+    log: str,
+    removed: Iterable[LogRow] = (),
+    added: Iterable[LogRow] = (),
 ) -> None:
-    """Move rows from their `old` true class to their `new`. A negative class is none."""
-    starts = (times // HOUR * HOUR).astype(np.int64)
-    for start in np.unique(starts[(old >= 0) | (new >= 0)]).tolist():
-        key = {"model": model, "version": version, "start": start}
-        removal = delete(outcome_totals).filter_by(**key).returning(outcome_totals.c.stats)
-        terms = [_unpack(packed) for packed in connection.scalars(removal)]
-        for sign, classes in ((1, new), (-1, old)):
-            if (rows := (starts == start) & (classes >= 0)).any():
-                y = classes[rows].astype(np.int64)
-                stats = PredictionStats.of(answers[rows], y, np.full(len(y), float(sign)))
-                terms.append(_bounded(stats))
-        if (total := sum(terms[1:], terms[0])).total > 0:
-            connection.execute(insert(outcome_totals).values(**key, stats=_pack(total)))
+    """A row that changes is removed as it was, and added as it is."""
+    slots: defaultdict[tuple[int, int], tuple[list[LogRow], ...]] = defaultdict(lambda: ([], []))
+    for side, rows in enumerate([removed, added]):
+        for row in rows:
+            slots[row.version, row.time // (HOUR * SECOND) * HOUR][side].append(row)
+    for (version, start), (old, new) in slots.items():
+        key = {"model": log, "version": version, "start": start}
+        removal = delete(log_totals).filter_by(**key).returning(log_totals)
+        stored: Any = connection.execute(removal).mappings().first() or {}
+        size = stored.get("size", 0) + sum(row.size for row in new) - sum(row.size for row in old)
+        labelled = _change(store.layout(connection, log, version), stored.get("labelled"), old, new)
+        if size:
+            connection.execute(insert(log_totals), key | {"size": size, "labelled": labelled})
+
+
+def _change(
+    layout: LogLayout, packed: bytes | None, old: list[LogRow], new: list[LogRow]
+) -> bytes | None:
+    terms = [
+        _statistics(layout, counted, sign)
+        for rows, sign in ((new, 1), (old, -1))
+        if (counted := [row for row in rows if row.outcome is not None and not row.superseded])
+    ]
+    if not terms:
+        return packed
+    total = sum(terms, _unpack(packed)) if packed else sum(terms[1:], terms[0])
+    return _pack(total) if total.total > 0 else None
+
+
+def _statistics(layout: LogLayout, rows: list[LogRow], sign: int) -> PredictionStats:
+    scores = np.frombuffer(b"".join(row.scores for row in rows), "<f8").reshape(len(rows), -1)
+    choices, y = np.array([row.choice for row in rows]), np.array([row.outcome for row in rows])
+    answers = Predictions(scores, choices, scores if layout.probabilistic else None)
+    stats = PredictionStats.of(answers, y, np.full(len(y), float(sign)))
+    capacity, nothing, ranked = _capacity(len(layout.classes)), np.empty(0), []
+    for ranking in stats.ranked:
+        bits = max(ranking.dropped_bits, MIN_DROPPED_BITS)
+        ranked.append(Ranking(nothing, nothing, nothing, nothing, capacity, bits) + ranking)
+    return replace(stats, ranked=tuple(ranked))
 
 
 def _capacity(n_classes: int) -> int:
     return max(MIN_SCORE_BINS, SCORE_BINS // n_classes)
-
-
-def _bounded(stats: PredictionStats) -> PredictionStats:
-    capacity, ranked = _capacity(len(stats.confusion)), []
-    for ranking in stats.ranked:
-        bits = max(ranking.dropped_bits, MIN_DROPPED_BITS)
-        nothing = np.empty(0)
-        ranked.append(Ranking(nothing, nothing, nothing, nothing, capacity, bits) + ranking)
-    return replace(stats, ranked=tuple(ranked))
 
 
 def _pack(stats: PredictionStats) -> bytes:

@@ -2,7 +2,9 @@
 
 import re
 from decimal import Decimal
+from hashlib import shake_128
 from os import urandom
+from time import time_ns
 from typing import Annotated
 
 from pydantic import Field, GetPydanticSchema
@@ -11,11 +13,7 @@ from pydantic_core import core_schema as core
 
 MAX_ID_LENGTH = 256
 MADE_ID_COLUMN = "prediction_id"
-MADE_ID_LENGTH = 24
-STEM_PREFIX = b"cfd_"
-STEM_LENGTH = 20
-"""The length of the stem: in `cfd_3f9kq7bxe1d24m58-007`, the part before the hyphen."""
-ROWS_PER_STEM = 1000
+MADE_ID = re.compile("cfd_([0-9a-f]{32})")
 
 
 def _omit(*_: object) -> None:
@@ -39,39 +37,25 @@ RowId = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
 """7, "7" and "7.0" are one id. A URL and a CSV file could not tell them apart."""
 RowIds = Annotated[list[RowId], Field(fail_fast=True)]
 
-_INTEGER_ID = re.compile(r"-?(0|[1-9][0-9]*)")
 # Not Excel's 1.23457E+11, nor a double of over 15 digits: both may have lost digits.
-_DECIMAL_ID = re.compile(_INTEGER_ID.pattern + r"(\.0+|(\.[0-9]+)?e\+(0[0-9]|1[0-4]))")
-
-_SYMBOLS = b"0123456789abcdefghjkmnpqrstvwxyz" * 8
-"""Crockford's base 32, as a table for every byte."""
-_TEMPLATE = b"".join(b',"*-%03d"' % row for row in range(ROWS_PER_STEM))
-"""The JSON text of one stem's ids, with `*` in place of the stem."""
-_TEMPLATE_BYTES_PER_ID = len(_TEMPLATE) // ROWS_PER_STEM
+_DECIMAL_ID = re.compile(r"-?(0|[1-9][0-9]*)(\.0+|(\.[0-9]+)?e\+(0[0-9]|1[0-4]))")
 
 
-def plain_id(text: str) -> str:
+def plain_id(row_id: RowId) -> str:
     """A whole number as its digits. pandas writes 7.0 for 7, and R writes 1e+05 for 100000."""
+    text = str(row_id)
     if _DECIMAL_ID.fullmatch(text) and (number := Decimal(text)) == int(number):
         return str(int(number))
     return text
 
 
-def spellings(text: str) -> list[str]:
-    """The texts under which the log may hold a row with this id."""
-    plain = plain_id(text)
-    if not _INTEGER_ID.fullmatch(plain):
-        return [text]
-    return [plain, f"{plain}.0"] if text in (plain, f"{plain}.0") else [plain, f"{plain}.0", text]
+def make_ids(count: int, seed: bytes | None = None) -> list[str]:
+    """New ids, of 12 hexadecimal digits of the time and 20 random ones.
 
-
-def make_ids(count: int) -> bytes:
-    """A JSON array of new ids: a stem with 80 random bits, a hyphen and three digits.
-
-    Rows that share a stem need only one entry in the index.
+    Ids in order of time are quicker to index. With a `seed`, the same ids are made each time.
     """
-    runs = []
-    for start in range(0, count, ROWS_PER_STEM):
-        stem = STEM_PREFIX + urandom(STEM_LENGTH - len(STEM_PREFIX)).translate(_SYMBOLS)
-        runs.append(_TEMPLATE[1 : _TEMPLATE_BYTES_PER_ID * (count - start)].replace(b"*", stem))
-    return b"[%b]" % b",".join(runs)
+    if seed is None:
+        start, random = f"{time_ns() // 1_000_000:012x}", urandom(10 * count)
+    else:
+        start, random = seed[:6].hex(), shake_128(seed).digest(10 * count)
+    return [f"cfd_{start}{digits}" for digits in random.hex(" ", 10).split()]
