@@ -87,6 +87,21 @@ class Lineage:
         known = {name.strip().casefold() for name in names if name is not None}
         return lambda name: name.strip().casefold() not in known
 
+    def blank_new_columns(self, spec: TrainingSpec, data: InlineData) -> InlineData:
+        """Their cells are not used, so one that cannot be read must not refuse the request."""
+        names = data.columns or {key for row in data.rows if isinstance(row, dict) for key in row}
+        if not (new := set(filter(self.is_new_column(spec), names))):
+            return data
+
+        def blank(row: Any) -> Any:
+            if isinstance(row, dict):
+                return row | dict.fromkeys(new)
+            if isinstance(row, list) and len(row) == len(data.columns or ()):
+                return [None if name in new else x for name, x in zip(names, row, strict=True)]
+            return row
+
+        return data.model_copy(update={"rows": list(map(blank, data.rows))})
+
     def leave_out_new_columns(self, spec: TrainingSpec, table: Table) -> TrainingSpec:
         """Keep to the parent's features. Its clients do not send any other."""
         if self.report is None:

@@ -49,7 +49,7 @@ def training_table(
         return inline_table(data, spec.target, spec.types, backend.settings)
     tables = _open_datasets(data, backend, keep_markers=False, pending=pending)
     log = _open_log(data, model, backend, labelled=True)
-    return _combine(tables, log, spec.target or LABELS, spec.label_map, for_training=True)
+    return _combine(tables, log, spec.target or LABELS, spec.label_map, True, spec.features or ())
 
 
 def scoring_table(
@@ -99,15 +99,16 @@ def _combine(
     target: str | None,
     label_map: Mapping[str, Label],
     for_training: bool,
+    features: Sequence[str] = (),
 ) -> Table:
     """The datasets, and then the logged rows with their outcomes as `target`."""
     if log is None:
-        return concatenate(datasets, for_training=for_training)
+        return concatenate(datasets, for_training=for_training, features=features)
     warnings = [] if log.source.rows else [Notice(code="empty_log", message=log.why_empty)]
     if warnings and not datasets:
         raise Invalid.at(["data", "log"], "empty_log", log.why_empty)
     tables = {**datasets, **log.tables(target, label_map, for_training)}
-    table = concatenate(tables, for_training=for_training)
+    table = concatenate(tables, for_training=for_training, features=features)
     sources = Sources(datasets=table.sources.datasets, log=log.source)
     return replace(table, sources=sources, warnings=[*table.warnings, *warnings])
 

@@ -17,7 +17,7 @@ from app.registry.artifact import Artifact
 from app.registry.datasets import StoredDataset, new_dataset_id
 from app.registry.promotion import PendingPromotion, find_champion
 from app.tables.reader import TableReader
-from app.tables.request_data import CombinedData, dataset_ids
+from app.tables.request_data import CombinedData, InlineData, dataset_ids
 from app.tables.table import Table
 from app.tasks.appending import choose_datasets
 from app.tasks.context import TaskContext
@@ -82,6 +82,8 @@ class _Training:
     def open_table(self, request: TrainingRequest) -> Table:
         data, backend = request.data, self.context.backend
         assert data is not None
+        if isinstance(data, InlineData) and self.lineage.parent is not None:
+            data = self.lineage.blank_new_columns(request, data)
         if request.append:
             log = data.log if isinstance(data, CombinedData) else None
             new = {each: backend.registry.datasets.contents(each) for each in dataset_ids(data)}

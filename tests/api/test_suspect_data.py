@@ -9,10 +9,13 @@ from tests.replacing import (
     compare,
     month,
     post_file,
+    post_train,
     scrambled,
     train,
+    upload,
     warnings,
 )
+from tests.service import refusal
 
 NEVER = {"metric": "accuracy", "if": "not_worse", "margin": 0}
 """A gate that holds back a version like the serving one."""
@@ -89,6 +92,19 @@ def test_compare_checks_the_features_of_rows_without_labels(client, name):
     assert findings(compare(client, name, in_cents(rows))) == [("out_of_range", "usage")]
 
 
+def test_a_scoring_job_makes_the_same_check(client, name):
+    train(client, name, month(40))
+    rows = [row | {"age": None} if at % 3 == 0 else row for at, row in enumerate(month(41))]
+    for request in (
+        {"files": {"file": as_csv(rows)}},
+        {"data": {"dataset": upload(client, rows)["id"]}},
+    ):
+        job = client.post(f"/models/{name}/predict/file", **request).headers["x-job-id"]
+        summary = client.get(f"/jobs/{job}").json()["summary"]
+        assert findings(summary) == [("newly_missing", "age")]
+        assert "in 34% of the rows" in summary["checks"][0]["message"]
+
+
 def test_append_takes_up_sound_months_that_were_held_back_and_no_suspect_one(client, name, append):
     assert not append("second", month(41))["promotion"]["moved"]
     assert names(append("cents", in_cents(month(42)))) == ["first", "second", "cents"]
@@ -148,6 +164,29 @@ def test_a_change_in_the_newest_month_is_not_drowned_by_the_months_before(client
     rows = [row for rows in [*months, dated(10, changed)] for row in rows]
     promotion = train(client, name, rows, like=1, promote={})["promotion"]
     assert (promotion["moved"], promotion["difference"]["rows"]) == (True, 1_200)
+
+
+def test_a_new_column_stops_nothing_and_is_missing_in_older_datasets_once_it_is_named(
+    client, name, append
+):
+    def wider(rows):
+        return [
+            row | {"calls": at % 4, "kind": "ab"[at % 2], "seen": f"0{1 + at % 9}/03/2025"}
+            for at, row in enumerate(rows)
+        ]
+
+    unused = append("second", wider(month(41)), ALWAYS)
+    assert (unused["promotion"]["moved"], len(unused["features"])) == (True, 4)
+    assert "'calls'" in warnings(unused)["new_column"]
+    append("narrow again", month(42), ALWAYS)
+    named = append("fourth", wider(month(43)), features=["usage", "calls", "kind"])
+    assert [feature["missing"] for feature in named["features"]] == [0, 800, 800]
+    lacking = [{k: v for k, v in row.items() if k != "usage"} for row in month(44)]
+    data = {"dataset": upload(client, lacking)["id"]}
+    response = post_train(client, name, like="latest", append=True, data=data)
+    assert refusal(response) == (422, "missing_column")
+    odd = [row | {"extra": [at] if at % 2 else "x"} for at, row in enumerate(month(45))]
+    assert "'extra'" in warnings(train(client, name, odd, like=1))["new_column"]
 
 
 @pytest.mark.parametrize(

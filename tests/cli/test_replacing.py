@@ -63,6 +63,16 @@ def test_suspect_data_is_held_until_it_is_accepted(classifyd, train, table):
     assert classifyd("retrain", later, "--accept-data").exit_code == 2
 
 
+def test_a_bad_batch_is_scored_but_fails_under_strict(classifyd, train, table):
+    train(month(1))
+    assert classifyd("predict", table("good.csv", month(2)), "--strict").exit_code == 0
+    rows = [row | {"usage": 100 * row["usage"]} for row in month(2)]
+    assert classifyd("predict", table("cents.csv", rows)).exit_code == 0
+    result = classifyd("predict", table("cents.csv", rows), "--strict")
+    assert (result.exit_code, len(result.stdout.splitlines())) == (1, 401)
+    assert "Suspect: 'usage' is far from its training values" in result.stderr
+
+
 def test_append_needs_the_first_file_to_have_been_kept(classifyd, train, table):
     train(month(1, 60), "--no-keep-dataset")
     result = classifyd("retrain", table("new.csv", month(2, 60)), "--append")

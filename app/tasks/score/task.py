@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from app.compute.partitions import Partitions
 from app.core.errors import Invalid, TooLarge
 from app.core.notices import Notice
 from app.core.values import as_text, listed, quoted
+from app.evaluation.data_check import BadCells, DataCheck
 from app.jobs.job import ErrorCount, FileResult, ScoringSummary
 from app.jobs.leases import Commit
 from app.monitoring.count_store import Slot, Totals, add_totals
@@ -58,6 +60,7 @@ class ScoredChunk(NamedTuple):
     """The unseen categories that are near a known level."""
     counts: Counts
     """Of the rows that were predicted, for the monitor."""
+    bad_cells: BadCells
     logged: Sequence[LogRow]
     strengths: Floats | None
     """What the rows are ranked by, if they are."""
@@ -75,6 +78,10 @@ class ChunkPredictor:
     """None unless the log is on."""
     is_numbered: bool = False
     """Whether the result starts with each row's position in the input."""
+
+    @cached_property
+    def _check(self) -> DataCheck:
+        return DataCheck(self.pipeline)
 
     @property
     def max_rows(self) -> int:
@@ -134,12 +141,14 @@ class ChunkPredictor:
         if rows.typed:
             shown |= {name: rows.typed[name] for name in rows.typed.column_names if name in shown}
         strengths = self.options.strengths(predictions)
+        bad_cells = self._check.count_cells(batch)
         if failed.any():
             batch, predictions = batch[~failed], predictions[~failed]
         return ScoredChunk(
             pa.table([*shown.values(), *added], [*shown, *self.result_columns]),
             _hints(input_warnings),
             Counts.of(self.pipeline, batch, predictions),
+            bad_cells,
             logged,
             strengths,
         )
@@ -197,11 +206,13 @@ class ResultCounts:
     notices: list[Notice] = field(default_factory=list)
     hints: dict[str | None, Notice] = field(default_factory=dict)
     totals: Totals = field(default_factory=Totals)
+    bad_cells: BadCells | None = None
 
     def add(self, scored: ScoredChunk) -> pa.Table:
         result = scored.result
         self.rows += len(result)
         self.totals += Totals.of(scored.counts)
+        self.bad_cells = scored.bad_cells + self.bad_cells if self.bad_cells else scored.bad_cells
         self.warnings += len(result) - result["warnings"].null_count
         for error in result["error"].drop_null().to_pylist():
             self.errors += 1
@@ -212,7 +223,7 @@ class ResultCounts:
         self.hints = {hint.feature: hint for hint in scored.hints} | self.hints
         return result
 
-    def summary(self) -> ScoringSummary:
+    def summary(self, pipeline: Pipeline) -> ScoringSummary:
         return ScoringSummary(
             rows=self.rows,
             errors=self.errors,
@@ -222,6 +233,7 @@ class ResultCounts:
                 for kind, rows in self.kinds.most_common(ERRORS_SHOWN)
             ],
             notices=[*self.notices, *self.hints.values()][:MAX_NOTICES],
+            checks=DataCheck(pipeline).check_cells(self.bad_cells) if self.bad_cells else [],
         )
 
 
@@ -258,7 +270,7 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
         blob = backend.blobs.put(file)
         log.write()
     filename = f"{spec.model}-{spec.version}-predictions.{form.format}"
-    media_type, summary = MEDIA_TYPES[form.format], counts.summary()
+    media_type, summary = MEDIA_TYPES[form.format], counts.summary(pipeline)
 
     def commit(connection: Connection) -> FileResult:
         if counts.totals.rows and read_state(connection, spec.model).monitoring.counts:
