@@ -39,7 +39,7 @@ class Value(BaseModel):
         cls, schema: CoreSchema, handler: GetJsonSchemaHandler, /
     ) -> dict[str, Any]:
         """Describe each field by its docstring. Pydantic's own option for this would read the
-        source at import, which takes a sixth of the launch."""
+        source at import, which slows the launch."""
         generated = handler(schema)
         properties = handler.resolve_ref_schema(generated).get("properties", {})
         for name, field in cls.model_fields.items():
