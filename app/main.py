@@ -10,7 +10,7 @@ from app.api.dependencies import API
 from app.api.http.application import Application
 from app.api.http.error_handlers import HANDLERS
 from app.api.http.problems import Unauthorized, problem_responses
-from app.api.http.uvicorn_internals import ConnectionState, set_keep_alive, stop_with_parent
+from app.api.http.uvicorn_internals import ConnectionState, configure_server, stop_with_parent
 from app.api.routes import health
 from app.api.services import Lifecycle
 from app.core.errors import Forbidden, Invalid, Unavailable
@@ -69,10 +69,11 @@ def _include_routes(app: FastAPI) -> None:
 async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, ConnectionState]]:
     lifecycle: Lifecycle = app.state.lifecycle
     configure_logs(lifecycle.settings.log_level)
-    set_keep_alive(lifecycle.settings.keep_alive_seconds)  # Before the signal handlers change.
+    # These two find the server by its signal handlers, which starting the services replaces.
+    configure_server(lifecycle.settings)
+    stop_with_parent()
     try:
         lifecycle.start()
-        stop_with_parent()
         yield {"connections": ConnectionState(lifecycle.settings)}
     finally:
         lifecycle.stop()

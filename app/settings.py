@@ -39,6 +39,7 @@ class Settings(BaseSettings, Limits):
     no_auth: bool = False
     allowed_hosts: str = ""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    drain_seconds: NonNegativeFloat = 0
     shutdown_seconds: PositiveFloat = 25
     keep_alive_seconds: PositiveInt = 75
     request_timeout_seconds: PositiveFloat = 30

@@ -100,7 +100,7 @@ async def wait_for_result(
     """Wait up to `wait` seconds for the job's result or error. If it is unfinished, answer 202."""
     started = time.monotonic()
     while not job.finished and (waited := time.monotonic() - started) < wait:
-        if services.stopping.is_set() or await request.is_disconnected():
+        if services.shutdown.stopping.is_set() or await request.is_disconnected():
             break
         # Polling works whichever replica runs the job. Each pause is a tenth of the time waited.
         if not services.workers.are_running(job.id):

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import math
 import os
 import signal
 import sys
@@ -47,17 +46,15 @@ def serve(
         import_module("app.main")
     gc.freeze()
     gc.enable()
-    with shared_metrics(workers):
+    with shared_metrics(workers, backend.settings.data_dir):
         uvicorn.run(
             "app.main:app",
             host=host,
             port=port,
             workers=workers,
-            http="app.api.http.uvicorn_internals:Connection",
             server_header=False,
             log_config=None,
             access_log=False,
-            timeout_graceful_shutdown=math.ceil(backend.settings.shutdown_seconds),
         )
 
 

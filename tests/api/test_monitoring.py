@@ -101,10 +101,7 @@ def test_a_callers_request_id_is_kept_if_it_is_plain(client):
 @pytest.fixture(scope="module")
 def two_workers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workers")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TMPDIR", str(folder))
-        server = Server(folder, (*SERVE, "--workers", "2"), log_level="debug")
-    with server:
+    with Server(folder, (*SERVE, "--workers", "2"), log_level="debug") as server:
         eventually(lambda: server.log.read_text().count("startup complete") == 2)
         train(server.client, "loans")
         yield server

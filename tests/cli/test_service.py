@@ -96,6 +96,28 @@ def test_a_stopping_server_leaves_a_new_job_to_others(tmp_path):
     assert (job.state, job.attempt) == ("queued", 0)
 
 
+def test_workers_keep_their_metrics_in_the_data_folder_and_clear_what_a_kill_left(
+    tmp_path, monkeypatch
+):
+    def folders():
+        return set(tmp_path.glob("classifyd-data/metrics/*/"))
+
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    command = [*SERVE, "--workers=2"]
+    with Server(tmp_path, command):
+        (killed,) = folders()
+    with Server(tmp_path, command) as first:
+        (kept,) = folders()
+        with Server(tmp_path, command) as second:
+            assert len(folders()) == 2
+            second.process.terminate()
+            second.process.wait(60)
+        assert folders() == {kept} != {killed}
+        assert first.client.get(f"{first.url}/metrics").status_code == 200
+    assert list(temporary.iterdir()) == []
+
+
 def test_the_wheel_holds_the_whole_product(tmp_path, monkeypatch):
     (wheel,) = WheelBuilder(str(Path(__file__).parents[2])).build(
         directory=str(tmp_path), versions=["standard"]

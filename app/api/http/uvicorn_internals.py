@@ -2,18 +2,19 @@
 
 `Connection` relies on the HTTP protocol class: its parser callbacks, and its `cycle`, `flow` and
 `transport`. `write_response` relies on the fields of the `cycle`.
-`watch_stop_signals` and `set_keep_alive` rely on the server installing its `handle_exit` with
+`watch_stop_signals` and `configure_server` rely on the server installing its `handle_exit` with
 `signal.signal` before start-up, and on its `should_exit` and `config`.
 """
 
 import asyncio
+import math
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from types import FrameType
 
@@ -247,9 +248,12 @@ def write_response(send: Send, headers: list[tuple[bytes, bytes]], body: bytes) 
 
 def stop_with_parent() -> None:
     """Stop a process of `--workers` when its parent dies. It would otherwise keep the port."""
+    server = _running_server()
 
     def watch(parent: multiprocessing.process.BaseProcess) -> None:
         parent.join()
+        if server:
+            server.config.timeout_lame_duck = 0  # A restarted server is waiting for the port.
         os.kill(os.getpid(), signal.SIGTERM)
 
     if parent := multiprocessing.parent_process():
@@ -261,33 +265,60 @@ def _running_server() -> Server | None:
     return server if isinstance(server, Server) else None
 
 
-def set_keep_alive(seconds: int) -> None:
-    """Replace uvicorn's default, however it was started. A `--timeout-keep-alive` is kept."""
-    if (server := _running_server()) and server.config.timeout_keep_alive == UVICORN_KEEP_ALIVE:
-        server.config.timeout_keep_alive = seconds
+def configure_server(settings: Settings) -> None:
+    """Replace uvicorn's defaults, however it was started. Options that it was given are kept."""
+    if (server := _running_server()) is None:
+        return
+    config = server.config
+    if config.http in ("auto", "httptools"):
+        config.http_protocol_class = Connection
+    if config.timeout_keep_alive == UVICORN_KEEP_ALIVE:
+        config.timeout_keep_alive = settings.keep_alive_seconds
+    if config.timeout_graceful_shutdown is None:
+        config.timeout_graceful_shutdown = math.ceil(settings.shutdown_seconds)
+    # A lame duck goes on accepting connections, and closes each after its next response.
+    config.timeout_lame_duck = config.timeout_lame_duck or math.ceil(settings.drain_seconds)
+
+
+@dataclass(frozen=True)
+class Shutdown:
+    """The two stages of stopping."""
+
+    draining: threading.Event = field(default_factory=threading.Event)
+    """A stop signal has come. The server works as before, but says that it is not ready."""
+    stopping: threading.Event = field(default_factory=threading.Event)
+    """The time for draining is over, and the server is finishing its last requests."""
 
 
 @contextmanager
-def watch_stop_signals() -> Iterator[threading.Event]:
-    """Yield an event that is set once uvicorn has received SIGINT or SIGTERM.
+def watch_stop_signals() -> Iterator[Shutdown]:
+    """Follow uvicorn's shutdown from the moment it receives SIGINT or SIGTERM.
 
     ASGI announces a shutdown only after the last request has ended, which is too late for requests
     that are waiting for a job, and for supervisors that would claim one meanwhile. Without uvicorn
     the signals are left alone, since a program may catch Ctrl+C and go on.
     """
-    stopping = threading.Event()
+    shutdown = Shutdown()
     server = _running_server()
     if server is None or threading.current_thread() is not threading.main_thread():
-        yield stopping
+        yield shutdown
         return
+    loop = asyncio.get_running_loop()
+
+    def begin() -> None:
+        shutdown.draining.set()
+        if seconds := server.config.timeout_lame_duck:
+            loop.call_soon_threadsafe(loop.call_later, seconds, shutdown.stopping.set)
+        else:
+            shutdown.stopping.set()
 
     def on_signal(number: int, frame: FrameType | None) -> None:
-        stopping.set()
+        begin()
         server.handle_exit(number, frame)
 
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, on_signal))
         if server.should_exit:  # The signal came while the application was being imported.
-            stopping.set()
-        yield stopping
+            begin()
+        yield shutdown

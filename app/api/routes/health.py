@@ -27,7 +27,9 @@ async def check_liveness() -> Health:
 @router.head("/ready", include_in_schema=False)
 @router.get("/ready", responses=problem_responses(Unavailable))
 async def check_readiness(services: ServicesDep) -> Health:
-    """The service can answer predictions: it reaches its database, or has versions loaded."""
+    """The service is not stopping, and it reaches its database or has versions loaded."""
+    if services.shutdown.draining.is_set():
+        raise Unavailable("shutting_down", "This server is stopping. Send requests to another.")
     # Replicas share the database. If its outage made them unready, none would be left to serve.
     predictors = services.predictors
     if predictors.database_reachable:

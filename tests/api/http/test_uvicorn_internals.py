@@ -20,13 +20,13 @@ from uvicorn.server import ServerState
 from app.api.http.uvicorn_internals import (
     Connection,
     ConnectionState,
-    set_keep_alive,
+    configure_server,
     watch_stop_signals,
     write_response,
 )
 from app.settings import Settings
-from tests.servers import SERVE, Server
-from tests.service import train
+from tests.servers import SERVE, Server, eventually
+from tests.service import ROWS, refusal, train
 
 
 async def writes_of(app):
@@ -64,11 +64,11 @@ def test_a_stop_signal_reaches_both_the_application_and_uvicorn(early):
     async def lifespan(_):
         if early:
             signal.raise_signal(signal.SIGTERM)
-        with watch_stop_signals() as stopping:
+        with watch_stop_signals() as shutdown:
             if not early:
-                assert not stopping.is_set()
+                assert not shutdown.stopping.is_set()
                 signal.raise_signal(signal.SIGTERM)
-            seen.extend([stopping.is_set(), server.should_exit])
+            seen.extend([shutdown.stopping.is_set(), server.should_exit])
             server.should_exit = True  # Ends the test even if the signal was lost.
             yield
 
@@ -86,11 +86,11 @@ def test_a_stop_signal_reaches_both_the_application_and_uvicorn(early):
 def test_without_uvicorn_a_caught_interrupt_stops_nothing():
     original = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with watch_stop_signals() as stopping, pytest.raises(KeyboardInterrupt):
+        with watch_stop_signals() as shutdown, pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
     finally:
         signal.signal(signal.SIGINT, original)
-    assert not stopping.is_set()
+    assert not shutdown.draining.is_set()
 
 
 @pytest.mark.parametrize("connection", ["close", "keep-alive"])
@@ -124,26 +124,59 @@ def test_small_and_large_answers_arrive_whole_and_in_order_before_a_close(server
     assert [len(json.loads(body)["predictions"]) for body in bodies] == sizes
 
 
-@pytest.mark.parametrize(("options", "seconds"), [({}, 75), ({"timeout_keep_alive": 9}, 9)])
-def test_the_keep_alive_replaces_only_uvicorns_default(options, seconds):
-    server = uvicorn.Server(uvicorn.Config(Response(), log_config=None, **options))
-    with server.capture_signals():
-        set_keep_alive(Settings().keep_alive_seconds)
-    assert server.config.timeout_keep_alive == seconds
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
+    ("option", "ours"),
+    [("timeout_keep_alive", 75), ("timeout_graceful_shutdown", 25), ("timeout_lame_duck", 4)],
+)
+def test_the_settings_replace_only_uvicorns_defaults(option, ours):
+    for options, expected in [({}, ours), ({option: 9}, 9)]:
+        server = uvicorn.Server(uvicorn.Config(Response(), log_config=None, **options))
+        with server.capture_signals():
+            configure_server(Settings(drain_seconds=4))
+        assert getattr(server.config, option) == expected
+
+
+either_command = pytest.mark.parametrize(
     "command",
     [(*SERVE, "--workers", "2"), (sys.executable, "-m", "uvicorn", "app.main:app", "--port", "0")],
     ids=["classifyd", "uvicorn"],
 )
-def test_an_idle_connection_outlasts_uvicorns_five_seconds(tmp_path, command):
-    with (
-        Server(tmp_path, command) as server,
-        closing(HTTPConnection(server.url.removeprefix("http://"))) as connection,
-    ):
-        for pause in 6, 0:
-            connection.request("GET", "/health/live")
-            assert connection.getresponse().read() == b'{"status":"ok"}'
-            time.sleep(pause)
+
+
+@pytest.mark.slow
+@either_command
+def test_either_command_has_the_limits_on_connections(tmp_path, command):
+    with Server(tmp_path, command, request_timeout_seconds=1) as server:
+        address = server.url.removeprefix("http://")
+        with closing(HTTPConnection(address, timeout=60)) as idle:
+            idle.request("GET", "/health/live")
+            assert idle.getresponse().read() == b'{"status":"ok"}'
+
+            padded = server.client.get("/models", headers={"x-padding": "a" * 70_000})
+            assert refusal(padded) == (431, "limit_exceeded")
+            with closing(HTTPConnection(address, timeout=60)) as stalled:
+                stalled.request("POST", "/api/v1/models/m/train", headers={"Content-Length": 9})
+                assert stalled.getresponse().status == 408
+
+            time.sleep(5)  # With the second above, longer than uvicorn keeps an idle connection.
+            idle.request("GET", "/health/live")
+            assert idle.getresponse().status == 200
+
+
+@pytest.mark.slow
+@either_command
+def test_a_draining_server_is_not_ready_and_still_does_its_work(tmp_path, command):
+    with Server(tmp_path, command, drain_seconds=8) as server:
+        train(server.client, "m")
+        server.process.send_signal(signal.SIGTERM)
+        workers = 2 if "--workers" in command else 1
+        eventually(lambda: server.log.read_text().count("Lame duck") == workers)
+        client = server.client
+        assert refusal(client.get(f"{server.url}/health/ready")) == (503, "shutting_down")
+        assert client.get(f"{server.url}/v2/health/ready").status_code == 503
+        assert client.get(f"{server.url}/health/live").status_code == 200
+        answer = client.post("/models/m/predict", json=ROWS)
+        assert answer.json()["predictions"] == ["N", "Y"]
+        assert answer.headers["connection"] == "close"  # So that a pool moves to another replica.
+        assert train(client, "m")["version"] == 2
+        server.process.wait(60)
