@@ -11,6 +11,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -19,6 +20,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from app.compute import cgroup
 from app.config.limits import GB, MB, Limits
 from app.config.locations import parse_prefixes
+from app.config.oidc import parse_claim_roles, require_secure_url
 from app.config.roles import parse_keys
 from app.config.webhook_urls import parse_webhook_prefixes
 
@@ -36,6 +38,9 @@ class Settings(BaseSettings, Limits):
     storage_url: str | None = Field(default=None, repr=False)
     root_path: str = Field(default="", pattern=r"^(/[A-Za-z0-9._~-]+)*$")
     api_keys: str = Field(default="", repr=False)
+    oidc_issuer: str = ""
+    oidc_audience: str = ""
+    oidc_roles: str = ""
     no_auth: bool = False
     allowed_hosts: str = ""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -72,6 +77,11 @@ class Settings(BaseSettings, Limits):
     dask_min_bytes: NonNegativeInt = 1 * GB
     dask_wait_seconds: PositiveFloat = 10
 
+    @property
+    def has_credentials(self) -> bool:
+        """Whether callers must send a key or a token."""
+        return bool(self.api_keys or self.oidc_issuer)
+
     @model_validator(mode="after")
     def _fit_budgets_to_memory(self) -> Self:
         """Unless they are set, jobs share half of the memory, and loaded versions an eighth."""
@@ -94,6 +104,20 @@ class Settings(BaseSettings, Limits):
     @classmethod
     def _are_keys(cls, text: str) -> str:
         parse_keys(text)
+        return text
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _is_an_issuer(cls, url: str) -> str:
+        return url and require_secure_url(url)
+
+    @field_validator("oidc_audience", "oidc_roles")
+    @classmethod
+    def _goes_with_the_issuer(cls, text: str, info: ValidationInfo) -> str:
+        if bool(text) != bool(info.data.get("oidc_issuer", text)):
+            raise ValueError("it and CLASSIFYD_OIDC_ISSUER must be set together")
+        if text and info.field_name == "oidc_roles":
+            parse_claim_roles(text)
         return text
 
     @field_validator("dataset_prefixes")

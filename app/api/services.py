@@ -2,7 +2,7 @@
 
 import threading
 from contextlib import ExitStack
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from fastapi import Depends, Request
 
@@ -22,6 +22,9 @@ from app.serving.scheduling import PredictionPool
 from app.settings import Settings
 from app.tasks.backend import Backend
 from app.tasks.worker import run_workers
+
+if TYPE_CHECKING:
+    from app.api.auth.tokens import TokenVerifier
 
 
 class Services:
@@ -75,6 +78,7 @@ class Lifecycle:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.metrics = ServiceMetrics()
+        self.tokens = _token_verifier(settings) if settings.oidc_issuer else None
         self._services: Services | None = None
         self._stack = ExitStack()
         self._lock = threading.Lock()
@@ -85,12 +89,20 @@ class Lifecycle:
         with self._lock:
             if self._services is None:
                 self._services = Services(self.settings, self.metrics, self._stack)
+                if self.tokens:
+                    self._stack.enter_context(self.tokens.refreshing())
             return self._services
 
     def stop(self) -> None:
         with self._lock:
             self._stack.close()
             self._services = None
+
+
+def _token_verifier(settings: Settings) -> "TokenVerifier":
+    from app.api.auth.tokens import TokenVerifier
+
+    return TokenVerifier(settings)
 
 
 async def get_services(request: Request) -> Services:

@@ -23,8 +23,15 @@ class Role(IntEnum):
 
     def require(self, needed: "Role", what: str) -> None:
         if self < needed:
-            detail = f"{what} needs a key with the role `{needed}`, and this one has `{self}`."
+            held = f"`{self}`" if self else "none in CLASSIFYD_OIDC_ROLES"
+            detail = f"{what} needs the role `{needed}`, and this key or token has {held}."
             raise Forbidden("role_too_low", detail)
+
+
+def parse_role(text: str) -> Role:
+    if text not in ("predict", "train", "admin"):
+        raise ValueError(f"{text!r} is not a role: predict, train or admin")
+    return Role[text.upper()]
 
 
 class Grant(NamedTuple):
@@ -47,7 +54,7 @@ def parse_keys(text: str) -> dict[str, Grant]:
         name, role, key = parts.groups()
         if key in keys:
             raise ValueError(f"entry {position} repeats an earlier key")
-        keys[key] = Grant(Role[role.upper()], name)
+        keys[key] = Grant(parse_role(role), name)
     for position, grant in enumerate(keys.values(), 1):
         if grant.name in keys:
             raise ValueError(f"entry {position} has a key as its name, and names are not secret")

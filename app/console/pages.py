@@ -10,6 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from app.api.auth.keys import GUEST
+from app.api.auth.login_page import takes_keys
 from app.api.dependencies import API
 from app.api.http.problems import Problem
 
@@ -36,14 +37,15 @@ class Assets(StaticFiles):
 def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
     from app.console.templating import TEMPLATES
 
-    root = request.scope.get("root_path", "")
+    root, caller = request.scope.get("root_path", ""), request.scope.get("caller", GUEST)
     text = TEMPLATES.get_template(f"{template}.html").render(
         root=root,
         console=root + CONSOLE,
         api=root + API,
         static=root + STATIC,
-        role=request.scope.get("caller", GUEST).role,
-        has_keys=bool(request.app.state.lifecycle.settings.api_keys),
+        role=caller.role,
+        subject=caller.actor if caller.has_token else None,
+        has_keys=takes_keys(request),
         **values,
     )
     return HTMLResponse(text, status, HEADERS)

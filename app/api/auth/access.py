@@ -1,10 +1,11 @@
-"""Access control: check each request's API key and role.
+"""Access control: check each request's API key or token, and its role.
 
-Without keys, only local clients are allowed. Cross-site writes from a browser are always refused.
+Without either, only local clients are allowed. Cross-site writes from a browser are always refused.
 """
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from starlette.requests import cookie_parser
 from starlette.types import Scope
@@ -18,6 +19,9 @@ from app.config.roles import Role
 from app.core.errors import Forbidden
 from app.core.values import quoted
 from app.settings import Settings
+
+if TYPE_CHECKING:
+    from app.api.auth.tokens import TokenVerifier
 
 Headers = dict[bytes, bytes]
 
@@ -34,10 +38,13 @@ REMEDY = (
 
 
 class AccessControl:
-    def __init__(self, settings: Settings, logouts: Callable[[], Logouts]) -> None:
+    def __init__(
+        self, settings: Settings, logouts: Callable[[], Logouts], tokens: "TokenVerifier | None"
+    ) -> None:
         self._logouts = logouts
+        self._tokens = tokens
         self._keyring = Keyring(settings.api_keys)
-        self._has_keys = bool(self._keyring)
+        self._has_credentials = settings.has_credentials
         self._has_gateway = settings.no_auth
         self._hosts = frozenset(map(_host_name, settings.allowed_hosts.replace(",", " ").split()))
 
@@ -51,12 +58,18 @@ class AccessControl:
         if (required := ROLES.get(route) if route else Role.PREDICT) is None:
             detail = f"No role may call `{route}` until app/api/auth/permissions.py names one."
             raise Forbidden("route_closed", detail)
-        is_local_only = not (self._has_keys or self._has_gateway)
+        is_local_only = not (self._has_credentials or self._has_gateway)
         if is_local_only:
             _require_local_client(scope, headers)
         if is_local_only or self._hosts:
             self._check_host(scope, headers)
-        return self._check_key(headers, required) if self._has_keys else OPERATOR
+        if not self._has_credentials:
+            return OPERATOR
+        if route == "static":  # The page that refuses a token needs its styles.
+            return GUEST
+        caller = self._identify(headers, required)
+        caller.role.require(required, "This route")
+        return caller
 
     def _check_host(self, scope: Scope, headers: Headers) -> None:
         """A web page can point its own host name at this service (DNS rebinding)."""
@@ -68,19 +81,25 @@ class AccessControl:
             )
             raise Forbidden("foreign_host", detail)
 
-    def _check_key(self, headers: Headers, required: Role) -> Caller:
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+    def _identify(self, headers: Headers, required: Role) -> Caller:
+        scheme, _, bearer = headers.get(b"authorization", b"").partition(b" ")
         if sent_key := scheme.lower() == b"bearer":
-            caller = self._keyring.authenticate(key.strip())
+            caller = self._check_bearer(bearer.strip())
         else:
             caller = self._check_cookie(headers, required)
         if caller is None and required > Role.GUEST:
             if sent_key:
                 raise Unauthorized("unknown_key", "This key is not one of CLASSIFYD_API_KEYS.")
-            raise Unauthorized("key_required", "Send a key, as `Authorization: Bearer KEY`.")
-        caller = caller or GUEST
-        caller.role.require(required, "This route")
-        return caller
+            what = "a key or a token" if self._tokens else "a key"
+            raise Unauthorized("key_required", f"Send {what}, as `Authorization: Bearer KEY`.")
+        return caller or GUEST
+
+    def _check_bearer(self, bearer: bytes) -> Caller | None:
+        if self._tokens is None:
+            return self._keyring.authenticate(bearer)
+        if caller := self._tokens.recall(bearer) or self._keyring.authenticate(bearer):
+            return caller
+        return self._tokens.verify(bearer) if bearer.count(b".") == 2 else None
 
     def _check_cookie(self, headers: Headers, required: Role) -> Caller | None:
         cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))

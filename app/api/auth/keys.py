@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from starlette.types import Scope
 
+from app.api.http.problems import Unauthorized
 from app.config.roles import Role, parse_keys
 
 COOKIE = "classifyd_session"
@@ -18,14 +19,19 @@ SESSION_SECONDS = 12 * 3600
 class Caller(NamedTuple):
     role: Role
     id: str = ""
-    """A digest of the key. It signs session cookies, so it must never be shown."""
+    """Whose idempotency keys these are. A key's also signs its cookies, so it is never shown."""
     actor: str | None = None
-    """How records name the caller: the key's name, or else its fingerprint."""
+    """How records name the caller: a key's name or else its fingerprint, or a token's subject."""
+    has_token: bool = False
 
 
 GUEST = Caller(Role.GUEST)
 OPERATOR = Caller(Role.ADMIN)
 """The caller of every permitted request when no keys are configured."""
+
+
+class UnknownSigningKey(Unauthorized):
+    """No key that the issuer is known to have signed a token. It may have a new one."""
 
 
 class Session(NamedTuple):

@@ -38,6 +38,10 @@ def is_browser(request: Request) -> bool:
     return navigating and "text/html" in request.headers.get("accept", "")
 
 
+def takes_keys(request: Request) -> bool:
+    return bool(request.app.state.lifecycle.settings.api_keys)
+
+
 def uses_https(request: Request) -> bool:
     """True if the browser does. Its `Origin` tells even where a proxy that ends TLS does not."""
     origin, forwarded = request.headers.get("origin", ""), request.headers.get("x-forwarded-proto")

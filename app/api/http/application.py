@@ -72,8 +72,8 @@ class Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:
             document = with_bodies(super().openapi())
-            has_keys = self.state.lifecycle.settings.api_keys
-            self.openapi_schema = _with_security(document) if has_keys else document
+            is_guarded = self.state.lifecycle.settings.has_credentials
+            self.openapi_schema = _with_security(document) if is_guarded else document
         return self.openapi_schema
 
 

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 from starlette.types import Scope
 
-from app.api.auth.login_page import is_browser, login_page
+from app.api.auth.login_page import is_browser, login_page, takes_keys
 from app.api.dependencies import API, KSERVE
 from app.api.http.problems import Problem
 from app.core.errors import ClassifydError, Fault, Invalid
@@ -22,6 +22,7 @@ from app.core.values import quoted
 log = logging.getLogger(__name__)
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE")
+KEY_REFUSALS = ("key_required", "unknown_key")
 
 
 def error_response(scope: Scope, error: Exception) -> Response:
@@ -29,7 +30,7 @@ def error_response(scope: Scope, error: Exception) -> Response:
     problem = _problem(request, error)
     scope["code"] = problem.code
     path = scope["path"].removeprefix(scope.get("root_path", ""))
-    if problem.status == HTTPStatus.UNAUTHORIZED and is_browser(request):
+    if problem.code in KEY_REFUSALS and is_browser(request) and takes_keys(request):
         return login_page(request, f"{path}?{scope['query_string'].decode('latin-1')}".rstrip("?"))
     if f"{path}/".startswith(KSERVE):
         response = problem.kserve_response()

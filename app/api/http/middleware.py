@@ -14,6 +14,7 @@ from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.auth.access import AccessControl, Headers
+from app.api.auth.keys import UnknownSigningKey
 from app.api.auth.permissions import PROBES
 from app.api.http.error_handlers import error_response
 from app.api.http.fast_path import match_fast_route
@@ -64,7 +65,10 @@ class RequestMiddleware:
         self._inner, self._app, self._settings = inner, app, settings
         self._probes = [r for r in iter_route_contexts(app.router.routes) if r.name in PROBES]
         self._lifecycle: Lifecycle = app.state.lifecycle
-        self._access = AccessControl(settings, lambda: self._lifecycle.start().logouts)
+        self._tokens = self._lifecycle.tokens
+        self._access = AccessControl(
+            settings, lambda: self._lifecycle.start().logouts, self._tokens
+        )
         self._id_prefix, self._counter = token_hex(8).encode(), count(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -76,7 +80,13 @@ class RequestMiddleware:
         context = RequestContext(self._request_id(headers), send)
         token = REQUEST_ID.set(context.id.decode())
         try:
-            await self._dispatch(context, headers, scope, receive)
+            try:
+                handling = self._dispatch(context, headers, scope, receive)
+            except UnknownSigningKey:
+                assert self._tokens is not None
+                await self._tokens.wait_for_fresh_keys()
+                handling = self._dispatch(context, headers, scope, receive)
+            await handling
         except Exception as error:
             if context.status:
                 raise  # The response has started, so the server must close the connection.

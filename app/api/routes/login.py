@@ -8,8 +8,8 @@ from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from app.api.auth.keys import COOKIE, SESSION_SECONDS, Keyring
-from app.api.auth.login_page import login_page, uses_https
+from app.api.auth.keys import COOKIE, SESSION_SECONDS, Keyring, caller_of
+from app.api.auth.login_page import login_page, takes_keys, uses_https
 from app.api.services import Services, ServicesDep
 from app.core.errors import TooLarge, Unavailable
 
@@ -26,6 +26,8 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/login")
 async def get_login(request: Request) -> Response:
+    if caller_of(request.scope).has_token or not takes_keys(request):
+        return _redirect(request, "/")
     return login_page(request, "/", status=200)
 
 

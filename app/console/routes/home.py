@@ -4,7 +4,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
-from app.api.auth.keys import caller_of
+from app.api.auth.keys import GUEST, caller_of
 from app.api.auth.login_page import is_browser
 from app.api.dependencies import PageByName
 from app.api.http.problems import Unauthorized
@@ -21,8 +21,9 @@ async def get_root(request: Request, paging: PageByName) -> Response:
     """KServe v1 has its liveness probe here, so the route is open and the page checks the role."""
     if not is_browser(request):
         return JSONResponse({"status": "alive"}, headers={"Vary": "Accept"})
-    if caller_of(request.scope).role < Role.PREDICT:
+    if (caller := caller_of(request.scope)) is GUEST:
         raise Unauthorized("key_required", "Log in to see the models.")
+    caller.role.require(Role.PREDICT, "This page")
     return await to_thread.run_sync(_home, request, await get_services(request), paging)
 
 

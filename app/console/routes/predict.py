@@ -66,7 +66,7 @@ def try_model(
         answer=answer,
         problem=problem,
         why=why,
-        command=curl_command(_address(request, predictor), body, bool(services.settings.api_keys)),
+        command=curl_command(_address(request, predictor), body, services.settings.has_credentials),
     )
 
 
