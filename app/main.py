@@ -35,6 +35,7 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers=HANDLERS,
         redirect_slashes=False,
         openapi_url=None,
+        telemetry={"tracing": False, "logs": False},  # These would export URLs and error messages.
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )

@@ -44,7 +44,9 @@ def pytest_collection_finish():
 def _no_settings_from_the_shell():
     """Else a developer's CLASSIFYD_DATABASE_URL would send the tests to a real database."""
     with pytest.MonkeyPatch.context() as patch:
-        for variable in [key for key in os.environ if key.upper().startswith("CLASSIFYD_")]:
+        for variable in [
+            key for key in os.environ if key.upper().startswith(("CLASSIFYD_", "OTEL_"))
+        ]:
             patch.delenv(variable)
         yield
 

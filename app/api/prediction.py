@@ -40,6 +40,9 @@ async def run_protocol(
     protocol: Protocol[Any], call: Call, services: Services, scope: Scope
 ) -> Reply:
     """Run on the event loop or, if that would take too long, in the prediction pool."""
+    if span := scope.get("span"):
+        span.set_attribute("classifyd.model", call.predictor.model)
+        span.set_attribute("classifyd.version", call.predictor.version)
     state = services.predictors.known_state(call.predictor.model)
     is_small = len(call.body) <= MAX_BODY_BYTES
     if state and state.monitoring.log:
@@ -54,6 +57,8 @@ async def run_protocol(
         call.budget = UNLIMITED
         reply = await services.prediction_pool.run(partial(protocol, call), len(call.body))
     scope["model"] = services.metrics.count_reply(call.predictor, reply)
+    if span:
+        span.set_attribute("classifyd.rows", len(reply.batch))
     if state:
         _hand_to_monitoring(call, reply, state, services, scope)
     return reply

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, Row, case, delete, func, insert, select, update
 
 from app.core.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
+from app.core.tracing import current_trace
 from app.core.values import quoted
 from app.jobs.job import (
     SCORING_KIND,
@@ -241,7 +242,7 @@ def _enqueue(
         id=job_id,
         kind=spec.kind,
         model=spec.model,
-        arguments=spec.model_dump_json(),
+        arguments=spec.model_copy(update={"trace": current_trace()}).model_dump_json(),
         input=blob and blob.key,
         idempotency_key=key,
         fingerprint=fingerprint,

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Self
 
 from app.config.limits import MB
@@ -30,8 +31,14 @@ class Supervisor:
     """
 
     def __init__(
-        self, leases: Leases, settings: Settings, module: str, draining: threading.Event
+        self,
+        leases: Leases,
+        settings: Settings,
+        module: str,
+        draining: threading.Event,
+        span: Callable[[Lease], AbstractContextManager[object]] = nullcontext,
     ) -> None:
+        self._span = span
         self._leases = leases
         self._settings = settings
         self._module = module
@@ -58,7 +65,8 @@ class Supervisor:
         while not self._draining.is_set() and (lease := self._leases.claim()):
             self.job_id = lease.job_id
             try:
-                self._run(lease)
+                with self._span(lease):
+                    self._run(lease)
             finally:
                 self.job_id = None
             self._leases.clean_up(lease)

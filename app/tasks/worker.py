@@ -5,8 +5,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from app.compute.threads import limit_threads
+from app.core.tracing import flush_spans
 from app.jobs.cores import thread_count
 from app.jobs.periodic import Periodic
 from app.jobs.queue import delete_old_jobs
@@ -17,6 +19,7 @@ from app.monitoring.log.batches import delete_failed_batches
 from app.monitoring.log.retention import check_log_matches, delete_old_notes, trimmer
 from app.monitoring.log.upgrade import move_segments
 from app.tasks.backend import Backend
+from app.tasks.job_spans import job_span
 
 SWEEP_SECONDS = 60
 
@@ -42,11 +45,13 @@ def run_workers(backend: Backend, stopping: threading.Event) -> Iterator[Workers
     move_segments(backend.log, backend.database, backend.blobs)
     check_log_matches(backend.log, backend.database)
     with ExitStack() as stack:
+        stack.callback(flush_spans)
         stack.enter_context(limit_threads(thread_count(settings)))
         stack.enter_context(Periodic("sweeper", SWEEP_SECONDS, lambda: _sweep(backend)))
         stack.enter_context(trimmer(backend.log, backend.database))
+        span = partial(job_span, backend.queue)
         supervisors = [
-            stack.enter_context(Supervisor(backend.leases, settings, "app.tasks", stopping))
+            stack.enter_context(Supervisor(backend.leases, settings, "app.tasks", stopping, span))
             for _ in range(settings.job_slots)
         ]
         yield Workers(supervisors)

@@ -76,5 +76,5 @@ def test_a_warm_start_imports_only_what_a_probe_and_a_prediction_need(tmp_path):
     command = [sys.executable, "-c", WARM_START, folder]
     loaded = set(subprocess.check_output(command, text=True).split())
     assert "app.pipeline.scorer" in loaded
-    assert not loaded & {"jwt", "cryptography"}
+    assert not loaded & {"jwt", "cryptography", "opentelemetry.sdk"}
     assert not loaded & {"alembic", "app.api.routes.training", "app.console", "pyarrow", "scipy"}

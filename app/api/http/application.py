@@ -13,7 +13,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.auth.permissions import ROLES
 from app.api.http.middleware import RequestMiddleware, RootPathMiddleware
+from app.api.http.request_spans import TracingMiddleware
 from app.api.openapi import with_bodies
+from app.core.tracing import find_tracer
 from app.settings import Settings
 
 _INCLUDING = threading.RLock()
@@ -58,7 +60,11 @@ class Application(FastAPI):
     @cached_property
     def _entry_point(self) -> ASGIApp:
         settings: Settings = self.state.lifecycle.settings
-        middleware = RequestMiddleware(super().__call__, self, settings)
+        middleware = (
+            TracingMiddleware(super().__call__, self, settings, tracer)
+            if (tracer := find_tracer())
+            else RequestMiddleware(super().__call__, self, settings)
+        )
         return (
             RootPathMiddleware(middleware, settings.root_path) if settings.root_path else middleware
         )

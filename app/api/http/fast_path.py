@@ -27,14 +27,20 @@ Respond = Callable[[list[tuple[bytes, bytes]], bytes], Awaitable[None]]
 _MAX_URL_LENGTH = 256
 _NAME = NAME.strip("^$")
 _QUERY = re.compile(f"(?:version=({_NAME}))?".encode())
-_ROUTES: dict[str, tuple[re.Pattern[str], Protocol[Any]]] = {
-    "predict": (re.compile(f"{API}/models/({_NAME})/predict()"), native.predict),
-    "v1_predict": (re.compile(f"/v1/models/({_NAME}):predict()"), v1.predict),
-    "v2_infer": (re.compile(f"/v2/models/({_NAME})(?:/versions/({_NAME}))?/infer"), v2.infer),
+_ROUTES: dict[str, tuple[str, Protocol[Any]]] = {
+    API + "/models/{name}/predict": ("predict", native.predict),
+    "/v1/models/{name}:predict": ("v1_predict", v1.predict),
+    "/v2/models/{name}/infer": ("v2_infer", v2.infer),
+    "/v2/models/{name}/versions/{selector}/infer": ("v2_infer", v2.infer),
+}
+_PATHS = {
+    pattern: re.compile(pattern.format(name=f"(?P<name>{_NAME})", selector=f"(?P<version>{_NAME})"))
+    for pattern in _ROUTES
 }
 
 
 class FastRoute(NamedTuple):
+    pattern: str
     route: str
     protocol: Protocol[Any]
     model: str
@@ -79,11 +85,14 @@ def match_fast_route(scope: Scope, headers: Headers, max_bytes: int) -> FastRout
 
 @lru_cache(maxsize=1024)
 def _match(path: str, query: bytes) -> FastRoute | None:
-    if version := _QUERY.fullmatch(query):
-        for route, (pattern, protocol) in _ROUTES.items():
-            if (found := pattern.fullmatch(path)) and not (found[2] and version[1]):
-                selector = found[2] or (version[1].decode() if version[1] else None)
-                return FastRoute(route, protocol, found[1], selector)
+    if not (version := _QUERY.fullmatch(query)):
+        return None
+    in_query = version[1].decode() if version[1] else None
+    for pattern, expression in _PATHS.items():
+        if found := expression.fullmatch(path):
+            if (in_path := found.groupdict().get("version")) and in_query:
+                return None
+            return FastRoute(pattern, *_ROUTES[pattern], found["name"], in_path or in_query)
     return None
 
 

@@ -35,11 +35,13 @@ _DEBUG_LOGGED_ROUTES = PROBES | {"predict", "project", "v1_predict", "v2_infer",
 class RequestContext:
     """What the middleware tracks for one request: its id, route, start time and status."""
 
-    __slots__ = ("_send", "headers", "id", "route", "started", "status")
+    __slots__ = ("_send", "headers", "id", "pattern", "route", "started", "status")
 
     def __init__(self, request_id: bytes, send: Send) -> None:
         self.id, self._send, self.started = request_id, send, perf_counter()
         self.route: str | None = None
+        self.pattern: str | None = None
+        """The route's path, with placeholders."""
         self.status = 0
         self.headers = [(b"x-request-id", request_id)]
         """Added to the response, whichever layer sends it."""
@@ -99,11 +101,11 @@ class RequestMiddleware:
         self, context: RequestContext, headers: Headers, scope: Scope, receive: Receive
     ) -> Awaitable[None]:
         if shortcut := match_fast_route(scope, headers, self._settings.max_predict_bytes):
-            context.route = shortcut.route
+            context.route, context.pattern = shortcut.route, shortcut.pattern
             scope["caller"] = self._access.authorize(scope, headers, context.route)
             return shortcut.serve(self._lifecycle.start(), headers, scope, receive, context.respond)
-        route = self._match_route(scope)
-        context.route = (route.name or "(unnamed)") if route else None
+        if route := self._match_route(scope):
+            context.route, context.pattern = route.name or "(unnamed)", route.path
         scope["caller"] = self._access.authorize(scope, headers, context.route)
         if route and scope["query_string"]:
             scope["warnings"] = check_parameters(route, scope)
