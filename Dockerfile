@@ -16,7 +16,8 @@ RUN /opt/classifyd/bin/pip install --no-cache-dir --no-deps /src \
 FROM ${BASE}
 RUN useradd --uid 10001 classifyd && install --directory --owner classifyd /data
 COPY --from=build /opt/classifyd /opt/classifyd
-ENV PATH=/opt/classifyd/bin:$PATH CLASSIFYD_DATA_DIR=/data
+# SQLite sorts large results in TMPDIR, which must be writable under a read-only root too.
+ENV PATH=/opt/classifyd/bin:$PATH CLASSIFYD_DATA_DIR=/data TMPDIR=/data
 USER 10001
 VOLUME /data
 EXPOSE 8000

@@ -26,8 +26,9 @@ def addresses():
 
 @contextmanager
 def provider(folder, addresses):
+    modules = Path(program("oauth2-proxy")).parents[1] / "node_modules"  # .ci/run puts both there.
     command = [
-        *("env", f"NODE_PATH={PROJECT / '.tools' / 'node_modules'}", program("node")),
+        *("env", f"NODE_PATH={modules}", program("node")),
         Path(__file__).with_name("oidc_provider.cjs"),
         *(addresses[0].partition(":")[2], f"http://{addresses[1]}/oauth2/callback"),
     ]
