@@ -41,6 +41,7 @@ class Settings(BaseSettings, Limits):
     oidc_issuer: str = ""
     oidc_audience: str = ""
     oidc_roles: str = ""
+    second_approver: bool = False
     no_auth: bool = False
     allowed_hosts: str = ""
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -74,6 +74,7 @@ class JobSubmitter:
         caller, route = caller_of(self.request.scope), self.request.scope["route"].name
         require_job_role(caller.role, spec.kind, spec.dataset)
         key = self.idempotency_key and f"{caller.id} {route} {spec.model} {self.idempotency_key}"
+        spec = spec.model_copy(update={"needs_approval": self.services.settings.second_approver})
         submit = in_storage_thread(self.services.queue.submit)
         job = await submit(spec, body, key, caller.actor, filename or None)
         log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})

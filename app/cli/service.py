@@ -42,6 +42,8 @@ def serve(
     os.environ[WORKERS_VARIABLE] = str(workers)  # The processes divide the memory between them.
     backend = _open_backend(data_dir)
     backend.close()
+    if backend.settings.second_approver and not backend.settings.has_credentials:
+        sys.exit("CLASSIFYD_SECOND_APPROVER needs keys or tokens, to tell who is who. Set either.")
     if workers == 1:
         import_module("app.main")
     gc.freeze()

@@ -142,6 +142,8 @@ class Promotion(Value):
 
     alias: str
     moved: bool
+    awaits_approval: bool = False
+    """The version passed, and a second approver must move the alias."""
     verdict: Verdict | None
     """Null for a model's first version, and for a comparison without labels."""
     reason: str

@@ -1,5 +1,7 @@
 """Aliases, which are names that point to versions, and their history."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal
 
@@ -7,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, delete, insert, se
 
 from app.core.errors import Conflict, Invalid
 from app.core.values import Value, quoted
+from app.registry.approval import ApprovalRule
 from app.registry.canary import Canary
 from app.registry.models import PRODUCTION, ModelState, begin_change, read_state
 from app.storage.database import Database, Now
@@ -78,8 +81,17 @@ def move_alias(
 
 
 class Aliases:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, approval: ApprovalRule) -> None:
         self._database = database
+        self._approval = approval
+
+    @contextmanager
+    def _changing(self, name: str, by: Attribution) -> Iterator[Connection]:
+        with (
+            self._database.write() as connection,
+            self._approval.enforced(connection, name, by.actor),
+        ):
+            yield connection
 
     def point(
         self,
@@ -91,11 +103,11 @@ class Aliases:
         canary: Canary | None = None,
     ) -> Alias:
         """`move_alias`, in a transaction of its own."""
-        with self._database.write() as connection:
+        with self._changing(name, by) as connection:
             return move_alias(connection, name, alias, version, expected, by, canary)
 
     def delete(self, name: str, alias: str, by: Attribution = UNATTRIBUTED) -> None:
-        with self._database.write() as connection:
+        with self._changing(name, by) as connection:
             state = begin_change(connection, name)
             state.resolve(alias)
             _move(connection, state, alias, None, "delete", by)
@@ -113,7 +125,7 @@ class Aliases:
         Repeated rollbacks go further back. None restores a canary, since the version in it is
         usually the one being withdrawn.
         """
-        with self._database.write() as connection:
+        with self._changing(name, by) as connection:
             state = begin_change(connection, name)
             _check_known(connection, state, alias)
             _check_expected(state, alias, expected)

@@ -73,9 +73,9 @@ class ModelState(Value):
         if selector is None:
             raise Conflict(
                 "not_serving",
-                f"No version of {quoted(self.name)} is serving, since none has passed its gate. "
-                "Point the alias `production` at one, train again with `promote`, or name a "
-                "version, as in `?version=latest`.",
+                f"No version of {quoted(self.name)} is serving, since none has passed its gate or "
+                "been approved. Point the alias `production` at one, train again with `promote`, "
+                "or name a version, as in `?version=latest`.",
             )
         if selector.isdecimal():
             newest = listed(sorted(self.versions, reverse=True))

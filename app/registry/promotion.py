@@ -38,7 +38,13 @@ class PendingPromotion:
     """Why it must be held back whatever the verdict, as the end of a sentence about it."""
 
     def decide(
-        self, connection: Connection, name: str, actor: str | None, candidate: int | None = None
+        self,
+        connection: Connection,
+        name: str,
+        actor: str | None,
+        candidate: int | None = None,
+        *,
+        needs_approval: bool = False,
     ) -> Promotion:
         """Lock the model, pin its unset aliases, and say whether the alias is to move.
 
@@ -52,12 +58,20 @@ class PendingPromotion:
                 move_alias(connection, name, unset, serving, by=by)
         subject = "the new version" if candidate is None else f"version {candidate}"
         refusal = self._conflict(state, candidate) or self._shortcoming(subject)
-        outcome = f"Not promoted: {refusal}" if refusal else f"Promoted: {self._merit(subject)}"
-        if not refusal and (canary := state.canaries.get(alias)):
-            outcome += f". This ends the canary of version {canary.version}"
+        awaits_approval = needs_approval and alias == PRODUCTION and not refusal
+        if refusal:
+            outcome = f"Not promoted: {refusal}"
+        elif awaits_approval:
+            outcome = f"Awaiting approval: {self._merit(subject)}. Someone who did not train it "
+            outcome += "may point `production` at it"
+        else:
+            outcome = f"Promoted: {self._merit(subject)}"
+            if canary := state.canaries.get(alias):
+                outcome += f". This ends the canary of version {canary.version}"
         return Promotion(
             alias=alias,
-            moved=refusal is None,
+            moved=not (refusal or awaits_approval),
+            awaits_approval=awaits_approval,
             verdict=self.result.verdict,
             reason=f"{outcome}. {self.result.reason}".strip(),
             compared_with=self.champion,

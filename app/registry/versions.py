@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, u
 from app.core.errors import Conflict
 from app.core.notices import Notice
 from app.core.values import Value, listed, quoted
+from app.registry.approval import ApprovalRule
 from app.registry.models import (
     PRODUCTION,
     ModelState,
@@ -82,9 +83,10 @@ class StoredVersion:
 
 
 class Versions:
-    def __init__(self, database: Database, blobs: Blobs) -> None:
+    def __init__(self, database: Database, blobs: Blobs, approval: ApprovalRule) -> None:
         self._database = database
         self._blobs = blobs
+        self._approval = approval
 
     def add(
         self,
@@ -94,6 +96,7 @@ class Versions:
         report: Report,
         *,
         imported: bool = False,
+        needs_approval: bool = False,
     ) -> Version:
         """Register an artifact as the model's next version, in the caller's transaction."""
         state, misreads_arrays = begin_addition(connection, name), False
@@ -104,7 +107,7 @@ class Versions:
             misreads_arrays = not order_was_asked and _moves_a_feature(report, serving)
             report = _with_order_warning(report, serving, misreads_arrays)
         was_refused = report.promotion is not None and not report.promotion.moved
-        awaits_promotion = bool(state.versions) and state.find() is None
+        awaits_promotion = needs_approval or (bool(state.versions) and state.find() is None)
         count = update(models).where(models.c.name == name).returning(models.c.last_version)
         number = connection.scalar(count.values(last_version=models.c.last_version + 1))
         self._blobs.keep(connection, artifact)
@@ -152,8 +155,17 @@ class Versions:
                 lambda row: _summary(state, row),
             )
 
-    def delete(self, name: str, number: int, transaction: Transaction | None = None) -> None:
-        with transaction or self._database.write() as connection:
+    def delete(
+        self,
+        name: str,
+        number: int,
+        transaction: Transaction | None = None,
+        actor: str | None = None,
+    ) -> None:
+        with (
+            transaction or self._database.write() as connection,
+            self._approval.enforced(connection, name, actor),
+        ):
             state = begin_change(connection, name)
             if aliases := _aliases_of(state, state.resolve(str(number))):
                 raise Conflict(

@@ -59,8 +59,9 @@ class Dispatcher:
         (spec,) = (spec for spec in TASKS if spec.kind == lease.kind)
         self._backend.blobs.writer = lease.name
         self._backend.queue.check_quota(lease.kind, lease.actor)
-        context = TaskContext(self._backend, lease, progress)
-        return TASKS[spec](spec.model_validate_json(lease.arguments), context)
+        arguments = spec.model_validate_json(lease.arguments)
+        needs_approval = arguments.needs_approval or self._backend.settings.second_approver
+        return TASKS[spec](arguments, TaskContext(self._backend, lease, progress, needs_approval))
 
 
 class _WithoutPandas:

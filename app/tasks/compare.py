@@ -91,7 +91,9 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
     actor = context.lease.actor
 
     def commit(connection: Connection) -> JsonResult:
-        promotion = pending.decide(connection, spec.model, actor, second)
+        promotion = pending.decide(
+            connection, spec.model, actor, second, needs_approval=context.needs_approval
+        )
         carry_out(connection, spec.model, promotion, second, actor)
         answer = comparison.model_copy(update={"promotion": promotion})
         return JsonResult(text=answer.model_dump_json())

@@ -24,6 +24,8 @@ class TaskContext:
     backend: Backend
     lease: Lease
     progress: OnProgress
+    needs_approval: bool = False
+    """Whether the job must leave it to a person to make a version serve."""
 
     def open_input(self) -> AbstractContextManager[IO[bytes]]:
         assert self.lease.input is not None, f"A {self.lease.kind} job is submitted with a body."
@@ -53,10 +55,19 @@ class TaskContext:
         def commit(connection: Connection) -> JsonResult:
             report, actor = artifact.report, self.lease.actor
             if pending is not None:
-                promotion = pending.decide(connection, name, actor)
+                promotion = pending.decide(
+                    connection, name, actor, needs_approval=self.needs_approval
+                )
                 warnings = [*report.warnings, *pending.result.warnings]
                 report = report.model_copy(update={"promotion": promotion, "warnings": warnings})
-            version = registry.versions.add(connection, name, blob, report, imported=imported)
+            version = registry.versions.add(
+                connection,
+                name,
+                blob,
+                report,
+                imported=imported,
+                needs_approval=self.needs_approval,
+            )
             if pending is not None:
                 carry_out(connection, name, promotion, version.version, actor)
                 version = read_version(connection, name, str(version.version))

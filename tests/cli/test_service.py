@@ -21,7 +21,13 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    ("variable", "value"), [("CLASSIFYD_JOB_SLOTS", "many"), ("CLASSIFYD_STORAGE_URL", "ftp://x")]
+    ("variable", "value"),
+    [
+        ("CLASSIFYD_JOB_SLOTS", "many"),
+        ("CLASSIFYD_STORAGE_URL", "ftp://x"),
+        ("CLASSIFYD_SECOND_APPROVER", "1"),
+        ("CLASSIFYD_OIDC_AUDIENCE", "alone"),
+    ],
 )
 def test_a_bad_setting_is_named_without_a_trace(tmp_path, variable, value):
     environment = os.environ | {variable: value}

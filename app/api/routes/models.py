@@ -75,8 +75,12 @@ def get_version(
     responses=problem_responses(NotFound, Conflict),
 )
 def delete_version(
-    name: ModelName, version: Annotated[int, Path(ge=1, le=MAX_VERSION)], services: ServicesDep
+    name: ModelName,
+    version: Annotated[int, Path(ge=1, le=MAX_VERSION)],
+    request: Request,
+    services: ServicesDep,
 ) -> None:
     """Delete a version to which no alias points. Deleting the last one deletes the model."""
-    services.registry.versions.delete(name, version, services.queue.failing_jobs_if_deleted(name))
+    transaction = services.queue.failing_jobs_if_deleted(name)
+    services.registry.versions.delete(name, version, transaction, caller_of(request.scope).actor)
     services.predictors.refresh()
