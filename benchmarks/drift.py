@@ -17,10 +17,9 @@ from sklearn.metrics import roc_auc_score
 from app.compute.arrays import Floats, Ints
 from app.config.limits import Limits
 from app.evaluation.drift import DriftTest
-from app.evaluation.metrics import compute_metrics
-from app.evaluation.schemas import Method
 from app.evaluation.statistics import PredictionStats
 from app.monitoring.counts import Counts
+from app.monitoring.outcome_stats import OutcomeStats
 from app.monitoring.summary import Summarizer
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.drift import DriftReference, FeatureBins
@@ -137,10 +136,9 @@ class Trial:
     @classmethod
     def of(cls, artifact: Artifact, x: Floats, y: Ints) -> "Trial":
         pipeline, batch = artifact.pipeline, Batch(x)
-        predictions, method = pipeline.predict(batch), Method(kind="new_data", description="")
-        stats = PredictionStats.of(predictions, y)
-        metrics = compute_metrics([stats], pipeline.classes, pipeline.rule, method)
-        summary = Summarizer(artifact).summarize(Counts.of(pipeline, batch, predictions), metrics)
+        predictions, summarizer = pipeline.predict(batch), Summarizer(artifact)
+        summary = summarizer.summarize(Counts.of(pipeline, batch, predictions))
+        outcomes = OutcomeStats(summarizer.classes, PredictionStats.of(predictions, y))
         assert summary.estimated
         assert summary.estimated.roc_auc
         assert predictions.probabilities is not None
@@ -153,7 +151,7 @@ class Trial:
             [estimate.value - truth for estimate, truth in pairs],
             [estimate.low <= truth <= estimate.high for estimate, truth in pairs],
             [(estimate.high - estimate.low) / 2 for estimate, _ in pairs],
-            bool(summary.alerts),
+            bool(summary.alerts or summarizer.check_outcomes(outcomes)),
         )
 
 

@@ -160,7 +160,7 @@ class Client:
         id_column: str | None = None,
         **options: Any,
     ) -> Any:
-        """The same kind of table, with `prediction` and `probability_<class>` for each row.
+        """The same kind of table, with each row's id, `prediction` and `probability_<class>`.
 
         A small table goes as JSON, and a large one as Parquet, through a job. A row that cannot be
         predicted raises `Problem`; `score` writes its error beside it instead.
@@ -259,7 +259,10 @@ class Client:
         return self._session.call("POST", path, fields)
 
     def monitor(self, model: str, **query: Any) -> Answer:
-        """Traffic, drift, performance and alerts. Takes `version`, `since`, `until` and `by`."""
+        """Traffic, drift, performance and alerts. Takes `version`, `since`, `until` and `by`.
+
+        `version="all"` gives what callers got from whichever version answered.
+        """
         return self._session.call("GET", _path(model, "monitor"), **query)
 
     def monitoring(self, model: str, **changes: Any) -> Answer:
@@ -274,19 +277,30 @@ class Client:
         *,
         ids: Sequence[int | str] = (),
         labels: Sequence[Any] = (),
+        times: Sequence[Any] | None = None,
         **fields: Any,
     ) -> Answer:
-        """Give logged predictions their true labels: `ids` and `labels`, or a table of both."""
+        """Give logged predictions their true labels: `ids`, `labels` and `times`, or a table."""
         path = _path(model, "outcomes")
         if data is None:
-            pairs = [{"ids": i, "labels": label} for i, label in zip(ids, labels, strict=True)]
-            return self._session.call("POST", path, tables.columns_of(pairs) | fields, safe=True)
+            given = {"ids": ids, "labels": labels} | ({} if times is None else {"times": times})
+            rows = [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)]
+            return self._session.call("POST", path, tables.columns_of(rows) | fields, safe=True)
         with tables.as_file(data) as file:
             return self._session.result(self._session.run(path, fields, file))
 
     def prediction(self, model: str, prediction_id: int | str) -> Answer:
         """The latest logged row with this id."""
         return self._session.call("GET", _path(model, f"predictions/{segment(prediction_id)}"))
+
+    def predictions(self, model: str, *, limit: int = 100, **query: Any) -> list[Answer]:
+        """Up to `limit` logged rows, newest first. Takes `id`, `since` and `until`."""
+        return self._session.items(_path(model, "predictions"), limit, **query)
+
+    def delete_batch(self, model: str, job: Answer | str) -> None:
+        """Take a scored table out of the monitor and the log. `job` is what `score` returned."""
+        job_id = job if isinstance(job, str) else job.id
+        self._session.call("DELETE", _path(model, f"batches/{segment(job_id)}"))
 
     def erase(self, model: str, prediction_id: int | str) -> Answer:
         """Erase every logged row with this id."""

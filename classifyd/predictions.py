@@ -27,11 +27,13 @@ def request_for(columns: Columns, threshold: float | None, id_column: str | None
 
 
 def from_answer(answer: Answer, *, with_ids: bool) -> Columns:
-    columns = {"prediction": answer.predictions}
+    own = answer.get("id_column")
+    columns = ({own: answer.ids} if own else {}) | {"prediction": answer.predictions}
     for position, label in enumerate(answer.classes if answer.probabilities else ()):
         name = str(label).lower() if isinstance(label, bool) else label
         columns[f"probability_{name}"] = [row[position] for row in answer.probabilities]
-    return columns | ({"prediction_id": answer.ids} if with_ids and answer.get("ids") else {})
+    has_made_ids = with_ids and not own and answer.get("ids")
+    return columns | ({"prediction_id": answer.ids} if has_made_ids else {})
 
 
 def from_file(file: IO[bytes]) -> tuple[Columns, list[Answer]]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 FIRST_PAUSE_SECONDS = 0.25
 MAX_PAUSE_SECONDS = 60
+MAX_PAGE_ITEMS = 1_000
 POLL_SECONDS = 0.5
 KEEPALIVE_SECONDS = 4
 """A request is lost if it is sent as its connection closes. Some proxies wait only 5 seconds."""
@@ -71,12 +72,15 @@ class Session:
         rest = _json(body) | ({"headers": {"Idempotency-Key": uuid4().hex}} if safe else {})
         return _parse(self._send(method, path, query, safe or method == "GET", **rest))
 
-    def items(self, path: str) -> list[Answer]:
-        """The items of every page of a list."""
-        pages = [self.call("GET", path)]
-        while cursor := pages[-1].next:
-            pages.append(self.call("GET", path, cursor=cursor))
-        return [item for page in pages for item in page["items"]]
+    def items(self, path: str, most: int | None = None, **query: Any) -> list[Answer]:
+        """The items of every page of a list, or the first `most` of them."""
+        query["limit"] = most and min(most, MAX_PAGE_ITEMS)
+        page = self.call("GET", path, **query)
+        items = list(page["items"])
+        while page.next and (most is None or len(items) < most):
+            page = self.call("GET", path, cursor=page.next, **query)
+            items += page["items"]
+        return items[:most]
 
     def run(self, path: str, fields: Json, file: Path | None = None, **query: Any) -> Answer:
         """Start a job, with a JSON body or with a file and its form. Return the job once it ends.

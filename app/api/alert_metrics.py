@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import Connection
 
 from app.api.metrics import MAX_LABEL_LENGTH
+from app.monitoring import outcome_alerts
 from app.monitoring.alert_checks import AlertStatus, read_statuses
 
 MAX_VERSIONS = 200
@@ -17,7 +18,8 @@ ALERT_CODES = (
     "data_quality",
     "prediction_drift",
     "estimated_drop",
-    "measured_drop",
+    *outcome_alerts.CODES,
+    "no_traffic",
 )
 
 
@@ -28,7 +30,7 @@ class _Gauge(NamedTuple):
     """Besides `model` and `version`."""
 
 
-ALERTS = _Gauge("classifyd_alerts", "Alerts on the last day's rows.", ("code",))
+ALERTS = _Gauge("classifyd_alerts", "The alerts that are on.", ("code",))
 PSI = _Gauge("classifyd_drift_psi", "PSI of the features that drifted most.", ("feature",))
 DRIFTED = _Gauge("classifyd_drifted_features", "Features that are not stable.")
 ESTIMATED = _Gauge("classifyd_estimated", "Performance that the probabilities imply.", ("metric",))
@@ -51,6 +53,8 @@ def alert_gauges(connection: Connection) -> list[Metric]:
 def _samples(status: AlertStatus) -> Iterator[tuple[_Gauge, list[str], float]]:
     alerts = Counter(alert.code for alert in status.alerts)
     yield from ((ALERTS, [code], alerts[code]) for code in ALERT_CODES)
+    if not status.has_traffic:
+        return
     # Names that are cut to the same label share one series, which has the larger PSI.
     by_label = {name[:MAX_LABEL_LENGTH]: psi for name, psi in reversed(status.psi.items())}
     yield from ((PSI, [label], psi) for label, psi in by_label.items())

@@ -78,6 +78,8 @@ def _hand_to_monitoring(
     predictor, predictions, served_at = call.predictor, reply.predictions, now()
     if predictions is None:
         return
+    ids, own = reply.keys.ids, reply.keys.times
+    times = None if own is None else [served_at if time is None else time for time in own]
     if state.monitoring.counts:
         served = ServedBatch(
             predictor.model,
@@ -86,19 +88,20 @@ def _hand_to_monitoring(
             served_at / SECOND,
             reply.batch,
             predictions,
-            not reply.warnings,
+            times,
         )
         services.traffic.add(served)
-    if state.monitoring.log and reply.ids is not None:
+    if state.monitoring.log and ids is not None:
         request = AnsweredRequest(
             predictor.model,
             state.log_name,
             predictor.version,
             predictor.pipeline,
             served_at,
-            reply.ids,
+            ids,
             reply.sent,
             predictions,
+            times,
             predictor.pipeline.rule.threshold if reply.threshold is None else reply.threshold,
             caller_of(scope).actor,
             call.id_seed,

@@ -55,7 +55,7 @@ class Services:
             backend.registry,
             lambda name, version: self.predictors.load(name, str(version)).pipeline,
         )
-        stack.enter_context(checking_alerts(backend.database, self.monitor, settings))
+        stack.enter_context(checking_alerts(backend.database, self.log, self.monitor, settings))
         buffer_bytes = settings.monitoring_buffer_bytes
         self.counter = CountWriter(backend.database, buffer_bytes)
         self.traffic = TrafficBuffer(self.counter, buffer_bytes)

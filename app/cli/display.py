@@ -74,7 +74,7 @@ def show_alias(alias: dict[str, Any]) -> None:
         print(f"Version {canary['version']}, its canary, takes {share} of the predictions.")
 
 
-def show_summary(summary: dict[str, Any]) -> None:
+def show_summary(summary: dict[str, Any], job: str) -> None:
     """Print a scoring job's summary to standard error, apart from the scored table."""
     lines = [
         f"Scored {counted_rows(summary['rows'])}: {summary['errors']:,} with an error, "
@@ -85,6 +85,7 @@ def show_summary(summary: dict[str, Any]) -> None:
         ),
         *(f"Warning: {notice['message']}" for notice in summary["notices"]),
         *(f"Suspect: {check['message']}" for check in summary.get("checks", ())),
+        f"The job is {job}.",
     ]
     print(*map(printable, lines), sep="\n", file=sys.stderr)
 

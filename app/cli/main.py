@@ -2,7 +2,8 @@
 
 import typer
 
-from app.cli.remote import evaluate, export, models, monitor, outcomes, predict, train
+from app.cli.monitoring import delete_batch, monitor, monitoring, outcomes, predictions
+from app.cli.remote import evaluate, export, models, predict, train
 from app.cli.replacing import compare, promote, retrain, rollback
 from app.cli.service import serve, worker
 
@@ -13,7 +14,8 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(serve, worker, train, predict, models, evaluate, monitor, outcomes),
+    *(serve, worker, train, predict, models, evaluate),
+    *(monitor, monitoring, outcomes, predictions, delete_batch),
     *(retrain, compare, promote, rollback, export),
 ):
     cli.command()(command)

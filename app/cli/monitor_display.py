@@ -1,5 +1,6 @@
 """Printing how a version does on new rows: an evaluation, the monitor, and outcomes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from app.cli.display import METRICS, counted_rows, printable, show_table
@@ -25,22 +26,25 @@ def show_monitor(report: dict[str, Any]) -> None:
         headings = ["from (UTC)", "rows", "expected accuracy", "measured", "alerts"]
         show_table(headings, [*rows, ["all", *_figures(report)]])
         _show_drift(report["drift"])
+    else:
+        print("Rows count under their own time. For earlier ones, give --since or --by month.")
     for other in report["versions"]:
-        if other["version"] != report["version"]:
+        if other["version"] != report["version"] or len(report["versions"]) > 1:
             served, number = counted_rows(other["rows"]), other["version"]
             print(f"Version {number} served {served} in this time. See --version {number}.")
     for kind, where in ("counts", "these figures"), ("log", "the log"):
         if dropped := report["dropped"][kind]:
             print(f"Warning: {counted_rows(dropped)} got an answer, but did not reach {where}.")
     _show_notices("Alert", report["alerts"])
-    _show_notices(f"Alert, in the latest {report['by']}", report["recent_alerts"])
+    _show_notices("Alert, on the latest rows", report["recent_alerts"])
     if not report["alerts"] + report["recent_alerts"]:
         print("No alerts.")
 
 
 def show_outcomes(receipt: dict[str, Any]) -> None:
+    sent = receipt["matched"] + receipt["unmatched"] + receipt["ambiguous"]
     print(
-        f"Matched {receipt['matched']:,} of {receipt['matched'] + receipt['unmatched']:,} ids, "
+        f"Matched {receipt['matched']:,} of {sent:,} ids, "
         f"and changed the outcome of {counted_rows(receipt['changed'])}."
     )
     if skipped := receipt["skipped"]:
@@ -48,6 +52,28 @@ def show_outcomes(receipt: dict[str, Any]) -> None:
     if unmatched := receipt["unmatched_ids"]:
         print(printable(f"Among those not in the log: {', '.join(map(str, unmatched))}"))
     _show_notices("Warning", receipt["warnings"])
+
+
+def show_predictions(rows: Sequence[dict[str, Any]]) -> None:
+    if not rows:
+        print("The log has no such rows.")
+        return
+    lines = [
+        [
+            _label(row["id"]),
+            _time(row["time"]),
+            row["version"],
+            _label(row["prediction"]),
+            "(superseded)" if row["superseded"] else _label(row["outcome"]),
+            row["job"],
+        ]
+        for row in rows
+    ]
+    show_table(["id", "time (UTC)", "version", "prediction", "outcome", "job"], lines)
+
+
+def _label(label: object) -> str | None:
+    return None if label is None else printable(str(label))
 
 
 def _figures(period: dict[str, Any]) -> list[object]:
@@ -72,6 +98,8 @@ def _show_notices(kind: str, notices: list[dict[str, Any]]) -> None:
 
 
 def _title(answer: dict[str, Any]) -> str:
+    if answer.get("all_versions"):
+        return f"All versions of {answer['model']}"
     return f"Version {answer['version']} of {answer['model']}"
 
 

@@ -107,6 +107,11 @@ def predict(
         bool, Option("--strict", help="Exit with 1 if a row has an error, or the data is suspect.")
     ] = False,
     threshold: Annotated[float | None, Option(help="Cut-off for the positive class.")] = None,
+    id_column: IdColumn = None,
+    time_column: TimeColumn = None,
+    time: Annotated[
+        str | None, Option(help="The date of rows that have none. Default: now.")
+    ] = None,
     delimiter: Delimiter = None,
     quote: Quote = None,
     decimal: Decimal = None,
@@ -128,7 +133,7 @@ def predict(
     with connect(url, key) as client, result_file(output, as_json) as result:
         job = client.score(model, file, result, version=version, **fields)
     if summary := job.get("summary"):
-        display.show_summary(summary)
+        display.show_summary(summary, job.id)
     if strict and not summary:
         fail("--strict cannot check the rows: the server is too old to count their errors.")
     if strict and summary and (summary["errors"] or summary.get("checks")):
@@ -178,49 +183,6 @@ def evaluate(
             model, data, version=version, target=target, threshold=threshold, **fields
         )
     (display.show_json if as_json else monitor_display.show_evaluation)(evaluation)
-
-
-def monitor(
-    model: str,
-    version: VersionOption = None,
-    since: Annotated[str | None, Option(help="A date or time. Default: 7 days back.")] = None,
-    until: Annotated[str | None, Option(help="Default: now.")] = None,
-    by: Annotated[str | None, Option(help="hour, day or week.")] = None,
-    url: Url = LOCAL,
-    key: Key = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show a version's traffic, drift and performance. Exit with 1 if it has an alert."""
-    with connect(url, key) as client:
-        report = client.monitor(model, version=version, since=since, until=until, by=by)
-    (display.show_json if as_json else monitor_display.show_monitor)(report)
-    if report["alerts"] or report["recent_alerts"]:
-        raise Exit(1)
-
-
-def outcomes(
-    context: Context,
-    model: str,
-    file: Table,
-    id_column: Annotated[str | None, Option(help="The column of prediction ids.")] = None,
-    target: Target = None,
-    label_map: Annotated[str | None, Option(help='Such as {"Y": "Yes"}.')] = None,
-    delimiter: Delimiter = None,
-    quote: Quote = None,
-    decimal: Decimal = None,
-    header_row: HeaderRow = None,
-    sheet: Sheet = None,
-    date_format: DateFormat = None,
-    missing_values: Missing = None,
-    encoding: Encoding = None,
-    url: Url = LOCAL,
-    key: Key = None,
-    as_json: AsJson = False,
-) -> None:
-    """Give logged predictions their true labels, from a file of ids and labels."""
-    with connect(url, key) as client:
-        receipt = client.outcomes(model, file, **request_fields(context))
-    (display.show_json if as_json else monitor_display.show_outcomes)(receipt)
 
 
 def export(

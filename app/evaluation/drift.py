@@ -23,6 +23,7 @@ FALSE_ALARM_RATE = 0.04
 """The most often that a batch from the training population has any feature above `stable`."""
 LEVELS: tuple[DriftLevel, ...] = ("stable", "moderate", "large")
 MODERATE, LARGE = 0.1, 0.25
+MIN_LATEST_GAIN = 0.8
 
 
 def rise_p_value(
@@ -108,6 +109,8 @@ class DriftTest:
         self.training_rows = int(self.training[: sizes[0]].sum())
         self._owners = np.repeat(np.arange(len(sizes)), sizes)
         self._categorical = np.array([f.type == "categorical" for f in schema.features])
+        self._is_date = np.array([f.type == "date" for f in schema.features])
+        self._is_time = np.array([name == schema.time_column for name in schema.names])
         self._ordered = ~self._categorical[self._owners]
         self._training_below = self._cumulate(self.training, self.training_rows)
         self.expected_unseen = self._expect_unseen()
@@ -133,15 +136,23 @@ class DriftTest:
         """`bins` counts at least one new row, in the layout of the training counts."""
         rows = int(bins.sum()) // len(self.starts)
         terms = psi_terms(bins / rows, self.training / self.training_rows)
+        may_drift = ~self._counts_up(bins / rows - self.training / self.training_rows, bins / rows)
         return FeatureDrift(
             self.schema,
             rows,
             np.add.reduceat(terms, self.starts),
-            np.digitize(self._significant_change(bins, rows), [MODERATE, LARGE]),
+            np.digitize(self._significant_change(bins, rows), [MODERATE, LARGE]) * may_drift,
             bins[self.starts],
             bins[self.starts + 1] * self._categorical,
-            out_of_range,
+            out_of_range * may_drift,
         )
+
+    def _counts_up(self, changes: Floats, shares: Floats) -> Flags:
+        """The features that change only because time passes: the time column, and any date that
+        has most of its rows in its latest bin, and has gained them nowhere else."""
+        latest, gains = self.bounds[1:] - 1, np.add.reduceat(changes.clip(0), self.starts)
+        is_later = (shares[latest] >= 0.5) & (changes[latest] >= MIN_LATEST_GAIN * gains)
+        return np.asarray(self._is_time | (self._is_date & is_later))
 
     def _significant_change(self, bins: Ints, rows: int) -> Floats:
         """Each feature's change on the scale of the PSI, or 0 if chance could explain it."""

@@ -1,6 +1,6 @@
-"""Checks the versions that served lately for alerts, and stores what it finds.
+"""Checks each model for alerts when it has new evidence, and stores what it finds.
 
-Every server process runs the checks, and one of them claims each version. A check's result and the
+Every server process runs the checks, and one of them claims each model. A check's result and the
 webhook messages that it calls for are committed together, so each change is announced once.
 """
 
@@ -9,24 +9,29 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple, Self
 
-from sqlalchemy import ColumnElement, Connection, Double, delete, func, select, type_coerce, update
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, Connection, select, update
 
 from app.core.errors import NotFound
 from app.core.notices import Notice
 from app.core.values import Value
 from app.jobs.periodic import Periodic
-from app.monitoring.count_store import DAY, HOUR, lock_versions
-from app.monitoring.monitor import Dropped, Monitor, Period
-from app.monitoring.schemas import Estimated
-from app.monitoring.webhooks import POLL_SECONDS, Webhooks, alert_key
-from app.registry.models import read_state
+from app.monitoring.count_store import DAY, lock_models
+from app.monitoring.current import LAST_SERVED, VersionEvidence, is_overdue
+from app.monitoring.log.store import LogStore
+from app.monitoring.log.totals import last_outcomes
+from app.monitoring.monitor import Monitor
+from app.monitoring.pooling import alert_key
+from app.monitoring.schemas import Dropped, Estimated
+from app.monitoring.webhooks import POLL_SECONDS, Webhooks
+from app.registry.models import ModelState, log_name, read_state
+from app.registry.monitoring import Monitoring
 from app.settings import Settings
 from app.storage.database import Database, Now, insert_if_absent
-from app.storage.schema import alert_checks, counts
+from app.storage.schema import alert_checks, models
 
-WINDOW_SECONDS = DAY
 IDLE_CHECK_SECONDS = 300
-"""How often a version with no new rows is checked, since its window moves and outcomes arrive."""
+"""How often a model is checked without news, while time alone may change what is found."""
 QUIET_CHECKS = 30
 """An alert's end is announced after this many intervals without it, so that a figure that hovers
 at its limit does not send a message at every check."""
@@ -35,8 +40,6 @@ WORK_SHARE = 0.05
 """The share of a process's time that checks may take."""
 MAX_FEATURES = 10
 
-_CHECKED_AT = type_coerce(alert_checks.c.checked_at, Double)
-
 
 class AnnouncedAlert(Value):
     alert: Notice
@@ -44,47 +47,61 @@ class AnnouncedAlert(Value):
 
 
 class AlertStatus(Value):
-    """What a version's last check found."""
+    """What a model's last check found about one version. The figures are of its last day's rows."""
 
-    rows: int
+    rows: int = 0
     alerts: list[Notice]
-    psi: dict[str, float]
+    psi: dict[str, float] = {}
     """Of the features with the most drift."""
-    drifted: int
+    drifted: int = 0
     """How many features are not `stable`."""
-    estimated: Estimated | None
-    dropped: Dropped
+    estimated: Estimated | None = None
+    dropped: Dropped = Dropped(counts=0, log=0)
     webhook: str | None
     announced: list[AnnouncedAlert]
     """The alerts that `webhook` has been told are on."""
 
     @classmethod
-    def of(cls, recent: Period, webhook: str | None, announced: list[AnnouncedAlert]) -> Self:
-        return cls(
-            rows=recent.rows,
-            alerts=recent.alerts,
-            psi={each.feature: each.psi for each in recent.drift[:MAX_FEATURES]},
-            drifted=sum(each.level != "stable" for each in recent.drift),
-            estimated=recent.estimated,
-            dropped=recent.dropped,
-            webhook=webhook,
-            announced=announced,
-        )
+    def of(
+        cls, found: VersionEvidence, webhook: str | None, announced: list[AnnouncedAlert]
+    ) -> Self:
+        status = cls(alerts=found.alerts, webhook=webhook, announced=announced)
+        if (recent := found.summary) is None or found.totals.served_at < time.time() - DAY:
+            return status
+        figures = {
+            "rows": recent.rows,
+            "psi": {each.feature: each.psi for each in recent.drift[:MAX_FEATURES]},
+            "drifted": sum(each.level != "stable" for each in recent.drift),
+            "estimated": recent.estimated,
+            "dropped": Dropped(counts=found.totals.uncounted, log=found.totals.unlogged),
+        }
+        return status.model_copy(update=figures)
+
+    @property
+    def has_traffic(self) -> bool:
+        return bool(self.rows or self.dropped.counts or self.dropped.log)
+
+
+STATUSES = TypeAdapter(dict[int, AlertStatus])
 
 
 class _Due(NamedTuple):
     checked_at: float
     model: str
-    version: int
-    rows: int
-    """All that was recorded in the window. While it stays the same, nothing new was served."""
+    evidence: str
+    """While this stays the same, the model has no new rows, outcomes or settings."""
 
 
 class AlertChecker:
     def __init__(
-        self, database: Database, monitor: Monitor, webhooks: Webhooks, interval: float
+        self,
+        database: Database,
+        log: LogStore,
+        monitor: Monitor,
+        webhooks: Webhooks,
+        interval: float,
     ) -> None:
-        self._database, self._monitor, self._webhooks = database, monitor, webhooks
+        self._database, self._log, self._monitor, self._webhooks = database, log, monitor, webhooks
         self._interval = interval
         self.pause = interval / 2
         """The seconds to wait between calls of `check_due`."""
@@ -92,72 +109,83 @@ class AlertChecker:
     def check_due(self) -> None:
         """Check those that have waited longest, for as long as the budget lasts."""
         deadline = time.monotonic() + self.pause * WORK_SHARE
-        since = int((time.time() - WINDOW_SECONDS) // HOUR) * HOUR
-        for due in self._find_due(since):
-            if (lease := self._claim(due)) is not None:
-                with suppress(NotFound):  # The version has just been deleted.
-                    self._store(due, lease, self._monitor.recent(due.model, due.version, since))
+        for due in self._find_due():
+            if claimed := self._claim(due):
+                lease, state = claimed
+                with suppress(NotFound):  # A version has just been deleted.
+                    self._store(due, lease, self._monitor.check(state))
             if time.monotonic() > deadline:
                 return
 
-    def _find_due(self, since: int) -> list[_Due]:
-        recorded = func.sum(counts.c.rows + counts.c.uncounted + counts.c.unlogged)
-        traffic = (
-            select(counts.c.model, counts.c.version, recorded)
-            .where(counts.c.seconds == HOUR, counts.c.start >= since)
-            .group_by(counts.c.model, counts.c.version)
-        )
-        checks = select(
-            alert_checks.c.model, alert_checks.c.version, _CHECKED_AT, alert_checks.c.rows
-        )
+    def _find_due(self) -> list[_Due]:
+        with self._log.database.read() as connection:
+            labelled_at = last_outcomes(connection)
+        checks, last_served = alert_checks.c, LAST_SERVED.label("last_served")
+        query = select(models, last_served, checks.checked_at, checks.due_at, checks.evidence)
+        query = query.outerjoin(alert_checks).where(LAST_SERVED.is_not(None))
         with self._database.read() as connection:
             now = connection.scalars(select(Now())).one()
-            served = {(row[0], row[1]): int(row[2]) for row in connection.execute(traffic)}
-            checked = {(row[0], row[1]): (row[2], row[3]) for row in connection.execute(checks)}
+            rows = connection.execute(query).all()
         due = []
-        for key in served.keys() | checked.keys():
-            rows, (checked_at, rows_then) = served.get(key, 0), checked.get(key, (0, 0))
-            idle_seconds = IDLE_CHECK_SECONDS if rows == rows_then else 0
-            if now - checked_at >= max(self._interval, idle_seconds):
-                due.append(_Due(checked_at, *key, rows))
+        for row in rows:
+            overdue = is_overdue(Monitoring.from_stored(row.monitoring), row.last_served)
+            news = row.served_at, labelled_at.get(log_name(row.name, row.deletions)), overdue
+            evidence, checked_at = repr((row.revision, *news)), row.checked_at or 0
+            has_news = evidence != row.evidence and (checked_at or any(news))
+            if now - checked_at >= self._interval and (has_news or now >= (row.due_at or now + 1)):
+                due.append(_Due(checked_at, row.name, evidence))
         return sorted(due)
 
-    def _claim(self, due: _Due) -> float | None:
-        """Put the version's last check in the future, unless another process has just done so."""
+    def _claim(self, due: _Due) -> tuple[float, ModelState] | None:
+        """Put the model's last check in the future, unless another process has just done so."""
         claim = (
             update(alert_checks)
             .where(_unchanged(due, due.checked_at))
             .values(checked_at=Now() + LEASE_SECONDS)
-            .returning(_CHECKED_AT)
+            .returning(alert_checks.c.checked_at)
         )
         with self._database.write() as connection:
-            if lock_versions(connection, {(due.model, due.version)}):
-                key = {"model": due.model, "version": due.version}
-                insert_if_absent(connection, alert_checks, **key, checked_at=0, rows=0)
-            lease: float | None = connection.scalar(claim)
-        return lease
+            insert_if_absent(connection, alert_checks, model=due.model, checked_at=0)
+            lease, state = connection.scalar(claim), read_state(connection, due.model)
+        return (lease, state) if lease and state.versions else None
 
-    def _store(self, due: _Due, lease: float, recent: Period) -> None:
+    def _store(self, due: _Due, lease: float, found: dict[int, VersionEvidence]) -> None:
         held = _unchanged(due, lease)
         with self._database.write() as connection:
-            lock_versions(connection, {(due.model, due.version)})
-            if (
-                row := connection.execute(select(alert_checks.c.status).where(held)).first()
-            ) is None:
+            lock_models(connection, {due.model})
+            row = connection.execute(select(alert_checks.c.status).where(held)).first()
+            if row is None:
                 return
-            webhook = self._webhooks.allowed(read_state(connection, due.model).monitoring)
-            last = row.status and AlertStatus.model_validate_json(row.status)
-            before, after = last.announced if last and last.webhook == webhook else [], []
-            if webhook is not None:
-                after = self._still_on(before, recent.alerts) if due.rows else []
-                old, new = ([each.alert for each in alerts] for alerts in (before, after))
-                self._webhooks.announce(connection, due.model, due.version, old, new)
-            status = AlertStatus.of(recent, webhook, after)
-            if due.rows:
-                stored = {"checked_at": Now(), "rows": due.rows, "status": status.model_dump_json()}
-                connection.execute(update(alert_checks).where(held).values(stored))
-            else:
-                connection.execute(delete(alert_checks).where(held))
+            state, statuses = read_state(connection, due.model), {}
+            last = STATUSES.validate_json(row.status or "{}")
+            for version in sorted((found.keys() | last.keys()) & state.versions):
+                evidence = found.get(version, VersionEvidence())
+                status = self._announce(connection, state, version, last.get(version), evidence)
+                if status.has_traffic or status.alerts or status.announced:
+                    statuses[version] = status
+            stored = {
+                "checked_at": Now(),
+                "due_at": self._next_check(state, statuses),
+                "evidence": due.evidence,
+                "status": STATUSES.dump_json(statuses).decode(),
+            }
+            connection.execute(update(alert_checks).where(held).values(stored))
+
+    def _announce(
+        self,
+        connection: Connection,
+        state: ModelState,
+        version: int,
+        last: AlertStatus | None,
+        found: VersionEvidence,
+    ) -> AlertStatus:
+        webhook = self._webhooks.allowed(state.monitoring)
+        before, after = last.announced if last and last.webhook == webhook else [], []
+        if webhook is not None:
+            after = self._still_on(before, found.alerts)
+            old, new = ([each.alert for each in alerts] for alerts in (before, after))
+            self._webhooks.announce(connection, state.name, version, old, new)
+        return AlertStatus.of(found, webhook, after)
 
     def _still_on(self, before: list[AnnouncedAlert], found: list[Notice]) -> list[AnnouncedAlert]:
         """The alerts just found, and those that have not been gone for long."""
@@ -167,12 +195,26 @@ class AlertChecker:
         seen = [AnnouncedAlert(alert=alert, last_seen=now) for alert in found]
         return seen + [each for each in gone if each.last_seen > recently]
 
+    def _next_check(
+        self, state: ModelState, statuses: dict[int, AlertStatus]
+    ) -> ColumnElement[float] | None:
+        """When to check again without news: to announce an end, as the last day's rows grow old,
+        or as rows become due for their default outcome."""
+        if any(len(each.announced) > len(each.alerts) for each in statuses.values()):
+            return Now()
+        has_traffic = any(each.has_traffic for each in statuses.values())
+        if has_traffic or state.monitoring.default_outcome is not None:
+            return Now() + IDLE_CHECK_SECONDS
+        return None
+
 
 @contextmanager
-def checking_alerts(database: Database, monitor: Monitor, settings: Settings) -> Iterator[None]:
+def checking_alerts(
+    database: Database, log: LogStore, monitor: Monitor, settings: Settings
+) -> Iterator[None]:
     """Check for alerts in the background, and send webhook messages if any address is allowed."""
     webhooks = Webhooks(database, settings.webhook_prefixes)
-    checker = AlertChecker(database, monitor, webhooks, settings.alert_check_seconds)
+    checker = AlertChecker(database, log, monitor, webhooks, settings.alert_check_seconds)
     with ExitStack() as stack:
         stack.enter_context(Periodic("alerts", checker.pause, checker.check_due))
         if settings.webhook_prefixes:
@@ -180,17 +222,17 @@ def checking_alerts(database: Database, monitor: Monitor, settings: Settings) ->
         yield
 
 
-def read_statuses(connection: Connection, limit: int) -> Iterator[tuple[str, int, AlertStatus]]:
-    """Yield the model, version and status of the busiest versions."""
-    query = (
-        select(alert_checks)
-        .where(alert_checks.c.status.is_not(None))
-        .order_by(alert_checks.c.rows.desc(), alert_checks.c.model, alert_checks.c.version)
-    )
-    for row in connection.execute(query.limit(limit)):
-        yield row.model, row.version, AlertStatus.model_validate_json(row.status)
+def read_statuses(connection: Connection, limit: int) -> list[tuple[str, int, AlertStatus]]:
+    """The model, version and status of the versions with alerts, and then of the busiest."""
+    checks = alert_checks.c
+    query = select(checks.model, checks.status).where(checks.status != "{}").order_by(checks.model)
+    found = [
+        (model, version, status)
+        for model, text in connection.execute(query)
+        for version, status in STATUSES.validate_json(text).items()
+    ]
+    return sorted(found, key=lambda each: (not each[2].alerts, -each[2].rows))[:limit]
 
 
 def _unchanged(due: _Due, checked_at: float) -> ColumnElement[bool]:
-    is_version = (alert_checks.c.model == due.model) & (alert_checks.c.version == due.version)
-    return is_version & (alert_checks.c.checked_at == checked_at)
+    return (alert_checks.c.model == due.model) & (alert_checks.c.checked_at == checked_at)

@@ -1,4 +1,4 @@
-"""The alerts, in plain words. Each needs a change that is both beyond chance and large."""
+"""The alerts that served rows can raise. Each needs a change both beyond chance and large."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,15 +12,13 @@ from app.evaluation.schemas import Metrics
 from app.monitoring.schemas import Distribution, Estimated, Predicted
 
 FALSE_ALARM_RATE = 0.002
-"""For `data_quality`, and again for `measured_drop`."""
-Z = 3.1
-"""The normal quantile for half of that rate."""
+"""For `data_quality`, and again for each alert on outcomes."""
 MIN_BAD_SHARE = 0.05
 MIN_DROP = 0.02
 MAX_FEATURES = 10
 """The most features that get an alert of one kind. One more alert counts the rest."""
 
-_FIGURES = {"accuracy": "accuracy", "roc_auc": "ROC AUC"}
+FIGURES = {"accuracy": "accuracy", "roc_auc": "ROC AUC"}
 _FAULTS = (
     "has no value in {now} of the rows, against {before} in training",
     "holds a category that training never met in {now} of the rows",
@@ -40,8 +38,8 @@ def feature_drift(
     for each in drifted:
         at = int(np.abs(np.subtract(each.live, each.training)).argmax())
         message = (
-            f"{quoted(each.feature)} has drifted: {_percent(each.live[at])} of the rows are "
-            f"{quoted(each.bins[at])}, against {_percent(each.training[at])} in training."
+            f"{quoted(each.feature)} has drifted: {percent(each.live[at])} of the rows are "
+            f"{quoted(each.bins[at])}, against {percent(each.training[at])} in training."
         )
         if (rank := ranks.get(each.feature)) is not None:
             message += f" It is number {rank} among the features that the model relies on."
@@ -70,7 +68,7 @@ def data_quality(
         name, fault = test.schema.names[at], int(rises[:, at].argmax())
         count = (drift.missing, drift.unseen, drift.out_of_range)[fault][at]
         before = test.training[test.starts[at]] / test.training_rows
-        what = _FAULTS[fault].format(now=_percent(count / drift.rows), before=_percent(before))
+        what = _FAULTS[fault].format(now=percent(count / drift.rows), before=percent(before))
         message = f"{quoted(name)} {what}. {_ADVICE[fault]}"
         yield Notice(code="data_quality", message=message, feature=name)
     yield from _remainder("data_quality", len(faulty) - MAX_FEATURES, "more bad cells than before")
@@ -91,8 +89,8 @@ def prediction_drift(predicted: Predicted) -> Iterator[Notice]:
     moved = predicted.classes[at]
     message = (
         f"The model's scores have shifted (PSI {predicted.scores.psi:.2f}). It answers "
-        f"{quoted(moved.label)} for {_percent(moved.share)} of the rows, against "
-        f"{_percent(before[at])} in validation."
+        f"{quoted(moved.label)} for {percent(moved.share)} of the rows, against "
+        f"{percent(before[at])} in validation."
     )
     yield Notice(code="prediction_drift", message=message)
 
@@ -100,7 +98,7 @@ def prediction_drift(predicted: Predicted) -> Iterator[Notice]:
 def estimated_drop(estimated: Estimated, validation: Metrics) -> Iterator[Notice]:
     drops = [
         f"{words} is {now.value:.3f} ({now.low:.3f} to {now.high:.3f}), against {before:.3f}"
-        for name, words in _FIGURES.items()
+        for name, words in FIGURES.items()
         if (now := getattr(estimated, name))
         and (before := getattr(validation, name))
         and now.high < before - MIN_DROP
@@ -113,41 +111,5 @@ def estimated_drop(estimated: Estimated, validation: Metrics) -> Iterator[Notice
         yield Notice(code="estimated_drop", message=message)
 
 
-def measured_drop(measured: Metrics, validation: Metrics) -> Iterator[Notice]:
-    beyond_chance = {"accuracy": _accuracy_fell, "roc_auc": _auc_fell}
-    drops = [
-        f"{words} is {now:.3f}, against {before:.3f}"
-        for name, words in _FIGURES.items()
-        if (now := getattr(measured, name)) is not None
-        and (before := getattr(validation, name)) is not None
-        and now < before - MIN_DROP
-        and beyond_chance[name](measured, validation)
-    ]
-    if drops:
-        message = (
-            f"On the {measured.rows:,} rows with an outcome, {', and '.join(drops)} in validation."
-        )
-        yield Notice(code="measured_drop", message=message)
-
-
-def _accuracy_fell(now: Metrics, before: Metrics) -> bool:
-    new, old = ((1 - (each.accuracy or 0)) * each.rows for each in (now, before))
-    return bool(rise_p_value(new, now.rows, old, before.rows) <= FALSE_ALARM_RATE / 2)
-
-
-def _auc_fell(now: Metrics, before: Metrics) -> bool:
-    """Compares the classes that have a ROC AUC on both sides. The variance of an area A is at
-    most A(1 − A) over the number of rows on its smaller side."""
-    drops, variances = [], []
-    for new, old in zip(now.per_class, before.per_class, strict=True):
-        if new.roc_auc is not None and old.roc_auc is not None:
-            n = max(1, min(new.support, now.rows - new.support))
-            m = max(1, min(old.support, before.rows - old.support))
-            area = (n * new.roc_auc + m * old.roc_auc) / (n + m)
-            drops.append(old.roc_auc - new.roc_auc)
-            variances.append(area * (1 - area) * (1 / n + 1 / m))
-    return bool(sum(drops) > Z * np.sqrt(2 * sum(variances)))
-
-
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 < share < 1 else f"{share:.0%}"

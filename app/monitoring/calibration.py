@@ -13,6 +13,7 @@ import numpy as np
 
 from app.compute.arrays import Floats, Ints
 from app.evaluation.schemas import Metrics
+from app.evaluation.statistics import BINS
 from app.pipeline.score_histogram import ScoreHistogram
 from app.pipeline.score_reference import ScoreReference
 from app.registry.upgrade import held_out_tenths, served_tenths
@@ -44,6 +45,15 @@ class HeldOutCalibration:
         groups = np.take_along_axis(groups, np.array([_nearest_filled(r) for r in rows]), axis=1)
         rows, sums, positives = _add_by_group(np.array([rows, sums, positives]), groups, size)
         return cls(rows, sums, positives, groups)
+
+    @classmethod
+    def in_tenths(cls, reference: ScoreReference) -> Self:
+        """The groups are tenths of probability, as in `ProbabilityStats`."""
+        means = reference.sums / reference.rows.clip(1e-300)
+        tenths = ((means + 1e-9) * BINS).astype(np.int64).clip(0, BINS - 1)
+        totals = np.array([reference.rows, reference.sums, reference.positives])
+        rows, sums, positives = _add_by_group(totals, tenths, BINS)
+        return cls(rows, sums, positives, None)
 
     @classmethod
     def of_curves(cls, metrics: Metrics) -> Self | None:

@@ -4,15 +4,17 @@ Every change to a model's counts first locks the model's row, as changes to the 
 """
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, tuple_, update
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, Ints
 from app.monitoring.counts import Counts
+from app.registry.models import begin_change
 from app.registry.monitoring import Monitoring
 from app.storage.database import Database
 from app.storage.schema import counts, models, versions
@@ -22,19 +24,38 @@ DAY = 24 * HOUR
 HOURS_KEPT_SECONDS = 8 * DAY
 """Longer than the monitor's default span, which is therefore exact to the hour."""
 MERGES_PER_SWEEP = 200
+RECENT_SLOTS = 1_000
 
 
 class Slot(NamedTuple):
-    """A version, and a UTC hour or day as seconds since the epoch."""
+    """A version, and a UTC hour or day of its rows' times, as seconds since the epoch."""
 
     model: str
     version: int
     start: int
     seconds: int = HOUR
+    job: str = ""
+    """A scored file's counts are kept apart, so that they can be deleted."""
 
     @classmethod
     def at(cls, model: str, version: int, time: float) -> "Slot":
         return cls(model, version, int(time // HOUR) * HOUR)
+
+
+def slot_of(time: float, served_at: float) -> tuple[int, int]:
+    """The start and the length of the slot for a row: its hour or, if it is old, its day."""
+    seconds = HOUR if time >= first_whole_hour(served_at) else DAY
+    return int(time // seconds) * seconds, seconds
+
+
+def split_by_slot(times: Ints, served_at: float) -> dict[tuple[int, int], Ints]:
+    """The positions of the rows in each slot, given their times in microseconds."""
+    hours = times // (HOUR * 1_000_000) * HOUR
+    starts = np.where(hours >= first_whole_hour(served_at), hours, hours // DAY * DAY)
+    order = np.argsort(starts, kind="stable")
+    distinct, firsts = np.unique(starts[order], return_index=True)
+    slots = (slot_of(start, served_at) for start in distinct.tolist())
+    return dict(zip(slots, np.split(order, firsts[1:]), strict=False))
 
 
 @dataclass(frozen=True)
@@ -47,10 +68,12 @@ class Totals:
     uncounted: int = 0
     """Rows that were served, but dropped before they were counted."""
     unlogged: int = 0
+    served_at: float = 0
+    """When the last of all those rows was served."""
 
     @classmethod
-    def of(cls, found: Counts) -> "Totals":
-        return cls(found.rows, found.flatten())
+    def of(cls, found: Counts, served_at: float) -> "Totals":
+        return cls(found.rows, found.flatten(), served_at=served_at)
 
     def __add__(self, other: "Totals") -> "Totals":
         if self.vector is None or other.vector is None:
@@ -62,6 +85,7 @@ class Totals:
             vector,
             self.uncounted + other.uncounted,
             self.unlogged + other.unlogged,
+            max(self.served_at, other.served_at),
         )
 
     @property
@@ -75,10 +99,14 @@ class Totals:
 
 def add_totals(connection: Connection, additions: Mapping[Slot, Totals]) -> None:
     """Add to the stored totals. Those of a version that has been deleted are left out."""
-    living = lock_versions(connection, {slot[:2] for slot in additions})
+    living = _lock_versions(connection, {slot[:2] for slot in additions})
     for slot, totals in additions.items():
         if slot[:2] not in living:
             continue
+        is_later = (models.c.name == slot.model) & (
+            func.coalesce(models.c.served_at, 0) < totals.served_at
+        )
+        connection.execute(update(models).where(is_later).values(served_at=totals.served_at))
         if (row := connection.execute(select(counts).where(_is(slot))).first()) is None:
             connection.execute(insert(counts).values(**slot._asdict(), **_columns(totals)))
         else:
@@ -92,7 +120,7 @@ def read_totals(
     """Yield the slots that start in the span, in order."""
     query = select(counts).where(_in_span(model, since, until), counts.c.version == version)
     for row in connection.execute(query.order_by(counts.c.start)):
-        yield Slot(model, version, row.start, row.seconds), _totals(row)
+        yield Slot(model, version, row.start, row.seconds, row.job), _totals(row)
 
 
 def sum_totals(connection: Connection, model: str, version: int, since: int, until: int) -> Totals:
@@ -111,6 +139,27 @@ def rows_by_version(connection: Connection, model: str, since: int, until: int) 
     return {version: int(rows) for version, rows in connection.execute(query)}
 
 
+def recent_slots(connection: Connection, model: str) -> Sequence[Row[float, int, str]]:
+    """The `served_at`, `rows` and `job` of the slots that were added to last, the latest first."""
+    query = select(counts.c.served_at, counts.c.rows, counts.c.job).filter_by(model=model)
+    return connection.execute(query.order_by(counts.c.served_at.desc()).limit(RECENT_SLOTS)).all()
+
+
+def sum_by_version(
+    connection: Connection, model: str, where: ColumnElement[bool]
+) -> dict[int, Totals]:
+    found: defaultdict[int, Totals] = defaultdict(Totals)
+    for row in connection.execute(select(counts).where(counts.c.model == model, where)):
+        found[row.version] += _totals(row)
+    return found
+
+
+def delete_batch_counts(connection: Connection, model: str, job: str) -> bool:
+    """Returns whether the scoring job had any."""
+    begin_change(connection, model)  # So that its alerts are checked again.
+    return bool(connection.execute(delete(counts).filter_by(model=model, job=job)).rowcount)
+
+
 def first_whole_hour(now: float) -> int:
     """Counts from this midnight on are kept by the hour, and earlier ones by the day."""
     return int((now - HOURS_KEPT_SECONDS) // DAY) * DAY
@@ -121,41 +170,42 @@ def sweep_counts(database: Database, now: float) -> None:
     _expire(database, now)
     day = counts.c.start - counts.c.start % DAY
     old_hours = (counts.c.seconds == HOUR) & (counts.c.start < first_whole_hour(now))
-    query = select(counts.c.model, counts.c.version, day).where(old_hours).distinct()
+    query = select(counts.c.model, counts.c.version, day, counts.c.job).where(old_hours).distinct()
     with database.read() as connection:
         days = connection.execute(query.limit(MERGES_PER_SWEEP)).all()
-    for model, version, start in days:
+    for model, version, start, job in days:
         with database.write() as connection:
-            _lock(connection, {model})
+            lock_models(connection, {model})
             hours = old_hours & _in_span(model, start, start + DAY) & (counts.c.version == version)
-            removed = connection.execute(delete(counts).where(hours).returning(counts)).all()
+            removal = delete(counts).where(hours, counts.c.job == job).returning(counts)
+            removed = connection.execute(removal).all()
             if removed:
                 merged = sum(map(_totals, removed), Totals())
-                add_totals(connection, {Slot(model, version, start, DAY): merged})
+                add_totals(connection, {Slot(model, version, start, DAY, job): merged})
 
 
 def _expire(database: Database, now: float) -> None:
-    end = counts.c.start + counts.c.seconds
+    end = counts.c.served_at
     first_end = select(func.min(end)).where(counts.c.model == models.c.name).scalar_subquery()
     with database.read() as connection:
         found = connection.execute(select(models.c.name, models.c.monitoring, first_end)).all()
     for model, stored, oldest in found:
-        cutoff = int(now - Monitoring.from_stored(stored).retention_days * DAY)
+        cutoff = int(now - Monitoring.from_stored(stored).kept_days * DAY)
         if oldest is not None and oldest <= cutoff:
             with database.write() as connection:
-                _lock(connection, {model})
+                lock_models(connection, {model})
                 connection.execute(delete(counts).where(counts.c.model == model, end <= cutoff))
 
 
-def lock_versions(connection: Connection, wanted: set[tuple[str, int]]) -> set[tuple[str, int]]:
+def _lock_versions(connection: Connection, wanted: set[tuple[str, int]]) -> set[tuple[str, int]]:
     """Return the versions that exist. None of them can be deleted until the transaction ends."""
-    _lock(connection, {model for model, _ in wanted})
+    lock_models(connection, {model for model, _ in wanted})
     key = (versions.c.model, versions.c.version)
     found = connection.execute(select(*key).where(tuple_(*key).in_(wanted)))
     return {(row.model, row.version) for row in found}
 
 
-def _lock(connection: Connection, names: set[str]) -> None:
+def lock_models(connection: Connection, names: set[str]) -> None:
     """In order of name, so that two writers cannot deadlock."""
     query = select(models.c.name).where(models.c.name.in_(names)).order_by(models.c.name)
     connection.execute(query.with_for_update(key_share=True)).all()
@@ -176,7 +226,7 @@ def _columns(totals: Totals) -> dict[str, Any]:
         by_byte = totals.vector.astype("<f8").view(np.uint8).reshape(-1, 8).T
         packed = zlib.compress(by_byte.tobytes(), level=1)
     dropped = {"uncounted": totals.uncounted, "unlogged": totals.unlogged}
-    return {"rows": totals.rows, "histograms": packed, **dropped}
+    return {"rows": totals.rows, "histograms": packed, "served_at": totals.served_at, **dropped}
 
 
 def _totals(row: Row[*tuple[Any, ...]]) -> Totals:
@@ -184,4 +234,4 @@ def _totals(row: Row[*tuple[Any, ...]]) -> Totals:
     if row.histograms is not None:
         by_byte = np.frombuffer(zlib.decompress(row.histograms), np.uint8).reshape(8, -1)
         vector = np.frombuffer(by_byte.T.tobytes(), "<f8")
-    return Totals(row.rows, vector, row.uncounted, row.unlogged)
+    return Totals(row.rows, vector, row.uncounted, row.unlogged, row.served_at)

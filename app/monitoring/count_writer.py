@@ -7,6 +7,7 @@ write whose outcome is unknown is repeated unchanged, and does nothing if its nu
 import logging
 import threading
 from collections import defaultdict, deque
+from dataclasses import replace
 from uuid import uuid4
 
 from sqlalchemy import delete, update
@@ -39,7 +40,7 @@ class CountWriter:
         with self._lock:
             if self._open[slot].vector is None:
                 if self._bytes and self._bytes + totals.nbytes > self._max_bytes and totals.rows:
-                    totals = Totals(uncounted=totals.rows)
+                    totals = Totals(uncounted=totals.rows, served_at=totals.served_at)
                 self._bytes += totals.nbytes
             self._open[slot] += totals
 
@@ -47,7 +48,7 @@ class CountWriter:
         self, model: str, version: int, time: float, *, uncounted: int = 0, unlogged: int = 0
     ) -> None:
         """Record that served rows will be missing from the counts, or from the log."""
-        self.add(Slot.at(model, version, time), Totals(uncounted=uncounted, unlogged=unlogged))
+        self.add(Slot.at(model, version, time), Totals(0, None, uncounted, unlogged, time))
 
     def flush(self) -> None:
         with self._flush_lock:
@@ -68,7 +69,8 @@ class CountWriter:
             except Exception:  # Trying again would fail too, and hold up every later write.
                 log.exception("Counts could not be stored, and were dropped.")
                 for slot, lost in self._sealed[0].items():
-                    self.add(slot, Totals(0, None, lost.rows + lost.uncounted, lost.unlogged))
+                    uncounted = lost.rows + lost.uncounted
+                    self.add(slot, replace(lost, rows=0, vector=None, uncounted=uncounted))
             self._sequence += 1
             written = self._sealed.popleft()
             with self._lock:

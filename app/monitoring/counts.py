@@ -80,16 +80,11 @@ class Binner:
         self._bounds = InputBounds.of(schema)
         self._has_range = schema.used & [f.type != "categorical" for f in schema.features]
 
-    def count(
-        self, parts: Sequence[Floats], predictions: Predictions, *, ordinary: bool = False
-    ) -> Counts:
-        """`parts` are the values of batches. `ordinary` says that none of them drew an input
-        warning, so that no number can be out of range."""
-        outside = np.zeros(len(self._has_range), np.int64)
-        by_column = np.empty((len(predictions.choices), len(outside)), order="F")
+    def count(self, parts: Sequence[Floats], predictions: Predictions) -> Counts:
+        """`parts` are the values of batches."""
+        by_column = np.empty((len(predictions.choices), len(self._has_range)), order="F")
         values = np.concatenate(parts, out=by_column)
-        if not ordinary:
-            flags = (values < self._bounds.lows) | (values > self._bounds.highs)
-            outside = flags.sum(axis=0) * self._has_range
+        flags = (values < self._bounds.lows) | (values > self._bounds.highs)
+        outside = flags.sum(axis=0) * self._has_range
         bins = self._bins.count(values).astype(np.int64)
         return Counts(bins, outside, ScoreHistogram.of(predictions))

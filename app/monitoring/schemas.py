@@ -1,11 +1,16 @@
 """What served rows say about a version, as the monitor and the `drift` job answer it."""
 
+from datetime import datetime
+from typing import Literal
+
 from pydantic import Field
 
 from app.core.notices import Notice
 from app.core.values import Input, Label, Value
-from app.evaluation.schemas import Drift, DriftLevel
+from app.evaluation.schemas import Drift, DriftLevel, Metrics
 from app.tables.request_data import Data
+
+PeriodLength = Literal["hour", "day", "week", "month"]
 
 
 class ClassShare(Value):
@@ -73,6 +78,61 @@ class Summary(Value):
     distributions: list[Distribution] = Field(default=[], exclude_if=lambda found: not found)
     """Of up to 24 features: those that drifted, then those that the model relies on most. Absent
     from a period."""
+
+
+class Dropped(Value):
+    """Rows that were served, but lost to an outage or an overload before they were stored."""
+
+    counts: int
+    """Missing from `rows`, `drift`, `predicted` and `estimated`."""
+    log: int
+    """Missing from the prediction log."""
+
+
+class Period(Summary):
+    """A summary of the rows whose time is from `since` until just before `until`."""
+
+    since: datetime
+    until: datetime
+    outcomes: int
+    """How many logged rows have a true label."""
+    metrics: Metrics | None
+    """On those rows. Only the whole span's have `curves`."""
+    dropped: Dropped
+
+
+class VersionTraffic(Value):
+    version: int
+    rows: int
+
+
+class CanarySide(Period):
+    version: int
+    share: float
+    """The share of the alias's requests that it is set to answer."""
+
+
+class CanaryReport(Value):
+    alias: str
+    versions: list[CanarySide]
+    """The alias's own version and then its canary, each over the whole span."""
+
+
+class MonitorReport(Period):
+    model: str
+    version: int
+    all_versions: bool
+    """True if the figures are of every version together. `version` is then the serving one."""
+    by: PeriodLength
+    versions: list[VersionTraffic]
+    """Every version that served in the span, newest first."""
+    canary: CanaryReport | None
+    """Null unless `version` has a canary, or is one."""
+    periods: list[Period]
+    """Oldest first, including those without rows."""
+    recent_alerts: list[Notice]
+    """Those of the latest period, and of the model's latest rows, that are not among `alerts`. A
+    change that began lately may be too small a part of the span to show there."""
 
 
 class DriftRequest(Input):

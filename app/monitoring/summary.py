@@ -1,18 +1,25 @@
 """From counts to what they mean: drift, the classes given, expected performance and alerts."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
+from app.core.notices import Notice
 from app.evaluation.drift import DriftTest, FeatureDrift
-from app.evaluation.schemas import Metrics
-from app.monitoring import alerts
+from app.evaluation.metrics import compute_metrics
+from app.evaluation.schemas import Method, Metrics
+from app.monitoring import alerts, outcome_alerts
 from app.monitoring.calibration import HeldOutCalibration
+from app.monitoring.count_store import Totals
 from app.monitoring.counts import Counts
 from app.monitoring.distributions import distribution
 from app.monitoring.estimation import PerformanceEstimator
+from app.monitoring.outcome_stats import OutcomeStats
 from app.monitoring.predicted import held_out_classes, score_drift
 from app.monitoring.schemas import ClassShare, Distribution, Estimated, Predicted, Summary
 from app.pipeline.model import Pipeline
+from app.pipeline.postprocessing import DecisionRule
 from app.pipeline.score_histogram import ScoreHistogram, score_bin_count
 from app.registry.artifact import Artifact
 
@@ -25,7 +32,9 @@ MIN_RELIANCE = 0.02
 class Summarizer:
     """Summarises the counts of one version. It reads nothing but the artifact."""
 
-    def __init__(self, artifact: Artifact) -> None:
+    def __init__(self, artifact: Artifact, ignore: Collection[str] = ()) -> None:
+        """The features in `ignore` raise no alert."""
+        self.classes, self._training_rows = list(artifact.pipeline.classes), artifact.report.rows
         self._pipeline = pipeline = artifact.pipeline
         reported = artifact.report.metrics
         self._validation = validation = reported and _in_effective_rows(reported, pipeline)
@@ -38,12 +47,14 @@ class Summarizer:
         least = MIN_RELIANCE * max((each.importance or 0 for each in importances), default=0)
         ignored = {each.feature for each in importances if (each.importance or 0) < least}
         self._matters = np.array([name not in ignored for name in self._positions])
+        self._may_alert = np.array([name not in ignore for name in self._positions])
 
-        self._calibration = None
+        self._calibration = self._tenths = None
         if validation is not None and pipeline.score_reference is not None:
             self._calibration = HeldOutCalibration.of_reference(pipeline.score_reference)
+            self._tenths = HeldOutCalibration.in_tenths(pipeline.score_reference)
         elif validation is not None:
-            self._calibration = HeldOutCalibration.of_curves(validation)
+            self._calibration = self._tenths = HeldOutCalibration.of_curves(validation)
         n_classes = len(pipeline.classes)
         self._estimator = PerformanceEstimator.of(
             self._calibration
@@ -54,29 +65,30 @@ class Summarizer:
             _votes(pipeline),
         )
 
-    def summarize(
-        self, counts: Counts, metrics: Metrics | None = None, keep: Summary | None = None
-    ) -> Summary:
-        """`metrics` are those of the rows with an outcome. For a period, `keep` is the summary of
-        the whole span: its leading features are listed, and no distributions are."""
-        validation = self._validation
-        found = [*alerts.measured_drop(metrics, validation)] if metrics and validation else []
+    def summarize_totals(self, totals: Totals, keep: Summary | None = None) -> Summary:
+        return self.summarize(totals.counts(Counts.empty(self._pipeline)), keep)
+
+    def summarize(self, counts: Counts, keep: Summary | None = None) -> Summary:
+        """For a period, `keep` is the summary of the whole span: its leading features are listed,
+        and no distributions are."""
         if not counts.rows:
-            return Summary(rows=0, drift=[], predicted=None, estimated=None, alerts=found)
+            return Summary(rows=0, drift=[], predicted=None, estimated=None, alerts=[])
 
         drift = self._test.measure(counts.bins, counts.out_of_range)
         order = self._by_importance(drift)
-        drifted = order[drift.levels[order] > 0]
+        is_drifted = (drift.levels[order] > 0) & self._may_alert[order]
+        drifted = order[is_drifted]
         bad_cells = alerts.bad_cells(self._test, drift)
         predicted = self._predicted(counts.scores)
         estimated = self._estimated(counts.scores, self._unfamiliar(bad_cells))
-        leading = np.append(drifted, order[drift.levels[order] == 0])[:MAX_DISTRIBUTIONS]
+        leading = np.append(drifted, order[~is_drifted])[:MAX_DISTRIBUTIONS]
         n_alerts = min(len(drifted), alerts.MAX_FEATURES)
         shown = [self._distribution(counts, at) for at in (leading[:n_alerts] if keep else leading)]
 
-        if estimated and validation:
-            found += alerts.estimated_drop(estimated, validation)
-        found += alerts.data_quality(self._test, drift, bad_cells, order)
+        found: list[Notice] = []
+        if estimated and self._validation:
+            found += alerts.estimated_drop(estimated, self._validation)
+        found += alerts.data_quality(self._test, drift, bad_cells, order[self._may_alert[order]])
         found += alerts.feature_drift(shown[:n_alerts], len(drifted), self._ranks)
         found += alerts.prediction_drift(predicted)
         return Summary(
@@ -87,6 +99,34 @@ class Summarizer:
             alerts=found,
             distributions=[] if keep else shown,
         )
+
+    def measure(self, outcomes: OutcomeStats) -> Metrics | None:
+        """`outcomes` may be of other versions too, whose further classes follow this one's."""
+        if (stats := outcomes.labelled) is None:
+            return None
+        is_own = len(outcomes.classes) == len(self._pipeline.classes)
+        description = f"The {stats.rows:,} logged rows that have an outcome."
+        method = Method(kind="new_data", description=description)
+        rule = self._pipeline.rule if is_own else DecisionRule()
+        return compute_metrics([stats], outcomes.classes, rule, method)
+
+    def check_outcomes(
+        self, outcomes: OutcomeStats, metrics: Metrics | None = None
+    ) -> list[Notice]:
+        """The alerts on this version's outcomes. `metrics` are theirs, if they are at hand."""
+        if outcomes.labelled is None:
+            return []
+        if incomplete := outcome_alerts.outcomes_incomplete(outcomes):
+            return [incomplete]
+        found: list[Notice] = []
+        if self._validation and (metrics := metrics or self.measure(outcomes)):
+            found += outcome_alerts.measured_drop(metrics, self._validation)
+        # Without held-out rows, nothing says how far class weights have moved the probabilities.
+        if self._tenths or self._pipeline.rule.correction is None:
+            found += outcome_alerts.calibration_drift(
+                outcomes.labelled, outcomes.classes, self._tenths, self._training_rows
+            )
+        return found
 
     def _by_importance(self, drift: FeatureDrift) -> Ints:
         """The positions of the used features. Those of no known importance go by their PSI."""

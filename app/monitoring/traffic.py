@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -12,7 +12,7 @@ from app.classifiers.predictions import Predictions
 from app.compute.arrays import Floats, Ints
 from app.core.errors import Unavailable
 from app.jobs.periodic import Periodic
-from app.monitoring.count_store import HOUR, Slot, Totals
+from app.monitoring.count_store import HOUR, Slot, Totals, split_by_slot
 from app.monitoring.count_writer import CountWriter
 from app.monitoring.counts import Binner
 from app.pipeline.batch import Batch
@@ -33,12 +33,12 @@ class ServedBatch(Struct):
     model: str
     version: int
     binner: Binner
-    time: float
+    served_at: float
     """In seconds since the epoch."""
     batch: Batch
     predictions: Predictions
-    ordinary: bool = False
-    """True if the rows are known to have drawn no input warning."""
+    times: Sequence[int] | None = None
+    """Each row's own time, in microseconds, if any row has one."""
 
 
 class _Unbinned:
@@ -56,10 +56,9 @@ class _Unbinned:
         self._width, self._classes = first.batch.values.shape[1], first.predictions.scores.shape[1]
         self._large: list[tuple[Floats, Floats, Ints]] = []
         self._values, self._scores, self._choices = bytearray(), bytearray(), bytearray()
-        self._rows, self._ordinary = 0, True
+        self._rows, self._served_at = 0, first.served_at
 
-    def add(self, served: ServedBatch) -> None:
-        values, predictions = served.batch.values, served.predictions
+    def add(self, values: Floats, predictions: Predictions, served_at: float) -> None:
         scores = predictions.probabilities
         scores = predictions.scores if scores is None else scores
         if values.nbytes > MAX_COPIED_BYTES:
@@ -69,7 +68,7 @@ class _Unbinned:
             self._scores += scores.tobytes()
             self._choices += predictions.choices.tobytes()
         self._rows += len(values)
-        self._ordinary &= served.ordinary
+        self._served_at = served_at
 
     def count(self) -> Totals:
         try:
@@ -81,10 +80,10 @@ class _Unbinned:
             parts, *answers = zip(*self._large, small, strict=True)
             scores, choices = map(np.concatenate, answers)
             predictions = Predictions(scores, choices, scores if self._probabilistic else None)
-            return Totals.of(self._binner.count(parts, predictions, ordinary=self._ordinary))
+            return Totals.of(self._binner.count(parts, predictions), self._served_at)
         except Exception:
             log.exception("Served rows could not be counted, and were dropped.")
-            return Totals(uncounted=self._rows)
+            return Totals(uncounted=self._rows, served_at=self._served_at)
 
 
 class TrafficBuffer:
@@ -93,22 +92,29 @@ class TrafficBuffer:
 
     def __init__(self, counter: CountWriter, max_bytes: int) -> None:
         self._counter, self._max_bytes = counter, max_bytes
-        self._unbinned: dict[tuple[str, int, float], _Unbinned] = {}
+        self._unbinned: dict[tuple[str, int, int, int], _Unbinned] = {}
         self._bytes, self._drain_bytes = 0, min(DRAIN_BYTES, max_bytes // 2)
         self._lock, self._drain_lock = threading.Lock(), threading.RLock()
         self._drainer = Periodic("traffic", DRAIN_SECONDS, self.drain)
 
     def add(self, served: ServedBatch) -> None:
-        size = served.batch.values.nbytes + 2 * served.predictions.scores.nbytes
-        key = served.model, served.version, served.time // HOUR
+        values, predictions, served_at = served.batch.values, served.predictions, served.served_at
+        if served.times is None:
+            parts = [((int(served_at // HOUR) * HOUR, HOUR), values, predictions)]
+        else:
+            slots = split_by_slot(np.array(served.times), served_at)
+            parts = [(slot, values[rows], predictions[rows]) for slot, rows in slots.items()]
+        size = values.nbytes + 2 * predictions.scores.nbytes
         with self._lock:
             if fits := not self._bytes or self._bytes + size <= self._max_bytes:
-                if (rows := self._unbinned.get(key)) is None:
-                    rows = self._unbinned[key] = _Unbinned(served)
-                rows.add(served)
+                for slot, values, predictions in parts:
+                    key = served.model, served.version, *slot
+                    if (rows := self._unbinned.get(key)) is None:
+                        rows = self._unbinned[key] = _Unbinned(served)
+                    rows.add(values, predictions, served_at)
                 self._bytes += size
         if not fits:
-            self._counter.drop(*key[:2], served.time, uncounted=len(served.batch))
+            self._counter.drop(served.model, served.version, served_at, uncounted=len(served.batch))
         if not fits or self._bytes > self._drain_bytes * 2:
             self._drainer.wake()
 
@@ -130,8 +136,8 @@ class TrafficBuffer:
         with self._drain_lock:
             with self._lock:
                 unbinned, self._unbinned, self._bytes = self._unbinned, {}, 0
-            for (model, version, hour), rows in unbinned.items():
-                self._counter.add(Slot(model, version, int(hour) * HOUR), rows.count())
+            for slot, rows in unbinned.items():
+                self._counter.add(Slot(*slot), rows.count())
 
     @contextmanager
     def running(self) -> Iterator[None]:

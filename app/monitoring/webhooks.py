@@ -16,6 +16,7 @@ from app.config.webhook_urls import require_allowed_webhook
 from app.core.errors import Forbidden
 from app.core.notices import Notice
 from app.core.values import Value
+from app.monitoring.pooling import distinct_alerts
 from app.registry.models import read_state
 from app.registry.monitoring import Monitoring
 from app.storage.database import Database, Now
@@ -68,8 +69,8 @@ class Webhooks:
     ) -> None:
         """Queue a message for the alerts that ended, and one for those that started."""
         changes: dict[AlertEvent, list[Notice]] = {
-            "alert_ended": _only_in(before, after),
-            "alert_started": _only_in(after, before),
+            "alert_ended": distinct_alerts(before, known=after),
+            "alert_started": distinct_alerts(after, known=before),
         }
         for event, alerts in changes.items():
             if alerts:
@@ -122,16 +123,6 @@ class Webhooks:
             if (delivery := connection.execute(claim).first()) is None:
                 return None
             return delivery, self.allowed(read_state(connection, delivery.model).monitoring)
-
-
-def alert_key(alert: Notice) -> tuple[str, str | None]:
-    """An alert stays the same one while the figures in its message change."""
-    return alert.code, alert.feature
-
-
-def _only_in(alerts: Sequence[Notice], others: Sequence[Notice]) -> list[Notice]:
-    known = set(map(alert_key, others))
-    return [alert for alert in alerts if alert_key(alert) not in known]
 
 
 def _message(event: AlertEvent, model: str, version: int, alerts: list[Notice]) -> WebhookMessage:

@@ -47,6 +47,17 @@ class RawRows(Struct, gc=False):
     def as_lists(self) -> Sequence[Any]:
         return self.rows.tolist() if isinstance(self.rows, np.ndarray) else self.rows
 
+    def column(self, name: str, schema: Schema) -> list[Any]:
+        """Each row's cell, or None where the row lacks the column."""
+        names = self.columns or schema.names
+        at = names.index(name) if name in names else None
+        if isinstance(self.rows, np.ndarray):
+            return [None] * len(self.rows) if at is None else self.rows[:, at].tolist()
+        return [
+            row.get(name) if type(row) is dict else None if at is None else row[at]
+            for row in self.rows
+        ]
+
 
 class RowValidator:
     def __init__(self, schema: Schema) -> None:

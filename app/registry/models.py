@@ -11,7 +11,7 @@ from app.registry.monitoring import Monitoring
 from app.storage.blobs import Blobs
 from app.storage.database import Database
 from app.storage.pagination import Page, Paging
-from app.storage.schema import alias_moves, aliases, models, versions
+from app.storage.schema import alert_checks, alias_moves, aliases, models, versions
 
 NAME = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 PRODUCTION = "production"
@@ -123,7 +123,7 @@ def read_state(connection: Connection, name: str) -> ModelState:
         name=name,
         revision=model.revision if model else 0,
         monitoring=Monitoring.from_stored(model.monitoring if model else None),
-        log_name=_log_name(name, model.deletions if model else 0),
+        log_name=log_name(name, model.deletions if model else 0),
         versions=frozenset(held_back),
         latest=max(held_back, default=None),
         fallback=max((number for number in held_back if not held_back[number]), default=None),
@@ -144,19 +144,20 @@ def begin_change(connection: Connection, name: str) -> ModelState:
 
 def end_monitoring(connection: Connection, name: str) -> None:
     """For a model that is deleted. Its log loses its name, and so is swept."""
-    reset = update(models).values(monitoring=None, deletions=models.c.deletions + 1)
+    reset = update(models).values(monitoring=None, served_at=None, deletions=models.c.deletions + 1)
     connection.execute(reset.where(models.c.name == name))
+    connection.execute(delete(alert_checks).filter_by(model=name))
 
 
 def read_log_settings(connection: Connection) -> dict[str, Monitoring]:
     """Every model's settings, by its `log_name`."""
     return {
-        _log_name(model.name, model.deletions): Monitoring.from_stored(model.monitoring)
+        log_name(model.name, model.deletions): Monitoring.from_stored(model.monitoring)
         for model in connection.execute(select(models))
     }
 
 
-def _log_name(name: str, deletions: int) -> str:
+def log_name(name: str, deletions: int) -> str:
     return f"{name}/{deletions}" if deletions else name
 
 
@@ -189,6 +190,7 @@ class Models:
             state = begin_change(connection, name)
             state.require_exists()
             monitoring = state.monitoring.model_copy(update=changes.model_dump(exclude_unset=True))
+            monitoring.check()
             stored = update(models).values(monitoring=monitoring.model_dump_json())
             connection.execute(stored.where(models.c.name == name))
         return monitoring

@@ -115,6 +115,8 @@ class Predictor:
             return None
         if schema.markers.numbers and np.isin(numbers, schema.markers.numbers).any():
             return None
+        if schema.id_column in schema.names and np.abs(numbers).max() >= 2**53:
+            return None  # A long id may have been rounded.
         if form.columns is None:
             return Batch(numbers)
         positions = {name: position for position, name in enumerate(form.columns)}

@@ -7,6 +7,7 @@ from pydantic import Field
 from app.core.ids import RowId, RowIds
 from app.core.notices import Notice
 from app.core.values import Cell, Input, Label, Value
+from app.pipeline.row_keys import RowTimes
 from app.pipeline.rows import RowFormat
 from app.tables.request_data import Row
 
@@ -29,7 +30,11 @@ class ProjectRequest(Input):
 
 class PredictRequest(ProjectRequest):
     ids: RowIds | None = None
-    """One for each row. The response repeats them, and the log keeps each row under its id."""
+    """One for each row. The response repeats them, and the log keeps each row under its id. A
+    row's own cell in the model's `id_column` comes first."""
+    times: RowTimes | None = None
+    """When each row was true, in ISO 8601. The monitor and the log go by it. A row's own cell in
+    the model's `time_column` comes first. Default: now."""
     include: list[Extra] = Field(default_factory=list, fail_fast=True)
     """Optional outputs to add to the response, each with one entry per row."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -87,7 +92,9 @@ class PredictResponse(_Response):
     probabilities: list[list[float]] | None
     """One column for each of `classes`. Null if the model gives no probabilities."""
     ids: list[RowId] | None = None
-    """Those of the request or, if it has none and the log is on, ones made by the service."""
+    """The rows' own, those of the request or, with the log on, ones made by the service."""
+    id_column: str | None = None
+    """The model's id column, if `ids` came from it."""
     records: list[Record] | None = None
     scores: list[list[float]] | None = None
     neighbors: list[list[Neighbor]] | None = None

@@ -224,6 +224,8 @@ def _decoder(
 def _column(schema: Schema, feature: Feature) -> _Column:
     """A null where the model refuses one is found later, with the missing markers."""
     name, kind = feature.name, feature.cell_type
+    if kind == "numeric" and name == schema.id_column:  # A float would round a long id.
+        return _Column(name, int | float | None, int | float | None, _UNUSED)
     if kind == "numeric":
         missing = _Numbers(dict.fromkeys([None, *schema.markers.numbers], math.nan))
         return _Column(

@@ -57,6 +57,7 @@ models = Table(
     Column("revision", BigInteger, nullable=False),
     Column("monitoring", Text),
     Column("deletions", Integer, nullable=False, server_default="0"),
+    Column("served_at", Double),  # When it last predicted a row.
 )
 
 versions = Table(
@@ -183,12 +184,15 @@ counts = Table(
     Column("version", BigInteger, primary_key=True),
     Column("start", BigInteger, primary_key=True),
     Column("seconds", Integer, primary_key=True),
+    Column("job", Text, primary_key=True, server_default=""),
+    Column("served_at", Double, nullable=False, server_default="0"),
     Column("rows", BigInteger, nullable=False),
     Column("uncounted", BigInteger, nullable=False),
     Column("unlogged", BigInteger, nullable=False),
     Column("histograms", LargeBinary),
     _ends_with_its_version(),
     Index(None, "seconds", "start"),
+    Index(None, "model", "served_at"),
 )
 
 count_writers = Table(
@@ -202,12 +206,11 @@ count_writers = Table(
 alert_checks = Table(
     "alert_checks",
     metadata,
-    Column("model", Text, primary_key=True),
-    Column("version", BigInteger, primary_key=True),
-    Column("checked_at", Instant, nullable=False),
-    Column("rows", BigInteger, nullable=False),
+    Column("model", Text, ForeignKey("models.name"), primary_key=True),
+    Column("checked_at", Double, nullable=False),
+    Column("due_at", Double),
+    Column("evidence", Text),
     Column("status", Text),
-    _ends_with_its_version(),
 )
 
 webhook_deliveries = Table(
@@ -267,7 +270,13 @@ log_totals = Table(
     Column("version", BigInteger, primary_key=True),
     Column("start", BigInteger, primary_key=True),  # In seconds, as in `counts`.
     Column("size", BigInteger, nullable=False),
+    Column("rows", BigInteger, nullable=False),
+    Column("outcomes", BigInteger, nullable=False),
+    Column("newest", BigInteger, nullable=False),  # The latest of the rows' times.
+    Column("labelled_at", BigInteger),  # When an outcome last came.
     Column("labelled", LargeBinary),  # The statistics of the rows that have an outcome.
+    Column("unlabelled", LargeBinary),
+    Index(None, "model", "labelled_at"),
 )
 
 kept_outcomes = Table(
@@ -277,6 +286,8 @@ kept_outcomes = Table(
     Column("model", Text, nullable=False),
     Column("id_key", LargeBinary, nullable=False, index=True),
     Column("label", Text, nullable=False),  # As JSON.
+    Column("time", BigInteger),  # That of its row, if it was given.
+    Column("takes_latest", Boolean, nullable=False),
     Column("served_before", BigInteger, nullable=False),  # It fits no row that is served later.
     Column("row", BigInteger),  # The `serial` of the row that it was given to.
     Column("replaced", Integer),  # The `outcome` that the row had.

@@ -30,7 +30,9 @@ def measure_drift(spec: DriftJob, context: TaskContext) -> Commit:
             counts = reader.read(None, features.names).map_reduce(
                 partial(_count, pipeline, features)
             )
-    summary, warnings = Summarizer(artifact).summarize(counts), [*features.warnings, *warnings]
+    ignore = context.backend.registry.models.state(spec.model).monitoring.ignore
+    summary = Summarizer(artifact, ignore).summarize(counts)
+    warnings = [*features.warnings, *warnings]
     return json_commit(
         DriftReport(**dict(summary), model=spec.model, version=spec.version, warnings=warnings)
     )

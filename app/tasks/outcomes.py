@@ -1,13 +1,15 @@
 """The `outcomes` job: joins the labels in a file to the logged rows with its ids."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from app.core.errors import Invalid
 from app.core.ids import MADE_ID_COLUMN
-from app.core.values import listed
+from app.core.values import ColumnType, listed
 from app.jobs.leases import Commit
 from app.monitoring.log.outcomes import OutcomeJoin
 from app.monitoring.log.schemas import FileOutcomes
@@ -16,13 +18,47 @@ from app.pipeline.schema import Schema
 from app.tables.files.fileset import open_source
 from app.tables.files.formats.header import find_columns
 from app.tables.files.inference.cleaning import clean_cells, to_text
-from app.tables.files.source import BlockWarnings, FileSource, OnFraction
+from app.tables.files.inference.column_types import ColumnStats, infer_type, update_stats
+from app.tables.files.inference.conventions import Conventions
+from app.tables.files.inference.parsers import ColumnParser, choose_parser, parse_columns
+from app.tables.files.source import BlockWarnings, FileSource, OnFraction, RawBlock
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import json_commit, load_version
+from app.tasks.score.times import NO_TIME, find_time_column, read_times
 from app.tasks.specs import OutcomesJob
 
 BATCH_ROWS = 100_000
 MAX_DISTINCT_LABELS = 10_000
+
+
+@dataclass(frozen=True)
+class _TimeColumn:
+    position: int
+    parser: ColumnParser
+
+    @classmethod
+    def find(cls, source: FileSource, form: FileOutcomes, schema: Schema) -> Self | None:
+        """Reads the whole file, since any of its dates may show whether the day comes first."""
+        if (time := find_time_column(form.time_column, schema, source.names)) is None:
+            return None
+        stats, at = [ColumnStats() for _ in source.names], source.names.index(time.name)
+        for block in source.blocks():
+            update_stats(stats, block.filter(block.sound()), source, form)
+        types: list[ColumnType] = [
+            "date" if each is stats[at] else infer_type(each) for each in stats
+        ]
+        conventions = Conventions.of(zip(types, stats, strict=True), form, source.layout)
+        conventions = replace(conventions, trained_order=time.date_order)
+        return cls(at, choose_parser(time.name, "date", stats[at], conventions))
+
+    def read(self, block: RawBlock, source: FileSource, form: FileOutcomes) -> pa.Array:
+        cells, name = block.columns[self.position], source.names[self.position]
+        (stamps,), bad_cells = parse_columns([cells], [self.parser], form.missing_values, [])
+        for bad in bad_cells:
+            detail = f"In {source.place(block.lines[bad.row])}, {bad.describe(name, self.parser)}."
+            raise Invalid("invalid_data", detail)
+        times, _ = read_times(pa.chunked_array([stamps]))
+        return pa.array(times, mask=times == NO_TIME)
 
 
 def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:
@@ -30,20 +66,24 @@ def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:
     backend, form = context.backend, spec.form
     state = backend.registry.models.state(spec.model)
     serving = LogLayout.of(load_version(spec.model, state.serving_or_latest(), context)[1].pipeline)
-    join = OutcomeJoin(backend.log, state, serving, form.label_map)
+    join = OutcomeJoin(backend.log, state, serving, form.label_map, form.match)
     with context.open_input() as file:
         source = open_source(file, form, backend.settings)
         positions = _find_id_and_label(source.names, form, serving.inputs)
+        time = _TimeColumn.find(source, form, serving.inputs)
         labels: set[str | None] = set()
         left_out = BlockWarnings()
-        for table in _read(source, positions, form, context.stage("reading", 0, 0.5), left_out):
+        for table in _read(
+            source, positions, time, form, context.stage("reading", 0, 0.5), left_out
+        ):
             labels.update(table["label"].unique().to_pylist())
             if len(labels) > MAX_DISTINCT_LABELS:
                 break  # These are no classes, and the check below says so.
         join.check_labels(labels)
         context.begin_commit()
-        for table in _read(source, positions, form, context.stage("joining", 0.5, 1)):
-            join.add(table["id"].fill_null("").to_pylist(), table["label"].to_pylist())
+        for table in _read(source, positions, time, form, context.stage("joining", 0.5, 1)):
+            ids, times = table["id"].fill_null("").to_pylist(), table["time"].to_pylist()
+            join.add(ids, table["label"].to_pylist(), times)
     receipt = join.receipt()
     warnings = [*source.warnings, *left_out.notices(), *receipt.warnings]
     return json_commit(receipt.model_copy(update={"warnings": warnings}))
@@ -53,7 +93,11 @@ def _find_id_and_label(names: Sequence[str], form: FileOutcomes, schema: Schema)
     identifiers = [f.name for f in schema.features if f.unused_because == "identifier"]
     present, positions = {name.casefold() for name in names}, []
     for field, given, usual in (
-        ("id_column", form.id_column, [MADE_ID_COLUMN, *identifiers, "id"]),
+        (
+            "id_column",
+            form.id_column,
+            [MADE_ID_COLUMN, *filter(None, [schema.id_column]), *identifiers, "id"],
+        ),
         ("target", form.target, [schema.target] if schema.target else []),
     ):
         if (name := given or next((n for n in usual if n.casefold() in present), None)) is None:
@@ -68,6 +112,7 @@ def _find_id_and_label(names: Sequence[str], form: FileOutcomes, schema: Schema)
 def _read(
     source: FileSource,
     positions: Sequence[int],
+    time: _TimeColumn | None,
     form: FileOutcomes,
     progress: OnFraction,
     left_out: BlockWarnings | None = None,
@@ -82,7 +127,9 @@ def _read(
         for line, fault in block.faults.items():
             raise Invalid("invalid_data", f"{source.place(line).capitalize()} {fault}")
         ids, labels = (to_text(block.columns[at]) for at in positions)
-        held.append(pa.table({"id": clean_cells(ids, []), "label": clean_cells(labels, markers)}))
+        times = time.read(block, source, form) if time else pa.nulls(len(block), pa.int64())
+        columns = [clean_cells(ids, []), clean_cells(labels, markers), times]
+        held.append(pa.table(columns, ["id", "label", "time"]))
         if sum(map(len, held)) >= BATCH_ROWS:
             yield pa.concat_tables(held)
             held = []

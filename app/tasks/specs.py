@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from app.core.values import Label
+from app.core.values import Label, Moment
 from app.evaluation.schemas import ComparisonRequest, EvaluationRequest
 from app.jobs.job import JobSpec
 from app.monitoring.log.schemas import FileOutcomes
@@ -54,12 +54,17 @@ class FileScoring(ReadOptions):
     dataset: str | None = None
     """The id of a stored table, in place of `file`."""
     keep: Annotated[list[str], Field(fail_fast=True)] | None = None
-    """The columns to copy into the result. Default: those that training found to be identifiers."""
+    """The columns to copy into the result, besides the model's `id_column`. Default: those that
+    training found to be identifiers."""
     keep_types: bool = Field(default=False, exclude_if=not_)
     """Whether kept columns stay numbers, dates and booleans in a Parquet result, not text."""
     id_column: str | None = Field(default=None, exclude_if=not_)
-    """With the log on, the column of the rows' ids. Default: the model's identifier column. With
-    neither, the service makes ids, and adds them to the result as `prediction_id`."""
+    """With the log on, the column of the rows' ids. Default: the model's id or identifier column.
+    With none, the service makes ids, and adds them to the result as `prediction_id`."""
+    time_column: str | None = Field(default=None, exclude_if=not_)
+    """The column that says when each row was true. Default: the model's, if the table has it."""
+    time: Moment | None = Field(default=None, exclude_if=not_)
+    """The time of the rows that have none of their own. Default: now."""
     format: ResultFormat = "csv"
     """Of the result."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None

@@ -12,7 +12,7 @@ from app.config.locations import FolderColumns
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import Label, quoted
-from app.monitoring.log.table import LoggedRows
+from app.monitoring.log.table import KeyColumns, LoggedRows
 from app.pipeline.schema import Schema
 from app.registry.datasets import StoredDataset
 from app.storage.blobs import Blob
@@ -48,7 +48,7 @@ def training_table(
     if isinstance(data, InlineData):
         return inline_table(data, spec.target, spec.types, backend.settings)
     tables = _open_datasets(data, backend, keep_markers=False, pending=pending)
-    log = _open_log(data, model, backend, labelled=True)
+    log = _open_log(data, model, backend, True, (spec.id_column, spec.time_column))
     return _combine(tables, log, spec.target or LABELS, spec.label_map, True, spec.features or ())
 
 
@@ -79,18 +79,24 @@ def scoring_table(
         }
         for column in table.columns:
             check_markers_kept(column, levels.get(column.name.casefold()) or [])
-    log = _open_log(data, model, backend, labelled)
+    id_column = next((each.id_column for each in schemas if each.id_column), None)
+    time = next(
+        (each.time.name for each in schemas if each.time and each.time.type == "date"), None
+    )
+    log = _open_log(data, model, backend, labelled, (id_column, time))
     target = target or schemas[0].target or LABELS
     columns = {column.name.casefold() for table in tables.values() for column in table.columns}
     has_labels = target.casefold() in columns or (log is not None and log.has_labels)
     return _combine(tables, log, target if has_labels else None, label_map, for_training=False)
 
 
-def _open_log(data: Data, model: str, backend: Backend, labelled: bool) -> LoggedRows | None:
+def _open_log(
+    data: Data, model: str, backend: Backend, labelled: bool, keys: KeyColumns
+) -> LoggedRows | None:
     if not isinstance(data, CombinedData) or data.log is None:
         return None
     state = backend.registry.models.state(model)
-    return LoggedRows(backend.log, backend.blobs, state, data.log, labelled)
+    return LoggedRows(backend.log, backend.blobs, state, data.log, labelled, keys)
 
 
 def _combine(

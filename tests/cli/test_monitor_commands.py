@@ -71,3 +71,30 @@ def test_a_parquet_file_keeps_the_vectors_that_the_model_needs(server, name, tmp
     assert run(server.url, "train", file, "--name", name, *options).exit_code == 0
     evaluation = run(server.url, "evaluate", name, file, "--json")
     assert json.loads(evaluation.stdout)["metrics"]["accuracy"] == 1
+
+
+def test_a_month_is_scored_labelled_listed_and_taken_back(command, tmp_path):
+    birds = [bird | {"ring": n} for n, bird in enumerate(BIRDS[:30])]
+    assert json.loads(command("monitoring", "--log", "--ignore", "island").stdout)["ignore"] == [
+        "island"
+    ]
+    file, keys = save(tmp_path / "birds.csv", birds), ("--id-column", "ring")
+    jobs = [
+        command("predict", file, *keys, "--time", day).stderr.partition("The job is ")[2][:32]
+        for day in ("2024-03-01", "2024-04-01")
+    ]
+    assert "Matched 0 of 30 ids" in command("outcomes", file, *keys).stdout
+    dated = save(tmp_path / "dated.csv", [bird | {"day": "2024-03-01"} for bird in birds])
+    assert "Matched 30 of 30" in command("outcomes", dated, *keys, "--time-column", "day").stdout
+    assert command("delete-batch", jobs[1]).exit_code == 0
+    (row,) = json.loads(command("predictions", "--id", "3", "--json").stdout)
+    assert (row["job"], row["outcome"]) == (jobs[0], "Adelie")
+    assert "2024-03-01" in command("predictions").stdout
+    year = ("--since", "2024-01-01", "--until", "2025-01-01", "--by", "month")
+    assert "30 rows from 2024-01-01" in command("monitor", *year).stdout
+
+
+def test_monitor_exits_with_1_when_no_rows_come(command):
+    command("monitoring", "--expect-rows-every-days", "1e-9")
+    silent = command("monitor")
+    assert (silent.exit_code, "No rows have been predicted" in silent.stdout) == (1, True)

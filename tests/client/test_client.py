@@ -3,7 +3,9 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import date
 
+import pandas as pd
 import pytest
 
 from classifyd import Client, Problem, ServiceWarning
@@ -122,3 +124,22 @@ def test_a_frame_is_kept_for_append_and_suspect_data_can_be_accepted(api, name):
     assert api.train(name, months[0], like=1, keep_dataset=False).data.datasets == []
     with pytest.raises(ValueError, match="only with `promote`"):
         api.retrain(name, cents, accept_data=True)
+
+
+def test_a_panels_rows_keep_their_ids_and_times(api, name, penguins, tmp_path):
+    birds = penguins.assign(ring=range(len(penguins)), day=pd.Timestamp("2024-03-01"))
+    months = pd.concat([birds.assign(day=birds.day - pd.DateOffset(months=n)) for n in (2, 1)])
+    api.train(name, months, "species", id_column="ring", time_column="day", algorithm="lda")
+    api.monitoring(name, log=True)
+    as_json, as_file = api.predict(name, birds), api.predict(name, birds, add_version=False)
+    pd.testing.assert_frame_equal(as_json, as_file)
+    assert list(as_json.ring) == list(birds.ring)
+    job = api.score(name, birds.drop(columns="day"), tmp_path / "out.csv", time=date(2024, 4, 1))
+    api.prediction(name, 0)
+    assert api.outcomes(name, ids=birds.ring, labels=birds.species).ambiguous == len(birds)
+    receipt = api.outcomes(name, ids=birds.ring, labels=birds.species, times=birds.day)
+    assert receipt.matched == len(birds)
+    assert len(api.predictions(name, limit=1_001)) == 1_001
+    api.delete_batch(name, job)
+    assert [row.superseded for row in api.predictions(name, id=3)].count(False) == 1
+    assert api.predictions(name, since=date(2024, 4, 1)) == []

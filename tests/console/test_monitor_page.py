@@ -61,11 +61,12 @@ def test_a_change_since_yesterday_and_dropped_rows_are_shown(client, name):
         services.registry.versions.locate(name, "1")
     ).pipeline
     batch = Batch(clouds(20_000, seed=2)[0])
-    earlier = Totals.of(Counts.of(pipeline, batch, pipeline.predict(batch))) + Totals(uncounted=70)
+    counts, then = Counts.of(pipeline, batch, pipeline.predict(batch)), time.time() - 2 * DAY
+    earlier = Totals.of(counts, then) + Totals(uncounted=70)
     with services.database.write() as connection:
-        add_totals(connection, {Slot.at(name, 1, time.time() - 2 * DAY): earlier})
+        add_totals(connection, {Slot.at(name, 1, then): earlier})
     report = serve(client, name, shift=3)
     assert (report["alerts"], report["recent_alerts"][0]["feature"]) == ([], NAMES[0])
     page = tab(client, name)
-    assert "Feature drift, in the latest day." in page
+    assert "Feature drift, on the latest rows." in page
     assert "Missing from the figures below: 70 rows" in page

@@ -134,7 +134,9 @@ def early_outcomes(cluster, count):
         one, other = cluster.clients[:: 1 if number % 2 else -1]
         ids = [f"row-{number}", "recurring"]
         one.post(f"{path}/predict", json={"rows": [[21, 2000]] * 2, "ids": ids}).raise_for_status()
-        other.post(f"{path}/outcomes", json={"ids": ids, "labels": [label] * 2}).raise_for_status()
+        other.post(
+            f"{path}/outcomes", json={"ids": ids, "labels": [label] * 2, "match": "latest"}
+        ).raise_for_status()
     time.sleep(PROMISED_SECONDS)
     assert [
         one.get(f"{path}/predictions/row-{n}").json()["outcome"] for n in range(count)

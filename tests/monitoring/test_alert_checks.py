@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import func, select, update
 
 from app.monitoring import alert_checks, traffic, webhooks
-from app.storage.schema import counts, webhook_deliveries
+from app.storage.schema import counts, models, webhook_deliveries
 from tests.servers import eventually
 from tests.service import ROOT, running, services, train
 
@@ -101,11 +101,16 @@ def test_an_alert_is_announced_once_when_it_starts_and_once_when_it_ends(
 
     assert [client.get(f"{path}/monitor").json()["rows"] for client in replicas][-1] == 2400
     with services(one).database.write() as connection:
-        two_days_older = update(counts).values(start=counts.c.start - 48 * 3600)
-        connection.execute(two_days_older.where(counts.c.model == name))
-    eventually(
-        lambda: ("classifyd_drifted_features", "1") not in gauges(one, name) and all_sent(one)
-    )
+        connection.execute(update(counts).values(start=counts.c.start - 48 * 3600))
+        for table, key in (counts, "model"), (models, "name"):
+            two_days_older = update(table).values(served_at=table.c.served_at - 48 * 3600)
+            connection.execute(two_days_older.filter_by(**{key: name}))
+    eventually(lambda: ("classifyd_drifted_features", "1") not in gauges(one, name))
+    one.post(f"{path}/predict", json={"rows": X[:5].tolist()})
+    eventually(lambda: ("classifyd_drifted_features", "1") in gauges(one, name))
+    assert gauges(one, name)["classifyd_alerts", "feature_drift", "1"] == 1
+    one.post(f"{path}/predict", json={"rows": X.tolist()})
+    eventually(lambda: receiver.received[-1][1]["event"] == "alert_ended" and all_sent(one))
     events = [
         (body["event"], body["model"], body["version"])
         for _, body in receiver.received
@@ -132,6 +137,25 @@ def test_an_alert_that_has_only_just_gone_is_not_yet_announced_as_ended(
     monkeypatch.setattr(alert_checks, "QUIET_CHECKS", 0)
     client.post(f"{path}/predict", json=usual)
     eventually(lambda: receiver.received[-1][1]["event"] == "alert_ended")
+
+
+def test_silence_and_outcomes_for_a_retired_version_are_announced(replicas, receiver, path, name):
+    client = replicas[0]
+
+    def announced():
+        return {
+            (body["version"], x["code"]) for _, body in receiver.received for x in body["alerts"]
+        }
+
+    client.put(f"{path}/monitoring", json={"log": True})
+    body = {"rows": X.tolist(), "times": ["2020-01-01"] * len(X)}
+    ids = client.post(f"{path}/predict", json=body).json()["ids"]
+    train(client, name, data=DATA)
+    client.post(f"{path}/outcomes", json={"ids": ids, "labels": (X[:, 0] < 0).tolist()})
+    eventually(lambda: announced() == {(1, "measured_drop")})
+    client.put(f"{path}/monitoring", json={"expect_rows_every_days": 1 / 86_400})
+    eventually(lambda: announced() == {(1, "measured_drop"), (1, "no_traffic")})
+    assert gauges(client, name)["classifyd_alerts", "no_traffic", "1"] == 1
 
 
 def test_a_failure_or_a_redirect_is_tried_again_at_the_same_address(replicas, receiver, path):

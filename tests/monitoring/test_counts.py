@@ -78,12 +78,11 @@ def test_the_counts_of_parts_add_up_to_those_of_the_whole(model):
 
 
 @pytest.mark.parametrize("cuts", [[1, 2, 900], [9000, 9001, 20_000]])
-@pytest.mark.parametrize("ordinary", [True, False])
-def test_several_batches_are_counted_as_one(cuts, ordinary):
+def test_several_batches_are_counted_as_one(cuts):
     x = np.random.default_rng(0).poisson(2, size=(300_000, 3)).astype(float)
     model = learn("lda", x[:500], [0, 1] * 250)
     pipeline, batch = model.pipeline, Batch(x)
-    found = Binner(pipeline).count(np.split(x, cuts), pipeline.predict(batch), ordinary=ordinary)
+    found = Binner(pipeline).count(np.split(x, cuts), pipeline.predict(batch))
     assert found.bins.tolist() == expected_bins(pipeline, batch)
     assert not found.out_of_range.any()
 

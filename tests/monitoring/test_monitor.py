@@ -14,6 +14,8 @@ from tests.service import ROOT, ROWS, predict, refusal, running, services, train
 from tests.uploads import records, upload
 
 DEFAULTS = {"counts": True, "log": False, "retention_days": 90, "max_bytes": 10 << 30}
+DEFAULTS |= dict.fromkeys(["outcome_delay_days", "default_outcome", "expect_rows_every_days"])
+DEFAULTS |= {"ignore": []}
 
 
 def monitor(client, name, **query):
@@ -64,7 +66,9 @@ def test_rows_are_found_in_their_period_after_hours_merge_into_days(client, name
         two_rows = sum_totals(connection, name, 1, 0, 2**40)
         for days in (2, 20, 20, 40):
             add_totals(connection, {Slot.at(name, 1, now - days * DAY): two_rows})
-        add_totals(connection, {Slot.at(name, 1, now - 2 * DAY): Totals(uncounted=7)})
+        add_totals(
+            connection, {Slot.at(name, 1, now - 2 * DAY): Totals(uncounted=7, served_at=now)}
+        )
     sweep_counts(database, now)
     today = datetime.fromtimestamp(now, UTC).date()
     found = monitor(client, name, since=today - timedelta(30), until=today)

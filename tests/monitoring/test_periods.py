@@ -28,6 +28,8 @@ def boundaries(since, until, by):
         ("2025-01-05T18:00", "2025-01-06T01:00", "hour", ["01-05 00", "01-06 00", "01-07 00"]),
         ("2025-03-10T22:00", "2025-03-11T01:00", "hour", ["03-10 00", "03-11 00", "03-11 01"]),
         (None, "2025-02-10", "week", ["02-03 00", "02-10 00"]),
+        ("2024-12-15", None, "month", ["12-15 00", "01-01 00", "02-01 00", "03-01 00", "03-19 15"]),
+        (None, "2025-01-01", "month", [f"{month % 12 + 1:02}-01 00" for month in range(13)]),
     ],
 )
 def test_periods_are_whole_utc_hours_or_for_old_counts_days(since, until, by, expected):
@@ -46,3 +48,9 @@ def test_periods_are_whole_utc_hours_or_for_old_counts_days(since, until, by, ex
 def test_a_span_that_cannot_be_shown_is_refused(since, until, cause):
     with pytest.raises(Invalid, match=cause):
         boundaries(since, until, "day")
+
+
+def test_a_model_of_many_classes_gets_fewer_periods():
+    assert len(period_boundaries(None, None, "day", NOW, n_classes=1_000)) == 9
+    with pytest.raises(Invalid, match="over 37 periods, the most for a model of 200 classes"):
+        period_boundaries(None, None, "hour", NOW, n_classes=200)

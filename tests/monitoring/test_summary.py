@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from app.evaluation.metrics import compute_metrics
-from app.evaluation.schemas import Method
+from app.classifiers.predictions import Predictions
 from app.evaluation.statistics import PredictionStats
 from app.monitoring.counts import Counts
+from app.monitoring.outcome_alerts import calibration_drift
+from app.monitoring.outcome_stats import OutcomeStats
 from app.monitoring.summary import Summarizer
 from app.pipeline.batch import Batch
 from app.pipeline.rows import RowFormat, RowValidator
 from app.registry.artifact import Artifact
+from benchmarks import outcome_alerts
 from benchmarks.drift import METHODS, Trial, as_first_release, fit, population
 from tests.learning import data_file, learn
 
@@ -28,15 +30,15 @@ def version(method="logistic", classes=2):
 
 
 def summarize(artifact, x, y=None, **options):
-    pipeline, metrics = artifact.pipeline, None
+    pipeline, summarizer = artifact.pipeline, Summarizer(artifact)
     is_numbers = isinstance(x, np.ndarray)
     batch = Batch(x) if is_numbers else RowValidator(pipeline.schema).batch(x, RowFormat())
     predictions = pipeline.predict(batch)
+    summary = summarizer.summarize(Counts.of(pipeline, batch, predictions), **options)
     if y is not None:
-        stats, method = PredictionStats.of(predictions, y), Method(kind="new_data", description="")
-        metrics = compute_metrics([stats], pipeline.classes, pipeline.rule, method)
-    counts = Counts.of(pipeline, batch, predictions)
-    return Summarizer(artifact).summarize(counts, metrics, **options)
+        outcomes = OutcomeStats(summarizer.classes, PredictionStats.of(predictions, y))
+        summary.alerts.extend(summarizer.check_outcomes(outcomes))
+    return summary
 
 
 def alerts(summary):
@@ -90,7 +92,7 @@ def test_changed_outcomes_show_in_the_measured_figures_alone():
     x, y = rows(1_000)
     assert alerts(summarize(version(), x, y)) == []
     flipped = summarize(version(), x, np.where(np.arange(1_000) % 4, y, 1 - y))
-    assert alerts(flipped) == [("measured_drop", None)]
+    assert alerts(flipped) == [("measured_drop", None), ("calibration_drift", None)]
     assert "accuracy is" in flipped.alerts[0].message
     assert "ROC AUC is" in flipped.alerts[0].message
 
@@ -158,3 +160,19 @@ def test_bins_are_named_in_the_features_own_terms():
     shares = {each.feature: dict(zip(each.bins, each.live, strict=True)) for each in found}
     assert shares["day"]["over 2024-03-19"] == 1
     assert shares["calls"] == {"under 0": 0.25, "0": 0.5, "2": 0, "(missing)": 0.25}
+
+
+@pytest.mark.parametrize("method", ["logistic", "class weights"])
+def test_faulty_outcomes_raise_their_alerts_and_sound_ones_none(method):
+    found = outcome_alerts.rates(method, "7,000 rows, 6%", repeats=2)
+    assert found == {case: bool(code) for case, (_, code) in outcome_alerts.CASES.items()}
+
+
+@pytest.mark.parametrize(("leavers", "fires"), [(171, True), (130, False), (65, True)])
+def test_a_class_that_is_far_from_its_113_expected_rows_is_calibration_drift(leavers, fires):
+    answers = Predictions.of_log_odds(np.log(np.tile([7_000 - 113, 113], (7_000, 1))))
+    stats = PredictionStats.of(answers, (np.arange(7_000) < leavers).astype(int))
+    found = [alert.message for alert in calibration_drift(stats, ["No", "Yes"], None, 7_000)]
+    assert [
+        f"{leavers} are 'Yes', where the model's probabilities imply 113" in x for x in found
+    ] == [True] * fires

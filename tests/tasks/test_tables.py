@@ -55,7 +55,7 @@ def test_a_partition_can_be_scored_elsewhere(table):
     spec = TrainingSpec(algorithm="lda", target="kind", validation=None, features=["n"])
     pipeline, *_ = train(table, spec, Limits(), lambda *_: None)
     features = FeatureColumns.match(pipeline.schema, table.columns)
-    loaders = dataset_rows(table, features, ["n"], keep_types=False, max_rows=10)
+    loaders = dataset_rows(table, features.names, ["n"], keep_types=False, max_rows=10)
     scored = Partitions(loaders).map(
         ChunkPredictor(pipeline, pipeline.rule, features, ScoreOptions(pipeline))
     )

@@ -26,12 +26,13 @@ _ROUTES = {
         *("evaluate", "evaluate_file", "compare", "compare_file"),
         *("measure_drift", "measure_file_drift", "set_alias", "roll_back_alias"),
         *("upload_dataset", "list_datasets", "get_dataset"),
-        *("get_monitoring", "get_monitor", "get_prediction", "add_outcomes"),
+        *("get_monitoring", "get_monitor", "add_outcomes"),
+        *("list_predictions", "get_prediction"),
         *("show_monitor", "show_datasets", "show_dataset"),
     ],
     Role.ADMIN: [
         *("delete_model", "delete_version", "delete_alias", "delete_dataset"),
-        *("set_monitoring", "erase_prediction"),
+        *("set_monitoring", "erase_prediction", "delete_batch"),
     ],
 }
 

@@ -6,18 +6,19 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from app.api.auth.keys import caller_of
-from app.api.dependencies import ModelName, Selector
+from app.api.dependencies import ModelName
 from app.api.fields import FieldsQuery, json_response
 from app.api.http import bodies
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
-from app.api.services import ServicesDep
+from app.api.services import Services, ServicesDep
 from app.config.roles import Role
 from app.config.webhook_urls import WebhookUrl, require_allowed_webhook
-from app.core.errors import NotFound, TooLarge, Unavailable
-from app.core.values import Moment
-from app.monitoring.monitor import MonitorReport
-from app.monitoring.periods import PeriodLength
+from app.core.errors import Invalid, NotFound, TooLarge, Unavailable
+from app.core.values import Moment, listed, quoted
+from app.monitoring.schemas import MonitorReport, PeriodLength
+from app.pipeline.cells import ClassMatcher
+from app.registry.models import NAME
 from app.registry.monitoring import Monitoring
 from app.storage.offload import in_storage_thread
 
@@ -29,11 +30,19 @@ router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_
 def get_monitor(
     name: ModelName,
     services: ServicesDep,
-    version: Selector = None,
+    version: Annotated[
+        str | None,
+        Query(
+            pattern=NAME,
+            description="A number, an alias, `latest`, or `all` for what callers got from "
+            "whichever version answered. Default: the serving version.",
+        ),
+    ] = None,
     since: Annotated[
         Moment | None,
         Query(
-            description="A date or a time, in UTC unless it has an offset. Default: 7 days back."
+            description="A date or a time, in UTC unless it has an offset. Default: 7 days back, "
+            "or 12 months with `by=month`."
         ),
     ] = None,
     until: Annotated[Moment | None, Query(description="Exclusive. Default: now.")] = None,
@@ -44,6 +53,7 @@ def get_monitor(
     services.traffic.drain()
     with suppress(Unavailable):  # A full disk can still be read.
         services.counter.flush()
+        services.log_writer.flush()
     report = services.monitor.report(name, version, since, until, by)
     return json_response(report.model_dump_json(by_alias=True), fields)
 
@@ -71,6 +81,24 @@ def set_monitoring(
     """Change the settings that the body names, and keep the others."""
     if changes.webhook is not None:
         require_allowed_webhook(changes.webhook, services.settings.webhook_prefixes)
+    _check_names(services, name, changes)
     monitoring = services.registry.models.change_monitoring(name, changes)
     services.predictors.refresh()
     return monitoring
+
+
+def _check_names(services: Services, name: str, changes: Monitoring) -> None:
+    """Refuse a class or a feature that neither the serving version nor the newest has."""
+    if changes.default_outcome is None and not changes.ignore:
+        return
+    state = services.registry.models.state(name)
+    numbers = dict.fromkeys([state.serving_or_latest(), state.latest])
+    versions = [services.registry.versions.get(name, str(number)) for number in numbers]
+    label = changes.default_outcome
+    if label is not None and all(ClassMatcher(v.classes).find(label) is None for v in versions):
+        detail = f"{quoted(label)} is none of the model's classes, {listed(versions[0].classes)}."
+        raise Invalid.at(["default_outcome"], "unknown_class", detail)
+    known = {*state.monitoring.ignore, *(f.name for version in versions for f in version.features)}
+    if unknown := [feature for feature in changes.ignore if feature not in known]:
+        detail = f"`ignore` names {listed(unknown)}, and the model has no such feature."
+        raise Invalid.at(["ignore"], "invalid_request", detail)

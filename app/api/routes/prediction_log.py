@@ -3,19 +3,20 @@
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from app.api.dependencies import ModelName
+from app.api.dependencies import CURSOR, ModelName, PageSize
 from app.api.http import bodies
 from app.api.http.forms import form_openapi, read_upload_form
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.services import Services, ServicesDep
 from app.api.submission import JOB_RESPONSES, SubmitterDep
-from app.core.errors import NotFound, Unavailable, validate_json
+from app.core.errors import Conflict, NotFound, Unavailable, validate_json
 from app.core.ids import MAX_ID_LENGTH
-from app.monitoring.log import lookup
+from app.core.values import Moment
+from app.monitoring.log import batches, lookup
 from app.monitoring.log.erasure import erase
 from app.monitoring.log.outcomes import OutcomeJoin
 from app.monitoring.log.schemas import (
@@ -26,8 +27,10 @@ from app.monitoring.log.schemas import (
     OutcomesRequest,
 )
 from app.monitoring.log.store import LogLayout
+from app.pipeline.row_keys import parse_times
 from app.registry.models import ModelState
 from app.storage.offload import in_storage_thread
+from app.storage.pagination import Page, Paging
 from app.tasks.specs import OutcomesJob
 
 
@@ -49,6 +52,25 @@ PredictionId = Annotated[
 router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_responses(NotFound))
 
 
+@router.get("/predictions")
+@in_storage_thread
+def list_predictions(
+    name: ModelName,
+    services: ServicesDep,
+    row_id: Annotated[
+        str | None,
+        Query(alias="id", min_length=1, max_length=MAX_ID_LENGTH, description="Only this id."),
+    ] = None,
+    since: Annotated[Moment | None, Query(description="The earliest time of a row.")] = None,
+    until: Annotated[Moment | None, Query(description="Exclusive.")] = None,
+    limit: PageSize = 100,
+    cursor: Annotated[str | None, Query(pattern=lookup.CURSOR, description=CURSOR)] = None,
+) -> Page[LoggedPrediction]:
+    """The logged rows, newest first by their own times. Superseded rows are among them."""
+    state, paging = _state(services, name), Paging(limit, cursor)
+    return lookup.list_predictions(services.log, state, paging, row_id, since, until)
+
+
 @router.get("/predictions/{id:any_text}")
 @in_storage_thread
 def get_prediction(
@@ -66,11 +88,29 @@ def erase_prediction(name: ModelName, row_id: PredictionId, services: ServicesDe
     return erase(services.log, services.database, services.queue, _state(services, name), row_id)
 
 
+@router.delete(
+    "/batches/{job}",
+    dependencies=bodies.NO_BODY,
+    status_code=204,
+    responses=problem_responses(Conflict),
+)
+@in_storage_thread
+def delete_batch(
+    name: ModelName,
+    job: Annotated[str, Path(pattern="^[A-Za-z0-9_-]{1,64}$", description="The scoring job's id.")],
+    services: ServicesDep,
+) -> None:
+    """Take a scored file out of the counts and the log. The rows that it superseded count again."""
+    batches.delete_batch(services.log, services.database, _state(services, name), job)
+
+
 @router.post(
     "/outcomes",
     response_model=OutcomesReceipt,
     responses=JOB_RESPONSES,
-    openapi_extra=form_openapi(FileOutcomes, "id_column", "target", "label_map", required=["file"]),
+    openapi_extra=form_openapi(
+        FileOutcomes, "id_column", "time_column", "target", "match", "label_map", required=["file"]
+    ),
 )
 @accepts(OutcomesRequest, demo={"ids": ["a-1", "a-2"], "labels": ["yes", "no"]})
 async def add_outcomes(
@@ -94,9 +134,9 @@ def _join(
     services: Services, state: ModelState, serving: LogLayout, body: bytes
 ) -> OutcomesReceipt:
     request = validate_json(OutcomesRequest, body)
-    join = OutcomeJoin(services.log, state, serving, request.label_map)
+    join = OutcomeJoin(services.log, state, serving, request.label_map, request.match)
     join.check_labels(request.labels)
-    join.add(request.ids, request.labels)
+    join.add(request.ids, request.labels, parse_times(request.times))
     return join.receipt()
 
 

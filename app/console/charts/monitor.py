@@ -11,8 +11,7 @@ from app.console.charts.plot import Axis, Plot
 from app.console.charts.svg import WIDTH, Chart, LegendEntry, drawing, room_for, tag
 from app.console.formatting import METRICS, counted, metric
 from app.evaluation.schemas import Metrics
-from app.monitoring.monitor import MonitorReport, Period
-from app.monitoring.schemas import EstimatedFigure
+from app.monitoring.schemas import EstimatedFigure, MonitorReport, Period
 
 MAX_FEATURES = 12
 LETTERS = 18
@@ -27,10 +26,8 @@ class PeriodAxis(Axis):
 
     @classmethod
     def of(cls, report: MonitorReport) -> "PeriodAxis":
-        names = [
-            f"{one.since:%H:%M}" if report.by == "hour" else f"{one.since.day} {one.since:%b}"
-            for one in report.periods
-        ]
+        forms = {"hour": "{0:%H:%M}", "month": "{0:%b %Y}"}
+        names = [forms.get(report.by, "{0.day} {0:%b}").format(x.since) for x in report.periods]
         return cls(f"{report.by.capitalize()} (UTC)", -0.5, len(names) - 0.5, names=names)
 
     def ticks(self, most: int = 6) -> dict[float, str]:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from app.api.services import ServicesDep
 from app.console.dependencies import ShownVersion
 from app.console.pages import CONSOLE, page
-from app.monitoring.periods import PeriodLength
+from app.monitoring.schemas import PeriodLength
 from app.storage.offload import in_storage_thread
 
 router = APIRouter(prefix=f"{CONSOLE}/models/{{name}}")
@@ -26,6 +26,7 @@ SPANS = {
     "week": _Span("7 days", timedelta(days=6), "day"),
     "month": _Span("30 days", timedelta(days=29), "day"),
     "quarter": _Span("13 weeks", timedelta(weeks=12), "week"),
+    "year": _Span("12 months", timedelta(days=334), "month"),
 }
 
 
@@ -35,7 +36,7 @@ def show_monitor(
     request: Request,
     services: ServicesDep,
     shown: ShownVersion,
-    span: Literal["day", "week", "month", "quarter"] = "week",
+    span: Literal["day", "week", "month", "quarter", "year"] = "week",
 ) -> Response:
     from app.console.charts.distributions import distribution_charts
     from app.console.charts.monitor import period_charts

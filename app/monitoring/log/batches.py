@@ -1,15 +1,34 @@
-"""Taking a scored file's rows out of the log."""
+"""Taking a scored file's rows out of the log and the counts."""
 
 from sqlalchemy import select, update
 
-from app.jobs.job import SCORING_KIND
-from app.monitoring.log.rows import remove_rows
+from app.core.errors import Conflict, NotFound
+from app.core.values import quoted
+from app.jobs.job import SCORING_KIND, UNFINISHED
+from app.monitoring.count_store import delete_batch_counts
+from app.monitoring.log.rows import reinstate, remove_rows
 from app.monitoring.log.store import ROWS, LogStore, in_log, read_rows
-from app.registry.models import read_state
+from app.registry.models import ModelState, read_state
 from app.storage.database import Database
 from app.storage.schema import jobs, predictions
 
 ROWS_AT_ONCE = 10_000
+
+
+def delete_batch(store: LogStore, registry: Database, state: ModelState, job: str) -> None:
+    """The job itself need not exist any more."""
+    with registry.read() as connection:
+        query = select(jobs.c.state).filter_by(id=job, model=state.name, kind=SCORING_KIND)
+        if connection.scalar(query) in UNFINISHED:
+            raise Conflict("job_unfinished", f"The job {job} has not finished. Cancel it, or wait.")
+    was_logged = delete_logged_batch(store, state.log_name, job)
+    with registry.write() as connection:
+        was_counted = delete_batch_counts(connection, state.name, job)
+    if not (was_logged or was_counted):
+        detail = (
+            f"Neither the counts nor the log of {quoted(state.name)} hold rows of the job {job}."
+        )
+        raise NotFound("batch_not_found", detail)
 
 
 def delete_logged_batch(store: LogStore, log: str, job: str) -> int:
@@ -18,6 +37,7 @@ def delete_logged_batch(store: LogStore, log: str, job: str) -> int:
     while True:
         with store.changing(log) as connection:
             remove_rows(store, connection, log, rows := read_rows(connection, query))
+            reinstate(store, connection, log, rows)
         deleted += len(rows)
         if len(rows) < ROWS_AT_ONCE:
             return deleted

@@ -1,10 +1,11 @@
-"""Finding logged rows by id."""
+"""Finding and listing logged rows."""
 
 import json
+from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import bindparam
+from sqlalchemy import BigInteger, ColumnElement, and_, bindparam, literal, tuple_
 
 from app.core.errors import NotFound
 from app.core.values import quoted
@@ -14,21 +15,29 @@ from app.monitoring.log.store import (
     LogLayout,
     LogRow,
     LogStore,
+    due_until,
     id_key,
     in_log,
+    read_rows,
     retention_start,
     to_datetime,
+    to_microseconds,
 )
 from app.pipeline.cells import flag_as_number
 from app.registry.models import ModelState
+from app.registry.monitoring import Monitoring
+from app.storage.pagination import Page, Paging
 from app.storage.schema import predictions
 
-_NEWEST_FIRST = WHOLE_ROWS.order_by(predictions.c.time.desc(), predictions.c.serial.desc())
-_LATEST_WITH_ID = _NEWEST_FIRST.where(
-    predictions.c.id_key == bindparam("key"),
-    in_log(bindparam("log")),
-    predictions.c.served_at >= bindparam("start"),
-).limit(1)
+_ROWS = predictions.c
+_LATEST_WITH_ID = (
+    WHOLE_ROWS.where(_ROWS.id_key == bindparam("key"), in_log(bindparam("log")))
+    .where(_ROWS.served_at >= bindparam("start"), ~_ROWS.superseded)
+    .order_by(_ROWS.time.desc(), _ROWS.serial.desc())
+    .limit(1)
+)
+CURSOR = r"^-?[0-9]{1,18}_[0-9]{1,18}$"
+"""The time and the serial number of the last row of a page."""
 
 
 def get_prediction(store: LogStore, state: ModelState, row_id: str) -> LoggedPrediction:
@@ -36,9 +45,48 @@ def get_prediction(store: LogStore, state: ModelState, row_id: str) -> LoggedPre
     with store.database.read() as connection:
         given = {"key": id_key(row_id), "log": log, "start": start}
         if found := connection.execute(_LATEST_WITH_ID, given).first():
-            return _describe(LogRow(*found), store.layout(connection, log, found.version))
+            return _describe(
+                LogRow(*found), store.layout(connection, log, found.version), state.monitoring
+            )
     detail = f"The log of {quoted(state.name)} has no prediction with the id {quoted(row_id)}. "
     raise NotFound("prediction_not_found", detail + absence_hint(state))
+
+
+def list_predictions(
+    store: LogStore,
+    state: ModelState,
+    paging: Paging,
+    row_id: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Page[LoggedPrediction]:
+    """Newest first, by the rows' own times."""
+    log, monitoring = state.log_name, state.monitoring
+    where = (
+        [_ROWS.model == log] if row_id is None else [_ROWS.id_key == id_key(row_id), in_log(log)]
+    )
+    where += [is_within(monitoring, since, until)]
+    if paging.cursor is not None:
+        last = (literal(int(part), BigInteger) for part in paging.cursor.split("_"))
+        where += [tuple_(_ROWS.time, _ROWS.serial) < tuple_(*last)]
+    query = WHOLE_ROWS.where(*where).order_by(_ROWS.time.desc(), _ROWS.serial.desc())
+    with store.database.read() as connection:
+        rows = read_rows(connection, query.limit(paging.limit + 1))
+        shown = rows[: paging.limit]
+        items = [_describe(x, store.layout(connection, log, x.version), monitoring) for x in shown]
+    following = f"{shown[-1].time}_{shown[-1].serial}" if len(rows) > len(shown) else None
+    return Page(items=items, next=following)
+
+
+def is_within(
+    monitoring: Monitoring, since: datetime | None, until: datetime | None
+) -> ColumnElement[bool]:
+    """The rows that are retained, and whose time is in the span."""
+    # An expression keeps the planner to the index of times, which also gives the order.
+    where = [_ROWS.served_at + 0 >= retention_start(monitoring)]
+    where += [_ROWS.time >= to_microseconds(since)] if since else []
+    where += [_ROWS.time < to_microseconds(until)] if until else []
+    return and_(*where)
 
 
 def absence_hint(state: ModelState) -> str:
@@ -51,11 +99,17 @@ def absence_hint(state: ModelState) -> str:
     )
 
 
-def _describe(row: LogRow, layout: LogLayout) -> LoggedPrediction:
+def _describe(row: LogRow, layout: LogLayout, monitoring: Monitoring) -> LoggedPrediction:
+    outcome, due = row.outcome, due_until(monitoring)
+    if outcome is None and due is not None and row.time <= due and not row.superseded:
+        outcome = layout.default_class(monitoring)
     used = {feature.name for feature in layout.inputs.features if feature.used}
     return LoggedPrediction(
         id=json.loads(row.id),
         time=to_datetime(row.time),
+        served_at=to_datetime(row.served_at),
+        actor=row.actor,
+        job=row.job,
         version=row.version,
         row={
             name: _as_number(cell) if name in layout.numeric else cell
@@ -65,7 +119,9 @@ def _describe(row: LogRow, layout: LogLayout) -> LoggedPrediction:
         classes=layout.classes,
         prediction=layout.classes[row.choice],
         probabilities=np.frombuffer(row.scores, "<f8").tolist() if layout.probabilistic else None,
-        outcome=None if row.outcome is None else layout.classes[row.outcome],
+        threshold=row.threshold,
+        outcome=None if outcome is None else layout.classes[outcome],
+        superseded=row.superseded,
     )
 
 

@@ -1,7 +1,7 @@
 """The requests and responses of the prediction log's routes."""
 
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,7 +9,10 @@ from app.core.ids import RowId, RowIds
 from app.core.notices import Notice
 from app.core.values import Cell, Input, Label, Value
 from app.evaluation.schemas import LabelRenames
+from app.pipeline.row_keys import RowTimes
 from app.tables.files.options import ReadOptions
+
+Match = Literal["unique", "latest"]
 
 
 class LoggedPrediction(Value):
@@ -17,6 +20,12 @@ class LoggedPrediction(Value):
 
     id: RowId
     time: datetime
+    """When the row was true: its own time, or else `served_at`."""
+    served_at: datetime
+    actor: str | None
+    """The key that asked."""
+    job: str | None
+    """The job that scored it, if it came in a file."""
     version: int
     row: dict[str, Any]
     """The cells as they were sent, by column."""
@@ -24,7 +33,11 @@ class LoggedPrediction(Value):
     prediction: Label
     probabilities: list[float] | None
     """One for each of `classes`. Null if the version gives none."""
+    threshold: float | None
+    """The one that was applied. Null if the class was chosen without one."""
     outcome: Label | None
+    superseded: bool
+    """Whether the same id and time were scored again, so that this row no longer counts."""
 
 
 class Erasure(Value):
@@ -41,19 +54,28 @@ class OutcomesRequest(Input):
     ids: Annotated[RowIds, Field(min_length=1)]
     labels: Annotated[list[Cell], Field(fail_fast=True)]
     """The true label for each id. Null is skipped."""
+    times: RowTimes | None = None
+    """The time of the row that each label is about, in ISO 8601."""
+    match: Match = "unique"
+    """A label that fits several rows is left out or, with `latest`, given to the newest."""
     label_map: LabelRenames = {}
     """Renames labels before they are matched to the model's classes."""
 
     @model_validator(mode="after")
     def _pair_up(self) -> Self:
-        if len(self.ids) != len(self.labels):
-            raise ValueError(f"there are {len(self.ids):,} `ids` but {len(self.labels):,} `labels`")
+        for name, given in ("labels", self.labels), ("times", self.times):
+            if given is not None and len(given) != len(self.ids):
+                raise ValueError(f"there are {len(self.ids):,} `ids` but {len(given):,} `{name}`")
         return self
 
 
 class FileOutcomes(ReadOptions):
     id_column: str | None = None
-    """The column of ids. Default: `prediction_id`, the model's identifier column, or `id`."""
+    """The column of ids. Default: `prediction_id`, the model's id or identifier column, or `id`."""
+    time_column: str | None = None
+    """The column of the rows' times. Default: the model's, if the file has it."""
+    match: Match = "unique"
+    """A label that fits several rows is left out or, with `latest`, given to the newest."""
     target: str | None = None
     """The column of true labels. Default: the model's target."""
     label_map: LabelRenames = {}
@@ -65,7 +87,9 @@ class OutcomesReceipt(Value):
 
     matched: int
     unmatched: int
-    """Ids that no logged row has."""
+    """Labels that fit no logged row."""
+    ambiguous: int = 0
+    """Labels that fit several rows, and so were given to none."""
     skipped: int
     """Entries with no id or no label, or with a class that the row's version does not have."""
     changed: int

@@ -56,6 +56,12 @@ class LogLayout(Value):
     def matcher(self) -> ClassMatcher:
         return ClassMatcher(self.classes, self.inputs.missing_values)
 
+    def default_class(self, monitoring: Monitoring) -> int | None:
+        """The position of `default_outcome`, if it applies and is a class of this version."""
+        if monitoring.default_outcome is None or monitoring.outcome_delay_days is None:
+            return None
+        return self.matcher.find(monitoring.default_outcome)
+
 
 class LogRow(Struct, gc=False, array_like=True):
     """A row of the table `predictions`, which describes the fields."""
@@ -163,7 +169,18 @@ def now() -> int:
 
 def retention_start(monitoring: Monitoring) -> int:
     """Rows that were served before this are never read, even if they are still stored."""
-    return now() - round(monitoring.retention_days * DAY)
+    return now() - round(monitoring.kept_days * DAY)
+
+
+def due_until(monitoring: Monitoring) -> int | None:
+    """Under `default_outcome`, the latest time of a row that is due.
+
+    Later rows then count as unlabelled even if they have a label, since the labels that come early
+    are all of the other classes.
+    """
+    if monitoring.default_outcome is None or monitoring.outcome_delay_days is None:
+        return None
+    return now() - round(monitoring.outcome_delay_days * DAY)
 
 
 def to_microseconds(moment: datetime) -> int:

@@ -15,23 +15,24 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Integer, Select, case, func, literal, select
 
 from app.core.errors import Invalid
 from app.core.values import ColumnType, Label, as_text, quoted
-from app.monitoring.log.lookup import absence_hint
+from app.monitoring.log.lookup import absence_hint, is_within
 from app.monitoring.log.store import (
     DAY,
     SECOND,
     LogLayout,
     LogStore,
-    retention_start,
-    to_microseconds,
+    due_until,
+    to_datetime,
 )
 from app.pipeline import dates
 from app.pipeline.cells import clean_category, clean_text, flag_as_number, is_number
 from app.pipeline.schema import Feature, Schema
 from app.registry.models import ModelState
+from app.registry.monitoring import Monitoring
 from app.storage.blobs import Blobs
 from app.storage.schema import log_totals, predictions
 from app.tables import casts
@@ -43,6 +44,9 @@ CELLS_AT_ONCE = 200_000
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _SAMPLED_CELLS = 1_000
 _ARROW_TYPES = {"numeric": pa.float64(), "date": pa.timestamp("us")}
+
+KeyColumns = tuple[str | None, str | None]
+"""The names of the id column and of the time column."""
 
 
 @dataclass
@@ -62,8 +66,16 @@ class LoggedRows:
     """The rows that a request selects, as they were at one moment."""
 
     def __init__(
-        self, store: LogStore, blobs: Blobs, state: ModelState, asked: LogSelection, labelled: bool
+        self,
+        store: LogStore,
+        blobs: Blobs,
+        state: ModelState,
+        asked: LogSelection,
+        labelled: bool,
+        keys: KeyColumns = (None, None),
     ) -> None:
+        """The tables have each row's id and time under the names in `keys`. A name that is None
+        is that of the newest version in the log."""
         state.require_exists()
         self.why_empty = (
             "No logged row in this selection has an outcome. POST them to `outcomes` first."
@@ -72,19 +84,24 @@ class LoggedRows:
         )
         version = state.resolve(asked.version) if isinstance(asked.version, str) else asked.version
         rows, log = predictions.c, state.log_name
-        where = [rows.model == log, rows.served_at >= retention_start(state.monitoring)]
-        where += [rows.time >= to_microseconds(asked.since)] if asked.since else []
-        where += [rows.time < to_microseconds(asked.until)] if asked.until else []
-        where += [rows.outcome.is_not(None)] if labelled else []
+        where = [rows.model == log, ~rows.superseded]
+        where += [is_within(state.monitoring, asked.since, asked.until)]
         self._copies: dict[int, _Copy] = {}
         with store.database.read(slow=True) as connection:
             spans = _time_spans(connection, log)
             if version and version not in spans:
                 state.resolve(str(version))  # A deleted version can be named while it has rows.
+            newest = store.layout(connection, log, max(spans)).inputs if spans else None
             for number in spans.keys() & {version} if version else spans:
                 layout = store.layout(connection, log, number)
-                batches = _read(connection, layout, rows.version == number, spans[number], *where)
-                if (copy := _store(layout, batches, blobs)).partitions:
+                outcome = _outcome(layout, state.monitoring)
+                query = select(rows.cells, outcome, rows.id, rows.time, rows.served_at)
+                query = query.where(rows.version == number, spans[number], *where)
+                query = query.where(outcome.is_not(None)) if labelled else query
+                keyed = _with_keys(layout, keys, newest or layout.inputs)
+                if (
+                    copy := _store(keyed, _read(connection, query, layout, keyed), blobs)
+                ).partitions:
                     self._copies[number] = copy
         copies = self._copies.values()
         count = sum(partition.rows for copy in copies for partition in copy.partitions)
@@ -116,20 +133,68 @@ def _time_spans(connection: Connection, log: str) -> dict[int, ColumnElement[boo
     }
 
 
+def _outcome(layout: LogLayout, monitoring: Monitoring) -> ColumnElement[int]:
+    outcome = predictions.c.outcome
+    if (due := due_until(monitoring)) is None:
+        return outcome
+    default = literal(layout.default_class(monitoring), Integer)
+    return case((predictions.c.time <= due, func.coalesce(outcome, default)))
+
+
+def _with_keys(layout: LogLayout, keys: KeyColumns, newest: Schema) -> LogLayout:
+    """The layout with the id and the time columns that the log is to fill in: an id as text, and a
+    time as a date. It fills in no feature that the version used, nor a time that is a number."""
+    schema, id_name = layout.inputs, keys[0] or newest.id_column
+    time = next((t for t in (schema.time, newest.time) if t and keys[1] in (None, t.name)), None)
+    time_name = keys[1] if time is None else time.name if time.type == "date" else None
+    used = {feature.name for feature in schema.features if feature.used}
+    id_name = None if id_name in used else id_name
+    time_name = None if time_name in used | layout.numeric else time_name
+    features, others = {f.name: f for f in schema.features}, dict.fromkeys(schema.others)
+    others |= dict.fromkeys(name for name in (id_name, time_name) if name and name not in features)
+    if id_name in features:
+        features[id_name] = Feature(
+            name=id_name, type="categorical", used=False, unused_because="identifier"
+        )
+    changes: dict[str, Any] = {
+        "features": [*features.values()],
+        "others": [*others],
+        "id_column": id_name,
+    }
+    changes["time"] = Feature(name=time_name, type="date") if time_name else None
+    inputs = Schema(**{name: getattr(schema, name) for name in Schema.model_fields} | changes)
+    return LogLayout(inputs=inputs, classes=layout.classes, probabilistic=layout.probabilistic)
+
+
 def _read(
-    connection: Connection, layout: LogLayout, *where: ColumnElement[bool]
+    connection: Connection, query: Select[*tuple[Any, ...]], stored: LogLayout, layout: LogLayout
 ) -> Iterator[pa.RecordBatch]:
     """In order of time. A numeric feature becomes float64, and any other column its texts."""
-    rows, step = predictions.c, max(1, CELLS_AT_ONCE // len(layout.names))
-    query = select(rows.cells, rows.outcome).where(*where).order_by(rows.time, rows.serial)
+    step, schema = max(1, CELLS_AT_ONCE // len(layout.names)), layout.inputs
+    query = query.order_by(predictions.c.time, predictions.c.serial)
     for some in connection.execute(query.execution_options(yield_per=step)).partitions():
-        texts, outcomes = zip(*some, strict=True)
-        cells = zip(*msgspec.json.decode(f"[{','.join(texts)}]"), strict=True)
+        texts, outcomes, ids, times, served = zip(*some, strict=True)
+        by_column = zip(*_decode(texts), strict=True)
+        cells: dict[str, Sequence[Any]] = dict(zip(stored.names, by_column, strict=True))
+        blanks = [None] * len(texts)
+        if name := schema.id_column:
+            pairs = zip(cells.get(name, blanks), _decode(ids), strict=True)
+            cells[name] = [row_id if cell in (None, "") else cell for cell, row_id in pairs]
+        if name := schema.time_column:
+            written = {time: to_datetime(time).isoformat() for time in set(times)}
+            rows = zip(cells.get(name, blanks), times, served, strict=True)
+            cells[name] = [
+                cell if cell and time == at else written[time] for cell, time, at in rows
+            ]
         columns = {
-            str(position): _numbers(column) if name in layout.numeric else _texts(column)
-            for position, (name, column) in enumerate(zip(layout.names, cells, strict=True))
+            str(position): (_numbers if name in layout.numeric else _texts)(cells[name])
+            for position, name in enumerate(layout.names)
         }
         yield pa.record_batch(columns | {"outcome": pa.array(outcomes, pa.int32())})
+
+
+def _decode(texts: Sequence[str]) -> list[Any]:
+    return msgspec.json.decode(f"[{','.join(texts)}]", type=list)
 
 
 def _numbers(cells: Sequence[Any]) -> pa.Array:
@@ -166,6 +231,8 @@ def _table(
 ) -> Table:
     layout = copy.layout
     typed = {f.name: f for f in layout.inputs.features if f.unused_because != "empty"}
+    if name := layout.inputs.id_column:
+        typed[name] = Feature(name=name, type="categorical", unused_because="identifier")
     columns = [
         _feature_column(typed[name])
         if name in typed

@@ -1,49 +1,36 @@
 """Totals of the log's rows, by version and hour, so that the monitor need not read the rows.
 
 They change in the transaction that changes the rows: a row's old share is subtracted, and its new
-one is added.
+one is added. Superseded rows count only toward the log's size.
 """
 
-import zlib
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, case, delete, func, insert, select
 
 from app.classifiers.predictions import Predictions
-from app.classifiers.ranking import Ranking
-from app.compute.arrays import Floats
-from app.evaluation.statistics import BINS, PredictionStats, ProbabilityStats
-from app.monitoring.count_store import HOUR
-from app.monitoring.log.store import SECOND, LogLayout, LogRow, LogStore
-from app.storage.schema import log_totals
+from app.monitoring.count_store import HOUR, slot_of
+from app.monitoring.log.store import SECOND, LogLayout, LogRow, LogStore, due_until, now
+from app.monitoring.outcome_stats import OutcomeStats, StoredStats
+from app.registry.models import ModelState
+from app.storage.schema import log_layouts, log_totals
 
-SCORE_BINS = 4_096
-"""An hour's distinct scores, shared among the classes. Past this, close scores share a bin."""
-MIN_SCORE_BINS = 128
-# Machines may round a logarithm differently, and a row must leave the bin that it entered.
-MIN_DROPPED_BITS = 16
+_TOTALS = log_totals.c
+_EMPTY: dict[str, Any] = dict.fromkeys(["newest", "labelled_at", "labelled", "unlabelled"])
+_EMPTY |= {"size": 0, "rows": 0, "outcomes": 0}
 
 
-def measure(
-    store: LogStore, log: str, version: int, boundaries: Sequence[float]
-) -> list[PredictionStats | None]:
-    """The statistics between each boundary and the next, which are whole hours since the epoch."""
-    table = log_totals.c
-    query = select(table.start, table.labelled).filter_by(model=log, version=version)
-    query = query.where(table.start >= int(boundaries[0]), table.start < int(boundaries[-1]))
-    periods: list[PredictionStats | None] = [None] * (len(boundaries) - 1)
-    with store.database.read() as connection:
-        query = query.where(table.labelled.is_not(None))
-        for start, packed in connection.execute(query.execution_options(yield_per=24)):
-            stats, at = _unpack(packed, room=4), bisect_right(boundaries, start) - 1
-            periods[at] = stats if (earlier := periods[at]) is None else earlier + stats
-    return periods
+class LabelledSlot(NamedTuple):
+    """An hour or a day in which some of a version's rows have an outcome."""
+
+    version: int
+    start: int
+    outcomes: int
+    labelled_at: int
 
 
 def update_totals(
@@ -52,81 +39,101 @@ def update_totals(
     log: str,
     removed: Iterable[LogRow] = (),
     added: Iterable[LogRow] = (),
+    labelled_at: int | None = None,
 ) -> None:
     """A row that changes is removed as it was, and added as it is."""
-    slots: defaultdict[tuple[int, int], tuple[list[LogRow], ...]] = defaultdict(lambda: ([], []))
+    hours: defaultdict[tuple[int, ...], tuple[list[LogRow], ...]] = defaultdict(lambda: ([], []))
+    hour = HOUR * SECOND
     for side, rows in enumerate([removed, added]):
         for row in rows:
-            slots[row.version, row.time // (HOUR * SECOND) * HOUR][side].append(row)
+            hours[row.version, row.time // hour, row.served_at // hour][side].append(row)
+    slots: defaultdict[tuple[int, int], tuple[list[LogRow], ...]] = defaultdict(lambda: ([], []))
+    for (version, time, served_at), (old, new) in hours.items():
+        sides = slots[version, slot_of(time * HOUR, served_at * HOUR)[0]]
+        sides[0].extend(old)
+        sides[1].extend(new)
     for (version, start), (old, new) in slots.items():
         key = {"model": log, "version": version, "start": start}
         removal = delete(log_totals).filter_by(**key).returning(log_totals)
-        stored: Any = connection.execute(removal).mappings().first() or {}
-        size = stored.get("size", 0) + sum(row.size for row in new) - sum(row.size for row in old)
-        labelled = _change(store.layout(connection, log, version), stored.get("labelled"), old, new)
-        if size:
-            connection.execute(insert(log_totals), key | {"size": size, "labelled": labelled})
+        totals = dict(connection.execute(removal).mappings().first() or _EMPTY | key)
+        _change(totals, store.layout(connection, log, version), old, new)
+        if any(row.outcome is not None for row in new):
+            totals["labelled_at"] = labelled_at or now()
+        if totals["size"]:
+            connection.execute(insert(log_totals), totals)
 
 
 def _change(
-    layout: LogLayout, packed: bytes | None, old: list[LogRow], new: list[LogRow]
-) -> bytes | None:
-    terms = [
-        _statistics(layout, counted, sign)
-        for rows, sign in ((new, 1), (old, -1))
-        if (counted := [row for row in rows if row.outcome is not None and not row.superseded])
-    ]
-    if not terms:
-        return packed
-    total = sum(terms, _unpack(packed)) if packed else sum(terms[1:], terms[0])
-    return _pack(total) if total.total > 0 else None
+    totals: dict[str, Any], layout: LogLayout, old: list[LogRow], new: list[LogRow]
+) -> None:
+    if new:
+        newest = max(row.time for row in new)
+        totals["newest"] = newest if totals["newest"] is None else max(newest, totals["newest"])
+    for rows, sign in (new, 1), (old, -1):
+        current = [row for row in rows if not row.superseded]
+        labelled = [row for row in current if row.outcome is not None]
+        unlabelled = [row for row in current if row.outcome is None]
+        totals["size"] += sign * sum(row.size for row in rows)
+        totals["rows"] += sign * len(current)
+        totals["outcomes"] += sign * len(labelled)
+        for name, some in ("labelled", labelled), ("unlabelled", unlabelled):
+            if some:
+                change = _statistics(layout, some, sign)
+                totals[name] = (change + StoredStats.unpack(totals[name])).pack()
 
 
-def _statistics(layout: LogLayout, rows: list[LogRow], sign: int) -> PredictionStats:
-    scores = np.frombuffer(b"".join(row.scores for row in rows), "<f8").reshape(len(rows), -1)
-    choices, y = np.array([row.choice for row in rows]), np.array([row.outcome for row in rows])
+def _statistics(layout: LogLayout, rows: list[LogRow], sign: int) -> StoredStats:
+    """A row without an outcome is taken to be of the first class."""
+    scores = np.frombuffer(b"".join([row.scores for row in rows]), "<f8").reshape(len(rows), -1)
+    choices = np.array([row.choice for row in rows])
     answers = Predictions(scores, choices, scores if layout.probabilistic else None)
-    stats = PredictionStats.of(answers, y, np.full(len(y), float(sign)))
-    capacity, nothing, ranked = _capacity(len(layout.classes)), np.empty(0), []
-    for ranking in stats.ranked:
-        bits = max(ranking.dropped_bits, MIN_DROPPED_BITS)
-        ranked.append(Ranking(nothing, nothing, nothing, nothing, capacity, bits) + ranking)
-    return replace(stats, ranked=tuple(ranked))
+    return StoredStats.of(answers, np.array([row.outcome or 0 for row in rows]), sign)
 
 
-def _capacity(n_classes: int) -> int:
-    return max(MIN_SCORE_BINS, SCORE_BINS // n_classes)
+def labelled_slots(
+    connection: Connection, state: ModelState, *where: ColumnElement[bool]
+) -> list[LabelledSlot]:
+    """The latest first."""
+    due_at = due_until(state.monitoring)
+    outcomes: Any = _TOTALS.outcomes
+    if due_at is not None:
+        outcomes = case((_TOTALS.newest <= due_at, _TOTALS.rows), else_=0)
+    query = select(_TOTALS.version, _TOTALS.start, outcomes, func.coalesce(_TOTALS.labelled_at, 0))
+    query = query.where(_TOTALS.model == state.log_name, outcomes > 0, *where)
+    return [LabelledSlot(*row) for row in connection.execute(query.order_by(_TOTALS.start.desc()))]
 
 
-def _pack(stats: PredictionStats) -> bytes:
-    """One array: the sizes, the confusion matrix, the probability totals, and each ranking."""
-    shares = stats.probability_stats
-    parts: list[ArrayLike] = [[len(stats.confusion), shares is not None], stats.confusion.ravel()]
-    if shares is not None:
-        parts += [[shares.log_loss, shares.squared_error], shares.bins.ravel()]
-    for ranking in stats.ranked:
-        bins = np.array([ranking.lows, ranking.highs, ranking.positives, ranking.negatives])
-        bins = bins[:, ranking.sizes > 0]
-        parts += [[bins.shape[1], ranking.dropped_bits], bins.ravel()]
-    return zlib.compress(np.concatenate(parts, dtype="<f8").tobytes(), 1)
+def last_outcomes(connection: Connection) -> dict[str, int | None]:
+    """By log, when an outcome last came."""
+    logs = select(log_layouts.c.model).distinct().subquery().c.model
+    last = select(func.max(_TOTALS.labelled_at)).where(_TOTALS.model == logs)
+    return dict(connection.execute(select(logs, last.scalar_subquery())).all())
 
 
-def _unpack(packed: bytes, room: int = 1) -> PredictionStats:
-    """With `room`, sums of several hours keep that many times the bins of one."""
-    rest = np.frombuffer(zlib.decompress(packed), "<f8")
+def measure(
+    store: LogStore, state: ModelState, boundaries: Sequence[int], version: int | None = None
+) -> dict[int, list[OutcomeStats]]:
+    """By version, the statistics between each boundary and the next, in seconds since the epoch.
 
-    def take(*shape: int) -> Floats:
-        nonlocal rest
-        taken, rest = rest[: (size := int(np.prod(shape)))], rest[size:]
-        return taken.reshape(shape)
-
-    n_classes, probabilistic = map(int, take(2))
-    confusion, shares, ranked = take(n_classes, n_classes), None, []
-    if probabilistic:
-        log_loss, squared_error = take(2).clip(0).tolist()
-        shares = ProbabilityStats(log_loss, squared_error, take(3, n_classes, BINS).clip(0))
-    while len(rest):
-        n_bins, bits = map(int, take(2))
-        lows, highs, positives, negatives = take(4, n_bins)
-        ranked.append(Ranking(lows, highs, positives, negatives, room * _capacity(n_classes), bits))
-    return PredictionStats(confusion, shares, tuple(ranked), int(confusion.sum()))
+    Rows before a version's first outcome in the span, or after its last, are left out. Their labels
+    may just not have come yet, so they say nothing of whether the others are complete.
+    """
+    where = [_TOTALS.start >= boundaries[0], _TOTALS.start < boundaries[-1]]
+    where += [] if version is None else [_TOTALS.version == version]
+    starts, found = defaultdict(list), {}
+    with store.database.read() as connection:
+        for slot in labelled_slots(connection, state, *where):
+            starts[slot.version].append(slot.start)
+        for number, (last, *earlier) in starts.items():
+            layout = store.layout(connection, state.log_name, number)
+            default = layout.default_class(state.monitoring)
+            query = select(_TOTALS.start, _TOTALS.labelled, _TOTALS.unlabelled)
+            query = query.filter_by(model=state.log_name, version=number)
+            query = query.where(_TOTALS.start.between(min(earlier, default=last), last))
+            periods = [OutcomeStats(layout.classes)] * (len(boundaries) - 1)
+            for start, *packed in connection.execute(query.execution_options(yield_per=24)):
+                labelled, unlabelled = (StoredStats.unpack(each, room=4) for each in packed)
+                stats = OutcomeStats.of(layout.classes, labelled, unlabelled, default)
+                periods[bisect_right(boundaries, start) - 1] += stats
+            found[number] = periods
+    return found

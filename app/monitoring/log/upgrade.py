@@ -84,10 +84,12 @@ def _read(segment: Segment, layout: LogLayout, blobs: Blobs) -> list[LogRow]:
     positions = {name: position for position, name in enumerate(names)}
     table = PartitionLoader(partial(blobs.bucket.open, segment.blob), positions, {})(names)
     texts, are_integers, times, choices, scores, *cells = table.to_pydict().values()
+    served_at = [int(time) * SECOND + round(time % 1 * SECOND) for time in times]
     rows = make_rows(
         segment.version,
         [int(x) if is_integer else x for x, is_integer in zip(texts, are_integers, strict=True)],
-        [int(time) * SECOND + round(time % 1 * SECOND) for time in times],
+        served_at,
+        served_at,
         Predictions(np.array(scores), np.array(choices)),
         ([*map(_decode_cell, row)] for row in zip(*cells, strict=True)),
     )

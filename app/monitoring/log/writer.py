@@ -45,6 +45,8 @@ class AnsweredRequest(Struct, gc=False):
     ids: Sequence[RowId]
     sent: RawRows
     predictions: Predictions
+    times: Sequence[int] | None = None
+    """None if no row has a time of its own."""
     threshold: float | None = None
     actor: str | None = None
     retry_key: bytes | None = None
@@ -172,6 +174,7 @@ def rows_of_requests(layout: LogLayout, requests: Sequence[AnsweredRequest]) -> 
     rows = make_rows(
         requests[0].version,
         [*chain.from_iterable(request.ids for request in requests)],
+        [time for each in requests for time in each.times or [each.served_at] * len(each.ids)],
         [request.served_at for request in sources],
         Predictions.concatenate([request.predictions for request in requests]),
         _cells(layout, requests),

@@ -11,10 +11,12 @@ from pydantic import BaseModel
 from app.classifiers.predictions import Predictions
 from app.config.roles import Role
 from app.core.errors import Invalid, validate_json
-from app.core.ids import RowId, make_ids
+from app.core.ids import RowId, make_ids, plain_id
 from app.core.notices import Notice
+from app.core.values import quoted
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputWarning
+from app.pipeline.row_keys import own_ids, own_times, parse_times
 from app.pipeline.rows import RawRows
 from app.serving.number_arrays import NumberArrayParser, ParsedArray
 from app.serving.predictor import Predictor
@@ -44,6 +46,14 @@ class Call(Struct):
     """Kept once it is parsed, since a later step may exceed the budget and start the call again."""
 
 
+class RowKeys(Struct, frozen=True, gc=False):
+    ids: Sequence[RowId] | None = None
+    times: Sequence[int | None] | None = None
+    """In microseconds. None stands for the time of serving."""
+    id_column: str | None = None
+    """Where the ids came from, if they are the rows' own."""
+
+
 class Reply(Struct):
     body: bytes
     warnings: list[InputWarning]
@@ -51,7 +61,7 @@ class Reply(Struct):
     predictions: Predictions | None
     """None if the rows were projected, and not classified."""
     sent: RawRows
-    ids: Sequence[RowId] | None = None
+    keys: RowKeys = RowKeys()
     threshold: float | None = None
     """The request's own."""
     json_length: int | None = None
@@ -80,14 +90,32 @@ def parse_message(shape: type[Message], text: bytes, budget: TimeBudget) -> Mess
     return validate_json(shape, text)
 
 
-def identify_rows(call: Call, ids: list[RowId] | None, rows: int) -> Sequence[RowId] | None:
-    """Return the ids to answer with."""
-    if ids is None:
-        return make_ids(rows, call.id_seed) if call.needs_ids else None
-    if len(ids) != rows:
-        detail = f"There are {rows:,} rows but {len(ids):,} `ids`. Send one for each row."
-        raise Invalid.at(["ids"], "invalid_request", detail)
-    return ids
+def identify_rows(
+    call: Call, ids: list[RowId] | None, times: list[str | None] | None, sent: RawRows
+) -> RowKeys:
+    """A row's own id and time come first, and then the request's."""
+    schema, rows = call.predictor.rows.schema, len(sent.rows)
+    for name, given in ("ids", ids), ("times", times):
+        if given is not None and len(given) != rows:
+            detail = f"There are {rows:,} rows but {len(given):,} `{name}`. Send one for each row."
+            raise Invalid.at([name], "invalid_request", detail)
+    moments = parse_times(times)
+    if own := own_times(schema, sent):
+        moments = _fill(own, moments or [None] * rows)
+    if (cells := own_ids(schema, sent)) is None:
+        made = make_ids(rows, call.id_seed) if ids is None and call.needs_ids else None
+        return RowKeys(ids or made, moments)
+    found: list[Any] = _fill(cells, ids or make_ids(rows, call.id_seed)) if None in cells else cells
+    if ids is not None and list(map(plain_id, ids)) != list(map(plain_id, found)):
+        message = (
+            f"The rows have ids of their own in {quoted(schema.id_column)}, which replace `ids`."
+        )
+        call.notices = [*call.notices, Notice(code="ids_replaced", message=message)]
+    return RowKeys(found, moments, schema.id_column)
+
+
+def _fill(own: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+    return [other if cell is None else cell for cell, other in zip(own, others, strict=True)]
 
 
 def format_warnings(call: Call, warnings: list[InputWarning]) -> list[dict[str, Any]]:

@@ -81,8 +81,8 @@ class RequestParser(Generic[Request]):
         return None if read is None else (request, *read)
 
     def _envelope(self, envelope: bytes, budget: TimeBudget) -> tuple[Request, RowFormat] | None:
-        # No two envelopes with ids are alike, so none of those is cached.
-        if len(envelope) > SHORT_ENVELOPE_BYTES or b'"ids"' in envelope:
+        # No two envelopes with ids or times are alike, so none of those is cached.
+        if len(envelope) > SHORT_ENVELOPE_BYTES or b'"ids"' in envelope or b'"times"' in envelope:
             return self._read_envelope(envelope, budget)
         return self._known_envelope(envelope)
 
@@ -102,7 +102,7 @@ PREDICTIONS, PROJECTIONS = RequestParser(PredictRequest), RequestParser(ProjectR
 
 def reply(call: Call, request: PredictRequest, batch: Batch, sent: RawRows) -> Reply:
     predictor = call.predictor
-    ids = identify_rows(call, request.ids, len(batch))
+    keys = identify_rows(call, request.ids, request.times, sent)
     predictions, warnings = predictor.answer(batch, request.threshold)
     probabilities = predictions.probabilities
     fields: dict[str, Any] = {
@@ -110,8 +110,10 @@ def reply(call: Call, request: PredictRequest, batch: Batch, sent: RawRows) -> R
         "predictions": predictor.labels[predictions.choices].tolist(),
         "probabilities": None if probabilities is None else np.ascontiguousarray(probabilities),
     }
-    if ids is not None:
-        fields["ids"] = ids
+    if keys.ids is not None:
+        fields["ids"] = keys.ids
+    if keys.id_column is not None:
+        fields["id_column"] = keys.id_column
     if request.include:
         if request.contributions_by == "word" and "contributions" in request.include:
             predictor.check_word_limit(batch)
@@ -125,7 +127,7 @@ def reply(call: Call, request: PredictRequest, batch: Batch, sent: RawRows) -> R
         )
         fields |= {extra: getattr(extras, extra)() for extra in dict.fromkeys(request.include)}
     body = _response_body(call, fields, warnings)
-    return Reply(body, warnings, batch, predictions, sent, ids, request.threshold)
+    return Reply(body, warnings, batch, predictions, sent, keys, request.threshold)
 
 
 def _read_projection(call: Call) -> tuple[ProjectRequest, Batch, RawRows]:

@@ -26,7 +26,8 @@ def _read(call: Call) -> tuple[PredictRequest, Batch, RawRows]:
     options = PredictRequest.model_construct(
         rows=PLACEHOLDER,
         threshold=request.options.threshold,
-        ids=request.row_ids(len(batch), call.needs_ids),
+        ids=request.row_ids(call, sent),
+        times=request.options.times,
     )
     return options, batch, sent
 

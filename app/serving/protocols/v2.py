@@ -28,7 +28,7 @@ _LABEL_TYPES = {bool: "BOOL", int: "INT64", str: "BYTES"}
 
 def _reply(call: Call, request: InferRequest, batch: Batch, sent: RawRows) -> Reply:
     predictor = call.predictor
-    ids = identify_rows(call, request.row_ids(len(batch), call.needs_ids), len(batch))
+    keys = identify_rows(call, request.row_ids(call, sent), request.options.times, sent)
     requested = _requested_outputs(predictor, request)
     predictions, warnings = predictor.answer(batch, request.options.threshold)
     outputs, buffers = [], []
@@ -48,8 +48,8 @@ def _reply(call: Call, request: InferRequest, batch: Batch, sent: RawRows) -> Re
         "warnings": as_json(format_warnings(call, warnings)).decode() if count else "[]",
         "warning_count": count,
     }
-    if ids is not None:
-        parameters["ids"] = as_json(ids).decode()
+    if keys.ids is not None:
+        parameters["ids"] = as_json(keys.ids).decode()
     text = as_json(
         {"model_name": predictor.model, "model_version": str(predictor.version)}
         | ({} if request.id is None else {"id": request.id})
@@ -61,7 +61,7 @@ def _reply(call: Call, request: InferRequest, batch: Batch, sent: RawRows) -> Re
         batch,
         predictions,
         sent,
-        ids,
+        keys,
         request.options.threshold,
         len(text) if buffers else None,
     )

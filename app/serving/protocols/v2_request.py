@@ -14,6 +14,7 @@ from app.core.errors import Invalid
 from app.core.ids import MAX_ID_LENGTH, RowId, RowIds
 from app.core.values import listed, quoted
 from app.pipeline.batch import Batch
+from app.pipeline.row_keys import RowTimes, own_ids
 from app.pipeline.rows import RawRows, RowFormat
 from app.serving.number_arrays import PLACEHOLDER, NumberArrayParser
 from app.serving.predictor import CELLS_PER_MICROSECOND
@@ -45,6 +46,8 @@ class InferOptions(V2Message):
     missing_keys: Literal["refuse", "impute"] = "refuse"
     ids: Json[RowIds] | None = None
     """One id for each row, as a JSON array in a string, since parameters hold only scalars."""
+    times: Json[RowTimes] | None = None
+    """When each row was true, in the same form."""
 
     @model_validator(mode="before")
     @classmethod
@@ -61,7 +64,7 @@ class InferOptions(V2Message):
 
 @lru_cache(maxsize=64)
 def _find_option(name: str) -> str | None:
-    options = InferOptions.model_fields.keys() - {"binary_data_output", "ids"}
+    options = InferOptions.model_fields.keys() - {"binary_data_output", "ids", "times"}
     return next(iter(get_close_matches(name, options, 1, 0.8)), None)
 
 
@@ -75,10 +78,13 @@ class InferRequest(V2Message):
     def options(self) -> InferOptions:
         return self.parameters or _DEFAULTS
 
-    def row_ids(self, rows: int, needs_ids: bool) -> list[RowId] | None:
-        """Without `ids`, a single row is logged under the request's own `id`."""
-        if self.options.ids is None and needs_ids and rows == 1 and self.id:
-            return [self.id] if len(self.id) <= MAX_ID_LENGTH else None
+    def row_ids(self, call: Call, sent: RawRows) -> list[RowId] | None:
+        """Without `ids` or an id of its own, a single row is logged under the request's `id`."""
+        if self.options.ids is None and call.needs_ids and len(sent.rows) == 1 and self.id:
+            is_usable = len(self.id) <= MAX_ID_LENGTH and not own_ids(
+                call.predictor.rows.schema, sent
+            )
+            return [self.id] if is_usable else None
         return self.options.ids
 
 

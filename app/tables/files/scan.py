@@ -41,7 +41,7 @@ class ScannedRows:
     """Consecutive rows. Only a file's empty rows, and notes after its table, are left out."""
 
     values: pa.Table
-    """The features' columns. A cell that cannot be read is null."""
+    """The features' columns, and that of the rows' times. A cell that cannot be read is null."""
     kept: pa.Table
     """The `keep` columns, as text."""
     typed: pa.Table | None
@@ -72,13 +72,15 @@ class FileScan:
         options: ReadOptions,
         schema: Schema,
         progress: OnFraction = lambda done: None,
+        time: Feature | None = None,
     ) -> None:
+        """`time` is a column of dates to read even if the model does not use it."""
         omitted = []
         if source.layout.may_omit_nulls:
             known = [*source.names, *source.nested]
             omitted = omitted_features(schema, known, has_nested=bool(source.nested))
         source = source.with_constants(dict.fromkeys(feature.name for feature in omitted))
-        self._omitted_notices = list(map(omitted_notice, omitted))
+        self._notices = list(map(omitted_notice, omitted))
         self._source, self._options, self._progress = source, options, progress
         # Markers given with the file always mean missing. The model's do unless they are levels.
         self._given = (
@@ -88,6 +90,8 @@ class FileScan:
         used = {feature.name: feature for feature in schema.features if feature.used}
         positions = find_columns(used, source.names, "which the model needs")
         self._features = dict(zip(positions, used.values(), strict=True))
+        if time is not None:
+            self._features.setdefault(source.names.index(time.name), time)
         self._block_warnings = BlockWarnings()
         self._stats, self.has_gaps = self._gather_stats()
         self._types = [
@@ -98,12 +102,15 @@ class FileScan:
         self._conventions = Conventions.of(columns, options, source.layout)
         self._parsers = [self._parser(at, f.date_order) for at, f in self._features.items()]
         matched = FeatureColumns.match(schema, list(map(self._column, positions, self._parsers)))
-        self.features = replace(matched, warnings=[*matched.warnings, *self._date_warnings()])
+        dated = list(self._date_warnings())
+        self._notices += [each for each in dated if each.feature not in used]
+        of_used = [each for each in dated if each.feature in used]
+        self.features = replace(matched, warnings=[*matched.warnings, *of_used])
 
     @property
     def warnings(self) -> list[Notice]:
         of_file = [*self._source.warnings, *self._block_warnings.notices()]
-        return [*of_file, *self._omitted_notices, *self.features.warnings]
+        return [*of_file, *self._notices, *self.features.warnings]
 
     def rows(self, keep: Sequence[str] = (), keep_types: bool = False) -> Iterator[ScannedRows]:
         kept = dict(zip(dict.fromkeys(keep), _find_kept(keep, self._source.names), strict=True))
@@ -249,13 +256,13 @@ def _date_order_notice(feature: Feature) -> Notice:
 
 
 def dataset_rows(
-    table: Table, features: FeatureColumns, keep: Sequence[str], keep_types: bool, max_rows: int
+    table: Table, read: Sequence[str], keep: Sequence[str], keep_types: bool, max_rows: int
 ) -> list[Callable[[], ScannedRows]]:
-    """Loaders, which pickle, of at most `max_rows` rows each."""
+    """Loaders, which pickle, of at most `max_rows` rows each. `read` names the `values`."""
     names = [column.name for column in table.columns]
     positions = _find_kept(keep, names)
     kept = {name: table.columns[at] for name, at in zip(keep, positions, strict=True)}
-    load = partial(_load_rows, features.names, kept, keep_types, table.has_input_rows)
+    load = partial(_load_rows, read, kept, keep_types, table.has_input_rows)
     loaders: list[Callable[[], ScannedRows]] = []
     before = 0
     for partition in table.partitions:

@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from app.classifiers.predictions import Predictions
-from app.compute.arrays import Flags
+from app.compute.arrays import Flags, Ints
 from app.core.ids import MADE_ID_COLUMN, MAX_ID_LENGTH, make_ids, plain_id
 from app.monitoring.log.batches import delete_logged_batch
 from app.monitoring.log.outcomes import join_kept
@@ -24,6 +24,7 @@ from app.tables.features import FeatureColumns
 from app.tables.files.formats.header import find_columns
 from app.tables.files.scan import ScannedRows
 from app.tasks.context import TaskContext
+from app.tasks.score.times import NO_TIME
 from app.tasks.specs import ScoreJob
 
 ROWS_AT_ONCE = 20_000
@@ -52,10 +53,8 @@ class RowEncoder:
     ) -> Self:
         features, known = layout.inputs.features, {name.casefold() for name in present}
         if id_column is None:
-            usual = [
-                MADE_ID_COLUMN,
-                *(f.name for f in features if f.unused_because == "identifier"),
-            ]
+            identifiers = [f.name for f in features if f.unused_because == "identifier"]
+            usual = [*filter(None, [layout.inputs.id_column]), MADE_ID_COLUMN, *identifiers]
             id_column = next((name for name in usual if name.casefold() in known), None)
         else:
             find_columns([id_column], present, "named as `id_column`")
@@ -74,6 +73,7 @@ class RowEncoder:
         features: FeatureColumns,
         batch: Batch,
         predictions: Predictions,
+        times: Ints,
         answered: Flags,
     ) -> tuple[pa.Table, list[LogRow]]:
         """The columns that the result starts with, and the answered rows for the log."""
@@ -81,7 +81,7 @@ class RowEncoder:
         if self.id_column is None:
             kept[MADE_ID_COLUMN] = pa.array(ids, mask=~answered)
         cells = zip(*self._cells(rows, features, batch), strict=True)
-        logged = make_rows(self.version, ids, [0] * len(ids), predictions, cells)
+        logged = make_rows(self.version, ids, times.tolist(), [0] * len(ids), predictions, cells)
         return pa.table(kept), [*compress(logged, answered)]
 
     def _ids(self, rows: ScannedRows) -> list[str]:
@@ -107,6 +107,8 @@ class RowEncoder:
             cells = pa.chunked_array([pa.nulls(len(batch), pa.string())])
             if source is not None:
                 cells = rows.values[source.name]
+            elif name == self.layout.inputs.time_column and name in rows.values.column_names:
+                cells = rows.values[name]
             elif name in self.unread:
                 cells = rows.kept[name]
             if is_number:
@@ -135,7 +137,8 @@ class ScoreLog:
         return encoder if self._state.monitoring.log else None
 
     def add(self, rows: Sequence[LogRow]) -> None:
-        for some in slices(rows, ROWS_AT_ONCE):
+        # In order of time, each transaction changes the totals of few hours.
+        for some in slices(sorted(rows, key=lambda row: row.time), ROWS_AT_ONCE):
             self._lengths.append(self._scratch.write(msgspec.msgpack.encode(some)))
 
     def write(self) -> None:
@@ -151,7 +154,7 @@ class ScoreLog:
         for length in self._lengths:
             rows = msgspec.msgpack.decode(self._scratch.read(length), type=list[LogRow])
             for row in rows:
-                row.time = row.served_at = served_at
+                row.time, row.served_at = served_at if row.time == NO_TIME else row.time, served_at
                 row.threshold, row.actor, row.job = self._threshold, lease.actor, lease.job_id
             self._context.begin_commit()  # Each time, in case another attempt has taken over.
             with store.changing(log) as connection:

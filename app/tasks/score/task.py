@@ -1,8 +1,7 @@
 """The `score` job: predicts every row of a table, one chunk at a time."""
 
 import re
-import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,7 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from app.compute.arrays import Floats
+from app.classifiers.predictions import Predictions
+from app.compute.arrays import Floats, Ints
 from app.compute.partitions import Partitions
 from app.core.errors import Invalid, TooLarge
 from app.core.notices import Notice
@@ -21,9 +21,9 @@ from app.core.values import as_text, listed, quoted
 from app.evaluation.data_check import BadCells, DataCheck
 from app.jobs.job import ErrorCount, FileResult, ScoringSummary
 from app.jobs.leases import Commit
-from app.monitoring.count_store import Slot, Totals, add_totals
-from app.monitoring.counts import Counts
-from app.monitoring.log.store import LogRow
+from app.monitoring.count_store import Slot, Totals, add_totals, split_by_slot
+from app.monitoring.counts import Binner
+from app.monitoring.log.store import SECOND, LogRow, now
 from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputBounds, InputWarning
 from app.pipeline.model import Pipeline
@@ -40,6 +40,7 @@ from app.tasks.runners import runner_for
 from app.tasks.score.log import RowEncoder, ScoreLog
 from app.tasks.score.options import INPUT_ROW, RANK, ScoreOptions, top_rows
 from app.tasks.score.preview import PreviewCollector
+from app.tasks.score.times import NO_TIME, TimeReader
 from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
 from app.tasks.tables import scoring_table
 
@@ -58,8 +59,8 @@ class ScoredChunk(NamedTuple):
     result: pa.Table
     hints: list[Notice]
     """The unseen categories that are near a known level."""
-    counts: Counts
-    """Of the rows that were predicted, for the monitor."""
+    totals: dict[tuple[int, int], Totals]
+    """Of the rows that were predicted, by the monitor's slot."""
     bad_cells: BadCells
     logged: Sequence[LogRow]
     strengths: Floats | None
@@ -74,6 +75,7 @@ class ChunkPredictor:
     rule: DecisionRule
     features: FeatureColumns
     options: ScoreOptions
+    times: TimeReader = field(default_factory=TimeReader)
     encoder: RowEncoder | None = None
     """None unless the log is on."""
     is_numbered: bool = False
@@ -96,27 +98,27 @@ class ChunkPredictor:
         return ["prediction", *probabilities, *self.options.names, "warnings", "error"]
 
     def columns_to_keep(self, asked: Sequence[str] | None, present: Sequence[str]) -> list[str]:
-        """The columns to copy: those asked for, or else the identifiers that are present."""
+        """The columns to copy: the model's id, and those asked for or else its identifiers."""
         own = {
             *self.result_columns,
             *(() if self.options.ranked_class is None else (RANK, INPUT_ROW)),
         }
-        if asked is None:
-            features = self.pipeline.schema.features
-            usable = {name.casefold() for name in present} - own
-            identifiers = [f.name for f in features if f.unused_because == "identifier"]
-            return [name for name in identifiers if name.casefold() in usable]
-        if taken := sorted(set(asked) & own):
+        schema, usable = self.pipeline.schema, {name.casefold() for name in present} - own
+        identifiers = [f.name for f in schema.features if f.unused_because == "identifier"]
+        usual = [*filter(None, [schema.id_column]), *(identifiers if asked is None else ())]
+        usable -= {name.casefold() for name in asked or ()}
+        if taken := sorted(set(asked or ()) & own):
             detail = f"`keep` names {listed(taken)}, which the result has itself. Leave it out."
             raise Invalid.at(["keep"], "invalid_request", detail)
-        return list(dict.fromkeys(asked))
+        return list(dict.fromkeys([*(x for x in usual if x.casefold() in usable), *(asked or ())]))
 
     def __call__(self, rows: ScannedRows) -> ScoredChunk:
         columns = dict(zip(rows.values.column_names, rows.values.columns, strict=True))
         batch, faults = self.features.read(columns)
         predictions = self.pipeline.predict(batch, self.rule)
         errors = np.array(rows.errors.to_pylist(), object)
-        for row, fault in faults.items():
+        times, bad_times = self.times(rows.values)
+        for row, fault in (bad_times | faults).items():
             errors[row] = errors[row] or f"In row {rows.positions[row]}, {fault}."
         input_warnings = InputBounds.of(self.pipeline.schema).warnings(batch)
         warnings = self._warn(batch, input_warnings, errors)
@@ -135,7 +137,7 @@ class ChunkPredictor:
         ]
         kept, logged = rows.kept, list[LogRow]()
         if self.encoder is not None:
-            kept, logged = self.encoder(rows, self.features, batch, predictions, ~failed)
+            kept, logged = self.encoder(rows, self.features, batch, predictions, times, ~failed)
         shown = {INPUT_ROW: pa.array(rows.positions)} if self.is_numbered else {}
         shown |= zip(kept.column_names, kept.columns, strict=True)
         if rows.typed:
@@ -143,15 +145,27 @@ class ChunkPredictor:
         strengths = self.options.strengths(predictions)
         bad_cells = self._check.count_cells(batch)
         if failed.any():
-            batch, predictions = batch[~failed], predictions[~failed]
+            batch, predictions, times = batch[~failed], predictions[~failed], times[~failed]
         return ScoredChunk(
             pa.table([*shown.values(), *added], [*shown, *self.result_columns]),
             _hints(input_warnings),
-            Counts.of(self.pipeline, batch, predictions),
+            self._count(batch, predictions, times),
             bad_cells,
             logged,
             strengths,
         )
+
+    def _count(
+        self, batch: Batch, predictions: Predictions, times: Ints
+    ) -> dict[tuple[int, int], Totals]:
+        binner, served_at = Binner(self.pipeline), now()
+        slots = split_by_slot(np.where(times == NO_TIME, served_at, times), served_at / SECOND)
+        return {
+            slot: Totals.of(
+                binner.count([batch.values[rows]], predictions[rows]), served_at / SECOND
+            )
+            for slot, rows in slots.items()
+        }
 
     def _warn(self, batch: Batch, input_warnings: Sequence[InputWarning], errors: Texts) -> Texts:
         """Each row's warnings. A missing value goes to `errors` if the model refuses those."""
@@ -205,13 +219,16 @@ class ResultCounts:
     examples: dict[str, str] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     hints: dict[str | None, Notice] = field(default_factory=dict)
-    totals: Totals = field(default_factory=Totals)
+    totals: defaultdict[tuple[int, int], Totals] = field(
+        default_factory=lambda: defaultdict(Totals)
+    )
     bad_cells: BadCells | None = None
 
     def add(self, scored: ScoredChunk) -> pa.Table:
         result = scored.result
         self.rows += len(result)
-        self.totals += Totals.of(scored.counts)
+        for slot, totals in scored.totals.items():
+            self.totals[slot] += totals
         self.bad_cells = scored.bad_cells + self.bad_cells if self.bad_cells else scored.bad_cells
         self.warnings += len(result) - result["warnings"].null_count
         for error in result["error"].drop_null().to_pylist():
@@ -273,8 +290,9 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
     media_type, summary = MEDIA_TYPES[form.format], counts.summary(pipeline)
 
     def commit(connection: Connection) -> FileResult:
-        if counts.totals.rows and read_state(connection, spec.model).monitoring.counts:
-            add_totals(connection, {Slot.at(spec.model, spec.version, time.time()): counts.totals})
+        if counts.totals and read_state(connection, spec.model).monitoring.counts:
+            key, job = (spec.model, spec.version), context.lease.job_id
+            add_totals(connection, {Slot(*key, *at, job): x for at, x in counts.totals.items()})
         return FileResult(
             blob=blob,
             media_type=media_type,
@@ -302,17 +320,20 @@ def _prepare(
     options: ScoreOptions,
     form: FileScoring,
     features: FeatureColumns,
+    times: TimeReader,
     names: Sequence[str],
     has_gaps: bool,
     log: ScoreLog,
 ) -> tuple[ChunkPredictor, list[str]]:
     """The predictor, and the columns that it needs besides the features."""
     pipeline = options.pipeline
-    predictor = ChunkPredictor(pipeline, pipeline.rule_with(form.threshold), features, options)
+    predictor = ChunkPredictor(
+        pipeline, pipeline.rule_with(form.threshold), features, options, times
+    )
     keep = predictor.columns_to_keep(form.keep, names)
     # Where empty rows are left out, a row's place in the result no longer says which one it is.
     ids = {f.name for f in pipeline.schema.features if f.unused_because == "identifier"}
-    has_id = not {*ids, form.id_column, INPUT_ROW}.isdisjoint(keep)
+    has_id = not {*ids, pipeline.schema.id_column, form.id_column, INPUT_ROW}.isdisjoint(keep)
     predictor = replace(predictor, is_numbered=bool(form.top) or (has_gaps and not has_id))
     if (encoder := log.encoder(keep, names)) is None:
         return predictor, keep
@@ -334,8 +355,11 @@ def _score_upload(
         vectors = {f.name: f.type for f in pipeline.schema.features if f.length}
         reading = form.model_copy(update={"types": form.types | vectors})
         source = open_source(file, reading, context.backend.settings)
-        scan = FileScan(source, form, pipeline.schema, context.stage("scoring", 0, 1))
-        predictor, keep = _prepare(options, form, scan.features, source.names, scan.has_gaps, log)
+        times = TimeReader.of(form, pipeline.schema, source.names)
+        scan = FileScan(source, form, pipeline.schema, context.stage("scoring", 0, 1), times.column)
+        predictor, keep = _prepare(
+            options, form, scan.features, times, source.names, scan.has_gaps, log
+        )
         for rows in scan.rows(keep, form.types_kept):
             yield from map(predictor, rows.cut(predictor.max_rows))
         counts.notices += [*scan.warnings, *_gap_notices(predictor, form)]
@@ -352,10 +376,12 @@ def _score_dataset(
     )
     features = FeatureColumns.match(schema, table.columns)
     names = [column.name for column in table.columns]
-    predictor, keep = _prepare(options, form, features, names, table.has_input_rows, log)
+    times = TimeReader.of(form, schema, names)
+    predictor, keep = _prepare(options, form, features, times, names, table.has_input_rows, log)
     counts.notices += [warning for warning in table.warnings if warning.code == OMITTED_KEY]
     counts.notices += [*features.warnings, *_gap_notices(predictor, form)]
-    loaders = dataset_rows(table, features, keep, form.types_kept, predictor.max_rows)
+    read = list(dict.fromkeys([*features.names, *([times.column.name] if times.column else [])]))
+    loaders = dataset_rows(table, read, keep, form.types_kept, predictor.max_rows)
     with runner_for(table, context.backend.settings) as runner:
         for done, result in enumerate(Partitions(loaders, runner).map(predictor), 1):
             yield result

@@ -39,7 +39,7 @@ def least_role(method, path):
         return "predict" if "/jobs/" in path else "admin"
     if method == "PUT" and path.endswith("/monitoring"):
         return "admin"
-    if re.search(r"/datasets|/export$|/parameters$|/monitor|/predictions/", path):
+    if re.search(r"/datasets|/export$|/parameters$|/monitor|/predictions", path):
         return "train"
     predicts = re.search(r"([/:]predict|/predict/file|/project|/infer|/cancel)$", path)
     return "predict" if method == "GET" or predicts else "train"

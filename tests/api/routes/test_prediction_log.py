@@ -97,6 +97,7 @@ def test_a_row_is_found_under_any_id_with_its_answer(server, name):
     answer = post(client, f"{loans}/predict", rows=rows, ids=ids)
     for i, row_id in enumerate(ids):
         found = logged(client, loans, row_id).json()
+        assert found.pop("served_at") == found["time"]
         assert abs(datetime.fromisoformat(found.pop("time")) - datetime.now(UTC)).seconds < 60
         assert found == {
             "id": row_id,
@@ -106,6 +107,8 @@ def test_a_row_is_found_under_any_id_with_its_answer(server, name):
             "prediction": answer["predictions"][i],
             "probabilities": answer["probabilities"][i],
             "outcome": None,
+            "superseded": False,
+            **dict.fromkeys(["actor", "job", "threshold"]),
         }
 
 
@@ -153,7 +156,7 @@ def test_the_latest_row_with_an_id_wins_and_takes_the_outcome(client, loans):
     post(client, f"{loans}/predict", rows=[[2, 2], [3, None]], ids=["7", "7"])
     found = logged(client, loans, 7).json()
     assert (found["id"], found["row"], found["outcome"]) == ("7", {"age": 3, "loan": None}, None)
-    post(client, f"{loans}/outcomes", ids=[7], labels=["Y"])
+    post(client, f"{loans}/outcomes", ids=[7], labels=["Y"], match="latest")
     metrics = post(client, f"{loans}/evaluate", data={"log": {}})["metrics"]
     assert [each["support"] for each in metrics["per_class"]] == [1, 1]
     assert client.delete(f"{loans}/predictions/7").json()["erased"] == 3
@@ -221,7 +224,7 @@ def test_a_whole_number_is_one_id_however_it_is_written(client, loans):
     matched = ["1", "1.0", "2.00", "3", "4.0", "5", "6", "1e+05"]
     unmatched = ["1.10", "01", "1.23457E+11"]
     content = "id,y\n" + "".join(f"{row_id},yes\n" for row_id in matched + unmatched)
-    receipt = upload(client, f"{loans}/outcomes", content, target="y").json()
+    receipt = upload(client, f"{loans}/outcomes", content, target="y", match="latest").json()
     assert (receipt["matched"], receipt["changed"], receipt["unmatched_ids"]) == (8, 7, unmatched)
     latest = logged(client, loans, "1.0").json()
     assert (latest["row"]["age"], latest["outcome"]) == (55, "Y")
@@ -386,12 +389,14 @@ def test_reading_the_log_needs_the_train_role_and_erasing_admin(tmp_path, new_ba
             != 403
             for method, path in [
                 ("GET", "/models/m/predictions/a/b"),
+                ("GET", "/models/m/predictions"),
                 ("POST", "/models/m/outcomes"),
+                ("DELETE", "/models/m/batches/a"),
                 ("DELETE", "/models/m/predictions/a/b"),
             ]
             for key in keys.values()
         ]
-    assert allowed == [False, True, True] * 2 + [False, False, True]
+    assert allowed == [False, True, True] * 3 + [False, False, True] * 2
 
 
 def test_an_id_that_is_too_long_matches_nothing(client, loans):

@@ -1,7 +1,6 @@
 """The log's table, as several processes write to it, label it and trim it."""
 
 import asyncio
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from unittest.mock import Mock
@@ -15,11 +14,12 @@ from app.config.limits import Limits
 from app.core.errors import Conflict, NotFound, Unavailable
 from app.monitoring.count_store import sum_totals
 from app.monitoring.count_writer import CountWriter
+from app.monitoring.current import check_selection
 from app.monitoring.log import lookup, retention, writer
 from app.monitoring.log.batches import delete_failed_batches
 from app.monitoring.log.erasure import erase
 from app.monitoring.log.outcomes import OutcomeJoin
-from app.monitoring.log.store import DAY, LogLayout, now
+from app.monitoring.log.store import DAY, LogLayout, now, to_datetime
 from app.monitoring.log.table import LoggedRows
 from app.monitoring.log.totals import measure
 from app.monitoring.log.writer import AnsweredRequest, LogWriter
@@ -30,6 +30,7 @@ from app.registry.monitoring import Monitoring
 from app.storage import schema
 from app.tables.inline import inline_table
 from app.tables.request_data import LogSelection
+from app.tables.table import LogSource
 from app.tasks.backend import Backend
 from app.tasks.context import TaskContext
 from app.tasks.outcomes import join_outcomes
@@ -74,8 +75,8 @@ class Log:
             self.writer.add(request)
         self.writer.flush()
 
-    def label(self, ids, label):
-        join = OutcomeJoin(self.store, self.state, LogLayout.of(self.pipeline), {})
+    def label(self, ids, label, match="unique"):
+        join = OutcomeJoin(self.store, self.state, LogLayout.of(self.pipeline), {}, match)
         join.check_labels([label])
         join.add(list(ids), [label] * len(ids))
         return join.receipt()
@@ -108,8 +109,8 @@ class Log:
             return connection.scalar(query)
 
     def support(self):
-        (stats,) = measure(self.store, "m", 1, [0, time.time() + 86_400])
-        return None if stats is None else stats.confusion.sum(axis=1).tolist()
+        (stats,) = measure(self.store, self.state, [0, 2**40])[1]
+        return stats.labelled.confusion.sum(axis=1).tolist()
 
     def dropped(self):
         self.counter.flush()
@@ -144,11 +145,42 @@ def test_outcomes_leave_an_older_row_once_their_own_rows_are_stored(log):
     held = []
     for age, label in (2, "Y"), (3, "N"), (4, "Y"):
         held.append(log.served([7], age=age))
-        log.label([7], label)
+        log.label([7], label, match="latest")
     for position in 1, 2, 0:
         log.write(held[position])
     assert log.rows() == [(1, "N"), (2, "Y"), (3, "N"), (4, "Y")]
     assert log.support() == [2, 2]
+
+
+def test_a_label_is_taken_back_if_it_turns_out_to_fit_a_second_row(log):
+    log.write(log.served([7], age=1))
+    held = log.served([7], age=2)
+    assert log.label([7], "Y").matched == 1
+    log.write(held)
+    assert log.rows() == [(1, None), (2, None)]
+
+
+def test_of_two_rows_with_one_id_and_time_the_later_counts_whichever_is_stored_first(log):
+    first, second, third = (log.served([7], age=age) for age in (1, 2, 3))
+    for request in first, second, third:
+        request.times = [0]
+    log.write(first)
+    log.label([7], "Y")
+    log.write(third, second)
+    assert (log.rows(), log.support()) == ([(3, "Y")], [0, 1])
+
+
+def test_a_selection_is_incomplete_if_its_last_weeks_are(log):
+    whole = LogSource(since=None, until=None, version=None, rows=0)
+    log.write(
+        log.served(range(1_000, 5_000), days_ago=80), log.served(range(-100, 100), days_ago=1)
+    )
+    log.label(range(1_000, 5_000), "Y")
+    assert check_selection(log.store, log.state, whole) is None
+    log.label(range(60, 100), "Y")
+    assert check_selection(log.store, log.state, whole).code == "outcomes_incomplete"
+    earlier = whole.model_copy(update={"until": to_datetime(now() - 9 * DAY)})
+    assert check_selection(log.store, log.state, earlier) is None
 
 
 def test_the_row_that_was_served_last_wins_whichever_was_stored_last(log):

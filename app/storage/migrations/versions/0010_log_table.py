@@ -60,7 +60,13 @@ def _create_tables() -> None:
         sa.Column("version", sa.BigInteger, primary_key=True),
         sa.Column("start", sa.BigInteger, primary_key=True),
         sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("rows", sa.BigInteger, nullable=False),
+        sa.Column("outcomes", sa.BigInteger, nullable=False),
+        sa.Column("newest", sa.BigInteger, nullable=False),
+        sa.Column("labelled_at", sa.BigInteger),
         sa.Column("labelled", sa.LargeBinary),
+        sa.Column("unlabelled", sa.LargeBinary),
+        sa.Index(None, "model", "labelled_at"),
     )
     op.create_table(
         "kept_outcomes",
@@ -68,6 +74,8 @@ def _create_tables() -> None:
         sa.Column("model", sa.Text, nullable=False),
         sa.Column("id_key", sa.LargeBinary, nullable=False, index=True),
         sa.Column("label", sa.Text, nullable=False),
+        sa.Column("time", sa.BigInteger),
+        sa.Column("takes_latest", sa.Boolean, nullable=False),
         sa.Column("served_before", sa.BigInteger, nullable=False),
         sa.Column("row", sa.BigInteger),
         sa.Column("replaced", sa.Integer),
