@@ -9,18 +9,16 @@ import csv
 import gzip
 import json
 import subprocess
-import time
 from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
-import httpx
-
 from benchmarks.auto import describe_winner, train
+from benchmarks.resources import cpu_seconds
 from benchmarks.services import ENVIRONMENT, PEERS, install
 from tests.servers import Server
 
-COLUMNS = ["Table", "Winner", "Log loss", "CatBoost's", "Ratio", "Seconds", "CatBoost's"]
+COLUMNS = ["Table", "Winner", "Log loss", "CatBoost's", "Ratio", "CPU seconds", "CatBoost's"]
 
 
 def main() -> None:
@@ -33,7 +31,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch, Server(Path(scratch)) as server:
         for path in paths:
             name, files = path.name.partition(".")[0], _split(path, Path(scratch))
-            winner, loss, took = _run_auto(server.client, name, *files)
+            winner, loss, took = _run_auto(server, name, *files)
             command = [python, PEERS / "boosting.py", *files]
             peer = json.loads(subprocess.check_output(command, cwd=scratch, env=ENVIRONMENT))
             ratios.append(loss / peer["log_loss"])
@@ -52,12 +50,13 @@ def _split(path: Path, folder: Path) -> tuple[Path, Path]:
     return files
 
 
-def _run_auto(client: httpx.Client, name: str, *files: Path) -> tuple[str, float, float]:
-    """Return the winner, its log loss, and the seconds from the upload to the stored version."""
+def _run_auto(server: Server, name: str, *files: Path) -> tuple[str, float, float]:
+    """Return the winner, its log loss, and the CPU time from the upload to the stored version."""
     training, test = (file.read_bytes() for file in files)
-    target, started = next(csv.reader(training.decode().splitlines()))[-1], time.perf_counter()
+    target, client = next(csv.reader(training.decode().splitlines()))[-1], server.client
+    started = cpu_seconds(server.process.pid)
     version = train(client, name, training, target, {})
-    seconds = time.perf_counter() - started
+    seconds = cpu_seconds(server.process.pid) - started
     dataset = client.post("/datasets?wait=300", files={"file": test}, timeout=300)
     request = {"data": {"dataset": dataset.raise_for_status().json()["id"]}}
     answer = client.post(f"/models/{name}/evaluate?wait=300", json=request, timeout=300)

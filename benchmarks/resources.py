@@ -1,4 +1,4 @@
-"""The memory that some processes take together, and the traffic on loopback meanwhile."""
+"""The memory and CPU time that some processes take, and the traffic on loopback meanwhile."""
 
 import threading
 from collections.abc import Sequence
@@ -36,6 +36,12 @@ class ResourceMonitor:
                 ]
                 self.peak = max(self.peak, sum(each.memory_info().rss for each in processes))
         self.sent = _loopback_bytes() - before
+
+
+def cpu_seconds(pid: int) -> float:
+    """Return the CPU time so far of a process and its descendants, living or ended."""
+    root = psutil.Process(pid)
+    return sum(sum(each.cpu_times()[:4]) for each in (root, *root.children(recursive=True)))
 
 
 def _loopback_bytes() -> int:

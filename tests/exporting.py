@@ -38,6 +38,13 @@ CASES = {
     "ramps": ("least_squares", 3, {}, {"expand": {"ramps": 4}}),
     "pairs": ("logistic", 2, {"strength": 0.01}, {"expand": {"pairs": 6, "ramps": 4}}),
     "kernel": ("logistic", 3, {"strength": 0.01}, {"expand": {"pairs": 2, "kernel": 12}}),
+    "rules": ("logistic", 2, {"strength": 0.01}, {"expand": {"rules": 12, "ramps": 3}}),
+    "rules_three": (
+        "logistic",
+        3,
+        {"strength": 0.01},
+        {"expand": {"rules": 3, "pairs": 1, "ramps": 3}},
+    ),
     "selected": ("lda", 2, {}, {"select": {"top": 2}}),
     "qda": ("qda", 3, {"pooling": 0.3, "shrinkage": 0.1}, {"expand": {"polynomial": 2}}),
     "naive_bayes": ("naive_bayes", 3, {}, {}),
@@ -57,7 +64,7 @@ def records(count, seed):
             "size": float(rng.normal(5, 2)),
             'a "b" {0}': None if rng.random() < 0.1 else float(rng.lognormal(8)),
             "count": int(rng.poisson(0.7)),
-            "day": (EPOCH + timedelta(seconds=rng.uniform(1.7e9, 1.7e9 + 1e6))).isoformat(),
+            "day": (EPOCH + timedelta(seconds=rng.uniform(1.7e9, 1.7e9 + 1e8))).isoformat(),
             "shade": None if rng.random() < 0.1 else SHADES[rng.integers(4)],
             "open": bool(rng.random() < 0.5),
             "same": 1,
@@ -74,7 +81,13 @@ def records(count, seed):
 @cache
 def model_for(case):
     algorithm, classes, params, spec = CASES[case]
-    rows, signal = records(160, 0)
+    rows, signal = records(1_500 if case == "rules" else 160, 0)
+    if case == "rules":
+        signal += [
+            4 * ((row["shade"] in SHADES[:2]) == row["open"])
+            - 4 * ((row['a "b" {0}'] or 0) > 600 * row["size"])
+            for row in rows
+        ]
     labels = np.array(["ash", "elm", "oak"])[np.digitize(signal, [0.5, 2][: classes - 1])]
     preprocess = {key: spec[key] for key in spec.keys() & {"expand", "select", "scale"}}
     spec = {key: spec[key] for key in spec.keys() - preprocess.keys()}
@@ -180,7 +193,7 @@ def run_scorecard(file, rows):
     return tuple(zip(*(_score_by_hand(lines, row) for row in rows), strict=True))
 
 
-_FUNCTIONS = {"exp": math.exp, "missing": math.isnan, "argmax": np.argmax}
+_FUNCTIONS = {"exp": math.exp, "floor": np.floor, "missing": math.isnan, "argmax": np.argmax}
 
 
 def _score_by_hand(lines, row):
@@ -227,6 +240,9 @@ def _share(line, group, row, number, gaps):
         kind = "if level" if level in levels else "if any other level"
         kind = "if missing" if level in gaps and level not in levels else kind
         return rule == kind and value in (level, "")
+    if rule in ("if equal to", "if any other number"):
+        listed = [each for each in group if each["rule"] == "if equal to"]
+        return line is next((e for e in listed if float(e["value"]) == number(name)), group[-1])
     if rule == "if missing" or math.isnan(number(name)):
         return rule == "if missing" and math.isnan(number(name))
     knots = [each for each in group if each["rule"] == "at"]

@@ -48,8 +48,10 @@ class AutoCandidate:
     expand: Mapping[str, float] | None = None
     suits_wide: bool = True
     """Whether to try this configuration when there are more features than rows."""
+    suits_tall: bool = True
+    """Whether to try it otherwise."""
     top: int | None = None
-    """How many features to select. Such a configuration is tried only on wide data."""
+    """How many features to select."""
     interpretable: bool = True
     """Whether its scores are a sum of a few curves and surfaces that can each be read."""
     cost: float = 0

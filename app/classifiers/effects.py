@@ -1,7 +1,10 @@
-"""What `parameters` says about a linear method on `ramps`, `pairs` or `kernel`.
+"""What `parameters` says about a linear method on `ramps` and the terms that build on them.
 
-A class's score is its `base`, plus each feature's shape, each pair's surface and the kernel's part.
+A class's score is its `base`, plus each feature's shape, each pair's surface, and what
+the kernel and the rules add.
 """
+
+from typing import Literal
 
 from app.compute.arithmetic import FittedParameters, omitted_if_null
 from app.core.values import Value
@@ -14,11 +17,13 @@ class Shape(Value):
     """What one feature adds to each class's score: linear between knots, and flat beyond them."""
 
     feature: str
+    part: Literal["hour", "weekday", "month"] | None = omitted_if_null()
+    """For a date, the part of it whose `values` these are, in UTC. Its trend is another shape."""
     values: Points
     effects: list[list[float]]
     """Classes by values."""
     overall: list[list[float]]
-    """`effects`, plus the kernel's mean response to this feature: its partial dependence."""
+    """`effects`, plus the mean response of the kernel and the rules: a partial dependence."""
     size: float
     """The typical overall effect on the difference between two classes' scores."""
 
@@ -40,11 +45,18 @@ class KernelSummary(Value):
     """Each feature's share of the kernel's squared distances."""
 
 
+class RuleSummary(Value):
+    trees: int
+    shares: dict[str, float]
+    """Each feature's share of how far the rules move a training row's scores."""
+
+
 class LinearParameters(FittedParameters):
     base: list[float] | None = omitted_if_null()
-    """With `ramps`: each class's score where all shapes, pairs and kernel terms are 0."""
+    """With `ramps`: each class's score where all shapes, pairs, kernel terms and rules add 0."""
     shapes: list[Shape] | None = omitted_if_null()
     """With `ramps`: each number's and category's shape, the largest first."""
     pairs: list[Surface] | None = omitted_if_null()
     """With `pairs`: the largest first."""
     kernel: KernelSummary | None = omitted_if_null()
+    rules: RuleSummary | None = omitted_if_null()

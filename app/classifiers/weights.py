@@ -19,6 +19,15 @@ def sum_by(cells: Ints, weights: Floats | None, size: int) -> Floats:
     return np.bincount(cells, weights, size).astype(np.float64)
 
 
+def sampling_shares(counts: Ints, max_rows: float) -> Floats:
+    """Return the share of each class to draw, for a sample of about `max_rows` rows.
+
+    All classes get the same share, unless that leaves one under a third of an equal part.
+    """
+    least = max_rows / (3 * len(counts) * np.maximum(counts, 1))
+    return np.asarray(np.maximum(least, max_rows / max(1, counts.sum())).clip(max=1))
+
+
 def nonzero(totals: Floats) -> Floats:
     """Return the totals as divisors, with 1 in place of 0."""
     return np.where(totals > 0, totals, 1)

@@ -20,11 +20,16 @@ Operation = Literal[
     "divide",
     "square",
     "exp",
+    "floor",
     "standardise",
     "coalesce",
     "if_less",
     "if_equal",
 ]
+
+
+def omitted_if_null() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 class NumberInput(Value):
@@ -123,12 +128,15 @@ class WeightedSum(Value):
 
 
 class Lookup(Value):
-    """Result i is table[i][code], for the code of a category."""
+    """Result i is table[i][code], for a whole number such as the code of a category."""
 
     op: Literal["lookup"]
     results: list[str]
     of: str
     table: list[list[float]]
+    keys: list[int] | None = omitted_if_null()
+    """If given, the code is the value's place among these, or else the table's last. They
+    ascend."""
 
 
 class Interpolation(Value):
@@ -161,10 +169,6 @@ class Scoring(Value):
     """A row is refused unless these values are present and finite."""
     training_rows: int
     """How many training rows the steps hold, as the landmarks of a kernel."""
-
-
-def omitted_if_null() -> Any:
-    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 class FittedParameters(Value):

@@ -7,7 +7,7 @@ The field's name is the array's name in an artifact, so it must not change once 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from functools import cache
 from operator import attrgetter
 from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args, get_origin, get_type_hints
@@ -35,6 +35,14 @@ _DTYPES: dict[Any, type] = {Floats: np.float64, Ints: np.int64, Flags: np.bool_,
 
 def dense(x: Matrix) -> Floats:
     return np.asarray(x if isinstance(x, np.ndarray) else x.toarray())
+
+
+def in_float32(x: Matrix) -> Matrix:
+    """Return the matrix with its dense values in single precision, which halves a product's
+    time."""
+    if isinstance(x, np.ndarray):
+        return x.astype(np.float32)
+    return replace(x, dense=x.dense.astype(np.float32))
 
 
 def stack_rows(parts: list[Matrix]) -> Matrix:

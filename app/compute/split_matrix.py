@@ -99,7 +99,9 @@ class SplitMatrix:
     def gram(self) -> NDArray[np.float64]:
         """Return `x @ x.T`."""
         shifts = self.sparse @ self.offsets - self.offsets @ self.offsets / 2
-        products = self.dense @ self.dense.T + (self.sparse @ self._transposed).toarray()
+        products = (
+            self.dense.astype(float) @ self.dense.T + (self.sparse @ self._transposed).toarray()
+        )
         return np.asarray(products - shifts - shifts[:, None])
 
     def extremes(self) -> NDArray[np.float64]:

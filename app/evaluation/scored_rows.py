@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import CAPACITY
+from app.classifiers.weights import weighted
 from app.compute.arrays import Flags, Floats, Ints, stack_optional, take_optional
 from app.evaluation.statistics import PredictionStats
 
@@ -31,6 +32,13 @@ class ScoredRows:
             name: take_optional(array, chosen) for name, array in self._arrays.items()
         }
         return replace(self, predictions=self.predictions[chosen], **arrays)
+
+    def draw(self, chances: Floats, shares: Floats) -> Self:
+        """Keep the rows whose chance is below their class's share, weighted to undo that."""
+        kept = self[chances < shares[self.y]]
+        if shares.min() == shares.max():
+            return kept
+        return replace(kept, weights=weighted(1 / shares[kept.y], kept.weights))
 
     def __add__(self, other: Self) -> Self:
         theirs = other._arrays

@@ -104,9 +104,22 @@ class _Graph(NodeBuilder):
             case WeightedSum():
                 return self._weighted_sum(step)
             case Lookup():
-                return self._take_rows(np.transpose(step.table), self._gather([step.of]))
+                return self._take_rows(np.transpose(step.table), self._find_code(step))
             case Interpolation():
                 return self._interpolate(step)
+
+    def _find_code(self, step: Lookup) -> str:
+        value = self._gather([step.of])
+        if not step.keys:
+            return value if step.keys is None else self.node("Sub", value, value)
+        return self.node(
+            "LabelEncoder",
+            self.node("Cast", value, to=TensorProto.INT64),
+            domain="ai.onnx.ml",
+            keys_int64s=step.keys,
+            values_int64s=range(len(step.keys)),
+            default_int64=len(step.keys),
+        )
 
     def _elementwise(self, step: Elementwise) -> str:
         operands = [
@@ -118,6 +131,8 @@ class _Graph(NodeBuilder):
         match step.op, operands:
             case "square", [a]:
                 return self.node("Mul", a, a)
+            case "floor", [a]:
+                return self.node("Floor", a)
             case "exp", [a]:
                 least = self.constant(LEAST_EXPONENT)
                 return self.where("Less", a, least, self.constant(0), self.node("Exp", a))

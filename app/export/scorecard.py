@@ -44,6 +44,7 @@ _FORMULAS: dict[Operation, str] = {
     "divide": "{0} / {1}",
     "square": "{0} ** 2",
     "exp": "exp({0})",
+    "floor": "floor({0})",
     "standardise": "({0} - {1}) * {2}",
     "coalesce": "{1} if missing({0}) else {0}",
     "if_less": "{2} if {0} < {1} else {3}",
@@ -141,6 +142,11 @@ class _Scorecard:
                 yield _Line(SCORE, "at", name, repr(knot), heights)
             if step.if_missing is not None:
                 yield _Line(SCORE, "if missing", name, None, step.if_missing)
+            return
+        if step.of not in self.inputs:
+            for key, amounts in zip(step.keys or range(len(rows)), rows[:-1], strict=False):
+                yield _Line(SCORE, "if equal to", name, str(key), amounts)
+            yield _Line(SCORE, "if any other number", name, None, rows[-1])
             return
         read = self.inputs[step.of]
         assert isinstance(read, CategoryInput)

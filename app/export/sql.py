@@ -29,6 +29,7 @@ _TEMPLATES: dict[Operation, str] = {
     "divide": "{0} / {1}",
     "square": "POWER({0}, 2)",
     "exp": f"CASE WHEN {{0}} < {LEAST_EXPONENT:.0f} THEN 0 ELSE EXP({{0}}) END",
+    "floor": "FLOOR({0})",
     "standardise": "({0} - {1}) * {2}",
     "coalesce": "COALESCE({0}, {1})",
     "if_less": "CASE WHEN {0} < {1} THEN {2} ELSE {3} END",
@@ -138,7 +139,7 @@ class _Query:
                 case WeightedSum():
                     sql = self._weighted_sum(step, i)
                 case Lookup():
-                    sql = self._lookup(step.of, step.table[i])
+                    sql = self._lookup(step, step.table[i])
                 case Interpolation():
                     sql = self._interpolation(step, i)
             yield named(name, sql, is_cheap=step.op == "multiply")
@@ -169,22 +170,26 @@ class _Query:
                 terms.append(f"{value} * {self._constant(weight)}")
         return _nest(terms, " + ".join)
 
-    def _lookup(self, code: str, table: list[float], first: int = 0) -> str:
+    def _lookup(self, step: Lookup, table: list[float]) -> str:
+        value = reference(step.of)
+        if step.keys is not None:
+            return self._search(value, list(zip(step.keys, table, strict=False)), table[-1])
+        if self.dialect.element is None:
+            usual = mode(table)
+            return self._search(
+                value, [each for each in enumerate(table) if each[1] != usual], usual
+            )
+        return self.dialect.element.format(", ".join(map(repr, table)), value)
+
+    def _search(self, value: str, entries: list[tuple[int, float]], default: float) -> str:
         """A binary search, since a category may have thousands of levels."""
-        if len(set(table)) == 1:
-            return self._constant(table[0])
-        if len(table) > GROUP:
-            half = len(table) // 2
-            low = self._lookup(code, table[:half], first)
-            high = self._lookup(code, table[half:], first + half)
-            return f"CASE WHEN {reference(code)} < {first + half} THEN {low} ELSE {high} END"
-        usual = mode(table)
-        cases = " ".join(
-            f"WHEN {reference(code)} = {k} THEN {self._constant(x)}"
-            for k, x in enumerate(table, first)
-            if x != usual
+        if len(entries) <= GROUP:
+            return self.dialect.lookup(value, dict(entries), default)
+        half = len(entries) // 2
+        low, high = (
+            self._search(value, each, default) for each in (entries[:half], entries[half:])
         )
-        return f"CASE {cases} ELSE {self._constant(usual)} END"
+        return f"CASE WHEN {value} < {entries[half][0]} THEN {low} ELSE {high} END"
 
     def _interpolation(self, step: Interpolation, i: int) -> str:
         x, constant, knots, heights = reference(step.of), self._constant, step.knots, step.table[i]

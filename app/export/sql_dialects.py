@@ -12,7 +12,7 @@ from app.export.categories import TRIMMED, Pattern
 from app.export.request import SqlDialect
 from app.pipeline.steps import not_supported
 
-Table = Mapping[str, int | None] | Mapping[float, int | None]
+Table = Mapping[str, int | None] | Mapping[float, int | None] | Mapping[int, float]
 
 # SQLite has no function that raises an error, but it does name a bad JSON path.
 _SQLITE_REFUSAL = "JSON_EXTRACT('{{}}', 'cannot read the cell ' || {0})"
@@ -31,6 +31,8 @@ class DialectSyntax:
     """A column's dates and times in ISO 8601, where a cast to text does not give that."""
     constant: str = "{0}"
     """A literal with an exponent, as a double. Some dialects would read it as a decimal."""
+    element: str | None = None
+    """Of the numbers {0}, the double at the index {1}, where the dialect has arrays."""
     greatest: str = "GREATEST"
     fence: str = ""
     """Stops the planner from copying a subquery's expressions into each place that uses them."""
@@ -78,8 +80,8 @@ class DialectSyntax:
     def is_among(self, value: str, constants: Iterable[str] | Iterable[float]) -> str:
         return f"{value} IN ({', '.join(map(self.literal, constants))})"
 
-    def lookup(self, value: str, table: Table, default: int) -> str:
-        return self.switch(value, table, str(default))
+    def lookup(self, value: str, table: Table, default: float) -> str:
+        return self.switch(value, table, self.literal(default))
 
     def switch(self, column: str, table: Table, otherwise: str) -> str:
         """As `lookup`, where `otherwise` is computed only if it is needed."""
@@ -162,9 +164,13 @@ class _DuckDb(DialectSyntax):
     def is_among(self, value: str, constants: Iterable[str] | Iterable[float]) -> str:
         return f"(LIST_POSITION({self._list(constants)}, {value}) IS NOT NULL)"
 
-    def lookup(self, value: str, table: Table, default: int) -> str:
+    def lookup(self, value: str, table: Table, default: float) -> str:
         position = f"COALESCE(LIST_POSITION({self._list(table)}, {value}), {len(table) + 1})"
-        return f"{self._list([*table.values(), default])}[{position}]" if table else str(default)
+        return (
+            f"{self._list([*table.values(), default])}[{position}]"
+            if table
+            else self.literal(default)
+        )
 
     def trim(self, text: str) -> str:
         """Its TRIM is slow with a list of characters, and few texts need it."""
@@ -202,6 +208,7 @@ DIALECTS: dict[SqlDialect, DialectSyntax] = {
         # JSON writes a time in ISO 8601, whatever the session's DateStyle.
         time_text="TO_JSON({0}) #>> '{{}}'",
         constant="{0}::float8",
+        element="('{{{0}}}'::float8[])[1 + ({1})::integer]",
         fence=" OFFSET 0",
         max_columns=1_664,
         max_name_bytes=63,
@@ -222,11 +229,13 @@ DIALECTS: dict[SqlDialect, DialectSyntax] = {
         "duckdb",
         seconds="EPOCH(CAST({0} AS TIMESTAMP))",
         regex_match="REGEXP_MATCHES({0}, {1})",
+        element="CAST('[{0}]' AS DOUBLE[])[1 + CAST({1} AS INTEGER)]",
     ),
     "bigquery": _BigQuery(
         "bigquery",
         seconds="UNIX_SECONDS(TIMESTAMP({0}, 'UTC'))",
         regex_match="REGEXP_CONTAINS({0}, {1})",
+        element="[{0}][OFFSET(CAST({1} AS INT64))]",
         max_query_bytes=1_024_000,
     ),
     "snowflake": DialectSyntax(

@@ -161,9 +161,10 @@ class Levels:
     def __init__(self, codes: Mapping[str, int], markers: MissingMarkers) -> None:
         self._exact, self._markers = codes, markers
         # Where several levels share a key, a clean one wins, and otherwise the first.
-        ordered = sorted(codes, key=lambda level: level != clean_category(level))[::-1]
-        self._by_text = {clean_category(level): codes[level] for level in ordered}
-        self._by_key = {_key(clean_category(level)): codes[level] for level in ordered}
+        clean = {level: clean_category(level) for level in codes}
+        ordered = sorted(codes, key=lambda level: level != clean[level])[::-1]
+        self._by_text = {clean[level]: codes[level] for level in ordered}
+        self._by_key = {_key(clean[level]): codes[level] for level in ordered}
 
     def code(self, cell: Cell) -> float:
         """The level's code; NaN if the cell is missing, or `UNSEEN`."""

@@ -1,5 +1,6 @@
 """Read the shapes of features and pairs from a linear method's weights on a fitted basis."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,15 +8,26 @@ from typing import NamedTuple
 import numpy as np
 
 from app.classifiers.base import Linear
-from app.classifiers.effects import KernelSummary, LinearParameters, Points, Shape, Surface
+from app.classifiers.effects import (
+    KernelSummary,
+    LinearParameters,
+    Points,
+    RuleSummary,
+    Shape,
+    Surface,
+)
 from app.compute.arrays import Floats, Ints
+from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import LOWEST_SLOT
 from app.pipeline.scorer import LinearScorer
+from app.pipeline.terms.base import Rows, ScorePart
+from app.pipeline.terms.calendar import LABELS, Calendar
 from app.pipeline.terms.categories import Lookups
 from app.pipeline.terms.kernel import Kernel, Similarities
 from app.pipeline.terms.pairs import Pairs
 from app.pipeline.terms.ramps import Shapes
+from app.pipeline.terms.rules import WeightedRules
 
 MAX_PAIR_VALUES = 14
 AVERAGED_ROWS = 100
@@ -43,34 +55,69 @@ class Effects:
             shapes=self.shapes(),
             pairs=self.surfaces() or None,
             kernel=self._summarise_kernel(kernel) if isinstance(kernel, Kernel) else None,
+            rules=self._summarise_rules(self._rules) if self._rules else None,
         )
 
+    @cached_property
+    def _parts(self) -> list[ScorePart]:
+        return LinearScorer(self.encoder, self.classifier.weights, self.classifier.intercepts).parts
+
+    @cached_property
+    def _rules(self) -> WeightedRules | None:
+        return next((part for part in self._parts if isinstance(part, WeightedRules)), None)
+
     def shapes(self) -> list[Shape]:
-        parts = LinearScorer(
-            self.encoder, self.classifier.weights, self.classifier.intercepts
-        ).parts
-        kernel = next((part for part in parts if isinstance(part, Similarities)), None)
+        shapes = [*self._list_feature_shapes(), *self._list_calendar_shapes()]
+        return sorted(shapes, key=lambda shape: -shape.size)
+
+    def _list_feature_shapes(self) -> Iterator[Shape]:
+        kernel = next((part for part in self._parts if isinstance(part, Similarities)), None)
         tables = {
             feature: table
-            for part in parts
+            for part in self._parts
             if isinstance(part, Shapes | Lookups)
             for feature, table in part.tables.items()
         }
-        shapes = []
         for feature, grid in self._grids.items():
-            effects = overall = tables[feature][grid.rows].T
+            effects = tables[feature][grid.rows]
+            response = np.zeros(effects.shape)
             if kernel and feature in self.encoder.inputs.grids:
-                dependence = kernel.dependence(feature, self._inputs[grid.rows], AVERAGED_ROWS)
-                overall = effects + (dependence - grid.shares @ dependence).T
-            shape = Shape(
-                feature=self.encoder.layout.schema.names[feature],
-                values=grid.values,
-                effects=effects.tolist(),
-                overall=overall.tolist(),
-                size=_measure_size(overall, grid.shares),
-            )
-            shapes.append(shape)
-        return sorted(shapes, key=lambda shape: -shape.size)
+                response += kernel.dependence(feature, self._inputs[grid.rows], AVERAGED_ROWS)
+            if self._rules:
+                response += self._rules.feature_dependence(feature, self._vary(feature, grid))
+            yield self._build_shape(feature, grid, effects, response)
+
+    def _vary(self, feature: int, grid: _Grid) -> Rows:
+        """Return a row for each of the feature's values, in which all else is missing."""
+        features = self.encoder.layout.schema.features
+        values = np.full((len(grid.rows), len(features)), np.nan)
+        is_category = features[feature].type == "categorical"
+        values[:, feature] = grid.rows + LOWEST_SLOT if is_category else grid.values
+        return Rows(self.encoder, Batch(values))
+
+    def _list_calendar_shapes(self) -> Iterator[Shape]:
+        encoder = self.encoder
+        if not isinstance(calendar := encoder.basis.get("calendar"), Calendar):
+            return
+        for index, (terms, steps) in enumerate(calendar.tabulate(encoder)):
+            feature, part = encoder.layout.calendar[index]
+            x = (steps - encoder.centres[terms]) * encoder.gains[terms]
+            effects = x @ self.classifier.weights[terms]
+            shares = np.append(-np.diff(encoder.centres[terms], prepend=1, append=0), 0)
+            response = self._rules.part_dependence(index) if self._rules else 0 * effects
+            grid = _Grid([*LABELS[part], None], np.arange(len(steps)), shares)
+            shape = self._build_shape(feature, grid, effects, response)
+            yield shape.model_copy(update={"part": part})
+
+    def _build_shape(self, feature: int, grid: _Grid, effects: Floats, response: Floats) -> Shape:
+        overall = (effects + response - grid.shares @ response).T
+        return Shape(
+            feature=self.encoder.layout.schema.names[feature],
+            values=grid.values,
+            effects=effects.T.tolist(),
+            overall=overall.tolist(),
+            size=_measure_size(overall, grid.shares),
+        )
 
     def surfaces(self) -> list[Surface]:
         if not isinstance(pairs := self.encoder.basis.get("pairs"), Pairs):
@@ -106,6 +153,13 @@ class Effects:
         return KernelSummary(
             landmarks=len(kernel.landmarks),
             shares={names[at]: round(float(shares[at]), 2) for at in np.unique(owners)},
+        )
+
+    def _summarise_rules(self, rules: WeightedRules) -> RuleSummary:
+        sizes, names = rules.feature_sizes(), self.encoder.layout.schema.names
+        return RuleSummary(
+            trees=len(rules.trees.leaves),
+            shares={names[at]: round(sizes[at] / sizes.sum(), 2) for at in np.flatnonzero(sizes)},
         )
 
     @cached_property

@@ -104,6 +104,10 @@ class Encoder:
         ends = pairwise(accumulate(sizes, initial=self.layout.n_base_terms))
         return {each.name: slice(*span) for each, span in zip(self.expansions, ends, strict=True)}
 
+    @property
+    def derived_work(self) -> int:
+        return sum(each.work(self.layout) for each in self.expansions)
+
     def _list_groups(self) -> Iterator[TermGroup]:
         layout = self.layout
         if not self.basis:
@@ -183,8 +187,9 @@ class Encoder:
     def terms(self) -> Terms:
         layout = self.layout
         features = [layout.schema.names[at] for at in self.owners.tolist()]
-        if block := self.blocks.get("kernel"):
-            features[block] = ["(kernel)"] * (block.stop - block.start)
+        for name in self.blocks.keys() & {"kernel", "rules"}:  # Their terms are of all features.
+            block = self.blocks[name]
+            features[block] = [f"({name})"] * (block.stop - block.start)
         coded = layout.categories if layout.encoding.categories == "codes" else []
         products = {
             term: tuple(layout.number_terms[list(factors)].tolist())

@@ -17,7 +17,7 @@ from app.compute.arrays import Ints
 from app.core.values import Value
 from app.pipeline.batch import UNSEEN
 from app.pipeline.preprocess import Expand
-from app.pipeline.schema import Feature, Schema
+from app.pipeline.schema import CalendarPart, Feature, Schema
 
 MAX_DENSE_LEVELS = 200
 MIN_SPLIT_LEVELS = 100
@@ -104,7 +104,7 @@ class TermLayout:
             elif feature.length:
                 terms = slice(term, term := term + feature.length)
                 vectors.append(Vector(position, terms, self.schema.vector_columns[position]))
-            elif feature.type in ("numeric", "date"):
+            elif feature.type in ("numeric", "date") and feature.trend:
                 numbers.append((position, term))
                 term += 1
         sources, targets = np.array(numbers, np.int64).reshape(-1, 2).T
@@ -168,10 +168,19 @@ class TermLayout:
             return 0
         if expand.ramps:
             pairs, landmarks = expand.pairs or 0, expand.kernel or 0
-            return numbers * expand.ramps + pairs * TYPICAL_PAIR_TERMS + landmarks
+            return (
+                numbers * expand.ramps
+                + (pairs + len(self.calendar)) * TYPICAL_PAIR_TERMS
+                + landmarks
+            )
         if expand.splines:
             return numbers * (expand.splines - 2)
         return comb(numbers + (expand.polynomial or 1), numbers) - 1 - numbers
+
+    @cached_property
+    def calendar(self) -> list[tuple[int, CalendarPart]]:
+        """The position of each date that has such parts, once for each."""
+        return [(position, part) for position, each in self._kept for part in each.calendar]
 
     @cached_property
     def flagged(self) -> Ints:

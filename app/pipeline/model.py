@@ -142,6 +142,9 @@ def layout_for(
             "and are far from Gaussian. Use a linear method, such as `logistic`."
         )
         raise Invalid.at(["preprocess", "expand"], "not_supported", detail)
+    if expand and expand.rules and method.name != "logistic":
+        detail = f"`rules` add to log odds, so they need `logistic`, and not `{method.name}`."
+        raise Invalid.at(["preprocess", "expand"], "not_supported", detail)
     types = {feature.type for feature in schema.features if feature.used}
     return TermLayout(schema, method.encoding(params, types), expand, selected)
 

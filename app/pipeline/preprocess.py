@@ -15,7 +15,7 @@ _RangeBound = Annotated[float, Field(ge=-1e6, le=1e6)]
 class Expand(Input):
     """Derive more terms from the features, for non-linear boundaries.
 
-    Give `polynomial`, or `splines`, or any of `ramps`, `pairs` and `kernel`.
+    Give `polynomial`, or `splines`, or any of `ramps`, `pairs`, `kernel` and `rules`.
     """
 
     polynomial: Annotated[int, Field(ge=1, le=5)] | None = None
@@ -23,18 +23,20 @@ class Expand(Input):
     splines: Annotated[int, Field(ge=3, le=20)] | None = None
     """A natural cubic spline with this many knots, at quantiles."""
     ramps: Annotated[int, Field(ge=1, le=50)] | None = None
-    """Up to this many linear pieces for each number. Default with `pairs` or `kernel`: 12."""
+    """Up to this many linear pieces for each number. Default with those below: 12."""
     pairs: Annotated[int, Field(ge=1, le=100)] | None = None
     """Interactions of this many pairs of features, chosen from the data."""
     kernel: Annotated[int, Field(ge=1, le=2_000)] | None = None
     """A Gaussian kernel on this many training rows, which the model then holds."""
     gamma: Annotated[float, Field(ge=0.01, le=100)] | None = None
     """The kernel's γ, where its inputs have a total variance of 1. Default: 1."""
+    rules: Annotated[int, Field(ge=1, le=2_000)] | None = None
+    """Up to this many small trees of conditions, found by boosting. For `logistic`."""
 
     @model_validator(mode="before")
     @classmethod
     def _add_ramps(cls, given: Any) -> Any:
-        if isinstance(given, dict) and (given.get("pairs") or given.get("kernel")):
+        if isinstance(given, dict) and any(map(given.get, ("pairs", "kernel", "rules"))):
             return given | {"ramps": DEFAULT_RAMPS} if given.get("ramps") is None else given
         return given
 
@@ -42,7 +44,8 @@ class Expand(Input):
     def _check_one_kind(self) -> Self:
         if [self.polynomial, self.splines, self.ramps].count(None) != 2:
             raise ValueError(
-                "give either `polynomial`, or `splines`, or any of `ramps`, `pairs` and `kernel`"
+                "give either `polynomial`, or `splines`, or any of `ramps`, `pairs`, `kernel` and "
+                "`rules`"
             )
         if self.gamma is not None and self.kernel is None:
             raise ValueError("`gamma` needs a `kernel`")

@@ -19,6 +19,8 @@ from app.pipeline.words import word_counts
 
 MAX_UNSEEN_EXAMPLES = 3
 
+CalendarPart = Literal["hour", "weekday", "month"]
+
 
 @dataclass(frozen=True)
 class Distinct:
@@ -62,6 +64,10 @@ class Feature(Value):
     """How the training file wrote dates such as 03/04/2025."""
     length: PositiveInt | None = None
     """How many numbers a vector holds."""
+    calendar: list[CalendarPart] = []
+    """The parts of a date that are terms under `ramps`."""
+    trend: bool = True
+    """False for a date of which only those parts are used."""
 
     @property
     def cell_type(self) -> ColumnType:
@@ -117,6 +123,9 @@ class Schema(Value):
         if any(feature.type == "vector" and not feature.length for feature in used):
             raise ValueError("each vector feature needs a length")
         return self
+
+    def with_features(self, features: list[Feature]) -> "Schema":
+        return Schema(features=features, **self.model_dump(exclude={"features"}))
 
     @property
     def time_column(self) -> str | None:

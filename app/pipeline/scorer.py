@@ -29,7 +29,7 @@ class LinearScorer:
         ]
         self._bases = intercepts + sum(part.base for part in self.parts)
         lookups = len(layout.categories + layout.sparse_categories) * len(intercepts)
-        self._width = layout.schema.width + layout.derived.stop - layout.derived.start + lookups
+        self._width = layout.schema.width + encoder.derived_work + lookups
 
     def scores(self, batch: Batch) -> Floats:
         if len(batch) > 1 and len(batch) * self._width > CHUNK_CELLS:

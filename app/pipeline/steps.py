@@ -17,7 +17,7 @@ from app.compute.arithmetic import (
     Step,
     WeightedSum,
 )
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, Ints
 from app.core.errors import Invalid
 
 MAX_NUMBERS = 2_000_000
@@ -71,7 +71,7 @@ class StepBuilder:
 
     def _add(self, step: Step) -> Names:
         self.steps.append(step)
-        return step.results
+        return list(step.results)
 
     def apply(self, name: str, op: Operation, *arguments: Sequence[str] | Floats | float) -> Names:
         """An argument of one item is repeated for every result."""
@@ -116,9 +116,18 @@ class StepBuilder:
         )
         return self._add(step)
 
-    def lookup(self, name: str, of: str, table: Floats) -> Names:
+    def lookup(self, name: str, of: str, table: Floats, keys: Ints | None = None) -> Names:
         results = self._names(name, table.shape[1], len(table))
-        return self._add(Lookup(op="lookup", results=results, of=of, table=table.T.tolist()))
+        given = None if keys is None else keys.tolist()
+        return self._add(
+            Lookup(op="lookup", results=results, of=of, table=table.T.tolist(), keys=given)
+        )
+
+    def is_missing(self, of: str, value: float = 1) -> str:
+        """Return a name for `value` where `of` is missing, and for 0 elsewhere."""
+        return self.interpolate(
+            "is_missing", of, np.zeros(1), np.zeros((1, 1)), np.full(1, value * 1.0)
+        )[0]
 
     def interpolate(
         self, name: str, of: str, knots: Floats, table: Floats, if_missing: Floats | None = None

@@ -149,10 +149,14 @@ class Predictor:
 
 def _microseconds_a_row(pipeline: Pipeline) -> float:
     """What a version keeps for its report or for monitoring costs a prediction nothing."""
-    classifier, derived = pipeline.classifier, pipeline.estimator.encoder.layout.derived
+    classifier, terms = pipeline.classifier, pipeline.estimator.encoder.derived_work
     read = "encoder.", "classifier.weights" if isinstance(classifier, Linear) else "classifier."
-    weights = sum(array.size for name, array in pipeline.arrays().items() if name.startswith(read))
-    terms: int = derived.stop - derived.start
+    arrays = (
+        array
+        for name, array in pipeline.arrays().items()
+        if name.startswith(read) and ".rules." not in name
+    )
+    weights = sum(array.size for array in arrays)
     scores = len(pipeline.classes) * (1 if pipeline.calibrator is None else 2)
     return (
         max(weights, classifier.search_work) / PRODUCTS_PER_MICROSECOND

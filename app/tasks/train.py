@@ -150,7 +150,7 @@ class _Training:
         serving = self._serving_features()
         table = _keep_accepting_strings(table, serving)
         with runner_for(table, settings) as runner:
-            trained = train(table, spec, settings, progress, runner, [f.name for f in serving])
+            trained = train(table, spec, settings, progress, runner, serving)
             pipeline, report, record, *_ = trained
             used = {None, report.target, *(each.name for each in report.features if each.used)}
             warnings = [warning for warning in table.warnings if warning.feature in used]

@@ -3,13 +3,11 @@
 The limits count values and never seconds, so the same table always gets the same candidates.
 """
 
-import math
-
 from app.classifiers.base import AutoCandidate
 from app.classifiers.catalogue import CLASSIFIERS
 from app.core.errors import Invalid
 from app.evaluation.schemas import Metric
-from app.pipeline.layout import MAX_DENSE_LEVELS, TermLayout
+from app.pipeline.layout import MAX_DENSE_LEVELS, SPARSE_COST, TermLayout
 from app.pipeline.preprocess import Expand, Select
 from app.training.data.training_data import TrainingData
 from app.training.fitting import Candidate
@@ -19,17 +17,15 @@ MAX_SEARCH_CELLS = 9_000_000
 MIN_SEARCH_ROWS = 5_000
 MAX_WORK = 80_000_000
 """A candidate's cost, times the searched rows, its terms and its weight vectors."""
-SPARSE_COST = 8
-"""How many times slower an expansion is fitted beside sparse terms."""
-MAX_PRODUCTS = 400
+MIN_RULE_ROWS = 1_000
+MAX_KERNEL_ROWS = 4_000
+"""On more rows, rules are as good as a kernel of 300 landmarks, and quicker to find."""
 MAX_BASIS_TERMS = 2_000
 MAX_INTERACTION_CELLS = 100_000_000
 """Rows times terms, beyond which the final fit of pairs or a kernel would take too long."""
 MAX_INDICATORS = 1_000
 MAX_DENSE_WORDS = 300
 MAX_FACTORISED = 20_000_000_000
-MAX_TIED_ROWS = 100
-MAX_STORED_CELLS = 20_000_000
 
 
 def list_candidates(
@@ -38,8 +34,10 @@ def list_candidates(
     """List the candidates and their costs, simplest first. A requested `expand` or `select`
     replaces their own."""
     given = data.preprocess.expand
-    if params.interpretable and given and given.kernel:
-        detail = "A `kernel` is not a sum over features and pairs. Omit it, or `interpretable`."
+    if params.interpretable and given and (given.kernel or given.rules):
+        detail = (
+            "A `kernel` or `rules` is no sum over features and pairs. Omit it, or `interpretable`."
+        )
         raise Invalid.at(["params", "interpretable"], "invalid_params", detail)
     entries = [(method, each) for method in CLASSIFIERS.values() for each in method.auto_candidates]
     return [
@@ -60,17 +58,23 @@ def list_candidates(
 
 def _applies(entry: AutoCandidate, data: TrainingData) -> bool:
     types = [feature.type for feature in data.schema.features if feature.used]
-    numbers, select = types.count("numeric") + types.count("date"), data.preprocess.select
-    scalars = numbers + types.count("categorical")
+    scalars, select = (
+        len(types) - types.count("text") - types.count("vector"),
+        data.preprocess.select,
+    )
     wide = (select.top if select else len(data.schema.features)) >= data.whole.n_rows
-    if entry.top:
-        return wide and not select and scalars > entry.top
-    if wide and not entry.suits_wide:
+    if not (entry.suits_wide if wide else entry.suits_tall):
         return False
+    if entry.top:
+        return not select and scalars > entry.top
     if not entry.expand:
         return True
-    interacts = "pairs" in entry.expand or "kernel" in entry.expand
-    return not data.preprocess.expand and (scalars > 1 if interacts else numbers > 0)
+    if "rules" in entry.expand and data.whole.n_rows <= MIN_RULE_ROWS:
+        return False
+    if "kernel" in entry.expand and data.whole.n_rows > MAX_KERNEL_ROWS:
+        return False
+    is_additive = entry.expand.keys() == {"ramps"}
+    return not data.preprocess.expand and (scalars > 0 if is_additive else scalars > 1)
 
 
 def count_search_rows(terms: int) -> int:
@@ -80,15 +84,15 @@ def count_search_rows(terms: int) -> int:
 
 def check_work(candidate: Candidate, cost: float, data: TrainingData) -> None:
     """Raise if a candidate is valid but too slow to fit or serve for `auto` to try it."""
-    layout, rows, method = candidate.layout(data), data.whole.n_rows, candidate.method
-    searched = min(len(data.stats.subsample), count_search_rows(layout.derived.stop))
+    layout, rows = candidate.layout(data), data.whole.n_rows
+    searched = min(len(data.stats.subsample), count_search_rows(layout.row_width))
     words = layout.n_terms - layout.first_word
     levels = sum(each.terms.stop - each.terms.start for each in layout.categories)
     has_large_category = any(
         len(data.schema.features[each.feature].categories or ()) > MAX_DENSE_LEVELS
         for each in layout.categories
     )
-    factorises = not (layout.encoding.sparse or method.keeps_rows)
+    factorises = not layout.encoding.sparse
     if reason := None if data.preprocess.expand else _explain_large_expansion(layout, rows):
         pass
     elif words > MAX_DENSE_WORDS and not layout.encoding.sparse:
@@ -96,10 +100,6 @@ def check_work(candidate: Candidate, cost: float, data: TrainingData) -> None:
     elif (levels > MAX_INDICATORS or has_large_category) and not layout.encoding.sparse:
         n_levels = sum(len(each.levels) for each in layout.categories)
         reason = f"it does not support sparse indicators of {n_levels:,} levels"
-    elif method.keeps_rows and rows * layout.n_terms > MAX_STORED_CELLS:
-        reason = f"it would search {rows:,} rows for every prediction"
-    elif method.keeps_rows and rows > MAX_TIED_ROWS * _count_distinct_rows(layout):
-        reason = "the categories allow so few distinct rows that very many neighbours would tie"
     elif cost * searched * _count_row_work(layout, data) > MAX_WORK or (
         factorises and min(searched, layout.n_terms) ** 2 * layout.n_terms > MAX_FACTORISED
     ):
@@ -113,23 +113,15 @@ def _explain_large_expansion(layout: TermLayout, rows: int) -> str | None:
     expand, derived = layout.expand, layout.derived.stop - layout.derived.start
     if expand is None:
         return None
-    if layout.derived.stop > MAX_BASIS_TERMS if expand.ramps else derived > MAX_PRODUCTS:
+    if layout.derived.stop > MAX_BASIS_TERMS:
         return f"it would add about {derived:,} terms"
     if (expand.pairs or expand.kernel) and rows * layout.derived.stop > MAX_INTERACTION_CELLS:
         return f"fitting about {derived:,} more terms to {rows:,} rows would take too long"
     return None
 
 
-def _count_distinct_rows(layout: TermLayout) -> float:
-    """Return how many rows can differ, which only a table of categories alone limits."""
-    if len(layout.categories) < len(layout.feature_names):
-        return math.inf
-    return math.prod(float(len(each.levels)) for each in layout.categories)
-
-
 def _count_row_work(layout: TermLayout, data: TrainingData) -> float:
     """Return the products that scoring one row takes."""
     sample, vectors = data.stats.subsample, len(data.classes) if len(data.classes) > 2 else 1
     words = 0 if sample.batch.words is None else sample.batch.words.nnz / max(1, len(sample))
-    slowdown = SPARSE_COST if layout.expand and layout.n_terms > layout.derived.stop else 1
-    return float(vectors * slowdown * (layout.derived.stop + words))
+    return float(vectors * (layout.row_width + SPARSE_COST * words))

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from app.classifiers.base import Classifier, Params
+from app.classifiers.logistic.classifier import Logistic
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, ParamPath, Sample
-from app.compute.arrays import Flags, Floats, Ints
+from app.compute.arrays import Flags, Floats, Ints, in_float32
 from app.config.limits import MB, Limits
 from app.core.errors import Invalid
 from app.core.notices import Notice
@@ -22,6 +23,7 @@ from app.pipeline.layout import TermLayout
 from app.pipeline.model import Estimator, layout_for
 from app.pipeline.preprocess import Expand, Preprocess, Select
 from app.training.basis.fitting import fit_encoder
+from app.training.basis.rules import add_rules
 from app.training.data.features import check_powers
 from app.training.data.training_data import Examples, Subset, TrainingData, reusable_moments
 from app.training.report import Tuning
@@ -54,6 +56,11 @@ class Candidate:
     @property
     def tuning_metric(self) -> Metric:
         return self.metric or self.method.metric
+
+    @property
+    def without_rules(self) -> "Candidate":
+        """The model that `rules` are added to. It is the same, if there are none."""
+        return replace(self, expand=self.expand and self.expand.model_copy(update={"rules": None}))
 
     def layout(self, data: TrainingData) -> TermLayout:
         """Return the layout for the whole table. Each subset selects its features again."""
@@ -95,6 +102,8 @@ class Candidate:
         chunks = subset.chunks(max(width, layout.derived.stop // 8))
         encode = partial(_encode_block, encoder, present.cumsum() - 1)
         blocks, unscaled, size = chunks.map(encode), None, 8 * subset.n_rows * width
+        if encoder.basis and self.method is Logistic and not subset.is_whole:
+            blocks, size = blocks.map(_in_float32), size // 2  # The fit is only tested.
         room = data.memory * (HELD_SHARE if subset.is_whole else HELD_FOLD_SHARE)
         if _only_scales(encoder) and (self.method.passes == 1 or size > MAX_SCALED_BYTES):
             unscaled = chunks.map(partial(_encode_block, None, present.cumsum() - 1))
@@ -127,6 +136,10 @@ def _only_scales(encoder: Encoder) -> bool:
         and (encoder.gains > 0).all()
         and (abs(encoder.centres) * encoder.gains <= MAX_UNSCALED_OFFSET).all()
     )
+
+
+def _in_float32(block: Block) -> Block:
+    return replace(block, x=in_float32(block.x))
 
 
 def _encode_block(encoder: Encoder | None, class_ids: Ints, examples: Examples) -> Block:
@@ -163,6 +176,11 @@ def fit(
 
     A `tuner` takes the place of `tune` for a setting that is left at `auto`.
     """
+    # Boosting is slow, and validation asks for the same folds as the search did.
+    has_rules, key = candidate.expand and candidate.expand.rules, (subset.fold_ids, repr(candidate))
+    if has_rules and key in subset.data.fits:
+        known: FitResult = subset.data.fits[key]
+        return known
     tuner = tuner or partial(tune, candidate, subset)
     tunings: list[Tuning] = []
     not_tuned: list[Notice] = []
@@ -182,13 +200,33 @@ def fit(
     sample = candidate.sample(subset, encoder)
     classifier, notices = candidate.method.fit(replace(sample, choose=choose), candidate.params)
     fixed = candidate.params.replace(**{tuning.setting: tuning.chosen for tuning in tunings})
-    return FitResult(
+    estimator = Estimator(encoder, classifier)
+    if candidate.expand and candidate.expand.rules:
+        estimator = _count_likelihood(add_rules(estimator, subset, candidate.expand.rules), subset)
+    result = FitResult(
         replace(candidate, params=fixed),
-        Estimator(encoder, classifier),
+        estimator,
         subset.counts > 0,
         next(iter(tunings), None),
         notices + not_tuned + _warn_of_scaling(encoder.layout, subset.data.preprocess),
     )
+    if has_rules and not subset.is_whole:
+        subset.data.fits[key] = result
+    return result
+
+
+def _count_likelihood(estimator: Estimator, subset: Subset) -> Estimator:
+    """Rules change the model after its fit, and so the likelihood that `parameters` reports."""
+    if not (subset.is_whole and isinstance(model := estimator.classifier, Logistic)):
+        return estimator
+    loss = subset.examples.map_reduce(partial(_sum_log_loss, estimator))
+    return replace(estimator, classifier=replace(model, log_likelihood=np.array(-loss)))
+
+
+def _sum_log_loss(estimator: Estimator, rows: Examples) -> float:
+    predictions, weights = estimator.predict(rows.batch).mask_overflow(), rows.batch.weights
+    stats = PredictionStats.of(predictions, rows.y, weights, ranked=False)
+    return (stats.score("log_loss") or 0) * stats.total
 
 
 def _warn_of_scaling(layout: TermLayout, preprocess: Preprocess) -> list[Notice]:
@@ -289,7 +327,10 @@ def _predict_left_out(path: ParamPath, sample: Sample, max_rows: int) -> Iterato
 def _predict_split(
     path: ParamPath, candidate: Candidate, train: Subset, test: Subset, max_rows: int
 ) -> Iterator[Step]:
-    encoder, test_rows = fit_encoder(train, candidate.layout(train.data)), test.subsample(max_rows)
+    encoder, test_rows = (
+        fit_encoder(train, candidate.layout(train.data)),
+        test.balanced_sample(max_rows),
+    )
     sample = candidate.sample(train, encoder)
     for predictions in path.predict_each(sample, encoder.encode(test_rows.batch)):
         widened = predictions.mask_overflow().with_all_classes(train.counts > 0)

@@ -31,6 +31,8 @@ FOLDS = 5
 HOLDOUT = 0.2
 MAX_FOLDED_ROWS = 1_000_000
 MAX_FOLDED_CELLS = 50_000_000
+MAX_FOLDED_CLASS_ROWS = 50_000
+"""For `auto`, whose fits are slow. A holdout then tests on 10,000 rows of the rarest class."""
 FOLDS_IN_A_PERIOD = 3
 
 FoldIds = tuple[int, ...]
@@ -56,8 +58,9 @@ class Splitter:
     ordered: bool
 
     @classmethod
-    def of(cls, asked: Validation, rows: int, features: int) -> Self:
-        large = rows > MAX_FOLDED_ROWS or rows * features > MAX_FOLDED_CELLS
+    def of(cls, asked: Validation, counts: Counter[Label], features: int, *, auto: bool) -> Self:
+        large = counts.total() > min(MAX_FOLDED_ROWS, MAX_FOLDED_CELLS / max(1, features))
+        large |= auto and min(counts.values()) > MAX_FOLDED_CLASS_ROWS
         holdout = HOLDOUT if large and asked.folds is None else None
         return cls(asked.folds or FOLDS, asked.holdout or holdout, asked.order_by is not None)
 

@@ -5,7 +5,8 @@ from functools import partial, reduce
 from operator import add
 
 from app.classifiers.sample import hash_uniform
-from app.compute.arrays import Flags, Ints, row_slices
+from app.classifiers.weights import sampling_shares
+from app.compute.arrays import Flags, Floats, Ints, row_slices
 from app.compute.partitions import Partitions
 from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
 from app.evaluation.segments import SegmentStats
@@ -49,19 +50,21 @@ def evaluate_fold(fitted: FitResult, test: Subset, rule: DecisionRule) -> FoldRe
     if (affordable := max(MIN_TESTED, MAX_SEARCH_WORK // max(1, work))) < total:
         sample = examples.map_reduce(partial(Examples.draw, share=affordable / total))
         examples = Partitions.of([sample], examples.tick)
-    kept_share = MAX_KEPT_CELLS / len(fitted.present) / total
-    return examples.map_reduce(partial(_evaluate_partition, fitted, rule, kept_share))
+    data = test.data
+    tested = sum(each.n_rows for _, each in data.whole.splits()) or total
+    shares = sampling_shares(data.whole.counts, MAX_KEPT_CELLS / len(data.classes) * total / tested)
+    return examples.map_reduce(partial(_evaluate_partition, fitted, rule, shares))
 
 
 def _evaluate_partition(
-    fitted: FitResult, rule: DecisionRule, share: float, examples: Examples
+    fitted: FitResult, rule: DecisionRule, shares: Floats, examples: Examples
 ) -> FoldResult:
     chunks = (examples[rows] for rows in row_slices(len(examples), 8 * len(fitted.present)))
-    return reduce(add, (_evaluate_chunk(fitted, rule, share, chunk) for chunk in chunks))
+    return reduce(add, (_evaluate_chunk(fitted, rule, shares, chunk) for chunk in chunks))
 
 
 def _evaluate_chunk(
-    fitted: FitResult, rule: DecisionRule, share: float, examples: Examples
+    fitted: FitResult, rule: DecisionRule, shares: Floats, examples: Examples
 ) -> FoldResult:
     predictions = fitted.predict(examples.batch)
     held_out = HeldOut(
@@ -76,6 +79,6 @@ def _evaluate_chunk(
     decided = replace(held_out, predictions=rule.decide(predictions))
     return FoldResult(
         decided.stats(rule.positive),
-        held_out[hash_uniform(examples.rows) < share],
+        held_out.draw(hash_uniform(examples.rows), shares),
         SegmentStats.of(decided),
     )

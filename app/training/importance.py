@@ -50,7 +50,7 @@ class PermutationImportance:
         max_predictions = min(MAX_WORK // max(1, work), MAX_CELLS // self.schema.width)
         affordable = max_predictions // len(tried)
         share = test.n_rows / test.data.whole.n_rows
-        sample = test.subsample(max(30, int(min(MAX_ROWS, affordable) * share)))
+        sample = test.balanced_sample(max(30, int(min(MAX_ROWS, affordable) * share)))
         order = np.random.default_rng(0).permutation(len(sample))
         baseline_loss = _compute_loss(fitted, sample.batch, sample)
         rises = {}

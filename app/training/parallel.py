@@ -31,10 +31,11 @@ class FitRunner:
         cells = subset.n_rows * min(terms, subset.n_rows)  # Wide rows are fitted in their span.
         return cls(len(subset.data.examples.loaders) == 1 and cells >= MIN_CELLS)
 
-    def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
-        """Yield each task's result in order. A slow task does not hold up those after it."""
+    def run(self, tasks: Sequence[Callable[[], T]], ahead: int | None = None) -> Iterator[T]:
+        """Yield each task's result in order. A slow task does not hold up those after it, unless
+        they are over `ahead` later."""
         if self.is_parallel:
-            return run_in_threads(tasks, MAX_OPEN, ahead=len(tasks))
+            return run_in_threads(tasks, MAX_OPEN, ahead=len(tasks) if ahead is None else ahead)
         return (task() for task in tasks)
 
     def zip(self, iterables: Sequence[Iterable[T]]) -> Iterator[Sequence[T]]:

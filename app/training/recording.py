@@ -8,6 +8,7 @@ import numpy as np
 
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import hash_uniform
+from app.classifiers.weights import sampling_shares
 from app.compute.arrays import Floats
 from app.evaluation.fingerprints import HASHES, Fingerprints, TrainingRows, hash_rows, hash_runs
 from app.evaluation.new_rows import read_times
@@ -81,10 +82,12 @@ def _sample_scores(folds: Sequence[HeldOut], n_classes: int) -> HeldOutScores:
         return HeldOutScores(
             none, no_scores, no_scores, none, none, none > 0, np.zeros(0), none, none[:, None]
         )
-    share = min(MAX_SCORED_ROWS, MAX_SCORES / n_classes) / total
+    rows = reduce(add, folds)
+    counts = np.bincount(rows.y, minlength=n_classes)
+    shares = sampling_shares(counts, min(MAX_SCORED_ROWS, MAX_SCORES / n_classes))
     # Negative keys make this sample independent of the earlier ones, which hash row positions.
-    chosen = hash_uniform(-1 - np.arange(total)) < share
-    rows = reduce(add, folds)[chosen]
+    chances = hash_uniform(-1 - np.arange(total))
+    chosen, rows = chances < shares[rows.y], rows.draw(chances, shares)
     predictions = rows.predictions.mask_overflow()
     return HeldOutScores(
         np.repeat(np.arange(len(folds)), [len(fold.y) for fold in folds])[chosen],

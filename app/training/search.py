@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby, islice, tee
 
 import numpy as np
@@ -45,6 +45,8 @@ SIMPLER_MARGIN = 15, 0.05
 share. Between models that are close, a sum G has a standard deviation of about √(2G)."""
 COMPLEX_MARGIN = 5, 0.01
 """The same for a candidate that is more complex than the leader, and so must beat it to win."""
+DECISIVE_GAIN = 8
+"""A fall in the summed log loss that is beyond noise, however the folds happen to vary."""
 NEGLIGIBLE_LOSS = 10, 0.1
 """A summed and a mean log loss below which no improvement could be told from noise."""
 
@@ -104,8 +106,7 @@ class ModelSearch:
         deadline = time.time() + self.seconds
         results: list[CandidateResult] = []
         for _, candidates in groupby(sorted(self.candidates, key=self._round), self._round):
-            leader = min(results, key=lambda result: result.loss(self.metric), default=None)
-            trials = [self._plan_trial(each, subset, leader, deadline) for each in candidates]
+            trials = [self._plan_trial(each, subset, results, deadline) for each in candidates]
             results += self._run_round(trials, runner, tick or subset.data.examples.tick)
         results.sort(key=lambda result: self.candidates.index(result.candidate))
         return CVResults(self, results, self._select_best(results))
@@ -126,21 +127,32 @@ class ModelSearch:
 
     def _round(self, candidate: Candidate) -> int:
         """The quick candidates run first, and then the one most likely to set a high bar."""
+        expand, method = candidate.expand, candidate.method
         if not self.is_auto or candidate is self.candidates[0]:
             return 0
-        if candidate.method.passes == 1 and not candidate.method.keeps_rows:
+        if expand and expand.rules:
+            return 1
+        if expand and expand.ramps and not (expand.pairs or expand.kernel):
             return 0
-        return 1 if candidate.expand and candidate.expand.kernel and candidate.expand.pairs else 2
+        return 0 if method.passes == 1 else 2
 
     def _plan_trial(
-        self, candidate: Candidate, subset: Subset, leader: CandidateResult | None, deadline: float
+        self,
+        candidate: Candidate,
+        subset: Subset,
+        results: Sequence[CandidateResult],
+        deadline: float,
     ) -> "_Trial":
         deadline = np.inf if candidate is self.candidates[0] else deadline
+        tuning = next((r.tuning for r in results if r.candidate == candidate.without_rules), None)
+        trial = _Trial(candidate, subset, self.rule, deadline, self.is_auto, tuning)
+        leader = min(results, key=lambda result: result.loss(self.metric), default=None)
         if leader is None or not leader.folds or self.metric != "log_loss":
-            return _Trial(candidate, subset, self.rule, deadline, self.is_auto)
+            return trial
         is_simpler = self.candidates.index(candidate) < self.candidates.index(leader.candidate)
-        margin = SIMPLER_MARGIN if is_simpler else COMPLEX_MARGIN
-        return _Trial(candidate, subset, self.rule, deadline, self.is_auto, leader.folds, margin)
+        return replace(
+            trial, leader=leader.folds, margin=SIMPLER_MARGIN if is_simpler else COMPLEX_MARGIN
+        )
 
     def _select_best(self, results: Sequence[CandidateResult]) -> CandidateResult:
         best = min(results, key=lambda result: result.loss(self.metric))
@@ -162,12 +174,11 @@ class ModelSearch:
             return False
         losses, best_losses = result.fold_losses(self.metric), best.fold_losses(self.metric)
         differences = [a - b for a, b in zip(losses, best_losses, strict=True)]
-        noise = min(
-            2 * (_compute_standard_error(differences) or 0),
-            _compute_standard_error(best_losses) or 0,
-        )
+        errors = _compute_standard_error(differences), _compute_standard_error(best_losses)
+        limits = [] if errors[0] is None else [2 * errors[0], errors[1] or 0]
+        limits += [DECISIVE_GAIN / _count_rows(best.folds)] * (self.metric == "log_loss")
         gap = result.loss(self.metric) - best.loss(self.metric)
-        return gap <= max(noise, SCORE_TOLERANCE)
+        return gap <= max(min(limits, default=0), SCORE_TOLERANCE)
 
 
 @dataclass(frozen=True)
@@ -227,6 +238,8 @@ class _Trial:
     deadline: float
     reuses_path: bool
     """Whether to score the folds by the rough fits of tuning, which saves fitting them again."""
+    tuning: Tuning | None
+    """That of the same model without `rules`, which holds with them too."""
     leader: Sequence[PredictionStats] = ()
     """The folds to keep up with, if there is a race."""
     margin: tuple[float, float] = COMPLEX_MARGIN
@@ -254,18 +267,28 @@ class _Trial:
             return CandidateResult.failed(self.candidate, ClassifydError("internal_error", detail))
 
     def _validate(self, subset: Subset) -> CandidateResult:
-        candidate = self.candidate
-        sample = candidate.sample(subset, fit_encoder(subset, candidate.layout(subset.data)))
-        path = candidate.method.path(sample, candidate.params) if self.reuses_path else None
-        if path and (result := self._race_along(path, subset, sample)):
-            return result
-        full_fit = fit(candidate, subset)
+        candidate, tuning = self.candidate, self.tuning
+        if tuning is None and self.reuses_path and candidate == candidate.without_rules:
+            sample = candidate.sample(subset, fit_encoder(subset, candidate.layout(subset.data)))
+            path = candidate.method.path(sample, candidate.params)
+            if path and (result := self._race_along(path, subset, sample)):
+                return result
+        params = candidate.params
+        if tuning is None:
+            plain = fit(candidate.without_rules, subset)
+            params, tuning = plain.estimator.classifier.params, plain.tuning
+        settings = {tuning.setting: tuning.chosen} if tuning else {}
+        fixed = replace(candidate, params=candidate.params.replace(**settings))
         folds: list[PredictionStats] = []
-        for train, test in subset.splits():
-            folds.append(evaluate_fold(fit(full_fit.candidate, train), test, self.rule).stats)
+        tasks = [partial(self._test_fold, fixed, *split) for split in subset.splits()]
+        for stats in self.fits.run(tasks, ahead=0):
+            folds.append(stats)
             self._check_pace(PredictionStats.pool(folds).score("log_loss"), len(folds))
-        params = full_fit.estimator.classifier.params.model_dump(mode="json")
-        return CandidateResult(self.candidate, params, folds, tuning=full_fit.tuning)
+        shown = params.replace(**settings)
+        return CandidateResult(candidate, shown.model_dump(mode="json"), folds, tuning=tuning)
+
+    def _test_fold(self, candidate: Candidate, train: Subset, test: Subset) -> PredictionStats:
+        return evaluate_fold(fit(candidate, train), test, self.rule).stats
 
     def _race_along(
         self, path: ParamPath, subset: Subset, sample: Sample
@@ -304,7 +327,7 @@ class _Trial:
             return
         pooled, (total, share) = PredictionStats.pool(self.leader[:n_folds]), self.margin
         bar = as_loss("log_loss", pooled.score("log_loss"))
-        if loss - bar > max(total / max(1, pooled.rows), share * bar):
+        if loss - bar > max(total / _count_rows([pooled]), share * bar):
             raise Invalid(
                 "dropped",
                 f"Dropped after {n_folds} of {len(self.leader)} folds, with a log loss of "
@@ -312,11 +335,15 @@ class _Trial:
             )
 
 
+def _count_rows(folds: Sequence[PredictionStats]) -> float:
+    return max(1, sum(max(fold.rows, fold.total) for fold in folds))
+
+
 def _is_negligible(folds: Sequence[PredictionStats]) -> bool:
     if not folds:
         return False
     pooled, (total, mean) = PredictionStats.pool(folds), NEGLIGIBLE_LOSS
-    return as_loss("log_loss", pooled.score("log_loss")) < min(total / max(1, pooled.rows), mean)
+    return as_loss("log_loss", pooled.score("log_loss")) < min(total / _count_rows(folds), mean)
 
 
 def _compute_standard_error(values: Sequence[float]) -> float | None:

@@ -59,12 +59,13 @@ class Selection:
         tracker.begin("choosing", 0.5, len(search.candidates))
         if search.is_auto:
             search = replace(search, seconds=search.seconds / (NESTED_COST if nested else 1))
-            widest = max(candidate.layout(data).derived.stop for candidate in search.candidates)
+            widest = max(candidate.layout(data).row_width for candidate in search.candidates)
             searched = data.on_subsample(count_search_rows(widest)).whole
         else:
             searched, runner = data.with_tick(no_tick).whole, IN_PROCESS
         cv_results = search.run(searched, runner, tracker.tick)
-        share = searched.n_rows / data.whole.n_rows
+        is_sample = searched.n_rows < data.whole.n_rows
+        share = min(1 - 1e-9, searched.totals.sum() / data.whole.totals.sum()) if is_sample else 1
         return cls(cv_results.winner.candidate, cv_results, nested, share)
 
     @property

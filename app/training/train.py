@@ -14,6 +14,7 @@ from app.config.limits import Limits
 from app.core.notices import Notice
 from app.pipeline.drift import DriftReference
 from app.pipeline.model import Pipeline
+from app.pipeline.schema import Feature
 from app.pipeline.score_reference import ScoreReference
 from app.tables.reader import TableReader
 from app.tables.table import Table
@@ -51,9 +52,9 @@ def train(
     limits: Limits,
     progress: OnProgress,
     runner: Runner = IN_PROCESS,
-    serving: Sequence[str] = (),
+    serving: Sequence[Feature] = (),
 ) -> Trained:
-    """`serving` names the features of the version that serves, whose order the new one keeps."""
+    """`serving` has the features of the version that serves, whose order the new one keeps."""
     # The matrices of `auto` are small, and there BLAS's threads mostly wait for one another.
     with one_blas_thread() if spec.algorithm == "auto" else nullcontext():
         return _train(table, spec, limits, progress, runner, serving)
@@ -65,7 +66,7 @@ def _train(
     limits: Limits,
     progress: OnProgress,
     runner: Runner,
-    serving: Sequence[str],
+    serving: Sequence[Feature],
 ) -> Trained:
     check_stored_rows(spec, table, limits)
     tracker, n_partitions = ProgressTracker(progress), len(table.partitions)

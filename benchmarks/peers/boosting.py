@@ -1,4 +1,4 @@
-"""Fits CatBoost to one CSV file, and prints its log losses on another and its seconds, as JSON.
+"""Fits CatBoost to one CSV file, and prints its log losses on another and its CPU time, as JSON.
 
 The label is the last column. Early stopping holds out the last fifth of the training rows.
 """
@@ -31,8 +31,8 @@ def log_loss(model):
     return -np.log(model.predict_proba(x)[np.arange(len(y)), y].clip(1e-15)).mean()
 
 
-started = time.perf_counter()
+started = time.process_time()
 default = fit(train)
-seconds, cut = time.perf_counter() - started, len(train) * 4 // 5
+seconds, cut = time.process_time() - started, len(train) * 4 // 5
 stopped = fit(train[:cut], eval_set=split(train[cut:]), early_stopping_rounds=50)
 print(json.dumps({"log_loss": min(map(log_loss, (default, stopped))), "seconds": seconds}))

@@ -14,6 +14,7 @@ OPERATIONS = {
     "divide": lambda a, b: a / b,
     "square": lambda a: a * a,
     "exp": math.exp,
+    "floor": np.floor,
     "standardise": lambda a, b, c: (a - b) * c,
     "coalesce": lambda a, b: b if math.isnan(a) else a,
     "if_less": lambda a, b, c, d: c if a < b else d,
@@ -54,7 +55,9 @@ def compute(step, values):
         return (np.array(step["weights"]) @ x + step["intercepts"]).tolist()
     x = values[step["of"]]
     if op == "lookup":
-        return [row[x] for row in step["table"]]
+        keys = step.get("keys")
+        at = int(x) if keys is None else [*keys, x].index(x)
+        return [row[at] for row in step["table"]]
     if math.isnan(x):
         return step["if_missing"]
     return [np.interp(x, step["knots"], row) for row in step["table"]]

@@ -42,6 +42,8 @@ MODELS = {
     "pairs": ("logistic", RIDGE, PLAIN, {"expand": {"pairs": 4}}),
     "kernel of numbers": ("lda", {}, ("size", "mass"), {"expand": {"kernel": 12}}),
     "basis of categories": ("logistic", RIDGE, ("shade", "flag"), {"expand": BASIS}),
+    "rules": ("logistic", RIDGE, PLAIN, {"expand": {"rules": 30}}),
+    "every type and rules": ("logistic", RIDGE, tuple(CELLS), {"expand": {"rules": 30}}),
     "every type": ("logistic", RIDGE, tuple(CELLS), {}),
     "every type and basis": ("logistic", RIDGE, tuple(CELLS), {"expand": BASIS}),
 }
@@ -149,7 +151,7 @@ def test_the_parts_explain_as_the_design_matrix_does(predictors):
         bases, found = estimator.contributions(batch, chosen, rival)
         [(_, base, by_term)] = estimator.term_contributions(batch, chosen, rival)
         np.testing.assert_allclose(bases + found.sum(axis=1), base + by_term.sum(axis=1), atol=1e-9)
-        if "kernel" not in estimator.encoder.basis:
+        if not {"kernel", "rules"} & estimator.encoder.basis.keys():
             expected = np.zeros_like(found)
             estimator.encoder.feature_sums.add(by_term, expected)
             np.testing.assert_allclose(found, expected, atol=1e-9)

@@ -107,8 +107,9 @@ def test_validation_and_choice_equal_those_of_one_process(runner, algorithm, dat
     assert there.metrics.log_loss == pytest.approx(here.metrics.log_loss, 1e-6)
 
 
-def test_an_expansion_equals_that_of_one_process(runner):
-    spec = {"preprocess": {"expand": {"pairs": 2, "kernel": 40}}}
+@pytest.mark.parametrize("expand", [{"pairs": 2, "kernel": 40}, {"rules": 20}])
+def test_an_expansion_equals_that_of_one_process(runner, expand):
+    spec = {"preprocess": {"expand": expand}}
     there = learn("logistic", *mixed(), {"strength": 0.01}, cuts=(40, 99), runner=runner, **spec)
     assert_same(
         there.pipeline, learn("logistic", *mixed(), {"strength": 0.01}, **spec).pipeline, 1e-6

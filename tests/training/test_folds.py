@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from app.tables.reader import TableReader
 from app.training import folds
 from app.training.data import value_counts
 from app.training.data.prepare import prepare_data
+from app.training.request import Validation
 from tests.learning import clouds, request_for, table_of
 
 X, Y = clouds(300)
@@ -39,6 +42,15 @@ def test_a_holdout_is_stratified():
 def test_a_very_large_table_gets_a_holdout_unless_folds_are_asked_for(monkeypatch):
     monkeypatch.setattr(folds, "MAX_FOLDED_ROWS", 100)
     assert (len(split_rows()), len(split_rows(folds=5))) == (1, 5)
+
+
+def test_auto_gets_a_holdout_where_every_class_is_large(monkeypatch):
+    monkeypatch.setattr(folds, "MAX_FOLDED_CLASS_ROWS", 100)
+    splitters = [
+        folds.Splitter.of(Validation(), Counter(yes=rarest, no=900), 3, auto=auto)
+        for rarest, auto in ((101, True), (100, True), (101, False))
+    ]
+    assert [each.holdout for each in splitters] == [0.2, None, None]
 
 
 def test_the_seed_changes_the_folds():

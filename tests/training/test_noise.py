@@ -35,6 +35,7 @@ MODELS = [
     ("logistic", RIDGE, {}),
     ("logistic", RIDGE | {"class_weight": "balanced"}, {"select": {"top": 1}}),
     ("logistic", RIDGE, {"expand": {"ramps": 4, "pairs": 3, "kernel": 20}}),
+    ("logistic", RIDGE, {"expand": {"ramps": 4, "rules": 30}}),
     ("naive_bayes", {}, {}),
     ("lda", {}, {"expand": {"splines": 3}}),
     ("nearest_centroid", {}, {}),

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from sklearn.metrics import log_loss
 
 from app.classifiers.catalogue import CLASSIFIERS
 from app.training import auto, parallel, search, selection
@@ -29,12 +30,15 @@ def test_auto_prefers_a_linear_model_when_it_is_sufficient():
     assert [entry.chosen for entry in report.leaderboard].count(True) == 1
 
 
-def test_auto_finds_a_nonlinear_boundary_and_drops_the_hopeless_early():
+def test_auto_finds_a_nonlinear_boundary():
     x, y = checkerboard(1_100)
     model = learn("auto", x, y, validation={})
     assert model.metrics.accuracy > 0.95
     assert model.report.leaderboard[0].score == pytest.approx(model.metrics.log_loss, rel=0.05)
-    assert "l1" in [entry.params.get("penalty") for entry in errors(model.report, "after 1 of 5")]
+
+
+def test_a_candidate_that_trails_is_dropped_early():
+    assert errors(learn("auto", *clouds(1_100, 12, apart=0.4)).report, "Dropped after")
 
 
 @pytest.mark.slow
@@ -77,16 +81,14 @@ def test_the_first_candidate_finishes_despite_the_time_budget_and_a_warning_says
 
 def test_nothing_slow_is_tried_once_the_classes_are_told_apart():
     report = learn("auto", *clouds(apart=9)).report
-    assert [e for e in report.leaderboard if e.expand] == [
-        e for e in errors(report, "too little error") if e.expand
-    ]
-    assert errors(report, "too little error")
+    slow = [entry for entry in report.leaderboard if entry.expand and entry.expand.pairs]
+    assert slow == errors(report, "too little error") != []
 
 
 def test_candidates_beyond_the_work_limit_are_listed_and_not_tried(monkeypatch):
     monkeypatch.setattr(auto, "MAX_WORK", 20_000)
     skipped = errors(learn("auto", *ring(150)).report, "would take too long")
-    assert [bool(e.expand.pairs or e.expand.kernel) for e in skipped] == [True] * 3
+    assert [bool(e.expand.pairs or e.expand.kernel) for e in skipped] == [True] * 2
 
 
 def test_a_search_on_a_sample_keeps_its_prior_for_the_whole_table(monkeypatch):
@@ -97,10 +99,13 @@ def test_a_search_on_a_sample_keeps_its_prior_for_the_whole_table(monkeypatch):
     assert report.params["strength"] == pytest.approx(searched / 4, rel=0.15)
 
 
-def test_knn_is_not_tried_where_hundreds_of_neighbours_tie():
-    rows, labels = [["ab"[i % 2]] for i in range(300)], [i % 2 or i % 3 == 0 for i in range(300)]
-    [skipped] = errors(learn("auto", rows, list(map(bool, labels))).report, "would tie")
-    assert skipped.algorithm == "knn"
+@pytest.mark.parametrize("algorithm", ["qda", "naive_bayes"])
+def test_a_gaussian_method_wins_on_classes_that_are_as_it_assumes(algorithm):
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    scales = [np.diag(each) for each in rng.uniform(0.4, 1.6, (2, 20))]
+    mixing = rng.normal(size=(2, 6, 6)) if algorithm == "qda" else np.array(scales)
+    x = np.einsum("nij,nj->ni", mixing[y], rng.normal(size=(200, mixing.shape[1])))
+    assert learn("auto", x, y).report.algorithm == algorithm
 
 
 def test_auto_selects_features_on_wide_data():
@@ -114,7 +119,8 @@ def test_auto_selects_features_on_wide_data():
 
 def test_a_failed_candidate_reports_its_error_and_the_search_continues():
     x, y = clouds(60)
-    [failed] = errors(learn("auto", x, [7, *y[1:].tolist()]).report, "Class 7 has one row")
+    report = learn("qda", x, [7, *y[1:].tolist()], search={"pooling": [0, 0.5]}).report
+    [failed] = errors(report, "Class 7 has one row")
     assert (failed.algorithm, failed.score) == ("qda", None)
 
 
@@ -175,3 +181,19 @@ def test_selection_may_leave_knn_with_gaps_and_no_category(algorithm):
     assert model.report.selected == ["size", "mass"]
     assert not any("unexpected" in (e.error or "") for e in model.report.leaderboard or ())
     assert model.metrics.accuracy > 0.5
+
+
+def test_the_search_keeps_the_rows_of_a_rare_class_and_weights_the_rest_back(monkeypatch):
+    monkeypatch.setattr(auto, "MAX_SEARCH_CELLS", 0)
+    monkeypatch.setattr(auto, "MIN_SEARCH_ROWS", 1_000)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30_000, 2))
+    chances = 1 / (1 + np.exp(7 - 1.5 * x[:, 0]))
+    y = rng.random(30_000) < chances
+    searched, run = [], search.ModelSearch.run
+    monkeypatch.setattr(
+        search.ModelSearch, "run", lambda *args: (searched.append(args[1]), run(*args))[1]
+    )
+    report = learn("auto", x, y).report
+    assert searched[0].counts[1] == y.sum() < searched[0].counts[0] < 1_100
+    assert report.leaderboard[0].score == pytest.approx(log_loss(y, chances), rel=0.1)

@@ -53,7 +53,7 @@ class Lda(Linear):
     scatter = "pooled"
     probabilistic = True
     metric = "log_loss"
-    auto_candidates = (AutoCandidate(2), AutoCandidate(3.3, top=50))
+    auto_candidates = (AutoCandidate(2),)
 
     params: LdaParams
     priors: Annotated[Floats, "classes"]

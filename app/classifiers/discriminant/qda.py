@@ -59,10 +59,7 @@ class Qda(Classifier):
     scatter = "each"
     probabilistic = True
     metric = "log_loss"
-    auto_candidates = tuple(
-        AutoCandidate(5 - pooling, {"pooling": pooling}, suits_wide=False, interpretable=False)
-        for pooling in (0, 0.1, 0.5)
-    )
+    auto_candidates = (AutoCandidate(4, {"pooling": 0.1}, suits_wide=False, interpretable=False),)
 
     params: QdaParams
     priors: Annotated[Floats, "classes"]

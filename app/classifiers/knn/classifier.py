@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from app.classifiers.base import AutoCandidate, Classifier, Params
+from app.classifiers.base import Classifier, Params
 from app.classifiers.design import Design, Encoding, TermKind
 from app.classifiers.knn.distances import GAP, Distance, DistanceMetric, on_unit_sphere
 from app.classifiers.knn.neighbourhood import Neighbourhood, Weights
@@ -68,7 +68,6 @@ class Knn(Classifier):
     probabilistic = True
     keeps_rows = True
     unweighted_because = "its k counts rows"
-    auto_candidates = (AutoCandidate(10, interpretable=False),)
 
     params: KnnParams
     points: Annotated[Floats, "rows", "width"]

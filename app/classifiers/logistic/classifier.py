@@ -132,13 +132,12 @@ class Logistic(Linear):
     metric = "log_loss"
     auto_candidates = (
         AutoCandidate(1, _RIDGE),
-        AutoCandidate(3, {"penalty": "l1"}, cost=20),
-        AutoCandidate(3.1, _RIDGE, top=10),
-        AutoCandidate(3.2, _RIDGE, top=50),
+        AutoCandidate(3, {"penalty": "l1"}, suits_tall=False, cost=20),
+        AutoCandidate(3.1, _RIDGE, suits_tall=False, top=10),
+        AutoCandidate(3.2, _RIDGE, suits_tall=False, top=50),
         _expanded(6, {"ramps": 12}),
         _expanded(7, {"pairs": 20}),
-        _expanded(8, {"polynomial": 2}, interpretable=False),
-        _expanded(8.5, {"kernel": 300, "gamma": 0.5}, interpretable=False),
+        _expanded(7.5, {"rules": 500}, interpretable=False),
         _expanded(9, {"pairs": 20, "kernel": 300, "gamma": 2}, interpretable=False),
     )
 

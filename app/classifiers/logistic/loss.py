@@ -114,10 +114,14 @@ class LogisticLoss:
 
 
 def _sum_squares(block: Block) -> Floats:
-    if isinstance(x := block.x, np.ndarray):
-        return np.asarray((x**2).sum(axis=0))
-    squares = np.append((x.dense**2).sum(axis=0), x.sum_squares(np.ones((1, len(block.y)))))
-    return np.asarray(squares[np.argsort(x.order)])
+    return np.asarray(sum_squares(block.x, np.ones((1, len(block.y))))[0])
+
+
+def sum_squares(x: Matrix, weights: Floats) -> Floats:
+    """Return `weights @ x**2`, where `weights` is any number by rows."""
+    if isinstance(x, np.ndarray):
+        return np.asarray(weights @ x**2)
+    return np.hstack([weights @ x.dense**2, x.sum_squares(weights)])[:, np.argsort(x.order)]
 
 
 def with_ones(x: Matrix, columns: Ints | None = None) -> Floats:

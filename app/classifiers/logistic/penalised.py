@@ -22,7 +22,7 @@ from app.compute.arrays import Floats
 MAX_NEWTON_SIZE = 300
 MAX_RIDGE_NEWTON_SIZE = 100
 ROUGH_DECREASE = 1e-5
-MIN_QUICK_STRENGTH = 1e-4
+MIN_QUICK_STRENGTH = 3e-5
 """Under a weaker penalty the minor axes matter, and a quick fit would stop too soon."""
 MAX_SPANNED_ROWS = 1_000
 
@@ -44,7 +44,7 @@ class PenalisedFit:
         if not self.l1_ratio:
             top = np.ceil(np.log10(10 * max(1, self.sample.n_terms / self.sample.n_rows)))
             if self._has_basis:
-                top = max(-4, np.ceil(np.log10(100 / self.sample.n_rows) * 2) / 2)
+                top = max(-5, np.ceil(np.log10(30 / self.sample.n_rows) * 2) / 2)
             exponents = np.arange(top, -7.1, -0.5)
         else:
             loss = self._build_loss(self.sample, self.sample.n_terms)
@@ -62,6 +62,20 @@ class PenalisedFit:
         loss = self._build_loss(sample, sample.n_terms)
         for solution in self._solve_path(loss, strengths):
             yield Estimate.of(loss, solution)
+
+    def fit_each(self, weights: Iterable[Floats], strength: float) -> Iterator[Estimate]:
+        """Yield a rough ridge fit for each set of row weights, in which 0 leaves a row out.
+
+        The rows must be one block. One preconditioner serves all the fits.
+        """
+        [block], whole = self.sample.blocks, self._build_loss(self.sample, self.sample.n_terms)
+        solver = RidgeSolver.of(whole, quick=strength >= MIN_QUICK_STRENGTH)
+        for each in weights:
+            loss = replace(whole, sample=self.sample.of(replace(block, weights=each)), l2=strength)
+            if solver is None:
+                yield Estimate.of(loss, self._minimise(loss, loss.start(), 0))
+            else:
+                yield Estimate.of(loss, solver.minimise(loss, loss.start(), ROUGH_DECREASE))
 
     def _build_loss(self, sample: Sample, width: int) -> LogisticLoss:
         vectors = 1 if sample.n_classes == 2 else sample.n_classes
@@ -88,7 +102,9 @@ class PenalisedFit:
     def _solve_in_row_span(self, strengths: Iterable[float]) -> Iterator[Estimate]:
         """Fit wide data in the span of its rows, where the L2-penalised weights always lie."""
         block = self.sample.gather()
-        gram = block.x @ block.x.T if isinstance(block.x, np.ndarray) else block.x.gram()
+        gram = (
+            block.x.astype(float) @ block.x.T if isinstance(block.x, np.ndarray) else block.x.gram()
+        )
         values, vectors = np.linalg.eigh(gram)
         nonzero = values > 1e-13 * values[-1]
         vectors, roots = vectors[:, nonzero], np.sqrt(values[nonzero])

@@ -8,7 +8,7 @@ seldom, in float32 and on a sample. It only steers the steps, so the minimum is 
 Sparse terms get the diagonal alone, from all rows, since a sample would miss the rare ones.
 
 A quick fit, which is only tested and never stored, takes too few steps to repay finding every axis.
-It finds the leading ones, gives the others one curvature, and multiplies by the rows in float32.
+It finds the leading ones on a smaller sample, and gives the others one curvature.
 """
 
 from collections import deque
@@ -28,8 +28,8 @@ from app.compute.arrays import Floats, Ints, Matrix
 
 MAX_WIDTH = 2_500
 LEADING_AXES = 180
-ROWS_PER_TERM = 6
-MIN_ROWS = 3_000
+SAMPLE, QUICK_SAMPLE = (3_000, 6), (2_000, 2)
+"""The least rows of the sample: in all, and for each dense term."""
 MEMORY = 20
 """How many steps are remembered. After as many, the blocks are computed again."""
 STALE_RATIO = 1.5
@@ -58,21 +58,19 @@ class RidgeSolver:
     """The sampled rows, as they were encoded."""
     columns: Ints
     """Where the intercept and the dense terms are in a weight vector."""
-    in_float32: Sample | None
-    """All rows in float32, if a quick fit evaluates its loss on those."""
 
     @classmethod
     def of(cls, loss: LogisticLoss, *, quick: bool) -> Self | None:
         """Return None for too many dense terms."""
         sample = loss.sample
-        block = _draw_rows(sample, MIN_ROWS)
+        min_rows, rows_per_term = QUICK_SAMPLE if quick else SAMPLE
+        block = _draw_rows(sample, min_rows)
         is_split = not isinstance(block.x, np.ndarray)
         dense_columns = block.x.dense_columns if is_split else np.arange(loss.width)
         if (width := len(dense_columns)) > MAX_WIDTH or not len(block.y):
             return None
-        if min(sample.n_rows, ROWS_PER_TERM * width) > MIN_ROWS:
-            block = _draw_rows(sample, ROWS_PER_TERM * width)
-        has_all_rows = len(block.y) == sample.n_rows
+        if min(sample.n_rows, rows_per_term * width) > min_rows:
+            block = _draw_rows(sample, rows_per_term * width)
         x = np.ones((len(block.y), 1 + width), np.float32, order="F")
         with np.errstate(over="ignore", invalid="ignore"):
             x[:, 1:] = block.x.dense if is_split else block.x
@@ -87,16 +85,14 @@ class RidgeSolver:
             squares = np.column_stack([squares, rest * REST_FACTOR / (len(axes) - LEADING_AXES)])
         shares = weighted(loss.shares[block.y], block.weights)
         terms = replace(block.x, dense=x[:, 1:]) if is_split else x[:, 1:]
-        in_float32 = sample.of(replace(block, x=terms)) if quick and has_all_rows else None
         leading, columns = (
             np.ascontiguousarray(rows[:, :LEADING_AXES]),
             np.append(0, dense_columns + 1),
         )
-        return cls(axes, leading, squares, shares / shares.sum(), terms, columns, in_float32)
+        return cls(axes, leading, squares, shares / shares.sum(), terms, columns)
 
     def minimise(self, loss: LogisticLoss, start: Floats, tolerance: float) -> Solution:
         """Stop when the next step is expected to lower the loss by less than `tolerance`."""
-        loss = replace(loss, sample=self.in_float32 or loss.sample)
         theta, current = start, loss(start, False)
         history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
         precondition, loss_then, age = self._invert_blocks(loss, theta), current.value, 0

@@ -18,6 +18,7 @@ from app.pipeline.dates import iso_text
 from app.pipeline.effects import Effects
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Feature
+from app.pipeline.terms.calendar import LABELS
 
 MAX_SHAPES = 6
 MAX_PAIRS = 3
@@ -41,9 +42,9 @@ def shapes(pipeline: Pipeline, asked: str | None) -> list[Chart]:
         return []
     reach = max(np.abs(view.contrast(shape.overall)).max() for shape in curves)
     first, *others = (view.draw_shape(rank, shape, reach) for rank, shape in enumerate(curves, 1))
-    caption = first.caption + " The kernel's part is averaged over the other features." * (
-        "kernel" in encoder.basis
-    )
+    caption = first.caption
+    if averaged := [name for name in ("kernel", "rules") if name in encoder.basis]:
+        caption += f" The part of the {' and the '.join(averaged)} is averaged over other features."
     choices = [ChartOption("class", "Class", names, names[k])] * (len(names) > 2)
     pairs = enumerate(effects.surfaces()[:MAX_PAIRS], 1)
     return [
@@ -67,15 +68,18 @@ class _View:
     def draw_shape(self, rank: int, shape: Shape, reach: float) -> Chart:
         feature, heights = self.features[shape.feature], self.contrast(shape.overall).tolist()
         caption = "What this feature adds by itself."
-        if feature.type == "categorical":
-            points = zip(self._name_points(shape.feature, shape.values), heights, strict=True)
-            bars = [Bar(name, height, TOWARDS if height > 0 else AWAY) for name, height in points]
+        if shape.part:
+            bars = _list_bars(LABELS[shape.part], heights[:-1])
+            svg, caption = bar_chart(self.label, bars), f"What the {shape.part} adds, in UTC."
+        elif feature.type == "categorical":
+            bars = _list_bars(self._name_points(shape.feature, shape.values), heights)
             svg, caption = bar_chart(self.label, largest(bars)), caption + truncation_note(bars)
         else:
             svg = self._draw_curve(feature, np.array(shape.values[:-1]), heights[:-1], reach)
             caption += " Dots mark quantiles, and the curve is flat beyond them."
             caption += f" A missing value adds {heights[-1]:.2f}." * bool(feature.missing)
-        return Chart(f"shape-{rank}", f"Effect of {shape.feature}", caption, svg)
+        title = f"Effect of {shape.feature}" + f": {shape.part}" * bool(shape.part)
+        return Chart(f"shape-{rank}", title, caption, svg)
 
     def _draw_curve(
         self, feature: Feature, knots: Floats, heights: list[float], reach: float
@@ -112,6 +116,11 @@ class _View:
             return iso_text(value)[:10] if self.features[feature].type == "date" else f"{value:.4g}"
 
         return list(map(name, values))
+
+
+def _list_bars(names: Sequence[str], heights: Sequence[float]) -> list[Bar]:
+    points = zip(names, heights, strict=True)
+    return [Bar(name, height, TOWARDS if height > 0 else AWAY) for name, height in points]
 
 
 def _draw_cells(

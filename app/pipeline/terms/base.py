@@ -108,6 +108,10 @@ class Expansion(TermGroup):
     def size(self, layout: TermLayout) -> int:
         """Return how many terms it adds."""
 
+    def work(self, layout: TermLayout) -> int:
+        """Return about how many values scoring one row computes."""
+        return self.size(layout)
+
     def positions(self, encoder: "Encoder") -> Ints | slice:
         return encoder.blocks[self.name]
 

@@ -38,11 +38,9 @@ class Inputs:
 
     def __call__(self, rows: Rows) -> Floats:
         layout, (heights, missing) = self._layout, rows.shared(self.ramps.heights)
-        inputs, scores = np.empty((self.size, len(missing))), self.ramps.score(heights)
-        inputs[layout.number_terms] = (
-            np.where(missing, np.nan, scores) if missing.any() else scores
-        ).T
-        inputs[layout.n_base_terms :] = missing.take(layout.flagged, 1).T
+        inputs, scores = np.empty((self.size, len(rows.values))), self.ramps.score(heights)
+        inputs[layout.number_terms] = np.where(missing, np.nan, scores) if missing.any() else scores
+        inputs[layout.n_base_terms :] = missing.take(layout.flagged, 0)
         if len(self._levels):
             inputs[self._levels] = self._indicators.take(self._slots(rows)).T
         if rows.batch.vectors is not None:

@@ -180,9 +180,7 @@ class Similarities(ScorePart):
             feature, column = int(inputs.owners[at]), on_grids[:, at, None]
             if feature not in inputs.grids:
                 values += build.apply("known", "coalesce", [cell := next(components)], 0)
-                missing += build.interpolate(
-                    "is_missing", cell, np.zeros(1), np.zeros((1, 1)), np.ones(1)
-                )
+                missing.append(build.is_missing(cell))
                 continue
             values += inputs.describe(build, "scaled", feature, np.nan_to_num(column))
             if at < layout.n_base_terms:

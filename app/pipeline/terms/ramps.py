@@ -38,8 +38,12 @@ class Ramps(Expansion):
         return np.diff(self.scores)
 
     @cached_property
-    def _widths(self) -> Floats:
-        return np.where(self._rises > 0, np.diff(self.knots), np.inf)
+    def _slopes(self) -> Floats:
+        return (1 / np.where(self._rises > 0, np.diff(self.knots), np.inf))[:, :, None]
+
+    @cached_property
+    def _starts(self) -> Floats:
+        return self.knots[:, :-1, None]
 
     @cached_property
     def _owners(self) -> Ints:
@@ -66,22 +70,24 @@ class Ramps(Expansion):
         return np.concatenate([np.arange(len(self.knots)), layout.flagged, self._owners])
 
     def heights(self, rows: Rows) -> tuple[Floats, Flags]:
-        """Return the ramps as rows by numbers by ramps, and which numbers are missing."""
-        numbers = rows.values.take(rows.encoder.layout.number_features, 1)
-        heights = numbers[:, :, None] - self.knots[:, :-1]
-        heights /= self._widths
+        """Return the ramps as numbers by ramps by rows, and the missing numbers by rows."""
+        numbers = rows.values.T.take(rows.encoder.layout.number_features, 0)
+        heights = numbers[:, None] - self._starts
+        heights *= self._slopes
         np.minimum(np.fmax(heights, 0.0, out=heights), 1.0, out=heights)
         if (missing := np.isnan(numbers)).any():
-            heights[missing] = self.if_missing[missing.nonzero()[1]]
+            number, row = missing.nonzero()
+            heights[number, :, row] = self.if_missing[number]
         return heights, missing
 
     def score(self, heights: Floats) -> Floats:
-        return np.asarray(np.vecdot(heights, self._rises) + self.scores[:, 0])
+        """Return numbers by rows."""
+        return np.asarray((self._rises[:, None] @ heights)[:, 0] + self.scores[:, :1])
 
     def encode(self, rows: Rows) -> Floats:
         heights, missing = rows.shared(self.heights)
-        flags = missing.take(rows.encoder.layout.flagged, 1)
-        return np.hstack([self.score(heights), flags, heights[:, self._rises > 0]])
+        flags = missing.take(rows.encoder.layout.flagged, 0)
+        return np.asarray(np.concatenate([self.score(heights), flags, heights[self._rises > 0]]).T)
 
     def weigh(self, encoder: "Encoder", slopes: Floats, centres: Floats) -> "Shapes":
         layout = encoder.layout
@@ -113,30 +119,30 @@ class Shapes(ScorePart):
         self._ramps, self._features = ramps, features
         self.tables = dict(zip(features.tolist(), tables, strict=True))
         self._lowest, self._steps = tables[:, 0], np.diff(tables[:, :-1], axis=1)
-        self._of_missing = (
-            tables[:, -1] - self._lowest - self._weigh_each(ramps.if_missing[None])[0]
-        )
         self._all_steps = self._steps.reshape(-1, tables.shape[2])
         self._all_lowest = self._lowest.sum(axis=0, keepdims=True)
+        self._of_missing = tables[:, -1] - self._weigh_each(ramps.if_missing[:, :, None])[:, 0]
 
     def _weigh_each(self, heights: Floats) -> Floats:
-        """Return rows by numbers by classes."""
-        return np.asarray((heights.swapaxes(0, 1) @ self._steps).swapaxes(0, 1))
+        """Return numbers by rows by classes."""
+        return np.asarray(heights.swapaxes(1, 2) @ self._steps + self._lowest[:, None])
 
     def scores(self, rows: Rows) -> Floats:
         heights, missing = rows.shared(self._ramps.heights)
-        scores: Floats = heights.reshape(len(missing), len(self._all_steps)).dot(self._all_steps)
+        scores: Floats = heights.reshape(len(self._all_steps), len(rows.values)).T.dot(
+            self._all_steps
+        )
         scores += self._all_lowest
         if missing.any():
-            scores += missing @ self._of_missing
+            scores += missing.T @ self._of_missing
         return scores
 
     def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
         heights, missing = rows.shared(self._ramps.heights)
-        effects = self._weigh_each(heights) + self._lowest
+        effects = self._weigh_each(heights)
         if missing.any():
-            effects += missing[:, :, None] * self._of_missing
-        by_feature[:, self._features] += np.vecdot(effects, contrast[:, None])
+            effects += missing[:, :, None] * self._of_missing[:, None]
+        by_feature[:, self._features] += np.vecdot(effects, contrast).T
 
     def describe(self, build: StepBuilder) -> Iterator[Names]:
         for (feature, table), knots in zip(self.tables.items(), self._ramps.knots, strict=True):

@@ -4,27 +4,33 @@ A pilot model, ridge logistic regression on the ramps alone, shows how much each
 what an additive model misses. It sees only the subset's rows, so no choice leaks into a test fold.
 
 The terms are centred but not z-scored. Under a ridge penalty a term's gain is the prior standard
-deviation of its weight, and equal gains on neighbouring ramps favour smooth shapes.
+deviation of its weight, and equal gains on neighbouring ramps favour smooth shapes. The pilot
+also gives each feature a gain of its own, and so a penalty: weak for one that matters, and strong
+for noise.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from app.classifiers.logistic.loss import class_scores
+from app.classifiers.design import Design
+from app.classifiers.logistic.loss import class_scores, sum_squares
 from app.classifiers.logistic.penalised import PenalisedFit
 from app.classifiers.predictions import Predictions
-from app.classifiers.sample import Block, Sample
-from app.classifiers.weights import or_ones
-from app.compute.arrays import Floats, Ints, Matrix, row_slices
+from app.classifiers.sample import Block, Sample, hash_uniform
+from app.classifiers.weights import or_ones, sum_by
+from app.compute.arrays import Flags, Floats, Ints, Matrix, in_float32, row_slices
 from app.compute.partitions import Partitions
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
+from app.pipeline.preprocess import DEFAULT_RAMPS
 from app.pipeline.scorer import LinearScorer
 from app.pipeline.terms.base import Expansion, Rows
+from app.pipeline.terms.calendar import Calendar
 from app.pipeline.terms.pairs import Pairs
 from app.training.basis.kernel import choose_landmarks, fit_kernel
 from app.training.basis.pairs import list_factors, multiply_factors, rank_pairs
@@ -35,7 +41,8 @@ SCORE_GAIN = 0.6
 KERNEL_GAIN = 6
 PILOT_PENALTY = 3
 """The pilot's ridge penalty, against the summed log loss."""
-MIN_PILOT_STRENGTH = 1e-4
+MIN_PILOT_STRENGTH = 1e-6
+EVIDENCE_ROUNDS = 2
 MAX_PILOT_CELLS = 4_000_000
 MIN_PILOT_ROWS = 500
 MAX_PAIRED_FEATURES = 80
@@ -45,12 +52,7 @@ def fit_encoder(subset: Subset, layout: TermLayout) -> Encoder:
     """Fit the preprocessing on this subset only."""
     if (expand := layout.expand) is None or expand.ramps is None:
         return subset.encoder(layout)
-    # Threads may fit one pilot twice, but the key decides it, so they get the same.
-    pilots = subset.data.pilots
-    key = subset.fold_ids, layout.encoding, layout.selected, expand.ramps
-    if key not in pilots:
-        pilots[key] = Pilot.fit(subset, layout, expand.ramps)
-    pilot: Pilot = pilots[key]
+    pilot = fit_pilot(subset, layout)
     encoder = replace(pilot.encoder, layout=replace(pilot.encoder.layout, expand=expand))
     if (expand.pairs or expand.kernel) and encoder.inputs.size:
         rows = _draw_pilot_rows(subset, layout)
@@ -62,9 +64,19 @@ def fit_encoder(subset: Subset, layout: TermLayout) -> Encoder:
             scales = pilot.weigh_inputs(inputs, weights) * np.sqrt(expand.gamma or 1)
             kernel = fit_kernel(encoder, landmarks, scales, inputs, weights)
             encoder = _add_terms(encoder, kernel, rows.batch, KERNEL_GAIN)
-    gains, additive = encoder.gains.copy(), pilot.encoder.layout.derived.stop
-    gains[:additive] *= pilot.emphases[pilot.encoder.owners[:additive]]
-    return replace(encoder, gains=gains)
+    return encoder
+
+
+def fit_pilot(subset: Subset, layout: TermLayout) -> "Pilot":
+    # Threads may fit one pilot twice, but the key decides it, so they get the same.
+    assert layout.expand is not None
+    pilots, n_ramps = subset.data.fits, layout.expand.ramps or DEFAULT_RAMPS
+    if (
+        key := (subset.fold_ids, layout.encoding, len(layout.selected or ()), n_ramps)
+    ) not in pilots:
+        pilots[key] = Pilot.fit(subset, replace(layout, n_derived=None), n_ramps)
+    pilot: Pilot = pilots[key]
+    return pilot
 
 
 @dataclass(frozen=True)
@@ -91,13 +103,22 @@ class Pilot:
         plain = replace(plain, layout=replace(base, expand=layout.expand, n_derived=0), gains=gains)
         encoder = _add_terms(plain, ramps, rows.batch)
         encoder.gains[base.number_terms] *= SCORE_GAIN
-        x, y = encoder.encode(rows.batch), np.unique(rows.y, return_inverse=True)[1]
-        theta = _fit_ridge(encoder, x, y, rows)
-        importances = _measure_importances(encoder, theta, rows.batch, weights)
-        probabilities = Predictions.of_log_odds(class_scores(theta, x, y.max() + 1).T).probabilities
-        assert probabilities is not None
-        p, truth = probabilities[:, -len(theta) :], np.eye(y.max() + 1)[y, -len(theta) :]
-        residuals, curvatures = np.array([truth - p, p * (1 - p)]) * weights[:, None]
+        if base.calendar:
+            encoder = _add_terms(encoder, Calendar(), rows.batch)
+        y, start = np.unique(rows.y, return_inverse=True)[1], encoder.gains
+        design, groups = encoder.design(range(y.max() + 1)), _group_terms(encoder)
+        variances = np.ones(2 * len(base.schema.features))
+        for _ in range(EVIDENCE_ROUNDS):
+            fitted, x = encoder, in_float32(encoder.encode(rows.batch))
+            [theta] = fit_ridge(design, x, y, weights, np.ones((1, len(y)), bool), PILOT_PENALTY)
+            scores = class_scores(theta, x, y.max() + 1).T
+            probabilities = Predictions.of_log_odds(scores).probabilities
+            assert probabilities is not None
+            p, truth = probabilities[:, -len(theta) :], np.eye(y.max() + 1)[y, -len(theta) :]
+            residuals, curvatures = np.array([truth - p, p * (1 - p)]) * weights[:, None]
+            variances = _update_variances(variances, groups, theta, sum_squares(x, curvatures.T))
+            encoder = replace(fitted, gains=start * np.sqrt(variances[groups]))
+        importances = _measure_importances(fitted, theta, rows.batch, weights)
         return cls(encoder, importances * (importances > 1e-9), residuals, curvatures)
 
     @cached_property
@@ -105,14 +126,6 @@ class Pilot:
         """Those of the features that have inputs, and 0 for texts and large categories."""
         features = np.arange(len(self.importances))
         return np.asarray(self.importances * np.isin(features, self.encoder.inputs.owners))
-
-    @cached_property
-    def emphases(self) -> Floats:
-        """A gain for each feature's own terms, so that those which matter are penalised less."""
-        if not self._input_importances.any():
-            return np.ones_like(self.importances)
-        typical = self.importances[np.unique(self.encoder.inputs.owners)].mean()
-        return np.asarray(np.sqrt((self.importances / typical + 0.1) / 1.1))
 
     def choose_pairs(self, inputs: Floats, weights: Floats, count: int) -> Pairs:
         features = np.unique(self.encoder.inputs.owners)
@@ -137,8 +150,8 @@ class Pilot:
 def _draw_pilot_rows(subset: Subset, layout: TermLayout) -> Examples:
     assert layout.expand is not None
     numbers = len(layout.number_terms) * (layout.expand.ramps or 0)
-    width = replace(layout, expand=None).row_width + numbers
-    rows = subset.subsample(max(MIN_PILOT_ROWS, MAX_PILOT_CELLS // max(1, width)))
+    width = replace(layout, expand=None, n_derived=None).row_width + numbers
+    rows = subset.balanced_sample(max(MIN_PILOT_ROWS, MAX_PILOT_CELLS // max(1, width)))
     # A small subset of a huge table may have no row in the table's sample.
     return rows if len(rows) else subset.examples.map_reduce(_keep_all)
 
@@ -151,16 +164,23 @@ def _get_weights(rows: Examples) -> Floats:
     return or_ones(rows.batch.weights, len(rows))
 
 
-def _add_terms(encoder: Encoder, expansion: Expansion, batch: Batch, gain: float = 1) -> Encoder:
-    """Return the encoder with the expansion's terms, centred on these rows and given this gain."""
+def append_terms(encoder: Encoder, expansion: Expansion) -> Encoder:
+    """Return the encoder with the expansion's terms, whose centres and gains are still 0."""
     layout, size = encoder.layout, expansion.size(encoder.layout)
     at, n_derived = [layout.derived.stop] * size, layout.derived.stop - layout.derived.start + size
     means, centres, gains = (
         np.insert(array, at, 0) for array in (encoder.means, encoder.centres, encoder.gains)
     )
     basis = {**encoder.basis, expansion.name: expansion}
-    layout = replace(layout, n_derived=n_derived)
-    encoder = Encoder(layout, means, centres, gains, encoder.knots, basis)
+    return Encoder(
+        replace(layout, n_derived=n_derived), means, centres, gains, encoder.knots, basis
+    )
+
+
+def _add_terms(encoder: Encoder, expansion: Expansion, batch: Batch, gain: float = 1) -> Encoder:
+    """Return the encoder with the expansion's terms, centred on these rows and given this gain."""
+    encoder = append_terms(encoder, expansion)
+    layout, centres, gains = encoder.layout, encoder.centres, encoder.gains
     own, weights = expansion.positions(encoder), or_ones(batch.weights, len(batch))
     sums, lows, highs = 0 * centres[own], np.inf, -np.inf
     for rows in row_slices(len(batch), layout.derived.stop, 1 << 19):
@@ -171,15 +191,47 @@ def _add_terms(encoder: Encoder, expansion: Expansion, batch: Batch, gain: float
     return encoder
 
 
-def _fit_ridge(encoder: Encoder, x: Matrix, y: Ints, rows: Examples) -> Floats:
-    """Return the pilot's weight vectors, each led by its intercept."""
-    block, counts = Block(x, y, rows.rows, rows.batch.weights), np.bincount(y)
-    design = encoder.design(range(len(counts)))
-    sample = Sample(Partitions.of([block]), design, counts, lambda _: block, lambda p: p.fallback)
-    strength = max(MIN_PILOT_STRENGTH, PILOT_PENALTY / max(len(y), _get_weights(rows).sum()))
-    penalised = PenalisedFit(sample.of(block), np.ones(len(counts)), 0, rough=True)
-    coefficients = next(penalised.fit_path([strength])).coefficients
-    return coefficients[1:] - coefficients[0] if len(counts) == 2 else coefficients
+def _group_terms(encoder: Encoder) -> Ints:
+    """Return the index of each term's penalty: its feature's, or for a date's calendar a second."""
+    groups = encoder.owners.copy()
+    groups[encoder.blocks.get("calendar", slice(0))] += len(encoder.layout.schema.features)
+    return groups
+
+
+def _update_variances(variances: Floats, groups: Ints, theta: Floats, curvatures: Floats) -> Floats:
+    """MacKay's update of each group's prior variance, with a diagonal Hessian.
+
+    It is the sum of the group's squared weights, over how many of them the data determine. One more
+    weight of the usual size keeps a group with little evidence near the others.
+    """
+    determined = (curvatures / (curvatures + PILOT_PENALTY)).sum(axis=0)
+    counts = np.bincount(groups, determined, len(variances))
+    squares = np.bincount(groups, (theta[:, 1:] ** 2).sum(axis=0), len(variances))
+    return np.asarray((PILOT_PENALTY * variances * squares + 1) / (counts + 1))
+
+
+def fit_ridge(
+    design: Design, x: Matrix, y: Ints, weights: Floats, subsets: Flags, penalty: float
+) -> Iterator[Floats]:
+    """Yield rough weight vectors for each subset of the rows, each led by its intercept.
+
+    The penalty is against the sum of the rows' losses. Every class must occur in every subset.
+    """
+    block, counts = Block(x, y, np.arange(len(y)), weights), np.bincount(y)
+
+    def subsample(max_rows: int) -> Block:
+        rows = np.flatnonzero(hash_uniform(block.rows) < max_rows / len(y))
+        return Block(x[rows], y[rows], rows, weights[rows])
+
+    totals = sum_by(y, weights, len(counts))
+    sample = Sample(
+        Partitions.of([block]), design, counts, subsample, lambda path: path.fallback, None, totals
+    )
+    total = max(subsets.sum(), (subsets @ weights).sum()) / len(subsets)
+    penalised = PenalisedFit(sample, np.ones(len(counts)), 0, rough=True)
+    for estimate in penalised.fit_each(subsets * weights, max(MIN_PILOT_STRENGTH, penalty / total)):
+        theta = estimate.coefficients
+        yield theta[1:] - theta[0] if len(counts) == 2 else theta
 
 
 def _measure_importances(encoder: Encoder, theta: Floats, batch: Batch, weights: Floats) -> Floats:

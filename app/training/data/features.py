@@ -11,14 +11,13 @@ from app.core.values import listed, quoted
 from app.pipeline import dates
 from app.pipeline.schema import Feature, Schema
 from app.tables.table import Column, Table
-from app.training.data.columns import MIN_ROWS, ColumnRoles, is_identifier
+from app.training.data.columns import ColumnRoles, is_identifier
 from app.training.data.levels import count_levels
 from app.training.data.summaries import FeatureStats
 from app.training.data.value_counts import Frequencies, ValueCounts
 from app.training.request import TrainingSpec
 
 MAX_POOLED = 10_000
-MAX_OUT_OF_ORDER = 0.02
 MAX_WORDS = 20_000
 MAX_MAGNITUDE = 1e100
 """Squares, and sums of them, stay far inside float64."""
@@ -51,13 +50,13 @@ def draft_schema(
         identifies = column.name not in spec.types and _identifies(column, found, table)
         feature = _draft(column, found, rows, kept, identifies)
         if column.name in roles.identifiers:
-            feature = _mark_unused(Feature(name=column.name, type=column.type), "identifier")
+            feature = mark_unused(Feature(name=column.name, type=column.type), "identifier")
         features.append(feature)
         if found is not None and feature.used and feature.type == "text":
             vocabularies[feature.name] = sorted(found.most_common()[:MAX_WORDS])
         elif found is not None and feature.categories and found.distinct > kept:
             pooled[feature.name] = sorted(found.most_common()[kept : kept + MAX_POOLED])
-    _require_one_used(features)
+    require_one_used(features)
     return Schema(
         features=features,
         target=roles.target_name,
@@ -96,12 +95,12 @@ def _draft(
     if found is None:
         return feature
     if not found.cells:
-        return _mark_unused(feature, "no_words" if column.type == "text" else "empty")
+        return mark_unused(feature, "no_words" if column.type == "text" else "empty")
     ranked = found.most_common()
     if column.type == "vector":
         return feature.model_copy(update={"length": int(ranked[0])})
     if identifies:
-        return _mark_unused(feature, "identifier")
+        return mark_unused(feature, "identifier")
     if column.type == "text":
         return feature.model_copy(update={"example": " ".join(ranked[:8])})
     if column.type == "numeric":
@@ -109,15 +108,12 @@ def _draft(
     facts = {"categories": sorted(ranked[:n_levels]), "missing": rows - found.cells}
     feature = feature.model_copy(update=facts | {"example": ranked[0]})
     return (
-        _mark_unused(feature, "constant") if (found.distinct, found.cells) == (1, rows) else feature
+        mark_unused(feature, "constant") if (found.distinct, found.cells) == (1, rows) else feature
     )
 
 
-def complete_schema(
-    draft: Schema, summary: FeatureStats, subsample: Floats, spec: TrainingSpec
-) -> Schema:
-    """Add each number's range and its median in `subsample` rows. Mark constants and times
-    unused."""
+def complete_schema(draft: Schema, summary: FeatureStats, subsample: Floats) -> Schema:
+    """Add each number's range and its median in `subsample` rows, and mark constants unused."""
     spread = summary.spread
     lows, highs = spread.lows.copy(), spread.highs.copy()
     for position, columns in draft.vector_columns.items():
@@ -130,32 +126,10 @@ def complete_schema(
     medians = np.where(known > 0, middles[0] / 2 + middles[1] / 2, spread.means)
     facts = (each.tolist() for each in (lows, highs, medians, spread.missing))
     features = [_complete_feature(*each) for each in zip(draft.features, *facts, strict=True)]
-    without_times = [
-        _mark_unused(feature, "time") if _is_time(feature, values, draft, spec) else feature
-        for feature, values in zip(features, subsample.T, strict=True)
-    ]
-    if draft.time_column or any(feature.used for feature in without_times):
-        features = without_times
-    _require_one_used(features)
+    require_one_used(features)
     if draft.refuses_missing:
         _require_complete(features)
-    return Schema(features=features, **draft.model_dump(exclude={"features"}))
-
-
-def _is_time(feature: Feature, values: Floats, schema: Schema, spec: TrainingSpec) -> bool:
-    """Whether the feature only tells when a row was made, so that new rows will lie beyond it.
-
-    A date that the request does not name does so if the table is in its order.
-    """
-    if not feature.used or feature.name in (spec.features or ()):
-        return False
-    if feature.name == schema.time_column:
-        return True
-    if feature.type != "date" or feature.name in spec.types or len(values) < MIN_ROWS:
-        return False
-    steps = np.diff(values[~np.isnan(values)])
-    fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
-    return bool(more and fewer <= MAX_OUT_OF_ORDER * more)
+    return draft.with_features(features)
 
 
 def _complete_feature(
@@ -169,12 +143,12 @@ def _complete_feature(
     if feature.type in ("text", "vector"):
         return feature
     if low > high:
-        return _mark_unused(feature, "empty")
+        return mark_unused(feature, "empty")
     _check_magnitude(feature.name, low, high, MAX_MAGNITUDE)
     shown = dates.iso_text if feature.type == "date" else float
     facts = {"range": (shown(low), shown(high)), "example": shown(median)}
     feature = feature.model_copy(update=facts)
-    return _mark_unused(feature, "constant") if low == high else feature
+    return mark_unused(feature, "constant") if low == high else feature
 
 
 def check_powers(schema: Schema, degree: int) -> None:
@@ -193,11 +167,11 @@ def _check_magnitude(name: str, low: float, high: float, most: float) -> None:
         raise Invalid("invalid_data", detail)
 
 
-def _mark_unused(feature: Feature, reason: str) -> Feature:
+def mark_unused(feature: Feature, reason: str) -> Feature:
     return feature.model_copy(update={"used": False, "unused_because": reason})
 
 
-def _require_one_used(features: list[Feature]) -> None:
+def require_one_used(features: list[Feature]) -> None:
     if not any(feature.used for feature in features):
         reasons = " ".join(notice.message for notice in _unused_notices(features))
         raise Invalid("no_features", f"No column can be a feature. {reasons}")

@@ -8,7 +8,8 @@ from app.pipeline.layout import MAX_DENSE_LEVELS
 from app.training.data.value_counts import Frequencies
 from app.training.request import TrainingSpec, combinations
 
-MIN_SPARSE_ROWS, MAX_SPARSE_EXTRA, MAX_SPARSE_WEIGHTS = 5, 10_000, 1_000_000
+MIN_SPARSE_ROWS, MAX_SPARSE_EXTRA, MAX_SPARSE_WEIGHTS = 2, 60_000, 1_000_000
+"""Levels of one row are pooled, since together they show what to expect of an unseen level."""
 MIN_DENSE_ROWS, MAX_DENSE_EXTRA, MAX_DENSE_CELLS = 20, 800, 50_000_000
 
 
@@ -18,7 +19,8 @@ def count_levels(
     """Return the number of levels to keep, by feature.
 
     Each keeps its commonest `MAX_DENSE_LEVELS`. The further levels of all features share one
-    allowance, commonest first, which is far larger where a level costs no dense column.
+    allowance in equal parts, so that a column of noise cannot take it all. It is far larger where a
+    level costs no dense column.
     """
     if cheap := _has_cheap_levels(spec):
         min_rows, allowance = MIN_SPARSE_ROWS, min(MAX_SPARSE_EXTRA, MAX_SPARSE_WEIGHTS // classes)
@@ -26,7 +28,7 @@ def count_levels(
         min_rows, allowance = MIN_DENSE_ROWS, min(MAX_DENSE_EXTRA, MAX_DENSE_CELLS // rows)
         allowance = allowance if classes <= 20 else 0
     further = sorted(
-        (-count, name)
+        (rank, name)
         for name, found in categories.items()
         for rank, count in enumerate(sorted(found.counts.values(), reverse=True)[MAX_DENSE_LEVELS:])
         # One further level, however rare, spares a category its hundreds of dense columns.

@@ -12,6 +12,7 @@ import numpy as np
 
 from app.classifiers.catalogue import CLASSIFIERS
 from app.classifiers.moments import Scatter
+from app.classifiers.weights import sampling_shares
 from app.config.limits import MB, Limits
 from app.core.errors import Invalid
 from app.core.notices import Notice
@@ -19,7 +20,7 @@ from app.core.values import Label
 from app.evaluation.fingerprints import Fingerprints
 from app.evaluation.segments import Segmentation
 from app.pipeline.batch import UNSEEN
-from app.pipeline.schema import Schema
+from app.pipeline.schema import Feature, Schema
 from app.tables import casts
 from app.tables.features import FeatureColumns
 from app.tables.reader import Chunk, TableReader, unlabelled_notices
@@ -31,6 +32,7 @@ from app.training.data.columns import (
     find_positive_class,
 )
 from app.training.data.copies import Copies
+from app.training.data.dates import resolve_dates
 from app.training.data.features import complete_schema, draft_schema, schema_notices
 from app.training.data.misreadings import misreading_notices
 from app.training.data.panel import infer_panel
@@ -53,10 +55,13 @@ Profile = tuple[FoldStats, Fingerprints]
 
 
 def prepare_data(
-    reader: TableReader, spec: TrainingSpec, limits: Limits, serving: Sequence[str] = ()
+    reader: TableReader, spec: TrainingSpec, limits: Limits, serving: Sequence[Feature] = ()
 ) -> tuple[TrainingData, list[Notice]]:
     table, validation = reader.table, spec.validation or Validation()
-    roles, reader = assign_roles(table, spec, serving), replace(reader, weights=spec.weights)
+    roles, reader = (
+        assign_roles(table, spec, [each.name for each in serving]),
+        replace(reader, weights=spec.weights),
+    )
     value_counts = count_values(reader, roles, limits)
     roles, inferred = infer_panel(reader, roles, value_counts, spec)
     if spec.window_days is not None:
@@ -74,7 +79,7 @@ def prepare_data(
     limits.enforce("max_columns", width, "With its vectors, a row holds {} values", "Send fewer.")
     splitting = choose_splitting(reader, roles, validation)
     roles, asked = splitting.roles, splitting.describe(validation)
-    splitter = Splitter.of(asked, counts.total(), width)
+    splitter = Splitter.of(asked, counts, width, auto=spec.algorithm == "auto")
 
     features = FeatureColumns.of_training(draft, roles.features)
     segmentation = Segmentation.read(reader, asked.segments, ["validation", "segments"])
@@ -85,13 +90,15 @@ def prepare_data(
     )
     fits = _bytes(draft, value_counts) <= min(MAX_HELD_BYTES, limits.job_memory_bytes // 4)
     examples = examples.cache() if fits else examples
-    share = min(SAMPLE_ROWS, SAMPLE_CELLS / width) / counts.total()
+    sizes = np.array([counts[label] for label in classes])
+    shares = sampling_shares(sizes, min(SAMPLE_ROWS, SAMPLE_CELLS / width))
     n_folds = len(splitter.fold_ids)
     scatter = _choose_scatter(spec, draft, counts.total(), n_folds * len(classes))
     summariser = Summariser(draft, len(classes), n_folds if spec.validation else 1, scatter)
-    summarise = partial(FoldStats.of, summariser, n_folds, share)
+    summarise = partial(FoldStats.of, summariser, n_folds, shares)
     stats, fingerprints = examples.map_reduce(partial(_profile, summarise, draft), _merge_profiles)
-    schema = complete_schema(draft, stats.overall.features, stats.subsample.batch.values, spec)
+    schema = complete_schema(draft, stats.overall.features, stats.subsample.batch.values)
+    schema = resolve_dates(schema, stats.subsample.batch.values, spec, serving)
     if [each.used for each in schema.features] != [each.used for each in draft.features]:
         fingerprints = examples.map_reduce(partial(Examples.fingerprints, schema=schema))
     copies = None

@@ -15,7 +15,7 @@ import numpy as np
 
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.sample import hash_uniform
-from app.classifiers.weights import sum_by
+from app.classifiers.weights import sampling_shares, sum_by, weighted
 from app.compute.arrays import (
     Flags,
     Floats,
@@ -95,6 +95,9 @@ class Examples:
         """Sample about `share` of the rows. The sample does not depend on partitioning."""
         return self if share >= 1 else self[np.flatnonzero(hash_uniform(self.rows) < share)]
 
+    def draw_by_class(self, shares: Floats) -> "Examples":
+        return self[np.flatnonzero(hash_uniform(self.rows) < shares[self.y])]
+
     def summarise(self, summariser: Summariser) -> list[RowSummary]:
         return summariser.summarise(self.batch, self.y, self.fold_ids)
 
@@ -116,17 +119,22 @@ class FoldStats:
     """Summed row weights, in the same shape."""
     summaries: list[RowSummary]
     """One summary for each fold id, or a single one of all rows until a fold's is needed."""
-    subsample: Examples
-    """A random sample of the rows."""
+    sampled: Examples
+    """A random sample of each class's rows."""
+    shares: Floats
+    """The share of each class that it holds."""
 
     @classmethod
-    def of(cls, summariser: Summariser, n_folds: int, share: float, rows: Examples) -> "FoldStats":
+    def of(
+        cls, summariser: Summariser, n_folds: int, shares: Floats, rows: Examples
+    ) -> "FoldStats":
         shape = n_folds, summariser.n_classes
         cells, size = rows.fold_ids * shape[1] + rows.y, shape[0] * shape[1]
         counts = np.bincount(cells, minlength=size)
         totals = sum_by(cells, rows.batch.weights, size)
         summaries = rows.summarise(summariser)
-        return cls(counts.reshape(shape), totals.reshape(shape), summaries, rows.draw(share))
+        sampled = rows if shares.min() >= 1 else rows.draw_by_class(shares)
+        return cls(counts.reshape(shape), totals.reshape(shape), summaries, sampled, shares)
 
     @np.errstate(all="ignore")
     def __add__(self, other: "FoldStats") -> "FoldStats":
@@ -134,8 +142,14 @@ class FoldStats:
             self.counts + other.counts,
             self.totals + other.totals,
             _merge_by_fold(self.summaries, other.summaries),
-            self.subsample + other.subsample,
+            self.sampled + other.sampled,
+            self.shares,
         )
+
+    @cached_property
+    def subsample(self) -> Examples:
+        """A random sample in which each row is as likely as any other."""
+        return self.sampled.draw(self.shares.min()) if np.ptp(self.shares) else self.sampled
 
     @cached_property
     def overall(self) -> RowSummary:
@@ -163,8 +177,8 @@ class TrainingData:
     fold_moments: dict[Hashable, tuple[Encoder, list[Moments]]] = field(default_factory=dict)
     positive: int | None = None
     """The index of the positive class, if there is one."""
-    pilots: dict[Hashable, Any] = field(default_factory=dict)
-    """The additive fits from which expansions are chosen, cached by subset."""
+    fits: dict[Hashable, Any] = field(default_factory=dict)
+    """Costly fits that are needed again, by subset and settings: pilots, and models with rules."""
     class_stats: list[ClassStats] = field(default_factory=list)
     """One for each fold id. Filled when features are first selected."""
     clustered: bool = False
@@ -185,11 +199,13 @@ class TrainingData:
 
     def on_subsample(self, max_rows: int) -> "TrainingData":
         """Return the same training data, reduced to a sample in memory. If that holds every row,
-        the two share their pilots."""
-        subsample = self.whole.subsample(max_rows)
-        pilots = self.pilots if len(subsample) == self.whole.n_rows else {}
-        stats = FoldStats.of(self.fold_summariser, len(self.splitter.fold_ids), 1, subsample)
-        share = len(subsample) / self.whole.n_rows
+        the two share their fits."""
+        subsample, fits = self.whole.balanced_sample(max_rows), self.fits
+        if (share := len(subsample) / self.whole.n_rows) < 1:
+            # New positions let a sample be drawn from this one, by the same hash.
+            subsample, fits = replace(subsample, rows=np.arange(len(subsample))), {}
+        n_folds, shares = len(self.splitter.fold_ids), np.ones(len(self.classes))
+        stats = FoldStats.of(self.fold_summariser, n_folds, shares, subsample)
         return replace(
             self,
             examples=Partitions.of([subsample]),
@@ -197,15 +213,15 @@ class TrainingData:
             pooled_rows={at: share * rows for at, rows in self.pooled_rows.items()},
             fold_moments={},
             class_stats=[],
-            pilots=pilots,
+            fits=fits,
         )
 
     def with_rows(self, examples: Partitions[Examples], splitter: Splitter) -> "TrainingData":
         """Return the same rows under other fold ids."""
-        n_folds, share = len(splitter.fold_ids), len(self.stats.subsample) / self.whole.n_rows
+        n_folds = len(splitter.fold_ids)
         summariser = Summariser(self.schema, len(self.classes), n_folds)
-        stats = examples.map_reduce(partial(FoldStats.of, summariser, n_folds, share))
-        fresh: dict[str, Any] = {"fold_moments": {}, "class_stats": [], "pilots": {}}
+        stats = examples.map_reduce(partial(FoldStats.of, summariser, n_folds, self.stats.shares))
+        fresh: dict[str, Any] = {"fold_moments": {}, "class_stats": [], "fits": {}}
         return replace(self, examples=examples, splitter=splitter, stats=stats, **fresh)
 
     def with_tick(self, tick: Tick) -> "TrainingData":
@@ -303,6 +319,22 @@ class Subset:
             if max_rows is None or len(sample) <= max_rows
             else sample.draw(max_rows / self.n_rows)
         )
+
+    def balanced_sample(self, max_rows: int) -> Examples:
+        """Return a sample that keeps the rows of a rare class, with weights that undo that.
+
+        The weights are scaled so that their sum says how much the sample knows of the rare
+        class, and so a penalty means what it would on that many rows.
+        """
+        shares = np.minimum(sampling_shares(self.counts, max_rows), self.data.stats.shares)
+        sample = self.data.stats.sampled.within(self.fold_ids)
+        sample = sample if shares.min() >= 1 else sample.draw_by_class(shares)
+        if not np.ptp(shares):
+            return sample
+        variances = self.counts * (1 - self.counts / self.n_rows) ** 2 + 1e-9
+        factors = 1 / shares / np.average(1 / shares, weights=variances)
+        weights = weighted(factors[sample.y], sample.batch.weights)
+        return replace(sample, batch=replace(sample.batch, weights=weights))
 
     def splits(self) -> list[tuple["Subset", "Subset"]]:
         """Return the (train, test) pairs. The list is empty if there are too few rows."""

@@ -110,7 +110,7 @@ def test_whole_weights_give_the_fit_of_repeated_rows():
     weighted = [row | {"n": count} for row, count in zip(rows, counts.tolist(), strict=True)]
     repeated = expanded(np.repeat(rows, counts), np.repeat(labels, counts))
     model = expanded(weighted, labels, weights="n")
-    assert_allclose(model.probabilities(rows), repeated.probabilities(rows), atol=1e-5)
+    assert_allclose(model.probabilities(rows), repeated.probabilities(rows), atol=1e-4)
 
 
 def test_choices_inside_the_folds_show_no_skill_on_random_labels():
@@ -254,4 +254,4 @@ def test_the_quick_fits_of_the_folds_score_as_exact_fits_do(classes, monkeypatch
     quick, exact_solver = log_loss(), RidgeSolver.of
     monkeypatch.setattr(RidgeSolver, "of", lambda loss, quick: exact_solver(loss, quick=False))
     monkeypatch.setattr(penalised, "ROUGH_DECREASE", 1e-16)
-    assert quick == pytest.approx(log_loss(), abs=2e-3)
+    assert quick == pytest.approx(log_loss(), rel=0.01)

@@ -6,13 +6,14 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
+from app.training.data import levels
 from tests.learning import learn
 
 
-def shops(levels, each, seed=0):
+def shops(count, each, seed=0):
     """Each shop's rows have its own label 85% of the time, so no model can score above 0.85."""
     rng = np.random.default_rng(seed)
-    shop = rng.permutation(np.arange(levels * each) % levels)
+    shop = rng.permutation(np.arange(count * each) % count)
     y = (shop % 2) ^ (rng.random(len(shop)) > 0.85)
     return [[f"shop{k:05}"] for k in shop.tolist()], y
 
@@ -38,14 +39,21 @@ def test_sparse_levels_are_ridge_on_plain_indicators_and_an_unseen_level_is_the_
     assert abs(parts["values"]["x1"]) == pytest.approx(abs(from_average), abs=1e-4)
 
 
-def test_levels_of_a_few_rows_are_pooled_whatever_their_weights():
-    rows, y = shops(30_000, 2)
-    model = learn("logistic", rows, y, {"strength": 1e-4})
-    assert len(model.report.features[0].categories) == 201
-    assert "rare_categories_pooled" in model.warnings
+def test_levels_of_one_row_are_pooled_whatever_their_weights():
     rows, y = shops(300, 2)
-    model = learn("naive_bayes", [[*row, 30] for row in rows], y, weights="x2")
-    assert len(model.report.features[0].categories) == 201
+    rows += [[f"once{k}"] for k in range(100)]
+    model = learn("naive_bayes", [[*row, 30] for row in rows], np.append(y, y[:100]), weights="x2")
+    assert len(model.report.features[0].categories) == 300
+
+
+def test_a_column_of_noise_leaves_the_other_its_share_of_the_levels(monkeypatch):
+    monkeypatch.setattr(levels, "MAX_SPARSE_EXTRA", 400)
+    rng = np.random.default_rng(0)
+    cards = rng.permutation(np.arange(12_000) % 600)
+    merchants = np.where(np.arange(12_000) < 1_200, 1 + np.arange(12_000) % 399, 0)
+    rows = [[f"c{card}", f"m{merchant}"] for card, merchant in zip(cards, merchants, strict=True)]
+    model = learn("naive_bayes", rows, rng.integers(0, 2, 12_000), features=["x1", "x2"])
+    assert [len(feature.categories) for feature in model.report.features] == [400, 400]
 
 
 @pytest.mark.parametrize("algorithm", ["logistic", "naive_bayes", "lda"])
