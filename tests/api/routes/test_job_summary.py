@@ -22,6 +22,7 @@ def test_a_file_returned_at_once_names_the_job_that_has_its_summary(client):
         "warnings": 1,
         "commonest_errors": [{"message": errors[1], "rows": 2}, {"message": errors[2], "rows": 1}],
         "notices": [],
+        "checks": [],
     }
     assert job in client.get("/jobs?model=summarised").json()["items"]
 
