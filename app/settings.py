@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.compute import cgroup
+from app.config.connections import parse_connections
 from app.config.limits import GB, MB, Limits
 from app.config.locations import parse_prefixes
 from app.config.oidc import parse_claim_roles, require_secure_url
@@ -73,6 +74,7 @@ class Settings(BaseSettings, Limits):
     alert_check_seconds: PositiveFloat = 10
     webhook_prefixes: str = ""
 
+    connections: str = Field(default="", repr=False)
     dataset_prefixes: str = ""
     dask_scheduler: str | None = None
     dask_min_bytes: NonNegativeInt = 1 * GB
@@ -119,6 +121,12 @@ class Settings(BaseSettings, Limits):
             raise ValueError("it and CLASSIFYD_OIDC_ISSUER must be set together")
         if text and info.field_name == "oidc_roles":
             parse_claim_roles(text)
+        return text
+
+    @field_validator("connections")
+    @classmethod
+    def _are_connections(cls, text: str) -> str:
+        parse_connections(text)
         return text
 
     @field_validator("dataset_prefixes")

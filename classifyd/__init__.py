@@ -2,5 +2,6 @@
 
 from classifyd.answers import Answer, Dataset, Problem, ServiceWarning, Version
 from classifyd.client import Client
+from classifyd.sources import Query
 
-__all__ = ["Answer", "Client", "Dataset", "Problem", "ServiceWarning", "Version"]
+__all__ = ["Answer", "Client", "Dataset", "Problem", "Query", "ServiceWarning", "Version"]

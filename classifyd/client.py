@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import date
 from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, Literal, Self, TypeAlias
@@ -12,12 +13,13 @@ from typing import IO, Any, Literal, Self, TypeAlias
 from classifyd import predictions, tables
 from classifyd.answers import Answer, Dataset, Problem, Version
 from classifyd.session import Session, segment
+from classifyd.sources import external_data, named_data
 from classifyd.tables import Table
 
 Selector: TypeAlias = int | str | None
 """A version's number, an alias or `latest`. None is the serving version."""
 Data: TypeAlias = Table | Dataset | Sequence[Dataset] | Mapping[str, Any]
-"""A table, stored datasets, or the API's own `data`, such as `{"log": {}}`."""
+"""A table, stored datasets, a `Query`, or the API's own `data`, such as `{"log": {}}`."""
 Condition: TypeAlias = Literal["better", "not_worse"]
 ExportFormat: TypeAlias = Literal["sql", "onnx", "scorecard"]
 
@@ -62,17 +64,25 @@ class Client:
         to_measure: Sequence[Version] = (),
         **options: Any,
     ) -> Dataset:
-        """Store a table as a dataset. A frame's is called `name`, or else after the time.
+        """Store a table or a query as a dataset. A frame's is called `name`, or after the time.
 
         A column of lists is left out unless `types` says `vector`, or it is a vector feature of a
         version in `to_measure`.
         """
         features = [feature for version in to_measure for feature in version.features]
         vectors = {each.name: "vector" for each in features if each.type == "vector" and each.used}
-        defaults = _merge(tables.read_options(data), {"types": vectors} if vectors else {})
+        defaults: dict[str, Any] = {"types": vectors} if vectors else {}
+        if source := external_data(data):
+            job = self._session.run("/datasets", _merge(defaults, options) | source)
+            return Dataset(self._session.result(job))
+        defaults = _merge(tables.read_options(data), defaults)
         with tables.as_file(data, name or tables.dated_name("frame")) as file:
             job = self._session.run("/datasets", _merge(defaults, options), file)
         return Dataset(self._session.result(job))
+
+    def connections(self) -> list[Answer]:
+        """The databases that a `Query` may name, and the tables that `score` may write."""
+        return self._session.items("/connections")
 
     def datasets(self) -> list[Dataset]:
         return list(map(Dataset, self._session.items("/datasets")))
@@ -100,15 +110,17 @@ class Client:
         """
         if target is not None:
             # Rows in the API's own `data` keep their names as they are.
-            target = str(target) if "rows" in _stored(data) else tables.stored_name(target)
+            target = str(target) if "rows" in named_data(data) else tables.stored_name(target)
             fields["target"] = target
         fields = _with_gate(fields)
         if fields.pop("accept_data", False):
             if fields.get("promote") is None:
                 raise ValueError("`accept_data` applies only with `promote`.")
             fields["promote"] = {**fields["promote"], "accept_data": True}
-        if data is None or _stored(data):
-            body = fields if data is None else fields | {"data": _stored(data)}
+        if external_data(data):
+            fields = {"keep_dataset": True, **fields}
+        if data is None or named_data(data):
+            body = fields if data is None else fields | {"data": named_data(data)}
             return Version(self._session.result(self._session.run(_path(model, "train"), body)))
         defaults = tables.read_options(data, target) | {"keep_dataset": True}
         if "like" in fields:
@@ -146,8 +158,8 @@ class Client:
             promote = {"alias": alias, "if": promote, "metric": metric, "margin": margin}
         fields |= {"promote": promote} if promote else {}
         logged: dict[str, Any] = {"log": {}} if log else {}
-        if data is None or _stored(data):
-            return self.train(model, _stored(data) | logged, append=append, **fields)
+        if data is None or named_data(data):
+            return self.train(model, named_data(data) | logged, append=append, **fields)
         return self.train(model, data, append=append, **(logged | fields))
 
     def predict(
@@ -167,7 +179,7 @@ class Client:
         """
         if options.get("top") is not None:
             raise ValueError("`top` reorders the rows, which `predict` never does. Use `score`.")
-        is_file = isinstance(data, Dataset) or tables.is_path(data)
+        is_file = bool(named_data(data)) or tables.is_path(data)
         if not (is_file or options) and predictions.is_small(data):
             columns, path = tables.columns_of(data), _path(model, "predict")
             body = predictions.request_for(columns, threshold, id_column)
@@ -193,21 +205,26 @@ class Client:
         self,
         model: str,
         data: Table | Dataset,
-        output: str | os.PathLike[str] | IO[bytes],
+        output: str | os.PathLike[str] | IO[bytes] | Mapping[str, Any],
         *,
         version: Selector = None,
         **fields: Any,
     ) -> Answer:
-        """Write the scored table, as CSV or Parquet, and return the job with its `summary`."""
+        """Write the scored table, as CSV or Parquet, and return the job with its `summary`.
+
+        An `output` such as `{"connection": "warehouse", "table": "scores"}` is a database's table.
+        """
+        if isinstance(output, Mapping):
+            fields["output"] = dict(output)
         if _suffix(output) == ".parquet":
             fields = {"format": "parquet", **fields}
         path = _path(model, "predict/file")
         if isinstance(data, Dataset):
             job = self._session.run(path, fields | {"dataset": data.id}, version=version)
         else:
-            with tables.as_file(data) as file:
-                job = self._session.run(path, fields, file, version=version)
-        self._save(f"/jobs/{job.id}/result", output)
+            job = self._run_on(path, data, fields, version)
+        if not isinstance(output, Mapping):
+            self._save(f"/jobs/{job.id}/result", output)
         if summary := job.get("summary"):
             self._session.warn([*summary.get("checks", ()), *summary.notices])
         return job
@@ -286,8 +303,36 @@ class Client:
             given = {"ids": ids, "labels": labels} | ({} if times is None else {"times": times})
             rows = [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)]
             return self._session.call("POST", path, tables.columns_of(rows) | fields, safe=True)
-        with tables.as_file(data) as file:
-            return self._session.result(self._session.run(path, fields, file))
+        return self._session.result(self._run_on(path, data, fields))
+
+    def send_test_message(self, model: str) -> Answer:
+        """Send the model's webhook a message now. The answer says whether it is `failing`."""
+        return self._session.call("POST", _path(model, "monitoring/test"))
+
+    def schedule(self, model: str, cron: str | None = None, **fields: Any) -> Answer:
+        """The model's schedule. With `cron`, it is first replaced by one of the given steps."""
+        if cron is None and fields:
+            raise ValueError("A schedule is set as a whole, so give its `cron` too.")
+        body = None if cron is None else {"cron": cron, **fields}
+        if body and isinstance(body.get("retrain"), Mapping):
+            body["retrain"] = _with_gate(dict(body["retrain"]))
+        found = self._session.call(
+            "PUT" if body else "GET", _path(model, "schedule"), body, safe=True
+        )
+        self._session.warn(found.warnings)
+        return found
+
+    def run_schedule(self, model: str, as_of: date | str | None = None) -> Answer:
+        """Run the schedule now, and wait. A step that fails raises nothing: see the `state`."""
+        job = self._session.run(_path(model, "schedule/run"), {"as_of": as_of})
+        return self._session.result(job)
+
+    def schedule_runs(self, model: str, *, limit: int = 100) -> list[Answer]:
+        """Newest first."""
+        return self._session.items(_path(model, "schedule/runs"), limit)
+
+    def delete_schedule(self, model: str) -> None:
+        self._session.call("DELETE", _path(model, "schedule"))
 
     def prediction(self, model: str, prediction_id: int | str) -> Answer:
         """The latest logged row with this id."""
@@ -355,8 +400,8 @@ class Client:
         fields: dict[str, Any],
         version: Selector = None,
     ) -> Answer:
-        if data is None or _stored(data):
-            body = fields | {"data": _stored(data) or None}
+        if data is None or named_data(data):
+            body = fields | {"data": named_data(data) or None}
             return self._session.result(
                 self._session.run(_path(model, route), body, version=version)
             )
@@ -364,6 +409,15 @@ class Client:
         with tables.as_file(data) as file:
             job = self._session.run(path, form, file, version=version)
         return self._session.result(job)
+
+    def _run_on(
+        self, path: str, data: Table, fields: dict[str, Any], version: Selector = None
+    ) -> Answer:
+        """A job on a route that takes either a file or `data`."""
+        if source := external_data(data):
+            return self._session.run(path, fields | {"data": source}, version=version)
+        with tables.as_file(data) as file:
+            return self._session.run(path, fields, file, version=version)
 
     def _save(self, path: str, output: str | os.PathLike[str] | IO[bytes], **query: Any) -> None:
         """The download is whole before `output` is touched."""
@@ -393,14 +447,6 @@ def _with_gate(fields: dict[str, Any]) -> dict[str, Any]:
     """`promote="better"` is short for the API's `{"if": "better"}`."""
     condition = fields.get("promote")
     return fields | {"promote": {"if": condition}} if isinstance(condition, str) else fields
-
-
-def _stored(data: Data | None) -> dict[str, Any]:
-    """The API's `data` for what needs no upload. Empty for a table."""
-    datasets = [data] if isinstance(data, Dataset) else data
-    if isinstance(datasets, list | tuple) and datasets and isinstance(datasets[0], Dataset):
-        return {"datasets": [dataset["id"] for dataset in datasets]}
-    return dict(data) if isinstance(data, Mapping) else {}
 
 
 def _merge(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

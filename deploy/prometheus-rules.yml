@@ -12,6 +12,15 @@ groups:
           summary: "{{ $labels.model }}, version {{ $labels.version }}: {{ $labels.code }}"
           description: "Run `classifyd monitor {{ $labels.model }}`, or open the model's Monitor tab."
 
+      - alert: ClassifydWebhookFailing
+        expr: max by (model) (classifyd_webhook_failing) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The alerts of {{ $labels.model }} do not reach its webhook"
+          description: "Run `classifyd monitoring {{ $labels.model }} --test-webhook`."
+
       - alert: ClassifydRowsDropped
         expr: max by (model, version, from) (classifyd_dropped_rows) > 0
         labels:

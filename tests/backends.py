@@ -160,6 +160,7 @@ class S3(Daemon):
         for variable in [key for key in os.environ if key.startswith("AWS_")]:
             self.patch.delenv(variable)
         self.patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{self.ports['s3.port']}")
+        self.patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         self.patch.setenv("AWS_ACCESS_KEY_ID", "classifyd")
         self.patch.setenv("AWS_SECRET_ACCESS_KEY", uuid4().hex)
 

@@ -11,6 +11,9 @@ from sqlalchemy import Connection
 from app.api.metrics import MAX_LABEL_LENGTH
 from app.monitoring import outcome_alerts
 from app.monitoring.alert_checks import AlertStatus, read_statuses
+from app.monitoring.schedule_alerts import SCHEDULE_FAILED, count_schedule_alerts
+from app.monitoring.webhooks import read_failures
+from app.registry.models import read_state
 
 MAX_VERSIONS = 200
 ALERT_CODES = (
@@ -47,7 +50,14 @@ def alert_gauges(connection: Connection) -> list[Metric]:
     for model, version, status in read_statuses(connection, MAX_VERSIONS):
         for gauge, labels, value in _samples(status):
             families[gauge].add_metric([model, str(version), *labels], value)
-    return list(families.values())
+    for model, count in count_schedule_alerts(connection).items():
+        serving = str(read_state(connection, model).serving_or_latest())
+        families[ALERTS].add_metric([model, serving, SCHEDULE_FAILED], count)
+    meaning = "1 if the last attempt to reach the model's webhook failed."
+    failing = GaugeMetricFamily("classifyd_webhook_failing", meaning, labels=["model"])
+    for model, has_failed in read_failures(connection).items():
+        failing.add_metric([model], has_failed)
+    return [*families.values(), failing]
 
 
 def _samples(status: AlertStatus) -> Iterator[tuple[_Gauge, list[str], float]]:

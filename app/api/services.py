@@ -15,12 +15,14 @@ from app.monitoring.count_writer import CountWriter
 from app.monitoring.log.writer import LogWriter
 from app.monitoring.monitor import Monitor
 from app.monitoring.traffic import TrafficBuffer
+from app.monitoring.webhooks import Webhooks
 from app.serving.batching import RequestBatcher
 from app.serving.memory import share_one_heap
 from app.serving.predictor_cache import REFRESH_SECONDS, PredictorCache
 from app.serving.scheduling import PredictionPool
 from app.settings import Settings
 from app.tasks.backend import Backend
+from app.tasks.schedule.store import Schedules
 from app.tasks.worker import run_workers
 
 if TYPE_CHECKING:
@@ -39,6 +41,9 @@ class Services:
         self.registry = backend.registry
         self.queue = backend.queue
         self.log = backend.log
+        self.schedules = Schedules(backend)
+        self.schedules.apply_approval_setting()
+        self.webhooks = Webhooks(backend.database, settings.webhook_prefixes)
         self.predictors = PredictorCache(backend.registry, settings)
         self.metrics = metrics
         self.batcher = RequestBatcher()

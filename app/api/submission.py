@@ -23,7 +23,7 @@ from app.core.errors import Conflict, TooLarge, Unavailable
 from app.jobs.job import FileResult, Job, JobSpec, JobStatus, ScoringSummary
 from app.registry.versions import Version
 from app.storage.offload import in_storage_thread
-from app.tasks.specs import CompareJob, ImportJob, TrainJob
+from app.tasks.specs import CompareJob, ImportJob, RunJob, TrainJob
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +128,7 @@ def _result_response(
     if isinstance(result, FileResult):
         source = services.blobs.open(result.blob, f"The result of the job {job.id}")
         return download(source, result.blob.size, result.media_type, result.filename)
-    if result.created is not None or job.kind == CompareJob.kind:  # Its gate may move an alias.
+    if result.created is not None or job.kind in (CompareJob.kind, RunJob.kind):  # They have gates.
         services.predictors.refresh()
     if result.created is None:
         return json_response(result.text, fields)

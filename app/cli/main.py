@@ -5,6 +5,7 @@ import typer
 from app.cli.monitoring import delete_batch, monitor, monitoring, outcomes, predictions
 from app.cli.remote import evaluate, export, models, predict, train
 from app.cli.replacing import compare, promote, retrain, rollback
+from app.cli.schedule import schedule
 from app.cli.service import serve, worker
 
 cli = typer.Typer(
@@ -16,6 +17,6 @@ cli = typer.Typer(
 for command in (
     *(serve, worker, train, predict, models, evaluate),
     *(monitor, monitoring, outcomes, predictions, delete_batch),
-    *(retrain, compare, promote, rollback, export),
+    *(retrain, compare, promote, rollback, schedule, export),
 ):
     cli.command()(command)

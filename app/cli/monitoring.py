@@ -5,10 +5,12 @@ from typing import Annotated, Any
 from typer import Argument, Context, Exit, Option
 
 from app.cli import display, monitor_display
-from app.cli.connection import connect
-from app.cli.remote import (
+from app.cli.connection import connect, fail
+from app.cli.options import (
     LOCAL,
     AsJson,
+    AsOf,
+    Connection,
     DateFormat,
     Decimal,
     Delimiter,
@@ -17,6 +19,7 @@ from app.cli.remote import (
     IdColumn,
     Key,
     Missing,
+    QueryText,
     Quote,
     Sheet,
     Spec,
@@ -25,6 +28,7 @@ from app.cli.remote import (
     TimeColumn,
     Url,
     request_fields,
+    require_rows,
 )
 
 Until = Annotated[str | None, Option(help="A date or time, which is left out.")]
@@ -63,20 +67,33 @@ def monitoring(
         float | None, Option(help="Alert after this long without a prediction.")
     ] = None,
     ignore: Annotated[list[str] | None, Option(help="A feature that raises no alert.")] = None,
+    webhook: Annotated[str | None, Option(help="The URL that is told of alerts.")] = None,
+    webhook_format: Annotated[
+        str | None, Option(help="json, slack, google_chat or teams. Default: by the URL's host.")
+    ] = None,
+    test_webhook: Annotated[
+        bool, Option("--test-webhook", help="Send a test message, and exit with 1 if it fails.")
+    ] = False,
     spec: Spec = None,
     url: Url = LOCAL,
     key: Key = None,
 ) -> None:
     """Print a model's monitoring settings as JSON, after changing those that are given."""
     changes: dict[str, Any] = {"ignore": ignore} if ignore else {}
+    changes |= request_fields(context, "ignore", "test_webhook")
     with connect(url, key) as client:
-        display.show_json(client.monitoring(model, **changes | request_fields(context, "ignore")))
+        settings = client.monitoring(model, **changes)
+        if test_webhook:
+            settings["webhook_status"] = client.send_test_message(model)
+    display.show_json(settings)
+    if test_webhook and settings.webhook_status.failing:
+        fail(settings.webhook_status.error)
 
 
 def outcomes(
     context: Context,
     model: str,
-    file: Table,
+    file: Table = None,
     id_column: IdColumn = None,
     time_column: TimeColumn = None,
     target: Target = None,
@@ -84,6 +101,9 @@ def outcomes(
         str | None, Option(help="`latest` gives a label that fits several rows to the newest.")
     ] = None,
     label_map: Annotated[str | None, Option(help='Such as {"Y": "Yes"}.')] = None,
+    connection: Connection = None,
+    query: QueryText = None,
+    as_of: AsOf = None,
     delimiter: Delimiter = None,
     quote: Quote = None,
     decimal: Decimal = None,
@@ -96,9 +116,10 @@ def outcomes(
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give logged predictions their true labels, from a file of ids, times and labels."""
+    """Give logged predictions their true labels, from a file or a query of ids and labels."""
+    rows = require_rows(context)
     with connect(url, key) as client:
-        receipt = client.outcomes(model, file, **request_fields(context))
+        receipt = client.outcomes(model, rows, **request_fields(context))
     (display.show_json if as_json else monitor_display.show_outcomes)(receipt)
 
 

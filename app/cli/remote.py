@@ -1,7 +1,7 @@
 """The commands that talk to a server."""
 
-import json
 import sys
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,36 +10,35 @@ from typer import Argument, BadParameter, Context, Exit, Option
 
 from app.cli import display, monitor_display
 from app.cli.connection import connect, fail
-
-LOCAL = "http://localhost:8000"
-
-Url = Annotated[str, Option(envvar="CLASSIFYD_URL", help="The server.")]
-Key = Annotated[
-    str | None, Option("--key", "--api-key", envvar="CLASSIFYD_KEY", help="An API key.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Table = Annotated[
-    Path, Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, JSON or xlsx.")
-]
-MeasuredTable = Annotated[
-    Path | None, Argument(exists=True, dir_okay=False, help="It is not kept.")
-]
-Spec = Annotated[str | None, Option(help="Other request fields, as a JSON object.")]
-VersionOption = Annotated[str | None, Option(help="A number, an alias or `latest`.")]
-Target = Annotated[str | None, Option(help="The label column. Default: the model's target.")]
-IdColumn = Annotated[str | None, Option(help="Who a row is about, such as a customer's id.")]
-TimeColumn = Annotated[str | None, Option(help="When a row was true.")]
-WindowDays = Annotated[float | None, Option(help="Train only on this many of the latest days.")]
-
-READING = "Reading the file"
-Delimiter = Annotated[str | None, Option(help="The cell separator.", rich_help_panel=READING)]
-Quote = Annotated[str | None, Option(help="A character, or `none`.", rich_help_panel=READING)]
-Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,", rich_help_panel=READING)]
-HeaderRow = Annotated[int | None, Option(help="From 1; 0 for none.", rich_help_panel=READING)]
-Sheet = Annotated[str | None, Option(help="A name, or a position.", rich_help_panel=READING)]
-DateFormat = Annotated[str | None, Option(help="Such as %d/%m/%Y.", rich_help_panel=READING)]
-Missing = Annotated[list[str] | None, Option(help="Such as NA,-999.", rich_help_panel=READING)]
-Encoding = Annotated[str | None, Option(help="Default: UTF-8.", rich_help_panel=READING)]
+from app.cli.options import (
+    LOCAL,
+    READING,
+    AsJson,
+    AsOf,
+    Connection,
+    DateFormat,
+    Decimal,
+    Delimiter,
+    Encoding,
+    HeaderRow,
+    IdColumn,
+    Key,
+    MeasuredTable,
+    Missing,
+    QueryText,
+    Quote,
+    Sheet,
+    Spec,
+    Table,
+    Target,
+    TimeColumn,
+    Url,
+    VersionOption,
+    WindowDays,
+    request_fields,
+    require_rows,
+    rows_to_measure,
+)
 
 
 class ExportFormat(StrEnum):
@@ -50,9 +49,9 @@ class ExportFormat(StrEnum):
 
 def train(
     context: Context,
-    file: Table,
     target: Annotated[str, Option(help="The label column.")],
     name: Annotated[str, Option(help="The model's name.")],
+    file: Table = None,
     algorithm: Annotated[str | None, Option(help="Default: the best by validation.")] = None,
     exclude: Annotated[list[str] | None, Option(help="Columns to leave out.")] = None,
     id_column: IdColumn = None,
@@ -65,6 +64,9 @@ def train(
     types: Annotated[
         str | None, Option(help='Such as {"zip": "categorical"}.', rich_help_panel=READING)
     ] = None,
+    connection: Connection = None,
+    query: QueryText = None,
+    as_of: AsOf = None,
     delimiter: Delimiter = None,
     quote: Quote = None,
     decimal: Decimal = None,
@@ -77,18 +79,25 @@ def train(
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a new version of a model from a file."""
+    """Train a new version of a model from a file or a query."""
+    rows = require_rows(context)
     with connect(url, key) as client:
-        version = client.train(name, file, **request_fields(context))
+        version = client.train(name, rows, **request_fields(context))
     (display.show_json if as_json else display.show_version)(version)
 
 
 def predict(
     context: Context,
     model: str,
-    file: Table,
+    file: Table = None,
     output: Annotated[
         Path | None, Option("--output", "-o", dir_okay=False, help="A .csv or .parquet file.")
+    ] = None,
+    output_table: Annotated[
+        str | None, Option(help="Write the scores to this table of --connection.")
+    ] = None,
+    accept_data: Annotated[
+        bool | None, Option("--accept-data", help="Write the table though the rows look suspect.")
     ] = None,
     version: VersionOption = None,
     keep: Annotated[list[str] | None, Option(help="Columns to copy into the result.")] = None,
@@ -112,6 +121,9 @@ def predict(
     time: Annotated[
         str | None, Option(help="The date of rows that have none. Default: now.")
     ] = None,
+    connection: Connection = None,
+    query: QueryText = None,
+    as_of: AsOf = None,
     delimiter: Delimiter = None,
     quote: Quote = None,
     decimal: Decimal = None,
@@ -124,14 +136,24 @@ def predict(
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """Predict every row of a file. Without --output, the result is printed as CSV."""
+    """Predict every row of a file or a query. Without an output, the result is printed as CSV."""
     from app.cli.results import format_for, output_problem, result_file
 
+    rows = require_rows(context)
+    if output_table and (output or not connection):
+        raise BadParameter("--output-table needs --connection, and takes the place of --output.")
     if output and (fault := output_problem(output, file, as_json)):
         raise BadParameter(f"{fault} Choose another --output.")
-    fields = request_fields(context) | {"format": format_for(output, as_json)}
-    with connect(url, key) as client, result_file(output, as_json) as result:
-        job = client.score(model, file, result, version=version, **fields)
+    fields = request_fields(context, "output_table") | {"format": format_for(output, as_json)}
+    table = nullcontext({"connection": connection, "table": output_table})
+    with connect(url, key) as client, table if output_table else result_file(output, as_json) as to:
+        job = client.score(model, rows, to, version=version, **fields)
+    if output_table and as_json:
+        display.show_json(job.summary)
+    elif output_table:
+        print(
+            "Wrote {rows:,} rows to {table}, in place of {replaced:,}.".format(**job.summary.output)
+        )
     if summary := job.get("summary"):
         display.show_summary(summary, job.id)
     if strict and not summary:
@@ -162,6 +184,9 @@ def evaluate(
     version: VersionOption = None,
     target: Target = None,
     threshold: Annotated[float | None, Option(help="Cut-off for the positive class.")] = None,
+    connection: Connection = None,
+    query: QueryText = None,
+    as_of: AsOf = None,
     delimiter: Delimiter = None,
     quote: Quote = None,
     decimal: Decimal = None,
@@ -175,9 +200,9 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a version on labelled rows, and find the features that drifted."""
-    if not (file or dataset or log):
-        raise BadParameter("Give a FILE, a --dataset or --log.")
-    data, fields = rows_to_measure(context, file, "target", "threshold")
+    if not (file or query or dataset or log):
+        raise BadParameter("Give a FILE, a --query, a --dataset or --log.")
+    data, fields = rows_to_measure(context, "target", "threshold")
     with connect(url, key) as client:
         evaluation = client.evaluate(
             model, data, version=version, target=target, threshold=threshold, **fields
@@ -208,42 +233,3 @@ def export(
     with connect(url, key, warn=True) as client:
         kind: Any = format.value if format else None
         client.export(model, output or sys.stdout.buffer, format=kind, version=version, **query)
-
-
-def rows_to_measure(
-    context: Context, file: Path | None, *others: str
-) -> tuple[Any, dict[str, Any]]:
-    """The client's `data` for FILE, --dataset and --log, and the fields that go with a file."""
-    stored: dict[str, Any] = {"log": {}} if context.params["log"] else {}
-    if ids := context.params["dataset"]:
-        stored["datasets"] = list(ids)
-    if file is None:
-        return stored or None, {}
-    return file, request_fields(context, "dataset", "log", *others) | stored
-
-
-def request_fields(context: Context, *others: str) -> dict[str, Any]:
-    """Every option that was given is the field of that name, but for those that stay here."""
-    local = {"file", "name", "model", "version", "output", "strict", "url", "key", "as_json"}
-    fields = {}
-    for name, value in context.params.items():
-        if value not in (None, (), []) and name not in {*local, *others, "spec"}:
-            # As text, a lone item may be a list with commas, which the service splits.
-            fields[name] = (
-                value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
-            )
-    spec = _parse_spec(context.params.get("spec"))
-    for name in spec.keys() & {"self", "model", "data"}:
-        fail(f"--spec cannot hold the field {name!r}.")
-    for name in fields.keys() & spec.keys():
-        is_default = context.get_parameter_source(name).name == "DEFAULT"  # type: ignore[union-attr]
-        if not is_default and fields[name] != spec[name]:
-            fail(f"The field {name!r} has another value inside --spec. Give it once.")
-    return fields | spec
-
-
-def _parse_spec(text: str | None) -> dict[str, Any]:
-    try:
-        return {**json.loads(text or "{}")}
-    except (ValueError, TypeError):
-        raise BadParameter('--spec must be a JSON object, such as {"algorithm": "lda"}.') from None

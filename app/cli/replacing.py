@@ -8,9 +8,11 @@ from typer import Argument, BadParameter, Context, Exit, Option
 
 from app.cli import display
 from app.cli.connection import connect
-from app.cli.remote import (
+from app.cli.options import (
     LOCAL,
     AsJson,
+    AsOf,
+    Connection,
     DateFormat,
     Decimal,
     Delimiter,
@@ -20,6 +22,7 @@ from app.cli.remote import (
     Key,
     MeasuredTable,
     Missing,
+    QueryText,
     Quote,
     Sheet,
     Spec,
@@ -27,6 +30,7 @@ from app.cli.remote import (
     TimeColumn,
     Url,
     WindowDays,
+    find_rows,
     request_fields,
     rows_to_measure,
 )
@@ -71,6 +75,9 @@ def retrain(
     window_days: WindowDays = None,
     like: Annotated[str | None, Option(help="A version to copy. Default: the alias's.")] = None,
     spec: Spec = None,
+    connection: Connection = None,
+    query: QueryText = None,
+    as_of: AsOf = None,
     delimiter: Delimiter = None,
     quote: Quote = None,
     decimal: Decimal = None,
@@ -84,12 +91,12 @@ def retrain(
     as_json: AsJson = False,
 ) -> None:
     """Train like the serving version, on new rows. Exit with 3 if --promote holds it back."""
-    if not (file or log):
-        raise BadParameter("Give a FILE, or --log.")
+    if not ((rows := find_rows(context)) or log):
+        raise BadParameter("Give a FILE, a --query, or --log.")
     if not promote and (metric or margin is not None or accept_data):
         raise BadParameter("--metric, --margin and --accept-data apply only with --promote.")
     with connect(url, key) as client:
-        version = client.retrain(model, file, **request_fields(context))
+        version = client.retrain(model, rows, **request_fields(context))
     (display.show_json if as_json else display.show_version)(version)
     _exit_if_held_back(version)
 
@@ -108,6 +115,9 @@ def compare(
     metric: Metric = None,
     margin: Margin = None,
     accept_data: AcceptData = None,
+    connection: Connection = None,
+    query: QueryText = None,
+    as_of: AsOf = None,
     delimiter: Delimiter = None,
     quote: Quote = None,
     decimal: Decimal = None,
@@ -121,7 +131,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare the serving version with the newest. Exit with 3 if --promote holds it back."""
-    data, fields = rows_to_measure(context, file, "first", "second", "target", *_GATE_OPTIONS)
+    data, fields = rows_to_measure(context, "first", "second", "target", *_GATE_OPTIONS)
     with connect(url, key) as client:
         state = client.model(model)
         selectors = first or state.aliases.get(alias, state.serving or state.latest), second

@@ -11,9 +11,9 @@ from typing import IO
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".tsv", ".jsonl", ".gz", ".zip"}
 
 
-def output_problem(output: Path, source: Path, as_json: bool) -> str | None:
+def output_problem(output: Path, source: Path | None, as_json: bool) -> str | None:
     """Return the reason why the result cannot be written to `output`, or None if it can."""
-    if output.exists() and output.samefile(source):
+    if source and output.exists() and output.samefile(source):
         return "The result would overwrite the file."
     if not output.parent.is_dir():
         return f"There is no folder {output.parent}."

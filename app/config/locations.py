@@ -1,8 +1,9 @@
 """Where a user says that files are, and whether the operator lets them be read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -11,6 +12,7 @@ from app.core.values import quoted
 
 _FORMS = re.compile(r"(?P<file>file://)?(?=/)|s3://(?P<bucket>[a-z0-9][a-z0-9._-]*)(?=/|$)")
 _ODD = re.compile(r"[\x00-\x1f\x7f]|/\.\.?(/|$)")
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 FolderColumns = Mapping[str, Mapping[str, str | None]]
 """By a file's name, the cells that its folders stand for, as `region=north/` does."""
@@ -36,6 +38,37 @@ class Location:
 
     def is_within(self, prefix: "Location") -> bool:
         return self.bucket == prefix.bucket and self.path.is_relative_to(prefix.path)
+
+
+@dataclass(frozen=True)
+class Glob:
+    """The files below `folder` whose paths start with what `pattern` matches, name by name."""
+
+    folder: PurePosixPath
+    pattern: Sequence[str] = ()
+
+    @classmethod
+    def parse(cls, path: PurePosixPath, roots: Sequence[PurePosixPath]) -> "Glob":
+        """An allowed prefix is never taken as a pattern, which could match beside it."""
+        parts = path.parts
+        fixed = max(len(root.parts) for root in roots if path.is_relative_to(root))
+        while fixed < len(parts) and not _WILDCARD.search(parts[fixed]):
+            fixed += 1
+        if parts[fixed:].count("**") > 1:
+            raise Invalid.at(["location"], "invalid_location", "A glob may hold `**` only once.")
+        return cls(PurePosixPath(*parts[:fixed]), parts[fixed:])
+
+    def matches(self, path: PurePosixPath, *, is_folder: bool = False) -> bool:
+        """A folder matches if a file below it could."""
+
+        def match(names: Sequence[str], pattern: Sequence[str]) -> bool:
+            if not (names and pattern):
+                return is_folder or not pattern
+            if pattern[0] == "**":
+                return match(names, pattern[1:]) or match(names[1:], pattern)
+            return fnmatchcase(names[0], pattern[0]) and match(names[1:], pattern[1:])
+
+        return match(path.relative_to(self.folder).parts, self.pattern)
 
 
 def parse_prefixes(setting: str) -> list[Location]:

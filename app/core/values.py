@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cache
 from itertools import islice, pairwise
 from typing import Annotated, Any, Literal
@@ -95,6 +95,7 @@ Moment = Annotated[
     AfterValidator(_in_utc_by_default),
 ]
 """A date or a time that a user wrote."""
+Day = Annotated[date, Field(strict=False), BeforeValidator(_refuse_number)]
 
 
 def as_text(cell: bool | int | float | str) -> str:

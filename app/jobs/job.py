@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from operator import not_
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field
@@ -23,7 +24,9 @@ from app.storage.blobs import Blob
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED: tuple[JobState, ...] = ("queued", "running")
 SCORING_KIND = "score"
-"""The one kind of job whose result is a `FileResult`."""
+"""The one kind of job whose result has a `summary`, and may be a `FileResult`."""
+RUN_KIND = "run"
+"""A schedule's run, which only queues other jobs, and which no worker claims."""
 MEASURING_KINDS = ("evaluate", "drift", "compare")
 """The jobs that store nothing, so that no backup needs their input once they have ended."""
 
@@ -72,18 +75,22 @@ class Progress(Value):
     stage: str | None = None
 
 
-class JsonResult(Value):
-    """A result in JSON."""
-
-    text: str
-    created: str | None = None
-    """The path, within the API, of what the job created."""
-
-
 class ErrorCount(Value):
     message: str
     rows: int
     """How many rows have this error."""
+
+
+class WrittenScores(Value):
+    """What was written to a database."""
+
+    connection: str
+    table: str
+    key: list[str]
+    """The columns by which a row replaced an earlier one."""
+    rows: int
+    replaced: int
+    """How many earlier rows were deleted for them."""
 
 
 class ScoringSummary(Value):
@@ -100,6 +107,16 @@ class ScoringSummary(Value):
     """Warnings about the file or the request as a whole."""
     checks: list[Notice] = []
     """What is suspect about the rows, by the check that a gate makes. They were scored anyway."""
+    output: WrittenScores | None = Field(default=None, exclude_if=not_)
+
+
+class JsonResult(Value):
+    """A result in JSON."""
+
+    text: str
+    created: str | None = None
+    """The path, within the API, of what the job created."""
+    summary: ScoringSummary | None = Field(default=None, exclude_if=not_)
 
 
 class ResultPreview(Value):

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from app.core.errors import ClassifydError, Conflict, Invalid, TooLarge, Unavailable
 from app.core.values import Value
-from app.jobs.job import MEASURING_KINDS, Failure, FileResult, JobResult, Progress
+from app.jobs.job import MEASURING_KINDS, RUN_KIND, Failure, FileResult, JobResult, Progress
 from app.jobs.queue import MODEL_DELETED, finish
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now
@@ -54,7 +54,7 @@ class Leases:
         expired = (jobs.c.state == "running") & (jobs.c.leased_until < Now())
         oldest = (
             select(jobs.c.serial)
-            .where((jobs.c.state == "queued") | expired)
+            .where((jobs.c.state == "queued") | expired, jobs.c.kind != RUN_KIND)
             .order_by(func.coalesce(last_turn.scalar_subquery(), 0), jobs.c.serial)
             .limit(1)
             .with_for_update(skip_locked=True)
@@ -90,8 +90,8 @@ class Leases:
         self._update_if_held(lease, state="queued", progress=0, stage=None, handed_back=handed_back)
 
     def begin_commit(self, lease: Lease) -> None:
-        """For a job that writes to the prediction log, which takes many transactions. From here on
-        it cannot be cancelled."""
+        """For a job that writes outside its own transaction: to the prediction log, or to a user's
+        database. From here on it cannot be cancelled."""
         if not self._update_if_held(lease, committing=True):
             raise Conflict("job_cancelled", f"The job {lease.job_id} was cancelled.")
 

@@ -37,7 +37,7 @@ JOBS = select(
     jobs.c.serial,
     jobs.c.actor,
     jobs.c.error,
-    # A scoring job's result is a small reference to a file. Any other may be megabytes of JSON.
+    # A scoring job's result is a summary and a reference to a file. Any other may be megabytes.
     case((jobs.c.kind == SCORING_KIND, jobs.c.result)).label("file"),
     *(jobs.c[name] for name in JobStatus.model_fields),
 )
@@ -72,7 +72,7 @@ class Queue:
         blob = None if body is None else self._blobs.put(body)
         try:
             with self._database.write() as connection:
-                job, is_new = _enqueue(connection, spec, blob, key, actor, filename)
+                job, is_new = enqueue(connection, spec, blob, key, actor, filename)
                 if blob and is_new:
                     self._blobs.keep(connection, blob)
         except (Conflict, Invalid, NotFound):
@@ -156,11 +156,11 @@ class Queue:
     def cancel(self, job_id: str) -> Job:
         """Cancel a job at once. If it is running, it can no longer commit."""
         with self._database.write() as connection:
-            finish(connection, self._blobs, (jobs.c.id == job_id) & ~jobs.c.committing, "cancelled")
+            cancel_jobs(connection, self._blobs, jobs.c.id == job_id)
             job = _get(connection, job_id)
             upload = connection.scalar(select(jobs.c.input).where(jobs.c.id == job_id))
         if not job.finished:
-            detail = f"The job {job.id} is already writing to the prediction log, and will finish."
+            detail = f"The job {job.id} is already writing its rows, and will finish."
             raise Conflict("job_finished", detail)
         if job.state != "cancelled":
             raise Conflict("job_finished", f"The job {job.id} has already {job.state}.")
@@ -195,7 +195,8 @@ class Queue:
                 raise Conflict(
                     "job_unfinished", f"The job {job_id} has not finished. Cancel it first."
                 )
-            files = [FileResult.model_validate_json(row.file).blob.key] if row.file else []
+            result = RESULT.validate_json(row.file) if row.file else None
+            files = [result.blob.key] if isinstance(result, FileResult) else []
             self._blobs.discard(connection, files)
             emptied = dict.fromkeys(["result", "result_bytes", "error", "filename"])
             connection.execute(
@@ -223,13 +224,22 @@ def finish(
     return ended is not None
 
 
-def _enqueue(
+def cancel_jobs(connection: Connection, blobs: Blobs, which: ColumnElement[bool]) -> None:
+    """Cancel these jobs and those that they queued, except any that has begun to commit."""
+    unfinished = select(jobs.c.id).where(jobs.c.state.in_(UNFINISHED))
+    for job_id in connection.scalars(unfinished.where(which)).all():
+        if finish(connection, blobs, (jobs.c.id == job_id) & ~jobs.c.committing, "cancelled"):
+            cancel_jobs(connection, blobs, jobs.c.parent == job_id)
+
+
+def enqueue(
     connection: Connection,
     spec: JobSpec,
-    blob: Blob | None,
-    key: str | None,
-    actor: str | None,
-    filename: str | None,
+    blob: Blob | None = None,
+    key: str | None = None,
+    actor: str | None = None,
+    filename: str | None = None,
+    parent: str | None = None,
 ) -> tuple[Job, bool]:
     """Insert the job unless its idempotency key is taken. Return the job and whether it is new."""
     fingerprint = _digest(f"{spec.kind} {spec.fingerprint()} {blob.sha256 if blob else ''}")
@@ -248,6 +258,7 @@ def _enqueue(
         fingerprint=fingerprint,
         actor=actor,
         filename=filename,
+        parent=parent,
         state="queued",
         attempt=0,
         handed_back=0,
@@ -298,7 +309,7 @@ def job_not_found(job_id: str) -> NotFound:
 def _job(row: Row[*tuple[Any, ...]]) -> Job:
     status = {name: getattr(row, name) for name in JobStatus.model_fields}
     failure = Failure.model_validate_json(row.error) if row.error else None
-    summary = FileResult.model_validate_json(row.file).summary if row.file else None
+    summary = RESULT.validate_json(row.file).summary if row.file else None
     return Job(**status, actor=row.actor, failure=failure, summary=summary)
 
 

@@ -22,6 +22,7 @@ from app.monitoring.log.store import LogStore
 from app.monitoring.log.totals import last_outcomes
 from app.monitoring.monitor import Monitor
 from app.monitoring.pooling import alert_key
+from app.monitoring.schedule_alerts import announce_schedule_alerts
 from app.monitoring.schemas import Dropped, Estimated
 from app.monitoring.webhooks import POLL_SECONDS, Webhooks
 from app.registry.models import ModelState, log_name, read_state
@@ -220,6 +221,28 @@ def checking_alerts(
         if settings.webhook_prefixes:
             stack.enter_context(Periodic("webhooks", POLL_SECONDS, webhooks.send_due))
         yield
+
+
+def announce_again(connection: Connection, webhooks: Webhooks, model: str) -> None:
+    """Tell a new or mended webhook of the alerts that are on, in place of what waits for it."""
+    lock_models(connection, {model})
+    webhooks.forget(connection, model)
+    state, own = read_state(connection, model), alert_checks.c.model == model
+    announce_schedule_alerts(connection, webhooks, state)
+    webhook, now = webhooks.allowed(state.monitoring), time.time()
+    last = STATUSES.validate_json(
+        connection.scalar(select(alert_checks.c.status).where(own)) or "{}"
+    )
+    for version in sorted(last.keys() & state.versions):
+        alerts = last[version].alerts if webhook else []
+        webhooks.announce(connection, model, version, [], alerts)
+        announced = [AnnouncedAlert(alert=alert, last_seen=now) for alert in alerts]
+        last[version] = last[version].model_copy(
+            update={"webhook": webhook, "announced": announced}
+        )
+    connection.execute(
+        update(alert_checks).where(own).values(status=STATUSES.dump_json(last).decode())
+    )
 
 
 def read_statuses(connection: Connection, limit: int) -> list[tuple[str, int, AlertStatus]]:

@@ -16,6 +16,7 @@ from app.monitoring.log.totals import measure
 from app.monitoring.outcome_stats import OutcomeStats
 from app.monitoring.periods import as_datetime, period_boundaries
 from app.monitoring.pooling import distinct_alerts, pool_summaries
+from app.monitoring.schedule_alerts import read_schedule_alerts
 from app.monitoring.schemas import (
     CanaryReport,
     CanarySide,
@@ -67,6 +68,7 @@ class Monitor:
         span, *periods = self._periods(state, main, is_all, boundaries, summarizers)
         with self._database.read() as connection:
             served = rows_by_version(connection, name, boundaries[0], boundaries[-1])
+            of_schedule = read_schedule_alerts(connection, name) if until is None else []
         alerts = span.alerts
         recent = next((period.alerts for period in reversed(periods) if period.rows), [])
         if until is None:
@@ -78,7 +80,7 @@ class Monitor:
             alerts = distinct_alerts([*alerts, *(x for x in current if x.code in codes)])
             recent = [*recent, *current]
         return MonitorReport(
-            **dict(span) | {"alerts": alerts},
+            **dict(span) | {"alerts": [*of_schedule, *alerts]},
             model=name,
             version=main,
             all_versions=is_all,

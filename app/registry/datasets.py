@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -16,7 +17,14 @@ from app.registry.upgrade import upgrade_profile
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now
 from app.storage.pagination import Page, Paging
-from app.storage.schema import dataset_files, datasets, job_datasets, jobs, partitions
+from app.storage.schema import (
+    dataset_files,
+    datasets,
+    job_datasets,
+    jobs,
+    partitions,
+    version_datasets,
+)
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import FileProfile, Profile
 
@@ -26,7 +34,7 @@ _HAS_FILE = exists().where(dataset_files.c.dataset == datasets.c.id).label("has_
 class DatasetIdentity(Value):
     id: str
     name: str
-    """The uploaded file's name, or the location that was read."""
+    """The uploaded file's name, the location that was read, or the connection that was queried."""
     created_at: datetime
     options: dict[str, JsonValue]
     """The read options that were given, where they differ from the defaults."""
@@ -67,8 +75,13 @@ class Datasets:
         options: ReadOptions,
         dataset_id: str | None = None,
         file: Blob | None = None,
+        *,
+        is_temporary: bool = False,
     ) -> Dataset:
-        """Register stored partitions as a new dataset, in the caller's transaction."""
+        """Register stored partitions as a new dataset, in the caller's transaction.
+
+        A temporary one lasts for as long as a version that was trained on it.
+        """
         given = options.model_dump_json(
             include=set(ReadOptions.model_fields), exclude_defaults=True
         )
@@ -83,6 +96,7 @@ class Datasets:
                 profile=profile.model_dump_json(),
                 options=given,
                 checksum=profile.checksum,
+                is_temporary=is_temporary,
             )
         )
         for position, blob in enumerate(parts):
@@ -152,6 +166,16 @@ class Datasets:
                 removal = delete(table).where(table.c.dataset == dataset_id).returning(table.c.blob)
                 self._blobs.discard(connection, connection.scalars(removal).all())
             connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
+
+    def delete_unneeded(self) -> None:
+        """Delete the temporary datasets whose versions are gone."""
+        is_needed = exists().where(version_datasets.c.dataset == datasets.c.id)
+        with self._database.read() as connection:
+            query = select(datasets.c.id).where(datasets.c.is_temporary, ~is_needed)
+            unneeded = connection.scalars(query).all()
+        for dataset_id in unneeded:
+            with suppress(Conflict, NotFound):  # A job reads it, or another replica was first.
+                self.delete(dataset_id)
 
 
 def new_dataset_id() -> str:

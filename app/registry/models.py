@@ -11,7 +11,16 @@ from app.registry.monitoring import Monitoring
 from app.storage.blobs import Blobs
 from app.storage.database import Database
 from app.storage.pagination import Page, Paging
-from app.storage.schema import alert_checks, alias_moves, aliases, models, versions
+from app.storage.schema import (
+    alert_checks,
+    alias_moves,
+    aliases,
+    models,
+    schedule_runs,
+    schedules,
+    versions,
+    webhook_attempts,
+)
 
 NAME = r"^[a-z0-9][a-z0-9_-]{0,62}$"
 PRODUCTION = "production"
@@ -142,11 +151,26 @@ def begin_change(connection: Connection, name: str) -> ModelState:
     return read_state(connection, name)
 
 
+def change_monitoring(
+    connection: Connection, name: str, changes: Monitoring
+) -> tuple[Monitoring, Monitoring]:
+    """Apply the fields that were set in `changes`. Returns all the settings, before and after."""
+    state = begin_change(connection, name)
+    state.require_exists()
+    monitoring = state.monitoring.with_changes(changes)
+    stored = update(models).values(monitoring=monitoring.model_dump_json())
+    connection.execute(stored.where(models.c.name == name))
+    return state.monitoring, monitoring
+
+
 def end_monitoring(connection: Connection, name: str) -> None:
-    """For a model that is deleted. Its log loses its name, and so is swept."""
+    """For a model that is deleted. Its schedule ends, and its log loses its name and is swept."""
     reset = update(models).values(monitoring=None, served_at=None, deletions=models.c.deletions + 1)
     connection.execute(reset.where(models.c.name == name))
-    connection.execute(delete(alert_checks).filter_by(model=name))
+    for table in (alert_checks, webhook_attempts, schedules):
+        connection.execute(delete(table).filter_by(model=name))
+    # A run that has not ended is deleted as it ends.
+    connection.execute(delete(schedule_runs).filter_by(model=name, request=None))
 
 
 def read_log_settings(connection: Connection) -> dict[str, Monitoring]:
@@ -183,17 +207,6 @@ class Models:
                 models.c.name,
                 lambda row: read_state(connection, row.name).describe(),
             )
-
-    def change_monitoring(self, name: str, changes: Monitoring) -> Monitoring:
-        """Apply the fields that were set in `changes`, and return all the settings."""
-        with self._database.write() as connection:
-            state = begin_change(connection, name)
-            state.require_exists()
-            monitoring = state.monitoring.model_copy(update=changes.model_dump(exclude_unset=True))
-            monitoring.check()
-            stored = update(models).values(monitoring=monitoring.model_dump_json())
-            connection.execute(stored.where(models.c.name == name))
-        return monitoring
 
     def delete(self, name: str, transaction: Transaction | None = None) -> None:
         with transaction or self._database.write() as connection:

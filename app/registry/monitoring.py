@@ -1,14 +1,32 @@
 """A model's monitoring settings. They end with the model."""
 
-from typing import Self
+import base64
+import secrets
+from datetime import datetime
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from app.config.limits import GB
 from app.core.errors import Invalid
-from app.core.values import Input, Label
+from app.core.values import Input, Label, Value
 
 DAYS_KEPT_AFTER_DUE = 30
+
+SECRET_PREFIX = "whsec_"
+
+WebhookFormat = Literal["json", "slack", "google_chat", "teams"]
+
+
+class WebhookStatus(Value):
+    failing: bool
+    """Whether the last attempt to reach the webhook failed."""
+    error: str | None
+    attempted_at: datetime | None
+    waiting: int
+    """How many messages have yet to be sent."""
+    format: WebhookFormat
+    """The one in use."""
 
 
 class Monitoring(Input):
@@ -22,6 +40,12 @@ class Monitoring(Input):
     """The most storage that the log may take. Past it, the oldest rows are deleted."""
     webhook: str | None = Field(default=None, max_length=2000)
     """The URL that is sent a POST when an alert starts or ends."""
+    webhook_format: WebhookFormat | None = None
+    """Default: that of the chat tool whose host the URL has, or else `json`."""
+    webhook_secret: str | None = Field(default=None, max_length=100, repr=False)
+    """Signs each message, as Standard Webhooks specifies. Null makes a new one."""
+    webhook_status: WebhookStatus | None = None
+    """How the webhook is doing. It cannot be set."""
     outcome_delay_days: int | float | None = Field(default=None, ge=0, le=3650)
     """How long after a row's time its label is due. Rows are kept for 30 days more, at least."""
     default_outcome: Label | None = None
@@ -42,6 +66,30 @@ class Monitoring(Input):
         if self.expect_rows_every_days is not None and not self.counts:
             detail = "`expect_rows_every_days` needs `counts`, which tell when rows came."
             raise Invalid.at(["expect_rows_every_days"], "invalid_request", detail)
+
+    @property
+    def receiver(self) -> tuple[str | None, ...]:
+        """All that decides whether a message is accepted."""
+        return self.webhook, self.webhook_format, self.webhook_secret
+
+    def with_changes(self, changes: "Monitoring") -> Self:
+        """A webhook always has a secret."""
+        given = changes.model_dump(exclude_unset=True, exclude={"webhook_status"})
+        changed = self.model_copy(update=given)
+        changed.check()
+        if changed.webhook is None or changed.webhook_secret is not None:
+            return changed
+        secret = SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+        return changed.model_copy(update={"webhook_secret": secret})
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _is_secret(cls, secret: str | None) -> str | None:
+        if secret is not None:
+            key = base64.b64decode(secret.removeprefix(SECRET_PREFIX), validate=True)
+            if not (secret.startswith(SECRET_PREFIX) and 24 <= len(key) <= 64):
+                raise ValueError(f"A secret is {SECRET_PREFIX} and then 24 to 64 bytes in base64")
+        return secret
 
     @classmethod
     def from_stored(cls, text: str | None) -> Self:

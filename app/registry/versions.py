@@ -21,7 +21,7 @@ from app.registry.models import (
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
-from app.storage.schema import models, versions
+from app.storage.schema import models, version_datasets, versions
 from app.training.report import Report
 
 WEAK_VERSION_SERVING = "weak_version_serving"
@@ -97,6 +97,7 @@ class Versions:
         *,
         imported: bool = False,
         needs_approval: bool = False,
+        rows_checksum: str | None = None,
     ) -> Version:
         """Register an artifact as the model's next version, in the caller's transaction."""
         state, misreads_arrays = begin_addition(connection, name), False
@@ -122,8 +123,12 @@ class Versions:
                 held_back=was_refused or awaits_promotion or misreads_arrays,
                 weak=report.is_no_better_than_baseline,
                 trained_on_log=report.data is not None and report.data.log is not None,
+                rows_checksum=rows_checksum,
             )
         )
+        for dataset in {each.id for each in report.data.datasets} if report.data else ():
+            link = {"model": name, "version": number, "dataset": dataset}
+            connection.execute(insert(version_datasets).values(link))
         return read_version(connection, name, str(number))
 
     def with_present_status(self, version: Version) -> Version:
@@ -134,6 +139,12 @@ class Versions:
     def get(self, name: str, selector: str | None) -> Version:
         with self._database.read() as connection:
             return read_version(connection, name, selector)
+
+    def find_by_rows(self, name: str, rows_checksum: str) -> list[int]:
+        """The versions for which a query or a location gave these rows, newest first."""
+        query = select(versions.c.version).filter_by(model=name, rows_checksum=rows_checksum)
+        with self._database.read() as connection:
+            return sorted(connection.scalars(query), reverse=True)
 
     def locate(self, name: str, selector: str | None) -> StoredVersion:
         with self._database.read() as connection:

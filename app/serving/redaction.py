@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from decimal import Decimal
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -110,8 +111,16 @@ def redact_version(version: Version, schema: Schema) -> Version:
         "leaderboard": leaderboard
         and [each.model_copy(update={"error": each.error and WITHHELD}) for each in leaderboard],
         "promotion": promotion,
+        "request": version.request and _redact_request(version.request),
     }
     return version.model_copy(update=changes)
+
+
+def _redact_request(request: dict[str, Any]) -> dict[str, Any]:
+    """A query may quote cells, as in `where name <> 'Ada'`."""
+    if "query" not in (data := request.get("data") or {}):
+        return request
+    return request | {"data": data | {"query": WITHHELD}}
 
 
 def _redact_warning(warning: Notice) -> Notice:

@@ -209,7 +209,7 @@ def s3_store(url: str, answer_seconds: int | None = None, *, is_large: bool = Fa
                 "connect_timeout": "3s",
                 "read_timeout": f"{answer_seconds or STALL_SECONDS}s",
                 "timeout": "1d",
-                **_bypass_proxy_for_loopback(),
+                **bypass_proxy_for_loopback(),
             },
             retry_config={"max_retries": 3, "retry_timeout": retry_timeout},
         )
@@ -218,7 +218,7 @@ def s3_store(url: str, answer_seconds: int | None = None, *, is_large: bool = Fa
         raise Invalid("invalid_setting", detail) from error
 
 
-def _bypass_proxy_for_loopback() -> "ClientConfig":
+def bypass_proxy_for_loopback() -> "ClientConfig":
     """obstore obeys HTTP_PROXY for any host, unless it is given a proxy, which can exclude one."""
     endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
     host = urlsplit(endpoint).hostname or ""

@@ -12,13 +12,13 @@ from urllib.parse import unquote, urlsplit
 
 from obstore.exceptions import BaseError, PermissionDeniedError, PreconditionError
 
-from app.config.locations import FolderColumns, Location, parse_prefixes, require_allowed
+from app.config.locations import FolderColumns, Glob, Location, parse_prefixes, require_allowed
 from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.values import quoted
 from app.settings import Settings
 from app.storage.bucket import s3_store, translate_s3_errors
 from app.storage.disk import scratch_file
-from app.storage.lakes import LOG_FOLDERS, partition_cells, refuse_table_formats
+from app.storage.lakes import DELTA_LOG, LOG_FOLDERS, partition_cells, refuse_table_formats
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -35,12 +35,24 @@ class FileInfo:
     """An ETag, or the device, inode and modification time. It changes with the content."""
 
 
+class NoFiles(Invalid):
+    """Nothing is at a location, as before a day's files have been written."""
+
+
 class FileSystem(Protocol):
-    def entries(self, path: PurePosixPath) -> list[FileInfo]:
-        """The file at `path`, or those at any depth below it that are not hidden.
+    roots: Sequence[PurePosixPath]
+    """The allowed prefixes."""
+
+    def entries(self, glob: Glob) -> list[FileInfo]:
+        """The file at the glob's `folder`, or those below it that match and are not hidden.
 
         Raises Invalid if they are part of a table in a format such as Delta Lake.
         """
+
+    def has_delta_log(self, path: PurePosixPath) -> bool: ...
+
+    def require_readable(self, path: PurePosixPath) -> None:
+        """For a file that another library is about to open."""
 
     def open(self, entry: FileInfo) -> AbstractContextManager[IO[bytes]]:
         """Open as a local file. Raises Conflict if it has changed since it was listed."""
@@ -60,12 +72,14 @@ class LocalFileSystem:
     """Local files. A symbolic link is followed only if its target lies within `roots`."""
 
     def __init__(self, roots: Sequence[PurePosixPath], own: Sequence[PurePath]) -> None:
+        self.roots = roots
         self._roots = [Path(os.path.realpath(root)) for root in roots]
         self._own = [Path(os.path.realpath(folder)) for folder in own]
 
-    def entries(self, path: PurePosixPath) -> list[FileInfo]:
+    def entries(self, glob: Glob) -> list[FileInfo]:
         """A file that is reachable by several paths, through links, is listed once."""
-        found = sorted(self._walk(path), key=lambda entry: entry.path, reverse=True)
+        path = glob.folder
+        found = sorted(self._walk(path, glob), key=lambda entry: entry.path, reverse=True)
         files = [PurePosixPath(os.path.realpath(entry.path)) for entry in found]
         refuse_table_formats(files)
         folders = {path, *path.parents, *(folder for file in files for folder in file.parents)}
@@ -75,14 +89,29 @@ class LocalFileSystem:
         found.sort(key=lambda entry: str(entry.path).count("="))  # `month=3`, and not `latest`
         return list({entry.stamp: entry for entry in found}.values())
 
-    def _walk(self, path: PurePosixPath) -> list[FileInfo]:
+    def has_delta_log(self, path: PurePosixPath) -> bool:
+        if not os.path.isdir(log := path / DELTA_LOG):  # noqa: PTH112 (`Path.is_dir` may raise.)
+            return False
+        self._walk(log, Glob(log))  # No link may lead out of it.
+        return True
+
+    def require_readable(self, path: PurePosixPath) -> None:
+        with _translate_read_errors(path):
+            self._resolve(path)
+
+    def _walk(self, path: PurePosixPath, glob: Glob) -> list[FileInfo]:
         with _translate_read_errors(path):
             status = self._resolve(path).stat()
             if stat.S_ISREG(status.st_mode):
                 return [_file_entry(path, status)]
             # Listed by the unresolved path, so that a loop of links ends in an error.
-            inside = [child for child in Path(path).iterdir() if not _is_hidden(child.name)]
-        return [entry for child in inside for entry in self._walk(PurePosixPath(child))]
+            inside = [
+                PurePosixPath(child)
+                for child in Path(path).iterdir()
+                if not _is_hidden(child.name)
+                and glob.matches(PurePosixPath(child), is_folder=child.is_dir())
+            ]
+        return [entry for child in inside for entry in self._walk(child, glob)]
 
     def open(self, entry: FileInfo) -> AbstractContextManager[IO[bytes]]:
         with ExitStack() as stack, _translate_read_errors(entry.path):
@@ -110,17 +139,18 @@ class S3FileSystem:
     """Objects in S3. Each is downloaded to a temporary file in `scratch` while it is open."""
 
     def __init__(
-        self, bucket: str, scratch: Path, roots: Sequence[PurePath], own: Sequence[PurePath]
+        self, bucket: str, scratch: Path, roots: Sequence[PurePosixPath], own: Sequence[PurePath]
     ) -> None:
-        self._roots, self._own = roots, own
+        self.roots, self._own = roots, own
         self._store, self._scratch = s3_store(f"s3://{bucket}"), scratch
 
-    def entries(self, path: PurePosixPath) -> list[FileInfo]:
-        _refuse_own_data(path, self._own, self._roots)
+    def entries(self, glob: Glob) -> list[FileInfo]:
+        self.require_readable(path := glob.folder)
         found = self._list(path)
-        for entry in found:
-            _refuse_own_data(entry.path, self._own, self._roots)
-        visible = [e for e in found if not any(map(_is_hidden, e.path.relative_to(path).parts))]
+        matching = [entry for entry in found if glob.matches(entry.path)]
+        for entry in matching:
+            self.require_readable(entry.path)
+        visible = [e for e in matching if not any(map(_is_hidden, e.path.relative_to(path).parts))]
         folders = {path, *(folder for entry in visible for folder in entry.path.parents)}
         logs = set(_log_folders(folders))
         in_logs = [entry for entry in found if not logs.isdisjoint(entry.path.parents)]
@@ -128,6 +158,13 @@ class S3FileSystem:
         for log in _log_folders(path.parents):
             refuse_table_formats(self._first_page(log))
         return visible
+
+    def has_delta_log(self, path: PurePosixPath) -> bool:
+        self.require_readable(path)
+        return bool(self._first_page(path / DELTA_LOG))
+
+    def require_readable(self, path: PurePosixPath) -> None:
+        _refuse_own_data(path, self._own, self.roots)
 
     def _first_page(self, folder: PurePosixPath) -> list[PurePosixPath]:
         """Empty where the service's credentials may not list the folder."""
@@ -204,7 +241,8 @@ def _translate_read_errors(path: PurePosixPath) -> Iterator[None]:
     except (OSError, PermissionDeniedError) as error:
         reason = getattr(error, "strerror", None) or "it is missing, or access is denied"
         detail = f"{quoted(str(path))} cannot be read: {reason}."
-        raise Invalid.at(["location"], "invalid_location", detail) from None
+        kind = NoFiles if isinstance(error, FileNotFoundError) else Invalid
+        raise kind.at(["location"], "invalid_location", detail) from None
 
 
 class LocationFiles(Mapping[str, IO[bytes]]):
@@ -212,21 +250,20 @@ class LocationFiles(Mapping[str, IO[bytes]]):
 
     def __init__(self, text: str, settings: Settings) -> None:
         location = require_allowed(text, settings.dataset_prefixes)
-        self._file_system = _file_system(location, settings)
-        entries = [entry for entry in self._file_system.entries(location.path) if entry.size]
-        if not entries:
+        self._file_system = open_file_system(location, settings)
+        folder, found = _find(self._file_system, location.path)
+        if not (entries := [entry for entry in found if entry.size]):
             detail = f"There is no file with any content at {quoted(text)}."
-            raise Invalid.at(["location"], "invalid_location", detail)
+            raise NoFiles.at(["location"], "invalid_location", detail)
         largest = max(entry.size for entry in entries)
         remedy = "Split it into a folder of smaller ones."
         settings.enforce("max_upload_bytes", largest, "A file there has {} bytes", remedy)
         self._entries = {
-            str(entry.path.relative_to(location.path)): entry
+            str(entry.path.relative_to(folder)): entry
             for entry in sorted(entries, key=lambda entry: entry.path)
         }
         self.folder_columns: FolderColumns = {
-            name: partition_cells(entry.path, location.path)
-            for name, entry in self._entries.items()
+            name: partition_cells(entry.path, folder) for name, entry in self._entries.items()
         }
         self._first, self._latest = ExitStack(), ExitStack()
 
@@ -246,7 +283,20 @@ class LocationFiles(Mapping[str, IO[bytes]]):
         self._first.close()
 
 
-def _file_system(location: Location, settings: Settings) -> FileSystem:
+def _find(file_system: FileSystem, path: PurePosixPath) -> tuple[PurePosixPath, list[FileInfo]]:
+    """The folder to which the files' names are relative, and the files.
+
+    A name such as `sales[1].csv` stands for itself if it exists.
+    """
+    glob = Glob.parse(path, file_system.roots)
+    if glob.pattern:
+        with suppress(NoFiles):
+            if found := file_system.entries(Glob(path)):
+                return path, found
+    return glob.folder, file_system.entries(glob)
+
+
+def open_file_system(location: Location, settings: Settings) -> FileSystem:
     def in_bucket(locations: Iterable[Location]) -> list[PurePosixPath]:
         return [each.path for each in locations if each.bucket == location.bucket]
 

@@ -10,7 +10,8 @@ from urllib.parse import unquote
 from app.core.errors import Invalid
 from app.core.values import quoted
 
-LOG_FOLDERS = ("_delta_log", "metadata", ".hoodie", "snapshot", "_spark_metadata")
+DELTA_LOG = "_delta_log"
+LOG_FOLDERS = (DELTA_LOG, "metadata", ".hoodie", "snapshot", "_spark_metadata")
 """Where the table formats keep their logs, beside the folders of data."""
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -34,10 +35,15 @@ def refuse_table_formats(paths: Iterable[PurePosixPath]) -> None:
     for path in map(str, paths):
         if found := _ANY_SIGN.search(path):
             kind = next(k for k, sign in _SIGNS.items() if re.fullmatch(sign, found[0][1:]))
+            remedy = (
+                "Give that folder itself as the location, to read the table's current version"
+                if found[0].startswith(f"/{DELTA_LOG}")
+                else "That format is not supported. Export its current rows as plain Parquet, to "
+                "another folder"
+            )
             detail = (
-                f"{quoted(path[: found.start()] or '/')} holds {kind}, which is not supported. Its "
-                "files include rows that were deleted, replaced or never committed. Export its "
-                "current rows as plain Parquet, to another folder."
+                f"{quoted(path[: found.start()] or '/')} holds {kind}. Its files include rows that "
+                f"were deleted, replaced or never committed. {remedy}."
             )
             raise Invalid.at(["location"], "unsupported_table", detail)
 

@@ -72,6 +72,7 @@ versions = Table(
     Column("held_back", Boolean, nullable=False, server_default=false()),
     Column("weak", Boolean, nullable=False, server_default=false()),  # No better than the baseline.
     Column("trained_on_log", Boolean, nullable=False, server_default=false()),
+    Column("rows_checksum", Text),  # Of the rows that a query or a location gave, in any order.
 )
 
 aliases = Table(
@@ -113,6 +114,7 @@ datasets = Table(
     Column("profile", Text, nullable=False),
     Column("options", Text),
     Column("checksum", Text, index=True),
+    Column("is_temporary", Boolean, nullable=False, server_default=false()),
 )
 
 dataset_files = Table(
@@ -158,6 +160,7 @@ jobs = Table(
     Column("deleted_at", Instant),
     Column("filename", Text),
     Column("committing", Boolean, nullable=False, server_default=false()),
+    Column("parent", Text),  # The run that queued it.
     Index(None, "state", "serial"),
     Index(None, "actor", "started_at"),
 )
@@ -176,6 +179,16 @@ def _ends_with_its_version() -> ForeignKeyConstraint:
         ["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"
     )
 
+
+# The datasets that each version was trained on, since there have been temporary ones.
+version_datasets = Table(
+    "version_datasets",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("dataset", Text, primary_key=True, index=True),
+    _ends_with_its_version(),
+)
 
 counts = Table(
     "counts",
@@ -223,6 +236,42 @@ webhook_deliveries = Table(
     Column("attempts", Integer, nullable=False),
     Column("due_at", Instant, nullable=False),
     _ends_with_its_version(),
+)
+
+# How the last attempt to reach each model's webhook went.
+webhook_attempts = Table(
+    "webhook_attempts",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("attempted_at", Instant, nullable=False),
+    Column("failure", Text),
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("model", Text, ForeignKey("models.name"), primary_key=True),
+    Column("request", Text, nullable=False),
+    Column("actor", Text),
+    Column("needs_approval", Boolean, nullable=False),
+    Column("updated_at", Instant, nullable=False),
+    Column("due_at", Instant),
+    Column("last_due_at", Double),  # Of the last run that was started for being due.
+    Column("alerts", Text),
+)
+
+_IS_OPEN = text("request IS NOT NULL")
+
+schedule_runs = Table(
+    "schedule_runs",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("record", Text, nullable=False),
+    Column("request", Text),  # The schedule as it was at the start, until the run ends.
+    Column("step_job", Text),
+    Index(None, "model", "serial"),
+    Index(None, "model", unique=True, sqlite_where=_IS_OPEN, postgresql_where=_IS_OPEN),
 )
 
 # The prediction log. On SQLite these tables are used in a second file, which has the same schema,

@@ -56,12 +56,15 @@ def with_omitted_features(table: Table, schema: Schema) -> Table:
     if not omitted:
         return table
     added = [Column(name=each.name, type=each.type, is_empty=True) for each in omitted]
-    return replace(
-        table,
-        columns=[*table.columns, *added],
-        partitions=[Partition(p.rows, partial(_load, p.load, added)) for p in table.partitions],
-        warnings=[*table.warnings, *map(omitted_notice, omitted)],
-    )
+    warnings = [*table.warnings, *map(omitted_notice, omitted)]
+    return replace(with_empty_columns(table, added), warnings=warnings)
+
+
+def with_empty_columns(table: Table, empty: Sequence[Column]) -> Table:
+    """Each takes the place of the table's column of its name, or else comes last."""
+    columns = {column.name: column for column in (*table.columns, *empty)}
+    partitions = [Partition(p.rows, partial(_load, p.load, empty)) for p in table.partitions]
+    return replace(table, columns=list(columns.values()), partitions=partitions)
 
 
 def _load(

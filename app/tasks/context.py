@@ -46,6 +46,7 @@ class TaskContext:
         pending: PendingPromotion | None = None,
         *,
         imported: bool = False,
+        rows_checksum: str | None = None,
     ) -> Commit:
         """Store an artifact now. When the job commits, make it a version and apply its gate."""
         self.progress(1, "saving")
@@ -67,6 +68,7 @@ class TaskContext:
                 report,
                 imported=imported,
                 needs_approval=self.needs_approval,
+                rows_checksum=rows_checksum,
             )
             if pending is not None:
                 carry_out(connection, name, promotion, version.version, actor)

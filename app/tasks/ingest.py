@@ -1,27 +1,25 @@
-"""Storing an uploaded file, or the files at a location, as a dataset."""
+"""Storing an uploaded file, the files at a location or the rows of a query as a dataset."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from typing import IO
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
 from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
-from app.storage.external_files import LocationFiles
+from app.tables.request_data import LocationData
 from app.tasks.context import TaskContext
+from app.tasks.inputs import InputFiles, open_files
 from app.tasks.specs import IngestJob
 from app.tasks.tables import store_partitions
 
 
 def ingest_dataset(spec: IngestJob, context: TaskContext) -> Commit:
-    backend, progress = context.backend, context.stage("reading", 0, 1)
-    with _files(spec, context) as files:
-        in_folders = files.folder_columns if isinstance(files, LocationFiles) else {}
-        profile, parts = store_partitions(
-            files, spec.options, backend, progress, folder_columns=in_folders
-        )
-        file = backend.blobs.put(files[spec.name]) if spec.keep_file else None
+    backend = context.backend
+    with _open(spec, context) as found:
+        progress = context.stage("reading", 0, 1)
+        profile, parts = store_partitions(found, spec.options, backend, progress)
+        file = backend.blobs.put(*found.files.values()) if spec.keep_file else None
 
     def commit(connection: Connection) -> JsonResult:
         dataset = backend.registry.datasets.add(
@@ -33,14 +31,12 @@ def ingest_dataset(spec: IngestJob, context: TaskContext) -> Commit:
 
 
 @contextmanager
-def _files(spec: IngestJob, context: TaskContext) -> Iterator[Mapping[str, IO[bytes]]]:
-    if spec.location is not None:
-        with closing(LocationFiles(spec.location, context.backend.settings)) as files:
-            yield files
-    elif spec.dataset is not None:
+def _open(spec: IngestJob, context: TaskContext) -> Iterator[InputFiles]:
+    if spec.dataset is not None:
         _, blob = context.backend.registry.datasets.kept_file(spec.dataset)
         with context.backend.blobs.open(blob, f"The file of the dataset {spec.dataset}") as file:
-            yield {spec.name: file}
+            yield InputFiles({spec.name: file})
     else:
-        with context.open_input() as file:
-            yield {spec.name: file}
+        data = spec.query if spec.location is None else LocationData(location=spec.location)
+        with open_files(data, context) as found:
+            yield found

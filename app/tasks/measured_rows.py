@@ -1,4 +1,4 @@
-"""The request and the rows of an `evaluate`, `drift` or `compare` job, from JSON or from a file."""
+"""The request and the rows of an `evaluate`, `drift` or `compare` job, from wherever they are."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,9 +12,10 @@ from app.evaluation.schemas import ComparisonRequest, EvaluationRequest
 from app.monitoring.schemas import DriftRequest
 from app.pipeline.schema import Schema
 from app.registry.datasets import StoredDataset
-from app.tables.request_data import CombinedData
+from app.tables.request_data import CombinedData, external_data
 from app.tables.table import Table
 from app.tasks.context import TaskContext
+from app.tasks.inputs import open_files
 from app.tasks.specs import FileRows, MeasureJob
 from app.tasks.tables import UPLOAD, remove_partitions, scoring_table, store_partitions
 
@@ -39,7 +40,7 @@ def open_rows(
 ) -> Iterator[tuple[Table, list[Notice]]]:
     """Yield the request's rows, and the warnings from reading its file.
 
-    A file is converted to partitions that no dataset owns, and that last only for the block.
+    A file, a query or a location is converted to partitions that last only for the block.
     """
     target: str | None = getattr(request, "target", None)
     label_map: Mapping[str, Label] = getattr(request, "label_map", {})
@@ -52,18 +53,19 @@ def open_rows(
         label_map=label_map,
         labelled=isinstance(request, EvaluationRequest),
     )
-    if not isinstance(request, FileRows):
-        assert request.data is not None
+    source = external_data(request.data)
+    if request.data is not None and source is None:
         yield open_table(request.data), []
         return
+    form = request if isinstance(request, FileRows) else FileRows()
     used = [feature for schema in schemas for feature in schema.features if feature.used]
     vectors = {feature.name: feature.type for feature in used if feature.type == "vector"}
-    options = request.model_copy(update={"types": vectors | request.types})
-    with context.open_input() as file:
+    options = form.model_copy(update={"types": vectors | form.types})
+    with open_files(source, context) as found:
         progress = context.stage("reading", 0, 0)
-        profile, parts = store_partitions({"file": file}, options, context.backend, progress)
+        profile, parts = store_partitions(found, options, context.backend, progress)
     try:
-        data = CombinedData(datasets=[*request.datasets, UPLOAD], log=request.log)
+        data = CombinedData(datasets=[*form.datasets, UPLOAD], log=form.log)
         upload = StoredDataset(profile, [part.key for part in parts])
         read = {None, target, *(each.target for each in schemas), *(each.name for each in used)}
         warnings = [warning for warning in profile.warnings if warning.feature in read]

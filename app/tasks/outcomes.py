@@ -8,14 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from app.core.errors import Invalid
-from app.core.ids import MADE_ID_COLUMN
-from app.core.values import ColumnType, listed
+from app.core.values import ColumnType
 from app.jobs.leases import Commit
 from app.monitoring.log.outcomes import OutcomeJoin
 from app.monitoring.log.schemas import FileOutcomes
 from app.monitoring.log.store import LogLayout
 from app.pipeline.schema import Schema
-from app.tables.files.fileset import open_source
 from app.tables.files.formats.header import find_columns
 from app.tables.files.inference.cleaning import clean_cells, to_text
 from app.tables.files.inference.column_types import ColumnStats, infer_type, update_stats
@@ -24,6 +22,7 @@ from app.tables.files.inference.parsers import ColumnParser, choose_parser, pars
 from app.tables.files.source import BlockWarnings, FileSource, OnFraction, RawBlock
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import json_commit, load_version
+from app.tasks.inputs import open_as_one
 from app.tasks.score.times import NO_TIME, find_time_column, read_times
 from app.tasks.specs import OutcomesJob
 
@@ -67,8 +66,7 @@ def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:
     state = backend.registry.models.state(spec.model)
     serving = LogLayout.of(load_version(spec.model, state.serving_or_latest(), context)[1].pipeline)
     join = OutcomeJoin(backend.log, state, serving, form.label_map, form.match)
-    with context.open_input() as file:
-        source = open_source(file, form, backend.settings)
+    with open_as_one(form.data, form, context) as source:
         positions = _find_id_and_label(source.names, form, serving.inputs)
         time = _TimeColumn.find(source, form, serving.inputs)
         labels: set[str | None] = set()
@@ -90,19 +88,8 @@ def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:
 
 
 def _find_id_and_label(names: Sequence[str], form: FileOutcomes, schema: Schema) -> list[int]:
-    identifiers = [f.name for f in schema.features if f.unused_because == "identifier"]
-    present, positions = {name.casefold() for name in names}, []
-    for field, given, usual in (
-        (
-            "id_column",
-            form.id_column,
-            [MADE_ID_COLUMN, *filter(None, [schema.id_column]), *identifiers, "id"],
-        ),
-        ("target", form.target, [schema.target] if schema.target else []),
-    ):
-        if (name := given or next((n for n in usual if n.casefold() in present), None)) is None:
-            detail = f"Name the file's `{field}`. Its columns are {listed(names)}."
-            raise Invalid.at([field], "missing_column", detail)
+    positions = []
+    for field, name in form.columns(names, schema).items():
         positions += find_columns([name], names, f"named as `{field}`")
     if positions[0] == positions[1]:
         raise Invalid.at(["target"], "invalid_request", "`id_column` and `target` are one column.")

@@ -1,17 +1,25 @@
 """The arguments of each kind of job. Servers import this, so it must not import PyArrow."""
 
+from datetime import date, datetime
 from operator import not_
 from typing import Annotated
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from app.core.values import Label, Moment
+from app.core.values import Day, Label, Moment
 from app.evaluation.schemas import ComparisonRequest, EvaluationRequest
-from app.jobs.job import JobSpec
+from app.jobs.job import RUN_KIND, JobSpec
 from app.monitoring.log.schemas import FileOutcomes
 from app.monitoring.schemas import DriftRequest
 from app.tables.files.options import ReadOptions, ResultFormat
-from app.tables.request_data import MAX_DATASETS, LogSelection
+from app.tables.request_data import (
+    MAX_DATASETS,
+    ExternalData,
+    LogSelection,
+    OutputTable,
+    Query,
+    QueryData,
+)
 from app.training.request import TrainingSpec, lacks_like
 
 MEDIA_TYPES: dict[ResultFormat, str] = {
@@ -19,12 +27,21 @@ MEDIA_TYPES: dict[ResultFormat, str] = {
     "parquet": "application/vnd.apache.parquet",
 }
 
+NO_ROWS, UNCHANGED_DATA, SUSPECT_DATA = "no_rows", "unchanged_data", "suspect_data"
+"""The codes of the refusals that a schedule takes as a step that is skipped or held."""
+
 
 class FileDataset(ReadOptions):
     location: Annotated[str, Field(max_length=2_000)] | None = None
     """In place of `file`: a file or folder that the service may read, as a path or an s3:// URL."""
     dataset: str | None = None
     """In place of `file`: a dataset whose kept file is to be read again, under these options."""
+    connection: str | None = None
+    """In place of `file`: a name from `GET /connections`, with `query`."""
+    query: Query | None = None
+    """One read-only query, whose rows are the table."""
+    as_of: Day | None = None
+    """The date that `:as_of` stands for in the query or the location."""
     keep_file: bool = False
     """Store the file beside the table, so that it can be read again under other options."""
 
@@ -53,6 +70,12 @@ class FileTraining(ReadOptions, TrainingSpec):
 class FileScoring(ReadOptions):
     dataset: str | None = None
     """The id of a stored table, in place of `file`."""
+    data: ExternalData | None = Field(default=None, exclude_if=not_)
+    """A query or a location, in place of `file`."""
+    output: OutputTable | None = Field(default=None, exclude_if=not_)
+    """A table to write the scores to. The answer is then their summary."""
+    accept_data: bool = Field(default=False, exclude_if=not_)
+    """Write the scores although the rows are suspect, because the world did change."""
     keep: Annotated[list[str], Field(fail_fast=True)] | None = None
     """The columns to copy into the result, besides the model's `id_column`. Default: those that
     training found to be identifiers."""
@@ -132,6 +155,12 @@ class TrainJob(JobSpec):
     """A `FileTraining` as JSON, which keeps what was given apart from the defaults."""
     filename: str = Field(default="", exclude_if=not_)
     """The name of the dataset, if the file is to be kept."""
+    request: str | None = Field(default=None, exclude_if=not_)
+    """A `TrainingRequest` as JSON, in place of the job's input."""
+    data: ExternalData | None = Field(default=None, exclude_if=not_)
+    """With `form`, in place of the file."""
+    is_scheduled: bool = Field(default=False, exclude_if=not_)
+    """Unchanged rows are then refused, and a dataset lasts only while a version needs it."""
 
 
 class ImportJob(JobSpec):
@@ -142,23 +171,26 @@ class ImportJob(JobSpec):
 
 
 class IngestJob(JobSpec):
-    """Store as a dataset the files at `location`, the file of `dataset`, or the job's input."""
+    """Store as a dataset the rows of `query` or `location`, the file of `dataset`, or the input."""
 
     kind = "ingest"
     name: str
     location: str | None = None
+    query: QueryData | None = Field(default=None, exclude_if=not_)
     options: ReadOptions
     keep_file: bool = Field(default=False, exclude_if=not_)
 
 
 class ScoreJob(JobSpec):
-    """Predict every row of `dataset`, or else of the file that is the job's input."""
+    """Predict every row of `dataset`, of the form's `data`, or of the job's input."""
 
     kind = "score"
     model: str
     version: int
     selector: str | None
     form: FileScoring
+    is_scheduled: bool = Field(default=False, exclude_if=not_)
+    """Suspect rows are then refused even without an `output`."""
 
     def fingerprint(self) -> str:
         """A retry is the same request even if the selector now means another version."""
@@ -197,8 +229,17 @@ class CompareJob(MeasureJob):
 
 
 class OutcomesJob(JobSpec):
-    """Join to the model's log the labels in the file that is the job's input."""
+    """Join to the model's log the labels in the form's `data`, or in the job's input."""
 
     kind = "outcomes"
     model: str
     form: FileOutcomes
+
+
+class RunJob(JobSpec):
+    """One run of the model's schedule. No worker claims it: see `schedule/runs.py`."""
+
+    kind = RUN_KIND
+    model: str
+    as_of: date
+    due_at: datetime | None = None

@@ -4,11 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import IO
 
 import pyarrow as pa
 
-from app.config.locations import FolderColumns
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import Label, quoted
@@ -28,6 +26,7 @@ from app.tables.omitted_keys import with_omitted_features
 from app.tables.request_data import CombinedData, Data, InlineData, dataset_ids
 from app.tables.table import DatasetSource, Sources, Table
 from app.tasks.backend import Backend
+from app.tasks.inputs import InputFiles
 from app.training.request import TrainingSpec
 
 UPLOAD = "the file"
@@ -157,12 +156,11 @@ def open_dataset(contents: StoredDataset, backend: Backend, keep_markers: bool =
 
 
 def store_partitions(
-    files: Mapping[str, IO[bytes]],
+    found: InputFiles,
     options: ReadOptions,
     backend: Backend,
     progress: OnFraction,
     needed: Callable[[str], bool] = lambda name: True,
-    folder_columns: FolderColumns | None = None,
 ) -> tuple[Profile, list[Blob]]:
     """Convert files to pending blobs. A refusal leaves none."""
     parts: list[Blob] = []
@@ -172,7 +170,7 @@ def store_partitions(
 
     try:
         return convert(
-            files, options, backend.settings, write, progress, needed, folder_columns
+            found.files, options, backend.settings, write, progress, needed, found.folder_columns
         ), parts
     except Exception:
         remove_partitions(parts, backend)

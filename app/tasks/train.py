@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from io import BytesIO
 from typing import Any
 
 from sqlalchemy import Connection
@@ -16,17 +17,21 @@ from app.pipeline.schema import Feature
 from app.registry.artifact import Artifact
 from app.registry.datasets import StoredDataset, new_dataset_id
 from app.registry.promotion import PendingPromotion, find_champion
+from app.tables.checksums import unordered_checksum
 from app.tables.reader import TableReader
-from app.tables.request_data import CombinedData, InlineData, dataset_ids
+from app.tables.request_data import CombinedData, InlineData, dataset_ids, external_data
 from app.tables.table import Table
 from app.tasks.appending import choose_datasets
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import load_version
 from app.tasks.gate import NewFit, gate_new_version
+from app.tasks.inputs import open_files
 from app.tasks.lineage import Lineage
 from app.tasks.runners import runner_for
 from app.tasks.specs import FileTraining, TrainJob
 from app.tasks.tables import open_dataset, remove_partitions, store_partitions, training_table
+from app.tasks.unchanged import refuse_unchanged
+from app.tasks.unused_columns import keep_unused
 from app.training.decision_change import CHANGEABLE, change_decision
 from app.training.like import INHERITED
 from app.training.progress import ProgressTracker
@@ -43,20 +48,24 @@ def train_version(job: TrainJob, context: TaskContext) -> Commit:
     context.progress(0, "reading")
     if job.form is not None:
         form = FileTraining.model_validate_json(job.form)
-        training = _Training.start(job.model, form, context)
-        return training.from_file(training.lineage.complete(form), job.filename)
-    with context.open_input() as file:
+        return _Training.start(job.model, form, context).from_file(form, job)
+    with BytesIO(job.request.encode()) if job.request else context.open_input() as file:
         request = validate_json(TrainingRequest, file.read())
+    if source := external_data(request.data):  # Its rows are read as a file's are.
+        fields = request.model_dump_json(exclude={"data"}, exclude_unset=True)
+        return train_version(job.model_copy(update={"form": fields, "data": source}), context)
     training = _Training.start(job.model, request, context)
     if request.data is None:
         return training.from_parent(request)
-    request = training.lineage.complete(request)
+    given, request = request, training.lineage.complete(request)
     if request.target is None and request.reads_only_the_log:
         registry = context.backend.registry
         number = registry.models.state(job.model).serving_or_latest()
         serving = registry.versions.get(job.model, str(number))
         request = request.model_copy(update={"target": serving.target})
     table, origin = training.open_table(request), training.describe(request)
+    if job.is_scheduled:
+        training = training.knowing(table, job, given, origin)
     request = request.model_copy(update={"data": None})  # Frees inline rows for the fit.
     return training.fit(table, request, origin, 0)
 
@@ -68,6 +77,8 @@ class _Training:
     champion: int | None
     """The version that a gate compares with: its alias's, when the job starts."""
     context: TaskContext
+    rows_checksum: str | None = None
+    """Of the rows that a query or a location gave, in any order."""
 
     @classmethod
     def start(cls, model: str, spec: TrainingSpec, context: TaskContext) -> "_Training":
@@ -78,6 +89,15 @@ class _Training:
 
     def describe(self, request: TrainingRequest | FileTraining) -> dict[str, Any]:
         return self.lineage.describe(request) | {"created_by": self.context.lease.actor}
+
+    def knowing(
+        self, rows: Table, job: TrainJob, given: TrainingSpec, origin: dict[str, Any]
+    ) -> "_Training":
+        """Note which rows were fetched. A schedule does not train on the same ones twice."""
+        checksum, registry = unordered_checksum(rows), self.context.backend.registry
+        if job.is_scheduled:
+            refuse_unchanged(registry, self.model, rows.checksum, checksum, given, origin)
+        return replace(self, rows_checksum=checksum)
 
     def open_table(self, request: TrainingRequest) -> Table:
         data, backend = request.data, self.context.backend
@@ -90,13 +110,18 @@ class _Training:
             data = CombinedData(datasets=self._append(new, log is not None), log=log)
         return training_table(data, request, backend, self.model)
 
-    def from_file(self, form: FileTraining, name: str) -> Commit:
+    def from_file(self, given: FileTraining, job: TrainJob) -> Commit:
         """A file that is kept becomes a dataset in the transaction that adds the version."""
-        backend, progress = self.context.backend, self.context.stage("reading", 0, READING)
-        with self.context.open_input() as file:
-            profile, parts = store_partitions(
-                {"file": file}, form, backend, progress, _column_filter(form, self.lineage)
+        backend, form = self.context.backend, self.lineage.complete(given)
+        with open_files(job.data, self.context) as found:
+            progress, needed = (
+                self.context.stage("reading", 0, READING),
+                _column_filter(form, self.lineage),
             )
+            profile, parts = store_partitions(found, form, backend, progress, needed)
+        name, origin, training = job.filename, self.describe(form), self
+        if job.data is not None:
+            name, origin["request"]["data"] = job.data.name, job.data.model_dump(mode="json")
         dataset_id, upload = new_dataset_id(), StoredDataset(profile, [p.key for p in parts], name)
         with ExitStack() as cleanup:
             cleanup.callback(remove_partitions, parts, backend)
@@ -107,13 +132,18 @@ class _Training:
                 table = training_table(data, form, backend, self.model, new)
             else:
                 ids, table = [], open_dataset(upload, backend)
-            add_version = self.fit(table, form, self.describe(form), READING)
+            if job.data is not None:
+                fetched = table if form.log else open_dataset(upload, backend)
+                training = self.knowing(fetched, job, given, origin)
+            add_version = training.fit(table, form, origin, READING)
             if dataset_id not in ids:
                 return add_version
             cleanup.pop_all()
 
         def commit(connection: Connection) -> JobResult:
-            backend.registry.datasets.add(connection, name, profile, parts, form, dataset_id)
+            backend.registry.datasets.add(
+                connection, name, profile, parts, form, dataset_id, is_temporary=job.is_scheduled
+            )
             return add_version(connection)
 
         return commit
@@ -147,6 +177,7 @@ class _Training:
             self.context.progress(start + (end - start) * done, stage)
 
         spec = self.lineage.leave_out_new_columns(spec, table)
+        table = keep_unused(table, spec, self.lineage)
         serving = self._serving_features()
         table = _keep_accepting_strings(table, serving)
         with runner_for(table, settings) as runner:
@@ -164,7 +195,7 @@ class _Training:
             pending = self._apply_gate(
                 artifact, NewFit(trained, reader, self.lineage.checked), spec
             )
-        return self.context.publish(self.model, artifact, pending)
+        return self.context.publish(self.model, artifact, pending, rows_checksum=self.rows_checksum)
 
     def _serving_features(self) -> list[Feature]:
         try:

@@ -1,4 +1,4 @@
-"""The background work of a server or a lone worker: running jobs and sweeping up after them."""
+"""The background work of a server or a lone worker: running jobs and schedules, and sweeping up."""
 
 import threading
 import time
@@ -20,20 +20,22 @@ from app.monitoring.log.retention import check_log_matches, delete_old_notes, tr
 from app.monitoring.log.upgrade import move_segments
 from app.tasks.backend import Backend
 from app.tasks.job_spans import job_span
+from app.tasks.schedule.runs import POLL_SECONDS, Scheduler
 
 SWEEP_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Workers:
-    """The supervisors of this process."""
+    """The supervisors and the scheduler of this process."""
 
     supervisors: Sequence[Supervisor]
+    scheduler: Periodic
 
     def wake(self) -> None:
         """Have them look for a job now, not at their next poll."""
-        for supervisor in self.supervisors:
-            supervisor.wake()
+        _wake(self.supervisors)
+        self.scheduler.wake()
 
     def are_running(self, job_id: str) -> bool:
         return any(supervisor.job_id == job_id for supervisor in self.supervisors)
@@ -54,7 +56,15 @@ def run_workers(backend: Backend, stopping: threading.Event) -> Iterator[Workers
             stack.enter_context(Supervisor(backend.leases, settings, "app.tasks", stopping, span))
             for _ in range(settings.job_slots)
         ]
-        yield Workers(supervisors)
+        advance = Scheduler(backend, lambda: _wake(supervisors)).advance
+        yield Workers(
+            supervisors, stack.enter_context(Periodic("scheduler", POLL_SECONDS, advance))
+        )
+
+
+def _wake(supervisors: Sequence[Supervisor]) -> None:
+    for supervisor in supervisors:
+        supervisor.wake()
 
 
 def _sweep(backend: Backend) -> None:
@@ -63,4 +73,5 @@ def _sweep(backend: Backend) -> None:
     delete_old_writers(backend.database)
     delete_old_notes(backend.log)
     delete_failed_batches(backend.log, backend.database)
+    backend.registry.datasets.delete_unneeded()
     backend.blobs.sweep()

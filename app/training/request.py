@@ -3,7 +3,7 @@
 from functools import reduce
 from itertools import product
 from math import prod
-from operator import or_
+from operator import not_, or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -22,7 +22,7 @@ from app.evaluation.schemas import LabelRenames, Metric, SegmentColumns, Version
 from app.evaluation.verdict import Gate
 from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Preprocess
-from app.tables.request_data import CombinedData, Data, InlineData
+from app.tables.request_data import CombinedData, Data, InlineData, external_data
 
 MAX_SEARCH = 200
 Goal = Literal["f1", "accuracy", "balanced_accuracy"]
@@ -204,6 +204,8 @@ def lacks_like(info: ValidationInfo) -> bool:
 class TrainingRequest(TrainingSpec):
     data: Data | None = Field(default=None, validate_default=True)
     """Without it, `like` keeps its version's fit, and takes only a new decision or notes."""
+    keep_dataset: bool = Field(default=False, exclude_if=not_)
+    """Store the rows of a query or a location as a dataset, for a later `append`."""
 
     @property
     def has_inline_labels(self) -> bool:
@@ -222,6 +224,13 @@ class TrainingRequest(TrainingSpec):
         if info.data.get("append") and (data is None or isinstance(data, InlineData)):
             raise ValueError("`append` needs datasets or the log. Send a file to train/file")
         return data
+
+    @field_validator("keep_dataset")
+    @classmethod
+    def _has_rows_to_keep(cls, keep: bool, info: ValidationInfo) -> bool:
+        if keep and "data" in info.data and not external_data(info.data["data"]):
+            raise ValueError("It applies only to a query or a location")
+        return keep
 
     @model_validator(mode="after")
     def _has_labels(self) -> Self:

@@ -9,12 +9,13 @@ from random import Random
 from unittest.mock import patch
 
 from tests.backends import S3, Postgres
-from tests.drill import monitoring, scenes
+from tests.drill import monitoring, scenes, schedule
 from tests.drill.cluster import Cluster
 from tests.proxies import Link
 
 SCENES = ["models", "kills", "promotions", "database", "bucket", "disk"]
 SCENES += ["counts-stops", "counts-kills", "counts-database", "counts-bucket", "outcomes", "stalls"]
+SCENES += ["schedule"]
 
 
 def stalls(folder, postgres, s3):
@@ -33,7 +34,11 @@ def stalls(folder, postgres, s3):
 
 def drill(folder, chosen, seed):
     with Postgres() as postgres, S3() as s3:
-        backend = {"database_url": postgres.new_database(), "storage_url": s3.new_storage()}
+
+        def new_backend():
+            return {"database_url": postgres.new_database(), "storage_url": s3.new_storage()}
+
+        backend = new_backend()
         with Cluster(folder / "shared", model_cache_bytes=scenes.CACHE_BYTES, **backend) as cluster:
             plays = {
                 "models": lambda: scenes.many_models(cluster, 1000),
@@ -48,6 +53,9 @@ def drill(folder, chosen, seed):
                 "counts-bucket": lambda: monitoring.outage(cluster, s3, 15),
                 "outcomes": lambda: monitoring.early_outcomes(cluster, 200),
                 "stalls": lambda: stalls(folder / "stalled", postgres, s3),
+                "schedule": lambda: schedule.kills_during_runs(
+                    folder / "scheduled", postgres, new_backend(), 60, Random(seed)
+                ),
             }
             for scene in chosen:
                 print(f"{scene}: {json.dumps(plays[scene]())}", flush=True)

@@ -1,9 +1,6 @@
 """Alerts as they reach a webhook and Prometheus, from two replicas of one registry."""
 
-import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +10,7 @@ from sqlalchemy import func, select, update
 
 from app.monitoring import alert_checks, traffic, webhooks
 from app.storage.schema import counts, models, webhook_deliveries
+from tests.receivers import receiving
 from tests.servers import eventually
 from tests.service import ROOT, running, services, train
 
@@ -21,27 +19,10 @@ DATA = {"columns": ["<signal>", "noise"], "rows": X.tolist(), "labels": (X[:, 0]
 SHIFTED = {"rows": (X + np.array([2, 0])).tolist()}
 
 
-class Receiver(BaseHTTPRequestHandler):
-    """Answers with the server's `statuses` in turn, and then with 200."""
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.received.append((self.path, body))
-        self.send_response(self.server.statuses.pop(0) if self.server.statuses else 200)
-        self.send_header("Location", "/redirected")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(scope="module")
 def receiver():
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+    with receiving() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")

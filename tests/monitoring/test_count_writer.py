@@ -15,6 +15,7 @@ from app.monitoring.counts import Counts
 from app.monitoring.traffic import ServedBatch, TrafficBuffer
 from app.pipeline.batch import Batch
 from app.registry.artifact import Artifact
+from app.registry.models import change_monitoring
 from app.registry.monitoring import Monitoring
 from app.registry.registry import Registry
 from app.storage.schema import counts
@@ -178,7 +179,8 @@ def test_old_hours_become_days_and_then_expire(database, served, registry):
     writer.flush()
     assert after(10) == after(90.9) == {(0, DAY): 131, (DAY, DAY): 56}
     assert after(91) == {(DAY, DAY): 56}
-    registry.models.change_monitoring("m", Monitoring(retention_days=89))
+    with database.write() as connection:
+        change_monitoring(connection, "m", Monitoring(retention_days=89))
     assert after(91) == {}
 
 

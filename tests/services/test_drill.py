@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from tests.drill import monitoring, scenes
+from tests.drill import monitoring, scenes, schedule
 from tests.drill.cluster import Cluster
 
 
@@ -46,6 +46,10 @@ def test_a_hard_kill_loses_only_the_last_rows_and_doubles_none(cluster):
 
 def test_an_outcome_may_overtake_its_row(cluster):
     monitoring.early_outcomes(cluster, 20)
+
+
+def test_each_due_run_starts_once_whoever_is_killed(tmp_path, postgres, new_backend):
+    schedule.kills_during_runs(tmp_path, postgres, new_backend(), 6, Random(0))
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a small disk")

@@ -25,13 +25,15 @@ _ROUTES = {
         *("train", "train_file", "import_version", "export_version", "get_parameters"),
         *("evaluate", "evaluate_file", "compare", "compare_file"),
         *("measure_drift", "measure_file_drift", "set_alias", "roll_back_alias"),
-        *("upload_dataset", "list_datasets", "get_dataset"),
+        *("upload_dataset", "list_datasets", "get_dataset", "list_connections"),
         *("get_monitoring", "get_monitor", "add_outcomes"),
         *("list_predictions", "get_prediction"),
+        *("get_schedule", "run_schedule", "list_runs"),
         *("show_monitor", "show_datasets", "show_dataset"),
     ],
     Role.ADMIN: [
         *("delete_model", "delete_version", "delete_alias", "delete_dataset"),
+        *("set_schedule", "delete_schedule", "send_test_message"),
         *("set_monitoring", "erase_prediction", "delete_batch"),
     ],
 }

@@ -2,6 +2,7 @@
 
 from app.api.routes import (
     aliases,
+    connections,
     datasets,
     evaluation,
     exports,
@@ -11,6 +12,7 @@ from app.api.routes import (
     monitoring,
     prediction_log,
     predictions,
+    schedule,
     scoring,
     training,
 )
@@ -22,9 +24,11 @@ ROUTERS = [
         predictions,
         scoring,
         datasets,
+        connections,
         evaluation,
         monitoring,
         prediction_log,
+        schedule,
         model_docs,
         models,
         aliases,

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from sqlalchemy import Connection
 
 from app.api.auth.keys import caller_of
 from app.api.dependencies import ModelName
@@ -14,12 +15,15 @@ from app.api.openapi import accepts
 from app.api.services import Services, ServicesDep
 from app.config.roles import Role
 from app.config.webhook_urls import WebhookUrl, require_allowed_webhook
-from app.core.errors import Invalid, NotFound, TooLarge, Unavailable
+from app.core.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
 from app.core.values import Moment, listed, quoted
+from app.monitoring.alert_checks import announce_again
 from app.monitoring.schemas import MonitorReport, PeriodLength
+from app.monitoring.webhook_messages import WebhookMessage
+from app.monitoring.webhooks import read_failures
 from app.pipeline.cells import ClassMatcher
-from app.registry.models import NAME
-from app.registry.monitoring import Monitoring
+from app.registry.models import NAME, change_monitoring, read_state
+from app.registry.monitoring import Monitoring, WebhookStatus
 from app.storage.offload import in_storage_thread
 
 router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_responses(NotFound))
@@ -60,13 +64,20 @@ def get_monitor(
 
 @router.get("/monitoring")
 def get_monitoring(name: ModelName, request: Request, services: ServicesDep) -> Monitoring:
-    """A model's monitoring settings. A webhook's path may be a secret, so only an admin sees it."""
-    state = services.registry.models.state(name)
+    """A model's monitoring settings. Only an admin sees the webhook's path and its secret."""
+    with services.database.read() as connection:
+        monitoring = _with_status(connection, services, name)
+    if caller_of(request.scope).role >= Role.ADMIN:
+        return monitoring
+    origin = monitoring.webhook and f"{WebhookUrl.parse(monitoring.webhook).origin}/…"
+    return monitoring.model_copy(update={"webhook": origin, "webhook_secret": None})
+
+
+def _with_status(connection: Connection, services: Services, name: str) -> Monitoring:
+    state = read_state(connection, name)
     state.require_exists()
-    if state.monitoring.webhook is None or caller_of(request.scope).role >= Role.ADMIN:
-        return state.monitoring
-    origin = WebhookUrl.parse(state.monitoring.webhook).origin
-    return state.monitoring.model_copy(update={"webhook": f"{origin}/…"})
+    status = services.webhooks.status(connection, state)
+    return state.monitoring.model_copy(update={"webhook_status": status})
 
 
 async def _changes(request: Request, services: ServicesDep) -> Monitoring:
@@ -82,9 +93,33 @@ def set_monitoring(
     if changes.webhook is not None:
         require_allowed_webhook(changes.webhook, services.settings.webhook_prefixes)
     _check_names(services, name, changes)
-    monitoring = services.registry.models.change_monitoring(name, changes)
+    with services.database.write() as connection:
+        before, after = change_monitoring(connection, name, changes)
+        if before.receiver != after.receiver:
+            announce_again(connection, services.webhooks, name)
+        monitoring = _with_status(connection, services, name)
     services.predictors.refresh()
     return monitoring
+
+
+@router.post("/monitoring/test", responses=problem_responses(Conflict))
+def send_test_message(name: ModelName, services: ServicesDep) -> WebhookStatus:
+    """Send the webhook a test message now. One that works again is told of the open alerts."""
+    state, webhooks = services.registry.models.state(name), services.webhooks
+    message = WebhookMessage.of("test", name, state.serving_or_latest(), [])
+    if state.monitoring.webhook is None:
+        detail = (
+            f"The model {quoted(name)} has no webhook. Set one with PUT /models/{name}/monitoring."
+        )
+        raise Conflict("no_webhook", detail)
+    attempt = webhooks.send(message, state.monitoring)
+    with services.database.write() as connection:
+        if attempt.failure is None and read_failures(connection).get(name):
+            announce_again(connection, webhooks, name)
+        webhooks.record(connection, name, attempt)
+        status = webhooks.status(connection, state)
+    assert status is not None
+    return status
 
 
 def _check_names(services: Services, name: str, changes: Monitoring) -> None:

@@ -3,19 +3,22 @@
 from contextlib import suppress
 from typing import Annotated
 
+import orjson
 from fastapi import APIRouter, Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from app.api.dependencies import CURSOR, ModelName, PageSize
+from app.api.external_data import require_permitted
 from app.api.http import bodies
-from app.api.http.forms import form_openapi, read_upload_form
+from app.api.http.forms import UploadForm, form_openapi, read_upload_form
 from app.api.http.problems import problem_responses
 from app.api.openapi import accepts
 from app.api.services import Services, ServicesDep
-from app.api.submission import JOB_RESPONSES, SubmitterDep
-from app.core.errors import Conflict, NotFound, Unavailable, validate_json
+from app.api.submission import JOB_RESPONSES, JobSubmitter, SubmitterDep
+from app.core.errors import Conflict, Invalid, NotFound, Unavailable, validate_json
 from app.core.ids import MAX_ID_LENGTH
 from app.core.values import Moment
+from app.jobs.job import Job
 from app.monitoring.log import batches, lookup
 from app.monitoring.log.erasure import erase
 from app.monitoring.log.outcomes import OutcomeJoin
@@ -116,18 +119,41 @@ def delete_batch(
 async def add_outcomes(
     name: ModelName, request: Request, services: ServicesDep, submitter: SubmitterDep
 ) -> Response:
-    """Give logged rows their true labels, by id: from JSON at once, or from a file as a job."""
+    """Give logged rows their true labels, by id: from JSON at once, or from a file as a job.
+
+    A JSON body may have the form's fields too, with a query or a location as `data`.
+    """
     state = await in_storage_thread(_state)(services, name)
     if bodies.is_multipart(request):
         async with read_upload_form(request, services, FileOutcomes) as form:
-            spec = OutcomesJob(model=name, form=form.fields)
-            job = await submitter.submit(spec, form.require_file(), form.filename)
+            job = await _submit_join(name, form, submitter)
         return await submitter.respond(job)
     body = await bodies.read(request, services.settings)
+    if _names_data(body):
+        form = UploadForm(validate_json(FileOutcomes, body), "")
+        return await submitter.respond(await _submit_join(name, form, submitter))
     predictor = await services.predictors.get(name, str(state.serving_or_latest()))
     serving = LogLayout.of(predictor.pipeline)
     receipt = await in_storage_thread(_join)(services, state, serving, body)
     return Response(receipt.model_dump_json(), media_type="application/json")
+
+
+def _names_data(body: bytes) -> bool:
+    """A body of ids and labels may be large, and is not parsed here."""
+    with suppress(orjson.JSONDecodeError):
+        fields = orjson.loads(body) if len(body) <= bodies.CHECKED_AT_ONCE_BYTES else None
+        return isinstance(fields, dict) and "data" in fields
+    return False
+
+
+async def _submit_join(name: str, form: UploadForm[FileOutcomes], submitter: JobSubmitter) -> Job:
+    spec = OutcomesJob(model=name, form=form.fields)
+    if (data := form.fields.data) is None:
+        return await submitter.submit(spec, form.require_file(), form.filename)
+    if form.file is not None:
+        raise Invalid.at(["data"], "invalid_request", "Give `file` or `data`, not both.")
+    require_permitted(data, submitter.services.settings)
+    return await submitter.submit(spec, None, data.name)
 
 
 def _join(

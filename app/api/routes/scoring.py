@@ -3,11 +3,14 @@
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
+from app.api.auth.keys import caller_of
 from app.api.dependencies import ROUTING_KEY_PARAMETER, ModelName, Selector, routing_key
+from app.api.external_data import require_permitted
 from app.api.http.forms import UploadForm, form_openapi, read_upload_form
 from app.api.http.problems import problem_responses
 from app.api.services import ServicesDep
 from app.api.submission import JOB_HEADER, JOB_RESPONSES, SubmitterDep
+from app.config.roles import Role
 from app.core.errors import Invalid, NotFound
 from app.core.values import listed
 from app.tables.files.options import ReadOptions
@@ -22,8 +25,11 @@ TABLE = {
         }
     },
     "content": {
-        media_type: {"schema": {"type": "string", "format": "binary"}}
-        for media_type in MEDIA_TYPES.values()
+        **{
+            kind: {"schema": {"type": "string", "format": "binary"}}
+            for kind in MEDIA_TYPES.values()
+        },
+        "application/json": {"schema": {"$ref": "#/components/schemas/ScoringSummary"}},
     },
 }
 
@@ -37,6 +43,8 @@ router = APIRouter(tags=["Predict"])
     openapi_extra=form_openapi(
         FileScoring,
         "dataset",
+        "data",
+        "output",
         "keep",
         "keep_types",
         "id_column",
@@ -59,12 +67,20 @@ async def predict_file(
     submitter: SubmitterDep,
     version: Selector = None,
 ) -> Response:
-    """Score an uploaded `file` or a stored `dataset` of any length, in input order or ranked."""
+    """Score an uploaded `file` or a stored `dataset` of any length, in input order or ranked.
+
+    `data` names a query or a location in their place. With `output`, the scores are written to a
+    database, and the answer is their summary.
+    """
     state = await to_thread.run_sync(services.registry.models.state, name)
     # A whole file is too much to send to a canary by chance, so only a key can send it there.
     number = state.resolve(state.route(version, key) if (key := routing_key(request)) else version)
     async with read_upload_form(request, services, FileScoring) as form:
         _check_source(form)
+        data, output = form.fields.data, form.fields.output
+        if data or output:
+            caller_of(request.scope).role.require(Role.TRAIN, "Scoring with `data` or `output`")
+        require_permitted(data, services.settings, output)
         spec = ScoreJob(
             model=name,
             version=number,
@@ -72,15 +88,15 @@ async def predict_file(
             dataset=form.fields.dataset,
             form=form.fields,
         )
-        job = await submitter.submit(spec, form.file, form.filename)
+        job = await submitter.submit(spec, form.file, data.name if data else form.filename)
     return await submitter.respond(job)
 
 
 def _check_source(form: UploadForm[FileScoring]) -> None:
     given = form.fields.model_fields_set
-    if (form.file is None) == (form.fields.dataset is None):
-        detail = "Give either `file` (with curl, -F file=@PATH) or the id of a `dataset`."
-    elif form.file is None and (options := sorted(given & ReadOptions.model_fields.keys())):
+    if sum(each is not None for each in (form.file, form.fields.dataset, form.fields.data)) != 1:
+        detail = "Give one of `file` (with curl, -F file=@PATH), the id of a `dataset`, or `data`."
+    elif form.fields.dataset and (options := sorted(given & ReadOptions.model_fields.keys())):
         detail = f"A dataset was read when it was uploaded, so {listed(options)} cannot apply."
     elif "types" in given:
         detail = "`types` cannot apply: the file is read under the model's own column types."

@@ -1,16 +1,21 @@
 """The requests and responses of the prediction log's routes."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from operator import not_
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from app.core.ids import RowId, RowIds
+from app.core.errors import Invalid
+from app.core.ids import MADE_ID_COLUMN, RowId, RowIds
 from app.core.notices import Notice
-from app.core.values import Cell, Input, Label, Value
+from app.core.values import Cell, Input, Label, Value, listed
 from app.evaluation.schemas import LabelRenames
 from app.pipeline.row_keys import RowTimes
+from app.pipeline.schema import Schema
 from app.tables.files.options import ReadOptions
+from app.tables.request_data import ExternalData
 
 Match = Literal["unique", "latest"]
 
@@ -70,6 +75,8 @@ class OutcomesRequest(Input):
 
 
 class FileOutcomes(ReadOptions):
+    data: ExternalData | None = Field(default=None, exclude_if=not_)
+    """A query or a location, in place of `file`."""
     id_column: str | None = None
     """The column of ids. Default: `prediction_id`, the model's id or identifier column, or `id`."""
     time_column: str | None = None
@@ -80,6 +87,22 @@ class FileOutcomes(ReadOptions):
     """The column of true labels. Default: the model's target."""
     label_map: LabelRenames = {}
     """Renames labels before they are matched to the model's classes, as a JSON object."""
+
+    def columns(self, names: Sequence[str], schema: Schema) -> dict[str, str]:
+        """The `id_column` and the `target`, given or found, of a table with these columns."""
+        identifiers = [f.name for f in schema.features if f.unused_because == "identifier"]
+        usual = {
+            "id_column": [MADE_ID_COLUMN, schema.id_column, *identifiers, "id"],
+            "target": [schema.target],
+        }
+        present, found = {name.casefold() for name in names}, {}
+        for field, choices in usual.items():
+            known = (name for name in choices if name and name.casefold() in present)
+            if (name := getattr(self, field) or next(known, None)) is None:
+                detail = f"Name the file's `{field}`. Its columns are {listed(names)}."
+                raise Invalid.at([field], "missing_column", detail)
+            found[field] = name
+        return found
 
 
 class OutcomesReceipt(Value):

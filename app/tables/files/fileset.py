@@ -1,4 +1,4 @@
-"""Opening a file of any format, and reading several with the same columns as one table."""
+"""Opening a file of any format, and reading several as one table."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -52,27 +52,60 @@ class FileSet:
         self._folder_columns = folder_columns
         self.first = self._open(next(iter(files)))
         self.names = list(self.first.names)
-        """Later JSON files may add to them. Complete once `blocks` has been read to its end."""
+        """Later files may add to them. Complete once `blocks` has been read to its end."""
         self.warnings: dict[str, Notice] = {}
         """One warning for each code. Complete once `blocks` has been read to its end."""
         self.has_gaps = False
         """Whether empty rows were left out. Known once `blocks` has been read to its end."""
+        self._first_with = {frozenset(self.names): self.first.file_name}
+        """For each set of columns, the first file that has it."""
 
     def blocks(self) -> Iterator[tuple[FileSource, RawBlock]]:
         """A pass over all the rows, with columns in the order of `names`."""
-        counted, rows, last, are_all_json = BlockWarnings(), 0, 0, True
-        for index, name in enumerate(self._files):
-            source = self._open(name) if index else self.first
-            are_all_json &= source.layout.may_omit_nulls
-            source, before = self._align(source, are_all_json), last
-            for warning in source.warnings:
-                self.warnings.setdefault(warning.code, warning)
+        counted, rows, last = BlockWarnings(), 0, 0
+        for index, source in enumerate(self._sources()):
+            before = last
             for block in filter(len, self._data_blocks(source, counted)):
                 done = (index + block.done) / len(self._files)
                 rows, last = rows + len(block), before + int(block.positions[-1])
                 yield source, replace(block, positions=before + block.positions, done=done)
         self.warnings |= {warning.code: warning for warning in counted.notices()}
         self.has_gaps = last > rows
+
+    def as_source(self) -> FileSource:
+        """The files as one, with their faulty lines and totals still in it."""
+        if len(self._files) == 1:
+            return self.first
+        for _ in self._sources():  # This completes `names` and `warnings`.
+            pass
+
+        def blocks() -> Iterator[RawBlock]:
+            last = 0
+            for index, source in enumerate(self._sources()):
+                before = last
+                for block in source.blocks():
+                    done, positions = (
+                        (index + block.done) / len(self._files),
+                        before + block.positions,
+                    )
+                    last = int(positions.max(initial=last))
+                    # Files may store one column in different types, so it is read from its cells.
+                    yield replace(block, positions=positions, done=done, native=None)
+
+        warnings = list(self.warnings.values())
+        return replace(
+            self.first, names=self.names, blocks=blocks, warnings=warnings, file_name="its file"
+        )
+
+    def _sources(self) -> Iterator[FileSource]:
+        are_all_json = True
+        for index, name in enumerate(self._files):
+            source = self._open(name) if index else self.first
+            are_all_json &= source.layout.may_omit_nulls
+            source = self._align(source, are_all_json)
+            for warning in source.warnings:
+                self.warnings.setdefault(warning.code, warning)
+            yield source
 
     def _open(self, name: str) -> FileSource:
         """A column that the file has itself is not taken from its folders."""
@@ -90,22 +123,39 @@ class FileSet:
 
     def _align(self, source: FileSource, are_all_json: bool) -> FileSource:
         """The source with `names` as its columns. JSON may omit those that are all null."""
-        own, known = set(source.names), set(self.names)
-        if are_all_json and own & known:
-            self.names += [name for name in source.names if name not in known]
-            enforce_width(len(self.names), self._limits)
-            source = source.with_constants({name: None for name in self.names if name not in own})
+        own = set(source.names)
+        if not (are_all_json and own.intersection(self.names)):
+            self._check_columns(source)
+        known = set(self.names)
+        self.names += [name for name in source.names if name not in known]
+        enforce_width(len(self.names), self._limits)
+        source = source.with_constants({name: None for name in self.names if name not in own})
         positions = {name: position for position, name in enumerate(source.names)}
-        if odd := positions.keys() ^ set(self.names):
-            raise Invalid(
-                "different_columns",
-                f"Only one of {self.first.file_name} and {source.file_name} has "
-                f"{listed(sorted(odd))}. The files of a dataset must have the same columns.",
-            )
         order, blocks = [positions[name] for name in self.names], source.blocks
         return replace(
             source, names=list(self.names), blocks=lambda: (b.select(order) for b in blocks())
         )
+
+    def _check_columns(self, source: FileSource) -> None:
+        """A table may gain a few columns over time. Any other difference is likelier to be a
+        renamed column, or the file of another table."""
+        own = frozenset(source.names)
+        if own in self._first_with:
+            return
+        for other, file_name in self._first_with.items():
+            fewer, more = sorted([own, other], key=len)
+            odd = (
+                f"Only one of {file_name} and {source.file_name} has {listed(sorted(own ^ other))}."
+            )
+            if not fewer < more or 2 * len(fewer) <= len(more):
+                raise Invalid(
+                    "different_columns",
+                    f"{odd} The files of a dataset must have the same columns, though some may "
+                    "have a few more. Leave the others out with a glob, or rename the columns.",
+                )
+            message = f"{odd} In a file without a column, its values are missing."
+            self.warnings.setdefault("added_columns", Notice(code="added_columns", message=message))
+        self._first_with[own] = source.file_name
 
     def _data_blocks(self, source: FileSource, counted: BlockWarnings) -> Iterator[RawBlock]:
         """The file's rows without their totals. Refuses a line that has a fault."""

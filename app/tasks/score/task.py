@@ -19,7 +19,7 @@ from app.core.errors import Invalid, TooLarge
 from app.core.notices import Notice
 from app.core.values import as_text, listed, quoted
 from app.evaluation.data_check import BadCells, DataCheck
-from app.jobs.job import ErrorCount, FileResult, ScoringSummary
+from app.jobs.job import ErrorCount, FileResult, JobResult, JsonResult, ScoringSummary
 from app.jobs.leases import Commit
 from app.monitoring.count_store import Slot, Totals, add_totals, split_by_slot
 from app.monitoring.counts import Binner
@@ -30,15 +30,16 @@ from app.pipeline.model import Pipeline
 from app.pipeline.postprocessing import DecisionRule
 from app.registry.models import read_state
 from app.tables.features import FeatureColumns, check_options
-from app.tables.files.fileset import open_source
 from app.tables.files.results import write_results
 from app.tables.files.scan import FileScan, ScannedRows, dataset_rows
 from app.tables.omitted_keys import OMITTED_KEY
 from app.tables.request_data import StoredData
 from app.tasks.context import TaskContext
+from app.tasks.inputs import open_as_one
 from app.tasks.runners import runner_for
 from app.tasks.score.log import RowEncoder, ScoreLog
 from app.tasks.score.options import INPUT_ROW, RANK, ScoreOptions, top_rows
+from app.tasks.score.output import OutputKey, hold_if_suspect, write_output
 from app.tasks.score.preview import PreviewCollector
 from app.tasks.score.times import NO_TIME, TimeReader
 from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
@@ -80,6 +81,8 @@ class ChunkPredictor:
     """None unless the log is on."""
     is_numbered: bool = False
     """Whether the result starts with each row's position in the input."""
+    key: OutputKey | None = None
+    """None unless the result goes to a database."""
 
     @cached_property
     def _check(self) -> DataCheck:
@@ -142,6 +145,8 @@ class ChunkPredictor:
         shown |= zip(kept.column_names, kept.columns, strict=True)
         if rows.typed:
             shown |= {name: rows.typed[name] for name in rows.typed.column_names if name in shown}
+        if self.key is not None:
+            shown = self.key.fill(shown, times)
         strengths = self.options.strengths(predictions)
         bad_cells = self._check.count_cells(batch)
         if failed.any():
@@ -223,6 +228,7 @@ class ResultCounts:
         default_factory=lambda: defaultdict(Totals)
     )
     bad_cells: BadCells | None = None
+    key: OutputKey | None = None
 
     def add(self, scored: ScoredChunk) -> pa.Table:
         result = scored.result
@@ -260,6 +266,9 @@ def _set_error(errors: Texts, rows: NDArray[np.bool_], error: str) -> None:
 
 
 def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
+    if spec.form.output is not None:
+        as_typed = spec.form.model_copy(update={"format": "parquet", "keep_types": True})
+        spec = spec.model_copy(update={"form": as_typed})
     backend, form = context.backend, spec.form
     context.progress(0, "loading")
     stored = backend.registry.versions.locate(spec.model, str(spec.version))
@@ -283,23 +292,29 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
         if context.lease.actor is not None:
             results = _within_quota(results, file, backend.settings.max_key_bytes)
         write_results(head.watch(results), file, form.format)
-        context.progress(1, "saving")
-        blob = backend.blobs.put(file)
+        summary = counts.summary(pipeline)
+        if form.output or spec.is_scheduled:
+            hold_if_suspect(summary.checks, form)
+        if form.output and counts.key:
+            written = write_output(form.output, file, counts.key, context)
+            summary = summary.model_copy(update={"output": written})
+            result: JobResult = JsonResult(text=summary.model_dump_json(), summary=summary)
+        else:
+            context.progress(1, "saving")
+            result = FileResult(
+                blob=backend.blobs.put(file),
+                media_type=MEDIA_TYPES[form.format],
+                filename=f"{spec.model}-{spec.version}-predictions.{form.format}",
+                summary=summary,
+                preview=head.preview(),
+            )
         log.write()
-    filename = f"{spec.model}-{spec.version}-predictions.{form.format}"
-    media_type, summary = MEDIA_TYPES[form.format], counts.summary(pipeline)
 
-    def commit(connection: Connection) -> FileResult:
+    def commit(connection: Connection) -> JobResult:
         if counts.totals and read_state(connection, spec.model).monitoring.counts:
             key, job = (spec.model, spec.version), context.lease.job_id
             add_totals(connection, {Slot(*key, *at, job): x for at, x in counts.totals.items()})
-        return FileResult(
-            blob=blob,
-            media_type=media_type,
-            filename=filename,
-            summary=summary,
-            preview=head.preview(),
-        )
+        return result
 
     return commit
 
@@ -331,9 +346,22 @@ def _prepare(
         pipeline, pipeline.rule_with(form.threshold), features, options, times
     )
     keep = predictor.columns_to_keep(form.keep, names)
+    if form.output is not None:
+        key = OutputKey.of(form, pipeline.schema, names, times)
+        predictor, taken = replace(predictor, key=key), {name.casefold() for name in key.names}
+        predictor.columns_to_keep(key.names, names)  # It refuses the result's own names.
+        keep = [
+            *(x for x in key.names if x in names),
+            *(x for x in keep if x.casefold() not in taken),
+        ]
     # Where empty rows are left out, a row's place in the result no longer says which one it is.
     ids = {f.name for f in pipeline.schema.features if f.unused_because == "identifier"}
-    has_id = not {*ids, pipeline.schema.id_column, form.id_column, INPUT_ROW}.isdisjoint(keep)
+    has_id = form.output or not {
+        *ids,
+        pipeline.schema.id_column,
+        form.id_column,
+        INPUT_ROW,
+    }.isdisjoint(keep)
     predictor = replace(predictor, is_numbered=bool(form.top) or (has_gaps and not has_id))
     if (encoder := log.encoder(keep, names)) is None:
         return predictor, keep
@@ -351,15 +379,15 @@ def _score_upload(
 ) -> Iterator[ScoredChunk]:
     form, pipeline = spec.form, options.pipeline
     check_options(pipeline.schema, form.interpretations(), "with the file")
-    with context.open_input() as file:
-        vectors = {f.name: f.type for f in pipeline.schema.features if f.length}
-        reading = form.model_copy(update={"types": form.types | vectors})
-        source = open_source(file, reading, context.backend.settings)
+    vectors = {f.name: f.type for f in pipeline.schema.features if f.length}
+    reading = form.model_copy(update={"types": form.types | vectors})
+    with open_as_one(form.data, reading, context) as source:
         times = TimeReader.of(form, pipeline.schema, source.names)
         scan = FileScan(source, form, pipeline.schema, context.stage("scoring", 0, 1), times.column)
         predictor, keep = _prepare(
             options, form, scan.features, times, source.names, scan.has_gaps, log
         )
+        counts.key = predictor.key
         for rows in scan.rows(keep, form.types_kept):
             yield from map(predictor, rows.cut(predictor.max_rows))
         counts.notices += [*scan.warnings, *_gap_notices(predictor, form)]
@@ -378,6 +406,7 @@ def _score_dataset(
     names = [column.name for column in table.columns]
     times = TimeReader.of(form, schema, names)
     predictor, keep = _prepare(options, form, features, times, names, table.has_input_rows, log)
+    counts.key = predictor.key
     counts.notices += [warning for warning in table.warnings if warning.code == OMITTED_KEY]
     counts.notices += [*features.warnings, *_gap_notices(predictor, form)]
     read = list(dict.fromkeys([*features.names, *([times.column.name] if times.column else [])]))

@@ -92,12 +92,12 @@ def test_a_files_own_column_wins_over_its_folders(reader, folder):
     assert [(each["name"], each["levels"]) for each in columns[1:]] == [("zone", {"007": 1})]
 
 
-def test_a_delta_table_is_refused_even_through_a_link(reader, folder):
+def test_a_delta_tables_files_are_never_read_without_its_log(reader, folder):
     (folder / "table/_delta_log").mkdir(parents=True)
     (folder / "table/part.csv").write_text("n\n1\n")
     (folder / "link.csv").symlink_to("table/part.csv")
-    for path in "table", "link.csv":
-        assert refusal(register(reader, folder / path)) == (422, "unsupported_table")
+    assert refusal(register(reader, folder / "link.csv")) == (422, "unsupported_table")
+    assert refusal(register(reader, folder / "table")) == (422, "invalid_location")
 
 
 def test_read_options_apply_and_a_fault_names_its_file(reader, folder):

@@ -26,6 +26,7 @@ from app.monitoring.log.writer import AnsweredRequest, LogWriter
 from app.pipeline.batch import Batch
 from app.pipeline.rows import RawRows
 from app.registry.artifact import Artifact
+from app.registry.models import change_monitoring
 from app.registry.monitoring import Monitoring
 from app.storage import schema
 from app.tables.inline import inline_table
@@ -63,7 +64,8 @@ class Log:
         return LogWriter(self.store, max_bytes, 5, self.counter)
 
     def configure(self, **settings):
-        self.backend.registry.models.change_monitoring("m", Monitoring(**settings))
+        with self.backend.database.write() as connection:
+            change_monitoring(connection, "m", Monitoring(**settings))
 
     def served(self, ids, days_ago=0, age=None):
         values = np.array([[n if age is None else age, 0] for n in ids], float)

@@ -1,0 +1,131 @@
+"""Writing scores to a table, in one transaction, in place of the rows that have the same key."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+from pyarrow import csv
+from sqlalchemy.types import TypeEngine
+
+from app.config.connections import require_writable
+from app.connections.fitting import as_texts, fit
+from app.connections.tables import find_table, match_columns, misfit, split_name
+from app.connections.transactions import is_psycopg, transaction
+from app.core.errors import Invalid
+from app.core.values import quoted
+from app.settings import Settings
+from app.storage.database import lock
+from app.tables.request_data import OutputTable
+
+BATCH_ROWS = 20_000
+
+
+def write_scores(
+    output: OutputTable,
+    scores: pq.ParquetFile,
+    key: Sequence[str],
+    settings: Settings,
+    before_commit: Callable[[], None] = lambda: None,
+) -> int:
+    """Returns how many rows were replaced. A table that does not exist is made."""
+    require_writable(output.connection, output.table, settings.connections)
+    with transaction(output.connection, settings, write=True) as connection:
+        lock(connection, f"classifyd {output.table}")  # Two writers would both insert a key.
+        existing = find_table(connection, output.table)
+        table = _create(connection, output.table, scores) if existing is None else existing
+        columns = match_columns(table, scores.schema_arrow.names)
+        keys, replaced = {name: columns[name] for name in key}, 0
+        if existing is not None:
+            replaced = _delete(
+                connection, table, keys, _fitted(scores, keys, key, connection.dialect)
+            )
+        _insert(connection, table, _fitted(scores, columns, key, connection.dialect))
+        before_commit()
+    return replaced
+
+
+def _create(connection: sa.Connection, name: str, scores: pq.ParquetFile) -> sa.Table:
+    dialect, columns = connection.dialect, []
+    for field in scores.schema_arrow:
+        if len(field.name.encode()) > dialect.max_identifier_length:
+            raise misfit(name, f"the name {quoted(field.name)} is too long for the database")
+        columns.append(sa.Column(field.name, _sql_type(field.type), quote=True))
+    schema, own = split_name(name)
+    table = sa.Table(own, sa.MetaData(), *columns, schema=schema, quote=True)
+    table.create(connection)
+    return table
+
+
+def _sql_type(kind: pa.DataType) -> TypeEngine[Any]:
+    if pa.types.is_boolean(kind):
+        return sa.Boolean()
+    if pa.types.is_integer(kind):
+        return sa.BigInteger()
+    if pa.types.is_floating(kind):
+        return sa.Double()
+    if pa.types.is_decimal(kind):
+        return sa.Numeric(38, kind.scale).with_variant(sa.Numeric(), "postgresql")
+    if pa.types.is_timestamp(kind):
+        return sa.DateTime(timezone=kind.tz is not None)
+    return sa.Date() if pa.types.is_date(kind) else sa.Text()
+
+
+def _delete(
+    connection: sa.Connection,
+    table: sa.Table,
+    keys: Mapping[str, sa.Column[Any]],
+    batches: Iterable[pa.RecordBatch],
+) -> int:
+    """The keys go to a temporary table of the same types, so that one statement does it."""
+    selected = sa.select(*keys.values()).where(sa.false())
+    creation = selected.into("classifyd_keys", temporary=True)
+    connection.execute(creation)
+    _insert(connection, creation.table, batches)
+    if is_postgresql := connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("ANALYZE classifyd_keys")
+    is_known = sa.tuple_(*keys.values()).in_(sa.select(creation.table))
+    deleted = connection.execute(sa.delete(table).where(is_known)).rowcount
+    if is_postgresql:  # Behind a pooler, the session outlives the connection.
+        creation.table.drop(connection)
+    return max(deleted, 0)
+
+
+def _insert(connection: sa.Connection, table: sa.Table, batches: Iterable[pa.RecordBatch]) -> None:
+    preparer, driver = connection.dialect.identifier_preparer, connection.connection.cursor()
+    for batch in batches:
+        names = ", ".join(map(preparer.quote_identifier, batch.schema.names))
+        target = f"{preparer.format_table(table)} ({names})"
+        if is_psycopg(connection):
+            lines = pa.BufferOutputStream()
+            csv.write_csv(batch, lines, csv.WriteOptions(include_header=False))
+            # SQLAlchemy has doubled each percent sign, and COPY has no placeholders.
+            with driver.copy(f"COPY {target % ()} FROM STDIN (FORMAT csv)") as copy:
+                copy.write(memoryview(lines.getvalue()))
+        elif connection.dialect.name == "sqlite":
+            cells = (as_texts(x) if pa.types.is_temporal(x.type) else x for x in batch.columns)
+            marks = ", ".join("?" * batch.num_columns)
+            rows = list(zip(*(column.to_pylist() for column in cells), strict=True))
+            driver.executemany(f"INSERT INTO {target} VALUES ({marks})", rows)
+        else:
+            connection.execute(sa.insert(table), batch.to_pylist())
+
+
+def _fitted(
+    scores: pq.ParquetFile,
+    columns: Mapping[str, sa.Column[Any]],
+    key: Sequence[str],
+    dialect: sa.Dialect,
+) -> Iterator[pa.RecordBatch]:
+    """These columns of the scores, under the table's names and in its types."""
+    for batch in scores.iter_batches(BATCH_ROWS, columns=list(columns), use_threads=False):
+        for name in key:
+            if batch[name].null_count:
+                detail = (
+                    f"A row has no {quoted(name)}, so it could never be replaced. No score was "
+                    "written. Give each row one, or leave those rows out."
+                )
+                raise Invalid.at(["output"], "missing_key", detail)
+        cells = [fit(batch[name], column, dialect) for name, column in columns.items()]
+        yield pa.record_batch(cells, [column.name for column in columns.values()])
