@@ -26,7 +26,7 @@ from app.tables.table import Column
 from app.tasks.compared_versions import find_keys, prepare_version
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import find_target, json_commit, load_version, open_reader
-from app.tasks.gate import prepare_promotion
+from app.tasks.gate import check_outcomes, prepare_promotion
 from app.tasks.measured_rows import open_rows, read_request
 from app.tasks.specs import CompareJob, FileComparison
 from app.tasks.tables import UPLOAD
@@ -65,7 +65,8 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
                         evaluate(each, each.rule, reader, target, request.label_map)[0]
                         for each in pipelines
                     ]
-                result = _reach_verdict((first, second), (old, new), reader, target, request)
+                found = check_outcomes(spec.model, table, context)
+                result = _reach_verdict((first, second), (old, new), reader, target, request, found)
         except Invalid as error:
             if not breaks or any(fault.loc in _SETTINGS for fault in error.errors):
                 raise
@@ -107,6 +108,7 @@ def _reach_verdict(
     reader: TableReader,
     target: Column | None,
     request: ComparisonRequest,
+    findings: Sequence[Notice],
 ) -> ComparisonResult:
     """The gate may name the metric and the margin too, as it does in a training request."""
     gate, table = request.promote or Gate(), reader.table
@@ -122,7 +124,8 @@ def _reach_verdict(
     metric = request.metric or gate.metric
     margin = gate.margin if request.margin is None else request.margin
     comparer = Comparer(first, second, reader, target, request.label_map, keys, metric, margin)
-    checks = comparer.check(split_rows(reader, comparer.new_to_first.positions, keys)).notices
+    sources = split_rows(reader, comparer.new_to_first.positions, keys)
+    checks = [*findings, *comparer.check(sources).notices]
     result = comparer.compare()
     warnings += result.warnings
     if checks and not (request.accept_data or gate.accept_data):

@@ -15,9 +15,11 @@ from app.evaluation.compatibility import breaking_changes, decision_changes, los
 from app.evaluation.pairing import HeldOutPredictions
 from app.evaluation.periods import split_rows, times_of
 from app.evaluation.verdict import ComparisonResult, Gate
+from app.monitoring.current import check_selection
 from app.registry.artifact import Artifact
 from app.registry.promotion import PendingPromotion
 from app.tables.reader import TableReader
+from app.tables.table import Table
 from app.tasks.compared_versions import find_keys, prepare_version
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import load_version
@@ -60,6 +62,15 @@ def prepare_promotion(
     return PendingPromotion(gate, champion, result, breaks, blocked_by)
 
 
+def check_outcomes(model: str, table: Table, context: TaskContext) -> list[Notice]:
+    """Whether the table's logged rows that have an outcome are unlike those that have none."""
+    if table.sources.log is None:
+        return []
+    state = context.backend.registry.models.state(model)
+    finding = check_selection(context.backend.log, state, table.sources.log)
+    return [finding] if finding else []
+
+
 def gate_new_version(
     model: str,
     champion: int | None,
@@ -83,6 +94,7 @@ def gate_new_version(
     if fit is None:
         result = ComparisonResult.inconclusive("There is no new data. Send some to `compare`.")
     else:
+        fit = replace(fit, findings=check_outcomes(model, fit.reader.table, context))
         result = compare_new_version(f"version {champion}", old, new, fit, spec)
     warnings = [*result.warnings, *decision_changes(old.pipeline, new.pipeline)]
     return prepare_promotion(spec.promote, champion, old, new, replace(result, warnings=warnings))

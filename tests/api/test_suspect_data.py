@@ -144,6 +144,24 @@ def test_a_held_back_month_is_left_out_if_it_is_gone_unchecked_or_a_whole_histor
     assert names(append("last", month(45))) == ["first", "alone", "last"]
 
 
+def test_a_log_whose_outcomes_are_incomplete_is_suspect_until_the_rest_arrive(client, name, append):
+    """The labelled rows are those that an analyst looked at, and are as the model predicts."""
+    at, served = f"/models/{name}", month(41, 1_000)
+    answer(client.put(f"{at}/monitoring", json={"log": True}))
+    rows = [{k: v for k, v in row.items() if k != "churn"} for row in served]
+    answer(client.post(f"{at}/predict", json={"rows": rows, "ids": list(range(1_000))}))
+
+    def retrain_after(ids):
+        outcomes = {"ids": ids, "labels": [served[each]["churn"] for each in ids]}
+        assert answer(client.post(f"{at}/outcomes?wait=120", json=outcomes))["unmatched"] == 0
+        return train(client, name, like=1, append=True, data={"log": {}}, promote=ALWAYS)
+
+    held = retrain_after([k for k, row in enumerate(served) if row["usage"] > -0.3])["promotion"]
+    assert (held["moved"], findings(held)) == (False, [("outcomes_incomplete", None)])
+    assert findings(compare(client, name, data={"log": {}})) == findings(held)
+    assert retrain_after(list(range(1_000)))["promotion"]["moved"]
+
+
 def dated(number, rows):
     return [row | {"day": f"2025-{number:02}-{1 + at % 28:02}"} for at, row in enumerate(rows)]
 

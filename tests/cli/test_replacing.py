@@ -1,7 +1,5 @@
 import csv
 import json
-import shlex
-from pathlib import Path
 
 import pytest
 
@@ -137,21 +135,3 @@ def test_retrain_adds_the_logged_rows_that_have_outcomes(
     result = classifyd("retrain", *file, "--append", "--log", "--json")
     assert result.exit_code == 0, result.output
     assert json.loads(result.stdout)["rows"] == 60 + 20 + 40 * with_file
-
-
-def test_the_guides_monthly_job(server, table, tmp_path, monkeypatch):
-    guide = (Path(__file__).parents[2] / "docs/guide.md").read_text()
-    (section,) = (text for text in guide.split("\n## ") if text.startswith("The monthly job"))
-    table("november.csv", scrambled(month(1, 60)))
-    table("december.csv", month(2)), table("january.csv", month(3))
-    monkeypatch.chdir(tmp_path)
-    commands = [shlex.split(line) for line in section.splitlines() if line.startswith("classifyd ")]
-    results = [run(server.url, *words[1:]) for words in commands]
-    assert [result.exit_code for result in results] == [0] * 5
-    _, retrained, rolled_back, tried, scored = (result.stdout for result in results)
-    assert "logistic, on 460 rows" in retrained
-    assert "Promoted: the new version is better than version 1" in retrained
-    assert "now points to version 1" in rolled_back
-    assert "Version 2, its canary, takes 10%" in tried
-    rows = list(csv.DictReader(scored.splitlines()))
-    assert (len(rows), "reason_2" in rows[0]) == (100, True)

@@ -58,6 +58,25 @@ def test_churn(follow):
 
 
 @pytest.mark.slow
+def test_the_monthly_job(follow, server, tmp_path):
+    (tmp_path / "examples").symlink_to(Path(__file__).parents[2] / "examples")
+    _, months, monitor, calls, back = follow("The monthly job")
+    assert months.count("Matched 4,000 of 4,000 ids") == 6
+    assert re.findall(r"Hold (\S+)\.", months) == ["scores-06.csv"]
+    _, march, april, _, june, july = (
+        server.client.get(f"/models/customers/versions/{number}").json() for number in range(2, 8)
+    )
+    assert [each["promotion"]["moved"] for each in (march, april, june)] == [False, True, False]
+    assert [each["feature"] for each in june["promotion"]["checks"]] == ["fee"]
+    months_learnt = [int(each["name"][5:7]) for each in july["data"]["datasets"]]
+    assert months_learnt == [1, 2, 3, 4, 5, 7]
+    assert len(re.findall(r"2025-0\d-01 00:00 +4,000", monitor)) == 8
+    rows = list(csv.DictReader(calls.splitlines()))
+    assert (len(rows), {"customer", "reason_2"} <= rows[0].keys()) == (100, True)
+    assert "Version 7, its canary, takes 10%" in back
+
+
+@pytest.mark.slow
 def test_production(follow, server):
     _, _, march, april, outcomes, _, monthly = follow("In production", "telco_churn.csv")
     assert "No alerts." in march
