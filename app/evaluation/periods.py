@@ -5,7 +5,6 @@ One faulty month among six is under a fifth of the rows, and would pass a check 
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 
 import numpy as np
 
@@ -44,7 +43,7 @@ def split_rows(reader: TableReader, rows: Ints, keys: Keys) -> list[SourceRows]:
     """Times that are numbers have no months. In a panel, each of them is a period."""
     sources, time, found = reader.table.sources, keys.time, []
     named = [(quoted(each.name) if each.name else "the file", each.id) for each in sources.datasets]
-    starts = np.searchsorted(rows, list(accumulate(each.rows for each in sources.datasets)))
+    starts = np.searchsorted(sources.locate(rows), range(len(named)), side="right")
     last = ("the log" if sources.log else "the data"), None
     for (name, dataset), own in zip([*named, last], np.split(rows, starts), strict=True):
         if not len(own):

@@ -3,6 +3,10 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
+
+from app.compute.arrays import Floats
+
 MICROSECONDS_PER_DAY = 86_400_000_000
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH_NAME = rf"({'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
@@ -29,12 +33,29 @@ def month_start(text: str) -> datetime | None:
 
 
 def from_number(number: float) -> int:
-    """The microseconds of a table's number where a date belongs: a serial date, or 20240325."""
+    """The microseconds of a table's number where a date belongs: a serial date, or its digits."""
     if SERIALS.start <= number < SERIALS.stop:
         return 1_000 * round((number - _SERIAL_OF_EPOCH) * 86_400_000)
-    if not (1e7 <= number < 1e8 and number == int(number)):
+    return from_digits(number)
+
+
+def from_digits(number: float) -> int:
+    """The microseconds of 20240325 or of 202403. Raises ValueError for any other kind of number."""
+    day = 100 * number + 1 if 190_001 <= number <= 209_912 else number
+    if not (1e7 <= day < 1e8 and number == int(number)):
         raise ValueError(number)
-    return microseconds(str(int(number)))
+    return microseconds(str(int(day)))
+
+
+def are_in_digits(numbers: Floats) -> bool:
+    """Whether all that are not missing are dates from 1900 to 2099, as `from_digits` reads them."""
+    known = numbers[~np.isnan(numbers)]
+    if ((known < 190_001) | (known > 20_991_231)).any():
+        return False
+    try:
+        return all(from_digits(each) >= microseconds("1900-01-01") for each in np.unique(known))
+    except ValueError:
+        return False
 
 
 def microseconds(text: str) -> int:

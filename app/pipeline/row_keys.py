@@ -17,6 +17,7 @@ from app.pipeline.schema import Schema
 EARLIEST, LATEST = dates.microseconds("0001-01-02"), dates.microseconds("9999-12-31")
 MAX_TIME_LENGTH = 64
 _TIME = "a date or a time in ISO 8601, such as 2026-03-01"
+_DIGITS = "a month or a day in digits, such as 202603 or 20260301"
 
 
 @lru_cache(maxsize=1_024)
@@ -52,20 +53,27 @@ def own_ids(schema: Schema, sent: RawRows) -> list[RowId | None] | None:
 
 def own_times(schema: Schema, sent: RawRows) -> list[int | None] | None:
     """The cells of the model's time column, if that is of dates. None if no row has one."""
-    if schema.time is None or schema.time.type != "date":
+    if (name := schema.time_column) is None or not schema.has_dated_rows:
         return None
-    name, times = schema.time.name, list[int | None]()
+    read, wanted = (_from_digits, _DIGITS) if schema.time_in_digits else (_from_text, _TIME)
+    times: list[int | None] = []
     for row, cell in enumerate(sent.column(name, schema)):
         if cell is None or (type(cell) is str and cell in schema.markers):
             times.append(None)
             continue
         try:
-            times.append(
-                row_time(cell if type(cell) is str and len(cell) <= MAX_TIME_LENGTH else "")
-            )
+            times.append(read(cell))
         except ValueError:
-            raise _refusal(row, name, _TIME, cell) from None
+            raise _refusal(row, name, wanted, cell) from None
     return times if times.count(None) < len(times) else None
+
+
+def _from_text(cell: Any) -> int:
+    return row_time(cell if type(cell) is str and len(cell) <= MAX_TIME_LENGTH else "")
+
+
+def _from_digits(cell: Any) -> int:
+    return min(dates.from_digits(float(str(cell)[:MAX_TIME_LENGTH])), LATEST)
 
 
 def _as_id(cell: Any, row: int, name: str) -> RowId | None:

@@ -101,6 +101,8 @@ class Schema(Value):
     id_column: str | None = None
     time: Feature | None = None
     """How to read the time column. It and the id are among the features, or among the `others`."""
+    time_in_digits: bool = False
+    """Whether the time column's numbers are dates, such as 202403 or 20240325."""
     others: list[str] = []
     """The training table's columns that are neither features nor the target."""
     refuses_missing: bool = False
@@ -126,6 +128,11 @@ class Schema(Value):
 
     def with_features(self, features: list[Feature]) -> "Schema":
         return Schema(features=features, **self.model_dump(exclude={"features"}))
+
+    @property
+    def has_dated_rows(self) -> bool:
+        """False if the time column only counts, as in 1, 2, 3, or if there is none."""
+        return self.time is not None and (self.time.type == "date" or self.time_in_digits)
 
     @property
     def time_column(self) -> str | None:

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from app.compute.arrays import Ints
 from app.core.notices import Notice
 from app.core.values import ColumnType, DateOrder, PercentScale, Value
 from app.pipeline.cells import USUAL_MISSING
@@ -71,6 +74,10 @@ class Sources(Value):
 
     datasets: list[DatasetSource] = []
     log: LogSource | None = None
+
+    def locate(self, rows: Ints) -> Ints:
+        """For rows of the table, their dataset's position. The log comes after the last."""
+        return np.searchsorted(np.cumsum([each.rows for each in self.datasets]), rows, "right")
 
 
 @dataclass(frozen=True)

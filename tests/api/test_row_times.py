@@ -387,3 +387,72 @@ def test_a_date_that_only_counts_up_raises_no_alert(client, name):
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize("write", [lambda n: 202_400 + n, lambda n: 20_240_001 + 100 * n])
+@pytest.mark.parametrize("fields", [{}, {"features": ["usage"], "time_column": "month"}])
+def test_a_date_in_digits_is_a_rows_time(client, name, write, fields):
+    def months(*numbers):
+        return pd.concat([month(n).assign(month=write(n)) for n in numbers])
+
+    fields = fields | {"id_column": "customer", "algorithm": "logistic", "window_days": 35}
+    path, spec = f"/models/{name}", json.dumps(fields | {"target": "churn", "keep_dataset": True})
+    trained = upload(client, f"{path}/train/file", as_csv(months(1, 2, 3)), spec=spec)
+    assert created(trained)["rows"] == 2 * CUSTOMERS
+    log_on(client, name)
+    upload(client, f"{path}/predict/file", as_csv(months(4))).raise_for_status()
+    post(client, f"{path}/predict", rows=months(5).to_dict("records"))
+    receipt = upload(client, f"{path}/outcomes", as_csv(months(4, 5))).json()
+    assert (receipt["matched"], receipt["ambiguous"]) == (2 * CUSTOMERS, 0)
+    periods = client.get(f"{path}/monitor", params=YEAR).json()["periods"]
+    assert [each["outcomes"] for each in periods[2:6]] == [0, CUSTOMERS, CUSTOMERS, 0]
+    again = {"like": 1, "append": True, "data": {"log": {}}, "window_days": 62}
+    assert post(client, f"{path}/train?wait=120", **again)["rows"] == 3 * CUSTOMERS
+    bad = client.post(f"{path}/predict", json={"rows": [ROW | {"month": 202_413}]})
+    assert "in digits" in bad.json()["detail"]
+
+
+def test_a_time_that_only_counts_is_named_as_the_cause_of_ambiguous_labels(client, name):
+    history = pd.concat([month(n).assign(month=n) for n in (1, 2)])
+    train_file(client, name, as_csv(history), target="churn", algorithm="lda")
+    log_on(client, name)
+    upload(client, f"/models/{name}/predict/file", as_csv(history)).raise_for_status()
+    receipt = upload(client, f"/models/{name}/outcomes", as_csv(history)).json()
+    assert [each["code"] for each in receipt["warnings"]] == ["ambiguous_outcomes", "undated_rows"]
+
+
+def test_a_sorted_date_in_digits_is_no_feature(client, name):
+    history = pd.concat([month(n).assign(month=202_400 + n) for n in (1, 2, 3)])
+    text = as_csv(history.drop(columns="customer"))
+    version = train_file(client, name, text, target="churn", algorithm="lda")
+    assert [each["name"] for each in version["features"] if each["used"]] == ["usage", "calls"]
+
+
+def test_an_appended_row_supersedes_those_with_its_id_and_time(client, name):
+    def append(*tables, **fields):
+        spec = json.dumps({"like": "latest", "append": True, **fields})
+        return train_file(client, name, as_csv(pd.concat(tables)), spec=spec)
+
+    first = {"target": "churn", "algorithm": "logistic", "keep_dataset": True}
+    train_file(client, name, as_csv(month(1)), **first)
+    cumulative = append(month(1), month(2, slope=-2), month(3))
+    assert (cumulative["rows"], cumulative["time_column"]) == (3 * CUSTOMERS, "month")
+    codes = {each["code"] for each in cumulative["warnings"]}
+    assert codes == {"panel_inferred", "superseded_rows"}
+
+    log_on(client, name)
+    for route in "predict/file", "outcomes":
+        upload(client, f"/models/{name}/{route}", as_csv(month(3, slope=-2))).raise_for_status()
+    corrected = append(month(2), month(3).assign(churn=None), log={})
+    whole = pd.concat([month(1), month(3), month(2)])
+    expected = train_file(client, f"{name}-whole", as_csv(whole), **first)
+    assert corrected["rows"] == 3 * CUSTOMERS
+    assert corrected["metrics"]["log_loss"] == pytest.approx(expected["metrics"]["log_loss"])
+
+
+def test_rows_that_repeat_an_id_and_a_time_within_a_dataset_supersede_none(client, name):
+    morning, evening = (pd.concat([month(1, slope), month(1)]) for slope in (1, 3))
+    keys = {"id_column": "customer", "time_column": "month", "keep_dataset": True}
+    train_file(client, name, as_csv(morning), target="churn", algorithm="lda", **keys)
+    both = train_file(client, name, as_csv(evening), like=1, append=True)
+    assert both["rows"] == 4 * CUSTOMERS

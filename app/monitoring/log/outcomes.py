@@ -18,7 +18,7 @@ from sqlalchemy import Connection, delete, exists, select
 from app.core.errors import Invalid
 from app.core.ids import MAX_ID_LENGTH, RowId
 from app.core.notices import Notice
-from app.core.values import Cell, Label, as_text
+from app.core.values import Cell, Label, as_text, quoted
 from app.monitoring.log.lookup import absence_hint
 from app.monitoring.log.rows import change_rows
 from app.monitoring.log.schemas import Match, OutcomesReceipt
@@ -140,6 +140,13 @@ class OutcomeJoin:
             for result, (code, text) in _WARNINGS.items()
             if counts[result]
         ]
+        schema = self._serving.inputs
+        if counts["ambiguous"] and schema.time_column and not schema.has_dated_rows:
+            message = (
+                f"{quoted(schema.time_column)} holds no dates, so it cannot tell an id's rows "
+                "apart. Give the rows dates when they are scored, as `time` or `times`."
+            )
+            warnings.append(Notice(code="undated_rows", message=message))
         if counts["unmatched"] and counts["unmatched"] + counts["skipped"] == counts.total():
             message = f"No logged row has any of these ids. {absence_hint(self._state)}"
             warnings.append(Notice(code="nothing_matched", message=message))

@@ -98,6 +98,7 @@ class RowEncoder:
     ) -> list[Sequence[Any]]:
         """As JSON would send them: numbers on the model's scale, and dates in ISO 8601."""
         columns: list[Sequence[Any]] = []
+        dated = None if self.layout.inputs.time_in_digits else self.layout.inputs.time_column
         for position, name in enumerate(self.layout.names):
             source = features.columns.get(name)
             is_number = name in self.layout.numeric
@@ -107,7 +108,7 @@ class RowEncoder:
             cells = pa.chunked_array([pa.nulls(len(batch), pa.string())])
             if source is not None:
                 cells = rows.values[source.name]
-            elif name == self.layout.inputs.time_column and name in rows.values.column_names:
+            elif name == dated and name in rows.values.column_names:
                 cells = rows.values[name]
             elif name in self.unread:
                 cells = rows.kept[name]

@@ -36,7 +36,7 @@ class OutputKey:
         assert form.output is not None
         names = find_key(form, schema, present)
         added = next((name for name in names if name not in present), None)
-        time = times.column.name if times.column else added
+        time = times.column.name if times.column and not schema.time_in_digits else added
         return cls(names, time if time in names else None, bool(form.output.key) or len(names) > 1)
 
     def fill(self, shown: dict[str, pa.Array], times: Ints) -> dict[str, pa.Array]:

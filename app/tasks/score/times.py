@@ -23,7 +23,7 @@ NO_TIME = int(np.iinfo(np.int64).min)
 
 def find_time_column(asked: str | None, schema: Schema, names: Sequence[str]) -> Feature | None:
     """The column that was asked for or else the model's, under the name that the table gives it."""
-    own = schema.time if schema.time and schema.time.type == "date" else None
+    own = schema.time if schema.has_dated_rows else None
     if asked is not None:
         (at,) = find_columns([asked], names, "named as `time_column`")
     elif own is None or (found := match_columns([own.name], names)[own.name]) is None:
@@ -35,7 +35,8 @@ def find_time_column(asked: str | None, schema: Schema, names: Sequence[str]) ->
         for f in [*filter(None, [own]), *schema.features]
         if f.name.casefold() == names[at].casefold()
     )
-    if (feature := next(known, None)) and feature.used and feature.type != "date":
+    feature = next(known, None)
+    if feature and feature is not own and feature.used and feature.type != "date":
         detail = (
             f"`time_column` must hold dates, and the model reads {quoted(asked)} as {feature.type}."
         )

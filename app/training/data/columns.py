@@ -67,6 +67,7 @@ class ColumnRoles:
     """The columns that say who a row is about. They are not used."""
     possible_id: str | None = None
     """A feature that may say so too."""
+    time_in_digits: bool = False
 
     @property
     def target_name(self) -> str | None:

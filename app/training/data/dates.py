@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from app.compute.arrays import Floats
+from app.pipeline import dates
 from app.pipeline.schema import CalendarPart, Feature, Schema
 from app.pipeline.terms.calendar import find_part
 from app.training.data.columns import MIN_ROWS
@@ -59,7 +60,8 @@ def _is_time(feature: Feature, values: Floats, schema: Schema, spec: TrainingSpe
         return False
     if feature.name == schema.time_column:
         return True
-    if feature.type != "date" or feature.name in spec.types or len(values) < MIN_ROWS:
+    is_date = feature.type == "date" or (feature.type == "numeric" and dates.are_in_digits(values))
+    if not is_date or feature.name in spec.types or len(values) < MIN_ROWS:
         return False
     steps = np.diff(values[~np.isnan(values)])
     fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])

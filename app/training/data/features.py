@@ -62,6 +62,7 @@ def draft_schema(
         target=roles.target_name,
         id_column=roles.id,
         time=_draft(roles.time, None, rows, 0, False) if roles.time else None,
+        time_in_digits=roles.time_in_digits,
         others=roles.others,
         refuses_missing=spec.preprocess.missing == "refuse",
         pooled=pooled,

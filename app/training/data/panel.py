@@ -22,7 +22,7 @@ from app.core.notices import Notice
 from app.core.values import listed, quoted
 from app.tables import casts
 from app.tables.reader import Chunk, TableReader
-from app.tables.table import Column
+from app.tables.table import Column, Sources
 from app.training.data.columns import (
     ColumnRoles,
     is_named_as_key,
@@ -52,13 +52,17 @@ class _Sample:
     """All the rows of some of a column's values. A category's cells are hashed."""
 
     ids: Ints
+    sources: Ints
+    """Which dataset each row is in. A month that two of them hold is still a panel's."""
     columns: Mapping[str, Floats]
 
     def __add__(self, other: "_Sample") -> "_Sample":
         columns = {
             name: np.append(mine, other.columns[name]) for name, mine in self.columns.items()
         }
-        return _Sample(np.append(self.ids, other.ids), columns)
+        return _Sample(
+            np.append(self.ids, other.ids), np.append(self.sources, other.sources), columns
+        )
 
     @cached_property
     def _sizes(self) -> Ints:
@@ -77,8 +81,8 @@ class _Sample:
             return False
         shuffled = np.random.default_rng(0).permutation(times)
         found, by_chance = (
-            len(each) - len(np.unique(self.ids + hash_keys(each.view(np.int64))))
-            for each in (times, shuffled)
+            len(each) - len(np.unique(ids + hash_keys(each.view(np.int64))))
+            for ids, each in ((hash_keys(self.ids + self.sources), times), (self.ids, shuffled))
         )
         return by_chance >= MIN_CHANCE_REPEATS and found <= MAX_REPEATS * by_chance
 
@@ -169,12 +173,12 @@ def _draw_samples(
     reader: TableReader, roles: ColumnRoles, ids: Sequence[str], columns: Sequence[Column]
 ) -> dict[str, _Sample]:
     chunks = reader.read(roles.target, [*ids, *(column.name for column in columns)], roles.relabel)
-    draw = partial(_sample_chunk, ids, columns, SAMPLE_ROWS / reader.rows)
+    draw = partial(_sample_chunk, ids, columns, reader.table.sources, SAMPLE_ROWS / reader.rows)
     return dict(zip(ids, chunks.map_reduce(draw, _merge), strict=True))
 
 
 def _sample_chunk(
-    ids: Sequence[str], columns: Sequence[Column], share: float, chunk: Chunk
+    ids: Sequence[str], columns: Sequence[Column], sources: Sources, share: float, chunk: Chunk
 ) -> list[_Sample]:
     samples = []
     for name in ids:
@@ -188,7 +192,7 @@ def _sample_chunk(
             else hash_uniform(casts.hashes(chunk.columns[column.name].filter(kept)))
             for column in columns
         }
-        samples.append(_Sample(hashes[kept], values))
+        samples.append(_Sample(hashes[kept], sources.locate(chunk.rows[kept]), values))
     return samples
 
 

@@ -36,8 +36,9 @@ from app.training.data.dates import resolve_dates
 from app.training.data.features import complete_schema, draft_schema, schema_notices
 from app.training.data.misreadings import misreading_notices
 from app.training.data.panel import infer_panel
-from app.training.data.splitting import choose_splitting, limit_to_window
+from app.training.data.splitting import choose_splitting, is_time_in_digits, limit_to_window
 from app.training.data.summaries import Summariser
+from app.training.data.superseded import leave_out_superseded, superseded_notices
 from app.training.data.training_data import MAX_MOMENT_CELLS, Examples, FoldStats, TrainingData
 from app.training.data.value_counts import ValueCounts, check_class_count, count_values
 from app.training.folds import FoldAssigner, Splitter, fold_assigners
@@ -64,8 +65,12 @@ def prepare_data(
     )
     value_counts = count_values(reader, roles, limits)
     roles, inferred = infer_panel(reader, roles, value_counts, spec)
+    roles = replace(roles, time_in_digits=is_time_in_digits(reader, roles))
+    reader, superseded = leave_out_superseded(reader, roles)
+    inferred += superseded_notices(superseded, roles)
     if spec.window_days is not None:
         reader = limit_to_window(reader, roles, spec.window_days)
+    if spec.window_days is not None or superseded:
         value_counts = count_values(reader, roles, limits)
     counts = value_counts.label_counts
     if value_counts.left_out and not counts:
@@ -125,7 +130,7 @@ def prepare_data(
         clustered=roles.group is not None,
         segmentation=segmentation,
     )
-    unlabelled = table.rows - counts.total() - value_counts.left_out
+    unlabelled = table.rows - counts.total() - value_counts.left_out - superseded
     notices = unlabelled_notices(unlabelled, roles.target) + inferred + schema_notices(schema)
     notices += _warn_of_small_weights(stats)
     notices += splitting.notices() if spec.validation else []

@@ -12,6 +12,7 @@ from app.compute.arrays import Floats
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import Label, quoted
+from app.pipeline import dates
 from app.tables import casts
 from app.tables.reader import Chunk, TableReader
 from app.tables.table import Column
@@ -69,9 +70,18 @@ def choose_splitting(reader: TableReader, roles: ColumnRoles, asked: Validation)
     return Splitting(replace(roles, group=group) if recurs else roles, np.zeros(0), groups)
 
 
+def is_time_in_digits(reader: TableReader, roles: ColumnRoles) -> bool:
+    if (time := roles.time) is None or time.type != "numeric":
+        return False
+    chunks = reader.read(roles.target, [time.name], roles.relabel)
+    return all(chunks.map(partial(_are_dates_in_digits, time)))
+
+
 def limit_to_window(reader: TableReader, roles: ColumnRoles, days: float) -> TableReader:
     """Leave out the rows that are over `days` older than the newest labelled one."""
-    if (time := roles.time or roles.order) is None or time.type != "date":
+    if (time := roles.time or roles.order) and roles.time_in_digits:
+        time = time.model_copy(update={"type": "date"})
+    if time is None or time.type != "date":
         detail = "`window_days` needs a `time_column` of dates."
         raise Invalid.at(["window_days"], "invalid_request", detail)
     chunks = reader.read(roles.target, [time.name], roles.relabel)
@@ -90,6 +100,10 @@ def _read_times(time: Column, chunk: Chunk) -> Floats:
             ["data", "rows", int(chunk.rows[missing.argmax()]), time.name], "missing_values", detail
         )
     return times
+
+
+def _are_dates_in_digits(time: Column, chunk: Chunk) -> bool:
+    return dates.are_in_digits(casts.parse_numbers(chunk.columns[time.name], time.type)[0])
 
 
 def _sample_times(time: Column, share: float, chunk: Chunk) -> Floats:
