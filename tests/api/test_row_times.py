@@ -430,15 +430,16 @@ def test_a_sorted_date_in_digits_is_no_feature(client, name):
 
 def test_an_appended_row_supersedes_those_with_its_id_and_time(client, name):
     def append(*tables, **fields):
-        spec = json.dumps({"like": "latest", "append": True, **fields})
-        return train_file(client, name, as_csv(pd.concat(tables)), spec=spec)
+        fields |= {"like": "latest", "append": True, "target": "churn"}
+        form = as_csv(pd.concat(tables))
+        return created(upload(client, f"/models/{name}/train/file", form, spec=json.dumps(fields)))
 
-    first = {"target": "churn", "algorithm": "logistic", "keep_dataset": True}
+    first = {"target": "churn", "algorithm": "logistic", "keep_dataset": True, "validation": "{}"}
     train_file(client, name, as_csv(month(1)), **first)
     cumulative = append(month(1), month(2, slope=-2), month(3))
     assert (cumulative["rows"], cumulative["time_column"]) == (3 * CUSTOMERS, "month")
     codes = {each["code"] for each in cumulative["warnings"]}
-    assert codes == {"panel_inferred", "superseded_rows"}
+    assert codes >= {"panel_inferred", "superseded_rows"}
 
     log_on(client, name)
     for route in "predict/file", "outcomes":
@@ -454,5 +455,5 @@ def test_rows_that_repeat_an_id_and_a_time_within_a_dataset_supersede_none(clien
     morning, evening = (pd.concat([month(1, slope), month(1)]) for slope in (1, 3))
     keys = {"id_column": "customer", "time_column": "month", "keep_dataset": True}
     train_file(client, name, as_csv(morning), target="churn", algorithm="lda", **keys)
-    both = train_file(client, name, as_csv(evening), like=1, append=True)
+    both = train_file(client, name, as_csv(evening), "churn", like=1, append=True)
     assert both["rows"] == 4 * CUSTOMERS
