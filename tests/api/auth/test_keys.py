@@ -37,9 +37,9 @@ def least_role(method, path):
         return None
     if method == "DELETE":
         return "predict" if "/jobs/" in path else "admin"
-    if method == "PUT" and path.endswith("/monitoring"):
+    if method != "GET" and path.endswith(("/monitoring", "/monitoring/test", "/schedule")):
         return "admin"
-    if re.search(r"/datasets|/export$|/parameters$|/monitor|/predictions", path):
+    if re.search(r"/(datasets|connections|export$|parameters$|monitor|predictions|schedule)", path):
         return "train"
     predicts = re.search(r"([/:]predict|/predict/file|/project|/infer|/cancel)$", path)
     return "predict" if method == "GET" or predicts else "train"
