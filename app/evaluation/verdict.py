@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import ConfigDict, Field, field_validator
 
 from app.core.notices import Notice
@@ -161,7 +162,13 @@ class Promotion(Value):
 
 def describe(difference: Difference) -> str:
     """The difference and its interval, as a sentence."""
+    value, low, high = map(_signed, (difference.value, difference.low, difference.high))
     return (
         f"On {difference.rows:,} rows, {METRICS[difference.metric].title} changes by "
-        f"{difference.value:+.3g} (95% interval {difference.low:+.3g} to {difference.high:+.3g})."
+        f"{value} (95% interval {low} to {high})."
     )
+
+
+def _signed(number: float) -> str:
+    """Three digits, without an exponent."""
+    return np.format_float_positional(number, 3, fractional=False, trim="-", sign=True)

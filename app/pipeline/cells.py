@@ -21,11 +21,12 @@ from typing import Literal
 
 import numpy as np
 
-from app.core.errors import Invalid
+from app.core.errors import Choice, Invalid
 from app.core.values import Cell, Label, as_text, listed, quoted
 from app.pipeline import dates
 from app.pipeline.batch import UNSEEN
 
+MAX_CLASS_CHOICES = 10
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", r"\N")
 # From U+2000 to U+200B are the typographic spaces; U+200E and U+200F mark the text's direction.
 BLANKS = " \t\n\r\0\u00a0\u200e\u200f\u202f\u205f\u2060\u3000\ufeff" + "".join(
@@ -271,7 +272,8 @@ class ClassMatcher:
     ) -> None:
         codes = {as_text(label): k for k, label in enumerate(classes)}
         self._levels = Levels(codes, MissingMarkers(markers))
-        self._classes, self._rename = classes, LabelMap(label_map or {}, self._levels)
+        self._classes, self._label_map = classes, label_map or {}
+        self._rename = LabelMap(self._label_map, self._levels)
 
     def find(self, label: Label) -> int | None:
         code = self._levels.code(self._rename(label))
@@ -293,7 +295,15 @@ class ClassMatcher:
             f"classes are {listed(self._classes, 30)}. If they are other spellings, say so in "
             f"`label_map`, such as {example}."
         )
-        return Invalid.at(["data"], "unknown_class", detail)
+        offered = dict.fromkeys([likely, *self._classes[:MAX_CLASS_CHOICES]])
+        choices = (
+            Choice(
+                label=f"{quoted(labels[0])} means {quoted(one)}",
+                fields={"label_map": {**self._label_map, as_text(labels[0]): one}},
+            )
+            for one in offered
+        )
+        return Invalid.at(["data"], "unknown_class", detail, choices)
 
 
 def near_level_hint(levels: Levels, cells: Iterable[Cell]) -> str:

@@ -5,20 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.classifiers.predictions import Predictions
 from app.classifiers.weights import or_ones
 from app.compute.arrays import Ints
 from app.evaluation.definitions import ACCURACY, LOG_LOSS
 from app.evaluation.schemas import Importance
 from app.pipeline.batch import Batch
+from app.pipeline.postprocessing import Calibrator, calibrate
 from app.pipeline.schema import Schema
 from app.training.data.training_data import Examples, Subset
 from app.training.diagnostics import UnivariateStats
 from app.training.fitting import FitResult
+from app.training.postprocessing import fit_calibrator
 
 MAX_SHUFFLED = 50
 MAX_ROWS = 2_000
 MAX_WORK = 500_000_000
 MAX_CELLS = 20_000_000
+MIN_CALIBRATION_GAIN = 0.1
+"""The share of the loss that calibration must remove for the model to count as miscalibrated."""
 
 
 class LossRises(NamedTuple):
@@ -52,11 +57,13 @@ class PermutationImportance:
         share = test.n_rows / test.data.whole.n_rows
         sample = test.balanced_sample(max(30, int(min(MAX_ROWS, affordable) * share)))
         order = np.random.default_rng(0).permutation(len(sample))
-        baseline_loss = _compute_loss(fitted, sample.batch, sample)
+        unshuffled = fitted.predict(sample.batch)
+        calibrator = _find_calibrator(unshuffled, sample)
+        baseline_loss = _compute_loss(calibrate(unshuffled, calibrator), sample)
         rises = {}
         for position in tried:
-            shuffled = self._shuffle_feature(sample.batch, position, order)
-            rises[position] = _compute_loss(fitted, shuffled, sample) - baseline_loss
+            shuffled = fitted.predict(self._shuffle_feature(sample.batch, position, order))
+            rises[position] = _compute_loss(calibrate(shuffled, calibrator), sample) - baseline_loss
         return LossRises(rises, or_ones(sample.batch.weights, len(sample)).sum())
 
     def _shuffle_feature(self, batch: Batch, position: int, order: Ints) -> Batch:
@@ -88,9 +95,23 @@ class PermutationImportance:
         return sorted(importances, key=lambda i: (i.importance is None, -(i.importance or 0)))
 
 
-def _compute_loss(fitted: FitResult, batch: Batch, examples: Examples) -> float:
+def _find_calibrator(predictions: Predictions, examples: Examples) -> Calibrator | None:
+    """Return Platt scaling for a model whose probabilities need it.
+
+    Shuffling a feature makes an overconfident model less sure, and so lowers its log loss. Its
+    strongest features would then rank last, as they do for naive Bayes on correlated columns.
+    """
+    if predictions.probabilities is None or not np.isfinite(predictions.scores).all():
+        return None
+    calibrator = fit_calibrator("sigmoid", predictions.scores, examples.y, examples.batch.weights)
+    calibrated = _compute_loss(calibrate(predictions, calibrator), examples)
+    gains = calibrated < (1 - MIN_CALIBRATION_GAIN) * _compute_loss(predictions, examples)
+    return calibrator if gains else None
+
+
+def _compute_loss(predictions: Predictions, examples: Examples) -> float:
     """Return the summed log loss, or the number of errors if there are no probabilities."""
-    predictions, weights = fitted.predict(batch), or_ones(batch.weights, len(batch))
+    weights = or_ones(examples.batch.weights, len(examples))
     if predictions.probabilities is None:
         return float(weights @ (1 - ACCURACY.terms(predictions, examples.y[:, None], None)[:, 0]))
     return float(weights @ LOG_LOSS.terms(predictions, examples.y[:, None], None)[:, 0])

@@ -383,6 +383,15 @@ def test_dates_that_need_a_format_are_warned_of_with_a_remedy_that_works(client,
     assert version["features"][0]["range"] == ["2020-01-01", "2020-12-01"]
 
 
+def test_only_a_name_that_speaks_of_a_date_makes_a_number_look_like_one(client, name):
+    dated = ["created_at", "birthDate", "DOB"]
+    names = [*dated, "M27891_at", "AFFX-BioB-5_at", "hum_alu_at2", "candidates", "birth_weight"]
+    rows = [[*(20_000 + n * (k + 3) % 17 for k in range(8)), n % 2] for n in range(20)]
+    table = "\n".join(",".join(map(str, row)) for row in [[*names, "y"], *rows])
+    warning = warnings_of(train_file(client, name, table, "y"))["possible_dates"]
+    assert [one for one in names if f"'{one}'" in warning] == dated
+
+
 def test_serial_dates_are_warned_of_and_read_where_a_date_belongs(client, name):
     serials = halves(range(45_366, 45_386))  # Excel shows 45366 as 15 March 2024.
     assert "`types`" in warnings_of(train_file(client, name, serials, "y"))["possible_dates"]

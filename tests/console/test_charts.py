@@ -128,9 +128,8 @@ def test_the_confusion_matrix_has_truth_by_row(report, client, name):
         "confusion"
     ]
     assert alarms != misses
-    top_right = chart.findall(".//g")[1]
-    assert top_right.get("transform").endswith(" 0.0)")
-    assert tips(top_right) == [f"{alarms} of {sum(TWO == 'no')} rows of no taken for yes"]
+    top_right = chart.findall(".//tbody//td")[1]
+    assert top_right.get("title") == f"{alarms} of {sum(TWO == 'no')} rows of no taken for yes"
 
 
 def test_a_wide_model_of_many_classes_is_cut_down_and_says_so(report):

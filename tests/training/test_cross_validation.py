@@ -128,6 +128,17 @@ def test_importance_ranks_signal_above_noise_and_leakage_is_reported():
     assert leaks == ["x3"]
 
 
+def test_importance_is_not_fooled_by_an_overconfident_model():
+    """Naive Bayes counts eight copies of one signal as eight, so shuffling one used to help it."""
+    rng = np.random.default_rng(0)
+    y = rng.random(3_000) < 0.3
+    copies = (y + rng.normal(size=3_000))[:, None] + rng.normal(0, 0.3, (3_000, 8))
+    x = np.column_stack([rng.normal(size=3_000), copies])
+    ranked = learn("naive_bayes", x, y, validation={}).metrics.importance
+    assert ranked[-1].feature == "x1"
+    assert min(one.importance for one in ranked[:-1]) > 0
+
+
 def test_a_drifting_base_rate_does_not_inflate_the_metrics():
     rng, day = np.random.default_rng(0), np.arange(1_200)
     x, y = np.column_stack([rng.normal(size=(1_200, 2)), day]), rng.random(1_200) < day / 1_200

@@ -25,7 +25,9 @@ def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart | None
     caption += " Words are in quotes." * bool(parts.words) + truncation_note(bars)
     svg = bar_chart(f"Lead of {winner} over {rival}", largest(bars))
     legend = [towards(contra, names[j]), towards(pro, names[k])]
-    return Chart("contributions", f"Why {winner} and not {rival}", caption, svg, legend)
+    return Chart(
+        "contributions", f"Why {names[k].full} and not {names[j].full}", caption, svg, legend
+    )
 
 
 def _named_parts(parts: Contribution) -> Iterator[tuple[str, float]]:

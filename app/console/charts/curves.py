@@ -43,18 +43,25 @@ def roc(metrics: Metrics) -> Chart | None:
         return None
     plot = Plot(Axis("False positive rate"), Axis("True positive rate"))
     plot.line([0, 1], [0, 1], "guide")
-    series, legend, note = _with_legend(metrics, lambda figures: figures.roc_auc)
+    series, legend, note = _with_legend(metrics, _roc_area)
     for name, style, curves, _ in series:
         plot.line(curves.roc.false_positive_rate, curves.roc.true_positive_rate, style, name.full)
     caption = "Nearer the top left is better, and the diagonal is guessing. In brackets, the area."
+    if any(figure(_roc_area(one)) != figure(one.figures.roc_auc) for one in series):
+        caption += " The curve pools the folds, and the table's ROC AUC is their mean."
     return Chart("roc", "ROC curve", caption + note, plot.svg(), legend)
+
+
+def _roc_area(series: Series) -> float:
+    roc = series.curves.roc
+    return float(np.trapezoid(roc.true_positive_rate, roc.false_positive_rate))
 
 
 def precision_recall(metrics: Metrics) -> Chart | None:
     if not metrics.curves:
         return None
     plot = Plot(Axis("Recall: share of the class found"), Axis("Precision: share of calls right"))
-    series, legend, note = _with_legend(metrics, lambda figures: figures.average_precision)
+    series, legend, note = _with_legend(metrics, lambda one: one.figures.average_precision)
     if len(series) == 1:
         share = series[0].figures.support / sum(each.support for each in metrics.per_class)
         plot.line([0, 1], [share] * 2, "guide", "Guessing")
@@ -66,19 +73,16 @@ def precision_recall(metrics: Metrics) -> Chart | None:
 
 
 def _with_legend(
-    metrics: Metrics, area: Callable[[ClassMetrics], float | None]
+    metrics: Metrics, area: Callable[[Series], float | None]
 ) -> tuple[list[Series], list[LegendEntry], str]:
     """The lines from back to front, their legend, and what the caption must add."""
     named, others, note = list(class_series(metrics)), [], ""
     if len(metrics.per_class) > COLOURS and len(named) > WEAKEST:
-        ranked = sorted(named, key=lambda one: area(one.figures) or 0)
+        ranked = sorted(named, key=lambda one: area(one) or 0)
         named = [one._replace(style=f"line {colour(n)}") for n, one in enumerate(ranked[:WEAKEST])]
         others = [one._replace(style=f"line thin faint {GREY}") for one in ranked[WEAKEST:]]
         note = f" In colour, the weakest {WEAKEST} of the {len(ranked)} largest classes."
-    legend = [
-        LegendEntry(style, f"{name.short} ({figure(area(figures))})", name.full)
-        for name, style, _, figures in named
-    ]
+    legend = [LegendEntry(one.style, f"{one.name.full} ({figure(area(one))})") for one in named]
     return others + named, legend, note
 
 
@@ -112,8 +116,8 @@ def _wilson(share: float, count: float) -> list[float]:
 def gains(metrics: Metrics) -> Chart | None:
     if len(metrics.curves) != 1:
         return None
-    (name, _), style, curves, _ = next(class_series(metrics))
-    plot = Plot(Axis("Share of rows, highest scores first"), Axis(f"Share of {name} found"))
+    (short, name), style, curves, _ = next(class_series(metrics))
+    plot = Plot(Axis("Share of rows, highest scores first"), Axis(f"Share of {short} found"))
     plot.line([0, 1], [0, 1], "guide")
     shares, captured = [t.share for t in curves.lift], [t.captured for t in curves.lift]
     plot.line([0, *shares], [0, *captured], style)

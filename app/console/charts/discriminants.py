@@ -46,7 +46,7 @@ def _chart_1d(names: Sequence[ClassName], means: Floats, cut: float | None) -> C
     if cut is not None:
         plot.line([cut, cut], [0, 0.46], "guide strong")
         plot.label(cut, 0.48, f"Threshold {cut:.3g}")
-        caption += f" From Fisher's threshold up, the answer is {names[1].short}."
+        caption += f" From Fisher's threshold up, the answer is {names[1].full}."
     for name, mean in zip(names, means, strict=True):
         plot.label(mean, bell.max(), *name, above=8)
     return Chart("discriminants", "Classes on the discriminant axis", caption, plot.svg())

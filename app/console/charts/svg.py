@@ -23,11 +23,10 @@ class LegendEntry(NamedTuple):
 
     style: str
     text: str
-    tip: str = ""
 
 
 class ClassName(NamedTuple):
-    """A class as charts write it, in the open and in a tooltip."""
+    """A class as a drawing has room for it, and as text that can wrap."""
 
     short: str
     full: str
@@ -48,10 +47,11 @@ class Chart:
     title: str
     caption: str
     svg: Markup
+    """Or HTML, for a chart that is a table."""
     legend: Sequence[LegendEntry] = field(default=())
     choices: Sequence[ChartOption] = field(default=())
     large: bool = False
-    """Whether it takes a row of its own, and scrolls where it does not fit."""
+    """Whether it takes a row of its own."""
 
 
 def tag(name: str, *children: str, style: str = "", tip: str = "", **values: str | float) -> Markup:
@@ -92,4 +92,4 @@ def class_names(labels: Iterable[Label], letters: int = CLASS_LETTERS) -> list[C
 
 
 def towards(style: str, name: ClassName) -> LegendEntry:
-    return LegendEntry(style, f"Towards {name.short}", name.full)
+    return LegendEntry(style, f"Towards {name.full}")

@@ -21,7 +21,11 @@ MAX_SENTINELS = 10
 MIN_OTHER_VALUES = 5
 
 _SENTINEL = re.compile(r"-1|-9|-?9{2,}(\.9+|[78])?")
-_DATE_NAME = re.compile(r"(?i)date|datum|fecha|dob|birth|_(at|on|dt)$|(^|_|\b)(day|time|since)\b")
+_DATE_WORD = re.compile(
+    r"(birth|start|end|due)?(date|day|datum)s?|fecha|dob|time(stamp)?|since|dt", re.IGNORECASE
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_EVENT = re.compile(r"([a-z]+_)*[a-z]{3,}_(at|on)")  # created_at, but no probe such as M27891_at
 _RECENT_SERIALS = 40_179, 49_310  # 2010 to 2034
 _DATE_SENTINELS = ("0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "9999-12-31")
 _YEAR, _MONTH = r"(19|20)\d\d", r"(0[1-9]|1[0-2])"
@@ -88,9 +92,14 @@ def _are_serials(feature: Feature) -> bool:
     if feature.type != "numeric" or not feature.used or feature.unit or feature.bounds is None:
         return False
     low, high = feature.bounds
-    if _DATE_NAME.search(feature.name):
+    if _is_named_as_date(feature.name):
         return dates.SERIALS.start <= low and high < dates.SERIALS.stop
     return _RECENT_SERIALS[0] <= low and high <= _RECENT_SERIALS[1]
+
+
+def _is_named_as_date(name: str) -> bool:
+    """By whole words, since `candidates` and `update_count` hold no dates."""
+    return any(map(_DATE_WORD.fullmatch, _WORD.findall(name))) or bool(_EVENT.fullmatch(name))
 
 
 def _date_format_notices(schema: Schema, sample: Floats, typed: Collection[str]) -> list[Notice]:
