@@ -1,7 +1,8 @@
 """A classifier's predictions for a batch of rows."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ class Predictions:
     """The index of each row's predicted class."""
     probabilities: Floats | None = None
     neighbours: Neighbours | None = None
+    amounts: Mapping[str, Floats] = field(default_factory=dict)
+    """The rows' values in each column that the decision's costs name."""
 
     @classmethod
     def of_scores(cls, scores: Floats) -> "Predictions":
@@ -52,12 +55,14 @@ class Predictions:
             np.concatenate([part.choices for part in parts]),
             np.concatenate(probabilities) if probabilities else None,
             Neighbours(*map(np.concatenate, zip(*neighbours, strict=True))) if neighbours else None,
+            {name: np.concatenate([x.amounts[name] for x in parts]) for name in parts[0].amounts},
         )
 
     def __getitem__(self, rows: Flags | Ints) -> "Predictions":
         """Select rows. The neighbours are dropped."""
         probabilities = None if self.probabilities is None else self.probabilities[rows]
-        return Predictions(self.scores[rows], self.choices[rows], probabilities)
+        amounts = {name: values[rows] for name, values in self.amounts.items()}
+        return Predictions(self.scores[rows], self.choices[rows], probabilities, None, amounts)
 
     def with_all_classes(self, present: Flags) -> "Predictions":
         """Expand to all classes from a fit on the classes `present`. Others are never predicted."""
@@ -78,7 +83,8 @@ class Predictions:
         probabilities = None
         if self.probabilities is not None:
             probabilities = np.where(overflowed, 1 / self.scores.shape[1], self.probabilities)
-        return Predictions(np.where(overflowed, 0, self.scores), self.choices, probabilities)
+        scores = np.where(overflowed, 0, self.scores)
+        return replace(self, scores=scores, probabilities=probabilities, neighbours=None)
 
     def runners_up(self) -> Ints:
         """Return each row's runner-up: the best-scoring class other than the predicted one."""

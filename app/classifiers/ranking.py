@@ -116,6 +116,11 @@ class Ranking:
         area = self.positives @ beaten / p
         return (beaten - area) / p, (beating - area) / n
 
+    def ks(self) -> float | None:
+        """Return the largest gap between the two sides' cumulative distributions of the score."""
+        tp, fp = self.cumulative_counts()
+        return self._divide_by_pairs(float(np.abs(tp * fp[0] - fp * tp[0]).max()))
+
     def average_precision(self) -> float | None:
         """Return the mean precision weighted by the gain in recall, or None without positives."""
         tp, fp = self.cumulative_counts()

@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Ints
 from app.evaluation.difference import PairedTest
 from app.evaluation.pairing import ComparedVersion
+from app.pipeline.costs import Costs
 from app.pipeline.model import Pipeline
 
 RuleChange = Literal["refitted", "replaced"]
@@ -38,9 +39,9 @@ def decision_test(first: ComparedVersion, positions: Ints, change: RuleChange) -
     return PairedTest("balanced_accuracy")
 
 
-def cost_matrix(pipeline: Pipeline, positions: Ints) -> Floats | None:
+def cost_matrix(pipeline: Pipeline, positions: Ints) -> Costs | None:
     costs = pipeline.rule.cost_matrix
-    return None if costs is None else costs[np.ix_(positions, positions)]
+    return None if costs is None else costs.reorder(positions)
 
 
 def positive_class(pipeline: Pipeline, positions: Ints) -> int | None:

@@ -17,6 +17,7 @@ import numpy as np
 from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import Ranking
 from app.compute.arrays import Flags, Floats, Ints
+from app.pipeline.costs import Costs
 from app.pipeline.postprocessing import margins
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Definition(ABC):
 class RowMean(Definition):
     """The weighted mean of one term for each row."""
 
-    terms: Callable[[Predictions, Ints, Floats | None], Floats]
+    terms: Callable[[Predictions, Ints, Costs | None], Floats]
     """Given the predictions, labels and costs. The labels and the terms are rows by any number."""
     total: Callable[["PredictionStats"], float | None]
 
@@ -166,16 +167,21 @@ def _mean_of_defined(values: Sequence[float | None]) -> float | None:
     return float(np.mean(defined)) if defined else None
 
 
-def _hits(predictions: Predictions, labels: Ints, costs: Floats | None) -> Floats:
+def _hits(predictions: Predictions, labels: Ints, costs: Costs | None) -> Floats:
     return np.asarray(predictions.choices[:, None] == labels, float)
 
 
-def _costs(predictions: Predictions, labels: Ints, costs: Floats | None) -> Floats:
+def _costs(predictions: Predictions, labels: Ints, costs: Costs | None) -> Floats:
     assert costs is not None
-    return costs[labels, predictions.choices[:, None]]
+    return costs.incurred(labels, predictions.choices, predictions.amounts)
 
 
-def _log_losses(predictions: Predictions, labels: Ints, costs: Floats | None) -> Floats:
+def _total_cost(stats: "PredictionStats") -> float | None:
+    sums = {name: each.confusion for name, each in stats.amounts.items()}
+    return None if stats.costs is None else float(stats.costs.total(stats.confusion, sums))
+
+
+def _log_losses(predictions: Predictions, labels: Ints, costs: Costs | None) -> Floats:
     p = predictions.probabilities
     assert p is not None
     return np.asarray(-np.log(np.take_along_axis(p, labels, axis=1).clip(MIN_PROBABILITY)))
@@ -192,7 +198,7 @@ def _brier_divisor(n_classes: int) -> int:
     return 2 if n_classes == 2 else 1
 
 
-def _brier_terms(predictions: Predictions, labels: Ints, costs: Floats | None) -> Floats:
+def _brier_terms(predictions: Predictions, labels: Ints, costs: Costs | None) -> Floats:
     p = predictions.probabilities
     assert p is not None
     return squared_errors(p, labels) / _brier_divisor(p.shape[1])
@@ -236,11 +242,6 @@ METRICS: dict[str, Definition] = {
     "predicted_positive": ClassRate(
         "the share predicted positive", lambda hits, true, predicted, rows: (predicted, rows)
     ),
-    "mean_cost": RowMean(
-        "mean cost",
-        _costs,
-        lambda stats: None if stats.costs is None else (stats.costs * stats.confusion).sum(),
-        is_loss=True,
-    ),
+    "mean_cost": RowMean("mean cost", _costs, _total_cost, is_loss=True),
 }
 """By the name of the field that reports each."""

@@ -12,11 +12,13 @@ from functools import partial
 import numpy as np
 
 from app.classifiers.predictions import Predictions
+from app.classifiers.weights import or_ones
 from app.compute.arrays import Floats, Ints
 from app.compute.partitions import Partitions
 from app.evaluation.definitions import METRICS, RowMean
 from app.evaluation.statistics import RANKED_METRICS, PredictionStats, as_loss
 from app.evaluation.verdict import ComparedMetric, Difference
+from app.pipeline.costs import Costs
 
 TAIL = 0.025
 DEFAULT_MARGIN = 0.02
@@ -86,6 +88,8 @@ class _Sums:
     variance_bound: float
     """An upper bound on the variance: each row contributes the largest squared difference that any
     label could give it."""
+    population: float
+    """How many rows these stand for, if the classes were sampled."""
 
     def __add__(self, other: "_Sums") -> "_Sums":
         return _Sums(
@@ -95,6 +99,7 @@ class _Sums:
             self.classes | other.classes,
             self.first + other.first,
             self.variance_bound + other.variance_bound,
+            self.population + other.population,
         )
 
 
@@ -102,7 +107,7 @@ class _Sums:
 class PairedTest:
     metric: ComparedMetric
     margin: float | None = None
-    costs: Floats | None = None
+    costs: Costs | None = None
     """Both versions' errors are priced by this one matrix."""
     ordered: bool = False
     """Whether the pairs have times."""
@@ -111,6 +116,8 @@ class PairedTest:
     positive: int | None = None
     enough: float | None = None
     """A score that is all that was asked for. The margin grows by what the first has above it."""
+    class_weights: Floats | None = None
+    """If the classes were sampled, how many rows one of each class stands for."""
 
     def run(self, pairs: Partitions[PairedRows]) -> Difference | None:
         """None with too few rows or groups, or with one class, on which any bias to it wins."""
@@ -154,7 +161,7 @@ class PairedTest:
                 metric.terms(each, labels, self.costs) for each in (pairs.first, pairs.second)
             ]
             first, second = (table[np.arange(len(pairs.y)), pairs.y] for table in tables)
-            largest = np.abs(tables[1] - tables[0]).max(axis=1)
+            moves = np.abs(tables[1] - tables[0])
         else:
             assert summary is not None
             first = self._linearize(summary.first, pairs.first, pairs.y)
@@ -163,7 +170,9 @@ class PairedTest:
             # Versions that happen to agree on these rows may still disagree on the next.
             differ = (pairs.first.scores != pairs.second.scores).any(axis=1)
             differ |= pairs.first.choices != pairs.second.choices
-            largest = differ * self._largest_term(summary)
+            moves = differ[:, None] * self._largest_moves(summary, pairs)
+        class_weights = or_ones(self.class_weights, pairs.first.scores.shape[1])
+        largest = (moves * class_weights).max(axis=1)
         both = pairs.weights * (second - first), pairs.weights
         periods = np.zeros_like(pairs.y)
         if summary is not None and pairs.times is not None:
@@ -175,6 +184,7 @@ class PairedTest:
             frozenset(np.unique(pairs.y).tolist()),
             float(pairs.weights @ first),
             float(largest @ largest),
+            float(class_weights[pairs.y].sum()),
         )
 
     def _linearize(self, stats: PredictionStats, predictions: Predictions, y: Ints) -> Floats:
@@ -184,15 +194,15 @@ class PairedTest:
             np.mean([part.values for part in parts], axis=0) + stats.score(self.metric)
         )
 
-    def _largest_term(self, summary: _Summary | None) -> float:
-        """About how far one row's term can move. A row of a rare class counts for more."""
+    def _largest_moves(self, summary: _Summary | None, pairs: PairedRows) -> Floats:
+        """About how far a row's term can move, under each label. A rare class counts for more."""
         if self.metric == "mean_cost":
             assert self.costs is not None
-            return float(np.ptp(self.costs, axis=1).max())
+            return self.costs.at_stake(pairs.first.amounts)
         if self.metric == "accuracy" or summary is None:
-            return 1
+            return np.ones(1)
         sizes = summary.first.confusion.sum(axis=1)
-        return float(sizes[sizes > 0].mean() / sizes[sizes > 0].min())
+        return np.asarray(sizes[sizes > 0].mean() / np.where(sizes > 0, sizes, np.inf))
 
 
 def _half_widths(units: Floats, sums: _Sums, tails: Floats) -> Floats:
@@ -205,5 +215,6 @@ def _half_widths(units: Floats, sums: _Sums, tails: Floats) -> Floats:
     differences, weights = units[:, units[1] > 0]
     n, total = len(weights), weights.sum()
     shifts = (differences - weights * differences.sum() / total) / (total - weights)
-    variance = (n - 1) / n * (shifts @ shifts) + 4 * sums.variance_bound / sums.rows**3
+    typical = sums.variance_bound / sums.rows / sums.population**2
+    variance = (n - 1) / n * (shifts @ shifts) + 4 * typical
     return np.asarray(stdtrit(n - 1, 1 - tails) * np.sqrt(variance))

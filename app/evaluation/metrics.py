@@ -16,6 +16,7 @@ from app.evaluation.schemas import (
     ClassMetrics,
     Curves,
     Headline,
+    Interval,
     Lift,
     Method,
     Metrics,
@@ -50,7 +51,7 @@ def compute_metrics(
     stats = scored
     if grouped and _all_have_auc(folds):
         stats = PredictionStats.pool(list(map(_convert_to_percentiles, folds)))
-    support, total, costs = stats.confusion.sum(axis=1), stats.total, rule.cost_matrix
+    support, total = stats.confusion.sum(axis=1), stats.total
     per_class = _compute_class_metrics(stats, classes)
     positive = None if rule.positive is None else per_class[rule.positive]
     errors = [ranking.auc_error() or 0 for fold in folds for ranking in fold.ranked]
@@ -59,9 +60,14 @@ def compute_metrics(
     )
     values = stats.scores()
     known = None if sample is None else measure_uncertainty(sample, stats.rows, rule.positive)
+    ranges = None if known is None else intervals(values, known)
+    if len(classes) == 2 and values["roc_auc"] is not None:
+        values |= {"gini": 2 * values["roc_auc"] - 1, "ks": stats.rankings[1].ks()}
+        if ranges and (auc := ranges.get("roc_auc")):
+            ranges["gini"] = Interval(low=2 * auc.low - 1, high=2 * auc.high - 1)
     return Metrics(
         **values,
-        intervals=None if known is None else intervals(values, known),
+        intervals=ranges,
         rows=stats.rows,
         weight=total if stats.is_weighted else None,
         confusion=_as_counts(stats.confusion, stats).tolist(),
@@ -72,7 +78,7 @@ def compute_metrics(
         positive_class=positive.label if positive else None,
         roc_auc_error=None if stats.score("roc_auc") is None else max(errors),
         spread=_compute_fold_deviations(folds) if len(folds) > 1 else None,
-        thresholds=operating_points(scored.rankings[rule.positive], rule.positive, costs)
+        thresholds=operating_points(scored, rule.positive)
         if rule.positive is not None and stats.probability_stats and support.all()
         else None,
         curves=[

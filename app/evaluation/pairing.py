@@ -1,7 +1,7 @@
 """Pairing two versions' predictions on the labelled rows that neither was fitted on."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -189,7 +189,10 @@ class Pairing:
                 _predict(version, batch, rows, chunk.rows)
                 for version, batch in zip(self.versions, batches, strict=True)
             )
-            first = _reorder_classes(first, self.class_positions)
+            # Either version's costs may price the predictions of both.
+            amounts = {**first.amounts, **second.amounts}
+            first = replace(_reorder_classes(first, self.class_positions), amounts=amounts)
+            second = replace(second, amounts=amounts)
             at = None if times is None else times[rows]
             yield PairedRows(first, second, y[rows], weights[rows], units[rows], at)
 

@@ -141,6 +141,10 @@ class Metrics(Headline):
     weight: float | None = None
     """The summed weight of the rows. Null without `weights`."""
     brier: float | None
+    gini: float | None = None
+    """For two classes, 2 · `roc_auc` − 1."""
+    ks: float | None = None
+    """For two classes, the Kolmogorov-Smirnov distance between their distributions of scores."""
     confusion: list[list[int]]
     """Rows are true classes and columns are predicted classes, in the order of `classes`.
     Under `weights`, this and the other counts are summed weights, rounded."""
@@ -167,7 +171,8 @@ class Metrics(Headline):
     curves: list[Curves]
     """The curves of the positive class if there is one, or else of the 20 largest classes."""
     thresholds: list[OperatingPoint] | None = None
-    """From 0 to 1 in steps of 0.01. Null without a positive class or probabilities."""
+    """From 0 to 1 in steps of 0.01, and in finer ones if a class has under 5% of the rows. Null
+    without a positive class or probabilities."""
     importance: list[Importance] | None = None
     """Permutation importances, largest first."""
 

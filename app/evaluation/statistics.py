@@ -1,7 +1,7 @@
 """Totals from which metrics are computed. The totals of separate batches can be added."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
 from typing import Any
@@ -20,6 +20,7 @@ from app.evaluation.definitions import (
     squared_errors,
 )
 from app.evaluation.schemas import Headline
+from app.pipeline.costs import Costs
 
 BINS = 10
 RANKED_METRICS = [name for name, metric in METRICS.items() if isinstance(metric, RankingMetric)]
@@ -76,9 +77,10 @@ class PredictionStats:
     is_weighted: bool = False
     positive: int | None = None
     """The class whose precision, recall, F1 and average precision are reported."""
-    costs: Floats | None = None
-    """The cost of each cell of the confusion matrix."""
+    costs: Costs | None = None
     folds: Sequence["PredictionStats"] = ()
+    amounts: Mapping[str, "PredictionStats"] = field(default_factory=dict)
+    """For each column that costs name, the same totals with each row weighted by its amount."""
 
     @classmethod
     def pool(cls, folds: Sequence["PredictionStats"]) -> "PredictionStats":
@@ -96,14 +98,17 @@ class PredictionStats:
         capacity: int = CAPACITY,
     ) -> "PredictionStats":
         n_classes = predictions.scores.shape[1]
-        cells = sum_by(y * n_classes + predictions.choices, weights, n_classes**2)
-        return cls(
-            cells.reshape(n_classes, n_classes),
-            ProbabilityStats.of(predictions, y, weights),
-            _rank_scores(predictions, y, weights, capacity) if ranked else (),
-            len(y),
-            weights is not None,
-            positive,
+
+        def count(weights: Floats | None) -> "PredictionStats":
+            cells = sum_by(y * n_classes + predictions.choices, weights, n_classes**2)
+            rankings = _rank_scores(predictions, y, weights, capacity) if ranked else ()
+            confusion = cells.reshape(n_classes, n_classes)
+            return cls(confusion, None, rankings, len(y), weights is not None, positive)
+
+        return replace(
+            count(weights),
+            probability_stats=ProbabilityStats.of(predictions, y, weights),
+            amounts={name: count(weighted(x, weights)) for name, x in predictions.amounts.items()},
         )
 
     def __add__(self, other: "PredictionStats") -> "PredictionStats":
@@ -117,6 +122,7 @@ class PredictionStats:
             self.is_weighted,
             self.positive,
             self.costs,
+            amounts={name: each + other.amounts[name] for name, each in self.amounts.items()},
         )
 
     @property

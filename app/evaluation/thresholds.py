@@ -10,8 +10,13 @@ from app.classifiers.ranking import Ranking
 from app.compute.arrays import Floats
 from app.evaluation.definitions import F1, PRECISION, RECALL
 from app.evaluation.schemas import OperatingPoint
+from app.evaluation.statistics import PredictionStats
 
 STEPS = 100
+RARE = 0.05
+"""A class with a smaller share of the rows has nearly all its probabilities in the first steps."""
+FINE_STEPS = (10, 11, 12, 13, 14, 15, 16, 18, 20, 22, 25, 28, 30, 35, 40, 45, 50, 60, 70, 80, 90)
+MAX_DECADES = 6
 
 
 def thresholds_at(ranking: Ranking, shares: Floats) -> list[float]:
@@ -23,31 +28,48 @@ def thresholds_at(ranking: Ranking, shares: Floats) -> list[float]:
     return [float(threshold) for threshold in between[bins]]
 
 
-def operating_points(ranking: Ranking, positive: int, costs: Floats | None) -> list[OperatingPoint]:
-    """The ranking is that of the positive class of two."""
-    thresholds = np.arange(STEPS + 1) / STEPS
-    # A probability such as 3/5 must not exceed the threshold 0.6 by its rounding to log odds.
-    bins = np.searchsorted(_probabilities(ranking.lows), thresholds * (1 + 1e-14), side="right")
-    hits, false_alarms = ranking.cumulative_counts()
-    tp, fp = hits[bins], false_alarms[bins]
-    fn, total = hits[0] - tp, hits[0] + false_alarms[0]
-    confusions = np.array([[false_alarms[0] - fp, fp], [fn, tp]]).transpose(2, 0, 1)
-    confusions = confusions if positive == 1 else confusions[:, ::-1, ::-1]
+def operating_points(stats: PredictionStats, positive: int) -> list[OperatingPoint]:
+    """For two classes, both of which have rows."""
+    total, thresholds = stats.total, _list_thresholds(stats.confusion[positive].sum() / stats.total)
+    confusions = _confusions_at(thresholds, stats, positive)
+    sums = {name: _confusions_at(thresholds, x, positive) for name, x in stats.amounts.items()}
+    costs = None if stats.costs is None else stats.costs.total(confusions, sums)
     precision, recall, f1 = (rate.listed(confusions) for rate in (PRECISION, RECALL, F1))
     return [
         OperatingPoint(
             threshold=thresholds[at],
-            share=(tp[at] + fp[at]) / total,
+            share=confusion[:, positive].sum() / total,
             precision=precision[at][positive],
             recall=recall[at][positive],
             f1=f1[at][positive],
             accuracy=np.trace(confusion) / total,
-            false_positives=fp[at],
-            false_negatives=fn[at],
-            mean_cost=None if costs is None else (costs * confusion).sum() / total,
+            false_positives=confusion[1 - positive, positive],
+            false_negatives=confusion[positive, 1 - positive],
+            mean_cost=None if costs is None else costs[at] / total,
         )
         for at, confusion in enumerate(confusions)
     ]
+
+
+def _list_thresholds(positive_share: float) -> Floats:
+    """Even steps and, for a rare class, ever finer ones from 0.1 to below a tenth of its share."""
+    even, rare = np.arange(STEPS + 1) / STEPS, min(positive_share, 1 - positive_share)
+    if rare >= RARE:
+        return even
+    decades = int(np.ceil(-np.log10(max(rare, 10.0**-MAX_DECADES))))
+    fine = np.ravel(FINE_STEPS / 10 ** np.arange(3, 3 + decades)[:, None])
+    return np.union1d(even, fine if positive_share < RARE else (1 - fine).round(12))
+
+
+def _confusions_at(thresholds: Floats, stats: PredictionStats, positive: int) -> Floats:
+    """The confusion matrix at each threshold."""
+    ranking = stats.rankings[positive]
+    # A probability such as 3/5 must not exceed the threshold 0.6 by its rounding to log odds.
+    bins = np.searchsorted(_probabilities(ranking.lows), thresholds * (1 + 1e-14), side="right")
+    hits, false_alarms = ranking.cumulative_counts()
+    tp, fp = hits[bins], false_alarms[bins]
+    confusions = np.array([[false_alarms[0] - fp, fp], [hits[0] - tp, tp]]).transpose(2, 0, 1)
+    return confusions if positive == 1 else confusions[:, ::-1, ::-1]
 
 
 def _probabilities(log_odds: Floats) -> Floats:

@@ -112,7 +112,7 @@ def _minimise_cost(
     if rule.correction is not None:
         odds = build.apply("odds", "multiply", probabilities, np.array(rule.correction))
         probabilities = _normalise(build, "corrected", odds)
-    gains = build.linear("gain", probabilities, -rule.cost_matrix)
+    gains = build.linear("gain", probabilities, -rule.cost_matrix.fixed)
     bound = build.apply("bound", "multiply", build.maximum("best", gains), 1 + 1e-12)
     ranks = build.apply("rank", "if_equal", choice, np.arange(len(gains), dtype=float), 2, 1)
     return build.argmax("choice", build.apply("rank", "if_less", gains, bound, 0, ranks))

@@ -9,6 +9,7 @@ import numpy as np
 from app.classifiers.predictions import Predictions
 from app.compute.arrays import Flags, Floats, Ints
 from app.core.values import Value
+from app.pipeline.costs import Costs
 
 Calibration = Literal["sigmoid", "isotonic"]
 
@@ -58,8 +59,8 @@ class DecisionRule(Value):
     positive: int | None = None
     """The index of the positive class, in a two-class model."""
     threshold: float | None = None
-    costs: list[list[float]] | None = None
-    """The cost matrix: rows are true classes and columns are predicted classes."""
+    costs: list[list[float | str]] | None = None
+    """Rows are true classes and columns are predicted classes. A string names a column."""
     correction: list[float] | None = None
     """For a fit under class weights, the factors that turn its odds back into the true ones."""
 
@@ -71,8 +72,8 @@ class DecisionRule(Value):
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     @cached_property
-    def cost_matrix(self) -> Floats | None:
-        return None if self.costs is None else np.array(self.costs)
+    def cost_matrix(self) -> Costs | None:
+        return None if self.costs is None else Costs.of(self.costs)
 
     def decide(self, predictions: Predictions) -> Predictions:
         """Apply the threshold, or pick the class with the lowest expected cost. If the
@@ -83,9 +84,11 @@ class DecisionRule(Value):
             wins = predictions.probabilities[:, self.positive] > self.threshold
             return replace(predictions, choices=np.where(wins, self.positive, 1 - self.positive))
         if self.cost_matrix is not None:
-            expected_costs = self.corrected(predictions.probabilities) @ self.cost_matrix
-            cheapest = expected_costs <= expected_costs.min(axis=1, keepdims=True) * (1 + 1e-12)
-            keep = cheapest[np.arange(len(expected_costs)), predictions.choices]
+            probabilities = self.corrected(predictions.probabilities)
+            expected = self.cost_matrix.expected(probabilities, predictions.amounts)
+            least = expected.min(axis=1, keepdims=True)
+            cheapest = expected <= least + np.abs(least) * 1e-12
+            keep = cheapest[np.arange(len(expected)), predictions.choices]
             return replace(
                 predictions, choices=np.where(keep, predictions.choices, cheapest.argmax(axis=1))
             )

@@ -96,6 +96,8 @@ class Decision(Input):
     """Two classes: the most precise threshold that reaches this recall on held-out rows."""
     min_precision: Annotated[float, Field(gt=0, le=1)] | None = None
     """Two classes: the threshold with the most recall that reaches this precision."""
+    share: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Two classes: the lowest threshold that flags at most this share of the held-out rows."""
     costs: dict[str, dict[str, Annotated[float, Field(ge=0, le=1e15)]]] | None = None
     """By truth, then prediction. The least expected cost wins; an error not named costs 1."""
 
@@ -103,8 +105,8 @@ class Decision(Input):
     def _is_one_rule(self) -> Self:
         if sum(rule is not None for _, rule in self) != 1:
             raise ValueError(
-                "give exactly one of `threshold`, `optimize`, `min_recall`, `min_precision` and "
-                "`costs`"
+                "give exactly one of `threshold`, `optimize`, `min_recall`, `min_precision`, "
+                "`share` and `costs`"
             )
         return self
 

@@ -21,8 +21,8 @@ def find_threshold(
 ) -> float:
     """Return the threshold that best meets `goal`.
 
-    If no threshold reaches its recall or precision, raise `Invalid` if `strict`, and otherwise
-    return the one that comes nearest.
+    If no threshold reaches its recall, precision or share, raise `Invalid` if `strict`, and
+    otherwise return the one that comes nearest.
     """
     ranking = Ranking.of(probabilities, positive, len(positive), weights)
     thresholds = (np.append(0, ranking.highs) + np.append(ranking.lows, 1)) / 2
@@ -30,7 +30,12 @@ def find_threshold(
     allowed = np.append(thresholds[:-1] < ranking.lows, True)
     tp, fp = ranking.cumulative_counts()
     recall, precision = tp / nonzero(tp[0]), tp / nonzero(tp + fp)
-    if goal.min_recall is not None:
+    if goal.share is not None:
+        scores = (tp + fp) / (tp[0] + fp[0])
+        if strict and scores[-2] > goal.share + ROUNDING:
+            raise _share_unreachable(goal.share, scores[-2])
+        allowed &= scores <= goal.share + ROUNDING
+    elif goal.min_recall is not None:
         allowed = _reaching("recall", recall, goal.min_recall, allowed, strict)
         scores = precision
     elif goal.min_precision is not None:
@@ -60,3 +65,11 @@ def _reaching(name: str, rates: Floats, target: float, allowed: Flags, strict: b
         )
         raise Invalid.at(["decision", f"min_{name}"], "invalid_decision", detail)
     return np.asarray(allowed & (rates >= min(target, best) - ROUNDING))
+
+
+def _share_unreachable(share: float, least: float) -> Invalid:
+    detail = (
+        f"No threshold flags a share as small as {share:g}: the held-out rows with the highest "
+        f"probability make up {least:.3g}. Ask for more than that, or add rows or features."
+    )
+    return Invalid.at(["decision", "share"], "invalid_decision", detail)

@@ -11,6 +11,7 @@ from app.classifiers.predictions import Predictions
 from app.compute.partitions import Partitions
 from app.evaluation.difference import PairedRows, PairedTest
 from app.evaluation.verdict import Difference
+from app.pipeline.costs import Costs
 from benchmarks import verdicts
 
 COSTS = np.array([[0.0, 1, 2], [5, 0, 1], [3, 1, 0]])
@@ -43,7 +44,7 @@ def take(pairs, rows):
 
 
 def run(pairs, metric="log_loss", **settings):
-    return PairedTest(metric, costs=COSTS, **settings).run(Partitions.of([pairs]))
+    return PairedTest(metric, costs=Costs(COSTS), **settings).run(Partitions.of([pairs]))
 
 
 def reference(metric, pairs):

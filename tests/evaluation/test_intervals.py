@@ -14,6 +14,7 @@ from app.evaluation.intervals import measure_uncertainty
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Headline, Method
 from app.evaluation.scored_rows import ScoredRows
+from app.pipeline.costs import Costs
 from app.pipeline.postprocessing import DecisionRule
 
 
@@ -77,7 +78,7 @@ def test_one_row_gives_log_loss_no_interval_rather_than_one_of_no_width():
 def test_each_influence_is_the_numerical_derivative_by_the_weight(classes, positive):
     rng = np.random.default_rng(0)
     rows, weights = draw(rng, 40, classes), rng.uniform(0.5, 2, 40)
-    costs = rng.random((classes, classes))
+    costs = Costs(rng.random((classes, classes)))
 
     def stats(weights):
         return replace(replace(rows, weights=weights).stats(positive), costs=costs)

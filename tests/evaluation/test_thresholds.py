@@ -1,7 +1,10 @@
 """Each reported threshold, applied to the probabilities, gives the figures beside it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.stats import ks_2samp
 from sklearn import metrics as reference
 
 from app.classifiers.predictions import Predictions
@@ -54,3 +57,31 @@ def test_lift_rows(group_by):
     found, p, _ = measure(1, group_by=group_by)
     lift = found.curves[0].lift
     assert [np.mean(p > row.threshold) for row in lift] == [row.share for row in lift]
+
+
+@pytest.mark.parametrize("steps", [None, 5])
+def test_ks_is_that_of_scipy_and_gini_follows_from_roc_auc(steps):
+    found, p, y = measure(1, steps)
+    assert found.ks == pytest.approx(ks_2samp(p[y == 1], p[y == 0]).statistic)
+    area = np.mean([reference.roc_auc_score(y[half::2], p[half::2]) for half in (0, 1)])
+    assert found.gini == pytest.approx(2 * area - 1)
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_a_rare_class_gets_fine_steps_that_are_priced_by_each_rows_amount(positive):
+    rng = np.random.default_rng(0)
+    log_odds = np.column_stack([np.zeros(30_000), rng.normal(-6.7, 1.3, 30_000)])
+    amounts, weights = rng.lognormal(4, 1, 30_000) - 5, rng.uniform(1, 2, 30_000)
+    predictions = replace(Predictions.of_log_odds(log_odds), amounts={"amount": amounts})
+    y = (rng.random(30_000) < predictions.probabilities[:, 1]).astype(int)
+    rule = DecisionRule(positive=positive, costs=[[0, 3], ["amount", 3]])
+    parts = np.array_split(np.arange(30_000), 3)
+    folds = [PredictionStats.of(predictions[rows], y[rows], weights[rows]) for rows in parts]
+    table = compute_metrics(folds, [0, 1], rule, Method(kind="folds", description="")).thresholds
+    assert {point.threshold for point in table} > set(np.arange(101) / 100)
+    assert np.abs(np.diff([point.share for point in table])).max() < 0.1
+    for point in table:
+        wins = predictions.probabilities[:, positive] > point.threshold
+        costs = np.where(wins == positive, 3, y * amounts)
+        assert point.share == pytest.approx(np.average(wins, weights=weights))
+        assert point.mean_cost == pytest.approx(np.average(costs, weights=weights))

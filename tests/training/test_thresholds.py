@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_curve, precision_score, recall_score
 
+from app.core.errors import Invalid
 from app.training.request import Decision
 from app.training.thresholds import find_threshold
 from tests.learning import learn, refused
@@ -30,6 +31,23 @@ def test_the_threshold_is_the_best_point_of_scikit_learns_curve(weights):
     assert (recall >= 0.8, precision) == (True, pytest.approx(precisions[recalls >= 0.8].max()))
     precision, recall = reached(min_precision=0.85)
     assert (precision >= 0.85, recall) == (True, pytest.approx(recalls[precisions >= 0.85].max()))
+
+
+def test_a_share_is_flagged_on_new_rows():
+    model = learn("lda", *rare(6_000, 0), decision={"share": 0.02}, validation={})
+    assert np.mean(model.predict(rare(20_000, 1)[0])) == pytest.approx(0.02, abs=0.004)
+    assert model.metrics.predicted_positive == pytest.approx(0.02, abs=0.002)
+
+
+def test_a_share_is_of_the_weight_and_is_never_exceeded_for_a_tie():
+    p, weights = np.array([0.9, 0.8, 0.8, 0.1]), np.array([2.0, 1, 1, 6])
+
+    def flagged(share):
+        return sum(p > find_threshold(p, p > 0.5, weights, Decision(share=share), strict=True))
+
+    assert [flagged(share) for share in (0.2, 0.39, 0.4, 0.99)] == [1, 1, 3, 3]
+    with pytest.raises(Invalid, match=r"make up 0\.2\."):
+        flagged(0.1)
 
 
 def test_a_recall_holds_on_new_rows():

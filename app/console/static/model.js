@@ -48,15 +48,16 @@ for (const form of all("[data-download]")) {
   });
 }
 
-/** The threshold slider: shows the stored figures of the threshold nearest to its position. */
+/** The threshold slider: each position is one of the stored thresholds, whose figures it shows. */
 for (const form of all("[data-points]")) {
   const points = JSON.parse(form.dataset.points);
   const percent = (share) => (share === null ? "–" : `${(100 * share).toFixed(1)}%`);
   const show = () => {
-    const point = points[Math.round(form.elements["decision.threshold"].value * (points.length - 1))];
+    const point = points[form.querySelector("[type=range]").value];
+    form.elements["decision.threshold"].value = point.threshold;
     const costs = [...form.querySelectorAll("[data-cost]")].map((input) => input.value * point[input.dataset.cost]);
     const figures = {
-      threshold: point.threshold.toFixed(2),
+      threshold: point.threshold,
       precision: percent(point.precision),
       recall: percent(point.recall),
       share: percent(point.share),
