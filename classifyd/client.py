@@ -334,12 +334,13 @@ class Client:
     def delete_schedule(self, model: str) -> None:
         self._session.call("DELETE", _path(model, "schedule"))
 
-    def prediction(self, model: str, prediction_id: int | str) -> Answer:
-        """The latest logged row with this id."""
-        return self._session.call("GET", _path(model, f"predictions/{segment(prediction_id)}"))
+    def prediction(self, model: str, prediction_id: int | str, **query: Any) -> Answer:
+        """The latest logged row with this id. With `replay=True` it is also decided again."""
+        path = _path(model, f"predictions/{segment(prediction_id)}")
+        return self._session.call("GET", path, **query)
 
     def predictions(self, model: str, *, limit: int = 100, **query: Any) -> list[Answer]:
-        """Up to `limit` logged rows, newest first. Takes `id`, `since` and `until`."""
+        """Up to `limit` logged rows, newest first. Takes `id`, `since`, `until` and `replay`."""
         return self._session.items(_path(model, "predictions"), limit, **query)
 
     def delete_batch(self, model: str, job: Answer | str) -> None:
@@ -388,6 +389,11 @@ class Client:
         """By default the serving version, or the newest if none is serving."""
         selector = _answering(self.model(model)) if version is None else version
         return Version(self._session.call("GET", _path(model, f"versions/{segment(selector)}")))
+
+    def delete_version(self, model: str, version: int, *, force: bool = False) -> None:
+        """A version whose decisions the log holds needs `force`."""
+        path = _path(model, f"versions/{segment(version)}")
+        self._session.call("DELETE", path, force=force or None)
 
     def delete_model(self, model: str) -> None:
         self._session.call("DELETE", _path(model))

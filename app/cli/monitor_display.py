@@ -72,6 +72,19 @@ def show_predictions(rows: Sequence[dict[str, Any]]) -> None:
     show_table(["id", "time (UTC)", "version", "prediction", "outcome", "job"], lines)
 
 
+def show_replays(rows: Sequence[dict[str, Any]]) -> None:
+    for row in rows:
+        rule = "its own rule" if row["threshold"] is None else f"the threshold {row['threshold']:g}"
+        asker = _label(row["actor"]) or "A caller without a key"
+        result = "The version is deleted, so it cannot be replayed."
+        if replay := row.get("replay"):
+            result = f"The replay {'matches' if replay['matches'] else 'differs'}."
+        print(
+            f"{_label(row['id'])}: {asker} asked at {_time(row['served_at'])}, and version "
+            f"{row['version']} answered {_label(row['prediction'])} under {rule}. {result}"
+        )
+
+
 def _label(label: object) -> str | None:
     return None if label is None else printable(str(label))
 

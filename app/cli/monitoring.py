@@ -129,14 +129,21 @@ def predictions(
     since: Annotated[str | None, Option(help="A date or time.")] = None,
     until: Until = None,
     limit: Annotated[int, Option(min=1, help="The most rows to list.")] = 20,
+    replay: Annotated[
+        bool | None, Option("--replay", help="Decide each row again, and say if that matches.")
+    ] = None,
     url: Url = LOCAL,
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
     """List the logged predictions, newest first."""
     with connect(url, key) as client:
-        rows = client.predictions(model, id=row_id, since=since, until=until, limit=limit)
+        rows = client.predictions(
+            model, id=row_id, since=since, until=until, limit=limit, replay=replay
+        )
     (display.show_json if as_json else monitor_display.show_predictions)(rows)
+    if replay and not as_json:
+        monitor_display.show_replays(rows)
 
 
 def delete_batch(

@@ -175,6 +175,19 @@ def models(
     (display.show_json if as_json else show)(items)
 
 
+def delete_version(
+    model: str,
+    version: int,
+    force: Annotated[bool, Option("--force", help="Even if the log holds its decisions.")] = False,
+    url: Url = LOCAL,
+    key: Key = None,
+) -> None:
+    """Delete a version to which no alias points."""
+    with connect(url, key) as client:
+        client.delete_version(model, version, force=force)
+    print(f"Deleted version {version} of {model}.")
+
+
 def evaluate(
     context: Context,
     model: str,

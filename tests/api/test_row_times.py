@@ -251,7 +251,7 @@ def test_all_versions_are_what_callers_got_and_alerts_follow_the_model(client, p
     assert "measured_drop" in panel.alerts()
     panel.label(sound)
     assert panel.alerts() == set()
-    client.delete(f"{panel.path}/versions/1").raise_for_status()
+    client.delete(f"{panel.path}/versions/1?force=true").raise_for_status()
     truth, report = [*useless.churn, *sound.churn], panel.get("monitor", version="all", **YEAR)
     scores = [float(row["probability_Yes"]) for row in scored]
     assert report["metrics"]["roc_auc"] == pytest.approx(roc_auc_score(truth, scores))

@@ -59,7 +59,7 @@ def promotions(cluster, count):
             here.put(f"{path}/aliases/production", json={"version": version}).raise_for_status()
             moves.append(_seconds_until(_serves, there, version))
             assert _serves(here, version)
-            here.delete(f"{path}/versions/{version - 1}").raise_for_status()
+            here.delete(f"{path}/versions/{version - 1}?force=true").raise_for_status()
             deletions.append(_seconds_until(_has_dropped, there, version - 1))
     assert set(outcomes) == {"right"}, outcomes
     return {

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from app.api.auth.keys import caller_of
 from app.api.auth.version_access import get_visible_version
@@ -12,6 +12,7 @@ from app.api.http import bodies
 from app.api.http.problems import problem_responses
 from app.api.services import ServicesDep
 from app.core.errors import Conflict, NotFound
+from app.monitoring.log.lookup import require_uncited
 from app.registry.models import NAME, Model
 from app.registry.versions import Version, VersionSummary
 from app.storage.offload import in_storage_thread
@@ -79,8 +80,13 @@ def delete_version(
     version: Annotated[int, Path(ge=1, le=MAX_VERSION)],
     request: Request,
     services: ServicesDep,
+    force: Annotated[bool, Query(description="Even if the log holds its decisions.")] = False,
 ) -> None:
     """Delete a version to which no alias points. Deleting the last one deletes the model."""
+    if not force:
+        state = services.registry.models.state(name)
+        services.log_writer.flush()
+        require_uncited(services.log, state, state.resolve(str(version)))
     transaction = services.queue.failing_jobs_if_deleted(name)
     services.registry.versions.delete(name, version, transaction, caller_of(request.scope).actor)
     services.predictors.refresh()

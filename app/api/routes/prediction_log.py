@@ -32,6 +32,7 @@ from app.monitoring.log.schemas import (
 from app.monitoring.log.store import LogLayout
 from app.pipeline.row_keys import parse_times
 from app.registry.models import ModelState
+from app.serving.replay import replay
 from app.storage.offload import in_storage_thread
 from app.storage.pagination import Page, Paging
 from app.tasks.specs import OutcomesJob
@@ -51,6 +52,9 @@ PredictionId = Annotated[
         description="The row's id, percent-encoded. It may hold slashes.",
     ),
 ]
+Replaying = Annotated[
+    bool, Query(alias="replay", description="Decide each row again, without logging it.")
+]
 
 router = APIRouter(prefix="/models/{name}", tags=["Monitor"], responses=problem_responses(NotFound))
 
@@ -68,20 +72,25 @@ def list_predictions(
     until: Annotated[Moment | None, Query(description="Exclusive.")] = None,
     limit: PageSize = 100,
     cursor: Annotated[str | None, Query(pattern=lookup.CURSOR, description=CURSOR)] = None,
+    replaying: Replaying = False,
 ) -> Page[LoggedPrediction]:
     """The logged rows, newest first by their own times. Superseded rows are among them."""
     state, paging = _state(services, name), Paging(limit, cursor)
-    return lookup.list_predictions(services.log, state, paging, row_id, since, until)
+    page = lookup.list_predictions(services.log, state, paging, row_id, since, until)
+    if not replaying:
+        return page
+    return Page(items=replay(services.predictors, state, page.items), next=page.next)
 
 
 @router.get("/predictions/{id:any_text}")
 @in_storage_thread
 def get_prediction(
-    name: ModelName, row_id: PredictionId, services: ServicesDep
+    name: ModelName, row_id: PredictionId, services: ServicesDep, replaying: Replaying = False
 ) -> LoggedPrediction:
     """The latest logged row with this id, with its answer and its outcome."""
     state = _state(services, name, services.predictors.known_state(name))
-    return lookup.get_prediction(services.log, state, row_id)
+    record = lookup.get_prediction(services.log, state, row_id)
+    return replay(services.predictors, state, [record])[0] if replaying else record
 
 
 @router.delete("/predictions/{id:any_text}", dependencies=bodies.NO_BODY)

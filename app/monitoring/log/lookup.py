@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import BigInteger, ColumnElement, and_, bindparam, literal, tuple_
+from sqlalchemy import BigInteger, ColumnElement, and_, bindparam, literal, select, tuple_
 
-from app.core.errors import NotFound
+from app.core.errors import Conflict, NotFound
 from app.core.values import quoted
 from app.monitoring.log.schemas import LoggedPrediction
 from app.monitoring.log.store import (
@@ -18,6 +18,7 @@ from app.monitoring.log.store import (
     due_until,
     id_key,
     in_log,
+    logged_versions,
     read_rows,
     retention_start,
     to_datetime,
@@ -76,6 +77,21 @@ def list_predictions(
         items = [_describe(x, store.layout(connection, log, x.version), monitoring) for x in shown]
     following = f"{shown[-1].time}_{shown[-1].serial}" if len(rows) > len(shown) else None
     return Page(items=items, next=following)
+
+
+def require_uncited(store: LogStore, state: ModelState, version: int) -> None:
+    """Refuse to lose a version whose decisions the log still holds."""
+    log, start = state.log_name, retention_start(state.monitoring)
+    query = select(_ROWS.serial).filter_by(model=log, version=version)
+    with store.database.read() as connection:
+        if version not in logged_versions(connection, log):  # This spares a scan of the log.
+            return
+        if connection.scalar(query.where(_ROWS.served_at >= start).limit(1)) is not None:
+            raise Conflict(
+                "version_in_use",
+                f"The log holds decisions of version {version} of {quoted(state.name)}, and they "
+                "cannot be replayed without it. To delete it anyway, add `?force=true`.",
+            )
 
 
 def is_within(

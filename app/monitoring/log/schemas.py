@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from app.compute.arithmetic import omitted_if_null
 from app.core.errors import Invalid
 from app.core.ids import MADE_ID_COLUMN, RowId, RowIds
 from app.core.notices import Notice
@@ -18,6 +19,15 @@ from app.tables.files.options import ReadOptions
 from app.tables.request_data import ExternalData
 
 Match = Literal["unique", "latest"]
+
+
+class Replay(Value):
+    """What a logged row's version answers to it now, under the logged threshold."""
+
+    prediction: Label
+    probabilities: list[float] | None
+    matches: bool
+    """Whether that is the logged answer."""
 
 
 class LoggedPrediction(Value):
@@ -43,6 +53,8 @@ class LoggedPrediction(Value):
     outcome: Label | None
     superseded: bool
     """Whether the same id and time were scored again, so that this row no longer counts."""
+    replay: Replay | None = omitted_if_null()
+    """Only with `?replay=true`, and only while the version exists."""
 
 
 class Erasure(Value):

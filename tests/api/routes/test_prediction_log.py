@@ -10,10 +10,10 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from app.serving.typed_rows import MANY_ROWS
-from app.storage.schema import blobs
+from app.storage.schema import blobs, predictions
 from tests.servers import eventually
 from tests.service import LOANS, ROOT, ROWS, refusal, running, services, train
 from tests.uploads import created, records, train_file, upload
@@ -429,7 +429,7 @@ def test_a_prediction_that_is_sent_again_with_its_key_is_logged_once(client, loa
 def test_the_last_rows_of_a_deleted_version_are_logged(client, loans, name):
     train(client, name)
     post(client, f"{loans}/predict?version=1", rows=[[1, 2]], ids=["last"])
-    client.delete(f"{loans}/versions/1").raise_for_status()
+    client.delete(f"{loans}/versions/1?force=true").raise_for_status()
     assert logged(client, loans, "last").json()["version"] == 1
 
 
@@ -468,3 +468,31 @@ def test_erasure_and_deletion_leave_no_byte_behind(tmp_path, new_backend, caplog
             404
         ] * 2
         eventually(lambda: b"keep-me" not in stored_bytes(client))
+
+
+def test_a_logged_decision_is_replayed_under_its_threshold_and_not_logged_again(client, customers):
+    post(client, f"{customers}/predict", rows=[ROW, ROW | {"age": None}], threshold=0.01)
+    scored = client.post(f"{customers}/predict/file", files={"file": CUSTOMERS})
+    assert scored.status_code == 200, scored.text
+    found = client.get(f"{customers}/predictions?replay=true").json()["items"]
+    assert [each["replay"]["matches"] for each in found] == [True] * 42
+    flagged = next(each for each in found if each["threshold"] == 0.01)
+    assert (flagged["replay"]["prediction"], flagged["probabilities"][1] < 0.5) == (1, True)
+    with services(client).log.database.write() as connection:
+        connection.execute(update(predictions).filter_by(threshold=0.01).values(choice=0))
+    changed = client.get(f"{customers}/predictions/{flagged['id']}?replay=true").json()
+    assert not changed["replay"]["matches"]
+    assert len(client.get(f"{customers}/predictions").json()["items"]) == 42
+
+
+def test_a_version_that_the_log_cites_is_deleted_only_by_force(client, name, loans):
+    post(client, f"{loans}/predict", rows=ROWS["rows"][:1], ids=["a"])
+    train(client, name)
+    post(client, f"{loans}/predict", rows=ROWS["rows"][:1], ids=["b"])
+    train(client, name)
+    assert refusal(client.delete(f"{loans}/versions/1")) == (409, "version_in_use")
+    assert client.delete(f"{loans}/versions/1?force=true").status_code == 204
+    assert client.delete(f"{loans}/versions/1").status_code == 404
+    assert "replay" not in client.get(f"{loans}/predictions/a?replay=true").json()
+    client.delete(f"{loans}/predictions/b").raise_for_status()
+    assert client.delete(f"{loans}/versions/2").status_code == 204
