@@ -19,6 +19,7 @@ from app.api.http.bodies import find_dataset_ids, spool
 from app.api.http.downloads import download
 from app.api.http.problems import Problem, problem_responses
 from app.api.services import Services, ServicesDep
+from app.config.principal import PRINCIPAL
 from app.core.errors import Conflict, TooLarge, Unavailable
 from app.jobs.job import FileResult, Job, JobSpec, JobStatus, ScoringSummary
 from app.registry.versions import Version
@@ -74,7 +75,11 @@ class JobSubmitter:
         caller, route = caller_of(self.request.scope), self.request.scope["route"].name
         require_job_role(caller.role, spec.kind, spec.dataset)
         key = self.idempotency_key and f"{caller.id} {route} {spec.model} {self.idempotency_key}"
-        spec = spec.model_copy(update={"needs_approval": self.services.settings.second_approver})
+        bounds = {
+            "roles": PRINCIPAL.get().limited_roles,
+            "needs_approval": self.services.settings.second_approver,
+        }
+        spec = spec.model_copy(update=bounds)
         submit = in_storage_thread(self.services.queue.submit)
         job = await submit(spec, body, key, caller.actor, filename or None)
         log.info("Accepted a job.", extra={"fields": {"job": job.id, "kind": job.kind}})

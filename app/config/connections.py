@@ -5,6 +5,8 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from app.config.principal import PRINCIPAL
+from app.config.roles import MODEL_PATTERN
 from app.core.errors import Forbidden, NotFound
 from app.core.values import Input, listed, quoted
 
@@ -14,6 +16,8 @@ _SHAPE = '{"NAME": {"url": "postgresql://USER:PASSWORD@HOST/DATABASE", "write": 
 class ConnectionSetting(Input):
     url: str = Field(pattern=r"^[a-z][a-z0-9_]*(\+\w+)?://", repr=False)
     write: list[Annotated[str, Field(pattern=r"^[^\x00]+$")]] = []
+    models: list[Annotated[str, Field(pattern=f"^{MODEL_PATTERN}$")]] = []
+    """A role for these models may use it, as any role for all models may."""
 
     @property
     def kind(self) -> str:
@@ -33,9 +37,21 @@ def parse_connections(setting: str) -> dict[str, ConnectionSetting]:
         raise ValueError(f"{cause}. Give JSON such as {_SHAPE}") from None
 
 
+def usable_connections(setting: str) -> dict[str, ConnectionSetting]:
+    may_use = PRINCIPAL.get().may_use
+    return {name: one for name, one in parse_connections(setting).items() if may_use(one.models)}
+
+
 def find_connection(name: str, setting: str) -> ConnectionSetting:
     """The refusal does not quote `name`, since a caller may have sent a URL in its place."""
-    known = parse_connections(setting)
+    known = usable_connections(setting)
+    if name not in known and PRINCIPAL.get().limited_roles:
+        raise Forbidden(
+            "connection_forbidden",
+            "A role for some models may use only the connections whose `models` name them. This "
+            f"key or token may use {listed(known) or 'none'}. Have the operator add its models in "
+            "CLASSIFYD_CONNECTIONS.",
+        )
     if name not in known:
         raise NotFound(
             "connection_not_found",

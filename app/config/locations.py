@@ -7,11 +7,14 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+from app.config.principal import PRINCIPAL
+from app.config.roles import MODEL_PATTERN
 from app.core.errors import Forbidden, Invalid
 from app.core.values import quoted
 
 _FORMS = re.compile(r"(?P<file>file://)?(?=/)|s3://(?P<bucket>[a-z0-9][a-z0-9._-]*)(?=/|$)")
 _ODD = re.compile(r"[\x00-\x1f\x7f]|/\.\.?(/|$)")
+_PREFIX = re.compile(rf"(?:(?P<models>{MODEL_PATTERN})=)?(?P<path>.+)", re.DOTALL)
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 FolderColumns = Mapping[str, Mapping[str, str | None]]
@@ -71,20 +74,28 @@ class Glob:
         return match(path.relative_to(self.folder).parts, self.pattern)
 
 
-def parse_prefixes(setting: str) -> list[Location]:
+def parse_prefixes(setting: str) -> list[tuple[list[str], Location]]:
+    """Each with the pattern of models that it is opened to, as in `churn-*=/srv/churn`, if any."""
+    entries = filter(None, (_PREFIX.fullmatch(text.strip()) for text in setting.split(",")))
     try:
-        return [Location.parse(text.strip()) for text in setting.split(",") if text.strip()]
+        return [([x["models"]] if x["models"] else [], Location.parse(x["path"])) for x in entries]
     except Invalid as error:
         raise ValueError(error.detail) from None
+
+
+def usable_prefixes(setting: str) -> list[Location]:
+    may_use = PRINCIPAL.get().may_use
+    return [prefix for models, prefix in parse_prefixes(setting) if may_use(models)]
 
 
 def require_allowed(text: str, setting: str) -> Location:
     """Checks only the text, so that a refusal does not reveal which files exist."""
     location = Location.parse(text)
-    if not any(map(location.is_within, parse_prefixes(setting))):
+    if not any(map(location.is_within, usable_prefixes(setting))):
+        whose = " for this role's models" if PRINCIPAL.get().limited_roles else ""
         raise Forbidden(
             "location_forbidden",
-            f"{quoted(text)} is under none of the prefixes that this service may read "
+            f"{quoted(text)} is under none of the prefixes that this service may read{whose} "
             "(CLASSIFYD_DATASET_PREFIXES). Upload the file, or have the operator list its folder.",
         )
     return location

@@ -4,7 +4,7 @@ import json
 from urllib.parse import urlsplit
 
 from app.config.loopback import is_loopback
-from app.config.roles import Role, parse_role
+from app.config.roles import Roles
 
 
 def require_secure_url(url: str) -> str:
@@ -16,7 +16,7 @@ def require_secure_url(url: str) -> str:
     return url
 
 
-def parse_claim_roles(text: str) -> dict[str, Role]:
+def parse_claim_roles(text: str) -> dict[str, Roles]:
     """From JSON that maps a value of the `groups` or `roles` claim to a role."""
     try:
         roles = json.loads(text)
@@ -24,4 +24,4 @@ def parse_claim_roles(text: str) -> dict[str, Role]:
         roles = None
     if not (roles and isinstance(roles, dict) and all(isinstance(r, str) for r in roles.values())):
         raise ValueError('it must be a JSON object such as {"ml-admins": "admin"}')
-    return {claim: parse_role(role) for claim, role in roles.items()}
+    return {claim: Roles.parse(role) for claim, role in roles.items()}

@@ -55,6 +55,8 @@ class JobSpec(Value):
     """The others that it reads, which are protected alike."""
     notices: list[Notice] = Field(default=[], exclude_if=lambda notices: not notices)
     """The query parameters that release 0.2.0 ignored. It is here so that its jobs still open."""
+    roles: str | None = Field(default=None, exclude_if=lambda roles: roles is None)
+    """Its submitter's, unless they may use all data. They bound the data that it may read."""
     needs_approval: bool = Field(default=False, exclude_if=lambda is_needed: not is_needed)
     """Its server asks for a second approver. That binds a worker which lacks the setting too."""
     trace: dict[str, str] = Field(default={}, exclude_if=lambda headers: not headers)

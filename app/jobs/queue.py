@@ -135,12 +135,16 @@ class Queue:
             return _get(connection, job_id)
 
     def page(
-        self, paging: Paging, state: JobState | None = None, model: str | None = None
+        self,
+        paging: Paging,
+        state: JobState | None = None,
+        model: str | None = None,
+        *conditions: ColumnElement[bool],
     ) -> Page[Job]:
         query = VISIBLE_JOBS.where(jobs.c.state == state) if state else VISIBLE_JOBS
         query = query.where(jobs.c.model == model) if model else query
         with self._database.read() as connection:
-            return paging.page(connection, query, jobs.c.serial, _job)
+            return paging.page(connection, query.where(*conditions), jobs.c.serial, _job)
 
     def result(self, job: Job) -> JobResult:
         """Return a finished job's result, or raise if the job failed or was cancelled."""

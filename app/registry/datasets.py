@@ -1,4 +1,7 @@
-"""The registry's datasets: a profile each, and the blobs that hold its partitions."""
+"""The registry's datasets: a profile each, and the blobs that hold its partitions.
+
+A role for some models finds only the datasets that it made, and those that trained its models.
+"""
 
 import json
 from collections.abc import Sequence
@@ -9,10 +12,13 @@ from typing import Any
 from uuid import uuid4
 
 from pydantic import JsonValue
-from sqlalchemy import Connection, Row, Select, delete, exists, insert, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, delete, exists, insert, select, true
 
-from app.core.errors import Conflict, NotFound
+from app.config.principal import PRINCIPAL
+from app.config.roles import Role
+from app.core.errors import Conflict, Forbidden, NotFound
 from app.core.values import Value, listed, quoted
+from app.registry.models import matches_any
 from app.registry.upgrade import upgrade_profile
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now
@@ -29,6 +35,7 @@ from app.tables.files.options import ReadOptions
 from app.tables.files.profile import FileProfile, Profile
 
 _HAS_FILE = exists().where(dataset_files.c.dataset == datasets.c.id).label("has_file")
+_TRAINED = exists().where(version_datasets.c.dataset == datasets.c.id)
 
 
 class DatasetIdentity(Value):
@@ -97,6 +104,7 @@ class Datasets:
                 options=given,
                 checksum=profile.checksum,
                 is_temporary=is_temporary,
+                created_by=PRINCIPAL.get().actor,
             )
         )
         for position, blob in enumerate(parts):
@@ -134,7 +142,7 @@ class Datasets:
 
     def find(self, checksum: str) -> str | None:
         """The id of the oldest dataset with this checksum."""
-        query = select(datasets.c.id).where(datasets.c.checksum == checksum)
+        query = select(datasets.c.id).where(datasets.c.checksum == checksum, _is_own(Role.TRAIN))
         with self._database.read() as connection:
             found: str | None = connection.scalar(query.order_by(datasets.c.serial).limit(1))
         return found
@@ -144,7 +152,7 @@ class Datasets:
         with self._database.read() as connection:
             return paging.page(
                 connection,
-                query,
+                query.where(_is_own(Role.TRAIN)),
                 datasets.c.serial,
                 lambda row: DatasetSummary(
                     **_identity(row), rows=row.rows, n_columns=row.n_columns
@@ -154,6 +162,7 @@ class Datasets:
     def delete(self, dataset_id: str) -> None:
         with self._database.write() as connection:
             lock_dataset(connection, dataset_id)
+            _require_deletable(connection, dataset_id)
             unfinished = select(jobs.c.id).join(job_datasets).where(jobs.c.finished_at.is_(None))
             readers = unfinished.where(job_datasets.c.dataset == dataset_id)
             if users := connection.scalars(readers).all():
@@ -169,9 +178,8 @@ class Datasets:
 
     def delete_unneeded(self) -> None:
         """Delete the temporary datasets whose versions are gone."""
-        is_needed = exists().where(version_datasets.c.dataset == datasets.c.id)
         with self._database.read() as connection:
-            query = select(datasets.c.id).where(datasets.c.is_temporary, ~is_needed)
+            query = select(datasets.c.id).where(datasets.c.is_temporary, ~_TRAINED)
             unneeded = connection.scalars(query).all()
         for dataset_id in unneeded:
             with suppress(Conflict, NotFound):  # A job reads it, or another replica was first.
@@ -187,6 +195,37 @@ def lock_dataset(connection: Connection, dataset_id: str) -> None:
     _fetch_row(connection, select(datasets.c.id).with_for_update(), dataset_id)
 
 
+def link_datasets(connection: Connection, model: str, version: int, ids: Sequence[str]) -> None:
+    """Record what a version was trained on. An import gains no dataset by naming it."""
+    own = select(datasets.c.id).where(
+        datasets.c.id.in_([*filter(str.isalnum, ids)]), _is_own(Role.TRAIN)
+    )
+    for dataset_id in connection.scalars(own).all():
+        link = {"model": model, "version": version, "dataset": dataset_id}
+        connection.execute(insert(version_datasets).values(link))
+
+
+def _is_own(role: Role) -> ColumnElement[bool]:
+    """Whether the caller made the dataset, or has that role for a model that it trained."""
+    actor, roles = PRINCIPAL.get()
+    if roles.everywhere >= role:
+        return true()
+    has_role = matches_any(version_datasets.c.model, roles.patterns(role))
+    return (datasets.c.created_by == actor) | _TRAINED.where(has_role)
+
+
+def _require_deletable(connection: Connection, dataset_id: str) -> None:
+    patterns = PRINCIPAL.get().roles.patterns(Role.ADMIN)
+    is_shared = _TRAINED.where(~matches_any(version_datasets.c.model, patterns))
+    query = select(datasets.c.id).filter_by(id=dataset_id).where(_is_own(Role.ADMIN), ~is_shared)
+    if connection.scalar(query) is None:
+        raise Forbidden(
+            "role_too_low",
+            f"The dataset {dataset_id} does not belong to this key's or token's models alone, so "
+            "deleting it needs the role `admin` for all models.",
+        )
+
+
 def _row(connection: Connection, dataset_id: str) -> Row[*tuple[Any, ...]]:
     return _fetch_row(connection, select(datasets, _HAS_FILE), dataset_id)
 
@@ -194,7 +233,7 @@ def _row(connection: Connection, dataset_id: str) -> Row[*tuple[Any, ...]]:
 def _fetch_row(
     connection: Connection, query: Select[*tuple[Any, ...]], dataset_id: str
 ) -> Row[*tuple[Any, ...]]:
-    query = query.where(datasets.c.id == dataset_id)
+    query = query.where(datasets.c.id == dataset_id, _is_own(Role.TRAIN))
     # The id is checked first, because PostgreSQL rejects a query parameter that holds a NUL.
     if not dataset_id.isalnum() or (row := connection.execute(query).first()) is None:
         detail = f"There is no dataset {quoted(dataset_id)}. GET /datasets lists them."

@@ -1,9 +1,12 @@
 """The registry's models. A model is a name, its version numbers and its aliases."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
-from sqlalchemy import Connection, delete, exists, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, false, or_, select, update
 
+from app.config.principal import PRINCIPAL
+from app.config.roles import Role
 from app.core.errors import Conflict, NotFound
 from app.core.values import Value, listed, quoted
 from app.registry.canary import Canary
@@ -185,6 +188,12 @@ def log_name(name: str, deletions: int) -> str:
     return f"{name}/{deletions}" if deletions else name
 
 
+def matches_any(name: ColumnElement[str], patterns: Iterable[str]) -> ColumnElement[bool]:
+    """Whether a model's name matches one of a role's patterns."""
+    as_sql = (pattern.replace("_", "/_").replace("*", "%") for pattern in patterns)
+    return or_(false(), *(name.like(pattern, escape="/") for pattern in as_sql))
+
+
 class Models:
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self._database = database
@@ -200,10 +209,11 @@ class Models:
 
     def page(self, paging: Paging) -> Page[Model]:
         living = select(models.c.name).where(exists().where(versions.c.model == models.c.name))
+        patterns = PRINCIPAL.get().roles.patterns(Role.PREDICT)
         with self._database.read() as connection:
             return paging.page(
                 connection,
-                living,
+                living.where(matches_any(models.c.name, patterns)),
                 models.c.name,
                 lambda row: read_state(connection, row.name).describe(),
             )

@@ -10,6 +10,7 @@ from app.core.errors import Conflict
 from app.core.notices import Notice
 from app.core.values import Value, listed, quoted
 from app.registry.approval import ApprovalRule
+from app.registry.datasets import link_datasets
 from app.registry.models import (
     PRODUCTION,
     ModelState,
@@ -21,7 +22,7 @@ from app.registry.models import (
 from app.storage.blobs import Blob, Blobs
 from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
-from app.storage.schema import models, version_datasets, versions
+from app.storage.schema import models, versions
 from app.training.report import Report
 
 WEAK_VERSION_SERVING = "weak_version_serving"
@@ -110,7 +111,7 @@ class Versions:
         was_refused = report.promotion is not None and not report.promotion.moved
         awaits_promotion = needs_approval or (bool(state.versions) and state.find() is None)
         count = update(models).where(models.c.name == name).returning(models.c.last_version)
-        number = connection.scalar(count.values(last_version=models.c.last_version + 1))
+        number = connection.scalars(count.values(last_version=models.c.last_version + 1)).one()
         self._blobs.keep(connection, artifact)
         connection.execute(
             insert(versions).values(
@@ -126,9 +127,8 @@ class Versions:
                 rows_checksum=rows_checksum,
             )
         )
-        for dataset in {each.id for each in report.data.datasets} if report.data else ():
-            link = {"model": name, "version": number, "dataset": dataset}
-            connection.execute(insert(version_datasets).values(link))
+        if report.data is not None:
+            link_datasets(connection, name, number, [each.id for each in report.data.datasets])
         return read_version(connection, name, str(number))
 
     def with_present_status(self, version: Version) -> Version:

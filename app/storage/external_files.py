@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from obstore.exceptions import BaseError, PermissionDeniedError, PreconditionError
 
-from app.config.locations import FolderColumns, Glob, Location, parse_prefixes, require_allowed
+from app.config.locations import FolderColumns, Glob, Location, require_allowed, usable_prefixes
 from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.values import quoted
 from app.settings import Settings
@@ -300,7 +300,7 @@ def open_file_system(location: Location, settings: Settings) -> FileSystem:
     def in_bucket(locations: Iterable[Location]) -> list[PurePosixPath]:
         return [each.path for each in locations if each.bucket == location.bucket]
 
-    roots = in_bucket(parse_prefixes(settings.dataset_prefixes))
+    roots = in_bucket(usable_prefixes(settings.dataset_prefixes))
     url = urlsplit(settings.storage_url or "")
     storage = Location(url.netloc or None, PurePosixPath("/", unquote(url.path)))
     own = in_bucket([storage] if settings.storage_url else [])

@@ -114,6 +114,7 @@ datasets = Table(
     Column("profile", Text, nullable=False),
     Column("options", Text),
     Column("checksum", Text, index=True),
+    Column("created_by", Text),
     Column("is_temporary", Boolean, nullable=False, server_default=false()),
 )
 
@@ -253,6 +254,7 @@ schedules = Table(
     Column("model", Text, ForeignKey("models.name"), primary_key=True),
     Column("request", Text, nullable=False),
     Column("actor", Text),
+    Column("roles", Text),  # The actor's, if they are for some models only.
     Column("needs_approval", Boolean, nullable=False),
     Column("updated_at", Instant, nullable=False),
     Column("due_at", Instant),

@@ -11,6 +11,8 @@ if __name__ == "__main__":
 
 import pyarrow as pa
 
+from app.config.principal import PRINCIPAL, SERVICE, Principal
+from app.config.roles import Roles
 from app.core.logs import configure_logs
 from app.jobs.job import JobSpec
 from app.jobs.leases import Commit, Lease
@@ -60,6 +62,8 @@ class Dispatcher:
         self._backend.blobs.writer = lease.name
         self._backend.queue.check_quota(lease.kind, lease.actor)
         arguments = spec.model_validate_json(lease.arguments)
+        roles = Roles.parse(arguments.roles) if arguments.roles else SERVICE.roles
+        PRINCIPAL.set(Principal(lease.actor, roles))  # It holds for the job's commit too.
         needs_approval = arguments.needs_approval or self._backend.settings.second_approver
         return TASKS[spec](arguments, TaskContext(self._backend, lease, progress, needs_approval))
 

@@ -2,8 +2,6 @@
 
 import os
 import signal
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -11,31 +9,16 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from app.core.tracing import _exporter_names
 from tests.servers import CLASSIFYD, SERVE, Process, Server, eventually
 from tests.service import LOANS, ROWS, train
+from tests.stand_ins import Collector, serving
 
 CALLER_SPAN = "00f067aa0ba902b7"
 ERROR = 2
 
 
-class Collector(BaseHTTPRequestHandler):
-    def do_POST(self):
-        if self.path == "/v1/traces":
-            self.server.bodies.append(self.rfile.read(int(self.headers["content-length"])))
-        self.send_response(200)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(scope="module")
 def collector():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
-        server.bodies = []
-        url = f"http://127.0.0.1:{server.server_port}"
-        server.environment = ["env", f"OTEL_EXPORTER_OTLP_ENDPOINT={url}", "no_proxy=*"]
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
+    with serving(Collector()) as collector:
+        yield collector
 
 
 @pytest.fixture(scope="module")

@@ -123,6 +123,7 @@ def test_what_was_searched_in_json_gets_its_columns(settings):
 
     weak = stored(warnings=[{"code": "no_better_than_baseline"}])
     reads = stored(dataset="a", more_datasets=["b"])
+    trained = stored(warnings=[], data={"datasets": [{"id": "a"}, {"id": "a"}]})
     with closing(Database(settings)) as database:
         upgrade(database, "0008")
         run(
@@ -130,7 +131,7 @@ def test_what_was_searched_in_json_gets_its_columns(settings):
             "INSERT INTO blobs VALUES ('b', 'kept', 0, '', 0, NULL)",
             "INSERT INTO models VALUES ('m', 2, 1, NULL)",
             f"INSERT INTO versions VALUES ('m', 1, 'b', 0, '', '{weak}', FALSE)",
-            f"INSERT INTO versions VALUES ('m', 2, 'b', 0, '', '{stored(warnings=[])}', FALSE)",
+            f"INSERT INTO versions VALUES ('m', 2, 'b', 0, '', '{trained}', FALSE)",
             f"INSERT INTO datasets VALUES (1, 'a', '', 0, 1, 1, '{stored(checksum='c1')}', NULL)",
             "INSERT INTO jobs (id, kind, dataset, arguments, fingerprint, state, attempt, "
             "handed_back, progress, created_at) "
@@ -144,6 +145,7 @@ def test_what_was_searched_in_json_gets_its_columns(settings):
                     "SELECT version FROM versions WHERE weak",
                     "SELECT checksum FROM datasets",
                     "SELECT dataset FROM job_datasets WHERE job = 'j' ORDER BY dataset",
+                    "SELECT dataset FROM version_datasets WHERE version = 2",
                 )
             ]
-    assert found == [[1], ["c1"], ["a", "b"]]
+    assert found == [[1], ["c1"], ["a", "b"], ["a"]]

@@ -12,7 +12,7 @@ from starlette.types import Scope
 
 from app.api.auth.keys import COOKIE, GUEST, OPERATOR, Caller, Keyring
 from app.api.auth.logouts import Logouts
-from app.api.auth.permissions import PROBES, ROLES
+from app.api.auth.permissions import FILTERED, PROBES, ROLES
 from app.api.http.problems import Unauthorized
 from app.config.loopback import is_loopback
 from app.config.roles import Role
@@ -48,8 +48,13 @@ class AccessControl:
         self._has_gateway = settings.no_auth
         self._hosts = frozenset(map(_host_name, settings.allowed_hosts.replace(",", " ").split()))
 
-    def authorize(self, scope: Scope, headers: Headers, route: str | None) -> Caller:
-        """Return the caller, or raise if it may not call `route`. None means no route matched."""
+    def authorize(
+        self, scope: Scope, headers: Headers, route: str | None, model: str | None
+    ) -> Caller:
+        """Return the caller, or raise if it may not call `route`. None means no route matched.
+
+        `model` is the one that the path names.
+        """
         if scope["method"] not in SAFE_METHODS and _is_cross_site(headers):
             detail = "A page of another site may not send this. Call it from that site's server."
             raise Forbidden("cross_site_request", detail)
@@ -68,6 +73,8 @@ class AccessControl:
         if route == "static":  # The page that refuses a token needs its styles.
             return GUEST
         caller = self._identify(headers, required)
+        if caller.roles.limited:
+            return _within_its_models(caller, required, route, model)
         caller.role.require(required, "This route")
         return caller
 
@@ -109,6 +116,27 @@ class AccessControl:
         if required > Role.GUEST:
             logouts.require_current()
         return session.caller
+
+
+def _within_its_models(
+    caller: Caller, required: Role, route: str | None, model: str | None
+) -> Caller:
+    """The refusal is the same whether or not the model exists."""
+    if model is not None:
+        role = caller.roles.for_model(model)
+    elif route is None or route in FILTERED or required == Role.GUEST:
+        role = caller.roles.highest
+    else:
+        role = caller.roles.everywhere
+    if role < required:
+        which = f" for the model {quoted(model)}" if model else ""
+        which = " for all models" if role < caller.roles.highest and not model else which
+        detail = (
+            f"This route needs the role `{required}`{which}, and this key or token has "
+            f"`{caller.roles}`."
+        )
+        raise Forbidden("role_too_low", detail)
+    return caller if role == caller.role else caller._replace(role=role)
 
 
 def _is_cross_site(headers: Headers) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from starlette.types import Scope
 
 from app.api.http.problems import Unauthorized
-from app.config.roles import Role, parse_keys
+from app.config.roles import Role, Roles, parse_keys
 
 COOKIE = "classifyd_session"
 SESSION_SECONDS = 12 * 3600
@@ -18,6 +18,8 @@ SESSION_SECONDS = 12 * 3600
 
 class Caller(NamedTuple):
     role: Role
+    """For the model that the request's path names. If it names none, the highest of `roles`."""
+    roles: Roles
     id: str = ""
     """Whose idempotency keys these are. A key's also signs its cookies, so it is never shown."""
     actor: str | None = None
@@ -25,8 +27,8 @@ class Caller(NamedTuple):
     has_token: bool = False
 
 
-GUEST = Caller(Role.GUEST)
-OPERATOR = Caller(Role.ADMIN)
+GUEST = Caller(Role.GUEST, Roles())
+OPERATOR = Caller(Role.ADMIN, Roles(Role.ADMIN))
 """The caller of every permitted request when no keys are configured."""
 
 
@@ -54,8 +56,10 @@ class Keyring:
 
     def __init__(self, api_keys: str) -> None:
         self._callers = {
-            _digest(key.encode()): Caller(role, _digest(key.encode()), name or _fingerprint(key))
-            for key, (role, name) in parse_keys(api_keys).items()
+            _digest(key.encode()): Caller(
+                roles.highest, roles, _digest(key.encode()), name or _fingerprint(key)
+            )
+            for key, (roles, name) in parse_keys(api_keys).items()
         }
 
     def __bool__(self) -> bool:

@@ -1,4 +1,8 @@
-"""The minimum role for each route, by its function's name. An unlisted route is refused."""
+"""The minimum role for each route, by its function's name. An unlisted route is refused.
+
+A route whose path has `/models/{name}` needs that role for that model. Any other needs it for all
+models, unless it is in `FILTERED`.
+"""
 
 from app.config.roles import Role
 
@@ -39,3 +43,13 @@ _ROUTES = {
 }
 
 ROLES = {route: role for role, routes in _ROUTES.items() for route in routes}
+
+FILTERED = frozenset(
+    [
+        *("list_algorithms", "v2_server", "get_metrics", "list_models", "v1_list_models"),
+        *("list_jobs", "get_job", "get_result", "cancel_job", "delete_job"),
+        *("upload_dataset", "list_datasets", "get_dataset", "delete_dataset", "list_connections"),
+        *("show_jobs", "show_job", "show_datasets", "show_dataset"),
+    ]
+)
+"""The routes that name no model, and show a role for some models only what belongs to those."""

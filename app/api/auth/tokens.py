@@ -18,7 +18,7 @@ from app.api.auth.issuer import ALGORITHMS, IssuerError, fetch_signing_keys
 from app.api.auth.keys import Caller, UnknownSigningKey
 from app.api.http.problems import Unauthorized
 from app.config.oidc import parse_claim_roles
-from app.config.roles import Role
+from app.config.roles import Roles
 from app.core.errors import Unavailable
 from app.core.values import quoted
 from app.jobs.periodic import Periodic
@@ -81,7 +81,8 @@ class TokenVerifier:
             raise _invalid("It has expired. Get a new one.")
         if not (0 < len(subject) <= MAX_SUBJECT_LENGTH and subject.isprintable()):
             raise _invalid(f"Its subject must be 1 to {MAX_SUBJECT_LENGTH} printable characters.")
-        caller = Caller(self._role(claims), f"token {subject}", subject, has_token=True)
+        roles = self._roles_of(claims)
+        caller = Caller(roles.highest, roles, f"token {subject}", subject, has_token=True)
         if len(key_set.verified) >= MAX_REMEMBERED:
             key_set.verified.clear()
         key_set.verified[token] = _Verified(caller, expiry)
@@ -107,10 +108,10 @@ class TokenVerifier:
                     )
         raise UnknownSigningKey("invalid_token", "None of the issuer's keys signed this token.")
 
-    def _role(self, claims: dict[str, Any]) -> Role:
+    def _roles_of(self, claims: dict[str, Any]) -> Roles:
         values = [claims.get(name) for name in ROLE_CLAIMS]
         held = [one for value in values for one in (value if isinstance(value, list) else [value])]
-        return max((role for name, role in self._roles.items() if name in held), default=Role.GUEST)
+        return Roles.union(roles for name, roles in self._roles.items() if name in held)
 
     def refreshing(self) -> Periodic:
         return Periodic("issuer", REFRESH_SECONDS, self.fetch_keys)

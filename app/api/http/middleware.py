@@ -14,13 +14,14 @@ from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.auth.access import AccessControl, Headers
-from app.api.auth.keys import UnknownSigningKey
+from app.api.auth.keys import UnknownSigningKey, caller_of
 from app.api.auth.permissions import PROBES
 from app.api.http.error_handlers import error_response
 from app.api.http.fast_path import match_fast_route
 from app.api.http.unknown_parameters import check_parameters, warning_header
 from app.api.http.uvicorn_internals import write_response
 from app.api.services import Lifecycle
+from app.config.principal import PRINCIPAL, Principal
 from app.core.logs import REQUEST_ID
 from app.settings import Settings
 
@@ -102,15 +103,25 @@ class RequestMiddleware:
     ) -> Awaitable[None]:
         if shortcut := match_fast_route(scope, headers, self._settings.max_predict_bytes):
             context.route, context.pattern = shortcut.route, shortcut.pattern
-            scope["caller"] = self._access.authorize(scope, headers, context.route)
+            scope["caller"] = self._access.authorize(scope, headers, context.route, shortcut.model)
             return shortcut.serve(self._lifecycle.start(), headers, scope, receive, context.respond)
         if route := self._match_route(scope):
             context.route, context.pattern = route.name or "(unnamed)", route.path
-        scope["caller"] = self._access.authorize(scope, headers, context.route)
+        scope["caller"] = self._access.authorize(
+            scope, headers, context.route, _model(route, scope)
+        )
         if route and scope["query_string"]:
             scope["warnings"] = check_parameters(route, scope)
             context.headers += map(warning_header, scope["warnings"])
-        return self._inner(scope, receive, context.send)
+        return self._run_route(scope, receive, context.send)
+
+    async def _run_route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        caller = caller_of(scope)
+        token = PRINCIPAL.set(Principal(caller.actor, caller.roles))
+        try:
+            await self._inner(scope, receive, send)
+        finally:
+            PRINCIPAL.reset(token)
 
     def _request_id(self, headers: Headers) -> bytes:
         given = headers.get(b"x-request-id")
@@ -147,6 +158,14 @@ class RequestMiddleware:
                 "seconds": round(seconds, 6),
             }
             log.log(level, "%s %s %s", scope["method"], route, status, extra={"fields": fields})
+
+
+def _model(route: RouteContext | None, scope: Scope) -> str | None:
+    """The model that the path names, as the route itself will read it."""
+    if route is None or "/models/{name}" not in (route.path or ""):
+        return None
+    name: str = route.matches(scope)[1]["path_params"]["name"]
+    return name
 
 
 class RootPathMiddleware:

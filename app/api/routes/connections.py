@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from app.api.services import ServicesDep
-from app.config.connections import parse_connections
+from app.config.connections import usable_connections
 from app.core.values import Value
 from app.storage.pagination import Page
 
@@ -20,7 +20,7 @@ class DatabaseConnection(Value):
 
 @router.get("/connections")
 def list_connections(services: ServicesDep) -> Page[DatabaseConnection]:
-    """The databases that the operator has named in CLASSIFYD_CONNECTIONS. No URL is shown."""
-    known = parse_connections(services.settings.connections)
+    """The databases in CLASSIFYD_CONNECTIONS that the caller may use. No URL is shown."""
+    known = usable_connections(services.settings.connections)
     items = [DatabaseConnection(name=x, kind=known[x].kind, write=known[x].write) for x in known]
     return Page(items=items, next=None)

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest, multiprocess
 from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import Connection, func, select
 
 from app.api.alert_metrics import alert_gauges
+from app.api.auth.keys import caller_of
 from app.api.multiprocess_metrics import FOLDER
 from app.api.services import Services, ServicesDep
+from app.config.roles import Role, Roles
 from app.core.errors import Unavailable
 from app.jobs.job import UNFINISHED
 from app.storage.schema import jobs
@@ -22,15 +24,26 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/metrics")
-def get_metrics(services: ServicesDep) -> Response:
-    return Response(generate_latest(_Collector(services)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+def get_metrics(request: Request, services: ServicesDep) -> Response:
+    collector = _Collector(services, caller_of(request.scope).roles)
+    return Response(generate_latest(collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass(frozen=True)
 class _Collector:
     services: Services
+    roles: Roles
 
     def collect(self) -> Iterator[Metric]:
+        for metric in self._collect_all():
+            metric.samples = [one for one in metric.samples if self._shows(one.labels.get("model"))]
+            yield metric
+
+    def _shows(self, model: str | None) -> bool:
+        """A series without a model is about the service, and every role sees it."""
+        return not model or self.roles.for_model(model) >= Role.PREDICT
+
+    def _collect_all(self) -> Iterator[Metric]:
         folder = os.environ.get(FOLDER)
         yield from _collect_workers(folder) if folder else self.services.metrics.registry.collect()
         try:

@@ -2,14 +2,17 @@
 
 import re
 import unicodedata
+from fnmatch import fnmatchcase
 from itertools import chain, count
 from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
+from app.api.auth.keys import caller_of
 from app.api.dependencies import PageNewestFirst
 from app.api.routes.datasets import DatasetId
 from app.api.services import Services, ServicesDep
+from app.config.roles import Role, Roles
 from app.console.column_list import column_row
 from app.console.pages import CONSOLE, page
 from app.console.setting_fields import training_fields
@@ -39,7 +42,7 @@ def show_dataset(dataset_id: DatasetId, request: Request, services: ServicesDep)
         types=get_args(ColumnType),
         algorithms=ALGORITHMS,
         fields=training_fields(),
-        name=_free_name(_stem(dataset.name), services),
+        name=_free_name(_stem(dataset.name), caller_of(request.scope).roles, services),
         models=services.registry.models.page(Paging()).items,
     )
 
@@ -52,8 +55,13 @@ def _stem(filename: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", plain).strip("-_")[:MAX_STEM] or "model"
 
 
-def _free_name(stem: str, services: Services) -> str:
-    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+def _free_name(stem: str, roles: Roles, services: Services) -> str:
+    """A name that the caller may train under. It is a new one, unless their role names just one."""
+    pattern = roles.patterns(Role.TRAIN)[0]
+    if "*" not in pattern:
+        return pattern
+    stems = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    names = (one if fnmatchcase(one, pattern) else pattern.replace("*", one) for one in stems)
     return next(name for name in names if not _is_taken(name, services))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Double, Row, delete, select, type_coerce, update
 
+from app.config.principal import PRINCIPAL
 from app.core.errors import Invalid, NotFound
 from app.core.notices import Notice
 from app.core.values import quoted
@@ -61,6 +62,7 @@ class Schedules:
             values = {
                 "request": request.model_dump_json(exclude_unset=True),
                 "actor": actor,
+                "roles": PRINCIPAL.get().limited_roles,
                 "needs_approval": self._needs_approval,
                 "updated_at": Now(),
                 "due_at": _first_due(connection, request, find_schedule(connection, model)),

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from app.api.auth.keys import Keyring
-from app.config.roles import Role, parse_keys
+from app.config.roles import Role, Roles, parse_keys
 from tests.service import ROOT, refusal, running, train
 
 
@@ -20,7 +20,7 @@ from tests.service import ROOT, refusal, running, train
     ],
 )
 def test_a_key_may_have_a_name_and_may_hold_any_separator(entry, key, role, name):
-    assert parse_keys(entry) == {key: (role, name)}
+    assert parse_keys(entry) == {key: (Roles(role), name)}
 
 
 @pytest.mark.parametrize(

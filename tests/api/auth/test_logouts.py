@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from app.api.auth import logouts
 from app.api.auth.keys import COOKIE, Caller, Session
-from app.config.roles import Role
+from app.config.roles import Role, Roles
 from app.core.errors import Unavailable
 from app.storage import schema
 from app.storage.database import Database
@@ -98,7 +98,7 @@ def test_a_replica_knows_earlier_logouts_from_its_first_request(replicas):
 def test_the_list_is_bounded_and_revives_no_session(database, monkeypatch):
     def session(actor, seconds_left):
         return Session(
-            Caller(Role.ADMIN, actor=actor), f"{actor}{seconds_left}", now + seconds_left
+            Caller(Role.ADMIN, Roles(Role.ADMIN), actor=actor), f"{actor}{seconds_left}", now + seconds_left
         )
 
     monkeypatch.setattr(logouts, "MAX_PER_ACTOR", 3)

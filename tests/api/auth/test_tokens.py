@@ -1,80 +1,27 @@
 """Tokens, from a stand-in issuer that can misbehave. `tests/services` has a real one."""
 
 import json
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from pydantic import ValidationError
 
 from app.api.auth import tokens
 from app.settings import Settings
 from tests.service import LOANS, ROOT, ROWS, refusal, running, train
+from tests.stand_ins import KEYS, NEW_KEY, SECRET, Issuer, published, serving
 
-ROLES = json.dumps({"apps": "predict", "ml": "train", "ops": "admin"})
-SECRET = b"a published HMAC key of 32 bytes"
-KEYS = {
-    "RS256": rsa.generate_private_key(65537, 2048),
-    "ES256": ec.generate_private_key(ec.SECP256R1()),
-    "EdDSA": ed25519.Ed25519PrivateKey.generate(),
-}
-NEW_KEY = ec.generate_private_key(ec.SECP256R1())
+ROLES = json.dumps({"apps": "predict", "ml": "train", "ops": "admin", "team": "admin/abs*"})
 PREDICT = "/models/loans/predict"
 BROWSER = {"accept": "text/html"}
 
 
-def published(algorithm, key, **fields):
-    public = key if algorithm == "HS256" else key.public_key()
-    return jwt.get_algorithm_by_name(algorithm).to_jwk(public, True) | {"kid": algorithm} | fields
-
-
-class Issuer(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Documents)
-        self.url = f"http://127.0.0.1:{self.server_port}/realm/"
-        self.reset()
-
-    def reset(self):
-        self.is_up, self.fetches = True, 0
-        self.metadata = {"issuer": self.url, "jwks_uri": f"{self.url}keys"}
-        self.keys = [published(*pair) for pair in [*KEYS.items(), ("HS256", SECRET)]]
-        self.keys += [{"kty": "unheard of"}, published("ES256", NEW_KEY, kid="enc", use="enc")]
-
-    def bearer(self, algorithm="RS256", key=None, kid=None, **changes):
-        claims = {"iss": self.url, "aud": "classifyd", "sub": "ana", "groups": ["staff", "ml"]}
-        claims |= {"exp": time.time() + 600} | changes
-        payload = json.dumps({name: one for name, one in claims.items() if one is not None})
-        key, header = key or KEYS.get(algorithm), {"kid": kid or algorithm}
-        token = jwt.api_jws.encode(payload.encode(), key, algorithm, header)
-        return {"authorization": f"Bearer {token}"}
-
-
-class Documents(BaseHTTPRequestHandler):
-    def do_GET(self):
-        issuer = self.server
-        issuer.fetches += self.path == "/realm/keys"
-        documents = {
-            "/realm/.well-known/openid-configuration": issuer.metadata,
-            "/realm/keys": {"keys": issuer.keys},
-        }
-        self.send_response(200 if issuer.is_up else 502)
-        self.end_headers()
-        self.wfile.write(json.dumps(documents[self.path]).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(scope="module")
 def shared_issuer():
-    with Issuer() as issuer:
-        threading.Thread(target=issuer.serve_forever, args=[0.01]).start()
+    with serving(Issuer()) as issuer:
         yield issuer
-        issuer.shutdown()
 
 
 def settings_for(issuer):
@@ -129,6 +76,7 @@ def test_the_subject_is_the_actor_and_a_renewed_token_keeps_its_idempotency_keys
         ({"groups": ["apps"]}, [200, 403, 403]),
         ({"groups": "ml"}, [200, 200, 403]),
         ({"groups": ["apps"], "roles": ["ops", {"odd": 1}]}, [200, 200, 404]),
+        ({"groups": ["apps", "team"]}, [200, 200, 404]),
         ({"groups": "html", "roles": ["admin"]}, [403, 403, 403]),
         ({"groups": None, "scope": "ops"}, [403, 403, 403]),
     ],
@@ -172,6 +120,13 @@ def test_a_bad_token_is_refused_with_the_cause(service, issuer, path, changes, c
 def test_text_that_is_no_token_is_refused(service, text):
     response = service.get("/models", headers={b"authorization": b"Bearer " + text})
     assert refusal(response) == (401, "invalid_token")
+
+
+def test_a_token_for_some_models_is_kept_to_them_when_it_is_remembered_too(service, issuer):
+    headers = issuer.bearer(groups=["team"])
+    for _ in range(2):
+        assert refusal(service.post(PREDICT, json=ROWS, headers=headers)) == (403, "role_too_low")
+    assert service.get("/models", headers=headers).json()["items"] == []
 
 
 def test_the_issuers_clock_may_be_a_little_ahead(service, issuer):
