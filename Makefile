@@ -31,6 +31,7 @@ benchmarks: .venv/dev.installed
 	$(BIN)/python -m benchmarks.objects $(TELCO) $(ARGS)
 	$(BIN)/python -m benchmarks.serving $(ARGS)
 	$(BIN)/python -m benchmarks.monitoring $(TELCO) $(ARGS)
+	$(BIN)/python -m benchmarks.access
 	$(BIN)/python -m benchmarks.computing $(ARGS)
 
 check: .venv/dev.installed

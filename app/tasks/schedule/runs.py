@@ -199,7 +199,9 @@ def _queue_step(connection: Connection, run: ScheduleRun, step: Step) -> str:
     schedule = find_schedule(connection, run.model)
     assert schedule is not None, "Deleting a schedule, or its model, ends its runs."
     spec = steps.job_for(step, read_state(connection, run.model), run.as_of)
-    spec = spec.model_copy(update={"roles": schedule.roles, "needs_approval": schedule.needs_approval})
+    spec = spec.model_copy(
+        update={"roles": schedule.roles, "needs_approval": schedule.needs_approval}
+    )
     with connection.begin_nested():  # A job whose dataset is gone is refused after its insert.
         return enqueue(connection, spec, actor=run.actor, parent=run.job)[0].id
 

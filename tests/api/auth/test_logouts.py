@@ -98,7 +98,9 @@ def test_a_replica_knows_earlier_logouts_from_its_first_request(replicas):
 def test_the_list_is_bounded_and_revives_no_session(database, monkeypatch):
     def session(actor, seconds_left):
         return Session(
-            Caller(Role.ADMIN, Roles(Role.ADMIN), actor=actor), f"{actor}{seconds_left}", now + seconds_left
+            Caller(Role.ADMIN, Roles(Role.ADMIN), actor=actor),
+            f"{actor}{seconds_left}",
+            now + seconds_left,
         )
 
     monkeypatch.setattr(logouts, "MAX_PER_ACTOR", 3)
