@@ -7,16 +7,18 @@ it also parallelises the NumPy work between them.
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 _in_thread = ContextVar("in_thread", default=False)
 
@@ -78,12 +80,16 @@ def one_blas_thread() -> AbstractContextManager[int]:
     return _BLAS.limit_to_one()
 
 
-def run_in_threads(tasks: Sequence[Callable[[], T]], most: int = 64, ahead: int = 0) -> Iterator[T]:
+def run_in_threads(tasks: Iterable[Callable[[], T]], most: int = 64, ahead: int = 0) -> Iterator[T]:
     """Yield each task's result in order. Nested calls run their tasks sequentially.
 
     Each thread may be one task ahead of the result that is awaited, and all together `ahead` more.
     """
-    if len(tasks) < 2 or _in_thread.get():
+    tasks = iter(tasks)
+    first = deque(islice(tasks, 2))
+    is_alone = len(first) < 2
+    tasks = chain((first.popleft() for _ in range(len(first))), tasks)
+    if is_alone or _in_thread.get():
         yield from (task() for task in tasks)
         return
     with _BLAS.limit_to_one() as cores, ThreadPoolExecutor(threads := min(cores, most)) as pool:
@@ -97,6 +103,11 @@ def run_in_threads(tasks: Sequence[Callable[[], T]], most: int = 64, ahead: int 
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def map_in_threads(function: Callable[[T], U], items: Iterable[T], most: int = 4) -> Iterator[U]:
+    """Like `map`. The caller's thread draws the items, only a few ahead of the results."""
+    return run_in_threads((partial(function, item) for item in items), most)
 
 
 def _run_as_worker(task: Callable[[], T]) -> T:

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from app.pipeline.cells import USUAL_MISSING, MissingMarkers, clean_text, is_number
-from app.tables.files.inference.cell_kinds import classify_cells
 from app.tables.files.inference.codes import find_codes
-from app.tables.files.inference.column_types import ColumnStats, infer_type
+from app.tables.files.inference.column_types import ClassifiedCells, ColumnStats, infer_type
+from app.tables.files.options import ReadOptions
 
 MARKERS = MissingMarkers(USUAL_MISSING)
 
@@ -45,7 +46,6 @@ def _survey(cells: Sequence[Any]) -> ColumnStats | None:
 
 
 def _gather(cells: pa.Array, *, is_text: bool) -> ColumnStats:
-    stats, kinds = ColumnStats(), classify_cells(cells, None)
-    stats.add(cells, kinds, str)
-    stats.add_declared("string" if is_text else None, cells, kinds)
+    stats, rows = ColumnStats(), np.ones(len(cells), np.int64)
+    stats.add(ClassifiedCells.of(cells, rows, ReadOptions()), "string" if is_text else None, str)
     return stats

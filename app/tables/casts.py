@@ -12,6 +12,7 @@ from app.core.errors import Invalid
 from app.core.values import ColumnType, Label, as_text, quoted
 from app.pipeline import dates
 from app.pipeline.cells import USUAL_MISSING, clean_category, is_number
+from app.tables import dictionaries
 from app.tables.table import Column
 
 NO_NUMBER = [
@@ -26,7 +27,7 @@ NO_NUMBER = [
 
 def distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.intp]]:
     """The distinct values, and each row's position among them: -1 where it is missing."""
-    encoded = cells.combine_chunks().dictionary_encode()
+    encoded = dictionaries.encode(cells.combine_chunks())
     return encoded.dictionary, encoded.indices.fill_null(-1).to_numpy().astype(np.intp)
 
 
@@ -40,11 +41,15 @@ def texts(values: pa.Array) -> list[str]:
     """Values that are not missing, as the texts by which categories are matched."""
     if pa.types.is_timestamp(values.type):
         return [dates.iso_text(days) for days in _days(values)]
+    if pa.types.is_string(values.type):
+        return list(values.to_numpy(zero_copy_only=False))
     return [as_text(value) for value in values.to_pylist()]
 
 
 def strings(cells: pa.ChunkedArray) -> list[str | None]:
     """Each row's text; None where it is missing."""
+    if pa.types.is_string(cells.type):
+        return list(cells.to_numpy())
     values, positions = distinct(cells)
     known = [*texts(values), None]
     return [known[position] for position in positions.tolist()]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from app.classifiers.sample import hash_keys
+from app.tables import dictionaries
 from app.tables.table import Table
 
 
@@ -23,10 +24,10 @@ def unordered_checksum(table: Table) -> str:
 
 
 def _as_integers(cells: pa.Array) -> NDArray[np.int64]:
-    if not pa.types.is_string(cells.type):
+    if dictionaries.value_type(cells.type) != pa.string():
         bits = cells.cast(pa.int64()) if pa.types.is_boolean(cells.type) else cells.view(pa.int64())
         return np.asarray(bits.fill_null(np.iinfo(np.int64).min + 1))
-    coded = cells.fill_null("").dictionary_encode()
-    texts = coded.dictionary.cast(pa.binary()).to_pylist()
+    coded = dictionaries.encode(cells)
+    texts = [*coded.dictionary.cast(pa.binary()).to_pylist(), b""]
     hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
-    return hashes.view(np.int64).take(np.asarray(coded.indices, np.intp))
+    return hashes.view(np.int64).take(np.asarray(coded.indices.fill_null(-1), np.intp))

@@ -21,7 +21,7 @@ from app.core.notices import Notice
 from app.core.values import ColumnType, PercentScale, quoted
 from app.pipeline.cells import USUAL_MISSING, Levels, MissingMarkers
 from app.pipeline.schema import Feature
-from app.tables import casts
+from app.tables import casts, dictionaries
 from app.tables.features import scale_to_convert_to
 from app.tables.files.inference.numbers import may_be_one_unit
 from app.tables.table import Column, Partition, Sources, Table
@@ -266,11 +266,11 @@ def _respell(levels: Sequence[str], texts: Iterable[str]) -> list[str]:
 
 
 def _as_strings(levels: Sequence[str], cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not levels and pa.types.is_string(cells.type):
+    if not levels and dictionaries.value_type(cells.type) == pa.string():
         return cells
     values, positions = casts.distinct(cells)
     texts = pa.array(_respell(levels, casts.texts(values)), pa.string())
-    return pa.chunked_array([texts.take(pa.array(positions, mask=positions < 0))])
+    return pa.chunked_array([dictionaries.look_up(texts, pa.array(positions, mask=positions < 0))])
 
 
 def _rescale(scale: PercentScale, cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -15,7 +15,7 @@ from app.core.values import PercentScale, quoted
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import flag_as_number
 from app.pipeline.schema import Distinct, Feature, Schema
-from app.tables import casts, vectors
+from app.tables import casts, dictionaries, vectors
 from app.tables.files.formats.header import find_columns
 from app.tables.files.inference.numbers import may_be_one_unit
 from app.tables.table import Column
@@ -105,7 +105,7 @@ class FeatureColumns:
             return casts.strings(data[column.name])
         if feature.type == "categorical":
             return self._categories(feature, column, data[column.name])
-        if feature.is_flag and pa.types.is_string(data[column.name].type):
+        if feature.is_flag and dictionaries.value_type(data[column.name].type) == pa.string():
             numbers, unread = casts.parse_numbers(self._flag_digits(data[column.name]), "numeric")
         elif feature.length:
             numbers, unread = vectors.parse(data[column.name], feature.length)

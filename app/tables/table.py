@@ -24,8 +24,8 @@ class Column(Value):
     """What a column holds. Its Arrow type follows from `type`, and a missing cell is null.
 
     `numeric` is int64 (plain integers) or finite float64; `date` is a timestamp in microseconds,
-    in UTC with no zone; `categorical` is string or bool; `text` is string; `vector` is
-    string, each cell a JSON array.
+    in UTC with no zone; `categorical` is string, a dictionary of strings, or bool; `text` is
+    string; `vector` is string, each cell a JSON array.
     """
 
     name: str

@@ -16,7 +16,7 @@ from app.monitoring.log.store import LogLayout
 from app.pipeline.schema import Schema
 from app.tables.files.formats.header import find_columns
 from app.tables.files.inference.cleaning import clean_cells, to_text
-from app.tables.files.inference.column_types import ColumnStats, infer_type, update_stats
+from app.tables.files.inference.column_types import ColumnStats, gather_stats, infer_type
 from app.tables.files.inference.conventions import Conventions
 from app.tables.files.inference.parsers import ColumnParser, choose_parser, parse_columns
 from app.tables.files.source import BlockWarnings, FileSource, OnFraction, RawBlock
@@ -40,9 +40,8 @@ class _TimeColumn:
         """Reads the whole file, since any of its dates may show whether the day comes first."""
         if (time := find_time_column(form.time_column, schema, source.names)) is None:
             return None
-        stats, at = [ColumnStats() for _ in source.names], source.names.index(time.name)
-        for block in source.blocks():
-            update_stats(stats, block.filter(block.sound()), source, form)
+        stats = gather_stats(((source, x.filter(x.sound())) for x in source.blocks()), form)
+        stats, at = stats or [ColumnStats() for _ in source.names], source.names.index(time.name)
         types: list[ColumnType] = [
             "date" if each is stats[at] else infer_type(each) for each in stats
         ]

@@ -68,9 +68,10 @@ def files():
             found = read(content, limits=LIMITS)
             assert {len(cells) for cells in found.values.values()} == {found.profile.rows}
         with suppress(ClassifydError), holding(content) as file:
-            scan = FileScan(open_source(file, ReadOptions(), LIMITS), ReadOptions(), schema)
-            for rows in scan.rows(["city", "seen"], keep_types=True):
-                assert len(rows.values) == len(rows.kept) == len(rows.errors)
+            source = open_source(file, ReadOptions(), LIMITS)
+            scan = FileScan(source, ReadOptions(), schema, keep_types=True)
+            for rows in scan.rows(["city", "seen"]):
+                assert len(rows.values) == len(rows.kept) == len(rows)
 
     binary = [parquet(CLEAN), gzip.compress(CLEAN_CSV.encode(), mtime=0), workbook[sheet]]
     return [*(text.encode() for text in texts), *binary], run

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import IO
 
 import pyarrow as pa
 
-from app.compute.threads import prefetch
+from app.compute.threads import map_in_threads, prefetch
 from app.config.limits import Limits
 from app.config.locations import FolderColumns
 from app.core.errors import Choice, Invalid
@@ -15,7 +16,7 @@ from app.tables.casts import NO_NUMBER
 from app.tables.files.fileset import FileSet
 from app.tables.files.formats.header import find_columns
 from app.tables.files.inference.codes import find_codes
-from app.tables.files.inference.column_types import ColumnStats, infer_type, update_stats
+from app.tables.files.inference.column_types import ColumnStats, gather_stats, infer_type
 from app.tables.files.inference.conventions import Conventions
 from app.tables.files.inference.parsers import BadCell, DateParser, choose_parser, parse_columns
 from app.tables.files.inference.profiler import (
@@ -28,7 +29,7 @@ from app.tables.files.inference.profiler import (
 from app.tables.files.options import ReadOptions
 from app.tables.files.partition_files import repartition, serialize
 from app.tables.files.profile import Profile
-from app.tables.files.source import FileSource, OnFraction
+from app.tables.files.source import FileSource, OnFraction, RawBlock
 from app.tables.table import INPUT_ROWS
 
 
@@ -49,9 +50,11 @@ def convert(
     """
     files = FileSet(named, options, limits, folder_columns or {})
     columns, conventions = _infer_columns(files, options, needed, lambda done: progress(done / 2))
-    batches = _parse_blocks(files, columns, options, lambda done: progress((1 + done) / 2))
+    blocks = _blocks(files, lambda done: progress((1 + done) / 2))
+    batches = map_in_threads(partial(_parse_block, files, columns, options), blocks)
+    categories = {column.name for column in columns if column.type == "categorical"}
     partition_rows = []
-    with prefetch(_profile_partitions(repartition(batches), columns)) as partitions:
+    with prefetch(_profile_partitions(repartition(batches, categories), columns)) as partitions:
         for partition in partitions:
             write_partition(serialize(partition))
             partition_rows.append(len(partition))
@@ -80,17 +83,19 @@ def convert(
     )
 
 
+def _blocks(files: FileSet, progress: OnFraction) -> Iterator[tuple[FileSource, RawBlock]]:
+    for source, block in files.blocks():
+        yield source, block
+        progress(block.done)
+
+
 def _infer_columns(
     files: FileSet, options: ReadOptions, needed: Callable[[str], bool], progress: OnFraction
 ) -> tuple[list[ColumnProfiler], Conventions]:
     if not files.first.layout.may_omit_nulls:
         _given_types(files, options)  # A wrong name is refused before the rows are read.
-    column_stats = [ColumnStats() for _ in files.names]
-    with prefetch(files.blocks()) as blocks:
-        for source, block in blocks:
-            column_stats += [ColumnStats() for _ in source.names[len(column_stats) :]]
-            update_stats(column_stats, block, source, options)
-            progress(block.done)
+    column_stats = gather_stats(_blocks(files, progress), options)
+    column_stats += [ColumnStats() for _ in files.names[len(column_stats) :]]
     names, given = files.names, _given_types(files, options)
     kinds = [given[position] or infer_type(stats) for position, stats in enumerate(column_stats)]
     columns_read = zip(names, kinds, column_stats, strict=True)
@@ -135,22 +140,21 @@ def _markers(kind: ColumnType, stats: ColumnStats, options: ReadOptions) -> dict
     }
 
 
-def _parse_blocks(
-    files: FileSet, columns: Sequence[ColumnProfiler], options: ReadOptions, progress: OnFraction
-) -> Iterator[pa.RecordBatch]:
-    parsers = [column.parser for column in columns]
+def _parse_block(
+    files: FileSet,
+    columns: Sequence[ColumnProfiler],
+    options: ReadOptions,
+    found: tuple[FileSource, RawBlock],
+) -> pa.RecordBatch:
+    (source, block), parsers = found, [column.parser for column in columns]
     given = options.missing_values if "missing_values" in options.interpretations() else []
-    for source, block in files.blocks():
-        typed, bad_cells = parse_columns(block.columns, parsers, options.missing_values, given)
-        if bad_cells:
-            first = bad_cells[0]
-            line = int(block.lines[first.row])
-            raise _bad_cell_error(first, columns[first.column], source, line, options)
-        batch = pa.record_batch(typed, names=files.names)
-        yield (
-            batch.append_column(INPUT_ROWS, pa.array(block.positions)) if files.has_gaps else batch
-        )
-        progress(block.done)
+    typed, bad_cells = parse_columns(block.columns, parsers, options.missing_values, given)
+    if bad_cells:
+        first = bad_cells[0]
+        line = int(block.lines[first.row])
+        raise _bad_cell_error(first, columns[first.column], source, line, options)
+    batch = pa.record_batch(typed, names=files.names)
+    return batch.append_column(INPUT_ROWS, pa.array(block.positions)) if files.has_gaps else batch
 
 
 def _profile_partitions(

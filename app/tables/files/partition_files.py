@@ -5,8 +5,9 @@ columns can be fetched, and checked, without the rest.
 """
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from xxhash import xxh3_64
 
 from app.pipeline.cells import BOOLEANS
 from app.storage.blobs import Damaged
+from app.tables import dictionaries
 from app.tables.files.inference.cleaning import mask_markers
 from app.tables.files.profile import ColumnProfile, Profile
 from app.tables.table import INPUT_ROWS, PARTITION_BYTES, Column, Partition, Table
@@ -28,28 +30,45 @@ _CHECKSUM = np.dtype("<u8")
 _MOST_FETCHED_APART = 20
 
 
-def repartition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Split the rows by their size alone, so that partitions do not depend on the file format."""
+def repartition(
+    batches: Iterable[pa.RecordBatch], categories: Collection[str] = ()
+) -> Iterator[pa.RecordBatch]:
+    """Split the rows by their size alone, so that partitions do not depend on the file format.
+
+    Those of the `categories` whose cells repeat become dictionaries.
+    """
     held: list[pa.RecordBatch] = []
     room = PARTITION_BYTES
     for batch in batches:
         weights = _row_bytes(batch)
         while (cut := int(np.searchsorted(weights.cumsum(), room)) + 1) <= len(batch):
-            partition = pa.concat_batches([*held, batch[:cut]])
+            partition = _concatenate([*held, batch[:cut]], categories)
             held, room, batch, weights = [], PARTITION_BYTES, batch[cut:], weights[cut:]
             yield partition
-        held.append(batch)
+        held += [batch] if len(batch) else []
         room -= int(weights.sum())
-    if any(map(len, held)):
-        yield pa.concat_batches(held)
+    if held:
+        yield _concatenate(held, categories)
+
+
+def _concatenate(batches: Sequence[pa.RecordBatch], categories: Collection[str]) -> pa.RecordBatch:
+    names = batches[0].schema.names
+    columns = [
+        dictionaries.concatenate(
+            parts, name in categories and dictionaries.repeats(max(parts, key=len))
+        )
+        for name, *parts in zip(names, *(batch.columns for batch in batches), strict=True)
+    ]
+    return pa.record_batch(columns, names=names)
 
 
 def _row_bytes(batch: pa.RecordBatch) -> NDArray[np.int64]:
     """Eight bytes a cell, as a float64 takes, and the length of the texts."""
     weights = np.full(len(batch), 8 * (batch.num_columns - (INPUT_ROWS in batch.schema.names)))
     for position, kind in enumerate(batch.schema.types):
-        if pa.types.is_string(kind):
-            weights += pc.binary_length(batch.column(position)).fill_null(0).to_numpy()
+        if dictionaries.value_type(kind) == pa.string():
+            lengths = dictionaries.map_values(pc.binary_length, batch.column(position))
+            weights += lengths.fill_null(0).to_numpy()
     return weights
 
 
@@ -80,8 +99,9 @@ def stored_table(profile: Profile, openers: Sequence[Opener], keep_markers: bool
     positions |= {INPUT_ROWS: len(columns)} if profile.has_input_rows else {}
     strings = [column for column in columns if column.type in ("categorical", "text")]
     markers = {} if keep_markers else {c.name: list(c.markers) for c in strings if c.markers}
+    categories = sum(column.type == "categorical" for column in columns)
     partitions = [
-        Partition(rows, PartitionLoader(opener, positions, markers))
+        Partition(rows, PartitionLoader(opener, positions, markers, categories))
         for rows, opener in zip(profile.partition_rows, openers, strict=True)
     ]
     return Table(
@@ -122,6 +142,8 @@ class PartitionLoader:
     opener: Opener
     positions: Mapping[str, int]
     markers: Mapping[str, Sequence[str]]
+    categories: int = 0
+    """How many columns may have a dictionary. Arrow fetches them all, each by itself."""
 
     def __call__(self, names: Sequence[str]) -> pa.Table:
         """Checks the bytes of these columns alone, and if they are few, fetches no others."""
@@ -135,7 +157,8 @@ class PartitionLoader:
             raise Damaged("artifact_damaged", detail) from error
         for position, name in enumerate(batch.schema.names if self.markers else ()):
             if name in self.markers:
-                present = mask_markers(batch.column(position), self.markers[name])
+                mask = partial(mask_markers, missing_values=self.markers[name])
+                present = dictionaries.map_values(mask, batch.column(position))
                 batch = batch.set_column(position, name, present)
         return pa.table(batch.select(names))
 
@@ -144,6 +167,9 @@ class PartitionLoader:
         end = file.seek(-trailer, io.SEEK_END)
         expected = np.frombuffer(file.read(trailer), _CHECKSUM)[wanted]
         few = len(wanted) <= min(_MOST_FETCHED_APART, len(self.positions) // 2)
+        if not few or len(wanted) + self.categories > _MOST_FETCHED_APART:
+            file.seek(0)
+            file = pa.BufferReader(file.read(end))
         options = pa.ipc.IpcReadOptions(included_fields=wanted if few else None, use_threads=False)
         batch = pa.ipc.open_file(file, footer_offset=end, options=options).get_batch(0)
         batch = batch if few else batch.select(wanted)
@@ -156,7 +182,8 @@ def _checksums(batch: pa.RecordBatch) -> NDArray[np.uint64]:
     checksums = []
     for name, cells in zip(batch.schema.names, batch.columns, strict=True):
         checksum = xxh3_64(f"{name} {cells.type} {len(cells)} {cells.null_count}".encode())
-        for buffer in filter(None, cells.buffers()):
+        values = cells.dictionary.buffers() if dictionaries.is_encoded(cells) else []
+        for buffer in filter(None, [*cells.buffers(), *values]):
             checksum.update(buffer)
         checksums.append(checksum.intdigest())
     return np.array(checksums, _CHECKSUM)

@@ -10,18 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from app.compute.threads import map_in_threads
 from app.core.errors import Choice, Invalid
 from app.core.notices import Notice
 from app.core.values import ColumnType, DateOrder, quoted
 from app.pipeline.cells import BOOLEANS, TRUTHS, caseless_key
 from app.pipeline.schema import Feature, Schema
-from app.tables import casts
+from app.tables import casts, dictionaries
 from app.tables.features import FeatureColumns
 from app.tables.files.formats.header import find_columns, match_columns
 from app.tables.files.inference.cell_kinds import CellKind
 from app.tables.files.inference.cleaning import clean_cells, to_text
-from app.tables.files.inference.column_types import ColumnStats, infer_type, update_stats
-from app.tables.files.inference.conventions import Conventions
+from app.tables.files.inference.column_types import ColumnStats, gather_stats, infer_type
+from app.tables.files.inference.conventions import Conventions, depends_on_other_columns
 from app.tables.files.inference.parsers import (
     ColumnParser,
     DateParser,
@@ -46,17 +47,21 @@ class ScannedRows:
     """The `keep` columns, as text."""
     typed: pa.Table | None
     """The same columns in their own types, if the result is to keep those."""
-    errors: pa.Array
-    """Why a row must not be used, naming its line. Null for a valid row."""
+    errors: Mapping[int, str]
+    """By row, why it must not be used, naming its line."""
     positions: NDArray[np.int64]
     """See `RawBlock.positions`."""
 
+    def __len__(self) -> int:
+        return len(self.positions)
+
     def cut(self, max_rows: int) -> Iterator["ScannedRows"]:
-        for start in range(0, len(self.errors), max_rows):
+        for start in range(0, len(self), max_rows):
             span = slice(start, start + max_rows)
             typed = self.typed and self.typed[span]
+            errors = {row - start: x for row, x in self.errors.items() if start <= row < span.stop}
             yield ScannedRows(
-                self.values[span], self.kept[span], typed, self.errors[span], self.positions[span]
+                self.values[span], self.kept[span], typed, errors, self.positions[span]
             )
 
 
@@ -73,8 +78,11 @@ class FileScan:
         schema: Schema,
         progress: OnFraction = lambda done: None,
         time: Feature | None = None,
+        keep_types: bool = False,
     ) -> None:
-        """`time` is a column of dates to read even if the model does not use it."""
+        """`time` is a column of dates to read even if the model does not use it. With `keep_types`,
+        the columns that `rows` keeps come in their own types too."""
+        self._keep_types = keep_types
         omitted = []
         if source.layout.may_omit_nulls:
             known = [*source.names, *source.nested]
@@ -92,8 +100,13 @@ class FileScan:
         self._features = dict(zip(positions, used.values(), strict=True))
         if time is not None:
             self._features.setdefault(source.names.index(time.name), time)
-        self._block_warnings = BlockWarnings()
-        self._stats, self.has_gaps = self._gather_stats()
+        self._stats = [ColumnStats() for _ in source.names]
+        # Strings are read alike whatever their columns hold, so only numbers and dates are counted.
+        counted = {at for at, f in self._features.items() if f.type in ("numeric", "date")}
+        others = set(range(len(source.names))) - self._features.keys()
+        self._gather_stats(range(len(source.names)) if keep_types else sorted(counted))
+        if others and not keep_types and any(map(depends_on_other_columns, self._stats)):
+            self._gather_stats(sorted(others))
         self._types = [
             _read_as(self._features[at], stats) if at in self._features else infer_type(stats)
             for at, stats in enumerate(self._stats)
@@ -112,37 +125,45 @@ class FileScan:
         of_file = [*self._source.warnings, *self._block_warnings.notices()]
         return [*of_file, *self._notices, *self.features.warnings]
 
-    def rows(self, keep: Sequence[str] = (), keep_types: bool = False) -> Iterator[ScannedRows]:
+    def rows(self, keep: Sequence[str] = ()) -> Iterator[ScannedRows]:
         kept = dict(zip(dict.fromkeys(keep), _find_kept(keep, self._source.names), strict=True))
-        parsers = {at: self._lossless_parser(at) for at in kept.values() if keep_types}
-        for block in filter(len, self._blocks()):
+        copiers = [self._copier(at) for at in kept.values() if self._keep_types]
+
+        def scan(block: RawBlock) -> tuple[ScannedRows, float]:
             texts = pa.table({name: to_text(block.columns[at]) for name, at in kept.items()})
-            typed = [_typed_copy(block, at, parsers[at]) for at in kept.values() if keep_types]
+            typed = pa.table([copy(block) for copy in copiers], list(kept)) if copiers else None
             values, errors = self._read(block.select(list(self._features)))
-            in_types = pa.table(typed, list(kept)) if typed else None
-            yield ScannedRows(values, texts, in_types, errors, block.positions)
-            self._progress((1 + block.done) / 2)
+            return ScannedRows(values, texts, typed, errors, block.positions), block.done
+
+        for rows, done in map_in_threads(scan, filter(len, self._blocks())):
+            yield rows
+            self._progress((1 + done) / 2)
 
     def _blocks(self) -> Iterator[RawBlock]:
         for block in self._source.blocks():
             totals = dict.fromkeys(block.totals, "is a row of totals.")
             yield replace(block, faults={**block.faults, **totals})
 
-    def _gather_stats(self) -> tuple[list[ColumnStats], bool]:
-        """The columns' statistics, and whether empty rows are left out before the last row.
+    def _gather_stats(self, positions: Sequence[int]) -> None:
+        """A pass that counts the cells of these columns, and finds what the file leaves out."""
+        source = replace(self._source, names=[self._source.names[at] for at in positions])
+        self._block_warnings, rows, last = BlockWarnings(), 0, 0
 
-        Every column is counted, since any of them may show the file's conventions.
-        """
+        def sound_rows() -> Iterator[tuple[FileSource, RawBlock]]:
+            nonlocal rows, last
+            for block in self._blocks():
+                yield source, block.select(positions).filter(block.sound())
+                self._block_warnings.add(block, source)
+                rows, last = rows + len(block), int(block.positions.max(initial=last))
+                self._progress(block.done / 2)
+
         options = self._options.model_copy(update={"missing_values": self._markers})
-        column_stats, rows, last = [ColumnStats() for _ in self._source.names], 0, 0
-        for block in self._blocks():
-            update_stats(column_stats, block.filter(block.sound()), self._source, options)
-            self._block_warnings.add(block, self._source)
-            rows, last = rows + len(block), int(block.positions.max(initial=last))
-            self._progress(block.done / 2)
+        column_stats = gather_stats(sound_rows(), options)
         if not rows:
             raise Invalid("empty_file", "The file has column names but no rows. Export it again.")
-        return column_stats, last > rows
+        for at, stats in zip(positions, column_stats, strict=True):
+            self._stats[at] = stats
+        self.has_gaps = last > rows
 
     def _parser(self, at: int, trained_order: DateOrder | None = None) -> ColumnParser:
         conventions = replace(self._conventions, trained_order=trained_order)
@@ -166,21 +187,35 @@ class FileScan:
             if feature.type == "date" and self._conventions.leaves_order_open(self._stats[at]):
                 yield _date_order_notice(feature)
 
-    def _read(self, block: RawBlock) -> tuple[pa.Table, pa.Array]:
+    def _read(self, block: RawBlock) -> tuple[pa.Table, dict[int, str]]:
         source, columns = self._source, block.columns
         names = [feature.name for feature in self._features.values()]
-        errors: list[str | None] = [None] * len(block)
+        errors: dict[int, str] = {}
         if block.faults:
             sound = block.sound()
             columns = [_null_except(sound, column) for column in columns]
-            for row in (~sound).nonzero()[0]:
+            for row in np.flatnonzero(~sound).tolist():
                 line = block.lines[row]
                 errors[row] = f"{source.place(line).capitalize()} {block.faults[line]}"
         typed, bad_cells = parse_columns(columns, self._parsers, self._markers, self._given)
         for bad_cell in bad_cells:
             fault = bad_cell.describe(names[bad_cell.column], self._parsers[bad_cell.column])
             errors[bad_cell.row] = f"In {source.place(block.lines[bad_cell.row])}, {fault}."
-        return pa.table(typed, names=names), pa.array(errors, pa.string())
+        return pa.table(typed, names=names), errors
+
+    def _copier(self, at: int) -> Callable[[RawBlock], pa.Array]:
+        """Gives a kept column in its own type."""
+        read = self._lossless_parser(at)
+        is_plain = self._source.declared.get(self._source.names[at]) == "string"
+
+        def copy(block: RawBlock) -> pa.Array:
+            if block.native is not None:
+                return dictionaries.decode(block.native[at]) if is_plain else block.native[at]
+            # The cells of a broken line took no part in inference, so they are kept only as text.
+            column = block.columns[at]
+            return read(column if read is to_text else _null_except(block.sound(), column))
+
+        return copy
 
     def _lossless_parser(self, at: int) -> Callable[[pa.Array], pa.Array]:
         """The parser of a kept column. It stays text if typing would lose a cell or be a guess."""
@@ -218,14 +253,6 @@ def _find_kept(keep: Sequence[str], names: Sequence[str]) -> list[int]:
 
 def _null_except(rows: NDArray[np.bool_], column: pa.Array) -> pa.Array:
     return pc.if_else(pa.array(rows), column, None)
-
-
-def _typed_copy(block: RawBlock, at: int, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """The cells of a broken line took no part in inference, so they are kept only as text."""
-    if block.native is not None:
-        return block.native[at]
-    column = block.columns[at]
-    return read(column if read is to_text else _null_except(block.sound(), column))
 
 
 def _kind_read_by(parser: ColumnParser) -> CellKind:
@@ -290,8 +317,8 @@ def _load_rows(
     def copies(with_types: bool) -> pa.Table:
         return pa.table({n: _stored_copy(stored[c.name], c, with_types) for n, c in kept.items()})
 
-    typed, errors = copies(True) if keep_types else None, pa.nulls(len(stored), pa.string())
-    return ScannedRows(stored.select(names), copies(False), typed, errors, positions)
+    typed = copies(True) if keep_types else None
+    return ScannedRows(stored.select(names), copies(False), typed, {}, positions)
 
 
 def _stored_copy(stored: pa.ChunkedArray, column: Column, keep_types: bool) -> pa.Array:
@@ -299,5 +326,8 @@ def _stored_copy(stored: pa.ChunkedArray, column: Column, keep_types: bool) -> p
         return _booleans(list(column.markers), stored.combine_chunks())
     if keep_types and column.type in ("numeric", "date"):
         return stored
-    spellings = column.spellings or {}
-    return pa.array([t and spellings.get(t, t) for t in casts.strings(stored)], pa.string())
+    if not column.spellings and dictionaries.value_type(stored.type) in (pa.string(), pa.int64()):
+        return to_text(stored.combine_chunks())
+    spellings, distinct = column.spellings or {}, dictionaries.encode(stored.combine_chunks())
+    texts = [spellings.get(text, text) for text in casts.texts(distinct.dictionary)]
+    return pa.array(texts, pa.string()).take(distinct.indices)

@@ -20,12 +20,13 @@ Declared = Literal["string", "dictionary"]
 
 def block_bytes(n_columns: int) -> int:
     """Each block has a fixed cost per column, so wide tables get larger ones."""
-    return max(2 << 20, 512 * n_columns)
+    return max(4 << 20, 512 * n_columns)
 
 
 @dataclass(frozen=True)
 class RawBlock:
-    """Consecutive rows. A column is string, or int64 or float64 where the format has numbers."""
+    """Consecutive rows. A column is string, or a dictionary of strings, or where the format has
+    them int64, float64 or a timestamp in microseconds."""
 
     columns: Sequence[pa.Array]
     lines: NDArray[np.int64]

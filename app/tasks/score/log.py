@@ -86,7 +86,7 @@ class RowEncoder:
 
     def _ids(self, rows: ScannedRows) -> list[str]:
         """A row whose id is blank or too long is still logged, under a made one."""
-        made = make_ids(len(rows.errors))
+        made = make_ids(len(rows))
         if self.id_column is None:
             return made
         texts = casts.strings(rows.kept[self.id_column])

@@ -9,12 +9,14 @@ from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from app.classifiers.predictions import Predictions
 from app.compute.arrays import Floats, Ints
 from app.compute.partitions import Partitions
+from app.compute.threads import map_in_threads
 from app.core.errors import Invalid, TooLarge
 from app.core.notices import Notice
 from app.core.values import as_text, listed, quoted
@@ -52,8 +54,6 @@ MAX_ERROR_KINDS = 1_000
 ERRORS_SHOWN = 5
 
 _PLACE_OR_CELL = re.compile(r"(?i)\b(?:line|row|has) \d+|: ['\"].* is not", re.DOTALL)
-
-Texts = NDArray[np.object_]
 
 
 class ScoredChunk(NamedTuple):
@@ -119,15 +119,15 @@ class ChunkPredictor:
         columns = dict(zip(rows.values.column_names, rows.values.columns, strict=True))
         batch, faults = self.features.read(columns)
         predictions = self.pipeline.predict(batch, self.rule)
-        errors = np.array(rows.errors.to_pylist(), object)
+        errors = dict(rows.errors)
         times, bad_times = self.times(rows.values)
         for row, fault in (bad_times | faults).items():
-            errors[row] = errors[row] or f"In row {rows.positions[row]}, {fault}."
+            errors.setdefault(row, f"In row {rows.positions[row]}, {fault}.")
         input_warnings = InputBounds.of(self.pipeline.schema).warnings(batch)
         warnings = self._warn(batch, input_warnings, errors)
         overflow = "The row lies so far from the training data that its scores overflow."
         _set_error(errors, ~np.isfinite(np.abs(predictions.scores).max(axis=1)), overflow)
-        failed = errors.astype(bool)
+        failed = np.isin(np.arange(len(rows)), list(errors))
         probabilities = (
             [] if predictions.probabilities is None else list(predictions.probabilities.T)
         )
@@ -135,8 +135,8 @@ class ChunkPredictor:
             pa.array(self.pipeline.classes).take(pa.array(predictions.choices, mask=failed)),
             *(pa.array(column, mask=failed) for column in probabilities),
             *self.options.columns(batch, predictions, failed),
-            pa.array(warnings, pa.string(), mask=failed | (warnings == "")),
-            pa.array(errors, pa.string()),
+            pc.if_else(failed, None, warnings),
+            _scatter(list(errors.values()), list(errors), len(rows)),
         ]
         kept, logged = rows.kept, list[LogRow]()
         if self.encoder is not None:
@@ -172,21 +172,23 @@ class ChunkPredictor:
             for slot, rows in slots.items()
         }
 
-    def _warn(self, batch: Batch, input_warnings: Sequence[InputWarning], errors: Texts) -> Texts:
+    def _warn(
+        self, batch: Batch, input_warnings: Sequence[InputWarning], errors: dict[int, str]
+    ) -> pa.Array:
         """Each row's warnings. A missing value goes to `errors` if the model refuses those."""
-        schema = self.pipeline.schema
-        warnings, counts = np.full(len(batch), "", object), np.zeros(len(batch), np.int64)
+        # Rows with the same warnings share a text, so each text is joined once.
+        texts: list[tuple[str, ...]] = [()]
+        codes = np.zeros(len(batch), np.intp)
         for warning in [*self._assumptions(batch), *input_warnings]:
             name = warning.feature.name
-            if warning.code == "imputed" and schema.refuses_missing:
+            if warning.code == "imputed" and self.pipeline.schema.refuses_missing:
                 _set_error(
                     errors, warning.rows, f"{quoted(name)} has no value, and this model needs one."
                 )
-            counts += warning.rows
-            warnings[warning.rows & (counts > 1) & (counts <= MAX_WARNINGS_PER_ROW)] += "; "
-            warnings[warning.rows & (counts <= MAX_WARNINGS_PER_ROW)] += f"{warning.code}: {name}"
-        warnings[counts > MAX_WARNINGS_PER_ROW] += "; and more"
-        return warnings
+            earlier, positions = np.unique(codes[warning.rows], return_inverse=True)
+            codes[warning.rows] = len(texts) + positions
+            texts += [_with_warning(texts[at], f"{warning.code}: {name}") for at in earlier]
+        return pa.array(["; ".join(each) or None for each in texts], pa.string()).take(codes)
 
     def _assumptions(self, batch: Batch) -> list[InputWarning]:
         """A warning about how a whole column was read goes to each row that has a value there."""
@@ -197,6 +199,19 @@ class ChunkPredictor:
                 InputWarning(warning.code, schema.features[at], ~np.isnan(batch.values[:, at]))
             )
         return found
+
+
+def _with_warning(warnings: tuple[str, ...], added: str) -> tuple[str, ...]:
+    if len(warnings) < MAX_WARNINGS_PER_ROW:
+        return *warnings, added
+    return *warnings[:MAX_WARNINGS_PER_ROW], "and more"
+
+
+def _scatter(texts: Sequence[str], rows: Sequence[int], length: int) -> pa.Array:
+    """A column with each text in its row, and null in the others."""
+    return pc.scatter(
+        pa.array(texts, pa.string()), pa.array(rows, pa.int64()), max_index=length - 1
+    )
 
 
 def _hints(input_warnings: Sequence[InputWarning]) -> list[Notice]:
@@ -260,9 +275,10 @@ class ResultCounts:
         )
 
 
-def _set_error(errors: Texts, rows: NDArray[np.bool_], error: str) -> None:
+def _set_error(errors: dict[int, str], rows: NDArray[np.bool_], error: str) -> None:
     """A row keeps its first error."""
-    errors[rows & ~errors.astype(bool)] = error
+    for row in np.flatnonzero(rows).tolist():
+        errors.setdefault(row, error)
 
 
 def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
@@ -383,13 +399,14 @@ def _score_upload(
     reading = form.model_copy(update={"types": form.types | vectors})
     with open_as_one(form.data, reading, context) as source:
         times = TimeReader.of(form, pipeline.schema, source.names)
-        scan = FileScan(source, form, pipeline.schema, context.stage("scoring", 0, 1), times.column)
+        progress = context.stage("scoring", 0, 1)
+        scan = FileScan(source, form, pipeline.schema, progress, times.column, form.types_kept)
         predictor, keep = _prepare(
             options, form, scan.features, times, source.names, scan.has_gaps, log
         )
         counts.key = predictor.key
-        for rows in scan.rows(keep, form.types_kept):
-            yield from map(predictor, rows.cut(predictor.max_rows))
+        chunks = (chunk for rows in scan.rows(keep) for chunk in rows.cut(predictor.max_rows))
+        yield from map_in_threads(predictor, chunks)
         counts.notices += [*scan.warnings, *_gap_notices(predictor, form)]
 
 

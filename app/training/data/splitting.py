@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pyarrow.compute as pc
 
 from app.classifiers.sample import hash_uniform
 from app.compute.arrays import Floats
@@ -115,7 +114,7 @@ def _find_newest(time: Column, chunk: Chunk) -> float:
 
 
 def _count_groups(name: str, chunk: Chunk) -> Groups | None:
-    if pc.count_distinct(chunk.columns[name]).as_py() > MAX_COUNTED:
+    if len(casts.distinct(chunk.columns[name])[0]) > MAX_COUNTED:
         return None
     labels = [chunk.labels[k] for k in chunk.y.tolist()]
     return _add_groups(

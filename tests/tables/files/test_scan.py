@@ -24,7 +24,7 @@ def scanned():
         return (
             pa.concat_tables(rows.values for rows in batches).to_pydict(),
             pa.concat_tables(rows.kept for rows in batches).to_pydict(),
-            pa.concat_arrays([rows.errors for rows in batches]).to_pylist(),
+            [rows.errors.get(row) for rows in batches for row in range(len(rows))],
         )
 
     return run

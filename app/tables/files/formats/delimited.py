@@ -150,7 +150,8 @@ class _Body:
             )
         except pa.ArrowInvalid:
             return None
-        if len(table) != data.count(b"\n") or table.column(-1)[-1].as_py().endswith("\n"):
+        n_lines = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        if len(table) != n_lines or table.column(-1)[-1].as_py().endswith("\n"):
             return None
         return list(table.combine_chunks().to_batches()[0].columns)
 

@@ -1,7 +1,8 @@
-"""Parquet. Numbers stay numbers; other values become the text that a CSV file would hold."""
+"""Parquet. Numbers and times keep their types. Other values become text, as in a CSV file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import IO
 
 import numpy as np
@@ -10,15 +11,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from app.config.limits import MB, Limits
-from app.tables import vectors
+from app.tables import dictionaries, vectors
+from app.tables.dictionaries import value_type
 from app.tables.files.formats.floats import widen
 from app.tables.files.formats.header import enforce_width, name_columns
 from app.tables.files.formats.streams import damaged_error, enforce_size, reopen
+from app.tables.files.inference.cleaning import to_text
 from app.tables.files.options import ReadOptions
 from app.tables.files.profile import Layout
 from app.tables.files.source import Declared, FileSource, RawBlock, block_bytes
 
 _MAX_INT64_DIGITS = 18
+_MAX_INDEX_BYTES = 3
+_FIRST_TIME, _LAST_TIME = np.array([datetime.min, datetime.max], "M8[us]").view(np.int64).tolist()
 _STRINGS = pa.string(), pa.large_string(), pa.string_view()
 
 
@@ -30,38 +35,40 @@ def open_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> FileS
         size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
         enforce_size(max(size, rows * width), limits)  # encoded, repeated values take no room
         row_bytes = max(8 * width, size // max(1, rows), 1)
-        step = max(1, min(1 << 15, 4 * block_bytes(width) // row_bytes))
+        step = max(1, min(1 << 16, 4 * block_bytes(width) // row_bytes))
         nested = {field.name for field in schema if not _is_readable(field, table, step, options)}
+        repeating = _repeating_strings(table)
     naming = name_columns(schema.names, limits, nested)
     kept = [schema.field(position).name for position in naming.positions]
 
     def blocks() -> Iterator[RawBlock]:
-        with _open(file) as table:
+        with _open(file, repeating) as table:
             end = 0
             for batch in table.iter_batches(step, columns=kept, use_threads=False):
                 start, end = end, end + len(batch)
                 native = list(map(_decode_bytes, batch.select(kept).columns))
-                columns = [_to_numbers_or_text(cells) for cells in native]
+                columns = list(map(_to_raw_cells, native))
                 positions = np.arange(start, end) + 1
                 yield RawBlock(columns, positions, positions, end / rows, native=native)
 
     declared: dict[str, Declared] = {
         name: "dictionary" if pa.types.is_dictionary(kind) else "string"
         for name, kind in zip(naming.names, (schema.field(each).type for each in kept), strict=True)
-        if _is_bytes(_value_type(kind)) or _value_type(kind) in _STRINGS
+        if _is_bytes(value_type(kind)) or value_type(kind) in _STRINGS
     }
     layout = Layout(format="parquet")
     return FileSource(naming.names, layout, blocks, naming.warnings, declared=declared)
 
 
 @contextmanager
-def _open(file: IO[bytes]) -> Iterator[pq.ParquetFile]:
+def _open(file: IO[bytes], as_dictionaries: Sequence[int] = ()) -> Iterator[pq.ParquetFile]:
     # Without a buffer size, Arrow holds a whole row group in memory, however large.
     with reopen(file) as stream:
         try:
             yield pq.ParquetFile(
                 stream,
                 buffer_size=MB // 16,
+                read_dictionary=as_dictionaries,
                 pre_buffer=False,
                 page_checksum_verification=True,
                 coerce_int96_timestamp_unit="us",  # nanoseconds overflow after the year 2262
@@ -72,8 +79,24 @@ def _open(file: IO[bytes]) -> Iterator[pq.ParquetFile]:
             raise damaged_error("Parquet") from None
 
 
+def _repeating_strings(table: pq.ParquetFile) -> list[int]:
+    """The columns of strings that take so little room that they must be stored as indices."""
+    strings = {field.name for field in table.schema_arrow if field.type in _STRINGS[:2]}
+    groups = list(map(table.metadata.row_group, range(table.num_row_groups)))
+    return [
+        at
+        for at in range(table.metadata.num_columns)
+        if table.schema.column(at).path in strings
+        and all(
+            group.column(at).has_dictionary_page
+            and group.column(at).total_uncompressed_size < _MAX_INDEX_BYTES * group.num_rows
+            for group in groups
+        )
+    ]
+
+
 def _is_readable(field: pa.Field, table: pq.ParquetFile, step: int, options: ReadOptions) -> bool:
-    kind = _value_type(field.type)
+    kind = value_type(field.type)
     if _is_bytes(kind):
         batches = table.iter_batches(step, columns=[field.name], use_threads=False)
         return all(_are_texts(batch.column(0)) for batch in batches)
@@ -81,10 +104,6 @@ def _is_readable(field: pa.Field, table: pq.ParquetFile, step: int, options: Rea
         return options.names_vector(field.name)
     is_flat = not (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))
     return is_flat or kind == pa.uuid()
-
-
-def _value_type(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
 def _is_bytes(kind: pa.DataType) -> bool:
@@ -102,7 +121,7 @@ def _are_texts(cells: pa.Array) -> bool:
 
 
 def _decode_bytes(cells: pa.Array) -> pa.Array:
-    return cells.cast(pa.string()) if _is_bytes(_value_type(cells.type)) else cells
+    return cells.cast(pa.string()) if _is_bytes(value_type(cells.type)) else cells
 
 
 def _is_list_of_numbers(kind: pa.DataType) -> bool:
@@ -111,10 +130,12 @@ def _is_list_of_numbers(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
 
 
-def _to_numbers_or_text(cells: pa.Array) -> pa.Array:
+def _to_raw_cells(cells: pa.Array) -> pa.Array:
     kind = cells.type
     if pa.types.is_dictionary(kind):
-        return _to_numbers_or_text(cells.dictionary_decode())
+        return dictionaries.map_values(_to_raw_cells, cells)
+    if pa.types.is_boolean(kind):
+        return dictionaries.look_up(pa.array(["false", "true"]), cells.cast(pa.int32()))
     if _is_list_of_numbers(kind):
         return vectors.from_lists(cells)
     if pa.types.is_floating(kind):
@@ -125,14 +146,21 @@ def _to_numbers_or_text(cells: pa.Array) -> pa.Array:
         return _from_decimals(cells)
     if pa.types.is_duration(kind):
         return pc.divide(cells.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
-    if pa.types.is_timestamp(kind):
-        texts = cells.cast(pa.timestamp("us"), safe=False).cast(pa.string())
-        return pc.replace_substring_regex(texts, r"( 00:00:00)?\.000000$", "")
+    if pa.types.is_temporal(kind) and not pa.types.is_time(kind):
+        return _from_times(cells)
     if kind == pa.uuid():
         return pa.array([cell and str(cell) for cell in cells.to_pylist()], pa.string())
     texts = cells.cast(pa.string())
     texts.validate(full=True)  # Parquet's reader does not check that text is UTF-8
     return texts
+
+
+def _from_times(cells: pa.Array) -> pa.Array:
+    """A year that does not have four digits is left as text, which no rule reads as a date."""
+    stamps = cells.cast(pa.timestamp("us"), safe=False)
+    first, last = pc.min_max(stamps.view(pa.int64())).as_py().values()
+    is_usual = first is not None and first >= _FIRST_TIME and last <= _LAST_TIME
+    return stamps if is_usual else to_text(stamps)
 
 
 def _from_decimals(cells: pa.Array) -> pa.Array:

@@ -46,21 +46,21 @@ CellKinds = NDArray[np.uint16]
 
 _INTEGER = r"^-?(?:0|[1-9]\d{0,17}|[1-8]\d{18}|9[01]\d{17}|92[01]\d{16})$"
 _DECIMAL = r"^-?\d*\.\d+(?:[eE][-+]?\d+)?$"
+_ANY_NUMBER = f"{numbers.pattern('.')}|{numbers.pattern(',')}"
 _PLAIN_INTEGER = CellKind.NUMBER | CellKind.PLAIN | CellKind.INTEGER
 
 
 def classify_cells(cells: pa.Array, date_format: str | None) -> CellKinds:
     """Classify cleaned cells. Plain numbers, the bulk of large files, take a fast path."""
     present = np.asarray(cells.is_valid())
+    if pa.types.is_timestamp(cells.type):
+        return _flag(present, CellKind.DATE)
     if not pa.types.is_string(cells.type):
         is_integer = pa.types.is_integer(cells.type)
         return _flag(present, _PLAIN_INTEGER if is_integer else CellKind.NUMBER | CellKind.PLAIN)
     cell_kinds = _classify_plain(cells)
     if (rest := present & (cell_kinds == 0)).any():
-        encoded = cells.filter(pa.array(rest)).dictionary_encode()
-        cell_kinds[rest] = _classify_others(encoded.dictionary, date_format)[
-            encoded.indices.to_numpy()
-        ]
+        cell_kinds[rest] = _classify_others(_where(rest, cells), date_format)
     return cell_kinds
 
 
@@ -78,12 +78,13 @@ def _classify_plain(texts: pa.Array) -> CellKinds:
 
 
 def _classify_others(texts: pa.Array, date_format: str | None) -> CellKinds:
-    cell_kinds = _classify_numbers(texts)
-    maybe_date = (cell_kinds == 0) & _matches(texts, r"\d")
-    if date_format is None:
-        maybe_date &= _matches(texts, date_parsing.MAYBE_DATE)
-    if maybe_date.any():
-        cell_kinds[maybe_date] = _classify_dates(texts.filter(pa.array(maybe_date)), date_format)
+    """One pass finds the texts that could be a number or a date, which few words could."""
+    like_date = r"\d" if date_format else date_parsing.MAYBE_DATE
+    cell_kinds = np.zeros(len(texts), np.uint16)
+    if (maybe := _matches(texts, f"{_ANY_NUMBER}|{like_date}")).any():
+        cell_kinds[maybe] = _classify_numbers(_where(maybe, texts))
+        if (maybe := _among(maybe & (cell_kinds == 0), texts, r"\d")).any():
+            cell_kinds[maybe] = _classify_dates(_where(maybe, texts), date_format)
     cell_kinds |= _flag(np.asarray(pc.is_in(texts, pa.array(NO_NUMBER))), CellKind.PLACEHOLDER)
     return cell_kinds | _flag(cell_kinds == 0, CellKind.WORD)
 
@@ -124,8 +125,13 @@ def _matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
 
 def _among(candidates: NDArray[np.bool_], texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
     found = candidates.copy()
-    found[candidates] = _matches(texts.filter(pa.array(candidates)), pattern)
+    if candidates.any():
+        found[candidates] = _matches(_where(candidates, texts), pattern)
     return found
+
+
+def _where(kept: NDArray[np.bool_], texts: pa.Array) -> pa.Array:
+    return texts if kept.all() else texts.filter(pa.array(kept))
 
 
 def _flag(where: NDArray[np.bool_], cell_kind: CellKind) -> CellKinds:

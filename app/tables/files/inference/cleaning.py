@@ -2,27 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from app.pipeline.cells import BLANKS, MissingMarkers, clean_text
+from app.tables.dictionaries import decode
 
 Key = TypeVar("Key", bound=Hashable)
 
 
 def clean_cells(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
     """The cells as `clean_text` gives them, and null where they are blank or a marker."""
-    return mask_markers(clean_texts(cells), missing_values)
+    return mask_markers(clean_texts(decode(cells)), missing_values)
 
 
 def clean_texts(cells: pa.Array) -> pa.Array:
     if not pa.types.is_string(cells.type):
         return cells
     # Most blocks of numbers have no blanks or accents, which one scan of their bytes shows.
-    data = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+    data = text_bytes(cells)
     if data.max(initial=0) > 127:
         encoded = cells.dictionary_encode()
         distinct = pa.array(map(clean_text, encoded.dictionary.to_pylist()), pa.string())
@@ -30,11 +33,24 @@ def clean_texts(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim(cells, BLANKS) if data.min(initial=127) <= ord(" ") else cells
 
 
+def is_numeric(cells: pa.Array) -> bool:
+    return bool(pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type))
+
+
+def text_bytes(texts: pa.Array) -> NDArray[np.uint8]:
+    """The texts end to end."""
+    _, offsets, data = texts.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
+    return np.frombuffer(data or b"", np.uint8)[start:end]
+
+
 def mask_markers(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
-    """Texts match a marker as written, and numbers by value."""
+    """Texts match a marker as written, and numbers and timestamps by value."""
     markers = MissingMarkers(missing_values)
     if pa.types.is_string(cells.type):
         missing = pc.is_in(cells, pa.array(markers.texts))
+    elif pa.types.is_timestamp(cells.type):
+        missing = pc.is_in(cells, pa.array(markers.microseconds, cells.type))
     else:
         numbers = cells.cast(pa.float64(), safe=False)
         missing = pc.is_nan(numbers)
@@ -46,10 +62,7 @@ def mask_markers(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
 def mask_number_markers(values: pa.Array, missing_values: Sequence[str]) -> pa.Array:
     """Null where a value that has been read equals a marker by value, as -999.0 equals -999."""
     markers = MissingMarkers(missing_values)
-    if pa.types.is_timestamp(values.type):
-        missing = pc.is_in(values, pa.array(markers.microseconds, values.type))
-        return pc.if_else(missing, None, values) if missing.true_count else values
-    if not markers.numbers:
+    if not (markers.microseconds if pa.types.is_timestamp(values.type) else markers.numbers):
         return values
     if pa.types.is_string(values.type):
         spelled = [text for text in values.unique().drop_null().to_pylist() if text in markers]
@@ -59,8 +72,10 @@ def mask_number_markers(values: pa.Array, missing_values: Sequence[str]) -> pa.A
 
 def to_text(cells: pa.Array) -> pa.Array:
     """Cells as text. A whole number has no point, so that 1 and 1.0 are one category."""
+    if pa.types.is_timestamp(cells.type):
+        return pc.replace_substring_regex(cells.cast(pa.string()), r"( 00:00:00)?\.000000$", "")
     if not pa.types.is_floating(cells.type):
-        return cells.cast(pa.string())
+        return decode(cells).cast(pa.string())
     is_whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
     whole = pc.if_else(is_whole, cells, None).cast(pa.int64(), safe=False)
     return pc.coalesce(whole.cast(pa.string()), cells.cast(pa.string()))
@@ -74,6 +89,7 @@ def stack_columns(
     for position, (cells, key) in enumerate(zip(columns, keys, strict=True)):
         groups[key, cells.type.id].append(position)
     for (key, _), positions in groups.items():
-        rows = len(columns[positions[0]])
-        spans = {at: slice(i * rows, (i + 1) * rows) for i, at in enumerate(positions)}
-        yield key, pa.concat_arrays([columns[at] for at in positions]), spans
+        stacked = [columns[at] for at in positions]
+        ends = pairwise(accumulate(map(len, stacked), initial=0))
+        spans = {at: slice(*span) for at, span in zip(positions, ends, strict=True)}
+        yield key, pa.concat_arrays(stacked), spans

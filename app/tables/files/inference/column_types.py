@@ -2,18 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from app.compute.threads import map_in_threads
 from app.core.values import ColumnType
+from app.tables import dictionaries
 from app.tables.files.inference.cell_kinds import CellKind, CellKinds, classify_cells
-from app.tables.files.inference.cleaning import clean_texts, mask_markers, stack_columns, to_text
-from app.tables.files.inference.numbers import count_units
+from app.tables.files.inference.cleaning import (
+    clean_texts,
+    is_numeric,
+    mask_markers,
+    stack_columns,
+    text_bytes,
+    to_text,
+)
+from app.tables.files.inference.numbers import find_units
 from app.tables.files.options import ReadOptions
 from app.tables.files.source import Declared, FileSource, RawBlock
 from app.tables.text_detection import MANY_DISTINCT, WORD_BREAK, is_free_text
@@ -29,6 +40,44 @@ _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|-\d+|(or )?more)")
 class ExampleCell(NamedTuple):
     text: str
     place: str
+
+
+@dataclass(frozen=True)
+class ClassifiedCells:
+    """Cells of one column, or its distinct cells, in the order in which they first occur."""
+
+    texts: pa.Array
+    """Cleaned, with the missing markers still among them."""
+    kinds: CellKinds
+    rows: NDArray[np.int64]
+    """How many rows have each cell."""
+    blanks: NDArray[np.int64]
+    """Within each cell that is a word."""
+
+    @classmethod
+    def of(cls, cells: pa.Array, rows: NDArray[np.int64], options: ReadOptions) -> Self:
+        texts = clean_texts(cells)
+        kinds = classify_cells(mask_markers(texts, options.missing_values), options.date_format)
+        blanks = np.zeros(len(cells), np.int64)
+        if (are_words := kinds == CellKind.WORD.value).any():
+            blanks[are_words] = _count_blanks(texts.filter(pa.array(are_words)))
+        return cls(texts, kinds, rows, blanks)
+
+    def __getitem__(self, span: slice) -> "ClassifiedCells":
+        return ClassifiedCells(
+            self.texts[span], self.kinds[span], self.rows[span], self.blanks[span]
+        )
+
+    def only(self, wanted: int) -> pa.Array:
+        kept = self.kinds & wanted > 0
+        return self.texts if kept.all() else self.texts.filter(pa.array(kept))
+
+
+def _count_blanks(words: pa.Array) -> NDArray[np.int64] | int:
+    data = text_bytes(words)
+    if data.min() > ord(" ") and data.max() < 128:  # As in identifiers, which are many.
+        return 0
+    return np.asarray(pc.count_substring_regex(words, WORD_BREAK))
 
 
 @dataclass
@@ -65,94 +114,86 @@ class ColumnStats:
             if cell_kind & wanted and not cell_kind & unwanted
         )
 
-    def add(self, cells: pa.Array, cell_kinds: CellKinds, place: Callable[[int], str]) -> None:
-        alike = (
-            cell_kinds == cell_kinds[:1]
-        ).all()  # as in most columns, which then need no sorting
-        found, firsts, counts = np.unique(
-            cell_kinds[:1] if alike else cell_kinds, return_index=True, return_counts=True
-        )
-        counts *= len(cell_kinds) if alike else 1
-        seen = 0
-        for cell_kind, first, count in zip(found.tolist(), firsts, counts.tolist(), strict=True):
-            seen |= cell_kind
-            self.counts[cell_kind] += count
-            if cell_kind & CellKind.TWO_WAYS.value and cell_kind not in self.ambiguous:
-                self.ambiguous[cell_kind] = ExampleCell(cells[first].as_py(), place(first))
-        self.has_text |= bool(seen) and pa.types.is_string(cells.type)
-        if len(self.values) <= FEW_VALUES:
-            _remember(self.values, _only(cells, cell_kinds, _VALUE, seen), FEW_VALUES)
-        if seen & CellKind.WORD.value:
-            self._add_words(_only(cells, cell_kinds, CellKind.WORD.value, seen))
+    def add(
+        self, cells: ClassifiedCells, declared: Declared | None, place: Callable[[int], str]
+    ) -> None:
+        """`place` says where the cell at a position first occurs."""
+        kinds, seen = cells.kinds, 0
+        are_alike = (kinds == kinds[:1]).all()  # As in most columns, which then need no sorting.
+        for kind in (kinds[:1] if are_alike else np.sort(pa.array(kinds).unique())).tolist():
+            seen |= kind
+            self.counts[kind] += int((cells.rows if are_alike else cells.rows[kinds == kind]).sum())
+            if kind & CellKind.TWO_WAYS.value and kind not in self.ambiguous:
+                first = int((kinds == kind).argmax())
+                self.ambiguous[kind] = ExampleCell(cells.texts[first].as_py(), place(first))
+            if kind in (0, CellKind.PLACEHOLDER.value) and pa.types.is_string(cells.texts.type):
+                found = np.flatnonzero(kinds == kind)
+                self.markers.update(_count_texts(cells.texts.take(found), cells.rows[found]))
+        self.has_text |= bool(seen) and not is_numeric(cells.texts)
+        self.blanks += int(cells.blanks @ cells.rows) if seen & CellKind.WORD.value else 0
+        if seen & _VALUE and len(self.values) <= FEW_VALUES:
+            _remember(self.values, cells.only(_VALUE), FEW_VALUES)
+        if seen & CellKind.WORD.value and len(self.words) <= MANY_DISTINCT:
+            _remember(self.words, cells.only(CellKind.WORD.value), MANY_DISTINCT)
         if seen & CellKind.UNIT.value:
-            self.units.update(count_units(_only(cells, cell_kinds, CellKind.UNIT.value, seen)))
-
-    def add_declared(self, declared: Declared | None, cells: pa.Array, kinds: CellKinds) -> None:
-        if (is_number := kinds & CellKind.NUMBER.value > 0).any():
+            rows = cells.rows[kinds & CellKind.UNIT.value > 0]
+            self.units.update(_count_texts(find_units(cells.only(CellKind.UNIT.value)), rows))
+        if seen & CellKind.NUMBER.value and None not in self.declared:
             self.declared.add(declared)
             if declared:
-                lengths = pc.binary_length(to_text(cells)).filter(is_number)
+                lengths = pc.binary_length(to_text(cells.only(CellKind.NUMBER.value)))
                 self.widths.update(lengths.unique().to_pylist())
-
-    def _add_words(self, words: pa.Array) -> None:
-        self.blanks += pc.sum(pc.count_substring_regex(words, WORD_BREAK)).as_py()
-        if len(self.words) <= MANY_DISTINCT:
-            _remember(self.words, words, MANY_DISTINCT)
 
 
 _VALUE = int(CellKind.NUMBER | CellKind.DATE)
 
 
-def _only(cells: pa.Array, cell_kinds: CellKinds, wanted: int, seen: int) -> pa.Array:
-    """The cells of the wanted kinds, and perhaps missing ones."""
-    others = (_VALUE | CellKind.WORD.value | CellKind.PLACEHOLDER.value) & ~wanted
-    return cells.filter(pa.array(cell_kinds & wanted > 0)) if seen & others else cells
+def _count_texts(texts: pa.Array, rows: NDArray[np.int64]) -> dict[str, int]:
+    """The rows that have each text, unless that is blank or null."""
+    encoded = texts.fill_null("").dictionary_encode()
+    counts = np.bincount(encoded.indices, rows).astype(np.int64).tolist()
+    found = zip(encoded.dictionary.to_pylist(), counts, strict=True)
+    return {text: count for text, count in found if text}
 
 
 def _remember(known: dict[str, None], cells: pa.Array, most: int) -> None:
-    distinct = cells.unique()[: most + 2]
-    texts = (distinct if pa.types.is_string(cells.type) else to_text(distinct)).to_pylist()
-    known |= dict.fromkeys(text for text in texts if text is not None)
+    known |= dict.fromkeys(to_text(cells.unique()[: most + 2]).to_pylist())
 
 
-def update_stats(
-    column_stats: Sequence[ColumnStats], block: RawBlock, source: FileSource, options: ReadOptions
-) -> None:
-    """Add each column of a block to its statistics."""
-
-    def place(row: int) -> str:
-        return source.place(block.lines[row])
-
-    for _, raw, spans in stack_columns(block.columns, [None] * len(column_stats)):
-        texts = clean_texts(raw)
-        cells = mask_markers(texts, options.missing_values)
-        cell_kinds = classify_cells(cells, options.date_format)
-        for position, span in spans.items():
-            stats, declared = column_stats[position], source.declared.get(source.names[position])
-            stats.add(part := cells[span], cell_kinds[span], place)
-            if None not in stats.declared:
-                stats.add_declared(declared, part, cell_kinds[span])
-        if pa.types.is_string(texts.type):
-            _count_markers([column_stats[position] for position in spans], texts, cell_kinds)
-    for name, stats in zip(source.names, column_stats, strict=True):
-        stats.has_fractions |= name in source.percent_columns
+def gather_stats(
+    blocks: Iterable[tuple[FileSource, RawBlock]], options: ReadOptions
+) -> list[ColumnStats]:
+    """The statistics of each column. A later source may have further columns at its end."""
+    column_stats: list[ColumnStats] = []
+    for source, block, columns in map_in_threads(partial(_classify_block, options), blocks):
+        column_stats += [ColumnStats() for _ in source.names[len(column_stats) :]]
+        for at, cells, distinct in columns:
+            name, place = source.names[at], partial(_place, source, block, at, distinct)
+            column_stats[at].add(cells, source.declared.get(name), place)
+            column_stats[at].has_fractions |= name in source.percent_columns
+    return column_stats
 
 
-def _count_markers(
-    column_stats: Sequence[ColumnStats], texts: pa.Array, cell_kinds: CellKinds
-) -> None:
-    """`texts` holds the columns end to end."""
-    found = np.flatnonzero((cell_kinds == 0) | (cell_kinds == CellKind.PLACEHOLDER.value))
-    if len(found):
-        markers = pa.table(
-            {"column": found // (len(texts) // len(column_stats)), "text": texts.take(found)}
-        )
-        counts = markers.group_by(["column", "text"], use_threads=False).aggregate(
-            [([], "count_all")]
-        )
-        for column, text, count in zip(*counts.to_pydict().values(), strict=True):
-            if text:
-                column_stats[column].markers[text] += count
+def _classify_block(
+    options: ReadOptions, found: tuple[FileSource, RawBlock]
+) -> tuple[FileSource, RawBlock, list[tuple[int, ClassifiedCells, pa.Array]]]:
+    """For each column: its position, and the cells that stand for it, classified and as written."""
+    source, block = found
+    once, columns = np.ones(len(block), np.int64), []
+    counted = [
+        dictionaries.count(cells) if dictionaries.is_worth_encoding(cells) else (cells, once)
+        for cells in block.columns
+    ]
+    for _, cells, spans in stack_columns([cells for cells, _ in counted], [None] * len(counted)):
+        rows = np.concatenate([counted[at][1] for at in spans])
+        classified = ClassifiedCells.of(cells, rows, options)
+        columns += [(at, classified[span], counted[at][0]) for at, span in spans.items()]
+    return source, block, columns
+
+
+def _place(source: FileSource, block: RawBlock, column: int, distinct: pa.Array, at: int) -> str:
+    row = dictionaries.decode(block.columns[column]).index(distinct[at]).as_py()
+    return source.place(block.lines[row])
 
 
 def infer_type(stats: ColumnStats) -> ColumnType:

@@ -104,6 +104,15 @@ class Conventions:
         return "day_first" if prevailing == CellKind.DAY_FIRST else "month_first"
 
 
+def depends_on_other_columns(stats: ColumnStats) -> bool:
+    """Whether some cells read two ways, and no cell of their own column settles which."""
+    pairs = (CellKind.POINT, CellKind.COMMA), (CellKind.DAY_FIRST, CellKind.MONTH_FIRST)
+    return any(
+        _ambiguous_cells(stats, one | other) and not _proven_conventions(stats, one, other)
+        for one, other in pairs
+    )
+
+
 def _proven_conventions(stats: ColumnStats, one: CellKind, other: CellKind) -> list[CellKind]:
     """The conventions that some cells require. One or two such cells among many are ignored."""
     needs = {one: stats.count(one, but_not=other), other: stats.count(other, but_not=one)}

@@ -56,10 +56,8 @@ def _before(unit: str) -> str:
     return re.escape(unit) + _GAP + ("+" if unit.isalpha() else "*")
 
 
-def count_units(texts: pa.Array) -> dict[str, int]:
-    found = pc.extract_regex(texts, f"(?P<unit>{any_of(UNITS)})").drop_null()
-    units, counts = pc.struct_field(found, "unit").value_counts().flatten()
-    return dict(zip(units.to_pylist(), counts.to_pylist(), strict=True))
+def find_units(texts: pa.Array) -> pa.Array:
+    return pc.struct_field(pc.extract_regex(texts, f"(?P<unit>{any_of(UNITS)})"), "unit")
 
 
 def disambiguate(texts: pa.Array) -> pa.Array:

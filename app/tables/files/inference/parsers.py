@@ -1,6 +1,6 @@
 """The second pass: a column's cells as values of its type."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from app.core.errors import Invalid
 from app.core.values import ColumnType, DateOrder, PercentScale, quoted
 from app.pipeline.cells import BOOLEANS
-from app.tables import vectors
+from app.tables import dictionaries, vectors
 from app.tables.casts import NO_NUMBER
 from app.tables.files.inference.cell_kinds import CellKind
 from app.tables.files.inference.cleaning import (
     clean_cells,
+    is_numeric,
     mask_number_markers,
     stack_columns,
     to_text,
@@ -40,8 +41,9 @@ class NumberParser:
     unit: str | None = None
 
     def parse(self, cells: pa.Array) -> pa.Array:
-        if self.decimal and pa.types.is_string(cells.type):
-            cells = read_numbers(cells, self.decimal, self.unit)
+        if not is_numeric(cells):
+            texts = to_text(cells)
+            cells = read_numbers(texts, self.decimal, self.unit) if self.decimal else texts
         numbers = cells.cast(pa.float64(), safe=False)
         finite = pc.is_finite(numbers)
         return pc.if_else(finite, numbers, None) if finite.false_count else numbers
@@ -53,6 +55,8 @@ class DateParser:
     date_format: str | None
 
     def parse(self, cells: pa.Array) -> pa.Array:
+        if pa.types.is_timestamp(cells.type):
+            return cells
         texts = to_text(cells)
         stamps = read_dates(texts, self.order, self.date_format)
         if stamps.null_count == texts.null_count:
@@ -145,27 +149,38 @@ def parse_columns(
     """The typed columns, and in order the first unreadable cell of each row that has one.
 
     Each list of missing markers applies to its kind of column: numbers and dates, or strings.
+    Strings that repeat may come back as a dictionary.
     """
+    encoded = {
+        at: dictionaries.encode(cells)
+        for at, cells in enumerate(columns)
+        if dictionaries.is_worth_encoding(cells)
+    }
+    distinct = [encoded[at].dictionary if at in encoded else x for at, x in enumerate(columns)]
     typed: dict[int, pa.Array] = {}
-    bad_cells: dict[int, BadCell] = {}
-    for parser, raw, spans in stack_columns(columns, parsers):
+    unread: dict[int, pa.Array] = {}
+    for parser, raw, spans in stack_columns(distinct, parsers):
         is_string = isinstance(parser, CategoryParser | TextParser)
         markers = string_markers if is_string else [*number_markers, *NO_NUMBER]
         cells = clean_cells(raw, markers)
         values = parser.parse(cells)
         present = mask_number_markers(values, markers)
-        typed |= {position: present[span] for position, span in spans.items()}
+        typed |= {at: present[span] for at, span in spans.items()}
         if values.null_count > cells.null_count:
-            bad_cells = _find_bad_cells(cells, values, list(spans)) | bad_cells
-    return [typed[position] for position in range(len(columns))], sorted(bad_cells.values())
+            lost = to_text(pc.if_else(values.is_null(), cells, None))
+            unread |= {at: lost[span] for at, span in spans.items()}
+    for at, cells in encoded.items():
+        typed[at] = dictionaries.look_up(typed[at], cells.indices)
+        if at in unread:
+            unread[at] = unread[at].take(cells.indices)
+    return [typed[at] for at in range(len(columns))], _first_in_each_row(unread)
 
 
-def _find_bad_cells(
-    cells: pa.Array, values: pa.Array, positions: Sequence[int]
-) -> dict[int, BadCell]:
-    lost = np.asarray(pc.and_(cells.is_valid(), values.is_null())).reshape(len(positions), -1)
-    rows = np.flatnonzero(lost.any(axis=0))
-    firsts = lost.argmax(axis=0)[rows]
-    texts = to_text(cells.take(firsts * lost.shape[1] + rows)).to_pylist()
-    found = zip(rows.tolist(), firsts.tolist(), texts, strict=True)
-    return {row: BadCell(row, positions[first], text) for row, first, text in found}
+def _first_in_each_row(unread: Mapping[int, pa.Array]) -> list[BadCell]:
+    """`unread` has, by column, the cells that could not be read, and null for the others."""
+    bad_cells: dict[int, BadCell] = {}
+    for column, texts in sorted(unread.items()):
+        rows = np.flatnonzero(texts.is_valid()).tolist()
+        for row, text in zip(rows, texts.drop_null().to_pylist(), strict=True):
+            bad_cells.setdefault(row, BadCell(row, column, text))
+    return sorted(bad_cells.values())

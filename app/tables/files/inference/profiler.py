@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -17,9 +18,10 @@ from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import ColumnType, DateOrder, listed, quoted
 from app.pipeline.cells import BOOLEANS, are_short_codes
+from app.tables import dictionaries
 from app.tables.casts import texts
 from app.tables.files.inference.cell_kinds import CellKind
-from app.tables.files.inference.cleaning import mask_markers
+from app.tables.files.inference.cleaning import mask_markers, text_bytes
 from app.tables.files.inference.codes import are_digits_in_text
 from app.tables.files.inference.column_types import FEW_VALUES, MAX_GRADES, ColumnStats
 from app.tables.files.inference.conventions import Conventions
@@ -71,15 +73,17 @@ class ColumnProfiler:
     digest: "hashlib._Hash" = field(default_factory=hashlib.sha256)
 
     def add(self, values: pa.Array) -> None:
-        if self.markers and pa.types.is_string(values.type):
-            values = mask_markers(values, list(self.markers))
+        is_string = dictionaries.value_type(values.type) == pa.string()
+        if self.markers and is_string:
+            mask = partial(mask_markers, missing_values=list(self.markers))
+            values = dictionaries.map_values(mask, values)
         self.missing += values.null_count
         if values.null_count:
             self.digest.update(np.packbits(np.asarray(values.is_null())).data)
             values = values.drop_null()
         if not len(values):
             return
-        if pa.types.is_string(values.type):
+        if is_string:
             self._add_texts(values)
         else:
             numbers = values.to_numpy()
@@ -90,11 +94,17 @@ class ColumnProfiler:
             self.extremes = [min(seen), max(seen)]
 
     def _add_texts(self, values: pa.Array) -> None:
-        joined = pc.binary_join(pa.ListArray.from_arrays([0, len(values)], values), "\0")
-        self.digest.update(joined[0].as_buffer())
+        """The digest takes the texts with a NUL between them."""
+        end_with_nul = partial(
+            pc.binary_replace_slice, start=1 << 31, stop=1 << 31, replacement="\0"
+        )
+        ended = dictionaries.decode(dictionaries.map_values(end_with_nul, values))
+        self.digest.update(text_bytes(ended)[:-1].data)
         if self.type == "categorical" and self.levels is not None:
-            found, counts = values.value_counts()[: MAX_LEVELS + 1].flatten()
-            self.levels.update(dict(zip(found.to_pylist(), counts.to_pylist(), strict=True)))
+            found, counts = dictionaries.count(values)
+            self.levels.update(
+                dict(zip(found[: MAX_LEVELS + 1].to_pylist(), counts.tolist(), strict=False))
+            )
             if len(self.levels) > MAX_LEVELS:
                 self.levels = None
 
