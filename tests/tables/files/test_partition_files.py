@@ -36,9 +36,10 @@ def test_only_the_bytes_of_the_named_columns_are_fetched():
     assert 80_000 < sum(fetched) < 90_000
 
 
-def test_no_damaged_byte_changes_a_value_unnoticed():
-    reading = read("size,kind\n1.5,a\n,bc\n")
-    content, refused = content_of(reading), 0
+@pytest.mark.parametrize("kind", [pa.string(), pa.dictionary(pa.int8(), pa.string())], ids=str)
+def test_no_damaged_byte_changes_a_value_unnoticed(kind):
+    reading, refused = read("size,kind\n1.5,a\n,bc\n"), 0
+    content = serialize(pa.record_batch(reading.values, pa.schema({"size": "f8", "kind": kind})))
     for position in range(len(content)):
         damaged = bytearray(content)
         damaged[position] ^= 1

@@ -126,9 +126,9 @@ class ColumnStats:
             if kind & CellKind.TWO_WAYS.value and kind not in self.ambiguous:
                 first = int((kinds == kind).argmax())
                 self.ambiguous[kind] = ExampleCell(cells.texts[first].as_py(), place(first))
-            if kind in (0, CellKind.PLACEHOLDER.value) and pa.types.is_string(cells.texts.type):
-                found = np.flatnonzero(kinds == kind)
-                self.markers.update(_count_texts(cells.texts.take(found), cells.rows[found]))
+        is_marker = (kinds == 0) | (kinds == CellKind.PLACEHOLDER.value)
+        if is_marker.any() and pa.types.is_string(cells.texts.type):
+            self.markers.update(_count_texts(cells.texts.filter(is_marker), cells.rows[is_marker]))
         self.has_text |= bool(seen) and not is_numeric(cells.texts)
         self.blanks += int(cells.blanks @ cells.rows) if seen & CellKind.WORD.value else 0
         if seen & _VALUE and len(self.values) <= FEW_VALUES:
