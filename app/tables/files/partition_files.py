@@ -179,11 +179,13 @@ class PartitionLoader:
 
 
 def _checksums(batch: pa.RecordBatch) -> NDArray[np.uint64]:
-    checksums = []
-    for name, cells in zip(batch.schema.names, batch.columns, strict=True):
-        checksum = xxh3_64(f"{name} {cells.type} {len(cells)} {cells.null_count}".encode())
-        values = cells.dictionary.buffers() if dictionaries.is_encoded(cells) else []
-        for buffer in filter(None, [*cells.buffers(), *values]):
-            checksum.update(buffer)
-        checksums.append(checksum.intdigest())
-    return np.array(checksums, _CHECKSUM)
+    return np.array(list(map(_checksum, batch.schema.names, batch.columns)), _CHECKSUM)
+
+
+def _checksum(name: str, cells: pa.Array) -> int:
+    checksum = xxh3_64(f"{name} {cells.type} {len(cells)} {cells.null_count}".encode())
+    for buffer in filter(None, cells.buffers()):
+        checksum.update(buffer)
+    if dictionaries.is_encoded(cells):
+        checksum.update(_checksum(name, cells.dictionary).to_bytes(_CHECKSUM.itemsize))
+    return checksum.intdigest()

@@ -70,6 +70,12 @@ def test_a_broken_json_line_is_one_bad_row(scanned):
     assert [error is not None for error in errors] == [True, False, True, False]
 
 
+def test_a_column_that_the_model_does_not_use_can_settle_the_decimal_mark(scanned):
+    for other, meant in ("0,5", 1.234), ("0.5", 1234):
+        values, _, _ = scanned(f"size\tother\n1,234\t{other}\n", {"size": "numeric"})
+        assert values == {"size": [meant]}
+
+
 def test_the_decimal_mark_is_the_whole_columns(scanned):
     values, _, _ = scanned("x;y\n1,234;a\n0,5;b\n", {"x": "numeric"})
     assert values == {"x": [1.234, 0.5]}
