@@ -12,6 +12,7 @@ LOCAL = "http://localhost:8000"
 _QUERY_FIELDS = ("connection", "query", "as_of")
 _LISTS = {"exclude", "keep", "missing_values"}
 _FORM_TEXTS = {*_LISTS, "types", "label_map", "top"}
+_OBJECTS = {"sampling", "decision"}
 
 Url = Annotated[str, Option(envvar="CLASSIFYD_URL", help="The server.")]
 Key = Annotated[
@@ -30,6 +31,12 @@ Target = Annotated[str | None, Option(help="The label column. Default: the model
 IdColumn = Annotated[str | None, Option(help="Who a row is about, such as a customer's id.")]
 TimeColumn = Annotated[str | None, Option(help="When a row was true.")]
 WindowDays = Annotated[float | None, Option(help="Train only on this many of the latest days.")]
+SampledShares = Annotated[
+    str | None, Option(help='The share of a class that the rows hold, such as {"0": 0.05}.')
+]
+DecisionJson = Annotated[
+    str | None, Option(help='How a class is chosen, such as {"share": 0.01}, or by `costs`.')
+]
 
 DATABASE = "A query, in place of FILE"
 Connection = Annotated[
@@ -75,7 +82,7 @@ def rows_to_measure(context: Context, *others: str) -> tuple[Any, dict[str, Any]
     if ids := context.params["dataset"]:
         stored["datasets"] = list(ids)
     if not isinstance(file := find_rows(context), Path):
-        return file or stored or None, {}
+        return file or stored or None, _parse_objects(context)
     return file, request_fields(context, "dataset", "log", *others) | stored
 
 
@@ -90,6 +97,7 @@ def request_fields(context: Context, *others: str) -> dict[str, Any]:
             fields[name] = value[0] if is_lone else value
     if context.params.get("query"):  # The request is JSON, whose values have their types.
         fields |= {name: _as_json(name, fields[name]) for name in fields.keys() & _FORM_TEXTS}
+    fields |= _parse_objects(context)
     spec = _parse_spec(context.params.get("spec"))
     for name in spec.keys() & {"self", "model", "data"}:
         fail(f"--spec cannot hold the field {name!r}.")
@@ -98,6 +106,10 @@ def request_fields(context: Context, *others: str) -> dict[str, Any]:
         if not is_default and fields[name] != spec[name]:
             fail(f"The field {name!r} has another value inside --spec. Give it once.")
     return fields | spec
+
+
+def _parse_objects(context: Context) -> dict[str, Any]:
+    return {name: _as_json(name, text) for name in _OBJECTS if (text := context.params.get(name))}
 
 
 def _as_json(name: str, value: Any) -> Any:

@@ -18,6 +18,7 @@ from app.cli.options import (
     Connection,
     DateFormat,
     Decimal,
+    DecisionJson,
     Delimiter,
     Encoding,
     HeaderRow,
@@ -27,6 +28,7 @@ from app.cli.options import (
     Missing,
     QueryText,
     Quote,
+    SampledShares,
     Sheet,
     Spec,
     Table,
@@ -57,6 +59,8 @@ def train(
     id_column: IdColumn = None,
     time_column: TimeColumn = None,
     window_days: WindowDays = None,
+    sampling: SampledShares = None,
+    decision: DecisionJson = None,
     keep_dataset: Annotated[
         bool, Option(help="Store the file as a dataset, for `retrain --append`.")
     ] = True,
@@ -197,6 +201,7 @@ def evaluate(
     version: VersionOption = None,
     target: Target = None,
     threshold: Annotated[float | None, Option(help="Cut-off for the positive class.")] = None,
+    sampling: SampledShares = None,
     connection: Connection = None,
     query: QueryText = None,
     as_of: AsOf = None,

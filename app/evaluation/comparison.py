@@ -94,7 +94,8 @@ class Comparer:
         if (change := find_rule_change(*versions)) is None:
             return result
         decisions = decision_test(self.first, pairing.class_positions, change)
-        found = replace(decisions, ordered=test.ordered).run(pairs)
+        decisions = replace(decisions, ordered=test.ordered, class_weights=test.class_weights)
+        found = decisions.run(pairs)
         return result.with_decisions(found, needs_proof=change == "replaced") if found else result
 
     def _find_new_rows(self, version: ComparedVersion) -> NewRows:
@@ -123,7 +124,9 @@ class Comparer:
             needs = "a version with a `positive_class`"
         if needs:
             raise Invalid.at(["metric"], "not_supported", f"`{metric}` needs {needs}.")
-        return PairedTest(metric, self.margin, costs, bool(self.keys.time), candidates, positive)
+        test = PairedTest(metric, self.margin, costs, bool(self.keys.time), candidates, positive)
+        sampling = self.reader.sampling
+        return replace(test, class_weights=sampling.weights(new.classes)) if sampling else test
 
 
 def _with_unknown_overlap(

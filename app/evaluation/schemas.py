@@ -7,6 +7,7 @@ from pydantic import Field
 from app.core.notices import Notice
 from app.core.values import Input, Label, Value
 from app.evaluation.verdict import ComparedMetric, Difference, Gate, Margin, Promotion, Verdict
+from app.pipeline.sampling import SampledShares
 from app.tables.request_data import Data
 from app.tables.table import Sources
 
@@ -209,6 +210,8 @@ class EvaluationRequest(Input):
     """Renames labels before they are used, such as {">50K.": ">50K"}."""
     weights: str | None = None
     """A column of row weights. A row of weight 3 counts as three rows."""
+    sampling: SampledShares = {}
+    """By class, the share of its rows that this data holds. The version's own does not apply."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """In place of the stored decision."""
     segments: SegmentColumns = []
@@ -259,6 +262,8 @@ class ComparisonRequest(Input):
     """Renames labels before they are used, such as {">50K.": ">50K"}."""
     weights: str | None = None
     """A column of row weights, for the metrics. A row of weight 3 counts as three rows."""
+    sampling: SampledShares = {}
+    """By class, the share of its rows that this data holds. The versions' own do not apply."""
     metric: ComparedMetric | None = None
     """Default: mean cost under `costs`; else log loss, or accuracy without probabilities."""
     margin: Margin | None = None

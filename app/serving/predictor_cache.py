@@ -120,7 +120,7 @@ class PredictorCache:
 
     def _build(self, name: str, version: int) -> Predictor:
         artifact = self._registry.artifacts.load(self._registry.versions.locate(name, str(version)))
-        is_weighted = (artifact.report.request or {}).get("weights") is not None
+        is_weighted = artifact.report.is_weighted
         return Predictor(name, version, artifact.pipeline, self._settings, is_weighted=is_weighted)
 
     def _reload_state(self, name: str) -> ModelState:

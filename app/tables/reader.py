@@ -8,11 +8,13 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pyarrow as pa
 
+from app.classifiers.weights import weighted
 from app.compute.arrays import Flags, Floats, Ints, take_optional
 from app.compute.partitions import IN_PROCESS, Partitions, Runner, Tick, no_tick
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import Label, listed, quoted
+from app.pipeline.sampling import Sampling
 from app.tables import casts
 from app.tables.inline import LABELS
 from app.tables.table import Column, Table
@@ -56,6 +58,8 @@ class TableReader:
     """A column of dates, and a day. A row of an earlier day is read as if it were not there."""
     selected: Ints | None = None
     """Ascending positions in the table. Other rows are read as if they were not there."""
+    sampling: Sampling | None = None
+    """It weights each labelled row by its class, on top of `weights`."""
 
     @property
     def rows(self) -> int:
@@ -94,7 +98,17 @@ class TableReader:
         chunks: Partitions[Chunk] = Partitions(loaders, self.runner, self.tick)
         if self.since is not None:
             chunks = chunks.map(partial(_keep_since, *self.since))
-        return chunks if self.weights is None else chunks.map(partial(_weigh, self.weights))
+        if self.weights is not None:
+            chunks = chunks.map(partial(_weigh, self.weights))
+        if self.sampling is not None and target is not None:
+            chunks = chunks.map(partial(_undo_sampling, self.sampling, self._sampled_rows))
+        return chunks
+
+    @property
+    def _sampled_rows(self) -> int:
+        """Logged rows that follow the others are all that were served, and no sample."""
+        log = self.table.sources.log
+        return self.rows - log.rows if log and log.rows < self.rows else self.rows
 
     def _offsets(self, span: range) -> Ints:
         """The selected rows of a partition, counted from its start."""
@@ -148,6 +162,11 @@ def _weigh(name: str, chunk: Chunk) -> Chunk:
         )
         raise Invalid.at(["data", "rows", row, name], "invalid_weights", detail)
     return _keep(replace(chunk, weights=weights), kept)
+
+
+def _undo_sampling(sampling: Sampling, sampled_rows: int, chunk: Chunk) -> Chunk:
+    weights = np.where(chunk.rows < sampled_rows, sampling.weights(chunk.labels)[chunk.y], 1.0)
+    return replace(chunk, weights=weighted(weights, chunk.weights))
 
 
 def _keep_since(time: Column, day: float, chunk: Chunk) -> Chunk:

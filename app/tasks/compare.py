@@ -19,6 +19,7 @@ from app.evaluation.soundness import check_sources
 from app.evaluation.verdict import ComparisonResult, Gate
 from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
+from app.pipeline.sampling import Sampling
 from app.registry.artifact import Artifact
 from app.registry.promotion import carry_out
 from app.tables.reader import TableReader
@@ -28,6 +29,7 @@ from app.tasks.context import TaskContext
 from app.tasks.evaluate import find_target, json_commit, load_version, open_reader
 from app.tasks.gate import check_outcomes, prepare_promotion
 from app.tasks.measured_rows import open_rows, read_request
+from app.tasks.sampling_checks import warn_if_sampled
 from app.tasks.specs import CompareJob, FileComparison
 from app.tasks.tables import UPLOAD
 
@@ -57,14 +59,16 @@ def _compare(spec: CompareJob, context: TaskContext, stack: ExitStack) -> Commit
         sources = table.sources.model_copy(update={"datasets": stored})
         target = find_target(table, request.target, schemas)
         passes = 2 if target is None else 3 + PASSES
+        sampling = Sampling.of(request.sampling, new.pipeline.classes)
         try:
-            with open_reader(table, passes, context, request.weights) as reader:
+            with open_reader(table, passes, context, request.weights, sampling) as reader:
                 changed = changed_predictions(*pipelines, replace(reader, weights=None))
                 if target is not None:
                     metrics = [
                         evaluate(each, each.rule, reader, target, request.label_map)[0]
                         for each in pipelines
                     ]
+                    warnings += [] if sampling else warn_if_sampled(new.report, metrics[1])
                 found = check_outcomes(spec.model, table, context)
                 result = _reach_verdict((first, second), (old, new), reader, target, request, found)
         except Invalid as error:

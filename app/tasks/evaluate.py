@@ -10,6 +10,7 @@ from app.evaluation.evaluate import evaluate
 from app.evaluation.schemas import Evaluation, EvaluationRequest
 from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
+from app.pipeline.sampling import Sampling
 from app.pipeline.schema import Schema
 from app.registry.artifact import Artifact
 from app.tables.inline import LABELS
@@ -19,6 +20,7 @@ from app.tasks.compared_versions import find_seen_rows
 from app.tasks.context import TaskContext
 from app.tasks.measured_rows import open_rows, read_request
 from app.tasks.runners import runner_for
+from app.tasks.sampling_checks import warn_if_sampled
 from app.tasks.specs import EvaluateJob, FileEvaluation
 from app.training.data.columns import target_column
 from app.training.progress import ProgressTracker
@@ -34,11 +36,17 @@ def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
             detail = "The data has no labels. Name their column as `target`, or send `data.labels`."
             raise Invalid.at(["target"], "invalid_labels", detail)
         seen = find_seen_rows(artifact, table)
-        with open_reader(table, 1 + bool(request.segments), context, request.weights) as reader:
+        passes, sampling = (
+            1 + bool(request.segments),
+            Sampling.of(request.sampling, pipeline.classes),
+        )
+        with open_reader(table, passes, context, request.weights, sampling) as reader:
             measured = evaluate(
                 pipeline, rule, reader, target, request.label_map, request.segments, seen
             )
     measured.warnings.extend(warnings)
+    if sampling is None:
+        measured.warnings.extend(warn_if_sampled(artifact.report, measured.metrics))
     if (asked := table.sources.log) and (data := artifact.report.data) and data.log:
         measured.warnings.extend(_log_overlap(asked, data.log, spec, context))
     return json_commit(
@@ -80,12 +88,16 @@ def load_version(model: str, selector: int | str, context: TaskContext) -> tuple
 
 @contextmanager
 def open_reader(
-    table: Table, passes: int, context: TaskContext, weights: str | None = None
+    table: Table,
+    passes: int,
+    context: TaskContext,
+    weights: str | None = None,
+    sampling: Sampling | None = None,
 ) -> Iterator[TableReader]:
     tracker = ProgressTracker(context.progress)
     tracker.begin("scoring", 1, passes * len(table.partitions))
     with runner_for(table, context.backend.settings) as runner:
-        yield TableReader(table, runner, tracker.tick, weights)
+        yield TableReader(table, runner, tracker.tick, weights, sampling=sampling)
 
 
 def find_target(table: Table, asked: str | None, schemas: Sequence[Schema]) -> Column | None:

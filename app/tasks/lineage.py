@@ -33,6 +33,7 @@ class Lineage:
     warnings: list[Notice] = field(default_factory=list)
     checked: set[str] = field(default_factory=set)
     """The ids of the appended datasets that an earlier gate found sound."""
+    inherits_sampling: bool = False
 
     @classmethod
     def of(cls, spec: TrainingSpec, state: ModelState, registry: Registry) -> "Lineage":
@@ -50,7 +51,10 @@ class Lineage:
                 "missing_values": schema.missing_values,
                 **schema.needed_options,
             } | inherited
-        return cls(stored.version, artifact.report, inherited, warnings)
+        if _leaves_tables_for_the_log(spec, artifact.report):  # The log is no sample.
+            inherited.pop("sampling", None)
+        inherits = bool(inherited.get("sampling")) and "sampling" not in spec.model_fields_set
+        return cls(stored.version, artifact.report, inherited, warnings, inherits_sampling=inherits)
 
     def complete(self, request: Request) -> Request:
         """The request with what it inherits, validated as a whole."""
@@ -69,6 +73,13 @@ class Lineage:
             )
             raise Invalid.at(["target"], "invalid_request", detail)
         spec = validate_json(shape, json.dumps(fields).encode())
+        if request.append and spec.sampling != (before := self.inherited.get("sampling", {})):
+            detail = (
+                f"`append` needs the `sampling` of version {self.parent}, {json.dumps(before)}, "
+                "since one applies to all the datasets. Sample the new rows alike, or leave out "
+                "`append`."
+            )
+            raise Invalid.at(["sampling"], "invalid_request", detail)
         return request.model_copy(update={name: getattr(spec, name) for name in fields})
 
     def is_new_column(self, spec: TrainingSpec) -> Callable[[str], bool]:
@@ -127,6 +138,12 @@ class Lineage:
             "given_params": sorted(request.params.model_fields_set),
             "parent": self.parent,
         }
+
+
+def _leaves_tables_for_the_log(spec: TrainingSpec, parent: Report) -> bool:
+    had_only_the_log = parent.data is not None and parent.data.log and not parent.data.datasets
+    has_only_the_log = isinstance(spec, TrainingRequest) and spec.reads_only_the_log
+    return has_only_the_log and not (spec.append or had_only_the_log)
 
 
 def _needs_target(request: TrainingRequest | FileTraining) -> bool:

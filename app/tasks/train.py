@@ -13,6 +13,7 @@ from app.core.values import listed
 from app.evaluation.comparison import PASSES
 from app.jobs.job import JobResult
 from app.jobs.leases import Commit
+from app.pipeline.sampling import Sampling
 from app.pipeline.schema import Feature
 from app.registry.artifact import Artifact
 from app.registry.datasets import StoredDataset, new_dataset_id
@@ -28,6 +29,7 @@ from app.tasks.gate import NewFit, gate_new_version
 from app.tasks.inputs import open_files
 from app.tasks.lineage import Lineage
 from app.tasks.runners import runner_for
+from app.tasks.sampling_checks import require_sampled_alike
 from app.tasks.specs import FileTraining, TrainJob
 from app.tasks.tables import open_dataset, remove_partitions, store_partitions, training_table
 from app.tasks.unchanged import refuse_unchanged
@@ -183,6 +185,8 @@ class _Training:
         with runner_for(table, settings) as runner:
             trained = train(table, spec, settings, progress, runner, serving)
             pipeline, report, record, *_ = trained
+            if self.lineage.report and self.lineage.inherits_sampling and not spec.promote:
+                require_sampled_alike(self.lineage.report, trained.refitting.data)
             used = {None, report.target, *(each.name for each in report.features if each.used)}
             warnings = [warning for warning in table.warnings if warning.feature in used]
             warnings = [*self.lineage.warnings, *warnings, *report.warnings]
@@ -191,7 +195,8 @@ class _Training:
             tracker = ProgressTracker(lambda done, stage: progress(1 + done * GATE_SHARE, stage))
             if spec.promote:
                 tracker.begin("comparing", 1, PASSES * len(table.partitions))
-            reader = TableReader(table, runner, tracker.tick, spec.weights)
+            sampling = Sampling.of(spec.sampling, pipeline.classes)
+            reader = TableReader(table, runner, tracker.tick, spec.weights, sampling=sampling)
             pending = self._apply_gate(
                 artifact, NewFit(trained, reader, self.lineage.checked), spec
             )

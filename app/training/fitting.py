@@ -73,8 +73,8 @@ class Candidate:
         method cannot take the rows' weights."""
         if data.is_weighted and (reason := self.method.unweighted_because):
             detail = (
-                f"`{self.method.name}` cannot take `weights`, since {reason}. Use another method, "
-                "or repeat the rows."
+                f"`{self.method.name}` cannot take `weights` or `sampling`, since {reason}. Use "
+                "another method, or repeat the rows."
             )
             raise Invalid.at(["weights"], "not_supported", detail)
         terms, rows = self.layout(data).n_terms, data.whole.n_rows

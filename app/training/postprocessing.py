@@ -84,8 +84,8 @@ class Postprocessor:
             "The classes were reweighted, so the probabilities overstate the favoured classes, and "
             "a `threshold` is on that scale. `costs` and the monitor's estimate use corrected "
             "ones. For true probabilities, add a `calibration`, or drop the class weights or "
-            "uniform priors and set a `decision`. To undo down-sampling, give each row's weight "
-            "in a `weights` column instead, since `costs` would divide class weights out again."
+            "uniform priors and set a `decision`. To undo down-sampling, give `sampling` "
+            "instead, since `costs` would divide class weights out again."
         )
         return [Notice(code="weighted_probabilities", message=message)] * bool(self.rule.correction)
 

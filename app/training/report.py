@@ -52,6 +52,8 @@ class Report(Value):
     time_column: str | None = None
     """When a row was true, as named or as inferred."""
     window_days: float | None = None
+    sampling: dict[str, float] = {}
+    """By class, the share of its rows that the training table held."""
     classes: list[Label]
     positive_class: Label | None
     decision: Decision | None
@@ -87,6 +89,10 @@ class Report(Value):
     """The name or fingerprint of the API key. Null if the service has no keys."""
     promotion: Promotion | None = None
     """What the request's gate decided."""
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.sampling) or (self.request or {}).get("weights") is not None
 
     @property
     def is_no_better_than_baseline(self) -> bool:

@@ -22,6 +22,7 @@ from app.evaluation.schemas import LabelRenames, Metric, SegmentColumns, Version
 from app.evaluation.verdict import Gate
 from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Preprocess
+from app.pipeline.sampling import SampledShares
 from app.tables.request_data import CombinedData, Data, InlineData, external_data
 
 MAX_SEARCH = 200
@@ -134,6 +135,9 @@ class TrainingSpec(Input):
     """By column, a type in place of the inferred one."""
     weights: str | None = None
     """A column of row weights. A row of weight 3 counts as three rows. It is no feature."""
+    sampling: SampledShares = {}
+    """By class, the share of its rows that the table holds, such as {"0": 0.05}. Probabilities,
+    metrics and decisions are then those of the whole population."""
     id_column: str | None = None
     """Who a row is about. It may recur, is never a feature, and comes back beside each score."""
     time_column: str | None = None

@@ -134,6 +134,7 @@ def _report(
         id_column=data.schema.id_column,
         time_column=data.schema.time_column,
         window_days=spec.window_days,
+        sampling=spec.sampling,
         classes=list(data.classes),
         positive_class=None if rule.positive is None else data.classes[rule.positive],
         decision=spec.decision if rule.threshold is None else Decision(threshold=rule.threshold),

@@ -20,6 +20,7 @@ from app.core.values import Label
 from app.evaluation.fingerprints import Fingerprints
 from app.evaluation.segments import Segmentation
 from app.pipeline.batch import UNSEEN
+from app.pipeline.sampling import Sampling
 from app.pipeline.schema import Feature, Schema
 from app.tables import casts
 from app.tables.features import FeatureColumns
@@ -86,6 +87,7 @@ def prepare_data(
     roles, asked = splitting.roles, splitting.describe(validation)
     splitter = Splitter.of(asked, counts, width, auto=spec.algorithm == "auto")
 
+    reader = replace(reader, sampling=Sampling.of(spec.sampling, classes))
     features = FeatureColumns.of_training(draft, roles.features)
     segmentation = Segmentation.read(reader, asked.segments, ["validation", "segments"])
     names = features.names + roles.keys + segmentation.columns
