@@ -41,9 +41,9 @@ def output(table="scores", **more):
     return {"connection": "warehouse", "table": table, **more}
 
 
-def month(number, rows=300, cents=False):
+def month(number, rows=300, cents=False, seed=None):
     """Customers who pay more, or who are on `plus`, leave more often."""
-    rng = np.random.default_rng(number)
+    rng = np.random.default_rng(number if seed is None else seed)
     fee, plan = rng.uniform(20, 80, rows).round(2), rng.choice(["basic", "plus"], rows)
     chances = 1 / (1 + np.exp(-((fee - 55) / 10 + (plan == "plus"))))
     return pd.DataFrame(

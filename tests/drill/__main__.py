@@ -9,13 +9,12 @@ from random import Random
 from unittest.mock import patch
 
 from tests.backends import S3, Postgres
-from tests.drill import monitoring, scenes, schedule
+from tests.drill import kills, monitoring, scenes
 from tests.drill.cluster import Cluster
 from tests.proxies import Link
 
 SCENES = ["models", "kills", "promotions", "database", "bucket", "disk"]
 SCENES += ["counts-stops", "counts-kills", "counts-database", "counts-bucket", "outcomes", "stalls"]
-SCENES += ["schedule"]
 
 
 def stalls(folder, postgres, s3):
@@ -32,40 +31,44 @@ def stalls(folder, postgres, s3):
             }
 
 
-def drill(folder, chosen, seed):
+def drill(folder, chosen, kill_count, random):
     with Postgres() as postgres, S3() as s3:
 
         def new_backend():
             return {"database_url": postgres.new_database(), "storage_url": s3.new_storage()}
 
-        backend = new_backend()
-        with Cluster(folder / "shared", model_cache_bytes=scenes.CACHE_BYTES, **backend) as cluster:
-            plays = {
-                "models": lambda: scenes.many_models(cluster, 1000),
-                "kills": lambda: scenes.kills(cluster, 200, Random(seed)),
-                "promotions": lambda: scenes.promotions(cluster, 100),
-                "database": lambda: scenes.outage(cluster, postgres, "database_unavailable", 30),
-                "bucket": lambda: scenes.outage(cluster, s3, "storage_unavailable", 30),
-                "disk": lambda: scenes.full_disk(folder / "alone", steps=20),
-                "counts-stops": lambda: monitoring.graceful_stops(cluster, 2),
-                "counts-kills": lambda: monitoring.hard_kills(cluster, 2, Random(seed)),
-                "counts-database": lambda: monitoring.outage(cluster, postgres, 15),
-                "counts-bucket": lambda: monitoring.outage(cluster, s3, 15),
-                "outcomes": lambda: monitoring.early_outcomes(cluster, 200),
-                "stalls": lambda: stalls(folder / "stalled", postgres, s3),
-                "schedule": lambda: schedule.kills_during_runs(
-                    folder / "scheduled", postgres, new_backend(), 60, Random(seed)
-                ),
-            }
-            for scene in chosen:
-                print(f"{scene}: {json.dumps(plays[scene]())}", flush=True)
+        def on_cluster(play, *arguments):
+            return lambda home: _on_cluster(home, new_backend(), play, arguments)
+
+        plays = {
+            "models": on_cluster(scenes.many_models, 1000),
+            "kills": lambda home: kills.kills(home, postgres, new_backend(), kill_count, random),
+            "promotions": on_cluster(scenes.promotions, 100),
+            "database": on_cluster(scenes.outage, postgres, "database_unavailable", 30),
+            "bucket": on_cluster(scenes.outage, s3, "storage_unavailable", 30),
+            "disk": lambda home: scenes.full_disk(home, steps=20),
+            "counts-stops": on_cluster(monitoring.graceful_stops, 2),
+            "counts-kills": on_cluster(monitoring.hard_kills, 2, random),
+            "counts-database": on_cluster(monitoring.outage, postgres, 15),
+            "counts-bucket": on_cluster(monitoring.outage, s3, 15),
+            "outcomes": on_cluster(monitoring.early_outcomes, 200),
+            "stalls": lambda home: stalls(home, postgres, s3),
+        }
+        for scene in chosen:
+            print(f"{scene}: {json.dumps(plays[scene](folder / scene))}", flush=True)
+
+
+def _on_cluster(folder, backend, play, arguments):
+    with Cluster(folder, model_cache_bytes=scenes.CACHE_BYTES, **backend) as cluster:
+        return play(cluster, *arguments)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", nargs="+", choices=SCENES, default=SCENES)
+    parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="classifyd-drill-"))
     print(f"The logs are in {folder}.", flush=True)
-    drill(folder, arguments.scenes, arguments.seed)
+    drill(folder, arguments.scenes, arguments.kills, Random(arguments.seed))

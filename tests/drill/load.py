@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from uuid import uuid4
 
@@ -66,28 +66,24 @@ class Orders:
         self._name = name
         self.acknowledged = {}
 
+    def _request(self, mark, wait):
+        return {
+            "method": "POST",
+            "url": f"/models/{self._name}/train?wait={wait}",
+            "json": LOANS | {"validation": {"folds": 3}, "description": mark},
+            "headers": {"Idempotency-Key": mark},
+        }
+
     def send(self, mark, wait):
-        answer = next(self._turns).post(
-            f"/models/{self._name}/train?wait={wait}",
-            json=LOANS | {"validation": {"folds": 3}, "description": mark},
-            headers={"Idempotency-Key": mark},
-        )
+        answer = next(self._turns).request(**self._request(mark, wait))
         assert answer.status_code in (201, 202, 503), answer.text
         if answer.is_success:
             self.acknowledged[mark] = answer
         return answer
 
     def place(self, wait):
-        """As a careful caller does: the same key, to each replica in turn, until one takes it."""
-        mark = uuid4().hex
-
-        def accepted():
-            try:
-                return self.send(mark, wait).is_success
-            except httpx.TransportError:
-                return False
-
-        eventually(accepted, 120)
+        mark, clients = uuid4().hex, [next(self._turns), *self._clients]
+        self.acknowledged[mark] = until_answered(clients, **self._request(mark, wait))
 
     def audit(self):
         """Every acknowledged request made one version, which predicts; nothing else made any."""
@@ -107,6 +103,19 @@ class Orders:
             answer = self._clients[0].get(f"/jobs/{answer.json()['id']}/result?wait=120")
         assert answer.status_code == 201, answer.text
         return answer.json()["version"]
+
+
+def until_answered(clients, method, url, **keywords):
+    """As a careful caller does: the same request, to each replica in turn, until one takes it."""
+    turns = itertools.cycle(clients)
+
+    def answered():
+        with suppress(httpx.TransportError):
+            answer = next(turns).request(method, url, **keywords)
+            assert answer.is_success or answer.status_code == 503, answer.text
+            return answer.is_success and answer
+
+    return eventually(answered, 120)
 
 
 def every(client, path, **query):

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import httpx
 
-from tests.drill.load import repeating
+from tests.drill.load import every, repeating
 from tests.service import train
 
 PROMISED_SECONDS = 10
@@ -20,6 +20,7 @@ class Answered(NamedTuple):
     id: int
     label: str
     time: float
+    replica: int
 
 
 class Traffic:
@@ -51,7 +52,7 @@ class Traffic:
             self.unanswered.append(number)
             return
         assert answer.json().get("predictions") == [label], answer.text
-        self.answered.append(Answered(number, label, time.monotonic()))
+        self.answered.append(Answered(number, label, time.monotonic(), self._clients.index(client)))
 
     def counted(self):
         """Rows by class."""
@@ -62,15 +63,32 @@ class Traffic:
         }
 
     def logged(self):
-        """The ids that the log finds. It must hold no more rows than that, so none twice."""
-        client, found = self._clients[1], set()
-        for number in [each.id for each in self.answered] + self.unanswered:
-            answer = client.get(f"{self.path}/predictions/{number}")
-            assert answer.status_code in (200, 404), answer.text
-            found |= {number} if answer.is_success else set()
-        table = client.post(f"{self.path}/drift?wait=120", json={"data": {"log": {}}})
-        assert table.json().get("rows") == len(found), (table.text[:300], len(found))
+        """The ids in the log, which must hold none twice and none that was never sent."""
+        records = every(self._clients[1], f"{self.path}/predictions", limit=1000)
+        found = {int(record["id"]) for record in records}
+        assert len(found) == len(records)
+        assert found <= {*(each.id for each in self.answered), *self.unanswered}
         return found
+
+    def assert_only_the_last_are_lost(self, kills):
+        """`kills` has the times at which each replica was killed."""
+
+        def age(row):
+            """At its replica's next kill. An answer may arrive just after its server has died."""
+            later = (kill - row.time for kill in kills[row.replica] if kill > row.time - 0.5)
+            return min(later, default=float("inf"))
+
+        counted, logged = sum(self.counted().values()), self.logged()
+        safe = sum(age(row) > PROMISED_SECONDS for row in self.answered)
+        assert safe <= counted <= len(self.answered) + len(self.unanswered)
+        oldest = max((age(row) for row in self.answered if row.id not in logged), default=0)
+        assert oldest <= PROMISED_SECONDS, oldest
+        return {
+            "rows answered": len(self.answered),
+            "counted": counted,
+            "logged": len(logged),
+            "oldest row lost from the log, s": round(oldest, 2),
+        }
 
     def assert_whole(self):
         assert self.counted() == {"N": len(self.answered), "Y": 0}
@@ -91,7 +109,7 @@ def graceful_stops(cluster, count):
 def hard_kills(cluster, count, random):
     """Rows of the class N are older than the promise when a kill comes. So they must be counted
     exactly, and no loss among later rows can hide that one of them was counted twice."""
-    traffic, kills = Traffic(cluster), []
+    traffic, kills = Traffic(cluster), {replica: [] for replica in cluster.replicas}
     for replica in itertools.islice(itertools.cycle(cluster.replicas), count):
         traffic.label = "N"
         with traffic.flowing():
@@ -99,31 +117,12 @@ def hard_kills(cluster, count, random):
         traffic.label = "Y"
         with traffic.flowing():
             time.sleep(PROMISED_SECONDS + random.uniform(0, 2))
-            kills.append(time.monotonic())
+            kills[replica].append(time.monotonic())
             replica.crash()
         replica.wait()
     time.sleep(PROMISED_SECONDS)
-    counted, logged = traffic.counted(), traffic.logged()
-
-    def age(row):
-        """At the next kill. An answer may arrive a moment after its server has died."""
-        return min(
-            (kill - row.time for kill in kills if kill > row.time - 0.5), default=float("inf")
-        )
-
-    later = [row for row in traffic.answered if row.label == "Y"]
-    at_risk = sum(age(row) <= PROMISED_SECONDS for row in later)
-    assert counted["N"] == len(traffic.answered) - len(later)
-    assert len(later) - at_risk <= counted["Y"] <= len(later) + len(traffic.unanswered)
-    lost = [age(row) for row in traffic.answered if row.id not in logged]
-    assert max(lost, default=0) <= PROMISED_SECONDS
-    return {
-        "kills": count,
-        "rows answered": len(traffic.answered),
-        "counted": sum(counted.values()),
-        "logged": len(logged),
-        "oldest row lost from the log, s": round(max(lost, default=0), 2),
-    }
+    assert traffic.counted()["N"] == sum(row.label == "N" for row in traffic.answered)
+    return {"kills": count, **traffic.assert_only_the_last_are_lost(list(kills.values()))}
 
 
 def early_outcomes(cluster, count):

@@ -5,13 +5,12 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 from uuid import uuid4
 
 import numpy as np
 
 from tests.drill.cluster import Cluster
-from tests.drill.load import Orders, predicting, repeating
+from tests.drill.load import Orders, predicting
 from tests.servers import eventually
 from tests.service import ROWS, predict, refusal, train
 
@@ -22,29 +21,6 @@ CACHE_BYTES = 32 * MB
 LOADS_AT_ONCE = 4
 BYTES_PER_LOAD = 4 * MB
 BYTES_PER_NAME = 13_000
-
-
-def kills(cluster, count, random):
-    train(cluster.clients[0], "steady")
-    orders = Orders(cluster, "killed")
-    # A replica lives for about ten seconds here, so a longer wait might never be answered.
-    callers = [partial(orders.place, wait) for wait in (0, 4, 4, 4)]
-    with predicting(cluster, "steady") as outcomes, repeating(callers, pause=0.5):
-        for _ in range(count):
-            time.sleep(random.uniform(0.5, 4))
-            victim = random.choice(cluster.replicas + cluster.workers)
-            for member in cluster.replicas if victim in cluster.replicas else [victim]:
-                member.wait()  # One replica always stands, however slowly the other starts.
-            victim.crash()
-        cluster.wait()
-    jobs = orders.audit()
-    assert all(one == "right" or one.startswith("no connection:") for one in outcomes), outcomes
-    return {
-        "kills": count,
-        "jobs, each with one version": len(jobs),
-        "jobs that started again": sum(job["attempt"] > 1 for job in jobs),
-        "predictions": dict(outcomes),
-    }
 
 
 def promotions(cluster, count):

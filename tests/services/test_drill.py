@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from tests.drill import monitoring, scenes, schedule
+from tests.drill import kills, monitoring, scenes
 from tests.drill.cluster import Cluster
 
 
@@ -20,8 +20,8 @@ def test_more_models_than_fit_are_served_within_the_cache(cluster):
     scenes.many_models(cluster, 120)
 
 
-def test_hard_kills_lose_and_duplicate_nothing(cluster):
-    scenes.kills(cluster, 6, Random(0))
+def test_hard_kills_lose_and_duplicate_nothing(tmp_path, postgres, new_backend):
+    kills.kills(tmp_path, postgres, new_backend(), 8, Random(0))
 
 
 def test_promotions_and_deletions_reach_the_other_replica_and_fail_no_request(cluster):
@@ -46,10 +46,6 @@ def test_a_hard_kill_loses_only_the_last_rows_and_doubles_none(cluster):
 
 def test_an_outcome_may_overtake_its_row(cluster):
     monitoring.early_outcomes(cluster, 20)
-
-
-def test_each_due_run_starts_once_whoever_is_killed(tmp_path, postgres, new_backend):
-    schedule.kills_during_runs(tmp_path, postgres, new_backend(), 6, Random(0))
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a small disk")
