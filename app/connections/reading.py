@@ -4,6 +4,7 @@ import select
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -49,12 +50,14 @@ def read_query(data: QueryData, settings: Settings) -> Generator[pa.RecordBatch]
         if is_psycopg(connection):
             yield from _copy_out(connection, with_literal(data))
             return
-        rows = connection.execution_options(stream_results=True).execute(
-            as_statement(data, connection)
-        )
-        names = list(rows.keys())
-        for some in rows.partitions(max(1, BATCH_CELLS // len(names))):
-            yield pa.record_batch(list(map(_to_array, zip(*some, strict=True))), names)
+        streaming = connection.execution_options(stream_results=True)
+        result = streaming.execute(as_statement(data, connection))
+        names = list(result.keys())
+        # SQLite's own cursor streams, and gives rows faster. Another may have read ahead.
+        rows: Any = result.cursor if connection.dialect.name == "sqlite" else iter(result)
+        width, height = len(names), max(1, BATCH_CELLS // len(names))
+        while cells := list(chain.from_iterable(islice(rows, height))):
+            yield pa.record_batch([_to_array(cells[at::width]) for at in range(width)], names)
 
 
 def _to_array(cells: Sequence[Any]) -> pa.Array:

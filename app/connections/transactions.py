@@ -42,7 +42,6 @@ _CONNECT_FAULTS = {
     r"\bssl\b|certificate": "cannot agree with the service on TLS",
     r"locked": "is locked by another program",
 }
-_FLAGS = {b"0": False, b"1": True}
 _OUTAGE_STATES = ("08", "53", "55P03", "57", "58")
 _SQLITE_OUTAGES = tuple(
     f"SQLITE_{name}" for name in ("BUSY", "CANTOPEN", "CORRUPT", "FULL", "IOERR", "NOTADB")
@@ -165,18 +164,14 @@ def _is_outage(error: Exception, cause: BaseException) -> bool:
     return is_sqlite_fault or getattr(error, "connection_invalidated", False)
 
 
-def _as_stored(cell: bytes) -> int | float | str:
-    for parse in (int, float):
-        try:
-            return parse(cell)
-        except ValueError:
-            continue
-    return cell.decode(errors="replace")
+class _Flags(dict[bytes, bool | str]):
+    def __missing__(self, cell: bytes) -> str:
+        return cell.decode(errors="replace")
 
 
 # SQLite keeps a boolean as 0 or 1, and only its declared type says what it is. Python's own
 # converters for dates fail on any but one layout, so those cells are left for the dataset to read.
-for _declared in ("boolean", "bool"):
-    sqlite3.register_converter(_declared, lambda x: _FLAGS[x] if x in _FLAGS else _as_stored(x))
-for _declared in ("date", "timestamp"):
-    sqlite3.register_converter(_declared, _as_stored)
+for _declared in ("BOOLEAN", "BOOL"):
+    sqlite3.register_converter(_declared, _Flags({b"0": False, b"1": True}).__getitem__)
+for _declared in ("DATE", "TIMESTAMP"):
+    sqlite3.converters.pop(_declared, None)

@@ -152,6 +152,24 @@ def test_declared_booleans_and_dates_are_kept(service, warehouse):
     assert (code["type"], n["type"]) == ("categorical", "numeric")
 
 
+def test_sqlite_cells_that_belie_their_declared_type_are_kept(service, warehouse):
+    if not warehouse.is_sqlite:
+        pytest.skip("only SQLite stores them")
+    warehouse.run("create table loose (flag boolean, moment timestamp)")
+    warehouse.run("insert into loose values (1, '2025-01-02T03:04:05Z'), ('maybe', null)")
+    flag, moment = created(register(service, "select * from loose"))["columns"]
+    assert flag["levels"] == {"true": 1, "maybe": 1}
+    assert moment["minimum"].startswith("2025-01-02T03:04:05")
+
+
+def test_an_error_after_many_rows_leaves_no_dataset(service):
+    text = """with recursive n (i) as (select 1 union all select i + 1 from n where i < 150000)
+        select abs(-9223372036854775807 - i / 150000) as a from n"""
+    before = ok(service.get("/datasets"))
+    assert refusal(register(service, text)) == (422, "query_failed")
+    assert ok(service.get("/datasets")) == before
+
+
 def test_written_scores_are_the_files_and_replace_their_own_month(service, warehouse):
     first = ok(write(service, JANUARY))
     assert first["output"] == output(key=["customer", "month"], rows=300, replaced=0)
