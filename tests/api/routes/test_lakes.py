@@ -2,7 +2,9 @@
 
 import io
 import json
+import struct
 import sys
+import zlib
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -79,6 +81,44 @@ def test_a_delta_table_is_read_at_its_current_version(table, put, read):
     for part in "", "a table/zone=007", "a t*", "a table/*/*.parquet":
         assert refusal(response := read(part)) == (422, "unsupported_table")
         assert "Give that folder itself" in response.text
+
+
+def test_a_delta_table_leaves_out_its_deleted_rows_and_maps_its_columns(put, read):
+    """Written by hand from the Delta protocol, as Databricks writes tables by default."""
+    field = pa.field("col-1", pa.int64(), metadata={"PARQUET:field_id": "1"})
+    pq.write_table(pa.table([range(10)], pa.schema([field])), file := io.BytesIO())
+    put("t/0.parquet", file.getvalue())
+    # One 64-bit Roaring bitmap, with one array container that holds the rows 0, 1 and 9.
+    bitmap = struct.pack("<IQI IIHHI 3H", 1681511377, 1, 0, 12346, 1, 0, 2, 16, 0, 1, 9)
+    stored = struct.pack(f">BI{len(bitmap)}sI", 1, len(bitmap), bitmap, zlib.crc32(bitmap))
+    put("t/deletion_vector_00000000-0000-0000-0000-000000000000.bin", stored)
+    vector = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1, "cardinality": 3}
+    mapping = {"delta.columnMapping.id": 1, "delta.columnMapping.physicalName": "col-1"}
+    column = {"name": "my n", "type": "long", "nullable": True, "metadata": mapping}
+    features = ["deletionVectors", "columnMapping"]
+    actions = {
+        "protocol": {"minReaderVersion": 3, "minWriterVersion": 7}
+        | {"readerFeatures": features, "writerFeatures": features},
+        "metaData": {
+            "id": "t",
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": json.dumps({"type": "struct", "fields": [column]}),
+            "partitionColumns": [],
+            "configuration": {"delta.columnMapping.mode": "name"},
+        },
+        "add": {
+            "path": "0.parquet",
+            "partitionValues": {},
+            "size": len(file.getvalue()),
+            "modificationTime": 1,
+            "dataChange": True,
+            "stats": '{"numRecords": 10}',
+            "deletionVector": vector | {"sizeInBytes": len(bitmap)},
+        },
+    }
+    put(f"t/_delta_log/{0:020d}.json", "\n".join(json.dumps(dict([x])) for x in actions.items()))
+    found = profile(response := read("t"))["my n"]
+    assert (response.json()["rows"], found["minimum"], found["maximum"]) == (7, 2, 8)
 
 
 def test_a_delta_table_whose_log_names_a_file_elsewhere_is_refused(table, put, read, tmp_path):
