@@ -1,6 +1,7 @@
 """The alert `schedule_failed`. It is kept with the schedule, and has one notice for each step."""
 
 from collections.abc import Mapping
+from datetime import date
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, select, update
@@ -20,6 +21,8 @@ class StepAlert(Value):
     """Such as an error's code. While it stays the same, nobody is told again."""
     message: str
     is_held: bool = False
+    since: date | None = None
+    """The date of the first run in which the step did not succeed."""
 
     @property
     def notice(self) -> Notice:
@@ -45,9 +48,16 @@ def count_schedule_alerts(connection: Connection) -> dict[str, int]:
 
 
 def change_step_alerts(
-    connection: Connection, webhooks: Webhooks, model: str, changes: Mapping[str, StepAlert | None]
+    connection: Connection,
+    webhooks: Webhooks,
+    model: str,
+    changes: Mapping[str, StepAlert | None],
+    resolution: str | None = None,
 ) -> None:
-    """Start, renew or with None end the alerts of these steps, and tell the webhook."""
+    """Start, renew or with None end the alerts of these steps, and tell the webhook.
+
+    An alert's end is told with the `resolution`, if there is one, and otherwise with its message.
+    """
     lock_models(connection, {model})
     state, alerts = read_state(connection, model), read_step_alerts(connection, model)
     for step, new in changes.items():
@@ -57,7 +67,8 @@ def change_step_alerts(
         if new and (old is None or old.cause != new.cause):
             _announce(connection, webhooks, state, [], [new.notice])
         elif old and not new:
-            _announce(connection, webhooks, state, [old.notice], [])
+            ended = Notice(code=SCHEDULE_FAILED, message=resolution or old.message)
+            _announce(connection, webhooks, state, [ended], [])
     stored = _BY_STEP.dump_json(alerts).decode()
     connection.execute(update(schedules).filter_by(model=model).values(alerts=stored))
 

@@ -172,8 +172,20 @@ def test_suspect_rows_are_held_with_an_alert_until_they_are_mended(model, wareho
     assert warehouse.run("select count(*) from scores") == [(300,)]
     eventually(lambda: len(told(receiver)) == 4)
     assert told(receiver) == [
-        (event, x) for event in ("alert_started", "alert_ended") for x in alerts
+        *(("alert_started", message) for message in alerts),
+        ("alert_ended", "The step `score` of the run for 2025-04-01 succeeded."),
+        ("alert_ended", "The step `retrain` of the run for 2025-05-01 succeeded."),
     ]
+
+
+def test_the_end_of_an_alert_names_the_date_that_is_still_not_written(model, receiver):
+    ok(model.put({"score": ALL_STEPS["score"]}))
+    assert [model.run(number)["state"] for number in (4, 3)] == ["held", "succeeded"]
+    eventually(lambda: len(told(receiver)) == 2)
+    event, message = told(receiver)[1]
+    assert event == "alert_ended"
+    assert "2025-03-01 succeeded" in message
+    assert "2025-04-01 on, were not repeated" in message
 
 
 def test_a_failed_step_stops_no_other_and_is_announced_once(model, warehouse, receiver):

@@ -31,17 +31,18 @@ class Documents:
             yield from (f"{name}: {fault}" for fault in faults)
 
     def _for_released_jobs(self, get_result):
-        """`get_result` without the answers that only a new route's job gives.
+        """`get_result` without the answers that only a new route, or a new media type, gives.
 
         A client of the release cannot start such a job. An answer that a released route gives
         too stays, and so does one that no route explains.
         """
-        released = {operation["operationId"] for operation in _submitters(self.old)}
+        released = {key for operation in _submitters(self.old) for key, _ in _answers(operation)}
         before, added = [], []
         for operation in _submitters(self.new):
-            (before if operation["operationId"] in released else added).extend(_answers(operation))
+            for key, answer in _answers(operation):
+                (before if key in released else added).append(answer)
         get_result = deepcopy(get_result)
-        for answer in _answers(get_result):
+        for _, answer in _answers(get_result):
             if "anyOf" in answer:
                 answer["anyOf"] = [
                     one for one in answer["anyOf"] if one in before or one not in added
@@ -105,8 +106,12 @@ def _submitters(document):
 
 
 def _answers(operation):
-    responses = operation["responses"].values()
-    return [body["schema"] for one in responses for body in one.get("content", {}).values()]
+    """Each schema, after its operation and media type."""
+    return [
+        ((operation["operationId"], status, media_type), body["schema"])
+        for status, response in operation["responses"].items()
+        for media_type, body in response.get("content", {}).items()
+    ]
 
 
 def _badness(faults):

@@ -17,13 +17,14 @@ from app.core.errors import ClassifydError, Conflict, Unavailable
 from app.core.notices import Notice
 from app.jobs.job import RUN_KIND, UNFINISHED, Failure, JsonResult
 from app.jobs.queue import RESULT, cancel_jobs, enqueue, finish
-from app.monitoring.schedule_alerts import StepAlert, change_step_alerts, read_step_alerts
+from app.monitoring.schedule_alerts import StepAlert, change_step_alerts
 from app.monitoring.webhooks import Webhooks
 from app.registry.models import read_state
 from app.storage.database import Now
 from app.storage.schema import jobs, schedule_runs, schedules
 from app.tasks.backend import Backend
 from app.tasks.schedule import steps
+from app.tasks.schedule.alerts import update_alert
 from app.tasks.schedule.cron import MAX_MISSED
 from app.tasks.schedule.schemas import ScheduleRequest, ScheduleRun, Step, StepName, StepResult
 from app.tasks.schedule.store import MISSED, find_schedule, lock_schedule
@@ -159,22 +160,8 @@ class Scheduler:
     def _record(
         self, connection: Connection, run: ScheduleRun, name: StepName, result: StepResult
     ) -> ScheduleRun:
-        """Finding no new rows shows that a source is back, but not that its rows are sound."""
-        alert = None
-        if result.state in ("held", "failed"):
-            ended = "was held" if result.state == "held" else "failed"
-            message = f"The step `{name}` of the run for {run.as_of} {ended}. {result.reason}"
-            # Each version that awaits approval is news, and a fault that goes on is not.
-            cause = result.job if result.code == steps.AWAITS_APPROVAL else result.code
-            alert = StepAlert(cause=str(cause), message=message, is_held=result.state == "held")
-        earlier = read_step_alerts(connection, run.model).get(name)
-        stays = result.state == "skipped" and earlier is not None and earlier.is_held
-        if stays and name == "retrain":  # Unless someone has promoted that version by hand.
-            state = read_state(connection, run.model)
-            stays = state.latest not in state.aliases.values()
-        is_news = (alert or earlier) and not stays
-        if is_news and find_schedule(connection, run.model):
-            change_step_alerts(connection, self._webhooks, run.model, {name: alert})
+        if find_schedule(connection, run.model):
+            update_alert(connection, self._webhooks, run, name, result)
         return run.model_copy(update={name: result})
 
     def _end(self, connection: Connection, run: ScheduleRun, is_cancelled: bool) -> ScheduleRun:

@@ -1,0 +1,52 @@
+"""When the result of a run's step starts an alert, and when it ends one."""
+
+from datetime import date
+
+from sqlalchemy import Connection
+
+from app.monitoring.schedule_alerts import StepAlert, change_step_alerts, read_step_alerts
+from app.monitoring.webhooks import Webhooks
+from app.registry.models import read_state
+from app.tasks.schedule.schemas import ScheduleRun, StepName, StepResult
+from app.tasks.schedule.steps import AWAITS_APPROVAL
+
+
+def update_alert(
+    connection: Connection, webhooks: Webhooks, run: ScheduleRun, name: StepName, result: StepResult
+) -> None:
+    earlier = read_step_alerts(connection, run.model).get(name)
+    since = (earlier and earlier.since) or run.as_of
+    step = f"The step `{name}` of the run for {run.as_of}"
+    if result.state in ("held", "failed"):
+        is_held = result.state == "held"
+        alert = StepAlert(
+            # Each version that awaits approval is news, and a fault that goes on is not.
+            cause=str(result.job if result.code == AWAITS_APPROVAL else result.code),
+            message=f"{step} {'was held' if is_held else 'failed'}. {result.reason}",
+            is_held=is_held,
+            since=min(since, run.as_of),
+        )
+        change_step_alerts(connection, webhooks, run.model, {name: alert})
+    elif earlier and (result.state == "succeeded" or _ends_on_skip(connection, run, name, earlier)):
+        ended = "succeeded" if result.state == "succeeded" else "had nothing to do"
+        resolution = f"{step} {ended}.{_left_undone(since, run.as_of)}"
+        change_step_alerts(connection, webhooks, run.model, {name: None}, resolution)
+
+
+def _ends_on_skip(
+    connection: Connection, run: ScheduleRun, name: StepName, alert: StepAlert
+) -> bool:
+    """Finding no new rows shows that a source is back, but not that its rows are sound."""
+    if not alert.is_held:
+        return True
+    state = read_state(connection, run.model)
+    return name == "retrain" and state.latest in state.aliases.values()  # Promoted by hand.
+
+
+def _left_undone(since: date, as_of: date) -> str:
+    if since == as_of:
+        return ""
+    return (
+        f" The runs in which it was held or failed, from that for {since} on, were not repeated. "
+        "Run any that matter again, with `as_of`."
+    )
