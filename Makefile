@@ -20,7 +20,7 @@ test-services: .venv/dev.installed .venv/clients/installed .venv/generator/insta
 drill: .venv/dev.installed
 	$(BIN)/python -m tests.drill $(ARGS)
 
-# Ten minutes for each parser, and then 100,000 generated requests.
+# Ten minutes for each parser, and then a million generated requests.
 fuzz: .venv/dev.installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python atheris==3.0.0
 	for target in files rows tensors imports; do $(BIN)/python -m tests.fuzz $$target $(ARGS) || exit; done
