@@ -77,6 +77,13 @@ class Input(Value):
     model_config = ConfigDict(strict=True)
 
 
+def _refuse_far_year(day: date) -> date:
+    """Python's dates end at the years 1 and 9999, so a time zone or a next run would overflow."""
+    if not 1000 <= day.year <= 9000:
+        raise ValueError("the year must be from 1000 to 9000")
+    return day
+
+
 def _refuse_number(given: object) -> object:
     """Pydantic would read 20260301 as seconds since 1970."""
     if re.fullmatch(r"[-+]?[\d.]+", str(given)):
@@ -95,7 +102,9 @@ Moment = Annotated[
     AfterValidator(_in_utc_by_default),
 ]
 """A date or a time that a user wrote."""
-Day = Annotated[date, Field(strict=False), BeforeValidator(_refuse_number)]
+Day = Annotated[
+    date, Field(strict=False), BeforeValidator(_refuse_number), AfterValidator(_refuse_far_year)
+]
 
 
 def as_text(cell: bool | int | float | str) -> str:

@@ -256,7 +256,9 @@ def enqueue(
         id=job_id,
         kind=spec.kind,
         model=spec.model,
-        arguments=spec.model_copy(update={"trace": current_trace()}).model_dump_json(),
+        arguments=spec.model_copy(
+            update={"trace": spec.trace or current_trace()}
+        ).model_dump_json(),
         input=blob and blob.key,
         idempotency_key=key,
         fingerprint=fingerprint,

@@ -315,6 +315,8 @@ def test_a_run_ends_with_its_job_its_schedule_or_its_model(model, route):
         ({"cron": "0 0 31 2 *"}, "invalid_request", "cron"),
         ({"timezone": "Mars/Olympus"}, "invalid_request", "Mars"),
         ({"cron": "0 0 * * *", "start": "2020-01-01"}, "invalid_request", "100 runs"),
+        ({"start": "9999-12-31"}, "invalid_request", "year"),
+        ({"start": "0001-01-01"}, "invalid_request", "year"),
         (dict.fromkeys(ALL_STEPS), "invalid_request", "at least one"),
         ({"retrain": {"data": query("select * from chrun")}}, "query_failed", "chrun"),
         (

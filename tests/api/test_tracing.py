@@ -25,6 +25,7 @@ def collector():
 def traced(tmp_path_factory, collector):
     folder = tmp_path_factory.mktemp("traced")
     environment = [*collector.environment, "OTEL_BSP_SCHEDULE_DELAY=20"]
+    environment += [f"CLASSIFYD_DATASET_PREFIXES={tmp_path_factory.getbasetemp()}"]
     with (
         Server(folder, [*environment, *SERVE], job_slots=0) as server,
         Process(folder, [*environment, "OTEL_SERVICE_NAME=worker", *CLASSIFYD, "worker"]),
@@ -108,6 +109,16 @@ def test_a_job_continues_the_trace_of_its_request_on_a_worker(traced, collector)
         "classifyd.rows": 3,
     }
     assert score(new_trace()).headers["x-job-id"] == job  # A retry has another trace.
+
+
+@pytest.mark.slow
+def test_the_steps_of_a_run_continue_the_trace_of_its_request(traced, collector, tmp_path):
+    (file := tmp_path / "new.csv").write_text("age,loan\n21,2000\n")
+    schedule = {"cron": "0 0 1 1 *", "score": {"data": {"location": str(file)}}}
+    traced.client.put("/models/loans/schedule", json=schedule).raise_for_status()
+    traced.client.post("/models/loans/schedule/run", headers=(trace := new_trace()))
+    span, request = wait_for_span(collector, trace, "worker"), wait_for_span(collector, trace)
+    assert (span.name, span.parent_span_id) == ("job score", request.span_id)
 
 
 @pytest.mark.slow

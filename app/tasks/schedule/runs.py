@@ -186,9 +186,13 @@ def _queue_step(connection: Connection, run: ScheduleRun, step: Step) -> str:
     schedule = find_schedule(connection, run.model)
     assert schedule is not None, "Deleting a schedule, or its model, ends its runs."
     spec = steps.job_for(step, read_state(connection, run.model), run.as_of)
-    spec = spec.model_copy(
-        update={"roles": schedule.roles, "needs_approval": schedule.needs_approval}
-    )
+    arguments = connection.scalars(select(jobs.c.arguments).filter_by(id=run.job)).one()
+    inherited = {
+        "roles": schedule.roles,
+        "needs_approval": schedule.needs_approval,
+        "trace": RunJob.model_validate_json(arguments).trace,
+    }
+    spec = spec.model_copy(update=inherited)
     with connection.begin_nested():  # A job whose dataset is gone is refused after its insert.
         return enqueue(connection, spec, actor=run.actor, parent=run.job)[0].id
 
