@@ -31,7 +31,7 @@ def stalls(folder, postgres, s3):
             }
 
 
-def drill(folder, chosen, kill_count, random):
+def drill(folder, chosen, kill_count, minutes, random):
     with Postgres() as postgres, S3() as s3:
 
         def new_backend():
@@ -42,7 +42,9 @@ def drill(folder, chosen, kill_count, random):
 
         plays = {
             "models": on_cluster(scenes.many_models, 1000),
-            "kills": lambda home: kills.kills(home, postgres, new_backend(), kill_count, random),
+            "kills": lambda home: kills.kills(
+                home, postgres, new_backend(), kill_count, random, minutes
+            ),
             "promotions": on_cluster(scenes.promotions, 100),
             "database": on_cluster(scenes.outage, postgres, "database_unavailable", 30),
             "bucket": on_cluster(scenes.outage, s3, "storage_unavailable", 30),
@@ -67,8 +69,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", nargs="+", choices=SCENES, default=SCENES)
     parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="End the kills early.")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="classifyd-drill-"))
     print(f"The logs are in {folder}.", flush=True)
-    drill(folder, arguments.scenes, arguments.kills, Random(arguments.seed))
+    drill(folder, arguments.scenes, arguments.kills, arguments.minutes, Random(arguments.seed))

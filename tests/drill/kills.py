@@ -1,5 +1,6 @@
 """Hard kills of servers and workers while they train, run a schedule, predict and log."""
 
+import math
 import time
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
@@ -13,7 +14,7 @@ from tests.servers import eventually
 from tests.warehouses import Warehouse, month, ok, output, query, train_on
 
 ROWS = 200
-MAX_OVERDUE = 50
+MAX_OVERDUE = 10
 ATTEMPTS = 100
 """Kills come so often here that a sound job could use up the usual five."""
 PATH = "/models/scheduled"
@@ -81,7 +82,7 @@ class Runs:
         return every(client, "/jobs", model="scheduled")
 
 
-def kills(folder, postgres, backend, count, random):
+def kills(folder, postgres, backend, count, random, minutes=math.inf):
     warehouse, times = Warehouse(postgres.new_database()), defaultdict(list)
     settings = {"connections": warehouse.setting("scores"), "job_attempts": ATTEMPTS}
     with Cluster(folder, **settings, **backend) as cluster:
@@ -89,20 +90,22 @@ def kills(folder, postgres, backend, count, random):
         runs = Runs(cluster, warehouse, min(count // 5 + 1, MAX_OVERDUE))
         # A replica lives for about ten seconds here, so a longer wait might never be answered.
         callers = [runs.keep_going, *(partial(orders.place, wait) for wait in (0, 4))]
+        made, deadline = 0, time.monotonic() + 60 * minutes
         with traffic.flowing(), repeating(callers, pause=2):
-            for _ in range(count):
+            while made < count and time.monotonic() < deadline:
                 time.sleep(random.uniform(0.5, 4))
                 victim = random.choice(cluster.replicas + cluster.workers)
                 for member in cluster.replicas if victim in cluster.replicas else [victim]:
                     member.wait()  # One replica always stands, however slowly the other starts.
                 times[victim].append(time.monotonic())
                 victim.crash()
+                made += 1
             cluster.wait()
         time.sleep(PROMISED_SECONDS)
         trainings, steps = orders.audit(), runs.audit()
         rows = traffic.assert_only_the_last_are_lost([times[one] for one in cluster.replicas])
     return {
-        "kills": count,
+        "kills": made,
         "training requests, each with one version": len(trainings),
         "runs, each made once": sum(job["kind"] == "run" for job in steps),
         "jobs that started again": sum(job["attempt"] > 1 for job in trainings + steps),
