@@ -11,7 +11,7 @@ from sqlalchemy.types import TypeEngine
 
 from app.config.connections import require_writable
 from app.connections.fitting import as_texts, fit
-from app.connections.tables import find_table, match_columns, misfit, split_name
+from app.connections.tables import find_table, match_columns, misfit, new_table
 from app.connections.transactions import is_psycopg, transaction
 from app.core.errors import Invalid
 from app.core.values import quoted
@@ -52,8 +52,7 @@ def _create(connection: sa.Connection, name: str, scores: pq.ParquetFile) -> sa.
         if len(field.name.encode()) > dialect.max_identifier_length:
             raise misfit(name, f"the name {quoted(field.name)} is too long for the database")
         columns.append(sa.Column(field.name, _sql_type(field.type), quote=True))
-    schema, own = split_name(name)
-    table = sa.Table(own, sa.MetaData(), *columns, schema=schema, quote=True)
+    table = new_table(name, columns)
     table.create(connection)
     return table
 

@@ -347,6 +347,13 @@ def test_a_mistake_is_refused_as_the_schedule_is_set(model, warehouse, changes, 
     assert refusal(model.client.get(f"{model.path}/schedule")) == (404, "schedule_not_found")
 
 
+@pytest.mark.parametrize("option", [{"add_version": True}, {"top": 5}, {"reasons": 1}])
+def test_an_option_is_refused_if_the_table_lacks_its_column(model, option):
+    ok(model.put({"score": ALL_STEPS["score"]}))
+    assert model.run(2)["state"] == "succeeded"
+    assert refusal(model.put({"score": ALL_STEPS["score"] | option})) == (422, "table_mismatch")
+
+
 def test_only_an_admin_changes_a_schedule_and_a_predictor_sees_none_of_it(model):
     ok(model.put(ALL_STEPS))
     path = f"{model.path}/schedule"

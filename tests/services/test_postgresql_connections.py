@@ -6,7 +6,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -142,6 +142,32 @@ def test_a_table_of_uuids_takes_scores_through_a_pooler(postgres, warehouse, tmp
             body = {"data": query(text), "output": output()}
             answers = [client.post("/models/churn/predict/file", json=body) for _ in range(5)]
     assert [ok(each)["output"]["replaced"] for each in answers] == [0, 300, 300, 300, 300]
+
+
+def test_a_schedule_is_refused_until_its_account_has_the_rights_to_write(postgres, tmp_path):
+    owner = Warehouse(postgres.new_database())
+    owner.load("churn", month(1))
+    owner.run(f"create role {(role := f'r{uuid4().hex}')} login")
+    owner.run(f"grant select on churn to {role}; revoke create on schema public from public")
+    setting = Warehouse(owner.url.replace("//postgres@", f"//{role}@")).setting("scores")
+    step = {"data": query("select * from churn"), "output": output()}
+    with running(tmp_path, connections=setting) as client:
+        train_on(client, "churn", "select * from churn")
+
+        def put():
+            return client.put("/models/churn/schedule", json={"cron": "0 6 1 1 *", "score": step})
+
+        assert "permission denied for schema public" in put().json()["detail"]
+        owner.run(f"grant create on schema public to {role}")
+        ok(put())
+        assert owner.run("select to_regclass('scores')") == [(None,)]
+        assert ok(client.post("/models/churn/schedule/run"))["state"] == "succeeded"
+        for right in "insert", "delete":
+            owner.run(f"grant all on scores to {role}; revoke {right} on scores from {role}")
+            assert refusal(put()) == (422, "write_failed")
+        owner.run(f"grant all on scores to {role}")
+        ok(put())
+    assert owner.run("select count(*) from scores") == [(300,)]
 
 
 def test_a_failing_database_is_named_without_its_url_and_predictions_go_on(tmp_path):

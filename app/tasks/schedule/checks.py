@@ -9,8 +9,7 @@ from datetime import date
 from app.config.connections import require_writable
 from app.config.locations import Glob, require_allowed
 from app.connections.queries import read_column_names
-from app.connections.tables import find_table, match_columns
-from app.connections.transactions import transaction
+from app.connections.tables import check_output
 from app.core.errors import ClassifydError, Fault, Invalid, validate_json
 from app.core.notices import Notice
 from app.core.values import as_text, listed, quoted
@@ -116,14 +115,10 @@ class ScheduleCheck:
         key = [] if columns is None else find_key(job.form, pipeline.schema, columns)
         classes = pipeline.classes if pipeline.probabilistic else []
         own = ["prediction", *(f"probability_{as_text(x)}" for x in classes), "warnings", "error"]
-        seconds = self._settings.database_timeout_seconds
-        # Nothing is written, but only a write may open a SQLite file that does not exist yet.
-        with transaction(
-            output.connection, self._settings, write=True, seconds=seconds
-        ) as connection:
-            if (table := find_table(connection, output.table)) is not None:
-                names = {name.casefold(): name for name in [*kept, *key]}
-                match_columns(table, [*names.values(), *own])
+        options = {"version": step.add_version, "rank": step.top, "reason_1": step.reasons}
+        own += [name for name, is_asked in options.items() if is_asked]
+        copied = {name.casefold(): name for name in [*kept, *key]}
+        check_output(output, [*copied.values(), *own], self._settings)
 
     def _load(self, version: int) -> Pipeline:
         stored = self._registry.versions.locate(self._state.name, str(version))
