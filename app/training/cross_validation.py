@@ -70,7 +70,7 @@ class CrossValidator:
             return self._report_no_folds(failures)
         folds, fold_stats = [o.kept for o in outcomes], [o.stats for o in outcomes]
         self._check_classes_held_out(reduce(add, folds))
-        calibrator, rule = self.postprocessor.fit(reduce(add, folds))
+        calibrator, rule = self.postprocessor.fit(folds)
         if self.spec is None:
             return ValidationResult(rule, [], calibrator)
         decided = self.postprocessor.apply(folds)

@@ -10,7 +10,7 @@ from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Metrics
 from app.evaluation.segments import Segmentation, SegmentStats
 from app.pipeline.model import Pipeline
-from app.pipeline.postprocessing import DecisionRule, calibrate
+from app.pipeline.postprocessing import DecisionRule
 from app.training.class_names import match_class_names
 from app.training.held_out import HeldOut
 from app.training.postprocessing import Postprocessor
@@ -27,7 +27,10 @@ def change_decision(
     pipeline: Pipeline, report: Report, record: TrainingRecord | None, spec: TrainingSpec
 ) -> tuple[Pipeline, Report]:
     spec = match_class_names(spec, pipeline.classes)
-    asked = Postprocessor.of(spec, pipeline.classes, probabilistic=pipeline.probabilistic)
+    is_ordered = report.metrics is not None and report.metrics.method.order_by is not None
+    asked = Postprocessor.of(
+        spec, pipeline.classes, probabilistic=pipeline.probabilistic, is_ordered=is_ordered
+    )
     rule = asked.rule.model_copy(update={"correction": pipeline.rule.correction})
     postprocessor = replace(asked, rule=rule)
     folds = restore_folds(record.held_out) if record else []
@@ -64,9 +67,7 @@ def _tune_threshold(
             "Give a `threshold`, or give `data` to fit it again."
         )
         raise Invalid.at(["decision"], "invalid_decision", detail)
-    rows = reduce(add, folds)
-    calibrated = replace(rows, predictions=calibrate(rows.predictions, pipeline.calibrator))
-    return replace(postprocessor, calibration=None).fit(calibrated)[1]
+    return postprocessor.tune(folds, pipeline.calibrator)
 
 
 def _measure(

@@ -37,6 +37,9 @@ from app.training.request import Decision, TrainingSpec
 from app.training.thresholds import find_threshold
 
 MAX_CUTOFFS = 2_000
+LATEST_FOLDS = 2
+"""In time order, the first folds are predicted by fits on few rows. Their probabilities spread
+more widely than the final model's, so that a threshold from them would flag too small a share."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,13 @@ class Postprocessor:
     calibration: Calibration | None
     goal: Decision | None
     """The decision, if its threshold is to be found on held-out rows."""
+    is_ordered: bool = False
+    """Whether the folds follow each other in time."""
 
     @classmethod
-    def of(cls, spec: TrainingSpec, classes: Sequence[Label], *, probabilistic: bool) -> Self:
+    def of(
+        cls, spec: TrainingSpec, classes: Sequence[Label], *, probabilistic: bool, is_ordered: bool
+    ) -> Self:
         positive, decision = find_positive_class(classes, spec.positive_class), spec.decision
         if decision is None:
             return cls(DecisionRule(positive=positive), spec.calibration, None)
@@ -68,7 +75,7 @@ class Postprocessor:
             threshold=decision.threshold,
             costs=_build_cost_matrix(decision, classes),
         )
-        return cls(rule, spec.calibration, decision if decision.is_tuned else None)
+        return cls(rule, spec.calibration, decision if decision.is_tuned else None, is_ordered)
 
     def for_params(self, params: Params, classes: Sequence[Label], totals: Floats) -> Self:
         """Make the rule undo the class weights of `params`. A calibration does that by itself."""
@@ -94,25 +101,33 @@ class Postprocessor:
         """Whether a calibrator or a threshold must be fitted to held-out rows."""
         return self.calibration is not None or self.goal is not None
 
-    def fit(self, rows: HeldOut, *, strict: bool = True) -> tuple[Calibrator | None, DecisionRule]:
-        """Fit the calibrator, and then tune the threshold on the calibrated probabilities.
-
-        A recall or precision that cannot be reached is refused if `strict`, and else approached.
-        """
-        calibrator, rows = None, rows[rows.known]
+    def fit(
+        self, folds: Sequence[HeldOut], *, strict: bool = True
+    ) -> tuple[Calibrator | None, DecisionRule]:
+        """Fit the calibrator, and then tune the threshold on the calibrated probabilities."""
+        calibrator = None
         if self.calibration is not None:
+            rows = _pool_known(folds)
             calibrator = fit_calibrator(
                 self.calibration, rows.predictions.scores, rows.y, rows.weights
             )
+        return calibrator, self.tune(folds, calibrator, strict=strict)
+
+    def tune(
+        self, folds: Sequence[HeldOut], calibrator: Calibrator | None, *, strict: bool = True
+    ) -> DecisionRule:
+        """A goal that cannot be reached is refused if `strict`, and else approached."""
         if self.goal is None:
-            return calibrator, self.rule
+            return self.rule
+        if self.is_ordered and self.goal.share is not None:
+            folds = [fold for fold in folds if fold.known.any()][-LATEST_FOLDS:]
+        rows, positive = _pool_known(folds), self.rule.positive
         probabilities = calibrate(rows.predictions, calibrator).probabilities
-        positive = self.rule.positive
         assert probabilities is not None
         threshold = find_threshold(
             probabilities[:, positive], rows.y == positive, rows.weights, self.goal, strict=strict
         )
-        return calibrator, self.rule.model_copy(update={"threshold": threshold})
+        return self.rule.model_copy(update={"threshold": threshold})
 
     def apply(self, folds: Sequence[HeldOut]) -> list[HeldOut]:
         """Return each fold as it is decided, by nothing that was fitted to its own rows."""
@@ -131,9 +146,14 @@ class Postprocessor:
             folds = [folds[0][first], folds[0][~first]]
         for fold in folds:
             others = reduce(add, (other for other in folds if other is not fold))
-            calibrator, rule = self.fit(others if others.known.any() else fold, strict=False)
+            calibrator, rule = self.fit([others if others.known.any() else fold], strict=False)
             predictions: Predictions = rule.decide(calibrate(fold.predictions, calibrator))
             yield replace(fold, predictions=predictions)
+
+
+def _pool_known(folds: Sequence[HeldOut]) -> HeldOut:
+    rows = reduce(add, folds)
+    return rows[rows.known]
 
 
 def _invalid_decision(reason: str) -> Invalid:

@@ -7,8 +7,8 @@ the earlier rows, and on the other folds of the new ones.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from operator import add, attrgetter
+from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -62,14 +62,17 @@ class Refitting:
         calibrator, rule = None, self.postprocessor.rule
         fold = evaluate_fold(fitted, test, rule).kept
         if self.postprocessor.needs_fit:
-            known = reduce(add, validated)
-            assert known.rows is not None
-            assert fold.rows is not None
-            rest = known[~np.isin(known.rows, fold.rows)]
+            rest = [_leave_out(each, fold) for each in validated]
             calibrator, rule = self.postprocessor.fit(
-                rest if rest.known.any() else known, strict=False
+                rest if any(each.known.any() for each in rest) else validated, strict=False
             )
         return replace(fold, predictions=rule.decide(calibrate(fold.predictions, calibrator)))
+
+
+def _leave_out(rows: HeldOut, others: HeldOut) -> HeldOut:
+    assert rows.rows is not None
+    assert others.rows is not None
+    return rows[~np.isin(rows.rows, others.rows)]
 
 
 def _cut_into_periods(times: Floats | None) -> Ints | None:

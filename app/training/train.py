@@ -76,7 +76,12 @@ def _train(
     spec = match_class_names(spec, data.classes)
     spec.params.check(data.classes)
     probabilistic = spec.algorithm == "auto" or CLASSIFIERS[spec.algorithm].probabilistic
-    postprocessor = Postprocessor.of(spec, data.classes, probabilistic=probabilistic)
+    postprocessor = Postprocessor.of(
+        spec,
+        data.classes,
+        probabilistic=probabilistic,
+        is_ordered=data.validation.order_by is not None,
+    )
 
     selection = Selection.of(spec, data, postprocessor.rule, limits, runner, tracker)
     postprocessor = postprocessor.for_params(

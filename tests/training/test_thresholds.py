@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_curve, precision_score, recall_score
 
+from app.classifiers.predictions import Predictions
 from app.core.errors import Invalid
+from app.pipeline.postprocessing import DecisionRule
+from app.training.held_out import HeldOut
+from app.training.postprocessing import Postprocessor
 from app.training.request import Decision
 from app.training.thresholds import find_threshold
 from tests.learning import learn, refused
@@ -37,6 +41,18 @@ def test_a_share_is_flagged_on_new_rows():
     model = learn("lda", *rare(6_000, 0), decision={"share": 0.02}, validation={})
     assert np.mean(model.predict(rare(20_000, 1)[0])) == pytest.approx(0.02, abs=0.004)
     assert model.metrics.predicted_positive == pytest.approx(0.02, abs=0.002)
+
+
+@pytest.mark.parametrize(("is_ordered", "expected"), [(True, 0.09), (False, 0.45)])
+def test_a_share_in_time_order_goes_by_the_latest_folds(is_ordered, expected):
+    def fold(highest):
+        p = np.linspace(0, highest, 1_001)[1:]
+        chances, y = np.column_stack([1 - p, p]), np.arange(1_000) % 2
+        return HeldOut(Predictions(chances, y, chances), y, y >= 0)
+
+    postprocessor = Postprocessor(DecisionRule(positive=1), None, Decision(share=0.1), is_ordered)
+    _, rule = postprocessor.fit([fold(0.75), fold(0.1), fold(0.1), fold(0.1)])
+    assert rule.threshold == pytest.approx(expected, abs=0.001)
 
 
 def test_a_share_is_of_the_weight_and_is_never_exceeded_for_a_tie():
