@@ -111,6 +111,7 @@ def predict(
     top: Annotated[
         str | None, Option(help="Only the likeliest rows, ranked: a count, or a share such as 0.1.")
     ] = None,
+    top_by: Annotated[str | None, Option(help="Rank by probability times this column.")] = None,
     top_class: Annotated[str | None, Option(help="The class that --top ranks by.")] = None,
     reasons: Annotated[int | None, Option(help="Add this many largest contributions.")] = None,
     add_version: Annotated[

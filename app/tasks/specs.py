@@ -96,6 +96,8 @@ class FileScoring(ReadOptions):
         default=None, exclude_if=not_
     )
     """Only the likeliest rows, ranked: a count such as 500, or a share such as 0.1."""
+    top_by: str | None = Field(default=None, exclude_if=not_)
+    """A column of amounts: rank by probability times amount. Without `top`, all rows are ranked."""
     top_class: Label | None = Field(default=None, exclude_if=lambda label: label is None)
     """The class that `top` ranks by. Default: the positive one."""
     reasons: int | None = Field(default=None, ge=1, le=100, exclude_if=not_)
@@ -106,7 +108,7 @@ class FileScoring(ReadOptions):
     @field_validator("top_class")
     @classmethod
     def _has_top(cls, label: Label | None, info: ValidationInfo) -> Label | None:
-        if label is not None and info.data.get("top", True) is None:
+        if label is not None and info.data.get("top", True) is None and not info.data.get("top_by"):
             raise ValueError("It applies only with `top`")
         return label
 

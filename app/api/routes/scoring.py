@@ -53,6 +53,7 @@ router = APIRouter(tags=["Predict"])
         "format",
         "threshold",
         "top",
+        "top_by",
         "top_class",
         "reasons",
         "add_version",

@@ -42,7 +42,7 @@ class ScannedRows:
     """Consecutive rows. Only a file's empty rows, and notes after its table, are left out."""
 
     values: pa.Table
-    """The features' columns, and that of the rows' times. A cell that cannot be read is null."""
+    """The features' columns, and the extra ones. A cell that cannot be read is null."""
     kept: pa.Table
     """The `keep` columns, as text."""
     typed: pa.Table | None
@@ -77,10 +77,10 @@ class FileScan:
         options: ReadOptions,
         schema: Schema,
         progress: OnFraction = lambda done: None,
-        time: Feature | None = None,
+        extra: Sequence[Feature] = (),
         keep_types: bool = False,
     ) -> None:
-        """`time` is a column of dates to read even if the model does not use it. With `keep_types`,
+        """`extra` columns are read even if the model does not use them. With `keep_types`,
         the columns that `rows` keeps come in their own types too."""
         self._keep_types = keep_types
         omitted = []
@@ -98,8 +98,8 @@ class FileScan:
         used = {feature.name: feature for feature in schema.features if feature.used}
         positions = find_columns(used, source.names, "which the model needs")
         self._features = dict(zip(positions, used.values(), strict=True))
-        if time is not None:
-            self._features.setdefault(source.names.index(time.name), time)
+        for column in extra:
+            self._features.setdefault(source.names.index(column.name), column)
         self._stats = [ColumnStats() for _ in source.names]
         # Strings are read alike whatever their columns hold, so only numbers and dates are counted.
         counted = {at for at, f in self._features.items() if f.type in ("numeric", "date")}

@@ -30,6 +30,7 @@ from app.pipeline.batch import Batch
 from app.pipeline.input_warnings import InputBounds, InputWarning
 from app.pipeline.model import Pipeline
 from app.pipeline.postprocessing import DecisionRule
+from app.pipeline.schema import Feature
 from app.registry.models import read_state
 from app.tables.features import FeatureColumns, check_options
 from app.tables.files.results import write_results
@@ -44,6 +45,7 @@ from app.tasks.score.options import INPUT_ROW, RANK, ScoreOptions, top_rows
 from app.tasks.score.output import OutputKey, hold_if_suspect, write_output
 from app.tasks.score.preview import PreviewCollector
 from app.tasks.score.times import NO_TIME, TimeReader
+from app.tasks.score.top_by import AmountReader
 from app.tasks.specs import MEDIA_TYPES, FileScoring, ScoreJob
 from app.tasks.tables import scoring_table
 
@@ -83,6 +85,8 @@ class ChunkPredictor:
     """Whether the result starts with each row's position in the input."""
     key: OutputKey | None = None
     """None unless the result goes to a database."""
+    amounts: AmountReader | None = None
+    """None without `top_by`."""
 
     @cached_property
     def _check(self) -> DataCheck:
@@ -98,7 +102,8 @@ class ChunkPredictor:
         """The result's own columns."""
         classes = self.pipeline.classes if self.pipeline.probabilistic else []
         probabilities = [f"probability_{as_text(label)}" for label in classes]
-        return ["prediction", *probabilities, *self.options.names, "warnings", "error"]
+        expected = [self.amounts.result_column] if self.amounts else []
+        return ["prediction", *probabilities, *expected, *self.options.names, "warnings", "error"]
 
     def columns_to_keep(self, asked: Sequence[str] | None, present: Sequence[str]) -> list[str]:
         """The columns to copy: the model's id, and those asked for or else its identifiers."""
@@ -121,6 +126,11 @@ class ChunkPredictor:
         predictions = self.pipeline.predict(batch, self.rule)
         errors = dict(rows.errors)
         times, bad_times = self.times(rows.values)
+        strengths, expected = self.options.strengths(predictions), []
+        if self.amounts is not None and strengths is not None:
+            amounts, bad_amounts = self.amounts(rows.values)
+            strengths[:, 0] *= amounts
+            expected, faults = [strengths[:, 0]], bad_amounts | faults
         for row, fault in (bad_times | faults).items():
             errors.setdefault(row, f"In row {rows.positions[row]}, {fault}.")
         input_warnings = InputBounds.of(self.pipeline.schema).warnings(batch)
@@ -133,7 +143,7 @@ class ChunkPredictor:
         )
         added = [
             pa.array(self.pipeline.classes).take(pa.array(predictions.choices, mask=failed)),
-            *(pa.array(column, mask=failed) for column in probabilities),
+            *(pa.array(column, mask=failed) for column in [*probabilities, *expected]),
             *self.options.columns(batch, predictions, failed),
             pc.if_else(failed, None, warnings),
             _scatter(list(errors.values()), list(errors), len(rows)),
@@ -147,7 +157,6 @@ class ChunkPredictor:
             shown |= {name: rows.typed[name] for name in rows.typed.column_names if name in shown}
         if self.key is not None:
             shown = self.key.fill(shown, times)
-        strengths = self.options.strengths(predictions)
         bad_cells = self._check.count_cells(batch)
         if failed.any():
             batch, predictions, times = batch[~failed], predictions[~failed], times[~failed]
@@ -285,6 +294,8 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
     if spec.form.output is not None:
         as_typed = spec.form.model_copy(update={"format": "parquet", "keep_types": True})
         spec = spec.model_copy(update={"form": as_typed})
+    if spec.form.top_by is not None and spec.form.top is None:
+        spec = spec.model_copy(update={"form": spec.form.model_copy(update={"top": 1.0})})
     backend, form = context.backend, spec.form
     context.progress(0, "loading")
     stored = backend.registry.versions.locate(spec.model, str(spec.version))
@@ -352,6 +363,7 @@ def _prepare(
     form: FileScoring,
     features: FeatureColumns,
     times: TimeReader,
+    amounts: AmountReader | None,
     names: Sequence[str],
     has_gaps: bool,
     log: ScoreLog,
@@ -359,7 +371,7 @@ def _prepare(
     """The predictor, and the columns that it needs besides the features."""
     pipeline = options.pipeline
     predictor = ChunkPredictor(
-        pipeline, pipeline.rule_with(form.threshold), features, options, times
+        pipeline, pipeline.rule_with(form.threshold), features, options, times, amounts=amounts
     )
     keep = predictor.columns_to_keep(form.keep, names)
     if form.output is not None:
@@ -384,6 +396,11 @@ def _prepare(
     return replace(predictor, encoder=encoder), encoder.needs
 
 
+def _extra_columns(times: TimeReader, amounts: AmountReader | None) -> list[Feature]:
+    """Those that are read whether or not they are features."""
+    return list(filter(None, [times.column, amounts.column if amounts else None]))
+
+
 def _gap_notices(predictor: ChunkPredictor, form: FileScoring) -> list[Notice]:
     message = f"The file's empty rows were left out, so `{INPUT_ROW}` gives each row's position."
     is_added = predictor.is_numbered and not form.top
@@ -399,10 +416,11 @@ def _score_upload(
     reading = form.model_copy(update={"types": form.types | vectors})
     with open_as_one(form.data, reading, context) as source:
         times = TimeReader.of(form, pipeline.schema, source.names)
-        progress = context.stage("scoring", 0, 1)
-        scan = FileScan(source, form, pipeline.schema, progress, times.column, form.types_kept)
+        amounts = AmountReader.of(form.top_by, pipeline, source.names)
+        progress, extra = context.stage("scoring", 0, 1), _extra_columns(times, amounts)
+        scan = FileScan(source, form, pipeline.schema, progress, extra, form.types_kept)
         predictor, keep = _prepare(
-            options, form, scan.features, times, source.names, scan.has_gaps, log
+            options, form, scan.features, times, amounts, source.names, scan.has_gaps, log
         )
         counts.key = predictor.key
         chunks = (chunk for rows in scan.rows(keep) for chunk in rows.cut(predictor.max_rows))
@@ -422,11 +440,15 @@ def _score_dataset(
     features = FeatureColumns.match(schema, table.columns)
     names = [column.name for column in table.columns]
     times = TimeReader.of(form, schema, names)
-    predictor, keep = _prepare(options, form, features, times, names, table.has_input_rows, log)
+    amounts = AmountReader.of(form.top_by, pipeline, names)
+    predictor, keep = _prepare(
+        options, form, features, times, amounts, names, table.has_input_rows, log
+    )
     counts.key = predictor.key
     counts.notices += [warning for warning in table.warnings if warning.code == OMITTED_KEY]
     counts.notices += [*features.warnings, *_gap_notices(predictor, form)]
-    read = list(dict.fromkeys([*features.names, *([times.column.name] if times.column else [])]))
+    extra = [column.name for column in _extra_columns(times, amounts)]
+    read = list(dict.fromkeys([*features.names, *extra]))
     loaders = dataset_rows(table, read, keep, form.types_kept, predictor.max_rows)
     with runner_for(table, context.backend.settings) as runner:
         for done, result in enumerate(Partitions(loaders, runner).map(predictor), 1):

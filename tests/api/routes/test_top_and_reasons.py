@@ -127,3 +127,25 @@ def test_what_cannot_apply_is_refused(client, model, name):
         assert refusal(post(client, model, **fields)) == (422, "invalid_request")
     train(client, name, month(1, 40), algorithm="knn", params={"k": 1}, validation=None)
     assert refusal(post(client, name, reasons="1")) == (422, "not_supported")
+
+
+@pytest.mark.parametrize("column", ["fee", "usage"])
+def test_top_by_ranks_by_probability_times_a_column(client, model, column):
+    priced = [row | {"fee": 10 + n * 37 % 900} for n, row in enumerate(NEW)]
+    chances = [row[1] for row in predict(client, model)["probabilities"]]
+    values = {row["id"]: p * row[column] for row, p in zip(priced, chances, strict=True)}
+    written = as_csv([row | {"fee": f"${row['fee']:.2f}"} for row in priced])
+    rows = score(client, model, written, top_by=column, keep="id")
+    assert [row["id"] for row in rows] == sorted(values, key=values.get, reverse=True)
+    assert {row["id"]: float(row[f"expected_{column}"]) for row in rows} == pytest.approx(values)
+    dataset = upload(client, priced)["id"]
+    assert score(client, model, dataset=dataset, top_by=column, top="7", keep="id") == rows[:7]
+
+
+def test_top_by_needs_a_number_in_every_row(client, model):
+    content = as_csv([row | {"fee": fee} for row, fee in zip(NEW, ["", "much", 5], strict=False)])
+    response = post(client, model, content, top_by="fee")
+    assert [row["input_row"] for row in csv.DictReader(response.text.splitlines())] == ["3"]
+    assert client.get(f"/jobs/{response.headers['x-job-id']}").json()["summary"]["errors"] == 2
+    assert refusal(post(client, model, top_by="plan")) == (422, "invalid_request")
+    assert "named as `top_by`" in post(client, model, top_by="fee").json()["detail"]
