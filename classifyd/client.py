@@ -21,7 +21,7 @@ Selector: TypeAlias = int | str | None
 Data: TypeAlias = Table | Dataset | Sequence[Dataset] | Mapping[str, Any]
 """A table, stored datasets, a `Query`, or the API's own `data`, such as `{"log": {}}`."""
 Condition: TypeAlias = Literal["better", "not_worse"]
-ExportFormat: TypeAlias = Literal["sql", "onnx", "scorecard"]
+ExportFormat: TypeAlias = Literal["sql", "onnx", "scorecard", "points"]
 
 _FORMAT_OF_SUFFIX: dict[str, ExportFormat] = {".sql": "sql", ".onnx": "onnx", ".csv": "scorecard"}
 
@@ -360,7 +360,7 @@ class Client:
         format: ExportFormat | None = None,
         **query: Any,
     ) -> Any:
-        """Write a version to `output`. Without one, return text (SQL, a scorecard) or bytes.
+        """Write a version to `output`. Without one, return text (SQL, CSV) or bytes.
 
         The default format is that of a name ending in .sql, .onnx or .csv, and otherwise the zip.
         """
@@ -368,7 +368,7 @@ class Client:
         self._save(_path(model, "export"), output or (kept := BytesIO()), format=format, **query)
         if output:
             return None
-        return kept.getvalue().decode() if format in ("sql", "scorecard") else kept.getvalue()
+        return kept.getvalue() if format in (None, "onnx") else kept.getvalue().decode()
 
     def import_version(self, model: str, file: str | os.PathLike[str]) -> Version:
         """Add an exported zip as a new version."""

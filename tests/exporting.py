@@ -22,6 +22,15 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 SHADES = ["pale", 'it\'s \\ "mid" -- %s', "=dark()", "é"]
 COSTS = {"ash": {"elm": 5, "oak": 0}, "oak": {"ash": 3}}
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+LENDING = {
+    "positive_class": "elm",
+    "monotone": {"size": "increasing", "shade": [SHADES[1], "pale"]},
+    "feature_options": {
+        "count": {"special_values": [0, 2_000_000_000]},
+        'a "b" {0}': {"missing": "worst"},
+        "shade": {"missing": "worst", "unseen": "worst"},
+    },
+}
 
 # By name: the algorithm, the number of classes, its settings, and the rest of the request.
 CASES = {
@@ -45,6 +54,10 @@ CASES = {
         {"strength": 0.01},
         {"expand": {"rules": 3, "pairs": 1, "ramps": 3}},
     ),
+    "bins": ("logistic", 2, {}, {"expand": {"bins": 4}, **LENDING}),
+    "bins_three": ("lda", 3, {}, {"expand": {"bins": 3}}),
+    "options": ("logistic", 2, {}, LENDING),
+    "options_pairs": ("logistic", 2, {"strength": 0.01}, {"expand": {"pairs": 3}, **LENDING}),
     "selected": ("lda", 2, {}, {"select": {"top": 2}}),
     "qda": ("qda", 3, {"pooling": 0.3, "shrinkage": 0.1}, {"expand": {"polynomial": 2}}),
     "naive_bayes": ("naive_bayes", 3, {}, {}),
@@ -245,6 +258,8 @@ def _share(line, group, row, number, gaps):
         return line is next((e for e in listed if float(e["value"]) == number(name)), group[-1])
     if rule == "if missing" or math.isnan(number(name)):
         return rule == "if missing" and math.isnan(number(name))
+    if steps := [each for each in group if each["rule"] == "from"]:
+        return line is [steps[0], *(e for e in steps if float(e["value"]) <= number(name))][-1]
     knots = [each for each in group if each["rule"] == "at"]
     return np.interp(number(name), [float(k["value"]) for k in knots], [k is line for k in knots])
 

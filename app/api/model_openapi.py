@@ -66,7 +66,7 @@ def _abridged_request(schema: Schema) -> Json:
     """Rows of any shape, with a short example if the model can impute the other features."""
     typical = schema.example()
     example: Json = {"rows": [typical]}
-    if not schema.refuses_missing and len(typical) > ABRIDGED_EXAMPLE:
+    if not any(map(schema.needs_value, schema.features)) and len(typical) > ABRIDGED_EXAMPLE:
         first = dict(list(typical.items())[:ABRIDGED_EXAMPLE])
         example = {"rows": [first], "missing_keys": "impute"}
     request = PredictRequest.model_json_schema()

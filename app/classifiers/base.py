@@ -86,6 +86,11 @@ class Classifier(ABC):
         return Encoding()
 
     @classmethod
+    def can_be_monotone(cls, params: Any) -> bool:
+        """Whether a fit keeps the `constraints` of its sample."""
+        return False
+
+    @classmethod
     def memory(cls, params: Any, rows: int, terms: int, classes: int) -> int:
         """Estimate the bytes that a fit needs, in addition to one partition of data."""
         return 8 * 8 * classes * terms

@@ -24,6 +24,11 @@ class Shape(Value):
     """Classes by values."""
     overall: list[list[float]]
     """`effects`, plus the mean response of the kernel and the rules: a partial dependence."""
+    stepped: bool | None = omitted_if_null()
+    """True for a number under `bins`. Each effect then holds from its value up to the next."""
+    special_values: list[float] | None = omitted_if_null()
+    special_effects: list[list[float]] | None = omitted_if_null()
+    """Classes by `special_values`."""
     size: float
     """The typical overall effect on the difference between two classes' scores."""
 
@@ -53,9 +58,9 @@ class RuleSummary(Value):
 
 class LinearParameters(FittedParameters):
     base: list[float] | None = omitted_if_null()
-    """With `ramps`: each class's score where all shapes, pairs, kernel terms and rules add 0."""
+    """With `ramps` or `bins`: each class's score where every other part below adds 0."""
     shapes: list[Shape] | None = omitted_if_null()
-    """With `ramps`: each number's and category's shape, the largest first."""
+    """With `ramps` or `bins`: each number's and category's shape, the largest first."""
     pairs: list[Surface] | None = omitted_if_null()
     """With `pairs`: the largest first."""
     kernel: KernelSummary | None = omitted_if_null()

@@ -1,11 +1,14 @@
-"""Newton and L-BFGS solvers for a smooth convex function plus Σ l1ᵢ|θᵢ|."""
+"""Newton and L-BFGS solvers for a smooth convex function plus Σ l1ᵢ|θᵢ|.
+
+The coordinates that are `bounded` stay at 0 or above.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Flags, Floats
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ def newton(
     *,
     tolerance: float,
     l1: Floats | None = None,
+    bounded: Flags | None = None,
     max_iterations: int = 100,
     floor: float = -np.inf,
 ) -> Solution:
@@ -55,7 +59,7 @@ def newton(
     weights = np.zeros_like(start) if l1 is None else l1
     theta, current, last_length = start, objective(start, True), np.inf
     for iteration in range(1, max_iterations + 1):
-        step = compute_newton_step(current, theta, weights)
+        step = compute_newton_step(current, theta, weights, bounded)
         length = (np.abs(step) / np.maximum(1, np.abs(theta))).max()
         if length <= tolerance:
             return Solution(theta + step, current, iteration, converged=True)
@@ -76,32 +80,38 @@ def newton(
     return Solution(theta, current, max_iterations, converged=False)
 
 
-def compute_newton_step(current: LossEvaluation, theta: Floats, l1: Floats) -> Floats:
+def compute_newton_step(
+    current: LossEvaluation, theta: Floats, l1: Floats, bounded: Flags | None = None
+) -> Floats:
     assert current.hessian is not None
     damping = 1e-10 if l1.any() else 1e-15
     hessian = current.hessian.copy()
     hessian.flat[:: len(theta) + 1] += damping * max(1, hessian.max())
-    if l1.any():
-        return _solve_lasso(hessian, current.gradient - hessian @ theta, l1, theta) - theta
+    if l1.any() or bounded is not None:
+        linear, bounded = current.gradient - hessian @ theta, l1 < 0 if bounded is None else bounded
+        return _solve_quadratic(hessian, linear, l1, bounded, theta) - theta
     try:
         return np.asarray(-np.linalg.solve(hessian, current.gradient), np.float64)
     except np.linalg.LinAlgError:
         return np.asarray(-np.linalg.lstsq(hessian, current.gradient)[0], np.float64)
 
 
-def _solve_lasso(hessian: Floats, linear: Floats, l1: Floats, start: Floats) -> Floats:
+def _solve_quadratic(
+    hessian: Floats, linear: Floats, l1: Floats, bounded: Flags, start: Floats
+) -> Floats:
     """Minimise zᵀHz/2 + linearᵀz + Σ l1ᵢ|zᵢ| exactly, by an active-set method.
 
     With the signs fixed, the minimum solves a linear system. Each iteration moves towards that
     solution and drops the first coordinate that reaches 0. If none does, the inactive coordinate
     with the largest gradient is added.
     """
-    z, signs, active = start.copy(), np.sign(start), (start != 0) | (l1 == 0)
+    stops_at_zero, tolerance = (l1 > 0) | bounded, 1e-9 * (l1.max() or 1e-3)
+    z, signs, active = start.copy(), np.sign(start), (start != 0) | ~stops_at_zero
     for _ in range(20 * len(z)):
         target = np.zeros_like(z)
         right = -(linear + l1 * signs)[active]
         target[active] = np.linalg.solve(hessian[np.ix_(active, active)], right)
-        crossing = np.flatnonzero((l1 > 0) & (target * signs < 0))
+        crossing = np.flatnonzero(stops_at_zero & (target * signs < 0))
         if len(crossing):
             step_sizes = z[crossing] / (z[crossing] - target[crossing])
             z += step_sizes.min() * (target - z)
@@ -109,8 +119,8 @@ def _solve_lasso(hessian: Floats, linear: Floats, l1: Floats, start: Floats) -> 
             z[first], signs[first], active[first] = 0, 0, False
             continue
         z, gradient = target, hessian @ target + linear
-        violations = np.where(active, 0, np.abs(gradient) - l1)
-        if violations.max() <= 1e-9 * l1.max():
+        violations = np.where(active, 0, np.where(bounded, -gradient, np.abs(gradient)) - l1)
+        if violations.max() <= tolerance:
             break
         steepest = violations.argmax()
         signs[steepest], active[steepest] = -np.sign(gradient[steepest]), True
@@ -124,6 +134,7 @@ def lbfgs(
     *,
     tolerance: float,
     l1: Floats | None = None,
+    bounded: Flags | None = None,
     max_iterations: int = 2_000,
 ) -> Solution:
     """Minimise by L-BFGS-B, until no component of the gradient exceeds `tolerance`.
@@ -152,12 +163,14 @@ def lbfgs(
 
     parts = np.concatenate([np.where(split, start.clip(0), start), (-start[split]).clip(0)])
     lower_bounds = np.where(penalties > 0, 0, -np.inf)
+    if bounded is not None:
+        lower_bounds[np.flatnonzero(bounded)] = 0
     result = minimize(
         function,
         parts,
         jac=True,
         method="L-BFGS-B",
-        bounds=Bounds(lower_bounds, np.inf) if split.any() else None,
+        bounds=Bounds(lower_bounds, np.inf) if lower_bounds.max() == 0 else None,
         options={"gtol": tolerance, "ftol": 1e-15, "maxiter": max_iterations},
     )
     # Rounding can stop the line search just short of the tolerance, so allow some slack.

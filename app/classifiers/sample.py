@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from app.classifiers.constraints import Constraints
 from app.classifiers.design import Design
 from app.classifiers.moments import Moments, Scatter
 from app.classifiers.predictions import Predictions
@@ -86,6 +87,8 @@ class Sample:
     unscaled: Partitions[Block] | None = None
     """The same rows before the design's centring and scaling, where that is all their encoding and
     loses little precision. A linear method can scale its weights instead, and spare each pass."""
+    constraints: Constraints | None = None
+    """Only a method that `can_be_monotone` is given any."""
 
     @property
     def totals(self) -> Floats:

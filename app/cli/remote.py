@@ -47,6 +47,7 @@ class ExportFormat(StrEnum):
     sql = "sql"
     onnx = "onnx"
     scorecard = "scorecard"
+    points = "points"
 
 
 def train(
@@ -242,13 +243,17 @@ def export(
     table: Annotated[str | None, Option(help="The table that the SQL scores.")] = None,
     schema: Annotated[str | None, Option(help="That table's schema.")] = None,
     keep: Annotated[list[str] | None, Option(help="A column that the SQL passes through.")] = None,
+    base_points: Annotated[float | None, Option(help="At the base odds. Default: 600.")] = None,
+    base_odds: Annotated[float | None, Option(help="Of being safe. Default: 50.")] = None,
+    pdo: Annotated[float | None, Option(help="Points to double the odds. Default: 20.")] = None,
     url: Url = LOCAL,
     key: Key = None,
 ) -> None:
-    """Write a version as a zip that can be imported, or as SQL, ONNX or a scorecard."""
+    """Write a version as a zip that can be imported, or as SQL, ONNX, a scorecard or points."""
     if output is None and format in (None, ExportFormat.onnx) and sys.stdout.isatty():
         raise BadParameter("That export is binary. Name a file with --output.")
-    query = {"dialect": dialect, "table": table, "schema": schema, "keep": keep}
+    query: dict[str, Any] = {"dialect": dialect, "table": table, "schema": schema, "keep": keep}
+    query |= {"base_points": base_points, "base_odds": base_odds, "pdo": pdo}
     with connect(url, key, warn=True) as client:
         kind: Any = format.value if format else None
         client.export(model, output or sys.stdout.buffer, format=kind, version=version, **query)

@@ -67,7 +67,8 @@ class CategoryInput(Value):
     lower_case: dict[str, int]
     """For any other cell, by its text in lower case."""
     if_missing: int | None
-    if_unseen: int
+    if_unseen: int | None
+    """Either is null where the model refuses such a cell."""
 
     @property
     def codes(self) -> dict[str, int]:
@@ -140,9 +141,10 @@ class Lookup(Value):
 
 
 class Interpolation(Value):
-    """Result i is table[i][j] at knots[j]. It is linear between the knots, and flat beyond them."""
+    """Result i is table[i][j] at knots[j]. It is flat beyond the knots. Between them it is linear,
+    or under `step` as at the lower one."""
 
-    op: Literal["interpolate"]
+    op: Literal["interpolate", "step"]
     results: list[str]
     of: str
     knots: list[float]

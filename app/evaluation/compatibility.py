@@ -26,8 +26,8 @@ def breaking_changes(old: Pipeline, new: Pipeline, optional: Collection[str] = (
         ),
         (
             "missing_refused",
-            new.schema.refuses_missing and not old.schema.refuses_missing,
-            "Null values are now refused instead of imputed.",
+            not _list_refusals(new.schema) <= _list_refusals(old.schema),
+            "Null values or unseen levels are now refused instead of imputed.",
         ),
         (
             "classes_changed",
@@ -124,3 +124,8 @@ def _find_feature_changes(old: Schema, new: Schema) -> Iterator[Notice]:
         if name not in accepted:
             message = f"{quoted(name)} is now refused as an unknown key."
             yield Notice(code="feature_removed", message=message, feature=name)
+
+
+def _list_refusals(schema: Schema) -> set[tuple[str, str]]:
+    missing = {(each.name, "missing") for each in schema.features if schema.needs_value(each)}
+    return missing | {(f.name, "unseen") for f in schema.features if f.options.unseen == "refuse"}

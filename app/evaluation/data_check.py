@@ -73,7 +73,8 @@ class DataCheck:
         for warning in bounds.warnings(batch):
             kind = _INPUT_WARNINGS.index(warning.code)
             counts[kind, positions[warning.feature.name]] = np.count_nonzero(warning.rows)
-        counts[-1] += ((batch.values > 0) & (batch.values < floors)).sum(axis=0)
+        values = self.pipeline.schema.mask_special(batch.values)
+        counts[-1] += ((values > 0) & (values < floors)).sum(axis=0)
         return BadCells(len(batch), counts)
 
     def check_cells(self, cells: BadCells, tests: int = 1) -> list[Notice]:
@@ -118,7 +119,8 @@ class DataCheck:
             elif feature.type == "date":  # Time passes.
                 highs[at] += MAX_DAYS_AHEAD
             else:
-                deciles = np.sort(self.pipeline.reference.edges[at])
+                # A decile may be a special value, which is outside the range.
+                deciles = np.sort(self.pipeline.reference.edges[at]).clip(*feature.bounds)
                 if deciles[-1] > np.nextafter(deciles[0], np.inf):
                     reach = MAX_DECILE_RANGES * (deciles[-1] - deciles[0])
                     lows[at] = max(lows[at], deciles[0] - reach)

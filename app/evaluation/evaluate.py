@@ -193,6 +193,12 @@ def _measure_chunk(
     return replace(found, matches=matches, zero_weights=chunk.left_out)
 
 
+_REFUSALS = [
+    ("imputed", "missing_values", "missing values"),
+    ("unseen_category", "invalid_rows", "categories that training never met"),
+]
+
+
 def _measure_batch(
     pipeline: Pipeline,
     rule: DecisionRule,
@@ -204,11 +210,10 @@ def _measure_batch(
 ) -> _Measurements:
     schema = pipeline.schema
     warnings = InputBounds.of(schema).warnings(batch)
-    if schema.refuses_missing and (
-        missing := [d.feature.name for d in warnings if d.code == "imputed"]
-    ):
-        detail = f"This model refuses missing values, and there are some in {listed(missing)}."
-        raise Invalid.at(["data"], "missing_values", detail)
+    for code, error, what in _REFUSALS:
+        if names := [w.feature.name for w in warnings if w.code == code and w.is_refused(schema)]:
+            detail = f"This model refuses {what}, and there are some in {listed(names)}."
+            raise Invalid.at(["data"], error, detail)
     predictions = pipeline.predict(batch, rule).mask_overflow()
     scored = ScoredRows(predictions, y, weights=batch.weights, segments=segments)
     masks = {Origin(at): origins == at for at in np.unique(origins).tolist()}

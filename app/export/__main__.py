@@ -17,9 +17,9 @@ def print_export(export: Export) -> bytes:
         from app.export.onnx_graph import print_onnx
 
         return print_onnx(export)
-    from app.export.scorecard import print_scorecard
+    from app.export.scorecard import print_points, print_scorecard
 
-    return print_scorecard(export)
+    return print_points(export) if export.format == "points" else print_scorecard(export)
 
 
 if __name__ == "__main__":

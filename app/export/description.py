@@ -10,12 +10,14 @@ from app.export.scores import describe_scores
 from app.pipeline.model import Parameters, Pipeline
 from app.pipeline.postprocessing import Calibrator, DecisionRule, Isotonic
 from app.pipeline.steps import Names, StepBuilder
+from app.pipeline.terms.special_values import describe_medians
 
 
 def describe(pipeline: Pipeline) -> Scoring:
     """Raises `Invalid` if the method is no formula, or the model is too large."""
     build, encoder = StepBuilder(pipeline.schema.names), pipeline.estimator.encoder
     inputs = list(describe_inputs(encoder))
+    describe_medians(pipeline.schema, build)
     scores, probabilities = describe_scores(build, pipeline.estimator), None
     if pipeline.calibrator is not None:
         probabilities = _calibrate(build, scores, pipeline.calibrator)
@@ -23,7 +25,14 @@ def describe(pipeline: Pipeline) -> Scoring:
         behind = build.apply("behind", "subtract", scores, build.maximum("best", scores))
         probabilities = _normalise(build, "probability", build.apply("odds", "exp", behind))
     choice = _decide(build, pipeline, scores, probabilities)
-    cells = [each.name for each in inputs if isinstance(each, ScalarInput)]
+    strict = {
+        each.name
+        for each in pipeline.schema.features
+        if pipeline.schema.needs_value(each) or each.options.unseen == "refuse"
+    }
+    cells = [
+        each.name for each in inputs if isinstance(each, ScalarInput) and each.feature in strict
+    ]
     return Scoring(
         classes=list(pipeline.classes),
         missing_values=missing_texts(pipeline.schema),
@@ -32,7 +41,7 @@ def describe(pipeline: Pipeline) -> Scoring:
         scores=scores,
         probabilities=probabilities,
         choice=choice[0],
-        required=scores + cells if pipeline.schema.refuses_missing else scores,
+        required=scores + cells,
         training_rows=_count_landmarks(pipeline),
     )
 

@@ -10,10 +10,12 @@ import numpy as np
 from app.compute.arithmetic import CategoryInput, NumberInput, ScoringInput, TextInput, VectorInput
 from app.core.values import as_text
 from app.pipeline import dates
+from app.pipeline.batch import UNSEEN
 from app.pipeline.cells import BLANKS, FLAGS, TRUTHS, caseless_key, clean_category, is_number
 from app.pipeline.encoder import Encoder
 from app.pipeline.schema import Feature, Schema
 from app.pipeline.steps import component_names, input_name
+from app.pipeline.terms.special_values import cell_name
 
 NEGLIGIBLE = 1e-40
 """As a share of a feature's magnitude. Its fifth power is still far from underflow."""
@@ -26,7 +28,7 @@ def describe_inputs(encoder: Encoder) -> Iterator[ScoringInput]:
         if not feature.used:
             continue
         if feature.type == "categorical":
-            yield _describe_category(schema, position, feature)
+            yield _describe_category(encoder, position, feature)
         elif feature.type in ("numeric", "date"):
             yield _describe_number(encoder, position, feature, numbers.get(position))
         elif feature.type == "vector":
@@ -37,8 +39,8 @@ def describe_inputs(encoder: Encoder) -> Iterator[ScoringInput]:
             yield TextInput(names=names, feature=feature.name, type=feature.type, words=words)
 
 
-def _imputes(encoder: Encoder) -> bool:
-    return encoder.layout.imputes_inputs and not encoder.layout.schema.refuses_missing
+def _imputes(encoder: Encoder, feature: Feature) -> bool:
+    return encoder.layout.imputes_inputs and not encoder.layout.schema.needs_value(feature)
 
 
 def _describe_vector(encoder: Encoder, position: int, feature: Feature) -> VectorInput:
@@ -47,7 +49,7 @@ def _describe_vector(encoder: Encoder, position: int, feature: Feature) -> Vecto
         names=component_names(position, len(means)),
         feature=feature.name,
         type="vector",
-        if_missing=means.tolist() if _imputes(encoder) else None,
+        if_missing=means.tolist() if _imputes(encoder, feature) else None,
     )
 
 
@@ -58,14 +60,16 @@ def _describe_number(
     layout, markers = encoder.layout, encoder.layout.schema.markers
     magnitudes, imputed = [max(map(abs, feature.bounds or (1,)))], None
     if number is not None and encoder.basis:
-        magnitudes += np.abs(encoder.inputs.ramps.knots[number]).tolist()
-    elif number is not None and _imputes(encoder):
+        magnitudes += np.abs(encoder.ramps.knots[number]).tolist()
+    elif number is not None and _imputes(encoder, feature):
         imputed = float(encoder.means[layout.number_terms[number]])
+    if (worst := layout.worst.get(position)) is not None:
+        imputed = worst
     is_date = feature.type == "date"
     days = [marker / dates.MICROSECONDS_PER_DAY for marker in markers.microseconds]
     words = {word: int(truth) for word, truth in TRUTHS.items() if isinstance(word, str)}
     return NumberInput(
-        name=input_name(position),
+        name=cell_name(layout.schema, position),
         feature=feature.name,
         type="date" if is_date else "numeric",
         markers=days if is_date else list(filter(math.isfinite, markers.numbers)),
@@ -75,10 +79,17 @@ def _describe_number(
     )
 
 
-def _describe_category(schema: Schema, position: int, feature: Feature) -> CategoryInput:
+def _describe_category(encoder: Encoder, position: int, feature: Feature) -> CategoryInput:
+    schema = encoder.layout.schema
     levels, matcher = schema.levels(feature), schema.matchers[feature.name]
     known = [*(feature.categories or []), *schema.pooled.get(feature.name, [])]
-    if_missing = None if schema.refuses_missing else len(levels)
+    # A missing value and an unseen level have the two codes after the levels.
+    stand_ins = np.full((2, len(schema.features)), [[np.nan], [UNSEEN]])
+    if_missing, if_unseen = (
+        len(levels) + (code == UNSEEN) if not code >= 0 else int(code)
+        for code in encoder.layout.substitute(stand_ins)[0][:, position].tolist()
+    )
+    if_missing = None if schema.needs_value(feature) else if_missing
     usual = (text for level in [*known, *chain(*FLAGS)] for text in spellings(level))
     codes = {text: matcher.code(text) for text in dict.fromkeys(usual)}
     keys = [*map(caseless_key, map(clean_category, known)), *matcher.alternatives]
@@ -98,7 +109,7 @@ def _describe_category(schema: Schema, position: int, feature: Feature) -> Categ
             for text in (key, unicodedata.normalize("NFD", key))
         },
         if_missing=if_missing,
-        if_unseen=len(levels) + 1,
+        if_unseen=None if feature.options.unseen == "refuse" else if_unseen,
     )
 
 

@@ -16,7 +16,9 @@ from app.export.categories import NUMBER, TRIMMED, exceptions, other_forms, unre
 from app.export.onnx_builder import NodeBuilder
 
 MISSING = -1
-"""The code of a missing cell, where the model refuses one."""
+"""The code of a missing cell or an unseen level, where the model refuses one."""
+BEYOND = 1 << 30
+"""No table has a row for this code, so the run fails."""
 MAX_PATTERN_LENGTH = 20_000
 """A longer expression is split, since the runtime limits the memory of each."""
 
@@ -35,10 +37,9 @@ def read_category(build: NodeBuilder, read: CategoryInput, missing_values: list[
         digits = build.node("Where", is_number, text, build.constant("NaN", object))
         number = build.node("Cast", digits, to=TensorProto.DOUBLE)
         found.append(_encode(build, number, dict(read.numbers)))
-    code = build.constant(read.if_unseen)
+    code = build.constant(MISSING if read.if_unseen is None else read.if_unseen)
     if patterns := [pattern.regex for pattern in unreadable(read)]:
-        # No table has a row for this code, so the run fails.
-        beyond = build.constant(read.if_unseen + 1)
+        beyond = build.constant(BEYOND)
         code = build.node("Where", _matches(build, text, patterns), beyond, code)
     for table in reversed([exact, *found]):
         code = build.coalesce(table, code)

@@ -84,13 +84,16 @@ class _Graph(NodeBuilder):
 
     def read(self, read: ScalarInput) -> ValueInfoProto:
         if isinstance(read, CategoryInput):
-            kind, markers = TensorProto.STRING, [float(MISSING)] if read.if_missing is None else []
+            kind, markers = (
+                TensorProto.STRING,
+                [float(MISSING)] * (None in (read.if_missing, read.if_unseen)),
+            )
             x = read_category(self, read, self.scoring.missing_values)
         else:
             kind, markers, x = TensorProto.DOUBLE, read.markers, read.feature
         for marker in markers:
             x = self.where("Equal", x, self.constant(marker), self.constant(np.nan), x)
-        if read.if_missing is not None:
+        if not isinstance(read, CategoryInput) and read.if_missing is not None:
             x = self.coalesce(x, self.constant(read.if_missing))
         self.define([read.name], x)
         return helper.make_tensor_value_info(read.feature, kind, ["N", 1])
@@ -166,6 +169,7 @@ class _Graph(NodeBuilder):
         x, knots, table = self._gather([step.of]), np.array(step.knots), np.transpose(step.table)
         widths = np.diff(knots)[:, None]
         slopes = np.pad(np.diff(table, axis=0) / np.where(widths, widths, 1), [(1, 1), (0, 0)])
+        slopes *= step.op == "interpolate"
         passed = self.node("GreaterOrEqual", x, self.constant(knots))
         piece = self._reduce("sum", self.node("Cast", passed, to=TensorProto.DOUBLE))
         starts = np.append(0, np.arange(len(knots)))

@@ -6,7 +6,7 @@ from app.compute.arithmetic import ScalarInput, Scoring
 from app.core.values import Value, quoted
 from app.pipeline.steps import not_supported
 
-ExportFormat = Literal["sql", "onnx", "scorecard"]
+ExportFormat = Literal["sql", "onnx", "scorecard", "points"]
 SqlDialect = Literal["postgresql", "sqlite", "duckdb", "bigquery", "snowflake"]
 
 
@@ -17,12 +17,32 @@ class SqlOptions(Value):
     keep: tuple[str, ...] = ()
 
 
+class PointsScale(Value):
+    base_points: float
+    base_odds: float
+    pdo: float
+    """The points that double the odds."""
+
+
+class PointsLine(Value):
+    feature: str
+    bin: str
+    low: float | None
+    high: float | None
+    rows: float
+    positive_rate: float | None
+    woe: float | None
+    iv: float | None
+    points: int
+
+
 class Export(Value):
     format: ExportFormat
     model: str
     version: int
     scoring: Scoring
     sql: SqlOptions = SqlOptions()
+    points: list[PointsLine] = []
 
     @property
     def inputs(self) -> list[ScalarInput]:

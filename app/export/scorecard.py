@@ -21,7 +21,7 @@ from app.compute.arithmetic import (
     Step,
     WeightedSum,
 )
-from app.core.values import as_text
+from app.core.values import as_text, listed
 from app.export.request import Export
 from app.pipeline.cells import FLAGS
 from app.tables.files.results import write_results
@@ -32,6 +32,7 @@ INSTRUCTIONS = [
     "Work from top to bottom. Each line that applies adds its amount to its result.",
     "Lines whose result is score add points to each class. Their totals are named {scores}.",
     "Of an input's 'at' lines, interpolate between the two nearest; past the ends, use the end.",
+    "Of its 'from' lines, use the last whose value is not above the input, or else the first.",
     "In a formula, x is the line's input, and argmax is the place of the first maximum, from 0.",
     "A date counts as its days since 1970-01-01. Arithmetic on a missing value is missing.",
     "A text that counts as missing does not do so for a feature that lists it as a level.",
@@ -76,6 +77,12 @@ def print_scorecard(export: Export) -> bytes:
     return file.getvalue()
 
 
+def print_points(export: Export) -> bytes:
+    table, file = pa.Table.from_pylist([line.model_dump() for line in export.points]), io.BytesIO()
+    write_results(iter([table]), file, "csv")
+    return file.getvalue()
+
+
 class _Scorecard:
     def __init__(self, export: Export) -> None:
         self.export, self.scoring = export, export.scoring
@@ -84,8 +91,9 @@ class _Scorecard:
     def lines(self) -> Iterator[_Line]:
         scoring = self.scoring
         notes = [note.format(scores=", ".join(scoring.scores)) for note in INSTRUCTIONS]
-        if len(scoring.required) > len(scoring.scores):
-            notes.append("Do not score a row that has a missing value.")
+        if needed := [self._name(name) for name in scoring.required if name in self.inputs]:
+            names = listed(needed, len(needed))
+            notes.append(f"Do not score a row if no line applies to its value of {names}.")
         yield from (_Line(None, "note", value=note) for note in self.export.notes + notes)
         for text in filter(None, scoring.missing_values):
             yield _Line(None, "counts as missing", value=text)
@@ -139,7 +147,9 @@ class _Scorecard:
         name, rows = self._name(step.of), list(zip(*step.table, strict=True))
         if isinstance(step, Interpolation):
             for knot, heights in zip(step.knots, rows, strict=True):
-                yield _Line(SCORE, "at", name, repr(knot), heights)
+                yield _Line(
+                    SCORE, "at" if step.op == "interpolate" else "from", name, repr(knot), heights
+                )
             if step.if_missing is not None:
                 yield _Line(SCORE, "if missing", name, None, step.if_missing)
             return
@@ -154,4 +164,5 @@ class _Scorecard:
             yield _Line(SCORE, "if level", name, level, rows[code])
         if read.if_missing is not None:
             yield _Line(SCORE, "if missing", name, None, rows[read.if_missing])
-        yield _Line(SCORE, "if any other level", name, None, rows[read.if_unseen])
+        if read.if_unseen is not None:
+            yield _Line(SCORE, "if any other level", name, None, rows[read.if_unseen])

@@ -194,15 +194,15 @@ class _Query:
     def _interpolation(self, step: Interpolation, i: int) -> str:
         x, constant, knots, heights = reference(step.of), self._constant, step.knots, step.table[i]
         if_missing = None if step.if_missing is None else step.if_missing[i]
+        is_linear = step.op == "interpolate"
         if {*heights} == {if_missing}:
             return constant(heights[0])
         cases = [f"WHEN {x} < {constant(knots[0])} THEN {constant(heights[0])}"]
         for start, end, low, high in zip(knots, knots[1:], heights, heights[1:], strict=False):
             if start < end:
                 rise = f" + ({x} - {constant(start)}) * {constant((high - low) / (end - start))}"
-                cases.append(
-                    f"WHEN {x} < {constant(end)} THEN {constant(low)}{rise * (low != high)}"
-                )
+                height = constant(low) + rise * (is_linear and low != high)
+                cases.append(f"WHEN {x} < {constant(end)} THEN {height}")
         cases.append(f"WHEN {x} IS NOT NULL THEN {constant(heights[-1])}")
         otherwise = "" if if_missing is None else f" ELSE {constant(if_missing)}"
         return f"CASE {' '.join(cases)}{otherwise} END"

@@ -80,7 +80,7 @@ class DialectSyntax:
     def is_among(self, value: str, constants: Iterable[str] | Iterable[float]) -> str:
         return f"{value} IN ({', '.join(map(self.literal, constants))})"
 
-    def lookup(self, value: str, table: Table, default: float) -> str:
+    def lookup(self, value: str, table: Table, default: float | None) -> str:
         return self.switch(value, table, self.literal(default))
 
     def switch(self, column: str, table: Table, otherwise: str) -> str:
@@ -164,7 +164,7 @@ class _DuckDb(DialectSyntax):
     def is_among(self, value: str, constants: Iterable[str] | Iterable[float]) -> str:
         return f"(LIST_POSITION({self._list(constants)}, {value}) IS NOT NULL)"
 
-    def lookup(self, value: str, table: Table, default: float) -> str:
+    def lookup(self, value: str, table: Table, default: float | None) -> str:
         position = f"COALESCE(LIST_POSITION({self._list(table)}, {value}), {len(table) + 1})"
         return (
             f"{self._list([*table.values(), default])}[{position}]"

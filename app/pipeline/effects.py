@@ -23,11 +23,12 @@ from app.pipeline.layout import LOWEST_SLOT
 from app.pipeline.scorer import LinearScorer
 from app.pipeline.terms.base import Rows, ScorePart
 from app.pipeline.terms.calendar import LABELS, Calendar
-from app.pipeline.terms.categories import Lookups
+from app.pipeline.terms.categories import Indicators, Lookups
 from app.pipeline.terms.kernel import Kernel, Similarities
 from app.pipeline.terms.pairs import Pairs
-from app.pipeline.terms.ramps import Shapes
+from app.pipeline.terms.ramps import Ramps, Shapes
 from app.pipeline.terms.rules import WeightedRules
+from app.pipeline.terms.special_values import SpecialValues
 
 MAX_PAIR_VALUES = 14
 AVERAGED_ROWS = 100
@@ -39,6 +40,8 @@ class _Grid(NamedTuple):
     values: Points
     rows: Ints
     """Where each value is in the feature's tables: a number's knots, or a category's slots."""
+    cells: Floats
+    """Each value as a batch holds it."""
     shares: Floats
     """Roughly the share of the training rows that each value stands for."""
 
@@ -84,15 +87,37 @@ class Effects:
             if kernel and feature in self.encoder.inputs.grids:
                 response += kernel.dependence(feature, self._inputs[grid.rows], AVERAGED_ROWS)
             if self._rules:
-                response += self._rules.feature_dependence(feature, self._vary(feature, grid))
-            yield self._build_shape(feature, grid, effects, response)
+                response += self._rules.feature_dependence(feature, self._vary(feature, grid.cells))
+            yield self._build_feature_shape(feature, grid, effects, response)
 
-    def _vary(self, feature: int, grid: _Grid) -> Rows:
-        """Return a row for each of the feature's values, in which all else is missing."""
-        features = self.encoder.layout.schema.features
-        values = np.full((len(grid.rows), len(features)), np.nan)
-        is_category = features[feature].type == "categorical"
-        values[:, feature] = grid.rows + LOWEST_SLOT if is_category else grid.values
+    def _build_feature_shape(
+        self, at: int, grid: _Grid, effects: Floats, response: Floats
+    ) -> Shape:
+        layout, details = self.encoder.layout, dict[str, object]()
+        feature = layout.schema.features[at]
+        if codes := feature.options.special_values:
+            special = self.own_effects(at, np.array(codes)).T.tolist()
+            details |= {"special_values": codes, "special_effects": special}
+        if codes or at in layout.worst:
+            effects = self.own_effects(at, grid.cells)
+        if self.encoder.ramps.is_stepped and feature.type != "categorical":
+            details["stepped"] = True
+        return self._build_shape(at, grid, effects, response).model_copy(update=details)
+
+    def own_effects(self, feature: int, cells: Floats) -> Floats:
+        """Return what a feature adds by itself, as cells by classes."""
+        rows, n_classes = self._vary(feature, cells), len(self.classifier.intercepts)
+        effects = np.zeros((n_classes, *rows.values.shape))
+        for (group, _), part in zip(self.encoder.groups, self._parts, strict=True):
+            if isinstance(group, Ramps | Indicators | SpecialValues):
+                for contrast, by_feature in zip(np.eye(n_classes), effects, strict=True):
+                    part.explain(rows, np.tile(contrast, (len(cells), 1)), by_feature)
+        return effects[:, :, feature].T
+
+    def _vary(self, feature: int, cells: Floats) -> Rows:
+        """Return a row for each of these cells of the feature, in which all else is missing."""
+        values = np.full((len(cells), len(self.encoder.layout.schema.features)), np.nan)
+        values[:, feature] = cells
         return Rows(self.encoder, Batch(values))
 
     def _list_calendar_shapes(self) -> Iterator[Shape]:
@@ -105,7 +130,8 @@ class Effects:
             effects = x @ self.classifier.weights[terms]
             shares = np.append(-np.diff(encoder.centres[terms], prepend=1, append=0), 0)
             response = self._rules.part_dependence(index) if self._rules else 0 * effects
-            grid = _Grid([*LABELS[part], None], np.arange(len(steps)), shares)
+            places = np.arange(len(steps))
+            grid = _Grid([*LABELS[part], None], places, places.astype(float), shares)
             shape = self._build_shape(feature, grid, effects, response)
             yield shape.model_copy(update={"part": part})
 
@@ -171,16 +197,20 @@ class Effects:
         encoder, layout, grids = self.encoder, self.encoder.layout, {}
         flags = dict(zip(layout.flagged, encoder.centres[layout.n_base_terms :], strict=False))
         for number, feature in enumerate(layout.number_features.tolist()):
-            padded, missing = encoder.inputs.ramps.knots[number], flags.get(number, 0)
+            padded, missing = encoder.ramps.knots[number], flags.get(number, 0)
             knots, rows = np.unique(padded, return_index=True)
             shares = np.append(np.full(len(knots), (1 - missing) / len(knots)), missing)
-            grids[feature] = _Grid([*knots.tolist(), None], np.append(rows, len(padded)), shares)
+            cells = np.append(layout.schema.features[feature].avoid_codes(knots), np.nan)
+            rows = np.append(rows, len(padded))
+            grids[feature] = _Grid([*knots.tolist(), None], rows, cells, shares)
         for category in layout.categories + layout.sparse_categories:
             values: Points = list(category.levels)
-            rows, shares = np.arange(len(values)) - LOWEST_SLOT, encoder.means[category.terms]
+            cells, shares = category.first_codes, encoder.means[category.terms]
             if category.has_missing:
-                values[-1], rows[-1] = None, 0
-            grids[category.feature] = _Grid(values, rows, shares if shares.any() else shares + 1)
+                values[-1], cells = None, np.append(cells, np.nan)
+            rows = np.nan_to_num(cells - LOWEST_SLOT).astype(np.int64)
+            shares = shares if shares.any() else shares + 1
+            grids[category.feature] = _Grid(values, rows, cells, shares)
         return dict(sorted(grids.items()))
 
 
@@ -189,7 +219,8 @@ def _shorten(grid: _Grid) -> _Grid:
     if not any(isinstance(value, str) for value in grid.values):
         return grid
     kept = np.sort(np.argsort(-grid.shares, kind="stable")[:MAX_PAIR_VALUES])
-    return _Grid([grid.values[at] for at in kept], grid.rows[kept], grid.shares[kept])
+    values = [grid.values[at] for at in kept]
+    return _Grid(values, grid.rows[kept], grid.cells[kept], grid.shares[kept])
 
 
 def _measure_size(effects: Floats, shares: Floats) -> float:

@@ -22,6 +22,7 @@ from app.pipeline.terms.inputs import Inputs
 from app.pipeline.terms.numbers import Numbers, Vectors
 from app.pipeline.terms.polynomials import Polynomials
 from app.pipeline.terms.ramps import Ramps
+from app.pipeline.terms.special_values import SpecialValues
 from app.pipeline.terms.splines import Splines
 from app.pipeline.terms.words import Words
 
@@ -41,7 +42,7 @@ class Encoder:
     knots: Annotated[Floats, "numbers", "knots"]
     """Of the splines."""
     basis: Mapping[str, Expansion] = field(default_factory=dict)
-    """The fitted expansions by name, in the order of their terms. `ramps` comes first."""
+    """The fitted expansions by name, in the order of their terms. `ramps` or `bins` is first."""
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         arrays = to_arrays(self, "encoder")
@@ -53,8 +54,8 @@ class Encoder:
     def restore(cls, layout: TermLayout, names: Sequence[str], arrays: Arrays) -> Self:
         """Raise ValueError unless the stored arrays fit together, and fit the layout."""
         expand, numbers = layout.expand, len(layout.number_terms)
-        has_basis = bool(expand and expand.ramps)
-        if list(names) != [n for n in EXPANSIONS if n in names] or has_basis != ("ramps" in names):
+        first = [name for name in ("ramps", "bins") if getattr(expand, name, None)]
+        if list(names) != [n for n in EXPANSIONS if n in names] or first != list(names[:1]):
             raise ValueError("its expansions are not those of its settings")
         basis = {
             name: from_arrays(
@@ -84,11 +85,16 @@ class Encoder:
         """Of the small categories."""
         return Indicators(self.layout, self.means, self.layout.categories)
 
+    @property
+    def ramps(self) -> Ramps:
+        """Or the bins, which are a kind of ramps."""
+        ramps = next(iter(self.basis.values()))
+        assert isinstance(ramps, Ramps)
+        return ramps
+
     @cached_property
     def inputs(self) -> Inputs:
-        ramps = self.basis["ramps"]
-        assert isinstance(ramps, Ramps)
-        return Inputs(self, ramps)
+        return Inputs(self, self.ramps)
 
     @cached_property
     def expansions(self) -> list[Expansion]:
@@ -117,6 +123,7 @@ class Encoder:
         if layout.vectors:
             yield self.vectors
         yield from self.expansions
+        yield SpecialValues()
         if layout.sparse_categories:
             yield Indicators(layout, self.means, layout.sparse_categories)
         yield Words(layout)
@@ -132,7 +139,7 @@ class Encoder:
         """The dense groups at their columns of the dense part, the sparse groups, the terms in the
         order of both parts, and how many are dense."""
         layout, terms = self.layout, np.arange(self.layout.n_terms)
-        is_sparse = (terms >= layout.derived.stop) & layout.encoding.sparse
+        is_sparse = (terms >= layout.special_terms.stop) & layout.encoding.sparse
         if layout.splits_indicators:
             is_sparse[self.indicators.positions(self)] = True
         columns = np.cumsum(~is_sparse) - 1

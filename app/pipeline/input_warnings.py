@@ -28,6 +28,12 @@ class InputWarning:
         """A sentence that names a near level, if there is one."""
         return "" if self.levels is None else near_level_hint(self.levels, self.unseen)
 
+    def is_refused(self, schema: Schema) -> bool:
+        """Whether the model gives no answer for these rows."""
+        if self.code == "imputed":
+            return schema.needs_value(self.feature)
+        return self.code == "unseen_category" and self.feature.options.unseen == "refuse"
+
     def within(self, schema: Schema) -> Self:
         """The same warning, quoting only the range and the levels that `schema` has."""
         name = self.feature.name
@@ -43,6 +49,9 @@ class InputWarning:
                 *feature.range or "??"
             ),
         }[self.code]
+        policies = {"imputed": feature.options.missing, "unseen_category": feature.options.unseen}
+        if policies.get(self.code) == "worst":
+            what = f"{what.partition(',')[0]}, and was scored as its worst value"
         where = f"row {rows[0]}" if len(rows) == 1 else f"{len(rows):,} rows"
         message = f"In {where}, {quoted(feature.name)} {what}.{self.hint()}"
         return Notice(code=self.code, message=message, feature=feature.name, rows=rows)
@@ -85,7 +94,8 @@ class InputBounds:
             feature, missing = self.schema.features[position], np.isnan(batch.values[:, position])
             if missing.any():
                 found.append(InputWarning("imputed", feature, missing))
-            if (rows := ~ordinary[:, position] & ~missing).any():
+            is_special = np.isin(batch.values[:, position], feature.options.special_values)
+            if (rows := ~(ordinary[:, position] | missing | is_special)).any():
                 found.append(self._unusual(feature, rows, batch))
         return found
 

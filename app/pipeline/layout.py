@@ -1,19 +1,20 @@
 """Map a schema's features to the columns (terms) of the design matrix.
 
-Numbers, categories and vectors come first, in feature order, and then derived terms. The sparse
-terms come last: the levels of very large categories, and then words.
+Numbers, categories and vectors come first, in feature order, and then derived terms and those of
+special values. The sparse terms come last: the levels of very large categories, and then words.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from math import comb
 from typing import NamedTuple
 
 import numpy as np
 
 from app.classifiers.design import Encoding
-from app.compute.arrays import Ints
+from app.compute.arrays import Floats, Ints
 from app.core.values import Value
 from app.pipeline.batch import UNSEEN
 from app.pipeline.preprocess import Expand
@@ -47,6 +48,13 @@ class Category(NamedTuple):
     slots: Ints
     """For each slot, the index of its level, or `UNSEEN` if it has none."""
 
+    @property
+    def first_codes(self) -> Floats:
+        """For each level but the missing one, the code of a cell that has it."""
+        codes = np.zeros(len(self.levels) - self.has_missing)
+        codes[self.slots[:1:-1]] = np.arange(len(self.slots) - 2)[::-1]
+        return codes
+
 
 class Vector(NamedTuple):
     feature: int
@@ -75,6 +83,10 @@ class TermLayout:
     """How many terms the expansion has, once it is fitted. Until then, `derived` is an estimate."""
     rare: Mapping[int, Ints] = field(default_factory=dict)
     """By feature, further levels to pool. A fold has fewer rows of each than the whole table."""
+    groups: Mapping[int, list[int]] = field(default_factory=dict)
+    """Under `bins`, by feature, the bin of each level."""
+    worst: Mapping[int, float | None] = field(default_factory=dict)
+    """By feature, the value that the policy `worst` stands for. None is a missing value."""
 
     @cached_property
     def _kept(self) -> list[tuple[int, Feature]]:
@@ -92,7 +104,12 @@ class TermLayout:
         return [feature.name for _, feature in self._kept]
 
     def _is_sparse(self, feature: Feature) -> bool:
-        return self.encoding.sparse_levels and len(feature.categories or ()) > MAX_DENSE_LEVELS
+        is_binned = bool((self.expand and self.expand.bins) or self.groups)
+        return (
+            not is_binned
+            and self.encoding.sparse_levels
+            and len(feature.categories or ()) > MAX_DENSE_LEVELS
+        )
 
     @cached_property
     def _base_terms(self) -> _BaseTerms:
@@ -112,11 +129,13 @@ class TermLayout:
 
     def _build_category(self, position: int, feature: Feature, first: int) -> Category:
         has_missing = feature.missing > 0 and not self.encoding.keeps_missing
-        levels = self.schema.levels(feature) + ["(missing)"] * has_missing
+        levels = self.schema.levels(feature)
+        indices = np.array(self.groups.get(position, range(len(levels))))
+        if position in self.groups:
+            levels = [" | ".join(compress(levels, indices == k)) for k in range(indices.max() + 1)]
+        levels = levels + ["(missing)"] * has_missing
         width = 1 if self.encoding.categories == "codes" else len(levels)
-        slots = np.r_[
-            len(levels) - 1 if has_missing else UNSEEN, UNSEEN : len(levels) - has_missing
-        ]
+        slots = np.r_[len(levels) - 1 if has_missing else UNSEEN, UNSEEN, indices]
         if feature.name in self.schema.pooled and self.rules.pools_unseen:
             pooled = np.append(UNSEEN, self.rare.get(position, ())).astype(np.int64)
             slots[pooled - LOWEST_SLOT] = slots[-1]
@@ -141,7 +160,7 @@ class TermLayout:
     @cached_property
     def sparse_categories(self) -> list[Category]:
         """The large ones, whose indicators are not scaled."""
-        categories, term = [], self.derived.stop
+        categories, term = [], self.special_terms.stop
         for position, feature in self._kept:
             if self._is_sparse(feature):
                 categories.append(self._build_category(position, feature, term))
@@ -150,7 +169,7 @@ class TermLayout:
 
     @property
     def first_word(self) -> int:
-        last = self.sparse_categories[-1].terms if self.sparse_categories else self.derived
+        last = self.sparse_categories[-1].terms if self.sparse_categories else self.special_terms
         return int(last.stop)
 
     @property
@@ -162,14 +181,40 @@ class TermLayout:
         size = self._estimate_derived() if self.n_derived is None else self.n_derived
         return slice(self.n_base_terms, self.n_base_terms + size)
 
+    @cached_property
+    def special_values(self) -> list[tuple[int, float]]:
+        return [each for each in self.schema.special_values if each[0] in self.number_features]
+
+    @property
+    def special_terms(self) -> slice:
+        return slice(self.derived.stop, self.derived.stop + len(self.special_values))
+
+    @cached_property
+    def substitutes(self) -> bool:
+        """Whether any value is scored as another."""
+        return bool(self.worst or self.schema.special_values)
+
+    def substitute(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return a batch's values under the policy `worst`, and then with medians for codes too."""
+        cells, features = values.copy(), self.schema.features
+        for at, worst in self.worst.items():
+            column, options = values[:, at], features[at].options
+            is_missing = np.isnan(column) & (options.missing == "worst")
+            is_unseen = (column == UNSEEN) & (options.unseen == "worst")
+            cells[is_missing | is_unseen, at] = np.nan if worst is None else worst
+        typical = cells.copy()
+        for at, code in self.schema.special_values:
+            typical[cells[:, at] == code, at] = features[at].example
+        return cells, typical
+
     def _estimate_derived(self) -> int:
         expand, numbers = self.expand, len(self.number_terms)
         if expand is None:
             return 0
-        if expand.ramps:
+        if expand.pieces:
             pairs, landmarks = expand.pairs or 0, expand.kernel or 0
             return (
-                numbers * expand.ramps
+                numbers * expand.pieces
                 + (pairs + len(self.calendar)) * TYPICAL_PAIR_TERMS
                 + landmarks
             )
@@ -205,7 +250,7 @@ class TermLayout:
         """About how many values an encoded row stores, besides its words."""
         if not self.encoding.sparse:
             return self.n_terms
-        width = self.derived.stop + 2 * len(self.sparse_categories)
+        width = self.special_terms.stop + 2 * len(self.sparse_categories)
         if self.splits_indicators:
             width -= sum(len(each.levels) - 2 for each in self.categories)
         return int(width)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import FiniteFloat, NonNegativeInt, ValidationError
 
 from app.classifiers.base import Classifier, Linear, SupportsContributions, SupportsProjection
 from app.classifiers.catalogue import CLASSIFIERS
@@ -127,6 +127,8 @@ class _Document(Value):
     encoding_rules: EncodingRules = EncodingRules()
     basis: list[str] = []
     """The names of the fitted expansions."""
+    groups: dict[int, list[NonNegativeInt]] = {}
+    worst: dict[NonNegativeInt, FiniteFloat | None] = {}
 
 
 def layout_for(
@@ -136,15 +138,28 @@ def layout_for(
     expand: Expand | None,
     selected: tuple[int, ...] | None = None,
 ) -> TermLayout:
-    if expand and expand.ramps and not issubclass(method, Linear):
+    if expand and expand.pieces and not issubclass(method, Linear):
         detail = (
-            f"`ramps`, `pairs` and `kernel` do not suit `{method.name}`, since their terms overlap "
-            "and are far from Gaussian. Use a linear method, such as `logistic`."
+            f"`bins`, `ramps`, `pairs` and `kernel` do not suit `{method.name}`, since their terms "
+            "overlap and are far from Gaussian. Use a linear method, such as `logistic`."
         )
         raise Invalid.at(["preprocess", "expand"], "not_supported", detail)
     if expand and expand.rules and method.name != "logistic":
         detail = f"`rules` add to log odds, so they need `logistic`, and not `{method.name}`."
         raise Invalid.at(["preprocess", "expand"], "not_supported", detail)
+    wants_worst = any(each.is_constrained and not each.monotone for each in schema.features)
+    if (schema.special_values or wants_worst) and not issubclass(method, Linear):
+        detail = (
+            f"`{method.name}` cannot give a feature an effect of its own, as `special_values` and "
+            "`worst` need. Use a linear method, such as `logistic`."
+        )
+        raise Invalid.at(["feature_options"], "not_supported", detail)
+    if any(each.monotone for each in schema.features) and not method.can_be_monotone(params):
+        detail = (
+            f"`{method.name}` with these settings cannot guarantee a direction. Use `auto`, or "
+            "`logistic` with the penalty `l2`."
+        )
+        raise Invalid.at(["monotone"], "not_supported", detail)
     types = {feature.type for feature in schema.features if feature.used}
     return TermLayout(schema, method.encoding(params, types), expand, selected)
 
@@ -224,6 +239,8 @@ class Pipeline:
             selected=self.estimator.encoder.layout.selected,
             encoding_rules=self.estimator.encoder.layout.rules,
             basis=list(self.estimator.encoder.basis),
+            groups=dict(self.estimator.encoder.layout.groups),
+            worst=dict(self.estimator.encoder.layout.worst),
         )
         return document.model_dump(mode="json"), self.arrays()
 
@@ -260,7 +277,9 @@ class Pipeline:
             raise ValueError(f"this release has no algorithm {quoted(stored.algorithm)}")
         params, schema = method.Params.model_validate(stored.params), stored.inputs
         layout = layout_for(method, params, schema, stored.expand, stored.selected)
-        layout = replace(layout, rules=stored.encoding_rules)
+        layout = replace(
+            layout, rules=stored.encoding_rules, groups=stored.groups, worst=stored.worst
+        )
         encoder = Encoder.restore(layout, stored.basis, arrays)
         sizes = {
             "classes": len(stored.classes),

@@ -15,13 +15,15 @@ _RangeBound = Annotated[float, Field(ge=-1e6, le=1e6)]
 class Expand(Input):
     """Derive more terms from the features, for non-linear boundaries.
 
-    Give `polynomial`, or `splines`, or any of `ramps`, `pairs`, `kernel` and `rules`.
+    Give `polynomial`, or `splines`, or `bins`, or any of `ramps`, `pairs`, `kernel` and `rules`.
     """
 
     polynomial: Annotated[int, Field(ge=1, le=5)] | None = None
     """All powers and products up to this degree."""
     splines: Annotated[int, Field(ge=3, le=20)] | None = None
     """A natural cubic spline with this many knots, at quantiles."""
+    bins: Annotated[int, Field(ge=2, le=30)] | None = None
+    """Up to this many steps for each feature, at round cut points, as in a credit scorecard."""
     ramps: Annotated[int, Field(ge=1, le=50)] | None = None
     """Up to this many linear pieces for each number. Default with those below: 12."""
     pairs: Annotated[int, Field(ge=1, le=100)] | None = None
@@ -42,14 +44,19 @@ class Expand(Input):
 
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:
-        if [self.polynomial, self.splines, self.ramps].count(None) != 2:
+        if [self.polynomial, self.splines, self.bins, self.ramps].count(None) != 3:
             raise ValueError(
-                "give either `polynomial`, or `splines`, or any of `ramps`, `pairs`, `kernel` and "
-                "`rules`"
+                "give either `polynomial`, or `splines`, or `bins`, or any of `ramps`, `pairs`, "
+                "`kernel` and `rules`"
             )
         if self.gamma is not None and self.kernel is None:
             raise ValueError("`gamma` needs a `kernel`")
         return self
+
+    @property
+    def pieces(self) -> int | None:
+        """How many ramps or bins each number may have."""
+        return self.ramps or self.bins
 
 
 class Select(Input):

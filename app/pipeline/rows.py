@@ -86,22 +86,21 @@ class RowValidator:
             batch = Batch(self.schema.mask_markers(np.array(valid, np.float64)))
         else:
             batch = self.schema.batch(list(zip(*valid, strict=True)))
-        if self.schema.refuses_missing:
-            self._refuse_markers(batch)
+        if (refused := self.schema.find_refused(batch)) is not None:
+            raise self._refuse_cell(batch, *np.argwhere(refused)[0].tolist())
         return batch
 
     def is_worth_keeping(self, form: RowFormat) -> bool:
         """A kept validator's size must depend on the model, not on a caller's `columns`."""
         return sum(map(len, form.columns or ())) <= self._name_chars + MAX_UNKNOWN_NAME_CHARS
 
-    def _refuse_markers(self, batch: Batch) -> None:
-        """The row schema has refused nulls already, but knows nothing of missing markers."""
-        missing = np.isnan(batch.values) & self.schema.used
-        if missing.any():
-            row, column = np.argwhere(missing)[0].tolist()
-            name = self.schema.names[column]
-            detail = f"Row {row}: {quoted(name)} is blank or a missing marker, and needs a value."
-            raise Invalid.at(["rows", row, name], "invalid_rows", detail)
+    def _refuse_cell(self, batch: Batch, row: int, column: int) -> Invalid:
+        """The row schema has refused nulls already, but knows nothing of markers or levels."""
+        name, fault = self.schema.names[column], "is blank or a missing marker, and needs a value."
+        if not np.isnan(batch.values[row, column]):
+            fault = "holds a category that training never met, which this model refuses."
+        detail = f"Row {row}: {quoted(name)} {fault}"
+        return Invalid.at(["rows", row, name], "invalid_rows", detail)
 
     def json_schema(self, *, array: bool = False) -> dict[str, Any]:
         """Of one row, as an object or as an array."""
@@ -140,7 +139,7 @@ class RowValidator:
         )
 
     def requires(self, feature: Feature, form: RowFormat) -> bool:
-        return feature.used and (self.schema.refuses_missing or not form.imputes_missing)
+        return self.schema.needs_value(feature) or (feature.used and not form.imputes_missing)
 
     def _cell(self, feature: Feature) -> CoreSchema:
         kind = feature.cell_type
@@ -148,7 +147,7 @@ class RowValidator:
         cell = _FLAG if feature.is_flag else cell
         if feature.accepts_strings and kind == "numeric":
             cell = _or_in_a_string(cell, self.schema.markers)
-        if not (feature.used and self.schema.refuses_missing):
+        if not self.schema.needs_value(feature):
             cell = core.nullable_schema(cell)
         return _describe(cell, description=_description(feature), examples=[feature.example_cell])
 

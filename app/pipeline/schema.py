@@ -15,6 +15,7 @@ from app.core.values import Cell, ColumnType, DateOrder, PercentScale, Value
 from app.pipeline import dates, vectors
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import USUAL_MISSING, Levels, MissingMarkers, clean_text
+from app.pipeline.feature_options import Direction, FeatureOptions
 from app.pipeline.words import word_counts
 
 MAX_UNSEEN_EXAMPLES = 3
@@ -68,6 +69,30 @@ class Feature(Value):
     """The parts of a date that are terms under `ramps`."""
     trend: bool = True
     """False for a date of which only those parts are used."""
+    monotone: Direction | list[str] | None = None
+    """How the positive class's probability follows a number, or the levels along which it rises."""
+    options: FeatureOptions = FeatureOptions()
+
+    @property
+    def is_constrained(self) -> bool:
+        """Whether a promise about its effect keeps it out of interactions."""
+        return bool(self.monotone) or "worst" in (self.options.missing, self.options.unseen)
+
+    @property
+    def direction(self) -> int:
+        """1 for an increasing number, −1 for a decreasing one, and otherwise 0."""
+        return (self.monotone == "increasing") - (self.monotone == "decreasing")
+
+    def avoid_codes(self, numbers: Floats) -> Floats:
+        """Move each number that is a special value up, by the least amount."""
+        is_code = np.isin(numbers, self.options.special_values)
+        return np.where(is_code, np.nextafter(numbers, np.inf), numbers)
+
+    @property
+    def ordered_codes(self) -> Ints:
+        """The codes of the levels that `monotone` lists."""
+        listed = self.monotone if isinstance(self.monotone, list) else []
+        return np.array([(self.categories or []).index(level) for level in listed], np.int64)
 
     @property
     def cell_type(self) -> ColumnType:
@@ -150,6 +175,42 @@ class Schema(Value):
     @cached_property
     def used(self) -> Flags:
         return np.array([feature.used for feature in self.features])
+
+    @cached_property
+    def constrained(self) -> Flags:
+        return np.array([feature.is_constrained for feature in self.features])
+
+    def needs_value(self, feature: Feature) -> bool:
+        policy = feature.options.missing
+        return feature.used and (policy == "refuse" if policy else self.refuses_missing)
+
+    @cached_property
+    def _refusals(self) -> tuple[Flags, Flags] | None:
+        """By feature, whether a missing value is refused, and whether an unseen level is."""
+        missing = np.array(list(map(self.needs_value, self.features)))
+        unseen = np.array([each.options.unseen == "refuse" for each in self.features]) & self.used
+        return (missing, unseen) if missing.any() or unseen.any() else None
+
+    def find_refused(self, batch: Batch) -> Flags | None:
+        """Return which cells the model refuses, as rows by features, or None if none."""
+        if self._refusals is None:
+            return None
+        missing, unseen = self._refusals
+        refused = (np.isnan(batch.values) & missing) | ((batch.values == UNSEEN) & unseen)
+        return refused if refused.any() else None
+
+    @cached_property
+    def special_values(self) -> list[tuple[int, float]]:
+        """Each code of each used number, with the feature's position."""
+        used = [(at, each) for at, each in enumerate(self.features) if each.used]
+        return [(at, code) for at, each in used for code in each.options.special_values]
+
+    def mask_special(self, values: Floats) -> Floats:
+        """Return a batch's values with NaN in place of each code."""
+        values = values.copy(order="K") if self.special_values else values
+        for at, code in self.special_values:
+            values[values[:, at] == code, at] = np.nan
+        return values
 
     @cached_property
     def flags(self) -> set[str]:

@@ -73,6 +73,10 @@ class StepBuilder:
         self.steps.append(step)
         return list(step.results)
 
+    def rename_last(self, name: str) -> None:
+        """Give the one result of the last step exactly this name."""
+        self.steps[-1] = self.steps[-1].model_copy(update={"results": [name]})
+
     def apply(self, name: str, op: Operation, *arguments: Sequence[str] | Floats | float) -> Names:
         """An argument of one item is repeated for every result."""
         lists = [
@@ -130,14 +134,21 @@ class StepBuilder:
         )[0]
 
     def interpolate(
-        self, name: str, of: str, knots: Floats, table: Floats, if_missing: Floats | None = None
+        self,
+        name: str,
+        of: str,
+        knots: Floats,
+        table: Floats,
+        if_missing: Floats | None = None,
+        *,
+        is_stepped: bool = False,
     ) -> Names:
         """Leaves out the knots at which the curve is flat on both sides."""
         changes = np.diff(table, axis=0).any(axis=1)
         kept = np.append(changes, False) | np.append(False, changes)
         kept[0] |= not changes.any()
         step = Interpolation(
-            op="interpolate",
+            op="step" if is_stepped else "interpolate",
             results=self._names(name, table.shape[1], int(kept.sum())),
             of=of,
             knots=knots[kept].tolist(),

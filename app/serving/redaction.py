@@ -33,6 +33,7 @@ _SHOWN_WARNINGS = frozenset(
         *("missing_values", "rare_categories_pooled", "feature_order_changed", "possible_leakage"),
         *("no_better_than_baseline", "weak_version_serving", "weak_segment"),
         *("duplicate_rows", "unlabelled_rows", "holdout_used", "high_dimensionality"),
+        "monotone_contradicted",
     }
 )
 """The warnings that name only columns, classes and large segments. A new one is withheld."""
@@ -72,7 +73,8 @@ def _fewest_rows(counts: Ints, total: int) -> Floats:
 def _common_levels(feature: Feature, is_common: Flags) -> dict[str, object]:
     levels = list(compress(feature.categories or (), is_common))
     example = feature.example if feature.example in levels else next(iter(levels), None)
-    return {"categories": levels, "example": example}
+    order = [level for level in feature.monotone or () if level in levels]
+    return {"categories": levels, "example": example, "monotone": order or None}
 
 
 def _rounded_range(feature: Feature) -> dict[str, object]:

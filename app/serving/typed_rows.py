@@ -129,7 +129,7 @@ class RowDecoder:
             batch = self._by_cell(tuples) if len(rows) < MANY_ROWS else self._by_column(tuples)
         except ValueError:  # A text that is no date.
             return None
-        if self._schema.refuses_missing and np.isnan(batch.values[:, self._schema.used]).any():
+        if self._schema.find_refused(batch) is not None:
             return None
         return batch, RawRows(tuples, self.names)
 

@@ -24,6 +24,7 @@ from app.pipeline.model import Estimator, layout_for
 from app.pipeline.preprocess import Expand, Preprocess, Select
 from app.training.basis.fitting import fit_encoder
 from app.training.basis.rules import add_rules
+from app.training.constraints import choose_worst, find_constraints, warn_of_contradictions
 from app.training.data.features import check_powers
 from app.training.data.training_data import Examples, Subset, TrainingData, reusable_moments
 from app.training.report import Tuning
@@ -123,6 +124,7 @@ class Candidate:
             data.clustered,
             is_fold=not subset.is_whole,
             unscaled=unscaled,
+            constraints=find_constraints(encoder, data.positive),
         )
 
 
@@ -203,9 +205,10 @@ def fit(
     estimator = Estimator(encoder, classifier)
     if candidate.expand and candidate.expand.rules:
         estimator = _count_likelihood(add_rules(estimator, subset, candidate.expand.rules), subset)
+    notices += warn_of_contradictions(estimator, subset) if subset.is_whole else []
     result = FitResult(
         replace(candidate, params=fixed),
-        estimator,
+        choose_worst(estimator, subset),
         subset.counts > 0,
         next(iter(tunings), None),
         notices + not_tuned + _warn_of_scaling(encoder.layout, subset.data.preprocess),
@@ -237,7 +240,7 @@ def _warn_of_scaling(layout: TermLayout, preprocess: Preprocess) -> list[Notice]
             "none. To keep the z-scores without this warning, set it to zscore."
         )
         return [Notice(code="scaled_before_cosine", message=message)]
-    if layout.expand and layout.expand.ramps and preprocess.scale != "auto":
+    if layout.expand and layout.expand.pieces and preprocess.scale != "auto":
         message = f"`ramps` have a scale of their own, so `{preprocess.scale}` does not apply."
     elif layout.encoding.scale == "minmax" and preprocess.scale not in ("auto", "minmax"):
         message = (

@@ -20,6 +20,7 @@ from app.classifiers.catalogue import CLASSIFIERS
 from app.core.values import Cell, ColumnType, Input, Label
 from app.evaluation.schemas import LabelRenames, Metric, SegmentColumns, VersionSelector
 from app.evaluation.verdict import Gate
+from app.pipeline.feature_options import Direction, FeatureOptions
 from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Preprocess
 from app.pipeline.sampling import SampledShares
@@ -146,6 +147,10 @@ class TrainingSpec(Input):
     """Train on only the rows within this many days of the newest."""
     label_map: LabelRenames = {}
     """Renames labels before they are used, such as {">50K.": ">50K"}."""
+    monotone: dict[str, Direction | Annotated[list[Cell], Field(min_length=2, max_length=200)]] = {}
+    """By feature: the positive class's probability never falls as an `increasing` one rises, and
+    never rises with a `decreasing` one. For a category, its levels in rising order."""
+    feature_options: dict[str, FeatureOptions] = {}
     preprocess: Preprocess = Preprocess()
     validation: Validation | None = Validation()
     """Null skips validation."""

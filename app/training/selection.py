@@ -79,7 +79,7 @@ class Selection:
         winner, expand = self.cv_results.winner, self.candidate.expand
         if self.searched_share == 1:
             return winner.refit(whole)
-        if not (expand and expand.ramps and winner.tuning):
+        if not (expand and expand.pieces and winner.tuning):
             return fit(self.candidate, whole)
         # Tuning again on every row would cost many fits. The same prior on the weights is a
         # strength in inverse proportion to the rows.

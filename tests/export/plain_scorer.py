@@ -60,6 +60,9 @@ def compute(step, values):
         return [row[at] for row in step["table"]]
     if math.isnan(x):
         return step["if_missing"]
+    if step["op"] == "step":
+        at = max(0, sum(knot <= x for knot in step["knots"]) - 1)
+        return [row[at] for row in step["table"]]
     return [np.interp(x, step["knots"], row) for row in step["table"]]
 
 

@@ -17,19 +17,24 @@ from app.core.errors import NotFound
 from app.core.notices import Notice
 from app.core.values import listed
 from app.export.description import describe
+from app.export.points import tabulate_points
 from app.export.process import export_slot, print_in_process
-from app.export.request import Export, ExportFormat, SqlDialect, SqlOptions
+from app.export.request import Export, ExportFormat, PointsScale, SqlDialect, SqlOptions
 from app.registry.versions import Version
 from app.storage.offload import in_storage_thread
 from app.tasks.specs import ImportJob
 
 ZIP = "application/zip"
-SQL_PARAMETERS = ("dialect", "table", "schema", "keep")
+PARAMETERS = {
+    "sql": ("dialect", "table", "schema", "keep"),
+    "points": tuple(PointsScale.model_fields),
+}
 BINARY = {"type": "string", "format": "binary"}
 FILE_TYPES: dict[ExportFormat, tuple[str, str]] = {
     "sql": ("text/plain", ".sql"),
     "onnx": ("application/octet-stream", ".onnx"),
     "scorecard": ("text/csv", ".csv"),
+    "points": ("text/csv", "-points.csv"),
 }
 DOWNLOADS = {kind: {"schema": BINARY} for kind in [ZIP, *(kind for kind, _ in FILE_TYPES.values())]}
 FORM = {"type": "object", "properties": {"file": BINARY}, "required": ["file"]}
@@ -56,21 +61,40 @@ def export_version(
     keep: Annotated[
         tuple[str, ...], Query(description="For `sql`: a column to pass through. Repeat for more.")
     ] = (),
+    base_points: Annotated[
+        float, Query(ge=-1e6, le=1e6, description="For `points`: the score at `base_odds`.")
+    ] = 600,
+    base_odds: Annotated[
+        float, Query(ge=1e-6, le=1e6, description="For `points`: odds against the positive class.")
+    ] = 50,
+    pdo: Annotated[
+        float, Query(ge=1, le=1e6, description="For `points`: the points that double the odds.")
+    ] = 20,
 ) -> Response:
-    """One version as a zip that can be imported, or as SQL, ONNX or a scorecard.
+    """One version as a zip that can be imported, or as SQL, ONNX, a scorecard or points.
 
     A `knn` model holds its training rows, and a model with a `kernel` holds some of them.
     """
     stored = services.registry.versions.locate(name, version)
-    warnings = [] if format == "sql" else list(_unused_sql_options(request))
+    warnings = list(_unused_options(request, format))
     if format is None:
         source = services.registry.artifacts.open(stored)
         response = download(source, stored.blob.size, ZIP, f"{name}-{stored.version}.zip")
         return _with_warnings(response, warnings)
     sql = SqlOptions(dialect=dialect, table=table, table_schema=schema, keep=keep)
     with export_slot():
-        scoring = describe(services.registry.artifacts.load(stored).pipeline)
-        export = Export(format=format, model=name, version=stored.version, scoring=scoring, sql=sql)
+        pipeline, points = services.registry.artifacts.load(stored).pipeline, []
+        if format == "points":
+            scale = PointsScale(base_points=base_points, base_odds=base_odds, pdo=pdo)
+            points = tabulate_points(pipeline, scale)
+        export = Export(
+            format=format,
+            model=name,
+            version=stored.version,
+            scoring=describe(pipeline),
+            sql=sql,
+            points=points,
+        )
         content = print_in_process(export)
     media_type, suffix = FILE_TYPES[format]
     response = download(
@@ -81,10 +105,11 @@ def export_version(
     return _with_warnings(response, warnings)
 
 
-def _unused_sql_options(request: Request) -> Iterator[Notice]:
-    if given := [name for name in SQL_PARAMETERS if name in request.query_params]:
-        message = f"Only `format=sql` takes {listed(given)}, and this export is not SQL."
-        yield Notice(code="unused_parameter", message=message)
+def _unused_options(request: Request, format: ExportFormat | None) -> Iterator[Notice]:
+    for own, names in PARAMETERS.items():
+        if own != format and (given := [name for name in names if name in request.query_params]):
+            message = f"Only `format={own}` takes {listed(given)}, and this export is not that."
+            yield Notice(code="unused_parameter", message=message)
 
 
 def _with_warnings(response: Response, warnings: list[Notice]) -> Response:

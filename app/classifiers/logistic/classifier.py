@@ -47,8 +47,8 @@ class LogisticParams(Params):
     """Settings of `logistic`."""
 
     penalty: Literal["auto", "none", "l2", "l1", "elasticnet", "firth"] = "auto"
-    """`auto` is `none` where the likelihood has a maximum, else `l2`. `ramps`, or a category of
-    over 200 levels, always get `l2`."""
+    """`auto` is `none` where the likelihood has a maximum, else `l2`. `ramps`, `bins`,
+    `monotone`, or a category of over 200 levels, always get `l2`."""
     strength: Annotated[float, Field(ge=1e-12, le=1e12)] | Literal["auto"] | None = "auto"
     """The strength of an `l2`, `l1` or `elasticnet` penalty. `auto` is cross-validated."""
     l1_ratio: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -153,6 +153,10 @@ class Logistic(Linear):
         return Encoding(sparse=True, sparse_levels=params.penalty not in ("none", "firth"))
 
     @classmethod
+    def can_be_monotone(cls, params: LogisticParams) -> bool:
+        return params.penalty in ("auto", "l2")
+
+    @classmethod
     def memory(cls, params: LogisticParams, rows: int, terms: int, classes: int) -> int:
         size = classes * (terms + 1)
         return 8 * (10 * min(size, MAX_NEWTON_SIZE) ** 2 + 60 * size)
@@ -222,9 +226,10 @@ def _fit_coefficients(
     class_weights, notices = params.class_weights(sample), []
     if params.penalty == "firth":
         return params.replace(strength=None), firth(sample, class_weights), []
-    needs_penalty = np.isin(
-        sample.design.terms.kinds, [TermKind.BASIS, TermKind.SPARSE_LEVEL]
-    ).any()
+    needs_penalty = (
+        sample.constraints
+        or np.isin(sample.design.terms.kinds, [TermKind.BASIS, TermKind.SPARSE_LEVEL]).any()
+    )
     if params.penalty == "auto" and (needs_penalty or isinstance(params.strength, float)):
         params = params.replace(penalty="l2")
     if params.penalty in ("auto", "none"):

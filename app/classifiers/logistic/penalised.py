@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 
 from app.classifiers.design import TermKind
+from app.classifiers.logistic.constrained import solve_path_within
 from app.classifiers.logistic.loss import LogisticLoss
 from app.classifiers.logistic.maximum_likelihood import Estimate
 from app.classifiers.logistic.ridge import RidgeSolver
@@ -56,11 +57,17 @@ class PenalisedFit:
     def fit_path(self, strengths: Iterable[float]) -> Iterator[Estimate]:
         """Yield the fit at each strength, starting each from the previous solution."""
         sample = self.sample
-        if not self.l1_ratio and sample.n_rows < min(sample.n_terms, MAX_SPANNED_ROWS):
+        if not (self.l1_ratio or sample.constraints) and sample.n_rows < min(
+            sample.n_terms, MAX_SPANNED_ROWS
+        ):
             yield from self._solve_in_row_span(strengths)
             return
         loss = self._build_loss(sample, sample.n_terms)
-        for solution in self._solve_path(loss, strengths):
+        solve = self._solve_path
+        if sample.constraints:
+            rough = self.rough or sample.is_fold
+            solve = partial(solve_path_within, sample.constraints, rough=rough)
+        for solution in solve(loss, strengths):
             yield Estimate.of(loss, solution)
 
     def fit_each(self, weights: Iterable[Floats], strength: float) -> Iterator[Estimate]:

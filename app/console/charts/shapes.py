@@ -75,20 +75,32 @@ class _View:
             bars = _list_bars(self._name_points(shape.feature, shape.values), heights)
             svg, caption = bar_chart(self.label, largest(bars)), caption + truncation_note(bars)
         else:
-            svg = self._draw_curve(feature, np.array(shape.values[:-1]), heights[:-1], reach)
-            caption += " Dots mark quantiles, and the curve is flat beyond them."
+            svg = self._draw_curve(feature, shape, heights[:-1], reach)
+            caption += (
+                " Each dot starts a bin."
+                if shape.stepped
+                else " Dots mark quantiles, and the curve is flat beyond them."
+            )
+            if shape.special_values and shape.special_effects:
+                codes = zip(shape.special_values, self.contrast(shape.special_effects), strict=True)
+                caption += "".join(f" The code {as_text(x)} adds {y:.2f}." for x, y in codes)
             caption += f" A missing value adds {heights[-1]:.2f}." * bool(feature.missing)
         title = f"Effect of {shape.feature}" + f": {shape.part}" * bool(shape.part)
         return Chart(f"shape-{rank}", title, caption, svg)
 
     def _draw_curve(
-        self, feature: Feature, knots: Floats, heights: list[float], reach: float
+        self, feature: Feature, shape: Shape, heights: list[float], reach: float
     ) -> Markup:
+        knots = np.array(shape.values[:-1])
         names, across = self._name_points(feature.name, knots.tolist()), feature.name
         if feature.type == "date":
             knots, across = knots - knots[0], f"{feature.name}, in days from {names[0]}"
-        plot = Plot(Axis.around(across, knots.tolist()), Axis.around(self.label, [-reach, reach]))
-        plot.line(knots.tolist(), heights, f"line {TOWARDS}")
+        xs, ys = knots.tolist(), heights
+        if shape.stepped:  # The last bin is drawn as wide as the others are on average.
+            ends = np.append(knots, knots[-1] + (np.ptp(knots) or 1) / max(1, len(knots) - 1))
+            xs, ys = ends.repeat(2)[1:-1].tolist(), np.repeat(heights, 2).tolist()
+        plot = Plot(Axis.around(across, xs), Axis.around(self.label, [-reach, reach]))
+        plot.line(xs, ys, f"line {TOWARDS}")
         for name, knot, height in zip(names, knots.tolist(), heights, strict=True):
             plot.dot(knot, height, f"line point {TOWARDS}", f"{name}: {height:.3g}", 2.5)
         return plot.svg()

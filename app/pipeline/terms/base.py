@@ -32,13 +32,24 @@ class Term(NamedTuple):
 
 
 class Rows:
-    """A batch that is being encoded or scored."""
+    """A batch that is being encoded or scored. Terms read its `values`, in which a special value
+    has become the median. Its `cells` still have the code."""
 
-    __slots__ = "_shared", "batch", "encoder", "values"
+    __slots__ = "_shared", "batch", "cells", "encoder", "values"
 
     def __init__(self, encoder: "Encoder", batch: Batch) -> None:
-        self.encoder, self.batch, self.values = encoder, batch, batch.values
+        self.encoder, self.batch = encoder, batch
+        self.cells = self.values = batch.values
+        if encoder.layout.substitutes:
+            self.cells, self.values = encoder.layout.substitute(batch.values)
         self._shared: dict[Callable[[Rows], Any], Any] = {}
+
+    @classmethod
+    def as_given(cls, encoder: "Encoder", values: Floats, vectors: Floats | None = None) -> "Rows":
+        """Return rows in which no value is substituted, for making a table of effects."""
+        rows = cls(encoder, Batch(values, vectors=vectors))
+        rows.cells = rows.values = values
+        return rows
 
     def shared(self, compute: Callable[["Rows"], T]) -> T:
         """Return `compute(self)`, which runs once however many kinds of term need it."""

@@ -1,6 +1,7 @@
 """The expansions that are stored as arrays, in the order in which their terms follow."""
 
 from app.pipeline.terms.base import Expansion
+from app.pipeline.terms.bins import Bins
 from app.pipeline.terms.calendar import Calendar
 from app.pipeline.terms.kernel import Kernel
 from app.pipeline.terms.pairs import Pairs
@@ -8,5 +9,5 @@ from app.pipeline.terms.ramps import Ramps
 from app.pipeline.terms.rules import Rules
 
 EXPANSIONS: dict[str, type[Expansion]] = {
-    kind.name: kind for kind in (Ramps, Calendar, Pairs, Kernel, Rules)
+    kind.name: kind for kind in (Ramps, Bins, Calendar, Pairs, Kernel, Rules)
 }

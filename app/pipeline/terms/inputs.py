@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
-from app.pipeline.batch import Batch
 from app.pipeline.layout import LOWEST_SLOT
 from app.pipeline.steps import Names, StepBuilder
 from app.pipeline.terms.base import Rows
@@ -66,7 +65,7 @@ class Inputs:
         values = np.full((length, len(self._layout.schema.features)), np.nan)
         for feature, grid in self.grids.items():
             values[: len(grid), feature] = grid
-        return self(Rows(encoder, Batch(values, vectors=np.zeros((length, len(self._vectors))))))
+        return self(Rows.as_given(encoder, values, np.zeros((length, len(self._vectors)))))
 
     def describe(self, build: StepBuilder, name: str, feature: int, on_grids: Floats) -> Names:
         """Describe some functions of one feature, given their values in the rows of `on_grids`."""

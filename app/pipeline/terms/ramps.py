@@ -8,13 +8,13 @@ number itself, and is linear between the knots too.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 
 from app.classifiers.design import TermKind
 from app.compute.arrays import Flags, Floats, Ints
-from app.pipeline.batch import Batch
+from app.core.values import as_text
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
 from app.pipeline.terms.base import Expansion, Rows, ScorePart, Term, number_repeats
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Ramps(Expansion):
     name = "ramps"
+    is_stepped: ClassVar[bool] = False
 
     knots: Annotated[Floats, "numbers", "ramp_knots"]
     """A number with fewer knots than the others repeats its last."""
@@ -38,8 +39,12 @@ class Ramps(Expansion):
         return np.diff(self.scores)
 
     @cached_property
+    def _is_ramp(self) -> Flags:
+        return self._rises > 0
+
+    @cached_property
     def _slopes(self) -> Floats:
-        return (1 / np.where(self._rises > 0, np.diff(self.knots), np.inf))[:, :, None]
+        return (1 / np.where(self._is_ramp, np.diff(self.knots), np.inf))[:, :, None]
 
     @cached_property
     def _starts(self) -> Floats:
@@ -48,7 +53,7 @@ class Ramps(Expansion):
     @cached_property
     def _owners(self) -> Ints:
         """The index of each ramp's number."""
-        return np.nonzero(self._rises > 0)[0]
+        return np.nonzero(self._is_ramp)[0]
 
     def size(self, layout: TermLayout) -> int:
         return len(layout.flagged) + len(self._owners)
@@ -61,7 +66,11 @@ class Ramps(Expansion):
         numbers = [layout.schema.names[at] for at in layout.number_features]
         names = [f"{name}:score" for name in numbers]
         names += [f"{numbers[number]}:missing" for number in layout.flagged]
-        names += number_repeats([f"{numbers[number]}:ramp" for number in self._owners])
+        if self.is_stepped:
+            cuts = zip(self._owners, self.knots[:, 1:][self._is_ramp].tolist(), strict=True)
+            names += [f"{numbers[number]}:from {as_text(cut)}" for number, cut in cuts]
+        else:
+            names += number_repeats([f"{numbers[number]}:ramp" for number in self._owners])
         features = layout.number_features[self._list_owners(layout)].tolist()
         return [Term(name, (at,), TermKind.BASIS) for name, at in zip(names, features, strict=True)]
 
@@ -69,12 +78,16 @@ class Ramps(Expansion):
         """Return the index of each term's number."""
         return np.concatenate([np.arange(len(self.knots)), layout.flagged, self._owners])
 
-    def heights(self, rows: Rows) -> tuple[Floats, Flags]:
-        """Return the ramps as numbers by ramps by rows, and the missing numbers by rows."""
-        numbers = rows.values.T.take(rows.encoder.layout.number_features, 0)
+    def rise(self, numbers: Floats) -> Floats:
         heights = numbers[:, None] - self._starts
         heights *= self._slopes
         np.minimum(np.fmax(heights, 0.0, out=heights), 1.0, out=heights)
+        return heights
+
+    def heights(self, rows: Rows) -> tuple[Floats, Flags]:
+        """Return the ramps as numbers by ramps by rows, and the missing numbers by rows."""
+        numbers = rows.values.T.take(rows.encoder.layout.number_features, 0)
+        heights = self.rise(numbers)
         if (missing := np.isnan(numbers)).any():
             number, row = missing.nonzero()
             heights[number, :, row] = self.if_missing[number]
@@ -87,13 +100,13 @@ class Ramps(Expansion):
     def encode(self, rows: Rows) -> Floats:
         heights, missing = rows.shared(self.heights)
         flags = missing.take(rows.encoder.layout.flagged, 0)
-        return np.asarray(np.concatenate([self.score(heights), flags, heights[self._rises > 0]]).T)
+        return np.asarray(np.concatenate([self.score(heights), flags, heights[self._is_ramp]]).T)
 
     def weigh(self, encoder: "Encoder", slopes: Floats, centres: Floats) -> "Shapes":
         layout = encoder.layout
         points = np.full((self.knots.shape[1] + 1, len(layout.schema.features)), np.nan)
         points[:-1, layout.number_features] = self.knots.T
-        terms = self.encode(Rows(encoder, Batch(points))) - centres
+        terms = self.encode(Rows.as_given(encoder, points)) - centres
         tables = np.zeros((len(self.knots), len(points), slopes.shape[1]))
         np.add.at(tables, self._list_owners(layout), terms.T[:, :, None] * slopes[:, None])
         return Shapes(self, layout.number_features, tables)
@@ -106,10 +119,18 @@ class Ramps(Expansion):
 
 
 def describe_curves(
-    build: StepBuilder, name: str, feature: int, knots: Floats, table: Floats
+    build: StepBuilder,
+    name: str,
+    feature: int,
+    knots: Floats,
+    table: Floats,
+    *,
+    is_stepped: bool = False,
 ) -> Names:
     """`table` has a row for each knot, and a last one for a missing value."""
-    return build.interpolate(name, input_name(feature), knots, table[:-1], table[-1])
+    return build.interpolate(
+        name, input_name(feature), knots, table[:-1], table[-1], is_stepped=is_stepped
+    )
 
 
 class Shapes(ScorePart):
@@ -146,4 +167,6 @@ class Shapes(ScorePart):
 
     def describe(self, build: StepBuilder) -> Iterator[Names]:
         for (feature, table), knots in zip(self.tables.items(), self._ramps.knots, strict=True):
-            yield describe_curves(build, "points", feature, knots, table)
+            yield describe_curves(
+                build, "points", feature, knots, table, is_stepped=self._ramps.is_stepped
+            )

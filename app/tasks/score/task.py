@@ -184,16 +184,17 @@ class ChunkPredictor:
     def _warn(
         self, batch: Batch, input_warnings: Sequence[InputWarning], errors: dict[int, str]
     ) -> pa.Array:
-        """Each row's warnings. A missing value goes to `errors` if the model refuses those."""
+        """Each row's warnings. A value that the model refuses goes to `errors`."""
         # Rows with the same warnings share a text, so each text is joined once.
         texts: list[tuple[str, ...]] = [()]
         codes = np.zeros(len(batch), np.intp)
         for warning in [*self._assumptions(batch), *input_warnings]:
             name = warning.feature.name
-            if warning.code == "imputed" and self.pipeline.schema.refuses_missing:
-                _set_error(
-                    errors, warning.rows, f"{quoted(name)} has no value, and this model needs one."
-                )
+            if warning.is_refused(self.pipeline.schema):
+                fault = "has no value, and this model needs one"
+                if warning.code != "imputed":
+                    fault = "holds a category that training never met, which this model refuses"
+                _set_error(errors, warning.rows, f"{quoted(name)} {fault}.")
             earlier, positions = np.unique(codes[warning.rows], return_inverse=True)
             codes[warning.rows] = len(texts) + positions
             texts += [_with_warning(texts[at], f"{warning.code}: {name}") for at in earlier]

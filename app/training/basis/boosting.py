@@ -113,6 +113,7 @@ def _fit_leaves(rows: BoostedRows, trees: list[Tree], means: Floats) -> Ensemble
     for count, tree in enumerate(trees, 1):
         leaves = tree.find_leaves(rows.binned)
         step, values = _fit_step(rows, leaves, *rows.derivatives(scores), count)
+        step = max(step, -share)  # A negative share would turn a monotone effect round.
         share, scores = share + step, scores + step * rows.base + values.take(leaves, 1)
         tables.append(values.T)
         sizes.append(np.bincount(leaves, rows.weights, 1 << DEPTH) / rows.weights.sum())
@@ -146,7 +147,7 @@ def _grow(
     rows, scales = sample_rows(
         gradients, curvatures, min(ROW_SHARE * binned.shape[1], MAX_ROWS), rng
     )
-    columns = rng.permutation(len(binned))[:COLUMNS]
+    columns = rng.permutation(np.flatnonzero(highest))[:COLUMNS]
     fine = binned[columns].take(rows, 1)
     amounts = np.vstack([gradients.take(rows, 1), curvatures.take(rows, 1)]) * scales
     # Each column is cut at evenly spaced bins from a random start. One of few values gets all.

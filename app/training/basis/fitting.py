@@ -1,4 +1,4 @@
-"""Fit the encoder of `ramps`, `pairs` and `kernel` to one subset of the rows.
+"""Fit the encoder of `bins`, `ramps`, `pairs` and `kernel` to one subset of the rows.
 
 A pilot model, ridge logistic regression on the ramps alone, shows how much each feature matters and
 what an additive model misses. It sees only the subset's rows, so no choice leaks into a test fold.
@@ -11,7 +11,7 @@ for noise.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -27,14 +27,18 @@ from app.compute.partitions import Partitions
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
 from app.pipeline.layout import TermLayout
-from app.pipeline.preprocess import DEFAULT_RAMPS
+from app.pipeline.preprocess import DEFAULT_RAMPS, Expand
 from app.pipeline.scorer import LinearScorer
 from app.pipeline.terms.base import Expansion, Rows
+from app.pipeline.terms.bins import Bins
 from app.pipeline.terms.calendar import Calendar
 from app.pipeline.terms.pairs import Pairs
+from app.pipeline.terms.ramps import Ramps
+from app.training.basis.bins import Binner, build_bins
 from app.training.basis.kernel import choose_landmarks, fit_kernel
 from app.training.basis.pairs import list_factors, multiply_factors, rank_pairs
 from app.training.basis.ramps import fit_ramps
+from app.training.constraints import leave_out_of_curves
 from app.training.data.training_data import Examples, Subset
 
 SCORE_GAIN = 0.6
@@ -50,21 +54,72 @@ MAX_PAIRED_FEATURES = 80
 
 def fit_encoder(subset: Subset, layout: TermLayout) -> Encoder:
     """Fit the preprocessing on this subset only."""
-    if (expand := layout.expand) is None or expand.ramps is None:
-        return subset.encoder(layout)
+    if (expand := layout.expand) is None or expand.pieces is None:
+        return leave_out_of_curves(subset.encoder(layout))
+    if expand.bins:
+        return _fit_bins(subset, layout, expand.bins)
     pilot = fit_pilot(subset, layout)
     encoder = replace(pilot.encoder, layout=replace(pilot.encoder.layout, expand=expand))
-    if (expand.pairs or expand.kernel) and encoder.inputs.size:
+    if (expand.pairs or expand.kernel) and pilot.free_importances.any():
         rows = _draw_pilot_rows(subset, layout)
         inputs, weights = encoder.inputs(Rows(encoder, rows.batch)), _get_weights(rows)
         if expand.pairs and len((pairs := pilot.choose_pairs(inputs, weights, expand.pairs)).left):
             encoder = _add_terms(encoder, pairs, rows.batch)
-        if expand.kernel and pilot.importances[encoder.inputs.owners].any():
+        if expand.kernel:
             landmarks = choose_landmarks(subset, np.unique(encoder.inputs.owners), expand.kernel)
             scales = pilot.weigh_inputs(inputs, weights) * np.sqrt(expand.gamma or 1)
             kernel = fit_kernel(encoder, landmarks, scales, inputs, weights)
             encoder = _add_terms(encoder, kernel, rows.batch, KERNEL_GAIN)
     return encoder
+
+
+def _fit_bins(subset: Subset, layout: TermLayout, count: int) -> Encoder:
+    smooth = replace(layout, expand=Expand(ramps=DEFAULT_RAMPS))
+    pilot, rows = fit_pilot(subset, smooth), _draw_pilot_rows(subset, smooth)
+    weights, base, features = _get_weights(rows), pilot.encoder.layout, layout.schema.features
+    values, effects = layout.schema.mask_special(rows.batch.values), pilot.measure(rows.batch)
+    binner = Binner(count, weights, subset.n_rows, pilot.curvatures.mean() / weights.mean())
+    toward = 1 if subset.data.positive else -1  # The pilot scores the second class.
+    groups = {
+        at: binner.group_levels(
+            values[:, at],
+            len(layout.schema.levels(features[at])),
+            effects[at],
+            features[at].ordered_codes[::toward],
+        ).tolist()
+        for at, *_ in base.categories + base.sparse_categories
+    }
+    numbers = base.number_features.tolist()
+    cuts = [
+        binner.cut_number(values[:, at], effects[at], toward * features[at].direction)
+        for at in numbers
+    ]
+    bins = build_bins(cuts, values[:, numbers], weights, [features[at] for at in numbers])
+    encoder = _start_encoder(subset, replace(layout, groups=groups), bins, rows.batch)
+    encoder = Pilot.fit(encoder, rows).encoder
+    if not subset.is_whole:
+        return encoder
+    count_rows = partial(_count_bins, bins, encoder, len(subset.data.classes))
+    totals = subset.chunks(4 * len(features)).map_reduce(count_rows)
+    return replace(encoder, basis={bins.name: replace(bins, totals=totals)})
+
+
+def _count_bins(bins: Bins, encoder: Encoder, n_classes: int, rows: Examples) -> Floats:
+    return bins.count(encoder, rows.batch, rows.y, n_classes)
+
+
+def _start_encoder(subset: Subset, layout: TermLayout, ramps: Ramps, batch: Batch) -> Encoder:
+    """Return the additive terms, with the same penalty for every feature."""
+    plain = subset.encoder(replace(layout, expand=None, n_derived=None))
+    base, gains = plain.layout, plain.gains.copy()
+    for terms in [base.special_terms, *(category.terms for category in base.categories)]:
+        gains[terms] = (plain.means[terms] % 1 > 0) * 1.0
+    for vector in base.vectors:
+        gains[vector.terms] = 1
+    plain = replace(plain, layout=replace(base, expand=layout.expand, n_derived=0), gains=gains)
+    encoder = _add_terms(plain, ramps, batch)
+    encoder.gains[base.number_terms] *= SCORE_GAIN
+    return _add_terms(encoder, Calendar(), batch) if base.calendar else encoder
 
 
 def fit_pilot(subset: Subset, layout: TermLayout) -> "Pilot":
@@ -74,7 +129,11 @@ def fit_pilot(subset: Subset, layout: TermLayout) -> "Pilot":
     if (
         key := (subset.fold_ids, layout.encoding, len(layout.selected or ()), n_ramps)
     ) not in pilots:
-        pilots[key] = Pilot.fit(subset, replace(layout, n_derived=None), n_ramps)
+        rows = _draw_pilot_rows(subset, layout)
+        numbers = layout.schema.mask_special(rows.batch.values)
+        numbers = numbers[:, subset.layout(layout).number_features]
+        ramps = fit_ramps(numbers, _get_weights(rows), n_ramps)
+        pilots[key] = Pilot.fit(_start_encoder(subset, layout, ramps, rows.batch), rows)
     pilot: Pilot = pilots[key]
     return pilot
 
@@ -84,6 +143,9 @@ class Pilot:
     """An additive fit, which all expansions of one subset share."""
 
     encoder: Encoder
+    """With each feature's gain, as the evidence suggests."""
+    scorers: list[LinearScorer]
+    """One for each weight vector, which is the score of its first class."""
     importances: Floats
     """The standard deviation of each feature's part of the scores."""
     residuals: Floats
@@ -91,23 +153,11 @@ class Pilot:
     """The first and second derivatives of each row's loss, as rows by weight vectors."""
 
     @classmethod
-    def fit(cls, subset: Subset, layout: TermLayout, n_ramps: int) -> Self:
-        plain, rows = subset.encoder(replace(layout, expand=None)), _draw_pilot_rows(subset, layout)
-        weights, base = _get_weights(rows), plain.layout
-        ramps = fit_ramps(rows.batch.values[:, base.number_features], weights, n_ramps)
-        gains = plain.gains.copy()
-        for category in base.categories:
-            gains[category.terms] = (plain.means[category.terms] % 1 > 0) * 1.0
-        for vector in base.vectors:
-            gains[vector.terms] = 1
-        plain = replace(plain, layout=replace(base, expand=layout.expand, n_derived=0), gains=gains)
-        encoder = _add_terms(plain, ramps, rows.batch)
-        encoder.gains[base.number_terms] *= SCORE_GAIN
-        if base.calendar:
-            encoder = _add_terms(encoder, Calendar(), rows.batch)
+    def fit(cls, encoder: Encoder, rows: Examples) -> Self:
+        weights = _get_weights(rows)
         y, start = np.unique(rows.y, return_inverse=True)[1], encoder.gains
         design, groups = encoder.design(range(y.max() + 1)), _group_terms(encoder)
-        variances = np.ones(2 * len(base.schema.features))
+        variances = np.ones(2 * len(encoder.layout.schema.features))
         for _ in range(EVIDENCE_ROUNDS):
             fitted, x = encoder, in_float32(encoder.encode(rows.batch))
             [theta] = fit_ridge(design, x, y, weights, np.ones((1, len(y)), bool), PILOT_PENALTY)
@@ -118,17 +168,28 @@ class Pilot:
             residuals, curvatures = np.array([truth - p, p * (1 - p)]) * weights[:, None]
             variances = _update_variances(variances, groups, theta, sum_squares(x, curvatures.T))
             encoder = replace(fitted, gains=start * np.sqrt(variances[groups]))
-        importances = _measure_importances(fitted, theta, rows.batch, weights)
-        return cls(encoder, importances * (importances > 1e-9), residuals, curvatures)
+        scorers = [LinearScorer(fitted, np.outer(w[1:], [1, 0]), np.zeros(2)) for w in theta]
+        squares = sum(weights @ _split_score(scorer, rows.batch) ** 2 for scorer in scorers)
+        importances = np.sqrt(squares / weights.sum())
+        return cls(encoder, scorers, importances * (importances > 1e-9), residuals, curvatures)
+
+    def measure(self, batch: Batch) -> Floats:
+        """Return each feature's effect, as features by rows by weight vectors."""
+        return np.array([_split_score(scorer, batch) for scorer in self.scorers]).T
 
     @cached_property
-    def _input_importances(self) -> Floats:
-        """Those of the features that have inputs, and 0 for texts and large categories."""
+    def _free_features(self) -> Ints:
+        """Those that may interact: all but texts, large categories and constrained features."""
+        features = np.unique(self.encoder.inputs.owners)
+        return np.asarray(features[~self.encoder.layout.schema.constrained[features]])
+
+    @cached_property
+    def free_importances(self) -> Floats:
         features = np.arange(len(self.importances))
-        return np.asarray(self.importances * np.isin(features, self.encoder.inputs.owners))
+        return np.asarray(self.importances * np.isin(features, self._free_features))
 
     def choose_pairs(self, inputs: Floats, weights: Floats, count: int) -> Pairs:
-        features = np.unique(self.encoder.inputs.owners)
+        features = self._free_features
         features = features[np.argsort(-self.importances[features], kind="stable")]
         factors = list_factors(self.encoder, inputs, weights, features[:MAX_PAIRED_FEATURES])
         owners = self.encoder.inputs.owners[factors.inputs]
@@ -140,7 +201,7 @@ class Pilot:
     def weigh_inputs(self, inputs: Floats, weights: Floats) -> Floats:
         """Return scales that make each feature's spread proportional to its importance, and the
         total variance 1."""
-        owners, importances = self.encoder.inputs.owners, self._input_importances
+        owners, importances = self.encoder.inputs.owners, self.free_importances
         deviations = np.nan_to_num(inputs - self.encoder.centres[: len(owners)])
         spreads = np.sqrt(np.bincount(owners, weights @ deviations**2 / weights.sum()))[owners]
         shares = importances[owners] / np.linalg.norm(importances)
@@ -192,9 +253,11 @@ def _add_terms(encoder: Encoder, expansion: Expansion, batch: Batch, gain: float
 
 
 def _group_terms(encoder: Encoder) -> Ints:
-    """Return the index of each term's penalty: its feature's, or for a date's calendar a second."""
+    """Return the index of each term's penalty: its feature's, or a second one for its calendar or
+    its special values."""
     groups = encoder.owners.copy()
-    groups[encoder.blocks.get("calendar", slice(0))] += len(encoder.layout.schema.features)
+    for terms in encoder.blocks.get("calendar", slice(0)), encoder.layout.special_terms:
+        groups[terms] += len(encoder.layout.schema.features)
     return groups
 
 
@@ -234,9 +297,6 @@ def fit_ridge(
         yield theta[1:] - theta[0] if len(counts) == 2 else theta
 
 
-def _measure_importances(encoder: Encoder, theta: Floats, batch: Batch, weights: Floats) -> Floats:
-    squares, first = np.zeros(batch.values.shape[1]), np.zeros(len(batch), np.int64)
-    for vector in theta:
-        scorer = LinearScorer(encoder, np.outer(vector[1:], [1, 0]), np.zeros(2))
-        squares += weights @ scorer.contributions(batch, first, first + 1)[1] ** 2
-    return np.asarray(np.sqrt(squares / weights.sum()))
+def _split_score(scorer: LinearScorer, batch: Batch) -> Floats:
+    first = np.zeros(len(batch), np.int64)
+    return scorer.contributions(batch, first, first + 1)[1]

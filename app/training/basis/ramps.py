@@ -46,6 +46,13 @@ def _place_knots(values: Floats, shares: Floats, count: int) -> Floats:
     return np.asarray(values[np.unique(nearest.astype(np.int64))])
 
 
+def score_steps(shares: Floats) -> Floats:
+    """Return the standardised normal scores of ordered groups with these shares of the rows."""
+    normal = np.array([NormalDist().inv_cdf(rank) for rank in shares.cumsum() - shares / 2])
+    normal -= shares @ normal
+    return np.asarray(normal / np.sqrt(shares @ normal**2))
+
+
 def _score_knots(knots: Floats, values: Floats, shares: Floats) -> Floats:
     """Average each knot's normal score and its z-score, and standardise the result.
 

@@ -79,7 +79,10 @@ class ColumnMaker:
 
     @cached_property
     def _raw_numbers(self) -> Floats:
-        return self.rows.batch.values.T[self.encoder.layout.number_features]
+        """A constrained feature is made constant, so that no rule tests it."""
+        layout = self.encoder.layout
+        values = np.where(layout.schema.constrained, 0, Rows(self.encoder, self.rows.batch).values)
+        return values.T[layout.number_features]
 
     @cached_property
     def _fills(self) -> Floats:
@@ -93,7 +96,8 @@ class ColumnMaker:
     @cached_property
     def _categories(self) -> dict[int, Category]:
         layout = self.encoder.layout
-        return {each.feature: each for each in layout.categories + layout.sparse_categories}
+        categories = layout.categories + layout.sparse_categories
+        return {c.feature: c for c in categories if not layout.schema.constrained[c.feature]}
 
     @cached_property
     def _levels(self) -> dict[int, Ints]:

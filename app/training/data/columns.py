@@ -101,6 +101,8 @@ def assign_roles(table: Table, spec: TrainingSpec, serving: Sequence[str] = ()) 
         ("features",): spec.features or [],
         ("exclude",): [name for name in spec.exclude if name != target.name],
         ("types",): [name for name in spec.types if name != target.name],
+        ("monotone",): list(spec.monotone),
+        ("feature_options",): list(spec.feature_options),
         ("validation", "group_by"): [] if group is None else [group],
         ("validation", "order_by"): [] if order is None else [order],
         ("weights",): [] if spec.weights is None else [spec.weights],

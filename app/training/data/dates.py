@@ -35,7 +35,7 @@ def resolve_dates(
     has_ramps = spec.preprocess.expand.ramps if spec.preprocess.expand else spec.algorithm == "auto"
     optional, features = {each.name for each in serving if not each.used}, []
     for feature, values in columns:
-        if has_ramps and feature.used and feature.type == "date":
+        if has_ramps and feature.used and feature.type == "date" and not feature.is_constrained:
             feature = feature.model_copy(update={"calendar": list(_list_parts(values))})
         if (
             feature.name in times
@@ -56,7 +56,7 @@ def _is_time(feature: Feature, values: Floats, schema: Schema, spec: TrainingSpe
 
     A date that the request does not name does so if the table is in its order.
     """
-    if not feature.used or feature.name in (spec.features or ()):
+    if not feature.used or feature.is_constrained or feature.name in (spec.features or ()):
         return False
     if feature.name == schema.time_column:
         return True

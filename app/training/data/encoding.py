@@ -35,6 +35,8 @@ def fit_scaling(
     _assign(encoder, layout.number_terms, of_numbers, layout.number_features)
     if layout.encoding.categories != "codes":
         _fit_indicators(encoder, summary)
+    if layout.special_values:
+        _fit_special_values(encoder, summary)
     if summary.vectors is not None:
         _fit_vectors(encoder, summary.vectors, preprocess)
     if layout.derived.stop > layout.derived.start:
@@ -58,6 +60,15 @@ def _fit_indicators(encoder: Encoder, summary: FeatureStats) -> None:
             if category.terms.start < layout.n_base_terms:
                 deviations = np.sqrt(shares * (1 - shares))
                 encoder.gains[category.terms] = 1 / np.where(deviations > 0, deviations, np.inf)
+
+
+def _fit_special_values(encoder: Encoder, summary: FeatureStats) -> None:
+    layout = encoder.layout
+    is_kept = [each in layout.special_values for each in layout.schema.special_values]
+    shares = summary.special[is_kept] / summary.spread.total
+    deviations = np.sqrt(shares * (1 - shares).clip(0))
+    scaling = shares, shares, 1 / np.where(deviations > 0, deviations, np.inf)
+    _assign(encoder, layout.special_terms, scaling, slice(None))
 
 
 def _fit_vectors(encoder: Encoder, spread: NumericStats, preprocess: Preprocess) -> None:

@@ -44,7 +44,8 @@ class ClassStats:
                 codes = np.nan_to_num(batch.values[:, position], nan=n_levels).astype(np.int64)
                 cells = sum_by(codes * n_classes + y, batch.weights, (n_levels + 1) * n_classes)
                 tables[position] = cells.reshape(-1, n_classes)
-        return cls(Moments.of(batch.values, y, n_classes, "diagonal", batch.weights), tables)
+        values = schema.mask_special(batch.values)
+        return cls(Moments.of(values, y, n_classes, "diagonal", batch.weights), tables)
 
     def __add__(self, other: "ClassStats") -> "ClassStats":
         tables = {

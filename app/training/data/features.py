@@ -128,8 +128,7 @@ def complete_schema(draft: Schema, summary: FeatureStats, subsample: Floats) -> 
     facts = (each.tolist() for each in (lows, highs, medians, spread.missing))
     features = [_complete_feature(*each) for each in zip(draft.features, *facts, strict=True)]
     require_one_used(features)
-    if draft.refuses_missing:
-        _require_complete(features)
+    _require_complete([feature for feature in features if draft.needs_value(feature)])
     return draft.with_features(features)
 
 
@@ -143,13 +142,17 @@ def _complete_feature(
         return feature.model_copy(update={"range": (low, high)})
     if feature.type in ("text", "vector"):
         return feature
+    if low > high and feature.options.special_values:
+        detail = f"{quoted(feature.name)} has only special values. Make it a category in `types`."
+        raise Invalid.at(["feature_options", feature.name], "invalid_request", detail)
     if low > high:
         return mark_unused(feature, "empty")
     _check_magnitude(feature.name, low, high, MAX_MAGNITUDE)
     shown = dates.iso_text if feature.type == "date" else float
     facts = {"range": (shown(low), shown(high)), "example": shown(median)}
     feature = feature.model_copy(update=facts)
-    return mark_unused(feature, "constant") if low == high else feature
+    is_constant = low == high and not feature.options.special_values
+    return mark_unused(feature, "constant") if is_constant else feature
 
 
 def check_powers(schema: Schema, degree: int) -> None:
@@ -179,7 +182,7 @@ def require_one_used(features: list[Feature]) -> None:
 
 
 def _require_complete(features: list[Feature]) -> None:
-    if incomplete := [feature for feature in features if feature.used and feature.missing]:
+    if incomplete := [feature for feature in features if feature.missing]:
         detail = (
             f"`missing` is refuse, but values are missing in {listed(f.name for f in incomplete)} "
             f"({incomplete[0].missing:,} in the first). Fill them in, or set `missing` to impute."

@@ -36,6 +36,7 @@ from app.training.data.copies import Copies
 from app.training.data.dates import resolve_dates
 from app.training.data.features import complete_schema, draft_schema, schema_notices
 from app.training.data.misreadings import misreading_notices
+from app.training.data.options import attach_options
 from app.training.data.panel import infer_panel
 from app.training.data.splitting import choose_splitting, is_time_in_digits, limit_to_window
 from app.training.data.summaries import Summariser
@@ -80,7 +81,8 @@ def prepare_data(
     declared = {roles.target.name, spec.target} & spec.types.keys()
     check_na_is_no_class(roles.target, list(counts), table.missing_values)
     classes = find_classes(counts, roles.target, typed_by_hand=table.from_file and not declared)
-    draft = draft_schema(roles, value_counts, table, spec)
+    positive = find_positive_class(classes, spec.positive_class)
+    draft = attach_options(draft_schema(roles, value_counts, table, spec), spec, classes, positive)
     width = draft.width
     limits.enforce("max_columns", width, "With its vectors, a row holds {} values", "Send fewer.")
     splitting = choose_splitting(reader, roles, validation)
@@ -104,8 +106,9 @@ def prepare_data(
     summariser = Summariser(draft, len(classes), n_folds if spec.validation else 1, scatter)
     summarise = partial(FoldStats.of, summariser, n_folds, shares)
     stats, fingerprints = examples.map_reduce(partial(_profile, summarise, draft), _merge_profiles)
-    schema = complete_schema(draft, stats.overall.features, stats.subsample.batch.values)
-    schema = resolve_dates(schema, stats.subsample.batch.values, spec, serving)
+    sample = draft.mask_special(stats.subsample.batch.values)
+    schema = complete_schema(draft, stats.overall.features, sample)
+    schema = resolve_dates(schema, sample, spec, serving)
     if [each.used for each in schema.features] != [each.used for each in draft.features]:
         fingerprints = examples.map_reduce(partial(Examples.fingerprints, schema=schema))
     copies = None
@@ -128,7 +131,7 @@ def prepare_data(
         fingerprints,
         _count_pooled_rows(schema, value_counts),
         limits.job_memory_bytes,
-        positive=find_positive_class(classes, spec.positive_class),
+        positive=positive,
         clustered=roles.group is not None,
         segmentation=segmentation,
     )
@@ -137,9 +140,7 @@ def prepare_data(
     notices += _warn_of_small_weights(stats)
     notices += splitting.notices() if spec.validation else []
     notices += [copies.notice()] if copies and spec.validation else []
-    return data, notices + misreading_notices(
-        schema, stats.subsample.batch.values, value_counts, table, spec.types
-    )
+    return data, notices + misreading_notices(schema, sample, value_counts, table, spec.types)
 
 
 def _examples(
@@ -177,6 +178,7 @@ def _choose_scatter(spec: TrainingSpec, schema: Schema, rows: int, groups: int) 
         or rows < MIN_FUSED_ROWS
         or preprocess.expand
         or preprocess.select
+        or schema.special_values
         or groups * schema.width**2 > MAX_MOMENT_CELLS
         or not all(each.used and each.type in ("numeric", "date") for each in schema.features)
     ):

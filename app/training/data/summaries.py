@@ -4,14 +4,14 @@ A method such as LDA needs only each class's moments. Where every feature is a n
 gathered with the summary and also give its means and deviations, so the fit takes no further pass.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
 
 from app.classifiers.moments import Moments, Scatter
-from app.classifiers.weights import sum_by
+from app.classifiers.weights import or_ones, sum_by
 from app.compute.arrays import Floats, Ints, row_slices
 from app.pipeline.batch import Batch
 from app.pipeline.encoder import Encoder
@@ -76,9 +76,11 @@ class FeatureStats:
     """The same in rows, whatever their weights."""
     vectors: NumericStats | None = None
     """Of the components of the vector features."""
+    special: Floats = field(default_factory=lambda: np.zeros(0))
+    """The weight of each of the schema's special values, which `spread` leaves out."""
 
     @classmethod
-    def of(cls, batch: Batch, n_levels: dict[int, int]) -> "FeatureStats":
+    def of(cls, schema: Schema, batch: Batch, n_levels: dict[int, int]) -> "FeatureStats":
         values, weights = batch.values, batch.weights
         frequencies, counts = {}, {}
         for position, n in n_levels.items():
@@ -87,7 +89,13 @@ class FeatureStats:
             if weights is not None:
                 frequencies[position] = sum_by(codes, weights, n + 1)
         vectors = None if batch.vectors is None else NumericStats.of(batch.vectors, weights)
-        return cls(NumericStats.of(values, weights), frequencies, counts, vectors)
+        spread = NumericStats.of(schema.mask_special(values), weights)
+        special = np.zeros(len(schema.special_values))
+        for index, (at, code) in enumerate(schema.special_values):
+            is_code = values[:, at] == code
+            special[index] = or_ones(weights, len(values))[is_code].sum()
+            spread.missing[at] -= np.count_nonzero(is_code)
+        return cls(spread, frequencies, counts, vectors, special)
 
     def __add__(self, other: "FeatureStats") -> "FeatureStats":
         return FeatureStats(
@@ -95,6 +103,7 @@ class FeatureStats:
             {at: mine + other.frequencies[at] for at, mine in self.frequencies.items()},
             {at: mine + other.counts[at] for at, mine in self.counts.items()},
             self.vectors + other.vectors if self.vectors and other.vectors else None,
+            self.special + other.special,
         )
 
 
@@ -146,7 +155,7 @@ class Summariser:
 
     def _summarise_rows(self, batch: Batch, y: Ints) -> RowSummary:
         if self.scatter is None:
-            return RowSummary(FeatureStats.of(batch, self._levels))
+            return RowSummary(FeatureStats.of(self.schema, batch, self._levels))
         by_class = Moments.of(batch.values, y, self.n_classes, self.scatter, batch.weights)
         spread = NumericStats.of(batch.values, batch.weights, by_class.merge_classes())
         return RowSummary(FeatureStats(spread, {}, {}), by_class, self.scatter)

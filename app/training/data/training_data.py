@@ -264,11 +264,15 @@ class Subset:
             summaries[:] = by_fold
         return reduce(add, (summaries[fold_id] for fold_id in self.fold_ids))
 
-    def encoder(self, layout: TermLayout) -> Encoder:
-        """Fit the preprocessing on this subset only."""
+    def layout(self, layout: TermLayout) -> TermLayout:
+        """Select the features and pool the levels by this subset only."""
         if layout.selected is not None:
             layout = replace(layout, selected=self.select(len(layout.selected)))
-        layout, summary = replace(layout, rare=self._find_rare_levels()), self.summary.features
+        return replace(layout, rare=self._find_rare_levels())
+
+    def encoder(self, layout: TermLayout) -> Encoder:
+        """Fit the preprocessing on this subset only."""
+        layout, summary = self.layout(layout), self.summary.features
         return fit_scaling(layout, self.data.preprocess, summary, lambda: self.subsample().batch)
 
     def _find_rare_levels(self) -> dict[int, Ints]:
