@@ -12,7 +12,7 @@ LOCAL = "http://localhost:8000"
 _QUERY_FIELDS = ("connection", "query", "as_of")
 _LISTS = {"exclude", "keep", "missing_values"}
 _FORM_TEXTS = {*_LISTS, "types", "label_map", "top"}
-_OBJECTS = {"sampling", "decision"}
+_OBJECTS = {"sampling", "decision", "monotone", "feature_options", "preprocess"}
 
 Url = Annotated[str, Option(envvar="CLASSIFYD_URL", help="The server.")]
 Key = Annotated[

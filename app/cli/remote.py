@@ -62,6 +62,12 @@ def train(
     window_days: WindowDays = None,
     sampling: SampledShares = None,
     decision: DecisionJson = None,
+    positive_class: Annotated[str | None, Option(help="Default: true, 1 or yes.")] = None,
+    monotone: Annotated[str | None, Option(help='Such as {"debt": "increasing"}.')] = None,
+    feature_options: Annotated[
+        str | None, Option(help='Such as {"bureau": {"special_values": [-9]}}.')
+    ] = None,
+    preprocess: Annotated[str | None, Option(help='Such as {"expand": {"bins": 8}}.')] = None,
     keep_dataset: Annotated[
         bool, Option(help="Store the file as a dataset, for `retrain --append`.")
     ] = True,
