@@ -58,7 +58,7 @@ class Predictions:
             {name: np.concatenate([x.amounts[name] for x in parts]) for name in parts[0].amounts},
         )
 
-    def __getitem__(self, rows: Flags | Ints) -> "Predictions":
+    def __getitem__(self, rows: Flags | Ints | slice) -> "Predictions":
         """Select rows. The neighbours are dropped."""
         probabilities = None if self.probabilities is None else self.probabilities[rows]
         amounts = {name: values[rows] for name, values in self.amounts.items()}

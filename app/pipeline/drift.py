@@ -90,9 +90,11 @@ class FeatureBins:
             return np.asarray(np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=float))
 
         # A missing category goes to its feature's first bin, and an unseen one (-1) to the second.
-        cells = np.fmax(values[:, self._categories] + 2, 0) + self._category_starts
+        cells = values.T[self._categories]
+        np.fmax(cells, -2, out=cells)
+        cells += self._category_starts[:, None] + 2
         repeated = None if weights is None else np.tile(weights, len(self._categories))
-        counts = sum_by(cells.astype(np.int64).ravel("F"), repeated, self._n_bins)
+        counts = sum_by(cells.astype(np.int64).ravel(), repeated, self._n_bins)
         all_numbers = len(self._numbers) == values.shape[1]
         columns = np.ascontiguousarray(values.T if all_numbers else values.T[self._numbers])
         everyone = len(values) if weights is None else weights.sum()

@@ -97,9 +97,8 @@ class Blobs:
 
     @contextmanager
     def open(self, blob: Blob, what: str) -> Iterator[IO[bytes]]:
-        """Open a local copy, verified by its checksum. `what` names it in the error message."""
-        with self.scratch() as file:
-            self.bucket.read(blob.key, file)
+        """Open it as a local file, verified by its checksum. `what` names it in an error."""
+        with self.scratch() as scratch, self.bucket.read(blob.key, scratch) as file:
             if sha256(file) != blob.sha256:
                 raise Damaged(
                     "artifact_damaged",

@@ -6,7 +6,6 @@ import logging
 import mmap
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -79,8 +78,8 @@ class Bucket(Protocol):
     def write(self, key: str, file: IO[bytes]) -> None:
         """Returns once the bytes would survive a power cut."""
 
-    def read(self, key: str, into: IO[bytes]) -> None:
-        """Copy the content into a file. A missing key copies nothing."""
+    def read(self, key: str, scratch: IO[bytes]) -> IO[bytes]:
+        """The content as a local file: `scratch`, if it must be copied. A missing key is empty."""
 
     def open(self, key: str) -> RangeReader:
         """Open for range reads. A missing key reads as empty."""
@@ -121,13 +120,10 @@ class FolderBucket:
                 self.delete(key)  # A full disk needs the room now, not at the next sweep.
                 raise
 
-    def read(self, key: str, into: IO[bytes]) -> None:
-        with (
-            translate_disk_errors(),
-            suppress(FileNotFoundError),
-            (self._path / key).open("rb") as source,
-        ):
-            shutil.copyfileobj(source, into, MB)
+    def read(self, key: str, scratch: IO[bytes]) -> IO[bytes]:
+        with translate_disk_errors(), suppress(FileNotFoundError):
+            return (self._path / key).open("rb")
+        return scratch
 
     def open(self, key: str) -> RangeReader:
         """Memory-map the file. The map stays open while any buffer read from it is alive."""
@@ -172,13 +168,15 @@ class S3Bucket:
                 max_concurrency=PARTS_AT_ONCE,
             )
 
-    def read(self, key: str, into: IO[bytes]) -> None:
+    def read(self, key: str, scratch: IO[bytes]) -> IO[bytes]:
         with translate_disk_errors(), translate_s3_errors(), _suppress_missing_key():
             response = self._store.get(key)
             if response.meta["size"] > PART_BYTES:
                 response = self._downloads.get(key)
             for chunk in response:
-                into.write(chunk)
+                scratch.write(chunk)
+        scratch.seek(0)
+        return scratch
 
     def open(self, key: str) -> RangeReader:
         def fetch(span: slice) -> memoryview:

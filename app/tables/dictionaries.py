@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 SAMPLE_ROWS = 1024
 _MAX_DISTINCT_SHARE = 0.9
+_WIDE = pa.dictionary(pa.int32(), pa.string())
 
 
 def is_encoded(cells: pa.Array | pa.ChunkedArray) -> bool:
@@ -37,10 +38,9 @@ def is_worth_encoding(cells: pa.Array) -> bool:
 def encode(cells: pa.Array) -> pa.DictionaryArray:
     """With a dictionary of just the values that occur, in the order in which they first do."""
     if not is_encoded(cells):
-        return cells.dictionary_encode()
+        return _narrow((found := cells.dictionary_encode()).indices, found.dictionary)
     used = cells.indices.dictionary_encode()
-    values = cells.dictionary.take(used.dictionary)
-    return pa.DictionaryArray.from_arrays(used.indices, values, safe=False)
+    return _narrow(used.indices, cells.dictionary.take(used.dictionary))
 
 
 def decode(cells: pa.Array) -> pa.Array:
@@ -71,13 +71,18 @@ def map_values(function: Callable[[pa.Array], pa.Array], cells: pa.Array) -> pa.
 
 
 def concatenate(parts: Sequence[pa.Array], as_dictionary: bool) -> pa.Array:
-    """Parts may be encoded or not. The result's indices are as narrow as they can be."""
+    """Parts may be encoded or not."""
     if not as_dictionary:
         return pa.concat_arrays(list(map(decode, parts)))
-    cells = pa.concat_arrays([part if is_encoded(part) else encode(part) for part in parts])
-    narrow = pa.from_numpy_dtype(np.min_scalar_type(-len(cells.dictionary) - 1))
-    indices = cells.indices.cast(narrow, safe=False)
-    return pa.DictionaryArray.from_arrays(indices, cells.dictionary, safe=False)
+    encoded = (part if is_encoded(part) else part.dictionary_encode() for part in parts)
+    cells = pa.concat_arrays([part.cast(_WIDE) for part in encoded])
+    return _narrow(cells.indices, cells.dictionary)
+
+
+def _narrow(indices: pa.Array, values: pa.Array) -> pa.DictionaryArray:
+    """Arrow counts indices of one byte several times faster than wider ones."""
+    kind = pa.from_numpy_dtype(np.min_scalar_type(-len(values) - 1))
+    return pa.DictionaryArray.from_arrays(indices.cast(kind, safe=False), values, safe=False)
 
 
 def _take(values: pa.Array, indices: pa.Array) -> pa.Array:

@@ -1,4 +1,3 @@
-import io
 import pickle
 from contextlib import closing
 
@@ -14,6 +13,7 @@ from app.tables.files.options import ReadOptions
 from app.tables.files.scan import dataset_rows
 from app.tables.request_data import StoredData
 from app.tasks.backend import Backend
+from app.tasks.inputs import InputFiles
 from app.tasks.score.options import ScoreOptions
 from app.tasks.score.task import ChunkPredictor
 from app.tasks.tables import store_partitions, training_table
@@ -33,7 +33,7 @@ def backend(settings, monkeypatch):
 
 def convert(content, backend):
     with holding(content) as file:
-        return store_partitions({"file": file}, ReadOptions(), backend, lambda done: None)
+        return store_partitions(InputFiles({"file": file}), ReadOptions(), backend, lambda _: None)
 
 
 @pytest.fixture
@@ -71,5 +71,4 @@ def test_a_late_refusal_removes_the_partitions_before_it(backend, monkeypatch):
         convert(ROWS + "many,high\n", backend)
     assert written
     for blob in written:
-        open_bucket(backend.settings).read(blob.key, left := io.BytesIO())
-        assert left.getvalue() == b""
+        assert open_bucket(backend.settings).open(blob.key).read() == b""

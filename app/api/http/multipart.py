@@ -99,9 +99,13 @@ async def read_multipart(request: Request, services: Services) -> AsyncIterator[
     with services.blobs.scratch() as file:
         parts = MultipartBody(file)
         try:
-            parser = _parser(request, parts)
+            parser, held = _parser(request, parts), bytearray()
             async for chunk in stream(request, services.settings, "max_upload_bytes", form=True):
-                await to_thread.run_sync(parser.write, chunk)
+                held += chunk
+                if len(held) >= MB:  # Going to a thread costs more than parsing a small chunk.
+                    await to_thread.run_sync(parser.write, bytes(held))
+                    held.clear()
+            await to_thread.run_sync(parser.write, bytes(held))
         except FormParserError as error:
             raise form_error("It is not valid multipart/form-data.") from error
         if not parts.complete:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import IO
 
@@ -28,6 +29,7 @@ from app.tables.files.inference.profiler import (
 )
 from app.tables.files.options import ReadOptions
 from app.tables.files.partition_files import repartition, serialize
+from app.tables.files.passes import Blocks, Passes
 from app.tables.files.profile import Profile
 from app.tables.files.source import FileSource, OnFraction, RawBlock
 from app.tables.table import INPUT_ROWS
@@ -49,8 +51,10 @@ def convert(
     left as text, so that nothing in it can be a reason to refuse the file.
     """
     files = FileSet(named, options, limits, folder_columns or {})
-    columns, conventions = _infer_columns(files, options, needed, lambda done: progress(done / 2))
-    blocks = _blocks(files, lambda done: progress((1 + done) / 2))
+    passes = Passes(lambda: ((source, replace(x, native=None)) for source, x in files.blocks()))
+    blocks = _reporting(passes, lambda done: progress(done / 2))
+    columns, conventions = _infer_columns(files, blocks, options, needed)
+    blocks = _reporting(passes, lambda done: progress((1 + done) / 2))
     batches = map_in_threads(partial(_parse_block, files, columns, options), blocks)
     categories = {column.name for column in columns if column.type == "categorical"}
     partition_rows = []
@@ -83,18 +87,18 @@ def convert(
     )
 
 
-def _blocks(files: FileSet, progress: OnFraction) -> Iterator[tuple[FileSource, RawBlock]]:
-    for source, block in files.blocks():
+def _reporting(passes: Passes, progress: OnFraction) -> Blocks:
+    for source, block in passes:
         yield source, block
         progress(block.done)
 
 
 def _infer_columns(
-    files: FileSet, options: ReadOptions, needed: Callable[[str], bool], progress: OnFraction
+    files: FileSet, blocks: Blocks, options: ReadOptions, needed: Callable[[str], bool]
 ) -> tuple[list[ColumnProfiler], Conventions]:
     if not files.first.layout.may_omit_nulls:
         _given_types(files, options)  # A wrong name is refused before the rows are read.
-    column_stats = gather_stats(_blocks(files, progress), options)
+    column_stats = gather_stats(blocks, options)
     column_stats += [ColumnStats() for _ in files.names[len(column_stats) :]]
     names, given = files.names, _given_types(files, options)
     kinds = [given[position] or infer_type(stats) for position, stats in enumerate(column_stats)]
@@ -147,6 +151,8 @@ def _parse_block(
     found: tuple[FileSource, RawBlock],
 ) -> pa.RecordBatch:
     (source, block), parsers = found, [column.parser for column in columns]
+    # A later file may have added columns since this block was read.
+    block = block.with_constants([None] * (len(columns) - len(block.columns)))
     given = options.missing_values if "missing_values" in options.interpretations() else []
     typed, bad_cells = parse_columns(block.columns, parsers, options.missing_values, given)
     if bad_cells:

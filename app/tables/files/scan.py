@@ -32,6 +32,7 @@ from app.tables.files.inference.parsers import (
     percent_scale,
 )
 from app.tables.files.options import ReadOptions
+from app.tables.files.passes import Blocks, Passes
 from app.tables.files.source import BlockWarnings, FileSource, OnFraction, RawBlock
 from app.tables.omitted_keys import omitted_features, omitted_notice
 from app.tables.table import INPUT_ROWS, Column, Partition, Table
@@ -100,6 +101,7 @@ class FileScan:
         self._features = dict(zip(positions, used.values(), strict=True))
         for column in extra:
             self._features.setdefault(source.names.index(column.name), column)
+        self._passes = Passes(self._blocks, self._features)
         self._stats = [ColumnStats() for _ in source.names]
         # Strings are read alike whatever their columns hold, so only numbers and dates are counted.
         counted = {at for at, f in self._features.items() if f.type in ("numeric", "date")}
@@ -135,23 +137,23 @@ class FileScan:
             values, errors = self._read(block.select(list(self._features)))
             return ScannedRows(values, texts, typed, errors, block.positions), block.done
 
-        for rows, done in map_in_threads(scan, filter(len, self._blocks())):
+        for rows, done in map_in_threads(scan, (block for _, block in self._passes if block)):
             yield rows
             self._progress((1 + done) / 2)
 
-    def _blocks(self) -> Iterator[RawBlock]:
+    def _blocks(self) -> Blocks:
         for block in self._source.blocks():
             totals = dict.fromkeys(block.totals, "is a row of totals.")
-            yield replace(block, faults={**block.faults, **totals})
+            yield self._source, replace(block, faults={**block.faults, **totals})
 
     def _gather_stats(self, positions: Sequence[int]) -> None:
         """A pass that counts the cells of these columns, and finds what the file leaves out."""
         source = replace(self._source, names=[self._source.names[at] for at in positions])
         self._block_warnings, rows, last = BlockWarnings(), 0, 0
 
-        def sound_rows() -> Iterator[tuple[FileSource, RawBlock]]:
+        def sound_rows() -> Blocks:
             nonlocal rows, last
-            for block in self._blocks():
+            for _, block in self._passes:
                 yield source, block.select(positions).filter(block.sound())
                 self._block_warnings.add(block, source)
                 rows, last = rows + len(block), int(block.positions.max(initial=last))
@@ -252,7 +254,7 @@ def _find_kept(keep: Sequence[str], names: Sequence[str]) -> list[int]:
 
 
 def _null_except(rows: NDArray[np.bool_], column: pa.Array) -> pa.Array:
-    return pc.if_else(pa.array(rows), column, None)
+    return pc.if_else(pa.array(rows), dictionaries.decode(column), None)
 
 
 def _kind_read_by(parser: ColumnParser) -> CellKind:

@@ -136,7 +136,8 @@ class ChunkPredictor:
         input_warnings = InputBounds.of(self.pipeline.schema).warnings(batch)
         warnings = self._warn(batch, input_warnings, errors)
         overflow = "The row lies so far from the training data that its scores overflow."
-        _set_error(errors, ~np.isfinite(np.abs(predictions.scores).max(axis=1)), overflow)
+        if not np.isfinite(predictions.scores).all():
+            _set_error(errors, ~np.isfinite(np.abs(predictions.scores).max(axis=1)), overflow)
         failed = np.isin(np.arange(len(rows)), list(errors))
         probabilities = (
             [] if predictions.probabilities is None else list(predictions.probabilities.T)
@@ -174,11 +175,12 @@ class ChunkPredictor:
     ) -> dict[tuple[int, int], Totals]:
         binner, served_at = Binner(self.pipeline), now()
         slots = split_by_slot(np.where(times == NO_TIME, served_at, times), served_at / SECOND)
+        spans = {slot: rows if len(slots) > 1 else slice(None) for slot, rows in slots.items()}
         return {
             slot: Totals.of(
                 binner.count([batch.values[rows]], predictions[rows]), served_at / SECOND
             )
-            for slot, rows in slots.items()
+            for slot, rows in spans.items()
         }
 
     def _warn(

@@ -60,7 +60,7 @@ def stored_bytes(client):
     service, content = services(client), io.BytesIO()
     with service.database.read() as connection:
         for key in connection.scalars(select(blobs.c.key)):
-            service.blobs.bucket.read(key, content)
+            content.write(service.blobs.bucket.open(key).read())
     # Closing a file in this process would release its connections' locks on it.
     files = subprocess.check_output(["cat", os.devnull, *service.settings.data_dir.glob("*.db*")])
     return content.getvalue() + files

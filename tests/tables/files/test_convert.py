@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from app.config.limits import Limits
-from app.tables.files import partition_files
+from app.tables.files import partition_files, passes
 from app.tables.files.convert import convert
 from app.tables.files.formats import delimited, json_records
 from app.tables.files.options import ReadOptions
@@ -57,6 +57,14 @@ def test_lines_are_counted_across_blocks_and_quoted_line_breaks():
     content = "x,y\n" + '1,"a\n\nb"\n' * 100 + "2,c\n" * 200
     assert read(content).values["y"] == ["a\n\nb"] * 100 + ["c"] * 200
     assert refusal(content + "3\n").detail.startswith("Line 502 ")
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("held", [0, 5_000, 10**9])
+def test_the_second_pass_has_every_row_however_many_blocks_the_first_kept(held, monkeypatch):
+    monkeypatch.setattr(passes, "MAX_HELD_BYTES", held)
+    reading = read(column_file(range(500)), column_file([*range(500, 999), 0.5]))
+    assert reading.values["x"] == [*range(999), 0.5]
 
 
 def test_files_with_the_same_columns_are_one_table():

@@ -82,6 +82,9 @@ def _classify_others(texts: pa.Array, date_format: str | None) -> CellKinds:
     like_date = r"\d" if date_format else date_parsing.MAYBE_DATE
     cell_kinds = np.zeros(len(texts), np.uint16)
     if (maybe := _matches(texts, f"{_ANY_NUMBER}|{like_date}")).any():
+        is_iso = np.asarray(date_parsing.read_iso(_where(maybe, texts)).is_valid())
+        cell_kinds[maybe] = _flag(is_iso, CellKind.DATE)
+        maybe = maybe & (cell_kinds == 0)
         cell_kinds[maybe] = _classify_numbers(_where(maybe, texts))
         if (maybe := _among(maybe & (cell_kinds == 0), texts, r"\d")).any():
             cell_kinds[maybe] = _classify_dates(_where(maybe, texts), date_format)

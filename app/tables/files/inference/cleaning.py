@@ -1,7 +1,7 @@
 """Preparing cells for inference and parsing: trimming, missing values, and stacking columns."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
@@ -79,6 +79,14 @@ def to_text(cells: pa.Array) -> pa.Array:
     is_whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
     whole = pc.if_else(is_whole, cells, None).cast(pa.int64(), safe=False)
     return pc.coalesce(whole.cast(pa.string()), cells.cast(pa.string()))
+
+
+def fill_nulls(values: pa.Array, texts: pa.Array, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """`values` are what a quick way made of the texts. `read` gets only those that it left null."""
+    if values.null_count == texts.null_count:
+        return values
+    left = pc.and_(values.is_null(), texts.is_valid())
+    return pc.replace_with_mask(values, left, read(texts.filter(left)))
 
 
 def stack_columns(

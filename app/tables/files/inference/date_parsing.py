@@ -1,6 +1,7 @@
 """Dates as people write them: 2025-04-03T10:00Z, 3/4/2025 2:30 PM, 3 Apr 2025, April 3rd, 2025."""
 
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from app.core.values import DateOrder
 from app.pipeline import dates
+from app.tables.files.inference.cleaning import fill_nulls
 
 STAMP = pa.timestamp("us")
 
@@ -38,6 +40,9 @@ _FIELDS = (
     r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)? ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
+_ISO_DAY, _ISO_TIME = r"[1-9]\d{3}-\d\d-\d\d", r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
+_ISO = f"^{_ISO_DAY}(?:{_ISO_TIME})?$"
+_ZONED_ISO = rf"^{_ISO_DAY}{_ISO_TIME}(?:Z|[-+]\d\d(?::?\d\d)?)$"
 _MONTH_TEXTS = [*dates.MONTHS, *(f"{month:{pad}}" for pad in ("", "02") for month in range(1, 13))]
 
 MONTH = "(?i)" + "|".join(dates.YEAR_THEN_MONTH + dates.MONTH_THEN_YEAR)
@@ -48,6 +53,25 @@ SHORT_YEAR = r"^\d\d?[-/. ]\w{1,9}[-/. ]\d\d\b"
 
 def read_dates(texts: pa.Array, order: DateOrder, date_format: str | None) -> pa.Array:
     """Timestamps in UTC, null where a text is no date. `date_format` has the first try."""
+    read = partial(_read_distinct, order, date_format)
+    return read(texts) if date_format else fill_nulls(read_iso(texts), texts, read)
+
+
+def read_iso(texts: pa.Array) -> pa.Array:
+    """Arrow's own parser, for the times that programs write. It may leave any text null."""
+    stamps = _cast_matches(_ISO, STAMP, texts)
+    return fill_nulls(stamps, texts, partial(_cast_matches, _ZONED_ISO, pa.timestamp("us", "UTC")))
+
+
+def _cast_matches(pattern: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
+    try:
+        matches = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
+        return matches.cast(kind).cast(STAMP)
+    except pa.ArrowInvalid:  # One such as the 30th of February fails them all.
+        return pa.nulls(len(texts), STAMP)
+
+
+def _read_distinct(order: DateOrder, date_format: str | None, texts: pa.Array) -> pa.Array:
     encoded = texts.dictionary_encode()
     stamps = _parse_common_formats(encoded.dictionary, order)
     if date_format:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.tables.files.inference.cleaning import fill_nulls
 from app.tables.files.options import Decimal
 
 UNITS = [
@@ -67,6 +69,15 @@ def disambiguate(texts: pa.Array) -> pa.Array:
 
 def read_numbers(texts: pa.Array, decimal: Decimal, unit: str | None) -> pa.Array:
     """Null where a text is no such number. 12% is 12, and a bare 0.5 among percentages is null."""
+    if unit == "%":
+        return _rewrite_numbers(decimal, unit, texts)
+    is_bare = pc.match_substring_regex(texts, rf"^-?\d+(?:[{decimal}]\d+)?$")
+    bare = pc.if_else(is_bare, texts, None)
+    numbers = (pc.replace_substring(bare, ",", ".") if decimal == "," else bare).cast(pa.float64())
+    return fill_nulls(numbers, texts, partial(_rewrite_numbers, decimal, unit))
+
+
+def _rewrite_numbers(decimal: Decimal, unit: str | None, texts: pa.Array) -> pa.Array:
     fits = pc.match_substring_regex(texts, pattern(decimal, [unit] if unit else []))
     if unit == "%":
         fits = pc.and_(fits, pc.match_substring_regex(texts, "%|^0$"))
