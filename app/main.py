@@ -52,10 +52,10 @@ def _include_routes(app: FastAPI) -> None:
     from app.api.routes import docs, kserve, login, metrics, model_docs
     from app.api.routes.catalogue import ROUTERS
     from app.console import pages
-    from app.console.routes import PAGES
+    from app.console.routes import PAGES, card
 
     common_errors = problem_responses(Unauthorized, Forbidden, Invalid, Unavailable)
-    for router in ROUTERS:
+    for router in [*ROUTERS, card.router]:
         app.include_router(router, prefix=API, responses=common_errors)
     for routes in (health, metrics, kserve, login, docs):
         app.include_router(routes.router)

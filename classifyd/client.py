@@ -370,6 +370,17 @@ class Client:
             return None
         return kept.getvalue() if format in (None, "onnx") else kept.getvalue().decode()
 
+    def card(
+        self,
+        model: str,
+        output: str | os.PathLike[str] | IO[bytes] | None = None,
+        *,
+        version: Selector = None,
+    ) -> str | None:
+        """Write a version's model card, a page of HTML, to `output`. Without one, return it."""
+        self._save(_path(model, "card"), output or (kept := BytesIO()), version=version)
+        return None if output else kept.getvalue().decode()
+
     def import_version(self, model: str, file: str | os.PathLike[str]) -> Version:
         """Add an exported zip as a new version."""
         job = self._session.run(_path(model, "import"), {}, Path(file))

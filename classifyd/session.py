@@ -238,7 +238,9 @@ def _check(response: httpx.Response, through: str) -> None:
     media_type = response.headers.get("content-type", "")
     if media_type == "application/problem+json":
         raise Problem.of(_parse(response))
-    if not response.is_success or media_type.startswith("text/html"):
+    # A page is some proxy's, such as one to sign in on, unless it is a file, as a model card is.
+    is_page = media_type.startswith("text/html") and "content-disposition" not in response.headers
+    if not response.is_success or is_page:
         status = f"{response.status_code} {response.reason_phrase}"
         detail = f"{response.url} answered {status}, which is not a classifyd response.{through}"
         raise Problem(response.status_code, "unexpected_answer", detail)

@@ -1,7 +1,7 @@
 """The shared objects that routes use, and their start-up and shutdown."""
 
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Annotated
 
 from fastapi import Depends, Request
@@ -9,6 +9,7 @@ from fastapi import Depends, Request
 from app.api.auth.logouts import Logouts
 from app.api.http.uvicorn_internals import watch_stop_signals
 from app.api.metrics import ServiceMetrics
+from app.core.errors import Unavailable
 from app.jobs.periodic import Periodic
 from app.monitoring.alert_checks import checking_alerts
 from app.monitoring.count_writer import CountWriter
@@ -69,6 +70,13 @@ class Services:
         stall_seconds = settings.database_timeout_seconds
         self.log_writer = LogWriter(self.log, buffer_bytes, stall_seconds, self.counter)
         stack.enter_context(self.log_writer.running())
+
+    def flush_traffic(self) -> None:
+        """Store the rows that this process has served, so that the monitor includes them."""
+        self.traffic.drain()
+        with suppress(Unavailable):  # A full disk can still be read.
+            self.counter.flush()
+            self.log_writer.flush()
 
     def _refresh(self) -> None:
         """Learn what the other replicas have changed."""

@@ -28,6 +28,7 @@ def show_version(version: dict[str, Any]) -> None:
     )
     if metrics := version["metrics"]:
         show_table(METRICS, [[metrics[name] for name in METRICS]])
+    show_fairness(version)
     for warning in version["warnings"]:
         print(f"Warning: {printable(warning['message'])}")
     if promotion := version.get("promotion"):
@@ -35,6 +36,24 @@ def show_version(version: dict[str, Any]) -> None:
         print(printable(promotion["reason"]))
     elif not version["serving"]:
         print(f"To serve it: classifyd promote {version['model']} {version['version']}")
+
+
+def show_fairness(answer: dict[str, Any]) -> None:
+    """Of a version, an evaluation or the monitor."""
+    rows = [
+        [
+            printable(f"{group['column']}: {group['value'] or '(missing)'}"),
+            f"{group['rows']:,}",
+            group["selection_rate"],
+            (interval := group["intervals"].get("favourable_ratio"))
+            and "{:.2f} ({low:.2f} to {high:.2f})".format(group["favourable_ratio"], **interval),
+            group["false_positive_rate"],
+            group["false_negative_rate"],
+        ]
+        for group in answer.get("fairness") or ()
+    ]
+    if rows:
+        show_table(["group", "rows", "positive", "favourable ratio", "FPR", "FNR"], rows)
 
 
 def show_comparison(comparison: dict[str, Any]) -> None:

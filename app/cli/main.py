@@ -3,7 +3,7 @@
 import typer
 
 from app.cli.monitoring import delete_batch, monitor, monitoring, outcomes, predictions
-from app.cli.remote import delete_version, evaluate, export, models, predict, train
+from app.cli.remote import card, delete_version, evaluate, export, models, predict, train
 from app.cli.replacing import compare, promote, retrain, rollback
 from app.cli.schedule import schedule
 from app.cli.service import serve, worker
@@ -17,6 +17,6 @@ cli = typer.Typer(
 for command in (
     *(serve, worker, train, predict, models, evaluate),
     *(monitor, monitoring, outcomes, predictions, delete_batch),
-    *(retrain, compare, promote, rollback, delete_version, schedule, export),
+    *(retrain, compare, promote, rollback, delete_version, schedule, export, card),
 ):
     cli.command()(command)

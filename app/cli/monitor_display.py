@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from app.cli.display import METRICS, counted_rows, printable, show_table
+from app.cli.display import METRICS, counted_rows, printable, show_fairness, show_table
 
 MAX_FEATURES = 10
 
@@ -12,6 +12,7 @@ def show_evaluation(evaluation: dict[str, Any]) -> None:
     metrics = evaluation["metrics"]
     print(f"{_title(evaluation)}, on {counted_rows(metrics['rows'])} with a label.")
     show_table(METRICS, [[metrics[name] for name in METRICS]])
+    show_fairness(evaluation)
     _show_drift(evaluation["drift"])
     _show_notices("Warning", evaluation["warnings"])
 
@@ -25,6 +26,7 @@ def show_monitor(report: dict[str, Any]) -> None:
         rows = [[_time(each["since"]), *_figures(each)] for each in periods]
         headings = ["from (UTC)", "rows", "expected accuracy", "measured", "alerts"]
         show_table(headings, [*rows, ["all", *_figures(report)]])
+        show_fairness(report)
         _show_drift(report["drift"])
     else:
         print("Rows count under their own time. For earlier ones, give --since or --by month.")

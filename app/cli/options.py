@@ -10,7 +10,7 @@ from app.cli.connection import fail
 
 LOCAL = "http://localhost:8000"
 _QUERY_FIELDS = ("connection", "query", "as_of")
-_LISTS = {"exclude", "keep", "missing_values"}
+_LISTS = {"exclude", "protected", "keep", "missing_values"}
 _FORM_TEXTS = {*_LISTS, "types", "label_map", "top"}
 _OBJECTS = {"sampling", "decision", "monotone", "feature_options", "preprocess"}
 

@@ -57,6 +57,9 @@ def train(
     file: Table = None,
     algorithm: Annotated[str | None, Option(help="Default: the best by validation.")] = None,
     exclude: Annotated[list[str] | None, Option(help="Columns to leave out.")] = None,
+    protected: Annotated[
+        list[str] | None, Option(help="Columns that are never features, to measure fairness by.")
+    ] = None,
     id_column: IdColumn = None,
     time_column: TimeColumn = None,
     window_days: WindowDays = None,
@@ -263,3 +266,17 @@ def export(
     with connect(url, key, warn=True) as client:
         kind: Any = format.value if format else None
         client.export(model, output or sys.stdout.buffer, format=kind, version=version, **query)
+
+
+def card(
+    model: str,
+    output: Annotated[
+        Path | None, Option("--output", "-o", dir_okay=False, help="Default: standard output.")
+    ] = None,
+    version: VersionOption = None,
+    url: Url = LOCAL,
+    key: Key = None,
+) -> None:
+    """Write a version's model card: one page of HTML, to print or to keep with an approval."""
+    with connect(url, key) as client:
+        client.card(model, output or sys.stdout.buffer, version=version)

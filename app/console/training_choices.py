@@ -46,11 +46,12 @@ def left_out(report: Report, schema: Schema) -> dict[str, list[str]]:
     """The training table's columns on which no prediction depends, by the reason."""
     request = report.request or {}
     validation = request.get("validation") or {}
-    roles = {
+    roles: dict[Any, str] = {
         validation.get("group_by"): "Keeps rows together in validation",
         validation.get("order_by"): "Orders the rows in validation",
         request.get("weights"): "Holds the rows' weights",
     }
+    roles |= dict.fromkeys(report.protected, "Protected")
     columns, used = defaultdict(list), {feature.name for feature in in_use(report)}
     for name in schema.others:
         columns[roles.get(name, "Left out on request")].append(name)

@@ -16,10 +16,11 @@ from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import Label, as_text, listed, quoted
 from app.evaluation.drift import DriftTest
+from app.evaluation.fairness import find_protected, measure_fairness
 from app.evaluation.fingerprints import have_pooled_levels
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.new_rows import Matches, Origin, SeenRows
-from app.evaluation.schemas import Drift, Method, Metrics, SegmentResult
+from app.evaluation.schemas import Drift, GroupFairness, Method, Metrics, SegmentResult
 from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
 from app.evaluation.segments import Segmentation, SegmentStats
 from app.evaluation.statistics import PredictionStats
@@ -86,6 +87,7 @@ class Measured(NamedTuple):
     warnings: list[Notice]
     segments: list[SegmentResult] | None
     metrics_without_training_rows: Metrics | None
+    fairness: list[GroupFairness] | None
 
 
 def evaluate(
@@ -98,7 +100,12 @@ def evaluate(
     seen: SeenRows | None = None,
 ) -> Measured:
     seen = seen or SeenRows(pipeline.schema)
-    segmentation = Segmentation.read(reader, segments, ["segments"])
+    protected, absent = find_protected(reader, pipeline.schema)
+    segmentation = replace(
+        Segmentation.read(reader, segments, ["segments"]),
+        protected=protected,
+        missing_values=pipeline.schema.missing_values,
+    )
     features = FeatureColumns.match(pipeline.schema, reader.table.columns)
     check_markers_kept(target, [as_text(label) for label in pipeline.classes])
     classes = ClassMatcher(pipeline.classes, pipeline.schema.missing_values, label_map)
@@ -125,9 +132,13 @@ def evaluate(
     ]
     metrics = _compute_metrics(pipeline, rule, overall, "were sent")
     by_segment, weak = segmentation.report(found.segments, overall.sample, metrics, rule.positive)
+    fairness, disparities = measure_fairness(
+        protected, found.segments, overall.sample, pipeline.classes, rule.positive
+    )
     without, overlaps = _leave_out_training_rows(pipeline, rule, seen, found)
     drift = _drift(pipeline, found, overall.stats)
-    return Measured(metrics, drift, overlaps + notices + weak, by_segment, without)
+    warnings = overlaps + notices + weak + absent + disparities
+    return Measured(metrics, drift, warnings, by_segment, without, fairness)
 
 
 def _compute_metrics(

@@ -7,6 +7,7 @@ from pydantic import Field
 from app.core.notices import Notice
 from app.core.values import Input, Label, Value
 from app.evaluation.verdict import ComparedMetric, Difference, Gate, Margin, Promotion, Verdict
+from app.pipeline.protected import Proxy
 from app.pipeline.sampling import SampledShares
 from app.tables.request_data import Data
 from app.tables.table import Sources
@@ -17,6 +18,7 @@ Metric = Literal[
 DriftLevel = Literal["stable", "moderate", "large"]
 LabelRenames = Annotated[dict[str, Label], Field(max_length=10_000, fail_fast=True)]
 SegmentColumns = Annotated[list[str], Field(max_length=10)]
+FOUR_FIFTHS = 0.8
 
 
 class Headline(Value):
@@ -201,6 +203,40 @@ class SegmentResult(Value):
     metrics: SegmentMetrics
 
 
+class GroupFairness(Value):
+    """How the rows with one value of a protected column are treated."""
+
+    column: str
+    value: str | None
+    """A level, or a band of numbers or dates. Null for the rows that have no value."""
+    rows: int
+    base_rate: float | None
+    """The share of its labelled rows that are labelled positive. Null if it has none."""
+    selection_rate: float
+    """The share of the rows that are predicted positive."""
+    favourable_ratio: float | None
+    """Its share of negative predictions, over that of the group with the most. Null if no group
+    has any."""
+    false_positive_rate: float | None = None
+    """Null if none of its rows is labelled negative."""
+    false_negative_rate: float | None = None
+    """Null if none of its rows is labelled positive."""
+    intervals: dict[str, Interval]
+    """By the name of each of the last four figures that is defined."""
+    proxies: list[Proxy] = []
+    """The features that best tell this group from the others, if any do so beyond chance. The
+    monitor leaves them out."""
+
+    @property
+    def is_under(self) -> bool:
+        return self.favourable_ratio is not None and self.favourable_ratio < FOUR_FIFTHS
+
+    @property
+    def is_clearly_under(self) -> bool:
+        interval = self.intervals.get("favourable_ratio")
+        return interval is not None and interval.high < FOUR_FIFTHS
+
+
 class EvaluationRequest(Input):
     data: Data
     """Arrays without `columns` follow the model's features, with the label last or in `labels`."""
@@ -244,6 +280,8 @@ class Evaluation(Value):
     drift: list[Drift]
     """Largest first."""
     segments: list[SegmentResult] | None = None
+    fairness: list[GroupFairness] | None = None
+    """Null unless the rows have a `protected` column of the version."""
     warnings: list[Notice]
 
 

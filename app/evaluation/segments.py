@@ -1,6 +1,6 @@
 """Metrics for each value of some columns, and a warning where the model is clearly worse."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import NormalDist
@@ -18,6 +18,8 @@ from app.evaluation.intervals import Uncertainty, intervals, measure_uncertainty
 from app.evaluation.schemas import Metrics, SegmentMetrics, SegmentResult
 from app.evaluation.scored_rows import ScoredRows
 from app.evaluation.statistics import PredictionStats
+from app.pipeline.cells import MissingMarkers
+from app.pipeline.protected import ProtectedColumn
 from app.tables import casts
 from app.tables.reader import Chunk, TableReader
 
@@ -43,7 +45,7 @@ class SegmentStats:
 
     @classmethod
     def of(cls, rows: ScoredRows) -> Self:
-        return cls({key: part.stats(capacity=CAPACITY) for key, part in _split(rows)})
+        return cls({key: part.stats(capacity=CAPACITY) for key, part in split_by_segment(rows)})
 
     def __add__(self, other: "SegmentStats") -> "SegmentStats":
         mine, theirs = self.by_key, other.by_key
@@ -53,9 +55,11 @@ class SegmentStats:
 
 @dataclass(frozen=True)
 class Segmentation:
-    """The segments that a request asks for."""
+    """The segments that a request asks for, and the groups of its protected columns."""
 
     names: Sequence[Name] = ()
+    protected: Sequence[ProtectedColumn] = ()
+    missing_values: Sequence[str] = ()
 
     @classmethod
     def read(cls, reader: TableReader, columns: Sequence[str], loc: Sequence[str]) -> Self:
@@ -70,16 +74,19 @@ class Segmentation:
         )
 
     @property
-    def columns(self) -> list[str]:
+    def _segmented(self) -> list[str]:
         return list(dict.fromkeys(column for column, _ in self.names))
 
+    @property
+    def columns(self) -> list[str]:
+        return self._segmented + [column.name for column in self.protected]
+
     def keys(self, chunk: Chunk) -> Ints | None:
-        """Return each row's segments, as rows by columns."""
-        keys = []
-        for column in self.columns:
-            values, positions = casts.distinct(chunk.columns[column])
-            known = [_key((column, value)) for value in [*casts.texts(values), None]]
-            keys.append(np.array(known, np.int64)[positions])
+        """Return each row's segments and then its groups, as rows by columns."""
+        keys = [_find_keys(chunk, name, _segment_key) for name in self._segmented]
+        for column in self.protected:
+            group = column.grouper(MissingMarkers(self.missing_values))
+            keys.append(_find_keys(chunk, column.name, group_key, group))
         return np.column_stack(keys) if keys else None
 
     def report(
@@ -88,11 +95,11 @@ class Segmentation:
         """Return the segments that have rows, and warnings. `sample` gives the intervals."""
         if not self.names:
             return None, []
-        samples, segments, gaps = dict(_split(sample)), [], []
+        samples, segments, gaps = dict(split_by_segment(sample)), [], []
         for name in self.names:
-            if (found := stats.by_key.get(_key(name))) is None:
+            if (found := stats.by_key.get(_segment_key(*name))) is None:
                 continue
-            rows = samples.get(_key(name))
+            rows = samples.get(_segment_key(*name))
             known = {} if rows is None else measure_uncertainty(rows, found.rows, positive)
             segments.append(_describe(name, replace(found, positive=positive), known))
             share = found.total / (overall.weight or overall.rows)
@@ -103,11 +110,27 @@ class Segmentation:
         return segments, [notice for _, notice in worse[:MAX_WARNINGS]]
 
 
-def _key(name: Name) -> int:
-    return xxh3_64_intdigest(repr(name).encode()) >> 1
+def _segment_key(column: str, value: str | None) -> int:
+    return xxh3_64_intdigest(repr((column, value)).encode()) >> 1
 
 
-def _split(rows: ScoredRows) -> Iterator[tuple[int, ScoredRows]]:
+def group_key(column: str, group: str | None) -> int:
+    """Negative, so that a column can be both a segment and protected."""
+    return ~_segment_key(column, group)
+
+
+def _find_keys(
+    chunk: Chunk,
+    column: str,
+    key: Callable[[str, str | None], int],
+    rename: Callable[[str | None], str | None] = lambda text: text,
+) -> Ints:
+    values, positions = casts.distinct(chunk.columns[column])
+    known = [key(column, rename(text)) for text in [*casts.texts(values), None]]
+    return np.array(known, np.int64)[positions]
+
+
+def split_by_segment(rows: ScoredRows) -> Iterator[tuple[int, ScoredRows]]:
     columns: Iterable[Ints] = () if rows.segments is None else rows.segments.T
     return ((key, rows[keys == key]) for keys in columns for key in np.unique(keys).tolist())
 

@@ -11,6 +11,7 @@ from operator import add
 from app.monitoring import outcome_alerts
 from app.monitoring.count_store import Totals, rows_by_version, sum_totals
 from app.monitoring.current import VersionEvidence, check_model, named_alerts
+from app.monitoring.log.fairness import measure_logged_fairness
 from app.monitoring.log.store import LogStore
 from app.monitoring.log.totals import measure
 from app.monitoring.outcome_stats import OutcomeStats
@@ -112,7 +113,9 @@ class Monitor:
         summarizers: Summarizers,
     ) -> list[Period]:
         """The whole span, and then each of its periods."""
-        outcomes = measure(self._log, state, boundaries, None if with_others else main)
+        only, pipeline = None if with_others else main, self._load(state.name, main)
+        outcomes = measure(self._log, state, boundaries, only)
+        fairness = measure_logged_fairness(self._log, state, pipeline, boundaries, only)
         start, end, spans = boundaries[0], boundaries[-1], dict[int, Summary]()
 
         def summarize(since: int, until: int, stats: dict[int, OutcomeStats]) -> Period:
@@ -147,13 +150,17 @@ class Monitor:
             served = rows_by_version(connection, state.name, start, end) if with_others else {}
             numbers = sorted({main, *served, *outcomes} & state.versions, reverse=True)
             whole = {number: reduce(add, each) for number, each in outcomes.items()}
-            return [
+            periods = [
                 summarize(start, end, whole),
                 *(
                     summarize(*bounds, {number: each[at] for number, each in outcomes.items()})
                     for at, bounds in enumerate(pairwise(boundaries))
                 ),
             ]
+        return [
+            period.model_copy(update={"fairness": groups})
+            for period, groups in zip(periods, fairness, strict=True)
+        ]
 
     def _canary(
         self,

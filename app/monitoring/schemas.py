@@ -7,7 +7,7 @@ from pydantic import Field
 
 from app.core.notices import Notice
 from app.core.values import Input, Label, Value
-from app.evaluation.schemas import Drift, DriftLevel, Metrics
+from app.evaluation.schemas import Drift, DriftLevel, GroupFairness, Metrics
 from app.tables.request_data import Data
 
 PeriodLength = Literal["hour", "day", "week", "month"]
@@ -98,6 +98,9 @@ class Period(Summary):
     """How many logged rows have a true label."""
     metrics: Metrics | None
     """On those rows. Only the whole span's have `curves`."""
+    fairness: list[GroupFairness] | None = None
+    """Of the logged rows, if they were sent with a `protected` column. The error rates are of
+    those that have a true label."""
     dropped: Dropped
 
 

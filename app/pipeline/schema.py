@@ -16,6 +16,7 @@ from app.pipeline import dates, vectors
 from app.pipeline.batch import UNSEEN, Batch
 from app.pipeline.cells import USUAL_MISSING, Levels, MissingMarkers, clean_text
 from app.pipeline.feature_options import Direction, FeatureOptions
+from app.pipeline.protected import ProtectedColumn
 from app.pipeline.words import word_counts
 
 MAX_UNSEEN_EXAMPLES = 3
@@ -130,6 +131,8 @@ class Schema(Value):
     """Whether the time column's numbers are dates, such as 202403 or 20240325."""
     others: list[str] = []
     """The training table's columns that are neither features nor the target."""
+    protected: list[ProtectedColumn] = []
+    """Those of the `others` by whose groups fairness is measured."""
     refuses_missing: bool = False
     pooled: dict[str, list[str]] = {}
     """By feature, the rare categories that share the code after the last listed one."""

@@ -157,6 +157,17 @@ class Aliases:
             _check_known(connection, read_state(connection, name), alias)
             return paging.page(connection, moves, alias_moves.c.serial, _as_move)
 
+    def moves_of(self, name: str, version: int) -> list[tuple[str, Move]]:
+        """Each move to or from a version, or of it as a canary, with its alias. Oldest first."""
+        query = select(alias_moves).filter_by(model=name).order_by(alias_moves.c.serial)
+        with self._database.read() as connection:
+            moves = [(row.alias, _as_move(row)) for row in connection.execute(query)]
+        return [
+            (alias, move)
+            for alias, move in moves
+            if version in (move.version, move.previous, move.canary and move.canary.version)
+        ]
+
 
 def _matches_alias(table: Table, name: str, alias: str) -> ColumnElement[bool]:
     return (table.c.model == name) & (table.c.alias == alias)

@@ -110,6 +110,7 @@ def redact_version(version: Version, schema: Schema) -> Version:
         "features": schema.features,
         "warnings": list(map(_redact_warning, version.warnings)),
         "segments": segments and [each for each in segments if each.rows >= MIN_ROWS],
+        "fairness": version.fairness and [x for x in version.fairness if x.rows >= MIN_ROWS],
         "leaderboard": leaderboard
         and [each.model_copy(update={"error": each.error and WITHHELD}) for each in leaderboard],
         "promotion": promotion,

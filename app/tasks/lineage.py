@@ -12,9 +12,11 @@ from app.registry.models import LATEST, PRODUCTION, ModelState
 from app.registry.promotion import find_champion
 from app.registry.registry import Registry
 from app.registry.upgrade import stored_request
+from app.tables.files.formats.header import match_columns
 from app.tables.inline import LABELS
+from app.tables.omitted_keys import with_empty_columns
 from app.tables.request_data import InlineData
-from app.tables.table import Table
+from app.tables.table import Column, Table
 from app.tasks.specs import FileTraining
 from app.training.like import INHERITED, READ_OPTIONS, Fields, override
 from app.training.report import Report
@@ -92,6 +94,7 @@ class Lineage:
             *(spec.features or ()),
             *self.inherited.get("exclude", []),
             *spec.exclude,
+            *spec.protected,
             *(spec.target or LABELS, spec.weights, spec.id_column, spec.time_column),
             *(validation.group_by, validation.order_by),
         ]
@@ -127,6 +130,14 @@ class Lineage:
         excluded = self.inherited.get("exclude", [])
         kept = [name for name in spec.exclude if name in present or name not in excluded]
         return spec.model_copy(update={"exclude": kept + new})
+
+    def with_protected(self, spec: TrainingSpec, table: Table) -> Table:
+        """A protected column of the parent that the table lacks is empty, and stays protected."""
+        found = match_columns(spec.protected, [column.name for column in table.columns])
+        inherited = self.inherited.get("protected", [])
+        absent = [name for name, at in found.items() if at is None and name in inherited]
+        added = [Column(name=name, type="categorical", is_empty=True) for name in absent]
+        return with_empty_columns(table, added) if added else table
 
     def describe(self, request: TrainingRequest | FileTraining) -> dict[str, Any]:
         """The fields of a report that say how its version came about, given a complete request."""

@@ -179,7 +179,7 @@ class _Training:
             self.context.progress(start + (end - start) * done, stage)
 
         spec = self.lineage.leave_out_new_columns(spec, table)
-        table = keep_unused(table, spec, self.lineage)
+        table = keep_unused(self.lineage.with_protected(spec, table), spec, self.lineage)
         serving = self._serving_features()
         table = _keep_accepting_strings(table, serving)
         with runner_for(table, settings) as runner:
@@ -252,7 +252,8 @@ def _column_filter(form: FileTraining, lineage: Lineage) -> Callable[[str], bool
         return (
             is_feature
             or name in (*keys, form.weights, form.id_column, form.time_column)
-            or name.casefold() == target
+            or name.strip().casefold()
+            in {target, *(each.strip().casefold() for each in form.protected)}
         )
 
     return needed

@@ -11,8 +11,9 @@ import numpy as np
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import listed, quoted
+from app.evaluation.fairness import measure_fairness
 from app.evaluation.metrics import compute_metrics
-from app.evaluation.schemas import Method, Metrics, SegmentResult
+from app.evaluation.schemas import GroupFairness, Method, Metrics, SegmentResult
 from app.evaluation.segments import SegmentStats
 from app.pipeline.postprocessing import Calibrator, ClassConformal, Conformal, DecisionRule
 from app.training.data.training_data import Subset, TrainingData
@@ -52,6 +53,7 @@ class ValidationResult:
     """The same rows, as the metrics count them."""
     segments: list[SegmentResult] | None = None
     class_conformal: ClassConformal | None = None
+    fairness: list[GroupFairness] | None = None
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,22 @@ class CrossValidator:
         metrics = compute_metrics(fold_stats, self.data.classes, rule, method, rows)
         metrics = metrics.model_copy(update={"importance": importance.importances()})
         segments, weak = self.data.segmentation.report(by_segment, rows, metrics, rule.positive)
-        notices = self._collect_warnings(self.spec, failures) + weak
+        fairness, disparities = measure_fairness(
+            self.data.schema.protected, by_segment, rows, self.data.classes, rule.positive
+        )
+        notices = self._collect_warnings(self.spec, failures) + weak + disparities
         conformal, by_class = _fit_conformal(rows)
         return ValidationResult(
-            rule, notices, calibrator, conformal, metrics, folds, decided, segments, by_class
+            rule,
+            notices,
+            calibrator,
+            conformal,
+            metrics,
+            folds,
+            decided,
+            segments,
+            by_class,
+            fairness,
         )
 
     def _run_folds(

@@ -6,6 +6,7 @@ from operator import add
 
 from app.core.errors import Invalid
 from app.core.notices import Notice
+from app.evaluation.fairness import CODES, measure_fairness
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Metrics
 from app.evaluation.segments import Segmentation, SegmentStats
@@ -36,14 +37,18 @@ def change_decision(
     folds = restore_folds(record.held_out) if record else []
     if postprocessor.goal is not None:
         rule = _tune_threshold(pipeline, postprocessor, folds)
-    warnings = [each for each in report.warnings if each.code != "weak_segment"]
-    metrics = segments = None
+    warnings, metrics, segments, fairness = list(report.warnings), None, None, None
     if report.metrics is not None and folds:
         decided = postprocessor.apply(folds)
         metrics, rows = _measure(pipeline, rule, decided, report.metrics), reduce(add, decided)
         segmentation = Segmentation([(each.column, each.value) for each in report.segments or ()])
-        segments, weak = segmentation.report(SegmentStats.of(rows), rows, metrics, rule.positive)
-        warnings += weak
+        stats = SegmentStats.of(rows)
+        segments, weak = segmentation.report(stats, rows, metrics, rule.positive)
+        fairness, disparities = measure_fairness(
+            pipeline.schema.protected, stats, rows, pipeline.classes, rule.positive
+        )
+        kept = [each for each in warnings if each.code not in ("weak_segment", *CODES)]
+        warnings = kept + weak + disparities
     elif report.metrics is not None:
         message = "There are no metrics: release 0.1.0 kept no held-out scores. Use `evaluate`."
         warnings.append(Notice(code="not_validated", message=message))
@@ -52,6 +57,7 @@ def change_decision(
         "positive_class": None if rule.positive is None else pipeline.classes[rule.positive],
         "metrics": metrics,
         "segments": segments,
+        "fairness": fairness,
         "warnings": warnings,
     }
     return replace(pipeline, rule=rule), report.model_copy(update=changes)

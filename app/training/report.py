@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from app.core.notices import Notice
 from app.core.values import Label, Value
-from app.evaluation.schemas import Headline, Metric, Metrics, SegmentResult
+from app.evaluation.schemas import GroupFairness, Headline, Metric, Metrics, SegmentResult
 from app.evaluation.verdict import Promotion
 from app.pipeline.postprocessing import Calibration
 from app.pipeline.preprocess import Expand, Preprocess, Select
@@ -65,6 +65,10 @@ class Report(Value):
     metrics: Metrics | None
     segments: list[SegmentResult] | None = None
     """The held-out metrics for each value of the validation's `segments`."""
+    protected: list[str] = []
+    """The columns that are never features."""
+    fairness: list[GroupFairness] | None = None
+    """How the held-out rows of each of their groups are treated."""
     selected: list[str] | None = None
     """The features that `select` kept. Null if it left none out."""
     tuning: Tuning | None

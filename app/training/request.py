@@ -132,6 +132,8 @@ class TrainingSpec(Input):
     """The columns to use, in this order. Default: all but the target."""
     exclude: list[str] = Field(default=[], fail_fast=True)
     """Columns to leave out."""
+    protected: list[str] = Field(default=[], max_length=10)
+    """Columns such as race or age. They are never features; `fairness` compares their groups."""
     types: dict[str, ColumnType] = {}
     """By column, a type in place of the inferred one."""
     weights: str | None = None

@@ -23,6 +23,7 @@ from app.training.cross_validation import CrossValidator, ValidationResult
 from app.training.data.encoding import scale_for
 from app.training.data.identifiers import read_identifiers
 from app.training.data.prepare import prepare_data
+from app.training.data.protected import protection_warnings
 from app.training.data.training_data import TrainingData
 from app.training.diagnostics import UnivariateStats, model_warnings
 from app.training.fitting import FitResult
@@ -103,6 +104,7 @@ def _train(
     notices += [*final.notices, *final.estimator.classifier.final_warnings(), *result.notices]
     notices += [*selection.notices, *postprocessor.notices]
     notices += model_warnings(data, univariate, result.metrics)
+    notices += protection_warnings(data.schema, spec, is_validated=result.metrics is not None)
     report = _report(spec, data, selection, final, result, notices, table.checksum)
     group = data.validation.group_by
     record = record_training(data, reader, group, result.held_out)
@@ -148,6 +150,8 @@ def _report(
         missing_values=data.schema.missing_values,
         metrics=result.metrics,
         segments=result.segments,
+        protected=[column.name for column in data.schema.protected],
+        fairness=result.fairness,
         selected=None if layout.selected is None else layout.feature_names,
         tuning=final.tuning,
         leaderboard=selection.cv_results.leaderboard() if selection.cv_results else None,

@@ -32,8 +32,12 @@ def visit(client, path, status=200, form=None, key=None):
     assert response.status_code == status, response.text
     assert "default-src 'none'" in response.headers["content-security-policy"]
     assert "unsafe" not in response.headers["content-security-policy"]
+    return parse(response.text)
+
+
+def parse(page):
     parser = _Parser()
-    parser.feed(response.text)
+    parser.feed(page)
     return parser.tree.close()
 
 

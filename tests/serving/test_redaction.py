@@ -107,7 +107,7 @@ def test_no_route_shows_the_predict_role_a_planted_value(site, name):
     assert showing(LOW) == set()
     assert showing(HIGH) >= {
         *("get_version", "get_row_schema", "get_model_openapi", "show_model", "try_model"),
-        *("predict", "v1_predict", "v2_infer", "get_job", "list_jobs", "show_job"),
+        *("get_card", "predict", "v1_predict", "v2_infer", "get_job", "list_jobs", "show_job"),
     }
 
 
@@ -149,3 +149,10 @@ def test_a_released_version_knows_its_common_levels(site, release):
     levels = [[f["categories"] for f in each["features"] if f["used"]] for each in (stored, shown)]
     assert any(levels[0])
     assert levels[0] == levels[1]
+
+
+def test_the_predict_role_is_not_shown_a_small_protected_group(site):
+    train(site, "protected", people(), protected=["town"], features=["salary"])
+    for path in "/models/protected/versions/1", "/models/protected/card":
+        low, high = (site.get(path, headers=headers).text for headers in (LOW, HIGH))
+        assert ("Fiveways" in low, "Covert" in low, "Covert" in high) == (True, False, True)

@@ -18,7 +18,7 @@ _ROUTES = {
     Role.PREDICT: [
         *("predict", "predict_file", "project", "get_metrics"),
         *("list_algorithms", "list_models", "get_model", "list_versions", "get_version"),
-        *("list_moves", "get_row_schema", "get_model_openapi", "get_model_docs"),
+        *("list_moves", "get_row_schema", "get_model_openapi", "get_model_docs", "get_card"),
         # `job_access` also checks whose job it is.
         *("list_jobs", "get_job", "get_result", "cancel_job", "delete_job"),
         *("v1_list_models", "v1_model_ready", "v1_predict"),

@@ -1,6 +1,5 @@
 """Routes that show and change a model's monitoring settings, and that read its monitor."""
 
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -15,7 +14,7 @@ from app.api.openapi import accepts
 from app.api.services import Services, ServicesDep
 from app.config.roles import Role
 from app.config.webhook_urls import WebhookUrl, require_allowed_webhook
-from app.core.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
+from app.core.errors import Conflict, Invalid, NotFound, TooLarge
 from app.core.values import Moment, listed, quoted
 from app.monitoring.alert_checks import announce_again
 from app.monitoring.schemas import MonitorReport, PeriodLength
@@ -54,10 +53,7 @@ def get_monitor(
     fields: FieldsQuery = None,
 ) -> Response:
     """What a version has served: its drift, its expected and measured performance, and alerts."""
-    services.traffic.drain()
-    with suppress(Unavailable):  # A full disk can still be read.
-        services.counter.flush()
-        services.log_writer.flush()
+    services.flush_traffic()
     report = services.monitor.report(name, version, since, until, by)
     return json_response(report.model_dump_json(by_alias=True), fields)
 

@@ -25,17 +25,21 @@ class Bar(NamedTuple):
     """Half the width of the value's interval."""
 
 
-def largest(bars: Sequence[Bar]) -> list[Bar]:
-    return sorted(bars, key=lambda bar: -abs(bar.value))[:MOST]
+def largest(bars: Sequence[Bar], most: int = MOST) -> list[Bar]:
+    return sorted(bars, key=lambda bar: -abs(bar.value))[:most]
 
 
-def truncation_note(bars: Sequence[Bar]) -> str:
-    return f" The largest {MOST} of {len(bars):,}." if len(bars) > MOST else ""
+def truncation_note(bars: Sequence[Bar], most: int = MOST) -> str:
+    return f" The largest {most} of {len(bars):,}." if len(bars) > most else ""
 
 
-def bar_chart(label: str, bars: Sequence[Bar]) -> Markup:
+def bar_chart(label: str, bars: Sequence[Bar], reach: float = 0) -> Markup:
+    """The axis goes at least as far as `reach` both ways, so that charts can share a scale."""
     ends = [bar.value + side * (bar.margin or 0) for bar in bars for side in (-1, 1)]
-    axis, lines = Axis.around(label, [0, *ends]), _wrap_names([bar.name for bar in bars])
+    axis, lines = (
+        Axis.around(label, [-reach, reach, *ends]),
+        _wrap_names([bar.name for bar in bars]),
+    )
     pitch = max(min(40, 252 / len(bars)), LINE * max(map(len, lines.values())) + 5)
     left = 10 + room_for(chain(*lines.values()))
     bottom = pitch * len(bars) + 6

@@ -4,13 +4,13 @@ import numpy as np
 
 from app.classifiers.logistic.classifier import Logistic
 from app.classifiers.logistic.coefficients import Coefficient
-from app.console.charts.bars import Z_95, Bar, bar_chart, largest, truncation_note
+from app.console.charts.bars import MOST, Z_95, Bar, bar_chart, largest, truncation_note
 from app.console.charts.svg import Chart, ChartOption, class_names, colour_pair, towards
 from app.console.features import term_effects, term_ranges
 from app.pipeline.model import Pipeline
 
 
-def coefficients(pipeline: Pipeline, asked: str | None) -> Chart | None:
+def coefficients(pipeline: Pipeline, asked: str | None, most: int = MOST) -> Chart | None:
     if (effects := term_effects(pipeline)) is None:
         return None
     names, encoder = class_names(pipeline.classes), pipeline.estimator.encoder
@@ -28,9 +28,9 @@ def coefficients(pipeline: Pipeline, asked: str | None) -> Chart | None:
         return None
     unit = "Log odds" if pipeline.classifier.probabilistic else "Score"
     caption = "The effect of a number's whole range, or of a category against its first level."
-    caption += " Lines are 95% intervals." * bool(errors) + truncation_note(bars)
+    caption += " Lines are 95% intervals." * bool(errors) + truncation_note(bars, most)
     caption += " Expanded numbers are left out." * bool(encoder.expansions)
-    svg = bar_chart(f"{unit} of {names[k].short} against {names[base].short}", largest(bars))
+    svg = bar_chart(f"{unit} of {names[k].short} against {names[base].short}", largest(bars, most))
     legend = [towards(away, names[base]), towards(style, names[k])]
     choices = [ChartOption("class", "Class", list(others), names[k].full)] * (len(others) > 1)
     return Chart("coefficients", "Coefficients", caption, svg, legend, choices)

@@ -10,7 +10,7 @@ from app.classifiers.base import Linear
 from app.classifiers.effects import Points, Shape, Surface
 from app.compute.arrays import Floats
 from app.console.abbreviation import abbreviate
-from app.console.charts.bars import Bar, bar_chart, largest, truncation_note
+from app.console.charts.bars import MOST, Bar, bar_chart, largest, truncation_note
 from app.console.charts.plot import Axis, Plot
 from app.console.charts.svg import WIDTH, Chart, ChartOption, LegendEntry, class_names, drawing, tag
 from app.core.values import as_text
@@ -26,7 +26,8 @@ LEFT, BOTTOM = 92, 225
 TOWARDS, AWAY = "c1", "c0"
 
 
-def shapes(pipeline: Pipeline, asked: str | None) -> list[Chart]:
+def shapes(pipeline: Pipeline, asked: str | None, most: int | None = None) -> list[Chart]:
+    """`most` replaces the usual limits on shapes, on pairs, and on the levels in a chart."""
     encoder, classifier = pipeline.estimator.encoder, pipeline.classifier
     if not (encoder.basis and isinstance(classifier, Linear)):
         return []
@@ -36,8 +37,8 @@ def shapes(pipeline: Pipeline, asked: str | None) -> list[Chart]:
     rival = short[1 - k] if len(names) == 2 else "the others"
     unit = "Log odds" if classifier.probabilistic else "Score"
     features = dict(zip(pipeline.schema.names, pipeline.schema.features, strict=True))
-    view = _View(k, f"{unit} of {short[k]} against {rival}", features)
-    curves = effects.shapes()[:MAX_SHAPES]
+    view = _View(k, f"{unit} of {short[k]} against {rival}", features, most or MOST)
+    curves = effects.shapes()[: most or MAX_SHAPES]
     if not curves:
         return []
     reach = max(np.abs(view.contrast(shape.overall)).max() for shape in curves)
@@ -46,7 +47,7 @@ def shapes(pipeline: Pipeline, asked: str | None) -> list[Chart]:
     if averaged := [name for name in ("kernel", "rules") if name in encoder.basis]:
         caption += f" The part of the {' and the '.join(averaged)} is averaged over other features."
     choices = [ChartOption("class", "Class", names, names[k])] * (len(names) > 2)
-    pairs = enumerate(effects.surfaces()[:MAX_PAIRS], 1)
+    pairs = enumerate(effects.surfaces()[: most or MAX_PAIRS], 1)
     return [
         replace(first, caption=caption, choices=choices),
         *others,
@@ -59,6 +60,7 @@ class _View:
     k: int
     label: str
     features: dict[str, Feature]
+    most_bars: int
 
     def contrast(self, effects: list[list[float]] | list[list[list[float]]]) -> Floats:
         """Return the effect on class `k`, less the mean effect on the others."""
@@ -70,10 +72,14 @@ class _View:
         caption = "What this feature adds by itself."
         if shape.part:
             bars = _list_bars(LABELS[shape.part], heights[:-1])
-            svg, caption = bar_chart(self.label, bars), f"What the {shape.part} adds, in UTC."
+            svg, caption = (
+                bar_chart(self.label, bars, reach),
+                f"What the {shape.part} adds, in UTC.",
+            )
         elif feature.type == "categorical":
             bars = _list_bars(self._name_points(shape.feature, shape.values), heights)
-            svg, caption = bar_chart(self.label, largest(bars)), caption + truncation_note(bars)
+            svg = bar_chart(self.label, largest(bars, self.most_bars), reach)
+            caption += truncation_note(bars, self.most_bars)
         else:
             svg = self._draw_curve(feature, shape, heights[:-1], reach)
             caption += (

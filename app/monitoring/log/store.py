@@ -11,7 +11,17 @@ from functools import cached_property
 from typing import Any, Self
 
 from msgspec import Struct
-from sqlalchemy import BindParameter, ColumnElement, Connection, Select, select
+from sqlalchemy import (
+    BindParameter,
+    ColumnElement,
+    Connection,
+    Integer,
+    Select,
+    case,
+    func,
+    literal,
+    select,
+)
 from xxhash import xxh3_128_digest
 
 from app.core.errors import NotFound
@@ -181,6 +191,15 @@ def due_until(monitoring: Monitoring) -> int | None:
     if monitoring.default_outcome is None or monitoring.outcome_delay_days is None:
         return None
     return now() - round(monitoring.outcome_delay_days * DAY)
+
+
+def current_outcome(layout: LogLayout, monitoring: Monitoring) -> ColumnElement[int]:
+    """A row's outcome as it counts now, given `default_outcome`."""
+    outcome = predictions.c.outcome
+    if (due := due_until(monitoring)) is None:
+        return outcome
+    default = literal(layout.default_class(monitoring), Integer)
+    return case((predictions.c.time <= due, func.coalesce(outcome, default)))
 
 
 def to_microseconds(moment: datetime) -> int:

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-from sqlalchemy import ColumnElement, Connection, Integer, Select, case, func, literal, select
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from app.core.errors import Invalid
 from app.core.values import ColumnType, Label, as_text, quoted
@@ -25,14 +25,13 @@ from app.monitoring.log.store import (
     SECOND,
     LogLayout,
     LogStore,
-    due_until,
+    current_outcome,
     to_datetime,
 )
 from app.pipeline import dates
 from app.pipeline.cells import clean_category, clean_text, flag_as_number, is_number
 from app.pipeline.schema import Feature, Schema
 from app.registry.models import ModelState
-from app.registry.monitoring import Monitoring
 from app.storage.blobs import Blobs
 from app.storage.schema import log_totals, predictions
 from app.tables import casts
@@ -94,7 +93,7 @@ class LoggedRows:
             newest = store.layout(connection, log, max(spans)).inputs if spans else None
             for number in spans.keys() & {version} if version else spans:
                 layout = store.layout(connection, log, number)
-                outcome = _outcome(layout, state.monitoring)
+                outcome = current_outcome(layout, state.monitoring)
                 query = select(rows.cells, outcome, rows.id, rows.time, rows.served_at)
                 query = query.where(rows.version == number, spans[number], *where)
                 query = query.where(outcome.is_not(None)) if labelled else query
@@ -131,14 +130,6 @@ def _time_spans(connection: Connection, log: str) -> dict[int, ColumnElement[boo
         version: predictions.c.time.between(first * SECOND, last * SECOND + DAY)
         for version, first, last in connection.execute(query)
     }
-
-
-def _outcome(layout: LogLayout, monitoring: Monitoring) -> ColumnElement[int]:
-    outcome = predictions.c.outcome
-    if (due := due_until(monitoring)) is None:
-        return outcome
-    default = literal(layout.default_class(monitoring), Integer)
-    return case((predictions.c.time <= due, func.coalesce(outcome, default)))
 
 
 def _with_keys(layout: LogLayout, keys: KeyColumns, newest: Schema) -> LogLayout:

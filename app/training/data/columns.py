@@ -67,6 +67,7 @@ class ColumnRoles:
     """The columns that say who a row is about. They are not used."""
     possible_id: str | None = None
     """A feature that may say so too."""
+    protected: Sequence[Column] = ()
     time_in_digits: bool = False
 
     @property
@@ -114,7 +115,8 @@ def assign_roles(table: Table, spec: TrainingSpec, serving: Sequence[str] = ()) 
             raise Invalid.at(loc, "invalid_request", detail)
         if unknown := [name for name in names if name not in columns]:
             raise _unknown_column_error(loc, unknown, table)
-    left_out = {*spec.exclude, group, order, spec.weights}
+    protected = _find_protected(table, columns, target, spec)
+    left_out = {*spec.exclude, group, order, spec.weights, *(each.name for each in protected)}
     chosen = {name: columns[name] for name in spec.features or columns if name not in left_out}
     if not chosen:
         raise Invalid("no_features", "No column is left to be a feature. Add one.")
@@ -135,7 +137,30 @@ def assign_roles(table: Table, spec: TrainingSpec, serving: Sequence[str] = ()) 
         spec.id_column,
         _find_time(columns, spec.time_column, ["time_column"]),
         {spec.id_column} if spec.id_column else set(),
+        protected=protected,
     )
+
+
+def _find_protected(
+    table: Table, columns: Mapping[str, Column], target: Column, spec: TrainingSpec
+) -> list[Column]:
+    """In any letter case, so that a renamed header cannot make a feature of one."""
+    found: dict[str, Column] = {}
+    for name in spec.protected:
+        key = name.strip().casefold()
+        named = [column for column in columns.values() if column.name.strip().casefold() == key]
+        if not named and key != target.name.casefold():
+            raise _unknown_column_error(["protected"], [name], table)
+        for use, is_refused in {
+            "the target": not named,
+            "the `weights`": any(column.name == spec.weights for column in named),
+            "a vector": any(column.type == "vector" for column in named),
+        }.items():
+            if is_refused:
+                detail = f"{quoted(name)} is {use}, so it cannot be `protected`."
+                raise Invalid.at(["protected"], "invalid_request", detail)
+        found |= {column.name: column for column in named}
+    return list(found.values())
 
 
 def _keep_order(names: list[str], serving: Sequence[str]) -> list[str]:

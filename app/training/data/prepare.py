@@ -38,6 +38,7 @@ from app.training.data.features import complete_schema, draft_schema, schema_not
 from app.training.data.misreadings import misreading_notices
 from app.training.data.options import attach_options
 from app.training.data.panel import infer_panel
+from app.training.data.protected import read_protected, with_protected
 from app.training.data.splitting import choose_splitting, is_time_in_digits, limit_to_window
 from app.training.data.summaries import Summariser
 from app.training.data.superseded import leave_out_superseded, superseded_notices
@@ -92,6 +93,7 @@ def prepare_data(
     reader = replace(reader, sampling=Sampling.of(spec.sampling, classes))
     features = FeatureColumns.of_training(draft, roles.features)
     segmentation = Segmentation.read(reader, asked.segments, ["validation", "segments"])
+    segmentation = replace(segmentation, protected=read_protected(reader, roles.protected))
     names = features.names + roles.keys + segmentation.columns
     examples = reader.read(roles.target, names, roles.relabel).map_each(
         partial(_examples, features, roles, segmentation, classes, assign)
@@ -111,6 +113,7 @@ def prepare_data(
     schema = resolve_dates(schema, sample, spec, serving)
     if [each.used for each in schema.features] != [each.used for each in draft.features]:
         fingerprints = examples.map_reduce(partial(Examples.fingerprints, schema=schema))
+    schema = with_protected(schema, segmentation.protected, stats.subsample)
     copies = None
     if not roles.keys:
         copies = Copies.find(schema, stats.subsample, counts.total(), splitter, asked.seed)
