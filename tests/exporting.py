@@ -11,9 +11,11 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 
 import numpy as np
+import pytest
 
 from app.export.__main__ import print_export
 from app.export.description import describe
+from app.export.reasons import with_reasons
 from app.export.request import Export, SqlOptions
 from tests.learning import clouds, learn
 
@@ -121,10 +123,11 @@ def hard_rows():
     return rows + [rows[i] | change for i, change in enumerate(changes)]
 
 
-def export(model, format_, **options):
+def export(model, format_, reasons=None, **options):
     scoring = describe(model.pipeline)
     sql = SqlOptions(**options)
-    return print_export(Export(format=format_, model="m", version=1, scoring=scoring, sql=sql))
+    request = Export(format=format_, model="m", version=1, scoring=scoring, sql=sql)
+    return print_export(with_reasons(request, model.pipeline, reasons) if reasons else request)
 
 
 def assert_same_answers(model, rows, found, tolerance=1e-9):
@@ -135,6 +138,23 @@ def assert_same_answers(model, rows, found, tolerance=1e-9):
         assert not np.size(probabilities)
     else:
         np.testing.assert_allclose(probabilities, expected["probabilities"], 0, tolerance)
+
+
+def check_reasons(connection, dialect, model, rows, count=3):
+    """The query gives the service's own reasons, and nulls after them."""
+    names, answers = select(connection, export(model, "sql", count, dialect=dialect), rows)
+    expected = model.ask(rows, include=["reasons"], reasons=count)["reasons"]
+    for answer, reasons in zip(answers, expected, strict=True):
+        cells = list(answer[names.index("reason_1") :])
+        wanted = []
+        for each in reasons:
+            wanted += [
+                each["feature"],
+                pytest.approx(each["contribution"], 1e-6, 1e-8),
+                each["text"],
+            ]
+        assert cells == wanted + [None] * (len(cells) - len(wanted))
+    assert any(expected)
 
 
 def quote(name):

@@ -123,7 +123,11 @@ def predict(
     ] = None,
     top_by: Annotated[str | None, Option(help="Rank by probability times this column.")] = None,
     top_class: Annotated[str | None, Option(help="The class that --top ranks by.")] = None,
-    reasons: Annotated[int | None, Option(help="Add this many largest contributions.")] = None,
+    reasons: Annotated[int | None, Option(help="Give each row up to this many reasons.")] = None,
+    changeable: Annotated[
+        list[str] | None,
+        Option(help="Add the least change to these features that changes each row's decision."),
+    ] = None,
     add_version: Annotated[
         bool | None, Option("--add-version", help="Add the version to each row.")
     ] = None,
@@ -252,6 +256,7 @@ def export(
     table: Annotated[str | None, Option(help="The table that the SQL scores.")] = None,
     schema: Annotated[str | None, Option(help="That table's schema.")] = None,
     keep: Annotated[list[str] | None, Option(help="A column that the SQL passes through.")] = None,
+    reasons: Annotated[int | None, Option(help="How many reasons the SQL gives each row.")] = None,
     base_points: Annotated[float | None, Option(help="At the base odds. Default: 600.")] = None,
     base_odds: Annotated[float | None, Option(help="Of being safe. Default: 50.")] = None,
     pdo: Annotated[float | None, Option(help="Points to double the odds. Default: 20.")] = None,
@@ -262,7 +267,7 @@ def export(
     if output is None and format in (None, ExportFormat.onnx) and sys.stdout.isatty():
         raise BadParameter("That export is binary. Name a file with --output.")
     query: dict[str, Any] = {"dialect": dialect, "table": table, "schema": schema, "keep": keep}
-    query |= {"base_points": base_points, "base_odds": base_odds, "pdo": pdo}
+    query |= {"base_points": base_points, "base_odds": base_odds, "pdo": pdo, "reasons": reasons}
     with connect(url, key, warn=True) as client:
         kind: Any = format.value if format else None
         client.export(model, output or sys.stdout.buffer, format=kind, version=version, **query)

@@ -15,6 +15,7 @@ Limit = Literal[
     "max_answer_values",
     "max_answer_bytes",
     "max_knn_work",
+    "max_changeable_values",
     "max_inline_bytes",
     "max_upload_bytes",
     "max_columns",
@@ -29,6 +30,7 @@ class Limits(BaseModel):
     max_answer_values: PositiveInt = 5_000_000
     max_answer_bytes: PositiveInt = 128 * MB
     max_knn_work: PositiveInt = 50_000_000_000
+    max_changeable_values: PositiveInt = 20_000
     max_inline_bytes: PositiveInt = 64 * MB
     max_upload_bytes: PositiveInt = 20 * GB
     max_columns: PositiveInt = 50_000

@@ -13,9 +13,9 @@ from app.pipeline.steps import Names, StepBuilder
 from app.pipeline.terms.special_values import describe_medians
 
 
-def describe(pipeline: Pipeline) -> Scoring:
+def describe(pipeline: Pipeline, build: StepBuilder | None = None) -> Scoring:
     """Raises `Invalid` if the method is no formula, or the model is too large."""
-    build, encoder = StepBuilder(pipeline.schema.names), pipeline.estimator.encoder
+    build, encoder = build or StepBuilder(pipeline.schema.names), pipeline.estimator.encoder
     inputs = list(describe_inputs(encoder))
     describe_medians(pipeline.schema, build)
     scores, probabilities = describe_scores(build, pipeline.estimator), None

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from app.compute.arithmetic import ScalarInput, Scoring
+from app.compute.arithmetic import ScalarInput, Scoring, Step
 from app.core.values import Value, quoted
 from app.pipeline.steps import not_supported
 
@@ -36,12 +36,25 @@ class PointsLine(Value):
     points: int
 
 
+class ReasonSteps(Value):
+    """What a query computes after the steps of its `Scoring`, to give each row's reasons."""
+
+    inputs: list[ScalarInput]
+    steps: list[Step]
+    ranked: list[tuple[str, str]]
+    """For each reason, the names of its phrase's index, or -1 if there is none, and of its
+    contribution."""
+    phrases: list[tuple[str, str]]
+    """Each has the name of a feature or a group, and a text."""
+
+
 class Export(Value):
     format: ExportFormat
     model: str
     version: int
     scoring: Scoring
     sql: SqlOptions = SqlOptions()
+    reasons: ReasonSteps | None = None
     points: list[PointsLine] = []
 
     @property

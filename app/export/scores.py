@@ -15,6 +15,7 @@ from app.pipeline.encoder import Encoder
 from app.pipeline.model import Estimator
 from app.pipeline.scorer import LinearScorer
 from app.pipeline.steps import Names, StepBuilder, not_supported
+from app.pipeline.terms.base import FeatureSums, Shares
 from app.pipeline.terms.categories import Codes, Indicators, describe_lookup
 
 
@@ -32,6 +33,26 @@ def describe_scores(build: StepBuilder, estimator: Estimator) -> Names:
             "export the zip."
         )
     return build.apply("score", "add", *parts)
+
+
+def describe_contributions(build: StepBuilder, estimator: Estimator) -> Shares:
+    """Follows `Estimator.contributions`, for a model without texts whose scores were described."""
+    encoder, model = estimator.encoder, estimator.classifier
+    if isinstance(model, Linear):
+        for part in estimator.scorer.parts:
+            yield from part.describe_shares(build)
+    elif isinstance(model, Qda):
+        yield from _describe_qda_shares(build, encoder, model)
+    elif isinstance(model, NaiveBayes):
+        values, terms = _describe_numbers(build, encoder)
+        halves = [
+            build.apply("share", "multiply", each, -0.5)
+            for each in _describe_deviances(build, values, model)
+        ]
+        if halves:
+            sums = FeatureSums(encoder.list_terms(terms[model.variances[0] > 0]))
+            yield from sums.describe(build, halves)
+        yield from _describe_level_logs(build, encoder, model)
 
 
 def _describe_numbers(build: StepBuilder, encoder: Encoder) -> tuple[Names, Ints]:
@@ -71,22 +92,46 @@ def _describe_qda(build: StepBuilder, encoder: Encoder, model: Qda) -> Iterator[
         yield describe_lookup(build, "points", category.feature, table / -2)
 
 
+def _describe_qda_shares(build: StepBuilder, encoder: Encoder, model: Qda) -> Shares:
+    values, positions = _describe_numbers(build, encoder)
+    names = dict(zip(positions.tolist(), values, strict=True))
+    for at, category in enumerate(encoder.layout.categories):
+        own = category.terms
+        x = (encoder.indicators.by_slot(at) - encoder.centres[own]) * encoder.gains[own]
+        names.update(enumerate(describe_lookup(build, "scaled", category.feature, x), own.start))
+    terms, by_class = [names[at] for at in sorted(names)], []
+    for k, mean in enumerate(model.means):
+        precision = model.precisions.times(np.eye(len(terms)), k)
+        slopes = build.linear("slope", terms, precision / -2, mean @ precision)
+        by_class.append(build.apply("share", "multiply", terms, slopes))
+    return encoder.feature_sums.describe(build, by_class)
+
+
 def _describe_naive_bayes(
     build: StepBuilder, encoder: Encoder, model: NaiveBayes
 ) -> Iterator[Names]:
-    values, varies = _describe_numbers(build, encoder)[0], model.variances[0] > 0
+    values = _describe_numbers(build, encoder)[0]
+    totals = [build.total("total", each)[0] for each in _describe_deviances(build, values, model)]
+    halves = np.eye(len(totals), len(model.priors)) / -2
+    yield build.linear("points", totals, halves, np.log(model.priors))
+    yield from (names for _, names in _describe_level_logs(build, encoder, model))
+    if words := values[model.means.shape[1] :]:
+        yield build.linear("points", words, model.word_logs)
+
+
+def _describe_deviances(build: StepBuilder, values: Names, model: NaiveBayes) -> Iterator[Names]:
+    """Yield for each class −2 log p of each number that varies, or nothing if none does."""
+    varies = model.variances[0] > 0
     numbers = [value for value, is_used in zip(values, varies, strict=False) if is_used]
-    totals = []
     for means, variances in zip(model.means[:, varies], model.variances[:, varies], strict=True):
         if numbers:
             apart = build.apply("apart", "standardise", numbers, means, variances**-0.5)
             squares = build.apply("square", "square", apart)
             deviances = build.apply("deviance", "add", squares, np.log(variances))
-            totals += build.total("total", build.apply("known", "coalesce", deviances, 0))
-    halves = np.eye(len(totals), len(model.priors)) / -2
-    yield build.linear("points", totals, halves, np.log(model.priors))
+            yield build.apply("known", "coalesce", deviances, 0)
+
+
+def _describe_level_logs(build: StepBuilder, encoder: Encoder, model: NaiveBayes) -> Shares:
     for category, start in zip(encoder.layout.categories, model.starts, strict=True):
         table = model.level_logs[start + category.slots]
-        yield describe_lookup(build, "points", category.feature, table)
-    if words := values[len(varies) :]:
-        yield build.linear("points", words, model.word_logs)
+        yield category.feature, describe_lookup(build, "points", category.feature, table)

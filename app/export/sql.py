@@ -19,6 +19,7 @@ from app.export.request import Export
 from app.export.sql_cells import CellReader, table_cell
 from app.export.sql_dialects import DIALECTS
 from app.export.sql_stages import Expression, arrange, named, reference
+from app.pipeline.reasons import reason_columns
 from app.pipeline.steps import not_supported
 
 GROUP = 32
@@ -69,12 +70,15 @@ class _Query:
     def text(self) -> str:
         dialect, inputs = self.dialect, self.export.inputs
         dialect.check_distinct(each.feature for each in inputs)
+        arithmetic = self.scoring.steps
+        if reasons := self.export.reasons:
+            inputs, arithmetic = inputs + reasons.inputs, arithmetic + reasons.steps
         cells, *values = CellReader(dialect, self.scoring.missing_values).steps(inputs)
         keep = enumerate(self.options.keep)
         steps = [
             [named(f"keep_{i}", table_cell(dialect, name)) for i, name in keep] + cells,
             *values,
-            *(list(self._step(step)) for step in _with_maxima(self.scoring.steps)),
+            *(list(self._step(step)) for step in _with_maxima(arithmetic)),
             [named("is_scored", self._is_scored())],
         ]
         stages = arrange(steps, list(self._outputs()))
@@ -115,11 +119,25 @@ class _Query:
         answers = [("prediction", f"CASE {labels} END")]
         for label, name in zip(scoring.classes, scoring.probabilities or [], strict=False):
             answers.append((f"probability_{as_text(label)}", reference(name)))
+        answers += self._reasons()
         dialect.check_distinct([*self.options.keep, *(name for name, _ in answers)])
         for i, name in enumerate(self.options.keep):
             yield named(dialect.column(name), reference(f"keep_{i}"))
         for name, sql in answers:
             yield named(dialect.column(name), f"CASE WHEN {reference('is_scored')} THEN {sql} END")
+
+    def _reasons(self) -> Iterator[tuple[str, str]]:
+        if (reasons := self.export.reasons) is None:
+            return
+        names, texts = (list(enumerate(each)) for each in zip(*reasons.phrases, strict=True))
+        for rank, (phrase, contribution) in enumerate(reasons.ranked, 1):
+            index = reference(phrase)
+            values = (
+                self._search(index, names, None),
+                f"CASE WHEN {index} >= 0 THEN {reference(contribution)} END",
+                self._search(index, texts, None),
+            )
+            yield from zip(reason_columns(rank), values, strict=True)
 
     def _is_scored(self) -> str:
         largest = self._constant(sys.float_info.max)
@@ -181,7 +199,9 @@ class _Query:
             )
         return self.dialect.element.format(", ".join(map(repr, table)), value)
 
-    def _search(self, value: str, entries: list[tuple[int, float]], default: float) -> str:
+    def _search(
+        self, value: str, entries: Sequence[tuple[int, float | str]], default: float | None
+    ) -> str:
         """A binary search, since a category may have thousands of levels."""
         if len(entries) <= GROUP:
             return self.dialect.lookup(value, dict(entries), default)

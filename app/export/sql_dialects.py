@@ -12,7 +12,7 @@ from app.export.categories import TRIMMED, Pattern
 from app.export.request import SqlDialect
 from app.pipeline.steps import not_supported
 
-Table = Mapping[str, int | None] | Mapping[float, int | None] | Mapping[int, float]
+Table = Mapping[str, int | None] | Mapping[float, int | None] | Mapping[int, float | str]
 
 # SQLite has no function that raises an error, but it does name a bad JSON path.
 _SQLITE_REFUSAL = "JSON_EXTRACT('{{}}', 'cannot read the cell ' || {0})"

@@ -209,7 +209,12 @@ class Pipeline:
 
     def predict(self, batch: Batch, rule: DecisionRule | None = None) -> Predictions:
         """A row too extreme for float64 gets scores that are not finite."""
-        predictions = self.estimator.predict(batch)
+        return self.decide(self.estimator.predict(batch), batch, rule)
+
+    def decide(
+        self, predictions: Predictions, batch: Batch, rule: DecisionRule | None = None
+    ) -> Predictions:
+        """Calibrate the classifier's predictions for these rows, and apply the rule."""
         if self.calibrator is not None:
             with np.errstate(all="ignore"):
                 predictions = calibrate(predictions, self.calibrator)

@@ -2,26 +2,34 @@
 
 from dataclasses import dataclass
 from itertools import chain, compress
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from app.classifiers.base import SupportsContributions
 from app.classifiers.predictions import Predictions
 from app.compute.arrays import Floats, Ints, dense
+from app.config.roles import Role
 from app.core.errors import Invalid
 from app.core.values import as_text
 from app.pipeline.batch import Batch
+from app.pipeline.counterfactuals import Counterfactuals
 from app.pipeline.model import Pipeline
-from app.serving.schemas import Extra
+from app.pipeline.rows import RawRows
+from app.serving.schemas import Extra, PredictRequest
+
+if TYPE_CHECKING:
+    from app.serving.predictor import Predictor
 
 
-def extra_width(pipeline: Pipeline, extra: Extra) -> int:
+def extra_width(pipeline: Pipeline, extra: Extra, request: PredictRequest) -> int:
     """Return how many values `extra` adds per row. Raise if the model does not support it."""
     classifier, reason = pipeline.classifier, None
     if extra == "neighbors" and not classifier.values_per_row:
         reason = f"only `knn` keeps its training rows, and this is `{classifier.name}`"
-    elif extra == "contributions" and not isinstance(classifier, SupportsContributions):
+    elif extra in ("contributions", "reasons") and not isinstance(
+        classifier, SupportsContributions
+    ):
         reason = (
             f"the scores of `{classifier.name}` are not a sum over features. Ask for `neighbors`"
         )
@@ -35,19 +43,27 @@ def extra_width(pipeline: Pipeline, extra: Extra) -> int:
         )
     if extra == "neighbors":
         return (3 if pipeline.identifiers is None else 4) * classifier.values_per_row
+    if extra == "reasons":
+        return 4 * min(request.reasons, len(pipeline.schema.features))
+    if extra == "counterfactual":
+        return 2 + len(request.changeable or ())
     return 3 + len(pipeline.schema.features) if extra == "contributions" else len(pipeline.classes)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Extras:
     """Builds the optional outputs as JSON-ready lists. Method names match `include` values."""
 
-    pipeline: Pipeline
+    predictor: "Predictor"
+    role: Role
+    request: PredictRequest
+    sent: RawRows
     batch: Batch
     predictions: Predictions
-    coverage: float
-    coverage_by: Literal["all", "class"] = "all"
-    contributions_by: Literal["feature", "word"] = "feature"
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.predictor.pipeline
 
     def scores(self) -> Any:
         return np.ascontiguousarray(self.predictions.scores)
@@ -76,7 +92,7 @@ class Extras:
     def contributions(self) -> list[dict[str, Any]]:
         classes = self.pipeline.classes
         chosen, rivals = self.predictions.choices, self.predictions.runners_up()
-        split = self._by_word if self.contributions_by == "word" else self._by_feature
+        split = self._by_word if self.request.contributions_by == "word" else self._by_feature
         parts = split(chosen, rivals)
         return [
             {"class": classes[k], "against": classes[rival], **part}
@@ -116,14 +132,38 @@ class Extras:
                 entries.append({"base": base, "values": nonzero, "words": words})
         return entries
 
+    def reasons(self) -> list[list[dict[str, Any]]]:
+        reasons, schema = self.predictor.reasons_for(self.role), self.pipeline.schema
+        ranking = reasons.rank(self.batch, self.predictions, self.request.reasons)
+        columns: dict[int, list[Any]] = {}
+
+        def describe(row: int, phrase: int, contribution: float) -> dict[str, Any]:
+            at, name, text = reasons.phrases[phrase]
+            if at not in columns:
+                columns[at] = self.sent.column(schema.names[at], schema)
+            value = None if at in schema.vector_columns else columns[at][row]
+            return {"feature": name, "value": value, "contribution": contribution, "text": text}
+
+        lines = zip(ranking.phrases.tolist(), ranking.contributions.tolist(), strict=True)
+        return [
+            [describe(row, *each) for each in zip(*line, strict=True) if each[0] >= 0]
+            for row, line in enumerate(lines)
+        ]
+
+    def counterfactual(self) -> list[dict[str, Any] | None]:
+        shown, rule = self.predictor.proposals_for(self.role), self.request.threshold
+        search = Counterfactuals.of(self.pipeline, shown, self.request.changeable or ())
+        found = search.find(self.batch, self.predictions, self.pipeline.rule_with(rule))
+        return [each and each._asdict() for each in found]
+
     def sets(self) -> list[list[Any]]:
-        by_class = self.coverage_by == "class"
+        by_class = self.request.coverage_by == "class"
         table = self.pipeline.class_conformal if by_class else self.pipeline.conformal
         if table is None:
             detail = "This version is of release 0.1.0, which kept no table by class. Train again."
             raise Invalid.at(["coverage_by"], "not_supported", detail)
         assert self.predictions.probabilities is not None
-        members = table.sets(self.predictions.probabilities, self.coverage)
+        members = table.sets(self.predictions.probabilities, self.request.coverage)
         return [list(compress(self.pipeline.classes, row)) for row in members.tolist()]
 
 

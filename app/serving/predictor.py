@@ -17,15 +17,17 @@ from app.core.errors import Invalid
 from app.core.values import as_text
 from app.monitoring.counts import Binner
 from app.pipeline.batch import Batch
+from app.pipeline.counterfactuals import TRIALS_PER_FEATURE
 from app.pipeline.input_warnings import InputBounds, InputWarning
 from app.pipeline.model import Pipeline
+from app.pipeline.reasons import Reasons
 from app.pipeline.rows import RowFormat, RowValidator
-from app.pipeline.schema import Schema
+from app.pipeline.schema import Feature, Schema
 from app.serving.extras import extra_width
 from app.serving.memory import overhead_bytes
 from app.serving.redaction import redact_schema
 from app.serving.scheduling import TimeBudget
-from app.serving.schemas import Extra
+from app.serving.schemas import PredictRequest
 from app.serving.typed_rows import RowDecoders
 
 PRODUCTS_PER_MICROSECOND = 2_000
@@ -54,6 +56,7 @@ class Predictor:
         self._expectations = InputBounds.of(schema)
         self._name_bytes = _name_bytes(pipeline)
         self._admitted = 0  # The most rows that have passed every limit; fewer need no check.
+        self._reasons: dict[bool, Reasons] = {}
         self.decoders = RowDecoders(self.rows)
         self._width = schema.width
         self._microseconds_a_row = _microseconds_a_row(pipeline)
@@ -63,20 +66,31 @@ class Predictor:
         pipeline.predict(self.rows.batch([schema.example()], RowFormat()))
         self.decoders.get(RowFormat(), objects=True)
 
-    def check_limits(self, rows: int, include: Sequence[Extra] = ()) -> None:
+    def check_limits(self, rows: int, extras: PredictRequest | None = None) -> None:
         """Refuse a request that is past a limit, before any of its work."""
-        if rows <= self._admitted and not include:
+        if rows <= self._admitted and extras is None:
             return
-        limits = self._limits
-        values = rows * (1 + len(self.labels) + self._extra_width(include))
+        limits, include = self._limits, extras.include if extras else ()
+        values = rows * (1 + len(self.labels) + self._extra_width(extras))
         limits.enforce("max_predict_rows", rows, "There are {} rows", _TO_FILE)
         # Rows that omit their keys cost no bytes to send, but as much to fill in as any other.
         cells = rows * self._width
         limits.enforce("max_predict_bytes", cells, "The rows would hold {} values", _TO_FILE)
         limits.enforce("max_answer_values", values, "The answer would hold {} values", _TO_FILE)
-        size = rows * sum(map(self._name_bytes.__getitem__, {"predictions", *include}))
+        repeats = (
+            {"reasons": extras.reasons, "counterfactual": _count_changeable(extras)}
+            if extras
+            else {}
+        )
+        size = rows * sum(
+            self._name_bytes[x] * repeats.get(x, 1) for x in {"predictions", *include}
+        )
         limits.enforce("max_answer_bytes", size, "The answer's names could take {} bytes", _TO_FILE)
-        work = rows * self.pipeline.classifier.search_work
+        changeable = rows * _count_changeable(extras)
+        limits.enforce(
+            "max_changeable_values", changeable, "The rows have {} changeable values", _TO_FILE
+        )
+        work = (rows + changeable * TRIALS_PER_FEATURE) * self.pipeline.classifier.search_work
         limits.enforce("max_knn_work", work, "The search would compare {} values", _TO_FILE)
         self._admitted = max(self._admitted, rows)
 
@@ -90,12 +104,17 @@ class Predictor:
             "Send fewer rows at a time.",
         )
 
-    def microseconds(self, rows: int, include: Sequence[Extra] = ()) -> float:
+    def microseconds(self, rows: int, extras: PredictRequest | None = None) -> float:
         """Roughly how long it takes to answer these rows and write the answer."""
-        return rows * (self._microseconds_a_row + self._extra_width(include) / 2)
+        if extras is None:
+            return rows * self._microseconds_a_row
+        searching = _count_changeable(extras) * TRIALS_PER_FEATURE * (self._microseconds_a_row + 4)
+        return rows * (self._microseconds_a_row + self._extra_width(extras) / 2 + searching)
 
-    def _extra_width(self, include: Sequence[Extra]) -> int:
-        return sum(extra_width(self.pipeline, extra) for extra in set(include)) if include else 0
+    def _extra_width(self, extras: PredictRequest | None) -> int:
+        if extras is None:
+            return 0
+        return sum(extra_width(self.pipeline, extra, extras) for extra in set(extras.include))
 
     def validate(self, rows: Sequence[Any], form: RowFormat, budget: TimeBudget) -> Batch:
         """Cell by cell. A new `form` builds its own validator, at the cost of about 20 rows."""
@@ -146,6 +165,23 @@ class Predictor:
     def _redacted_schema(self) -> Schema:
         return redact_schema(self.pipeline, is_weighted=self._is_weighted)
 
+    def proposals_for(self, role: Role) -> Schema:
+        """The same for a reason or a counterfactual, whose ranges must lie within the true ones."""
+        return self.pipeline.schema if role >= Role.TRAIN else self._narrowed_schema
+
+    @cached_property
+    def _narrowed_schema(self) -> Schema:
+        return redact_schema(self.pipeline, is_weighted=self._is_weighted, inwards=True)
+
+    def reasons_for(self, role: Role) -> Reasons:
+        if (found := self._reasons.get(is_trusted := role >= Role.TRAIN)) is None:
+            found = self._reasons[is_trusted] = Reasons.of(self.pipeline, self.proposals_for(role))
+        return found
+
+
+def _count_changeable(extras: PredictRequest | None) -> int:
+    return len(extras.changeable or ()) if extras and "counterfactual" in extras.include else 0
+
 
 def _microseconds_a_row(pipeline: Pipeline) -> float:
     """What a version keeps for its report or for monitoring costs a prediction nothing."""
@@ -166,10 +202,11 @@ def _microseconds_a_row(pipeline: Pipeline) -> float:
 
 
 def _name_bytes(pipeline: Pipeline) -> Counter[str]:
-    """By output, the most bytes that names and identifiers can take in one row's entry."""
+    """By output, the most bytes that names and identifiers can take in one row's entry. Those
+    of reasons and counterfactuals are for one feature."""
     classes = [len(orjson.dumps(as_text(label))) for label in pipeline.classes]
     longest, features = max(classes), len(orjson.dumps(pipeline.schema.names))
-    known = pipeline.identifiers
+    known, entry = pipeline.identifiers, max(map(_longest_entry, pipeline.schema.features))
     identifier = 0 if known is None else int(np.diff(known.offsets).max(initial=0))
     return Counter(
         predictions=longest,
@@ -177,7 +214,14 @@ def _name_bytes(pipeline: Pipeline) -> Counter[str]:
         neighbors=(longest + identifier) * pipeline.classifier.values_per_row,
         contributions=2 * longest + features,
         sets=sum(classes),
+        counterfactual=longest + entry,
+        reasons=2 * entry,
     )
+
+
+def _longest_entry(feature: Feature) -> int:
+    level = max(feature.categories or [""], key=len)
+    return len(orjson.dumps([feature.name, feature.options.label, feature.options.group, level]))
 
 
 def _require_finite(results: Floats) -> Floats:

@@ -39,8 +39,11 @@ _SHOWN_WARNINGS = frozenset(
 """The warnings that name only columns, classes and large segments. A new one is withheld."""
 
 
-def redact_schema(pipeline: Pipeline, *, is_weighted: bool) -> Schema:
-    """The schema without rare levels and words, and with rounded ranges. It is only for showing."""
+def redact_schema(pipeline: Pipeline, *, is_weighted: bool, inwards: bool = False) -> Schema:
+    """The schema without rare levels and words, and with rounded ranges. It is only for showing.
+
+    The ranges are rounded outwards, or `inwards` if values are to be proposed from them.
+    """
     schema, features = pipeline.schema, []
     total = int(pipeline.reference.counts.sum()) // len(schema.features)
     by_feature = level_counts(schema, pipeline.reference)
@@ -53,7 +56,7 @@ def redact_schema(pipeline: Pipeline, *, is_weighted: bool) -> Schema:
         elif feature.type == "text":
             changes = {"example": EXAMPLE_TEXT}
         else:
-            changes = _rounded_range(feature)
+            changes = _rounded_range(feature, inwards)
         features.append(feature.model_copy(update=changes))
     shown = schema.model_dump(include={"target", "others", "refuses_missing", "missing_values"})
     return Schema(
@@ -77,10 +80,10 @@ def _common_levels(feature: Feature, is_common: Flags) -> dict[str, object]:
     return {"categories": levels, "example": example, "monotone": order or None}
 
 
-def _rounded_range(feature: Feature) -> dict[str, object]:
+def _rounded_range(feature: Feature, inwards: bool) -> dict[str, object]:
     """The least, the median and the greatest value are each one row's, so they are blurred.
 
-    They keep the two digits that the width of the range has. The range is rounded outwards.
+    They keep the two digits that the width of the range has.
     """
     if feature.bounds is None:
         return {}
@@ -94,8 +97,9 @@ def _rounded_range(feature: Feature) -> dict[str, object]:
         return dates.iso_text(value) if is_date else value
 
     median = dates.days(feature.example) if isinstance(feature.example, str) else feature.example
+    down, up = (math.ceil, math.floor) if inwards else (math.floor, math.ceil)
     return {
-        "range": (rounded(low, math.floor), rounded(high, math.ceil)),
+        "range": (rounded(low, down), rounded(high, up)),
         "example": None if median is None else rounded(median, round),
     }
 

@@ -2,16 +2,20 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from app.core.ids import RowId, RowIds
 from app.core.notices import Notice
 from app.core.values import Cell, Input, Label, Value
+from app.pipeline.counterfactuals import Changeable
+from app.pipeline.reasons import MAX_REASONS
 from app.pipeline.row_keys import RowTimes
 from app.pipeline.rows import RowFormat
 from app.tables.request_data import Row
 
-Extra = Literal["records", "scores", "neighbors", "contributions", "sets"]
+Extra = Literal[
+    "records", "scores", "neighbors", "contributions", "sets", "reasons", "counterfactual"
+]
 
 
 class ProjectRequest(Input):
@@ -46,6 +50,17 @@ class PredictRequest(ProjectRequest):
     """Whether that rate holds over all rows, or for the rows of each class."""
     contributions_by: Literal["feature", "word"] = "feature"
     """With `word`, each of `contributions` gains `words`, and lists only what is not zero."""
+    reasons: int = Field(default=4, ge=1, le=MAX_REASONS)
+    """The most `reasons` that a row gets."""
+    changeable: Changeable | None = Field(default=None, validate_default=True)
+    """The features that a `counterfactual` may change."""
+
+    @field_validator("changeable")
+    @classmethod
+    def _is_given(cls, names: list[str] | None, info: ValidationInfo) -> list[str] | None:
+        if names is None and "counterfactual" in info.data.get("include", ()):
+            raise ValueError("A `counterfactual` needs the names of the features that may change")
+        return names
 
 
 class Record(Value):
@@ -74,6 +89,27 @@ class Contribution(Value):
     The largest in size comes first."""
 
 
+class Reason(Value):
+    """A feature that counts towards the positive class, or without one the predicted class."""
+
+    feature: str
+    """Or its `group`."""
+    value: Cell
+    """As it was sent. Of a group, that of the feature which counts most. Null for a vector."""
+    contribution: float
+    """How much more it adds to the score than in an average training row. Always positive."""
+    text: str
+
+
+class Counterfactual(Value):
+    """The row with these `changes` gets this `prediction`."""
+
+    changes: dict[str, Cell]
+    prediction: Label
+    probability: float | None
+    """Of the positive class, or without one of `prediction`. Null if the model gives none."""
+
+
 class _Response(Value):
     model: str
     version: int
@@ -100,3 +136,7 @@ class PredictResponse(_Response):
     neighbors: list[list[Neighbor]] | None = None
     contributions: list[Contribution] | None = None
     sets: list[list[Label]] | None = None
+    reasons: list[list[Reason]] | None = None
+    """The largest first."""
+    counterfactual: list[Counterfactual | None] | None = None
+    """Null for a row for which no change was found."""

@@ -11,6 +11,8 @@ from app.evaluation.schemas import ComparisonRequest, EvaluationRequest
 from app.jobs.job import RUN_KIND, JobSpec
 from app.monitoring.log.schemas import FileOutcomes
 from app.monitoring.schemas import DriftRequest
+from app.pipeline.counterfactuals import Changeable
+from app.pipeline.reasons import MAX_REASONS
 from app.tables.files.options import ReadOptions, ResultFormat
 from app.tables.request_data import (
     MAX_DATASETS,
@@ -100,8 +102,10 @@ class FileScoring(ReadOptions):
     """A column of amounts: rank by probability times amount. Without `top`, all rows are ranked."""
     top_class: Label | None = Field(default=None, exclude_if=lambda label: label is None)
     """The class that `top` ranks by. Default: the positive one."""
-    reasons: int | None = Field(default=None, ge=1, le=100, exclude_if=not_)
-    """How many of each row's largest contributions to add, as `reason_N` and `contribution_N`."""
+    reasons: int | None = Field(default=None, ge=1, le=MAX_REASONS, exclude_if=not_)
+    """The most reasons to give each row, as `reason_N`, `contribution_N` and `explanation_N`."""
+    changeable: Changeable | None = Field(default=None, exclude_if=not_)
+    """Add each row's `counterfactual`, which may change these features."""
     add_version: bool = Field(default=False, exclude_if=not_)
     """Whether each row gets the version that scored it."""
 
@@ -193,6 +197,8 @@ class ScoreJob(JobSpec):
     form: FileScoring
     is_scheduled: bool = Field(default=False, exclude_if=not_)
     """Suspect rows are then refused even without an `output`."""
+    is_redacted: bool = Field(default=False, exclude_if=not_)
+    """Whether reasons and counterfactuals are for a caller with only the role `predict`."""
 
     def fingerprint(self) -> str:
         """A retry is the same request even if the selector now means another version."""

@@ -7,6 +7,7 @@ import sqlglot
 from tests.exporting import (
     CASES,
     assert_same_answers,
+    check_reasons,
     connect,
     export,
     hard_rows,
@@ -24,6 +25,16 @@ def test_sql(case, dialect):
     with connect(dialect) as connection:
         found = run_sql(connection, export(model, "sql", dialect=dialect), rows)
     assert_same_answers(model, rows, found)
+
+
+@pytest.mark.parametrize(
+    ("case", "dialect"), [*((case, "sqlite") for case in CASES), ("rules", "duckdb")]
+)
+def test_reasons_in_sql(case, dialect):
+    # Rounding swamps a row's other contributions once one of its numbers is huge.
+    rows = [row for row in hard_rows() if abs(row["size"] or 0) + (row["count"] or 0) < 100]
+    with connect(dialect) as connection:
+        check_reasons(connection, dialect, model_for(case), rows)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -44,6 +55,15 @@ def test_scorecard(case):
 @pytest.mark.parametrize("case", ["kernel", "isotonic", "naive_splines"])
 def test_the_warehouses_queries_parse_as_one_select(case, dialect):
     model = model_for(case)
-    (query,) = sqlglot.parse(export(model, "sql", dialect=dialect, keep=["id"]).decode(), dialect)
+    (query,) = sqlglot.parse(
+        export(model, "sql", 1, dialect=dialect, keep=["id"]).decode(), dialect
+    )
     probabilities = [f"probability_{label}" for label in model.pipeline.classes]
-    assert query.named_selects == ["id", "prediction", *probabilities]
+    assert query.named_selects == [
+        "id",
+        "prediction",
+        *probabilities,
+        "reason_1",
+        "contribution_1",
+        "explanation_1",
+    ]

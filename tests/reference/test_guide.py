@@ -14,15 +14,16 @@ import pytest
 
 from tests.learning import data_file
 
-GUIDE = (Path(__file__).parents[2] / "docs/guide.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+GUIDE = (DOCS / "guide.md").read_text()
 
 pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 
 
 @pytest.fixture
 def follow(server, tmp_path):
-    def follow(heading, file=None):
-        [section] = [text for text in GUIDE.split("\n## ") if text.startswith(heading)]
+    def follow(heading, file=None, page=GUIDE):
+        [section] = [text for text in page.split("\n## ") if text.startswith(heading)]
         setup, answers = commands(GUIDE)[0], []
         for table in data_file(file).parent.glob("*.csv") if file else ():
             (tmp_path / table.name).symlink_to(table)
@@ -115,3 +116,16 @@ def test_leukemia(follow):
     version, _, evaluation = map(json.loads, follow("Leukemia", "golub_train.csv"))
     assert "shrinkage_applied" in [warning["code"] for warning in version["warnings"]]
     assert np.trace(evaluation["metrics"]["confusion"]) >= 28
+
+
+@pytest.mark.slow
+def test_reasons(follow):
+    page = (DOCS / "reasons.md").read_text()
+    _, answer, scored = follow("# Reasons", "german_credit.csv", page)
+    answer = json.loads(answer, parse_float=lambda text: round(float(text), 3))
+    shown = json.loads(re.findall(r"```json\n(.*?)```", page, re.DOTALL)[0])
+    assert answer["predictions"] == ["bad"]
+    assert {key: answer[key] for key in shown} == shown
+    second = list(csv.DictReader(scored.splitlines()))[1]
+    assert second["explanation_1"] == "The term is high"
+    assert json.loads(second["counterfactual"]).keys() == {"duration"}

@@ -130,6 +130,27 @@ def test_both_roles_get_the_same_prediction_for_a_rare_level(site):
     assert low.json() == high.json()
 
 
+@pytest.mark.parametrize("name", ["logistic", "weighted"])
+def test_explanations_name_no_rare_level_to_the_predict_role(site, name):
+    """Only a rare town takes a row past this threshold."""
+    usual = {"salary": 40_000, "born": "1970-01-01", "once": ""}
+    rows = [ROW | usual | {"town": town} for town in ("Leeds", "COVERTVILLE")]
+    asked = {"changeable": ["town", "salary"], "threshold": 0.8}
+
+    def shown(headers):
+        body = {"rows": rows, "include": ["reasons", "counterfactual"], **asked}
+        sent = {"files": {"file": as_csv(rows)}, "data": asked | {"reasons": 4, "keep": "salary"}}
+        answers = (
+            site.post(f"/models/{name}/predict", json=body, headers=headers),
+            site.post(f"/models/{name}/predict/file?wait=120", **sent, headers=headers),
+        )
+        assert [each.status_code for each in answers] == [200, 200]
+        return [len(PLANTED.findall(each.text.replace("COVERTVILLE", ""))) for each in answers]
+
+    assert shown(LOW) == [0, 0]
+    assert min(shown(HIGH)) >= 2
+
+
 def test_a_gates_reason_does_not_quote_the_cell_that_stopped_a_comparison(site):
     rows = [{"x": n, "churn": "yes" if n % 2 else "no"} for n in range(40)]
     train(site, "gated", rows)

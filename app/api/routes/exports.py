@@ -19,14 +19,16 @@ from app.core.values import listed
 from app.export.description import describe
 from app.export.points import tabulate_points
 from app.export.process import export_slot, print_in_process
+from app.export.reasons import with_reasons
 from app.export.request import Export, ExportFormat, PointsScale, SqlDialect, SqlOptions
+from app.pipeline.reasons import MAX_REASONS
 from app.registry.versions import Version
 from app.storage.offload import in_storage_thread
 from app.tasks.specs import ImportJob
 
 ZIP = "application/zip"
 PARAMETERS = {
-    "sql": ("dialect", "table", "schema", "keep"),
+    "sql": ("dialect", "table", "schema", "keep", "reasons"),
     "points": tuple(PointsScale.model_fields),
 }
 BINARY = {"type": "string", "format": "binary"}
@@ -61,6 +63,10 @@ def export_version(
     keep: Annotated[
         tuple[str, ...], Query(description="For `sql`: a column to pass through. Repeat for more.")
     ] = (),
+    reasons: Annotated[
+        int | None,
+        Query(ge=1, le=MAX_REASONS, description="For `sql`: how many reasons to give each row."),
+    ] = None,
     base_points: Annotated[
         float, Query(ge=-1e6, le=1e6, description="For `points`: the score at `base_odds`.")
     ] = 600,
@@ -95,6 +101,8 @@ def export_version(
             sql=sql,
             points=points,
         )
+        if reasons and format == "sql":
+            export = with_reasons(export, pipeline, reasons)
         content = print_in_process(export)
     media_type, suffix = FILE_TYPES[format]
     response = download(

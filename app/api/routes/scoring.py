@@ -56,6 +56,7 @@ router = APIRouter(tags=["Predict"])
         "top_by",
         "top_class",
         "reasons",
+        "changeable",
         "add_version",
         required=[],
     )
@@ -78,9 +79,9 @@ async def predict_file(
     number = state.resolve(state.route(version, key) if (key := routing_key(request)) else version)
     async with read_upload_form(request, services, FileScoring) as form:
         _check_source(form)
-        data, output = form.fields.data, form.fields.output
+        data, output, role = form.fields.data, form.fields.output, caller_of(request.scope).role
         if data or output:
-            caller_of(request.scope).role.require(Role.TRAIN, "Scoring with `data` or `output`")
+            role.require(Role.TRAIN, "Scoring with `data` or `output`")
         require_permitted(data, services.settings, output)
         spec = ScoreJob(
             model=name,
@@ -88,6 +89,7 @@ async def predict_file(
             selector=version,
             dataset=form.fields.dataset,
             form=form.fields,
+            is_redacted=role < Role.TRAIN and bool(form.fields.reasons or form.fields.changeable),
         )
         job = await submitter.submit(spec, form.file, data.name if data else form.filename)
     return await submitter.respond(job)

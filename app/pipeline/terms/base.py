@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
 
 T = TypeVar("T")
+Shares = Iterator[tuple[int, Names]]
+"""Features' positions, each with a summand of its contribution that has a name for each class."""
 
 
 class Term(NamedTuple):
@@ -78,6 +80,10 @@ class ScorePart(ABC):
     @abstractmethod
     def describe(self, build: StepBuilder) -> Iterator[Names]:
         """Yield values that add up to the part. Each has one name for each class."""
+
+    def describe_shares(self, build: StepBuilder) -> Shares:
+        """Yield what `explain` adds. A part that no SQL can read does not need this."""
+        raise NotImplementedError
 
 
 class TermGroup(ABC):
@@ -145,6 +151,17 @@ class FeatureSums:
         shares = by_term.take(self._terms, 1) * self._shares
         by_feature[:, self._features] += np.add.reduceat(shares, self._starts, axis=1)
 
+    def __iter__(self) -> Iterator[tuple[int, Ints, Floats]]:
+        """Yield each feature with its terms, and its share of each."""
+        terms, shares = (np.split(each, self._starts[1:]) for each in (self._terms, self._shares))
+        return zip(self._features.tolist(), terms, shares, strict=True)
+
+    def describe(self, build: StepBuilder, by_class: Sequence[Names]) -> Shares:
+        """Sum the values that are named by class and then by term."""
+        for feature, terms, shares in self:
+            of = [[names[at] for at in terms] for names in by_class]
+            yield feature, [build.linear("share", each, shares[:, None])[0] for each in of]
+
 
 class WeightedTerms(ScorePart):
     def __init__(
@@ -168,6 +185,12 @@ class WeightedTerms(ScorePart):
     def describe(self, build: StepBuilder) -> Iterator[Names]:
         names = build.shared(self._group.describe, self._encoder)
         yield build.linear("points", names, self._slopes, centres=self._centres[0])
+
+    def describe_shares(self, build: StepBuilder) -> Shares:
+        names = build.shared(self._group.describe, self._encoder)
+        for feature, terms, shares in self._sums:
+            of, slopes = [names[at] for at in terms], self._slopes[terms] * shares[:, None]
+            yield feature, build.linear("share", of, slopes, centres=self._centres[0, terms])
 
 
 def number_repeats(names: Sequence[str]) -> list[str]:

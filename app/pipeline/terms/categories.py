@@ -16,7 +16,7 @@ from app.compute.arrays import Floats, Ints, Matrix
 from app.pipeline.batch import UNSEEN
 from app.pipeline.layout import LOWEST_SLOT, Category, TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
-from app.pipeline.terms.base import Rows, ScorePart, Term, TermGroup
+from app.pipeline.terms.base import Rows, ScorePart, Shares, Term, TermGroup
 
 if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
@@ -40,9 +40,11 @@ class Slots:
         return found
 
 
-def describe_lookup(build: StepBuilder, name: str, feature: int, table: Floats) -> Names:
+def describe_lookup(
+    build: StepBuilder, name: str, feature: int, table: Floats, code: str | None = None
+) -> Names:
     """An export numbers the levels first, then a missing value, and then an unseen level."""
-    return build.lookup(name, input_name(feature), np.roll(table, LOWEST_SLOT, axis=0))
+    return build.lookup(name, code or input_name(feature), np.roll(table, LOWEST_SLOT, axis=0))
 
 
 class Lookups(ScorePart):
@@ -63,6 +65,9 @@ class Lookups(ScorePart):
 
     def describe(self, build: StepBuilder) -> Iterator[Names]:
         return (describe_lookup(build, "points", *entry) for entry in self.tables.items())
+
+    def describe_shares(self, build: StepBuilder) -> Shares:
+        return zip(self.tables, self.describe(build), strict=True)
 
 
 class Indicators(TermGroup):

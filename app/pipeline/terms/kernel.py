@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 
 from app.classifiers.design import TermKind
+from app.compute.arithmetic import LEAST_EXPONENT
 from app.compute.arrays import Flags, Floats
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder
-from app.pipeline.terms.base import Expansion, FeatureSums, Rows, ScorePart, Term
+from app.pipeline.terms.base import Expansion, FeatureSums, Rows, ScorePart, Shares, Term
 
 if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
@@ -137,13 +138,46 @@ class Similarities(ScorePart):
         return np.asarray(similarities @ self._coefficients)
 
     def describe(self, build: StepBuilder) -> Iterator[Names]:
+        for group, exponents in self._describe_exponents(build):
+            similarities = build.apply("kernel", "exp", exponents)
+            offsets = 0 if group.start else self._offsets
+            yield build.linear("points", similarities, self._coefficients[group], offsets)
+
+    def describe_shares(self, build: StepBuilder) -> Shares:
+        """Follows `explain`."""
+        kernel, apply = self._kernel, build.apply
+        every = np.ones(self._inputs.size, bool)
+        values, missing = self._describe_inputs(build, self._inputs.on_grids(self._encoder), every)
+        points, origin = (
+            apply("point", "multiply", values, kernel.weights),
+            self._origin * kernel.weights,
+        )
+        steps, sums = apply("step", "subtract", points, origin), apply("sum", "add", points, origin)
+        for group, exponents in self._describe_exponents(build):
+            means = _describe_logarithmic_means(build, exponents, self._at_origin[0, group])
+            landmarks, of_missing = kernel.landmarks[group], kernel.of_missing.T[group]
+            by_class = []
+            for rates in self._coefficients[group].T[:, :, None]:
+                total = build.linear("rate", means, rates)
+                pulls = build.linear("pull", means, 2 * rates * landmarks)
+                pulls = apply("pull", "subtract", pulls, apply("push", "multiply", total, sums))
+                gaps = build.linear("gap", means, rates * of_missing[:, : len(missing)])
+                unknown = apply("gap", "multiply", gaps, missing)
+                parts = apply("share", "multiply", steps, pulls)
+                by_class.append(
+                    apply("share", "add", parts[: len(missing)], unknown) + parts[len(missing) :]
+                )
+            yield from self._sums.describe(build, by_class)
+
+    def _describe_exponents(self, build: StepBuilder) -> Iterator[tuple[slice, Names]]:
+        """Yield some landmarks at a time, with their log k."""
         layout, kernel, inputs = self._encoder.layout, self._kernel, self._inputs
         on_grids, categories = (
             inputs.on_grids(self._encoder),
             [c.feature for c in layout.categories],
         )
         is_number = ~np.isin(inputs.owners, categories)
-        values, missing = self._describe_numbers(build, on_grids, is_number)
+        values, missing = self._describe_inputs(build, on_grids, is_number)
         numbers = kernel.on(is_number)
         squares = build.apply("square", "square", values)
         norm = build.linear("norm", squares, numbers.weights[:, None] ** 2)
@@ -164,19 +198,17 @@ class Similarities(ScorePart):
                 inputs.describe(build, "closeness", feature, table[:, group])
                 for feature, table in by_level.items()
             ]
-            similarities = build.apply("kernel", "exp", build.apply("exponent", "add", *parts))
-            offsets = 0 if start else self._offsets
-            yield build.linear("points", similarities, self._coefficients[group], offsets)
+            yield group, build.apply("exponent", "add", *parts)
 
-    def _describe_numbers(
-        self, build: StepBuilder, on_grids: Floats, is_number: Flags
+    def _describe_inputs(
+        self, build: StepBuilder, on_grids: Floats, wanted: Flags
     ) -> tuple[Names, Names]:
-        """Return the inputs that are no indicators, with 0 for an unknown one, and whether each is
-        unknown. The flags, which come last, never are."""
+        """Return these inputs, with 0 for an unknown one, and whether each is unknown. The flags,
+        which come last, never are."""
         layout, inputs = self._encoder.layout, self._inputs
         components = iter(self._encoder.vectors.inputs if layout.vectors else ())
         values, missing = [], []
-        for at in np.flatnonzero(is_number).tolist():
+        for at in np.flatnonzero(wanted).tolist():
             feature, column = int(inputs.owners[at]), on_grids[:, at, None]
             if feature not in inputs.grids:
                 values += build.apply("known", "coalesce", [cell := next(components)], 0)
@@ -186,3 +218,14 @@ class Similarities(ScorePart):
             if at < layout.n_base_terms:
                 missing += inputs.describe(build, "is_missing", feature, np.isnan(column) * 1.0)
         return values, missing
+
+
+def _describe_logarithmic_means(build: StepBuilder, here: Names, there: Floats) -> Names:
+    """(e^here − e^there)/(here − there), or where the two nearly meet, the start of its series."""
+    apply, at_origin = build.apply, np.where(there < LEAST_EXPONENT, 0, np.exp(there))
+    apart = apply("apart", "subtract", here, there)
+    squares = apply("square", "square", apart)
+    rises = apply("rise", "subtract", apply("kernel", "exp", here), at_origin)
+    far = apply("mean", "divide", rises, apply("apart", "if_less", squares, 1e-10, 1, apart))
+    near = apply("mean", "standardise", apart, -2, at_origin / 2)
+    return apply("mean", "if_less", squares, 1e-10, near, far)

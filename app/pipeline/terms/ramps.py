@@ -17,7 +17,7 @@ from app.compute.arrays import Flags, Floats, Ints
 from app.core.values import as_text
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
-from app.pipeline.terms.base import Expansion, Rows, ScorePart, Term, number_repeats
+from app.pipeline.terms.base import Expansion, Rows, ScorePart, Shares, Term, number_repeats
 
 if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
@@ -170,3 +170,6 @@ class Shapes(ScorePart):
             yield describe_curves(
                 build, "points", feature, knots, table, is_stepped=self._ramps.is_stepped
             )
+
+    def describe_shares(self, build: StepBuilder) -> Shares:
+        return zip(self.tables, self.describe(build), strict=True)

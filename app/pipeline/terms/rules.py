@@ -7,6 +7,8 @@ the training rows. All trees add up to one term for each weight vector.
 A tree adds nothing for a row that lacks one of its features, unless training had such rows too.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +19,7 @@ from app.classifiers.design import TermKind
 from app.compute.arrays import Bytes, Flags, Floats, Ints
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
-from app.pipeline.terms.base import Expansion, Rows, Term, WeightedTerms
+from app.pipeline.terms.base import Expansion, Rows, Shares, Term, WeightedTerms
 from app.pipeline.terms.calendar import LABELS
 from app.pipeline.terms.categories import describe_lookup
 from app.pipeline.terms.rule_columns import RuleColumns
@@ -93,10 +95,20 @@ class Rules(Expansion):
         return WeightedRules(self, encoder, slopes, centres)
 
     def describe(self, encoder: "Encoder", build: StepBuilder) -> Names:
-        columns = self.columns.describe(encoder, build)
-        trees, n_leaves, vectors = self.leaves.shape
-        missing = {at: self._describe_missing(encoder, build, at) for at in self._needed.tolist()}
         sums = []
+        for group, leaves in self.describe_leaves(encoder, build):
+            tables = np.pad(self.leaves[group], [(0, 0), (0, 1), (0, 0)])
+            found = [build.lookup("rule", *each) for each in zip(leaves, tables, strict=True)]
+            sums.append([build.total("rules", list(each))[0] for each in zip(*found, strict=True)])
+        return build.apply("rules", "add", *sums)
+
+    def describe_leaves(
+        self, encoder: "Encoder", build: StepBuilder
+    ) -> Iterator[tuple[range, Names]]:
+        """Yield some trees at a time, with each one's leaf. One past its last leaf is none."""
+        columns = self.columns.describe(encoder, build)
+        trees, n_leaves, _ = self.leaves.shape
+        missing = {at: self._describe_missing(encoder, build, at) for at in self._needed.tolist()}
         for start in range(0, trees, TREES_AT_ONCE):
             group = range(trees)[start : start + TREES_AT_ONCE]
             bits = [
@@ -109,13 +121,7 @@ class Rules(Expansion):
             for at, tree in enumerate(group):
                 if lacks := [missing[feature] for feature in np.flatnonzero(self.needs[:, tree])]:
                     [indices[at]] = build.total("leaf", [indices[at], *lacks])
-            capped = build.apply("leaf", "if_less", indices, n_leaves, indices, n_leaves)
-            tables = np.pad(self.leaves[group], [(0, 0), (0, 1), (0, 0)])
-            found = [build.lookup("rule", *each) for each in zip(capped, tables, strict=True)]
-            sums.append(
-                [build.total("rules", [each[k] for each in found])[0] for k in range(vectors)]
-            )
-        return build.apply("rules", "add", *sums)
+            yield group, build.apply("leaf", "if_less", indices, n_leaves, indices, n_leaves)
 
     def _describe_missing(self, encoder: "Encoder", build: StepBuilder, feature: int) -> str:
         """Return a value that takes a tree's index past its leaves if the feature is missing."""
@@ -177,6 +183,19 @@ class WeightedRules(WeightedTerms):
         by_vector = changes.reshape(len(contrast), len(self._feature_shares), len(self._slopes))
         by_condition = np.einsum("rcv,rv->rc", by_vector, contrast.dot(self._slopes.T))
         by_feature += by_condition @ self._feature_shares
+
+    def describe_shares(self, build: StepBuilder) -> Shares:
+        trees, n_leaves, vectors = self.trees.leaves.shape
+        changes = self._changes[:-1].reshape(trees, n_leaves, -1, vectors)
+        shares = self._feature_shares.reshape(trees, len(self.trees.tested), -1)
+        for group, leaves in self.trees.describe_leaves(self._encoder, build):
+            found = defaultdict(list)
+            for tree, leaf in zip(group, leaves, strict=True):
+                for feature in np.flatnonzero(shares[tree].any(axis=0)).tolist():
+                    table = np.pad(shares[tree, :, feature] @ changes[tree], [(0, 1), (0, 0)])
+                    found[feature].append(build.lookup("rule", leaf, table))
+            sums = {at: build.apply("rules", "add", *each) for at, each in found.items()}
+            yield from ((at, build.linear("share", of, self._slopes)) for at, of in sums.items())
 
     def feature_sizes(self) -> Floats:
         """Return how far each feature's conditions move the points, summed over the trees."""

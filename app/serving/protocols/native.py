@@ -117,14 +117,7 @@ def reply(call: Call, request: PredictRequest, batch: Batch, sent: RawRows) -> R
     if request.include:
         if request.contributions_by == "word" and "contributions" in request.include:
             predictor.check_word_limit(batch)
-        extras = Extras(
-            predictor.pipeline,
-            batch,
-            predictions,
-            request.coverage,
-            request.coverage_by,
-            request.contributions_by,
-        )
+        extras = Extras(predictor, call.role, request, sent, batch, predictions)
         fields |= {extra: getattr(extras, extra)() for extra in dict.fromkeys(request.include)}
     body = _response_body(call, fields, warnings)
     return Reply(body, warnings, batch, predictions, sent, keys, request.threshold)
@@ -149,11 +142,11 @@ project = Protocol(_read_projection, _reply_coordinates)
 
 
 def _check_allowed(call: Call, request: ProjectRequest, rows: int) -> None:
-    include = request.include if isinstance(request, PredictRequest) else ()
-    if "neighbors" in include:
+    extras = request if isinstance(request, PredictRequest) and request.include else None
+    if extras and "neighbors" in extras.include:
         call.role.require(Role.TRAIN, "`neighbors`, which shows training rows,")
-    call.predictor.check_limits(rows, include)
-    call.budget.allow(call.predictor.microseconds(rows, include))
+    call.predictor.check_limits(rows, extras)
+    call.budget.allow(call.predictor.microseconds(rows, extras))
 
 
 def _response_body(call: Call, fields: dict[str, Any], warnings: list[InputWarning]) -> bytes:

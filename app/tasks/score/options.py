@@ -1,24 +1,30 @@
-"""What a scored table can have besides its predictions: a ranking, reasons and the version."""
+"""What a scored table can have besides its predictions: a ranking, explanations and the version."""
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
-from app.classifiers.base import SupportsContributions, check_class_names
+from app.classifiers.base import check_class_names
 from app.classifiers.predictions import Predictions
-from app.compute.arrays import Flags, Floats, Ints
+from app.compute.arrays import Flags, Floats
 from app.core.errors import Invalid
 from app.core.values import as_text, listed
 from app.pipeline.batch import Batch
 from app.pipeline.cells import ClassMatcher
+from app.pipeline.counterfactuals import Counterfactuals, Found
 from app.pipeline.model import Pipeline
+from app.pipeline.postprocessing import DecisionRule
+from app.pipeline.reasons import Reasons, contrast, reason_columns
+from app.registry.artifact import Artifact
+from app.serving.redaction import redact_schema
 from app.tables.files.sorting import Scratch, first_rows, sort_tables
-from app.tasks.specs import FileScoring
+from app.tasks.specs import FileScoring, ScoreJob
 
 RANK, INPUT_ROW = "rank", "input_row"
 _SORT_KEYS = ("probability", "margin", INPUT_ROW)
@@ -29,32 +35,53 @@ class ScoreOptions:
     pipeline: Pipeline
     version: int | None = None
     """To be written in every row."""
-    reasons: int = 0
     ranked_class: int | None = None
+    reasons: Reasons | None = None
+    n_reasons: int = 0
+    counterfactuals: Counterfactuals | None = None
 
     @classmethod
-    def of(cls, form: FileScoring, pipeline: Pipeline, version: int) -> Self:
+    def of(cls, spec: ScoreJob, artifact: Artifact) -> Self:
         """Raises `Invalid` if the model cannot give what the form asks for."""
-        if form.reasons and not isinstance(pipeline.classifier, SupportsContributions):
-            detail = (
-                f"This model cannot give `reasons`: the scores of `{pipeline.algorithm}` are not "
-                "a sum over features."
-            )
-            raise Invalid.at(["reasons"], "not_supported", detail)
-        reasons = min(form.reasons or 0, sum(feature.used for feature in pipeline.schema.features))
-        shown = version if form.add_version else None
-        return cls(pipeline, shown, reasons, _ranked_class(form, pipeline))
+        form, pipeline, shown = spec.form, artifact.pipeline, artifact.pipeline.schema
+        if spec.is_redacted:
+            shown = redact_schema(pipeline, is_weighted=artifact.report.is_weighted, inwards=True)
+        ranked = _ranked_class(form, pipeline)
+        reasons = Reasons.of(pipeline, shown, ranked) if form.reasons else None
+        return cls(
+            pipeline,
+            spec.version if form.add_version else None,
+            ranked,
+            reasons,
+            min(form.reasons or 0, len(reasons.groups)) if reasons else 0,
+            Counterfactuals.of(pipeline, shown, form.changeable) if form.changeable else None,
+        )
 
     @property
     def names(self) -> list[str]:
         """The names of `columns`."""
-        ranks = range(1, self.reasons + 1)
-        reasons = [f"{part}_{rank}" for rank in ranks for part in ("reason", "contribution")]
-        return reasons if self.version is None else [*reasons, "version"]
+        names = [name for rank in range(self.n_reasons) for name in reason_columns(rank + 1)]
+        if self.counterfactuals:
+            names += ["counterfactual", "counterfactual_prediction", "counterfactual_probability"]
+        return names if self.version is None else [*names, "version"]
 
-    def columns(self, batch: Batch, predictions: Predictions, failed: Flags) -> list[pa.Array]:
-        reasons = list(self._reasons(batch, predictions, failed)) if self.reasons else []
-        return reasons if self.version is None else [*reasons, pa.repeat(self.version, len(batch))]
+    def columns(
+        self, batch: Batch, predictions: Predictions, rule: DecisionRule, failed: Flags
+    ) -> Iterator[pa.Array]:
+        if self.reasons:
+            yield from _tabulate_reasons(self.reasons, self.n_reasons, batch, predictions, failed)
+        if self.counterfactuals:
+            found = iter(self.counterfactuals.find(batch[~failed], predictions[~failed], rule))
+            yield from self._tabulate_changes([None if bad else next(found) for bad in failed])
+        if self.version is not None:
+            yield pa.repeat(self.version, len(batch))
+
+    def _tabulate_changes(self, found: list[Found | None]) -> Iterator[pa.Array]:
+        changes = [each and orjson.dumps(each.changes).decode() for each in found]
+        yield pa.array(changes, pa.string())
+        labels = pa.array(self.pipeline.classes).type
+        yield pa.array([each and each.prediction for each in found], labels)
+        yield pa.array([each and each.probability for each in found], pa.float64())
 
     def strengths(self, predictions: Predictions) -> Floats | None:
         """For each row, the ranked class's probability and its margin over the best other class.
@@ -63,28 +90,29 @@ class ScoreOptions:
         """
         if self.ranked_class is None:
             return None
-        (chosen, rivals), rows = self._contrast(predictions), np.arange(len(predictions.choices))
+        (chosen, rivals), rows = (
+            contrast(predictions, self.ranked_class),
+            np.arange(len(predictions.choices)),
+        )
         with np.errstate(all="ignore"):
             margins = predictions.scores[rows, chosen] - predictions.scores[rows, rivals]
         if predictions.probabilities is None:
             return np.column_stack([margins, margins])
         return np.column_stack([predictions.probabilities[rows, chosen], margins])
 
-    def _contrast(self, predictions: Predictions) -> tuple[Ints, Ints]:
-        """Each row's class of interest, which is the ranked or the predicted one, and its rival."""
-        if self.ranked_class is not None:
-            ranked = np.full_like(predictions.choices, self.ranked_class)
-            predictions = replace(predictions, choices=ranked)
-        return predictions.choices, predictions.runners_up()
 
-    def _reasons(self, batch: Batch, predictions: Predictions, failed: Flags) -> Iterator[pa.Array]:
-        features = self.pipeline.schema.features
-        names = pa.array([feature.name for feature in features if feature.used], pa.string())
-        _, parts = self.pipeline.estimator.contributions(batch, *self._contrast(predictions))
-        parts = parts[:, [feature.used for feature in features]]
-        for largest in np.argsort(-parts, axis=1, kind="stable")[:, : self.reasons].T:
-            yield names.take(pa.array(largest, mask=failed))
-            yield pa.array(parts[np.arange(len(parts)), largest], mask=failed)
+def _tabulate_reasons(
+    reasons: Reasons, count: int, batch: Batch, predictions: Predictions, failed: Flags
+) -> Iterator[pa.Array]:
+    _, names, texts = map(pa.array, zip(*reasons.phrases, strict=True))
+    ranking = reasons.rank(batch, predictions, count)
+    for phrases, contributions in zip(ranking.phrases.T, ranking.contributions.T, strict=True):
+        indices = pa.array(phrases, mask=(is_empty := failed | (phrases < 0)))
+        yield from (
+            names.take(indices),
+            pa.array(contributions, mask=is_empty),
+            texts.take(indices),
+        )
 
 
 def _ranked_class(form: FileScoring, pipeline: Pipeline) -> int | None:

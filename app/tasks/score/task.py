@@ -145,7 +145,7 @@ class ChunkPredictor:
         added = [
             pa.array(self.pipeline.classes).take(pa.array(predictions.choices, mask=failed)),
             *(pa.array(column, mask=failed) for column in [*probabilities, *expected]),
-            *self.options.columns(batch, predictions, failed),
+            *self.options.columns(batch, predictions, self.rule, failed),
             pc.if_else(failed, None, warnings),
             _scatter(list(errors.values()), list(errors), len(rows)),
         ]
@@ -302,9 +302,10 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
     backend, form = context.backend, spec.form
     context.progress(0, "loading")
     stored = backend.registry.versions.locate(spec.model, str(spec.version))
-    pipeline, counts = backend.registry.artifacts.load(stored).pipeline, ResultCounts()
+    artifact = backend.registry.artifacts.load(stored)
+    pipeline, counts = artifact.pipeline, ResultCounts()
     pipeline.rule_with(form.threshold)  # Refused before the table is read.
-    options = ScoreOptions.of(form, pipeline, spec.version)
+    options = ScoreOptions.of(spec, artifact)
     score = _score_upload if spec.dataset is None else _score_dataset
     head = PreviewCollector()
     with backend.blobs.scratch() as file, backend.blobs.scratch() as logged:

@@ -1,11 +1,13 @@
 import csv
 import io
+import json
 from datetime import date
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.exporting import connect, select
 from tests.replacing import WAIT, as_csv, month, train, upload
 from tests.service import refusal
 
@@ -94,26 +96,64 @@ def test_kept_columns_keep_their_types_through_the_ranking(client, model):
     assert (row["seen"], row["note"]) == (date(2026, 1, 1), "=1+1")
 
 
-def test_reasons_are_the_largest_contributions(client, model):
-    explained = predict(client, model, "contributions")["contributions"]
-    for row, one in zip(score(client, model, reasons="9"), explained, strict=True):
-        expected = sorted(one["values"].items(), key=lambda pair: -pair[1])
-        found = [(row[f"reason_{n}"], float(row[f"contribution_{n}"])) for n in range(1, 5)]
-        assert found == [(name, pytest.approx(value)) for name, value in expected]
+def test_a_file_has_the_reasons_of_json(client, model):
+    expected = predict(client, model, "reasons")["reasons"]
+    for row, reasons in zip(score(client, model, reasons="9"), expected, strict=True):
+        found = [
+            (row[f"reason_{n}"], float(row[f"contribution_{n}"]), row[f"explanation_{n}"])
+            for n in range(1, 5)
+            if row[f"reason_{n}"] or row[f"contribution_{n}"] or row[f"explanation_{n}"]
+        ]
+        assert found == [
+            (x["feature"], pytest.approx(x["contribution"]), x["text"]) for x in reasons
+        ]
         assert "reason_5" not in row
 
 
 def test_a_ranked_rows_reasons_are_for_the_ranked_class(client, model):
-    last = score(client, model, top="1.0", reasons="4")[-1]
-    assert (last["prediction"], last["reason_4"]) == ("no", "usage")
-    assert float(last["contribution_4"]) < 0
+    first, *_, last = score(client, model, top="1.0", top_class="no", reasons="4")
+    assert first["explanation_1"] == "usage is low"
+    assert "usage" not in [last[f"reason_{n}"] for n in range(1, 5)]
+
+
+def test_a_file_has_the_counterfactuals_of_json(client, model):
+    body = {"rows": FEATURES, "include": ["counterfactual"], "changeable": ["age", "plan"]}
+    expected = client.post(f"/models/{model}/predict", json=body | {"threshold": 0.3}).json()
+    content = as_csv([NEW[0] | {"usage": "heavy"}, *NEW])
+    bad, *rows = score(client, model, content, changeable="age,plan", threshold="0.3")
+    assert bad["error"]
+    assert not bad["counterfactual"]
+    found = [
+        {
+            "changes": json.loads(row["counterfactual"]),
+            "prediction": row["counterfactual_prediction"],
+            "probability": pytest.approx(float(row["counterfactual_probability"])),
+        }
+        if row["counterfactual"]
+        else None
+        for row in rows
+    ]
+    assert found == expected["counterfactual"]
+    assert 0 < found.count(None) < len(found)
+
+
+def test_the_sql_export_takes_reasons(client, model):
+    query = {"format": "sql", "dialect": "sqlite", "reasons": 2}
+    with connect("sqlite") as connection:
+        names, rows = select(
+            connection, client.get(f"/models/{model}/export", params=query).content, FEATURES
+        )
+    expected = predict(client, model, "reasons")["reasons"]
+    assert names[-3:] == ["reason_2", "contribution_2", "explanation_2"]
+    assert [row[-1] for row in rows] == [each[1]["text"] if each[1:] else None for each in expected]
 
 
 def test_a_reason_that_looks_like_a_formula_stays_text(client, name):
     rows = [{"=cmd()": row["usage"], "churn": row["churn"]} for row in month(1, 40)]
     train(client, name, rows, validation=None)
     assert {row["reason_1"] for row in score(client, name, as_csv(rows), reasons="1")} == {
-        "'=cmd()"
+        "'=cmd()",
+        "",
     }
 
 
