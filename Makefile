@@ -29,6 +29,7 @@ fuzz: .venv/dev.installed
 # Needs two idle cores, and Debian's wrk and dataset-fashion-mnist. TELCO is the churn table.
 benchmarks: .venv/dev.installed
 	$(BIN)/python -m benchmarks.objects $(TELCO) $(ARGS)
+	$(BIN)/python -m benchmarks.models $(TELCO) $(ARGS)
 	$(BIN)/python -m benchmarks.serving $(ARGS)
 	$(BIN)/python -m benchmarks.monitoring $(TELCO) $(ARGS)
 	$(BIN)/python -m benchmarks.access

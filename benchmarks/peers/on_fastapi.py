@@ -12,6 +12,10 @@ class Objects(BaseModel):
     rows: list[dict[str, float | str]]
 
 
+class Vectors(BaseModel):
+    rows: list[dict[str, list[float]]]
+
+
 class Answer(BaseModel):
     predictions: list[int] | list[str]
     probabilities: list[list[float]]
@@ -32,6 +36,10 @@ def objects_yardstick() -> FastAPI:
 
     @app.post("/predict")
     async def predict(body: Objects) -> dict[str, int]:
+        return {"rows": len(body.rows)}
+
+    @app.post("/vectors")
+    async def predict_vectors(body: Vectors) -> dict[str, int]:
         return {"rows": len(body.rows)}
 
     return app
