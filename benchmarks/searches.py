@@ -2,16 +2,23 @@
 
 import gzip
 import os
+import timeit
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
+from itertools import product
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import httpx
 import numpy as np
 import orjson
+from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_info
 
+from app.compute.threads import one_blas_thread
 from app.config.limits import Limits
 from app.pipeline.batch import Batch
 from app.training.request import TrainingSpec
@@ -27,11 +34,22 @@ Search = Callable[[np.ndarray], np.ndarray | None]
 
 def fashion_mnist(client: httpx.Client) -> Case:
     """The default limit on a search's work allows 1,000 of these queries in a request."""
-    x, queries = (
-        _idx(f"{part}-images-idx3", 16).reshape(-1, 784) / 255 for part in ("train", "t10k")
+    x, y, queries = _fashion()
+    return _euclidean("Fashion-MNIST", client, x, y, queries, 1_000)
+
+
+def thumbnails(client: httpx.Client) -> Case:
+    x, y, queries = _fashion()
+    x, queries = (z.reshape(-1, 7, 4, 7, 4).mean((2, 4)).reshape(-1, 49) for z in (x, queries))
+    return _euclidean("Fashion-MNIST in 7 × 7 pixels", client, x, y, queries, 2_000)
+
+
+def components(client: httpx.Client) -> Case:
+    x, y, queries = _fashion()
+    embed = PCA(96, svd_solver="covariance_eigh").fit(x).transform
+    return _euclidean(
+        "Fashion-MNIST's 96 principal components", client, embed(x), y, embed(queries), 2_000
     )
-    y = _idx("train-labels-idx1", 8).astype(int)
-    return _euclidean("Fashion-MNIST", client, x, y, queries[:2_000], 1_000)
 
 
 def correlated(client: httpx.Client) -> Case:
@@ -71,7 +89,17 @@ def one_at_a_time(_: httpx.Client) -> Case:
     return _case("Euclidean, 200 single queries on 200,000 × 40", singly, queries)
 
 
-CASES = fashion_mnist, correlated, uncorrelated, three_dimensions, manhattan, hamming, one_at_a_time
+CASES = (
+    fashion_mnist,
+    thumbnails,
+    components,
+    correlated,
+    uncorrelated,
+    three_dimensions,
+    manhattan,
+    hamming,
+    one_at_a_time,
+)
 
 
 def _euclidean(
@@ -93,8 +121,10 @@ def _euclidean(
 
     searches = {
         OURS: over_http,
+        f"{OURS}, in process": _ours(x, y, "euclidean")[OURS],
         "The bare float32 product": _product(x, queries),
-        "faiss": _faiss(x),
+        "faiss, flat": _faiss(x),
+        **_panorama(x, queries),
         **_scikit_learn(x, y, "euclidean", "brute"),
     }
     return _case(f"Euclidean, 2,000 queries on {table}, ours through HTTP", searches, queries)
@@ -108,6 +138,13 @@ def _case(title: str, searches: dict[str, Search], queries: np.ndarray) -> Case:
 def _gaussian(rows: int, features: int, queries: int) -> tuple[np.ndarray, ...]:
     x = np.random.default_rng(0).normal(size=(rows + queries, features))
     return x[:rows], (x[:rows, 0] > 0).astype(int), x[rows:]
+
+
+def _fashion() -> tuple[np.ndarray, ...]:
+    x, queries = (
+        _idx(f"{part}-images-idx3", 16).reshape(-1, 784) / 255 for part in ("train", "t10k")
+    )
+    return x, _idx("train-labels-idx1", 8).astype(int), queries[:2_000]
 
 
 def _idx(name: str, header: int) -> np.ndarray:
@@ -147,12 +184,38 @@ def _product(x: np.ndarray, queries: np.ndarray) -> Search:
     return multiply
 
 
-def _faiss(x: np.ndarray) -> Search:
+def _import_faiss() -> ModuleType:
     """Its old OpenBLAS takes newer processors for a Pentium 4, unless it is told otherwise."""
     numpys = next(blas for blas in threadpool_info() if "numpy" in blas["filepath"])
     os.environ["OPENBLAS_CORETYPE"] = numpys["architecture"]
-    import faiss
+    return import_module("faiss")
 
-    index = faiss.IndexFlatL2(x.shape[1])
+
+def _faiss(x: np.ndarray) -> Search:
+    index = _import_faiss().IndexFlatL2(x.shape[1])
     index.add(x)
     return lambda queries: np.sqrt(index.search(queries, K)[0])
+
+
+def _panorama(x: np.ndarray, queries: np.ndarray) -> dict[str, Search]:
+    """It prunes best on principal axes, so it gets all of them, and the settings that are quickest
+    for a tenth of the queries."""
+    centre = x.mean(axis=0)
+    axes = np.linalg.eigh(np.cov(x, rowvar=False)).eigenvectors[:, ::-1].copy()
+    rotated, trials = ((x - centre) @ axes).astype(np.float32), []
+
+    def search(index: Any, queries: np.ndarray) -> np.ndarray:
+        with one_blas_thread():  # NumPy's threads would go on spinning during the search.
+            turned = (queries - centre).astype(np.float32) @ axes.astype(np.float32)
+        return np.sqrt(index.search(turned, K)[0].clip(0))
+
+    def build(levels: int, batch: int) -> Search:
+        index = _import_faiss().IndexFlatL2Panorama(x.shape[1], levels, batch)
+        index.add(rotated)
+        return partial(search, index)
+
+    for settings in product((2, 4, 8, 16, 32), (256, 1_024)):
+        trial = partial(build(*settings), queries[::10])
+        trials.append((min(timeit.repeat(trial, number=1, repeat=2)), settings))
+    levels, batch = min(trials)[1]
+    return {f"faiss, Panorama with {levels} levels in batches of {batch}": build(levels, batch)}

@@ -21,13 +21,14 @@ from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import degrees_of_freedom, or_ones
 from app.compute.arithmetic import FittedParameters
-from app.compute.arrays import Flags, Floats, Ints, Matrix, dense
+from app.compute.arrays import Flags, Floats, Ints, Matrix, dense, row_slices
 from app.compute.split_matrix import SplitMatrix
 from app.core.notices import Notice
 from app.core.values import ColumnType, Value
 
 IMPOSSIBLE = 1e-100
 """Replaces a probability of 0, so that a row impossible in every class still gets a prediction."""
+CHUNK_CELLS = 1 << 16
 
 
 class NaiveBayesParams(PriorParams):
@@ -113,20 +114,33 @@ class NaiveBayes(Classifier):
     def _columns(self) -> "_Columns":
         return _Columns(self.kinds, self.starts)
 
+    @cached_property
+    def _gaussians(self) -> tuple[Floats, Floats]:
+        """The a and b of log p = a·(x − mean)² + b, by class and term. A constant term has 0."""
+        variances = np.where(varies := self.variances > 0, self.variances, 1)
+        return varies / variances / -2, np.log(variances) / -2
+
     def predict(self, x: Matrix) -> Predictions:
         numbers, levels, words = self._columns.split(x)
-        scores = np.log(self.priors) + words @ self.word_logs
-        for category in levels.T:
-            scores += self.level_logs[category]
-        for k in range(len(self.priors)):
-            scores[:, k] += self._compute_log_densities(numbers, k).sum(axis=1)
-        return Predictions.of_log_odds(scores)
+        width = self.means.size + levels.shape[1] * len(self.priors)
+        chunks = row_slices(len(numbers), width, CHUNK_CELLS)
+        parts = [self._score(numbers[rows], levels[rows]) for rows in chunks]
+        scores = parts[0] if len(parts) == 1 else np.vstack(parts)
+        return Predictions.of_log_odds(
+            scores + words @ self.word_logs if words.shape[1] else scores
+        )
 
-    def _compute_log_densities(self, numbers: Floats, k: int | Ints) -> Floats:
-        varies = self.variances[k] > 0
-        variances = np.where(varies, self.variances[k], 1)
-        logs = -((numbers - self.means[k]) ** 2 / variances + np.log(variances)) / 2
-        return np.where(varies & ~np.isnan(numbers), logs, 0)
+    def _score(self, numbers: Floats, levels: Ints) -> Floats:
+        densities = self._compute_log_densities(numbers[:, None], slice(None))
+        by_level = self.level_logs.take(levels.T, 0)
+        return np.asarray(densities.sum(axis=2) + by_level.sum(axis=0) + np.log(self.priors))
+
+    def _compute_log_densities(self, numbers: Floats, k: slice | Ints) -> Floats:
+        (factors, offsets), logs = self._gaussians, numbers - self.means[k]
+        logs *= logs
+        logs *= factors[k]
+        logs += offsets[k]
+        return np.where(missing, 0, logs) if (missing := np.isnan(numbers)).any() else logs
 
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         (numbers, levels, words), contributions = self._columns.split(x), np.zeros(x.shape)
@@ -180,13 +194,16 @@ class _Columns:
     def gaussian(self) -> Flags:
         return np.isin(self.kinds, [TermKind.NUMBER, TermKind.DERIVED])
 
+    @cached_property
+    def _positions(self) -> tuple[Ints, Ints]:
+        return np.flatnonzero(self.gaussian), np.flatnonzero(self.kinds == TermKind.CODE)
+
     def split(self, x: Matrix) -> tuple[Floats, Ints, Matrix]:
         """Split `x` into numeric terms, level indices into one shared table, and word counts."""
         plain, words = (x.dense, x.sparse) if isinstance(x, SplitMatrix) else (x, x[:, :0])
-        first_word = plain.shape[1]
-        coded = plain[:, self.kinds[:first_word] == TermKind.CODE]
-        codes = np.fmax(coded, -1).astype(np.int64)  # A missing value counts as an unseen level.
-        return plain[:, self.gaussian[:first_word]], self.starts + codes, words
+        numbers, coded = (plain.T.take(at, 0).T for at in self._positions)
+        codes = np.fmax(coded, -1.0).astype(np.int64)  # A missing value counts as an unseen level.
+        return numbers, self.starts + codes, words
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,8 @@ class Predictions:
 
     def runners_up(self) -> Ints:
         """Return each row's runner-up: the best-scoring class other than the predicted one."""
+        if self.scores.shape[1] == 2:
+            return 1 - self.choices
         chosen = self.choices[:, None] == np.arange(self.scores.shape[1])
         return np.asarray(np.where(chosen, -np.inf, self.scores).argmax(axis=1))
 

@@ -9,7 +9,6 @@ from typing import cast
 
 import orjson
 
-from app.classifiers.base import SupportsContributions
 from app.config.roles import Role
 from app.console.features import leading
 from app.core.values import Cell, as_text
@@ -73,7 +72,7 @@ def request_body(predictor: Predictor, fields: list[FormField], role: Role) -> b
     row = typical | {field.feature.name: field.value for field in fields}
     extras = {
         "scores": not pipeline.probabilistic,
-        "contributions": isinstance(pipeline.classifier, SupportsContributions),
+        "contributions": pipeline.estimator.has_contributions,
         "neighbors": pipeline.classifier.keeps_rows and role >= Role.TRAIN,
     }
     body = {"rows": [row], "include": [extra for extra, given in extras.items() if given]}

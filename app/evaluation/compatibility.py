@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from app.classifiers.base import SupportsContributions, SupportsProjection
+from app.classifiers.base import SupportsProjection
 from app.core.notices import Notice
 from app.core.values import listed, quoted
 from app.pipeline.model import Pipeline
@@ -96,7 +96,7 @@ def _list_optional_outputs(pipeline: Pipeline) -> set[str]:
     offered = {
         "sets": pipeline.conformal is not None,
         "neighbors": pipeline.classifier.keeps_rows,
-        "contributions": isinstance(pipeline.classifier, SupportsContributions),
+        "contributions": pipeline.estimator.has_contributions,
         "project": isinstance(pipeline.classifier, SupportsProjection),
     }
     return {name for name, is_offered in offered.items() if is_offered}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +65,10 @@ class Estimator:
     def _linear(self) -> Linear | None:
         return self.classifier if isinstance(self.classifier, Linear) else None
 
+    @cached_property
+    def has_contributions(self) -> bool:
+        return isinstance(self.classifier, SupportsContributions)
+
     def _encode_chunks(self, batch: Batch, width: int) -> Iterator[tuple[slice, Matrix]]:
         return ((r, self.encoder.encode(batch[r])) for r in row_slices(len(batch), width, 1 << 20))
 
@@ -106,9 +110,9 @@ class Estimator:
         self, batch: Batch, chosen: Ints, rival: Ints
     ) -> Iterator[tuple[slice, Floats, Floats]]:
         """Yield chunks of rows, with their base values and their contributions as rows by terms."""
-        assert isinstance(self.classifier, SupportsContributions)
+        classifier = cast(SupportsContributions, self.classifier)
         for rows, x in self._encode_chunks(batch, self.encoder.layout.n_terms):
-            yield rows, *self.classifier.contributions(x, chosen[rows], rival[rows])
+            yield rows, *classifier.contributions(x, chosen[rows], rival[rows])
 
 
 class _Document(Value):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.classifiers.base import Linear, SupportsContributions
+from app.classifiers.base import Linear
 from app.classifiers.predictions import Predictions
 from app.compute.arrays import Floats, Ints
 from app.core.errors import Invalid
@@ -64,7 +64,7 @@ class Reasons:
     @classmethod
     def of(cls, pipeline: Pipeline, shown: Schema, towards: int | None = None) -> "Reasons":
         """By default, the reasons are for the positive class."""
-        if not isinstance(pipeline.classifier, SupportsContributions):
+        if not pipeline.estimator.has_contributions:
             detail = (
                 f"This model cannot give `reasons`: the scores of `{pipeline.algorithm}` are not "
                 "a sum over features."

@@ -176,6 +176,10 @@ class Schema(Value):
         return self.others + ([] if self.target is None else [self.target])
 
     @cached_property
+    def used_names(self) -> list[str]:
+        return [feature.name for feature in self.features if feature.used]
+
+    @cached_property
     def used(self) -> Flags:
         return np.array([feature.used for feature in self.features])
 
@@ -299,9 +303,9 @@ class Schema(Value):
                 elif feature.type == "date" and self.markers.microseconds:
                     days = np.divide(self.markers.microseconds, dates.MICROSECONDS_PER_DAY)
                     values[np.isin(values[:, position], days), position] = np.nan
-        components = np.hstack(matrices) if matrices else None
-        if not counts:
-            return Batch(values, unseen=unseen, vectors=components)
+        components = np.concatenate(matrices, axis=1) if matrices else None
+        if len(counts) < 2:
+            return Batch(values, next(iter(counts), None), unseen, vectors=components)
         from scipy import sparse
 
         return Batch(values, sparse.hstack(counts, format="csr"), unseen, vectors=components)

@@ -27,6 +27,7 @@ class LinearScorer:
         self.parts = [
             group.weigh(encoder, slopes[at], encoder.centres[at]) for group, at in encoder.groups
         ]
+        self._classes = np.arange(len(intercepts))[None]
         self._bases = intercepts + sum(part.base for part in self.parts)
         lookups = len(layout.categories + layout.sparse_categories) * len(intercepts)
         self._width = layout.schema.width + encoder.derived_work + lookups
@@ -42,8 +43,9 @@ class LinearScorer:
 
     def contributions(self, batch: Batch, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         """Split the score of `chosen` less that of `rival` into a base, and rows by features."""
-        classes = np.arange(len(self._bases))
-        contrast = (chosen[:, None] == classes) * 1.0 - (rival[:, None] == classes)
+        contrast = np.subtract(
+            chosen[:, None] == self._classes, rival[:, None] == self._classes, dtype=float
+        )
         by_feature = np.zeros(batch.values.shape)
         for chunk in row_slices(len(batch), self._width, CHUNK_CELLS):
             rows = Rows(self._encoder, batch if len(batch) == 1 else batch[chunk])

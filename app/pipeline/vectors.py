@@ -1,6 +1,8 @@
 """Vector features, such as embeddings: a fixed number of numbers in one cell."""
 
+import struct
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,8 +13,16 @@ def as_matrix(cells: Floats | Sequence[Sequence[float] | None], length: int) -> 
     """Return the vectors as rows. A missing one is a row of NaN."""
     if isinstance(cells, np.ndarray):
         return cells
-    missing = [np.nan] * length
-    return np.array([missing if cell is None else cell for cell in cells], np.float64)
+    # Packing a list takes a third of the time that NumPy needs to read it.
+    pack, missing = struct.Struct(f"{length}d").pack, [np.nan] * length
+    packed = bytearray().join(pack(*(missing if cell is None else cell)) for cell in cells)
+    return np.frombuffer(packed).reshape(-1, length)
+
+
+@lru_cache(maxsize=32)
+def _direction(length: int) -> tuple[Floats, float]:
+    direction = np.sin(np.arange(1, length + 1))
+    return direction, float(np.linalg.norm(direction))
 
 
 @np.errstate(all="ignore")
@@ -21,6 +31,6 @@ def summarise(matrix: Floats) -> Floats:
 
     The norm would not do, since most embeddings are normalised. Equal rows get equal numbers.
     """
-    direction = np.sin(np.arange(1, matrix.shape[1] + 1))
-    bounded = np.ascontiguousarray(matrix).clip(-1e300, 1e300)
-    return np.asarray((bounded * direction).sum(axis=1) / np.linalg.norm(direction))
+    direction, norm = _direction(matrix.shape[1])
+    bounded = np.maximum(np.minimum(matrix, 1e300, order="C"), -1e300)
+    return np.asarray((bounded * direction).sum(axis=1) / norm)

@@ -11,6 +11,8 @@ from app.compute.arrays import Matrix
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 """The Chinese and Japanese characters, which are written without spaces between words."""
+_ASCII_TOKEN = re.compile(r"\w{1,40}|\$", re.ASCII)
+"""The same tokens as the full pattern finds in ASCII, several times sooner."""
 
 
 @cache
@@ -23,6 +25,8 @@ def _compile_token_pattern() -> re.Pattern[str]:
 
 
 def words(text: str) -> list[str]:
+    if text.isascii():
+        return _ASCII_TOKEN.findall(text.lower())
     return _compile_token_pattern().findall(unicodedata.normalize("NFKC", text).casefold())
 
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from app.classifiers.base import SupportsContributions
 from app.classifiers.predictions import Predictions
 from app.compute.arrays import Floats, Ints, dense
 from app.config.roles import Role
@@ -27,9 +26,7 @@ def extra_width(pipeline: Pipeline, extra: Extra, request: PredictRequest) -> in
     classifier, reason = pipeline.classifier, None
     if extra == "neighbors" and not classifier.values_per_row:
         reason = f"only `knn` keeps its training rows, and this is `{classifier.name}`"
-    elif extra in ("contributions", "reasons") and not isinstance(
-        classifier, SupportsContributions
-    ):
+    elif extra in ("contributions", "reasons") and not pipeline.estimator.has_contributions:
         reason = (
             f"the scores of `{classifier.name}` are not a sum over features. Ask for `neighbors`"
         )
@@ -102,11 +99,11 @@ class Extras:
     def _by_feature(self, chosen: Ints, rivals: Ints) -> list[dict[str, Any]]:
         schema = self.pipeline.schema
         bases, parts = self.pipeline.estimator.contributions(self.batch, chosen, rivals)
-        used = [feature.used for feature in schema.features]
-        names = list(compress(schema.names, used))
+        names = schema.used_names
+        parts = parts if len(names) == parts.shape[1] else parts[:, schema.used]
         return [
             {"base": base, "values": dict(zip(names, values, strict=True))}
-            for base, values in zip(bases.tolist(), parts[:, used].tolist(), strict=True)
+            for base, values in zip(bases.tolist(), parts.tolist(), strict=True)
         ]
 
     @np.errstate(all="ignore")

@@ -10,7 +10,7 @@ from functools import lru_cache, partial, reduce
 from itertools import chain, cycle
 from operator import iadd, itemgetter
 from types import GenericAlias
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -101,6 +101,7 @@ class RowDecoder:
             itemgetter(run) if self.names[run] == schema.names else itemgetter(*positions)
         )
         self._objects = objects
+        self._has_only_scalars = not (schema.vocabularies or schema.vector_columns)
         self._may_be_sparse = objects and 4 * sum(c.required for c in columns) < len(columns)
         self._build_decoders(columns)
 
@@ -125,8 +126,9 @@ class RowDecoder:
 
     def read(self, rows: list[Any]) -> tuple[Batch, RawRows] | None:
         tuples = [*map(astuple, rows)] if self._objects else rows
+        is_small = len(rows) < MANY_ROWS and self._has_only_scalars
         try:
-            batch = self._by_cell(tuples) if len(rows) < MANY_ROWS else self._by_column(tuples)
+            batch = self._by_cell(tuples) if is_small else self._by_column(tuples)
         except ValueError:  # A text that is no date.
             return None
         if self._schema.find_refused(batch) is not None:
@@ -153,7 +155,8 @@ class RowDecoder:
                 days = [self._values[at][text] for text in features[at].cells]
                 features[at] = np.array(days, np.float64)[features[at].positions]
         batch = self._schema.batch(features)
-        self._allow_unseen_levels([name for name, examples in batch.unseen.items() if examples])
+        if len(rows) >= MANY_ROWS:
+            self._allow_unseen_levels([name for name, cells in batch.unseen.items() if cells])
         return batch
 
     def _allow_unseen_levels(self, names: Container[str]) -> None:
@@ -178,12 +181,12 @@ class RowDecoders:
 
     def __init__(self, rows: RowValidator) -> None:
         schema, self._rows = rows.schema, rows
-        applies = not schema.vocabularies and schema.width == len(schema.names) <= MAX_COLUMNS
+        applies = len(schema.names) <= MAX_COLUMNS
         features = [_column(schema, feature) for feature in schema.features] if applies else None
         self._decoder = lru_cache(maxsize=4)(partial(_build_decoder, rows, features))
 
     def get(self, form: RowFormat, objects: bool) -> RowDecoder | None:
-        """Return None if such rows are left to Pydantic, as those with text or vectors are."""
+        """Return None if such rows are left to Pydantic."""
         if form.columns is not None and not self._rows.is_worth_keeping(form):
             return None
         return self._decoder(form, objects)
@@ -237,6 +240,10 @@ def _column(schema: Schema, feature: Feature) -> _Column:
     if not feature.used:
         cell = {"categorical": Cell, "text": str | None, "vector": None}[kind]
         return _Column(name, cell, cell, _UNUSED)
+    if kind in ("text", "vector"):
+        sized = msgspec.Meta(min_length=feature.length, max_length=feature.length)
+        whole: Any = (str if kind == "text" else Annotated[list[float], sized]) | None
+        return _Column(name, whole, whole, _UNUSED)
     levels = [*(feature.categories or ()), *schema.pooled.get(name, ())]
     # To a dict, true is 1, so a column takes either booleans or numbers here. A request that
     # has the other kind takes the general path.

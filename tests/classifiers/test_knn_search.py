@@ -1,4 +1,4 @@
-"""The filtered Euclidean search, held to a float64 brute force."""
+"""The filtered searches, held to a float64 brute force."""
 
 import tracemalloc
 from dataclasses import astuple
@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 from app.classifiers.knn import filters, projection, search
-from app.classifiers.knn.distances import GAP, Distance, on_unit_sphere
+from app.classifiers.knn.distances import Distance, on_unit_sphere
+from app.classifiers.knn.gower import GAP
 from app.serving.memory import BYTES_PER_KNN_ROW, BYTES_PER_KNN_VALUE
 from tests.learning import learn
 
@@ -22,10 +23,18 @@ def index_of(points, k, metric="euclidean"):
     return search.NeighbourIndex(points, np.arange(len(points)) % CLASSES, CLASSES, distance, k)
 
 
+def gower(queries, points, coded):
+    mine, theirs = np.broadcast_arrays(queries[:, None], points)
+    parts = np.where(coded, mine != theirs, np.abs(mine - theirs))
+    return np.ma.array(parts, mask=(mine == GAP) | (theirs == GAP)).mean(axis=2).filled(1)
+
+
 def assert_exact(index, queries, k):
     between = cdist(queries, index.points, "sqeuclidean")
     if index.distance.metric == "cosine":
         between = np.where(between > 1e-28, between / 2, 0)
+    elif index.distance.metric == "gower":
+        between = gower(queries, index.points, index.distance.coded)
     else:
         between = np.sqrt(between)
     nearest = np.sort(between)[:, :k]
@@ -202,3 +211,22 @@ def test_many_queries_get_the_neighbours_that_few_do(metric):
     index = index_of(x[300:], 4, metric)
     many, few = index.nearest(x[:300], 4), index.nearest(x[:30], 4)
     assert_equal(astuple(many[:30]), astuple(few))
+
+
+@pytest.mark.parametrize("most_rows", [search.MAX_WHOLE_ROWS, 0], ids=["whole", "in tiles"])
+@pytest.mark.parametrize(("levels", "gaps"), [(3, 0), (3, 0.2), (300, 0.01)])
+@pytest.mark.parametrize("k", [1, 12])
+def test_gowers_search_drops_no_neighbour_and_no_tie(monkeypatch, most_rows, levels, gaps, k):
+    """Many distances differ by less than float32 resolves. Some queries are far out, or have levels
+    that no row has."""
+    monkeypatch.setattr(search, "MAX_WHOLE_ROWS", most_rows)
+    rng, coded = np.random.default_rng(0), np.arange(6) % 2 == 1
+    numbers = rng.integers(0, 3, (1_060, 6)) / 3 + rng.integers(0, 9, (1_060, 6)) * 2.0**-26
+    x = np.where(coded, rng.integers(-1, levels, numbers.shape), numbers)
+    x[:, 2:4][rng.random((len(x), 2)) < gaps] = GAP
+    x[0], x[1, 0], x[2, 0], x[3, 1], x[4, 0] = GAP, 100.3, 1e60, 256, GAP
+    index = search.NeighbourIndex(
+        x[60:], np.arange(1_000) % CLASSES, CLASSES, Distance("gower", None, coded), k
+    )
+    for queries in x[:60], x[5:60], x[5:6]:
+        assert_exact(index, queries, k)

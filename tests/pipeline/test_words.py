@@ -33,3 +33,8 @@ def test_counts_are_scikit_learns_and_skip_unknown_words():
 
 def test_a_missing_text_has_no_words():
     assert word_counts([None, "cash"], {"cash": 0}).toarray().tolist() == [[0], [1]]
+
+
+def test_ascii_has_the_same_words_alone_as_beside_other_letters():
+    text = "x".join(map(chr, range(128))) + " $5 " + "Ab_1" * 25
+    assert [*words(text), "é"] == words(f"{text} é")

@@ -180,3 +180,28 @@ def test_rows_that_omit_their_keys_are_not_filled_in_before_the_limits_are_check
     tracemalloc.stop()
     assert found is None
     assert peak < 2 * len(body)
+
+
+@cache
+def text_and_vector_predictor():
+    rows = [{"note": f"call {i % 3}", "v": [i % 4, i / 7], "tier": "ab"[i % 2]} for i in range(40)]
+    types = {"note": "text", "v": "vector"}
+    return learn("logistic", rows, [i % 3 > 0 for i in range(40)], types=types).predictor
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_taken"),
+    [
+        ({}, True),
+        ({"note": None, "v": None}, True),
+        ({"note": " NA ", "v": [1, 2**70], "tier": "new"}, True),
+        *(({"note": odd}, False) for odd in (1, True, ["a"], "\ud800")),
+        *(({"v": odd}, False) for odd in ([1], [1, 2, 3], [1, None], [1, True], [1, 10**400], 1)),
+    ],
+)
+def test_texts_and_vectors_are_read_as_by_the_schema(cells, is_taken):
+    row = {"note": "Call 1, call é", "v": [0.5, -1.25], "tier": "a"}
+    for rows in [row, row | cells], [list((row | cells).values())]:
+        call = Call(text_and_vector_predictor(), json.dumps({"rows": rows}).encode(), Role.ADMIN)
+        assert (READER.parse_typed(call) is not None) == is_taken
+        assert outcome(READER.read, call) == outcome(READER.parse_general, call)

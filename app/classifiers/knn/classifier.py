@@ -14,7 +14,8 @@ from pydantic import Field, model_validator
 
 from app.classifiers.base import Classifier, Params
 from app.classifiers.design import Design, Encoding, TermKind
-from app.classifiers.knn.distances import GAP, Distance, DistanceMetric, on_unit_sphere
+from app.classifiers.knn.distances import Distance, DistanceMetric, on_unit_sphere
+from app.classifiers.knn.gower import GAP
 from app.classifiers.knn.neighbourhood import Neighbourhood, Weights
 from app.classifiers.knn.search import NeighbourIndex
 from app.classifiers.predictions import Neighbours, Predictions

@@ -6,14 +6,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from app.classifiers.knn.gower import GowerRows
 from app.compute.arrays import Flags, Floats
 
 DistanceMetric = Literal[
     "euclidean", "manhattan", "minkowski", "chebyshev", "cosine", "hamming", "gower"
 ]
-
-GAP = -1e300
-"""Stands for a missing value under Gower's distance, since stored arrays are finite."""
 
 PARALLEL = 1e-28
 """Squared distances between unit vectors below this are rounding error, and count as 0."""
@@ -67,31 +65,12 @@ class Distance:
             case "hamming":
                 return _count_mismatches(queries, points)
             case "gower":
-                return _compute_gower(queries, points, self.coded)
-
-
-def _compute_gower(queries: Floats, points: Floats, coded: Flags) -> Floats:
-    """Average the differences over the terms that both rows have. With none, the distance is 1."""
-    gapped = (queries == GAP).any(axis=0) | (points == GAP).any(axis=0)
-    numbers, codes = ~coded & ~gapped, coded & ~gapped
-    total = _cdist(queries[:, numbers], points[:, numbers], "cityblock")
-    total += _count_mismatches(queries[:, codes], points[:, codes])
-    if not gapped.any():
-        return total / len(coded)
-    shared = np.full(total.shape, np.count_nonzero(~gapped))
-    for term in np.flatnonzero(gapped):
-        mine, theirs = queries[:, term, None], points[:, term]
-        known = (mine != GAP) & (theirs != GAP)
-        total += known * (mine != theirs if coded[term] else np.abs(mine - theirs))
-        shared += known
-    return np.divide(total, shared, out=np.ones_like(total), where=shared > 0)
+                return GowerRows(points, self.coded).distances(queries)
 
 
 def _cdist(queries: Floats, points: Floats, metric: str, **options: float) -> Floats:
     from scipy.spatial.distance import cdist
 
-    if not queries.shape[1]:
-        return np.zeros((len(queries), len(points)))
     return np.asarray(cdist(queries, points, metric, **options))
 
 

@@ -45,6 +45,15 @@ class Neighbourhood:
         """For each query, the distance beyond which a row is neither a neighbour nor a tie."""
         return self.distances[:, -1] * TIE
 
+    def fill(self, queries: Ints, positions: Ints, distances: Floats, labels: Ints) -> None:
+        """As `merge`, where these are all the candidates, and each query has k or more."""
+        k, size = self.positions.shape[1], self.positions.size
+        if len(queries) > size:
+            self.merge(queries, positions, distances, labels)
+            return
+        order = distances.reshape(-1, k).argsort(kind="stable") + np.arange(0, size, k)[:, None]
+        self.positions[...], self.distances[...] = positions.take(order), distances.take(order)
+
     def merge(self, queries: Ints, positions: Ints, distances: Floats, labels: Ints) -> None:
         """Merge in candidates. They must be sorted by query and position, and come after all
         rows merged so far."""
@@ -56,7 +65,8 @@ class Neighbourhood:
 
     def _insert(self, queries: Ints, positions: Ints, distances: Floats, labels: Ints) -> None:
         k = self.positions.shape[1]
-        updated, firsts, sizes = np.unique(queries, return_index=True, return_counts=True)
+        updated = (sizes := np.bincount(queries)).nonzero()[0]
+        firsts = (sizes := sizes[updated]).cumsum() - sizes
         query_ids = np.repeat(np.arange(len(updated)), sizes)
         columns = k + np.arange(len(queries)) - firsts[query_ids]
         all_distances = np.full((len(updated), k + sizes.max()), np.inf)
@@ -64,9 +74,9 @@ class Neighbourhood:
         all_distances[:, :k] = self.distances[updated]
         all_positions[:, :k] = self.positions[updated]
         all_distances[query_ids, columns], all_positions[query_ids, columns] = distances, positions
-        order = np.argsort(all_distances, axis=1, kind="stable")
-        all_distances = np.take_along_axis(all_distances, order, axis=1)
-        all_positions = np.take_along_axis(all_positions, order, axis=1)
+        order = all_distances.argsort(kind="stable")
+        order += np.arange(0, order.size, order.shape[1])[:, None]
+        all_distances, all_positions = all_distances.take(order), all_positions.take(order)
 
         radius = all_distances[:, k - 1] * TIE
         self.ties[updated[self.distances[updated, -1] > radius]] = 0
@@ -97,21 +107,25 @@ class Neighbourhood:
 
     def vote(self, k: int, weights: Weights, labels: Ints, counts: Ints) -> tuple[Floats, Ints]:
         """Return the vote shares and the winner among the k nearest rows and their ties."""
-        voting = self.distances <= self.distances[:, k - 1, None] * TIE
-        width = int(voting.sum(axis=1).max(initial=k))
-        distances, ties = self.distances[:, :width], self.ties * voting[:, -1:]
-        cells = labels[self.positions[:, :width]] + np.arange(len(ties))[:, None] * len(counts)
+        distances, positions, ties = self.distances, self.positions, self.ties
+        voting = None
+        if k < distances.shape[1]:
+            voting = distances <= distances[:, k - 1, None] * TIE
+            width, ties = int(voting.sum(axis=1).max(initial=k)), ties * voting[:, -1:]
+            distances, positions, voting = (x[:, :width] for x in (distances, positions, voting))
+        cells = labels.take(positions) + np.arange(0, ties.size, len(counts))[:, None]
 
         def sum_by_class(values: Floats) -> Floats:
-            listed = np.bincount(cells.ravel(), (values * voting[:, :width]).ravel(), ties.size)
+            counted = values if voting is None else values * voting
+            listed = np.bincount(cells.ravel(), counted.ravel(), ties.size)
             return listed.reshape(ties.shape) + ties * values[:, -1:]
 
-        vote_weights = np.ones_like(distances)
+        vote_weights = np.ones(distances.shape)
         if weights == "distance":
             np.divide(distances[:, :1], distances, out=vote_weights, where=distances > 0)
         votes = sum_by_class(vote_weights)
         leading = votes * TIE >= votes.max(axis=1, keepdims=True)
-        if leading.sum() > len(leading):
+        if np.count_nonzero(leading) > len(leading):
             total = np.where(leading, sum_by_class(distances), np.inf)
             leading = total <= total.min(axis=1, keepdims=True) * TIE
         return votes / votes.sum(axis=1, keepdims=True), (leading * counts).argmax(axis=1)

@@ -2,6 +2,7 @@
 
 A scan skips the rows that a filter proves to be outside the search radius, and computes the exact
 distances of the rest. A Euclidean scan filters by the rows' projections where that saves work.
+A small table under Gower's distance is filtered whole.
 """
 
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from app.classifiers.knn.filters import (
     Float32Points,
     ProjectedFilter,
 )
+from app.classifiers.knn.gower import GowerFilter
 from app.classifiers.knn.neighbourhood import TIE, Neighbourhood
 from app.classifiers.knn.projection import candidate_cost
 from app.classifiers.knn.tiles import Keys, Tile
@@ -40,6 +42,9 @@ WIDE = Tiling(1_024, 1 << 21)
 """The matrix product dominates, and is faster on larger tiles."""
 WIDE_PROJECTED = Tiling(256, 1 << 24)
 """Exact distances are costly, and a tile of many rows gives a small radius before any is needed."""
+WHOLE = Tiling(512, 1 << 17)
+"""Of a table so small that a few queries' keys for all of its rows fit the cache."""
+MAX_WHOLE_ROWS, MAX_WHOLE_CELLS = 1 << 15, 1 << 20
 TREE = Tiling(2_048, 1 << 19)
 MIN_WIDE_TERMS = 128
 MIN_QUERIES = 16
@@ -65,6 +70,8 @@ class NeighbourIndex:
         """Find each query's k nearest rows."""
         if self._suits_tree(k):
             return self._in_parallel(self._search_tree, TREE, queries, k)
+        if self._whole is not None:
+            return self._in_parallel(self._search_whole, WHOLE, queries, k)
         if self._projected is None or not self._passes_trial(queries, k):
             return self.brute_force(queries, k)
         return self._in_parallel(self._search_projected, self._projected_tiling, queries, k)
@@ -82,6 +89,9 @@ class NeighbourIndex:
     ) -> Neighbourhood:
         queries = np.ascontiguousarray(queries)
         neighbours = Neighbourhood.empty(len(queries), k, self.n_classes)
+        if len(queries) <= MIN_QUERIES:
+            search(queries, neighbours)
+            return neighbours
         tasks = ceil(len(queries) / max(1, min(tiling.queries, tiling.cells // (4 * k))))
         step = max(MIN_QUERIES, ceil(len(queries) / max(2, tasks)))
         chunks = [slice(start, start + step) for start in range(0, len(queries), step)]
@@ -105,6 +115,18 @@ class NeighbourIndex:
         # In small tiles the radius shrinks gradually. On average it is about the 2k-th distance.
         k = self.usual_k * (2 if self._tiling is NARROW else 1)
         return self._rounded.projected(k) if self.distance.is_euclidean else None
+
+    @cached_property
+    def _whole(self) -> GowerFilter | None:
+        is_small = len(self.points) <= MAX_WHOLE_ROWS and self.points.size <= MAX_WHOLE_CELLS
+        applies = is_small and self.distance.metric == "gower"
+        return GowerFilter(self.points, self.distance.coded) if applies else None
+
+    def _search_whole(self, queries: Floats, neighbours: Neighbourhood) -> None:
+        assert self._whole is not None
+        for some in row_slices(len(queries), len(self.points), WHOLE.cells):
+            found = self._whole.candidates(queries[some], neighbours.positions.shape[1])
+            neighbours[some].fill(*found, self.labels)
 
     def _search_brute_force(
         self, queries: Floats, neighbours: Neighbourhood, first: int = 0

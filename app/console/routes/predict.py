@@ -12,7 +12,6 @@ from app.api.dependencies import API
 from app.api.http import bodies
 from app.api.http.problems import Problem
 from app.api.services import ServicesDep
-from app.classifiers.base import SupportsContributions
 from app.console.dependencies import ShownPredictor, ShownVersion
 from app.console.pages import CONSOLE, page
 from app.console.row_form import curl_command, form_fields, request_body
@@ -61,7 +60,7 @@ def try_model(
         version=version,
         model=services.registry.models.state(predictor.model).describe(),
         schema=predictor.schema_for(role),
-        has_reasons=isinstance(predictor.pipeline.classifier, SupportsContributions),
+        has_reasons=predictor.pipeline.estimator.has_contributions,
         fields=fields,
         answer=answer,
         problem=problem,

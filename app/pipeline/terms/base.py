@@ -136,6 +136,14 @@ class Expansion(TermGroup):
         """Raise ValueError if imported arrays have valid shapes but make no sense."""
 
 
+def add_to_columns(matrix: Floats, columns: Ints, values: Floats) -> None:
+    """As `matrix[:, columns] += values`, which for a single row takes several times longer."""
+    if len(matrix) == 1:
+        matrix[0][columns] += values[0]
+    else:
+        matrix[:, columns] += values
+
+
 class FeatureSums:
     """Sums values of terms by feature."""
 
@@ -148,8 +156,8 @@ class FeatureSums:
         self._features, self._starts = np.unique(features[order], return_index=True)
 
     def add(self, by_term: Floats, by_feature: Floats) -> None:
-        shares = by_term.take(self._terms, 1) * self._shares
-        by_feature[:, self._features] += np.add.reduceat(shares, self._starts, axis=1)
+        sums = np.add.reduceat(by_term.take(self._terms, 1) * self._shares, self._starts, axis=1)
+        add_to_columns(by_feature, self._features, sums)
 
     def __iter__(self) -> Iterator[tuple[int, Ints, Floats]]:
         """Yield each feature with its terms, and its share of each."""

@@ -16,7 +16,7 @@ from app.compute.arrays import Floats, Ints, Matrix
 from app.pipeline.batch import UNSEEN
 from app.pipeline.layout import LOWEST_SLOT, Category, TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
-from app.pipeline.terms.base import Rows, ScorePart, Shares, Term, TermGroup
+from app.pipeline.terms.base import Rows, ScorePart, Shares, Term, TermGroup, add_to_columns
 
 if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
@@ -61,7 +61,7 @@ class Lookups(ScorePart):
 
     def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
         entries = self._entries.take(self._slots(rows), 0)
-        by_feature[:, self._slots.features] += np.vecdot(entries, contrast[:, None])
+        add_to_columns(by_feature, self._slots.features, np.vecdot(entries, contrast[:, None]))
 
     def describe(self, build: StepBuilder) -> Iterator[Names]:
         return (describe_lookup(build, "points", *entry) for entry in self.tables.items())

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 LANDMARKS_AT_ONCE = 400
 """An export sums the kernel in groups, since a query can hold only so many columns at a time."""
+NEAR = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,10 @@ class Kernel(Expansion):
     """What an unknown input adds to log k. The inputs of one feature are unknown together."""
 
     @cached_property
-    def _squared_norms(self) -> Floats:
-        return np.asarray((self.landmarks**2).sum(axis=1))
+    def _factors(self) -> Floats:
+        """log k = [u, ‖u‖², 1] @ these, for the weighted inputs u."""
+        norms = (self.landmarks**2).sum(axis=1)
+        return np.vstack([2 * self.landmarks.T, -np.ones_like(norms), -norms])
 
     @cached_property
     def of_missing(self) -> Floats:
@@ -59,12 +62,12 @@ class Kernel(Expansion):
 
     def exponents(self, inputs: Floats) -> Floats:
         """Return log k, as rows by landmarks."""
-        points = inputs * self.weights
+        extended = np.ones((len(inputs), len(self.weights) + 2))
+        points = np.multiply(inputs, self.weights, out=extended[:, :-2])
         if has_missing := (missing := np.isnan(points)).any():
             points[missing] = 0
-        exponents = (2 * points) @ self.landmarks.T
-        exponents -= np.vecdot(points, points)[:, None]
-        exponents -= self._squared_norms
+        np.vecdot(points, points, out=extended[:, -2])
+        exponents = extended @ self._factors
         if has_missing:
             exponents += missing @ self.of_missing
         return exponents
@@ -95,11 +98,12 @@ class Similarities(ScorePart):
         self._coefficients, self._offsets = coefficients, offsets
         self._origin = encoder.centres[: self._inputs.size]
         self._at_origin = kernel.exponents(self._origin[None])
-        self.base = np.exp(self._at_origin[0]) @ coefficients + offsets
+        self._origin_similarities = np.exp(self._at_origin)
+        self.base = self._origin_similarities[0] @ coefficients + offsets
 
     def scores(self, rows: Rows) -> Floats:
-        similarities = np.exp(self._kernel.exponents(rows.shared(self._inputs)))
-        return np.asarray(similarities.dot(self._coefficients) + self._offsets)
+        exponents = self._kernel.exponents(rows.shared(self._inputs))
+        return np.asarray(np.exp(exponents, out=exponents).dot(self._coefficients) + self._offsets)
 
     @cached_property
     def _sums(self) -> FeatureSums:
@@ -112,20 +116,30 @@ class Similarities(ScorePart):
         proportions. This is the logarithmic mean Divisia decomposition.
         """
         kernel, inputs = self._kernel, rows.shared(self._inputs)
-        here, there = kernel.exponents(inputs), self._at_origin
-        apart = np.maximum(np.abs(here - there), 1e-300)
-        logarithmic_means = np.exp(np.maximum(here, there)) * -np.expm1(-apart) / apart
-        rates = contrast.dot(self._coefficients.T) * logarithmic_means
+        rates = self._logarithmic_means(kernel.exponents(inputs))
+        rates *= contrast.dot(self._coefficients.T)
         missing = np.isnan(inputs)
         points, origin = (
             np.where(missing, 0, inputs * kernel.weights),
             self._origin * kernel.weights,
         )
-        pulls = 2 * rates @ kernel.landmarks - rates.sum(axis=1, keepdims=True) * (points + origin)
+        pulls = 2 * (rates @ kernel.landmarks) - rates.sum(axis=1, keepdims=True) * (
+            points + origin
+        )
         by_input = (points - origin) * pulls
         if missing.any():
             by_input += missing * (rates @ kernel.of_missing.T)
         self._sums.add(by_input, by_feature)
+
+    def _logarithmic_means(self, exponents: Floats) -> Floats:
+        """(k − k₀)/(log k − log k₀), or where the two nearly meet, the start of its series."""
+        means = np.exp(exponents)
+        means -= self._origin_similarities
+        apart = np.subtract(exponents, self._at_origin, out=exponents)
+        means /= apart
+        if (near := (apart < NEAR) & (apart > -NEAR)).any():
+            means[near] = self._origin_similarities[0, near.nonzero()[1]] * (1 + apart[near] / 2)
+        return means
 
     def dependence(self, feature: int, inputs: Floats, n_landmarks: int) -> Floats:
         """Return the part's mean over the first landmarks, once their feature is set as it is in
@@ -221,11 +235,11 @@ class Similarities(ScorePart):
 
 
 def _describe_logarithmic_means(build: StepBuilder, here: Names, there: Floats) -> Names:
-    """(e^here − e^there)/(here − there), or where the two nearly meet, the start of its series."""
+    """Follows `Similarities._logarithmic_means`."""
     apply, at_origin = build.apply, np.where(there < LEAST_EXPONENT, 0, np.exp(there))
     apart = apply("apart", "subtract", here, there)
     squares = apply("square", "square", apart)
     rises = apply("rise", "subtract", apply("kernel", "exp", here), at_origin)
-    far = apply("mean", "divide", rises, apply("apart", "if_less", squares, 1e-10, 1, apart))
+    far = apply("mean", "divide", rises, apply("apart", "if_less", squares, NEAR**2, 1, apart))
     near = apply("mean", "standardise", apart, -2, at_origin / 2)
-    return apply("mean", "if_less", squares, 1e-10, near, far)
+    return apply("mean", "if_less", squares, NEAR**2, near, far)

@@ -17,7 +17,15 @@ from app.compute.arrays import Flags, Floats, Ints
 from app.core.values import as_text
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
-from app.pipeline.terms.base import Expansion, Rows, ScorePart, Shares, Term, number_repeats
+from app.pipeline.terms.base import (
+    Expansion,
+    Rows,
+    ScorePart,
+    Shares,
+    Term,
+    add_to_columns,
+    number_repeats,
+)
 
 if TYPE_CHECKING:
     from app.pipeline.encoder import Encoder
@@ -163,7 +171,7 @@ class Shapes(ScorePart):
         effects = self._weigh_each(heights)
         if missing.any():
             effects += missing[:, :, None] * self._of_missing[:, None]
-        by_feature[:, self._features] += np.vecdot(effects, contrast).T
+        add_to_columns(by_feature, self._features, np.vecdot(effects, contrast).T)
 
     def describe(self, build: StepBuilder) -> Iterator[Names]:
         for (feature, table), knots in zip(self.tables.items(), self._ramps.knots, strict=True):
