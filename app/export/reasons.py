@@ -1,11 +1,13 @@
 """Describe a pipeline's reasons as arithmetic, from the tables of `pipeline/reasons.py`."""
 
 from collections import defaultdict
+from collections.abc import Sized
 from dataclasses import replace
 
 import numpy as np
 
 from app.compute.arithmetic import NumberInput, ScalarInput, Scoring
+from app.compute.arrays import Floats
 from app.export.description import describe
 from app.export.inputs import describe_inputs
 from app.export.request import Export, ReasonSteps
@@ -38,7 +40,7 @@ def with_reasons(export: Export, pipeline: Pipeline, count: int) -> Export:
         ranked.append(
             (*build.apply("phrase", "if_less", NEGLIGIBLE, [largest], chosen, -1), largest)
         )
-        totals = build.apply("left", "if_equal", place, np.arange(len(totals)), LOWEST, totals)
+        totals = build.apply("left", "if_equal", place, _indices(totals), LOWEST, totals)
     steps = ReasonSteps(
         inputs=list(inputs.values()),
         steps=build.steps[len(scoring.steps) :],
@@ -48,8 +50,12 @@ def with_reasons(export: Export, pipeline: Pipeline, count: int) -> Export:
     return export.model_copy(update={"reasons": steps})
 
 
+def _indices(items: Sized) -> Floats:
+    return np.arange(len(items), dtype=float)
+
+
 def _pick(build: StepBuilder, index: Names, values: Names) -> Names:
-    own = build.apply("picked", "if_equal", index, np.arange(len(values)), values, 0)
+    own = build.apply("picked", "if_equal", index, _indices(values), values, 0)
     return build.total("picked", own)
 
 
@@ -57,10 +63,10 @@ def _describe_contributions(
     build: StepBuilder, reasons: Reasons, scoring: Scoring
 ) -> dict[int, str]:
     """By feature, its contribution to the class that is explained, against the best other."""
-    classes = np.arange(len(scoring.classes))
+    classes = _indices(scoring.classes)
     chosen: Names | int = [scoring.choice] if reasons.towards is None else reasons.towards
     if isinstance(chosen, int) and len(classes) == 2:
-        contrast = np.where(classes == chosen, 1.0, -1.0)
+        contrast: Names | Floats = np.where(classes == chosen, 1.0, -1.0)
     else:
         others = build.apply("other", "if_equal", chosen, classes, LOWEST, scoring.scores)
         against = build.apply("against", "if_equal", build.argmax("rival", others), classes, -1, 0)
@@ -92,7 +98,7 @@ def _describe_phrase(build: StepBuilder, reasons: Reasons, feature: int, read: S
     """The index of the feature's phrase, as `Reasons.rank` finds it."""
     wording, start = reasons.wordings[feature], float(reasons.starts[feature])
     if not isinstance(read, NumberInput):
-        slots = start + np.arange(len(wording.texts))[:, None]
+        slots = np.add(start, _indices(wording.texts))[:, None]
         return describe_lookup(build, "phrase", feature, slots, read.name)[0]
     value, pivot = [read.name], float(reasons.pivots[feature])
     phrase = build.apply("phrase", "if_less", pivot, value, start + 2, start + 1)

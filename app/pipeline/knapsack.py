@@ -71,7 +71,8 @@ def plan_changes(curves: Sequence[Sequence[Curve]], needed: float) -> Plan | Non
     if (count := int(totals.searchsorted(needed))) == len(totals):
         return None
     useful = np.flatnonzero((best > 0) & (best + totals[count - 1] >= needed * (1 - 1e-9))).tolist()
-    none = _Combinations(np.zeros(1, np.int64), *np.zeros((2, 1)), np.full((1, len(best)), np.nan))
+    unchanged = np.full((1, len(best)), np.nan)
+    none = _Combinations(np.zeros(1, np.int64), np.zeros(1), np.zeros(1), unchanged)
     plans = _Knapsack(curves, needed, count, totals).solve(useful, none)
     return min(plans, key=lambda plan: plan.distance, default=None)
 

@@ -65,7 +65,7 @@ class Distance:
             case "hamming":
                 return _count_mismatches(queries, points)
             case "gower":
-                return GowerRows(points, self.coded).distances(queries)
+                return np.asarray(GowerRows(points, self.coded).distances(queries), float)
 
 
 def _cdist(queries: Floats, points: Floats, metric: str, **options: float) -> Floats:

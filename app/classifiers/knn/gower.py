@@ -97,4 +97,4 @@ class GowerFilter:
             return np.asarray(np.einsum("ij->i", differences) / len(self._coded))
         known = (mine != GAP) & (theirs != GAP)
         totals, shared = np.einsum("ij->i", np.where(known, differences, 0)), known.sum(axis=1)
-        return np.divide(totals, shared, out=np.ones_like(totals), where=shared > 0)
+        return np.asarray(np.divide(totals, shared, out=np.ones_like(totals), where=shared > 0))

@@ -112,7 +112,8 @@ class Neighbourhood:
         if k < distances.shape[1]:
             voting = distances <= distances[:, k - 1, None] * TIE
             width, ties = int(voting.sum(axis=1).max(initial=k)), ties * voting[:, -1:]
-            distances, positions, voting = (x[:, :width] for x in (distances, positions, voting))
+            distances, positions = distances[:, :width], positions[:, :width]
+            voting = voting[:, :width]
         cells = labels.take(positions) + np.arange(0, ties.size, len(counts))[:, None]
 
         def sum_by_class(values: Floats) -> Floats:

@@ -161,7 +161,8 @@ class FeatureSums:
 
     def __iter__(self) -> Iterator[tuple[int, Ints, Floats]]:
         """Yield each feature with its terms, and its share of each."""
-        terms, shares = (np.split(each, self._starts[1:]) for each in (self._terms, self._shares))
+        cuts = self._starts[1:]
+        terms, shares = np.split(self._terms, cuts), np.split(self._shares, cuts)
         return zip(self._features.tolist(), terms, shares, strict=True)
 
     def describe(self, build: StepBuilder, by_class: Sequence[Names]) -> Shares:
