@@ -79,11 +79,11 @@ CASES: dict[str, tuple[Labels, str | None]] = {
 
 def alerts_on(artifact: Artifact, x: Floats, y: Ints, reported: Flags) -> set[str]:
     answers = artifact.pipeline.predict(Batch(x))
-    labelled, unlabelled = (
-        StoredStats.of(answers[rows], y[rows] * known, 1) if rows.any() else None
+    packed = [
+        StoredStats.of(answers[rows], y[rows] * known, 1).pack() if rows.any() else None
         for rows, known in ((reported, 1), (~reported, 0))
-    )
-    outcomes = OutcomeStats.of(artifact.pipeline.classes, labelled, unlabelled, None)
+    ]
+    outcomes = OutcomeStats.of(artifact.pipeline.classes, [packed], None)
     return {alert.code for alert in Summarizer(artifact).check_outcomes(outcomes)}
 
 

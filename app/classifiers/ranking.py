@@ -5,6 +5,7 @@ differ only in their low bits share a bin. The bins do not depend on how the row
 and only the order within a bin is lost.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,15 +42,19 @@ class Ranking:
         return cls(scores, scores, hits, sizes - hits, capacity)._merge_bins()
 
     def __add__(self, other: "Ranking") -> "Ranking":
-        lows = np.concatenate([self.lows, other.lows])
+        return Ranking.merge([self, other])
+
+    @classmethod
+    def merge(cls, parts: Sequence["Ranking"]) -> "Ranking":
+        lows = np.concatenate([each.lows for each in parts])
         order = np.argsort(lows, kind="stable")
-        return Ranking(
+        return cls(
             lows[order],
-            np.concatenate([self.highs, other.highs])[order],
-            np.concatenate([self.positives, other.positives])[order],
-            np.concatenate([self.negatives, other.negatives])[order],
-            self.capacity,
-            max(self.dropped_bits, other.dropped_bits),
+            np.concatenate([each.highs for each in parts])[order],
+            np.concatenate([each.positives for each in parts])[order],
+            np.concatenate([each.negatives for each in parts])[order],
+            parts[0].capacity,
+            max(each.dropped_bits for each in parts),
         )._merge_bins()
 
     def _merge_bins(self) -> "Ranking":

@@ -4,6 +4,8 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -118,15 +120,19 @@ class OutcomeStats:
     def of(
         cls,
         classes: Sequence[Label],
-        labelled: StoredStats | None,
-        unlabelled: StoredStats | None,
+        slots: Sequence[Sequence[bytes | None]],
         default: int | None,
     ) -> Self:
-        """`default` is the class of the unlabelled rows, if they have one."""
-        known = labelled.stats if labelled else None
-        if unlabelled and default is not None:
-            return cls(classes, _add(known, unlabelled.all_of_class(default)))
-        return cls(classes, known, unlabelled.stats if unlabelled else None)
+        """`slots` has the packed statistics of each one's labelled and unlabelled rows. `default`
+        is the class of the unlabelled rows, if they have one."""
+        labelled, unlabelled = (
+            [StoredStats.unpack(packed, room=4) for packed in each]
+            for each in zip(*slots, strict=True)
+        )
+        known = [each.stats for each in labelled if each]
+        if default is None:
+            return cls(classes, _merge(known), _merge([each.stats for each in unlabelled if each]))
+        return cls(classes, _merge(known + [x.all_of_class(default) for x in unlabelled if x]))
 
     def __add__(self, other: "OutcomeStats") -> "OutcomeStats":
         mine, theirs = self, other
@@ -148,6 +154,14 @@ class OutcomeStats:
 
 def _add(one: PredictionStats | None, other: PredictionStats | None) -> PredictionStats | None:
     return one + other if one and other else one or other
+
+
+def _merge(parts: Sequence[PredictionStats]) -> PredictionStats | None:
+    """Each class's rankings are merged in one step, which matters with hundreds of classes."""
+    if not parts:
+        return None
+    ranked = tuple(map(Ranking.merge, zip(*(each.ranked for each in parts), strict=True)))
+    return replace(reduce(add, (replace(each, ranked=()) for each in parts)), ranked=ranked)
 
 
 def _spread(stats: PredictionStats, own: list[int], n_classes: int) -> PredictionStats:

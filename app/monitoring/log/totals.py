@@ -7,6 +7,7 @@ one is added. Superseded rows count only toward the log's size.
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from app.monitoring.outcome_stats import OutcomeStats, StoredStats
 from app.registry.models import ModelState
 from app.storage.schema import log_layouts, log_totals
 
+SLOTS_AT_ONCE = 24
 _TOTALS = log_totals.c
 _EMPTY: dict[str, Any] = dict.fromkeys(["newest", "labelled_at", "labelled", "unlabelled"])
 _EMPTY |= {"size": 0, "rows": 0, "outcomes": 0}
@@ -131,9 +133,10 @@ def measure(
             query = query.filter_by(model=state.log_name, version=number)
             query = query.where(_TOTALS.start.between(min(earlier, default=last), last))
             periods = [OutcomeStats(layout.classes)] * (len(boundaries) - 1)
-            for start, *packed in connection.execute(query.execution_options(yield_per=24)):
-                labelled, unlabelled = (StoredStats.unpack(each, room=4) for each in packed)
-                stats = OutcomeStats.of(layout.classes, labelled, unlabelled, default)
-                periods[bisect_right(boundaries, start) - 1] += stats
+            query = query.order_by(_TOTALS.start).execution_options(yield_per=SLOTS_AT_ONCE)
+            for some in connection.execute(query).partitions():
+                for end, own in groupby(some, lambda row: bisect_right(boundaries, row.start)):
+                    packed = [row[1:] for row in own]
+                    periods[end - 1] += OutcomeStats.of(layout.classes, packed, default)
             found[number] = periods
     return found
