@@ -69,6 +69,8 @@ class ColumnRoles:
     """A feature that may say so too."""
     protected: Sequence[Column] = ()
     time_in_digits: bool = False
+    period: str | None = None
+    """A feature that names each row's period in text, as 2025Q1 does. It is not used."""
 
     @property
     def target_name(self) -> str | None:

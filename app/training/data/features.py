@@ -51,6 +51,8 @@ def draft_schema(
         feature = _draft(column, found, rows, kept, identifies)
         if column.name in roles.identifiers:
             feature = mark_unused(Feature(name=column.name, type=column.type), "identifier")
+        elif column.name == roles.period:
+            feature = mark_unused(Feature(name=column.name, type=column.type), "time")
         features.append(feature)
         if found is not None and feature.used and feature.type == "text":
             vocabularies[feature.name] = sorted(found.most_common()[:MAX_WORDS])

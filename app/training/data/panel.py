@@ -10,6 +10,7 @@ Where the signs are weaker the column stays a feature, but its rows stay in one 
 cannot flatter the metrics.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -20,6 +21,7 @@ from app.classifiers.sample import hash_keys, hash_uniform
 from app.compute.arrays import Floats, Ints
 from app.core.notices import Notice
 from app.core.values import listed, quoted
+from app.pipeline.dates import are_in_digits
 from app.tables import casts
 from app.tables.reader import Chunk, TableReader
 from app.tables.table import Column, Sources
@@ -45,6 +47,7 @@ ALIKE, SOMEWHAT_ALIKE = 0.75, 0.3
 MIN_SHARE_AT_MOST_ROWS = 0.1
 """Stacked snapshots give this share of the ids a row in every one. A merchant's rows vary
 freely."""
+_YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,10 @@ def infer_panel(
     compared = [c for c in roles.features if c.type != "vector"][:MAX_COMPARED_COLUMNS]
     samples = _draw_samples(reader, roles, candidates, [*times, *compared])
     samples = {name: sample for name, sample in samples.items() if sample.recurs}
+    if samples and not roles.time:
+        values = next(iter(samples.values())).columns
+        times += [c for c in compared if c.type == "numeric" and are_in_digits(values[c.name])]
+        times += [c for c in compared if _names_periods(c, value_counts, spec)]
     for time in times:
         if ids := [name for name, sample in samples.items() if sample.is_panel_by(time.name)]:
             return _adopt(roles, ids, time)
@@ -169,6 +176,13 @@ def _list_times(roles: ColumnRoles) -> list[Column]:
     return dates + periods
 
 
+def _names_periods(column: Column, counts: ValueCounts, spec: TrainingSpec) -> bool:
+    """Whether its categories are such as 2025Q1 or FY2025-P03. New rows will bring new ones."""
+    if column.type != "categorical" or column.name in (*spec.types, *(spec.features or ())):
+        return False
+    return all(map(_YEAR.search, counts.columns[column.name].most_common()))
+
+
 def _draw_samples(
     reader: TableReader, roles: ColumnRoles, ids: Sequence[str], columns: Sequence[Column]
 ) -> dict[str, _Sample]:
@@ -204,6 +218,8 @@ def _adopt(
     roles: ColumnRoles, ids: Sequence[str], time: Column | None
 ) -> tuple[ColumnRoles, list[Notice]]:
     found = [] if roles.id else [f"{quoted(ids[0])} was taken as `id_column`"]
+    if time and time.type == "categorical":
+        roles, time = replace(roles, period=time.name), None
     if time and not roles.time:
         found.append(f"{quoted(time.name)} was taken as `time_column`")
     message = (
@@ -212,4 +228,4 @@ def _adopt(
         "feature."
     )
     roles = replace(roles, id=ids[0], time=time, identifiers={*ids})
-    return roles, [Notice(code="panel_inferred", message=message)]
+    return roles, [Notice(code="panel_inferred", message=message)] if found else []

@@ -74,6 +74,24 @@ def test_periods_may_be_numbers_and_so_may_ids():
     assert keys(fit(rows, labels)) == ("customer", "month", None, "month")
 
 
+def test_dates_in_digits_are_the_time_whatever_their_name():
+    rows, labels = stacked()
+    for row in rows:
+        row["ym"] = int(row.pop("seen")[:7].replace("-", ""))
+    assert keys(fit(rows, labels)) == ("ref", "ym", None, "ym")
+
+
+@pytest.mark.parametrize("spec", [{}, {"id_column": "ref"}])
+def test_a_period_in_text_is_no_feature(spec):
+    rows, labels = stacked(4)
+    for row in rows:
+        row |= {"qtr": "2025Q" + row.pop("seen")[6], "plan": f"{row['plan']} 2024"}
+    model = fit(rows, labels, **spec)
+    assert keys(model) == ("ref", None, "ref", None)
+    assert used(model) == {"plan", "region", "fee", "age", "tenure"}
+    assert "'qtr'" in model.warnings["time_column"]
+
+
 def test_without_a_time_the_id_is_found_by_its_alike_rows():
     model = fit(*stacked(without=["seen"]))
     assert keys(model) == ("ref", None, "ref", None)
