@@ -35,6 +35,9 @@ MAX_DECILE_RANGES = 3
 MAX_SHRINKAGE = 10
 MAX_DAYS_AHEAD = 3_653
 MAX_RATIO = 2
+MAX_LOST_ABILITY = 0.5
+MAX_ZERO_RISE, ZERO_ALARM_RATE = 0.5, 0.05
+"""A sound month may have that many more zeros, or rank that much worse, but very seldom both."""
 BIN_PRIOR_ROWS = 50
 """A bin of scores with fewer held-out rows is mostly corrected as its whole class is."""
 MAX_FINDINGS = 10
@@ -101,6 +104,29 @@ class DataCheck:
         ranking = self._check_ranking(rows, RANKING_ALARM_RATE / tests)
         return [*ranking, *self._check_classes(rows, CLASS_ALARM_RATE / tests)][:MAX_FINDINGS]
 
+    def check_zeros(self, shares: Floats, rows: ScoredRows) -> Iterator[Notice]:
+        """Find features whose missing values seem to be sent as 0, which is seldom out of range.
+
+        `shares` has each feature's share of zeros. Zeros may also be true, as of a season or a
+        weekday. So they count only if the version ranks the rows worse for them.
+        """
+        deciles = np.abs(self.pipeline.reference.edges) <= np.nextafter(0, 1)
+        rose = shares - (deciles.sum(axis=1) + 1) / 10 > MAX_ZERO_RISE
+        found = [
+            (feature.name, share)
+            for feature, share, did_rise in zip(
+                self.pipeline.schema.features, shares, rose, strict=True
+            )
+            if did_rise and feature.used and feature.type == "numeric" and not feature.length
+        ]
+        if found and (fall := self._find_ranking_fall(rows, 0, ZERO_ALARM_RATE)):
+            for name, share in found[:MAX_FINDINGS]:
+                message = (
+                    f"{quoted(name)} is 0 in {share:.0%} of the rows, and the older version's "
+                    f"{fall}. Check that it is still being sent."
+                )
+                yield Notice(code="newly_zero", message=message, feature=name)
+
     @cached_property
     def _bounds(self) -> tuple[InputBounds, Floats]:
         """The values that are not far out, and for each feature the least positive one of them.
@@ -132,31 +158,37 @@ class DataCheck:
         return replace(bounds, lows=lows, highs=highs), floors
 
     def _check_ranking(self, rows: ScoredRows, alarm_rate: float) -> Iterator[Notice]:
-        """Over half of the ROC AUC above 0.5 must be gone, and a quarter of it beyond chance.
+        if fall := self._find_ranking_fall(rows, MAX_LOST_ABILITY, alarm_rate):
+            message = (
+                f"The older version can no longer rank the rows: its {fall}. Check that the labels "
+                "mean what they did, and belong to these rows."
+            )
+            yield Notice(code="ranking_lost", message=message)
 
-        A version without validation is suspect only of ranking the rows backwards.
-        """
+    def _find_ranking_fall(self, rows: ScoredRows, lost: float, alarm_rate: float) -> str | None:
+        """Words for the fall, if the share `lost` of the ROC AUC above 0.5 is gone, and half as
+        much beyond chance. A version without validation is suspect only of ranking backwards."""
         before, before_error = 0.5, 0.0
         if self.validation is not None and self.validation.roc_auc is not None:
             before = self.validation.roc_auc
             if interval := (self.validation.intervals or {}).get("roc_auc"):
                 before_error = (before - interval.low) / NormalDist().inv_cdf(0.975)
             if before - 3 * before_error <= 0.5:  # It had no ability to lose.
-                return
+                return None
         ability, now = before - 0.5, rows.stats().score("roc_auc")
-        if now is None or now >= before - ability / 2:
-            return
+        if now is None or now >= before - lost * ability:
+            return None
         if (known := measure_uncertainty(rows, len(rows.y), None).get("roc_auc")) is None:
-            return
+            return None
         # A few rows of a class may happen to agree, so their variance is at least that of chance.
-        error = np.sqrt(max(known.variance, 1 / (12 * known.rows)) + (before_error * 3 / 4) ** 2)
-        if before - ability / 4 - now > NormalDist().inv_cdf(1 - alarm_rate) * error:
-            against = f", against {before:.2f} in validation" if ability else ""
-            message = (
-                f"The older version can no longer rank the rows: its ROC AUC is {now:.2f}"
-                f"{against}. Check that the labels mean what they did, and belong to these rows."
-            )
-            yield Notice(code="ranking_lost", message=message)
+        variance = max(known.variance, 1 / (12 * known.rows)) + (before_error * (1 - lost / 2)) ** 2
+        if (
+            before - ability * lost / 2 - now
+            <= NormalDist().inv_cdf(1 - alarm_rate) * variance**0.5
+        ):
+            return None
+        against = f", against {before:.2f} in validation" if ability else ""
+        return f"ROC AUC is {now:.2f}{against}"
 
     def _check_classes(self, rows: ScoredRows, alarm_rate: float) -> Iterator[Notice]:
         """The prediction is itself an estimate, from the training rows. So the test is of two
@@ -171,6 +203,8 @@ class DataCheck:
         # Of two classes, only the rarer is likely to halve or double.
         tests = 2 * (1 if len(classes) == 2 else len(classes))
         is_off = (found > MAX_RATIO * predicted) | (found < predicted / MAX_RATIO)
+        if len(classes) == 2 and is_off.all():
+            is_off[predicted.argmax()] = False  # It would be the same finding again.
         for k in np.flatnonzero(is_off).tolist():
             n = _count_independent(rows, (rows.y == k) - chances[:, k])
             samples = (found[k] * n, n), (predicted[k] * trained, trained)

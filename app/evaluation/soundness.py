@@ -6,15 +6,17 @@ from functools import partial, reduce
 from operator import add
 from typing import NamedTuple
 
+import numpy as np
+
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import hash_uniform
-from app.compute.arrays import take_optional
+from app.compute.arrays import Ints, take_optional
 from app.core.notices import Notice
 from app.core.values import Label
 from app.evaluation.data_check import BadCells, DataCheck
 from app.evaluation.evaluate import batch_slices
 from app.evaluation.pairing import ComparedVersion, Keys
-from app.evaluation.periods import SourceRows
+from app.evaluation.periods import PeriodRows, SourceRows
 from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
 from app.tables.features import FeatureColumns
 from app.tables.reader import Chunk, TableReader
@@ -25,15 +27,21 @@ class Findings(NamedTuple):
     notices: list[Notice]
     datasets: list[str]
     """The ids of those in which something was found."""
+    other_rows: list[Ints]
+    """The rows of each period in which something was found, outside the datasets."""
 
 
 @dataclass(frozen=True)
 class _Evidence:
     cells: BadCells
+    zeros: Ints
+    """By feature, how many cells are 0."""
     sample: ScoredRows
 
     def __add__(self, other: "_Evidence") -> "_Evidence":
-        return _Evidence(self.cells + other.cells, self.sample + other.sample)
+        return _Evidence(
+            self.cells + other.cells, self.zeros + other.zeros, self.sample + other.sample
+        )
 
 
 def check_sources(
@@ -45,7 +53,7 @@ def check_sources(
     label_map: Mapping[str, Label] = {},
 ) -> Findings:
     """Without a `target`, only the features are checked."""
-    check, found = version.check, Findings([], [])
+    check, found = version.check, Findings([], [], [])
     features = FeatureColumns.match(check.pipeline.schema, reader.table.columns)
     names, relabel = features.names + keys.names, version.relabel(label_map)
     tests = sum(len(source.periods) + (len(source.periods) > 1) for source in sources)
@@ -53,26 +61,31 @@ def check_sources(
         rows = sum(len(period.rows) for period in source.periods)
         share = MAX_KEPT_CELLS / len(check.pipeline.classes) / rows if target else 0
         gather = partial(_gather, check, features, keys, share)
-        parts = {
-            period.name: reader.select(period.rows).read(target, names, relabel).map_reduce(gather)
+        parts = [
+            (period, reader.select(period.rows).read(target, names, relabel).map_reduce(gather))
             for period in source.periods
-        }
-        notices = _check(check, parts, tests)
-        if len(parts) > 1 and not notices:
-            notices = _check(check, {source.name: reduce(add, parts.values())}, tests)
-        found.notices.extend(notices)
-        if notices and source.dataset:
+        ]
+        results = [(period, _check(check, period.name, part, tests)) for period, part in parts]
+        if len(parts) > 1 and not any(notices for _, notices in results):
+            whole = PeriodRows(source.name, np.concatenate([each.rows for each in source.periods]))
+            evidence = reduce(add, (part for _, part in parts))
+            results = [(whole, _check(check, whole.name, evidence, tests))]
+        found.notices.extend(notice for _, notices in results for notice in notices)
+        suspect = [period.rows for period, notices in results if notices]
+        if source.dataset is None:
+            found.other_rows.extend(suspect)
+        elif suspect:
             found.datasets.append(source.dataset)
     return found
 
 
-def _check(check: DataCheck, parts: Mapping[str, _Evidence], tests: int) -> list[Notice]:
+def _check(check: DataCheck, name: str, part: _Evidence, tests: int) -> list[Notice]:
     """A faulty feature upsets the predictions, so the labels are then not checked against them."""
-    return [
-        notice.model_copy(update={"message": f"In {name}: {notice.message}"})
-        for name, part in parts.items()
-        for notice in check.check_cells(part.cells, tests) or check.check_labels(part.sample, tests)
-    ]
+    notices = check.check_cells(part.cells, tests)
+    if not notices and len(part.sample.y):
+        notices = [*check.check_zeros(part.zeros / part.cells.rows, part.sample)]
+        notices = notices or check.check_labels(part.sample, tests)
+    return [each.model_copy(update={"message": f"In {name}: {each.message}"}) for each in notices]
 
 
 def _gather(
@@ -88,4 +101,4 @@ def _gather(
         weights=take_optional(chunk.weights, kept),
         groups=keys.units(chunk)[kept] if keys.group else None,
     )
-    return _Evidence(check.count_cells(batch), scored)
+    return _Evidence(check.count_cells(batch), (batch.values == 0).sum(axis=0), scored)

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, field_validator
 from app.core.notices import Notice
 from app.core.values import Input, Value
 from app.evaluation.definitions import METRICS
+from app.tables.table import SuspectSpan
 
 ComparedMetric = Literal[
     "log_loss",
@@ -72,6 +73,7 @@ class ComparisonResult:
     is_suspect: bool = False
     """Whether those findings decided the verdict, since nobody accepted the data."""
     suspect_datasets: list[str] | None = None
+    suspect_log: Sequence[SuspectSpan] = ()
     decision_difference: Difference | None = None
     decides_worse: bool = False
     """Whether `decision_difference` stops the second version."""
@@ -156,6 +158,8 @@ class Promotion(Value):
     """What is suspect about the new data. Unless it was accepted, this stops the gate."""
     suspect_datasets: list[str] | None = None
     """The ids of the datasets that `append` leaves out from now on. Null if none was checked."""
+    suspect_log: list[SuspectSpan] = []
+    """The spans of the log that it leaves out, until their rows or outcomes change."""
     decision_difference: Difference | None = None
     """By what the older version's decision rule aims at. Null if the rules are the same."""
 

@@ -79,6 +79,7 @@ class PendingPromotion:
             breaks=list(self.breaks),
             checks=list(self.result.checks),
             suspect_datasets=self.result.suspect_datasets,
+            suspect_log=list(self.result.suspect_log),
             decision_difference=self.result.decision_difference,
         )
 

@@ -60,6 +60,14 @@ class DatasetSource(Value):
     rows: int
 
 
+class SuspectSpan(Value):
+    """Logged rows that a gate found suspect. `append` leaves them out until they change."""
+
+    since: datetime
+    until: datetime
+    found_at: datetime
+
+
 class LogSource(Value):
     """The part of a model's prediction log that went into a table."""
 
@@ -67,6 +75,7 @@ class LogSource(Value):
     until: datetime | None
     version: int | None
     rows: int
+    left_out: list[SuspectSpan] = []
 
 
 class Sources(Value):

@@ -1,6 +1,6 @@
 """Which datasets `append` trains on: the parent's, the sound ones since, and then the new ones."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from app.core.errors import Invalid, NotFound
@@ -10,7 +10,7 @@ from app.registry.datasets import StoredDataset
 from app.registry.models import ModelState
 from app.registry.registry import Registry
 from app.registry.versions import Version
-from app.tables.table import DatasetSource
+from app.tables.table import DatasetSource, SuspectSpan
 
 MIN_NEW_SHARE = 0.9
 """A table with fewer new rows is a whole history, and appending it would double the earlier
@@ -23,6 +23,7 @@ class Appended:
     """By checksum, in order."""
     checked: set[str] = field(default_factory=set)
     """The ids of those that an earlier gate let through."""
+    suspect_log: list[SuspectSpan] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
 
     def warn(self, code: str, message: str) -> None:
@@ -36,8 +37,12 @@ def choose_datasets(
     new: Mapping[str, StoredDataset],
     *,
     with_log: bool,
+    accept_data: bool,
 ) -> Appended:
-    """Never returns silently with only a part of the parent's datasets."""
+    """Never returns silently with only a part of the parent's datasets.
+
+    `accept_data` overrules the last refusal of logged rows, and not the faults of earlier months.
+    """
     state, chosen = registry.models.state(model), Appended()
     parent = registry.versions.get(model, str(parent_number))
     own = _list_own_datasets(registry, parent, with_log, chosen)
@@ -45,7 +50,10 @@ def choose_datasets(
     is_accepted = parent.version in (state.fallback, *state.aliases.values())
     is_sound = {} if is_accepted else _read_verdicts(parent)
     later: dict[str, DatasetSource] = {}
-    for version in _list_held_back(registry, state, parent):
+    held_back = list(_list_held_back(registry, state, parent))
+    refused = held_back if is_accepted else [parent, *held_back]
+    chosen.suspect_log = _list_suspect_log(parent, refused[:-1] if accept_data else refused)
+    for version in filter(_adds_datasets, held_back):
         is_sound |= _read_verdicts(version)
         later |= {source.checksum: source for source in _datasets(version)}
     for source in own:
@@ -77,6 +85,12 @@ def _read_verdicts(version: Version) -> dict[str, bool]:
     return {source.checksum: source.id not in suspect for source in _datasets(version)}
 
 
+def _list_suspect_log(parent: Version, refused: Sequence[Version]) -> list[SuspectSpan]:
+    inherited = parent.data.log.left_out if parent.data and parent.data.log else []
+    gates = [version.promotion for version in refused if version.promotion]
+    return [*inherited, *(span for gate in gates for span in gate.suspect_log)]
+
+
 def _list_held_back(registry: Registry, state: ModelState, parent: Version) -> Iterator[Version]:
     """The versions that were trained like the parent on further rows, and that a gate refused.
 
@@ -93,10 +107,13 @@ def _list_held_back(registry: Registry, state: ModelState, parent: Version) -> I
         if version.parent not in family or not (gate := version.promotion) or gate.moved:
             continue
         family.add(number)
-        new_rows = gate.difference.rows if gate.difference else 0
-        was_appended = (version.request or {}).get("append")
-        if _read_verdicts(version) and (was_appended or new_rows >= MIN_NEW_SHARE * version.rows):
-            yield version
+        yield version
+
+
+def _adds_datasets(version: Version) -> bool:
+    difference = version.promotion.difference if version.promotion else None
+    is_new = difference is not None and difference.rows >= MIN_NEW_SHARE * version.rows
+    return bool(_read_verdicts(version) and ((version.request or {}).get("append") or is_new))
 
 
 def _list_own_datasets(

@@ -26,8 +26,8 @@ from app.tables.reader import TableReader
 from app.tables.table import Column
 from app.tasks.compared_versions import find_keys, prepare_version
 from app.tasks.context import TaskContext
-from app.tasks.evaluate import find_target, json_commit, load_version, open_reader
-from app.tasks.gate import check_outcomes, prepare_promotion
+from app.tasks.evaluate import check_outcomes, find_target, json_commit, load_version, open_reader
+from app.tasks.gate import prepare_promotion
 from app.tasks.measured_rows import open_rows, read_request
 from app.tasks.sampling_checks import warn_if_sampled
 from app.tasks.specs import CompareJob, FileComparison

@@ -10,6 +10,7 @@ from app.evaluation.evaluate import evaluate
 from app.evaluation.schemas import Evaluation, EvaluationRequest
 from app.jobs.job import JsonResult
 from app.jobs.leases import Commit
+from app.monitoring.current import check_selection
 from app.pipeline.sampling import Sampling
 from app.pipeline.schema import Schema
 from app.registry.artifact import Artifact
@@ -44,7 +45,7 @@ def evaluate_version(spec: EvaluateJob, context: TaskContext) -> Commit:
             measured = evaluate(
                 pipeline, rule, reader, target, request.label_map, request.segments, seen
             )
-    measured.warnings.extend(warnings)
+    measured.warnings.extend([*warnings, *check_outcomes(spec.model, table, context)])
     if sampling is None:
         measured.warnings.extend(warn_if_sampled(artifact.report, measured.metrics))
     if (asked := table.sources.log) and (data := artifact.report.data) and data.log:
@@ -78,6 +79,15 @@ def _log_overlap(
         f'rows that it served itself, select `"log": {{"version": {spec.version}}}`.'
     )
     yield Notice(code="trained_on_log", message=message)
+
+
+def check_outcomes(model: str, table: Table, context: TaskContext) -> list[Notice]:
+    """Whether the table's logged rows that have an outcome are unlike those that have none."""
+    if table.sources.log is None:
+        return []
+    state = context.backend.registry.models.state(model)
+    finding = check_selection(context.backend.log, state, table.sources.log)
+    return [finding] if finding else []
 
 
 def load_version(model: str, selector: int | str, context: TaskContext) -> tuple[int, Artifact]:

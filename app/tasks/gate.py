@@ -1,6 +1,6 @@
 """A candidate's case against the version in use, for `compare` and for a gated `train`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -15,11 +15,11 @@ from app.evaluation.compatibility import breaking_changes, decision_changes, los
 from app.evaluation.pairing import HeldOutPredictions
 from app.evaluation.periods import split_rows, times_of
 from app.evaluation.verdict import ComparisonResult, Gate
-from app.monitoring.current import check_selection
+from app.monitoring.log.store import DAY, SECOND, now, to_datetime
 from app.registry.artifact import Artifact
 from app.registry.promotion import PendingPromotion
 from app.tables.reader import TableReader
-from app.tables.table import Table
+from app.tables.table import SuspectSpan
 from app.tasks.compared_versions import find_keys, prepare_version
 from app.tasks.context import TaskContext
 from app.tasks.evaluate import load_version
@@ -62,15 +62,6 @@ def prepare_promotion(
     return PendingPromotion(gate, champion, result, breaks, blocked_by)
 
 
-def check_outcomes(model: str, table: Table, context: TaskContext) -> list[Notice]:
-    """Whether the table's logged rows that have an outcome are unlike those that have none."""
-    if table.sources.log is None:
-        return []
-    state = context.backend.registry.models.state(model)
-    finding = check_selection(context.backend.log, state, table.sources.log)
-    return [finding] if finding else []
-
-
 def gate_new_version(
     model: str,
     champion: int | None,
@@ -94,7 +85,6 @@ def gate_new_version(
     if fit is None:
         result = ComparisonResult.inconclusive("There is no new data. Send some to `compare`.")
     else:
-        fit = replace(fit, findings=check_outcomes(model, fit.reader.table, context))
         result = compare_new_version(f"version {champion}", old, new, fit, spec)
     warnings = [*result.warnings, *decision_changes(old.pipeline, new.pipeline)]
     return prepare_promotion(spec.promote, champion, old, new, replace(result, warnings=warnings))
@@ -131,7 +121,9 @@ def _ask_questions(comparer: Comparer, fit: NewFit, spec: TrainingSpec) -> Compa
     found = comparer.check([each for each in sources if each.dataset not in fit.checked])
     checks = [*fit.findings, *found.notices]
     if checks and not spec.promote.accept_data:
-        return replace(ComparisonResult.suspect(checks), suspect_datasets=found.datasets)
+        spans = [*_find_log_spans(comparer, found.other_rows)]
+        result = ComparisonResult.suspect(checks)
+        return replace(result, suspect_datasets=found.datasets, suspect_log=spans)
     if spec.validation is None:
         reason = "Without `validation`, no row is held out for the comparison."
         result = ComparisonResult.inconclusive(reason)
@@ -143,6 +135,19 @@ def _ask_questions(comparer: Comparer, fit: NewFit, spec: TrainingSpec) -> Compa
     # Data that changes the classes, if only in spelling, would hold back every later version.
     suspect: list[str] | None = [] if comparer.have_same_classes else None
     return replace(result, checks=checks, suspect_datasets=suspect)
+
+
+def _find_log_spans(comparer: Comparer, periods: Sequence[Ints]) -> Iterator[SuspectSpan]:
+    """In whole seconds. Without a column of dates, nothing says which logged rows these are."""
+    time, schema = comparer.keys.time, comparer.second.pipeline.schema
+    if comparer.reader.table.sources.log is None or time is None or not schema.has_dated_rows:
+        return
+    dated = time.model_copy(update={"type": "date"})
+    for rows in periods:
+        seconds = np.rint(times_of(comparer.reader, np.sort(rows), dated) * DAY) // SECOND
+        first, last = int(np.nanmin(seconds)) * SECOND, int(np.nanmax(seconds)) * SECOND
+        since, until, found_at = map(to_datetime, (first, last + SECOND, now()))
+        yield SuspectSpan(since=since, until=until, found_at=found_at)
 
 
 def _predict_new_rows(comparer: Comparer, trained: Trained, rows: Ints) -> HeldOutPredictions:

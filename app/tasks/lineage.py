@@ -16,7 +16,7 @@ from app.tables.files.formats.header import match_columns
 from app.tables.inline import LABELS
 from app.tables.omitted_keys import with_empty_columns
 from app.tables.request_data import InlineData
-from app.tables.table import Column, Table
+from app.tables.table import Column, SuspectSpan, Table
 from app.tasks.specs import FileTraining
 from app.training.like import INHERITED, READ_OPTIONS, Fields, override
 from app.training.report import Report
@@ -35,6 +35,8 @@ class Lineage:
     warnings: list[Notice] = field(default_factory=list)
     checked: set[str] = field(default_factory=set)
     """The ids of the appended datasets that an earlier gate found sound."""
+    suspect_log: list[SuspectSpan] = field(default_factory=list)
+    """The parts of the log that an earlier gate found suspect."""
     inherits_sampling: bool = False
 
     @classmethod

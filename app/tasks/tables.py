@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from itertools import product
 
@@ -24,7 +25,7 @@ from app.tables.files.source import OnFraction
 from app.tables.inline import LABELS, inline_table
 from app.tables.omitted_keys import with_omitted_features
 from app.tables.request_data import CombinedData, Data, InlineData, dataset_ids
-from app.tables.table import DatasetSource, Sources, Table
+from app.tables.table import DatasetSource, Sources, SuspectSpan, Table
 from app.tasks.backend import Backend
 from app.tasks.inputs import InputFiles
 from app.training.request import TrainingSpec
@@ -39,6 +40,7 @@ def training_table(
     backend: Backend,
     model: str,
     pending: Mapping[str, StoredDataset] = {},
+    suspect: Sequence[SuspectSpan] = (),
 ) -> Table:
     """The spec's `target` and `types` type inline rows; a dataset was typed on upload.
 
@@ -47,7 +49,7 @@ def training_table(
     if isinstance(data, InlineData):
         return inline_table(data, spec.target, spec.types, backend.settings)
     tables = _open_datasets(data, backend, keep_markers=False, pending=pending)
-    log = _open_log(data, model, backend, True, (spec.id_column, spec.time_column))
+    log = _open_log(data, model, backend, True, (spec.id_column, spec.time_column), suspect)
     return _combine(tables, log, spec.target or LABELS, spec.label_map, True, spec.features or ())
 
 
@@ -90,12 +92,17 @@ def scoring_table(
 
 
 def _open_log(
-    data: Data, model: str, backend: Backend, labelled: bool, keys: KeyColumns
+    data: Data,
+    model: str,
+    backend: Backend,
+    labelled: bool,
+    keys: KeyColumns,
+    suspect: Sequence[SuspectSpan] = (),
 ) -> LoggedRows | None:
     if not isinstance(data, CombinedData) or data.log is None:
         return None
     state = backend.registry.models.state(model)
-    return LoggedRows(backend.log, backend.blobs, state, data.log, labelled, keys)
+    return LoggedRows(backend.log, backend.blobs, state, data.log, labelled, keys, suspect)
 
 
 def _combine(
@@ -112,10 +119,20 @@ def _combine(
     warnings = [] if log.source.rows else [Notice(code="empty_log", message=log.why_empty)]
     if warnings and not datasets:
         raise Invalid.at(["data", "log"], "empty_log", log.why_empty)
+    warnings += map(_left_out_warning, log.source.left_out)
     tables = {**datasets, **log.tables(target, label_map, for_training)}
     table = concatenate(tables, for_training=for_training, features=features)
     sources = Sources(datasets=table.sources.datasets, log=log.source)
     return replace(table, sources=sources, warnings=[*table.warnings, *warnings])
+
+
+def _left_out_warning(span: SuspectSpan) -> Notice:
+    days = dict.fromkeys(f"{each:%F}" for each in (span.since, span.until - timedelta(seconds=1)))
+    message = (
+        f"Left out, since a gate found them suspect: the logged rows of {' to '.join(days)}. They "
+        "come back when they are scored again or get new outcomes."
+    )
+    return Notice(code="suspect_data_left_out", message=message)
 
 
 def _open_datasets(

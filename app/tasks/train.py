@@ -20,11 +20,17 @@ from app.registry.datasets import StoredDataset, new_dataset_id
 from app.registry.promotion import PendingPromotion, find_champion
 from app.tables.checksums import unordered_checksum
 from app.tables.reader import TableReader
-from app.tables.request_data import CombinedData, InlineData, dataset_ids, external_data
+from app.tables.request_data import (
+    CombinedData,
+    InlineData,
+    LogSelection,
+    dataset_ids,
+    external_data,
+)
 from app.tables.table import Table
 from app.tasks.appending import choose_datasets
 from app.tasks.context import TaskContext
-from app.tasks.evaluate import load_version
+from app.tasks.evaluate import check_outcomes, load_version
 from app.tasks.gate import NewFit, gate_new_version
 from app.tasks.inputs import open_files
 from app.tasks.lineage import Lineage
@@ -109,8 +115,8 @@ class _Training:
         if request.append:
             log = data.log if isinstance(data, CombinedData) else None
             new = {each: backend.registry.datasets.contents(each) for each in dataset_ids(data)}
-            data = CombinedData(datasets=self._append(new, log is not None), log=log)
-        return training_table(data, request, backend, self.model)
+            data = CombinedData(datasets=self._append(new, request, log), log=log)
+        return training_table(data, request, backend, self.model, {}, self.lineage.suspect_log)
 
     def from_file(self, given: FileTraining, job: TrainJob) -> Commit:
         """A file that is kept becomes a dataset in the transaction that adds the version."""
@@ -129,9 +135,11 @@ class _Training:
             cleanup.callback(remove_partitions, parts, backend)
             if form.keeps_file:
                 new = {dataset_id: upload}
-                ids = self._append(new, form.log is not None) if form.append else [dataset_id]
+                ids = self._append(new, form, form.log) if form.append else [dataset_id]
                 data = CombinedData(datasets=ids, log=form.log)
-                table = training_table(data, form, backend, self.model, new)
+                table = training_table(
+                    data, form, backend, self.model, new, self.lineage.suspect_log
+                )
             else:
                 ids, table = [], open_dataset(upload, backend)
             if job.data is not None:
@@ -189,7 +197,8 @@ class _Training:
                 require_sampled_alike(self.lineage.report, trained.refitting.data)
             used = {None, report.target, *(each.name for each in report.features if each.used)}
             warnings = [warning for warning in table.warnings if warning.feature in used]
-            warnings = [*self.lineage.warnings, *warnings, *report.warnings]
+            findings = check_outcomes(self.model, table, self.context)
+            warnings = [*self.lineage.warnings, *warnings, *findings, *report.warnings]
             changes = origin | {"data": table.sources, "warnings": warnings}
             artifact = Artifact(pipeline, report.model_copy(update=changes), record)
             tracker = ProgressTracker(lambda done, stage: progress(1 + done * GATE_SHARE, stage))
@@ -198,7 +207,7 @@ class _Training:
             sampling = Sampling.of(spec.sampling, pipeline.classes)
             reader = TableReader(table, runner, tracker.tick, spec.weights, sampling=sampling)
             pending = self._apply_gate(
-                artifact, NewFit(trained, reader, self.lineage.checked), spec
+                artifact, NewFit(trained, reader, self.lineage.checked, findings), spec
             )
         return self.context.publish(self.model, artifact, pending, rows_checksum=self.rows_checksum)
 
@@ -216,12 +225,23 @@ class _Training:
             return None
         return gate_new_version(self.model, self.champion, artifact, fit, spec, self.context)
 
-    def _append(self, new: dict[str, StoredDataset], with_log: bool) -> list[str]:
+    def _append(
+        self, new: dict[str, StoredDataset], spec: TrainingSpec, log: LogSelection | None
+    ) -> list[str]:
         registry, lineage = self.context.backend.registry, self.lineage
         assert lineage.parent is not None
-        chosen = choose_datasets(registry, self.model, lineage.parent, new, with_log=with_log)
+        accept_data = spec.promote is not None and spec.promote.accept_data
+        chosen = choose_datasets(
+            registry,
+            self.model,
+            lineage.parent,
+            new,
+            with_log=log is not None,
+            accept_data=accept_data,
+        )
         lineage.warnings.extend(chosen.warnings)
         lineage.checked.update(chosen.checked)
+        lineage.suspect_log.extend(chosen.suspect_log)
         return list(chosen.ids.values())
 
 

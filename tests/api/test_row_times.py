@@ -457,3 +457,28 @@ def test_rows_that_repeat_an_id_and_a_time_within_a_dataset_supersede_none(clien
     train_file(client, name, as_csv(morning), target="churn", algorithm="lda", **keys)
     both = train_file(client, name, as_csv(evening), "churn", like=1, append=True)
     assert both["rows"] == 4 * CUSTOMERS
+
+
+def test_append_leaves_out_a_suspect_month_of_the_log_until_it_changes(client, name):
+    path = f"/models/{name}"
+
+    def retrain_after(*tables, **gate):
+        for table in tables:
+            for route in "predict/file", "outcomes":
+                upload(client, f"{path}/{route}", as_csv(table)).raise_for_status()
+        gate |= {"if": "not_worse", "margin": 9}
+        fields = {"like": "production", "append": True, "data": {"log": {}}, "promote": gate}
+        version = post(client, f"{path}/train?wait=120", **fields)
+        is_warned = "suspect_data_left_out" in [each["code"] for each in version["warnings"]]
+        return version["rows"] / CUSTOMERS, version["promotion"]["moved"], is_warned
+
+    history = as_csv(pd.concat([month(1), month(2)]))
+    train_file(client, name, history, "churn", algorithm="lda", keep_dataset=True, validation="{}")
+    log_on(client, name)
+    in_cents = month(4).assign(usage=lambda table: 100 * table.usage)
+    assert retrain_after(month(3), in_cents) == (4, False, False)
+    assert retrain_after(month(5)) == (4, True, True)
+    assert retrain_after(month(6, slope=-2)) == (5, False, True)
+    assert retrain_after(accept_data=True)[0] == 5  # April is still left out.
+    rows, _, is_warned = retrain_after(month(4), accept_data=True)
+    assert (rows, is_warned) == (6, False)

@@ -58,6 +58,7 @@ def append(client, name):
             lambda rows: [row | {"plan": "p-" + row["plan"]} for row in rows],
             ("unseen_category", "plan"),
         ),
+        (lambda rows: [row | {"usage": 0} for row in rows], ("newly_zero", "usage")),
         (inverted, ("ranking_lost", None)),
         (lambda rows: [row | {"churn": "no"} for row in rows], ("class_share", None)),
     ],
@@ -83,6 +84,10 @@ def test_a_fault_stops_the_gate_and_compare_until_it_is_accepted(
         )
         accepted = append("bad", spoil(month(41)), ALWAYS | {"accept_data": True})["promotion"]
         assert (accepted["moved"], findings(accepted)) == (True, [finding])
+
+
+def test_zeros_that_do_no_harm_are_sound(append):
+    assert append("calm", [row | {"noise": 0} for row in month(41)], ALWAYS)["promotion"]["moved"]
 
 
 def test_compare_checks_the_features_of_rows_without_labels(client, name):
@@ -159,6 +164,11 @@ def test_a_log_whose_outcomes_are_incomplete_is_suspect_until_the_rest_arrive(cl
     held = retrain_after([k for k, row in enumerate(served) if row["usage"] > -0.3])["promotion"]
     assert (held["moved"], findings(held)) == (False, [("outcomes_incomplete", None)])
     assert findings(compare(client, name, data={"log": {}})) == findings(held)
+    for route, fields in ("evaluate", {}), ("train", {"like": 1}):
+        body = fields | {"data": {"log": {}}}
+        assert "outcomes_incomplete" in warnings(
+            answer(client.post(f"{at}/{route}?wait=60", json=body))
+        )
     assert retrain_after(list(range(1_000)))["promotion"]["moved"]
 
 

@@ -27,6 +27,7 @@ from app.monitoring.log.store import (
     LogStore,
     current_outcome,
     to_datetime,
+    to_microseconds,
 )
 from app.pipeline import dates
 from app.pipeline.cells import clean_category, clean_text, flag_as_number, is_number
@@ -37,7 +38,7 @@ from app.storage.schema import log_totals, predictions
 from app.tables import casts
 from app.tables.files.partition_files import PartitionLoader, repartition, serialize
 from app.tables.request_data import LogSelection
-from app.tables.table import Column, LogSource, Partition, Table
+from app.tables.table import Column, LogSource, Partition, SuspectSpan, Table
 
 CELLS_AT_ONCE = 200_000
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
@@ -72,9 +73,10 @@ class LoggedRows:
         asked: LogSelection,
         labelled: bool,
         keys: KeyColumns = (None, None),
+        suspect: Sequence[SuspectSpan] = (),
     ) -> None:
         """The tables have each row's id and time under the names in `keys`. A name that is None
-        is that of the newest version in the log."""
+        is that of the newest version in the log. `suspect` spans are left out until they change."""
         state.require_exists()
         self.why_empty = (
             "No logged row in this selection has an outcome. POST them to `outcomes` first."
@@ -87,6 +89,11 @@ class LoggedRows:
         where += [is_within(state.monitoring, asked.since, asked.until)]
         self._copies: dict[int, _Copy] = {}
         with store.database.read(slow=True) as connection:
+            left_out = [span for span in suspect if _is_unchanged(connection, log, span)]
+            where += [
+                ~rows.time.between(to_microseconds(span.since), to_microseconds(span.until) - 1)
+                for span in left_out
+            ]
             spans = _time_spans(connection, log)
             if version and version not in spans:
                 state.resolve(str(version))  # A deleted version can be named while it has rows.
@@ -105,7 +112,9 @@ class LoggedRows:
         copies = self._copies.values()
         count = sum(partition.rows for copy in copies for partition in copy.partitions)
         self.has_labels = any(copy.has_labels for copy in copies)
-        self.source = LogSource(since=asked.since, until=asked.until, version=version, rows=count)
+        self.source = LogSource(
+            since=asked.since, until=asked.until, version=version, rows=count, left_out=left_out
+        )
 
     def tables(
         self, target: str | None, label_map: Mapping[str, Label], for_training: bool
@@ -130,6 +139,18 @@ def _time_spans(connection: Connection, log: str) -> dict[int, ColumnElement[boo
         version: predictions.c.time.between(first * SECOND, last * SECOND + DAY)
         for version, first, last in connection.execute(query)
     }
+
+
+def _is_unchanged(connection: Connection, log: str, span: SuspectSpan) -> bool:
+    """A row that is scored again takes over its outcome, so that shows as a new outcome too."""
+    totals, since = log_totals.c, to_microseconds(span.since)
+    query = select(func.max(func.coalesce(totals.labelled_at, 0))).where(
+        totals.model == log,
+        totals.start >= (since - since % DAY) // SECOND,
+        totals.start < to_microseconds(span.until) // SECOND,
+    )
+    labelled_at = connection.scalar(query)
+    return labelled_at is not None and labelled_at <= to_microseconds(span.found_at)
 
 
 def _with_keys(layout: LogLayout, keys: KeyColumns, newest: Schema) -> LogLayout:
