@@ -50,7 +50,7 @@ def tabulate_points(pipeline: Pipeline, scale: PointsScale) -> list[PointsLine]:
     slope, intercept = _find_log_odds(pipeline, positive)
     per_log_odds, spans = scale.pdo / math.log(2), bins.spans(encoder.layout)
     contrast = np.array([1, -1] if positive else [-1, 1]) * slope * per_log_odds
-    base = scale.base_points - per_log_odds * (math.log(scale.base_odds) + intercept)
+    base = scale.total_at(intercept)
     share, effects = (base + model.intercepts @ contrast) / len(spans), Effects(encoder, model)
     lines = []
     for at, span in spans.items():

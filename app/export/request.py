@@ -1,5 +1,6 @@
 """What to export, and in which format."""
 
+import math
 from typing import Literal
 
 from app.compute.arithmetic import ScalarInput, Scoring, Step
@@ -22,6 +23,13 @@ class PointsScale(Value):
     base_odds: float
     pdo: float
     """The points that double the odds."""
+
+    def total_at(self, log_odds: float) -> float:
+        """The points of a row with these log odds of the positive class."""
+        return self.base_points - self.pdo / math.log(2) * (math.log(self.base_odds) + log_odds)
+
+
+USUAL_SCALE = PointsScale(base_points=600, base_odds=50, pdo=20)
 
 
 class PointsLine(Value):

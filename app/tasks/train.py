@@ -40,6 +40,7 @@ from app.tasks.specs import FileTraining, TrainJob
 from app.tasks.tables import open_dataset, remove_partitions, store_partitions, training_table
 from app.tasks.unchanged import refuse_unchanged
 from app.tasks.unused_columns import keep_unused
+from app.training.data.protected import warn_of_lost_protection
 from app.training.decision_change import CHANGEABLE, change_decision
 from app.training.like import INHERITED
 from app.training.progress import ProgressTracker
@@ -188,7 +189,7 @@ class _Training:
 
         spec = self.lineage.leave_out_new_columns(spec, table)
         table = keep_unused(self.lineage.with_protected(spec, table), spec, self.lineage)
-        serving = self._serving_features()
+        serving, protected = self._serving_columns()
         table = _keep_accepting_strings(table, serving)
         with runner_for(table, settings) as runner:
             trained = train(table, spec, settings, progress, runner, serving)
@@ -199,6 +200,7 @@ class _Training:
             warnings = [warning for warning in table.warnings if warning.feature in used]
             findings = check_outcomes(self.model, table, self.context)
             warnings = [*self.lineage.warnings, *warnings, *findings, *report.warnings]
+            warnings += warn_of_lost_protection(protected, pipeline.schema)
             changes = origin | {"data": table.sources, "warnings": warnings}
             artifact = Artifact(pipeline, report.model_copy(update=changes), record)
             tracker = ProgressTracker(lambda done, stage: progress(1 + done * GATE_SHARE, stage))
@@ -211,12 +213,13 @@ class _Training:
             )
         return self.context.publish(self.model, artifact, pending, rows_checksum=self.rows_checksum)
 
-    def _serving_features(self) -> list[Feature]:
+    def _serving_columns(self) -> tuple[list[Feature], list[str]]:
+        """The serving version's features and protected columns."""
         try:
             serving = self.context.backend.registry.versions.get(self.model, None)
         except (NotFound, Conflict):
-            return []
-        return serving.features
+            return [], []
+        return serving.features, serving.protected
 
     def _apply_gate(
         self, artifact: Artifact, fit: NewFit | None, spec: TrainingSpec

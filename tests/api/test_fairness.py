@@ -152,6 +152,34 @@ def test_like_keeps_a_column_protected_even_through_a_table_without_it(client, n
     assert (features(third), len(by_value(third["fairness"], "RACE"))) == (["income"], 3)
 
 
+def test_a_fresh_request_that_uses_a_protected_column_is_warned_of(client, name):
+    rows = applicants(300)
+    train_lender(client, name, rows)
+    assert (
+        "'race'" in warnings(train_lender(client, name, rows, protected=[]))["no_longer_protected"]
+    )
+
+
+def test_protecting_a_feature_takes_a_new_fit_and_ends_its_constraints(client, name):
+    rows, options = applicants(300), {"age": {"label": "Age", "missing": "refuse"}}
+    fields = {"exclude": [], "monotone": {"age": "decreasing"}, "feature_options": options}
+    assert "age" in features(train_lender(client, name, rows, **fields))
+    protected = {"like": 1, "protected": ["race", "age"]}
+    assert refusal(post_train(client, name, **protected)) == (422, "invalid_request")
+    assert "age" not in features(train(client, name, rows, **protected))
+
+
+@pytest.mark.parametrize("role", ["id_column", "time_column"])
+def test_a_protected_id_or_time_gives_no_term(client, name, role):
+    rows = [
+        row | {"born": f"19{50 + n % 40}-{'01' if row['bad'] == 'yes' else '07'}-01"}
+        for n, row in enumerate(applicants(300))
+    ]
+    fields = {role: "born", "protected": ["born"], "preprocess": {"expand": {"ramps": 3}}}
+    version = train_lender(client, name, rows, features=["income", "born"], **fields)
+    assert features(version) == ["income"]
+
+
 def test_a_new_decision_is_measured_without_a_new_fit(client, name, lender):
     assert "disparity" not in warnings(train_lender(client, name, decision={"threshold": 0.95}))
     changed = train(client, name, like=1, decision={"threshold": 0.3})

@@ -1,5 +1,7 @@
 """The model card."""
 
+import csv
+import math
 import re
 
 import pytest
@@ -79,6 +81,24 @@ def test_it_says_who_did_what_and_how_it_has_done_since(site):
     assert "Replaced in production by version 2" in rows[2]
     assert re.search("250 rows .* 200 with a known outcome", text(by_id(page, "live")))
     assert "has no rows of this version" in text(by_id(card(site), "live"))
+
+
+def test_its_scorecard_is_the_exports_and_its_cutoffs_are_where_the_decision_changes(client, name):
+    rows, costs = applicants(600), {"yes": {"no": 4, "yes": 1}}
+    fields = {"preprocess": {"expand": {"bins": 6}}, "monotone": {"debt": "increasing"}}
+    train_lender(client, name, rows, decision={"costs": costs}, **fields)
+    page, export = card(client, name), client.get(f"/models/{name}/export?format=points").text
+    purpose, points = (text(by_id(page, part)) for part in ("purpose", "points"))
+    assert "Predicting no where the truth is yes costs 4." in purpose
+    assert "over 0.25, which gives the least expected cost" in purpose
+    found = answer(client.post(f"/models/{name}/predict", json={"rows": rows}))
+    assert found["predictions"] == ["yes" if p > 0.25 else "no" for _, p in found["probabilities"]]
+    assert f"A total under {600 + 20 * math.log2(3 / 50):.1f} is predicted yes" in points
+    shown = [(text(row[0]), text(row[3])) for row in by_id(page, "points").iter("tr")]
+    assert sorted(line for line in shown if line[1] != "Points") == sorted(
+        (line["bin"], line["points"]) for line in csv.DictReader(export.splitlines())
+    )
+    assert "The probability never falls as this rises" in text(by_id(page, "data"))
 
 
 def test_a_predict_key_sees_neither_parameters_nor_traffic(site):

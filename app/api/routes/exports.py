@@ -20,7 +20,14 @@ from app.export.description import describe
 from app.export.points import tabulate_points
 from app.export.process import export_slot, print_in_process
 from app.export.reasons import with_reasons
-from app.export.request import Export, ExportFormat, PointsScale, SqlDialect, SqlOptions
+from app.export.request import (
+    USUAL_SCALE,
+    Export,
+    ExportFormat,
+    PointsScale,
+    SqlDialect,
+    SqlOptions,
+)
 from app.pipeline.reasons import MAX_REASONS
 from app.registry.versions import Version
 from app.storage.offload import in_storage_thread
@@ -69,13 +76,13 @@ def export_version(
     ] = None,
     base_points: Annotated[
         float, Query(ge=-1e6, le=1e6, description="For `points`: the score at `base_odds`.")
-    ] = 600,
+    ] = USUAL_SCALE.base_points,
     base_odds: Annotated[
         float, Query(ge=1e-6, le=1e6, description="For `points`: odds against the positive class.")
-    ] = 50,
+    ] = USUAL_SCALE.base_odds,
     pdo: Annotated[
         float, Query(ge=1, le=1e6, description="For `points`: the points that double the odds.")
-    ] = 20,
+    ] = USUAL_SCALE.pdo,
 ) -> Response:
     """One version as a zip that can be imported, or as SQL, ONNX, a scorecard or points.
 

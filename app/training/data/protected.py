@@ -144,6 +144,18 @@ def protection_warnings(schema: Schema, spec: TrainingSpec, *, is_validated: boo
     return notices
 
 
+def warn_of_lost_protection(protected: Sequence[str], schema: Schema) -> Iterator[Notice]:
+    """`protected` are the columns that the serving version protects."""
+    keys = {name.strip().casefold() for name in protected}
+    for feature in schema.features:
+        if feature.used and feature.name.strip().casefold() in keys:
+            message = (
+                f"This version uses {quoted(feature.name)}, which is protected in the version that "
+                "served when it was trained. To keep it out, name it in `protected`, or use `like`."
+            )
+            yield Notice(code="no_longer_protected", message=message, feature=feature.name)
+
+
 def _warn_of_proxies(column: ProtectedColumn) -> Iterator[Notice]:
     strongest: dict[str, float] = {}
     for proxy in sorted(chain(*column.proxies.values()), key=lambda proxy: -proxy.roc_auc):
