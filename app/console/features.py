@@ -15,7 +15,7 @@ MOST_SHOWN = 30
 def in_use(report: Report) -> list[Feature]:
     """The features on which a prediction depends, in the table's order."""
     selected = set(report.selected or ())
-    return [f for f in report.features if f.used and (not selected or f.name in selected)]
+    return [f for f in report.features if f.is_predictor and (not selected or f.name in selected)]
 
 
 def by_importance(report: Report) -> list[Feature]:

@@ -58,5 +58,5 @@ def left_out(report: Report, schema: Schema) -> dict[str, list[str]]:
     for feature in report.features:
         if feature.name not in used:
             reason = _UNUSED.get(feature.unused_because or "", "Not among the strongest")
-            columns[reason].append(feature.name)
+            columns["Used only by the costs" if feature.cost_only else reason].append(feature.name)
     return columns

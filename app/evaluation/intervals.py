@@ -3,10 +3,11 @@
 To first order a metric's error is Σᵢ uᵢ, where uᵢ is row i's weight times the metric's derivative
 by that weight. The variance is Σ uᵢ², with the rows of a group summed first. For ROC AUC this is
 DeLong's variance. A metric between 0 and 1 gets Wilson's interval at the number of rows that would
-give a proportion this variance. Log loss gets a normal interval on the log scale.
+give a proportion this variance. Log loss and mean cost get a normal interval on the log scale.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -18,9 +19,11 @@ from app.compute.arrays import Flags, Floats
 from app.evaluation.definitions import METRICS
 from app.evaluation.schemas import Interval
 from app.evaluation.scored_rows import ScoredRows
+from app.pipeline.costs import Costs
 
 MAX_CELLS = 200_000
 NO_VARIANCE = 1e-24
+UNBOUNDED = ("log_loss", "mean_cost")
 
 
 class Uncertainty(NamedTuple):
@@ -56,7 +59,7 @@ class _Influence(NamedTuple):
 
 
 def measure_uncertainty(
-    rows: ScoredRows, total: int, positive: int | None
+    rows: ScoredRows, total: int, positive: int | None, costs: Costs | None = None
 ) -> dict[str, Uncertainty]:
     """By metric, for the `total` rows of which `rows` is a random sample."""
     if rows.predictions.scores.size > MAX_CELLS:
@@ -72,7 +75,7 @@ def measure_uncertainty(
 
         quantile = float(stdtrit(units - 1, 0.975))
     sampled, found = len(rows.y) / total, {}
-    for name, (values, support, unseen) in _influences(rows, positive):
+    for name, (values, support, unseen) in _influences(rows, positive, costs):
         alone = float(values @ values)
         variance = sampled * alone
         if groups is not None:
@@ -88,18 +91,20 @@ def intervals(
 ) -> dict[str, Interval]:
     """Return an interval around each of the metrics in `values` that is defined.
 
-    Log loss has none if every row's loss is the same, since nothing then shows how much it varies.
+    A loss has none if every row's is the same, since nothing then shows how much it varies.
     """
     return {
-        name: (each.around_loss if name == "log_loss" else each.around_share)(value)
+        name: (each.around_loss if name in UNBOUNDED else each.around_share)(value)
         for name, each in known.items()
         if isinstance(value := values.get(name), float)
-        and (name != "log_loss" or each.variance > NO_VARIANCE)
+        and (name not in UNBOUNDED or (each.variance > NO_VARIANCE and value > 0))
     }
 
 
-def _influences(rows: ScoredRows, positive: int | None) -> Iterator[tuple[str, _Influence]]:
-    stats, weights = rows.stats(positive), or_ones(rows.weights, len(rows.y))
+def _influences(
+    rows: ScoredRows, positive: int | None, costs: Costs | None
+) -> Iterator[tuple[str, _Influence]]:
+    stats, weights = replace(rows.stats(positive), costs=costs), or_ones(rows.weights, len(rows.y))
     for name, metric in METRICS.items():
         if name == "brier" and len(stats.confusion) > 2:  # It is then no share: it can reach 2.
             continue

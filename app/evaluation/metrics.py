@@ -59,8 +59,10 @@ def compute_metrics(
         np.sort(np.argsort(-support)[:MAX_CURVES]) if rule.positive is None else [rule.positive]
     )
     values = stats.scores()
-    known = None if sample is None else measure_uncertainty(sample, stats.rows, rule.positive)
-    ranges = None if known is None else intervals(values, known)
+    ranges = None
+    if sample is not None:
+        known = measure_uncertainty(sample, stats.rows, rule.positive, rule.cost_matrix)
+        ranges = intervals(values, known)
     if len(classes) == 2 and values["roc_auc"] is not None:
         values |= {"gini": 2 * values["roc_auc"] - 1, "ks": stats.rankings[1].ks()}
         if ranges and (auc := ranges.get("roc_auc")):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from app.classifiers.discriminant.fisher import Fisher
-from app.compute.arithmetic import ScalarInput, Scoring
+from app.compute.arithmetic import NumberInput, ScalarInput, Scoring, ScoringInput
 from app.core.errors import Invalid
 from app.export.inputs import describe_inputs, missing_texts
 from app.export.scores import describe_scores
@@ -17,6 +17,7 @@ def describe(pipeline: Pipeline, build: StepBuilder | None = None) -> Scoring:
     """Raises `Invalid` if the method is no formula, or the model is too large."""
     build, encoder = build or StepBuilder(pipeline.schema.names), pipeline.estimator.encoder
     inputs = list(describe_inputs(encoder))
+    amounts = _separate_amounts(build, pipeline, inputs)
     describe_medians(pipeline.schema, build)
     scores, probabilities = describe_scores(build, pipeline.estimator), None
     if pipeline.calibrator is not None:
@@ -25,6 +26,8 @@ def describe(pipeline: Pipeline, build: StepBuilder | None = None) -> Scoring:
         behind = build.apply("behind", "subtract", scores, build.maximum("best", scores))
         probabilities = _normalise(build, "probability", build.apply("odds", "exp", behind))
     choice = _decide(build, pipeline, scores, probabilities)
+    if probabilities:
+        choice = _minimise_cost(build, pipeline.rule, probabilities, choice, amounts)
     strict = {
         each.name
         for each in pipeline.schema.features
@@ -104,24 +107,51 @@ def _decide(
         chance = [probabilities[positive]]
         return build.apply("choice", "if_less", rule.threshold, chance, positive, 1 - positive)
     if probabilities and pipeline.calibrator is not None:
-        choice = build.argmax("choice", probabilities)
-    elif isinstance(pipeline.classifier, Fisher) and len(scores) == 2:
-        choice = build.apply("choice", "if_less", scores[1:], -1e-12, 0, 1)
-    else:
-        choice = build.argmax("choice", scores)
-    return _minimise_cost(build, rule, probabilities, choice) if probabilities else choice
+        return build.argmax("choice", probabilities)
+    if isinstance(pipeline.classifier, Fisher) and len(scores) == 2:
+        return build.apply("choice", "if_less", scores[1:], -1e-12, 0, 1)
+    return build.argmax("choice", scores)
+
+
+def _separate_amounts(
+    build: StepBuilder, pipeline: Pipeline, inputs: list[ScoringInput]
+) -> dict[str, Names]:
+    """Return the amounts that the costs name. A missing one is the median, whatever the scores
+    take it for, so such an input is changed to leave its imputation to a step."""
+    schema, amounts = pipeline.schema, {}
+    for at, read in enumerate(inputs):
+        if isinstance(read, NumberInput) and read.feature in pipeline.rule.amounts:
+            position, cell = schema.names.index(read.feature), read.name
+            if read.if_missing is not None:
+                cell = f"cell_{position}"
+                inputs[at] = read.model_copy(update={"name": cell, "if_missing": None})
+                build.apply("imputed", "coalesce", [cell], read.if_missing)
+                build.rename_last(read.name)
+            median = schema.features[position].median
+            amounts[read.feature] = build.apply("amount", "coalesce", [cell], median)
+    return amounts
 
 
 def _minimise_cost(
-    build: StepBuilder, rule: DecisionRule, probabilities: Names, choice: Names
+    build: StepBuilder,
+    rule: DecisionRule,
+    probabilities: Names,
+    choice: Names,
+    amounts: dict[str, Names],
 ) -> Names:
     """Follows `DecisionRule.decide`: of the cheapest classes, `choice` wins, or else the first."""
-    if rule.cost_matrix is None:
+    if (costs := rule.cost_matrix) is None:
         return choice
     if rule.correction is not None:
         odds = build.apply("odds", "multiply", probabilities, np.array(rule.correction))
         probabilities = _normalise(build, "corrected", odds)
-    gains = build.linear("gain", probabilities, -rule.cost_matrix.fixed)
-    bound = build.apply("bound", "multiply", build.maximum("best", gains), 1 + 1e-12)
+    gains = build.linear("gain", probabilities, -costs.fixed)
+    for name, matrix in costs.per_unit.items():
+        per_unit = build.linear("gain_per_unit", probabilities, -matrix)
+        of_amount = build.apply("gain", "multiply", per_unit, amounts[name])
+        gains = build.apply("gain", "add", gains, of_amount)
+    best = build.maximum("best", gains)
+    slack = build.apply("slack", "if_less", best, 0, 1 + 1e-12, 1 - 1e-12)
+    bound = build.apply("bound", "multiply", best, slack)
     ranks = build.apply("rank", "if_equal", choice, np.arange(len(gains), dtype=float), 2, 1)
     return build.argmax("choice", build.apply("rank", "if_less", gains, bound, 0, ranks))

@@ -95,7 +95,7 @@ class TermLayout:
         return [
             (position, feature)
             for position, feature in enumerate(self.schema.features)
-            if feature.used
+            if feature.is_predictor
             and (selected is None or position in selected or feature.type in ("text", "vector"))
         ]
 

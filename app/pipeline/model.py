@@ -164,7 +164,7 @@ def layout_for(
             "`logistic` with the penalty `l2`."
         )
         raise Invalid.at(["monotone"], "not_supported", detail)
-    types = {feature.type for feature in schema.features if feature.used}
+    types = {feature.type for feature in schema.features if feature.is_predictor}
     return TermLayout(schema, method.encoding(params, types), expand, selected)
 
 
@@ -222,7 +222,7 @@ class Pipeline:
         if self.calibrator is not None:
             with np.errstate(all="ignore"):
                 predictions = calibrate(predictions, self.calibrator)
-        return (rule or self.rule).decide(predictions)
+        return (rule or self.rule).decide(self.schema.attach_amounts(predictions, batch))
 
     def parameters(self) -> Parameters:
         encoder, classifier = self.estimator.encoder, self.classifier
@@ -325,6 +325,8 @@ class Pipeline:
             raise ValueError("the positive class is not one of two")
         if self.rule.costs is not None and np.shape(self.rule.costs) != (len(classes),) * 2:
             raise ValueError("the costs do not fit the classes")
+        if set(self.rule.amounts) - set(self.schema.amounts):
+            raise ValueError("the costs name a column that the model does not read")
         if (factors := self.rule.correction) and (
             len(factors) != len(classes) or min(factors) <= 0
         ):

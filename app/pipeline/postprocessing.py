@@ -75,6 +75,11 @@ class DecisionRule(Value):
     def cost_matrix(self) -> Costs | None:
         return None if self.costs is None else Costs.of(self.costs)
 
+    @property
+    def amounts(self) -> list[str]:
+        """The columns that the costs name."""
+        return [] if self.cost_matrix is None else list(self.cost_matrix.per_unit)
+
     def decide(self, predictions: Predictions) -> Predictions:
         """Apply the threshold, or pick the class with the lowest expected cost. If the
         classifier's prediction ties for the lowest cost, it is kept."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from typing import Any, Literal, Self
@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
+from app.classifiers.predictions import Predictions
 from app.compute.arrays import Flags, Floats, Ints
 from app.core.values import Cell, ColumnType, DateOrder, PercentScale, Value
 from app.pipeline import dates, vectors
@@ -73,6 +74,18 @@ class Feature(Value):
     monotone: Direction | list[str] | None = None
     """How the positive class's probability follows a number, or the levels along which it rises."""
     options: FeatureOptions = FeatureOptions()
+    cost_only: bool = False
+    """True for a column that the decision's costs name, and that no probability depends on."""
+
+    @property
+    def is_predictor(self) -> bool:
+        return self.used and not self.cost_only
+
+    @property
+    def median(self) -> float:
+        if not isinstance(self.example, int | float):
+            raise ValueError("only a number has a median")
+        return self.example
 
     @property
     def is_constrained(self) -> bool:
@@ -134,6 +147,8 @@ class Schema(Value):
     protected: list[ProtectedColumn] = []
     """Those of the `others` by whose groups fairness is measured."""
     refuses_missing: bool = False
+    amounts: list[str] = []
+    """The features that the decision's costs named in training."""
     pooled: dict[str, list[str]] = {}
     """By feature, the rare categories that share the code after the last listed one."""
     vocabularies: dict[str, list[str]] = {}
@@ -152,6 +167,8 @@ class Schema(Value):
             raise ValueError("each text feature needs a vocabulary")
         if any(feature.type == "vector" and not feature.length for feature in used):
             raise ValueError("each vector feature needs a length")
+        if set(self.amounts) - {feature.name for feature in used if feature.type == "numeric"}:
+            raise ValueError("each amount must be a numeric feature")
         return self
 
     def with_features(self, features: list[Feature]) -> "Schema":
@@ -205,6 +222,14 @@ class Schema(Value):
         missing, unseen = self._refusals
         refused = (np.isnan(batch.values) & missing) | ((batch.values == UNSEEN) & unseen)
         return refused if refused.any() else None
+
+    def attach_amounts(self, predictions: Predictions, batch: Batch) -> Predictions:
+        """Add the rows' amounts to their predictions. A missing one is the training median."""
+        amounts = {}
+        for name in self.amounts:
+            values = batch.values[:, (at := self.names.index(name))]
+            amounts[name] = np.where(np.isnan(values), self.features[at].median, values)
+        return replace(predictions, amounts=amounts) if amounts else predictions
 
     @cached_property
     def special_values(self) -> list[tuple[int, float]]:

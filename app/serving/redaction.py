@@ -58,7 +58,9 @@ def redact_schema(pipeline: Pipeline, *, is_weighted: bool, inwards: bool = Fals
         else:
             changes = _rounded_range(feature, inwards)
         features.append(feature.model_copy(update=changes))
-    shown = schema.model_dump(include={"target", "others", "refuses_missing", "missing_values"})
+    shown = schema.model_dump(
+        include={"target", "others", "refuses_missing", "amounts", "missing_values"}
+    )
     return Schema(
         features=features, vocabularies={name: [] for name in schema.vocabularies}, **shown
     )

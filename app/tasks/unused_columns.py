@@ -19,6 +19,7 @@ def keep_unused(table: Table, spec: TrainingSpec, lineage: Lineage) -> Table:
     validation = spec.validation or Validation()
     named = {spec.target, spec.weights, spec.id_column, spec.time_column, *spec.exclude}
     named |= {validation.group_by, validation.order_by, *validation.segments}
+    named |= set(spec.amounts)
     reasons = {f.name: f.unused_because for f in lineage.report.features if f.name not in named}
 
     def has_changed(column: Column) -> bool:

@@ -57,7 +57,7 @@ def list_candidates(
 
 
 def _applies(entry: AutoCandidate, data: TrainingData) -> bool:
-    types = [feature.type for feature in data.schema.features if feature.used]
+    types = [feature.type for feature in data.schema.features if feature.is_predictor]
     scalars, select = (
         len(types) - types.count("text") - types.count("vector"),
         data.preprocess.select,

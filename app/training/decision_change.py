@@ -6,6 +6,7 @@ from operator import add
 
 from app.core.errors import Invalid
 from app.core.notices import Notice
+from app.core.values import listed
 from app.evaluation.fairness import CODES, measure_fairness
 from app.evaluation.metrics import compute_metrics
 from app.evaluation.schemas import Metrics
@@ -28,13 +29,19 @@ def change_decision(
     pipeline: Pipeline, report: Report, record: TrainingRecord | None, spec: TrainingSpec
 ) -> tuple[Pipeline, Report]:
     spec = match_class_names(spec, pipeline.classes)
+    if new := [name for name in spec.amounts if name not in pipeline.schema.amounts]:
+        detail = (
+            f"`costs` names {listed(new)}, whose values the version did not keep with its held-out "
+            "scores. Give `data` to fit it again."
+        )
+        raise Invalid.at(["decision", "costs"], "invalid_decision", detail)
     is_ordered = report.metrics is not None and report.metrics.method.order_by is not None
     asked = Postprocessor.of(
         spec, pipeline.classes, probabilistic=pipeline.probabilistic, is_ordered=is_ordered
     )
     rule = asked.rule.model_copy(update={"correction": pipeline.rule.correction})
     postprocessor = replace(asked, rule=rule)
-    folds = restore_folds(record.held_out) if record else []
+    folds = restore_folds(record.held_out, pipeline.schema) if record else []
     if postprocessor.goal is not None:
         rule = _tune_threshold(pipeline, postprocessor, folds)
     warnings, metrics, segments, fairness = list(report.warnings), None, None, None

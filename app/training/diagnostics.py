@@ -40,7 +40,7 @@ class UnivariateStats:
             [_count_univariate_errors(columns[chunk], unique.y, n_classes) for chunk in chunks]
         )
         scores = (1 - errors / max(1, len(unique) - np.bincount(unique.y).max())).clip(0)
-        is_scored = [feature.used and feature.type not in COMPOUND for feature in schema.features]
+        is_scored = [each.is_predictor and each.type not in COMPOUND for each in schema.features]
         return cls(np.where(is_scored, scores, np.nan), data, unique)
 
     @cached_property

@@ -66,7 +66,8 @@ def _evaluate_partition(
 def _evaluate_chunk(
     fitted: FitResult, rule: DecisionRule, shares: Floats, examples: Examples
 ) -> FoldResult:
-    predictions = fitted.predict(examples.batch)
+    schema = fitted.estimator.encoder.layout.schema
+    predictions = schema.attach_amounts(fitted.predict(examples.batch), examples.batch)
     held_out = HeldOut(
         predictions,
         examples.y,

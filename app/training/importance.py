@@ -49,7 +49,7 @@ class PermutationImportance:
 
     def measure(self, fitted: FitResult, test: Subset) -> LossRises:
         """Measure one fold. Only the features most associated with the label are shuffled."""
-        used = np.flatnonzero([feature.used for feature in self.schema.features])
+        used = np.flatnonzero([feature.is_predictor for feature in self.schema.features])
         tried = used[np.argsort(-self.univariate.association[used], kind="stable")]
         tried, work = tried[:MAX_SHUFFLED].tolist(), fitted.estimator.classifier.search_work
         max_predictions = min(MAX_WORK // max(1, work), MAX_CELLS // self.schema.width)
@@ -90,7 +90,7 @@ class PermutationImportance:
                 else self.univariate.alone[index],
             )
             for index, feature in enumerate(self.schema.features)
-            if feature.used
+            if feature.is_predictor
         ]
         return sorted(importances, key=lambda i: (i.importance is None, -(i.importance or 0)))
 

@@ -160,7 +160,9 @@ def _invalid_decision(reason: str) -> Invalid:
     return Invalid.at(["decision"], "invalid_decision", f"`decision` cannot apply: {reason}.")
 
 
-def _build_cost_matrix(decision: Decision, classes: Sequence[Label]) -> list[list[float]] | None:
+def _build_cost_matrix(
+    decision: Decision, classes: Sequence[Label]
+) -> list[list[float | str]] | None:
     if (costs := decision.costs) is None:
         return None
     named = {*costs, *(label for row in costs.values() for label in row)}

@@ -28,10 +28,14 @@ class HeldOutScores:
     weights: Annotated[Floats, "weights"]
     groups: Annotated[Ints, "groups"]
     segments: Annotated[Ints, "rows", "segment_columns"]
+    amounts: Annotated[Floats, "amount_columns", "amount_rows"]
+    """The rows' values in each of the schema's `amounts`."""
 
     def check(self) -> None:
         labels, classes = np.append(self.y, self.choices), np.arange(self.scores.shape[1])
-        lengths = {len(each) for each in (self.probabilities, self.weights, self.groups)}
+        lengths = {
+            len(each) for each in (self.probabilities, self.weights, self.groups, *self.amounts)
+        }
         if not (
             np.isin(labels, classes).all()
             and lengths <= {0, len(self.y)}
@@ -63,7 +67,8 @@ class TrainingRecord:
         }
         timeless = {} if f"{PREFIX}.fitted_on.newest" in arrays else {"newest": np.zeros(0)}
         fitted_on = part(TrainingRows, "fitted_on", **sets, **timeless)
-        record = cls(fitted_on, part(HeldOutScores, "held_out"))
+        unpriced = {} if f"{PREFIX}.held_out.amounts" in arrays else {"amounts": np.zeros((0, 0))}
+        record = cls(fitted_on, part(HeldOutScores, "held_out", **unpriced))
         for each in *sets.values(), record.held_out:
             each.check()
         return record

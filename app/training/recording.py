@@ -39,10 +39,11 @@ def record_training(
     return TrainingRecord(fitted_on, _sample_scores(folds, len(data.classes)))
 
 
-def restore_folds(stored: HeldOutScores) -> list[HeldOut]:
+def restore_folds(stored: HeldOutScores, schema: Schema) -> list[HeldOut]:
     probabilities = stored.probabilities if len(stored.probabilities) else None
+    amounts = dict(zip(schema.amounts, stored.amounts, strict=False))
     rows = HeldOut(
-        Predictions(stored.scores, stored.choices, probabilities),
+        Predictions(stored.scores, stored.choices, probabilities, amounts=amounts),
         stored.y,
         stored.known,
         weights=stored.weights if len(stored.weights) else None,
@@ -77,10 +78,19 @@ def _group_fingerprints(name: str, chunk: Chunk) -> Fingerprints:
 
 
 def _sample_scores(folds: Sequence[HeldOut], n_classes: int) -> HeldOutScores:
-    none, no_scores = np.zeros(0, np.int64), np.zeros((0, n_classes))
+    none, no_scores, no_amounts = np.zeros(0, np.int64), np.zeros((0, n_classes)), np.zeros((0, 0))
     if not (total := sum(len(fold.y) for fold in folds)):
         return HeldOutScores(
-            none, no_scores, no_scores, none, none, none > 0, np.zeros(0), none, none[:, None]
+            none,
+            no_scores,
+            no_scores,
+            none,
+            none,
+            none > 0,
+            np.zeros(0),
+            none,
+            none[:, None],
+            no_amounts,
         )
     rows = reduce(add, folds)
     counts = np.bincount(rows.y, minlength=n_classes)
@@ -99,4 +109,5 @@ def _sample_scores(folds: Sequence[HeldOut], n_classes: int) -> HeldOutScores:
         np.zeros(0) if rows.weights is None else rows.weights,
         none if rows.groups is None else rows.groups,
         np.zeros((len(rows.y), 0), np.int64) if rows.segments is None else rows.segments,
+        np.array(list(predictions.amounts.values())) if predictions.amounts else no_amounts,
     )

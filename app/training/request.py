@@ -100,8 +100,9 @@ class Decision(Input):
     """Two classes: the threshold with the most recall that reaches this precision."""
     share: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Two classes: the lowest threshold that flags at most this share of the held-out rows."""
-    costs: dict[str, dict[str, Annotated[float, Field(ge=0, le=1e15)]]] | None = None
-    """By truth, then prediction. The least expected cost wins; an error not named costs 1."""
+    costs: dict[str, dict[str, Annotated[float, Field(ge=0, le=1e15)] | str]] | None = None
+    """By truth, then prediction: a number, or the name of a column that holds each row's cost. The
+    least expected cost wins; an error not named costs 1."""
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:
@@ -116,6 +117,12 @@ class Decision(Input):
     def is_tuned(self) -> bool:
         """Whether the threshold is to be found on held-out rows."""
         return self.threshold is None and self.costs is None
+
+    @property
+    def amounts(self) -> list[str]:
+        """The columns that the costs name."""
+        costs = (cost for row in (self.costs or {}).values() for cost in row.values())
+        return sorted({cost for cost in costs if isinstance(cost, str)})
 
 
 class TrainingSpec(Input):
@@ -173,6 +180,10 @@ class TrainingSpec(Input):
     """Train on the datasets that `like` names, followed by the new data."""
     promote: Gate | None = None
     """Keep the new version from serving, unless it beats the one that an alias points to."""
+
+    @property
+    def amounts(self) -> list[str]:
+        return self.decision.amounts if self.decision else []
 
     @field_validator("params", mode="plain", json_schema_input_type=AnyParams)
     @classmethod

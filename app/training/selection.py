@@ -54,6 +54,8 @@ class Selection:
         `auto` searches on a sample of the rows, which is small enough to send to any worker.
         """
         nested = spec.validation is not None and data.whole.n_rows <= MAX_NESTED_ROWS
+        if rule.amounts:  # Tuning sees only encoded rows, which have no amounts to decide by.
+            rule = DecisionRule(positive=rule.positive)
         if (search := build_search(spec, data, rule, limits)) is None:
             return cls(sole_candidate(spec, data, limits), None, nested)
         tracker.begin("choosing", 0.5, len(search.candidates))

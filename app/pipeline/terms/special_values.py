@@ -29,9 +29,8 @@ def describe_medians(schema: Schema, build: StepBuilder) -> None:
     """Add the steps that put a feature's median in place of its codes."""
     for position in dict.fromkeys(at for at, _ in schema.special_values):
         feature, value = schema.features[position], [cell_name(schema, position)]
-        assert isinstance(feature.example, float | int)
         for code in feature.options.special_values:
-            value = build.apply("typical", "if_equal", value, code, feature.example, value)
+            value = build.apply("typical", "if_equal", value, code, feature.median, value)
         build.rename_last(input_name(position))
 
 

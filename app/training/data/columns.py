@@ -71,6 +71,8 @@ class ColumnRoles:
     time_in_digits: bool = False
     period: str | None = None
     """A feature that names each row's period in text, as 2025Q1 does. It is not used."""
+    cost_only: set[str] = field(default_factory=set)
+    """Those of `features` that are read only because the decision's costs name them."""
 
     @property
     def target_name(self) -> str | None:
@@ -108,6 +110,7 @@ def assign_roles(table: Table, spec: TrainingSpec, serving: Sequence[str] = ()) 
         ("feature_options",): list(spec.feature_options),
         ("validation", "group_by"): [] if group is None else [group],
         ("validation", "order_by"): [] if order is None else [order],
+        ("decision", "costs"): spec.amounts,
         ("weights",): [] if spec.weights is None else [spec.weights],
         ("id_column",): [] if spec.id_column is None else [spec.id_column],
         ("time_column",): [] if spec.time_column is None else [spec.time_column],
@@ -122,6 +125,11 @@ def assign_roles(table: Table, spec: TrainingSpec, serving: Sequence[str] = ()) 
     chosen = {name: columns[name] for name in spec.features or columns if name not in left_out}
     if not chosen:
         raise Invalid("no_features", "No column is left to be a feature. Add one.")
+    if named := [each.name for each in protected if each.name in spec.amounts]:
+        detail = f"`costs` names {listed(named)}, but a `protected` column may sway no decision."
+        raise Invalid.at(["decision", "costs"], "invalid_decision", detail)
+    cost_only = {name: columns[name] for name in spec.amounts if name not in chosen}
+    chosen |= cost_only
     others = [name for name in columns if name not in chosen]
     names = list(chosen) if spec.features else _keep_order(list(chosen), serving)
     features = [chosen[name] for name in names]
@@ -140,6 +148,7 @@ def assign_roles(table: Table, spec: TrainingSpec, serving: Sequence[str] = ()) 
         _find_time(columns, spec.time_column, ["time_column"]),
         {spec.id_column} if spec.id_column else set(),
         protected=protected,
+        cost_only=set(cost_only),
     )
 
 

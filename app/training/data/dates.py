@@ -29,7 +29,7 @@ def resolve_dates(
     """
     columns = list(zip(schema.features, sample.T, strict=True))
     times = {each.name for each, values in columns if _is_time(each, values, schema, spec)}
-    has_others = any(feature.used and feature.name not in times for feature in schema.features)
+    has_others = any(each.is_predictor and each.name not in times for each in schema.features)
     if not (has_others or schema.time_column):
         times = set()
     has_ramps = spec.preprocess.expand.ramps if spec.preprocess.expand else spec.algorithm == "auto"
@@ -60,6 +60,8 @@ def _is_time(feature: Feature, values: Floats, schema: Schema, spec: TrainingSpe
         return False
     if feature.name == schema.time_column:
         return True
+    if feature.name in schema.amounts:
+        return False
     is_date = feature.type == "date" or (feature.type == "numeric" and dates.are_in_digits(values))
     if not is_date or feature.name in spec.types or len(values) < MIN_ROWS:
         return False

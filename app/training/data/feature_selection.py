@@ -21,7 +21,7 @@ def selectable(schema: Schema) -> list[int]:
     return [
         position
         for position, feature in enumerate(schema.features)
-        if feature.used and feature.type not in ("text", "vector")
+        if feature.is_predictor and feature.type not in ("text", "vector")
     ]
 
 

@@ -47,17 +47,21 @@ def draft_schema(
     n_levels = count_levels(categories, spec, rows, len(value_counts.label_counts))
     for column in roles.features:
         found, kept = value_counts.columns.get(column.name), n_levels.get(column.name, 0)
-        identifies = column.name not in spec.types and _identifies(column, found, table)
+        is_named = column.name in spec.types or column.name in spec.amounts
+        identifies = not is_named and _identifies(column, found, table)
         feature = _draft(column, found, rows, kept, identifies)
         if column.name in roles.identifiers:
             feature = mark_unused(Feature(name=column.name, type=column.type), "identifier")
         elif column.name == roles.period:
             feature = mark_unused(Feature(name=column.name, type=column.type), "time")
+        if column.name in roles.cost_only:
+            feature = feature.model_copy(update={"cost_only": True})
         features.append(feature)
         if found is not None and feature.used and feature.type == "text":
             vocabularies[feature.name] = sorted(found.most_common()[:MAX_WORDS])
         elif found is not None and feature.categories and found.distinct > kept:
             pooled[feature.name] = sorted(found.most_common()[kept : kept + MAX_POOLED])
+    _check_amounts(features, spec.amounts)
     require_one_used(features)
     return Schema(
         features=features,
@@ -67,6 +71,7 @@ def draft_schema(
         time_in_digits=roles.time_in_digits,
         others=roles.others,
         refuses_missing=spec.preprocess.missing == "refuse",
+        amounts=spec.amounts,
         pooled=pooled,
         vocabularies=vocabularies,
         missing_values=list(table.missing_values),
@@ -129,6 +134,7 @@ def complete_schema(draft: Schema, summary: FeatureStats, subsample: Floats) -> 
     medians = np.where(known > 0, middles[0] / 2 + middles[1] / 2, spread.means)
     facts = (each.tolist() for each in (lows, highs, medians, spread.missing))
     features = [_complete_feature(*each) for each in zip(draft.features, *facts, strict=True)]
+    _check_amounts(features, draft.amounts)
     require_one_used(features)
     _require_complete([feature for feature in features if draft.needs_value(feature)])
     return draft.with_features(features)
@@ -178,9 +184,25 @@ def mark_unused(feature: Feature, reason: str) -> Feature:
 
 
 def require_one_used(features: list[Feature]) -> None:
-    if not any(feature.used for feature in features):
+    if not any(feature.is_predictor for feature in features):
         reasons = " ".join(notice.message for notice in _unused_notices(features))
         raise Invalid("no_features", f"No column can be a feature. {reasons}")
+
+
+def _check_amounts(features: list[Feature], amounts: list[str]) -> None:
+    for feature in (each for each in features if each.name in amounts):
+        if feature.unused_because == "constant":
+            fault = "is the same in every row. Give the number itself"
+        elif feature.type != "numeric":
+            fault = f"is {feature.type}. Name a column of numbers"
+        elif feature.unused_because == "identifier":
+            fault = "is the id column. Name a column of amounts"
+        elif not feature.used:
+            fault = "has no values. Name a column of amounts"
+        else:
+            continue
+        detail = f"`costs` names {quoted(feature.name)}, which {fault}."
+        raise Invalid.at(["decision", "costs"], "invalid_decision", detail)
 
 
 def _require_complete(features: list[Feature]) -> None:

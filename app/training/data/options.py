@@ -21,7 +21,7 @@ def attach_options(
             codes = list(dict.fromkeys(options.special_values))
             options = options.model_copy(update={"special_values": codes})
             feature = feature.model_copy(update={"options": options})
-        if feature.used and (given := spec.monotone.get(feature.name)):
+        if feature.is_predictor and (given := spec.monotone.get(feature.name)):
             feature = feature.model_copy(update={"monotone": _resolve(schema, feature, given)})
         if feature.is_constrained and positive is None:
             field = "monotone" if feature.monotone else "feature_options"
@@ -48,6 +48,11 @@ def _check_options(schema: Schema, feature: Feature, options: FeatureOptions) ->
             "special_values",
             markers,
             f"{listed(markers)} cannot be both special and among the `missing_values`. Choose one.",
+        ),
+        (
+            "special_values",
+            options.special_values and feature.name in schema.amounts,
+            f"`costs` names {name}, so each of its values must be an amount, and none a code.",
         ),
         (
             "unseen",

@@ -183,7 +183,9 @@ def _choose_scatter(spec: TrainingSpec, schema: Schema, rows: int, groups: int) 
         or preprocess.select
         or schema.special_values
         or groups * schema.width**2 > MAX_MOMENT_CELLS
-        or not all(each.used and each.type in ("numeric", "date") for each in schema.features)
+        or not all(
+            each.is_predictor and each.type in ("numeric", "date") for each in schema.features
+        )
     ):
         return None
     return method.scatter
