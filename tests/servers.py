@@ -67,12 +67,12 @@ class Process:
                 command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log
             )
 
-    def wait_for(self, pattern):
+    def wait_for(self, pattern, seconds=60):
         def found():
             assert self.process.poll() is None, self.log.read_text()
             return re.search(pattern, self.log.read_text())
 
-        return eventually(found)
+        return eventually(found, seconds)
 
     def kill(self):
         """`kill -9` of the process and all that it started."""

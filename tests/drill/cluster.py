@@ -6,6 +6,8 @@ from tests.backends import free_ports
 from tests.servers import CLASSIFYD, Process, api_client
 
 LEASE_SECONDS = 3
+START_SECONDS = 600
+"""A long drill must outlast other work on its machine."""
 
 
 class Member:
@@ -18,7 +20,7 @@ class Member:
         self.running = self._start()
 
     def wait(self):
-        self.running.wait_for(self._ready)
+        self.running.wait_for(self._ready, START_SECONDS)
 
     def restart(self):
         self.running.process.terminate()

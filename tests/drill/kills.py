@@ -14,6 +14,7 @@ from tests.servers import eventually
 from tests.warehouses import Warehouse, month, ok, output, query, train_on
 
 ROWS = 200
+REPORT_EVERY = 10
 MAX_OVERDUE = 10
 ATTEMPTS = 100
 """Kills come so often here that a sound job could use up the usual five."""
@@ -100,6 +101,8 @@ def kills(folder, postgres, backend, count, random, minutes=math.inf):
                 times[victim].append(time.monotonic())
                 victim.crash()
                 made += 1
+                if made % REPORT_EVERY == 0:
+                    print(f"{made} kills, {len(traffic.answered)} rows answered", flush=True)
             cluster.wait()
         time.sleep(PROMISED_SECONDS)
         trainings, steps = orders.audit(), runs.audit()
