@@ -106,7 +106,7 @@ class RequestMiddleware:
             scope["caller"] = self._access.authorize(scope, headers, context.route, shortcut.model)
             return shortcut.serve(self._lifecycle.start(), headers, scope, receive, context.respond)
         if route := self._match_route(scope):
-            context.route, context.pattern = route.name or "(unnamed)", route.path
+            context.route, context.pattern = route.name or "(unnamed)", route.path_format
         scope["caller"] = self._access.authorize(
             scope, headers, context.route, _model(route, scope)
         )
