@@ -21,6 +21,8 @@ class StepAlert(Value):
     """Such as an error's code. While it stays the same, nobody is told again."""
     message: str
     is_held: bool = False
+    version: int | None = None
+    """The version that was held back."""
     since: date | None = None
     """The date of the first run in which the step did not succeed."""
 

@@ -381,5 +381,7 @@ def test_a_second_approver_binds_a_schedule_that_was_set_before(tmp_path, new_ba
         assert model.run(3)["retrain"]["code"] == "awaits_approval"
         assert (model.run(3)["state"], len(model.get("schedule")["alerts"])) == ("skipped", 1)
         assert refusal(client.put(path, json={"version": 2})) == (403, "second_approver_required")
-        ok(client.put(path, json={"version": 2}, headers={"authorization": "Bearer b-secret"}))
-        assert (model.run(3)["state"], model.get("schedule")["alerts"]) == ("skipped", [])
+        for version, alerts in (1, 1), (2, 0):
+            bob = {"authorization": "Bearer b-secret"}
+            ok(client.put(path, json={"version": version}, headers=bob))
+            assert len(model.get("schedule")["alerts"]) == alerts

@@ -89,6 +89,7 @@ def set_alias(
         name, alias, target.version, target.expected_version, by, target.canary
     )
     services.predictors.refresh()
+    services.schedules.record_promotion(name)
     return moved
 
 

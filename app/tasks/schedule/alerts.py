@@ -24,6 +24,7 @@ def update_alert(
             cause=str(result.job if result.code == AWAITS_APPROVAL else result.code),
             message=f"{step} {'was held' if is_held else 'failed'}. {result.reason}",
             is_held=is_held,
+            version=(result.answer or {}).get("version"),
             since=min(since, run.as_of),
         )
         change_step_alerts(connection, webhooks, run.model, {name: alert})
@@ -31,6 +32,14 @@ def update_alert(
         ended = "succeeded" if result.state == "succeeded" else "had nothing to do"
         resolution = f"{step} {ended}.{_left_undone(since, run.as_of)}"
         change_step_alerts(connection, webhooks, run.model, {name: None}, resolution)
+
+
+def end_alert_if_serving(connection: Connection, webhooks: Webhooks, model: str) -> None:
+    """A retraining that was held needs no more attention once its version serves."""
+    alert = read_step_alerts(connection, model).get("retrain")
+    if alert and alert.version and alert.version == read_state(connection, model).find():
+        resolution = f"Version {alert.version}, which was held, has been promoted."
+        change_step_alerts(connection, webhooks, model, {"retrain": None}, resolution)
 
 
 def _ends_on_skip(

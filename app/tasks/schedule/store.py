@@ -19,6 +19,7 @@ from app.storage.database import Now, insert_if_absent, lock
 from app.storage.pagination import Page, Paging
 from app.storage.schema import jobs, schedule_runs, schedules
 from app.tasks.backend import Backend
+from app.tasks.schedule.alerts import end_alert_if_serving
 from app.tasks.schedule.cron import MAX_MISSED
 from app.tasks.schedule.schemas import STEPS, Schedule, ScheduleRequest, ScheduleRun
 
@@ -86,6 +87,11 @@ class Schedules:
             )
             change_step_alerts(connection, self._webhooks, model, dict.fromkeys([*STEPS, MISSED]))
             connection.execute(delete(schedules).filter_by(model=model))
+
+    def record_promotion(self, model: str) -> None:
+        with self._database.write() as connection:
+            lock_schedule(connection, model)
+            end_alert_if_serving(connection, self._webhooks, model)
 
     def runs(self, model: str, paging: Paging) -> Page[ScheduleRun]:
         query = select(schedule_runs.c.serial, schedule_runs.c.record).filter_by(model=model)
