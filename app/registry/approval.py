@@ -29,13 +29,13 @@ class ApprovalRule:
         yield
         for number in _gaining_traffic(before, read_state(connection, name)):
             stored = select(versions.c.report).filter_by(model=name, version=number)
-            trainer = Report.model_validate_json(connection.scalars(stored).one()).created_by
-            if actor in (None, trainer):
+            authors = Report.model_validate_json(connection.scalars(stored).one()).authors
+            if actor is None or actor in authors:
                 raise Forbidden(
                     "second_approver_required",
                     f"This would make version {number} serve. Someone other than whoever trained "
-                    f"it ({trainer or 'unknown'}) must do that, with a key or token of their own "
-                    "(CLASSIFYD_SECOND_APPROVER).",
+                    f"it ({', '.join(authors) or 'unknown'}) must do that, with a key or token of "
+                    "their own (CLASSIFYD_SECOND_APPROVER).",
                 )
 
 

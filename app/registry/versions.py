@@ -140,6 +140,12 @@ class Versions:
         with self._database.read() as connection:
             return read_version(connection, name, selector)
 
+    def is_held_back(self, name: str, number: int) -> bool:
+        """Whether it still waits for someone to promote it, or was deleted."""
+        query = select(versions.c.held_back).where(_matches_version(name, number))
+        with self._database.read() as connection:
+            return connection.scalar(query) is not False
+
     def find_by_rows(self, name: str, rows_checksum: str) -> list[int]:
         """The versions for which a query or a location gave these rows, newest first."""
         query = select(versions.c.version).filter_by(model=name, rows_checksum=rows_checksum)

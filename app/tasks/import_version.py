@@ -13,6 +13,7 @@ def import_version(spec: ImportJob, context: TaskContext) -> Commit:
     with context.open_input() as file:
         artifact = read_artifact(file, context.backend.settings)
     # Version numbers belong to the model that it was exported from.
-    origin = {"parent": None, "promotion": None, "created_by": context.lease.actor}
-    report = artifact.report.model_copy(update=origin)
+    origin = {"parent": None, "promotion": None}
+    people = {"created_by": context.lease.actor, "earlier_authors": artifact.report.authors}
+    report = artifact.report.model_copy(update=origin | people)
     return context.publish(spec.model, replace(artifact, report=report), imported=True)

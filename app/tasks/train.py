@@ -177,7 +177,9 @@ class _Training:
             pipeline, report = change_decision(pipeline, report, parent.record, spec)
         warnings = [*self.lineage.warnings, *report.warnings]
         notes = {"description": spec.description, "tags": spec.tags, "warnings": warnings}
-        report = report.model_copy(update=notes | self.describe(spec))
+        held = self.context.backend.registry.versions.is_held_back(self.model, self.lineage.parent)
+        origin = self.describe(spec) | {"earlier_authors": report.authors if held else []}
+        report = report.model_copy(update=notes | origin)
         artifact = Artifact(pipeline, report, parent.record)
         return self.context.publish(self.model, artifact, self._apply_gate(artifact, None, spec))
 

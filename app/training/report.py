@@ -91,8 +91,15 @@ class Report(Value):
     """The version that `like` named."""
     created_by: str | None = None
     """The name or fingerprint of the API key. Null if the service has no keys."""
+    earlier_authors: list[str] = []
+    """Those who made the version that it was imported from, or whose fit it took before that fit
+    had been promoted. None of them can be its second approver."""
     promotion: Promotion | None = None
     """What the request's gate decided."""
+
+    @property
+    def authors(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.created_by, *self.earlier_authors])))
 
     @property
     def is_weighted(self) -> bool:

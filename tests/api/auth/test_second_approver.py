@@ -63,6 +63,30 @@ def test_whoever_imports_a_version_or_changes_its_decision_counts_as_its_trainer
     assert [refusal(promote(ana, name, number)) for number in (2, 3)] == [REFUSED] * 2
 
 
+def test_a_trainer_cannot_promote_their_fit_once_another_has_changed_its_decision(team, name):
+    ana, ben = team
+    train(ana, name, OCTOBER), train(ben, name, like=1, decision={"threshold": 0.2})
+    assert train(ben, name, like=2, description="Again")["earlier_authors"] == ["ben", "ana"]
+    assert [refusal(promote(one, name, n)) for one in team for n in (2, 3)] == [REFUSED] * 4
+    train(ben, name, NOVEMBER, like=3)
+    answer(promote(ana, name, 4))
+
+
+def test_a_fit_that_was_approved_needs_approval_only_of_its_new_decision(team, name):
+    ana, ben = team
+    train(ana, name, OCTOBER), answer(promote(ben, name, 1))
+    train(ben, name, like=1, decision={"threshold": 0.2})
+    answer(promote(ana, name, 2))
+
+
+def test_a_trainer_cannot_promote_their_version_once_another_has_imported_it(team, name):
+    (ana, ben), copy = team, f"{name}-copy"
+    train(ana, name, OCTOBER), answer(promote(ben, name, 1))
+    export = ben.get(f"/models/{name}/export").content
+    answer(ben.post(f"/models/{copy}/import?wait=120", content=export))
+    assert refusal(promote(ana, copy, 1)) == REFUSED
+
+
 def test_a_canary_needs_approval_to_start_or_grow_but_not_to_shrink_or_end(team, name):
     def canary(client, share):
         return promote(client, name, 1, canary={"version": 2, "share": share})
