@@ -56,3 +56,12 @@ MODELS = {
 def model_for(case):
     algorithm, params, spec = MODELS[case]
     return learn(algorithm, *loans(1_500, 0), params, positive_class="bad", **spec)
+
+
+@cache
+def priced_model(is_predictor):
+    """A default costs the loan's `term`, which may be a feature too."""
+    features = ["income", "debt", "bureau", "home"] + ["term"] * is_predictor
+    decision = {"costs": {"bad": {"good": "term"}, "good": {"bad": 2}}}
+    spec = {"positive_class": "bad", "features": features, "decision": decision}
+    return learn("logistic", *loans(1_500, 0), **spec)

@@ -69,13 +69,15 @@ class Counterfactuals:
             choices.append(kind.of(pipeline, at, feature))
         return cls(pipeline, positions, choices)
 
-    @property
-    def is_additive(self) -> bool:
-        """Whether the decision follows one score, to which each feature adds a part of its own."""
+    def is_additive(self, rule: DecisionRule) -> bool:
+        """Whether the decision follows one score, to which each feature adds a part of its own.
+        An amount that the costs name also moves the threshold."""
+        names = self.pipeline.schema.names
         return (
             isinstance(self.pipeline.classifier, Linear)
             and len(self.pipeline.classes) == 2
             and self.pipeline.estimator.encoder.blocks.keys() <= _ADDITIVE
+            and all(names[at] not in rule.amounts for at in self.positions)
         )
 
     @np.errstate(all="ignore")
@@ -118,7 +120,7 @@ class _Search:
         singles = self._try(self._paths({}, range(len(self._choices))))
         changes = self._nearest(singles)
         if changes is None and singles:
-            search = self._solve if self._setup.is_additive else self._search_beam
+            search = self._solve if self._setup.is_additive(self._rule) else self._search_beam
             changes = search(singles)
         return None if changes is None else self._report(self._tighten(changes))
 

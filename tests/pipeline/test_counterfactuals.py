@@ -7,7 +7,7 @@ from app.config.limits import Limits
 from app.core.errors import Invalid, TooLarge
 from tests.exporting import records
 from tests.learning import learn, messages, mixed
-from tests.loans import HOMES, MODELS, loans, model_for
+from tests.loans import HOMES, MODELS, loans, model_for, priced_model
 
 TRAINING, ROWS = loans(1_500, 0)[0], loans(40, 1)[0]
 VALUES = {name: {row[name] for row in TRAINING} - {None, -9} for name in TRAINING[0]}
@@ -87,6 +87,19 @@ def test_no_change_can_be_undone_or_lessened(case):
             for value in (row[name], x + float(np.copysign(steps[name], row[name] - x)))
         ]
         assert set(model.predict([row, *lessened])) == {before}
+
+
+@pytest.mark.parametrize("is_predictor", [True, False])
+def test_a_smaller_amount_counts_where_the_costs_name_it(is_predictor):
+    """Against trying the extremes of both features, since the decision is monotone in each."""
+    model, names, pairs = priced_model(is_predictor), ["debt", "term"], 0
+    extremes = list(product(*((min(VALUES[name]), max(VALUES[name])) for name in names)))
+    assert assert_true(model, ROWS, names)[0]
+    for row, before, found in ask(model, ROWS, names):
+        decisions = model.predict([row | dict(zip(names, x, strict=True)) for x in extremes])
+        assert (found is not None) == any(after != before for after in decisions)
+        pairs += found is not None and len(found["changes"]) == 2
+    assert pairs
 
 
 def test_a_missing_or_special_value_is_replaced_by_an_ordinary_one():

@@ -4,7 +4,7 @@ import pytest
 from app.core.errors import Invalid
 from tests.exporting import check_reasons, connect
 from tests.learning import learn, messages, mixed
-from tests.loans import CODES, RAMPS, loans, model_for
+from tests.loans import CODES, RAMPS, loans, model_for, priced_model
 
 ROWS = loans(300, 1)[0]
 TYPICAL = {"income": 90_000, "debt": 0.1, "age": 45, "term": 1, "bureau": 800, "home": "own"}
@@ -92,6 +92,15 @@ def test_labels_groups_and_worst_values_reach_json_and_sql():
     with connect("sqlite") as connection:
         check_reasons(connection, "sqlite", model, ROWS + odd)
         check_reasons(connection, "sqlite", model_for("bins"), ROWS + odd)
+
+
+@pytest.mark.parametrize("is_predictor", [True, False])
+def test_an_amount_is_a_reason_only_where_the_probability_follows_it(is_predictor):
+    model = priced_model(is_predictor)
+    named = {each["feature"] for row in reasons(model, ROWS, reasons=6) for each in row}
+    assert ("term" in named) == is_predictor
+    with connect("sqlite") as connection:
+        check_reasons(connection, "sqlite", model, ROWS)
 
 
 def test_without_a_positive_class_reasons_are_for_the_prediction():
