@@ -482,3 +482,24 @@ def test_append_leaves_out_a_suspect_month_of_the_log_until_it_changes(client, n
     assert retrain_after(accept_data=True)[0] == 5  # April is still left out.
     rows, _, is_warned = retrain_after(month(4), accept_data=True)
     assert (rows, is_warned) == (6, False)
+
+
+def test_a_model_of_one_month_joins_late_labels_with_nothing_declared(client, name):
+    def table(number):
+        rows = month(number)
+        return as_csv(rows.rename(columns={rows.columns[0]: "ref"}))
+
+    version = train_file(client, name, table(1), "churn", algorithm="lda")
+    assert version["id_column"] == "ref"
+    log_on(client, name)
+    for number in 2, 3:
+        upload(client, f"/models/{name}/predict/file", table(number)).raise_for_status()
+    receipt = upload(client, f"/models/{name}/outcomes", table(2)).json()
+    assert (receipt["matched"], receipt["ambiguous"]) == (CUSTOMERS, 0)
+
+
+def test_a_leading_number_is_the_id_of_a_panel_whatever_its_name(client, name):
+    rows = pd.concat([month(1), month(2), month(3)])
+    numbers = 7 * pd.factorize(rows.pop(rows.columns[0]))[0] + 100_003
+    rows.insert(0, "Kunde", numbers)
+    assert train_file(client, name, as_csv(rows), "churn", algorithm="lda")["id_column"] == "Kunde"

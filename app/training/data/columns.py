@@ -69,10 +69,10 @@ class ColumnRoles:
     """A feature that may say so too."""
     protected: Sequence[Column] = ()
     time_in_digits: bool = False
-    period: str | None = None
-    """A feature that names each row's period in text, as 2025Q1 does. It is not used."""
     cost_only: set[str] = field(default_factory=set)
     """Those of `features` that are read only because the decision's costs name them."""
+    other_times: Collection[str] = ()
+    """Features that only move on with the time, as 2025Q1 or the date of the last bill does."""
 
     @property
     def target_name(self) -> str | None:

@@ -52,8 +52,8 @@ def draft_schema(
         feature = _draft(column, found, rows, kept, identifies)
         if column.name in roles.identifiers:
             feature = mark_unused(Feature(name=column.name, type=column.type), "identifier")
-        elif column.name == roles.period:
-            feature = mark_unused(Feature(name=column.name, type=column.type), "time")
+        elif column.name in roles.other_times:
+            feature = mark_unused(_draft(column, None, rows, 0, False), "time")
         if column.name in roles.cost_only:
             feature = feature.model_copy(update={"cost_only": True})
         features.append(feature)

@@ -8,6 +8,8 @@ large categories that recur, so they are told apart by what their rows have in c
 
 Where the signs are weaker the column stays a feature, but its rows stay in one fold, so that it
 cannot flatter the metrics.
+
+A first month has each id once, and one date throughout. Its model is for the months that follow.
 """
 
 import re
@@ -27,6 +29,7 @@ from app.tables.reader import Chunk, TableReader
 from app.tables.table import Column, Sources
 from app.training.data.columns import (
     ColumnRoles,
+    is_identifier,
     is_named_as_key,
     is_named_as_person,
     is_named_as_time,
@@ -36,6 +39,7 @@ from app.training.request import TrainingSpec
 
 MIN_IDS = 30
 MIN_RECURRING_SHARE = 0.1
+MIN_UNIQUE_SHARE = 0.99
 MAX_CANDIDATES = 4
 MAX_COMPARED_COLUMNS = 40
 SAMPLE_ROWS = 20_000
@@ -47,7 +51,10 @@ ALIKE, SOMEWHAT_ALIKE = 0.75, 0.3
 MIN_SHARE_AT_MOST_ROWS = 0.1
 """Stacked snapshots give this share of the ids a row in every one. A merchant's rows vary
 freely."""
-_YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
+MIN_LATE_SHARE = 0.02
+_YEAR_OR_MONTH = re.compile(
+    r"(?<!\d)(19|20)\d\d(?!\d)|^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -89,6 +96,22 @@ class _Sample:
         )
         return by_chance >= MIN_CHANCE_REPEATS and found <= MAX_REPEATS * by_chance
 
+    def counts_periods(self, name: str) -> bool:
+        """Whether a number has one value for each snapshot, and some ids lack the first.
+
+        A tenure or a visit's number starts alike for everyone, however late they come.
+        """
+        values = self.columns[name]
+        late_share = 1 - np.count_nonzero(values == values.min()) / len(self._sizes)
+        return bool(len(np.unique(values)) == self._sizes.max() and late_share >= MIN_LATE_SHARE)
+
+    def moves_with(self, column: Column, time: Column) -> bool:
+        """Whether a column tells the time again. A number may be an age, so it must match it."""
+        if column.name == time.name:
+            return time.type == "categorical"  # It cannot be the `time_column`.
+        counts = {len(np.unique(self.columns[each.name])) for each in (column, time)}
+        return self.is_panel_by(column.name) and (column.type == "date" or len(counts) == 1)
+
     def likeness(self, columns: Sequence[Column]) -> float:
         """Return how alike two rows of one id are, from 0 as by chance to 1, over these columns.
 
@@ -115,22 +138,36 @@ def infer_panel(
     reader: TableReader, roles: ColumnRoles, value_counts: ValueCounts, spec: TrainingSpec
 ) -> tuple[ColumnRoles, list[Notice]]:
     """Fill in the id and the time that the request does not name, where the table shows them."""
-    candidates = _list_candidates(roles, value_counts, spec)
-    if not candidates or (roles.id and roles.time):
+    if roles.id and roles.time:
         return roles, []
+    if snapshot := _find_snapshot(reader, roles, value_counts, spec):
+        return _adopt(roles, *snapshot, "The rows are about different people or things on one date")
     times = [roles.time] if roles.time else _list_times(roles)
+    candidates = _list_candidates(roles, value_counts, spec)
+    leading = _list_leading_number(roles, times, spec)
+    if not (candidates or leading):
+        return roles, []
     compared = [c for c in roles.features if c.type != "vector"][:MAX_COMPARED_COLUMNS]
-    samples = _draw_samples(reader, roles, candidates, [*times, *compared])
+    samples = _draw_samples(
+        reader, roles, [*dict.fromkeys(candidates + leading)], [*times, *compared]
+    )
     samples = {name: sample for name, sample in samples.items() if sample.recurs}
-    if samples and not roles.time:
-        values = next(iter(samples.values())).columns
-        times += [c for c in compared if c.type == "numeric" and are_in_digits(values[c.name])]
+    if samples and not (roles.time or roles.order):
+        first = next(iter(samples.values()))
+        values, numbers = first.columns, [c for c in compared if c.type == "numeric"]
+        times += [
+            c for c in numbers if are_in_digits(values[c.name]) or first.counts_periods(c.name)
+        ]
         times += [c for c in compared if _names_periods(c, value_counts, spec)]
+        times.sort(key=lambda time: _rank_as_time(time, values[time.name]))
     for time in times:
         if ids := [name for name, sample in samples.items() if sample.is_panel_by(time.name)]:
-            return _adopt(roles, ids, time)
+            ids = [name for name in ids if name in candidates] or ids
+            others = {each.name for each in times if samples[ids[0]].moves_with(each, time)}
+            return _adopt(replace(roles, other_times=others - {*(spec.features or ())}), ids, time)
     if roles.id or roles.group:
         return roles, []
+    samples = {name: sample for name, sample in samples.items() if name in candidates}
     likeness = {
         name: sample.likeness([column for column in compared if column.name != name])
         for name, sample in samples.items()
@@ -141,6 +178,54 @@ def infer_panel(
         if is_named_as_person(name) or (sample.has_equal_sizes and likeness[name] > SOMEWHAT_ALIKE):
             return replace(roles, possible_id=name), []
     return roles, []
+
+
+def _find_snapshot(
+    reader: TableReader, roles: ColumnRoles, counts: ValueCounts, spec: TrainingSpec
+) -> tuple[list[str], Column] | None:
+    """Return the id and the time of a table that has each id once, all on one date."""
+    unique = [column.name for column in roles.features if _names_rows(column, counts, spec)]
+    ids = sorted((name for name in unique if roles.id in (None, name)), key=_rank_as_id)[:1]
+    times = [roles.time] if roles.time else _list_times(roles)
+    if not (ids and times):
+        return None
+    chunks = reader.read(roles.target, [time.name for time in times], roles.relabel)
+    found = chunks.map_reduce(partial(_read_extremes, times), np.append).reshape(-1, len(times))
+    dated = [
+        (not is_named_as_time(time.name), values[0], at)
+        for at, (time, values) in enumerate(zip(times, found.T, strict=True))
+        if np.ptp(values) == 0 and (time.type == "date" or are_in_digits(values))
+    ]
+    return (ids, times[min(dated)[-1]]) if dated else None
+
+
+def _names_rows(column: Column, counts: ValueCounts, spec: TrainingSpec) -> bool:
+    """A number from 0 or 1 may be the row's position, which is someone else's next month."""
+    found, rows = counts.columns.get(column.name), counts.label_counts.total()
+    if found is None or found.distinct < max(MIN_IDS, MIN_UNIQUE_SHARE * rows):
+        return False
+    if column.name == spec.id_column:
+        return True
+    is_position = found.counts.keys() & {"0", "1"} and not is_named_as_person(column.name)
+    return not (is_position or column.name in spec.types) and is_identifier(
+        column, found.counts, found.distinct, found.cells
+    )
+
+
+def _rank_as_id(name: str) -> tuple[bool, bool]:
+    return not is_named_as_person(name), not is_named_as_key(name)
+
+
+def _read_extremes(times: Sequence[Column], chunk: Chunk) -> Floats:
+    """The least of each column, and then the greatest. A missing cell makes both NaN."""
+    values = np.array([casts.parse_numbers(chunk.columns[c.name], c.type)[0] for c in times])
+    return np.append(values.min(axis=1), values.max(axis=1)) if values.size else np.zeros(0)
+
+
+def _rank_as_time(column: Column, values: Floats) -> tuple[bool, int, bool, float]:
+    """The snapshot's date has fewer values than the last bill's, and comes before the label's."""
+    is_dated = column.type == "date" or are_in_digits(values)
+    return column.type == "categorical", len(np.unique(values)), not is_dated, values.mean()
 
 
 def _list_candidates(roles: ColumnRoles, counts: ValueCounts, spec: TrainingSpec) -> list[str]:
@@ -161,6 +246,18 @@ def _list_candidates(roles: ColumnRoles, counts: ValueCounts, spec: TrainingSpec
     return sorted(names[:MAX_CANDIDATES], key=lambda name: not is_named_as_key(name))
 
 
+def _list_leading_number(
+    roles: ColumnRoles, times: Sequence[Column], spec: TrainingSpec
+) -> list[str]:
+    """A dated table's first column may be its id whatever it is called, if it has whole numbers."""
+    first = next((column for column in roles.features if column not in times), None)
+    if not times or roles.id or roles.group or first is None or first.bounds is None:
+        return []
+    low, high = first.bounds
+    is_whole = first.type == "numeric" and low % 1 == high % 1 == 0 and high - low >= MIN_IDS
+    return [first.name] if is_whole and first.name not in spec.types else []
+
+
 def _may_recur(found: Frequencies) -> bool:
     is_exact = found.distinct <= MAX_COUNTED
     return found.distinct >= MIN_IDS and (
@@ -172,15 +269,20 @@ def _list_times(roles: ColumnRoles) -> list[Column]:
     if roles.order:
         return [roles.order]
     dates = [column for column in roles.features if column.type == "date"]
-    periods = [c for c in roles.features if c.type == "numeric" and is_named_as_time(c.name)]
-    return dates + periods
+    numbers = [column for column in roles.features if column.type == "numeric"]
+    return dates + [
+        column
+        for column in numbers
+        if is_named_as_time(column.name)
+        or (column.bounds is not None and are_in_digits(np.array(column.bounds)))
+    ]
 
 
 def _names_periods(column: Column, counts: ValueCounts, spec: TrainingSpec) -> bool:
-    """Whether its categories are such as 2025Q1 or FY2025-P03. New rows will bring new ones."""
+    """Whether its categories are such as 2025Q1 or Jan-25. New rows will bring new ones."""
     if column.type != "categorical" or column.name in (*spec.types, *(spec.features or ())):
         return False
-    return all(map(_YEAR.search, counts.columns[column.name].most_common()))
+    return all(map(_YEAR_OR_MONTH.search, counts.columns[column.name].most_common()))
 
 
 def _draw_samples(
@@ -215,15 +317,17 @@ def _merge(first: list[_Sample], second: list[_Sample]) -> list[_Sample]:
 
 
 def _adopt(
-    roles: ColumnRoles, ids: Sequence[str], time: Column | None
+    roles: ColumnRoles,
+    ids: Sequence[str],
+    time: Column | None,
+    sign: str = "The rows are about the same people or things again and again",
 ) -> tuple[ColumnRoles, list[Notice]]:
     found = [] if roles.id else [f"{quoted(ids[0])} was taken as `id_column`"]
-    if time and time.type == "categorical":
-        roles, time = replace(roles, period=time.name), None
+    time = None if time and time.type == "categorical" else time
     if time and not roles.time:
         found.append(f"{quoted(time.name)} was taken as `time_column`")
     message = (
-        f"The rows are about the same people or things again and again, so {' and '.join(found)}. "
+        f"{sign}, so {' and '.join(found)}. "
         f"If that is wrong, name the right columns, or name {listed(ids)} in `types` to use as a "
         "feature."
     )

@@ -1,5 +1,7 @@
 """Tables that hold the same customers again and again."""
 
+from datetime import date
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -74,6 +76,15 @@ def test_periods_may_be_numbers_and_so_may_ids():
     assert keys(fit(rows, labels)) == ("customer", "month", None, "month")
 
 
+def test_a_number_that_counts_the_snapshots_is_the_time_whatever_its_name():
+    rows, labels = stacked()
+    for row in rows:
+        row["t"] = int(row.pop("seen")[5:7])
+    model = fit(rows, labels)
+    assert keys(model) == ("ref", "t", None, "t")
+    assert "tenure" in used(model)
+
+
 def test_dates_in_digits_are_the_time_whatever_their_name():
     rows, labels = stacked()
     for row in rows:
@@ -81,15 +92,59 @@ def test_dates_in_digits_are_the_time_whatever_their_name():
     assert keys(fit(rows, labels)) == ("ref", "ym", None, "ym")
 
 
-@pytest.mark.parametrize("spec", [{}, {"id_column": "ref"}])
-def test_a_period_in_text_is_no_feature(spec):
+@pytest.mark.parametrize(("spec", "form"), [({}, "%YP%m"), ({"id_column": "ref"}, "%B")])
+def test_a_period_in_text_is_no_feature(spec, form):
     rows, labels = stacked(4)
     for row in rows:
-        row |= {"qtr": "2025Q" + row.pop("seen")[6], "plan": f"{row['plan']} 2024"}
+        row |= {
+            "qtr": date.fromisoformat(row.pop("seen")).strftime(form),
+            "plan": f"{row['plan']} 2024",
+        }
     model = fit(rows, labels, **spec)
     assert keys(model) == ("ref", None, "ref", None)
     assert used(model) == {"plan", "region", "fee", "age", "tenure"}
     assert "'qtr'" in model.warnings["time_column"]
+
+
+def test_a_first_month_gives_the_id_and_the_time_of_the_months_to_come():
+    rows, labels = stacked(1)
+    rows = [{"due": "2025-03-01", "row": at} | row for at, row in enumerate(rows)]
+    model = fit(rows, labels, types={"seen": "date", "due": "date"})
+    assert keys(model) == ("ref", "seen", None, None)
+    assert "on one date" in model.warnings["panel_inferred"]
+
+
+@pytest.mark.parametrize("change", [{"seen": None}, {"seen": "2025-01-02"}])
+def test_a_date_that_is_not_the_same_in_every_row_makes_no_first_month(change):
+    rows, labels = stacked(1)
+    rows[-1] |= change
+    assert keys(fit(rows, labels, cuts=[200]))[:2] == (None, None)
+
+
+def test_a_position_is_not_taken_for_the_id_of_a_first_month():
+    rows, labels = stacked(1, without=["ref"])
+    assert keys(fit([row | {"id": at} for at, row in enumerate(rows)], labels))[:2] == (None, None)
+
+
+def test_a_named_id_that_recurs_on_one_date_gets_no_time_by_which_its_rows_would_be_one():
+    rows, labels = stacked(2)
+    rows = [row | {"seen": "2025-01-01"} for row in rows]
+    assert keys(fit(rows, labels, id_column="ref"))[:2] == ("ref", None)
+
+
+def test_other_dates_that_move_on_each_month_are_neither_the_time_nor_features():
+    rows, labels = stacked()
+    rng = np.random.default_rng(0)
+    for at, row in enumerate(rows):
+        month, ref = int(row["seen"][5:7]), int(row["ref"][1:])
+        dates = {"billed": f"2025-{month:02}-{rng.integers(1, 29):02}"}
+        dates |= {"due": f"2025-{month + 2:02}-01", "joined": f"2019-03-{ref % 28 + 1:02}"}
+        rows[at] = dates | {"period": month} | row
+    order = rng.permutation(len(rows))
+    types = dict.fromkeys([*dates, "seen"], "date")
+    model = fit([rows[at] for at in order], labels[order], types=types)
+    assert keys(model) == ("ref", "seen", None, "seen")
+    assert used(model) == {"plan", "region", "fee", "age", "tenure", "joined"}
 
 
 def test_without_a_time_the_id_is_found_by_its_alike_rows():
