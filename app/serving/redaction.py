@@ -120,16 +120,23 @@ def redact_version(version: Version, schema: Schema) -> Version:
         "leaderboard": leaderboard
         and [each.model_copy(update={"error": each.error and WITHHELD}) for each in leaderboard],
         "promotion": promotion,
-        "request": version.request and _redact_request(version.request),
+        "request": version.request and _redact_request(version.request, schema),
     }
     return version.model_copy(update=changes)
 
 
-def _redact_request(request: dict[str, Any]) -> dict[str, Any]:
-    """A query may quote cells, as in `where name <> 'Ada'`."""
-    if "query" not in (data := request.get("data") or {}):
-        return request
-    return request | {"data": data | {"query": WITHHELD}}
+def _redact_request(request: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """A query may quote cells, as in `where name <> 'Ada'`, and an order may list rare levels."""
+    shown = dict(request)
+    if "query" in (data := request.get("data") or {}):
+        shown["data"] = data | {"query": WITHHELD}
+    if monotone := request.get("monotone"):
+        orders = {feature.name: feature.monotone for feature in schema.features}
+        shown["monotone"] = {
+            name: given if isinstance(given, str) else orders.get(name) or []
+            for name, given in monotone.items()
+        }
+    return shown
 
 
 def _redact_warning(warning: Notice) -> Notice:

@@ -172,6 +172,16 @@ def test_a_released_version_knows_its_common_levels(site, release):
     assert levels[0] == levels[1]
 
 
+def test_the_predict_role_is_shown_an_order_of_levels_without_the_rare_ones(site):
+    order = {"town": list(TOWNS), "salary": "increasing"}
+    train(site, "ordered", people(), algorithm="logistic", features=list(order), monotone=order)
+    shown = site.get("/models/ordered/versions/1", headers=LOW)
+    assert shown.json()["request"]["monotone"] == order | {"town": ["Fiveways", "Leeds", "York"]}
+    pages = "/models/ordered/card", f"{ROOT}/console/models/ordered"
+    for page in shown, *(site.get(path, headers=LOW) for path in pages):
+        assert (page.status_code, "Covert" in page.text) == (200, False)
+
+
 def test_the_predict_role_is_not_shown_a_small_protected_group(site):
     train(site, "protected", people(), protected=["town"], features=["salary"])
     for path in "/models/protected/versions/1", "/models/protected/card":

@@ -85,6 +85,7 @@ def test_a_trainer_cannot_promote_their_version_once_another_has_imported_it(tea
     export = ben.get(f"/models/{name}/export").content
     answer(ben.post(f"/models/{copy}/import?wait=120", content=export))
     assert refusal(promote(ana, copy, 1)) == REFUSED
+    assert "ben, from the work of ana" in ana.get(f"/models/{copy}/card").text
 
 
 def test_a_canary_needs_approval_to_start_or_grow_but_not_to_shrink_or_end(team, name):
