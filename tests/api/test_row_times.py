@@ -435,11 +435,11 @@ def test_an_appended_row_supersedes_those_with_its_id_and_time(client, name):
         return created(upload(client, f"/models/{name}/train/file", form, spec=json.dumps(fields)))
 
     first = {"target": "churn", "algorithm": "logistic", "keep_dataset": True, "validation": "{}"}
-    train_file(client, name, as_csv(month(1)), **first)
+    warnings = train_file(client, name, as_csv(month(1)), **first)["warnings"]
+    assert "panel_inferred" in {each["code"] for each in warnings}
     cumulative = append(month(1), month(2, slope=-2), month(3))
     assert (cumulative["rows"], cumulative["time_column"]) == (3 * CUSTOMERS, "month")
-    codes = {each["code"] for each in cumulative["warnings"]}
-    assert codes >= {"panel_inferred", "superseded_rows"}
+    assert "superseded_rows" in {each["code"] for each in cumulative["warnings"]}
 
     log_on(client, name)
     for route in "predict/file", "outcomes":
