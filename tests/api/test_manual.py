@@ -50,7 +50,7 @@ def test_every_setting_is_documented():
 
 
 def test_every_route_is_documented(client):
-    page = "".join(path.read_text() for path in PROJECT.glob("docs/*.md"))
+    page = "".join(path.read_text() for path in PROJECT.glob("docs/**/*.md"))
     paths = client.get(f"{ROOT}/openapi.json").json()["paths"]
     assert [path for path in paths if f"{path.removeprefix('/api/v1')}`" not in page] == []
 
@@ -58,6 +58,32 @@ def test_every_route_is_documented(client):
 def test_every_error_code_is_documented():
     source = "".join(path.read_text() for path in PROJECT.glob("app/**/*.py"))
     codes = re.findall(RAISED + r'(?:\(|\.at\([^"\[]*(?:\[.*?\][^"]*)?)\s*"([a-z_]+)",', source)
-    page = "".join(path.read_text() for path in PROJECT.glob("docs/*.md"))
+    page = "".join(path.read_text() for path in PROJECT.glob("docs/**/*.md"))
     assert len(codes) > 20
     assert {code for code in codes if f"`{code}`" not in page} == set()
+
+
+def anchors(page):
+    """The names that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = [
+        f"{page.relative_to(PROJECT)}: {target.name}#{anchor}"
+        for page in (*PROJECT.glob("*.md"), *PROJECT.glob("docs/**/*.md"))
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
