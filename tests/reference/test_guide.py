@@ -2,49 +2,34 @@
 
 import csv
 import json
-import os
 import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.guides import DOCS, blocks, needs_curl, run_script
 from tests.learning import data_file
 
-DOCS = Path(__file__).parents[2] / "docs"
 GUIDE = (DOCS / "guide.md").read_text()
 
-pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+pytestmark = needs_curl
 
 
 @pytest.fixture
 def follow(server, tmp_path):
     def follow(heading, file=None, page=GUIDE):
         [section] = [text for text in page.split("\n## ") if text.startswith(heading)]
-        setup, answers = commands(GUIDE)[0], []
+        setup, answers = blocks(GUIDE)[0], []
         for table in data_file(file).parent.glob("*.csv") if file else ():
             (tmp_path / table.name).symlink_to(table)
-        for command in commands(section):
+        for command in blocks(section):
             if "DATASET_ID" in command:
                 command = command.replace("DATASET_ID", json.loads(answers[-1])["id"])
-            script = (setup + command).replace("localhost:8000", server.url)
-            path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-            environment = os.environ | {"no_proxy": "*", "PATH": path, "CLASSIFYD_URL": server.url}
-            answers.append(
-                subprocess.check_output(
-                    script, shell=True, cwd=tmp_path, env=environment, text=True
-                )
-            )
+            answers.append(run_script(setup + command, server, tmp_path))
         return answers
 
     return follow
-
-
-def commands(text):
-    return re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
 
 
 @pytest.mark.slow
@@ -96,13 +81,6 @@ def test_production(follow, server):
     monthly = json.loads(monthly)
     assert monthly["estimated"]["accuracy"]["value"] == pytest.approx(0.7, abs=0.02)
     assert "estimated_drop" in [alert["code"] for alert in monthly["alerts"]]
-
-
-def test_loans(follow):
-    version, answer = map(json.loads, follow("Loans", "german_credit.csv"))
-    assert version["metrics"]["mean_cost"] < 0.6
-    assert answer["predictions"] == ["bad"]
-    assert answer["contributions"][0]["values"]["duration"] > 0
 
 
 def test_spam(follow):
