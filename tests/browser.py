@@ -51,6 +51,25 @@ def drop(page, file):
     page.locator(".drop input").set_input_files(file)
 
 
+def file(name, content):
+    content = content.encode() if isinstance(content, str) else content
+    return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
+
+
+def unfold(within, *titles):
+    for title in titles:
+        within.locator("summary").get_by_text(title, exact=True).filter(visible=True).click()
+
+
+def answer_dialog(page, button, accept):
+    """Presses the button, and returns the question that it asks."""
+    with page.expect_event("dialog") as asked:
+        page.once("dialog", lambda dialog: dialog.accept() if accept else dialog.dismiss())
+        press(page, button)
+    page.locator("[aria-busy=true]").wait_for(state="detached")
+    return asked.value.message
+
+
 def remake_screenshot():
     with TemporaryDirectory() as folder, Server(Path(folder)) as server, chromium() as browser:
         train_file(server.client, "penguins", PENGUINS.read_text(), "species", validation="{}")

@@ -3,7 +3,8 @@
 from typing import TypedDict
 
 from app.console.formatting import cell, counted
-from app.tables.files.profile import MAX_LEVELS, ColumnProfile
+from app.core.values import as_text
+from app.tables.files.profile import ColumnProfile
 
 LEVELS_SHOWN = 4
 LEVEL_WIDTH = 30
@@ -44,7 +45,4 @@ def _cut(text: str) -> str:
 
 
 def _classes(column: ColumnProfile) -> list[str]:
-    low, high = column.minimum, column.maximum
-    if isinstance(low, int) and isinstance(high, int) and high - low < MAX_LEVELS // 4:
-        return [str(number) for number in range(low, high + 1)]
-    return sorted(column.levels or ())
+    return list(map(as_text, column.distinct)) if column.distinct else sorted(column.levels or ())

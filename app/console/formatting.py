@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from markupsafe import Markup
+import numpy as np
 
 from app.core.values import Cell, as_text
 
@@ -16,6 +16,7 @@ METRICS = {
     "average_precision": "Average precision",
     "log_loss": "Log loss",
 }
+_SHARES = ("accuracy", "balanced_accuracy", "precision", "recall")
 _METHODS = {
     "auto": "Choose for me",
     "fisher": "Fisher's discriminant",
@@ -35,6 +36,17 @@ def figure(value: float | None) -> str:
     return UNDEFINED if value is None else f"{value:.3f}"
 
 
+def digits(value: float, count: int = 3) -> str:
+    """So many significant digits, with an exponent only for an extreme number."""
+    if not 1e-9 <= abs(value) < 1e15:
+        return f"{value:.{count}g}"
+    return np.format_float_positional(value, count, fractional=False, trim="-")
+
+
+def in_a_sentence(name: str) -> str:
+    return METRICS[name] if METRICS[name].isupper() else METRICS[name].lower()
+
+
 def percent(share: float | None) -> str:
     """Never rounds to 100% or to 0%."""
     if share is None:
@@ -43,7 +55,7 @@ def percent(share: float | None) -> str:
 
 
 def metric(value: float | None, name: str) -> str:
-    return percent(value) if name.endswith("accuracy") else figure(value)
+    return percent(value) if name in _SHARES else figure(value)
 
 
 def cell(value: Cell) -> str:
@@ -72,19 +84,9 @@ def setting(value: object) -> str:
     if value is None or isinstance(value, list):
         return ", ".join(map(_nested, value or [])) or "none"
     if isinstance(value, float):
-        return f"{value:.4g}"
+        return digits(value, 4)
     return as_text(value) if isinstance(value, bool) else str(value)
 
 
 def moment(time: datetime) -> str:
     return f"{time.day} {time:%b %Y, %H:%M} UTC"
-
-
-def prose(message: str) -> Markup:
-    """A message of the API, with what it puts in backticks as code."""
-    parts = message.split("`")
-    if len(parts) % 2 == 0:
-        return Markup.escape(message)
-    return Markup().join(
-        Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts)
-    )

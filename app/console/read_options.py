@@ -1,27 +1,25 @@
 """How pages name and write the options with which a file is read."""
 
-import json
 from collections.abc import Mapping
 
 from app.console.formatting import setting
+from app.console.wording import LABELS
 from app.pipeline.cells import USUAL_MISSING
 
-READ_OPTIONS = {
-    "delimiter": ("Delimiter", ";"),
-    "decimal": ("Decimal mark", ","),
-    "date_format": ("Date format", "%d/%m/%Y"),
-    "missing_values": ("Cells with no value", "NA, -999"),
-    "sheet": ("Sheet", "Sales"),
-    "header_row": ("Header line", "3"),
-    "encoding": ("Encoding", "cp1252"),
-    "quote": ("Quote mark", "none"),
-    "types": ("Types", None),
+READ_EXAMPLES = {
+    "delimiter": ";",
+    "decimal": ",",
+    "date_format": "%d/%m/%Y",
+    "sheet": "Sales",
+    "header_row": "3",
+    "encoding": "cp1252",
+    "quote": "none",
 }
-"""Each one's label and example. Types are chosen in the list of columns, and have no text box."""
+"""Of the options that have one plain text box."""
 
 
 def read_options(options: Mapping[str, object]) -> list[str]:
-    return [f"{READ_OPTIONS[name][0]}: {_in_brief(value)}" for name, value in options.items()]
+    return [f"{LABELS[name]}: {_in_brief(value)}" for name, value in options.items()]
 
 
 def _in_brief(value: object) -> str:
@@ -41,10 +39,7 @@ def _in_brief(value: object) -> str:
 
 
 def as_typed(value: object) -> str:
-    """The text that gives this value in an upload form."""
+    """The text that gives this value in a form's box."""
     if isinstance(value, list):
-        plain = value and all(
-            cell and cell == cell.strip(" [{") and "," not in cell for cell in value
-        )
-        return ", ".join(value) if plain else json.dumps(value, ensure_ascii=False)
+        return ", ".join(f'"{item}"' if "," in item else item for item in value)
     return "" if value is None else str(value).replace("\t", r"\t")

@@ -15,6 +15,8 @@ Kind = Literal["choice", "boolean", "number", "range", "column", "class", "text"
 
 # What a schema cannot say: which strings name a column or a class.
 _KINDS: dict[str, Kind] = {
+    "id_column": "column",
+    "time_column": "column",
     "weights": "column",
     "validation.group_by": "column",
     "validation.order_by": "column",
@@ -52,6 +54,7 @@ class SettingField:
 @dataclass(frozen=True)
 class TrainingFields:
     methods: dict[str, list[SettingField]]
+    rows: list[SettingField]
     preprocess: list[SettingField]
     expand: list[SettingField]
     validation: list[SettingField]
@@ -66,6 +69,7 @@ def training_fields() -> TrainingFields:
     request = {field.name: field for field in _fields(TrainingSpec, "")}
     return TrainingFields(
         methods={name: _fields(params, "params.") for name, (_, params) in ALGORITHMS.items()},
+        rows=[request[name] for name in ("id_column", "time_column", "window_days")],
         preprocess=_fields(Preprocess, "preprocess.") + _fields(Select, "preprocess.select."),
         expand=_fields(Expand, "preprocess.expand."),
         validation=_fields(Validation, "validation."),

@@ -3,19 +3,21 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.config.roles import Role
-from app.console import formatting
+from app.console import formatting, wording
 from app.console.abbreviation import abbreviate
 from app.console.charts.svg import COLOURS, colour
 from app.console.features import in_use
-from app.console.read_options import READ_OPTIONS, as_typed, read_options
+from app.console.read_options import READ_EXAMPLES, as_typed, read_options
 from app.core.values import as_text
+from app.evaluation.lead_metric import LOPSIDED, lead_metric
 from app.evaluation.verdict import describe
+from app.pipeline.cells import USUAL_MISSING
 
 FILTERS = (
-    *(as_typed, read_options),
+    *(as_typed, read_options, formatting.in_a_sentence, lead_metric),
     *(abbreviate, as_text, describe, in_use, formatting.setting),
     *(formatting.cell, formatting.counted, formatting.figure, formatting.method, formatting.metric),
-    *(formatting.moment, formatting.percent, formatting.prose, formatting.settings, colour),
+    *(formatting.moment, formatting.percent, wording.prose, formatting.settings, colour),
 )
 
 TEMPLATES = Environment(
@@ -27,4 +29,6 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters |= {write.__name__: write for write in FILTERS}
 TEMPLATES.globals |= {"METRICS": formatting.METRICS, "Role": Role, "enumerate": enumerate}
-TEMPLATES.globals |= {"COLOURS": COLOURS, "READ_OPTIONS": READ_OPTIONS}
+TEMPLATES.globals |= {"COLOURS": COLOURS, "LOPSIDED": LOPSIDED}
+TEMPLATES.globals |= {"READ_EXAMPLES": READ_EXAMPLES, "USUAL_MISSING": USUAL_MISSING}
+TEMPLATES.globals |= {"LABELS": wording.LABELS, "API_HINTS": wording.API_HINTS}

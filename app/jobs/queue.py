@@ -146,6 +146,12 @@ class Queue:
         with self._database.read() as connection:
             return paging.page(connection, query.where(*conditions), jobs.c.serial, _job)
 
+    def arguments(self, job: Job) -> str:
+        """The job's `JobSpec`, as JSON."""
+        with self._database.read() as connection:
+            _get(connection, job.id)  # It may have been deleted since.
+            return str(connection.scalar(select(jobs.c.arguments).filter_by(id=job.id)))
+
     def result(self, job: Job) -> JobResult:
         """Return a finished job's result, or raise if the job failed or was cancelled."""
         if job.failure:

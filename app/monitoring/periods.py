@@ -35,7 +35,7 @@ def period_boundaries(
         return HOUR if time >= first_whole_hour(now) else DAY
 
     boundaries = [math.floor(start / step(start)) * step(start)]
-    most = min(MAX_PERIODS, max(MIN_PERIODS, MAX_CLASS_PERIODS // n_classes))
+    most = most_periods(n_classes)
     last = math.ceil(end / step(end)) * step(end)
     while (time := boundaries[-1]) < last:
         if len(boundaries) > most:
@@ -51,6 +51,10 @@ def period_boundaries(
             following = time + length - (time - FIRST_MONDAY) % length
         boundaries.append(min(last, following))
     return boundaries
+
+
+def most_periods(n_classes: int) -> int:
+    return min(MAX_PERIODS, max(MIN_PERIODS, MAX_CLASS_PERIODS // n_classes))
 
 
 def as_datetime(seconds: float) -> datetime:

@@ -42,6 +42,8 @@ class Model(Value):
     aliases: dict[str, int]
     canaries: dict[str, Canary]
     """The canary of each alias that has one."""
+    revision: int
+    """It rises with every change to the model. A move of an alias can be made to depend on it."""
 
 
 class ModelState(Value):
@@ -121,6 +123,7 @@ class ModelState(Value):
             latest=self.resolve(LATEST),
             aliases=self.aliases,
             canaries=self.canaries,
+            revision=self.revision,
         )
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, u
 from app.core.errors import Conflict
 from app.core.notices import Notice
 from app.core.values import Value, listed, quoted
+from app.evaluation.lead_metric import LeadMetric, lead_metric
 from app.registry.approval import ApprovalRule
 from app.registry.datasets import link_datasets
 from app.registry.models import (
@@ -24,6 +25,7 @@ from app.storage.database import Database, Now, insert_if_absent
 from app.storage.pagination import Page, Paging
 from app.storage.schema import models, versions
 from app.training.report import Report
+from app.training.request import Decision
 
 WEAK_VERSION_SERVING = "weak_version_serving"
 
@@ -54,6 +56,11 @@ class ReportSummary(Value):
     balanced_accuracy: float | None
     warning_count: int
     description: str | None
+    parent: int | None = None
+    decision: Decision | None = None
+    average_precision: float | None = None
+    lead_metric: LeadMetric = "accuracy"
+    """Which of the three figures says most about this version."""
 
     @classmethod
     def of(cls, report: Report) -> Self:
@@ -67,6 +74,10 @@ class ReportSummary(Value):
             balanced_accuracy=metrics.balanced_accuracy if metrics else None,
             warning_count=len(report.warnings),
             description=report.description,
+            parent=report.parent,
+            decision=report.decision,
+            average_precision=metrics.average_precision if metrics else None,
+            lead_metric=lead_metric(metrics),
         )
 
 
@@ -169,7 +180,7 @@ class Versions:
                 connection,
                 select(*columns).where(versions.c.model == name),
                 versions.c.version,
-                lambda row: _summary(state, row),
+                lambda row: _summary(connection, state, row),
             )
 
     def delete(
@@ -225,8 +236,14 @@ def read_version(connection: Connection, name: str, selector: str | None) -> Ver
     return _with_status(Version(**dict(_placement(state, row)), **dict(report)), state)
 
 
-def _summary(state: ModelState, row: Row[*tuple[Any, ...]]) -> VersionSummary:
-    fields = dict(ReportSummary.model_validate_json(row.synopsis))
+def _summary(
+    connection: Connection, state: ModelState, row: Row[*tuple[Any, ...]]
+) -> VersionSummary:
+    summary = ReportSummary.model_validate_json(row.synopsis)
+    if summary.model_fields_set != ReportSummary.model_fields.keys():  # An earlier release's.
+        stored = select(versions.c.report).where(_matches_version(state.name, row.version))
+        summary = ReportSummary.of(Report.model_validate_json(connection.scalars(stored).one()))
+    fields = dict(summary)
     fields["warning_count"] += row.weak and row.version == _serving_unpromoted(state)
     return VersionSummary(**dict(_placement(state, row)), **fields)
 

@@ -38,7 +38,8 @@ def tab(client, name, query=""):
 )
 def test_the_tab_says_what_can_be_known_of_each_kind_of_version(client, name, spec, words):
     train(client, name, **spec)
-    assert "No predictions by version 1 in the last 30 days" in tab(client, name, "?span=month")
+    empty = tab(client, name, "?version=1&span=month")
+    assert "No predictions by version 1 in the last 30 days" in empty
     serve(client, name, shift=3)
     for span in ("day", "week", "quarter"):
         page = tab(client, name, f"?span={span}")

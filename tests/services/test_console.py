@@ -64,6 +64,7 @@ def test_from_a_file_to_a_promoted_model_and_back(page, site):
     press(page, "Compare")
     expect(page.get_by_text("'year' is now required")).to_be_visible()
     expect(page.get_by_role("region", name="Answers that change")).to_contain_text("of 344 rows")
+    page.on("dialog", lambda dialog: dialog.accept())
     press(page, "Promote version 2")
     expect(page.get_by_text("Version 2 is serving")).to_be_visible()
     follow(page, "All versions")
@@ -71,7 +72,7 @@ def test_from_a_file_to_a_promoted_model_and_back(page, site):
     expect(page.get_by_text("Version 1 is in production")).to_be_visible()
     assert site.client.get("/models/penguins").json()["serving"] == 1
 
-    page.get_by_label("Labelled dataset").select_option(index=1)
+    page.get_by_label(re.compile("^Labelled rows")).select_option(index=1)
     press(page, "Evaluate")
     expect(page.locator("#drift")).to_be_visible()
     press(page, "Log out")
@@ -113,7 +114,7 @@ def test_a_stale_page_does_not_overrule_another_promotion(page, site):
     page.goto(f"{site.url}/ml/console/models/loans")
     site.client.put("/models/loans/aliases/production", json={"version": 1})
     press(page, "Promote version 2")
-    expect(page.get_by_role("alert")).to_contain_text("points to version 1")
+    expect(page.get_by_role("alert")).to_contain_text("Someone put version 1 in production")
 
 
 @pytest.mark.parametrize("site", [{"job_slots": 0}], indirect=True)
@@ -162,7 +163,7 @@ def test_retraining_moving_the_threshold_and_trying_a_canary(page, site, tmp_pat
     expect(verdict).to_contain_text("month.csv (60 rows), december.csv (400 rows)")
 
     page.wait_for_load_state()
-    page.get_by_role("slider").fill("0.2")
+    page.get_by_role("slider").fill("20")
     page.get_by_label("A miss costs").fill("5")
     shown = page.locator(".readings output").all_inner_texts()
     press(page, "Save as a new version")

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import checked_page, drop, follow, press
+from tests.browser import checked_page, drop, file, follow, press, unfold
 from tests.servers import Server
 from tests.service import LOANS, train
 from tests.tables.files.reading import xlsx
@@ -49,11 +49,6 @@ def page(browser, site):
         yield page
 
 
-def file(name, content):
-    content = content.encode() if isinstance(content, str) else content
-    return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
-
-
 def open_dataset(page, site, content, target, name, keep_file="true"):
     dataset = created(upload(site.client, "/datasets", content, keep_file=keep_file))
     page.goto(f"datasets/{dataset['id']}")
@@ -71,11 +66,6 @@ def row(page, column):
     return page.get_by_role("row").filter(
         has=page.get_by_role("rowheader", name=column, exact=True)
     )
-
-
-def unfold(page, *titles):
-    for title in titles:
-        page.locator("summary").get_by_text(title, exact=True).click()
 
 
 def setting(page, label):
@@ -132,7 +122,7 @@ def test_settings_need_no_json_and_do_not_outlive_back(page, site):
     setting(page, "Folds").fill("3")
     setting(page, "Decide by").select_option("costs")
     setting(page, "Costs, dog taken for cat").fill("4")
-    unfold(page, "Weights")
+    unfold(page, "Weights and sampling")
     setting(page, "Row weights").fill("age")
     expect(page.locator("#train .in-force")).to_contain_text("Folds: 3")
     press(page, "Train")
@@ -229,6 +219,43 @@ def test_a_columns_type_can_be_changed(page, site):
     assert [one["type"] for one in trained(page, site, "retyped")["features"]] == ["numeric"] * 2
 
 
+def test_reading_again_keeps_the_choices_and_adds_to_the_missing_cells(page, site):
+    cells = ["NA", "-999", *range(22)]
+    content = "x,note,ref,flag,level,grade\n" + "".join(
+        f"{x},{'gone' if n == 5 else n % 7},{n % 3},{'TRUE' if n % 2 else 'FALSE'},{n % 2}.0,"
+        f"{(1, 2, 5)[n % 3]}\n"
+        for n, x in enumerate(cells)
+    )
+    open_dataset(page, site, content, "grade", "again")
+    unfold(page, "More settings", "Settings of the method")
+    setting(page, "Priors").select_option(label="by class")
+    boxes = page.locator("fieldset[data-field='params.priors']:enabled label")
+    for target, classes in {"flag": "false true", "level": "0 1", "grade": "1 2 5"}.items():
+        page.get_by_label("Column to predict").select_option(target)
+        expect(boxes).to_have_text(classes.split())
+    press(page, "Train")
+    expect(page.get_by_role("alert")).to_contain_text("Priors: fill in at least one class")
+    for label, prior in {1: "0.2", 2: "0.3", 5: "0.5"}.items():
+        setting(page, f"Priors, {label}").fill(prior)
+    page.get_by_label("Leave out ref").check()
+
+    unfold(page, "If the file is misread")
+    page.get_by_label("Cells with no value").fill("-999")
+    press(page, "Read it again")
+    expect(row(page, "x").get_by_role("cell").nth(2)).to_have_text("2")
+    page.get_by_label("Type of note").select_option("numeric")
+    page.route("**/train?*", lambda route: route.fulfill(status=503, json={}), times=1)
+    press(page, "Train")
+    press(page, "'gone' means no value")
+    expect(page.get_by_role("alert")).to_contain_text("stays under Datasets")
+    press(page, "Train")
+    press(page, "Read 'note' as categories")
+    version = trained(page, site, "again")
+    assert (version["target"], version["request"]["exclude"]) == ("grade", ["ref"])
+    assert version["request"]["params"]["priors"] == {"1": 0.2, "2": 0.3, "5": 0.5}
+    assert version["features"][1]["type"] == "categorical"
+
+
 def test_any_column_of_a_wide_table_can_be_found_and_left_out_on_a_phone(page, site):
     names = [f"gene.{n}" for n in range(150)]
     lines = [",".join([*(str(n * k % 11) for k in range(1, 151)), "ab"[n % 2]]) for n in range(12)]
@@ -295,11 +322,25 @@ def test_the_list_of_jobs_names_uploads_and_keeps_up(page, idle_site):
     log_in(page)
     drop(page, file("pets.csv", PETS))
     press(page, "Cancel")
-    expect(page.get_by_role("alert")).to_contain_text("cancelled")
+    expect(page.get_by_role("alert")).to_have_text("It was cancelled.")
     follow(page, "Jobs")
     page.get_by_role("link", name="Reading pets.csv").focus()
-    idle_site.client.post("/models/loans/train?wait=0", json=LOANS)
+    training = idle_site.client.post("/models/loans/train?wait=0", json=LOANS).json()
     expect(page.get_by_role("row", name="Training loans")).to_contain_text("queued")
     expect(page.get_by_role("link", name="Reading pets.csv")).to_be_focused()
+
+    page.route("**/cancel", lambda route: route.fulfill(status=503, json={}), times=1)
     press(page, "Cancel")
-    expect(page.get_by_role("row", name="Training loans")).to_contain_text("cancelled")
+    expect(page.get_by_role("alert")).to_contain_text("503")
+    long_name = "customers_" * 20 + ".csv"
+    idle_site.client.post("/datasets?wait=0", files={"file": (long_name, PETS)})
+    page.set_viewport_size({"width": 390, "height": 800})
+    cancel = page.get_by_role("row", name=long_name).get_by_role("button", name="Cancel")
+    expect(cancel).to_be_in_viewport(ratio=1)
+    cancel.click()
+    expect(page.get_by_role("row", name=long_name)).to_contain_text("cancelled")
+
+    follow(page, "Models")
+    expect(page.locator(".running")).to_contain_text("Training loans")
+    idle_site.client.post(f"/jobs/{training['id']}/cancel")
+    expect(page.locator(".running")).to_contain_text("cancelled")

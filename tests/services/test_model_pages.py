@@ -164,18 +164,28 @@ def test_thirty_long_class_names_can_be_read_on_a_phone(page, server, name):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     read = """all => all.map(text => [text.lastChild.data, text.firstChild.textContent,
         text.getBoundingClientRect().toJSON()])"""
-    for labels, names in [
-        ("#confusion text.name:not([transform])", classes),
-        ("#coefficients text.name", columns),
-    ]:
-        shown, tooltips, boxes = zip(*page.locator(labels).evaluate_all(read), strict=True)
-        assert (len(set(shown)), set(tooltips)) == (len(names), set(names))
-        assert min(box["height"] for box in boxes) >= 9
+    expect(page.locator("#coefficients text.name")).to_have_count(3)
+    for shown in page.locator("#coefficients text.name").all():
+        assert " ".join(shown.locator("tspan").all_text_contents()) in columns
     for chart in ("regions", "discriminants"):
         *_, boxes = zip(*page.locator(f"#{chart} .label").evaluate_all(read), strict=True)
         assert len(boxes) > 5
         assert not [(a, b) for a, b in combinations(boxes, 2) if overlap(a, b)]
-    expect(page.locator("#roc .legend li")).to_have_count(5)
+    legend = page.locator("#roc .legend li").all_inner_texts()
+    assert len(legend) == 5
+    assert {entry.partition(" (")[0] for entry in legend} < set(classes)
+
+    matrix = page.get_by_role("region", name="Confusion matrix")
+    matrix.scroll_into_view_if_needed()
+    matrix.evaluate("box => box.scrollTo(2000, 2000)")
+    expect(matrix.get_by_role("rowheader").last).to_contain_text(max(classes))
+    expect(matrix.get_by_role("rowheader").last).to_be_in_viewport(ratio=0.9)
+    expect(matrix.get_by_role("columnheader").last).to_be_in_viewport(ratio=0.9)
+    confusion = np.array(
+        server.client.get(f"/models/{name}/versions/1").json()["metrics"]["confusion"]
+    )
+    np.fill_diagonal(confusion, 0)
+    expect(page.locator(".mistakes b")).to_have_text(list(map(str, -np.sort(-confusion, None)[:5])))
 
 
 def overlap(a, b):

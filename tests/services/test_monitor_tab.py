@@ -18,7 +18,7 @@ def test_from_an_empty_tab_through_drift_to_outcomes(page, site):
     train_file(site.client, "birds", PENGUINS.read_text(), "species", validation="{}")
     page.goto(f"{site.url}/ml/console/models/birds")
     follow(page, "Monitor")
-    expect(page.locator("#empty")).to_contain_text("No predictions by version 1")
+    expect(page.locator("#empty")).to_contain_text("No predictions in the last 7 days")
 
     lengths = ("bill_length_mm", "bill_depth_mm", "flipper_length_mm", "year")
     rows = [
@@ -41,9 +41,9 @@ def test_from_an_empty_tab_through_drift_to_outcomes(page, site):
     serve()
     outcomes = "".join(f"{n},{bird['species']}\n" for n, bird in enumerate(BIRDS[:100]))
     content = f"ring,species\n{outcomes}lost,Gentoo\n".encode()
-    page.get_by_label("Column of ids").fill("ring")
+    page.get_by_label("Id column").fill("ring")
     drop(page, {"name": "outcomes.csv", "mimeType": "text/csv", "buffer": content})
-    expect(page.locator("#counts .figure")).to_have_text(["100", "1", "0"])
+    expect(page.locator("#counts .figure")).to_have_text(["100", "1", "0", "0"])
     expect(page.get_by_text("Not in the log: lost.")).to_be_visible()
     follow(page, "See them under Monitor")
     follow(page, "24 hours")

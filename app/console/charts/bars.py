@@ -10,6 +10,7 @@ from markupsafe import Markup
 from app.console.abbreviation import abbreviate, width
 from app.console.charts.plot import Axis
 from app.console.charts.svg import WIDTH, drawing, room_for, tag
+from app.console.formatting import digits
 
 MOST = 12
 LETTERS = 27
@@ -76,10 +77,10 @@ def _wrap_names(names: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _mark(bar: Bar, zero: float, x: float, reach: float, y: float) -> Markup:
-    tip = f"{bar.name}: {bar.value:.3g}"
+    tip = f"{bar.name}: {digits(bar.value)}"
     if bar.margin is None:
         box = {"x": min(zero, x), "y": y - 6, "width": abs(x - zero), "height": 12, "rx": 2}
         return tag("rect", style=f"solid {bar.style}", tip=tip, **box)
     interval = tag("line", x1=x - reach, x2=x + reach, y1=y, y2=y, style="line")
     point = tag("circle", cx=x, cy=y, r=4, style="solid")
-    return tag("g", interval, point, style=bar.style, tip=f"{tip} ± {bar.margin:.3g}")
+    return tag("g", interval, point, style=bar.style, tip=f"{tip} ± {digits(bar.margin)}")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from app.console.charts.bars import Bar, bar_chart, largest, truncation_note
 from app.console.charts.svg import Chart, class_names, colour_pair, towards
+from app.console.formatting import digits
 from app.core.values import Label
 from app.serving.schemas import Contribution
 
@@ -21,7 +22,7 @@ def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart | None
     bars = [Bar(name, value, pro if value > 0 else contra) for name, value in _named_parts(parts)]
     total = parts.base + sum(parts.values.values())
     base = parts.base if abs(parts.base) > NOISE * abs(total) else 0
-    caption = f"From a base of {base:.3g}, the features bring the lead to {total:.3g}."
+    caption = f"From a base of {digits(base)}, the features bring the lead to {digits(total)}."
     caption += " Words are in quotes." * bool(parts.words) + truncation_note(bars)
     svg = bar_chart(f"Lead of {winner} over {rival}", largest(bars))
     legend = [towards(contra, names[j]), towards(pro, names[k])]

@@ -10,6 +10,7 @@ from app.console.abbreviation import abbreviate
 from app.console.charts.plot import Axis, Plot
 from app.console.charts.svg import WIDTH, Chart, LegendEntry, drawing, room_for, tag
 from app.console.formatting import METRICS, counted, metric
+from app.evaluation.lead_metric import lead_metric
 from app.evaluation.schemas import Metrics
 from app.monitoring.schemas import EstimatedFigure, MonitorReport, Period
 
@@ -37,10 +38,10 @@ class PeriodAxis(Axis):
 
 
 def period_charts(report: MonitorReport, validation: Metrics | None) -> list[Chart]:
-    across = PeriodAxis.of(report)
+    across, lead = PeriodAxis.of(report), lead_metric(validation)
+    shown = (lead, "roc_auc") if lead == "accuracy" else ("roc_auc", lead)
     charts = [
-        _performance(report, across, "accuracy", validation),
-        _performance(report, across, "roc_auc", validation),
+        *(_performance(report, across, name, validation) for name in shown),
         _traffic(report, across),
         _drift_map(report, across),
     ]
@@ -64,7 +65,7 @@ def _traffic(report: MonitorReport, across: PeriodAxis) -> Chart:
                     tag("rect", x=left, y=top, style=f"solid {style}", tip=tip, **size)
                 )
     legend = [LegendEntry("c0", "Counted"), LegendEntry("c3", "Dropped")]
-    caption = "The rows that this version predicted, in any protocol or scored file."
+    caption = "The rows that were predicted, in any protocol or scored file."
     return Chart("traffic", "Traffic", caption, plot.svg(), legend if report.dropped.counts else ())
 
 
@@ -110,7 +111,7 @@ def _performance(
 
 def _expected(period: Period, name: str) -> EstimatedFigure | None:
     estimated = period.estimated
-    return getattr(estimated, name) if estimated and estimated.corrected else None
+    return getattr(estimated, name, None) if estimated and estimated.corrected else None
 
 
 def _runs(positions: list[int]) -> list[list[int]]:

@@ -1,5 +1,7 @@
 """One module for each part of the console, each with a `router`."""
 
-from app.console.routes import datasets, home, jobs, models, monitor, predict, versions
+from app.console.routes import datasets, home, jobs, models, monitor, predict, schedule, versions
 
-PAGES = [routes.router for routes in (home, models, predict, versions, monitor, datasets, jobs)]
+PAGES = [
+    routes.router for routes in (home, models, predict, versions, monitor, schedule, datasets, jobs)
+]

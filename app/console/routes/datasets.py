@@ -14,6 +14,7 @@ from app.api.routes.datasets import DatasetId
 from app.api.services import Services, ServicesDep
 from app.config.roles import Role, Roles
 from app.console.column_list import column_row
+from app.console.model_page import connections, running_jobs
 from app.console.pages import CONSOLE, page
 from app.console.setting_fields import training_fields
 from app.core.values import ColumnType
@@ -28,7 +29,13 @@ router = APIRouter(prefix=f"{CONSOLE}/datasets")
 
 @router.get("")
 def show_datasets(request: Request, services: ServicesDep, paging: PageNewestFirst) -> Response:
-    return page(request, "datasets", datasets=services.registry.datasets.page(paging))
+    return page(
+        request,
+        "datasets",
+        datasets=services.registry.datasets.page(paging),
+        running=running_jobs(request, services),
+        connections=connections(request, services),
+    )
 
 
 @router.get("/{id}")
@@ -38,6 +45,7 @@ def show_dataset(dataset_id: DatasetId, request: Request, services: ServicesDep)
         request,
         "dataset",
         dataset=dataset,
+        running=running_jobs(request, services),
         rows=[column_row(column) for column in dataset.columns],
         types=get_args(ColumnType),
         algorithms=ALGORITHMS,

@@ -10,6 +10,7 @@ from app.api.dependencies import PageByName
 from app.api.http.problems import Unauthorized
 from app.api.services import Services, get_services
 from app.config.roles import Role
+from app.console.model_page import connections, running_jobs
 from app.console.pages import CONSOLE, page
 from app.storage.pagination import Paging
 
@@ -41,4 +42,11 @@ def _home(request: Request, services: Services, paging: Paging) -> Response:
         versions.page(m.name, Paging(1, str((m.serving or m.latest) + 1))) for m in models.items
     ]
     serving = [version for line in lines for version in line.items]
-    return page(request, "home", serving=serving, next=models.next)
+    return page(
+        request,
+        "home",
+        serving=serving,
+        next=models.next,
+        running=running_jobs(request, services),
+        connections=connections(request, services),
+    )

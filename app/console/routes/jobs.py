@@ -16,7 +16,7 @@ from app.evaluation.schemas import Comparison, Evaluation
 from app.jobs.job import FileResult
 from app.monitoring.log.schemas import OutcomesReceipt
 from app.monitoring.schemas import DriftReport
-from app.tasks.specs import CompareJob, DriftJob, EvaluateJob, OutcomesJob
+from app.tasks.specs import CompareJob, DriftJob, EvaluateJob, OutcomesJob, RunJob, ScoreJob
 
 router = APIRouter(prefix=f"{CONSOLE}/jobs")
 
@@ -29,17 +29,21 @@ def show_jobs(request: Request, services: ServicesDep, paging: PageNewestFirst) 
 
 @router.get("/{id}")
 def show_job(job: JobDep, request: Request, services: ServicesDep) -> Response:
+    if job.kind == RunJob.kind and job.state == "succeeded":
+        return _redirect(request, f"/models/{job.model}/schedule")
     result = services.queue.result(job) if job.state == "succeeded" else None
     if result is None:
         return page(request, "job", job=JobView.of(job))
-    if isinstance(result, FileResult):
-        return page(request, "scored", job=JobView.of(job), file=result)
+    if isinstance(result, FileResult) or job.kind == ScoreJob.kind:
+        file = result if isinstance(result, FileResult) else None
+        version = ScoreJob.model_validate_json(services.queue.arguments(job)).version
+        return page(request, "scored", job=JobView.of(job), file=file, version=version)
     if result.created:
         services.predictors.refresh()
         # A retrained version opens beside the others, with its verdict.
         tab = "/versions" if json.loads(result.text).get("parent") else ""
         path = f"{tab}?version=".join(result.created.rsplit("/versions/", 1))
-        return RedirectResponse(request.scope.get("root_path", "") + CONSOLE + path, 303)
+        return _redirect(request, path)
     if job.kind == CompareJob.kind:
         comparison = Comparison.model_validate_json(result.text)
         state = services.registry.models.state(comparison.model)
@@ -52,6 +56,10 @@ def show_job(job: JobDep, request: Request, services: ServicesDep) -> Response:
         receipt = OutcomesReceipt.model_validate_json(result.text)
         return page(request, "outcomes", model=job.model, receipt=receipt)
     return page(request, "job", job=JobView.of(job))
+
+
+def _redirect(request: Request, path: str) -> Response:
+    return RedirectResponse(request.scope.get("root_path", "") + CONSOLE + path, 303)
 
 
 def _drift(request: Request, report: DriftReport) -> Response:

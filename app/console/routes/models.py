@@ -7,7 +7,8 @@ from app.api.services import ServicesDep
 from app.config.roles import Role
 from app.console.dependencies import ShownPredictor, ShownVersion
 from app.console.features import leading
-from app.console.pages import CONSOLE, page
+from app.console.model_page import model_page
+from app.console.pages import CONSOLE
 from app.console.training_choices import given_settings, left_out
 
 router = APIRouter(prefix=f"{CONSOLE}/models/{{name}}")
@@ -23,11 +24,11 @@ def show_model(
     if role >= Role.TRAIN:  # These draw the parameters.
         workings = gallery.model_charts(version, predictor, request.query_params) + workings
     schema = predictor.schema_for(role)
-    return page(
+    return model_page(
         request,
+        services,
         "model",
-        version=version,
-        model=services.registry.models.state(predictor.model).describe(),
+        version,
         schema=schema,
         given=given_settings(version),
         left_out=left_out(version, schema),

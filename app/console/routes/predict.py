@@ -13,7 +13,8 @@ from app.api.http import bodies
 from app.api.http.problems import Problem
 from app.api.services import ServicesDep
 from app.console.dependencies import ShownPredictor, ShownVersion
-from app.console.pages import CONSOLE, page
+from app.console.model_page import model_page
+from app.console.pages import CONSOLE
 from app.console.row_form import curl_command, form_fields, request_body
 from app.core.errors import Invalid
 from app.serving.predictor import Predictor
@@ -53,12 +54,12 @@ def try_model(
         problem = Problem.of(error)
     if answer and answer.contributions:
         why = contributions(answer.contributions[0], answer.classes)
-    return page(
+    return model_page(
         request,
+        services,
         "try",
+        version,
         problem.status if problem else 200,
-        version=version,
-        model=services.registry.models.state(predictor.model).describe(),
         schema=predictor.schema_for(role),
         has_reasons=predictor.pipeline.estimator.has_contributions,
         fields=fields,

@@ -1,6 +1,7 @@
 // A dataset's columns: a searchable table, drawn a page at a time, since thousands of rows freeze a tab.
 
-import { element } from "./dom.js";
+import { all, element, labelOf } from "./dom.js";
+import { isSet } from "./settings.js";
 
 const PAGE_ROWS = 50;
 
@@ -18,13 +19,33 @@ function draw({ name, type, missing, values }) {
   if (["numeric", "categorical"].includes(type)) same.text = `${type}, no id`;
   else same.remove();
   types.prepend(element("option", { value: "", selected: true }, type));
+  row.dataset.column = name;
   types.ariaLabel = `Type of ${name}`;
   types.dataset.path = JSON.stringify(["types", name]);
-  Object.entries({ 1: name, 3: missing, 4: values }).forEach(([n, text]) => (row.cells[n].textContent = text));
+  [row.cells[1].textContent, row.cells[3].textContent, row.cells[4].firstChild.textContent] = [name, missing, values];
+  for (const control of all(".rules :is(input, select)", row)) {
+    control.ariaLabel = `${name}: ${labelOf(control).toLowerCase()}`;
+    if (control.type === "checkbox") control.value = name;
+    else control.dataset.path = JSON.stringify(JSON.parse(control.dataset.path).map((key) => key ?? name));
+  }
+  const offerRules = () => {
+    for (const rule of all("[data-types]", row)) {
+      rule.hidden = rule.control.disabled = !rule.dataset.types.includes(types.value || type);
+    }
+  };
+  types.addEventListener("change", offerRules);
+  offerRules();
   return row;
 }
 
-const holdsChoice = ({ row }) => row && (row.querySelector("input").checked || row.querySelector("select").value);
+const holdsChoice = ({ row }) => row && all("input, select", row).some(isSet);
+
+/** Draws these columns' rows, for `change` to make choices in, and keeps those that then hold one. */
+export function withRows(names, change) {
+  for (const column of columns.filter(({ name }) => names.includes(name))) body.append((column.row ??= draw(column)));
+  change();
+  show(start);
+}
 
 /** A row that holds a choice stays in the table, hidden, and so in the form. */
 function show(from) {

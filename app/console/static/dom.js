@@ -11,8 +11,18 @@ export function element(tag, properties = {}, ...children) {
 
 export const button = (text, onclick, className = "") => element("button", { type: "button", onclick, className }, text);
 
-/** A message of the API, with what it puts in backticks as code. */
+const { labels: LABELS, hints: API_HINTS } = JSON.parse(document.body.dataset.wording);
+
+/** A message of the API in the console's words, as `wording.py` writes it. */
 export function prose(message) {
-  const parts = message.split("`");
-  return parts.length % 2 ? parts.map((part, n) => (n % 2 ? element("code", {}, part) : part)) : [message];
+  const plain = message.replace(new RegExp(API_HINTS, "g"), "");
+  const name = (field) => (Object.hasOwn(LABELS, field) ? element("q", {}, LABELS[field]) : element("code", {}, field));
+  const parts = plain.split("`");
+  return parts.length % 2 ? parts.map((part, n) => (n % 2 ? name(part) : part)) : [plain];
+}
+
+/** Without the options and the help that its label may hold. */
+export function labelOf(control) {
+  const texts = [...(control.labels?.[0]?.childNodes ?? [])].filter((node) => node.nodeType === Node.TEXT_NODE);
+  return control.ariaLabel ?? texts.map((node) => node.data).join("").trim();
 }

@@ -3,6 +3,9 @@
 // In a name, `a.b` nests and `a[]` makes a list. A key that users wrote, and so may hold a dot, is
 // in a `data-path` list instead. `data-number` and `data-literal` give a value its JSON type, `spec`
 // is JSON to merge in, and a blank is absent.
+//
+// A box with `data-adds` or `data-removes` holds several items, and changes the list in that
+// attribute. One with `data-means` holds several keys, which all get the value in that attribute.
 
 const isObject = (value) => value instanceof Object && Object.getPrototypeOf(value) === Object.prototype;
 
@@ -13,11 +16,10 @@ export function merge(earlier, later) {
   return { ...earlier, ...Object.fromEntries(merged) };
 }
 
-function typed(control) {
-  const { value, dataset } = control;
-  if ("number" in dataset) return value.trim() && Number.isFinite(Number(value)) ? Number(value) : value;
-  if ("literal" in dataset) return JSON.parse(value);
-  return control.name === "spec" ? parseObject(value) : value;
+function typed(text, { name, dataset }) {
+  if ("number" in dataset) return text.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
+  if ("literal" in dataset) return JSON.parse(text);
+  return name === "spec" ? parseObject(text) : text;
 }
 
 function parseObject(text) {
@@ -30,10 +32,27 @@ function parseObject(text) {
   throw new Error("The other fields must be a JSON object, in braces.");
 }
 
-const isFilled = (control) =>
+/** A text area has one to a line. A box has commas between them, and quotes around one that holds a comma. */
+function itemsOf(control) {
+  const texts = control.matches("textarea") ? control.value.split("\n") : (control.value.match(/\s*"[^"]*"|[^,]+/g) ?? []);
+  const items = texts.map((text) => text.trim().replace(/^"(.*)"$/, "$1")).filter(Boolean);
+  return items.map((text) => typed(text, control));
+}
+
+export const isFilled = (control) =>
   control.matches("input:not([type=file]), select, textarea") &&
   !control.matches(":disabled, [type=checkbox]:not(:checked)") &&
   control.value !== "";
+
+/** `list` is what earlier controls of the same name have given. */
+function valueOf(control, list) {
+  const { adds, removes, means } = control.dataset;
+  if (adds) return [...new Set([...(list ?? JSON.parse(adds)), ...itemsOf(control)])];
+  if (removes) return (list ?? JSON.parse(removes)).filter((item) => !itemsOf(control).includes(item));
+  if (means) return Object.fromEntries(itemsOf(control).map((key) => [key, JSON.parse(means)]));
+  const value = typed(control.value, control);
+  return control.name.endsWith("[]") ? [...(list ?? []), value] : value;
+}
 
 export function toObject(controls) {
   const lists = {};
@@ -41,22 +60,17 @@ export function toObject(controls) {
   for (const control of [...controls].filter(isFilled)) {
     const { name, dataset } = control;
     if (!name && !dataset.path) continue;
-    let value = typed(control);
-    if (name.endsWith("[]")) {
-      (lists[name] ??= []).push(value);
-      value = lists[name];
-    }
+    const value = valueOf(control, lists[name]);
+    if (name.endsWith("[]")) lists[name] = value;
     const path = dataset.path ? JSON.parse(dataset.path) : name === "spec" ? [] : name.replace("[]", "").split(".");
     fields = merge(fields, path.reduceRight((inner, key) => ({ [key]: inner }), value));
   }
   return fields;
 }
 
-/** The form as an upload. `more` goes in `spec`, in place of any plain field of the same name. */
-export function toUpload(form, more) {
-  const body = new FormData(form);
-  const spec = merge(JSON.parse(body.get("spec") ?? "{}"), more);
-  for (const name of Object.keys(spec)) body.delete(name);
-  body.set("spec", JSON.stringify(spec));
+export function toUpload(fields, file) {
+  const body = new FormData();
+  if (file) body.append("file", file);
+  body.append("spec", JSON.stringify(fields));
   return body;
 }

@@ -1,4 +1,4 @@
-// Keeping a job's page, and the list of jobs, up to date.
+// Keeping up to date a job's page, the notice of a running job, and the lists marked `data-live`.
 
 import { follow, pause } from "./api.js";
 import { all } from "./dom.js";
@@ -6,6 +6,16 @@ import { all } from "./dom.js";
 const LIST_MILLISECONDS = 1500;
 
 for (const panel of all("[data-follow]")) follow(panel.dataset.follow, panel).finally(() => location.reload());
+
+// The page is not reloaded, since it may hold a form that is half filled in.
+for (const notice of all("[data-running]")) {
+  follow(notice.dataset.running, notice)
+    .then((job) => {
+      notice.querySelector("progress").hidden = true;
+      notice.querySelector(".stage").textContent = job.state;
+    })
+    .catch(() => notice.remove());
+}
 
 /** Replaces only what differs, so that the focus and a click in progress survive. */
 function patch(old, fresh) {
@@ -19,10 +29,10 @@ async function refresh(list) {
   const response = await fetch(location.href, { headers: { Accept: "text/html" } });
   if (response.status === 401) return location.reload(); // which shows the login form
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(list.id);
-  if (!fresh || list.querySelector(".failure")) return;
+  if (!fresh) return;
   const row = document.activeElement.closest("tr[id]");
   patch(list, fresh);
-  if (row && document.activeElement === document.body) document.getElementById(row.id)?.querySelector("a").focus();
+  if (row && document.activeElement === document.body) document.getElementById(row.id)?.querySelector("a")?.focus();
 }
 
 async function keepFresh(list) {
@@ -32,4 +42,4 @@ async function keepFresh(list) {
   }
 }
 
-all("#jobs").forEach(keepFresh);
+all("[data-live]").forEach(keepFresh);

@@ -1,25 +1,27 @@
 // Settings that can be out of sight: showing the ones that apply, and listing those in force.
 
-import { all, button, element } from "./dom.js";
+import { all, button, element, labelOf } from "./dom.js";
 
 const MOST_LISTED = 12;
 
-/** An option with `data-shows` names a fieldset, which applies only while that option is chosen. */
+/** An option's `data-shows` names fieldsets, which apply only while such an option is chosen. */
 function showChosen(form) {
-  for (const option of all("option[data-shows]", form)) {
-    const fieldset = document.getElementById(option.dataset.shows);
-    fieldset.hidden = fieldset.disabled = !option.selected;
+  const named = (options) => options.flatMap((option) => option.dataset.shows.split(" "));
+  const chosen = named(all("option[data-shows]:checked", form));
+  for (const id of named(all("option[data-shows]", form))) {
+    const fieldset = document.getElementById(id);
+    fieldset.hidden = fieldset.disabled = !chosen.includes(id);
   }
 }
 
-function isSet(control) {
-  if (control.matches(":disabled, fieldset, button")) return false;
+export function isSet(control) {
+  if (control.matches(":disabled, fieldset, button, [type=hidden], [type=file]")) return false;
   if (control.type === "checkbox") return control.checked;
   return control.options ? control.selectedIndex > 0 : control.value !== "";
 }
 
 function describe(control) {
-  const label = control.ariaLabel ?? control.labels[0].textContent.trim();
+  const label = labelOf(control);
   if (control.type === "checkbox") return label;
   return `${label}: ${control.options ? control.selectedOptions[0].text : control.value}`;
 }

@@ -1,14 +1,16 @@
-// A dataset's page: the model's name, the settings that go by class, and changes of type.
+// A dataset's page: the model's name, the settings that go by class, changes of type, and reading again.
 
 import { get } from "./api.js";
-import { columns } from "./column-list.js";
-import { all, element } from "./dom.js";
+import { columns, withRows } from "./column-list.js";
+import { all, element, labelOf } from "./dom.js";
 import { toObject } from "./fields.js";
 import { preparations } from "./forms.js";
+import { isSet } from "./settings.js";
 
 const [train, reread, nameNote, applyTypes] = ["train", "reread", "name-note", "apply-types"].map((id) => document.getElementById(id));
 const { name: nameInput, target } = train.elements;
 const hasFile = !reread.elements.file;
+const targetColumn = () => columns.find(({ name }) => name === target.value);
 const MOST_CLASSES = { class: 100, pair: 10 };
 
 /** What training under this name would do to a model that exists, or null if the name is free. */
@@ -31,7 +33,7 @@ nameInput.addEventListener("input", async () => {
 });
 
 function changedTypes() {
-  const { types = {} } = toObject(all("#column-list select"));
+  const { types = {} } = toObject(all("#column-list .type"));
   return Object.fromEntries(columns.filter(({ name, type }) => Object.hasOwn(types, name) && types[name] !== type).map(({ name }) => [name, types[name]]));
 }
 
@@ -43,31 +45,66 @@ preparations.set(train, async () => {
   if (note && !confirm(`${note} Go on?`)) return null;
   return hasFile && hasChangedTypes() ? { read_options: { types: changedTypes() } } : {};
 });
-preparations.set(reread, () => ({ read_options: { types: changedTypes() } }));
+preparations.set(reread, () => {
+  saveChoices();
+  return { read_options: { types: changedTypes() } };
+});
 document.addEventListener("change", () => (applyTypes.hidden = !hasFile || !hasChangedTypes()));
 
-function numberFor(fieldset, keys, label) {
-  const input = element("input", { type: "number", min: 0, step: "any", placeholder: fieldset.dataset.default });
-  input.ariaLabel = `${fieldset.dataset.label}, ${label}`;
-  Object.assign(input.dataset, { number: "", path: JSON.stringify([...fieldset.dataset.field.split("."), ...keys]) });
+/** A class's box holds a number. A cost may also be a column, and a label's new name any text. */
+function boxFor(fieldset, keys, label) {
+  const { field, label: title, default: placeholder } = fieldset.dataset;
+  const input = element("input", { placeholder, ariaLabel: `${title}, ${label}` });
+  input.dataset.path = JSON.stringify([...field.split("."), ...keys]);
+  if (field === "decision.costs") input.setAttribute("list", "columns");
+  else if (field !== "label_map") Object.assign(input, { type: "number", min: 0, step: "any" });
+  if (field !== "label_map" || targetColumn().type === "numeric") input.dataset.number = "";
   return element("label", {}, label, input);
 }
 
-function numbersFor(fieldset, classes) {
+function boxesFor(fieldset, classes) {
   if (!classes.length || classes.length > MOST_CLASSES[fieldset.dataset.by]) {
     const text = `This needs a column to predict that has up to ${MOST_CLASSES[fieldset.dataset.by]} classes.`;
     return [element("small", { className: "wide" }, text)];
   }
-  if (fieldset.dataset.by === "class") return classes.map((one) => numberFor(fieldset, [one], one));
+  if (fieldset.dataset.by === "class") return classes.map((one) => boxFor(fieldset, [one], one));
   const errors = classes.flatMap((truth) => classes.filter((said) => said !== truth).map((said) => [truth, said]));
-  return errors.map(([truth, said]) => numberFor(fieldset, [truth, said], `${truth} taken for ${said}`));
+  return errors.map(([truth, said]) => boxFor(fieldset, [truth, said], `${truth} taken for ${said}`));
 }
 
 function drawClasses() {
-  const classes = columns.find(({ name }) => name === target.value)?.classes ?? [];
+  const classes = targetColumn()?.classes ?? [];
   document.getElementById("classes").replaceChildren(...classes.map((value) => element("option", { value })));
-  for (const fieldset of all("[data-by]")) fieldset.replaceChildren(...numbersFor(fieldset, classes));
+  for (const fieldset of all("[data-by]")) fieldset.replaceChildren(...boxesFor(fieldset, classes));
+}
+
+/** Reading the file again opens a new dataset's page, which takes over the choices made on this one. */
+const keyOf = (control) => control.id || labelOf(control);
+const { fileName, datasetId } = train.dataset;
+
+function saveChoices() {
+  const chosen = [...train.elements].filter(isSet);
+  const values = chosen.map((control) => [keyOf(control), control.options ? control.selectedOptions[0].text : control.value]);
+  const rows = chosen.map((control) => control.closest("tr")?.dataset.column).filter(Boolean);
+  sessionStorage.setItem("choices", JSON.stringify({ fileName, datasetId, rows, values }));
+}
+
+function restoreChoices() {
+  const saved = JSON.parse(sessionStorage.getItem("choices"));
+  sessionStorage.removeItem("choices");
+  if (saved?.fileName !== fileName || saved.datasetId === datasetId) return;
+  withRows(saved.rows, () => {
+    for (const [key, value] of saved.values) {
+      const control = [...train.elements].find((one) => one.matches("input, select, textarea") && keyOf(one) === key);
+      if (!control) continue;
+      if (control.type === "checkbox") control.checked = true;
+      else if (control.options) control.selectedIndex = Math.max(0, [...control.options].findIndex(({ text }) => text === value));
+      else control.value = value;
+      for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
+    }
+  });
 }
 
 target.addEventListener("change", drawClasses);
 drawClasses();
+restoreChoices();

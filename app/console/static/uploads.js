@@ -31,7 +31,7 @@ for (const input of all(".drop input")) {
   const options = input.form.querySelector(".read-options");
   let owner = null; // the name of the file that the read options were last sent with
   options.addEventListener("input", () => (owner = null));
-  input.form.addEventListener("submit", () => (owner = input.files[0].name));
+  input.form.addEventListener("submit", () => (owner = input.files[0]?.name ?? null));
   input.addEventListener("click", (event) => {
     if (input.form.ariaBusy === "true") event.preventDefault();
     else input.value = ""; // so that the same file counts as a change

@@ -103,7 +103,9 @@ class OutcomeJoin:
         try:
             self._matcher(self._serving).match(list(texts))
         except Invalid as error:
-            raise Invalid.at(["labels"], error.code, error.detail) from None
+            raise Invalid.at(
+                ["labels"], error.code, error.detail, error.errors[0].choices
+            ) from None
 
     def add(
         self,

@@ -1,6 +1,9 @@
 """What a converted file holds, and how it was read."""
 
+from operator import not_
 from typing import Literal
+
+from pydantic import Field
 
 from app.core.notices import Notice
 from app.core.values import ColumnType, DateOrder, PercentScale, Value
@@ -8,6 +11,7 @@ from app.pipeline.cells import USUAL_MISSING
 from app.tables.files.options import Decimal
 
 MAX_LEVELS = 100
+MAX_DISTINCT = 25
 
 Format = Literal["csv", "parquet", "jsonl", "json", "xlsx", "arff"]
 
@@ -39,6 +43,8 @@ class ColumnProfile(Value):
     maximum: int | float | str | None = None
     levels: dict[str, int] | None = None
     """The rows in each category, commonest first. Null past 100 categories."""
+    distinct: list[int | float] | None = Field(default=None, exclude_if=not_)
+    """The numbers in a column of up to 25 different ones, which may be classes."""
     decimal: Decimal | None = None
     """The decimal mark, where the numbers were not written plainly."""
     unit: str | None = None

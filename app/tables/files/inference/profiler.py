@@ -13,6 +13,7 @@ from typing import Any, get_args
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from app.core.errors import Invalid
 from app.core.notices import Notice
@@ -33,9 +34,10 @@ from app.tables.files.inference.parsers import (
     percent_scale,
 )
 from app.tables.files.options import ReadOptions
-from app.tables.files.profile import MAX_LEVELS, ColumnProfile
+from app.tables.files.profile import MAX_DISTINCT, MAX_LEVELS, ColumnProfile
 
 _ALWAYS_SPELLED = 10
+_FIRST_CELLS = 100
 
 _QUANTITY = re.compile(r"-?\d[\d.,]* ?([^\d\s]{1,6})|([A-Z]{3}) -?\d[\d.,]*")
 _MAX_UNITS = 3
@@ -70,6 +72,7 @@ class ColumnProfiler:
     missing: int = 0
     extremes: list[Any] = field(default_factory=list)
     levels: Counter[str] | None = field(default_factory=Counter)
+    distinct: set[int | float] | None = field(default_factory=set)
     digest: "hashlib._Hash" = field(default_factory=hashlib.sha256)
 
     def add(self, values: pa.Array) -> None:
@@ -92,6 +95,16 @@ class ColumnProfiler:
             self.digest.update(hashed.view(np.uint8).data)
             seen = [*self.extremes, numbers.min(), numbers.max()]
             self.extremes = [min(seen), max(seen)]
+            self._add_distinct(numbers)
+
+    def _add_distinct(self, numbers: NDArray[Any]) -> None:
+        """The first few cells rule out most columns, and the rest of those are never read."""
+        if self.distinct is not None and self.type == "numeric" and numbers.dtype.kind in "if":
+            self.distinct.update(numbers[:_FIRST_CELLS].tolist())
+            if len(self.distinct) <= MAX_DISTINCT and len(numbers) > _FIRST_CELLS:
+                self.distinct.update(pc.unique(numbers)[: MAX_DISTINCT + 1].to_pylist())
+            if len(self.distinct) > MAX_DISTINCT:
+                self.distinct = None
 
     def _add_texts(self, values: pa.Array) -> None:
         """The digest takes the texts with a NUL between them."""
@@ -121,6 +134,7 @@ class ColumnProfiler:
             minimum=minimum,
             maximum=maximum,
             levels=dict(self.levels.most_common()) if self.levels else None,
+            distinct=sorted(self.distinct) if self.distinct else None,
             decimal=parser.decimal if isinstance(parser, NumberParser) else None,
             unit=parser.unit if isinstance(parser, NumberParser) else None,
             percent_scale=percent_scale(parser, stats),
