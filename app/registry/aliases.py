@@ -86,12 +86,14 @@ class Aliases:
         self._approval = approval
 
     @contextmanager
-    def _changing(self, name: str, by: Attribution) -> Iterator[Connection]:
-        with (
-            self._database.write() as connection,
-            self._approval.enforced(connection, name, by.actor),
-        ):
-            yield connection
+    def _changing(
+        self, name: str, by: Attribution, revision: int | None = None
+    ) -> Iterator[Connection]:
+        with self._database.write() as connection:
+            if revision is not None:
+                _check_revision(connection, name, revision)
+            with self._approval.enforced(connection, name, by.actor):
+                yield connection
 
     def point(
         self,
@@ -101,9 +103,10 @@ class Aliases:
         expected: int | None = None,
         by: Attribution = UNATTRIBUTED,
         canary: Canary | None = None,
+        expected_revision: int | None = None,
     ) -> Alias:
         """`move_alias`, in a transaction of its own."""
-        with self._changing(name, by) as connection:
+        with self._changing(name, by, expected_revision) as connection:
             return move_alias(connection, name, alias, version, expected, by, canary)
 
     def delete(self, name: str, alias: str, by: Attribution = UNATTRIBUTED) -> None:
@@ -119,13 +122,14 @@ class Aliases:
         expected: int | None = None,
         by: Attribution = UNATTRIBUTED,
         expected_target: int | None = None,
+        expected_revision: int | None = None,
     ) -> Alias:
         """End the alias's canary or, if it has none, undo its last change of version.
 
         Repeated rollbacks go further back. None restores a canary, since the version in it is
         usually the one being withdrawn.
         """
-        with self._changing(name, by) as connection:
+        with self._changing(name, by, expected_revision) as connection:
             state = begin_change(connection, name)
             _check_known(connection, state, alias)
             _check_expected(state, alias, expected)
@@ -191,6 +195,15 @@ def _check_known(connection: Connection, state: ModelState, alias: str) -> None:
     moves = select(alias_moves.c.serial).where(_matches_alias(alias_moves, state.name, alias))
     if connection.scalar(moves.limit(1)) is None:
         raise state.unknown_alias(alias)
+
+
+def _check_revision(connection: Connection, name: str, expected: int) -> None:
+    """Beginning the change locks out other writers, and itself adds one to the revision."""
+    state = begin_change(connection, name)
+    state.require_exists()
+    if state.revision != expected + 1:
+        detail = f"The model {quoted(name)} has changed since revision {expected}. Read it again."
+        raise Conflict("alias_moved", detail)
 
 
 def _check_expected(state: ModelState, alias: str, expected: int | None) -> None:

@@ -79,8 +79,10 @@ class FileScoring(ReadOptions):
     accept_data: bool = Field(default=False, exclude_if=not_)
     """Write the scores although the rows are suspect, because the world did change."""
     keep: Annotated[list[str], Field(fail_fast=True)] | None = None
-    """The columns to copy into the result, besides the model's `id_column`. Default: those that
-    training found to be identifiers."""
+    """The columns to copy into the result, besides the model's `id_column`. Default: the
+    table's ids, which are the identifiers that training found, or else any columns named as ids."""
+    keep_ids: bool = Field(default=False, exclude_if=not_)
+    """Whether the table's ids are copied although `keep` is given."""
     keep_types: bool = Field(default=False, exclude_if=not_)
     """Whether kept columns stay numbers, dates and booleans in a Parquet result, not text."""
     id_column: str | None = Field(default=None, exclude_if=not_)

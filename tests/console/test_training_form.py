@@ -5,7 +5,8 @@ import json
 import pytest
 
 from app.api.http.forms import fields_to_json
-from app.console.read_options import READ_OPTIONS, as_typed
+from app.console.read_options import as_typed
+from app.console.wording import LABELS
 from app.tables.files.options import ReadOptions
 from tests.console.reading import by_id, text, visit
 from tests.service import LOANS, running, train
@@ -52,7 +53,7 @@ def test_a_name_is_not_suggested_while_its_model_exists_or_is_being_trained(tmp_
 
 
 def test_every_read_option_has_a_label():
-    assert READ_OPTIONS.keys() == ReadOptions.model_fields.keys()
+    assert LABELS.keys() >= ReadOptions.model_fields.keys()
 
 
 @pytest.mark.parametrize("cells", [[], ["NA", "-999"], ["-1,5"], ["[none]", "?"], [" x"]])

@@ -33,7 +33,7 @@ _ROUTES = {
         *("get_monitoring", "get_monitor", "add_outcomes"),
         *("list_predictions", "get_prediction"),
         *("get_schedule", "run_schedule", "list_runs"),
-        *("show_monitor", "show_datasets", "show_dataset"),
+        *("show_monitor", "show_schedule", "list_consequences", "show_datasets", "show_dataset"),
     ],
     Role.ADMIN: [
         *("delete_model", "delete_version", "delete_alias", "delete_dataset"),

@@ -27,6 +27,8 @@ router = APIRouter(
 class AliasChange(Input):
     expected_version: int | None = Field(default=None, ge=0, le=MAX_VERSION)
     """Move the alias only if it still points here; 0 means that it must not be set yet."""
+    expected_revision: int | None = Field(default=None, ge=0, le=2**63 - 1)
+    """Move it only if the model still has this `revision`: nothing about it has changed since."""
     reason: str | None = Field(default=None, max_length=1_000)
     """Why the alias is moved, for its history."""
 
@@ -86,7 +88,13 @@ def set_alias(
     """Point an alias at a version, and start, change or end its canary."""
     by = _attribution(request, target.reason)
     moved = services.registry.aliases.point(
-        name, alias, target.version, target.expected_version, by, target.canary
+        name,
+        alias,
+        target.version,
+        target.expected_version,
+        by,
+        target.canary,
+        target.expected_revision,
     )
     services.predictors.refresh()
     services.schedules.record_promotion(name)
@@ -126,7 +134,12 @@ def roll_back_alias(
     """End the canary or, without one, undo the last move. Repeat it to go further back."""
     by = _attribution(request, rollback.reason)
     moved = services.registry.aliases.roll_back(
-        name, alias, rollback.expected_version, by, rollback.expected_target
+        name,
+        alias,
+        rollback.expected_version,
+        by,
+        rollback.expected_target,
+        rollback.expected_revision,
     )
     services.predictors.refresh()
     return moved

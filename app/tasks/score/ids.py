@@ -8,24 +8,25 @@ from app.pipeline.schema import Schema
 from app.training.data.columns import is_named_as_key, is_named_as_person
 
 
-def find_ids(schema: Schema, present: Sequence[str]) -> list[str]:
-    """The identifiers that training found or, if the table has none of those, any named as one.
+def find_ids(schema: Schema, present: Sequence[str], given: str | None = None) -> list[str]:
+    """The `given` id and those that training found or, without any, the columns named as ids.
 
     Training may have been told to leave the id out, or its rows may have had none.
     """
     spelled = {name.casefold() for name in present}
     identifiers = [f.name for f in schema.features if f.unused_because == "identifier"]
-    if found := [x for x in (schema.id_column, *identifiers) if x and x.casefold() in spelled]:
-        return found
+    known = filter(None, [schema.id_column, given, *identifiers])
+    if found := {name.casefold(): name for name in known if name.casefold() in spelled}:
+        return list(found.values())
     unread = _list_unread(schema, present)
     # Of the features, `customer_id` may say who a row is about, but not `store_id`.
     people = [x for x in present if is_named_as_person(x) and (x in unread or is_named_as_key(x))]
     return [x for x in present if x in people or (x in unread and is_named_as_key(x))]
 
 
-def lost_id_notices(schema: Schema, present: Sequence[str]) -> list[Notice]:
-    """For a result that has none of the table's columns."""
-    unread = _list_unread(schema, present)
+def lost_id_notices(schema: Schema, present: Sequence[str], given: str | None) -> list[Notice]:
+    """A warning if no id is found, though the table has columns that might be one."""
+    unread = [] if find_ids(schema, present, given) else _list_unread(schema, present)
     message = (
         f"The result has no id, and leaves out {listed(unread)}. If the id is among those, name it "
         "in `keep`."

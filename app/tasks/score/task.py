@@ -40,6 +40,7 @@ from app.tables.request_data import StoredData
 from app.tasks.context import TaskContext
 from app.tasks.inputs import open_as_one
 from app.tasks.runners import runner_for
+from app.tasks.score.ids import find_ids, lost_id_notices
 from app.tasks.score.log import RowEncoder, ScoreLog
 from app.tasks.score.options import INPUT_ROW, RANK, ScoreOptions, top_rows
 from app.tasks.score.output import OutputKey, hold_if_suspect, write_output
@@ -105,20 +106,21 @@ class ChunkPredictor:
         expected = [self.amounts.result_column] if self.amounts else []
         return ["prediction", *probabilities, *expected, *self.options.names, "warnings", "error"]
 
-    def columns_to_keep(self, asked: Sequence[str] | None, present: Sequence[str]) -> list[str]:
-        """The columns to copy: the model's id, and those asked for or else its identifiers."""
+    def columns_to_keep(
+        self, asked: Sequence[str], present: Sequence[str], ids: Sequence[str] = ()
+    ) -> list[str]:
+        """The columns to copy: the model's id and any of `ids` that can be, then those asked."""
         own = {
             *self.result_columns,
             *(() if self.options.ranked_class is None else (RANK, INPUT_ROW)),
         }
         schema, usable = self.pipeline.schema, {name.casefold() for name in present} - own
-        identifiers = [f.name for f in schema.features if f.unused_because == "identifier"]
-        usual = [*filter(None, [schema.id_column]), *(identifiers if asked is None else ())]
-        usable -= {name.casefold() for name in asked or ()}
-        if taken := sorted(set(asked or ()) & own):
+        usual = [*filter(None, [schema.id_column]), *ids]
+        usable -= {name.casefold() for name in asked}
+        if taken := sorted(set(asked) & own):
             detail = f"`keep` names {listed(taken)}, which the result has itself. Leave it out."
             raise Invalid.at(["keep"], "invalid_request", detail)
-        return list(dict.fromkeys([*(x for x in usual if x.casefold() in usable), *(asked or ())]))
+        return list(dict.fromkeys([*(x for x in usual if x.casefold() in usable), *asked]))
 
     def __call__(self, rows: ScannedRows) -> ScoredChunk:
         columns = dict(zip(rows.values.column_names, rows.values.columns, strict=True))
@@ -377,7 +379,8 @@ def _prepare(
     predictor = ChunkPredictor(
         pipeline, pipeline.rule_with(form.threshold), features, options, times, amounts=amounts
     )
-    keep = predictor.columns_to_keep(form.keep, names)
+    ids = find_ids(pipeline.schema, names, form.id_column)
+    keep = predictor.columns_to_keep(form.keep or (), names, ids if _keeps_ids(form) else ())
     if form.output is not None:
         key = OutputKey.of(form, pipeline.schema, names, times)
         predictor, taken = replace(predictor, key=key), {name.casefold() for name in key.names}
@@ -387,17 +390,15 @@ def _prepare(
             *(x for x in keep if x.casefold() not in taken),
         ]
     # Where empty rows are left out, a row's place in the result no longer says which one it is.
-    ids = {f.name for f in pipeline.schema.features if f.unused_because == "identifier"}
-    has_id = form.output or not {
-        *ids,
-        pipeline.schema.id_column,
-        form.id_column,
-        INPUT_ROW,
-    }.isdisjoint(keep)
+    has_id = form.output or not {*ids, INPUT_ROW}.isdisjoint(keep)
     predictor = replace(predictor, is_numbered=bool(form.top) or (has_gaps and not has_id))
     if (encoder := log.encoder(keep, names)) is None:
         return predictor, keep
     return replace(predictor, encoder=encoder), encoder.needs
+
+
+def _keeps_ids(form: FileScoring) -> bool:
+    return form.keep is None or form.keep_ids
 
 
 def _extra_columns(times: TimeReader, amounts: AmountReader | None) -> list[Feature]:
@@ -405,10 +406,17 @@ def _extra_columns(times: TimeReader, amounts: AmountReader | None) -> list[Feat
     return list(filter(None, [times.column, amounts.column if amounts else None]))
 
 
-def _gap_notices(predictor: ChunkPredictor, form: FileScoring) -> list[Notice]:
-    message = f"The file's empty rows were left out, so `{INPUT_ROW}` gives each row's position."
-    is_added = predictor.is_numbered and not form.top
-    return [Notice(code="empty_rows", message=message)] if is_added else []
+def _id_notices(
+    predictor: ChunkPredictor, form: FileScoring, names: Sequence[str]
+) -> Iterator[Notice]:
+    """What someone must know in order to join the result to their table."""
+    if predictor.is_numbered and not form.top:
+        message = (
+            f"The file's empty rows were left out, so `{INPUT_ROW}` gives each row's position."
+        )
+        yield Notice(code="empty_rows", message=message)
+    if _keeps_ids(form) and not (form.keep or form.output):
+        yield from lost_id_notices(predictor.pipeline.schema, names, form.id_column)
 
 
 def _score_upload(
@@ -429,7 +437,7 @@ def _score_upload(
         counts.key = predictor.key
         chunks = (chunk for rows in scan.rows(keep) for chunk in rows.cut(predictor.max_rows))
         yield from map_in_threads(predictor, chunks)
-        counts.notices += [*scan.warnings, *_gap_notices(predictor, form)]
+        counts.notices += [*scan.warnings, *_id_notices(predictor, form, source.names)]
 
 
 def _score_dataset(
@@ -450,7 +458,7 @@ def _score_dataset(
     )
     counts.key = predictor.key
     counts.notices += [warning for warning in table.warnings if warning.code == OMITTED_KEY]
-    counts.notices += [*features.warnings, *_gap_notices(predictor, form)]
+    counts.notices += [*features.warnings, *_id_notices(predictor, form, names)]
     extra = [column.name for column in _extra_columns(times, amounts)]
     read = list(dict.fromkeys([*features.names, *extra]))
     loaders = dataset_rows(table, read, keep, form.types_kept, predictor.max_rows)
