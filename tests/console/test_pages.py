@@ -84,7 +84,7 @@ def test_links_lead_to_every_kind_of_page(pages):
         text(page.find("head/title")).removesuffix(" · classifyd") for page in pages.values()
     } == {
         *("Models", "Datasets", "<em>.csv", "Jobs", "Training pets", "Scoring with pets"),
-        *(f"pets: {tab}" for tab in ("Report", "Try it", "Monitor", "Versions")),
+        *(f"pets: {tab}" for tab in ("Report", "Try it", "Monitor", "Versions", "Schedule")),
         *("pets: comparison", "pets: evaluation"),
     }
 

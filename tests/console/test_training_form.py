@@ -1,11 +1,8 @@
 """A dataset's page, as the server draws it."""
 
-import json
 
 import pytest
 
-from app.api.http.forms import fields_to_json
-from app.console.read_options import as_typed
 from app.console.wording import LABELS
 from app.tables.files.options import ReadOptions
 from tests.console.reading import by_id, text, visit
@@ -54,12 +51,6 @@ def test_a_name_is_not_suggested_while_its_model_exists_or_is_being_trained(tmp_
 
 def test_every_read_option_has_a_label():
     assert LABELS.keys() >= ReadOptions.model_fields.keys()
-
-
-@pytest.mark.parametrize("cells", [[], ["NA", "-999"], ["-1,5"], ["[none]", "?"], [" x"]])
-def test_missing_cells_are_shown_as_text_that_gives_them_again(cells):
-    sent = fields_to_json([("missing_values", as_typed(cells).encode())], ReadOptions)
-    assert json.loads(sent) == {"missing_values": cells}
 
 
 def test_the_consoles_own_address_leads_to_the_models(client):

@@ -128,6 +128,19 @@ def test_a_canarys_version_cannot_be_deleted_until_it_ends(client, pair):
     assert client.delete(f"/models/{pair}/versions/2").status_code == 204
 
 
+def test_a_move_can_require_that_nothing_has_changed(client, pair):
+    put(client, pair)
+    seen = client.get(f"/models/{pair}").json()["revision"]
+    put(client, pair, 0.1, expected_revision=seen)
+    alias, stale = f"/models/{pair}/aliases/production", {"expected_revision": seen}
+    assert refusal(client.put(alias, json={"version": 1, **stale})) == (409, "alias_moved")
+    assert refusal(client.post(f"{alias}/rollback", json=stale)) == (409, "alias_moved")
+    model = client.get(f"/models/{pair}").json()
+    assert model["canaries"] == {"production": {"version": 2, "share": 0.1}}
+    undone = client.post(f"{alias}/rollback", json={"expected_revision": model["revision"]})
+    assert undone.status_code == 200
+
+
 def test_a_rollback_takes_an_expected_version_and_a_reason(client, pair):
     put(client, pair), put(client, pair, version=2, reason="December")
     alias = f"/models/{pair}/aliases/production"

@@ -43,6 +43,24 @@ def score(request, client, path):
     return scored
 
 
+@pytest.mark.parametrize(
+    ("name", "fields", "kept"),
+    [
+        ("CustomerID", {}, ["CustomerID"]),
+        ("account_no", {"keep": "note", "keep_ids": "true"}, ["account_no", "note"]),
+        ("account_no", {"keep": "note"}, ["note"]),
+        ("ref", {"id_column": "ref"}, ["ref"]),
+        ("ref", {}, []),
+    ],
+)
+def test_an_id_that_training_never_saw_is_kept_or_warned_of(client, score, name, fields, kept):
+    answer = score(NEW.replace(",id,", f",{name},"), **fields)
+    assert list(records(answer)[0]) == [*kept, *ADDED]
+    notices = client.get(f"/jobs/{answer.headers['x-job-id']}").json()["summary"]["notices"]
+    lost = [one["message"] for one in notices if one["code"] == "no_id_column"]
+    assert ["'ref', 'note'" in message for message in lost] == ([] if kept else [True])
+
+
 def test_rows_come_back_in_order_and_a_bad_one_loses_no_other(score):
     rows = records(score(NEW))
     assert list(rows[0]) == ["id", *ADDED]
