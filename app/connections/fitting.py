@@ -68,11 +68,22 @@ def _convert(cells: pa.Array, kind: sa.types.TypeEngine[Any], is_sqlite: bool) -
     if isinstance(kind, sa.String):
         return as_texts(cells)
     if isinstance(kind, sa.Numeric | sa.Float):
-        as_number = cells.cast(pa.float64(), safe=False)
-        if pa.types.is_decimal(cells.type) and is_sqlite:
-            return cells.cast(pa.int64()) if cells.type.scale == 0 else as_number
-        return as_number if pa.types.is_boolean(cells.type) else cells
+        return _as_numbers(cells, kind, is_sqlite)
     return as_texts(cells) if is_sqlite and pa.types.is_decimal(cells.type) else cells
+
+
+def _as_numbers(cells: pa.Array, kind: sa.types.TypeEngine[Any], is_sqlite: bool) -> pa.Array:
+    """A fraction may be rounded. A whole number may be an id, so it has to keep every digit."""
+    if pa.types.is_string(cells.type) and pc.all(pc.ascii_is_decimal(cells)).as_py():
+        cells = _without_loss(cells, _WHOLE)
+    is_decimal = pa.types.is_decimal(cells.type)
+    if not (pa.types.is_integer(cells.type) or (is_decimal and cells.type.scale == 0)):
+        is_kept = pa.types.is_floating(cells.type) or (is_decimal and not is_sqlite)
+        return cells if is_kept else cells.cast(pa.float64())
+    if isinstance(kind, sa.Float):
+        is_single = isinstance(kind, sa.REAL) and not is_sqlite
+        return cells.cast(pa.int64()).cast(pa.float32() if is_single else pa.float64())
+    return cells.cast(pa.int64()) if is_sqlite else cells
 
 
 def _without_loss(cells: pa.Array, kind: pa.DataType) -> pa.Array:

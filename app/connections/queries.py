@@ -3,17 +3,20 @@
 The query always stands in a subquery, where the database accepts nothing but a selection.
 """
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 from itertools import pairwise
 from typing import Any
 
 import psycopg
-from sqlalchemy import Connection, Date, TextClause, bindparam, text
-from sqlglot import Dialect, TokenError, TokenType
+from sqlalchemy import Connection, CursorResult, Date, TextClause, bindparam, text
+from sqlglot import Dialect, Token, TokenError, TokenType
 
 from app.connections.transactions import is_psycopg, transaction
 from app.core.errors import Invalid
+from app.core.values import listed
 from app.settings import Settings
 from app.tables.request_data import QueryData
 
@@ -26,7 +29,22 @@ def read_column_names(data: QueryData, settings: Settings) -> list[str]:
     with transaction(data.connection, settings, seconds=seconds) as connection:
         if is_psycopg(connection):
             return [column.name for column in describe(connection, with_literal(data))]
-        return list(connection.execute(as_statement(data, connection, "WHERE 1 = 0")).keys())
+        return names_of(connection.execute(as_statement(data, connection, "WHERE 1 = 0")))
+
+
+def names_of(result: CursorResult[Any]) -> list[str]:
+    """In a subquery, SQLite renames a second column `a` to `a:1`."""
+    names = list(result.keys())
+    copies = {found[1] for name in names if (found := re.fullmatch(r"(.*):\d+", name))}
+    _refuse_repeated([*names, *copies])
+    return names
+
+
+def _refuse_repeated(names: Sequence[str]) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise _refusal(
+            f"More than one column is named {listed(twice)}. Select it once, or rename one with AS."
+        )
 
 
 def as_statement(data: QueryData, connection: Connection, condition: str = "") -> TextClause:
@@ -51,16 +69,14 @@ def describe(connection: Connection, query: str) -> Sequence[psycopg.Column]:
         columns: list[psycopg.Column] | None = cursor.execute(query).description
     if not columns:
         raise _refusal("The query gives no columns.")
+    _refuse_repeated([column.name for column in columns])
     return columns
 
 
 def _split_at_parameter(data: QueryData, dialect: str) -> list[str]:
     """The text around each `:as_of` that is in no string or comment, without a last semicolon."""
-    query, name = data.query, _SQLGLOT_NAMES.get(dialect, dialect)
-    try:
-        tokens = (Dialect.get(name) or Dialect)().tokenize(query)
-    except TokenError:
-        raise _refusal("The query has a quote or a comment that is never closed.") from None
+    query = _with_backticks(data.query) if dialect == "sqlite" else data.query
+    tokens = _tokenize(query, dialect)
     while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
         query = query[: tokens.pop().start]
     if not tokens or any(token.token_type == TokenType.SEMICOLON for token in tokens):
@@ -75,6 +91,22 @@ def _split_at_parameter(data: QueryData, dialect: str) -> list[str]:
         raise _refusal("The query has `:as_of`, so give that date beside it, as `as_of`.")
     ends = [0, *cuts, len(query)]
     return [query[start:end] for start, end in zip(ends[::2], ends[1::2], strict=True)]
+
+
+def _with_backticks(query: str) -> str:
+    """SQLite takes a misspelt "name" for a string, and so gives wrong rows. It refuses a `name`."""
+    for token in reversed(_tokenize(query, "sqlite")):
+        if token.token_type == TokenType.IDENTIFIER and query[token.start] == '"':
+            name = query[token.start + 1 : token.end].replace('""', '"').replace("`", "``")
+            query = f"{query[: token.start]}`{name}`{query[token.end + 1 :]}"
+    return query
+
+
+def _tokenize(query: str, dialect: str) -> list[Token]:
+    try:
+        return (Dialect.get(_SQLGLOT_NAMES.get(dialect, dialect)) or Dialect)().tokenize(query)
+    except TokenError:
+        raise _refusal("The query has a quote or a comment that is never closed.") from None
 
 
 def _refusal(detail: str) -> Invalid:

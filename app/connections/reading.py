@@ -14,7 +14,7 @@ from pyarrow import csv
 from sqlalchemy import Connection, text
 
 from app.config.limits import MB
-from app.connections.queries import as_statement, describe, with_literal
+from app.connections.queries import as_statement, describe, names_of, with_literal
 from app.connections.transactions import is_psycopg, transaction
 from app.core.errors import Invalid
 from app.core.values import as_text
@@ -52,7 +52,7 @@ def read_query(data: QueryData, settings: Settings) -> Generator[pa.RecordBatch]
             return
         streaming = connection.execution_options(stream_results=True)
         result = streaming.execute(as_statement(data, connection))
-        names = list(result.keys())
+        names = names_of(result)
         # SQLite's own cursor streams, and gives rows faster. Another may have read ahead.
         rows: Any = result.cursor if connection.dialect.name == "sqlite" else iter(result)
         width, height = len(names), max(1, BATCH_CELLS // len(names))

@@ -28,8 +28,12 @@ def write_scores(
     key: Sequence[str],
     settings: Settings,
     before_commit: Callable[[], None] = lambda: None,
+    scored: pq.ParquetFile | None = None,
 ) -> int:
-    """Returns how many rows were replaced. A table that does not exist is made."""
+    """Returns how many rows were replaced. A table that does not exist is made.
+
+    If `scores` are only the top rows, `scored` has the key of every row, and those all go.
+    """
     require_writable(output.connection, output.table, settings.connections)
     with transaction(output.connection, settings, write=True) as connection:
         lock(connection, f"classifyd {output.table}")  # Two writers would both insert a key.
@@ -38,9 +42,10 @@ def write_scores(
         columns = match_columns(table, scores.schema_arrow.names)
         keys, replaced = {name: columns[name] for name in key}, 0
         if existing is not None:
-            replaced = _delete(
-                connection, table, keys, _fitted(scores, keys, key, connection.dialect)
-            )
+            dated = {x.name for x in scores.schema_arrow if pa.types.is_temporal(x.type)}
+            times = [column.name for name, column in keys.items() if name in dated]
+            batches = _fitted(scored or scores, keys, key, connection.dialect)
+            replaced = _delete(connection, table, keys, times, batches)
         _insert(connection, table, _fitted(scores, columns, key, connection.dialect))
         before_commit()
     return replaced
@@ -75,6 +80,7 @@ def _delete(
     connection: sa.Connection,
     table: sa.Table,
     keys: Mapping[str, sa.Column[Any]],
+    times: Sequence[str],
     batches: Iterable[pa.RecordBatch],
 ) -> int:
     """The keys go to a temporary table of the same types, so that one statement does it."""
@@ -84,11 +90,22 @@ def _delete(
     _insert(connection, creation.table, batches)
     if is_postgresql := connection.dialect.name == "postgresql":
         connection.exec_driver_sql("ANALYZE classifyd_keys")
-    is_known = sa.tuple_(*keys.values()).in_(sa.select(creation.table))
+    as_text = times if connection.dialect.name == "sqlite" else ()
+    old, new = (
+        [_in_full(column) if column.name in as_text else column for column in columns]
+        for columns in (keys.values(), creation.table.columns)
+    )
+    is_known = sa.tuple_(*old).in_(sa.select(*new))
     deleted = connection.execute(sa.delete(table).where(is_known)).rowcount
     if is_postgresql:  # Behind a pooler, the session outlives the connection.
         creation.table.drop(connection)
     return max(deleted, 0)
+
+
+def _in_full(time: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """SQLite holds a time as text, which other programs write with a `T` or with more zeros."""
+    text = sa.func.rtrim(sa.func.replace(time, "T", " "), "Z")
+    return text.concat(sa.func.substr(" 00:00:00.000000", sa.func.length(text) - 9))
 
 
 def _insert(connection: sa.Connection, table: sa.Table, batches: Iterable[pa.RecordBatch]) -> None:

@@ -118,6 +118,9 @@ def test_as_of_is_a_date_and_only_where_it_is_no_text(service):
         "drop table churn",
         "selct * from churn",
         "select * from chrun",
+        'select "fe" from churn',
+        """select * from churn where "mnth" > '2025-01-01'""",
+        "select a.fee, b.fee from churn a join churn b using (customer, month)",
         "select 'open",
         ";",
     ],
@@ -125,6 +128,13 @@ def test_as_of_is_a_date_and_only_where_it_is_no_text(service):
 def test_only_one_sound_selection_runs(service, warehouse, text):
     assert refusal(register(service, text)) == (422, "query_failed")
     assert warehouse.run("select count(*) from churn") == [(900,)]
+
+
+def test_quoted_names_are_read_as_they_are_written(service):
+    text = """select "c"."fee" as "a""`:b", '"x"' as "d:1" from "churn" "c" where "plan" = 'plus'"""
+    fee, constant = created(register(service, text))["columns"]
+    assert (fee["name"], fee["type"]) == ('a"`:b', "numeric")
+    assert (constant["name"], list(constant["levels"])) == ("d:1", ['"x"'])
 
 
 def test_a_query_without_rows_says_so(service):
@@ -266,6 +276,46 @@ def test_a_table_that_does_not_fit_is_left_as_it_was(service, warehouse, changes
     before = warehouse.run("select * from scores")
     assert refusal(write(service, JANUARY)) == (422, code)
     assert warehouse.run("select * from scores") == before
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "fits"),
+    [
+        ("numeric", "'007'", False),
+        ("numeric", "'7'", True),
+        ("numeric", 2**53 + 1, True),
+        ("double precision", 2**53 + 1, False),
+        ("double precision", 2**24 + 1, True),
+        ("real", 2**24 + 1, None),  # SQLite's is a double.
+    ],
+)
+def test_an_id_is_not_rounded_to_fit(service, warehouse, kind, first, fits):
+    make_scores(warehouse, customer=kind)
+    response = write(service, f"select {first} as customer, month, fee, plan from churn limit 1")
+    if fits or (fits is None and warehouse.is_sqlite):
+        ok(response)
+        assert warehouse.run("select customer from scores") == [(int(str(first).strip("'")),)]
+    else:
+        assert refusal(response) == (422, "table_mismatch")
+
+
+def test_a_time_that_another_program_spelt_out_is_replaced(service, warehouse):
+    make_scores(warehouse, month="timestamp")
+    for number, time in enumerate([" 00:00:00", " 00:00:00.000000", "T00:00:00Z", " 00:00:01"]):
+        row = f"'C000{number}', '2025-01-01{time}'"
+        warehouse.run(f"insert into scores (customer, month) values ({row})")
+    assert ok(write(service, JANUARY))["output"]["replaced"] == 3
+    assert warehouse.run("select customer from scores where prediction is null") == [("C0003",)]
+
+
+def test_a_row_that_leaves_the_top_leaves_the_table(service, warehouse):
+    ok(write(service, FEBRUARY, top=5))
+    ok(write(service, JANUARY, top=5))
+    mended = JANUARY.replace("*", "customer, month, 100 - fee as fee, 'plus' as plan")
+    assert ok(write(service, mended, top=5))["output"]["replaced"] == 5
+    listed = warehouse.run("select customer from scores where month = '2025-01-01' order by rank")
+    assert [customer for (customer,) in listed] == list(month(1).nsmallest(5, "fee").customer)
+    assert warehouse.run("select count(*) from scores") == [(10,)]
 
 
 def test_a_time_of_day_is_not_cut_off_to_fit(service, warehouse):

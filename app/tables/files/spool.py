@@ -8,8 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from app.config.limits import Limits
-from app.core.errors import Invalid
-from app.core.values import listed
 from app.tables.files.formats.header import enforce_width
 
 
@@ -20,13 +18,8 @@ def spool(
     batches = filter(len, batches)
     if (batch := next(batches, None)) is None:
         return None
-    schema, names = batch.schema, batch.schema.names
-    enforce_width(len(names), limits)
-    if len(set(names)) < len(names):
-        twice = listed(dict.fromkeys(name for name in names if names.count(name) > 1))
-        detail = f"More than one column is named {twice}. Select it once, or rename one with AS."
-        raise Invalid.at(["query"], "query_failed", detail)
-    batches = chain([batch], batches)
+    schema, batches = batch.schema, chain([batch], batches)
+    enforce_width(len(schema), limits)
     while True:
         file = new_file()
         with _writer(file, schema) as writer:

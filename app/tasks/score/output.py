@@ -74,15 +74,38 @@ def hold_if_suspect(checks: Sequence[Notice], form: FileScoring) -> None:
         raise Conflict(SUSPECT_DATA, detail, faults)
 
 
+class ScoredKeys:
+    """The key of each row that is ranked, so that a row which leaves the top leaves the table."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._writer: pq.ParquetWriter | None = None
+
+    def add(self, result: pa.Table, key: OutputKey) -> None:
+        keys = result.select(key.names).drop_null()
+        self._writer = self._writer or pq.ParquetWriter(self._file, keys.schema)
+        self._writer.write(keys)
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+
+    def read(self) -> pq.ParquetFile | None:
+        self.close()
+        return self._writer and pq.ParquetFile(self._file, pre_buffer=False)
+
+
 def write_output(
-    output: OutputTable, file: IO[bytes], key: OutputKey, context: TaskContext
+    output: OutputTable, file: IO[bytes], key: OutputKey, scored: ScoredKeys, context: TaskContext
 ) -> WrittenScores:
     """An attempt that dies after this is repeated, and then replaces the same rows."""
     from app.connections.writing import write_scores  # Most jobs need not wait for this import.
 
     context.progress(1, "writing")
     scores, settings = pq.ParquetFile(file, pre_buffer=False), context.backend.settings
-    replaced = write_scores(output, scores, key.names, settings, context.begin_commit)
+    replaced = write_scores(
+        output, scores, key.names, settings, context.begin_commit, scored.read()
+    )
     return WrittenScores(
         connection=output.connection,
         table=output.table,

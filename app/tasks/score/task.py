@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import IO, NamedTuple
@@ -43,7 +44,7 @@ from app.tasks.runners import runner_for
 from app.tasks.score.ids import find_ids, lost_id_notices
 from app.tasks.score.log import RowEncoder, ScoreLog
 from app.tasks.score.options import INPUT_ROW, RANK, ScoreOptions, top_rows
-from app.tasks.score.output import OutputKey, hold_if_suspect, write_output
+from app.tasks.score.output import OutputKey, ScoredKeys, hold_if_suspect, write_output
 from app.tasks.score.preview import PreviewCollector
 from app.tasks.score.times import NO_TIME, TimeReader
 from app.tasks.score.top_by import AmountReader
@@ -310,11 +311,18 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
     options = ScoreOptions.of(spec, artifact)
     score = _score_upload if spec.dataset is None else _score_dataset
     head = PreviewCollector()
-    with backend.blobs.scratch() as file, backend.blobs.scratch() as logged:
+    with (
+        backend.blobs.scratch() as file,
+        backend.blobs.scratch() as logged,
+        backend.blobs.scratch() as key_file,
+        closing(ScoredKeys(key_file)) as keys,
+    ):
         log = ScoreLog(spec, pipeline, context, logged)
 
         def add_chunk(scored: ScoredChunk) -> pa.Table:
             log.add(scored.logged)
+            if form.top and counts.key:
+                keys.add(scored.result, counts.key)
             return counts.add(scored)
 
         chunks = score(options, spec, counts, log, context)
@@ -329,7 +337,7 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
         if form.output or spec.is_scheduled:
             hold_if_suspect(summary.checks, form)
         if form.output and counts.key:
-            written = write_output(form.output, file, counts.key, context)
+            written = write_output(form.output, file, counts.key, keys, context)
             summary = summary.model_copy(update={"output": written})
             result: JobResult = JsonResult(text=summary.model_dump_json(), summary=summary)
         else:
