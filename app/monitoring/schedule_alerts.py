@@ -23,8 +23,8 @@ class StepAlert(Value):
     is_held: bool = False
     version: int | None = None
     """The version that was held back."""
-    since: date | None = None
-    """The date of the first run in which the step did not succeed."""
+    undone: list[date] = []
+    """The dates for which the step has not succeeded, in order."""
 
     @property
     def notice(self) -> Notice:

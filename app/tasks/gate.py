@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from functools import reduce
 from operator import add
 
@@ -87,7 +88,27 @@ def gate_new_version(
     else:
         result = compare_new_version(f"version {champion}", old, new, fit, spec)
     warnings = [*result.warnings, *decision_changes(old.pipeline, new.pipeline)]
-    return prepare_promotion(spec.promote, champion, old, new, replace(result, warnings=warnings))
+    pending = prepare_promotion(
+        spec.promote, champion, old, new, replace(result, warnings=warnings)
+    )
+    if not spec.append and _goes_back_in_time(old, new):
+        return replace(pending, blocked_by=f"learnt from older rows than version {champion} did")
+    return pending
+
+
+def _goes_back_in_time(old: Artifact, new: Artifact) -> bool:
+    """Whether rows that were fetched for a past date end before those of the serving version.
+
+    A version wins on the rows of its own time, which says nothing about today's. Today's fetch is
+    never held back, so a wrong date among the serving version's rows cannot stop all retraining.
+    """
+    old_day, new_day = (
+        ((each.report.request or {}).get("data") or {}).get("as_of") for each in (old, new)
+    )
+    if new_day is None or new_day >= str(date.today() - timedelta(1)):  # Today in any time zone.
+        return False
+    ends = [end for each in (old, new) if each.record for end in each.record.fitted_on.newest]
+    return bool(ends[1] < ends[0] if len(ends) == 2 else old_day and new_day < old_day)
 
 
 def compare_new_version(

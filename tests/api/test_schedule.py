@@ -178,14 +178,39 @@ def test_suspect_rows_are_held_with_an_alert_until_they_are_mended(model, wareho
     ]
 
 
-def test_the_end_of_an_alert_names_the_date_that_is_still_not_written(model, receiver):
+def test_an_alert_outlasts_an_older_date_and_ends_by_naming_what_is_undone(
+    model, warehouse, receiver
+):
+    for number in 5, 6:
+        warehouse.load("churn", month(number, cents=number == 5))
     ok(model.put({"score": ALL_STEPS["score"]}))
-    assert [model.run(number)["state"] for number in (4, 3)] == ["held", "succeeded"]
+    assert [model.run(number)["state"] for number in (4, 5)] == ["held", "held"]
+    warehouse.run("update churn set fee = fee / 100 where month = '2025-04-01'")
+    assert model.run(4)["state"] == "succeeded"
+    (alert,) = model.get("schedule")["alerts"]
+    assert "2025-05-01 was held" in alert["message"]
+    assert model.run(6)["state"] == "succeeded"
     eventually(lambda: len(told(receiver)) == 2)
     event, message = told(receiver)[1]
     assert event == "alert_ended"
-    assert "2025-03-01 succeeded" in message
-    assert "2025-04-01 on, were not repeated" in message
+    assert "2025-06-01 succeeded. It has not succeeded for '2025-05-01'." in message
+
+
+@pytest.mark.parametrize("columns", ["*", "fee, plan, gone"])
+def test_repeating_an_old_date_does_not_bring_back_the_old_world(model, warehouse, columns):
+    later = month(5, rows=600)
+    later.loc[(later.plan == "basic") & (later.index % 4 > 0), "gone"] = "yes"
+    warehouse.load("churn", later)
+    if columns != "*":
+        january = f"select {columns} from churn where month = '2025-01-01'"
+        train_on(model.client, model.name, january, id_column=None, time_column=None)
+    step = {"data": query(f"select {columns} from churn where month = :as_of")}
+    ok(model.put({"retrain": step | {"promote": {"if": "better", "accept_data": True}}}))
+    new, old = (model.run(number)["retrain"] for number in (5, 2))
+    assert new["answer"]["promotion"]["moved"], new["reason"]
+    promotion = old["answer"]["promotion"]
+    assert (promotion["verdict"], promotion["moved"]) == ("better", False)
+    assert "learnt from older rows" in old["reason"]
 
 
 def test_a_failed_step_stops_no_other_and_is_announced_once(model, warehouse, receiver):
@@ -313,6 +338,7 @@ def test_a_run_ends_with_its_job_its_schedule_or_its_model(model, route):
     [
         ({"cron": "0 25 * * *"}, "invalid_request", "hour"),
         ({"cron": "0 0 31 2 *"}, "invalid_request", "cron"),
+        ({"cron": "0 6 1 * * *"}, "invalid_request", "five fields"),
         ({"timezone": "Mars/Olympus"}, "invalid_request", "Mars"),
         ({"cron": "0 0 * * *", "start": "2020-01-01"}, "invalid_request", "100 runs"),
         ({"start": "9999-12-31"}, "invalid_request", "year"),
@@ -324,6 +350,10 @@ def test_a_run_ends_with_its_job_its_schedule_or_its_model(model, route):
             "query_failed",
             "`retrain`",
         ),
+        ({"retrain": {"data": query("select *, fee from churn")}}, "query_failed", "'fee'"),
+        ({"retrain": {"data": UNTIL, "exclude": ["fe"]}}, "missing_column", "'fe'"),
+        ({"score": {"data": CURRENT, "top_by": "fe"}}, "missing_column", "'fe'"),
+        ({"score": {"data": CURRENT, "top": 5, "top_class": "ys"}}, "unknown_class", "'ys'"),
         ({"retrain": {"data": CURRENT}}, "missing_column", "'gone'"),
         ({"retrain": {"data": UNTIL, "promote": None}}, "invalid_request", "promote"),
         ({"retrain": {"data": UNTIL, "like": 7}}, "version_not_found", "7"),
@@ -347,7 +377,9 @@ def test_a_mistake_is_refused_as_the_schedule_is_set(model, warehouse, changes, 
     assert refusal(model.client.get(f"{model.path}/schedule")) == (404, "schedule_not_found")
 
 
-@pytest.mark.parametrize("option", [{"add_version": True}, {"top": 5}, {"reasons": 1}])
+@pytest.mark.parametrize(
+    "option", [{"add_version": True}, {"top": 5}, {"top_by": "fee"}, {"reasons": 1}]
+)
 def test_an_option_is_refused_if_the_table_lacks_its_column(model, option):
     ok(model.put({"score": ALL_STEPS["score"]}))
     assert model.run(2)["state"] == "succeeded"

@@ -4,6 +4,7 @@ from datetime import date
 
 from sqlalchemy import Connection
 
+from app.core.values import listed
 from app.monitoring.schedule_alerts import StepAlert, change_step_alerts, read_step_alerts
 from app.monitoring.webhooks import Webhooks
 from app.registry.models import read_state
@@ -15,7 +16,7 @@ def update_alert(
     connection: Connection, webhooks: Webhooks, run: ScheduleRun, name: StepName, result: StepResult
 ) -> None:
     earlier = read_step_alerts(connection, run.model).get(name)
-    since = (earlier and earlier.since) or run.as_of
+    undone = [day for day in (earlier.undone if earlier else ()) if day != run.as_of]
     step = f"The step `{name}` of the run for {run.as_of}"
     if result.state in ("held", "failed"):
         is_held = result.state == "held"
@@ -25,13 +26,16 @@ def update_alert(
             message=f"{step} {'was held' if is_held else 'failed'}. {result.reason}",
             is_held=is_held,
             version=(result.answer or {}).get("version"),
-            since=min(since, run.as_of),
+            undone=sorted([*undone, run.as_of]),
         )
         change_step_alerts(connection, webhooks, run.model, {name: alert})
     elif earlier and (result.state == "succeeded" or _ends_on_skip(connection, run, name, earlier)):
+        # Repeating an old date says nothing about a later one.
+        is_still_on = any(run.as_of < day <= run.started_at.date() for day in undone)
+        left = earlier.model_copy(update={"undone": undone}) if is_still_on else None
         ended = "succeeded" if result.state == "succeeded" else "had nothing to do"
-        resolution = f"{step} {ended}.{_left_undone(since, run.as_of)}"
-        change_step_alerts(connection, webhooks, run.model, {name: None}, resolution)
+        resolution = f"{step} {ended}.{_left_undone(undone)}"
+        change_step_alerts(connection, webhooks, run.model, {name: left}, resolution)
 
 
 def end_alert_if_serving(connection: Connection, webhooks: Webhooks, model: str) -> None:
@@ -52,10 +56,10 @@ def _ends_on_skip(
     return name == "retrain" and state.latest in state.aliases.values()  # Promoted by hand.
 
 
-def _left_undone(since: date, as_of: date) -> str:
-    if since == as_of:
+def _left_undone(days: list[date]) -> str:
+    if not days:
         return ""
     return (
-        f" The runs in which it was held or failed, from that for {since} on, were not repeated. "
-        "Run any that matter again, with `as_of`."
+        f" It has not succeeded for {listed(map(str, days))}. Run any date that matters again, "
+        "with `as_of`."
     )

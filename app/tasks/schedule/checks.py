@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import date
 
+from app.classifiers.base import check_class_names
 from app.config.connections import require_writable
 from app.config.locations import Glob, require_allowed
 from app.connections.queries import read_column_names
@@ -13,6 +14,7 @@ from app.connections.tables import check_output
 from app.core.errors import ClassifydError, Fault, Invalid, validate_json
 from app.core.notices import Notice
 from app.core.values import as_text, listed, quoted
+from app.pipeline.cells import ClassMatcher
 from app.pipeline.model import Pipeline
 from app.registry.models import LATEST, PRODUCTION, ModelState
 from app.registry.promotion import find_champion
@@ -100,22 +102,26 @@ class ScheduleCheck:
                 raise Invalid.at(["target"], "invalid_request", detail)
             used = [x.name for x in parent.features if x.used and x.name not in spec.exclude]
             keys = [spec.target, spec.id_column, spec.time_column, spec.weights]
-            _require(columns, [*keys, *(spec.features or used)])
+            _require(columns, [*keys, *(spec.features or used), *step.exclude])
 
     def _check_scoring(self, step: ScoreStep, columns: Sequence[str] | None, today: date) -> None:
         job, output = steps.scoring(step, self._state, today), step.output
         pipeline, kept = self._load(job.version), step.keep or []
         pipeline.rule_with(step.threshold)
+        if (top := step.top_class) is not None and ClassMatcher(pipeline.classes).find(top) is None:
+            check_class_names(["top_class"], [as_text(top)], pipeline.classes)
         if columns is not None:
             used = [feature.name for feature in pipeline.schema.features if feature.used]
-            _require(columns, [*used, *kept, step.id_column, step.time_column])
+            _require(columns, [*used, *kept, step.id_column, step.time_column, step.top_by])
         if output is None:
             return
         require_writable(output.connection, output.table, self._settings.connections)
         key = [] if columns is None else find_key(job.form, pipeline.schema, columns)
         classes = pipeline.classes if pipeline.probabilistic else []
         own = ["prediction", *(f"probability_{as_text(x)}" for x in classes), "warnings", "error"]
-        options = {"version": step.add_version, "rank": step.top, "reason_1": step.reasons}
+        options = {"version": step.add_version, "reason_1": step.reasons}
+        options |= dict.fromkeys(["rank", "input_row"], bool(step.top or step.top_by))
+        options[f"expected_{step.top_by}"] = bool(step.top_by)
         own += [name for name, is_asked in options.items() if is_asked]
         copied = {name.casefold(): name for name in [*kept, *key]}
         check_output(output, [*copied.values(), *own], self._settings)

@@ -32,6 +32,9 @@ class Cron:
 
     def check(self) -> None:
         try:
+            # Other schedulers take a sixth field, and differ on whether it is seconds or years.
+            if len(self.expression.split()) != 5:
+                raise CronSimError("Give five fields")
             is_ever_due = self.after(datetime.now().timestamp()) is not None
         except CronSimError as error:
             example = "`0 6 1 * *` is 06:00 on the first of each month"
