@@ -106,7 +106,7 @@ class Lineage:
     def blank_new_columns(self, spec: TrainingSpec, data: InlineData) -> InlineData:
         """Their cells are not used, so one that cannot be read must not refuse the request."""
         names = data.columns or {key for row in data.rows if isinstance(row, dict) for key in row}
-        if not (new := set(filter(self.is_new_column(spec), names))):
+        if not (new := set(filter(self.is_new_column(spec), names)) - spec.auxiliary_columns):
             return data
 
         def blank(row: Any) -> Any:

@@ -263,20 +263,18 @@ def _keep_accepting_strings(table: Table, serving: Sequence[Feature]) -> Table:
 def _column_filter(form: FileTraining, lineage: Lineage) -> Callable[[str], bool]:
     """Whether training reads a column. A bad cell in any other does not refuse the file."""
     assert form.target is not None
-    keys = {form.validation.group_by, form.validation.order_by} if form.validation else set()
-    keys |= set(form.validation.segments if form.validation else ())
     target, chosen, left_out = (
         form.target.strip().casefold(),
         set(form.features or ()),
         form.exclude,
     )
-    is_new = lineage.is_new_column(form)
+    is_new, auxiliary = lineage.is_new_column(form), form.auxiliary_columns
 
     def needed(name: str) -> bool:
         is_feature = (name in chosen or not chosen) and not (name in left_out or is_new(name))
         return (
             is_feature
-            or name in (*keys, form.weights, form.id_column, form.time_column)
+            or name in auxiliary
             or name.strip().casefold()
             in {target, *(each.strip().casefold() for each in form.protected)}
         )

@@ -9,17 +9,14 @@ from app.core.values import listed
 from app.tables.omitted_keys import with_empty_columns
 from app.tables.table import Column, Table
 from app.tasks.lineage import Lineage
-from app.training.request import TrainingSpec, Validation
+from app.training.request import TrainingSpec
 
 
 def keep_unused(table: Table, spec: TrainingSpec, lineage: Lineage) -> Table:
     """Such a column is emptied and not excluded, so that it keeps its place in rows as arrays."""
     if lineage.report is None or spec.features:
         return table
-    validation = spec.validation or Validation()
-    named = {spec.target, spec.weights, spec.id_column, spec.time_column, *spec.exclude}
-    named |= {validation.group_by, validation.order_by, *validation.segments}
-    named |= set(spec.amounts)
+    named = {spec.target, *spec.exclude, *spec.auxiliary_columns}
     reasons = {f.name: f.unused_because for f in lineage.report.features if f.name not in named}
 
     def has_changed(column: Column) -> bool:

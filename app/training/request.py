@@ -185,6 +185,14 @@ class TrainingSpec(Input):
     def amounts(self) -> list[str]:
         return self.decision.amounts if self.decision else []
 
+    @property
+    def auxiliary_columns(self) -> set[str]:
+        """The columns that are read whether or not they are features."""
+        validation = self.validation or Validation()
+        names = [self.weights, self.id_column, self.time_column, *self.amounts]
+        names += [validation.group_by, validation.order_by, *validation.segments]
+        return {name for name in names if name is not None}
+
     @field_validator("params", mode="plain", json_schema_input_type=AnyParams)
     @classmethod
     def _of_the_algorithm(cls, params: Any, info: ValidationInfo) -> Params:

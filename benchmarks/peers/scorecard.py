@@ -14,7 +14,9 @@ from sklearn.linear_model import LogisticRegression
 train, test = (pd.read_csv(path) for path in sys.argv[1:])
 names = list(train.columns[:-1])
 numbers = list(train[names].select_dtypes("number"))
-train, test = (x.astype({name: object for name in names if name not in numbers}) for x in (train, test))
+train, test = (
+    x.astype({name: object for name in names if name not in numbers}) for x in (train, test)
+)
 started = time.process_time()
 card = Scorecard(
     BinningProcess(

@@ -16,7 +16,7 @@ from tests.exporting import (
     run_sql,
 )
 from tests.learning import learn, refused
-from tests.replacing import WAIT, answer, as_csv, compare, post_train, train
+from tests.replacing import WAIT, answer, as_csv, compare, post_file, post_train, train
 
 DECISION = {"costs": {"1": {"0": "amount", "1": 3}, "0": {"1": 3}}}
 FRAUD = {"algorithm": "logistic", "target": "fraud", "decision": DECISION}
@@ -65,6 +65,23 @@ def test_a_row_is_flagged_when_its_expected_loss_exceeds_a_review(client, name, 
     files = {"file": ("rows.csv", as_csv(rows))}
     scored = client.post(f"/models/{name}/predict/file", params=WAIT, files=files).text
     assert [int(x["prediction"]) for x in csv.DictReader(io.StringIO(scored))] == expected.tolist()
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+@pytest.mark.parametrize(
+    "fields", [{"features": ["risk", "hour"]}, {"exclude": ["amount"]}, {"like": 1}]
+)
+def test_amounts_that_are_no_feature_are_read_all_the_same(client, name, fields, as_file):
+    """Under `like`, they are a column that the parent never had."""
+    rows, fields = payments(0), FRAUD | fields
+    if "like" in fields:
+        without = [{key: x for key, x in row.items() if key != "amount"} for row in rows]
+        train(client, name, without, algorithm="logistic", target="fraud")
+    send, data = (post_file, as_csv(rows)) if as_file else (post_train, rows)
+    answer(send(client, name, data, **fields))
+    found = predict(client, name, [{"amount": x, "risk": 0, "hour": 0} for x in (1, 900)])
+    assert found["predictions"] == [0, 1]
+    assert found["probabilities"][0] == found["probabilities"][1]
 
 
 def test_mean_cost_and_the_threshold_table_count_each_rows_amount(client, name):

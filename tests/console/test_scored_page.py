@@ -22,7 +22,14 @@ def test_the_preview_is_bounded_in_rows_columns_and_letters(client, name):
     train(client, name, algorithm="lda", data=data)
     content = "x,note\n" + f"3,<b>{'a' * 500}\n" * 25
     (header, *rows), page = preview(client, name, content, keep="note", reasons=1)
-    assert header == ["note", "prediction", "reason_1", "contribution_1", "explanation_1", "warnings"]
+    assert header == [
+        "note",
+        "prediction",
+        "reason_1",
+        "contribution_1",
+        "explanation_1",
+        "warnings",
+    ]
     assert [row[0] for row in rows] == [f"<b>{'a' * 197}…"] * 10
     assert "The file has 20 more columns" in page
 

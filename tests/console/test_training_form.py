@@ -1,6 +1,5 @@
 """A dataset's page, as the server draws it."""
 
-
 import pytest
 
 from app.console.wording import LABELS
