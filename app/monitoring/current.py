@@ -8,7 +8,9 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import accumulate
+from operator import add
 
 from sqlalchemy import ColumnElement, Row, func, select
 
@@ -18,7 +20,7 @@ from app.monitoring.log.store import SECOND, LogStore, to_microseconds
 from app.monitoring.log.totals import LabelledSlot, labelled_slots, measure
 from app.monitoring.outcome_alerts import outcomes_incomplete
 from app.monitoring.outcome_stats import OutcomeStats
-from app.monitoring.periods import as_datetime
+from app.monitoring.periods import MIN_PERIODS, as_datetime
 from app.monitoring.pooling import distinct_alerts, of_version
 from app.monitoring.schemas import Summary
 from app.monitoring.summary import Summarizer
@@ -65,10 +67,10 @@ def check_model(
     with log.database.read() as connection:
         slots = [x for x in labelled_slots(connection, state) if x.version in state.versions]
     for since, until in _outcome_windows(slots):
-        for version, (outcomes,) in measure(log, state, [since, until]).items():
+        for version, parts in measure(log, state, _cut_by_day(slots, since, until)).items():
             if version in state.versions:
                 days = [x.start for x in slots if x.version == version and since <= x.start < until]
-                alerts = summarizer(version).check_outcomes(outcomes)
+                alerts = summarizer(version).check_outcomes(reduce(add, parts), periods=parts)
                 found[version].alerts += [_dated(alert, days[-1], days[0]) for alert in alerts]
     if alert := _no_traffic(state, served_at):
         last_served = max(windows[0], default=None) if windows else None
@@ -141,6 +143,13 @@ def _outcome_windows(slots: Sequence[LabelledSlot]) -> Iterator[tuple[int, int]]
     last = max((slot.labelled_at for slot in slots), default=0)
     if earlier := [x.start for x in slots if x.labelled_at == last > 0 and x.start < starts[0]]:
         yield min(earlier[-1], earlier[0] - OUTCOME_SECONDS + 1), earlier[0] + 1
+
+
+def _cut_by_day(slots: Sequence[LabelledSlot], since: int, until: int) -> list[int]:
+    """Boundaries between the days that have outcomes. A long window's periods have several."""
+    days = sorted({x.start - x.start % DAY for x in slots if since <= x.start < until})
+    step = len(days) // MIN_PERIODS + 1
+    return [since, *days[step::step], until]
 
 
 def _dated(alert: Notice, first: int, last: int) -> Notice:

@@ -128,7 +128,8 @@ class Monitor:
                 summary = summarizers(number).summarize_totals(totals, spans.get(number))
                 if number in stats:
                     own = metrics if stats.keys() == {main} else None
-                    alerts = summarizers(number).check_outcomes(stats[number], own)
+                    parts = outcomes[number] if is_span else []
+                    alerts = summarizers(number).check_outcomes(stats[number], own, parts)
                     summary = summary.model_copy(update={"alerts": [*alerts, *summary.alerts]})
                 summaries[number] = summary
             if is_span:

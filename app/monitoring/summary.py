@@ -1,6 +1,6 @@
 """From counts to what they mean: drift, the classes given, expected performance and alerts."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -111,9 +111,16 @@ class Summarizer:
         return compute_metrics([stats], outcomes.classes, rule, method)
 
     def check_outcomes(
-        self, outcomes: OutcomeStats, metrics: Metrics | None = None
+        self,
+        outcomes: OutcomeStats,
+        metrics: Metrics | None = None,
+        periods: Sequence[OutcomeStats] = (),
     ) -> list[Notice]:
-        """The alerts on this version's outcomes. `metrics` are theirs, if they are at hand."""
+        """The alerts on this version's outcomes. `metrics` are theirs, if they are at hand.
+
+        `periods` add up to the outcomes. One that is incomplete can hide among the others and
+        still move their figures, so an alert must hold without it.
+        """
         if outcomes.labelled is None:
             return []
         if incomplete := outcome_alerts.outcomes_incomplete(outcomes):
@@ -126,7 +133,12 @@ class Summarizer:
             found += outcome_alerts.calibration_drift(
                 outcomes.labelled, outcomes.classes, self._tenths, self._training_rows
             )
-        return found
+        gaps = list(map(outcome_alerts.outcomes_incomplete, periods)) if found else []
+        if not any(gaps):
+            return found
+        complete = (period for period, gap in zip(periods, gaps, strict=True) if not gap)
+        kept = self.check_outcomes(sum(complete, OutcomeStats(outcomes.classes)))
+        return kept if len(kept) >= len(found) else [next(filter(None, reversed(gaps))), *kept]
 
     def _by_importance(self, drift: FeatureDrift) -> Ints:
         """The positions of the used features. Those of no known importance go by their PSI."""

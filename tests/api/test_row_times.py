@@ -313,6 +313,19 @@ def test_where_one_class_is_reported_the_others_can_be_the_default(client, panel
     ]
 
 
+@pytest.mark.parametrize(
+    ("slope", "others"), [(2, set()), (-2, {"measured_drop"})], ids=["sound", "useless"]
+)
+def test_a_month_of_leavers_alone_does_not_spoil_the_figures_of_complete_months(
+    panel, slope, others
+):
+    complete = pd.concat(month(number, slope) for number in range(3, 6))
+    leavers = month(6).query("churn == 'Yes'").head(199)  # Too few to be checked alone.
+    panel.score(pd.concat([complete, month(6)]))
+    panel.label(pd.concat([complete, leavers]))
+    assert panel.alerts() == panel.alerts(**YEAR) == {"outcomes_incomplete", *others}
+
+
 def test_a_default_outcome_of_the_second_class_is_measured_too(panel):
     march = month(3)
     scores = [float(row["probability_Yes"]) for row in records(panel.score(march))]
