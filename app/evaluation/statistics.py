@@ -122,7 +122,11 @@ class PredictionStats:
             self.is_weighted,
             self.positive,
             self.costs,
-            amounts={name: each + other.amounts[name] for name, each in self.amounts.items()},
+            amounts={
+                name: each + other.amounts[name]
+                for name, each in self.amounts.items()
+                if name in other.amounts
+            },
         )
 
     @property

@@ -32,8 +32,10 @@ def operating_points(stats: PredictionStats, positive: int) -> list[OperatingPoi
     """For two classes, both of which have rows."""
     total, thresholds = stats.total, _list_thresholds(stats.confusion[positive].sum() / stats.total)
     confusions = _confusions_at(thresholds, stats, positive)
-    sums = {name: _confusions_at(thresholds, x, positive) for name, x in stats.amounts.items()}
-    costs = None if stats.costs is None else stats.costs.total(confusions, sums)
+    costs = None
+    if stats.costs is not None and all(each.ranked for each in stats.amounts.values()):
+        sums = {name: _confusions_at(thresholds, x, positive) for name, x in stats.amounts.items()}
+        costs = stats.costs.total(confusions, sums)
     precision, recall, f1 = (rate.listed(confusions) for rate in (PRECISION, RECALL, F1))
     return [
         OperatingPoint(

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from app.classifiers.predictions import Predictions
 from app.classifiers.ranking import Ranking
+from app.classifiers.weights import sum_by
 from app.compute.arrays import Floats, Ints
 from app.core.values import Label, as_text
 from app.evaluation.definitions import LOG_LOSS
@@ -37,14 +38,19 @@ class StoredStats:
     def of(cls, answers: Predictions, y: Ints, sign: int) -> Self:
         """With a `sign` of -1, adding the result takes the rows away."""
         n_classes, nothing, ranked = answers.scores.shape[1], np.empty(0), []
-        stats = PredictionStats.of(answers, y, np.full(len(y), float(sign)))
+        stats = PredictionStats.of(replace(answers, amounts={}), y, np.full(len(y), float(sign)))
         for ranking in stats.ranked:
             bounds = _capacity(n_classes), max(ranking.dropped_bits, MIN_DROPPED_BITS)
             ranked.append(Ranking(nothing, nothing, nothing, nothing, *bounds) + ranking)
         losses = np.zeros(n_classes)
         if answers.probabilities is not None:
             losses = sign * LOG_LOSS.terms(answers, np.arange(n_classes)[None], None).sum(axis=0)
-        return cls(replace(stats, ranked=tuple(ranked)), losses)
+        cells = y * n_classes + answers.choices
+        sums = {
+            name: sum_by(cells, sign * x, n_classes**2).reshape(n_classes, n_classes)
+            for name, x in answers.amounts.items()
+        }
+        return cls(replace(stats, ranked=tuple(ranked), amounts=_unranked(sums)), losses)
 
     def __add__(self, other: "StoredStats | None") -> "StoredStats":
         if other is None:
@@ -66,15 +72,18 @@ class StoredStats:
             replace(ranking, positives=ranking.sizes * hit, negatives=ranking.sizes * ~hit)
             for ranking, hit in zip(stats.ranked, is_k[-len(stats.ranked) :], strict=True)
         )
-        return PredictionStats(stats.confusion.sum(axis=0) * is_k, shares, ranked, stats.rows)
+        sums = {name: each.confusion.sum(axis=0) * is_k for name, each in stats.amounts.items()}
+        confusion = stats.confusion.sum(axis=0) * is_k
+        return PredictionStats(confusion, shares, ranked, stats.rows, amounts=_unranked(sums))
 
     def pack(self) -> bytes | None:
-        """One array: the sizes, the confusion matrix, the probability totals, and each ranking."""
+        """One array: the sizes, the confusion matrices, probability totals, and each ranking."""
         stats, shares = self.stats, self.stats.probability_stats
         if stats.total <= 0:
             return None
         sizes = [len(stats.confusion), shares is not None]
         parts: list[ArrayLike] = [sizes, stats.confusion.ravel(), self.log_losses]
+        parts += [each.confusion.ravel() for each in stats.amounts.values()]
         if shares is not None:
             parts += [[shares.log_loss, shares.squared_error], shares.bins.ravel()]
         for ranking in stats.ranked:
@@ -84,8 +93,9 @@ class StoredStats:
         return zlib.compress(np.concatenate(parts, dtype="<f8").tobytes(), 1)
 
     @classmethod
-    def unpack(cls, packed: bytes | None, room: int = 1) -> Self | None:
-        """With `room`, sums of several hours keep that many times the bins of one."""
+    def unpack(cls, packed: bytes | None, amounts: Sequence[str], room: int = 1) -> Self | None:
+        """`amounts` are the columns that the version's costs name. With `room`, sums of several
+        hours keep that many times the bins of one."""
         if packed is None:
             return None
         rest = np.frombuffer(zlib.decompress(packed), "<f8")
@@ -97,6 +107,7 @@ class StoredStats:
 
         n_classes, probabilistic = map(int, take(2))
         confusion, losses, shares, ranked = take(n_classes, n_classes), take(n_classes), None, []
+        sums = _unranked({name: take(n_classes, n_classes) for name in amounts})
         if probabilistic:
             log_loss, squared_error = take(2).clip(0).tolist()
             shares = ProbabilityStats(log_loss, squared_error, take(3, n_classes, BINS).clip(0))
@@ -104,7 +115,8 @@ class StoredStats:
             n_bins, bits = map(int, take(2))
             lows, highs, ups, downs = take(4, n_bins)
             ranked.append(Ranking(lows, highs, ups, downs, room * _capacity(n_classes), bits))
-        return cls(PredictionStats(confusion, shares, tuple(ranked), int(confusion.sum())), losses)
+        rows = int(confusion.sum())
+        return cls(PredictionStats(confusion, shares, tuple(ranked), rows, amounts=sums), losses)
 
 
 @dataclass(frozen=True)
@@ -122,11 +134,12 @@ class OutcomeStats:
         classes: Sequence[Label],
         slots: Sequence[Sequence[bytes | None]],
         default: int | None,
+        amounts: Sequence[str] = (),
     ) -> Self:
         """`slots` has the packed statistics of each one's labelled and unlabelled rows. `default`
         is the class of the unlabelled rows, if they have one."""
         labelled, unlabelled = (
-            [StoredStats.unpack(packed, room=4) for packed in each]
+            [StoredStats.unpack(packed, amounts, room=4) for packed in each]
             for each in zip(*slots, strict=True)
         )
         known = [each.stats for each in labelled if each]
@@ -150,6 +163,11 @@ class OutcomeStats:
             each and _spread(each, own, len(classes)) for each in (self.labelled, self.unlabelled)
         )
         return OutcomeStats(classes, *both)
+
+
+def _unranked(sums: Mapping[str, Floats]) -> dict[str, PredictionStats]:
+    """Amounts are summed only by outcome and choice, which prices the decisions that were made."""
+    return {name: PredictionStats(each, None, (), 0) for name, each in sums.items()}
 
 
 def _add(one: PredictionStats | None, other: PredictionStats | None) -> PredictionStats | None:

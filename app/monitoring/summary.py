@@ -108,6 +108,8 @@ class Summarizer:
         description = f"The {stats.rows:,} logged rows that have an outcome."
         method = Method(kind="new_data", description=description)
         rule = self._pipeline.rule if is_own else DecisionRule()
+        if rule.amounts - stats.amounts.keys():  # Another version's rows have no amounts.
+            rule = DecisionRule(positive=rule.positive)
         return compute_metrics([stats], outcomes.classes, rule, method)
 
     def check_outcomes(

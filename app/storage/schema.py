@@ -298,7 +298,8 @@ predictions = Table(
     Column("actor", Text),
     Column("job", Text),
     Column("id", Text, nullable=False),  # As JSON.
-    Column("scores", LargeBinary, nullable=False),  # float64; probabilities, where there are any.
+    # float64: each class's probability or else its score, and then the amounts that costs name.
+    Column("scores", LargeBinary, nullable=False),
     Column("cells", Text, nullable=False),  # A JSON array, in the order of the layout's names.
     Index(None, "id_key", "time"),
     Index(None, "model", "time", "serial"),

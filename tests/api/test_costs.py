@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from tests.api.routes.test_prediction_log import log_on, logged, post
 from tests.exporting import (
     assert_same_answers,
     connect,
@@ -175,6 +176,48 @@ def test_the_gate_goes_by_money(client, name):
     worse = train(client, name, payments(2, 3_000), like=2, decision=None, promote={})
     found = [(x["promotion"]["verdict"], x["promotion"]["moved"]) for x in (better, worse)]
     assert found == [("better", True), ("worse", False)]
+
+
+def monitored(client, name, **params):
+    return answer(client.get(f"/models/{name}/monitor", params=params))["metrics"]
+
+
+@pytest.mark.parametrize("fields", [{}, {"exclude": ["amount"]}])
+def test_the_monitor_prices_the_logged_rows_as_they_change(client, name, fields):
+    train(client, name, payments(0), **FRAUD, **fields)
+    path, rows = f"/models/{name}", payments(1, 300)
+    log_on(client, name)
+    first = predict(client, name, unlabelled(rows[:1]), ids=["0"])
+    others = predict(client, name, unlabelled(rows[1:100]), ids=list(map(str, range(1, 100))))
+    files = {"file": ("rows.csv", as_csv([x | {"id": n} for n, x in enumerate(rows)][100:]))}
+    scored = client.post(f"{path}/predict/file", params=WAIT, files=files, data={"id_column": "id"})
+    flagged = first["predictions"] + others["predictions"]
+    flagged += [int(x["prediction"]) for x in csv.DictReader(io.StringIO(scored.text))]
+    assert logged(client, path, "0").json()["probabilities"] == first["probabilities"][0]
+
+    frauds = [str(n) for n, row in enumerate(rows) if row["fraud"]]
+    post(client, f"{path}/outcomes", ids=[*frauds, "0"], labels=[1] * (len(frauds) + 1))
+    post(client, f"{path}/outcomes", ids=["0"], labels=[rows[0]["fraud"]])
+    log_on(client, name, default_outcome=0, outcome_delay_days=0)
+    assert monitored(client, name)["mean_cost"] == pytest.approx(paid(rows, flagged).mean())
+
+    dearest = int(paid(rows, flagged).argmax())
+    client.delete(f"{path}/predictions/{dearest}").raise_for_status()
+    rest = np.delete(paid(rows, flagged), dearest)
+    assert monitored(client, name)["mean_cost"] == pytest.approx(rest.mean())
+
+
+def test_rows_of_a_version_without_amounts_leave_the_pooled_cost_unknown(client, name):
+    path, rows = f"/models/{name}", payments(1, 100)
+    for prefix, decision in ("a", None), ("b", DECISION):
+        train(client, name, payments(0), **FRAUD | {"decision": decision})
+        log_on(client, name)
+        ids = [f"{prefix}{n}" for n in range(100)]
+        flagged = predict(client, name, unlabelled(rows), ids=ids)["predictions"]
+        post(client, f"{path}/outcomes", ids=ids, labels=column(rows, "fraud").tolist())
+    assert monitored(client, name)["mean_cost"] == pytest.approx(paid(rows, flagged).mean())
+    pooled = monitored(client, name, version="all")
+    assert (pooled["rows"], pooled["mean_cost"]) == (200, None)
 
 
 def test_the_costs_can_change_without_a_new_fit_if_the_amounts_were_kept(client, name):

@@ -134,7 +134,9 @@ def _describe(row: LogRow, layout: LogLayout, monitoring: Monitoring) -> LoggedP
         },
         classes=layout.classes,
         prediction=layout.classes[row.choice],
-        probabilities=np.frombuffer(row.scores, "<f8").tolist() if layout.probabilistic else None,
+        probabilities=np.frombuffer(row.scores, "<f8", len(layout.classes)).tolist()
+        if layout.probabilistic
+        else None,
         threshold=row.threshold,
         outcome=None if outcome is None else layout.classes[outcome],
         superseded=row.superseded,

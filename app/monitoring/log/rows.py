@@ -35,6 +35,7 @@ def make_rows(
 ) -> list[LogRow]:
     """Each row's `cells` are in the order of its layout's names."""
     scores = answers.scores if answers.probabilities is None else answers.probabilities
+    scores = np.column_stack([scores, *answers.amounts.values()])
     width = 8 * scores.shape[1]
     packed = np.ascontiguousarray(scores, "<f8").view(f"V{width}").ravel().tolist()
     id_texts, texts = _json_texts(ids), _json_texts(cells)

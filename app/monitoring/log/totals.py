@@ -81,14 +81,18 @@ def _change(
         for name, some in ("labelled", labelled), ("unlabelled", unlabelled):
             if some:
                 change = _statistics(layout, some, sign)
-                totals[name] = (change + StoredStats.unpack(totals[name])).pack()
+                totals[name] = (
+                    change + StoredStats.unpack(totals[name], layout.inputs.amounts)
+                ).pack()
 
 
 def _statistics(layout: LogLayout, rows: list[LogRow], sign: int) -> StoredStats:
     """A row without an outcome is taken to be of the first class."""
-    scores = np.frombuffer(b"".join([row.scores for row in rows]), "<f8").reshape(len(rows), -1)
+    stored = np.frombuffer(b"".join([row.scores for row in rows]), "<f8").reshape(len(rows), -1)
+    scores, amounts = np.hsplit(stored, [len(layout.classes)])
     choices = np.array([row.choice for row in rows])
-    answers = Predictions(scores, choices, scores if layout.probabilistic else None)
+    named = dict(zip(layout.inputs.amounts, amounts.T, strict=True))
+    answers = Predictions(scores, choices, scores if layout.probabilistic else None, amounts=named)
     return StoredStats.of(answers, np.array([row.outcome or 0 for row in rows]), sign)
 
 
@@ -137,6 +141,8 @@ def measure(
             for some in connection.execute(query).partitions():
                 for end, own in groupby(some, lambda row: bisect_right(boundaries, row.start)):
                     packed = [row[1:] for row in own]
-                    periods[end - 1] += OutcomeStats.of(layout.classes, packed, default)
+                    periods[end - 1] += OutcomeStats.of(
+                        layout.classes, packed, default, layout.inputs.amounts
+                    )
             found[number] = periods
     return found
