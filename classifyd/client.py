@@ -147,9 +147,10 @@ class Client:
         """Train like the alias's version, on new rows. With `promote`, move it on that verdict.
 
         `accept_data=True` tells the gate that suspect data is sound, because the world did change.
+        A `decision` without new rows keeps the fit, and changes only the rule.
         """
-        if data is None and not log:
-            raise ValueError("Give new data, or log=True.")
+        if data is None and not log and "decision" not in fields:
+            raise ValueError("Give new data, log=True, or a decision.")
         fields = {
             "like": fields.pop("like", None) or _answering(self.model(model), alias),
             **fields,
@@ -159,7 +160,7 @@ class Client:
         fields |= {"promote": promote} if promote else {}
         logged: dict[str, Any] = {"log": {}} if log else {}
         if data is None or named_data(data):
-            return self.train(model, named_data(data) | logged, append=append, **fields)
+            return self.train(model, (named_data(data) | logged) or None, append=append, **fields)
         return self.train(model, data, append=append, **(logged | fields))
 
     def predict(

@@ -28,6 +28,7 @@ def show_version(version: dict[str, Any]) -> None:
     )
     if metrics := version["metrics"]:
         show_table(METRICS, [[metrics[name] for name in METRICS]])
+        show_decisions(metrics)
     show_fairness(version)
     for warning in version["warnings"]:
         print(f"Warning: {printable(warning['message'])}")
@@ -54,6 +55,17 @@ def show_fairness(answer: dict[str, Any]) -> None:
     ]
     if rows:
         show_table(["group", "rows", "positive", "favourable ratio", "FPR", "FNR"], rows)
+
+
+def show_decisions(metrics: dict[str, Any]) -> None:
+    """What matters for a rare class, of which accuracy says nothing."""
+    if (positive := metrics["positive_class"]) is not None:
+        precision, recall = _cell(metrics["precision"]), _cell(metrics["recall"])
+        print(printable(f"For the class {positive}, precision is {precision} and recall {recall}."))
+    if (cost := metrics["mean_cost"]) is not None:
+        interval = (metrics["intervals"] or {}).get("mean_cost")
+        bounds = " (95% interval {low:,.3f} to {high:,.3f})".format(**interval) if interval else ""
+        print(f"The mean cost is {cost:,.3f} a row{bounds}.")
 
 
 def show_comparison(comparison: dict[str, Any]) -> None:

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from app.cli.display import METRICS, counted_rows, printable, show_fairness, show_table
+from app.cli.display import (
+    METRICS,
+    counted_rows,
+    printable,
+    show_decisions,
+    show_fairness,
+    show_table,
+)
 
 MAX_FEATURES = 10
 
@@ -12,6 +19,7 @@ def show_evaluation(evaluation: dict[str, Any]) -> None:
     metrics = evaluation["metrics"]
     print(f"{_title(evaluation)}, on {counted_rows(metrics['rows'])} with a label.")
     show_table(METRICS, [[metrics[name] for name in METRICS]])
+    show_decisions(metrics)
     show_fairness(evaluation)
     _show_drift(evaluation["drift"])
     _show_notices("Warning", evaluation["warnings"])
@@ -26,6 +34,8 @@ def show_monitor(report: dict[str, Any]) -> None:
         rows = [[_time(each["since"]), *_figures(each)] for each in periods]
         headings = ["from (UTC)", "rows", "expected accuracy", "measured", "alerts"]
         show_table(headings, [*rows, ["all", *_figures(report)]])
+        if report["metrics"]:
+            show_decisions(report["metrics"])
         show_fairness(report)
         _show_drift(report["drift"])
     else:

@@ -95,8 +95,8 @@ def retrain(
     as_json: AsJson = False,
 ) -> None:
     """Train like the serving version, on new rows. Exit with 3 if --promote holds it back."""
-    if not ((rows := find_rows(context)) or log):
-        raise BadParameter("Give a FILE, a --query, or --log.")
+    if not ((rows := find_rows(context)) or log or decision):
+        raise BadParameter("Give a FILE, a --query, --log, or a --decision.")
     if not promote and (metric or margin is not None or accept_data):
         raise BadParameter("--metric, --margin and --accept-data apply only with --promote.")
     with connect(url, key) as client:

@@ -39,6 +39,15 @@ def test_a_version_that_is_held_back_exits_with_3(classifyd, train, table, serve
     assert server.client.get(f"/models/{name}").json()["serving"] == 1
 
 
+def test_a_decision_alone_keeps_the_fit_and_shows_its_cost(classifyd, train, server, name):
+    train(month(1))
+    result = classifyd("retrain", "--decision", '{"costs": {"yes": {"no": 5}}}')
+    first, second = (server.client.get(f"/models/{name}/versions/{n}").json() for n in (1, 2))
+    assert second["metrics"]["log_loss"] == pytest.approx(first["metrics"]["log_loss"])
+    assert second["metrics"]["recall"] > first["metrics"]["recall"]
+    assert f"The mean cost is {second['metrics']['mean_cost']:.3f} a row" in result.stdout
+
+
 def test_suspect_data_is_held_until_it_is_accepted(classifyd, train, table):
     def panel(number, factor):
         return [
