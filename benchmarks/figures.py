@@ -18,4 +18,6 @@ def _cell(values: list[float] | None) -> str:
     if not values:
         return "not served"
     style = ",.0f" if median(values) >= 100 else ".2f"
+    if len(values) == 1:
+        return f"{values[0]:{style}}"
     return f"{median(values):{style}} ({min(values):{style}} to {max(values):{style}})"
