@@ -168,6 +168,10 @@ class TermLayout:
         return categories
 
     @property
+    def has_words(self) -> bool:
+        return self.n_terms > self.first_word
+
+    @property
     def first_word(self) -> int:
         last = self.sparse_categories[-1].terms if self.sparse_categories else self.special_terms
         return int(last.stop)

@@ -37,7 +37,7 @@ def word_counts(texts: Sequence[str | None], vocabulary: Mapping[str, int]) -> M
     columns: list[int] = []
     ends = [0]
     for text in texts:
-        columns += [vocabulary[word] for word in words(text or "") if word in vocabulary]
+        columns += [at for at in map(vocabulary.get, words(text or "")) if at is not None]
         ends.append(len(columns))
     cells = np.ones(len(columns)), np.array(columns, np.int32), np.array(ends, np.int32)
     counts = sparse.csr_array(cells, shape=(len(texts), len(vocabulary)))

@@ -27,6 +27,7 @@ from app.training.basis.rules import add_rules
 from app.training.constraints import choose_worst, find_constraints, warn_of_contradictions
 from app.training.data.features import check_powers
 from app.training.data.training_data import Examples, Subset, TrainingData, reusable_moments
+from app.training.parallel import FitRunner
 from app.training.report import Tuning
 
 HELD_SHARE, HELD_FOLD_SHARE = 1 / 4, 1 / 16
@@ -271,7 +272,9 @@ Curve = Iterable[Point]
 def tune(candidate: Candidate, subset: Subset, path: ParamPath, sample: Sample) -> Tuning | None:
     """Score the path's values and choose the best. Return None if there are too few rows."""
     curves = trace_path(candidate, subset, path, sample)
-    return choose_value(candidate, subset, path, zip(*curves, strict=True))
+    layout = candidate.layout(subset.data)
+    runner = FitRunner.of([layout], subset) if layout.has_words else FitRunner()
+    return choose_value(candidate, subset, path, runner.zip(curves))
 
 
 def leaves_one_out(path: ParamPath, subset: Subset) -> bool:

@@ -1,8 +1,8 @@
-"""Running the fits of `auto` side by side, each in a thread of its own.
+"""Running the fits of `auto`, or to texts, side by side, each in a thread of its own.
 
-A table of one partition gives its passes nothing to share out, and its matrices are too small for
-BLAS to gain from threads. Its folds and candidates are independent, so they take the cores instead.
-The results come in order, and never depend on the number of threads or on their timing.
+A table of one partition gives its passes nothing to share out, and its matrices are too small or
+too sparse for BLAS to gain from threads. Its folds and candidates are independent, so they take the
+cores instead. The results come in order, and never depend on the number of threads or their timing.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,8 +12,8 @@ from typing import Self, TypeVar
 
 from app.compute.partitions import MAX_OPEN
 from app.compute.threads import run_in_threads
+from app.pipeline.layout import TermLayout
 from app.training.data.training_data import Subset
-from app.training.fitting import Candidate
 
 T = TypeVar("T")
 
@@ -26,8 +26,8 @@ class FitRunner:
     is_parallel: bool = False
 
     @classmethod
-    def of(cls, candidates: Iterable[Candidate], subset: Subset) -> Self:
-        terms = max(candidate.layout(subset.data).derived.stop for candidate in candidates)
+    def of(cls, layouts: Iterable[TermLayout], subset: Subset) -> Self:
+        terms = max(layout.n_terms for layout in layouts)
         cells = subset.n_rows * min(terms, subset.n_rows)  # Wide rows are fitted in their span.
         return cls(len(subset.data.examples.loaders) == 1 and cells >= MIN_CELLS)
 

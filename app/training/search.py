@@ -118,7 +118,7 @@ class ModelSearch:
         if runner.remote or not self.is_auto:
             yield from runner.run([trial.run for trial in trials], tick)
             return
-        fits = FitRunner.of((trial.candidate for trial in trials), trials[0].subset)
+        fits = FitRunner.of((t.candidate.layout(t.subset.data) for t in trials), trials[0].subset)
         if len(trials) == 1:
             trials = [replace(trials[0], fits=fits)]
         for result in fits.run([trial.run for trial in trials]):

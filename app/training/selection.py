@@ -111,9 +111,11 @@ class Selection:
         return FoldFitting(partial(fit, final.candidate), "same_folds", runner)
 
     def _choose_runner(self, candidates: Sequence[Candidate], whole: Subset) -> FitRunner:
-        """Only `auto` bounds its candidates' work, and so the memory of several fits at once."""
+        """Several fits at once stay small under `auto`, which bounds their work, and on words."""
         is_auto = self.cv_results is not None and self.cv_results.search.is_auto
-        return FitRunner.of(candidates, whole) if is_auto else FitRunner()
+        layouts = [candidate.layout(whole.data) for candidate in candidates]
+        is_small = is_auto or all(layout.has_words for layout in layouts)
+        return FitRunner.of(layouts, whole) if is_small else FitRunner()
 
 
 def _search_and_fit(search: ModelSearch, subset: Subset) -> FitResult:

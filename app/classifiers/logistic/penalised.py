@@ -90,8 +90,9 @@ class PenalisedFit:
 
     def _solve_path(self, loss: LogisticLoss, strengths: Iterable[float]) -> Iterator[Solution]:
         theta, is_large = loss.start(), loss.size > MAX_RIDGE_NEWTON_SIZE
-        # The last digits of a fit on a basis take most of its time, and change no metric.
-        is_tested = self.sample.is_fold and self._has_basis
+        # The last digits of a fit on a basis or words take most of its time, and change no metric.
+        has_words = self.sample.design.terms.of_kind(TermKind.WORD).any()
+        is_tested = self.sample.is_fold and bool(self._has_basis or has_words)
         tolerance = ROUGH_DECREASE if self.rough or is_tested else 1e-16
         build_ridge = lru_cache(1)(partial(RidgeSolver.of, loss))
         solve = self._minimise_on_working_set if self.l1_ratio else self._minimise

@@ -13,6 +13,7 @@ It finds the leading ones on a smaller sample, and gives the others one curvatur
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -25,6 +26,7 @@ from app.classifiers.optimisers import Solution
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import weighted
 from app.compute.arrays import Floats, Ints, Matrix
+from app.compute.threads import one_blas_thread
 
 MAX_WIDTH = 2_500
 LEADING_AXES = 180
@@ -93,8 +95,13 @@ class RidgeSolver:
 
     def minimise(self, loss: LogisticLoss, start: Floats, tolerance: float) -> Solution:
         """Stop when the next step is expected to lower the loss by less than `tolerance`."""
+        # With sparse terms BLAS gets only vectors, over which its threads wait for one another.
+        with nullcontext() if isinstance(self.terms, np.ndarray) else one_blas_thread():
+            return self._descend(loss, start, tolerance)
+
+    def _descend(self, loss: LogisticLoss, start: Floats, tolerance: float) -> Solution:
         theta, current = start, loss(start, False)
-        history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
+        history: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
         precondition, loss_then, age = self._invert_blocks(loss, theta), current.value, 0
         for iteration in range(MAX_ITERATIONS):
             if (age := age + 1) == MEMORY or current.value < loss_then / STALE_RATIO:
@@ -109,8 +116,8 @@ class RidgeSolver:
             else:
                 return Solution(theta, current, iteration, converged=False)
             moved, turned = step_size * step, trial.gradient - current.gradient
-            if moved @ turned > 0:
-                history.append((moved, turned))
+            if (curvature := float(moved @ turned)) > 0:
+                history.append((moved, turned, curvature))
             theta, current = theta + moved, trial
         return Solution(theta, current, MAX_ITERATIONS, converged=False)
 
@@ -191,18 +198,18 @@ def _find_leading_axes(scatter: Singles) -> Singles:
 
 def _apply_inverse_hessian(
     gradient: Floats,
-    history: deque[tuple[Floats, Floats]],
+    history: deque[tuple[Floats, Floats, float]],
     precondition: Callable[[Floats], Floats],
 ) -> Floats:
     """The two-loop recursion of L-BFGS, over past changes of position and of gradient."""
     direction, amounts = gradient.copy(), []
-    for moved, turned in reversed(history):
-        amounts.append(moved @ direction / (moved @ turned))
+    for moved, turned, curvature in reversed(history):
+        amounts.append(moved @ direction / curvature)
         direction -= amounts[-1] * turned
     direction = precondition(direction)
     if history:
-        moved, turned = history[-1]
-        direction *= moved @ turned / (turned @ precondition(turned))
-    for moved, turned in history:
-        direction += (amounts.pop() - turned @ direction / (moved @ turned)) * moved
+        _, turned, curvature = history[-1]
+        direction *= curvature / (turned @ precondition(turned))
+    for moved, turned, curvature in history:
+        direction += (amounts.pop() - turned @ direction / curvature) * moved
     return direction
