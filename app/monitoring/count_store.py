@@ -10,7 +10,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    tuple_,
+    update,
+)
 
 from app.compute.arrays import Floats, Ints
 from app.monitoring.counts import Counts
@@ -40,6 +51,11 @@ class Slot(NamedTuple):
     @classmethod
     def at(cls, model: str, version: int, time: float) -> "Slot":
         return cls(model, version, int(time // HOUR) * HOUR)
+
+
+_TAKE_SLOT = (
+    delete(counts).filter_by(**{name: bindparam(name) for name in Slot._fields}).returning(counts)
+)
 
 
 def slot_of(time: float, served_at: float) -> tuple[int, int]:
@@ -100,18 +116,17 @@ class Totals:
 def add_totals(connection: Connection, additions: Mapping[Slot, Totals]) -> None:
     """Add to the stored totals. Those of a version that has been deleted are left out."""
     living = _lock_versions(connection, {slot[:2] for slot in additions})
+    last_served: dict[str, float] = {}
     for slot, totals in additions.items():
         if slot[:2] not in living:
             continue
-        is_later = (models.c.name == slot.model) & (
-            func.coalesce(models.c.served_at, 0) < totals.served_at
-        )
-        connection.execute(update(models).where(is_later).values(served_at=totals.served_at))
-        if (row := connection.execute(select(counts).where(_is(slot))).first()) is None:
-            connection.execute(insert(counts).values(**slot._asdict(), **_columns(totals)))
-        else:
-            merged = _columns(_totals(row) + totals)
-            connection.execute(update(counts).where(_is(slot)).values(merged))
+        last_served[slot.model] = max(totals.served_at, last_served.get(slot.model, 0))
+        stored = connection.execute(_TAKE_SLOT, key := slot._asdict()).first()
+        merged = totals if stored is None else _totals(stored) + totals
+        connection.execute(insert(counts), key | _columns(merged))
+    for model, served_at in last_served.items():
+        is_later = (models.c.name == model) & (func.coalesce(models.c.served_at, 0) < served_at)
+        connection.execute(update(models).where(is_later).values(served_at=served_at))
 
 
 def read_totals(
@@ -209,10 +224,6 @@ def lock_models(connection: Connection, names: set[str]) -> None:
     """In order of name, so that two writers cannot deadlock."""
     query = select(models.c.name).where(models.c.name.in_(names)).order_by(models.c.name)
     connection.execute(query.with_for_update(key_share=True)).all()
-
-
-def _is(slot: Slot) -> ColumnElement[bool]:
-    return tuple_(*(counts.c[field] for field in Slot._fields)) == tuple(slot)
 
 
 def _in_span(model: str, since: int, until: int) -> ColumnElement[bool]:

@@ -156,9 +156,10 @@ def insert_rows(
         copy_rows(connection, target, [table.c[name].type for name in names], rows)
         return
     # `executemany` would give up the interpreter for every row, and wait to get it back.
+    # OR FAIL spares each statement a journal of its own: a failure ends the transaction anyway.
     for some in slices(rows, SQLITE_ROWS_AT_ONCE):
         marks = ",".join([f"({','.join('?' * len(names))})"] * len(some))
-        connection.exec_driver_sql(f"INSERT INTO {target} VALUES {marks}", (*chain(*some),))
+        connection.exec_driver_sql(f"INSERT OR FAIL INTO {target} VALUES {marks}", (*chain(*some),))
 
 
 def slices(items: Sequence[T], size: int = 5_000) -> Iterator[Sequence[T]]:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 from msgspec.structs import astuple
-from sqlalchemy import ColumnElement, Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, update
 
 from app.classifiers.predictions import Predictions
 from app.core.ids import RowId
@@ -23,6 +23,7 @@ ROW_BYTES = 260
 its share of the pages' unused space."""
 
 _ENCODER = msgspec.json.Encoder()
+_HAS_SERIAL = predictions.c.serial.in_(bindparam("serials", expanding=True))
 
 
 def make_rows(
@@ -147,12 +148,12 @@ def change_rows(
     for (outcome, superseded), every in serials.items():
         change = update(predictions).values(outcome=outcome, superseded=superseded)
         for some in slices(every):
-            connection.execute(change.where(predictions.c.serial.in_(some)))
+            connection.execute(change.where(_HAS_SERIAL), {"serials": some})
     olds, news = [old for old, _ in changes], [new for _, new in changes]
     update_totals(store, connection, log, olds, news, labelled_at)
 
 
 def remove_rows(store: LogStore, connection: Connection, log: str, rows: list[LogRow]) -> None:
     for some in slices([row.serial for row in rows]):
-        connection.execute(delete(predictions).where(predictions.c.serial.in_(some)))
+        connection.execute(delete(predictions).where(_HAS_SERIAL), {"serials": some})
     update_totals(store, connection, log, removed=rows)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import starmap
 from typing import Any, Self
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ from sqlalchemy import (
     Connection,
     Integer,
     Select,
+    bindparam,
     case,
     func,
     literal,
@@ -156,20 +158,19 @@ def in_log(log: str | BindParameter[str]) -> ColumnElement[bool]:
     return predictions.c.model.concat("") == log
 
 
-def read_rows(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[LogRow]:
-    return [LogRow(*row) for row in connection.execute(query).all()]
+def read_rows(
+    connection: Connection, query: Select[*tuple[Any, ...]], **bound: Any
+) -> list[LogRow]:
+    return list(starmap(LogRow, connection.execute(query, bound).all()))
 
 
 def rows_with_ids(
     connection: Connection, log: str, keys: Iterable[bytes], *where: ColumnElement[bool]
 ) -> list[LogRow]:
     """In the order in which they were served."""
-    query = ROWS.where(in_log(log), *where)
-    found = [
-        row
-        for some in slices(list(set(keys)))
-        for row in read_rows(connection, query.where(predictions.c.id_key.in_(some)))
-    ]
+    has_key = predictions.c.id_key.in_(bindparam("keys", expanding=True))
+    query, in_order = ROWS.where(in_log(log), has_key, *where), sorted(set(keys))
+    found = [row for some in slices(in_order) for row in read_rows(connection, query, keys=some)]
     return sorted(found, key=lambda row: (row.served_at, row.serial))
 
 
