@@ -144,7 +144,8 @@ class Fingerprints:
 
     def contains_pairs(self, hashes: Ints, y: Ints) -> Flags:
         """Whether each hash occurs with that class."""
-        return np.isin(hashes * CLASSES + y % CLASSES, self.keys)
+        wanted, keys = hashes * CLASSES + y % CLASSES, np.append(self.keys, -1)
+        return np.asarray(keys[np.searchsorted(self.keys, wanted)] == wanted)
 
     def repeat_by_chance(self, sample: Batch, rows: int) -> bool:
         """Whether the features are so coarse that some new rows will equal training rows.

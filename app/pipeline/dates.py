@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from app.compute.arrays import Floats
 
@@ -76,7 +77,11 @@ def days(text: str) -> float:
 
 
 def iso_text(days: float) -> str:
-    """To the second, and the date alone at midnight."""
-    seconds = min(max(round(days * 86_400), -62_135_596_800), 253_402_300_799)  # years 1 to 9999
-    text = (_EPOCH + timedelta(seconds=seconds)).replace(tzinfo=None).isoformat()
-    return text.removesuffix("T00:00:00")
+    return iso_texts([days])[0]
+
+
+def iso_texts(days: ArrayLike) -> list[str]:
+    """To the second, and the date alone at midnight. The years are kept within 1 to 9999."""
+    seconds = np.rint(np.multiply(days, 86_400.0)).clip(-62_135_596_800, 253_402_300_799)
+    texts = np.datetime_as_string(seconds.astype(np.int64).view("M8[s]")).tolist()
+    return [text.removesuffix("T00:00:00") for text in texts]

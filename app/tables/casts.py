@@ -40,7 +40,7 @@ def nulls(kind: ColumnType, rows: int) -> pa.ChunkedArray:
 def texts(values: pa.Array) -> list[str]:
     """Values that are not missing, as the texts by which categories are matched."""
     if pa.types.is_timestamp(values.type):
-        return [dates.iso_text(days) for days in _days(values)]
+        return dates.iso_texts(_days(values))
     if pa.types.is_string(values.type):
         return list(values.to_numpy(zero_copy_only=False))
     return [as_text(value) for value in values.to_pylist()]

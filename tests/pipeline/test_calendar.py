@@ -6,6 +6,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.pipeline.dates import iso_texts
 from app.pipeline.terms.calendar import find_part
 from tests.learning import learn
 
@@ -43,3 +44,13 @@ def test_auto_uses_the_hour_of_a_time_that_only_counts_up_and_not_its_trend():
     heights = dict(zip(shape.values, np.diff(shape.effects, axis=0)[0], strict=True))
     assert (shape.feature, shape.part) == ("at", "hour")
     assert heights["03:00"] > 2 > 0 > heights["15:00"]
+
+
+def test_days_are_written_as_iso_dates_within_the_years_1_to_9999():
+    assert iso_texts([0, -0.25, 19_782.5 + 0.6 / 86_400, -1e9, 1e9]) == [
+        "1970-01-01",
+        "1969-12-31T18:00:00",
+        "2024-02-29T12:00:01",
+        "0001-01-01",
+        "9999-12-31T23:59:59",
+    ]
