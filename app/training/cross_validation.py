@@ -173,7 +173,8 @@ class CrossValidator:
         self, validation: Validation, outcomes: list[FoldResult], rows: int
     ) -> Method:
         holdout, total = self.data.splitter.holdout, self.data.whole.n_rows
-        splits = f"A holdout of {100 * holdout:g}%" if holdout else f"{len(outcomes)} folds"
+        folds = "1 fold" if len(outcomes) == 1 else f"{len(outcomes)} folds"
+        splits = f"A holdout of {100 * holdout:g}%" if holdout else folds
         strategy = "stratified by class" if validation.group_by is None else "each group kept whole"
         if validation.order_by is not None:
             strategy = "always later than the training rows"

@@ -52,6 +52,8 @@ MIN_SHARE_AT_MOST_ROWS = 0.1
 """Stacked snapshots give this share of the ids a row in every one. A merchant's rows vary
 freely."""
 MIN_LATE_SHARE = 0.02
+MAX_UNDATED_SHARE = 0.02
+MAX_PERIODS_A_YEAR = 366
 _YEAR_OR_MONTH = re.compile(
     r"(?<!\d)(19|20)\d\d(?!\d)|^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE
 )
@@ -87,14 +89,33 @@ class _Sample:
         return bool((self._sizes == self._sizes.max()).mean() >= MIN_SHARE_AT_MOST_ROWS)
 
     def is_panel_by(self, time: str) -> bool:
-        if np.isnan(times := self.columns[time]).any():
+        """An export may stamp each row with a moment of its own, so whole days are tried too."""
+        times = self.columns[time]
+        if np.isnan(times).mean() > MAX_UNDATED_SHARE:
             return False
+        return self._has_ids_once_at(times) or self._has_ids_once_at(np.floor(times))
+
+    def _has_ids_once_at(self, times: Floats) -> bool:
         shuffled = np.random.default_rng(0).permutation(times)
         found, by_chance = (
             len(each) - len(np.unique(ids + hash_keys(each.view(np.int64))))
             for ids, each in ((hash_keys(self.ids + self.sources), times), (self.ids, shuffled))
         )
         return by_chance >= MIN_CHANCE_REPEATS and found <= MAX_REPEATS * by_chance
+
+    def is_calendar_year(self, name: str) -> bool:
+        """A car's year differs between ids, and never within one."""
+        years = self.columns[name]
+        if not ((years >= 1900) & (years < 2100)).all():
+            return False
+        pairs = np.unique(self.ids + hash_keys(years.view(np.int64)))
+        return bool(np.ptp(years) == 0 or len(pairs) > len(self._sizes))
+
+    def count_on_from(self, year: Column, periods: Sequence[Column]) -> "_Sample":
+        """Keep this January apart from the last."""
+        years = self.columns[year.name]
+        counted = {each.name: 1_000 * years + self.columns[each.name] for each in periods}
+        return replace(self, columns={**self.columns, **counted})
 
     def counts_periods(self, name: str) -> bool:
         """Whether a number has one value for each snapshot, and some ids lack the first.
@@ -107,8 +128,6 @@ class _Sample:
 
     def moves_with(self, column: Column, time: Column) -> bool:
         """Whether a column tells the time again. A number may be an age, so it must match it."""
-        if column.name == time.name:
-            return time.type == "categorical"  # It cannot be the `time_column`.
         counts = {len(np.unique(self.columns[each.name])) for each in (column, time)}
         return self.is_panel_by(column.name) and (column.type == "date" or len(counts) == 1)
 
@@ -152,6 +171,7 @@ def infer_panel(
         reader, roles, [*dict.fromkeys(candidates + leading)], [*times, *compared]
     )
     samples = {name: sample for name, sample in samples.items() if sample.recurs}
+    years, within_year = list[Column](), list[Column]()
     if samples and not (roles.time or roles.order):
         first = next(iter(samples.values()))
         values, numbers = first.columns, [c for c in compared if c.type == "numeric"]
@@ -160,11 +180,18 @@ def infer_panel(
         ]
         times += [c for c in compared if _names_periods(c, value_counts, spec)]
         times.sort(key=lambda time: _rank_as_time(time, values[time.name]))
+        years, within_year = _find_year_and_periods(times, first)
+    if years:
+        samples = {name: x.count_on_from(years[0], within_year) for name, x in samples.items()}
     for time in times:
         if ids := [name for name, sample in samples.items() if sample.is_panel_by(time.name)]:
             ids = [name for name in ids if name in candidates] or ids
             others = {each.name for each in times if samples[ids[0]].moves_with(each, time)}
-            return _adopt(replace(roles, other_times=others - {*(spec.features or ())}), ids, time)
+            if time in within_year:
+                others |= {year.name for year in years}
+            is_usable = time not in within_year and _dates_every_row(reader, roles, time)
+            others -= {time.name if is_usable else "", *(spec.features or ())}
+            return _adopt(replace(roles, other_times=others), ids, time if is_usable else None)
     if roles.id or roles.group:
         return roles, []
     samples = {name: sample for name, sample in samples.items() if name in candidates}
@@ -183,18 +210,18 @@ def infer_panel(
 def _find_snapshot(
     reader: TableReader, roles: ColumnRoles, counts: ValueCounts, spec: TrainingSpec
 ) -> tuple[list[str], Column] | None:
-    """Return the id and the time of a table that has each id once, all on one date."""
+    """Return the id and the time of a table that has each id once, all within a day."""
     unique = [column.name for column in roles.features if _names_rows(column, counts, spec)]
     ids = sorted((name for name in unique if roles.id in (None, name)), key=_rank_as_id)[:1]
     times = [roles.time] if roles.time else _list_times(roles)
     if not (ids and times):
         return None
-    chunks = reader.read(roles.target, [time.name for time in times], roles.relabel)
-    found = chunks.map_reduce(partial(_read_extremes, times), np.append).reshape(-1, len(times))
     dated = [
         (not is_named_as_time(time.name), values[0], at)
-        for at, (time, values) in enumerate(zip(times, found.T, strict=True))
-        if np.ptp(values) == 0 and (time.type == "date" or are_in_digits(values))
+        for at, (time, values) in enumerate(
+            zip(times, _find_extremes(reader, roles, times), strict=True)
+        )
+        if np.ptp(values) < 1 and (time.type == "date" or are_in_digits(values))
     ]
     return (ids, times[min(dated)[-1]]) if dated else None
 
@@ -214,6 +241,29 @@ def _names_rows(column: Column, counts: ValueCounts, spec: TrainingSpec) -> bool
 
 def _rank_as_id(name: str) -> tuple[bool, bool]:
     return not is_named_as_person(name), not is_named_as_key(name)
+
+
+def _find_year_and_periods(
+    times: Sequence[Column], sample: _Sample
+) -> tuple[list[Column], list[Column]]:
+    """The columns such as `year`, and those such as `month` that start again with it, if both."""
+    numbers = [time for time in times if time.type == "numeric"]
+    years = [time for time in numbers if sample.is_calendar_year(time.name)]
+    periods = [time for time in numbers if sample.columns[time.name].max() <= MAX_PERIODS_A_YEAR]
+    return (years, periods) if years and periods else ([], [])
+
+
+def _dates_every_row(reader: TableReader, roles: ColumnRoles, time: Column) -> bool:
+    """A `time_column` is a date or a number, with no cell missing."""
+    if time in (roles.time, roles.order):
+        return True
+    return time.type != "categorical" and not np.isnan(_find_extremes(reader, roles, [time])).any()
+
+
+def _find_extremes(reader: TableReader, roles: ColumnRoles, times: Sequence[Column]) -> Floats:
+    """A row for each column, with its least and its greatest value in each chunk."""
+    chunks = reader.read(roles.target, [time.name for time in times], roles.relabel)
+    return chunks.map_reduce(partial(_read_extremes, times), np.append).reshape(-1, len(times)).T
 
 
 def _read_extremes(times: Sequence[Column], chunk: Chunk) -> Floats:
@@ -323,7 +373,6 @@ def _adopt(
     sign: str = "The rows are about the same people or things again and again",
 ) -> tuple[ColumnRoles, list[Notice]]:
     found = [] if roles.id else [f"{quoted(ids[0])} was taken as `id_column`"]
-    time = None if time and time.type == "categorical" else time
     if time and not roles.time:
         found.append(f"{quoted(time.name)} was taken as `time_column`")
     message = (

@@ -106,6 +106,51 @@ def test_a_period_in_text_is_no_feature(spec, form):
     assert "'qtr'" in model.warnings["time_column"]
 
 
+@pytest.mark.parametrize("count", [1, 5])
+def test_the_moments_at_which_an_export_wrote_its_rows_are_their_time(count):
+    rows, labels = stacked(count)
+    rng = np.random.default_rng(0)
+    for row in rows:
+        row["seen"] += f"T02:{rng.integers(60):02}:{rng.integers(60):02}.{rng.integers(1000):03}"
+    model = fit(rows, labels)
+    assert keys(model)[:2] == ("ref", "seen")
+    assert "seen" not in used(model)
+
+
+@pytest.mark.parametrize("sampled", [20_000, 1_000])
+def test_a_date_with_a_missing_cell_is_neither_the_time_nor_a_feature(sampled, monkeypatch):
+    monkeypatch.setattr("app.training.data.panel.SAMPLE_ROWS", sampled)
+    rows, labels = stacked()
+    order = np.random.default_rng(0).permutation(len(rows))
+    for at in range(3):
+        shuffled = [rows[each] for each in order]
+        shuffled[at] = shuffled[at] | {"seen": None}
+        model = fit(shuffled, labels[order])
+        assert keys(model) == ("ref", None, "ref", None)
+        assert "seen" not in used(model)
+
+
+@pytest.mark.parametrize(("first", "count"), [(0, 4), (9, 5), (0, 15)])
+def test_a_month_that_starts_again_each_year_is_not_the_time(first, count):
+    """Next January's rows would supersede this January's, and come before December's."""
+    rows, labels = stacked(count, customers=200)
+    for row in rows:
+        year, month = divmod(first + int(row.pop("seen")[5:7]) - 1, 12)
+        row |= {"year": 2025 + year, "month": month + 1}
+    model = fit(rows, labels)
+    assert keys(model) == ("ref", None, "ref", None)
+    assert used(model) == {"plan", "region", "fee", "age", "tenure"}
+
+
+def test_a_year_that_belongs_to_the_customer_stays_a_feature():
+    rows, labels = stacked()
+    for row in rows:
+        row |= {"month": int(row.pop("seen")[5:7]), "year": 2025 - row.pop("age")}
+    model = fit(rows, labels)
+    assert keys(model) == ("ref", "month", None, "month")
+    assert "year" in used(model)
+
+
 def test_a_first_month_gives_the_id_and_the_time_of_the_months_to_come():
     rows, labels = stacked(1)
     rows = [{"due": "2025-03-01", "row": at} | row for at, row in enumerate(rows)]
