@@ -1,6 +1,7 @@
 """Writing scores to a table, in one transaction, in place of the rows that have the same key."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from app.connections.fitting import as_texts, fit
 from app.connections.tables import find_table, match_columns, misfit, new_table
 from app.connections.transactions import is_psycopg, transaction
 from app.core.errors import Invalid
-from app.core.values import quoted
+from app.core.values import listed, quoted
 from app.settings import Settings
 from app.storage.database import lock
 from app.tables.request_data import OutputTable
@@ -45,8 +46,13 @@ def write_scores(
             dated = {x.name for x in scores.schema_arrow if pa.types.is_temporal(x.type)}
             times = [column.name for name, column in keys.items() if name in dated]
             batches = _fitted(scored or scores, keys, key, connection.dialect)
-            replaced = _delete(connection, table, keys, times, batches)
+            with _staged(connection, keys, batches) as staged:
+                if not output.key:
+                    _refuse_repeated(connection, list(staged.columns))
+                replaced = _delete(connection, table, keys, times, staged)
         _insert(connection, table, _fitted(scores, columns, key, connection.dialect))
+        if existing is None and not output.key:
+            _refuse_repeated(connection, list(keys.values()))
         before_commit()
     return replaced
 
@@ -76,30 +82,48 @@ def _sql_type(kind: pa.DataType) -> TypeEngine[Any]:
     return sa.Date() if pa.types.is_date(kind) else sa.Text()
 
 
-def _delete(
-    connection: sa.Connection,
-    table: sa.Table,
-    keys: Mapping[str, sa.Column[Any]],
-    times: Sequence[str],
-    batches: Iterable[pa.RecordBatch],
-) -> int:
-    """The keys go to a temporary table of the same types, so that one statement does it."""
+@contextmanager
+def _staged(
+    connection: sa.Connection, keys: Mapping[str, sa.Column[Any]], batches: Iterable[pa.RecordBatch]
+) -> Iterator[sa.Table]:
+    """The keys in a temporary table of the same types, so that one statement can use them all."""
     selected = sa.select(*keys.values()).where(sa.false())
     creation = selected.into("classifyd_keys", temporary=True)
     connection.execute(creation)
     _insert(connection, creation.table, batches)
     if is_postgresql := connection.dialect.name == "postgresql":
         connection.exec_driver_sql("ANALYZE classifyd_keys")
+    yield creation.table
+    if is_postgresql:  # Behind a pooler, the session outlives the connection.
+        creation.table.drop(connection)
+
+
+def _refuse_repeated(connection: sa.Connection, key: Sequence[sa.Column[Any]]) -> None:
+    """Writing both rows would count someone twice, and writing one would lose a score."""
+    repeated = sa.select(*key).group_by(*key).having(sa.func.count() > 1).subquery()
+    if count := connection.scalar(sa.select(sa.func.count()).select_from(repeated)):
+        detail = (
+            f"Several rows have the same {listed(column.name for column in key)}, for {count:,} of "
+            "those keys, so no score was written. Check the query's joins. If such rows are "
+            "meant, give `output.key`."
+        )
+        raise Invalid.at(["output", "key"], "repeated_key", detail)
+
+
+def _delete(
+    connection: sa.Connection,
+    table: sa.Table,
+    keys: Mapping[str, sa.Column[Any]],
+    times: Sequence[str],
+    staged: sa.Table,
+) -> int:
     as_text = times if connection.dialect.name == "sqlite" else ()
     old, new = (
         [_in_full(column) if column.name in as_text else column for column in columns]
-        for columns in (keys.values(), creation.table.columns)
+        for columns in (keys.values(), staged.columns)
     )
     is_known = sa.tuple_(*old).in_(sa.select(*new))
-    deleted = connection.execute(sa.delete(table).where(is_known)).rowcount
-    if is_postgresql:  # Behind a pooler, the session outlives the connection.
-        creation.table.drop(connection)
-    return max(deleted, 0)
+    return max(connection.execute(sa.delete(table).where(is_known)).rowcount, 0)
 
 
 def _in_full(time: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:

@@ -45,6 +45,8 @@ class Column(Value):
     """True if the column is known to have no value."""
     is_identifier: bool = False
     """True if it is known to identify rows, even though its values may repeat."""
+    follows_time: bool = False
+    """True if it is known only to move on with the time, in whatever order the rows are."""
     levels: list[str] = []
     """A column's categories, where they are few and known."""
     markers: dict[str, int] = {}

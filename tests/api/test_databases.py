@@ -318,6 +318,17 @@ def test_a_row_that_leaves_the_top_leaves_the_table(service, warehouse):
     assert warehouse.run("select count(*) from scores") == [(10,)]
 
 
+def test_a_join_that_doubles_rows_is_refused_unless_the_key_is_given(service, warehouse):
+    doubled = f"{JANUARY} union all {JANUARY} and customer < 'C0002'"
+    for _ in "a new table", "one that exists":
+        assert refusal(response := write(service, doubled)) == (422, "repeated_key")
+        assert "for 2 of" in response.json()["detail"]
+        ok(write(service, JANUARY))
+        assert warehouse.run("select count(*) from scores") == [(300,)]
+    written = ok(write(service, doubled, output=output(key=["month"])))["output"]
+    assert (written["rows"], written["replaced"]) == (302, 300)
+
+
 def test_a_time_of_day_is_not_cut_off_to_fit(service, warehouse):
     make_scores(warehouse)
     text = "select customer, fee, plan from churn where month = '2025-01-01'"
@@ -342,6 +353,26 @@ def test_suspect_rows_are_written_only_if_accepted(service, warehouse):
     assert "'fee'" in response.json()["detail"]
     written = ok(write(service, march, accept_data=True))
     assert (written["output"]["replaced"], written["checks"][0]["feature"]) == (0, "fee")
+
+
+@pytest.mark.parametrize(("first_months", "named"), [(1, False), (2, False), (2, True)])
+def test_what_only_tells_who_or_when_stays_unused_as_months_are_added(
+    service, warehouse, name, first_months, named
+):
+    rows = pd.concat(month(n).assign(labelled_on=date(2025, n + 2, 1)) for n in (1, 2, 3))
+    if not named:
+        rows["email"] = rows.customer + "@example.com"
+    warehouse.load(name, rows.sample(frac=1, random_state=0))
+    every, keys = (
+        f'select * from "{name}"',
+        {} if named else {"id_column": None, "time_column": None},
+    )
+    first = train_on(service, name, f"{every} where month <= '2025-0{first_months}-01'", **keys)
+    body = {"data": query(every), "like": 1, "promote": {}}
+    second = created(service.post(f"/models/{name}/train?wait=120", json=body))
+    for version in first, second:
+        assert [each["name"] for each in version["features"] if each["used"]] == ["fee", "plan"]
+    assert (second["time_column"], second["promotion"]["breaks"]) == ("month", [])
 
 
 @pytest.mark.parametrize("before", ["null", "0"])

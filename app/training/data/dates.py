@@ -28,7 +28,14 @@ def resolve_dates(
     A time that the serving version does not use stays unused, since its clients need not send it.
     """
     columns = list(zip(schema.features, sample.T, strict=True))
-    times = {each.name for each, values in columns if _is_time(each, values, schema, spec)}
+    # A database gives rows in any order, so the order of their times counts too.
+    orders = [np.arange(len(sample))]
+    orders += [np.argsort(x, kind="stable") for f, x in columns if f.name == schema.time_column]
+    times = {
+        each.name
+        for each, values in columns
+        if any(_is_time(each, values[order], schema, spec) for order in orders)
+    }
     has_others = any(each.is_predictor and each.name not in times for each in schema.features)
     if not (has_others or schema.time_column):
         times = set()

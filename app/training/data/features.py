@@ -52,7 +52,7 @@ def draft_schema(
         feature = _draft(column, found, rows, kept, identifies)
         if column.name in roles.identifiers:
             feature = mark_unused(Feature(name=column.name, type=column.type), "identifier")
-        elif column.name in roles.other_times:
+        elif column.follows_time or column.name in roles.other_times:
             feature = mark_unused(_draft(column, None, rows, 0, False), "time")
         if column.name in roles.cost_only:
             feature = feature.model_copy(update={"cost_only": True})
