@@ -31,7 +31,7 @@ TABLES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--splits", type=int, default=20)
     options, python = parser.parse_args(), install("optbinning")
     print("| Table | Test AUC | optbinning's | Splits won | CPU seconds | optbinning's |")
     print("| --- " * 6 + "|")

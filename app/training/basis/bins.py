@@ -21,8 +21,8 @@ CANDIDATES = 40
 MIN_ROWS, MIN_SHARE, MIN_LEVEL_SHARE = 20, 0.05, 0.01
 """A bin holds this many rows, and this share. Less will do for a level, or for a number that has
 no more values than bins."""
-BIN_COST = 0.2
-"""A further bin must be worth this much log likelihood."""
+BIN_COST = 0.03
+"""A further bin must be worth this much log likelihood. It is small, as the shapes are shrunk."""
 
 
 @dataclass(frozen=True)
