@@ -9,11 +9,16 @@ import io
 import json
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 from datetime import date, timedelta
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import pandas as pd
 import typer
 
 import classifyd
@@ -44,6 +49,24 @@ SPECS = {name: {"algorithm": name, "exclude": ["note"]} for name in ALGORITHMS} 
         "preprocess": {"expand": {"splines": 4}},
         "calibration": "sigmoid",
         "decision": {"costs": {"ash": {"elm": 3}}},
+    },
+}
+# These are trained on a second table, with two classes, in which each tree is seen every month.
+PANEL = {
+    "algorithm": "logistic",
+    "id_column": "tag",
+    "time_column": "seen",
+    "protected": ["owner"],
+    "exclude": ["note"],
+}
+PANEL_SPECS = {
+    "rules": {"preprocess": {"expand": {"rules": 20}}, "sampling": {"well": 0.5}},
+    "points": {
+        "preprocess": {"expand": {"bins": 4}},
+        "monotone": {"size": "increasing"},
+        "feature_options": {"mass": {"special_values": [-1], "missing": "worst", "label": "Mass"}},
+        "positive_class": "sick",
+        "decision": {"costs": {"sick": {"well": "size"}, "well": {"sick": 1}}},
     },
 }
 
@@ -89,6 +112,32 @@ def _table():
     return file.getvalue().encode()
 
 
+def _panel():
+    rng, lines = np.random.default_rng(0), ["tag,seen,size,mass,shade,owner,note,health"]
+    for month, tag in product(range(1, 7), range(150)):
+        size, mass, shade = rng.uniform(0, 4), rng.integers(-1, 9), rng.choice(["pale", "dark"])
+        is_sick = rng.logistic() < size - 3 + 3 * ((mass > 4) != (shade == "dark"))
+        cells = f"{size:.2f},{mass},{shade},{['town', 'crown'][tag % 2]},none"
+        lines.append(f"t{tag},2025-{month:02}-01,{cells},{['well', 'sick'][int(is_sick)]}")
+    return "\n".join(lines).encode()
+
+
+def _schedule(client, dataset):
+    """Score the panel into the log, by a schedule's run. Return the paths that show them."""
+    model = "/models/scheduled"
+    body = {**PANEL, "target": "health", "data": {"dataset": dataset}}
+    client.post(f"{model}/train?wait=120", json=body).raise_for_status()
+    client.put(f"{model}/monitoring", json={"log": True, "retention_days": 3650}).raise_for_status()
+    data = {"connection": "forest", "query": "select * from trees where seen < '2025-03'"}
+    schedule = {"cron": "0 6 1 1 *", "start": "2200-01-01", "score": {"data": data}}
+    client.put(f"{model}/schedule", json=schedule).raise_for_status()
+    client.post(f"{model}/schedule/run?wait=120").raise_for_status()
+    outcomes = {"ids": ["t1"], "times": ["2025-02-01"], "labels": ["sick"]}
+    client.post(f"{model}/outcomes?wait=120", json=outcomes).raise_for_status()
+    shown = ["schedule", "schedule/runs", "predictions?id=t1"]
+    return [f"{model}/{path}" for path in shown]
+
+
 def _watch(client, dataset):
     """Serve a model with a canary, a log and outcomes. Return the paths that show them."""
     model, data = "/models/watched", {"dataset": dataset}
@@ -110,11 +159,14 @@ def _watch(client, dataset):
 
 
 def _fill(client, folder):
-    dataset = client.post("/datasets?wait=120", files={"file": ("trees.csv", _table())}).json()[
-        "id"
-    ]
-    for name, spec in SPECS.items():
-        body = {"data": {"dataset": dataset}, "target": "tree", **spec}
+    dataset, panel = (
+        client.post("/datasets?wait=120", files={"file": ("trees.csv", table)}).json()["id"]
+        for table in (_table(), _panel())
+    )
+    specs = {name: {"data": {"dataset": dataset}, "target": "tree"} | SPECS[name] for name in SPECS}
+    for name, spec in PANEL_SPECS.items():
+        specs[name] = {"data": {"dataset": panel}, "target": "health"} | PANEL | spec
+    for name, body in specs.items():
         client.post(f"/models/{name}/train?wait=120", json=body).raise_for_status()
         (folder / "exports" / f"{name}.zip").write_bytes(
             client.get(f"/models/{name}/export").content
@@ -130,9 +182,10 @@ def _fill(client, folder):
         "/models/lda/aliases/production/history",
         f"/jobs/{job}",
         *_watch(client, dataset),
+        *_schedule(client, panel),
     ]
     return {
-        "models": {name: answers(client, name) for name in SPECS},
+        "models": {name: answers(client, name) for name in specs},
         "pages": {path: client.get(path).json() for path in paths},
         "dataset": dataset,
         "scored": {"job": job, "text": client.get(f"/jobs/{job}/result").text},
@@ -142,8 +195,11 @@ def _fill(client, folder):
 
 def record(folder):
     (folder / "exports").mkdir(parents=True)
-    with TemporaryDirectory() as data:
-        with running(Path(data)) as client:
+    with TemporaryDirectory() as data, TemporaryDirectory() as scratch:
+        with closing(sqlite3.connect(f"{scratch}/forest.db")) as database:
+            pd.read_csv(io.BytesIO(_panel())).to_sql("trees", database, index=False)
+        connections = {"forest": {"url": f"sqlite:///{scratch}/forest.db"}}
+        with running(Path(data), connections=json.dumps(connections)) as client:
             (folder / "expected.json").write_text(json.dumps(_fill(client, folder)) + "\n")
             (folder / "openapi.json").write_bytes(client.get(f"{ROOT}/openapi.json").content)
         shutil.make_archive(folder / "data", "zip", data)
