@@ -81,6 +81,13 @@ class Segmentation:
     def columns(self) -> list[str]:
         return self._segmented + [column.name for column in self.protected]
 
+    def list_keys(self) -> Iterator[tuple[Name, int]]:
+        """Each segment and each group, with the key that its rows have."""
+        yield from ((name, _segment_key(*name)) for name in self.names)
+        for column in self.protected:
+            for group in column.groups:
+                yield (column.name, group), group_key(column.name, group)
+
     def keys(self, chunk: Chunk) -> Ints | None:
         """Return each row's segments and then its groups, as rows by columns."""
         keys = [_find_keys(chunk, name, _segment_key) for name in self._segmented]

@@ -23,6 +23,8 @@ from app.pipeline.words import word_counts
 MAX_UNSEEN_EXAMPLES = 3
 
 CalendarPart = Literal["hour", "weekday", "month"]
+MIN_PEOPLE = 5
+"""A value that fewer rows hold, or fewer ids, can point to one person."""
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,8 @@ class Schema(Value):
     """The features that the decision's costs named in training."""
     pooled: dict[str, list[str]] = {}
     """By feature, the rare categories that share the code after the last listed one."""
+    personal_values: dict[str, list[str]] = {}
+    """By column, the levels, segments and protected groups that under `MIN_PEOPLE` ids hold."""
     vocabularies: dict[str, list[str]] = {}
     """By text feature."""
     missing_values: list[str] = list(USUAL_MISSING)

@@ -1,4 +1,4 @@
-"""What the `predict` role is shown of a version: nothing that comes from a few training rows.
+"""What the `predict` role is shown of a version: nothing that comes from a few rows or people.
 
 Everything that describes a model's inputs to that role is written from one redacted schema, which
 `Predictor.schema_for` gives. It is derived from what every release has stored.
@@ -15,14 +15,14 @@ import numpy as np
 from app.compute.arrays import Flags, Floats, Ints
 from app.core.notices import Notice
 from app.core.values import quoted
+from app.evaluation.schemas import GroupFairness, SegmentResult
 from app.jobs.job import ScoringSummary
 from app.pipeline import dates
 from app.pipeline.drift import level_counts
 from app.pipeline.model import Pipeline
-from app.pipeline.schema import Feature, Schema
+from app.pipeline.schema import MIN_PEOPLE, Feature, Schema
 from app.registry.versions import Version
 
-MIN_ROWS = 5
 EXAMPLE_TEXT = "some text"
 """In place of the commonest words, which in a column of names are each one person's."""
 WITHHELD = "The details can quote training rows, so they need a key with the role `train`."
@@ -52,7 +52,8 @@ def redact_schema(pipeline: Pipeline, *, is_weighted: bool, inwards: bool = Fals
             changes: dict[str, object] = dict.fromkeys(["categories", "range", "example"])
         elif feature.categories is not None:
             rows = _fewest_rows(counts, total) if is_weighted else counts
-            changes = _common_levels(feature, rows >= MIN_ROWS)
+            personal = schema.personal_values.get(feature.name, [])
+            changes = _common_levels(feature, rows >= MIN_PEOPLE, personal)
         elif feature.type == "text":
             changes = {"example": EXAMPLE_TEXT}
         else:
@@ -75,8 +76,8 @@ def _fewest_rows(counts: Ints, total: int) -> Floats:
     return np.asarray(np.maximum(counts - 1, 0) ** 2 / total)
 
 
-def _common_levels(feature: Feature, is_common: Flags) -> dict[str, object]:
-    levels = list(compress(feature.categories or (), is_common))
+def _common_levels(feature: Feature, is_common: Flags, personal: list[str]) -> dict[str, object]:
+    levels = sorted(set(compress(feature.categories or (), is_common)) - set(personal))
     example = feature.example if feature.example in levels else next(iter(levels), None)
     order = [level for level in feature.monotone or () if level in levels]
     return {"categories": levels, "example": example, "monotone": order or None}
@@ -106,8 +107,12 @@ def _rounded_range(feature: Feature, inwards: bool) -> dict[str, object]:
     }
 
 
-def redact_version(version: Version, schema: Schema) -> Version:
-    """`schema` is the version's redacted one."""
+def redact_version(version: Version, schema: Schema, personal: dict[str, list[str]]) -> Version:
+    """`schema` is the version's redacted one, and `personal` the whole one's `personal_values`."""
+
+    def is_common(group: SegmentResult | GroupFairness) -> bool:
+        return group.rows >= MIN_PEOPLE and group.value not in personal.get(group.column, ())
+
     segments, leaderboard, promotion = version.segments, version.leaderboard, version.promotion
     if promotion is not None and promotion.difference is None:
         # The sentences after the outcome may say which cell made a comparison fail.
@@ -115,8 +120,8 @@ def redact_version(version: Version, schema: Schema) -> Version:
     changes = {
         "features": schema.features,
         "warnings": list(map(_redact_warning, version.warnings)),
-        "segments": segments and [each for each in segments if each.rows >= MIN_ROWS],
-        "fairness": version.fairness and [x for x in version.fairness if x.rows >= MIN_ROWS],
+        "segments": segments and list(filter(is_common, segments)),
+        "fairness": version.fairness and list(filter(is_common, version.fairness)),
         "leaderboard": leaderboard
         and [each.model_copy(update={"error": each.error and WITHHELD}) for each in leaderboard],
         "promotion": promotion,

@@ -2,6 +2,7 @@
 
 import re
 from datetime import date, timedelta
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -187,3 +188,28 @@ def test_the_predict_role_is_not_shown_a_small_protected_group(site):
     for path in "/models/protected/versions/1", "/models/protected/card":
         low, high = (site.get(path, headers=headers).text for headers in (LOW, HIGH))
         assert ("Fiveways" in low, "Covert" in low, "Covert" in high) == (True, False, True)
+
+
+def panel():
+    """Sixty people in 24 months. Four of them work at Covert Ltd."""
+    rng, rows = np.random.default_rng(0), []
+    employers = ["Covert Ltd"] * 4 + ["Fiveways"] * 5 + ["Mill"] * 51
+    for month, (person, employer) in product(range(24), enumerate(employers)):
+        usage = round(rng.normal(), 3)
+        keys = {"customer": f"C{person}", "month": str(date(2024 + month // 12, month % 12 + 1, 1))}
+        facts = {"employer": employer, "faith": employer, "usage": usage}
+        rows.append(keys | facts | {"churn": "yes" if usage > rng.normal() else "no"})
+    return rows
+
+
+@pytest.mark.parametrize("keys", [{}, {"id_column": "customer", "time_column": "month"}])
+def test_a_level_of_a_few_people_is_hidden_however_many_rows_they_have(site, name, keys):
+    train(site, name, panel(), protected=["faith"], validation={"segments": ["employer"]}, **keys)
+    row = {"employer": "Covert Lt", "usage": 1}
+    answers = dict(walk(site, name, LOW, row))
+    assert [route for route, text in answers.items() if "Covert Ltd" in text] == []
+    assert "Covert Ltd" in dict(walk(site, name, HIGH, row))["predict"]
+    shown = site.get(f"/models/{name}/versions/1", headers=LOW).json()
+    (employer,) = (each for each in shown["features"] if each["name"] == "employer")
+    groups = [[each["value"] for each in shown[part]] for part in ("segments", "fairness")]
+    assert [employer["categories"], *groups] == [["Fiveways", "Mill"]] * 3

@@ -12,4 +12,5 @@ def get_visible_version(services: Services, caller: Caller, name: str, selector:
     if caller.role >= Role.TRAIN:
         return version
     predictor = services.predictors.load(name, str(version.version))
-    return redact_version(version, predictor.schema_for(caller.role))
+    personal = predictor.pipeline.schema.personal_values
+    return redact_version(version, predictor.schema_for(caller.role), personal)

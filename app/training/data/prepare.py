@@ -38,6 +38,7 @@ from app.training.data.features import complete_schema, draft_schema, schema_not
 from app.training.data.misreadings import misreading_notices
 from app.training.data.options import attach_options
 from app.training.data.panel import infer_panel
+from app.training.data.personal_values import with_personal_values
 from app.training.data.protected import read_protected, with_protected
 from app.training.data.splitting import choose_splitting, is_time_in_digits, limit_to_window
 from app.training.data.summaries import Summariser
@@ -114,6 +115,7 @@ def prepare_data(
     if [each.used for each in schema.features] != [each.used for each in draft.features]:
         fingerprints = examples.map_reduce(partial(Examples.fingerprints, schema=schema))
     schema = with_protected(schema, segmentation.protected, stats.subsample)
+    schema = with_personal_values(schema, segmentation, stats.subsample, reader)
     copies = None
     if not roles.keys:
         copies = Copies.find(schema, stats.subsample, counts.total(), splitter, asked.seed)
