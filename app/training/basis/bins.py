@@ -99,13 +99,13 @@ def _make_rising(means: Floats, sizes: Floats) -> Floats:
 
 
 def _list_round_cuts(cells: Floats, values: Floats, weights: Floats) -> Floats:
-    """Return the roundest number between each two quantiles. A common value, such as 0, can also
-    be cut off from the next."""
+    """Return the roundest number between each two quantiles. A value that over a tenth of the rows
+    hold, such as 0, can also be cut off from the next."""
     ends = values
     if len(values) > CANDIDATES:
         levels = (np.arange(CANDIDATES) + 0.5) / CANDIDATES
         at = values.searchsorted(quantiles(cells, levels, weights)).clip(max=len(values) - 1)
-        common = at[1:][np.diff(at) == 0]
+        common = at[4:][at[4:] == at[:-4]]
         ends = values[np.unique(np.r_[at, common - 1, common + 1].clip(0, len(values) - 1))]
     return np.array([_find_roundest(low, high) for low, high in pairwise(ends.tolist())])
 
