@@ -72,11 +72,12 @@ def show_comparison(comparison: dict[str, Any]) -> None:
     first, second = comparison["versions"]
     verdict = comparison["verdict"] or "no verdict without labelled rows"
     print(f"Version {second} of {comparison['model']} against version {first}: {verdict}.")
-    for difference in filter(None, [comparison["difference"], comparison["decision_difference"]]):
-        print(
-            "On {rows:,} rows, {metric} changes by {value:+.3g} "
-            "(95% interval {low:+.3g} to {high:+.3g}).".format(**difference)
-        )
+    if difference := comparison["difference"]:
+        print(_describe(difference))
+    if (decisions := comparison["decision_difference"]) and _describe(decisions) != _describe(
+        difference
+    ):
+        print(f"By the rule of version {first}: {_describe(decisions)}")
     pairs = zip(comparison["versions"], comparison["metrics"], strict=True)
     rows = [[number, *map((metrics or {}).get, METRICS)] for number, metrics in pairs]
     show_table(["version", *METRICS], rows)
@@ -89,6 +90,13 @@ def show_comparison(comparison: dict[str, Any]) -> None:
     _show_checks(comparison["checks"], promotion["reason"] if promotion else "")
     if promotion:
         print(printable(promotion["reason"]))
+
+
+def _describe(difference: dict[str, Any]) -> str:
+    return (
+        "On {rows:,} rows, {metric} changes by {value:+.3g} "
+        "(95% interval {low:+.3g} to {high:+.3g}).".format(**difference)
+    )
 
 
 def _show_checks(checks: Iterable[dict[str, Any]], reason: str) -> None:

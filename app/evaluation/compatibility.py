@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from app.classifiers.base import SupportsProjection
 from app.core.notices import Notice
-from app.core.values import listed, quoted
+from app.core.values import Label, listed, quoted
 from app.pipeline.model import Pipeline
 from app.pipeline.schema import Schema
 
@@ -59,7 +59,7 @@ def decision_changes(old: Pipeline, new: Pipeline) -> list[Notice]:
     before, after = (
         {
             "threshold": each.rule.threshold,
-            "costs": each.rule.costs,
+            "costs": _name_costs(each),
             "calibration": each.calibrator and type(each.calibrator).__name__.lower(),
         }
         for each in (old, new)
@@ -81,9 +81,21 @@ def loses_decision(old: Pipeline, new: Pipeline) -> bool:
     return had and not has
 
 
+def _name_costs(pipeline: Pipeline) -> dict[Label, dict[Label, float | str]] | None:
+    """By truth and then prediction, as a request gives them, without the cells that cost 0."""
+    if (costs := pipeline.rule.costs) is None:
+        return None
+    return {
+        truth: {label: cost for label, cost in zip(pipeline.classes, row, strict=True) if cost}
+        for truth, row in zip(pipeline.classes, costs, strict=True)
+    }
+
+
 def _format_setting(value: object) -> str:
     if value is None:
         return "not set"
+    if isinstance(value, dict):
+        return quoted(value, 300)
     return f"{value:.4g}" if isinstance(value, float) else quoted(value)
 
 

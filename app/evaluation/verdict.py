@@ -111,7 +111,9 @@ class ComparisonResult:
         return replace(
             self,
             verdict=verdict,
-            reason=f"{self.reason} {describe(decisions)}" if fails else self.reason,
+            reason=f"{self.reason} By the older version's rule: {describe(decisions)}"
+            if fails
+            else self.reason,
             decision_difference=decisions,
             decides_worse=fails,
         )
