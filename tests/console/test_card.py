@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from tests.api.test_costs import FRAUD, payments
 from tests.console.reading import by_id, charts, parse, text
 from tests.learning import clouds
 from tests.protected_groups import applicants, by_value, train_lender
@@ -125,3 +126,11 @@ def test_any_version_has_one(client, name, fields, drawn):
     assert "fairness was not measured" in text(by_id(page, "fairness"))
     assert "Nobody has promoted it" in text(by_id(page, "history"))
     assert refusal(client.get(f"/models/{name}/card?version=9"))[0] == 404
+
+
+def test_it_says_what_a_row_costs_and_that_the_table_was_a_sample(client, name):
+    version = train(client, name, payments(0), **FRAUD, sampling={"0": 0.25})
+    page = card(client, name)
+    assert "costs the row's amount" in text(by_id(page, "purpose"))
+    assert f"Mean cost{version['metrics']['mean_cost']:.3f}" in text(by_id(page, "findings"))
+    assert "holds 25% of the rows of 0" in text(by_id(page, "data"))
