@@ -1,6 +1,7 @@
 """Run the data check over a table's new rows: each source as a whole, and each of its months."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -12,15 +13,19 @@ from app.classifiers.predictions import Predictions
 from app.classifiers.sample import hash_uniform
 from app.compute.arrays import Ints, take_optional
 from app.core.notices import Notice
-from app.core.values import Label
+from app.core.values import Label, quoted
 from app.evaluation.data_check import BadCells, DataCheck
 from app.evaluation.evaluate import batch_slices
+from app.evaluation.new_rows import SeenRows
 from app.evaluation.pairing import ComparedVersion, Keys
-from app.evaluation.periods import PeriodRows, SourceRows
+from app.evaluation.periods import PeriodRows, SourceRows, times_of
 from app.evaluation.scored_rows import MAX_KEPT_CELLS, ScoredRows
+from app.pipeline.dates import MICROSECONDS_PER_DAY, from_digits
 from app.tables.features import FeatureColumns
 from app.tables.reader import Chunk, TableReader
 from app.tables.table import Column
+
+MAX_DAYS_AFTER_TODAY, MAX_DAYS_AFTER_TRAINING = 31, 367
 
 
 class Findings(NamedTuple):
@@ -70,6 +75,7 @@ def check_sources(
             whole = PeriodRows(source.name, np.concatenate([each.rows for each in source.periods]))
             evidence = reduce(add, (part for _, part in parts))
             results = [(whole, _check(check, whole.name, evidence, tests))]
+        results += _check_dates(version.seen, source, reader) if target else []
         found.notices.extend(notice for _, notices in results for notice in notices)
         suspect = [period.rows for period, notices in results if notices]
         if source.dataset is None:
@@ -86,6 +92,27 @@ def _check(check: DataCheck, name: str, part: _Evidence, tests: int) -> list[Not
         notices = [*check.check_zeros(part.zeros / part.cells.rows, part.sample)]
         notices = notices or check.check_labels(part.sample, tests)
     return [each.model_copy(update={"message": f"In {name}: {each.message}"}) for each in notices]
+
+
+def _check_dates(
+    seen: SeenRows, source: SourceRows, reader: TableReader
+) -> Iterator[tuple[PeriodRows, list[Notice]]]:
+    """`window_days` counts back from the newest row, so a mistyped year would shut out every later
+    month. Simulated rows may lie in the future too, but they follow on from the training rows."""
+    if not (seen.schema.has_dated_rows and seen.time and seen.time.name == seen.schema.time_column):
+        return
+    newest = seen.newest
+    if seen.schema.time_in_digits:
+        newest = from_digits(newest) / MICROSECONDS_PER_DAY
+    limit = max(time.time() / 86_400 + MAX_DAYS_AFTER_TODAY, newest + MAX_DAYS_AFTER_TRAINING)
+    last, column = source.periods[-1], seen.time.model_copy(update={"type": "date"})
+    if len(rows := last.rows[times_of(reader, last.rows, column) > limit]):
+        message = (
+            f"In {source.name}: {quoted(column.name)} lies in the future in {len(rows):,} of the "
+            "labelled rows, and over a year after the older version's last. Check the year."
+        )
+        notice = Notice(code="future_time", message=message, feature=column.name)
+        yield PeriodRows(source.name, rows), [notice]
 
 
 def _gather(

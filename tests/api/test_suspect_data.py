@@ -185,6 +185,22 @@ def test_one_bad_month_of_many_in_a_cumulative_export_is_found(client, name):
     assert finding["message"].startswith("In the data, 2025-07: 'usage' is far")
 
 
+@pytest.mark.parametrize("form", ["{}-{:02}-01", "{}{:02}"])
+def test_a_mistyped_year_does_not_push_later_months_out_of_the_window(client, name, form):
+    """Rows in the future are sound as long as they follow on from those before."""
+
+    def send(year, number, **fields):
+        rows = [row | {"day": form.format(year, number)} for row in month(number)]
+        return answer(post_file(client, name, as_csv(rows), f"month {number}", **fields))
+
+    send(2060, 1, time_column="day", window_days=100, keep_dataset=True)
+    gated = {"like": "production", "append": True, "promote": ALWAYS}
+    assert findings(send(2090, 2, **gated)["promotion"]) == [("future_time", "day")]
+    version = send(2060, 3, **gated)
+    assert (names(version), version["rows"]) == (["month 1", "month 3"], 800)
+    assert version["promotion"]["moved"]
+
+
 def test_a_change_in_the_newest_month_is_not_drowned_by_the_months_before(client, name):
     months = [dated(number, month(number)) for number in range(1, 10)]
     train(client, name, months[0] + months[1], time_column="day")
