@@ -22,6 +22,11 @@ class Member:
     def wait(self):
         self.running.wait_for(self._ready, START_SECONDS)
 
+    def is_ready(self):
+        text = self.running.log.read_text()
+        assert self.running.process.poll() is None, text
+        return self._ready in text
+
     def restart(self):
         self.running.process.terminate()
         self.running.process.wait(60)
@@ -59,6 +64,11 @@ class Cluster(ExitStack):
     def wait(self):
         for member in self.replicas + self.workers:
             member.wait()
+
+    def list_dispensable(self):
+        """The members that have started, and without which a replica still answers."""
+        replicas = self.replicas if all(each.is_ready() for each in self.replicas) else []
+        return replicas + [each for each in self.workers if each.is_ready()]
 
     def _member(self, name, arguments, ready):
         member = Member(self._folder / name, arguments, ready, self._settings)

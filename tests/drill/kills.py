@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import pairwise
 
-from tests.drill.cluster import Cluster
+from tests.drill.cluster import START_SECONDS, Cluster
 from tests.drill.load import Orders, every, repeating, until_answered
 from tests.drill.monitoring import PROMISED_SECONDS, Traffic
 from tests.servers import eventually
@@ -95,9 +95,7 @@ def kills(folder, postgres, backend, count, random, minutes=math.inf):
         with traffic.flowing(), repeating(callers, pause=2):
             while made < count and time.monotonic() < deadline:
                 time.sleep(random.uniform(0.5, 4))
-                victim = random.choice(cluster.replicas + cluster.workers)
-                for member in cluster.replicas if victim in cluster.replicas else [victim]:
-                    member.wait()  # One replica always stands, however slowly the other starts.
+                victim = random.choice(eventually(cluster.list_dispensable, START_SECONDS))
                 times[victim].append(time.monotonic())
                 victim.crash()
                 made += 1

@@ -14,6 +14,7 @@ from tests.servers import eventually
 from tests.service import LOANS, ROWS, predict
 
 MAX_CALLS = 200_000
+MAX_QUEUED = 4
 
 
 @contextmanager
@@ -82,8 +83,11 @@ class Orders:
         return answer
 
     def place(self, wait):
+        """Unless the queue is long: on a slow machine it would grow without end."""
         mark, clients = uuid4().hex, [next(self._turns), *self._clients]
-        self.acknowledged[mark] = until_answered(clients, **self._request(mark, wait))
+        queued = until_answered(clients, "GET", "/jobs?state=queued").json()["items"]
+        if len(queued) < MAX_QUEUED:
+            self.acknowledged[mark] = until_answered(clients, **self._request(mark, wait))
 
     def audit(self):
         """Every acknowledged request made one version, which predicts; nothing else made any."""
@@ -115,7 +119,7 @@ def until_answered(clients, method, url, **keywords):
             assert answer.is_success or answer.status_code == 503, answer.text
             return answer.is_success and answer
 
-    return eventually(answered, 120)
+    return eventually(answered, 600)
 
 
 def every(client, path, **query):

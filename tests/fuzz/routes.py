@@ -46,7 +46,7 @@ ODD_NUMBERS = [0, 1, 2, -1, 0.5, 1e-300, 1e308, 2**31, 2**63, 10**30, float("nan
 ODD_VALUES = [None, True, [], {}, [[]], [None], {"": {}}, *ODD_TEXTS, *ODD_NUMBERS]
 TIMES = ["2026-01-01", "2026-01-01T00:00:00Z", "0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59"]
 TABLE = "id,month,age,loan,plan,y\n" + "".join(
-    f"r{n % 20},2026-0{1 + n // 20}-01,{20 + n % 23},{n * 7 % 11}000,{'ab'[n % 3 % 2]},"
+    f"r{n % 20},2026-0{1 + n // 20}-01,{20 + n % 23},{1 + n * 7 % 11}000,{'ab'[n % 3 % 2]},"
     f"{'NY'[n % 23 + n % 5 > 12]}\n"
     for n in range(60)
 )
@@ -54,6 +54,14 @@ COLUMNS = ["age", "loan", "plan", "id", "month", "y"]
 SELECT = "select * from loans"
 QUERIES = [SELECT, f"{SELECT} where month <= :as_of", f"{SELECT} limit 0", "select 1", "select"]
 PANEL = {"target": "y", "id_column": "id", "time_column": "month", "algorithm": "logistic"}
+SCORECARD = {
+    "preprocess": {"expand": {"bins": 2}},
+    "monotone": {"age": "increasing"},
+    "feature_options": {"age": {"special_values": [20], "missing": "worst"}},
+    "protected": ["plan"],
+    "positive_class": "Y",
+    "decision": {"costs": {"Y": {"N": "loan"}, "N": {"Y": 3000}}},
+}
 PANEL_ROW = {"id": "r1", "month": TIMES[0], "age": 30, "loan": 9000, "plan": "a"}
 SCHEDULE = {
     "cron": "0 6 1 * *",
@@ -84,6 +92,8 @@ class Generator:
             "rows": [ROWS["rows"], LOANS["data"]["rows"], [PANEL_ROW] * 2, [PANEL_ROW] * 2],
             "ids": [["r1", 7], ["r1", "r2"]],
             "labels": [["N", "Y"]],
+            "include": [["reasons"], ["reasons", "counterfactual"], ["contributions"], ["sets"]],
+            "changeable": [["age"], ["age", "loan", "plan"]],
             "algorithm": ["lda", "knn", "naive_bayes", "logistic"],
             "id_column": ["id"],
             "time_column": ["month"],
@@ -215,11 +225,11 @@ def renew(client, generator):
     for job in client.get("/jobs?state=queued&limit=1000").json()["items"]:
         client.post(f"/jobs/{job['id']}/cancel")
     dataset = created(upload(client, "/datasets", TABLE))["id"]
-    for name in "demo", "panel":
+    panel = PANEL | {"data": {"dataset": dataset}}
+    for name, versions in {"demo": [{}, {}], "panel": [panel, panel | SCORECARD]}.items():
         client.delete(f"/models/{name}")
-        fields = PANEL | {"data": {"dataset": dataset}} if name == "panel" else {}
         generator.versions[name] = [
-            train(client, name, validation={"folds": 2}, **fields)["version"] for _ in range(2)
+            train(client, name, validation={"folds": 2}, **fields)["version"] for fields in versions
         ]
         client.put(f"/models/{name}/monitoring", json={"log": True}).raise_for_status()
     client.put("/models/panel/schedule", json=SCHEDULE).raise_for_status()
@@ -247,17 +257,20 @@ def weight(method, path, operation):
 def send(server, generator, routes, count, deadline):
     """Print each request that meets a fault of the service, and count the answers by status."""
     client, statuses = server.client, Counter()
-    weights = [weight(*route) for route in routes]
+    weights, unserved = [weight(*route) for route in routes], {route[:2] for route in routes}
     while (sent := statuses.total()) < count and time.monotonic() < deadline:
         if sent % RENEW_EVERY == 0:
             renew(client, generator)
             print(dict(sorted(statuses.items())), flush=True)
-        method, path, operation = generator.random.choices(routes, weights)[0]
-        path, keywords = generator.request(path, operation)
+        method, pattern, operation = generator.random.choices(routes, weights)[0]
+        path, keywords = generator.request(pattern, operation)
         response = client.request(method, server.url + path, **keywords)
         statuses[response.status_code] += 1
-        if response.status_code == 500:
+        if response.status_code < 400:
+            unserved.discard((method, pattern))
+        elif response.status_code == 500:
             print(f"{method} {path} {keywords}"[:1000], flush=True)
+    print(f"Of {len(routes)} routes, these refused every request:", sorted(unserved))
     return statuses
 
 
