@@ -464,6 +464,18 @@ def test_an_appended_row_supersedes_those_with_its_id_and_time(client, name):
     assert corrected["metrics"]["log_loss"] == pytest.approx(expected["metrics"]["log_loss"])
 
 
+@pytest.mark.parametrize("column", ["joined", "year"])
+def test_a_time_that_stays_the_same_from_month_to_month_supersedes_nothing(client, name, column):
+    def table(number):
+        joined = [f"2019-{1 + n % 12:02}-01" for n in range(CUSTOMERS)]
+        cells = {"joined": joined, "year": 2024}[column]
+        return as_csv(month(number).drop(columns="month").assign(**{column: cells}))
+
+    train_file(client, name, table(1), target="churn", algorithm="lda", keep_dataset=True)
+    both = train_file(client, name, table(2), "churn", like=1, append=True)
+    assert (both["rows"], both["time_column"]) == (2 * CUSTOMERS, None)
+
+
 def test_rows_that_repeat_an_id_and_a_time_within_a_dataset_supersede_none(client, name):
     morning, evening = (pd.concat([month(1, slope), month(1)]) for slope in (1, 3))
     keys = {"id_column": "customer", "time_column": "month", "keep_dataset": True}

@@ -65,7 +65,7 @@ class _Sample:
 
     ids: Ints
     sources: Ints
-    """Which dataset each row is in. A month that two of them hold is still a panel's."""
+    """Which dataset each row is in. One that is a panel by itself may repeat another's months."""
     columns: Mapping[str, Floats]
 
     def __add__(self, other: "_Sample") -> "_Sample":
@@ -93,15 +93,11 @@ class _Sample:
         times = self.columns[time]
         if np.isnan(times).mean() > MAX_UNDATED_SHARE:
             return False
-        return self._has_ids_once_at(times) or self._has_ids_once_at(np.floor(times))
-
-    def _has_ids_once_at(self, times: Floats) -> bool:
-        shuffled = np.random.default_rng(0).permutation(times)
-        found, by_chance = (
-            len(each) - len(np.unique(ids + hash_keys(each.view(np.int64))))
-            for ids, each in ((hash_keys(self.ids + self.sources), times), (self.ids, shuffled))
+        return any(
+            _occur_once_at(ids, each)
+            for ids in (self.ids, hash_keys(self.ids + self.sources))
+            for each in (times, np.floor(times))
         )
-        return by_chance >= MIN_CHANCE_REPEATS and found <= MAX_REPEATS * by_chance
 
     def is_calendar_year(self, name: str) -> bool:
         """A car's year differs between ids, and never within one."""
@@ -151,6 +147,15 @@ class _Sample:
             return 0.0
         ratios = within[varies][:, differs].mean(axis=1) / across[varies].mean(axis=1)
         return float(1 - ratios.clip(max=1).mean())
+
+
+def _occur_once_at(ids: Ints, times: Floats) -> bool:
+    """Whether the ids seldom recur at one time, where chance would often make them."""
+    found, by_chance = (
+        len(each) - len(np.unique(ids + hash_keys(each.view(np.int64))))
+        for each in (times, np.random.default_rng(0).permutation(times))
+    )
+    return by_chance >= MIN_CHANCE_REPEATS and found <= MAX_REPEATS * by_chance
 
 
 def infer_panel(
