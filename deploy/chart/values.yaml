@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains how these fit together.
+# docs/guides/kubernetes.md explains how these fit together.
 
 image:
   # No image is published. Build the Dockerfile, and push it to your registry.
@@ -55,7 +55,7 @@ ingress:
   className: ""
   host: ""
   tlsSecretName: ""
-  # Let large uploads and waits of 300 s through. docs/kubernetes.md has an example.
+  # Let large uploads and waits of 300 s through. docs/guides/kubernetes.md has an example.
   annotations: {}
 
 serviceMonitor:

@@ -12,7 +12,7 @@ import pytest
 from tests.guides import DOCS, blocks, needs_curl, run_script
 from tests.servers import Server
 
-PAGE = (DOCS / "fraud.md").read_text()
+PAGE = (DOCS / "guides/fraud.md").read_text()
 
 pytestmark = [needs_curl, pytest.mark.slow]
 

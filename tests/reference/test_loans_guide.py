@@ -1,4 +1,4 @@
-"""The commands of docs/loans.md, run as they are written, and what it says of their answers."""
+"""The loan guide's commands, run as they are written, and what it says of their answers."""
 
 import gzip
 import json
@@ -16,7 +16,7 @@ from tests.learning import data_file
 from tests.protected_groups import by_value
 from tests.servers import Server
 
-PAGE = (DOCS / "loans.md").read_text()
+PAGE = (DOCS / "guides/loans.md").read_text()
 KEYS = {"MODELLING": "m", "RISK": "r", "ORIGINATION": "o"}
 
 pytestmark = [needs_curl, pytest.mark.slow]

@@ -90,7 +90,7 @@ def names():
     """Settings, commands with their flags, documented codes, and the client's arguments."""
     commands = typer.main.get_command(cli).commands
     flags = [f"{name} {flag}" for name, c in commands.items() for p in c.params for flag in p.opts]
-    errors = (HERE.parents[1] / "docs/api.md").read_text().partition("\n## Errors")[2]
+    errors = (HERE.parents[1] / "docs/reference/errors.md").read_text()
     cells = re.findall(r"^\| [\d, ]+ \| (.*?) \|", errors, re.MULTILINE)
     codes = [code for cell in cells for code in re.findall("`(.*?)`", cell)]
     settings = [f"CLASSIFYD_{key.upper()}" for key in Settings.model_fields]

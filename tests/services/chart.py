@@ -10,7 +10,7 @@ from tests.backends import program
 
 PROJECT = Path(__file__).parents[2]
 CHART = PROJECT / "deploy" / "chart"
-MANUAL = (PROJECT / "docs" / "kubernetes.md").read_text()
+MANUAL = (PROJECT / "docs/guides/kubernetes.md").read_text()
 REPLICATED = yaml.safe_load(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])
 
 

@@ -1,4 +1,4 @@
-"""The commands of docs/monthly.md, on 18 simulated months of churn in PostgreSQL."""
+"""The commands of the guide to schedules, on 18 simulated months of churn in PostgreSQL."""
 
 import re
 import runpy
@@ -15,7 +15,7 @@ from tests.receivers import receiving
 from tests.servers import Server, eventually
 from tests.warehouses import Warehouse, ok
 
-PAGE = (Path(__file__).parents[2] / "docs" / "monthly.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/churn-on-a-schedule.md").read_text()
 SIMULATION = DATA.parent / "simulate" / "churn.py"
 MONTHS = [str(day.date()) for day in pd.date_range("2025-01-01", periods=18, freq="MS")]
 PRICE_RISE, IN_CENTS = MONTHS[12], MONTHS[15]

@@ -14,7 +14,7 @@ from tests.backends import free_ports, program
 from tests.servers import Process, Server, eventually
 from tests.service import LOANS, ROWS, train
 
-MANUAL = Path(__file__).parents[2] / "docs" / "access.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/access.md"
 CONFIGURATION = """
 daemon off; master_process off; pid nginx.pid; events {{}}
 http {{

@@ -78,7 +78,7 @@ def test_a_person_signs_in_at_the_proxy_and_promotes(tmp_path, addresses, servic
         with suppress(httpx.ConnectError):
             return httpx.get(f"http://{addresses[1]}/ping", trust_env=False)
 
-    manual = (PROJECT / "docs" / "access.md").read_text()
+    manual = (PROJECT / "docs/reference/access.md").read_text()
     documented = re.search(r"^oauth2-proxy (.*?)```", manual, re.DOTALL | re.MULTILINE)[1]
     documented = documented.replace("https://login.example.com", f"http://{addresses[0]}")
     documented = documented.replace("http://127.0.0.1:8000", service.url).replace("\\\n", "")
