@@ -1,4 +1,4 @@
-"""The order in which pages offer a model's features, of which there may be thousands."""
+"""Which of a model's columns pages offer, and in what order. There may be thousands."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from app.classifiers.base import Linear
 from app.classifiers.design import TermKind
 from app.compute.arrays import Floats
 from app.pipeline.model import Pipeline
-from app.pipeline.schema import Feature
+from app.pipeline.schema import Feature, Schema
 from app.training.report import Report
 
 MOST_SHOWN = 30
@@ -16,6 +16,22 @@ def in_use(report: Report) -> list[Feature]:
     """The features on which a prediction depends, in the table's order."""
     selected = set(report.selected or ())
     return [f for f in report.features if f.is_predictor and (not selected or f.name in selected)]
+
+
+def changeable(features: list[Feature]) -> list[Feature]:
+    """Those for which a counterfactual can propose another value."""
+    return [feature for feature in features if feature.type not in ("text", "vector")]
+
+
+def known_ids(schema: Schema) -> list[str]:
+    found = [f.name for f in schema.features if f.unused_because == "identifier"]
+    return list(dict.fromkeys(filter(None, [schema.id_column, *found])))
+
+
+def possible_ids(schema: Schema) -> list[str]:
+    """The columns that training left out, but for those which it knew to be something else."""
+    known = {schema.time and schema.time.name, *(column.name for column in schema.protected)}
+    return [name for name in schema.others if name not in known]
 
 
 def by_importance(report: Report) -> list[Feature]:

@@ -6,6 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from app.core.values import Cell, as_text
+from app.training.request import Decision
 
 UNDEFINED = "–"
 METRICS = {
@@ -86,6 +87,17 @@ def setting(value: object) -> str:
     if isinstance(value, float):
         return digits(value, 4)
     return as_text(value) if isinstance(value, bool) else str(value)
+
+
+def decision(rule: Decision) -> str:
+    if not rule.costs:
+        return settings(dict(rule))
+    return "; ".join(
+        f"{truth} {'answered rightly' if said == truth else f'taken for {said}'} costs "
+        + (f"the row's {cost}" if isinstance(cost, str) else setting(cost))
+        for truth, row in rule.costs.items()
+        for said, cost in row.items()
+    )
 
 
 def moment(time: datetime) -> str:

@@ -24,6 +24,8 @@ class FormField:
     """By position, since a browser may alter the line breaks in a feature's own name."""
     feature: Feature
     text: str
+    may_change: bool
+    """Whether a counterfactual may propose another value."""
 
     @property
     def value(self) -> Cell | list[float]:
@@ -45,7 +47,10 @@ def form_fields(report: Report, pipeline: Pipeline, typed: Mapping[str, str]) ->
     offered = {feature.name for feature in leading(report, pipeline)}
     return [
         FormField(
-            f"f{n}", f, _match_category(typed.get(f"f{n}", _format_example(f.example_cell)), f)
+            name=f"f{n}",
+            feature=f,
+            text=_match_category(typed.get(f"f{n}", _format_example(f.example_cell)), f),
+            may_change=f"change-f{n}" in typed,
         )
         for n, f in enumerate(report.features)
         if f.name in offered
@@ -70,15 +75,19 @@ def _format_example(example: Cell | list[float]) -> str:
 def request_body(predictor: Predictor, fields: list[FormField], role: Role) -> bytes:
     pipeline, typical = predictor.pipeline, predictor.schema_for(role).example()
     row = typical | {field.feature.name: field.value for field in fields}
+    changeable = [field.feature.name for field in fields if field.may_change]
     extras = {
         "scores": not pipeline.probabilistic,
         "contributions": pipeline.estimator.has_contributions,
+        "reasons": pipeline.estimator.has_contributions and pipeline.rule.positive is not None,
+        "counterfactual": bool(changeable),
         "neighbors": pipeline.classifier.keeps_rows and role >= Role.TRAIN,
     }
     body = {"rows": [row], "include": [extra for extra, given in extras.items() if given]}
     by_word = extras["contributions"] and pipeline.schema.vocabularies
     split = {"contributions_by": "word"} if by_word else {}
-    return orjson.dumps(body | split, option=orjson.OPT_INDENT_2)
+    changes = {"changeable": changeable} if changeable else {}
+    return orjson.dumps(body | split | changes, option=orjson.OPT_INDENT_2)
 
 
 def curl_command(url: str, body: bytes, has_keys: bool) -> str:

@@ -31,6 +31,12 @@ _LABELS = {
     "preprocess.missing": "Missing values",
     "preprocess.select.top": "Top features",
 }
+_HELP = {
+    "preprocess.expand.bins": "For a scorecard of points: up to this many steps for each feature, "
+    "such as 8.",
+    "decision.costs": "Each is a number, or the column that holds each row's cost. The answer with "
+    "the least expected cost wins.",
+}
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class SettingField:
 class TrainingFields:
     methods: dict[str, list[SettingField]]
     rows: list[SettingField]
+    points: list[SettingField]
     preprocess: list[SettingField]
     expand: list[SettingField]
     validation: list[SettingField]
@@ -67,11 +74,14 @@ class TrainingFields:
 @cache
 def training_fields() -> TrainingFields:
     request = {field.name: field for field in _fields(TrainingSpec, "")}
+    expand = {field.name: field for field in _fields(Expand, "preprocess.expand.")}
+    bins = expand.pop("preprocess.expand.bins")
     return TrainingFields(
+        points=[bins],
         methods={name: _fields(params, "params.") for name, (_, params) in ALGORITHMS.items()},
         rows=[request[name] for name in ("id_column", "time_column", "window_days")],
         preprocess=_fields(Preprocess, "preprocess.") + _fields(Select, "preprocess.select."),
-        expand=_fields(Expand, "preprocess.expand."),
+        expand=list(expand.values()),
         validation=_fields(Validation, "validation."),
         decision=_fields(Decision, "decision."),
         probabilities=[request["positive_class"], request["calibration"]],
@@ -105,7 +115,7 @@ def _field(prefix: str, key: str, schema: Schema) -> SettingField:
     return SettingField(
         name=path + "[]" * ("array" in types),
         label=_LABELS.get(path, key if len(key) == 1 else key.replace("_", " ").capitalize()),
-        help=" ".join(schema.get("description", "").split()),
+        help=_HELP.get(path) or " ".join(schema.get("description", "").split()),
         default="" if default in (None, []) else setting(default),
         kind=_KINDS.get(path, kind),
         words=words,

@@ -9,10 +9,14 @@ from app.pipeline.schema import Schema
 from app.tasks.specs import FileTraining
 from app.training.report import Report
 
-_SHOWN_ELSEWHERE = {"target", "features", "exclude", "description", "data", "keep_dataset"}
+_SHOWN_ELSEWHERE = {
+    *("target", "features", "exclude", "description", "data", "keep_dataset"),
+    *("monotone", "feature_options"),
+}
 _UNUSED = {
     "constant": "The same in every row",
     "identifier": "Names the rows",
+    "time": "Dates the rows",
     "empty": "Empty",
     "no_words": "Holds no usable words",
 }
@@ -50,6 +54,8 @@ def left_out(report: Report, schema: Schema) -> dict[str, list[str]]:
         validation.get("group_by"): "Keeps rows together in validation",
         validation.get("order_by"): "Orders the rows in validation",
         request.get("weights"): "Holds the rows' weights",
+        report.id_column: _UNUSED["identifier"],
+        report.time_column: _UNUSED["time"],
     }
     roles |= dict.fromkeys(report.protected, "Protected")
     columns, used = defaultdict(list), {feature.name for feature in in_use(report)}

@@ -9,6 +9,7 @@ from app.console.dependencies import ShownPredictor, ShownVersion
 from app.console.features import leading
 from app.console.model_page import model_page
 from app.console.pages import CONSOLE
+from app.console.scorecard import find_scorecard
 from app.console.training_choices import given_settings, left_out
 
 router = APIRouter(prefix=f"{CONSOLE}/models/{{name}}")
@@ -21,8 +22,10 @@ def show_model(
     from app.console.charts import gallery
 
     role, workings = caller_of(request.scope).role, gallery.validation_charts(version)
+    scorecard = None
     if role >= Role.TRAIN:  # These draw the parameters.
         workings = gallery.model_charts(version, predictor, request.query_params) + workings
+        scorecard = find_scorecard(predictor.pipeline)
     schema = predictor.schema_for(role)
     return model_page(
         request,
@@ -35,4 +38,5 @@ def show_model(
         features=leading(version, predictor.pipeline),
         performance=gallery.performance_charts(version.metrics),
         workings=workings,
+        scorecard=scorecard,
     )

@@ -23,6 +23,7 @@ export function prose(message) {
 
 /** Without the options and the help that its label may hold. */
 export function labelOf(control) {
-  const texts = [...(control.labels?.[0]?.childNodes ?? [])].filter((node) => node.nodeType === Node.TEXT_NODE);
+  const label = control.closest("label") ?? control.labels?.[0]; // `labels` is empty outside the document.
+  const texts = [...(label?.childNodes ?? [])].filter((node) => node.nodeType === Node.TEXT_NODE);
   return control.ariaLabel ?? texts.map((node) => node.data).join("").trim();
 }

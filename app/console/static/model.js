@@ -33,6 +33,8 @@ for (const form of all("[data-trial]")) {
 for (const form of all("[data-download]")) {
   onSubmit(form, async () => {
     const pairs = Object.entries(toObject(form.elements)).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+    const lacksId = form.elements["keep[]"] && !pairs.some(([name]) => name === "keep");
+    if (lacksId && !confirm("The query will give no id, so its scores cannot be joined to their rows. Download it anyway?")) return;
     const response = await load(`${form.action}?${new URLSearchParams(pairs)}`);
     if (!response.ok) throw refusal({ status: response.status, ...(await response.json().catch(() => ({}))) });
     const [, download] = response.headers.get("Content-Disposition").match(/filename="(.*)"/);

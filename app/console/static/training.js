@@ -52,8 +52,8 @@ preparations.set(reread, () => {
 document.addEventListener("change", () => (applyTypes.hidden = !hasFile || !hasChangedTypes()));
 
 /** A class's box holds a number. A cost may also be a column, and a label's new name any text. */
-function boxFor(fieldset, keys, label) {
-  const { field, label: title, default: placeholder } = fieldset.dataset;
+function boxFor(fieldset, keys, label, placeholder = fieldset.dataset.default) {
+  const { field, label: title } = fieldset.dataset;
   const input = element("input", { placeholder, ariaLabel: `${title}, ${label}` });
   input.dataset.path = JSON.stringify([...field.split("."), ...keys]);
   if (field === "decision.costs") input.setAttribute("list", "columns");
@@ -69,7 +69,10 @@ function boxesFor(fieldset, classes) {
   }
   if (fieldset.dataset.by === "class") return classes.map((one) => boxFor(fieldset, [one], one));
   const errors = classes.flatMap((truth) => classes.filter((said) => said !== truth).map((said) => [truth, said]));
-  return errors.map(([truth, said]) => boxFor(fieldset, [truth, said], `${truth} taken for ${said}`));
+  return [
+    ...errors.map(([truth, said]) => boxFor(fieldset, [truth, said], `${truth} taken for ${said}`)),
+    ...classes.map((one) => boxFor(fieldset, [one, one], `${one} answered rightly`, 0)),
+  ];
 }
 
 function drawClasses() {
