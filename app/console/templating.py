@@ -32,4 +32,4 @@ TEMPLATES.filters |= {write.__name__: write for write in FILTERS}
 TEMPLATES.globals |= {"METRICS": formatting.METRICS, "Role": Role, "enumerate": enumerate}
 TEMPLATES.globals |= {"COLOURS": COLOURS, "LOPSIDED": LOPSIDED}
 TEMPLATES.globals |= {"READ_EXAMPLES": READ_EXAMPLES, "USUAL_MISSING": USUAL_MISSING}
-TEMPLATES.globals |= {"LABELS": wording.LABELS, "API_HINTS": wording.API_HINTS}
+TEMPLATES.globals |= {"LABELS": wording.LABELS, "REWORDINGS": wording.REWORDINGS}

@@ -15,11 +15,12 @@ LABELS = {
     "data.datasets": "Stored datasets",
     "date_format": "Date format",
     "decimal": "Decimal mark",
-    "decision": "Decide by",
+    "decision": "Decision",
     "default_outcome": "A label that never comes means",
     "delimiter": "Delimiter",
     "encoding": "Encoding",
     "exclude": "Leave out",
+    "features": "New features",
     "group_by": "Group by",
     "header_row": "Header line",
     "id_column": "Id column",
@@ -34,30 +35,50 @@ LABELS = {
     "quote": "Quote mark",
     "reasons": "Reasons for each row",
     "retention_days": "Keep rows for (days)",
-    "sampling": "Weights and sampling",
+    "sampling": "Share sampled",
     "sheet": "Sheet",
     "special_values": "Special codes",
+    "time": "Date of the rows",
     "time_column": "Time column",
     "top": "Only the top rows",
     "top_by": "Times the amount in",
     "top_class": "Ranked by class",
     "types": "Read as",
+    "weights": "Row weights",
     "window_days": "Window days",
 }
 """By the name of a request's field, the label of the control that sets it."""
 
-API_HINTS = (
-    r" \(with curl, [^)]*\)| With curl, .*| See /docs\.|[.;] GET /\w+ lists \w+(?=\.)"
-    r'|, such as \{".*\}(?=\.)'
-)
-"""The parts of a message that help only someone who writes requests."""
+REWORDINGS = {
+    r" \(with curl, [^)]*\)| With curl, .*| See /docs\.|[.;] GET /\w+ lists \w+(?=\.)": "",
+    r', such as \{".*\}(?=\.)| with DELETE /jobs/\{id\}': "",
+    r'PUT \{"log": true\} to \S+(?=\.)': "turn it on under Monitor",
+    r"PUT \S+/schedule sets one": "Set one under Schedule",
+    r"POST them to `outcomes` first": "Add outcomes under Monitor first",
+    r'select `"log": \{[^`]*`': "see Monitor",
+    r"Use `evaluate`": "Evaluate it under Versions",
+    r"Send some to `compare`": "Compare the two under Versions",
+    r"`features` with the others": "`features` when you retrain",
+    r"the alias `production` is not set": "no version is promoted",
+    r"Point `production` at a better one, or train with `promote`": "Promote a better one",
+    r"point `production` at it": "promote it",
+    r"Point the alias `production` at one, .*": "Promote one under Versions.",
+    r"set `match` to `latest` to label the newest": "tick the box that gives it to the newest",
+    r"`metrics` may flatter it": "the figures may flatter it",
+    r" `metrics_without_training_rows` leaves them out\.": "",
+    r"the version's own `metrics`": "the version's report",
+    r"as `times` or in the file's": "in the file's",
+    r"as `time` or `times`": "under Ids and times",
+}
+"""By pattern, what replaces a part of a message that helps only someone who writes requests."""
 
 
 def prose(message: str) -> Markup:
     """What a message puts in backticks becomes its control's label, or else code."""
-    plain = re.sub(API_HINTS, "", message)
-    if len(parts := plain.split("`")) % 2 == 0:
-        return Markup.escape(plain)
+    for pattern, words in REWORDINGS.items():
+        message = re.sub(pattern, words, message)
+    if len(parts := message.split("`")) % 2 == 0:
+        return Markup.escape(message)
     return Markup().join(_name(part) if n % 2 else part for n, part in enumerate(parts))
 
 

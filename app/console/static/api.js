@@ -29,6 +29,13 @@ export function send(method, address, body, onProgress) {
   });
 }
 
+/** This page as the server would now draw it. */
+export async function readPage() {
+  const response = await load(location.href, { headers: { Accept: "text/html" } });
+  if (!response.ok) throw refusal({ status: response.status });
+  return new DOMParser().parseFromString(await response.text(), "text/html");
+}
+
 export const get = async (path) => (await send("GET", API + path)).response;
 
 /** Shows a job's progress in `panel`, and returns the job when it ends. It outlasts an outage or a login. */

@@ -29,11 +29,13 @@ function draw({ name, type, missing, values }) {
     else control.dataset.path = JSON.stringify(JSON.parse(control.dataset.path).map((key) => key ?? name));
   }
   const offerRules = () => {
-    for (const rule of all("[data-types]", row)) {
-      rule.hidden = rule.control.disabled = !rule.dataset.types.includes(types.value || type);
+    const isFeature = !row.querySelector("[type=checkbox]:checked");
+    for (const rule of all(".rules label:not(.check)", row)) {
+      const suits = rule.dataset.types?.includes(types.value || type) ?? true;
+      rule.hidden = rule.control.disabled = !(isFeature && suits);
     }
   };
-  types.addEventListener("change", offerRules);
+  for (const event of ["input", "change"]) row.addEventListener(event, offerRules);
   offerRules();
   return row;
 }

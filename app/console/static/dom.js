@@ -11,11 +11,11 @@ export function element(tag, properties = {}, ...children) {
 
 export const button = (text, onclick, className = "") => element("button", { type: "button", onclick, className }, text);
 
-const { labels: LABELS, hints: API_HINTS } = JSON.parse(document.body.dataset.wording);
+const { labels: LABELS, rewordings: REWORDINGS } = JSON.parse(document.body.dataset.wording);
 
 /** A message of the API in the console's words, as `wording.py` writes it. */
 export function prose(message) {
-  const plain = message.replace(new RegExp(API_HINTS, "g"), "");
+  const plain = REWORDINGS.reduce((text, [pattern, words]) => text.replace(new RegExp(pattern, "g"), words), message);
   const name = (field) => (Object.hasOwn(LABELS, field) ? element("q", {}, LABELS[field]) : element("code", {}, field));
   const parts = plain.split("`");
   return parts.length % 2 ? parts.map((part, n) => (n % 2 ? name(part) : part)) : [plain];

@@ -1,6 +1,6 @@
 // Keeping up to date a job's page, the notice of a running job, and the lists marked `data-live`.
 
-import { follow, pause } from "./api.js";
+import { follow, pause, readPage } from "./api.js";
 import { all } from "./dom.js";
 
 const LIST_MILLISECONDS = 1500;
@@ -26,9 +26,7 @@ function patch(old, fresh) {
 }
 
 async function refresh(list) {
-  const response = await fetch(location.href, { headers: { Accept: "text/html" } });
-  if (response.status === 401) return location.reload(); // which shows the login form
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(list.id);
+  const fresh = (await readPage()).getElementById(list.id);
   if (!fresh) return;
   const row = document.activeElement.closest("tr[id]");
   patch(list, fresh);
@@ -38,7 +36,8 @@ async function refresh(list) {
 async function keepFresh(list) {
   for (;;) {
     await pause(LIST_MILLISECONDS);
-    if (!document.hidden) await refresh(list).catch(() => {}); // The next round tries again.
+    // A reload shows the login form. After any other failure, the next round tries again.
+    if (!document.hidden) await refresh(list).catch(({ status }) => status === 401 && location.reload());
   }
 }
 

@@ -57,7 +57,7 @@ for (const card of all("[data-points]")) {
       precision: percent(point.precision),
       recall: percent(point.recall),
       share: percent(point.share),
-      cost: (point.mean_cost ?? costs[0] + costs[1]).toFixed(3),
+      cost: (point.mean_cost ?? costs[0] + costs[1]).toLocaleString("en", { maximumSignificantDigits: 4 }),
     };
     for (const output of all("output", card)) output.value = figures[output.dataset.shows];
   };

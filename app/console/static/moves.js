@@ -1,6 +1,6 @@
 // Guarding what changes a model: a page that is out of date changes nothing, and a move says what it breaks.
 
-import { get, refusal, send } from "./api.js";
+import { get, readPage, refusal, send } from "./api.js";
 import { all, button, element } from "./dom.js";
 import { preparations } from "./forms.js";
 import { reloadAndSay, remedies } from "./notices.js";
@@ -34,6 +34,16 @@ for (const form of all("[data-consequences]")) {
     await requireFresh();
     const consequences = (await send("GET", form.dataset.consequences)).response;
     return !consequences.length || confirm(`${consequences.join("\n\n")}\n\n${form.textContent.trim()} anyway?`) ? {} : null;
+  });
+}
+
+const scheduleOf = (page) => page.querySelector("[data-schedule]")?.dataset.schedule;
+
+for (const form of scheduleOf(document) ? all("form[data-api]") : []) {
+  preparations.set(form, async () => {
+    if (scheduleOf(await readPage()) === scheduleOf(document)) return {};
+    reloadAndSay("Someone changed the schedule while this page was open. Nothing was done, and the page is now up to date.");
+    return null;
   });
 }
 

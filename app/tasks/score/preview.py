@@ -35,19 +35,23 @@ class PreviewCollector:
 
 
 def _shown_columns(names: list[str]) -> list[str]:
-    """Where there are many classes, their probabilities give way to the reasons."""
+    """The probabilities of many classes give way to the reasons, and those to their sentences."""
     at = names.index("prediction")
     before, after = names[:at], names[at + 1 : -2]
-    if len(after) > COLUMNS_AFTER:
+    if len(after) > COLUMNS_AFTER and sum(name.startswith("probability_") for name in after) > 2:
         after = [name for name in after if not name.startswith("probability_")]
+    if len(after) > COLUMNS_AFTER:
+        after = [name for name in after if not name.startswith(("reason_", "contribution_"))]
     return [*before[:COLUMNS_BEFORE], "prediction", *after[:COLUMNS_AFTER], *names[-2:]]
+
+
+def _number(value: float) -> str:
+    return f"{value:.4g}" if abs(value) < 10 else f"{round(value, 2):.15g}"
 
 
 def _texts(cells: pa.ChunkedArray) -> list[str | None]:
     if pa.types.is_floating(cells.type):
-        return [
-            None if n is None else f"{n:.{4 if abs(n) < 10 else 15}g}" for n in cells.to_pylist()
-        ]
+        return [None if n is None else _number(n) for n in cells.to_pylist()]
     try:
         texts = cells.cast(pa.string()).to_pylist()
     except pa.ArrowException:  # A kept vector is a list, which has no cast to text.
