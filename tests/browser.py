@@ -56,6 +56,12 @@ def file(name, content):
     return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
 
 
+def downloaded(page, control):
+    with page.expect_download() as download:
+        page.get_by_text(control).click()
+    return download.value.path().read_bytes()
+
+
 def unfold(within, *titles):
     for title in titles:
         within.locator("summary").get_by_text(title, exact=True).filter(visible=True).click()

@@ -65,7 +65,7 @@ REWORDINGS = {
     r"Point the alias `production` at one, .*": "Promote one under Versions.",
     r"set `match` to `latest` to label the newest": "tick the box that gives it to the newest",
     r"`metrics` may flatter it": "the figures may flatter it",
-    r" `metrics_without_training_rows` leaves them out\.": "",
+    r" ?`metrics_without_training_rows` leaves them out\.": "",
     r"the version's own `metrics`": "the version's report",
     r"as `times` or in the file's": "in the file's",
     r"as `time` or `times`": "under Ids and times",

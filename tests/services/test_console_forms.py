@@ -17,7 +17,9 @@ PETS = "size,age,pet\n" + "".join(
 
 
 def serve(folder, **settings):
-    with Server(folder, root_path="/ml", api_keys="admin:secret", **settings) as server:
+    with Server(
+        folder, root_path="/ml", api_keys="admin:secret,predict:reader", **settings
+    ) as server:
         server.client.headers["authorization"] = "Bearer secret"
         yield server
 
@@ -33,10 +35,10 @@ def idle_site(tmp_path):
     yield from serve(tmp_path, job_slots=0)
 
 
-def log_in(page):
-    page.get_by_label("Your API key").fill("secret")
+def log_in(page, key="secret"):
+    page.get_by_label("Your API key").fill(key)
     page.keyboard.press("Enter")
-    page.locator(".drop").wait_for()
+    page.get_by_role("button", name="Log out").wait_for()
     page.wait_for_load_state()
 
 
@@ -313,6 +315,16 @@ def test_a_session_that_ends_at_train_keeps_the_form(page, site):
     log_in(tab.value)
     press(page, "Try again")
     assert trained(page, site, "resumed")["request"]["exclude"] == ["age"]
+
+
+def test_a_page_that_a_key_may_not_see_leads_to_another_key(page):
+    press(page, "Log out")
+    log_in(page, "reader")
+    assert page.goto("datasets").status == 403
+    follow(page, "Log in with another key")
+    log_in(page)
+    follow(page, "Datasets")
+    expect(page.locator("h1")).to_have_text("Datasets")
 
 
 def test_the_list_of_jobs_names_uploads_and_keeps_up(page, idle_site):

@@ -9,7 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import replacing
-from tests.browser import answer_dialog, checked_page, drop, file, follow, press, unfold
+from tests.browser import answer_dialog, checked_page, downloaded, drop, file, follow, press, unfold
+from tests.learning import data_file
 from tests.service import train
 from tests.uploads import train_file
 
@@ -167,3 +168,39 @@ def test_a_rare_class_is_not_flattered(page, server, name):
     assert threshold == pytest.approx(1 / (1 + 19), abs=0.005)
     page.goto("jobs/absent")
     expect(page.locator("main")).not_to_contain_text("GET /")
+
+
+def test_no_id_is_left_out_without_a_word(page, server, name):
+    train_file(server.client, name, customers(60), "left")
+    page.goto(f"models/{name}")
+    assert "no id" in answer_dialog(page, "Download SQL", accept=False)
+    page.get_by_label("Id column").fill("account")
+    assert b'"account"' in downloaded(page, "Download SQL")
+
+    follow(page, "Try it")
+    drop(page, file("a.csv", "customer_id,spend,calls\n007,1,2\n"))
+    expect(page.get_by_role("region", name="Preview")).to_contain_text("007")
+    follow(page, "Score another file")
+    unnamed = file("b.csv", "who,spend,calls\nAda,1,2\n")
+    drop(page, unnamed)
+    expect(page.get_by_label("Warnings")).to_contain_text("has no id, and leaves out 'who'")
+    follow(page, "Score another file")
+    unfold(page, "Other columns")
+    page.get_by_label("Any others").fill("who")
+    drop(page, unnamed)
+    expect(page.get_by_role("region", name="Preview")).to_contain_text("Ada")
+
+
+def test_real_tables_get_no_misleading_chart_or_warning(page, server, name):
+    telco = data_file("telco_churn.csv").read_text()
+    train_file(server.client, name, telco, "Churn", algorithm="naive_bayes", validation="{}")
+    page.goto(f"models/{name}")
+    bars = page.locator("#importance text.name").all_text_contents()
+    ranked = [[bar.startswith(start) for bar in bars[:3]] for start in ("Contract", "gender")]
+    assert list(map(any, ranked)) == [True, False]
+
+    genes = data_file("golub_train.csv").read_text()
+    train_file(server.client, name, genes, "cancer", algorithm="nearest_centroid")
+    page.goto(f"models/{name}?version=2")
+    expect(page.locator(".head")).to_contain_text("7,129 features")
+    expect(page.locator("main")).not_to_contain_text("Excel")

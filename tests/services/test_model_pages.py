@@ -11,7 +11,7 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import checked_page
+from tests.browser import checked_page, downloaded
 from tests.service import train
 from tests.uploads import train_file
 
@@ -37,12 +37,6 @@ def loans(server):
 def score(page, text):
     file = {"name": "new.csv", "mimeType": "text/csv", "buffer": text.encode()}
     page.locator("#score input[type=file]").set_input_files(file)
-
-
-def downloaded(page, control):
-    with page.expect_download() as download:
-        page.get_by_text(control).click()
-    return download.value.path().read_bytes()
 
 
 def test_the_report_says_what_was_set_and_left_out(page, loans):
