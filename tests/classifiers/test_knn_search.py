@@ -230,3 +230,6 @@ def test_gowers_search_drops_no_neighbour_and_no_tie(monkeypatch, most_rows, lev
     )
     for queries in x[:60], x[5:60], x[5:6]:
         assert_exact(index, queries, k)
+    monkeypatch.setattr("app.classifiers.knn.gower.CHUNK_CELLS", 2_500)
+    for queries in x[:60], x[5:60]:
+        assert_exact(index, queries, k)

@@ -47,12 +47,19 @@ class Neighbourhood:
 
     def fill(self, queries: Ints, positions: Ints, distances: Floats, labels: Ints) -> None:
         """As `merge`, where these are all the candidates, and each query has k or more."""
-        k, size = self.positions.shape[1], self.positions.size
-        if len(queries) > size:
-            self.merge(queries, positions, distances, labels)
-            return
-        order = distances.reshape(-1, k).argsort(kind="stable") + np.arange(0, size, k)[:, None]
-        self.positions[...], self.distances[...] = positions.take(order), distances.take(order)
+        k = self.positions.shape[1]
+        if len(queries) == self.positions.size:
+            lines, firsts = distances.reshape(-1, k), np.arange(0, len(queries), k)
+        else:
+            firsts = (sizes := np.bincount(queries)).cumsum() - sizes
+            lines = np.full((len(sizes), sizes.max()), np.nan)  # NaN is sorted last.
+            lines[np.arange(lines.shape[1]) < sizes[:, None]] = distances
+        nearest = lines.argsort(kind="stable")[:, :k] + firsts[:, None]
+        self.positions[...], self.distances[...] = positions.take(nearest), distances.take(nearest)
+        if len(queries) > nearest.size:
+            tied = distances <= self.radius.take(queries)
+            tied[nearest] = False
+            self._count_ties(queries[tied], labels[positions[tied]])
 
     def merge(self, queries: Ints, positions: Ints, distances: Floats, labels: Ints) -> None:
         """Merge in candidates. They must be sorted by query and position, and come after all

@@ -34,6 +34,8 @@ class Tiling(NamedTuple):
     """The most queries that one thread searches for at a time."""
     cells: int
     """Queries times training rows in one tile of keys."""
+    unthreaded: int = 0
+    """Up to so many queries times training rows, threads cost more to start than they save."""
 
 
 NARROW = Tiling(512, 1 << 19)
@@ -42,7 +44,7 @@ WIDE = Tiling(1_024, 1 << 21)
 """The matrix product dominates, and is faster on larger tiles."""
 WIDE_PROJECTED = Tiling(256, 1 << 24)
 """Exact distances are costly, and a tile of many rows gives a small radius before any is needed."""
-WHOLE = Tiling(512, 1 << 17)
+WHOLE = Tiling(512, 1 << 20, 1 << 20)
 """Of a table so small that a few queries' keys for all of its rows fit the cache."""
 MAX_WHOLE_ROWS, MAX_WHOLE_CELLS = 1 << 15, 1 << 20
 TREE = Tiling(2_048, 1 << 19)
@@ -89,7 +91,7 @@ class NeighbourIndex:
     ) -> Neighbourhood:
         queries = np.ascontiguousarray(queries)
         neighbours = Neighbourhood.empty(len(queries), k, self.n_classes)
-        if len(queries) <= MIN_QUERIES:
+        if len(queries) <= max(MIN_QUERIES, tiling.unthreaded // len(self.points)):
             search(queries, neighbours)
             return neighbours
         tasks = ceil(len(queries) / max(1, min(tiling.queries, tiling.cells // (4 * k))))
