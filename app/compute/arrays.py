@@ -86,8 +86,10 @@ def stack_optional(parts: Iterable[Array | None]) -> Array | None:
 
 def row_slices(rows: int, width: int, cells: int = 1 << 22) -> Iterator[slice]:
     """Consecutive slices of at most `cells` cells each; one even when there are no rows."""
-    step = max(1, cells // max(1, width))
-    return (slice(start, start + step) for start in range(0, max(1, rows), step))
+    step = cells // (width or 1) or 1
+    if rows <= step:
+        return iter([slice(0, step)])
+    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def declared_arrays(kind: type) -> Iterator[tuple[str, type, list[str]]]:

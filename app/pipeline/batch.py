@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,15 @@ class Batch:
     """Each row's weight in fitting and in metrics. None means that all are 1."""
     vectors: Floats | None = None
     """The components of all vector features, concatenated column-wise."""
+    memo: dict[Any, Any] | None = field(default=None, init=False, repr=False, compare=False)
+    """See `memoised`. No batch that is made from this one has it."""
+
+    def memoised(self) -> "Batch":
+        """Return the same rows, keeping what scoring computes so that explaining can use it again.
+        Their arrays must not change afterwards."""
+        batch = Batch(self.values, self.words, self.unseen, self.weights, self.vectors)
+        object.__setattr__(batch, "memo", {})
+        return batch
 
     def __len__(self) -> int:
         return len(self.values)

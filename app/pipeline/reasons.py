@@ -4,11 +4,12 @@ A feature counts towards the class if its contribution is above that of an avera
 JSON answers and scored files list what `Reasons.rank` finds. The SQL export prints the same tables.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.classifiers.base import Linear
 from app.classifiers.predictions import Predictions
@@ -75,13 +76,10 @@ class Reasons:
     def rank(self, batch: Batch, predictions: Predictions, count: int) -> Ranking:
         by_feature = self._contributions(batch, *contrast(predictions, self.towards))
         leaders, totals = self._sum_groups(by_feature)
-        rows = np.arange(len(batch))[:, None]
         largest = (-totals).argsort(axis=1, kind="stable")[:, :count]
-        features = self._firsts[largest] if leaders is None else leaders[rows, largest]
-        phrases, totals = (
-            self._phrase(features, batch.values[rows, features]),
-            totals[rows, largest],
-        )
+        features = self._firsts.take(largest) if leaders is None else _pick(leaders, largest)
+        phrases = self._phrase(features, _pick(batch.values, features))
+        totals = _pick(totals, largest)
         return Ranking(np.where(totals > NEGLIGIBLE, phrases, -1), totals)
 
     def _contributions(self, batch: Batch, chosen: Ints, rivals: Ints) -> Floats:
@@ -208,8 +206,15 @@ class Reasons:
 def contrast(predictions: Predictions, towards: int | None) -> tuple[Ints, Ints]:
     """Return for each row this class, or else the predicted one, and the best of the others."""
     if towards is not None:
-        predictions = replace(predictions, choices=np.full(len(predictions.choices), towards))
+        predictions = Predictions(
+            predictions.scores, np.array(towards).repeat(len(predictions.scores))
+        )
     return predictions.choices, predictions.runners_up()
+
+
+def _pick(table: NDArray[Any], columns: Ints) -> NDArray[Any]:
+    """Take these columns of each row. For one row, indexing would take several times longer."""
+    return table.take(columns) if len(table) == 1 else np.take_along_axis(table, columns, 1)
 
 
 def reason_columns(rank: int) -> list[str]:

@@ -43,14 +43,16 @@ class LinearScorer:
 
     def contributions(self, batch: Batch, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         """Split the score of `chosen` less that of `rival` into a base, and rows by features."""
+        if len(batch) > 1 and len(batch) * self._width > CHUNK_CELLS:
+            chunks = row_slices(len(batch), self._width, CHUNK_CELLS)
+            parts = [self.contributions(batch[at], chosen[at], rival[at]) for at in chunks]
+            return np.concatenate([x for x, _ in parts]), np.vstack([x for _, x in parts])
         contrast = np.subtract(
             chosen[:, None] == self._classes, rival[:, None] == self._classes, dtype=float
         )
-        by_feature = np.zeros(batch.values.shape)
-        for chunk in row_slices(len(batch), self._width, CHUNK_CELLS):
-            rows = Rows(self._encoder, batch if len(batch) == 1 else batch[chunk])
-            for part in self.parts:
-                part.explain(rows, contrast[chunk], by_feature[chunk])
+        rows, by_feature = Rows(self._encoder, batch), np.zeros(batch.values.shape)
+        for part in self.parts:
+            part.explain(rows, contrast, by_feature)
         return contrast.dot(self._bases), by_feature
 
     def describe(self, build: StepBuilder) -> list[Names]:

@@ -15,13 +15,13 @@ from app.pipeline.batch import Batch
 from app.pipeline.counterfactuals import Counterfactuals
 from app.pipeline.model import Pipeline
 from app.pipeline.rows import RawRows
-from app.serving.schemas import Extra, PredictRequest
+from app.serving.schemas import Extra, Outputs, PredictRequest
 
 if TYPE_CHECKING:
     from app.serving.predictor import Predictor
 
 
-def extra_width(pipeline: Pipeline, extra: Extra, request: PredictRequest) -> int:
+def extra_width(pipeline: Pipeline, extra: Extra, outputs: Outputs) -> int:
     """Return how many values `extra` adds per row. Raise if the model does not support it."""
     classifier, reason = pipeline.classifier, None
     if extra == "neighbors" and not classifier.values_per_row:
@@ -41,9 +41,9 @@ def extra_width(pipeline: Pipeline, extra: Extra, request: PredictRequest) -> in
     if extra == "neighbors":
         return (3 if pipeline.identifiers is None else 4) * classifier.values_per_row
     if extra == "reasons":
-        return 4 * min(request.reasons, len(pipeline.schema.features))
+        return 4 * min(outputs.reasons, len(pipeline.schema.features))
     if extra == "counterfactual":
-        return 2 + len(request.changeable or ())
+        return 2 + outputs.changeable
     return 3 + len(pipeline.schema.features) if extra == "contributions" else len(pipeline.classes)
 
 

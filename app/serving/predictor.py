@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -27,7 +27,7 @@ from app.serving.extras import extra_width
 from app.serving.memory import overhead_bytes
 from app.serving.redaction import redact_schema
 from app.serving.scheduling import TimeBudget
-from app.serving.schemas import PredictRequest
+from app.serving.schemas import NO_OUTPUTS, Outputs
 from app.serving.typed_rows import RowDecoders
 
 PRODUCTS_PER_MICROSECOND = 2_000
@@ -35,7 +35,16 @@ DERIVED_TERMS_PER_MICROSECOND = 50
 SCORES_PER_MICROSECOND = 20
 CELLS_PER_MICROSECOND = 4
 
+MAX_ADMITTED = 16
+
 _TO_FILE = "Send fewer rows at a time, or score them with `predict/file`."
+
+
+class _Admitted(NamedTuple):
+    rows: int
+    """The most that have passed every limit. Fewer need no check."""
+    microseconds: float
+    """For each."""
 
 
 class Predictor:
@@ -55,7 +64,7 @@ class Predictor:
         self.labels = np.array(pipeline.classes, object)
         self._expectations = InputBounds.of(schema)
         self._name_bytes = _name_bytes(pipeline)
-        self._admitted = 0  # The most rows that have passed every limit; fewer need no check.
+        self._admitted: dict[Outputs, _Admitted] = {}
         self._reasons: dict[bool, Reasons] = {}
         self.decoders = RowDecoders(self.rows)
         self._width = schema.width
@@ -66,33 +75,35 @@ class Predictor:
         pipeline.predict(self.rows.batch([schema.example()], RowFormat()))
         self.decoders.get(RowFormat(), objects=True)
 
-    def check_limits(self, rows: int, extras: PredictRequest | None = None) -> None:
-        """Refuse a request that is past a limit, before any of its work."""
-        if rows <= self._admitted and extras is None:
-            return
-        limits, include = self._limits, extras.include if extras else ()
-        values = rows * (1 + len(self.labels) + self._extra_width(extras))
+    def admit(self, rows: int, outputs: Outputs = NO_OUTPUTS) -> float:
+        """Refuse a request that is past a limit, before any of its work. Otherwise return its
+        `microseconds`."""
+        if (known := self._admitted.get(outputs)) is None or rows > known.rows:
+            self._check_limits(rows, outputs)
+            if len(self._admitted) >= MAX_ADMITTED:
+                self._admitted.clear()
+            known = self._admitted[outputs] = _Admitted(rows, self.microseconds(1, outputs))
+        return rows * known.microseconds
+
+    def _check_limits(self, rows: int, outputs: Outputs) -> None:
+        limits = self._limits
+        values = rows * (1 + len(self.labels) + self._extra_width(outputs))
         limits.enforce("max_predict_rows", rows, "There are {} rows", _TO_FILE)
         # Rows that omit their keys cost no bytes to send, but as much to fill in as any other.
         cells = rows * self._width
         limits.enforce("max_predict_bytes", cells, "The rows would hold {} values", _TO_FILE)
         limits.enforce("max_answer_values", values, "The answer would hold {} values", _TO_FILE)
-        repeats = (
-            {"reasons": extras.reasons, "counterfactual": _count_changeable(extras)}
-            if extras
-            else {}
-        )
+        repeats = {"reasons": outputs.reasons, "counterfactual": outputs.changeable}
         size = rows * sum(
-            self._name_bytes[x] * repeats.get(x, 1) for x in {"predictions", *include}
+            self._name_bytes[x] * repeats.get(x, 1) for x in {"predictions", *outputs.include}
         )
         limits.enforce("max_answer_bytes", size, "The answer's names could take {} bytes", _TO_FILE)
-        changeable = rows * _count_changeable(extras)
+        changeable = rows * outputs.changeable
         limits.enforce(
             "max_changeable_values", changeable, "The rows have {} changeable values", _TO_FILE
         )
         work = (rows + changeable * TRIALS_PER_FEATURE) * self.pipeline.classifier.search_work
         limits.enforce("max_knn_work", work, "The search would compare {} values", _TO_FILE)
-        self._admitted = max(self._admitted, rows)
 
     def check_word_limit(self, batch: Batch) -> None:
         """Refuse to list more words than an answer may hold. Only the parsed rows tell how many."""
@@ -104,17 +115,13 @@ class Predictor:
             "Send fewer rows at a time.",
         )
 
-    def microseconds(self, rows: int, extras: PredictRequest | None = None) -> float:
+    def microseconds(self, rows: int, outputs: Outputs = NO_OUTPUTS) -> float:
         """Roughly how long it takes to answer these rows and write the answer."""
-        if extras is None:
-            return rows * self._microseconds_a_row
-        searching = _count_changeable(extras) * TRIALS_PER_FEATURE * (self._microseconds_a_row + 4)
-        return rows * (self._microseconds_a_row + self._extra_width(extras) / 2 + searching)
+        searching = outputs.changeable * TRIALS_PER_FEATURE * (self._microseconds_a_row + 4)
+        return rows * (self._microseconds_a_row + self._extra_width(outputs) / 2 + searching)
 
-    def _extra_width(self, extras: PredictRequest | None) -> int:
-        if extras is None:
-            return 0
-        return sum(extra_width(self.pipeline, extra, extras) for extra in set(extras.include))
+    def _extra_width(self, outputs: Outputs) -> int:
+        return sum(extra_width(self.pipeline, extra, outputs) for extra in outputs.include)
 
     def validate(self, rows: Sequence[Any], form: RowFormat, budget: TimeBudget) -> Batch:
         """Cell by cell. A new `form` builds its own validator, at the cost of about 20 rows."""
@@ -177,10 +184,6 @@ class Predictor:
         if (found := self._reasons.get(is_trusted := role >= Role.TRAIN)) is None:
             found = self._reasons[is_trusted] = Reasons.of(self.pipeline, self.proposals_for(role))
         return found
-
-
-def _count_changeable(extras: PredictRequest | None) -> int:
-    return len(extras.changeable or ()) if extras and "counterfactual" in extras.include else 0
 
 
 def _microseconds_a_row(pipeline: Pipeline) -> float:

@@ -1,6 +1,7 @@
 """The request and response schemas for prediction."""
 
-from typing import Annotated, Literal
+from functools import cached_property
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -16,6 +17,17 @@ from app.tables.request_data import Row
 Extra = Literal[
     "records", "scores", "neighbors", "contributions", "sets", "reasons", "counterfactual"
 ]
+
+
+class Outputs(NamedTuple):
+    """All that the size of a row's answer, and its work, take from a request."""
+
+    include: frozenset[Extra] = frozenset()
+    reasons: int = 0
+    changeable: int = 0
+
+
+NO_OUTPUTS = Outputs()
 
 
 class ProjectRequest(Input):
@@ -61,6 +73,11 @@ class PredictRequest(ProjectRequest):
         if names is None and "counterfactual" in info.data.get("include", ()):
             raise ValueError("A `counterfactual` needs the names of the features that may change")
         return names
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        changeable = len(self.changeable or ()) if "counterfactual" in self.include else 0
+        return Outputs(frozenset(self.include), self.reasons, changeable)
 
 
 class Record(Value):

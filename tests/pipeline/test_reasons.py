@@ -4,7 +4,7 @@ import pytest
 from app.core.errors import Invalid
 from tests.exporting import check_reasons, connect
 from tests.learning import learn, messages, mixed
-from tests.loans import CODES, RAMPS, loans, model_for, priced_model
+from tests.loans import CODES, MODELS, RAMPS, loans, model_for, priced_model
 
 ROWS = loans(300, 1)[0]
 TYPICAL = {"income": 90_000, "debt": 0.1, "age": 45, "term": 1, "bureau": 800, "home": "own"}
@@ -121,3 +121,15 @@ def test_a_text_is_one_reason():
 def test_knn_has_no_reasons():
     with pytest.raises(Invalid, match="not a sum over features"):
         reasons(model_for("knn"), ROWS)
+
+
+@pytest.mark.parametrize("case", MODELS)
+def test_an_output_is_the_same_alone_as_beside_the_others(case):
+    """They share what the scoring has computed, so none may change it."""
+    model, others = model_for(case), {"changeable": ["income"]}
+    outputs = ["contributions", "counterfactual", "reasons"]
+    outputs = outputs if model.pipeline.estimator.has_contributions else ["counterfactual"]
+    for rows in ROWS[:1], ROWS[:5]:
+        together = model.ask(rows, include=outputs, **others)
+        for output in outputs:
+            assert together[output] == model.ask(rows, include=[output], **others)[output]

@@ -29,6 +29,11 @@ def test_counts_are_scikit_learns_and_skip_unknown_words():
     found = word_counts(texts, peer.vocabulary_)
     assert_array_equal(found.toarray(), peer.transform(texts).toarray())
     assert found.has_canonical_format
+    alone = [word_counts([text], peer.vocabulary_) for text in texts]
+    for text, row in zip(texts, alone, strict=True):
+        row.check_format(full_check=True)
+        assert row.has_canonical_format
+        assert_array_equal(row.toarray(), peer.transform([text]).toarray())
 
 
 def test_a_missing_text_has_no_words():

@@ -1,5 +1,9 @@
 import numpy as np
+import pytest
 
+from app.config.limits import Limits
+from app.core.errors import TooLarge
+from tests.learning import learn, mixed
 from tests.service import refusal, train
 
 
@@ -10,3 +14,13 @@ def test_empty_rows_are_limited_by_the_values_they_stand_for(client, name):
     response = client.post(f"/models/{name}/predict", json=body)
     assert refusal(response) == (413, "limit_exceeded")
     assert "18,000,000 values" in response.text
+
+
+def test_a_request_that_was_admitted_lets_no_larger_answer_through():
+    rows, labels = mixed()
+    model = learn("logistic", rows, labels, limits=Limits(max_answer_values=100))
+    assert len(model.ask(rows[:20])["predictions"]) == 20
+    assert len(model.ask(rows[:10], include=["reasons"], reasons=1)["reasons"]) == 10
+    for count, reasons in (20, 1), (10, 2):
+        with pytest.raises(TooLarge, match="The answer would hold"):
+            model.ask(rows[:count], include=["reasons"], reasons=reasons)

@@ -134,9 +134,14 @@ class Precisions:
         along = (rows @ self.bases[k]) * self.gains[k]
         return np.asarray(rows * self.diagonals[k] + along @ self.bases[k].T)
 
-    def squared_lengths(self, rows: Floats, k: int) -> Floats:
-        """Return each row's squared Mahalanobis length under the covariance of class `k`."""
-        return np.asarray(rows**2 @ self.diagonals[k] + (rows @ self.bases[k]) ** 2 @ self.gains[k])
+    def squared_lengths(self, rows: Floats, classes: slice) -> Floats:
+        """Given these classes by rows by terms, return each row's squared Mahalanobis length under
+        its class's covariance, as classes by rows."""
+        along = rows @ self.bases[classes]
+        along *= along
+        lengths = along @ self.gains[classes, :, None]
+        lengths += (rows * rows) @ self.diagonals[classes, :, None]
+        return np.asarray(lengths[:, :, 0])
 
 
 class CovarianceParams(Params):

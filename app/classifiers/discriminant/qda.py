@@ -5,7 +5,7 @@ score_k(x) = −(x − μ_k)ᵀΣ_k⁻¹(x − μ_k)/2 − log|Σ_k|/2 + log π_
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -24,11 +24,13 @@ from app.classifiers.discriminant.covariance import (
 from app.classifiers.predictions import Predictions
 from app.classifiers.sample import ParamPath, Sample
 from app.compute.arithmetic import FittedParameters
-from app.compute.arrays import Flags, Floats, Ints, Matrix
+from app.compute.arrays import Flags, Floats, Ints, Matrix, row_slices
 from app.core.errors import Invalid
 from app.core.notices import Notice
 from app.core.values import listed
 
+CHUNK_CELLS = 1 << 12
+"""So few rows are compared with several classes at once, which saves NumPy calls."""
 POOLINGS = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.03)
 
 
@@ -94,12 +96,16 @@ class Qda(Classifier):
         )
         return fitted, notices + pooled + within.notices
 
+    @cached_property
+    def _offsets(self) -> Floats:
+        return np.asarray(np.log(self.priors) - self.precisions.log_determinants / 2)
+
     def predict(self, x: Matrix) -> Predictions:
-        lengths = [
-            self.precisions.squared_lengths(x - mean, k) for k, mean in enumerate(self.means)
-        ]
-        offsets = np.log(self.priors) - self.precisions.log_determinants / 2
-        return Predictions.of_log_odds(offsets - np.column_stack(lengths) / 2)
+        lengths = np.empty((len(x), len(self.means)))
+        for classes in row_slices(len(self.means), x.size, CHUNK_CELLS):
+            centred = x - self.means[classes, None]
+            lengths[:, classes] = self.precisions.squared_lengths(centred, classes).T
+        return Predictions.of_log_odds(self._offsets - lengths / 2)
 
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         """Return Shapley values of the score difference, relative to the mean row (which is 0).

@@ -44,7 +44,7 @@ class Rows:
         self.cells = self.values = batch.values
         if encoder.layout.substitutes:
             self.cells, self.values = encoder.layout.substitute(batch.values)
-        self._shared: dict[Callable[[Rows], Any], Any] = {}
+        self._shared: dict[Callable[[Rows], Any], Any] = {} if batch.memo is None else batch.memo
 
     @classmethod
     def as_given(cls, encoder: "Encoder", values: Floats, vectors: Floats | None = None) -> "Rows":
@@ -54,7 +54,8 @@ class Rows:
         return rows
 
     def shared(self, compute: Callable[["Rows"], T]) -> T:
-        """Return `compute(self)`, which runs once however many kinds of term need it."""
+        """Return `compute(self)`, which runs once however many kinds of term need it. The
+        caller must not change the result."""
         if (found := self._shared.get(compute)) is None:
             found = self._shared[compute] = compute(self)
         return found
@@ -154,10 +155,13 @@ class FeatureSums:
         self._terms = np.arange(len(terms)).repeat(sizes)[order]
         self._shares = 1 / sizes[self._terms]
         self._features, self._starts = np.unique(features[order], return_index=True)
+        self._is_one_each = np.array_equal(self._features, features) and len(sizes) == len(features)
 
     def add(self, by_term: Floats, by_feature: Floats) -> None:
-        sums = np.add.reduceat(by_term.take(self._terms, 1) * self._shares, self._starts, axis=1)
-        add_to_columns(by_feature, self._features, sums)
+        if not self._is_one_each:
+            shares = by_term.take(self._terms, 1) * self._shares
+            by_term = np.add.reduceat(shares, self._starts, axis=1)
+        add_to_columns(by_feature, self._features, by_term)
 
     def __iter__(self) -> Iterator[tuple[int, Ints, Floats]]:
         """Yield each feature with its terms, and its share of each."""
@@ -179,8 +183,12 @@ class WeightedTerms(ScorePart):
         self._group, self._encoder = group, encoder
         self._slopes, self._centres = slopes, centres[None]
 
+    def _centred(self, rows: Rows) -> Floats:
+        terms: Floats = self._group.encode(rows) - self._centres
+        return terms
+
     def scores(self, rows: Rows) -> Floats:
-        scores: Floats = (self._group.encode(rows) - self._centres).dot(self._slopes)
+        scores: Floats = rows.shared(self._centred).dot(self._slopes)
         return scores
 
     @cached_property
@@ -188,8 +196,7 @@ class WeightedTerms(ScorePart):
         return FeatureSums(self._group.terms(self._encoder))
 
     def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
-        terms = self._group.encode(rows) - self._centres
-        self._sums.add(terms * contrast.dot(self._slopes.T), by_feature)
+        self._sums.add(rows.shared(self._centred) * contrast.dot(self._slopes.T), by_feature)
 
     def describe(self, build: StepBuilder) -> Iterator[Names]:
         names = build.shared(self._group.describe, self._encoder)

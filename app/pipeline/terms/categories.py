@@ -56,12 +56,15 @@ class Lookups(ScorePart):
         self.tables = dict(zip(features, np.split(self._entries, ends[:-1]), strict=True))
         self._ones = np.ones(len(tables))
 
+    def _look_up(self, rows: Rows) -> Floats:
+        return self._entries.take(self._slots(rows), 0)
+
     def scores(self, rows: Rows) -> Floats:
-        return self._ones @ self._entries.take(self._slots(rows), 0)
+        return self._ones @ rows.shared(self._look_up)
 
     def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
-        entries = self._entries.take(self._slots(rows), 0)
-        add_to_columns(by_feature, self._slots.features, np.vecdot(entries, contrast[:, None]))
+        effects = rows.shared(self._look_up) @ contrast[:, :, None]
+        add_to_columns(by_feature, self._slots.features, effects[:, :, 0])
 
     def describe(self, build: StepBuilder) -> Iterator[Names]:
         return (describe_lookup(build, "points", *entry) for entry in self.tables.items())

@@ -40,7 +40,7 @@ class Kernel(Expansion):
     """What an unknown input adds to log k. The inputs of one feature are unknown together."""
 
     @cached_property
-    def _factors(self) -> Floats:
+    def factors(self) -> Floats:
         """log k = [u, ‖u‖², 1] @ these, for the weighted inputs u."""
         norms = (self.landmarks**2).sum(axis=1)
         return np.vstack([2 * self.landmarks.T, -np.ones_like(norms), -norms])
@@ -67,7 +67,7 @@ class Kernel(Expansion):
         if has_missing := (missing := np.isnan(points)).any():
             points[missing] = 0
         np.vecdot(points, points, out=extended[:, -2])
-        exponents = extended @ self._factors
+        exponents = extended @ self.factors
         if has_missing:
             exponents += missing @ self.of_missing
         return exponents
@@ -101,9 +101,13 @@ class Similarities(ScorePart):
         self._origin_similarities = np.exp(self._at_origin)
         self.base = self._origin_similarities[0] @ coefficients + offsets
 
-    def scores(self, rows: Rows) -> Floats:
+    def _compare(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Return log k and k."""
         exponents = self._kernel.exponents(rows.shared(self._inputs))
-        return np.asarray(np.exp(exponents, out=exponents).dot(self._coefficients) + self._offsets)
+        return exponents, np.exp(exponents)
+
+    def scores(self, rows: Rows) -> Floats:
+        return np.asarray(rows.shared(self._compare)[1].dot(self._coefficients) + self._offsets)
 
     @cached_property
     def _sums(self) -> FeatureSums:
@@ -116,26 +120,20 @@ class Similarities(ScorePart):
         proportions. This is the logarithmic mean Divisia decomposition.
         """
         kernel, inputs = self._kernel, rows.shared(self._inputs)
-        rates = self._logarithmic_means(kernel.exponents(inputs))
+        rates = self._logarithmic_means(*rows.shared(self._compare))
         rates *= contrast.dot(self._coefficients.T)
-        missing = np.isnan(inputs)
-        points, origin = (
-            np.where(missing, 0, inputs * kernel.weights),
-            self._origin * kernel.weights,
-        )
-        pulls = 2 * (rates @ kernel.landmarks) - rates.sum(axis=1, keepdims=True) * (
-            points + origin
-        )
-        by_input = (points - origin) * pulls
-        if missing.any():
+        points, origin = inputs * kernel.weights, self._origin * kernel.weights
+        if has_missing := (missing := np.isnan(inputs)).any():
+            points[missing] = 0
+        sums = rates @ kernel.factors[:-1].T
+        by_input = (points - origin) * (sums[:, :-1] + sums[:, -1:] * (points + origin))
+        if has_missing:
             by_input += missing * (rates @ kernel.of_missing.T)
         self._sums.add(by_input, by_feature)
 
-    def _logarithmic_means(self, exponents: Floats) -> Floats:
+    def _logarithmic_means(self, exponents: Floats, similarities: Floats) -> Floats:
         """(k − k₀)/(log k − log k₀), or where the two nearly meet, the start of its series."""
-        means = np.exp(exponents)
-        means -= self._origin_similarities
-        apart = np.subtract(exponents, self._at_origin, out=exponents)
+        means, apart = similarities - self._origin_similarities, exponents - self._at_origin
         means /= apart
         if (near := (apart < NEAR) & (apart > -NEAR)).any():
             means[near] = self._origin_similarities[0, near.nonzero()[1]] * (1 + apart[near] / 2)

@@ -24,7 +24,7 @@ from app.serving.protocols.call import (
     parse_message,
 )
 from app.serving.scheduling import UNLIMITED, TimeBudget
-from app.serving.schemas import PredictRequest, ProjectRequest
+from app.serving.schemas import NO_OUTPUTS, PredictRequest, ProjectRequest
 from app.serving.typed_rows import split_body
 
 Request = TypeVar("Request", bound=ProjectRequest)
@@ -103,7 +103,8 @@ PREDICTIONS, PROJECTIONS = RequestParser(PredictRequest), RequestParser(ProjectR
 def reply(call: Call, request: PredictRequest, batch: Batch, sent: RawRows) -> Reply:
     predictor = call.predictor
     keys = identify_rows(call, request.ids, request.times, sent)
-    predictions, warnings = predictor.answer(batch, request.threshold)
+    scored = batch.memoised() if request.include else batch
+    predictions, warnings = predictor.answer(scored, request.threshold)
     probabilities = predictions.probabilities
     fields: dict[str, Any] = {
         "classes": predictor.pipeline.classes,
@@ -117,7 +118,7 @@ def reply(call: Call, request: PredictRequest, batch: Batch, sent: RawRows) -> R
     if request.include:
         if request.contributions_by == "word" and "contributions" in request.include:
             predictor.check_word_limit(batch)
-        extras = Extras(predictor, call.role, request, sent, batch, predictions)
+        extras = Extras(predictor, call.role, request, sent, scored, predictions)
         fields |= {extra: getattr(extras, extra)() for extra in dict.fromkeys(request.include)}
     body = _response_body(call, fields, warnings)
     return Reply(body, warnings, batch, predictions, sent, keys, request.threshold)
@@ -143,10 +144,10 @@ project = Protocol(_read_projection, _reply_coordinates)
 
 def _check_allowed(call: Call, request: ProjectRequest, rows: int) -> None:
     extras = request if isinstance(request, PredictRequest) and request.include else None
-    if extras and "neighbors" in extras.include:
+    outputs = extras.outputs if extras else NO_OUTPUTS
+    if "neighbors" in outputs.include:
         call.role.require(Role.TRAIN, "`neighbors`, which shows training rows,")
-    call.predictor.check_limits(rows, extras)
-    call.budget.allow(call.predictor.microseconds(rows, extras))
+    call.budget.allow(call.predictor.admit(rows, outputs))
 
 
 def _response_body(call: Call, fields: dict[str, Any], warnings: list[InputWarning]) -> bytes:

@@ -154,8 +154,7 @@ def _split(call: Call) -> tuple[bytes, memoryview]:
 
 
 def _check_size(call: Call, rows: int) -> None:
-    call.predictor.check_limits(rows)
-    call.budget.allow(call.predictor.microseconds(rows))
+    call.budget.allow(call.predictor.admit(rows))
 
 
 def _arrays(call: Call, tensors: list[Tensor], binary: memoryview) -> Iterator[Array]:
