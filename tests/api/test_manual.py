@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from app.settings import Settings
+from classifyd import ServiceWarning
 from tests.guides import DOCS, blocks, needs_curl, run_script
 from tests.servers import Server
 from tests.service import ROOT
@@ -88,6 +89,17 @@ def test_the_examples_of_the_reference_run(follow):
         "observability": "classifyd_database_up 1",
     }.items():
         assert expected in "".join(follow(f"reference/{page}.md")), page
+
+
+@pytest.mark.slow
+def test_the_python_guides_first_example(tmp_path, monkeypatch):
+    example, *_ = blocks((DOCS / "guides/python.md").read_text(), "python")
+    monkeypatch.chdir(PROJECT)
+    with Server(tmp_path) as server, pytest.warns(ServiceWarning):
+        exec(example.replace("http://localhost:8000", server.url), names := {})
+    names["client"].close()
+    assert (names["scored"].prediction == names["birds"].species).sum() > 335
+    assert "probability_Gentoo" in names["sql"]
 
 
 def test_every_setting_is_documented():
