@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
-from app.classifiers.knn import filters, projection, search
+from app.classifiers.knn import filters, leaves, projection, search
 from app.classifiers.knn.distances import Distance, on_unit_sphere
 from app.classifiers.knn.gower import GAP
 from app.serving.memory import BYTES_PER_KNN_ROW, BYTES_PER_KNN_VALUE
@@ -110,6 +110,43 @@ def test_rounding_drops_no_neighbour_and_no_tie(monkeypatch, measured, table, ax
             monkeypatch.setattr(search, tiling, search.Tiling(512, cells))
         assert_exact(index_of((x + offset) * scale, k), (queries + offset) * scale, k)
     assert dict(measured).keys() == {filters.ProjectedFilter if axes else filters.Float32Filter}
+
+
+@pytest.mark.parametrize("table", [lattice, far_clusters, outlier, sorted_rows])
+@pytest.mark.parametrize(
+    ("offset", "scale"), [(0, 1), (2.0**45, 1), (0, 2.0**-400), (0, 2.0**-539), (1e9, 2.0**250)]
+)
+def test_skipping_leaves_drops_no_neighbour_and_no_tie(monkeypatch, measured, table, offset, scale):
+    """The rows span four axes, so a box can be exactly as far as the nearest of its rows."""
+    rng = np.random.default_rng([len(table.__name__), int(offset), int(scale > 1)])
+    x = table(rng, int(rng.integers(900, 1_500)), int(rng.choice([7, 40])))
+    monkeypatch.setattr(search.NeighbourIndex, "_suits_leaves", lambda *_: True)
+    near = x[rng.integers(0, len(x) - 1, 20)]
+    far = [near[:1] + 2.0**power * rng.integers(-1, 2, x.shape[1]) for power in (10, 20, 90, 150)]
+    queries = np.vstack([near, near + rng.integers(-1, 2, near.shape), *far, x.mean(axis=0) // 1])
+    for k, rows in (1, 3), (3, 300), (20, 30):
+        monkeypatch.setattr(leaves, "MAX_LEAF_ROWS", rows)
+        assert_exact(index_of((x + offset) * scale, k), (queries + offset) * scale, k)
+    assert dict(measured).keys() == {filters.LeafFilter}
+
+
+def test_of_equally_near_rows_in_several_leaves_the_first_are_listed(monkeypatch):
+    monkeypatch.setattr(search.NeighbourIndex, "_suits_leaves", lambda *_: True)
+    monkeypatch.setattr(leaves, "MAX_LEAF_ROWS", 40)
+    x = np.random.default_rng(0).integers(0, 2, (1_050, 8)).astype(float)
+    expected = cdist(x[:50], x[50:]).argsort(kind="stable")[:, :9]
+    assert_array_equal(index_of(x[50:], 9).nearest(x[:50], 9).positions, expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_large_batch_skips_leaves_only_where_the_rows_form_clusters(measured, metric):
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(10_600, 24))
+    for spread, kind in (0, filters.Float32Filter), (20, filters.LeafFilter):
+        x = noise + spread * rng.normal(size=(32, 24))[rng.integers(0, 32, len(noise))]
+        x = on_unit_sphere(x, queries=False) if metric == "cosine" else x
+        assert_exact(index_of(x[600:], 5, metric), x[:600], 5)
+        assert measured[-1][0] is kind
 
 
 def test_rows_that_all_point_one_way_all_tie_under_cosine():

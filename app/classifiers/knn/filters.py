@@ -156,8 +156,12 @@ class Float32Filter:
         return _round_up(self._scaled_square(radius) - self._key_offset)
 
     def tile_limit(self, tile: Tile, k: int) -> Keys:
+        return self.limit_among(tile, k, slice(None))
+
+    def limit_among(self, tile: Tile, k: int, query_ids: Ints | slice) -> Keys:
         """The keys are within 2εS of the truth, and cosine distances near 0 count as 0."""
-        return _round_up(tile.kth_minimum(k) + self._margin + self._scaled_square(np.zeros(1)))
+        margin = self._margin[query_ids] + self._scaled_square(np.zeros(1))
+        return _round_up(tile.kth_minimum(k) + margin)
 
     def distances(self, query_ids: Ints, positions: Ints, keys: Keys) -> Floats:
         return self._measure(query_ids, positions)
@@ -172,6 +176,27 @@ class Float32Filter:
 
     def _scaled_square(self, distances: Floats) -> Floats:
         return self._distance.to_squared(distances) / self._rows.radius**2
+
+
+class LeafFilter(Float32Filter):
+    """Serves a few of the queries and one leaf of the rows at a time."""
+
+    @property
+    def scaled(self) -> Keys:
+        """The queries, centred and scaled as the rows are."""
+        return self._rounded[:, :-1]
+
+    def reach(self, radius: Floats) -> Floats:
+        """Convert each query's search radius to the distance beyond which a box can be skipped.
+        Twice the margin exceeds the error of that distance."""
+        return np.asarray(np.sqrt(self._scaled_square(radius)) + 2 * self._margin)
+
+    def tile(self, positions: Ints, query_ids: Ints, k: int) -> Tile:
+        """Its positions and queries count within these."""
+        rows, queries = self._rows[:].take(positions, 0), self._rounded.take(query_ids, 0)
+        tile = Tile(len(rows), len(queries), k, np.float32)
+        tile.fill(slice(0, len(rows)), lambda _, out: np.matmul(rows, queries.T, out=out))
+        return tile
 
 
 class ProjectedFilter(Float32Filter):

@@ -46,7 +46,8 @@ class Neighbourhood:
         return self.distances[:, -1] * TIE
 
     def fill(self, queries: Ints, positions: Ints, distances: Floats, labels: Ints) -> None:
-        """As `merge`, where these are all the candidates, and each query has k or more."""
+        """As `merge`, where these are all the candidates, and each query has k or more, in order
+        of position."""
         k = self.positions.shape[1]
         if len(queries) == self.positions.size:
             lines, firsts = distances.reshape(-1, k), np.arange(0, len(queries), k)
@@ -62,9 +63,11 @@ class Neighbourhood:
             self._count_ties(queries[tied], labels[positions[tied]])
 
     def merge(self, queries: Ints, positions: Ints, distances: Floats, labels: Ints) -> None:
-        """Merge in candidates. They must be sorted by query and position, and come after all
-        rows merged so far."""
-        nearer = distances < self.distances[queries, -1]
+        """Merge in candidates, which must be sorted by query."""
+        kth = self.distances[queries, -1]
+        nearer = distances < kth
+        if (equal := distances == kth).any():
+            nearer |= equal & (positions < self.positions[queries, -1])
         tied = ~nearer & (distances <= self.radius[queries])
         self._count_ties(queries[tied], labels[positions[tied]])
         if nearer.any():
@@ -84,6 +87,7 @@ class Neighbourhood:
         order = all_distances.argsort(kind="stable")
         order += np.arange(0, order.size, order.shape[1])[:, None]
         all_distances, all_positions = all_distances.take(order), all_positions.take(order)
+        _order_equals(all_distances, all_positions)
 
         radius = all_distances[:, k - 1] * TIE
         self.ties[updated[self.distances[updated, -1] > radius]] = 0
@@ -137,3 +141,12 @@ class Neighbourhood:
             total = np.where(leading, sum_by_class(distances), np.inf)
             leading = total <= total.min(axis=1, keepdims=True) * TIE
         return votes / votes.sum(axis=1, keepdims=True), (leading * counts).argmax(axis=1)
+
+
+def _order_equals(distances: Floats, positions: Ints) -> None:
+    """In lines that are sorted by distance, put equally distant rows in order of position."""
+    swapped = (distances[:, 1:] == distances[:, :-1]) & (positions[:, 1:] < positions[:, :-1])
+    if swapped.any():
+        lines = swapped.any(axis=1)
+        order = np.lexsort((positions[lines], distances[lines]))
+        positions[lines] = np.take_along_axis(positions[lines], order, axis=1)

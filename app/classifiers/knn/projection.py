@@ -58,7 +58,7 @@ def choose_axes(points: Floats, centre: Floats, radius: float, k: int, most: int
         chosen = points[offset :: step * max(1, rows // step // size)]
         return ((chosen - centre) / radius).astype(np.float32)
 
-    axes = _principal_axes(sample(0, AXES_ROWS), most)
+    axes = principal_axes(sample(0, AXES_ROWS), most)
     best, least = None, 0.9 * (terms + KEY_COST)
     for m, share in _try_axes(sample(1, TRIAL_QUERIES), sample(2, rows), axes, ceil(k / step)):
         if (refining := share * candidate_cost(terms)) >= least:
@@ -68,7 +68,7 @@ def choose_axes(points: Floats, centre: Floats, radius: float, k: int, most: int
     return best
 
 
-def _principal_axes(x: Rounded, count: int) -> Floats:
+def principal_axes(x: Rounded, count: int) -> Floats:
     """Approximate the leading axes by subspace iteration, whose cost is linear in the terms.
     Poor axes would only prune less, but they must be orthonormal to float64's precision."""
     basis = np.random.default_rng(0).standard_normal((x.shape[1], min(2 * count, MAX_AXES)))

@@ -2,7 +2,8 @@
 
 A scan skips the rows that a filter proves to be outside the search radius, and computes the exact
 distances of the rest. A Euclidean scan filters by the rows' projections where that saves work.
-A small table under Gower's distance is filtered whole.
+A large batch skips whole leaves of rows where that saves more. A small table under Gower's distance
+is filtered whole.
 """
 
 from collections.abc import Callable
@@ -19,11 +20,13 @@ from app.classifiers.knn.filters import (
     ExactFilter,
     Float32Filter,
     Float32Points,
+    LeafFilter,
     ProjectedFilter,
 )
 from app.classifiers.knn.gower import GowerFilter
+from app.classifiers.knn.leaves import MAX_LEAF_ROWS, Leaves, leaf_cost
 from app.classifiers.knn.neighbourhood import TIE, Neighbourhood
-from app.classifiers.knn.projection import candidate_cost
+from app.classifiers.knn.projection import KEY_COST, MIN_ROWS, TRIAL_QUERIES, candidate_cost
 from app.classifiers.knn.tiles import Keys, Tile
 from app.compute.arrays import Floats, Ints, row_slices
 from app.compute.threads import one_blas_thread, run_in_threads
@@ -47,6 +50,8 @@ WIDE_PROJECTED = Tiling(256, 1 << 24)
 WHOLE = Tiling(512, 1 << 20, 1 << 20)
 """Of a table so small that a few queries' keys for all of its rows fit the cache."""
 MAX_WHOLE_ROWS, MAX_WHOLE_CELLS = 1 << 15, 1 << 20
+MAX_LEAF_DISTANCES = 1 << 21
+"""The most leaves times queries in one thread."""
 TREE = Tiling(2_048, 1 << 19)
 MIN_WIDE_TERMS = 128
 MIN_QUERIES = 16
@@ -74,6 +79,8 @@ class NeighbourIndex:
             return self._in_parallel(self._search_tree, TREE, queries, k)
         if self._whole is not None:
             return self._in_parallel(self._search_whole, WHOLE, queries, k)
+        if self._suits_leaves(len(queries), k):
+            return self._in_parallel(self._search_leaves, self._leaf_tiling, queries, k)
         if self._projected is None or not self._passes_trial(queries, k):
             return self.brute_force(queries, k)
         return self._in_parallel(self._search_projected, self._projected_tiling, queries, k)
@@ -129,6 +136,68 @@ class NeighbourIndex:
         for some in row_slices(len(queries), len(self.points), WHOLE.cells):
             found = self._whole.candidates(queries[some], neighbours.positions.shape[1])
             neighbours[some].fill(*found, self.labels)
+
+    def _suits_leaves(self, queries: int, k: int) -> bool:
+        """Whether they are cheaper than a scan. They are made once a batch could repay them."""
+        rows, terms = self.points.shape
+        is_narrow = self.distance.is_euclidean and self._tiling is NARROW
+        if not is_narrow or rows < MIN_ROWS or 16 * k > MAX_LEAF_ROWS or queries <= MIN_QUERIES:
+            return False
+        scan = (self._projected or self._rounded).width + KEY_COST
+        each = min(queries // 2, self._leaf_tiling.queries)
+        if not self._rounded.is_copied or leaf_cost(terms, 0, each) >= scan:
+            return False
+        return leaf_cost(terms, self._reached_share, each) < scan
+
+    @property
+    def _leaf_tiling(self) -> Tiling:
+        leaves = ceil(2 * len(self.points) / MAX_LEAF_ROWS)
+        return WIDE._replace(queries=min(WIDE.queries, MAX_LEAF_DISTANCES // leaves))
+
+    @cached_property
+    def _leaves(self) -> Leaves:
+        with one_blas_thread():
+            return Leaves.of(self._rounded)
+
+    @cached_property
+    def _reached_share(self) -> float:
+        """How many of the leaves a query reaches, by a trial with some of the training rows."""
+        trial = self.points[:: len(self.points) // TRIAL_QUERIES]
+        radius = self.brute_force(trial, self.usual_k + 1).radius
+        candidate_filter = LeafFilter(trial, self._rounded, self.distance)
+        distances = self._leaves.distances(candidate_filter.scaled)
+        return float(np.mean(distances <= candidate_filter.reach(radius)))
+
+    def _search_leaves(self, queries: Floats, neighbours: Neighbourhood) -> None:
+        """Search each query's nearest leaf, and then those others that its radius reaches."""
+        candidate_filter = LeafFilter(queries, self._rounded, self.distance)
+        distances = self._leaves.distances(candidate_filter.scaled)
+        own = distances.argmin(axis=0) == np.arange(len(distances))[:, None]
+        for visits in own, ~own:
+            self._scan_leaves(candidate_filter, neighbours, np.where(visits, distances, np.nan))
+
+    def _scan_leaves(
+        self, candidate_filter: LeafFilter, neighbours: Neighbourhood, distances: Keys
+    ) -> None:
+        """`distances` are leaves by queries, and NaN for a leaf that a query is not to visit."""
+        k, found = neighbours.positions.shape[1], 0
+        pending: list[tuple[Ints, Ints, Keys]] = []
+        radius = neighbours.radius
+        limits, reach = candidate_filter.limit(radius), candidate_filter.reach(radius)
+        for positions, own in zip(self._leaves.positions, distances, strict=True):
+            if not len(ids := (own <= reach).nonzero()[0]):
+                continue
+            tile, limit = candidate_filter.tile(positions, ids, k), limits.take(ids)
+            if len(groups := tile.groups_within(limit)) > 4 * k * len(ids):
+                limit = np.minimum(limit, candidate_filter.limit_among(tile, k, ids))
+                groups = tile.groups_within(limit)
+            query_ids, rows, keys = tile.rows_within(limit, groups)
+            pending.append((ids.take(query_ids), positions.take(rows), keys))
+            if (found := found + len(rows)) > 4 * neighbours.positions.size:
+                self._merge_candidates(pending, candidate_filter, neighbours)
+                pending, found, radius = [], 0, neighbours.radius
+                limits, reach = candidate_filter.limit(radius), candidate_filter.reach(radius)
+        self._merge_candidates(pending, candidate_filter, neighbours)
 
     def _search_brute_force(
         self, queries: Floats, neighbours: Neighbourhood, first: int = 0

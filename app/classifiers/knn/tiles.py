@@ -32,7 +32,7 @@ class Tile:
         # Among 8k groups or more, the k smallest keys seldom share one.
         self._min_groups = max(8 * k, MIN_GROUPS)
 
-    def fill(self, rows: slice, write_keys: Callable[[slice, Keys], None]) -> None:
+    def fill(self, rows: slice, write_keys: Callable[[slice, Keys], object]) -> None:
         self._start, count = rows.start, rows.stop - rows.start
         members = max(1, min(GROUP_ROWS, count // self._min_groups))
         keys = self._buffer[: count + -count % members]
