@@ -313,17 +313,23 @@ def test_where_one_class_is_reported_the_others_can_be_the_default(client, panel
     ]
 
 
-@pytest.mark.parametrize(
-    ("slope", "others"), [(2, set()), (-2, {"measured_drop"})], ids=["sound", "useless"]
-)
-def test_a_month_of_leavers_alone_does_not_spoil_the_figures_of_complete_months(
-    panel, slope, others
-):
-    complete = pd.concat(month(number, slope) for number in range(3, 6))
-    leavers = month(6).query("churn == 'Yes'").head(199)  # Too few to be checked alone.
-    panel.score(pd.concat([complete, month(6)]))
-    panel.label(pd.concat([complete, leavers]))
-    assert panel.alerts() == panel.alerts(**YEAR) == {"outcomes_incomplete", *others}
+@pytest.mark.parametrize("many_left", [False, True])
+def test_a_month_of_leavers_alone_does_not_spoil_the_figures_of_the_month_before(panel, many_left):
+    def rarely_leaving(number):
+        """The scores hardly tell these rows apart, so both months together seem complete."""
+        rows = pd.concat(month(seed) for seed in range(100 * number, 100 * number + 40))
+        rows = rows.query("-1 < usage < -0.7").assign(month=f"2024-{number:02}-01")
+        return rows.assign(customer=[f"c{n}" for n in range(len(rows))])
+
+    may, june = rarely_leaving(5), rarely_leaving(6)
+    expected = sum(float(row["probability_Yes"]) for row in records(panel.score(may)))
+    may["churn"] = np.where(np.arange(len(may)) < expected * (2 if many_left else 1), "Yes", "No")
+    panel.score(june)
+    panel.label(may)
+    panel.label(june.query("churn == 'Yes'"))
+    for found in panel.alerts(), panel.alerts(**YEAR):
+        assert "outcomes_incomplete" in found
+        assert ("calibration_drift" in found) == many_left
 
 
 def test_a_default_outcome_of_the_second_class_is_measured_too(panel):

@@ -15,6 +15,7 @@ from tests.uploads import records, upload
 
 DEFAULTS = {"counts": True, "log": False, "retention_days": 90, "max_bytes": 10 << 30}
 DEFAULTS |= dict.fromkeys(["outcome_delay_days", "default_outcome", "expect_rows_every_days"])
+DEFAULTS |= dict.fromkeys(["webhook", "webhook_format", "webhook_secret", "webhook_status"])
 DEFAULTS |= {"ignore": []}
 
 
@@ -83,7 +84,7 @@ def test_a_put_changes_only_what_it_names_and_deleting_the_model_resets_all(clie
     train(client, name)
     predict(client, name)
     client.put(path, json={"retention_days": 30})
-    changed = DEFAULTS | {"counts": False, "retention_days": 30, "webhook": None}
+    changed = DEFAULTS | {"counts": False, "retention_days": 30}
     assert client.put(path, json={"counts": False}).json() == client.get(path).json() == changed
     predict(client, name)
     records(upload(client, f"/models/{name}/predict/file", "age,loan\n21,2000\n"))
@@ -92,7 +93,7 @@ def test_a_put_changes_only_what_it_names_and_deleting_the_model_resets_all(clie
         client.put(path, json={"log": True})
         client.delete(f"/models/{name}{deletion}").raise_for_status()
         train(client, name)
-        assert client.get(path).json() == DEFAULTS | {"webhook": None}
+        assert client.get(path).json() == DEFAULTS
 
 
 @pytest.mark.parametrize(
