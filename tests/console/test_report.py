@@ -47,6 +47,6 @@ def test_the_trial_form_of_a_wide_model_has_its_largest_coefficients(client, nam
     train(client, name, algorithm="nearest_centroid", data=data, preprocess=unscaled)
     effects = abs(x[::2].mean(axis=0) - x[1::2].mean(axis=0)) * np.ptp(x, axis=0)
     form = visit(client, f"/console/models/{name}/predict").find(".//form[@data-trial]")
-    offered = {field.get("name") for field in form.iter("input")}
+    offered = {field.get("name") for field in form.iterfind(".//input[@type='number']")}
     assert len(offered) == 30
     assert offered >= {f"f{n}" for n in np.argsort(-effects)[:15]}

@@ -4,6 +4,7 @@ import pytest
 
 from app.console.wording import LABELS
 from app.tables.files.options import ReadOptions
+from app.console.wording import prose
 from tests.console.reading import by_id, text, visit
 from tests.service import LOANS, running, train
 from tests.uploads import created
@@ -26,7 +27,7 @@ def test_every_setting_that_algorithms_lists_has_a_control_with_its_help(client)
         names = [control.get("name") for control in fieldset.iterfind(".//*[@name]")]
         assert names == [f"params.{name}" for name in settings["properties"]]
         for schema in settings["properties"].values():
-            assert " ".join(schema["description"].replace("`", "").split()) in text(fieldset)
+            assert " ".join(prose(schema["description"]).striptags().split()) in text(fieldset)
 
 
 @pytest.mark.parametrize(
