@@ -1,6 +1,7 @@
-"""Shortening names to fit a chart, so that names which differ still look different."""
+"""Wrapping or shortening names to fit a chart, so that names which differ still look different."""
 
 import re
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import accumulate, takewhile
@@ -12,6 +13,16 @@ _LAST_WORD = re.compile(r"(?<![^\W_])[^\W_]{1,8}\Z")
 def width(text: str) -> int:
     """In letters. An East Asian character takes the room of two."""
     return sum(1 + (east_asian_width(character) in "WF") for character in text)
+
+
+def wrap(names: Iterable[str], letters: int, most_lines: int = 3) -> dict[str, list[str]]:
+    """Each name's lines. One that so many lines cannot hold is shortened instead."""
+    wrapped = {
+        name: textwrap.wrap(name, letters * len(name) // width(name)) if name.strip() else [name]
+        for name in names
+    }
+    short = abbreviate((name for name in wrapped if len(wrapped[name]) > most_lines), letters)
+    return wrapped | {name: [text] for name, text in short.items()}
 
 
 def shorten(text: str, letters: int) -> str:

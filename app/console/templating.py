@@ -4,7 +4,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.config.roles import Role
 from app.console import formatting, wording
-from app.console.abbreviation import abbreviate
 from app.console.charts.svg import COLOURS, colour
 from app.console.features import changeable, in_use, known_ids, possible_ids
 from app.console.read_options import READ_EXAMPLES, as_typed, read_options
@@ -15,7 +14,7 @@ from app.pipeline.cells import USUAL_MISSING
 
 FILTERS = (
     *(as_typed, read_options, formatting.in_a_sentence, lead_metric),
-    *(abbreviate, as_text, describe, in_use, formatting.setting),
+    *(as_text, describe, in_use, formatting.setting),
     *(changeable, known_ids, possible_ids, formatting.decision),
     *(formatting.cell, formatting.counted, formatting.figure, formatting.method, formatting.metric),
     *(formatting.moment, formatting.percent, wording.prose, formatting.settings, colour),

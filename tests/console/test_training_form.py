@@ -2,9 +2,8 @@
 
 import pytest
 
-from app.console.wording import LABELS
+from app.console.wording import LABELS, prose
 from app.tables.files.options import ReadOptions
-from app.console.wording import prose
 from tests.console.reading import by_id, text, visit
 from tests.service import LOANS, running, train
 from tests.uploads import created

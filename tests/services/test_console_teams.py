@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import checked_page, downloaded, drop, file, follow, press, unfold
+from tests.browser import answer_dialog, checked_page, downloaded, drop, file, follow, press, unfold
 from tests.servers import Server
 from tests.warehouses import Warehouse, month
 
@@ -21,7 +21,9 @@ def warehouse(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, warehouse):
-    warehouse.load("customers", pd.concat(month(number) for number in range(1, 6)))
+    warehouse.load(
+        "customers", pd.concat(month(number, cents=number == 6) for number in range(1, 7))
+    )
     settings = {"connections": warehouse.setting("scores"), "job_idle_seconds": 600}
     with Server(tmp_path_factory.mktemp("teams"), **settings) as server:
         yield server
@@ -87,6 +89,17 @@ def test_a_churn_team_goes_from_a_query_to_a_monthly_routine(page, site, warehou
     assert warehouse.run("select count(*) from scores") == [(600,)]
     assert_fits_a_phone(page)
 
+    site.client.post("/models/churn/schedule/run?wait=120", json={"as_of": "2025-06-01"})
+    expect(page.get_by_label("Alerts")).to_contain_text("'fee' is far from its training values")
+    unfold(page, "Why")
+    for _ in range(2):  # The list is refreshed, and the fold stays as it was left.
+        page.wait_for_event("response", lambda answer: "/schedule" in answer.url)
+    assert page.locator("#runs details[open]").count() == 0
+    assert warehouse.run("select count(*) from scores") == [(600,)]
+    answer_dialog(page, "The world did change", accept=True)
+    expect(page.locator("#written")).to_contain_text("300 rows written to the table scores")
+
+    page.goto("models/churn/schedule")
     schedule = site.client.get("/models/churn/schedule").json()
     site.client.put(
         "/models/churn/schedule", json={"cron": "0 6 * * 1", "score": schedule["score"]}
@@ -97,8 +110,8 @@ def test_a_churn_team_goes_from_a_query_to_a_monthly_routine(page, site, warehou
 
     follow(page, "Monitor")
     months = page.get_by_role("region", name="By month").get_by_role("rowheader")
-    expect(months).to_have_text(["May 2025", "Apr 2025"])
-    expect(page.locator(".tiles")).to_contain_text("On 300 outcomes")
+    expect(months).to_have_text(["Jun 2025", "May 2025", "Apr 2025"])
+    expect(page.locator(".tiles")).to_contain_text("On 600 outcomes")
     assert_fits_a_phone(page)
 
 

@@ -128,7 +128,7 @@ def test_late_outcomes_and_a_changed_file_lead_on(page, server, name):
     form = page.locator("#retrain")
     lacking = re.sub(r"(?m),.*,", ",", customers(100, 3, labels=("no", "Y")))
     form.get_by_label("New labelled rows").set_input_files(file("a.csv", lacking.encode("utf-16")))
-    unfold(form, "If the file is misread", "If the data has changed")
+    unfold(form, "If the file is misread")
     form.get_by_label("Encoding").fill("utf-16")
     press(page, "Retrain")
     expect(page.get_by_role("alert").locator("q")).to_have_text("Leave out")

@@ -107,8 +107,8 @@ def test_each_export_is_downloaded_or_refused_in_place(page, loans):
     expect(page.get_by_role("alert")).to_contain_text("for the same column")
     page.get_by_label("Any others").fill("ref")
     query, database = downloaded(page, "Download SQL").decode(), sqlite3.connect(":memory:")
-    database.execute("""CREATE TABLE "new loans" AS SELECT 'a' ref, 70 age, 5 loan""")
-    assert database.execute(query).fetchone()[:2] == ("a", "yes")
+    database.execute(f"""CREATE TABLE "new loans" AS SELECT 7 "{KEY}", 'a' ref, 70 age, 5 loan""")
+    assert database.execute(query).fetchone()[:3] == (7, "a", "yes")
     database.close()
     assert onnx.load_from_string(downloaded(page, "Download ONNX")).graph.name == "late-loans"
     assert b"points_yes" in downloaded(page, "Download the scorecard")
@@ -162,9 +162,14 @@ def test_thirty_long_class_names_can_be_read_on_a_phone(page, server, name):
     for shown in page.locator("#coefficients text.name").all():
         assert " ".join(shown.locator("tspan").all_text_contents()) in columns
     for chart in ("regions", "discriminants"):
-        *_, boxes = zip(*page.locator(f"#{chart} .label").evaluate_all(read), strict=True)
+        numbers, names, boxes = zip(
+            *page.locator(f"#{chart} .label").evaluate_all(read), strict=True
+        )
         assert len(boxes) > 5
+        keys = dict(line.split(" ", 1) for line in page.locator(f"#{chart} li").all_inner_texts())
+        assert [keys[number] for number in numbers] == list(names)
         assert not [(a, b) for a, b in combinations(boxes, 2) if overlap(a, b)]
+    assert "…" not in "".join(page.locator(".label, .legend, #coefficients").all_text_contents())
     legend = page.locator("#roc .legend li").all_inner_texts()
     assert len(legend) == 5
     assert {entry.partition(" (")[0] for entry in legend} < set(classes)

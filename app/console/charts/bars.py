@@ -1,20 +1,18 @@
 """Named values as horizontal bars, or as points with their intervals."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-from app.console.abbreviation import abbreviate, width
+from app.console.abbreviation import wrap
 from app.console.charts.plot import Axis
-from app.console.charts.svg import WIDTH, drawing, room_for, tag
+from app.console.charts.svg import LINE, WIDTH, drawing, room_for, row_name, tag
 from app.console.formatting import digits
 
 MOST = 12
 LETTERS = 27
-LINE = 12
 Z_95 = 1.959964
 
 
@@ -39,7 +37,7 @@ def bar_chart(label: str, bars: Sequence[Bar], reach: float = 0) -> Markup:
     ends = [bar.value + side * (bar.margin or 0) for bar in bars for side in (-1, 1)]
     axis, lines = (
         Axis.around(label, [-reach, reach, *ends]),
-        _wrap_names([bar.name for bar in bars]),
+        wrap([bar.name for bar in bars], LETTERS),
     )
     pitch = max(min(40, 252 / len(bars)), LINE * max(map(len, lines.values())) + 5)
     left = 10 + room_for(chain(*lines.values()))
@@ -54,26 +52,12 @@ def bar_chart(label: str, bars: Sequence[Bar], reach: float = 0) -> Markup:
             yield tag("line", x1=x(value), x2=x(value), y1=0, y2=bottom, style=rule)
             yield tag("text", text, x=x(value), y=bottom + 16, style="middle")
         for row, bar in enumerate(bars):
-            y, name = pitch * (row + 0.5) + 2, lines[bar.name]
-            top = y + 4 - LINE * (len(name) - 1) / 2
-            spans = (
-                tag("tspan", part, x=left - 6, y=top + LINE * n) for n, part in enumerate(name)
-            )
-            yield tag("text", *spans, style="name end", tip=bar.name)
+            y = pitch * (row + 0.5) + 2
+            yield row_name(bar.name, lines[bar.name], left - 6, y)
             yield _mark(bar, x(0), x(bar.value), x(bar.margin or 0) - x(0), y)
         yield tag("text", label, x=WIDTH - 12, y=bottom + 36, style="axis end")
 
     return drawing(label, bottom + 42, marks())
-
-
-def _wrap_names(names: Sequence[str]) -> dict[str, list[str]]:
-    """Each name's lines. One that three lines cannot hold is shortened instead."""
-    wrapped = {
-        name: textwrap.wrap(name, LETTERS * len(name) // width(name)) if name.strip() else [name]
-        for name in names
-    }
-    short = abbreviate((name for name in names if len(wrapped[name]) > 3), LETTERS)
-    return wrapped | {name: [text] for name, text in short.items()}
 
 
 def _mark(bar: Bar, zero: float, x: float, reach: float, y: float) -> Markup:

@@ -23,7 +23,7 @@ def contributions(parts: Contribution, classes: Sequence[Label]) -> Chart | None
     total = parts.base + sum(parts.values.values())
     base = parts.base if abs(parts.base) > NOISE * abs(total) else 0
     caption = f"From a base of {digits(base)}, the features bring the lead to {digits(total)}."
-    caption += f" Its decision rule chooses {winner} even so." * (total < 0)
+    caption += f" Its decision rule chooses {names[k].full} even so." * (total < 0)
     caption += " Words are in quotes." * bool(parts.words) + truncation_note(bars)
     svg = bar_chart(f"Lead of {winner} over {rival}", largest(bars))
     legend = [towards(contra, names[j]), towards(pro, names[k])]

@@ -96,7 +96,7 @@ def calibration(metrics: Metrics) -> Chart | None:
     sums = np.array([np.bincount(bins, rows * each) for each in (1, said, came)])
     rows, said, came = sums[:, sums[0] > 0]
     only = found[0][0] if len(found) == 1 else None
-    subject, style = (only.name.short, only.style) if only else ("a class", "line c0")
+    subject, style = (_in_an_axis(only.name), only.style) if only else ("a class", "line c0")
     plot = Plot(Axis(f"Predicted probability of {subject}"), Axis("How often it came true"))
     plot.line([0, 1], [0, 1], "guide")
     for x, y, count in zip(said / rows, came / rows, rows, strict=True):
@@ -104,7 +104,12 @@ def calibration(metrics: Metrics) -> Chart | None:
         plot.line([x, x], _wilson(y, count), f"{style} faint")
         plot.dot(x, y, f"{style} point", tip, 3.5 + 3 * (count / rows.max()) ** 0.5)
     caption = "On the diagonal, probabilities mean what they say. Lines are 95% intervals."
-    return Chart("calibration", "Calibration", caption, plot.svg())
+    legend = [LegendEntry(style, only.name.full)] if only and not only.name.fits else []
+    return Chart("calibration", "Calibration", caption, plot.svg(), legend)
+
+
+def _in_an_axis(name: ClassName) -> str:
+    return name.full if name.fits else "the class"
 
 
 def _wilson(share: float, count: float) -> list[float]:
@@ -116,7 +121,8 @@ def _wilson(share: float, count: float) -> list[float]:
 def gains(metrics: Metrics) -> Chart | None:
     if len(metrics.curves) != 1:
         return None
-    (short, name), style, curves, _ = next(class_series(metrics))
+    name, style, curves, _ = next(class_series(metrics))
+    short = _in_an_axis(name)
     plot = Plot(Axis("Share of rows, highest scores first"), Axis(f"Share of {short} found"))
     plot.line([0, 1], [0, 1], "guide")
     shares, captured = [t.share for t in curves.lift], [t.captured for t in curves.lift]
@@ -124,5 +130,7 @@ def gains(metrics: Metrics) -> Chart | None:
     for top in curves.lift:
         plot.dot(top.share, top.captured, f"{style} point", f"Lift {top.lift:.1f}")
     fifth = min(curves.lift, key=lambda top: abs(top.share - 0.2))
-    caption = f"The top {fifth.share:.0%} of rows by score hold {fifth.captured:.0%} of {name}."
+    caption = (
+        f"The top {fifth.share:.0%} of rows by score hold {fifth.captured:.0%} of {name.full}."
+    )
     return Chart("gains", "Gains", caption, plot.svg())

@@ -12,12 +12,13 @@ from app.classifiers.discriminant.fisher import Fisher
 from app.classifiers.discriminant.lda import Lda
 from app.compute.arrays import Floats
 from app.console.charts.plot import BOTTOM, LEAST_LEFT, RIGHT, TOP, Axis, Plot
-from app.console.charts.svg import COLOURS, Chart, ClassName, class_names, colour
+from app.console.charts.svg import COLOURS, Chart, ClassName, LegendEntry, class_names, colour
 from app.pipeline.model import Pipeline
 
 MAX_CLASSES = 30
 FEW_CLASSES = 5
 CROWDED_LETTERS = 9
+TITLE = "Classes on the discriminant axes"
 
 
 def discriminants(pipeline: Pipeline) -> Chart | None:
@@ -49,7 +50,9 @@ def _chart_1d(names: Sequence[ClassName], means: Floats, cut: float | None) -> C
         caption += f" From Fisher's threshold up, the answer is {names[1].full}."
     for name, mean in zip(names, means, strict=True):
         plot.label(mean, bell.max(), *name, above=8)
-    return Chart("discriminants", "Classes on the discriminant axis", caption, plot.svg())
+    return Chart(
+        "discriminants", "Classes on the discriminant axis", caption, plot.svg(), _legend(names)
+    )
 
 
 def _chart_2d(names: Sequence[ClassName], means: Floats, explained: Floats) -> Chart:
@@ -67,7 +70,7 @@ def _chart_2d(names: Sequence[ClassName], means: Floats, explained: Floats) -> C
         plot.label(x, y, *name)
     held = " and ".join(f"{share:.0%}" for share in reversed(shares))
     caption = f"Each class as the model sees it. Rings hold {held} of it; overlap means confusion."
-    return Chart("discriminants", "Classes on the discriminant axes", caption, plot.svg())
+    return Chart("discriminants", TITLE, caption, plot.svg(), _legend(names))
 
 
 def _centres(names: Sequence[ClassName], means: Floats, explained: Floats) -> Chart:
@@ -81,7 +84,13 @@ def _centres(names: Sequence[ClassName], means: Floats, explained: Floats) -> Ch
         "The centre of each class. A class spreads by 1 along each axis, so near ones overlap. "
         "Point at a dot for its name."
     )
-    return Chart("discriminants", "Classes on the discriminant axes", caption, plot.svg())
+    legend = [entry._replace(style="c0") for entry in _legend(names)]
+    return Chart("discriminants", TITLE, caption, plot.svg(), legend)
+
+
+def _legend(names: Sequence[ClassName]) -> list[LegendEntry]:
+    """For the classes that are drawn under their numbers."""
+    return [LegendEntry(colour(k), name.in_legend) for k, name in enumerate(names) if not name.fits]
 
 
 def _equal_aspect_plot(means: Floats, room: float, explained: Floats) -> Plot:

@@ -1,11 +1,12 @@
 """Each feature's training and live rows, bin by bin."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from markupsafe import Markup
 
-from app.console.abbreviation import abbreviate
-from app.console.charts.svg import WIDTH, Chart, LegendEntry, drawing, room_for, tag
+from app.console.abbreviation import wrap
+from app.console.charts.svg import LINE, WIDTH, Chart, LegendEntry, drawing, room_for, row_name, tag
 from app.console.formatting import percent
 from app.evaluation.schemas import Drift
 from app.monitoring.schemas import Distribution, Summary
@@ -31,16 +32,17 @@ def _caption(drift: Drift) -> str:
 
 
 def _draw(found: Distribution) -> Markup:
-    short = abbreviate(found.bins, LETTERS)
-    left = 10 + room_for(short.values())
-    scale, height = (WIDTH - 44 - left) / max(*found.training, *found.live), PITCH * len(found.bins)
+    lines = wrap(found.bins, LETTERS)
+    left = 10 + room_for(chain(*lines.values()))
+    pitch = max(PITCH, LINE * max(map(len, lines.values())) + 5)
+    scale, height = (WIDTH - 44 - left) / max(*found.training, *found.live), pitch * len(found.bins)
 
     def marks() -> Iterator[Markup]:
         for row, (name, *shares) in enumerate(
             zip(found.bins, found.training, found.live, strict=True)
         ):
-            y = row * PITCH + 2
-            yield tag("text", short[name], x=left - 6, y=y + 13, style="name end", tip=name)
+            y = (row + 0.5) * pitch - 10
+            yield row_name(name, lines[name], left - 6, y + 9)
             for side, (key, share) in enumerate(zip(LEGEND, shares, strict=True)):
                 box = {"x": left, "y": y + 9 * side, "width": share * scale, "height": 8, "rx": 2}
                 tip = f"{key.text}, {name}: {percent(share)}"

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 
 from markupsafe import Markup
 
-from app.console.abbreviation import abbreviate
+from app.console.abbreviation import wrap
 from app.console.charts.plot import Axis, Plot
-from app.console.charts.svg import WIDTH, Chart, LegendEntry, drawing, room_for, tag
+from app.console.charts.svg import LINE, WIDTH, Chart, LegendEntry, drawing, room_for, row_name, tag
 from app.console.formatting import METRICS, counted, metric
 from app.evaluation.lead_metric import lead_metric
 from app.evaluation.schemas import Metrics
@@ -127,15 +127,16 @@ def _drift_map(report: MonitorReport, across: PeriodAxis) -> Chart | None:
     drifted.sort(key=lambda name: leading.index(name) if name in leading else len(leading))
     if not (names := list(dict.fromkeys([*drifted, *leading]))[:MAX_FEATURES]):
         return None
-    labels = abbreviate(names, LETTERS)
-    left, pitch = 10 + room_for(labels.values()), min(34, 258 / len(names))
+    lines = wrap(names, LETTERS)
+    left = 10 + room_for(chain(*lines.values()))
+    pitch = max(min(34, 258 / len(names)), LINE * max(map(len, lines.values())) + 5)
     width, bottom = (WIDTH - 12 - left) / len(cells), pitch * len(names)
 
     def marks() -> Iterator[Markup]:
         size = {"width": width - min(2, width / 6), "height": pitch - 2, "rx": 2}
         for row, name in enumerate(names):
-            y, short = row * pitch, labels[name]
-            yield tag("text", short, x=left - 6, y=y + pitch / 2 + 3, style="name end", tip=name)
+            y = row * pitch
+            yield row_name(name, lines[name], left - 6, y + pitch / 2 - 1)
             for at, one in enumerate(cells):
                 if found := one.get(name):
                     style, words = CELL_STYLES[found.level], f"{found.level}, PSI {found.psi:.2f}"

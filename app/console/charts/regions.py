@@ -58,7 +58,7 @@ def regions(
         plot.label(_cell_centres(across, side)[column], _cell_centres(up, side)[row], *names[k])
     options = list(dict.fromkeys([*list(spans)[:MAX_OPTIONS], x, y]))
     choices = [ChartOption("x", "Across", options, x), ChartOption("y", "Up", options, y)]
-    legend = [LegendEntry(styles[k], names[k].full) for k in sorted(styles)]
+    legend = [LegendEntry(styles[k], names[k].in_legend) for k in sorted(styles)]
     legend += [LegendEntry(GREY, "Other classes")] * (len(shown) > len(styles))
     caption = _caption(predictor, len(ranked) > 2, len(shown) == 1)
     return Chart("regions", "Decision regions", caption, plot.svg(), legend, choices)

@@ -9,10 +9,10 @@ from markupsafe import Markup
 from app.classifiers.base import Linear
 from app.classifiers.effects import Points, Shape, Surface
 from app.compute.arrays import Floats
-from app.console.abbreviation import abbreviate
+from app.console.abbreviation import abbreviate, width
 from app.console.charts.bars import MOST, Bar, bar_chart, largest, truncation_note
 from app.console.charts.plot import Axis, Plot
-from app.console.charts.svg import WIDTH, Chart, ChartOption, LegendEntry, class_names, drawing, tag
+from app.console.charts.svg import WIDTH, Chart, ChartOption, LegendEntry, drawing, tag
 from app.core.values import as_text
 from app.pipeline.dates import iso_text
 from app.pipeline.effects import Effects
@@ -22,6 +22,7 @@ from app.pipeline.terms.calendar import LABELS
 
 MAX_SHAPES = 6
 MAX_PAIRS = 3
+CONTRAST_LETTERS = 32
 LEFT, BOTTOM = 92, 225
 TOWARDS, AWAY = "c1", "c0"
 
@@ -33,11 +34,13 @@ def shapes(pipeline: Pipeline, asked: str | None, most: int | None = None) -> li
         return []
     names, effects = list(map(as_text, pipeline.classes)), Effects(encoder, classifier)
     k = names.index(asked) if asked in names else 1
-    short = [name.short for name in class_names(pipeline.classes, 11)]
-    rival = short[1 - k] if len(names) == 2 else "the others"
+    contrast = f"{names[k]} against {names[1 - k] if len(names) == 2 else 'the others'}"
     unit = "Log odds" if classifier.probabilistic else "Score"
     features = dict(zip(pipeline.schema.names, pipeline.schema.features, strict=True))
-    view = _View(k, f"{unit} of {short[k]} against {rival}", features, most or MOST)
+    label, legend = f"{unit} of {contrast}", []
+    if width(contrast) > CONTRAST_LETTERS:
+        label, legend = unit, [LegendEntry(TOWARDS, f"Higher is for {contrast}")]
+    view = _View(k, label, legend, features, most or MOST)
     curves = effects.shapes()[: most or MAX_SHAPES]
     if not curves:
         return []
@@ -59,6 +62,8 @@ def shapes(pipeline: Pipeline, asked: str | None, most: int | None = None) -> li
 class _View:
     k: int
     label: str
+    legend: list[LegendEntry]
+    """Names the classes, where the label has no room for them."""
     features: dict[str, Feature]
     most_bars: int
 
@@ -92,7 +97,7 @@ class _View:
                 caption += "".join(f" The code {as_text(x)} adds {y:.2f}." for x, y in codes)
             caption += f" A missing value adds {heights[-1]:.2f}." * bool(feature.missing)
         title = f"Effect of {shape.feature}" + f": {shape.part}" * bool(shape.part)
-        return Chart(f"shape-{rank}", title, caption, svg)
+        return Chart(f"shape-{rank}", title, caption, svg, self.legend)
 
     def _draw_curve(
         self, feature: Feature, shape: Shape, heights: list[float], reach: float
@@ -125,6 +130,7 @@ class _View:
             f"shade is {np.abs(heights).max():.2f}."
         )
         legend = [LegendEntry(TOWARDS, "Higher"), LegendEntry(AWAY, "Lower")]
+        legend[: len(self.legend)] = self.legend
         return Chart(f"pair-{rank}", title, caption, drawing(title, BOTTOM + 75, marks), legend)
 
     def _name_points(self, feature: str, values: Points) -> list[str]:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from app.console.abbreviation import abbreviate, width
+from app.console.abbreviation import width
 from app.core.values import Label, as_text
 
 WIDTH = 360
 """About a phone's width in pixels, so that type keeps its size there."""
 LETTER = 6.3
 """The mean width of a letter."""
+LINE = 12
 COLOURS = 12
 GREY = "c10"
 CLASS_LETTERS = 20
@@ -29,7 +30,16 @@ class ClassName(NamedTuple):
     """A class as a drawing has room for it, and as text that can wrap."""
 
     short: str
+    """Its name or, if that is too long, its number, such as #3."""
     full: str
+
+    @property
+    def fits(self) -> bool:
+        return self.short == self.full
+
+    @property
+    def in_legend(self) -> str:
+        return self.full if self.fits else f"{self.short} {self.full}"
 
 
 class ChartOption(NamedTuple):
@@ -71,6 +81,12 @@ def drawing(
     return tag("svg", *marks, viewBox=box, width=across, role="img", aria_label=description)
 
 
+def row_name(name: str, lines: Sequence[str], right: float, middle: float) -> Markup:
+    top = middle + 4 - LINE * (len(lines) - 1) / 2
+    spans = (tag("tspan", line, x=right, y=top + LINE * n) for n, line in enumerate(lines))
+    return tag("text", *spans, style="name end", tip=name)
+
+
 def room_for(texts: Iterable[str]) -> float:
     """How wide the longest is drawn."""
     return LETTER * max(map(width, texts))
@@ -86,10 +102,9 @@ def colour_pair(first: int, second: int) -> tuple[str, str]:
 
 
 def class_names(labels: Iterable[Label], letters: int = CLASS_LETTERS) -> list[ClassName]:
-    names = list(map(as_text, labels))
-    short = abbreviate(names, letters)
-    return [ClassName(short[name], name) for name in names]
+    names = enumerate(map(as_text, labels), 1)
+    return [ClassName(name if width(name) <= letters else f"#{n}", name) for n, name in names]
 
 
 def towards(style: str, name: ClassName) -> LegendEntry:
-    return LegendEntry(style, f"Towards {name.full}")
+    return LegendEntry(style, f"Towards {name.in_legend}")

@@ -19,6 +19,7 @@ for (const notice of all("[data-running]")) {
 
 /** Replaces only what differs, so that the focus and a click in progress survive. */
 function patch(old, fresh) {
+  if (old.localName === "details" && fresh.localName === "details") fresh.open = old.open;
   if (old.isEqualNode(fresh) || old.ariaBusy === "true") return;
   const isAlike = old.cloneNode().isEqualNode(fresh.cloneNode()) && old.childNodes.length === fresh.childNodes.length;
   if (isAlike) [...fresh.childNodes].forEach((child, n) => patch(old.childNodes[n], child));

@@ -5,6 +5,8 @@ import { all, button, element } from "./dom.js";
 import { preparations } from "./forms.js";
 import { reloadAndSay, remedies } from "./notices.js";
 
+const CHECK_MILLISECONDS = 15_000;
+
 const head = document.querySelector("[data-model]");
 const shown = head && JSON.parse(head.dataset.model);
 const readModel = () => get(`/models/${shown.name}`);
@@ -39,7 +41,7 @@ for (const form of all("[data-consequences]")) {
 
 const scheduleOf = (page) => page.querySelector("[data-schedule]")?.dataset.schedule;
 
-for (const form of scheduleOf(document) ? all("form[data-api]") : []) {
+for (const form of scheduleOf(document) ? all("form[data-api*='/schedule']") : []) {
   preparations.set(form, async () => {
     if (scheduleOf(await readPage()) === scheduleOf(document)) return {};
     reloadAndSay("Someone changed the schedule while this page was open. Nothing was done, and the page is now up to date.");
@@ -47,10 +49,16 @@ for (const form of scheduleOf(document) ? all("form[data-api]") : []) {
   });
 }
 
-// A tab that was left open may no longer say what is serving.
-document.addEventListener("visibilitychange", async () => {
+let noticed = shown?.revision;
+
+/** A page that was left open may no longer say what is serving. */
+async function noticeChange() {
   const now = shown && !document.hidden && (await readModel().catch(() => null));
-  if (!now || now.revision === shown.revision) return;
+  if (!now || now.revision === noticed || document.querySelector("[aria-busy=true]")) return;
+  noticed = now.revision;
   document.getElementById("outdated")?.remove();
   head.after(element("p", { id: "outdated", className: "notice", role: "status" }, describeChange(now), button("Reload", () => location.reload(), "quiet")));
-});
+}
+
+document.addEventListener("visibilitychange", noticeChange);
+setInterval(noticeChange, CHECK_MILLISECONDS);

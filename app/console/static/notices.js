@@ -35,7 +35,17 @@ export function explain(form, error, retry) {
   // A model reads each of its features as it was trained to, so there another type would fail too.
   const canWork = (choice) => !(error.code === "stray_value" && "fixedTypes" in form.dataset && choice.read_options?.types);
   const choices = (error.errors ?? []).flatMap((fault) => fault.choices ?? []).filter(canWork);
-  showFailure(form, withLabel(error, form), ...choices.map(({ label, ...answer }) => button(label, () => retry(answer))));
+  const message = withLabel(error, form);
+  if (!choices.length) unfoldNamed(form, message);
+  showFailure(form, message, ...choices.map(({ label, ...answer }) => button(label, () => retry(answer))));
+}
+
+/** Opens the folds that hide a control which the message asks for. */
+function unfoldNamed(form, message) {
+  const named = prose(message).filter((part) => part.localName === "q").map((part) => part.textContent);
+  const isNamed = (title) => named.includes(title.firstChild?.textContent.trim());
+  const titles = all("label, legend, summary", form).filter(isNamed);
+  for (const fold of all("details", form)) fold.open ||= titles.some((title) => fold.contains(title));
 }
 
 /** A message that opens with a field's path opens with its control's label instead. */
