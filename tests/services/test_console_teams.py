@@ -140,7 +140,7 @@ def test_a_lender_gets_points_reasons_fairness_and_the_card(page, site):
     page.get_by_label("race: protected").check()
     page.get_by_label("debt: as it rises").select_option("increasing")
     page.get_by_label("debt: name in a reason").fill("Debt to income")
-    page.get_by_label("bureau: special codes").fill("-9")
+    page.get_by_label("bureau: special codes").fill("−9")
     page.get_by_label("grade: levels in order").fill("A, B, C")
     unfold(page, "More settings", "Points, directions and fairness")
     page.get_by_label("Bins").fill("5")

@@ -17,7 +17,8 @@ export function merge(earlier, later) {
 }
 
 function typed(text, { name, dataset }) {
-  if ("number" in dataset) return text.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
+  const number = Number(text.replace("−", "-"));
+  if ("number" in dataset) return text.trim() && Number.isFinite(number) ? number : text;
   if ("literal" in dataset) return JSON.parse(text);
   return name === "spec" ? parseObject(text) : text;
 }
