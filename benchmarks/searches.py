@@ -29,6 +29,8 @@ from benchmarks.case import OURS, Case
 K = 5
 RAW = {"scale": "none"}
 FASHION = Path("/usr/share/datasets/fashion-mnist")
+FAISS_WIDTH = 64
+"""faiss's flat index can be twice as fast on narrower rows once zeros pad them to this width."""
 Search = Callable[[np.ndarray], np.ndarray | None]
 
 
@@ -124,6 +126,7 @@ def _euclidean(
         f"{OURS}, in process": _ours(x, y, "euclidean")[OURS],
         "The bare float32 product": _product(x, queries),
         "faiss, flat": _faiss(x),
+        **({"faiss, flat, padded": _faiss(x, FAISS_WIDTH)} if x.shape[1] < FAISS_WIDTH else {}),
         **_panorama(x, queries),
         **_scikit_learn(x, y, "euclidean", "brute"),
     }
@@ -191,10 +194,13 @@ def _import_faiss() -> ModuleType:
     return import_module("faiss")
 
 
-def _faiss(x: np.ndarray) -> Search:
-    index = _import_faiss().IndexFlatL2(x.shape[1])
-    index.add(x)
-    return lambda queries: np.sqrt(index.search(queries, K)[0])
+def _faiss(x: np.ndarray, width: int = 0) -> Search:
+    def pad(rows: np.ndarray) -> np.ndarray:
+        return np.pad(rows, ((0, 0), (0, width - x.shape[1]))) if width else rows
+
+    index = _import_faiss().IndexFlatL2(width or x.shape[1])
+    index.add(pad(x))
+    return lambda queries: np.sqrt(index.search(pad(queries), K)[0])
 
 
 def _panorama(x: np.ndarray, queries: np.ndarray) -> dict[str, Search]:
