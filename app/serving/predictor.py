@@ -187,13 +187,14 @@ class Predictor:
 
 
 def _microseconds_a_row(pipeline: Pipeline) -> float:
-    """What a version keeps for its report or for monitoring costs a prediction nothing."""
+    """What a version keeps for its report or for monitoring costs a prediction nothing. Nor does
+    a kernel's whitening, which is folded into its weights."""
     classifier, terms = pipeline.classifier, pipeline.estimator.encoder.derived_work
     read = "encoder.", "classifier.weights" if isinstance(classifier, Linear) else "classifier."
     arrays = (
         array
         for name, array in pipeline.arrays().items()
-        if name.startswith(read) and ".rules." not in name
+        if name.startswith(read) and ".rules." not in name and not name.endswith(".whitening")
     )
     weights = sum(array.size for array in arrays)
     scores = len(pipeline.classes) * (1 if pipeline.calibrator is None else 2)

@@ -11,8 +11,9 @@ from app.serving.number_arrays import NumberArrayParser
 from app.serving.predictor import Predictor
 from app.serving.protocols import native
 from app.serving.protocols.call import Call
-from app.serving.scheduling import EVENT_LOOP_BUDGET, OverBudget
-from tests.learning import learn
+from app.serving.scheduling import EVENT_LOOP_BUDGET, UNLIMITED, OverBudget
+from app.serving.typed_rows import RowDecoder
+from tests.learning import learn, mixed
 from tests.servers import eventually
 from tests.service import ROOT, predict, refusal, running, services, train
 
@@ -98,3 +99,16 @@ def test_rows_that_were_parsed_before_leaving_the_event_loop_are_not_parsed_agai
     assert client.post("/models/near/predict", json={"rows": rows}).status_code == 200
     parsing, answering = threads
     assert parsing != answering
+
+
+def test_objects_that_were_decoded_before_leaving_the_event_loop_are_not_decoded_again(monkeypatch):
+    rows, labels = mixed(600)
+    model = learn("knn", rows, labels)
+    expected = model.ask(rows[:200], include=["neighbors"])
+    body = json.dumps({"rows": rows[:200], "include": ["neighbors"]}).encode()
+    call = Call(model.predictor, body, Role.ADMIN, budget=EVENT_LOOP_BUDGET)
+    with pytest.raises(OverBudget):
+        native.predict(call)
+    monkeypatch.delattr(RowDecoder, "decode")
+    call.budget = UNLIMITED
+    assert json.loads(native.predict(call).body) == expected

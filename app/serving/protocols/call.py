@@ -44,6 +44,8 @@ class Call(Struct):
     """Calls with the same seed are given the same ids."""
     array: ParsedArray | None = None
     """Kept once it is parsed, since a later step may exceed the budget and start the call again."""
+    decoded: list[Any] | None = None
+    """The typed rows, kept for the same reason."""
 
 
 class RowKeys(Struct, frozen=True, gc=False):

@@ -74,7 +74,8 @@ class RequestParser(Generic[Request]):
         request, form = parsed
         if (decoder := call.predictor.decoders.get(form, split.has_objects)) is None:
             return None
-        if not (rows := decoder.decode(split.rows)):
+        rows = call.decoded = call.decoded or decoder.decode(split.rows)
+        if not rows:
             return None
         _check_allowed(call, request, len(rows))
         read = decoder.read(rows)
