@@ -15,6 +15,7 @@ from app.export.scores import describe_contributions
 from app.pipeline.model import Pipeline
 from app.pipeline.reasons import NEGLIGIBLE, Reasons
 from app.pipeline.steps import Names, StepBuilder
+from app.pipeline.terms.calendar import describe_parts
 from app.pipeline.terms.categories import describe_lookup
 
 LOWEST = float(np.finfo(float).min)
@@ -101,7 +102,23 @@ def _describe_phrase(build: StepBuilder, reasons: Reasons, feature: int, read: S
         slots = np.add(start, _indices(wording.texts))[:, None]
         return describe_lookup(build, "phrase", feature, slots, read.name)[0]
     value, pivot = [read.name], float(reasons.pivots[feature])
-    phrase = build.apply("phrase", "if_less", pivot, value, start + 2, start + 1)
+    if feature in reasons.date_parts:
+        phrase = _describe_leading_part(build, reasons, feature, read.name)
+    else:
+        phrase = build.apply("phrase", "if_less", pivot, value, start + 2, start + 1)
     for index, exact in enumerate(wording.exact, 3):
         phrase = build.apply("phrase", "if_equal", value, exact, start + index, phrase)
     return build.apply("phrase", "if_equal", [build.is_missing(read.name)], 1, start, phrase)[0]
+
+
+def _describe_leading_part(build: StepBuilder, reasons: Reasons, feature: int, days: str) -> Names:
+    """The index of the phrase of the date's part that counts most."""
+    encoder, effects, phrases = reasons.pipeline.estimator.encoder, [], []
+    names = dict(zip(encoder.layout.calendar, build.shared(describe_parts, encoder), strict=True))
+    for each in reasons.date_parts[feature]:
+        of = days if each.part is None else names[feature, each.part]
+        table = np.column_stack([each.effects, each.texts + reasons.starts[feature]])
+        effect, phrase = build.interpolate("part", of, each.knots, table, np.zeros(2))
+        effects.append(effect)
+        phrases.append(phrase)
+    return _pick(build, build.argmax("leader", effects), phrases)

@@ -70,7 +70,7 @@ class Effects:
         return next((part for part in self._parts if isinstance(part, WeightedRules)), None)
 
     def shapes(self) -> list[Shape]:
-        shapes = [*self._list_feature_shapes(), *self._list_calendar_shapes()]
+        shapes = [*self._list_feature_shapes(), *self.calendar_shapes()]
         return sorted(shapes, key=lambda shape: -shape.size)
 
     def _list_feature_shapes(self) -> Iterator[Shape]:
@@ -120,7 +120,8 @@ class Effects:
         values[:, feature] = cells
         return Rows(self.encoder, Batch(values))
 
-    def _list_calendar_shapes(self) -> Iterator[Shape]:
+    def calendar_shapes(self) -> Iterator[Shape]:
+        """In the order of the layout's `calendar`."""
         encoder = self.encoder
         if not isinstance(calendar := encoder.basis.get("calendar"), Calendar):
             return

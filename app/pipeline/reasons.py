@@ -17,16 +17,25 @@ from app.compute.arrays import Floats, Ints
 from app.core.errors import Invalid
 from app.core.values import as_text
 from app.pipeline.batch import Batch
+from app.pipeline.effects import Effects
 from app.pipeline.layout import LOWEST_SLOT
 from app.pipeline.model import Pipeline
 from app.pipeline.rows import RowFormat, RowValidator
-from app.pipeline.schema import Feature, Schema
+from app.pipeline.schema import CalendarPart, Feature, Schema
+from app.pipeline.terms.calendar import LABELS, find_part
 
 MAX_REASONS = 100
 NEGLIGIBLE = 1e-9
 """A smaller contribution is a rounding error, such as that of an imputed mean."""
 PROBED_ALONE = 32
 """Past so many numbers, several are varied in the same row to find their pivots."""
+WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+MONTHS = "January February March April May June July August September October November December"
+CALENDAR_STATES: dict[CalendarPart, list[str]] = {
+    "hour": [f"is between {hour:02}:00 and {hour + 1:02}:00 UTC" for hour in range(24)],
+    "weekday": [f"is on a {day}" for day in WEEKDAYS.split()],
+    "month": [f"is in {month}" for month in MONTHS.split()],
+}
 
 
 class Wording(NamedTuple):
@@ -36,8 +45,19 @@ class Wording(NamedTuple):
     """The feature's, or its group's."""
     texts: list[str]
     """A category has one for each slot. Any other feature has one for a missing value, for a value
-    up to its pivot, for one above, and then for each of `exact`."""
+    up to its pivot, for one above, and then for each of `exact`, or for each hour, weekday and
+    month that a date uses."""
     exact: list[float]
+
+
+class DatePart(NamedTuple):
+    """What a date's hour, weekday or month adds towards the class, or the date itself."""
+
+    part: CalendarPart | None
+    knots: Floats
+    effects: Floats
+    texts: Floats
+    """At each knot, the index among the feature's texts."""
 
 
 class Ranking(NamedTuple):
@@ -163,15 +183,43 @@ class Reasons:
         found = np.where(np.isnan(pivots), values - LOWEST_SLOT, (values > pivots) + 1)
         for index, exact in enumerate(self._exact, 3):
             found[values == exact.take(features)] = index
+        for feature, parts in self.date_parts.items():
+            own = (features == feature) & ~np.isnan(values)
+            found[own] = _find_leading_part(parts, values[own])
         found[np.isnan(values)] = 0
         return np.asarray(found.astype(np.int64) + self.starts.take(features))
+
+    @cached_property
+    def date_parts(self) -> dict[int, list[DatePart]]:
+        """By each date with calendar terms, for one of two classes. The date itself comes first,
+        and leads unless another part counts more, and counts towards the class."""
+        encoder, model = self.pipeline.estimator.encoder, self.pipeline.classifier
+        if not (self._has_one_rival and encoder.layout.calendar and isinstance(model, Linear)):
+            return {}
+        effects, found = Effects(encoder, model), dict[int, list[DatePart]]()
+        signs = np.where(np.arange(2) == self.towards, 1, -1)
+        for (at, part), shape in zip(
+            encoder.layout.calendar, effects.calendar_shapes(), strict=True
+        ):
+            if at not in found:
+                numbers = encoder.layout.number_features
+                knots = np.unique(encoder.ramps.knots[numbers == at] if at in numbers else 0.0)
+                trend = (effects.own_effects(at, knots) @ signs).clip(NEGLIGIBLE)
+                found[at] = [DatePart(None, knots, trend, np.full(len(knots), 2.0))]
+            values, first = np.arange(len(LABELS[part]), dtype=float), found[at][-1].texts[-1] + 1
+            found[at].append(DatePart(part, values, (signs @ shape.overall)[:-1], first + values))
+        return found
+
+    @property
+    def _has_one_rival(self) -> bool:
+        return self.towards is not None and len(self.pipeline.classes) == 2
 
     @cached_property
     def pivots(self) -> Floats:
         """By feature, the value that parts low from high. A category has NaN.
 
-        For one of two classes it is the decile nearest to the median that does not count towards
-        the class. So where a number's effect has one direction, every reason names that direction.
+        For one of two classes it lies where the number counts least towards the class. So a move
+        towards it would help, and a small bump in a falling curve is not called high.
         """
         features, encoder = self.pipeline.schema.features, self.pipeline.estimator.encoder
         numbers, deciles = encoder.layout.number_features, self.pipeline.reference.edges
@@ -180,10 +228,9 @@ class Reasons:
             return pivots
         lows, highs = np.array([features[at].bounds for at in numbers]).T
         points = np.column_stack([lows, deciles[numbers], highs]).T.clip(lows, highs)
-        if self.towards is not None and len(self.pipeline.classes) == 2:
-            outwards = np.argsort(np.abs(np.arange(len(points)) - len(points) // 2), kind="stable")
-            effects = self._probe(numbers, points[outwards], self.towards).clip(NEGLIGIBLE)
-            found = points[outwards[effects.argmin(axis=0)], np.arange(len(numbers))]
+        if self.towards is not None and self._has_one_rival:
+            effects = self._probe(numbers, points, self.towards)
+            found = points[_choose_pivots(effects), np.arange(len(numbers))]
         elif encoder.layout.expand is None:
             found = encoder.means[encoder.layout.number_terms]
         else:
@@ -196,11 +243,35 @@ class Reasons:
         schema = self.pipeline.schema
         typical = RowValidator(schema).batch([schema.example()], RowFormat())
         chosen, effects = np.full(len(points), towards), np.empty(points.shape)
+        points = np.column_stack(
+            [schema.features[at].avoid_codes(x) for at, x in zip(numbers, points.T, strict=True)]
+        )
         for first in range(min(len(numbers), PROBED_ALONE)):
             own, batch = slice(first, None, PROBED_ALONE), typical[np.zeros(len(points), np.int64)]
             batch.values[:, numbers[own]] = points[:, own]
             effects[:, own] = self._contributions(batch, chosen, 1 - chosen)[:, numbers[own]]
         return effects
+
+
+def _choose_pivots(effects: Floats) -> Ints:
+    """`effects` is at the lower end, the deciles and the upper end, by numbers. Go from the point
+    that counts least towards the median, and stop before one that counts towards the class."""
+    effects, middle = effects.round(9), len(effects) // 2
+    effects[[0, -1]] = effects[[0, -1]].clip(0)  # An end may be an outlier.
+    distances = np.abs(np.arange(len(effects)) - middle)[:, None] + np.zeros(effects.shape)
+    best, counts = np.lexsort([distances, effects], axis=0)[0], effects > 0
+    stretches, numbers = counts.cumsum(axis=0), np.arange(len(best))
+    reached = (stretches == stretches[best, numbers]) & ~counts
+    reached[best, numbers] = True
+    return np.asarray(np.where(reached, distances, np.inf).argmin(axis=0))
+
+
+def _find_leading_part(parts: list[DatePart], days: Floats) -> Floats:
+    """Return for each date the text of the part that counts most."""
+    values = [days if each.part is None else find_part(each.part, days) for each in parts]
+    effects = [np.interp(x, p.knots, p.effects) for x, p in zip(values, parts, strict=True)]
+    texts = [np.interp(x, p.knots, p.texts) for x, p in zip(values, parts, strict=True)]
+    return np.asarray(np.choose(np.argmax(effects, axis=0), texts))
 
 
 def contrast(predictions: Predictions, towards: int | None) -> tuple[Ints, Ints]:
@@ -234,6 +305,7 @@ def _word(feature: Feature, levels: list[str], shown: list[str]) -> Wording:
         states = [
             f"counts by its {' or '.join(['date'] * feature.trend + [*feature.calendar])}"
         ] * 2
+        states += [state for part in feature.calendar for state in CALENDAR_STATES[part]]
     elif feature.type == "date":
         states = ["is early", "is late"]
     else:

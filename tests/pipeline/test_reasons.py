@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 import numpy as np
 import pytest
 
@@ -63,6 +65,48 @@ def test_a_skewed_feature_is_never_called_high_where_more_would_help():
     incomes = [x for x in found if x["feature"] == "income"]
     assert max(x["value"] for x in incomes) > 1.2 * np.exp(10)
     assert {x["text"] for x in incomes} == {"income is low"}
+
+
+def test_a_small_bump_in_a_falling_curve_is_not_called_high():
+    """Those who paid 6 are a little riskier than most. Paying more is far safer than paying 5."""
+    rates = [0.6, 0.5, 0.4, 0.3, 0.2, 0.2, 0.35, 0.15, 0.1, 0.1]
+    rows = [{"paid": paid} for paid in range(10) for _ in range(400)]
+    labels = ["bad" if at < 400 * rate else "good" for rate in rates for at in range(400)]
+    spec = {"positive_class": "bad", "preprocess": {"expand": {"bins": 8}}}
+    model = learn("logistic", rows, labels, {"strength": 0.001}, **spec)
+    assert [x["text"] for (x,) in reasons(model, [{"paid": 0}, {"paid": 6}])] == ["paid is low"] * 2
+
+
+def payments(is_sorted):
+    """Fraud is likelier from 02:00 to 04:00, less so on a Sunday, and most in the last days."""
+    rng = np.random.default_rng(0)
+    days = rng.uniform(0, 70, 4_000)
+    moments = [datetime(2025, 1, 6) + timedelta(x) for x in (np.sort(days) if is_sorted else days)]
+    odds = [
+        3 * (2 <= at.hour < 4) + 1.5 * (at.weekday() == 6) + 5 * (at > datetime(2025, 3, 10)) - 3
+        for at in moments
+    ]
+    rows = [{"at": at.isoformat(timespec="seconds"), "size": rng.normal()} for at in moments]
+    return rows, np.where(rng.logistic(size=4_000) < odds, "fraud", "honest").tolist()
+
+
+@pytest.mark.parametrize(("is_sorted", "expand"), [(True, {"rules": 8}), (False, {"ramps": 20})])
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb"])
+def test_a_dates_reason_names_the_hour_or_the_weekday_that_counts(is_sorted, expand, dialect):
+    spec = {"positive_class": "fraud", "preprocess": {"expand": expand}, "types": {"at": "date"}}
+    rows, labels = payments(is_sorted)
+    model = learn("logistic", rows, labels, {"strength": 0.001}, **spec)
+    expected = {
+        "2025-02-05T03:10:00": "at is between 03:00 and 04:00 UTC",
+        "2025-02-09T02:00:00": "at is between 02:00 and 03:00 UTC",
+        "2025-02-09T15:00:00": "at is on a Sunday",
+    }
+    if not is_sorted:
+        expected["2025-03-16T15:00:00"] = "at counts by its date or hour or weekday"
+    asked = [{"at": at, "size": 0.0} for at in expected]
+    assert [found[0]["text"] for found in reasons(model, asked)] == list(expected.values())
+    with connect(dialect) as connection:
+        check_reasons(connection, dialect, model, [*asked, {"at": None, "size": 1.0}, *rows[::40]])
 
 
 def test_labels_groups_and_worst_values_reach_json_and_sql():
