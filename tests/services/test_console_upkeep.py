@@ -39,7 +39,7 @@ def test_no_action_does_more_than_it_shows(page, server, name):
     page.get_by_role("slider").press("Enter")
     page.get_by_role("slider").fill("30")
     press(page, "Save as a new version")
-    expect(page.locator(".verdict")).to_contain_text("It answers once you promote it")
+    expect(page.locator(".verdict")).to_contain_text("It answers once it is promoted")
     expect(page.get_by_role("row", name="Version 2")).to_contain_text(
         re.compile(r"from version 1.*Threshold 0\.3", re.DOTALL)
     )
