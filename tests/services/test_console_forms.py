@@ -224,7 +224,7 @@ def test_a_columns_type_can_be_changed(page, site):
 def test_reading_again_keeps_the_choices_and_adds_to_the_missing_cells(page, site):
     cells = ["NA", "-999", *range(22)]
     content = "x,note,ref,flag,level,grade\n" + "".join(
-        f"{x},{'gone' if n == 5 else n % 7},{n % 3},{'TRUE' if n % 2 else 'FALSE'},{n % 2}.0,"
+        f"{x},{'gone' if n % 2 else n % 7},{n % 3},{'TRUE' if n % 2 else 'FALSE'},{n % 2}.0,"
         f"{(1, 2, 5)[n % 3]}\n"
         for n, x in enumerate(cells)
     )

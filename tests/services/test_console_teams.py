@@ -62,6 +62,7 @@ def test_a_churn_team_goes_from_a_query_to_a_monthly_routine(page, site, warehou
     page.get_by_label("Query on").fill("select * from customers where month < '2025-04'")
     press(page, "Read the rows")
     choose(page, "gone", "churn")
+    expect(page.get_by_text("If the file is misread")).to_be_hidden()
     unfold(page, "More settings", "Ids and times")
     page.get_by_label("Id column").fill("customer")
     page.get_by_label("Time column").fill("month")
@@ -113,6 +114,15 @@ def test_a_churn_team_goes_from_a_query_to_a_monthly_routine(page, site, warehou
     expect(months).to_have_text(["Jun 2025", "May 2025", "Apr 2025"])
     expect(page.locator(".tiles")).to_contain_text("On 600 outcomes")
     assert_fits_a_phone(page)
+
+    follow(page, "Versions")
+    form = page.locator("#retrain")
+    form.get_by_label("Rows from").select_option(label="A query")
+    form.locator("[name='data.query']").fill("select * from customers where month = '2025-06-01'")
+    press(page, "Retrain")
+    expect(page.locator(".verdict")).to_contain_text("Check its unit")
+    assert "training rows suspect" in answer_dialog(page, "Promote version 2", accept=False)
+    assert site.client.get("/models/churn").json()["serving"] == 1
 
 
 def applicants(rows, seed=0):

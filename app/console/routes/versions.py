@@ -85,15 +85,20 @@ def list_consequences(services: ServicesDep, version: ShownVersion) -> list[str]
     if (serving := state.find()) is not None:
         numbers = serving, version.version
         old, new = (services.predictors.load(state.name, str(n)).pipeline for n in numbers)
-        if breaks := [each.message.replace("`", "") for each in breaking_changes(old, new)]:
+        if breaks := [each.message for each in breaking_changes(old, new)]:
             more = [f"And {len(breaks) - MOST_BREAKS:,} more."] * (len(breaks) > MOST_BREAKS)
             listing = "\n".join([*breaks[:MOST_BREAKS], *more])
             found.append(f"Requests that suit version {serving} would break.\n{listing}")
         if loses_decision(old, new):
             found.append(f"Version {serving} has a threshold or costs, and this one has neither.")
+    if (gate := version.promotion) and not gate.moved:
+        if gate.checks:
+            found.append(f"Its gate found its training rows suspect. {gate.checks[0].message}")
+        elif gate.verdict == "worse":
+            found.append("Its gate found it worse than the version that was serving.")
     if (canary := state.canary()) and canary.version != version.version:
         found.append(f"This ends the canary of version {canary.version}.")
-    return found
+    return [text.replace("`", "") for text in found]
 
 
 def _find_undo(state: ModelState, last: Move) -> _Undo | None:
