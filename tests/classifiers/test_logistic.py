@@ -160,3 +160,15 @@ def test_texts_of_more_words_than_rows_are_fitted_as_their_counts():
     assert_allclose(
         model.probabilities([[t] for t in texts]), peer.predict_proba(counts), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_many_texts_with_common_words_are_fitted_as_their_counts(classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=1200)
+    texts = [" ".join(f"w{word % 700}" for word in rng.zipf(1.2 + k / 20, 30)) for k in y]
+    rows = [[text] for text in texts]
+    model = learn("logistic", rows, y, {"strength": 0.01}, types={"x1": "text"})
+    counts = CountVectorizer(vocabulary=model.pipeline.schema.vocabularies["x1"]).transform(texts)
+    peer = LogisticRegression(C=1 / 12, solver="newton-cg", tol=1e-10).fit(counts, y)
+    assert_allclose(model.probabilities(rows), peer.predict_proba(counts), atol=1e-5)

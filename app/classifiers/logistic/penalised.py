@@ -23,6 +23,8 @@ from app.compute.arrays import Floats
 MAX_NEWTON_SIZE = 300
 MAX_RIDGE_NEWTON_SIZE = 100
 ROUGH_DECREASE = 1e-5
+WORDS_FOLD_DECREASE = 1e-9
+"""Enough for about five digits of the fold's log loss."""
 MIN_QUICK_STRENGTH = 3e-5
 """Under a weaker penalty the minor axes matter, and a quick fit would stop too soon."""
 MAX_SPANNED_ROWS = 1_000
@@ -90,10 +92,11 @@ class PenalisedFit:
 
     def _solve_path(self, loss: LogisticLoss, strengths: Iterable[float]) -> Iterator[Solution]:
         theta, is_large = loss.start(), loss.size > MAX_RIDGE_NEWTON_SIZE
-        # The last digits of a fit on a basis or words take most of its time, and change no metric.
-        has_words = self.sample.design.terms.of_kind(TermKind.WORD).any()
-        is_tested = self.sample.is_fold and bool(self._has_basis or has_words)
+        # The last digits of a fit on a basis take most of its time, and change no metric.
+        is_tested = self.sample.is_fold and self._has_basis
         tolerance = ROUGH_DECREASE if self.rough or is_tested else 1e-16
+        if self.sample.is_fold and self.sample.design.terms.of_kind(TermKind.WORD).any():
+            tolerance = max(tolerance, WORDS_FOLD_DECREASE)
         build_ridge = lru_cache(1)(partial(RidgeSolver.of, loss))
         solve = self._minimise_on_working_set if self.l1_ratio else self._minimise
         for strength in strengths:

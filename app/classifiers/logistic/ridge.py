@@ -5,7 +5,8 @@ hundreds of steps where terms are correlated, as neighbouring ramps are. Here L-
 approximate inverse of each class's own block of the Hessian. In the principal axes of the rows,
 that block is kept whole for the leading axes, and as a diagonal for the others. It is computed
 seldom, in float32 and on a sample. It only steers the steps, so the minimum is that of all rows.
-Sparse terms get the diagonal alone, from all rows, since a sample would miss the rare ones.
+Sparse terms get the diagonal alone, from all rows, since a sample would miss the rare ones. They are
+centred for it, or else every common word would move with the intercept.
 
 A quick fit, which is only tested and never stored, takes too few steps to repay finding every axis.
 It finds the leading ones on a smaller sample, and gives the others one curvature.
@@ -130,12 +131,13 @@ class RidgeSolver:
         curvatures = (self.shares * _compute_variances(theta, self.terms, n_classes)).astype(
             np.float32
         )
-        of_sparse = np.ones(theta.shape)
+        of_sparse, means = np.ones(theta.shape), np.zeros(theta.shape)
         if not isinstance(self.terms, np.ndarray):
             measure = partial(_sum_sparse_curvatures, theta, loss.shares)
-            of_sparse[:, 1 + self.terms.sparse_columns] = (
-                loss.sample.blocks.map_reduce(measure) + loss.l2
-            )
+            totals, sums, squares = loss.sample.blocks.map_reduce(measure)
+            at = 1 + self.terms.sparse_columns
+            means[:, at] = centres = sums / totals.clip(1e-300)
+            of_sparse[:, at] = (squares - centres * sums).clip(0) + loss.l2
         diagonals, factors = curvatures @ self.squares + np.float32(loss.l2), []
         for by_row, diagonal in zip(curvatures, diagonals[:, :LEADING_AXES], strict=True):
             uncertain = by_row > 0.05 * by_row.mean()
@@ -147,7 +149,8 @@ class RidgeSolver:
             factors.append(np.diag(np.sqrt(diagonal)) if failed else factor)
 
         def precondition(gradient: Floats) -> Floats:
-            step = gradient.reshape(theta.shape) / of_sparse
+            gradient = gradient.reshape(theta.shape)
+            step = (gradient - means * gradient[:, :1]) / of_sparse
             vectors = step[:, self.columns].astype(np.float32)
             parts = vectors @ self.axes
             rotated = parts / diagonals[:, : parts.shape[1]]
@@ -159,6 +162,7 @@ class RidgeSolver:
             else:
                 rest = diagonals[:, -1:]
                 step[:, self.columns] = (rotated - parts / rest) @ self.axes.T + vectors / rest
+            step[:, 0] -= np.vecdot(means, step)
             # With a vector for each class, the vectors sum to zero at the minimum.
             return np.ravel(step - step.mean(axis=0) * (loss.vectors == n_classes))
 
@@ -178,8 +182,11 @@ def _compute_variances(theta: Floats, x: Matrix, n_classes: int) -> Floats:
 
 
 def _sum_sparse_curvatures(theta: Floats, shares: Floats, block: Block) -> Floats:
-    variances = _compute_variances(theta, block.x, len(shares))
-    return np.asarray(block.x.sum_squares(variances * weighted(shares[block.y], block.weights)))
+    """Return the curvature-weighted sums of each sparse term's powers 0, 1 and 2."""
+    x = block.x
+    weights = _compute_variances(theta, x, len(shares)) * weighted(shares[block.y], block.weights)
+    totals, sums = weights.sum(axis=1, keepdims=True), (weights @ x)[:, x.sparse_columns]
+    return np.stack(np.broadcast_arrays(totals, sums, x.sum_squares(weights)))
 
 
 def _find_all_axes(scatter: Singles) -> Singles:

@@ -1,6 +1,7 @@
 """The count of each word of each text, as sparse terms that are neither centred nor scaled."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,11 +26,8 @@ class Words(TermGroup):
 
     def terms(self, encoder: "Encoder") -> list[Term]:
         names = encoder.layout.schema.names
-        return [
-            Term(f"{names[at]}:{word}", (at,), TermKind.WORD)
-            for at, words in self.vocabularies.items()
-            for word in words
-        ]
+        texts = self.vocabularies.items()
+        return list(_name_words(*((at, names[at], tuple(words)) for at, words in texts)))
 
     def encode(self, rows: Rows) -> Matrix:
         return rows.batch.words
@@ -40,6 +38,13 @@ class Words(TermGroup):
 
     def weigh(self, encoder: "Encoder", slopes: Floats, centres: Floats) -> ScorePart:
         return _WeightedWords(self, encoder, np.ascontiguousarray(slopes))
+
+
+@lru_cache(1)
+def _name_words(*texts: tuple[int, str, tuple[str, ...]]) -> list[Term]:
+    """Every fold has an encoder of its own, and the same thousands of words."""
+    kind = TermKind.WORD
+    return [Term(f"{name}:{word}", (at,), kind) for at, name, words in texts for word in words]
 
 
 class _WeightedWords(ScorePart):
