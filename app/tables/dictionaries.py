@@ -39,6 +39,12 @@ def encode(cells: pa.Array) -> pa.DictionaryArray:
     """With a dictionary of just the values that occur, in the order in which they first do."""
     if not is_encoded(cells):
         return _narrow((found := cells.dictionary_encode()).indices, found.dictionary)
+    first = cells.indices[:SAMPLE_ROWS].unique().drop_null().to_numpy()
+    if len(first) == len(cells.dictionary):  # The first cells show every value, and their order.
+        if (np.diff(first) == 1).all():
+            return _narrow(cells.indices, cells.dictionary)
+        ranks = pa.array(first.argsort().astype(_index_type(len(first))))
+        return _narrow(_take(ranks, cells.indices), cells.dictionary.take(first))
     used = cells.indices.dictionary_encode()
     return _narrow(used.indices, cells.dictionary.take(used.dictionary))
 
@@ -80,9 +86,13 @@ def concatenate(parts: Sequence[pa.Array], as_dictionary: bool) -> pa.Array:
 
 
 def _narrow(indices: pa.Array, values: pa.Array) -> pa.DictionaryArray:
-    """Arrow counts indices of one byte several times faster than wider ones."""
-    kind = pa.from_numpy_dtype(np.min_scalar_type(-len(values) - 1))
+    kind = pa.from_numpy_dtype(_index_type(len(values)))
     return pa.DictionaryArray.from_arrays(indices.cast(kind, safe=False), values, safe=False)
+
+
+def _index_type(n_values: int) -> np.dtype[np.signedinteger]:
+    """Arrow counts indices of one byte several times faster than wider ones."""
+    return np.min_scalar_type(-n_values - 1)
 
 
 def _take(values: pa.Array, indices: pa.Array) -> pa.Array:

@@ -7,6 +7,7 @@ import pytest
 
 from app.core.errors import Invalid
 from app.tables import casts, dictionaries
+from app.tables.files.inference import cleaning
 from tests.tables.files.reading import column_file, parquet, read, refusal
 
 CELLS = [
@@ -35,6 +36,7 @@ def test_reading_the_distinct_cells_gives_what_reading_every_cell_does(seed, mon
     rng.shuffle(cells)
     expected = outcome(column_file(cells))
     monkeypatch.setattr(dictionaries, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(cleaning, "MAX_STACKED_CELLS", 1)
     assert outcome(column_file(cells)) == expected
 
 
@@ -49,6 +51,14 @@ def test_a_value_that_no_row_has_is_not_counted():
     assert (values.to_pylist(), positions.tolist()) == (["a", "b"], [0, -1, 1, 0])
     numbers = pa.DictionaryArray.from_arrays([1, 2], ["unused", "1.5", "2.5"])
     assert read(parquet({"x": numbers}), types={"x": "numeric"}).values == {"x": [1.5, 2.5]}
+
+
+@pytest.mark.parametrize("indices", [[0, None, 1, 2], [2, 0, None, 1, 2], [1] * 2000 + [2, 0]])
+def test_a_dictionary_is_put_in_the_order_in_which_its_values_occur(indices):
+    cells = pa.DictionaryArray.from_arrays(indices, ["a", "b", "c"])
+    encoded, plain = dictionaries.encode(cells), cells.to_pylist()
+    assert encoded.to_pylist() == plain
+    assert encoded.dictionary.to_pylist() == list(dict.fromkeys(filter(None, plain)))
 
 
 @pytest.mark.parametrize("levels", [2, 127, 128, 129, 40_000])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
@@ -14,6 +15,9 @@ from app.pipeline.cells import BLANKS, MissingMarkers, clean_text
 from app.tables.dictionaries import decode
 
 Key = TypeVar("Key", bound=Hashable)
+
+MAX_STACKED_CELLS = 8192
+"""A longer column repays calls of its own, whose fast paths no other column's cells then spoil."""
 
 
 def clean_cells(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
@@ -44,9 +48,14 @@ def text_bytes(texts: pa.Array) -> NDArray[np.uint8]:
     return np.frombuffer(data or b"", np.uint8)[start:end]
 
 
+@lru_cache(32)
+def _read_markers(*missing_values: str) -> MissingMarkers:
+    return MissingMarkers(missing_values)
+
+
 def mask_markers(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
     """Texts match a marker as written, and numbers and timestamps by value."""
-    markers = MissingMarkers(missing_values)
+    markers = _read_markers(*missing_values)
     if pa.types.is_string(cells.type):
         missing = pc.is_in(cells, pa.array(markers.texts))
     elif pa.types.is_timestamp(cells.type):
@@ -61,7 +70,7 @@ def mask_markers(cells: pa.Array, missing_values: Sequence[str]) -> pa.Array:
 
 def mask_number_markers(values: pa.Array, missing_values: Sequence[str]) -> pa.Array:
     """Null where a value that has been read equals a marker by value, as -999.0 equals -999."""
-    markers = MissingMarkers(missing_values)
+    markers = _read_markers(*missing_values)
     if not (markers.microseconds if pa.types.is_timestamp(values.type) else markers.numbers):
         return values
     if pa.types.is_string(values.type):
@@ -93,10 +102,11 @@ def stack_columns(
     columns: Sequence[pa.Array], keys: Sequence[Key]
 ) -> Iterator[tuple[Key, pa.Array, dict[int, slice]]]:
     """For each key and Arrow type: the columns' cells, and each column's span by its position."""
-    groups: dict[tuple[Key, int], list[int]] = defaultdict(list)
+    groups: dict[tuple[Key, int, int], list[int]] = defaultdict(list)
     for position, (cells, key) in enumerate(zip(columns, keys, strict=True)):
-        groups[key, cells.type.id].append(position)
-    for (key, _), positions in groups.items():
+        alone = position if len(cells) > MAX_STACKED_CELLS else -1
+        groups[key, cells.type.id, alone].append(position)
+    for (key, *_), positions in groups.items():
         stacked = [columns[at] for at in positions]
         ends = pairwise(accumulate(map(len, stacked), initial=0))
         spans = {at: slice(*span) for at, span in zip(positions, ends, strict=True)}
