@@ -5,8 +5,8 @@ hundreds of steps where terms are correlated, as neighbouring ramps are. Here L-
 approximate inverse of each class's own block of the Hessian. In the principal axes of the rows,
 that block is kept whole for the leading axes, and as a diagonal for the others. It is computed
 seldom, in float32 and on a sample. It only steers the steps, so the minimum is that of all rows.
-Sparse terms get the diagonal alone, from all rows, since a sample would miss the rare ones. They are
-centred for it, or else every common word would move with the intercept.
+Sparse terms get the diagonal alone, from all rows, since a sample would miss the rare ones. They
+are centred for it, or else every common word would move with the intercept.
 
 A quick fit, which is only tested and never stored, takes too few steps to repay finding every axis.
 It finds the leading ones on a smaller sample, and gives the others one curvature.
