@@ -183,7 +183,10 @@ def _private_bytes(process: psutil.Process) -> int:
 
 def _release_memory() -> None:
     """Return what a large job left behind, or the supervisor would replace this process."""
+    import pyarrow as pa  # The server imports this module too, and has no use for Arrow.
+
     gc.collect()
+    pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

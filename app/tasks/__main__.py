@@ -9,8 +9,10 @@ from typing import Any
 if __name__ == "__main__":
     gc.disable()  # What is imported never becomes garbage, and searching it would slow the start.
 
+import numpy as np
 import pyarrow as pa
 
+from app.config.limits import MB
 from app.config.principal import PRINCIPAL, SERVICE, Principal
 from app.config.roles import Roles
 from app.core.logs import configure_logs
@@ -38,6 +40,8 @@ from app.tasks.specs import (
     TrainJob,
 )
 from app.tasks.train import train_version
+
+HEAP_BLOCK_BYTES = 16 * MB
 
 TASKS: dict[type[JobSpec], Callable[[Any, TaskContext], Commit]] = {
     TrainJob: train_version,
@@ -84,6 +88,9 @@ def _prepare_libraries() -> None:
     sys.meta_path.insert(0, finder := _WithoutPandas())
     pa.array([0])
     sys.meta_path.remove(finder)
+    # glibc keeps free heap of up to twice the largest block freed so far. With less than this,
+    # each chunk of a file would fault in new pages.
+    np.empty(HEAP_BLOCK_BYTES, np.uint8)
     gc.freeze()
     gc.enable()
 
