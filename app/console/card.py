@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import metadata, resources
 from itertools import islice
+from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -17,10 +18,12 @@ from app.console.charts.monitor import period_charts
 from app.console.charts.shapes import shapes
 from app.console.charts.svg import Chart
 from app.console.features import by_importance
+from app.console.formatting import digits
 from app.console.scorecard import find_cutoff, find_scorecard
 from app.console.templating import TEMPLATES
 from app.console.training_choices import given_settings, left_out
 from app.core.values import as_text
+from app.monitoring.calibration import HeldOutCalibration
 from app.pipeline.model import Pipeline
 from app.registry.versions import Version
 from app.serving.predictor import Predictor
@@ -28,6 +31,15 @@ from app.serving.predictor import Predictor
 MAX_LISTED = 200
 """The most features, charts of shapes, or bars in one chart."""
 STYLESHEETS = ("console.css", "card.css")
+BANDS = 10
+
+
+class Band(NamedTuple):
+    """Held-out rows with like probabilities. Each field is a percentage."""
+
+    predicted: str
+    observed: str
+    share: str
 
 
 def write_card(services: Services, version: Version, predictor: Predictor, role: Role) -> str:
@@ -55,10 +67,32 @@ def write_card(services: Services, version: Version, predictor: Predictor, role:
         effects=effects,
         importance=metrics and importance(metrics),
         performance=gallery.performance_charts(metrics),
+        bands=_list_bands(pipeline, version),
         live=live,
         live_charts=period_charts(live, metrics) if live and live.rows else [],
         moves=services.registry.aliases.moves_of(name, version.version),
     )
+
+
+def _list_bands(pipeline: Pipeline, version: Version) -> list[Band]:
+    """The bands are steps along the ROC curve, since tenths would put a rare class all in one."""
+    if len(pipeline.classes) > 2 or version.metrics is None:
+        return []
+    if reference := pipeline.score_reference:
+        found: HeldOutCalibration | None = HeldOutCalibration.of_reference(reference, BANDS)
+    else:
+        found = HeldOutCalibration.of_curves(version.metrics)
+    if found is None:
+        return []
+    k = 1 if pipeline.rule.positive is None else pipeline.rule.positive
+    total = found.rows[k].sum()
+    return [
+        Band(*(f"{digits(100 * x)}%" for x in (sums / rows, positives / rows, rows / total)))
+        for rows, sums, positives in zip(
+            found.rows[k], found.sums[k], found.positives[k], strict=True
+        )
+        if rows > 0
+    ]
 
 
 def _draw_effects(pipeline: Pipeline) -> Iterator[Chart]:

@@ -35,11 +35,11 @@ class HeldOutCalibration:
     """Without held-out rows, the factor on each class's odds that undoes its class weight."""
 
     @classmethod
-    def of_reference(cls, reference: ScoreReference) -> Self:
+    def of_reference(cls, reference: ScoreReference, most: int = MAX_GROUPS) -> Self:
         """The groups are equal steps along the ROC curve, so a rare class gets its share."""
         rows, sums, positives = reference.rows, reference.sums, reference.positives
         steps = np.mean(group_shares(positives, rows), axis=0)
-        size = int(np.clip(np.sqrt(rows[0].sum()) / 2, 3, MAX_GROUPS))
+        size = int(np.clip(np.sqrt(rows[0].sum()) / 2, 3, most))
         groups = ((np.cumsum(steps, axis=1) - steps / 2) * size).astype(np.int64).clip(0, size - 1)
         # An empty bin joins the nearest filled one, so that no score falls in an empty group.
         groups = np.take_along_axis(groups, np.array([_nearest_filled(r) for r in rows]), axis=1)

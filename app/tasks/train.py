@@ -18,6 +18,7 @@ from app.pipeline.schema import Feature
 from app.registry.artifact import Artifact
 from app.registry.datasets import StoredDataset, new_dataset_id
 from app.registry.promotion import PendingPromotion, find_champion
+from app.registry.versions import Version
 from app.tables.checksums import unordered_checksum
 from app.tables.reader import TableReader
 from app.tables.request_data import (
@@ -40,6 +41,7 @@ from app.tasks.specs import FileTraining, TrainJob
 from app.tasks.tables import open_dataset, remove_partitions, store_partitions, training_table
 from app.tasks.unchanged import refuse_unchanged
 from app.tasks.unused_columns import keep_unused
+from app.training.constraints import warn_of_lost_constraints
 from app.training.data.protected import warn_of_lost_protection
 from app.training.decision_change import CHANGEABLE, change_decision
 from app.training.like import INHERITED
@@ -191,10 +193,11 @@ class _Training:
 
         spec = self.lineage.leave_out_new_columns(spec, table)
         table = keep_unused(self.lineage.with_protected(spec, table), spec, self.lineage)
-        serving, protected = self._serving_columns()
-        table = _keep_accepting_strings(table, serving)
+        serving = self._find_serving()
+        features = serving.features if serving else []
+        table = _keep_accepting_strings(table, features)
         with runner_for(table, settings) as runner:
-            trained = train(table, spec, settings, progress, runner, serving)
+            trained = train(table, spec, settings, progress, runner, features)
             pipeline, report, record, *_ = trained
             if self.lineage.report and self.lineage.inherits_sampling and not spec.promote:
                 require_sampled_alike(self.lineage.report, trained.refitting.data)
@@ -202,7 +205,9 @@ class _Training:
             warnings = [warning for warning in table.warnings if warning.feature in used]
             findings = check_outcomes(self.model, table, self.context)
             warnings = [*self.lineage.warnings, *warnings, *findings, *report.warnings]
-            warnings += warn_of_lost_protection(protected, pipeline.schema)
+            if serving:
+                warnings += warn_of_lost_protection(serving.protected, pipeline.schema)
+                warnings += warn_of_lost_constraints(serving, report)
             changes = origin | {"data": table.sources, "warnings": warnings}
             artifact = Artifact(pipeline, report.model_copy(update=changes), record)
             tracker = ProgressTracker(lambda done, stage: progress(1 + done * GATE_SHARE, stage))
@@ -215,13 +220,11 @@ class _Training:
             )
         return self.context.publish(self.model, artifact, pending, rows_checksum=self.rows_checksum)
 
-    def _serving_columns(self) -> tuple[list[Feature], list[str]]:
-        """The serving version's features and protected columns."""
+    def _find_serving(self) -> Version | None:
         try:
-            serving = self.context.backend.registry.versions.get(self.model, None)
+            return self.context.backend.registry.versions.get(self.model, None)
         except (NotFound, Conflict):
-            return [], []
-        return serving.features, serving.protected
+            return None
 
     def _apply_gate(
         self, artifact: Artifact, fit: NewFit | None, spec: TrainingSpec

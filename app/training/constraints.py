@@ -4,6 +4,7 @@ Both are about one feature's effect, whatever the rest of the row. So such a fea
 every term that mixes features or that can turn back.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,16 +14,18 @@ from app.classifiers.design import TermKind
 from app.classifiers.weights import or_ones
 from app.compute.arrays import Floats
 from app.core.notices import Notice
-from app.core.values import quoted
+from app.core.values import listed, quoted
 from app.pipeline.batch import UNSEEN
 from app.pipeline.encoder import Encoder
 from app.pipeline.model import Estimator
 from app.pipeline.schema import Feature
 from app.training.data.training_data import Subset
+from app.training.report import Report
 
 TESTED_ROWS, TESTED_CUTS = 30_000, 9
 CONTRADICTING_Z = 3.3
 """Data that have no trend pass this at one of the cuts in under 1% of tables."""
+_STRICT = ("worst", "refuse")
 
 
 def leave_out_of_curves(encoder: Encoder) -> Encoder:
@@ -109,6 +112,38 @@ def warn_of_contradictions(estimator: Estimator, subset: Subset) -> list[Notice]
                 code = "monotone_contradicted"
                 notices.append(Notice(code=code, message=message, feature=feature.name))
     return notices
+
+
+def warn_of_lost_constraints(serving: Report, new: Report) -> Iterator[Notice]:
+    """A request's `monotone` or `feature_options` replaces the whole of the one it inherits."""
+    before, lost = {feature.name: feature for feature in serving.features if feature.used}, []
+    is_reversed = serving.positive_class != new.positive_class
+    for feature in new.features:
+        if feature.used and (old := before.get(feature.name)):
+            was, now = old.options, feature.options
+            policies = (was.missing, now.missing), (was.unseen, now.unseen)
+            if (
+                (is_reversed and old.is_constrained and old.monotone == feature.monotone)
+                or not (is_reversed or _keeps_order(old, feature))
+                or (old.monotone and not feature.monotone)
+                or set(was.special_values) - set(now.special_values)
+                or any(a in _STRICT and b not in _STRICT for a, b in policies)
+            ):
+                lost.append(feature.name)
+    if lost:
+        message = (
+            "The version that served when this one was trained has a direction, special values or "
+            f"a rule for missing or unseen values that this one drops or changes: {listed(lost)}. "
+            "To keep them, repeat them in `monotone` and `feature_options`."
+        )
+        yield Notice(code="constraint_dropped", message=message)
+
+
+def _keeps_order(old: Feature, new: Feature) -> bool:
+    if isinstance(old.monotone, list) and isinstance(new.monotone, list):
+        kept = [level for level in old.monotone if level in (new.categories or ())]
+        return kept == [level for level in new.monotone if level in kept]
+    return old.monotone in (None, new.monotone)
 
 
 def _rank(feature: Feature, cells: Floats) -> Floats:

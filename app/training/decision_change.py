@@ -39,6 +39,13 @@ def change_decision(
     asked = Postprocessor.of(
         spec, pipeline.classes, probabilistic=pipeline.probabilistic, is_ordered=is_ordered
     )
+    constrained = [each.name for each in pipeline.schema.features if each.is_constrained]
+    if constrained and asked.rule.positive != pipeline.rule.positive:
+        detail = (
+            f"Another positive class would reverse `monotone` or `worst` for {listed(constrained)}."
+            " Give `data` to fit it again."
+        )
+        raise Invalid.at(["positive_class"], "invalid_decision", detail)
     rule = asked.rule.model_copy(update={"correction": pipeline.rule.correction})
     postprocessor = replace(asked, rule=rule)
     folds = restore_folds(record.held_out, pipeline.schema) if record else []

@@ -4,6 +4,7 @@ import csv
 import math
 import re
 
+import numpy as np
 import pytest
 
 from tests.api.test_costs import FRAUD, payments
@@ -134,3 +135,20 @@ def test_it_says_what_a_row_costs_and_that_the_table_was_a_sample(client, name):
     assert "costs the row's amount" in text(by_id(page, "purpose"))
     assert f"Mean cost{version['metrics']['mean_cost']:.3f}" in text(by_id(page, "findings"))
     assert "holds 25% of the rows of 0" in text(by_id(page, "data"))
+    assert "95% intervals" not in text(by_id(page, "probabilities"))
+
+
+def test_its_calibration_table_spreads_out_a_rare_class(client, name):
+    """The table holds 1 in 50 of the honest rows, and nearly all probabilities are under 10%."""
+    rows = payments(0, 3_000)
+    train(client, name, rows, algorithm="logistic", target="fraud", sampling={"0": 0.02})
+    cells = re.findall(
+        r"([\d.]+)%", text(by_id(card(client, name), "probabilities").find(".//table"))
+    )
+    predicted, observed, shares = np.reshape(cells, (-1, 3)).astype(float).T / 100
+    frauds = sum(row["fraud"] for row in rows)
+    assert (predicted < 0.1).sum() >= 8
+    assert (np.diff(predicted) > 0).all()
+    assert shares.sum() == pytest.approx(1, abs=0.005)
+    assert shares @ observed == pytest.approx(frauds / (frauds + 50 * (3_000 - frauds)), rel=0.01)
+    assert observed[-3:] == pytest.approx(predicted[-3:], rel=0.4)

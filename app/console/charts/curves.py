@@ -99,11 +99,15 @@ def calibration(metrics: Metrics) -> Chart | None:
     subject, style = (_in_an_axis(only.name), only.style) if only else ("a class", "line c0")
     plot = Plot(Axis(f"Predicted probability of {subject}"), Axis("How often it came true"))
     plot.line([0, 1], [0, 1], "guide")
+    # Summed weights would make an interval look surer than the rows behind it allow.
+    is_counted = metrics.weighted_confusion is None
     for x, y, count in zip(said / rows, came / rows, rows, strict=True):
         tip = f"{count:,.0f} forecasts of about {x:.0%}; {y:.0%} came true"
-        plot.line([x, x], _wilson(y, count), f"{style} faint")
+        if is_counted:
+            plot.line([x, x], _wilson(y, count), f"{style} faint")
         plot.dot(x, y, f"{style} point", tip, 3.5 + 3 * (count / rows.max()) ** 0.5)
-    caption = "On the diagonal, probabilities mean what they say. Lines are 95% intervals."
+    caption = "On the diagonal, probabilities mean what they say."
+    caption += " Lines are 95% intervals." * is_counted
     legend = [LegendEntry(style, only.name.full)] if only and not only.name.fits else []
     return Chart("calibration", "Calibration", caption, plot.svg(), legend)
 

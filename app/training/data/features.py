@@ -217,12 +217,13 @@ def _require_complete(features: list[Feature]) -> None:
 def schema_notices(schema: Schema) -> list[Notice]:
     keys = schema.id_column, schema.time_column
     incomplete = [feature.name for feature in schema.features if feature.used and feature.missing]
+    missing = "Missing in some rows: {}. A missing value is imputed, or gets an effect of its own."
     pooled = (
         "The rarest categories count as one, in {}. Each feature's `categories` lists the others."
     )
     return [
         *_unused_notices([f for f in schema.features if f.name not in keys]),
-        *feature_notice(incomplete, "missing_values", "Missing in some rows, and imputed: {}."),
+        *feature_notice(incomplete, "missing_values", missing),
         *feature_notice(list(schema.pooled), "rare_categories_pooled", pooled),
     ]
 
