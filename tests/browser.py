@@ -10,7 +10,7 @@ from tests.backends import program
 from tests.servers import Server
 from tests.uploads import PENGUINS, train_file
 
-SCREENSHOT = Path(__file__).parents[1] / "docs" / "console.png"
+SCREENSHOT = Path(__file__).parents[1] / "docs/figures/console.png"
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 PATIENCE = 120_000
 

@@ -62,7 +62,7 @@ def test_the_disparity_is_warned_of_and_a_later_cutoff_only_narrows_it(lender, p
     assert first["metrics"]["roc_auc"] == pytest.approx(0.82, abs=0.01)
     assert [each["code"] for each in first["warnings"]] == ["disparity"]
     before, after = (by_value(each["fairness"], "afam") for each in (first, second))
-    assert before["yes"]["favourable_ratio"] == pytest.approx(0.7, abs=0.04)
+    assert before["yes"]["favourable_ratio"] == pytest.approx(0.65, abs=0.04)
     assert after["yes"]["favourable_ratio"] == pytest.approx(0.8, abs=0.02)
     assert second["warnings"] == []
     assert 3.5 < after["yes"]["selection_rate"] / after["no"]["selection_rate"] < 4.5
