@@ -39,3 +39,10 @@ def test_a_fit_with_constraints_keeps_its_positive_class(client, name):
     response = client.post(f"/models/{name}/train", params=WAIT, json=request)
     assert refusal(response)[:2] == (422, "invalid_decision")
     assert "would reverse `monotone`" in response.json()["detail"]
+
+
+def test_a_missing_value_that_counts_as_the_worst_is_not_just_called_imputed(client, name):
+    rows = [row | {"income": None} for row in ROWS[:30]] + ROWS[30:]
+    message = warnings(train_lender(client, name, rows, **POLICY))["missing_values"]
+    assert "'income'" in message
+    assert "an effect of its own" in message

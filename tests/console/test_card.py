@@ -134,6 +134,7 @@ def test_it_says_what_a_row_costs_and_that_the_table_was_a_sample(client, name):
     page = card(client, name)
     assert "costs the row's amount" in text(by_id(page, "purpose"))
     assert f"Mean cost{version['metrics']['mean_cost']:.3f}" in text(by_id(page, "findings"))
+    assert "Any other mistake" not in text(by_id(page, "purpose"))
     assert "holds 25% of the rows of 0" in text(by_id(page, "data"))
     assert "95% intervals" not in text(by_id(page, "probabilities"))
 
@@ -152,3 +153,8 @@ def test_its_calibration_table_spreads_out_a_rare_class(client, name):
     assert shares.sum() == pytest.approx(1, abs=0.005)
     assert shares @ observed == pytest.approx(frauds / (frauds + 50 * (3_000 - frauds)), rel=0.01)
     assert observed[-3:] == pytest.approx(predicted[-3:], rel=0.4)
+
+
+def test_it_says_what_a_mistake_costs_that_the_costs_leave_out(client, name):
+    train(client, name, payments(0), **FRAUD | {"decision": {"costs": {"1": {"0": 5}}}})
+    assert "costs 5. Any other mistake costs 1." in text(by_id(card(client, name), "purpose"))
