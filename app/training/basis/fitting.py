@@ -62,7 +62,7 @@ def fit_encoder(subset: Subset, layout: TermLayout) -> Encoder:
     encoder = replace(pilot.encoder, layout=replace(pilot.encoder.layout, expand=expand))
     if (expand.pairs or expand.kernel) and pilot.free_importances.any():
         rows = _draw_pilot_rows(subset, layout)
-        inputs, weights = encoder.inputs(Rows(encoder, rows.batch)), _get_weights(rows)
+        inputs, weights = encoder.inputs(Rows(encoder, rows.batch)), weigh_rows(rows)
         if expand.pairs and len((pairs := pilot.choose_pairs(inputs, weights, expand.pairs)).left):
             encoder = _add_terms(encoder, pairs, rows.batch)
         if expand.kernel:
@@ -76,7 +76,7 @@ def fit_encoder(subset: Subset, layout: TermLayout) -> Encoder:
 def _fit_bins(subset: Subset, layout: TermLayout, count: int) -> Encoder:
     smooth = replace(layout, expand=Expand(ramps=DEFAULT_RAMPS))
     pilot, rows = fit_pilot(subset, smooth), _draw_pilot_rows(subset, smooth)
-    weights, base, features = _get_weights(rows), pilot.encoder.layout, layout.schema.features
+    weights, base, features = weigh_rows(rows), pilot.encoder.layout, layout.schema.features
     values, effects = layout.schema.mask_special(rows.batch.values), pilot.measure(rows.batch)
     binner = Binner(count, weights, subset.n_rows, pilot.curvatures.mean() / weights.mean())
     toward = 1 if subset.data.positive else -1  # The pilot scores the second class.
@@ -132,7 +132,7 @@ def fit_pilot(subset: Subset, layout: TermLayout) -> "Pilot":
         rows = _draw_pilot_rows(subset, layout)
         numbers = layout.schema.mask_special(rows.batch.values)
         numbers = numbers[:, subset.layout(layout).number_features]
-        ramps = fit_ramps(numbers, _get_weights(rows), n_ramps)
+        ramps = fit_ramps(numbers, weigh_rows(rows), n_ramps)
         pilots[key] = Pilot.fit(_start_encoder(subset, layout, ramps, rows.batch), rows)
     pilot: Pilot = pilots[key]
     return pilot
@@ -154,7 +154,7 @@ class Pilot:
 
     @classmethod
     def fit(cls, encoder: Encoder, rows: Examples) -> Self:
-        weights = _get_weights(rows)
+        weights = weigh_rows(rows)
         y, start = np.unique(rows.y, return_inverse=True)[1], encoder.gains
         design, groups = encoder.design(range(y.max() + 1)), _group_terms(encoder)
         variances = np.ones(2 * len(encoder.layout.schema.features))
@@ -221,8 +221,10 @@ def _keep_all(examples: Examples) -> Examples:
     return examples
 
 
-def _get_weights(rows: Examples) -> Floats:
-    return or_ones(rows.batch.weights, len(rows))
+def weigh_rows(rows: Examples) -> Floats:
+    """Return the weights, raised to average at least 1: the penalties are set against rows."""
+    weights = or_ones(rows.batch.weights, len(rows))
+    return weights / min(1, float(weights.mean()))
 
 
 def append_terms(encoder: Encoder, expansion: Expansion) -> Encoder:
@@ -290,7 +292,7 @@ def fit_ridge(
     sample = Sample(
         Partitions.of([block]), design, counts, subsample, lambda path: path.fallback, None, totals
     )
-    total = max(subsets.sum(), (subsets @ weights).sum()) / len(subsets)
+    total = (subsets @ weights).mean()
     penalised = PenalisedFit(sample, np.ones(len(counts)), 0, rough=True)
     for estimate in penalised.fit_each(subsets * weights, max(MIN_PILOT_STRENGTH, penalty / total)):
         theta = estimate.coefficients

@@ -18,7 +18,7 @@ from app.pipeline.encoder import Encoder
 from app.pipeline.model import Estimator
 from app.pipeline.terms.rules import Rules
 from app.training.basis.boosting import BoostedRows, Ensemble, boost
-from app.training.basis.fitting import PILOT_PENALTY, append_terms, fit_pilot, fit_ridge
+from app.training.basis.fitting import PILOT_PENALTY, append_terms, fit_pilot, fit_ridge, weigh_rows
 from app.training.basis.rule_columns import (
     INNER_FOLDS,
     ColumnMaker,
@@ -35,21 +35,22 @@ MIN_ROWS = 50
 
 
 def add_rules(estimator: Estimator, subset: Subset, max_trees: int) -> Estimator:
-    """Return the model with up to this many trees of rules, or as it is if the rows are too few."""
+    """Return the model with up to this many trees of rules, or as it is if they cannot be tested."""
     encoder, model = estimator.encoder, estimator.classifier
     assert isinstance(model, Logistic)
     rows = subset.balanced_sample(max(5_000, MAX_CELLS // encoder.layout.row_width))
     present = subset.counts > 0
     rows = replace(rows, y=(present.cumsum() - 1)[rows.y])
     folds = _assign_inner_folds(rows)
-    if len(rows) < MIN_ROWS or not np.bincount(rows.y, minlength=present.sum()).all():
+    has_all_classes = np.bincount(rows.y, minlength=present.sum()).all()
+    if len(rows) < MIN_ROWS or not has_all_classes or not folds.any():
         return estimator
     classes = [label for label, kept in zip(subset.data.classes, present, strict=True) if kept]
     factors = or_ones(model.params.class_factors(classes, subset.totals[present]), len(classes))
-    weights = or_ones(rows.batch.weights, len(rows))
+    weights = weigh_rows(rows)
     weights = weights * factors[rows.y] / np.average(factors[rows.y], weights=weights)
-    strength = model.params.strength
-    penalty = strength * subset.totals.sum() if isinstance(strength, float) else PILOT_PENALTY
+    strength, total = model.params.strength, max(subset.totals.sum(), subset.n_rows)
+    penalty = strength * total if isinstance(strength, float) else PILOT_PENALTY
     base = _predict_out_of_fold(encoder, rows, weights, folds, penalty)
     truth = np.eye(len(classes))[-len(base) :, rows.y]
     importances = fit_pilot(subset, encoder.layout).importances
@@ -65,9 +66,14 @@ def add_rules(estimator: Estimator, subset: Subset, max_trees: int) -> Estimator
 
 
 def _assign_inner_folds(rows: Examples) -> Ints:
-    """The rows of a group, and the copies of a row, stay together."""
+    """Give each fold as many groups, in a random order. The copies of a row are a group too.
+
+    Fold 0 is held out to stop the boosting, so a group that is larger than a fold comes last.
+    """
     keys = -1 - rows.rows if rows.groups is None else rows.groups + 1
-    return (hash_uniform(keys) * INNER_FOLDS).astype(np.int64)
+    _, groups, sizes = np.unique(hash_uniform(keys), return_inverse=True, return_counts=True)
+    ranks = np.argsort(sizes > len(rows) / INNER_FOLDS, kind="stable").argsort()
+    return ranks[groups] * INNER_FOLDS // max(1, len(sizes))
 
 
 def _predict_out_of_fold(

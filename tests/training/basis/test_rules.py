@@ -56,6 +56,24 @@ def test_rules_stop_early_where_there_is_nothing_to_find():
     assert model.parameters.rules.trees < 30
 
 
+@pytest.mark.parametrize("sites", ["ab", "abc", "abcdefg", "uvwxyz", "aaaaaaaabc", "abbbbbbbbc"])
+def test_rules_are_found_in_a_few_groups_of_any_size(sites):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1_000, 3))
+    y, names = x.prod(axis=1) > 0, list(sites * 500)
+    rows = [[*row, site] for row, site in zip(x.tolist(), names, strict=False)]
+    spec = {"preprocess": {"expand": {"rules": 60}}, "validation": {"group_by": "x4", "folds": 2}}
+    model, x = learn("logistic", rows, y, RIDGE, **spec), rng.normal(size=(500, 3))
+    assert np.mean(model.predict(x) == (x.prod(axis=1) > 0)) > 0.7
+
+
+def test_weights_that_sum_to_one_give_the_model_of_equal_weights():
+    (rows, y, _), spec = orders(1_024, 0), {"preprocess": {"expand": {"rules": 20}}}
+    weighted = [row | {"w": 1 / 1_024} for row in rows]
+    found = learn("logistic", weighted, y, RIDGE, weights="w", **spec).probabilities(rows)
+    assert_allclose(found, learn("logistic", rows, y, RIDGE, **spec).probabilities(rows), atol=1e-4)
+
+
 def test_a_rows_label_never_reaches_its_own_rates(monkeypatch):
     makers, make = [], ColumnMaker.make
 
