@@ -35,7 +35,7 @@ MIN_ROWS = 50
 
 
 def add_rules(estimator: Estimator, subset: Subset, max_trees: int) -> Estimator:
-    """Return the model with up to this many trees of rules, or as it is if they cannot be tested."""
+    """Return the model with up to this many trees of rules, or as it is if rows are too few."""
     encoder, model = estimator.encoder, estimator.classifier
     assert isinstance(model, Logistic)
     rows = subset.balanced_sample(max(5_000, MAX_CELLS // encoder.layout.row_width))
