@@ -34,6 +34,12 @@ PATIENCE, PATIENCE_SHARE = 20, 0.25
 DECIMALS = 4
 """Leaves are rounded, which keeps an export short."""
 
+_UP_TO = (
+    np.hstack([each.reshape(-1, 1) <= np.arange(CUTS + 1) for each in np.indices([CUTS + 1] * 2)])
+    * 1.0
+)
+"""For each cell of a pair of columns, whether it is below each cut of the first, and the second."""
+
 
 class Tree(NamedTuple):
     columns: Ints
@@ -154,19 +160,18 @@ def _grow(
     tops = highest[columns, None].astype(float)
     steps = np.maximum(tops / CUTS, 1)
     cuts = ((np.arange(CUTS) + rng.random(tops.shape) * (steps > 1)) * steps).astype(np.intp)
-    marks = np.zeros((len(columns), BINS + 1), np.intp)
-    np.put_along_axis(marks, cuts + 1, 1, axis=1)
-    marks[1:, 0] = 1
-    cells = marks.cumsum().take(fine.T + np.arange(len(columns)) * (BINS + 1))
-    leaves, width = np.zeros(len(rows), np.intp), len(columns) * (CUTS + 1)
+    cells, leaves = _find_cells(fine, cuts), np.zeros(len(rows), np.intp)
+    width = cells.shape[1] * len(_UP_TO)
 
-    def sum_below(chosen: Ints | slice, n_leaves: int) -> Floats:
+    def sum_below(chosen: Ints, n_leaves: int) -> Floats:
         """Return the amounts up to each cut, as amounts by leaves by columns by cuts and all."""
-        at = (cells[chosen] + (leaves[chosen] * width)[:, None]).ravel()
-        sums = [np.bincount(at, a[chosen].repeat(len(columns)), n_leaves * width) for a in amounts]
-        return np.reshape(sums, (len(amounts), n_leaves, -1, CUTS + 1)) @ _UP_TO
+        at = (cells.take(chosen, 0) + (leaves[chosen] * width)[:, None]).ravel()
+        repeated = amounts.take(chosen, 1).repeat(cells.shape[1], axis=1)
+        sums = np.array([np.bincount(at, each, n_leaves * width) for each in repeated])
+        below = (sums.reshape(-1, len(_UP_TO)) @ _UP_TO).reshape(len(sums), n_leaves, -1, CUTS + 1)
+        return np.asarray(below[:, :, : len(columns)])
 
-    below, tree = sum_below(slice(None), 1), Tree(*np.zeros((2, DEPTH), np.int64))
+    below, tree = sum_below(np.arange(len(rows)), 1), Tree(*np.zeros((2, DEPTH), np.int64))
     for depth in range(DEPTH):
         gains = _measure_gains(below, below[..., -1:])[:, :-1]
         column, at = divmod(int(gains.argmax()), CUTS)
@@ -181,6 +186,18 @@ def _grow(
             below = np.concatenate([below - small, small][:: 1 if is_rare else -1], axis=1)
             leaves += holds.astype(np.intp) << depth
     return tree
+
+
+def _find_cells(bins: Bytes, cuts: Ints) -> Ints:
+    """Return rows by pairs of columns: the cell in the grid of both columns' cuts, among all grids.
+
+    A histogram of cells takes half as long as one of each column, and its margins are the same.
+    """
+    above = bins > cuts.T.astype(np.uint8)[:, :, None]
+    pieces = above.view(np.uint8).sum(axis=0, dtype=np.uint8)
+    cells = pieces[::2] * np.uint8(CUTS + 1)
+    cells[: len(pieces) // 2] += pieces[1::2]
+    return np.asarray(cells.T.copy() + np.arange(len(cells)) * len(_UP_TO))
 
 
 def _measure_gains(below: Floats, totals: Floats) -> Floats:
@@ -198,10 +215,6 @@ def _find_best_cut(bins: Bytes, leaves: Ints, amounts: Floats, n_leaves: int) ->
     sums = [np.bincount(at, each, n_leaves * BINS) for each in amounts]
     below = np.reshape(sums, (len(amounts), n_leaves, BINS)).cumsum(axis=2)
     return int(_measure_gains(below, below[:, :, -1:]).argmax())
-
-
-_UP_TO = np.triu(np.ones((CUTS + 1, CUTS + 1)))
-"""Multiplying by this is several times faster than a cumulative sum along so short an axis."""
 
 
 def sample_rows(
