@@ -17,7 +17,7 @@ from app.pipeline.schema import Schema
 from app.tables.files.formats.header import find_columns
 from app.tables.files.inference.cleaning import clean_cells, to_text
 from app.tables.files.inference.column_types import ColumnStats, gather_stats, infer_type
-from app.tables.files.inference.conventions import Conventions
+from app.tables.files.inference.conventions import Conventions, depends_on_other_columns
 from app.tables.files.inference.parsers import ColumnParser, choose_parser, parse_columns
 from app.tables.files.source import BlockWarnings, FileSource, OnFraction, RawBlock
 from app.tasks.context import TaskContext
@@ -40,14 +40,15 @@ class _TimeColumn:
         """Reads the whole file, since any of its dates may show whether the day comes first."""
         if (time := find_time_column(form.time_column, schema, source.names)) is None:
             return None
-        stats = gather_stats(((source, x.filter(x.sound())) for x in source.blocks()), form)
-        stats, at = stats or [ColumnStats() for _ in source.names], source.names.index(time.name)
-        types: list[ColumnType] = [
-            "date" if each is stats[at] else infer_type(each) for each in stats
-        ]
-        conventions = Conventions.of(zip(types, stats, strict=True), form, source.layout)
+        at = source.names.index(time.name)
+        [stats] = _gather_stats(source, [at], form)
+        columns: list[tuple[ColumnType, ColumnStats]] = [("date", stats)]
+        if depends_on_other_columns(stats):
+            others = [each for each in range(len(source.names)) if each != at]
+            columns += [(infer_type(x), x) for x in _gather_stats(source, others, form)]
+        conventions = Conventions.of(columns, form, source.layout)
         conventions = replace(conventions, trained_order=time.date_order)
-        return cls(at, choose_parser(time.name, "date", stats[at], conventions))
+        return cls(at, choose_parser(time.name, "date", stats, conventions))
 
     def read(self, block: RawBlock, source: FileSource, form: FileOutcomes) -> pa.Array:
         cells, name = block.columns[self.position], source.names[self.position]
@@ -57,6 +58,14 @@ class _TimeColumn:
             raise Invalid("invalid_data", detail)
         times, _ = read_times(pa.chunked_array([stamps]))
         return pa.array(times, mask=times == NO_TIME)
+
+
+def _gather_stats(
+    source: FileSource, positions: Sequence[int], form: FileOutcomes
+) -> list[ColumnStats]:
+    chosen = replace(source, names=[source.names[at] for at in positions])
+    blocks = ((chosen, x.select(positions).filter(x.sound())) for x in source.blocks())
+    return gather_stats(blocks, form) or [ColumnStats() for _ in positions]
 
 
 def join_outcomes(spec: OutcomesJob, context: TaskContext) -> Commit:

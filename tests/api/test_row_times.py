@@ -534,3 +534,10 @@ def test_a_leading_number_is_the_id_of_a_panel_whatever_its_name(client, name):
     numbers = 7 * pd.factorize(rows.pop(rows.columns[0]))[0] + 100_003
     rows.insert(0, "Kunde", numbers)
     assert train_file(client, name, as_csv(rows), "churn", algorithm="lda")["id_column"] == "Kunde"
+
+
+def test_another_column_can_settle_the_order_of_the_labels_dates(panel):
+    panel.score(month(5)[:3])
+    labels = month(5)[:3].assign(month="01/05/2024")
+    assert panel.label(labels.assign(left="05/25/2024"))["matched"] == 0
+    assert panel.label(labels.assign(left="25/05/2024"))["matched"] == 3
