@@ -82,9 +82,18 @@ class Binner:
 
     def count(self, parts: Sequence[Floats], predictions: Predictions) -> Counts:
         """`parts` are the values of batches."""
+        return self.count_runs(parts, predictions, np.array([len(predictions.choices)]))[0]
+
+    def count_runs(
+        self, parts: Sequence[Floats], predictions: Predictions, sizes: Ints
+    ) -> list[Counts]:
+        """Count runs of consecutive rows apart. Of several, none may be empty."""
         by_column = np.empty((len(predictions.choices), len(self._has_range)), order="F")
         values = np.concatenate(parts, out=by_column)
         flags = (values < self._bounds.lows) | (values > self._bounds.highs)
-        outside = flags.sum(axis=0) * self._has_range
-        bins = self._bins.count(values).astype(np.int64)
-        return Counts(bins, outside, ScoreHistogram.of(predictions))
+        outside = flags.sum(axis=0, keepdims=True)
+        if len(sizes) > 1:
+            outside = np.add.reduceat(flags, sizes.cumsum() - sizes, dtype=np.int64)
+        bins = self._bins.count_runs(values, sizes).astype(np.int64)
+        scores = ScoreHistogram.of_runs(predictions, sizes)
+        return list(map(Counts, bins, outside * self._has_range, scores))

@@ -82,26 +82,39 @@ class FeatureBins:
 
     def count(self, values: Floats, weights: Floats | None = None) -> Floats:
         """Return each bin's rows, or their summed weights. `values` is that of a `Batch`."""
+        return np.asarray(self.count_runs(values, np.array([len(values)]), weights)[0])
+
+    def count_runs(self, values: Floats, sizes: Ints, weights: Floats | None = None) -> Floats:
+        """Count runs of consecutive rows apart, as runs by bins. Of several, none may be empty."""
+        runs = len(sizes)
 
         def total(flags: Flags) -> Floats:
+            if runs > 1:
+                cells = flags if weights is None else flags * weights
+                return np.add.reduceat(cells, sizes.cumsum() - sizes, axis=1, dtype=float)
             if weights is not None:
-                return np.asarray(flags @ weights)
+                return np.asarray(flags @ weights)[:, None]
             # NumPy counts bits several times faster than it sums booleans.
-            return np.asarray(np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=float))
+            bits = np.bitwise_count(np.packbits(flags, axis=1))
+            return np.asarray(bits.sum(axis=1, dtype=float, keepdims=True))
 
         # A missing category goes to its feature's first bin, and an unseen one (-1) to the second.
         cells = values.T[self._categories]
         np.fmax(cells, -2, out=cells)
         cells += self._category_starts[:, None] + 2
+        if runs > 1:
+            cells += np.repeat(self._n_bins * np.arange(runs), sizes)
         repeated = None if weights is None else np.tile(weights, len(self._categories))
-        counts = sum_by(cells.astype(np.int64).ravel(), repeated, self._n_bins)
+        counts = sum_by(cells.astype(np.int64).ravel(), repeated, runs * self._n_bins)
+        counts = counts.reshape(runs, -1).T
         all_numbers = len(self._numbers) == values.shape[1]
         columns = np.ascontiguousarray(values.T if all_numbers else values.T[self._numbers])
-        everyone = len(values) if weights is None else weights.sum()
+        everyone = sizes if weights is None else total(np.ones((1, len(values)), bool))
         above = [total(columns > edge) for edge in self._edges]
-        counts[self._number_bins] = -np.diff(above, axis=0, prepend=everyone, append=0)
+        first = np.broadcast_to(everyone, (1, *above[0].shape))
+        counts[self._number_bins] = -np.diff(above, axis=0, prepend=first, append=0)
         counts[self._unused_bins] = everyone
-        return counts
+        return counts.T
 
 
 def effective_counts(sums: Floats, total: float, squares: float) -> Ints:

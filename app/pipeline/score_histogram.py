@@ -58,15 +58,23 @@ class ScoreHistogram:
 
     @classmethod
     def of(cls, predictions: Predictions) -> Self:
+        return cls.of_runs(predictions, np.array([len(predictions.scores)]))[0]
+
+    @classmethod
+    def of_runs(cls, predictions: Predictions, sizes: Ints) -> list[Self]:
+        """One for each run of consecutive rows."""
         n_rows, n_classes = predictions.scores.shape
         size = score_bin_count(n_classes)
+        shape, width = (len(sizes), 2, n_classes, size), 2 * n_classes * size
         cells = score_bins(predictions).ravel() + np.tile(size * np.arange(n_classes), n_rows)
         cells[predictions.choices + n_classes * np.arange(n_rows)] += n_classes * size
-        rows = np.bincount(cells, minlength=2 * n_classes * size).astype(np.float64)
+        if len(sizes) > 1:
+            cells += np.repeat(width * np.arange(len(sizes)), n_classes * sizes)
+        rows = np.bincount(cells, minlength=len(sizes) * width).astype(np.float64)
         sums = np.zeros_like(rows)
         if predictions.probabilities is not None:
             sums += np.bincount(cells, predictions.probabilities.ravel(), len(rows))
-        return cls(rows.reshape(2, n_classes, size), sums.reshape(2, n_classes, size))
+        return list(map(cls, rows.reshape(shape), sums.reshape(shape)))
 
     def __add__(self, other: "ScoreHistogram") -> "ScoreHistogram":
         return ScoreHistogram(self.rows + other.rows, self.sums + other.sums)

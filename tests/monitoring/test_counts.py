@@ -103,3 +103,14 @@ def test_scores_are_binned_by_the_class_that_was_given():
 
 def test_the_number_of_stored_bins_does_not_change():
     assert (score_bin_count(16), score_bin_count(17)) == (128, 32)
+
+
+def test_runs_of_rows_are_counted_as_each_is_alone(model):
+    rows, sizes = table(300, 1, spread=9), np.array([1, 200, 9, 90])
+    batch, pipeline = counts_of(model, rows)[1], model.pipeline
+    runs = Binner(pipeline).count_runs([batch.values], pipeline.predict(batch), sizes)
+    for found, end, size in zip(runs, sizes.cumsum(), sizes, strict=True):
+        alone, own = counts_of(model, rows[end - size : end])
+        assert found.bins.tolist() == expected_bins(pipeline, own)
+        assert found.flatten() == pytest.approx(alone.flatten())
+    assert runs[1].out_of_range.any()

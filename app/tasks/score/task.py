@@ -178,12 +178,14 @@ class ChunkPredictor:
     ) -> dict[tuple[int, int], Totals]:
         binner, served_at = Binner(self.pipeline), now()
         slots = split_by_slot(np.where(times == NO_TIME, served_at, times), served_at / SECOND)
-        spans = {slot: rows if len(slots) > 1 else slice(None) for slot, rows in slots.items()}
+        if not slots:
+            return {}
+        order = np.concatenate([*slots.values()]) if len(slots) > 1 else slice(None)
+        sizes = np.array([len(rows) for rows in slots.values()])
+        counts = binner.count_runs([batch.values[order]], predictions[order], sizes)
         return {
-            slot: Totals.of(
-                binner.count([batch.values[rows]], predictions[rows]), served_at / SECOND
-            )
-            for slot, rows in spans.items()
+            slot: Totals.of(found, served_at / SECOND)
+            for slot, found in zip(slots, counts, strict=True)
         }
 
     def _warn(
