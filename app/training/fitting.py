@@ -40,6 +40,8 @@ MAX_UNSCALED_OFFSET = 30
 """A Hessian of uncentred numbers loses the square of this factor in precision."""
 
 EARLY_STOP_RATIO = 1.05
+MIN_GAIN, FLAT_START = 1e-4, 3e-4
+"""Shares of the log loss: the least that counts as a gain, and as having left the first step."""
 MIN_TEST_ROWS = 2_000
 MAX_TEST_CELLS = 4_000_000
 MAX_SEARCH_WORK = 20_000_000_000
@@ -349,11 +351,15 @@ def _stop_early(
     """Yield steps until the log loss stops improving.
 
     Log loss is used whatever the tuning metric, because accuracy is flat at the start of a path.
+    Even the log loss is flat there for rare levels or a rare class, so those steps do not count.
     """
-    best, waited = np.inf, 0
+    best, waited, first, is_flat = np.inf, 0, None, True
     for stats in steps:
         yield stats
         loss = as_loss("log_loss", stats.score("log_loss"))
-        best, waited = min(best, loss), 0 if loss < best * (1 - 1e-4) else waited + 1
+        first = loss if first is None else first
+        is_flat = is_flat and abs(loss - first) < FLAT_START * first
+        waited = 0 if is_flat or loss < best * (1 - MIN_GAIN) else waited + 1
+        best = min(best, loss)
         if patience and (waited == patience or loss > EARLY_STOP_RATIO * best):
             return

@@ -150,6 +150,16 @@ def test_the_chosen_strength_has_the_best_score_on_the_path():
     assert 0 < np.argmin(path.scores) < len(path.values) - 1
 
 
+def test_tuning_goes_on_past_the_flat_start_of_a_path_over_rare_levels():
+    rng = np.random.default_rng(0)
+    shops, odds = rng.integers(0, 4_000, 20_000), rng.normal(-2, 1.3, 4_000)
+    rows = [{"shop": f"s{shop}"} for shop in shops]
+    y = rng.random(20_000) < 1 / (1 + np.exp(-odds[shops]))
+    model = learn("logistic", rows[:16_000], y[:16_000], {"penalty": "l2"})
+    found = log_loss(y[16_000:], model.probabilities(rows[16_000:]))
+    assert found < 0.97 * log_loss(y[16_000:], np.full(4_000, y.mean()))
+
+
 def test_fitting_side_by_side_gives_the_model_and_report_of_fitting_in_turn(monkeypatch):
     monkeypatch.setattr(selection, "MAX_NESTED_ROWS", 0)
 
