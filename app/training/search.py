@@ -40,7 +40,7 @@ SCORE_TOLERANCE = 1e-4
 MAX_TIME_SHARE = 2 / 3
 """The largest share of the remaining time budget that one candidate may use."""
 
-SIMPLER_MARGIN = 15, 0.05
+SIMPLER_MARGIN = 15, 0.005
 """A candidate is dropped when its summed log loss trails the leader's by this much, and by this
 share. Between models that are close, a sum G has a standard deviation of about √(2G)."""
 COMPLEX_MARGIN = 5, 0.01
