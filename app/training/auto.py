@@ -93,8 +93,8 @@ def check_work(candidate: Candidate, cost: float, data: TrainingData) -> None:
         for each in layout.categories
     )
     factorises = not layout.encoding.sparse
-    if reason := None if data.preprocess.expand else _explain_large_expansion(layout, rows):
-        pass
+    if not data.preprocess.expand and (too_large := _explain_large_expansion(layout, rows)):
+        reason = too_large
     elif words > MAX_DENSE_WORDS and not layout.encoding.sparse:
         reason = f"it does not support sparse counts of {words:,} words"
     elif (levels > MAX_INDICATORS or has_large_category) and not layout.encoding.sparse:

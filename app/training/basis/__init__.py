@@ -1,1 +1,1 @@
-"""Fitting the expansions `ramps`, `pairs` and `kernel`."""
+"""Fitting the expansions `bins`, `ramps`, `pairs`, `kernel` and `rules`."""

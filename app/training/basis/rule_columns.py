@@ -1,7 +1,7 @@
 """Make the columns that rules may test, and store those that they came to use.
 
-A row's rate or count comes from the rows of the other inner folds, so its own label never reaches
-it. What is stored comes from all rows, as a new row finds it.
+In a cross or a large category, a row's rate or count comes from the other inner folds, so its own
+label never reaches it. What is stored comes from all rows, as a new row finds it.
 """
 
 from collections.abc import Iterator, Sequence

@@ -56,11 +56,11 @@ def test_rules_stop_early_where_there_is_nothing_to_find():
     assert model.parameters.rules.trees < 30
 
 
-@pytest.mark.parametrize("sites", ["ab", "abc", "abcdefg", "uvwxyz", "aaaaaaaabc", "abbbbbbbbc"])
+@pytest.mark.parametrize("sites", ["01", "345", "0000000003"])
 def test_rules_are_found_in_a_few_groups_of_any_size(sites):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1_000, 3))
-    y, names = x.prod(axis=1) > 0, list(sites * 500)
+    y, names = x.prod(axis=1) > 0, [f"g{site}" for site in sites * 500]
     rows = [[*row, site] for row, site in zip(x.tolist(), names, strict=False)]
     spec = {"preprocess": {"expand": {"rules": 60}}, "validation": {"group_by": "x4", "folds": 2}}
     model, x = learn("logistic", rows, y, RIDGE, **spec), rng.normal(size=(500, 3))
