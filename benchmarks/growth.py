@@ -167,12 +167,12 @@ def write_loans(folder: Path, rows: int, year: int) -> Table:
 
 
 def make_loans(rows: int, year: int) -> pd.DataFrame:
-    """Unlike the churn table, it has times, numbers that seldom repeat, gaps and 300 levels."""
+    """Unlike the churn table, it has unsorted times, distinct numbers, gaps and 300 levels."""
     rng = np.random.default_rng(year)
     income, debt = rng.lognormal(10.5, 0.5, rows).round(2), rng.beta(2, 5, rows).round(5)
     branch, late = (300 * rng.random(rows) ** 2).astype(int), rng.poisson(0.5, rows)
     log_odds = -2.5 + 3 * debt + 0.6 * late - np.log(income / 36_000) + np.sin(branch) / 3
-    seconds = np.sort(rng.integers(365 * 86_400, size=rows))
+    seconds = rng.integers(365 * 86_400, size=rows)
     return pd.DataFrame(
         {
             "loan": [f"L{year}-{number:07}" for number in range(rows)],
