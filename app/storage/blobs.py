@@ -20,7 +20,7 @@ from app.core.values import Value
 from app.settings import Settings
 from app.storage.bucket import open_bucket
 from app.storage.database import Database, Now
-from app.storage.disk import scratch_file, sha256
+from app.storage.disk import linkable_file, scratch_file, sha256
 from app.storage.schema import blobs
 
 ABANDONED_AFTER_SECONDS = 24 * 3600
@@ -55,8 +55,11 @@ class Blobs:
         """In a job process, the attempt that is running. It is recorded with each new blob."""
 
     def scratch(self) -> AbstractContextManager[IO[bytes]]:
-        """A file in which to assemble a blob."""
         return scratch_file(self._settings.data_dir)
+
+    def draft(self) -> AbstractContextManager[IO[bytes]]:
+        """A file in which to assemble a large blob. It must not change once it has been `put`."""
+        return linkable_file(self._settings.data_dir)
 
     def put(self, file: IO[bytes]) -> Blob:
         """Store a file durably. It is swept unless a transaction goes on to `keep` it."""

@@ -21,7 +21,7 @@ from app.config.limits import MB
 from app.config.loopback import is_loopback
 from app.core.errors import Invalid, NeedsOperator, Unavailable
 from app.settings import Settings
-from app.storage.disk import chunks, translate_disk_errors
+from app.storage.disk import LinkableFile, chunks, translate_disk_errors
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig
@@ -112,8 +112,9 @@ class FolderBucket:
     def write(self, key: str, file: IO[bytes]) -> None:
         with translate_disk_errors():
             try:
-                with (self._path / key).open("wb") as target:
-                    target.writelines(chunks(file))
+                if not (isinstance(file, LinkableFile) and file.link(self._path / key)):
+                    with (self._path / key).open("wb") as target:
+                        target.writelines(chunks(file))
                 _fsync(self._path / key)
                 _fsync(self._path)
             except OSError:

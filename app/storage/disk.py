@@ -1,12 +1,13 @@
 """Files on this machine: scratch files, checksums and a bounded cache of local copies."""
 
 import hashlib
+import io
 import logging
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -24,6 +25,38 @@ def scratch_file(folder: Path) -> Iterator[IO[bytes]]:
         tempfile.SpooledTemporaryFile(max_size=MB, dir=str(folder)) as file,
     ):
         yield file
+
+
+class LinkableFile(io.BufferedRandom):
+    """A file with no name, which Linux can give one, so that it is stored without a copy."""
+
+    def __init__(self, folder: Path) -> None:
+        flags = getattr(os, "O_TMPFILE", 0) | os.O_RDWR  # Without the flag, a folder is refused.
+        super().__init__(io.FileIO(os.open(folder, flags, 0o666), "r+"))
+        self._folder = folder.resolve()
+
+    def link(self, path: Path) -> bool:
+        """False where the system cannot, as across file systems. Write nothing more after it."""
+        self.flush()
+        if not path.is_relative_to(self._folder):  # Files elsewhere may need another group.
+            return False
+        with suppress(OSError):
+            # Only with a `src_dir_fd` does Python call linkat, which follows this symbolic link.
+            os.link(f"/proc/self/fd/{self.fileno()}", path, src_dir_fd=self.fileno())
+            return True
+        return False
+
+
+@contextmanager
+def linkable_file(folder: Path) -> Iterator[IO[bytes]]:
+    """A `LinkableFile`, or where the file system has none, a scratch file."""
+    file: AbstractContextManager[IO[bytes]]
+    try:
+        file = LinkableFile(folder)
+    except OSError:
+        file = scratch_file(folder)
+    with translate_disk_errors(), file as opened:
+        yield opened
 
 
 @contextmanager

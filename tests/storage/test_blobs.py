@@ -1,5 +1,6 @@
 import fcntl
 import io
+import os
 from io import SEEK_END, BytesIO
 
 import pytest
@@ -10,6 +11,7 @@ from app.storage import schema
 from app.storage.blobs import Blobs, Damaged
 from app.storage.bucket import FolderBucket, open_bucket
 from app.storage.database import Now
+from app.storage.disk import linkable_file
 from tests.backends import stored_keys
 
 
@@ -18,6 +20,30 @@ def test_a_blob_reads_back_as_written(blobs, content):
     blob = blobs.put(BytesIO(content))
     with blobs.open(blob, "It") as file:
         assert (file.read(), blob.size) == (content, len(content))
+
+
+@pytest.mark.parametrize("can_link", [True, False])
+def test_a_draft_outlives_its_file_once_it_is_put(blobs, monkeypatch, can_link):
+    if not can_link:
+        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
+    with blobs.draft() as draft:
+        draft.write(b"abc")
+        blob = blobs.put(draft)
+    with blobs.open(blob, "It") as file:
+        assert (file.read(), blob.size) == (b"abc", 3)
+
+
+@pytest.mark.skipif(not hasattr(os, "O_TMPFILE"), reason="only Linux links a file with no name")
+@pytest.mark.parametrize(("folder", "links"), [("data/blobs", 1), ("elsewhere", 0)])
+def test_a_draft_is_copied_only_to_leave_the_data_folder(tmp_path, folder, links):
+    (data := tmp_path / "data").mkdir(exist_ok=True)
+    bucket = FolderBucket(tmp_path / folder)
+    with linkable_file(data) as draft:
+        draft.write(b"abc")
+        assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+        bucket.write("key", draft)
+        assert os.fstat(draft.fileno()).st_nlink == links
+    assert (tmp_path / folder / "key").read_bytes() == b"abc"
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ class MultipartBody:
     def data(self, data: bytes, start: int, end: int) -> None:
         if self._sink is not self.file:
             self._count_text(end - start)
-        self._sink.write(data[start:end])
+        self._sink.write(memoryview(data)[start:end])
 
     def end(self) -> None:
         self.complete = True
@@ -96,7 +96,7 @@ def no_file_error() -> Invalid:
 
 @asynccontextmanager
 async def read_multipart(request: Request, services: Services) -> AsyncIterator[MultipartBody]:
-    with services.blobs.scratch() as file:
+    with services.blobs.draft() as file:
         parts = MultipartBody(file)
         try:
             parser, held = _parser(request, parts), bytearray()

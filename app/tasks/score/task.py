@@ -314,7 +314,7 @@ def score_table(spec: ScoreJob, context: TaskContext) -> Commit:
     score = _score_upload if spec.dataset is None else _score_dataset
     head = PreviewCollector()
     with (
-        backend.blobs.scratch() as file,
+        backend.blobs.draft() as file,
         backend.blobs.scratch() as logged,
         backend.blobs.scratch() as key_file,
         closing(ScoredKeys(key_file)) as keys,
