@@ -60,7 +60,7 @@ def test_from_a_file_to_a_promoted_model_and_back(page, site):
     page.once("dialog", lambda dialog: dialog.accept())
     train_penguins(page, "Fisher's discriminant", 2)
     follow(page, "Versions")
-    page.get_by_label("On the rows of").select_option(index=1)
+    page.get_by_label("On the rows of").select_option(index=2)
     press(page, "Compare")
     expect(page.get_by_text("'year' is now required")).to_be_visible()
     expect(page.get_by_role("region", name="Answers that change")).to_contain_text("of 344 rows")
@@ -86,7 +86,7 @@ def test_mistakes_are_explained_where_they_are_made(page):
         "buffer": "<b>é,y\n1,a\n".encode("cp1252"),
     }
     drop(page, table)
-    expect(page.get_by_role("alert")).to_contain_text("encoding")
+    expect(page.get_by_role("alert")).to_contain_text("set Encoding")
     page.get_by_text("If the file is misread").click()
     page.get_by_label("Encoding").fill("cp1252")
     press(page, "Upload")
@@ -172,7 +172,7 @@ def test_retraining_moving_the_threshold_and_trying_a_canary(page, site, tmp_pat
     metrics, ((_, alarms), (misses, _)) = saved["metrics"], saved["metrics"]["confusion"]
     assert saved["decision"]["threshold"] == 0.2
     assert shown[:2] == [f"{metrics[name]:.1%}" for name in ("precision", "recall")]
-    assert shown[3] == f"{(alarms + 5 * misses) / 460:.3f}"
+    assert float(shown[3]) == pytest.approx((alarms + 5 * misses) / 460, abs=1e-4)
 
     page.get_by_label("Share").select_option(label="25.0%")
     press(page, "Start the canary")
