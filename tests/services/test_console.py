@@ -174,7 +174,7 @@ def test_retraining_moving_the_threshold_and_trying_a_canary(page, site, tmp_pat
     assert shown[:2] == [f"{metrics[name]:.1%}" for name in ("precision", "recall")]
     assert float(shown[3]) == pytest.approx((alarms + 5 * misses) / 460, abs=1e-4)
 
-    page.get_by_label("Share").select_option(label="25.0%")
+    page.locator("#canary").get_by_label("Share").select_option(label="25.0%")
     press(page, "Start the canary")
     expect(page.get_by_text("Version 3, its canary, takes 25.0%")).to_be_visible()
     press(page, "End the canary")

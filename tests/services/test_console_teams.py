@@ -157,7 +157,7 @@ def test_a_lender_gets_points_reasons_fairness_and_the_card(page, site):
     unfold(page, "If the file is misread")
     with page.expect_navigation():
         press(page, "Read it again")
-    expect(page.locator("#train .in-force")).to_contain_text("bureau: special codes: -9")
+    expect(page.locator("#train .in-force")).to_contain_text("bureau: special codes: −9")
     version = trained(page, site, "loans")
     request, options = version["request"], version["request"]["feature_options"]
     assert request["monotone"] == {"debt": "increasing", "grade": ["A", "B", "C"]}

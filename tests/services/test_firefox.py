@@ -43,6 +43,11 @@ def downloaded(folder):
     return files[0]
 
 
+def confirm(tab, button):
+    tab.click(button)
+    WebDriverWait(tab.driver, 60).until(alert_is_present()).accept()
+
+
 def test_from_a_file_to_a_promoted_model_and_back(tab, site, downloads):
     tab.driver.get(f"{site.url}/ml/")
     tab.fill("Your API key", "wrong" + Keys.ENTER)
@@ -78,18 +83,16 @@ def test_from_a_file_to_a_promoted_model_and_back(tab, site, downloads):
     tab.choose("Column to predict", "species")
     tab.choose("Method", "Fisher's discriminant")
     tab.fill("Model name", "penguins")
-    tab.click("Train")
-    WebDriverWait(tab.driver, 60).until(alert_is_present()).accept()
+    confirm(tab, "Train")
     tab.see("penguins version 2", "h1")
     tab.click("Versions")
     Select(tab.field("On the rows of")).select_by_index(2)
     tab.click("Compare")
     tab.see("'year' is now required")
-    tab.click("Promote version 2")
-    WebDriverWait(tab.driver, 60).until(alert_is_present()).accept()
+    confirm(tab, "Promote version 2")
     tab.see("Version 2 is serving")
     tab.click("All versions")
-    tab.click("Roll back to version 1")
+    confirm(tab, "Roll back to version 1")
     tab.see("Version 1 is in production")
     assert site.client.get("/models/penguins").json()["serving"] == 1
 
