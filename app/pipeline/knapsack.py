@@ -47,7 +47,7 @@ class Curve(NamedTuple):
         return np.where(found < len(self.gains), distances, np.inf)
 
 
-class Plan(NamedTuple):
+class ChangePlan(NamedTuple):
     distance: float
     last: int
     """The feature that makes up the rest."""
@@ -63,7 +63,7 @@ class _Combinations(NamedTuple):
     """By combination and feature, with NaN where it is left alone."""
 
 
-def plan_changes(curves: Sequence[Sequence[Curve]], needed: float) -> Plan | None:
+def plan_changes(curves: Sequence[Sequence[Curve]], needed: float) -> ChangePlan | None:
     """`curves` is by feature. None if all of them together gain too little."""
     best = np.array([max((curve.gains.max() for curve in own), default=0) for own in curves])
     ranked = np.sort(best)[::-1]
@@ -88,7 +88,7 @@ class _Knapsack:
     def __post_init__(self) -> None:
         self._corners: dict[int, Floats] = {}
 
-    def solve(self, features: list[int], others: _Combinations) -> Iterator[Plan]:
+    def solve(self, features: list[int], others: _Combinations) -> Iterator[ChangePlan]:
         """Yield the best plan that ends in each feature. Halves share what lies outside them."""
         if len(features) == 1:
             yield from self._finish(features[0], others)
@@ -100,13 +100,13 @@ class _Knapsack:
                 combined = self._extend(combined, feature)
             yield from self.solve(own, combined)
 
-    def _finish(self, last: int, others: _Combinations) -> Iterator[Plan]:
+    def _finish(self, last: int, others: _Combinations) -> Iterator[ChangePlan]:
         for curve in self.curves[last]:
             distances = others.distances + curve.distances_for(self.needed - others.gains)
             if np.isfinite(distances[best := distances.argmin()]):
                 values = others.values[best]
                 fixed = {at: float(values[at]) for at in np.flatnonzero(~np.isnan(values)).tolist()}
-                yield Plan(float(distances[best]), last, fixed)
+                yield ChangePlan(float(distances[best]), last, fixed)
 
     def _find_corners(self, feature: int) -> Floats:
         """Return the values, distances and gains, after those of leaving the feature alone."""

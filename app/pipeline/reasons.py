@@ -60,7 +60,7 @@ class DatePart(NamedTuple):
     """At each knot, the index among the feature's texts."""
 
 
-class Ranking(NamedTuple):
+class RankedReasons(NamedTuple):
     """Rows by reasons, the largest first."""
 
     phrases: Ints
@@ -93,14 +93,14 @@ class Reasons:
             raise Invalid.at(["reasons"], "not_supported", detail)
         return cls(pipeline, shown, pipeline.rule.positive if towards is None else towards)
 
-    def rank(self, batch: Batch, predictions: Predictions, count: int) -> Ranking:
+    def rank(self, batch: Batch, predictions: Predictions, count: int) -> RankedReasons:
         by_feature = self._contributions(batch, *contrast(predictions, self.towards))
         leaders, totals = self._sum_groups(by_feature)
         largest = (-totals).argsort(axis=1, kind="stable")[:, :count]
         features = self._firsts.take(largest) if leaders is None else _pick(leaders, largest)
         phrases = self._phrase(features, _pick(batch.values, features))
         totals = _pick(totals, largest)
-        return Ranking(np.where(totals > NEGLIGIBLE, phrases, -1), totals)
+        return RankedReasons(np.where(totals > NEGLIGIBLE, phrases, -1), totals)
 
     def _contributions(self, batch: Batch, chosen: Ints, rivals: Ints) -> Floats:
         _, by_feature = self.pipeline.estimator.contributions(batch, chosen, rivals)

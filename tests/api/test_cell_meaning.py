@@ -482,7 +482,7 @@ def test_a_scoring_job_sums_up_its_rows(client, name):
 
 def test_a_scoring_job_says_what_it_left_out_of_the_file(client, name):
     train_file(client, name, halves(range(20)), "y")
-    response = score(client, name, "x,z,,\n" + "1,a,,\n" * 5 + "2,a,see,above\n")
+    response = score(client, name, "x,id,,\n" + "1,a,,\n" * 5 + "2,a,see,above\n")
     [notice] = client.get(f"/jobs/{response.headers['x-job-id']}").json()["summary"]["notices"]
     assert (notice["code"], notice["message"][:16]) == ("unnamed_cells", "Left out 2 cells")
 

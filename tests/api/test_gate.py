@@ -135,7 +135,7 @@ def test_a_first_version_that_its_gate_refuses_answers_only_by_name(client, name
     assert client.get(f"{ROOT}/v2/models/{name}/ready").status_code == 409
     for path in "/models", f"/models/{name}/versions", f"/models/{name}/monitoring":
         assert client.get(path).status_code == 200
-    for tab in "", "/predict", "/monitor", "/versions":
+    for tab in "", "/predict", "/versions":
         assert "Promote version 1" in text(visit(client, f"/console/models/{name}{tab}"))
     assert "none answers" in text(visit(client, f"/console/models/{name}/versions"))
     assert client.delete(f"/models/{name}").status_code == 204

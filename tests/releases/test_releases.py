@@ -1,6 +1,7 @@
 """What each release stored still opens, and what was written against it still works."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from tests.releases.record import ROWS, answers, names
 from tests.service import ROOT, running
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
+# These answers take a new form only for a version that was trained with a new option: a cost that
+# names a column, or `"unseen": "refuse"`.
+WIDENED = re.compile(r" 20\d (decision costs|scoring inputs if_unseen) changed type$")
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
@@ -78,7 +82,8 @@ def test_its_settings_flags_and_error_codes_remain(release):
 
 def test_its_openapi_document_is_not_broken(release, client):
     current = client.get(f"{ROOT}/openapi.json").json()
-    assert list(Documents(load(release, "openapi.json"), current).breaks()) == []
+    breaks = Documents(load(release, "openapi.json"), current).breaks()
+    assert [fault for fault in breaks if not WIDENED.search(fault)] == []
 
 
 @pytest.mark.parametrize(

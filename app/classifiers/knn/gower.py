@@ -21,7 +21,7 @@ MIN_GROUPS = 256
 Integers = NDArray[np.integer[Any]]
 
 
-class Comparison(NamedTuple):
+class BatchDistances(NamedTuple):
     distances: Keys
     """Queries by rows."""
     mismatches: Integers
@@ -49,7 +49,7 @@ class GowerRows:
         """Return queries by rows."""
         return self.compare(queries).distances
 
-    def compare(self, queries: Floats) -> Comparison:
+    def compare(self, queries: Floats) -> BatchDistances:
         numbers, codes, others = self._numbers, self._codes, self._others
         number_terms, code_terms, gapped = self._number_terms, self._code_terms, self._gapped
         if (lacking := queries == GAP).any():
@@ -65,7 +65,7 @@ class GowerRows:
             total = self._average_with_gaps(total, queries, gapped)
         else:
             total /= len(gapped)
-        return Comparison(total, mismatches, others)
+        return BatchDistances(total, mismatches, others)
 
     def _average_with_gaps(self, total: Keys, queries: Floats, gapped: Flags) -> Keys:
         shared = np.full(total.shape, np.count_nonzero(~gapped), np.min_scalar_type(len(gapped)))

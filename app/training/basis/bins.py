@@ -26,7 +26,7 @@ BIN_COST = 0.03
 
 
 @dataclass(frozen=True)
-class Binner:
+class BinSearch:
     count: int
     weights: Floats
     """Of the sampled rows."""

@@ -34,7 +34,7 @@ from app.pipeline.terms.bins import Bins
 from app.pipeline.terms.calendar import Calendar
 from app.pipeline.terms.pairs import Pairs
 from app.pipeline.terms.ramps import Ramps
-from app.training.basis.bins import Binner, build_bins
+from app.training.basis.bins import BinSearch, build_bins
 from app.training.basis.kernel import choose_landmarks, fit_kernel
 from app.training.basis.pairs import list_factors, multiply_factors, rank_pairs
 from app.training.basis.ramps import fit_ramps
@@ -78,10 +78,10 @@ def _fit_bins(subset: Subset, layout: TermLayout, count: int) -> Encoder:
     pilot, rows = fit_pilot(subset, smooth), _draw_pilot_rows(subset, smooth)
     weights, base, features = weigh_rows(rows), pilot.encoder.layout, layout.schema.features
     values, effects = layout.schema.mask_special(rows.batch.values), pilot.measure(rows.batch)
-    binner = Binner(count, weights, subset.n_rows, pilot.curvatures.mean() / weights.mean())
+    search = BinSearch(count, weights, subset.n_rows, pilot.curvatures.mean() / weights.mean())
     toward = 1 if subset.data.positive else -1  # The pilot scores the second class.
     groups = {
-        at: binner.group_levels(
+        at: search.group_levels(
             values[:, at],
             len(layout.schema.levels(features[at])),
             effects[at],
@@ -91,7 +91,7 @@ def _fit_bins(subset: Subset, layout: TermLayout, count: int) -> Encoder:
     }
     numbers = base.number_features.tolist()
     cuts = [
-        binner.cut_number(values[:, at], effects[at], toward * features[at].direction)
+        search.cut_number(values[:, at], effects[at], toward * features[at].direction)
         for at in numbers
     ]
     bins = build_bins(cuts, values[:, numbers], weights, [features[at] for at in numbers])

@@ -39,7 +39,9 @@ def least_role(method, path):
         return "predict" if "/jobs/" in path else "admin"
     if method != "GET" and path.endswith(("/monitoring", "/monitoring/test", "/schedule")):
         return "admin"
-    if re.search(r"/(datasets|connections|export$|parameters$|monitor|predictions|schedule)", path):
+    if path.endswith(("/export", "/parameters", "/consequences")):
+        return "train"
+    if re.search(r"/(datasets|connections|monitor|predictions|schedule)", path):
         return "train"
     predicts = re.search(r"([/:]predict|/predict/file|/project|/infer|/cancel)$", path)
     return "predict" if method == "GET" or predicts else "train"
