@@ -32,6 +32,8 @@ benchmarks: .venv/dev.installed
 	$(BIN)/python -m benchmarks.models $(TELCO) $(ARGS)
 	$(BIN)/python -m benchmarks.serving $(ARGS)
 	$(BIN)/python -m benchmarks.monitoring $(TELCO) $(ARGS)
+	$(BIN)/python -m benchmarks.files $(TELCO)
+	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.access
 	$(BIN)/python -m benchmarks.computing $(ARGS)
 
