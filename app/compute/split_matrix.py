@@ -89,12 +89,15 @@ class SplitMatrix:
         products[:, self.sparse_columns] = (self._transposed @ left.T).T - shifts
         return products
 
-    def sum_squares(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Return `weights @ x**2` for the sparse columns. `weights` is any number by rows."""
+    def sum_powers(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return `weights @ x**p` for the sparse columns, stacked for p = 0, 1 and 2. `weights` is
+        any number by rows."""
         x, offsets = self._transposed, self.offsets
-        squares, sums = (x.power(2) @ weights.T).T, (x @ weights.T).T
+        squared = type(x)((x.data * x.data, x.indices, x.indptr), x.shape)
+        squares, sums = (squared @ weights.T).T, (x @ weights.T).T
         totals = weights.sum(axis=1, keepdims=True)
-        return np.asarray(squares - 2 * offsets * sums + totals * offsets**2).clip(0)
+        squares = (squares - 2 * offsets * sums + totals * offsets**2).clip(0)
+        return np.stack(np.broadcast_arrays(totals, sums - totals * offsets, squares))
 
     def gram(self) -> NDArray[np.float64]:
         """Return `x @ x.T`."""

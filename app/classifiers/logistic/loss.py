@@ -121,7 +121,7 @@ def sum_squares(x: Matrix, weights: Floats) -> Floats:
     """Return `weights @ x**2`, where `weights` is any number by rows."""
     if isinstance(x, np.ndarray):
         return np.asarray(weights @ x**2)
-    return np.hstack([weights @ x.dense**2, x.sum_squares(weights)])[:, np.argsort(x.order)]
+    return np.hstack([weights @ x.dense**2, x.sum_powers(weights)[2]])[:, np.argsort(x.order)]
 
 
 def with_ones(x: Matrix, columns: Ints | None = None) -> Floats:

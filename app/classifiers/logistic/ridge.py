@@ -183,10 +183,8 @@ def _compute_variances(theta: Floats, x: Matrix, n_classes: int) -> Floats:
 
 def _sum_sparse_curvatures(theta: Floats, shares: Floats, block: Block) -> Floats:
     """Return the curvature-weighted sums of each sparse term's powers 0, 1 and 2."""
-    x = block.x
-    weights = _compute_variances(theta, x, len(shares)) * weighted(shares[block.y], block.weights)
-    totals, sums = weights.sum(axis=1, keepdims=True), (weights @ x)[:, x.sparse_columns]
-    return np.stack(np.broadcast_arrays(totals, sums, x.sum_squares(weights)))
+    variances = _compute_variances(theta, block.x, len(shares))
+    return np.asarray(block.x.sum_powers(variances * weighted(shares[block.y], block.weights)))
 
 
 def _find_all_axes(scatter: Singles) -> Singles:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.tables.files.reading import column_file, read, refusal
+from tests.tables.files.reading import column_file, parquet, read, refusal
 
 seeded = settings(max_examples=30, derandomize=True, deadline=None, database=None)
 
@@ -67,6 +67,12 @@ def test_two_digit_years_that_may_be_a_century_late_are_refused():
 
 def test_sentences_are_text():
     assert read(column_file([f"call me at {n} today" for n in range(9)])).types["x"] == "text"
+
+
+@pytest.mark.parametrize("gap", [" ", "   ", " \t"])
+def test_a_run_of_blanks_is_one_break_between_words(gap):
+    for words, kind in (["bay", "north"], "categorical"), (["bay", "far", "north"], "text"):
+        assert read(parquet({"x": [f"{gap.join(words)}{n}" for n in range(9)]})).types["x"] == kind
 
 
 def test_types_override_inference():

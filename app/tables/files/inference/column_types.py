@@ -75,8 +75,11 @@ class ClassifiedCells:
 
 def _count_blanks(words: pa.Array) -> NDArray[np.int64] | int:
     data = text_bytes(words)
-    if data.min() > ord(" ") and data.max() < 128:  # As in identifiers, which are many.
-        return 0
+    if (least := data.min()) >= ord(" ") and data.max() < 128:
+        if least > ord(" "):  # As in identifiers, which are many.
+            return 0
+        if not pc.match_substring(words, "  ").true_count:
+            return np.asarray(pc.count_substring(words, " "))
     return np.asarray(pc.count_substring_regex(words, WORD_BREAK))
 
 
