@@ -68,6 +68,16 @@ def test_all_rows_tied_with_the_kth_neighbour_vote(seed, k, features, offset, me
     assert_allclose(found, votes / votes.sum(axis=1, keepdims=True))
 
 
+@pytest.mark.parametrize("batch", [1, 20, 140])
+def test_hamming_counts_more_mismatches_than_a_byte_holds(batch):
+    codes = np.random.default_rng(0).integers(0, 50, (200, 300))
+    model = learn("knn", codes[:60].tolist(), [0, 1] * 30, {"k": 3, "metric": "hamming"})
+    queries = codes[60 : 60 + batch]
+    expected = np.sort((queries[:, None] != codes[:60]).sum(axis=2))[:, :3]
+    assert expected.min() > 255
+    assert distances(model, queries.tolist()) == expected.tolist()
+
+
 def test_gower_averages_range_scaled_differences_and_mismatches():
     rng = np.random.default_rng(0)
     numbers, codes = rng.normal(size=(260, 2)), rng.integers(0, 4, (260, 3))

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from app.classifiers.knn.gower import GowerRows
+from app.classifiers.knn.gower import GowerRows, count_mismatches
 from app.compute.arrays import Flags, Floats
 
 DistanceMetric = Literal[
@@ -63,7 +63,7 @@ class Distance:
             case "minkowski":
                 return _compute_minkowski(queries, points, self.q or 2)
             case "hamming":
-                return _count_mismatches(queries, points)
+                return _compute_hamming(queries, points)
             case "gower":
                 return np.asarray(GowerRows(points, self.coded).distances(queries), float)
 
@@ -74,7 +74,7 @@ def _cdist(queries: Floats, points: Floats, metric: str, **options: float) -> Fl
     return np.asarray(cdist(queries, points, metric, **options))
 
 
-def _count_mismatches(queries: Floats, points: Floats) -> Floats:
+def _compute_hamming(queries: Floats, points: Floats) -> Floats:
     """Count the differing terms of each pair. Small integers are compared as bytes, for speed."""
     if (
         len(queries) < 8
@@ -82,10 +82,7 @@ def _count_mismatches(queries: Floats, points: Floats) -> Floats:
         or (point_bytes := _encode_as_bytes(points)) is None
     ):
         return np.asarray(np.rint(_cdist(queries, points, "hamming") * queries.shape[1]))
-    counts = np.zeros((len(queries), len(points)), np.min_scalar_type(len(query_bytes)))
-    for query_codes, point_codes in zip(query_bytes, point_bytes, strict=True):
-        counts += (query_codes[:, None] != point_codes).view(np.uint8)
-    return counts.astype(np.float64)
+    return count_mismatches(query_bytes, point_bytes).astype(np.float64)
 
 
 def _encode_as_bytes(rows: Floats) -> NDArray[np.uint8] | None:

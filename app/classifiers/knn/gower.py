@@ -58,7 +58,7 @@ class GowerRows:
             numbers, codes = numbers[~gapped[number_terms]], codes[~gapped[code_terms]]
             number_terms, code_terms = (at[~gapped[at]] for at in (number_terms, code_terms))
         own_codes = np.minimum(queries.T.take(code_terms, 0), self._no_code).astype(codes.dtype)
-        mismatches = _count_mismatches(own_codes, codes)
+        mismatches = count_mismatches(own_codes, codes)
         total = mismatches.astype(numbers.dtype)
         _add_differences(queries.T.take(number_terms, 0).astype(numbers.dtype), numbers, total)
         if len(number_terms) + len(code_terms) < len(gapped):
@@ -78,7 +78,7 @@ class GowerRows:
         return np.divide(total, shared, out=np.ones_like(total), where=shared > 0)
 
 
-def _count_mismatches(mine: Integers, theirs: Integers) -> Integers:
+def count_mismatches(mine: Integers, theirs: Integers) -> Integers:
     """Given terms by queries and terms by rows, return queries by rows."""
     counts = np.empty((mine.shape[1], theirs.shape[1]), np.min_scalar_type(len(mine)))
     for some in row_slices(len(counts), theirs.size, 4 * CHUNK_CELLS):
@@ -88,7 +88,7 @@ def _count_mismatches(mine: Integers, theirs: Integers) -> Integers:
 
 
 def _add_differences(mine: Keys, theirs: Keys, total: Keys) -> None:
-    """Shaped as for `_count_mismatches`."""
+    """Shaped as for `count_mismatches`."""
     for terms in row_slices(len(mine), total.size, CHUNK_CELLS):
         differences = theirs[terms, None] - mine[terms, :, None]
         np.abs(differences, out=differences)
