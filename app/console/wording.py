@@ -71,6 +71,8 @@ REWORDINGS = {
     r"the version's own `metrics`": "the version's report",
     r"as `times` or in the file's": "in the file's",
     r"as `time` or `times`": "under Ids and times",
+    r"(The body: )?give at least one of `outcomes`.*": "Choose the rows for at least one step.",
+    r"If the world did change, send it again with": "If it is right, send it again and tick",
 }
 """By pattern, what replaces a part of a message that helps only someone who writes requests."""
 

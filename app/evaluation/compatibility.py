@@ -1,6 +1,7 @@
 """What differs between two versions: requests that would break, and how they decide."""
 
 from collections.abc import Collection, Iterator
+from textwrap import shorten
 
 from app.classifiers.base import SupportsProjection
 from app.core.notices import Notice
@@ -47,7 +48,7 @@ def breaking_changes(old: Pipeline, new: Pipeline, optional: Collection[str] = (
         (
             "outputs_lost",
             bool(lost),
-            f"Asking for {listed(lost)} is now refused.",
+            f"This version cannot give the output {listed(lost)}, so a request for it is refused.",
         ),
     ]:
         warnings += [Notice(code=code, message=message)] * applies
@@ -67,7 +68,7 @@ def decision_changes(old: Pipeline, new: Pipeline) -> list[Notice]:
     return [
         Notice(
             code=f"{name}_changed",
-            message=f"`{name}` is {_format_setting(after[name])} in the new version, and "
+            message=f"`{name}`: {_format_setting(after[name])} in the new version, and "
             f"{_format_setting(before[name])} in the old one.",
         )
         for name in before
@@ -81,13 +82,15 @@ def loses_decision(old: Pipeline, new: Pipeline) -> bool:
     return had and not has
 
 
-def _name_costs(pipeline: Pipeline) -> dict[Label, dict[Label, float | str]] | None:
-    """By truth and then prediction, as a request gives them, without the cells that cost 0."""
+def _name_costs(pipeline: Pipeline) -> dict[tuple[Label, Label], float | str] | None:
+    """By truth and prediction, without the cells that cost 0."""
     if (costs := pipeline.rule.costs) is None:
         return None
     return {
-        truth: {label: cost for label, cost in zip(pipeline.classes, row, strict=True) if cost}
+        (truth, label): cost
         for truth, row in zip(pipeline.classes, costs, strict=True)
+        for label, cost in zip(pipeline.classes, row, strict=True)
+        if cost
     }
 
 
@@ -95,7 +98,11 @@ def _format_setting(value: object) -> str:
     if value is None:
         return "not set"
     if isinstance(value, dict):
-        return quoted(value, 300)
+        cells = (
+            f"{_format_setting(cost)} for {quoted(truth)} answered {quoted(label)}"
+            for (truth, label), cost in value.items()
+        )
+        return shorten(", ".join(cells), 300, placeholder=" …")
     return f"{value:.4g}" if isinstance(value, float) else quoted(value)
 
 

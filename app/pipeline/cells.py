@@ -240,6 +240,8 @@ class LabelMap:
     def __init__(self, renamed: Mapping[str, Label], classes: Levels | None = None) -> None:
         self._labels, self._classes = list(renamed.values()), classes
         self._keys = Levels({key: at for at, key in enumerate(renamed)}, MissingMarkers([]))
+        values = {as_text(label): at for at, label in enumerate(self._labels)}
+        self._values = Levels(values, MissingMarkers([]))
 
     def __call__(self, label: Label) -> Label:
         is_unknown = self._classes is not None and self._classes.strict_code(label) == UNSEEN
@@ -248,9 +250,16 @@ class LabelMap:
 
     def apply(self, labels: Sequence[Label]) -> list[Label]:
         """For training, where all labels must still be of one type."""
-        renamed = list(map(self, labels)) if self._labels else list(labels)
+        renamed = list(map(self._rename_or_respell, labels)) if self._labels else list(labels)
         check_one_type(renamed)
         return renamed
+
+    def _rename_or_respell(self, label: Label) -> Label:
+        """With {"no": 0}, the labels "0" and "0.0" are that same class."""
+        code = self._keys.strict_code(label)
+        if code == UNSEEN:
+            code = self._values.strict_code(label)
+        return self._labels[int(code)] if code >= 0 else label
 
 
 def check_one_type(labels: Iterable[Label]) -> None:

@@ -21,22 +21,24 @@ RAISED = (
 
 
 @needs_curl
-def test_the_readmes_commands_lead_to_a_prediction(server):
+def test_the_readmes_commands_lead_to_a_prediction(server, tmp_path):
     """The server stands for `make serve`, and this interpreter's folder for the activated one."""
     shown = re.findall(r"```\w+\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)
     session, (activate, *commands) = map(str.splitlines, shown[:2])
     assert activate == ". .venv/bin/activate"
+    (tmp_path / "examples").symlink_to(PROJECT / "examples")
 
     def run(line):
-        return run_script(line, server, PROJECT)
+        return run_script(line, server, tmp_path)
 
     def rounded(text):
         return json.loads(text, parse_float=lambda number: round(float(number), 4))
 
     for call, answer in zip(session[::2], session[1::2], strict=True):
         assert rounded(run(call.removeprefix("$ "))) == rounded(answer)
-    *_, scored = map(run, commands)
-    rows = list(csv.DictReader(scored.splitlines()))
+    for command in commands:
+        run(command)
+    rows = list(csv.DictReader((tmp_path / "scores.csv").read_text().splitlines()))
     assert sum(row["prediction"] == row["species"] for row in rows) > 335
 
 

@@ -118,6 +118,12 @@ def test_a_label_map_renames_other_spellings_of_its_keys_but_no_other_class():
     assert LabelMap({"a": "b"}).apply(["a", "A"]) == ["b", "A"]
 
 
+def test_labels_that_spell_what_others_are_renamed_to_join_them():
+    assert LabelMap({"no": 0, "yes": 1}).apply(["0", "1", "no", "yes"]) == [0, 1, 0, 1]
+    assert LabelMap({"no": "0.0"}).apply(["0", "no", "2"]) == ["0.0", "0.0", "2"]
+    assert LabelMap({"0.0": 1, "1.0": 0}).apply([0, 1]) == [1, 0]
+
+
 @pytest.mark.parametrize(
     ("marker", "numbers"),
     [

@@ -140,6 +140,48 @@ def test_late_outcomes_and_a_changed_file_lead_on(page, server, name):
     assert (version["classes"], version["rows"], version["parent"]) == (["no", "yes"], 300, 2)
 
 
+@pytest.mark.parametrize(("labels", "positive"), [(("0", "1"), 1), (("0.0", "1.0"), "1.0")])
+def test_numbered_classes_take_a_direction_and_later_words(page, server, name, labels, positive):
+    page.goto(server.url)
+    drop(page, file("a.csv", customers(200, labels=labels) + f"0.5,-999,{labels[0]}\n"))
+    page.get_by_label("Column to predict").select_option("left")
+    page.get_by_role("combobox", name="Method").select_option("logistic")
+    page.get_by_label("Model name").fill(name)
+    unfold(page.locator("[data-column=spend]"), "Rules")
+    page.get_by_label("spend: as it rises").select_option("increasing")
+    unfold(page, "If the file is misread")
+    page.get_by_label("Cells with no value").fill("−999")
+    with page.expect_navigation():
+        press(page, "Read it again")
+    expect(page.locator("[data-column=calls]").get_by_role("cell").nth(2)).to_have_text("1")
+    press(page, "Train")
+
+    follow(page, "Versions")
+    form, worded = page.locator("#retrain"), customers(100, 1, labels=("stays", "goes"))
+    form.get_by_label("New labelled rows").set_input_files(file("b.csv", worded))
+    press(page, "Retrain")
+    expect(page.get_by_role("alert")).to_contain_text("Other spellings of a label")
+    form.get_by_label("Other spellings of 0").fill("stays")
+    form.get_by_label("Other spellings of 1").fill("goes")
+    press(page, "Retrain")
+    expect(page.locator("h1")).to_contain_text("version 2")
+    first, second = (server.client.get(f"/models/{name}/versions/{n}").json() for n in (1, 2))
+    assert (second["classes"], second["rows"]) == (first["classes"], 301)
+    assert first["positive_class"] == second["positive_class"] == positive
+
+
+def test_costs_and_an_empty_schedule_are_put_in_words(page, server, name):
+    decision = '{"costs": {"yes": {"no": 4}}}'
+    train_file(server.client, name, customers(200), "left", validation="{}", decision=decision)
+    train_file(server.client, name, customers(200), "left", validation="{}")
+    page.goto(f"models/{name}/versions")
+    press(page, "Compare")
+    expect(page.locator("main")).to_contain_text("4 for 'yes' answered 'no' in the old one")
+    page.goto(f"models/{name}/schedule")
+    press(page, "Save the schedule")
+    expect(page.get_by_role("alert")).to_have_text("Choose the rows for at least one step.")
+
+
 def test_a_rare_class_is_not_flattered(page, server, name):
     random = np.random.default_rng(0)
     y = random.random(3_000) < 0.02

@@ -19,6 +19,7 @@ export function merge(earlier, later) {
 function typed(text, { name, dataset }) {
   const number = Number(text.replace("−", "-"));
   if ("number" in dataset) return text.trim() && Number.isFinite(number) ? number : text;
+  if (name === "missing_values[]") return text.replace(/^−(?=\d)/, "-"); // as pasted from a document
   if ("literal" in dataset) return JSON.parse(text);
   return name === "spec" ? parseObject(text) : text;
 }

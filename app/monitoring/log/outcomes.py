@@ -150,7 +150,10 @@ class OutcomeJoin:
             )
             warnings.append(Notice(code="undated_rows", message=message))
         if counts["unmatched"] and counts["unmatched"] + counts["skipped"] == counts.total():
-            message = f"No logged row has any of these ids. {absence_hint(self._state)}"
+            message = (
+                f"No logged row has any of these ids. {absence_hint(self._state)} If the rows "
+                "were scored without their ids, score them again and name the `id_column`."
+            )
             warnings.append(Notice(code="nothing_matched", message=message))
         return OutcomesReceipt(
             matched=counts["changed"] + counts["unchanged"],

@@ -28,8 +28,8 @@ def lost_id_notices(schema: Schema, present: Sequence[str], given: str | None) -
     """A warning if no id is found, though the table has columns that might be one."""
     unread = [] if find_ids(schema, present, given) else _list_unread(schema, present)
     message = (
-        f"The result has no id, and leaves out {listed(unread)}. If the id is among those, name it "
-        "in `keep`."
+        f"The result has no id, and leaves out {listed(unread)}. If the id is among those or the "
+        "features, name it in `keep`."
     )
     return [Notice(code="no_id_column", message=message)] if unread else []
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from app.classifiers.base import check_class_names
 from app.core.errors import Choice, Invalid
 from app.core.values import Label, as_text, listed, quoted
-from app.pipeline.cells import ClassMatcher, LabelMap, are_short_codes, check_one_type
+from app.pipeline.cells import ClassMatcher, LabelMap, are_short_codes, caseless_key, check_one_type
 from app.tables.files.formats.header import match_columns
 from app.tables.inline import LABELS
 from app.tables.reader import Relabel
@@ -326,13 +326,16 @@ def check_na_is_no_class(target: Column, classes: Sequence[Label], markers: Sequ
 
 
 def find_positive_class(classes: Sequence[Label], wanted: Label | None) -> int | None:
-    texts = [as_text(label) for label in classes]
     if wanted is None:
-        usual = [k for k, text in enumerate(texts) if text.casefold() in ("true", "1", "yes")]
+        keys = [caseless_key(as_text(label)) for label in classes]
+        usual = [k for k, key in enumerate(keys) if key in ("true", 1, "yes")]
         return usual[0] if len(usual) == 1 and len(classes) == 2 else None
     if (position := ClassMatcher(classes).find(wanted)) is None:
         check_class_names(["positive_class"], [as_text(wanted)], classes)
     if len(classes) > 2:
-        detail = f"`positive_class` is for two classes, and there are {listed(classes)}."
+        detail = (
+            f"`positive_class` is for two classes, and there are {listed(classes)}. If some mean "
+            "the same, say so in `label_map`."
+        )
         raise Invalid.at(["positive_class"], "invalid_request", detail)
     return position

@@ -25,7 +25,9 @@ def attach_options(
             feature = feature.model_copy(update={"monotone": _resolve(schema, feature, given)})
         if feature.is_constrained and positive is None:
             field = "monotone" if feature.monotone else "feature_options"
-            remedy = "Name the `positive_class`." if len(classes) == 2 else "There must be two."
+            remedy = "Name the `positive_class`."
+            if len(classes) > 2:
+                remedy = "There must be two. If some mean the same, say so in `label_map`."
             detail = (
                 f"`{'monotone' if feature.monotone else 'worst'}` is about the positive one of two "
                 f"classes, and the classes are {listed(classes)}. {remedy}"
