@@ -182,6 +182,17 @@ def test_costs_and_an_empty_schedule_are_put_in_words(page, server, name):
     expect(page.get_by_role("alert")).to_have_text("Choose the rows for at least one step.")
 
 
+def test_the_cards_words_are_not_squeezed_on_a_phone(page, server, name):
+    content = customers(100).replace("calls", "calls_to_support_in_the_last_year")
+    train_file(server.client, name, content, "left")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"models/{name}")
+    follow(page, "Model card")
+    features = page.get_by_role("region", name="Features", exact=True)
+    assert features.get_by_role("cell").first.bounding_box()["width"] > 120
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_a_rare_class_is_not_flattered(page, server, name):
     random = np.random.default_rng(0)
     y = random.random(3_000) < 0.02
