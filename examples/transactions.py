@@ -1,4 +1,4 @@
-"""Write a made-up card issuer's transactions, about 0.3% of them fraud, for docs/fraud.md.
+"""Write a made-up card issuer's transactions, about 0.3% of them fraud, for the guide.
 
     python examples/transactions.py
 
