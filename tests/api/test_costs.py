@@ -168,7 +168,7 @@ def test_compare_prices_both_versions_by_the_amounts(client, name):
         found = compare(client, name, rows, versions=versions)
         assert (found["verdict"], found["difference"]["metric"]) == (verdict, "mean_cost")
         assert found["difference"]["value"] == pytest.approx(sign * (costs[1] - costs[0]))
-        assert "{0: {1: 3.0}, 1: {0: 'amount', 1: 3.0}}" in str(found["warnings"][-1]["message"])
+        assert "3 for 0 answered 1, 'amount' for 1 answered 0" in found["warnings"][-1]["message"]
 
 
 def test_the_gate_goes_by_money(client, name):
