@@ -34,7 +34,7 @@ def show_version(version: dict[str, Any]) -> None:
         print(f"Warning: {printable(warning['message'])}")
     if promotion := version.get("promotion"):
         _show_checks(promotion["checks"], promotion["reason"])
-        print(printable(promotion["reason"]))
+        _show_reason(promotion["reason"])
     elif not version["serving"]:
         print(f"To serve it: classifyd promote {version['model']} {version['version']}")
 
@@ -89,7 +89,7 @@ def show_comparison(comparison: dict[str, Any]) -> None:
     promotion = comparison["promotion"]
     _show_checks(comparison["checks"], promotion["reason"] if promotion else "")
     if promotion:
-        print(printable(promotion["reason"]))
+        _show_reason(promotion["reason"])
 
 
 def _describe(difference: dict[str, Any]) -> str:
@@ -97,6 +97,10 @@ def _describe(difference: dict[str, Any]) -> str:
         "On {rows:,} rows, {metric} changes by {value:+.3g} "
         "(95% interval {low:+.3g} to {high:+.3g}).".format(**difference)
     )
+
+
+def _show_reason(reason: str) -> None:
+    print(printable(reason).replace("`accept_data`", "--accept-data"))
 
 
 def _show_checks(checks: Iterable[dict[str, Any]], reason: str) -> None:

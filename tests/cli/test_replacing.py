@@ -61,6 +61,7 @@ def test_suspect_data_is_held_until_it_is_accepted(classifyd, train, table):
     words = table("cents.csv", panel(2, 100)), "--append", "--promote", "better"
     held = classifyd("retrain", *words)
     assert (held.exit_code, held.stdout.count("far from its training values")) == (3, 2)
+    assert "again with --accept-data." in held.stdout
     later = table("later.csv", panel(3, 100))
     assert "inconclusive" in classifyd("compare", later).stdout
     assert ": better." in classifyd("compare", later, "--accept-data").stdout
