@@ -21,7 +21,7 @@ from app.classifiers.predictions import Predictions
 from app.classifiers.sample import Block, Sample
 from app.classifiers.weights import degrees_of_freedom, or_ones
 from app.compute.arithmetic import FittedParameters
-from app.compute.arrays import Flags, Floats, Ints, Matrix, dense, row_slices
+from app.compute.arrays import Flags, Floats, Ints, Matrix, any_true, dense, row_slices
 from app.compute.split_matrix import SplitMatrix
 from app.core.notices import Notice
 from app.core.values import ColumnType, Value
@@ -140,7 +140,7 @@ class NaiveBayes(Classifier):
         logs *= logs
         logs *= factors[k]
         logs += offsets[k]
-        return np.where(missing, 0, logs) if (missing := np.isnan(numbers)).any() else logs
+        return np.where(missing, 0, logs) if any_true(missing := np.isnan(numbers)) else logs
 
     def contributions(self, x: Matrix, chosen: Ints, rival: Ints) -> tuple[Floats, Floats]:
         (numbers, levels, words), contributions = self._columns.split(x), np.zeros(x.shape)

@@ -84,6 +84,16 @@ def stack_optional(parts: Iterable[Array | None]) -> Array | None:
     return cast(Array, np.concatenate(present)) if present else None
 
 
+def all_true(flags: Flags) -> bool:
+    """`flags.all()`, which takes several times as long on the few cells of one row."""
+    return 0 not in flags.tobytes("A")
+
+
+def any_true(flags: Flags) -> bool:
+    """The same for `flags.any()`."""
+    return 1 in flags.tobytes("A")
+
+
 def row_slices(rows: int, width: int, cells: int = 1 << 22) -> Iterator[slice]:
     """Consecutive slices of at most `cells` cells each; one even when there are no rows."""
     step = cells // (width or 1) or 1

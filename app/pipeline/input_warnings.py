@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from app.compute.arrays import Flags, Floats
+from app.compute.arrays import Flags, Floats, all_true
 from app.core.notices import Notice
 from app.core.values import Cell, quoted
 from app.pipeline.batch import Batch
@@ -87,7 +87,7 @@ class InputBounds:
             if (trained := self.schema.features[position].bounds) is not None:
                 components, (low, high) = batch.vectors[:, columns], _widen(*trained)
                 ordinary[:, position] &= ((components >= low) & (components <= high)).all(axis=1)
-        if ordinary.all():
+        if all_true(ordinary):
             return []
         found = []
         for position in np.flatnonzero(~ordinary.all(axis=0)).tolist():

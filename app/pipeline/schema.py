@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import PositiveInt, model_validator
 
 from app.classifiers.predictions import Predictions
-from app.compute.arrays import Flags, Floats, Ints
+from app.compute.arrays import Flags, Floats, Ints, any_true
 from app.core.values import Cell, ColumnType, DateOrder, PercentScale, Value
 from app.pipeline import dates, vectors
 from app.pipeline.batch import UNSEEN, Batch
@@ -225,7 +225,7 @@ class Schema(Value):
             return None
         missing, unseen = self._refusals
         refused = (np.isnan(batch.values) & missing) | ((batch.values == UNSEEN) & unseen)
-        return refused if refused.any() else None
+        return refused if any_true(refused) else None
 
     def attach_amounts(self, predictions: Predictions, batch: Batch) -> Predictions:
         """Add the rows' amounts to their predictions. A missing one is the training median."""

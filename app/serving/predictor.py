@@ -10,7 +10,7 @@ import orjson
 
 from app.classifiers.base import Linear
 from app.classifiers.predictions import Predictions
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, all_true
 from app.config.limits import Limits
 from app.config.roles import Role
 from app.core.errors import Invalid
@@ -229,7 +229,7 @@ def _longest_entry(feature: Feature) -> int:
 
 
 def _require_finite(results: Floats) -> Floats:
-    if not (finite := np.isfinite(results)).all():
+    if not all_true(finite := np.isfinite(results)):
         row = int(finite.all(axis=1).argmin())
         detail = f"Row {row} lies so far from the training data that its scores overflow."
         raise Invalid.at(["rows", row], "invalid_rows", detail)

@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, any_true
 from app.core.errors import Invalid
 from app.core.values import Cell
 from app.pipeline.batch import UNSEEN, Batch
@@ -141,7 +141,7 @@ class RowDecoder:
         found = map(dict.__getitem__, cycle(self._values), cells)
         values = np.fromiter(found, np.float64, len(rows) * len(self._values))
         values = values.reshape(len(rows), -1)
-        unseen = dict(self._find_unseen(rows, values)) if (values == _UNSEEN).any() else {}
+        unseen = dict(self._find_unseen(rows, values)) if any_true(values == _UNSEEN) else {}
         return Batch(values, None, unseen)
 
     def _by_column(self, rows: list[tuple[Cell, ...]]) -> Batch:

@@ -6,6 +6,7 @@ parameter, a form, or a body whose length is undeclared or over the limit.
 """
 
 import re
+from asyncio import sleep
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -63,6 +64,7 @@ class FastRoute(NamedTuple):
             EVENT_LOOP_BUDGET,
         )
         reply = await run_protocol(self.protocol, call, services, scope)
+        await sleep(0)  # The rest of its batch is counted first, and then all are written in turn.
         await respond(reply_headers(reply), reply.body)
         services.traffic.drain_if_due()
 

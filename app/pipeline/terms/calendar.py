@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from app.classifiers.design import TermKind
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, any_true
 from app.pipeline.layout import TermLayout
 from app.pipeline.schema import CalendarPart
 from app.pipeline.steps import Names, StepBuilder, input_name
@@ -97,7 +97,7 @@ class Calendar(Expansion):
         starts = [np.arange(len(LABELS[part]) - 1) for _, part in encoder.layout.calendar]
         steps = np.hstack([each[:, None] - at for each, at in zip(parts.T, starts, strict=True)])
         np.minimum(np.maximum(steps, 0.0, out=steps), 1.0, out=steps)
-        if (missing := np.isnan(steps)).any():
+        if any_true(missing := np.isnan(steps)):
             return np.where(missing, encoder.centres[self.positions(encoder)], steps)
         return steps
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from app.classifiers.design import TermKind
-from app.compute.arrays import Floats, Ints, Matrix
+from app.compute.arrays import Floats, Ints, Matrix, any_true
 from app.pipeline.batch import UNSEEN
 from app.pipeline.layout import LOWEST_SLOT, Category, TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
@@ -125,7 +125,7 @@ class Indicators(TermGroup):
         # The two spare columns at the end take the negative entries.
         x = np.zeros((len(columns), len(self._shares) + 2), order="F")
         x[np.arange(len(columns))[:, None], columns] = 1
-        if (averaged := columns == AVERAGE).any():
+        if any_true(averaged := columns == AVERAGE):
             return np.asarray(x[:, :-2] + averaged.take(self._owners, 1) * self._shares)
         return x[:, :-2]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints, any_true
 from app.pipeline.layout import LOWEST_SLOT
 from app.pipeline.steps import Names, StepBuilder
 from app.pipeline.terms.base import Rows
@@ -38,7 +38,9 @@ class Inputs:
     def __call__(self, rows: Rows) -> Floats:
         layout, (heights, missing) = self._layout, rows.shared(self.ramps.heights)
         inputs, scores = np.empty((self.size, len(rows.values))), self.ramps.score(heights)
-        inputs[layout.number_terms] = np.where(missing, np.nan, scores) if missing.any() else scores
+        inputs[layout.number_terms] = (
+            np.where(missing, np.nan, scores) if any_true(missing) else scores
+        )
         inputs[layout.n_base_terms :] = missing.take(layout.flagged, 0)
         if len(self._levels):
             inputs[self._levels] = self._indicators.take(self._slots(rows)).T

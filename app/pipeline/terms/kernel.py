@@ -15,7 +15,7 @@ import numpy as np
 
 from app.classifiers.design import TermKind
 from app.compute.arithmetic import LEAST_EXPONENT
-from app.compute.arrays import Flags, Floats
+from app.compute.arrays import Flags, Floats, any_true
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder
 from app.pipeline.terms.base import Expansion, FeatureSums, Rows, ScorePart, Shares, Term
@@ -64,7 +64,7 @@ class Kernel(Expansion):
         """Return log k, as rows by landmarks."""
         extended = np.ones((len(inputs), len(self.weights) + 2))
         points = np.multiply(inputs, self.weights, out=extended[:, :-2])
-        if has_missing := (missing := np.isnan(points)).any():
+        if has_missing := any_true(missing := np.isnan(points)):
             points[missing] = 0
         np.vecdot(points, points, out=extended[:, -2])
         exponents = extended @ self.factors
@@ -123,7 +123,7 @@ class Similarities(ScorePart):
         rates = self._logarithmic_means(*rows.shared(self._compare))
         rates *= contrast.dot(self._coefficients.T)
         points, origin = inputs * kernel.weights, self._origin * kernel.weights
-        if has_missing := (missing := np.isnan(inputs)).any():
+        if has_missing := any_true(missing := np.isnan(inputs)):
             points[missing] = 0
         sums = rates @ kernel.factors[:-1].T
         by_input = (points - origin) * (sums[:, :-1] + sums[:, -1:] * (points + origin))
@@ -135,7 +135,7 @@ class Similarities(ScorePart):
         """(k − k₀)/(log k − log k₀), or where the two nearly meet, the start of its series."""
         means, apart = similarities - self._origin_similarities, exponents - self._at_origin
         means /= apart
-        if (near := (apart < NEAR) & (apart > -NEAR)).any():
+        if any_true(near := (apart < NEAR) & (apart > -NEAR)):
             means[near] = self._origin_similarities[0, near.nonzero()[1]] * (1 + apart[near] / 2)
         return means
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from app.classifiers.design import TermKind
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints, any_true
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, component_names, input_name
 from app.pipeline.terms.base import Expansion, Rows, Term, TermGroup
@@ -24,7 +24,7 @@ class _Imputed(TermGroup):
         return self._positions
 
     def _impute(self, cells: Floats) -> Floats:
-        if self._keeps_missing or not (missing := np.isnan(cells)).any():
+        if self._keeps_missing or not any_true(missing := np.isnan(cells)):
             return cells
         return np.where(missing, self._means, cells)
 
@@ -103,7 +103,7 @@ class NumberExpansion(Expansion):
     def encode(self, rows: Rows) -> Floats:
         encoder = rows.encoder
         terms = self.expand(encoder.numbers.scaled(rows))
-        if encoder.layout.encoding.keeps_missing or not (missing := np.isnan(terms)).any():
+        if encoder.layout.encoding.keeps_missing or not any_true(missing := np.isnan(terms)):
             return terms
         return np.where(missing, encoder.means[self.positions(encoder)], terms)
 

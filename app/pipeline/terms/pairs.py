@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 
 from app.classifiers.design import TermKind
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints, any_true
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder
 from app.pipeline.terms.base import Expansion, Rows, Term, number_repeats
@@ -63,7 +63,7 @@ class Pairs(Expansion):
         heights -= self.means
         return (
             np.where(missing, self.if_missing, heights)
-            if (missing := np.isnan(heights)).any()
+            if any_true(missing := np.isnan(heights))
             else heights
         )
 

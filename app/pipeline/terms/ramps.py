@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 
 from app.classifiers.design import TermKind
-from app.compute.arrays import Flags, Floats, Ints
+from app.compute.arrays import Flags, Floats, Ints, any_true
 from app.core.values import as_text
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
@@ -96,7 +96,7 @@ class Ramps(Expansion):
         """Return the ramps as numbers by ramps by rows, and the missing numbers by rows."""
         numbers = rows.values.T.take(rows.encoder.layout.number_features, 0)
         heights = self.rise(numbers)
-        if (missing := np.isnan(numbers)).any():
+        if any_true(missing := np.isnan(numbers)):
             number, row = missing.nonzero()
             heights[number, :, row] = self.if_missing[number]
         return heights, missing
@@ -162,14 +162,14 @@ class Shapes(ScorePart):
             self._all_steps
         )
         scores += self._all_lowest
-        if missing.any():
+        if any_true(missing):
             scores += missing.T @ self._of_missing
         return scores
 
     def explain(self, rows: Rows, contrast: Floats, by_feature: Floats) -> None:
         heights, missing = rows.shared(self._ramps.heights)
         effects = self._weigh_each(heights)
-        if missing.any():
+        if any_true(missing):
             effects += missing[:, :, None] * self._of_missing[:, None]
         add_to_columns(by_feature, self._features, np.vecdot(effects, contrast).T)
 

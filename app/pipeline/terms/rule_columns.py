@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 
 from app.compute.arithmetic import Operation
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints, any_true
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
 from app.pipeline.terms.base import Rows
@@ -89,7 +89,7 @@ class RuleColumns:
         """Return columns by rows."""
         layout = rows.encoder.layout
         numbers = rows.values.T.take(layout.number_features, 0)
-        if (missing := np.isnan(numbers)).any():
+        if any_true(missing := np.isnan(numbers)):
             numbers = np.where(missing, self.fills[:, None], numbers)
         blocks = [numbers, missing.take(layout.flagged, 0)]
         if layout.calendar:

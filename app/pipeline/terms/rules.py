@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 
 from app.classifiers.design import TermKind
-from app.compute.arrays import Bytes, Flags, Floats, Ints
+from app.compute.arrays import Bytes, Flags, Floats, Ints, any_true
 from app.pipeline.layout import TermLayout
 from app.pipeline.steps import Names, StepBuilder, input_name
 from app.pipeline.terms.base import Expansion, Rows, Shares, Term, WeightedTerms
@@ -80,7 +80,7 @@ class Rules(Expansion):
         (columns, thresholds, tested), (bits, starts, _) = self._conditions, self._indexing
         holds = (self.columns(rows).take(columns, 0) > thresholds).view(np.uint8)
         leaves: Ints = np.einsum("d,dtr->tr", bits, holds.take(tested, 0)) + starts
-        if (missing := np.isnan(rows.values.take(self._needed, 1))).any():
+        if any_true(missing := np.isnan(rows.values.take(self._needed, 1))):
             leaves[self.needs[self._needed].T.astype(np.float32) @ missing.T > 0] = -1
         return leaves
 
