@@ -23,6 +23,7 @@ from app.training.request import TrainingSpec
 from app.training.train import Trained, train
 
 Month = dict[str, np.ndarray]
+FIRST_MONTH = np.datetime64("2025-01")
 HISTORY = 3
 """The months on which the serving version is trained."""
 DECLARED: list[dict[str, Any]] = [
@@ -73,7 +74,7 @@ class Business:
         left = rng.logistic(size=n) < odds + price_rise * np.where(is_plus, 0.9, -0.3)
         month = people | {
             "fee": (people["fee"] * np.where(is_plus & price_rise, 1.15, 1)).round(2),
-            "month": np.full(n, np.datetime64("2025-01") + self._month).astype("M8[us]"),
+            "month": np.full(n, FIRST_MONTH + np.timedelta64(self._month, "M")).astype("M8[us]"),
             "left": np.where(left, "yes", "no"),
         }
         joined = self._join(int(left.sum()))
