@@ -14,8 +14,8 @@ from app.tables.files.scan import dataset_rows
 from app.tables.request_data import StoredData
 from app.tasks.backend import Backend
 from app.tasks.inputs import InputFiles
+from app.tasks.score.chunks import ChunkPredictor
 from app.tasks.score.options import ScoreOptions
-from app.tasks.score.task import ChunkPredictor
 from app.tasks.tables import store_partitions, training_table
 from app.training.request import TrainingSpec
 from app.training.train import train
