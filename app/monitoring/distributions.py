@@ -52,8 +52,9 @@ def _edge_texts(feature: Feature, edges: Floats) -> list[str]:
     """With as few digits as tell the edges apart."""
     if feature.type == "date":
         return [str(date(1970, 1, 1) + timedelta(days=int(np.floor(days)))) for days in edges]
+    comma = "," if np.abs(edges).max() >= 10_000 else ""  # Four digits may be a year.
     for digits in range(4, 18):
-        texts = [f"{float(f'{edge + 0.0:.{digits}g}'):,.15g}" for edge in edges]
+        texts = [f"{float(f'{edge + 0.0:.{digits}g}'):{comma}.15g}" for edge in edges]
         if len(set(texts)) == len(set(edges)):
             break
     return texts
